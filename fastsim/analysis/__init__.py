@@ -1,0 +1,1 @@
+"""Statistics on results, with figures and reports."""

@@ -1,0 +1,1 @@
+"""Designs, their execution, and result folders."""

@@ -1,0 +1,1 @@
+"""The classroom model: parameters, streams and rules. Arrays in, arrays out."""
