@@ -1,0 +1,148 @@
+"""Tables as spreadsheets save them, and tables that are safe to open in one."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from fastsim.errors import InputError
+from fastsim.files.atomic import writing
+from fastsim.files.jsonl import parse_jsonl
+from fastsim.files.numerals import decimal_marks
+from fastsim.files.row import Row, column_key, find_columns
+from fastsim.files.text import place, read_text
+
+__all__ = ["SIZE_LIMIT", "Row", "read_rows", "read_sheet", "write_sheet"]
+
+SIZE_LIMIT = 64_000_000
+_HEADER_SEARCH_LINES = 50
+_DELIMITERS = ",;\t|"
+# Text that already starts with apostrophes gets one more, so that reading can always take exactly one off.
+_FORMULA = re.compile(r"['\s]*+[=+\-@＝＋－＠]")
+
+
+class _Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    first_line: int
+    last_line: int
+
+
+def read_sheet(
+    path: Path, *, required: Sequence[str], optional: Sequence[str] = (), limit: int = SIZE_LIMIT
+) -> list[Row]:
+    """The rows of a CSV or TSV file of at most `limit` bytes, with the space around each cell trimmed.
+
+    Lines above the header, blank rows and other columns are passed over. A file with no rows is an error.
+    """
+    return _parse_sheet(read_text(path, limit=limit), path, required, optional)
+
+
+def read_rows(
+    path: Path, *, required: Sequence[str], optional: Sequence[str] = (), limit: int = SIZE_LIMIT
+) -> list[Row]:
+    """As `read_sheet`, for a file that may also be JSON Lines."""
+    text = read_text(path, limit=limit)
+    is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
+    return (parse_jsonl if is_json else _parse_sheet)(text, path, required, optional)
+
+
+def write_sheet(
+    path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]], *, overwrite: bool = False
+) -> None:
+    """Write rows of values, in the order of `columns`, as CSV. None and NaN are blank.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_sheet` takes off again.
+    """
+    # Without the byte order mark, Excel reads UTF-8 in the local code page.
+    with (
+        writing(path, overwrite=overwrite) as file,
+        io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="") as text,
+    ):
+        writer = csv.writer(text)
+        writer.writerow(map(_guard, columns))
+        writer.writerows([_guard(value) for _, value in zip(columns, row, strict=True)] for row in rows)
+
+
+def _guard(value: object) -> object:
+    if isinstance(value, str):
+        return ("'" if _FORMULA.match(value) else "") + value.replace("\0", "\ufffd")
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def _unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell.strip()
+
+
+def _parse_sheet(text: str, path: Path, required: Sequence[str], optional: Sequence[str]) -> list[Row]:
+    if not text.strip():
+        raise InputError(f"{place(path)}: the file is empty. Start it with the columns {', '.join(required)}.")
+    lines = io.StringIO(text).readlines()
+    header = _find_header(lines[:_HEADER_SEARCH_LINES], [*required, *optional])
+    positions = find_columns(header.names, required, optional, where=place(path, header.first_line))
+    records = list(_records(lines, header, path))
+    if not records:
+        raise InputError(f"{place(path)}: there are no rows below the header. Add at least one.")
+    _check_widths(records, header, path)
+    table = [(line, {column: _unguard(cells[at]) for column, at in positions.items()}) for line, cells in records]
+    mark = _decimal_mark((cell for _, cells in table for cell in cells.values()), header.delimiter)
+    return [Row(path, line, cells, mark) for line, cells in table]
+
+
+def _find_header(lines: list[str], columns: Sequence[str]) -> _Header:
+    """The line and delimiter that give most of the wanted names. Each line is tried alone: a title may hold a quote."""
+    wanted = {column_key(column) for column in columns}
+    declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE)
+    delimiters = declared[1] if declared and declared[1] not in '" ' else _DELIMITERS
+    candidates = [_Header([], delimiters[0], 1, 1)]
+    for start in range(len(lines)):
+        for delimiter in delimiters:
+            reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+            try:
+                candidates.append(_Header(next(reader), delimiter, start + 1, start + reader.line_num))
+            except csv.Error:
+                continue
+    return max(candidates, key=lambda header: len(wanted.intersection(map(column_key, header.names))))
+
+
+def _records(lines: list[str], header: _Header, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each row below the header with the line on which it starts, but for blank rows and repeats of the header."""
+    body = islice(lines, header.last_line, None)
+    reader = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    line = header.last_line + 1
+    try:
+        for cells in reader:
+            if cells != header.names and any(cell.strip() for cell in cells):
+                yield line, cells
+            line = header.last_line + reader.line_num + 1
+    except csv.Error as error:
+        cause = "a quote is not closed, or text follows the closing quote"
+        if "field limit" in str(error):
+            cause = f"a cell has over {csv.field_size_limit():,} characters, or a quote is not closed"
+        raise InputError(f'{place(path, line)}: {cause}. Quote the whole cell, and write a " in it as "".') from None
+
+
+def _check_widths(records: list[tuple[int, list[str]]], header: _Header, path: Path) -> None:
+    """Refuse rows whose cells may have slipped into the wrong columns."""
+    named = max((at + 1 for at, name in enumerate(header.names) if name.strip()), default=0)
+    # Blank cells past the header are harmless only if every row has them.
+    widest = max(len(header.names), min(len(cells) for _, cells in records))
+    for line, cells in records:
+        if len(cells) < named:
+            fix = "Give it a cell for each column, even if blank, or remove it if it is a note."
+        elif len(cells) > widest or any(cell.strip() for cell in cells[len(header.names) :]):
+            fix = f"Put quotes around any cell that holds {header.delimiter!r}"
+            fix += ", and write decimals with a point." if header.delimiter == "," else "."
+        else:
+            continue
+        raise InputError(f"{place(path, line)}: this row has {len(cells)} cell(s), but the header has {named}. {fix}")
+
+
+def _decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
+    """The file's one decimal mark. With no example, a point is presumed, except where semicolons hint at commas."""
+    marks = decimal_marks(cells) or (set() if delimiter == ";" else {"."})
+    return marks.pop() if len(marks) == 1 else None

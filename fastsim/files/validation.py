@@ -1,0 +1,216 @@
+"""Checking users' settings against a pydantic model, with one plain sentence for what is wrong."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from fastsim.errors import InputError
+from fastsim.files.text import place, printable, quoted
+
+Model = TypeVar("Model", bound=BaseModel)
+Keys = tuple[str | int, ...]
+
+_LISTED_OPTIONS = 20
+_KINDS = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "string": "text in quotes",
+    "path": "a path in quotes",
+    **dict.fromkeys(["list", "tuple", "set", "frozen_set", "sequence"], "a list in [brackets]"),
+    **dict.fromkeys(["dict", "mapping", "model", "model_attributes", "dataclass"], "a table of name = value"),
+}
+_BOUNDS = {
+    "greater_than": "be above {gt}",
+    "greater_than_equal": "be at least {ge}",
+    "less_than": "be below {lt}",
+    "less_than_equal": "be at most {le}",
+    "finite_number": "be a finite number",
+    "int_from_float": "be a whole number",
+    "too_short": "have at least {min_length} item(s)",
+    "too_long": "have at most {max_length} item(s)",
+}
+
+
+def validate(model: type[Model], data: object, *, source: str) -> Model:
+    """`data` as a `model`. Field names and literal choices match in any letter case. `source` starts the message."""
+    data = _respell(data, [model], (), source)
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise InputError(f"{place(source)}: {_explain(error.errors(), model, data)}") from None
+
+
+def choose(name: str, options: Iterable[str], *, what: str, source: str) -> str:
+    """The option that `name` spells, in any letter case. `what` is the noun for it, such as "condition"."""
+    options = list(options)
+    if (option := _match(name, options)) is None:
+        raise InputError(f"{place(source)}: unknown {what} {quoted(name)}. {_suggestion(name, options)}")
+    return option
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+
+
+def _match(name: str, options: Sequence[str]) -> str | None:
+    if name in options:
+        return name
+    matches = {option for option in options if _fold(option) == _fold(name)}
+    return matches.pop() if len(matches) == 1 else None
+
+
+def _suggestion(name: str, options: Sequence[str]) -> str:
+    folded = {_fold(option): option for option in options}
+    if close := difflib.get_close_matches(_fold(name[:100]), folded, n=1, cutoff=0.7):
+        return f"Did you mean {quoted(folded[close[0]])}?"
+    if not options:
+        return "Remove it."
+    more = ", ..." if len(options) > _LISTED_OPTIONS else "."
+    return "Choose from " + printable(", ".join(options[:_LISTED_OPTIONS])) + more
+
+
+def _alternatives(annotations: Iterable[Any]) -> Iterator[Any]:
+    """The plain types behind unions, aliases and `Annotated`."""
+    for annotation in annotations:
+        if get_origin(annotation) is Annotated:
+            yield from _alternatives(get_args(annotation)[:1])
+        elif get_origin(annotation) in (Union, UnionType):
+            yield from _alternatives(get_args(annotation))
+        elif hasattr(annotation, "__value__"):
+            yield from _alternatives([annotation.__value__])
+        else:
+            yield annotation
+
+
+def _fields(annotations: list[Any]) -> dict[str, list[Any]]:
+    """The keys of the models among these types, each with the types that it may have."""
+    fields: dict[str, list[Any]] = {}
+    for kind in _alternatives(annotations):
+        if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel):
+            for name, field in kind.model_fields.items():
+                key = field.validation_alias if isinstance(field.validation_alias, str) else name
+                fields.setdefault(key, []).append(field.annotation)
+    return fields
+
+
+def _containers(annotations: list[Any], container: type) -> list[tuple[Any, ...]]:
+    """The type arguments of those types that are such a container."""
+    generics = [(get_origin(kind), get_args(kind)) for kind in _alternatives(annotations)]
+    return [arguments for origin, arguments in generics if isinstance(origin, type) and issubclass(origin, container)]
+
+
+def _inside(annotations: list[Any], key: object) -> list[Any]:
+    """The types that the value at this key or index may have."""
+    if isinstance(key, str):
+        values = [kind for arguments in _containers(annotations, Mapping) for kind in arguments[1:]]
+        return _fields(annotations).get(key, []) + values
+    return [kind for arguments in _containers(annotations, Iterable) for kind in arguments]
+
+
+def _literals(annotations: Iterable[Any]) -> list[str]:
+    choices = [get_args(kind) for kind in _alternatives(annotations) if get_origin(kind) is Literal]
+    return [choice for group in choices for choice in group if isinstance(choice, str)]
+
+
+def _respell(data: object, annotations: list[Any], keys: Keys, source: str) -> object:
+    """`data` with its keys and choices spelt as the model spells them."""
+    if not annotations:
+        return data
+    if isinstance(data, str):
+        return _match(data, _literals(annotations)) or data
+    if type(data) in (list, tuple) and isinstance(data, list | tuple):
+        inner = _inside(annotations, 0)
+        items = [_respell(item, inner, (*keys, index), source) for index, item in enumerate(data)]
+        return items if isinstance(data, list) else tuple(items)
+    if not isinstance(data, Mapping):
+        return data
+    names = [*_fields(annotations), *_literals(kind for both in _containers(annotations, Mapping) for kind in both[:1])]
+    spellings: dict[Any, Any] = {}
+    for key in data:
+        name = (isinstance(key, str) and _match(key, names)) or key
+        if spellings.setdefault(name, key) != key:
+            first, second = _dotted((*keys, spellings[name])), _dotted((*keys, key))
+            raise InputError(f"{place(source)}: {first} and {second} are the same key. Keep one.")
+    return {
+        name: _respell(data[key], _inside(annotations, name), (*keys, name), source) for name, key in spellings.items()
+    }
+
+
+def _dotted(keys: Keys) -> str:
+    name = quoted(".".join(key for key in keys if isinstance(key, str)))
+    return "".join(f"item {key + 1} of " for key in reversed(keys) if isinstance(key, int)) + name
+
+
+def _keys_of(error: ErrorDetails, model: type[BaseModel], data: Any) -> tuple[Keys, list[Any]]:
+    """Where an error lies, without pydantic's labels for the branches of a union, and the types of what holds it."""
+    keys: list[str | int] = []
+    holder: list[Any] = [model]
+    annotations: list[Any] = [model]
+    for depth, key in enumerate(error["loc"], start=1):
+        given = isinstance(data, Mapping) and key in data
+        named = depth == len(error["loc"]) and error["type"] in ("missing", "extra_forbidden")
+        if given or named or isinstance(key, int) or key in _fields(annotations):
+            keys.append(key)
+            holder, annotations = annotations, _inside(annotations, key)
+            listed = isinstance(data, list | tuple) and isinstance(key, int) and key < len(data)
+            data = data[key] if given or listed else None
+    return tuple(keys), holder
+
+
+def _wanted_kind(error: ErrorDetails) -> str | None:
+    """What the value should have been, if it is of the wrong kind altogether."""
+    if error["type"] in ("literal_error", "enum"):
+        return str(error["ctx"]["expected"]).replace("'", '"')
+    kind, _, fault = error["type"].rpartition("_")
+    return _KINDS.get(kind) if fault in ("type", "parsing") else None
+
+
+def _explain(errors: list[ErrorDetails], model: type[BaseModel], data: object) -> str:
+    located = [(error, *_keys_of(error, model, data)) for error in errors[:200]]
+    # A misspelt key explains a missing one. Of a union's branches, the one that got furthest is the one that was meant.
+    first = located[0][1]
+    candidates = [entry for entry in located if entry[0]["type"] == "extra_forbidden"][:1] or [
+        entry for entry in located if entry[1][: len(first)] == first
+    ]
+    error, keys, holder = max(candidates, key=lambda entry: (len(entry[1]), _wanted_kind(entry[0]) is None))
+    subject = _dotted(keys) if keys else "the input"
+    if error["type"] == "extra_forbidden":
+        return f"unknown key {subject}. {_suggestion(str(keys[-1]), list(_fields(holder)))}"
+    if error["type"] == "missing":
+        return f"{subject} is missing. Add it."
+    if error["type"] in ("value_error", "assertion_error"):
+        words = printable(str(error.get("ctx", {}).get("error", error["msg"])))
+        return (f"{subject}: " if keys else "") + words + ("" if words.endswith((".", "?")) else ".")
+    value = error["input"]
+    if _wanted_kind(error) is None:
+        return f"{subject} is {_shown(value)}, but {_requirement(error)}."
+    kinds = dict.fromkeys(kind for other, at, _ in located if at == keys and (kind := _wanted_kind(other)))
+    hint = _suggestion(value, _literals(_inside(holder, keys[-1]))) if keys and isinstance(value, str) else ""
+    sentence = f"{subject} is {_shown(value)}, but must be {' or '.join(kinds)}."
+    return f"{sentence} {hint}" if hint.endswith("?") else sentence
+
+
+def _requirement(error: ErrorDetails) -> str:
+    if error["type"] not in _BOUNDS:
+        return re.sub(r"^\w+ should", "must", printable(error["msg"]))
+    if isinstance(error["input"], float) and error["input"] != error["input"]:
+        return "must be a finite number"
+    limits = {name: str(limit).removesuffix(".0") for name, limit in error.get("ctx", {}).items()}
+    return "must " + _BOUNDS[error["type"]].format(**limits)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, Mapping):
+        return "a table"
+    try:
+        return str(value).lower() if isinstance(value, bool) else quoted(str(value))[1:-1]
+    except ValueError:  # Python refuses to print an integer of thousands of digits
+        return "too long a number"
