@@ -1,0 +1,52 @@
+"""Where the providers' servers are, and which parts of an address are secret."""
+
+from ipaddress import ip_address
+from typing import NamedTuple
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+
+class Service(NamedTuple):
+    url: str
+    url_variable: str
+    key_variables: tuple[str, ...]
+
+
+SERVICES = {
+    "gemini": Service(
+        "https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    ),
+    "openai": Service("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
+    "anthropic": Service("https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",)),
+}
+
+
+def checked_url(url: str, origin: str) -> str:
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or " " in url or not url.isprintable():
+        # The value is not shown: it may hold a password.
+        raise ValueError(f"{origin} is not a web address. Write it like http://localhost:8080/v1")
+    return url
+
+
+def without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{parts.path.rstrip('/')}"
+
+
+def credentials_in(url: str) -> list[str]:
+    parts = urlsplit(url)
+    login = parts.password or parts.username or ""
+    return [login, unquote(login), parts.query, *(value for _, value in parse_qsl(parts.query))]
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

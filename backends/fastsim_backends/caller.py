@@ -1,0 +1,240 @@
+"""The one layer above all backends: the cache, concurrency, limits, retries and stops."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any, Self
+
+from fastsim_backends.keys import Redactor
+from fastsim_backends.limits import Budget, Pacer, Usage
+from fastsim_backends.protocol import Answer, Backend, Halt, Oversized, Request, TransientError, Unreachable
+from fastsim_backends.providers import open_backend
+from fastsim_backends.retries import ANSWER_ATTEMPTS, retry_wait
+from fastsim_backends.settings import BackendSettings
+from fastsim_cache import AnswerStore, CacheError, Record, answer_key
+
+Check = Callable[[str], object]
+
+MAX_ANSWER_CHARACTERS = 200_000
+_WARN_AT_ATTEMPT = 5
+_log = logging.getLogger("fastsim_backends")
+
+
+class Caller:
+    """Asks one model. Use it in one `async with` block, and ask as much at once as you like.
+
+    `served_model` is the name under which the model gave earlier answers that the new ones will stand beside.
+    """
+
+    def __init__(
+        self,
+        settings: BackendSettings,
+        *,
+        store: AnswerStore | None = None,
+        budget: Budget | None = None,
+        served_model: str | None = None,
+    ) -> None:
+        self.settings = settings
+        self.identity = settings.identity()
+        self.served_model = served_model
+        self.usage = Usage()
+        # A recording costs nothing, never answers otherwise, and may hold the answers of several models.
+        self._live = settings.provider != "recorded"
+        self._store = store
+        self._budget = budget if budget and self._live else Budget(None)
+        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._pacer = Pacer(settings.requests_per_minute)
+        self._redactor = Redactor(settings)
+        self._backend: Backend | None = None
+        self._fetches: dict[str, asyncio.Task[Record]] = {}
+        self._in_flight: set[asyncio.Task[Any] | None] = set()
+        self._halted: str | None = None
+        self._ever_reached = False
+        self._warned = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Calls in flight are paid for, so they are waited for, unless the user interrupts."""
+        self._halt("the caller is closed.")
+        fetches = list(self._fetches.values())
+        if error is not None and not isinstance(error, Exception):
+            for fetch in fetches:
+                fetch.cancel()
+        try:
+            await asyncio.gather(*fetches, return_exceptions=True)
+        finally:
+            if self._backend is not None:
+                await self._backend.aclose()
+
+    async def ask(self, request: Request, *, check: Check | None = None) -> Record:
+        """The answer, from the store if it is there. `check` raises ValueError for a text that is of no use.
+
+        An answer that stays unusable comes back with `failure` set, and is not stored. All else that goes wrong
+        raises Halt, here and in every request that is not in flight.
+        """
+        key = answer_key(self.identity, request.system, request.prompt, request.schema, request.sample)
+        try:
+            if key not in self._fetches:
+                if stored := self._look_up(key, check):
+                    return stored
+                self._start(key, request, check)
+            # Shielded, so that an asker who gives up takes the answer from neither the others nor the store.
+            return await asyncio.shield(self._fetches[key])
+        except (Halt, CacheError) as error:
+            cause = self._halt(str(error))
+        except asyncio.CancelledError:
+            asker = asyncio.current_task()
+            if self._halted is None or (asker and asker.cancelling()):
+                raise
+            cause = self._halted
+        raise Halt(cause)  # outside the handler, which keeps the unredacted error out of its chain
+
+    def _halt(self, cause: str) -> str:
+        if self._halted is None:
+            self._halted = self._redactor.message(f"{self.settings.spec}: {cause}")
+            for fetch in self._fetches.values():
+                if fetch not in self._in_flight and fetch is not asyncio.current_task():
+                    fetch.cancel()
+        return self._halted
+
+    def _raise_if_halted(self) -> None:
+        if self._halted is not None:
+            raise Halt(self._halted)
+
+    def _look_up(self, key: str, check: Check | None) -> Record | None:
+        record = self._store.get_many([key]).get(key) if self._store else None
+        if record is None:
+            return None
+        self._expect_same_model(record.served_model)
+        self.usage.cache_hits += 1
+        if flaw := _flaw(record.text, check):
+            self.usage.failures += 1
+            return replace(record, failure=self._redactor.message(flaw))
+        return record
+
+    def _start(self, key: str, request: Request, check: Check | None) -> None:
+        self._raise_if_halted()
+        self._fetches[key] = asyncio.create_task(self._fetch(key, request, check))
+        self._fetches[key].add_done_callback(partial(self._forget, key))
+
+    def _forget(self, key: str, fetch: asyncio.Task[Record]) -> None:
+        del self._fetches[key]
+        if not fetch.cancelled():
+            fetch.exception()  # else asyncio logs the error of a fetch whose asker has left
+
+    async def _fetch(self, key: str, request: Request, check: Check | None) -> Record:
+        # The slot is kept between attempts, so a struggling server gets fewer requests instead of other ones.
+        async with self._slots:
+            try:
+                # Another process may have stored the answer while this request stood in line.
+                return self._look_up(key, check) or self._keep(key, request, await self._usable(request, check))
+            except (Halt, CacheError) as error:
+                raise Halt(self._halt(str(error))) from None
+
+    def _keep(self, key: str, request: Request, answer: Answer) -> Record:
+        record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
+        if record.failure is not None:
+            self.usage.failures += 1
+            return record
+        return self._store.add(record) if self._store else record
+
+    async def _usable(self, request: Request, check: Check | None) -> Answer:
+        for attempt in range(ANSWER_ATTEMPTS if self._live else 1):
+            answer = await self._answered(request, again=attempt > 0)
+            self.usage.input_tokens += answer.input_tokens
+            self.usage.output_tokens += answer.output_tokens
+            served = answer.served_model and self._redactor.message(answer.served_model)
+            self._expect_same_model(served)
+            text = self._redactor.answer(answer.text)
+            flaw = answer.failure or _flaw(text, check)
+            failure = self._redactor.message(flaw) if flaw else None
+            answer = Answer(text[:MAX_ANSWER_CHARACTERS], served, answer.input_tokens, answer.output_tokens, failure)
+            if failure is None:
+                break
+        return answer
+
+    async def _answered(self, request: Request, *, again: bool) -> Answer:
+        attempts = count(1)
+        while True:
+            attempt = next(attempts)
+            try:
+                return await self._send(request, again=again or attempt > 1)
+            except TransientError as fault:
+                self._raise_if_halted()
+                wait = retry_wait(fault, attempt, ever_reached=self._ever_reached)
+                if not self._warned and (attempt >= _WARN_AT_ATTEMPT or wait > 10):
+                    self._warned = True
+                    _log.warning("%s", self._redactor.message(f"{self.settings.spec}: {fault}. Trying again."))
+            await asyncio.sleep(wait)
+
+    async def _send(self, request: Request, *, again: bool) -> Answer:
+        self._raise_if_halted()
+        await self._pacer.wait()
+        backend = self._open()
+        self._budget.spend()
+        self._in_flight.add(asyncio.current_task())
+        sent = True
+        try:
+            return await _attempt(backend, request, self.settings.timeout)
+        except Unreachable:
+            sent = False
+            self._budget.spent -= 1
+            raise
+        finally:
+            self._in_flight.discard(asyncio.current_task())
+            self._ever_reached |= sent
+            self.usage.calls += sent
+            self.usage.retries += sent and again
+
+    def _open(self) -> Backend:
+        if self._backend is None:
+            try:
+                self._backend = open_backend(self.settings)
+            except Halt:
+                raise
+            except Exception as error:
+                raise Halt(f"the backend cannot be loaded ({type(error).__name__}: {error}).") from None
+        return self._backend
+
+    def _expect_same_model(self, served: str | None) -> None:
+        if not served or not self._live:
+            return
+        self.served_model = self.served_model or served
+        if served != self.served_model:
+            raise Halt(
+                f'the served model changed from "{self.served_model}" to "{served}", and their answers must not mix. '
+                "Name an exact model version, or set a new `revision` to ask everything anew."
+            )
+
+
+async def _attempt(backend: Backend, request: Request, seconds: float) -> Answer:
+    """One attempt, which ends in an answer, a TransientError or a Halt."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await backend.ask(request)
+    except TimeoutError:
+        raise TransientError(f"no answer within the `timeout` of {seconds:g} s") from None
+    except Oversized as error:
+        return Answer("", failure=f"too long: {error}")
+    except (Halt, TransientError):
+        raise
+    except Exception as error:
+        raise Halt(f"the backend raised {type(error).__name__}: {error}") from None
+
+
+def _flaw(text: str, check: Check | None) -> str | None:
+    if not text.strip():
+        return "empty answer"
+    if len(text) > MAX_ANSWER_CHARACTERS:
+        return f"too long: over {MAX_ANSWER_CHARACTERS:,} characters"
+    try:
+        if check is not None:
+            check(text)
+    except ValueError as error:
+        return f"unusable: {error}"
+    return None

@@ -1,0 +1,60 @@
+"""API keys: read from the environment, and kept out of everything that is shown or stored."""
+
+import os
+
+from fastsim_backends.addresses import SERVICES, credentials_in
+from fastsim_backends.protocol import Halt
+from fastsim_backends.settings import BackendSettings
+
+# Local servers are given stand-ins such as "none" or "ollama". Hiding those would garble ordinary words.
+_SHORTEST_IN_ANSWERS = 8
+_SHORTEST_IN_MESSAGES = 4
+_LONGEST_MESSAGE = 700
+
+
+def api_key(settings: BackendSettings) -> str | None:
+    """The key to send. Only a server at a custom address may go without, and only if no variable was named."""
+    names = _variables(settings)
+    for name in names:
+        if key := os.environ.get(name, "").strip():
+            if not (key.isascii() and key.isprintable()):
+                raise Halt(f"{name} holds characters that no API key has. Set it again.")
+            return key
+    if settings.api_key_env or settings.custom_url is None:
+        raise Halt(f"there is no API key. Set {' or '.join(names)} in the environment.")
+    return None
+
+
+def key_advice(settings: BackendSettings) -> str:
+    return f"Check {' or '.join(_variables(settings))}."
+
+
+class Redactor:
+    """Removes a backend's secrets from text, since servers echo what they were sent."""
+
+    def __init__(self, settings: BackendSettings) -> None:
+        keys = [os.environ.get(name, "").strip() for name in _variables(settings)]
+        self._secrets = sorted([*keys, *credentials_in(settings.url or "")], key=len, reverse=True)
+
+    def answer(self, text: str) -> str:
+        """The text without secrets, and without the lone surrogates that no UTF-8 file could hold."""
+        return self._hide(text, _SHORTEST_IN_ANSWERS).encode("utf-8", "replace").decode("utf-8")
+
+    def message(self, text: str) -> str:
+        """One line of bounded length that is safe to print. It is cut last, so that no part of a key is left."""
+        line = " ".join(self._hide(text, _SHORTEST_IN_MESSAGES).split())
+        if len(line) > _LONGEST_MESSAGE:  # the advice stands at the end
+            line = f"{line[: _LONGEST_MESSAGE // 2]} ... {line[-_LONGEST_MESSAGE // 2 :]}"
+        return "".join(character if character.isprintable() else "?" for character in line)
+
+    def _hide(self, text: str, shortest: int) -> str:
+        for secret in self._secrets:
+            if len(secret) >= shortest:
+                text = text.replace(secret, "[hidden]")
+        return text
+
+
+def _variables(settings: BackendSettings) -> tuple[str, ...]:
+    if settings.api_key_env:
+        return (settings.api_key_env,)
+    return SERVICES[settings.provider].key_variables if settings.provider in SERVICES else ()

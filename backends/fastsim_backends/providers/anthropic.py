@@ -1,0 +1,61 @@
+"""Anthropic's Messages protocol."""
+
+from typing import Any
+
+from fastsim_backends.keys import api_key
+from fastsim_backends.protocol import Answer, Request
+from fastsim_backends.responses import TRUNCATED, expecting_protocol, fault_in, model_name, token_count
+from fastsim_backends.settings import BackendSettings
+from fastsim_backends.transport import http_client
+
+API_VERSION = "2023-06-01"  # later versions reject a temperature
+DEFAULT_OUTPUT_TOKENS = 4096  # the protocol demands a limit
+_SPENT = ("enforced_spend_limit_reached", "credit balance is too low")
+_FAILURES = {
+    "refusal": "refused: the model declined to answer",
+    "max_tokens": TRUNCATED,
+    "model_context_window_exceeded": "truncated: the model's context is full",
+    "schema_enforcement_failed": "unusable: the model could not keep to the schema",
+}
+
+
+class Provider:
+    def __init__(self, settings: BackendSettings) -> None:
+        key = api_key(settings)
+        headers = {"anthropic-version": API_VERSION} | ({"x-api-key": key} if key else {})
+        self._settings = settings
+        self._client = http_client(settings.url or "", headers)
+
+    async def ask(self, request: Request) -> Answer:
+        response = await self._client.post("v1/messages", json=self._body(request))
+        if not response.is_success:
+            raise fault_in(response, self._settings, quota_spent=any(mark in response.text for mark in _SPENT))
+        with expecting_protocol(response):
+            return _answer(response.json())
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        thinking = max(self._settings.thinking_budget or 0, 0)
+        body: dict[str, Any] = {
+            "model": self._settings.model,
+            "max_tokens": self._settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS + thinking,
+            "system": request.system or None,
+            "messages": [{"role": "user", "content": request.prompt}],
+            "temperature": self._settings.temperature,
+            "thinking": {"type": "enabled", "budget_tokens": thinking} if thinking else None,
+        }
+        if self._settings.thinking_budget == 0:
+            body["thinking"] = {"type": "disabled"}
+        if request.schema is not None:
+            closed = {**request.schema, "additionalProperties": False}  # open objects are rejected
+            body["output_config"] = {"format": {"type": "json_schema", "schema": closed}}
+        return {name: value for name, value in body.items() if value is not None}
+
+
+def _answer(reply: dict[str, Any]) -> Answer:
+    text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
+    usage = reply.get("usage") or {}
+    tokens = token_count(usage.get("input_tokens")), token_count(usage.get("output_tokens"))
+    return Answer(text, model_name(reply.get("model")), *tokens, _FAILURES.get(reply.get("stop_reason", "")))

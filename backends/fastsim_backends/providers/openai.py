@@ -1,0 +1,83 @@
+"""The OpenAI chat protocol, which Ollama, vLLM and llama.cpp also speak."""
+
+from typing import Any
+
+import httpx
+
+from fastsim_backends.keys import api_key
+from fastsim_backends.parsing import without_thinking
+from fastsim_backends.protocol import Answer, Request, TransientError
+from fastsim_backends.responses import TRUNCATED, error_in, expecting_protocol, fault_in, model_name, token_count
+from fastsim_backends.settings import BackendSettings
+from fastsim_backends.transport import http_client
+
+_BLOCKED = ("content_filter", "content_policy_violation", "invalid_prompt")
+
+
+class Provider:
+    def __init__(self, settings: BackendSettings) -> None:
+        key = api_key(settings)
+        self._settings = settings
+        self._client = http_client(settings.url or "", {"authorization": f"Bearer {key}"} if key else None)
+        # Ollama silently ignores the newer name, while servers that want it say so.
+        self._limit_field = "max_tokens"
+
+    async def ask(self, request: Request) -> Answer:
+        body = self._body(request)
+        response = await self._client.post("chat/completions", json=body)
+        if not response.is_success:
+            return self._rejected(response, body)
+        with expecting_protocol(response):
+            return _answer(response.json())
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        body: dict[str, Any] = {
+            "model": self._settings.model,
+            "messages": [*system, {"role": "user", "content": request.prompt}],
+            "temperature": self._settings.temperature,
+            self._limit_field: self._settings.max_output_tokens,
+        }
+        if request.schema is not None:
+            described = {"name": "answer", "schema": request.schema, "strict": _can_be_strict(request.schema)}
+            body["response_format"] = {"type": "json_schema", "json_schema": described}
+        return {name: value for name, value in body.items() if value is not None}
+
+    def _rejected(self, response: httpx.Response, body: dict[str, Any]) -> Answer:
+        error = error_in(response)
+        if response.status_code == 400 and error.get("code") in _BLOCKED:
+            return Answer("", failure=f"refused: {error.get('message')}")
+        if error.get("param") == "max_tokens" and "max_tokens" in body and "max_completion_tokens" in response.text:
+            self._limit_field = "max_completion_tokens"
+            raise TransientError("the model wants max_completion_tokens")
+        spent = "insufficient_quota" in (error.get("code"), error.get("type"))
+        raise fault_in(response, self._settings, quota_spent=spent)
+
+
+def _can_be_strict(schema: dict[str, Any]) -> bool:
+    """Strict mode rejects a schema in which any object is open or has an optional field."""
+    fields = schema.get("properties", {})
+    closed = schema.get("additionalProperties") is False and set(schema.get("required", [])) == set(fields)
+    parts = [*fields.values(), *schema.get("$defs", {}).values(), schema.get("items")]
+    return (closed or schema.get("type") != "object") and all(_can_be_strict(p) for p in parts if isinstance(p, dict))
+
+
+def _answer(reply: dict[str, Any]) -> Answer:
+    choice = reply["choices"][0]
+    message, finish = choice["message"], choice.get("finish_reason")
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part.get("type") == "text")
+    failure = None
+    if message.get("refusal") or finish == "content_filter":
+        failure = f"refused: {message.get('refusal') or finish}"
+    elif finish == "length":
+        failure = TRUNCATED
+    elif finish in ("error", "abort"):
+        raise TransientError("the server broke off in the middle of the answer")
+    usage = reply.get("usage") or {}
+    tokens = token_count(usage.get("prompt_tokens")), token_count(usage.get("completion_tokens"))
+    return Answer(without_thinking(content), model_name(reply.get("model")), *tokens, failure)

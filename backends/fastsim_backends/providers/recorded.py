@@ -1,0 +1,71 @@
+"""Answers that were given before, from an exported file or a result folder."""
+
+import json
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from fastsim_backends.protocol import Answer, Halt, Request
+from fastsim_backends.settings import BackendSettings
+from fastsim_cache import CacheError, Record, answer_key, read_records
+
+
+class Recording(NamedTuple):
+    """The different answers to each request, and a hash of them that ignores how they were split into files."""
+
+    answers: dict[str, list[Record]]
+    digest: str
+
+
+class Provider:
+    def __init__(self, settings: BackendSettings) -> None:
+        self._answers = load_recording(Path(settings.model)).answers
+
+    async def ask(self, request: Request) -> Answer:
+        found = self._answers.get(_question(request), [])
+        asked = f"{request.prompt[:80]!r} (sample {request.sample})"
+        if not found:
+            raise Halt(
+                f"no answer to {asked} is recorded. Use the design and prompts that made the recording, or a model."
+            )
+        if len(found) > 1:
+            models = " and ".join(json.dumps(record.model) for record in found[:2])
+            raise Halt(f"{asked} has different answers, from {models}. Use a recording with one model's answers.")
+        record = found[0]
+        return Answer(record.text, record.served_model, record.input_tokens, record.output_tokens, record.failure)
+
+    async def aclose(self) -> None:
+        pass
+
+
+def load_recording(path: Path) -> Recording:
+    """Raises ValueError if there is no readable recording at the path."""
+    path = path.expanduser()
+    files = [path] if path.is_file() else sorted(path.glob("answers/*.jsonl"))
+    if not files:
+        raise ValueError(f"{path}: holds no answers. Name an exported .jsonl file, or a result folder that has some.")
+    try:
+        return _load(tuple((file.absolute(), file.stat().st_mtime_ns, file.stat().st_size) for file in files))
+    except CacheError as error:
+        raise ValueError(str(error)) from None
+
+
+@lru_cache(maxsize=2)
+def _load(stamped_files: tuple[tuple[Path, int, int], ...]) -> Recording:
+    records = [record for file, _, _ in stamped_files for record in read_records(file)]
+    answered = {record.key for record in records if record.failure is None}
+    distinct: dict[tuple[str, bool, str], Record] = {}
+    for record in records:
+        if record.failure is None:
+            distinct.setdefault((_question(record), True, record.text), record)
+        elif record.key not in answered:  # a failure that was asked again with success is no longer one
+            distinct.setdefault((_question(record), False, ""), record)
+    answers: dict[str, list[Record]] = {}
+    for (question, _, _), record in distinct.items():
+        answers.setdefault(question, []).append(record)
+    return Recording(answers, sha256(json.dumps(sorted(distinct)).encode("ascii")).hexdigest())
+
+
+def _question(asked: Request | Record) -> str:
+    return answer_key({}, asked.system, asked.prompt, asked.schema, asked.sample)

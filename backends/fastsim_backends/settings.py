@@ -1,0 +1,150 @@
+"""Which model to ask and how, and which of that makes it the same model."""
+
+import os
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_validator
+
+from fastsim_backends.addresses import SERVICES, checked_url, is_loopback, without_credentials
+from fastsim_backends.providers import BUILT_IN, installed_providers
+
+
+class BackendSettings(BaseModel):
+    """A backend, from a table of these keys or a bare spec: `BackendSettings.model_validate("openai:MODEL")`.
+
+    Validation imports no provider and opens no file. Dumps and reprs leave out any credentials in `base_url`.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
+    )
+
+    spec: str
+    base_url: str | None = Field(default=None, repr=False)
+    api_key_env: str | None = None
+    temperature: float | None = Field(default=0.0, ge=0, le=2, strict=True)
+    max_output_tokens: int | None = Field(default=None, ge=1, strict=True)
+    thinking_budget: int | None = Field(default=None, ge=-1, strict=True)
+    revision: str | None = Field(default=None, min_length=1)
+    concurrency: int = Field(default=8, ge=1, le=1024, strict=True)
+    requests_per_minute: float | None = Field(default=None, gt=0, strict=True)
+    timeout: float = Field(default=120.0, gt=0, strict=True)
+
+    @property
+    def provider(self) -> str:
+        """The spec up to its first colon."""
+        return self.spec.partition(":")[0]
+
+    @property
+    def model(self) -> str:
+        """The spec after its first colon."""
+        return self.spec.partition(":")[2]
+
+    @property
+    def url(self) -> str | None:
+        """The server's address, credentials included: from the settings, the environment, or the provider's own."""
+        service = SERVICES.get(self.provider)
+        if self.base_url or service is None:
+            return self.base_url
+        return checked_url(os.environ.get(service.url_variable) or service.url, service.url_variable)
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether text could leave this machine. Of other people's code, that must be assumed."""
+        if self.provider in SERVICES:
+            return not is_loopback(self.url or "")
+        return self.provider not in ("mock", "recorded")
+
+    def identity(self) -> dict[str, Any]:
+        """All that enters the cache key. What is unset is left out, so a new setting will not change old keys."""
+        if self.provider == "recorded":
+            from fastsim_backends.providers.recorded import load_recording
+
+            return {"spec": "recorded", "contents": load_recording(Path(self.model)).digest}
+        parts = {
+            "spec": self.spec,
+            "temperature": self.temperature,
+            "max_output_tokens": self.max_output_tokens,
+            "thinking_budget": self.thinking_budget,
+            "revision": self.revision,
+            "base_url": None if self.revision else self.custom_url,
+        }
+        return {name: value for name, value in parts.items() if value is not None}
+
+    @property
+    def custom_url(self) -> str | None:
+        """The address without credentials, unless it is the provider's own."""
+        url = self.url and without_credentials(self.url)
+        return None if self.provider in SERVICES and url == SERVICES[self.provider].url else url
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_shorthand(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            data = {"spec": data}
+        spec = data.get("spec") if isinstance(data, dict) else None
+        if isinstance(spec, str) and spec.strip().lower().startswith("python:") and "@" in spec:
+            spec, _, revision = spec.partition("@")
+            if data.get("revision") not in (None, revision):
+                raise ValueError("the spec and `revision` give two revisions. Keep one")
+            data = {**data, "spec": spec, "revision": revision}
+        return data
+
+    @field_validator("spec")
+    @classmethod
+    def _known_spec(cls, spec: str) -> str:
+        provider, _, model = (part.strip() for part in spec.partition(":"))
+        if provider.lower() in BUILT_IN:
+            provider = provider.lower()
+        elif provider not in (installed := installed_providers()):
+            close = get_close_matches(provider.lower(), [*BUILT_IN, *installed], n=1)
+            hint = f' Did you mean "{close[0]}"?' if close else ""
+            choices = ", ".join([*BUILT_IN.values(), *installed])
+            raise ValueError(f"unknown backend {provider!r}.{hint} Write one of {choices}")
+        incomplete = provider in BUILT_IN and provider != "mock" and not model
+        if incomplete or (provider == "python" and not re.fullmatch(r"\w+(\.\w+)*:\w+", model)):
+            raise ValueError(f"{spec!r} is not a whole spec. Write {BUILT_IN[provider]}")
+        if not model.isprintable():
+            raise ValueError(f"{spec!r} holds a control character. Remove it")
+        return f"{provider}:{model}" if model else provider
+
+    @field_validator("base_url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        return None if url is None else checked_url(url, "base_url")
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _variable_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z0-9_]{0,23}", name):
+            raise ValueError('api_key_env takes the name of an environment variable, like "MY_KEY", and never a key')
+        return name
+
+    @field_validator("temperature", mode="before")
+    @classmethod
+    def _unset_temperature(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.strip().lower() != "default":
+            raise ValueError('temperature takes a number without quotes, or "default" to leave it to the model')
+        return None if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _fits_the_provider(self) -> Self:
+        if self.provider == "python" and not self.revision:
+            raise ValueError(
+                f"{self.spec} needs a revision, to be changed whenever the function changes, "
+                f"or old answers would be reused. Write {self.spec}@v1"
+            )
+        if self.provider == "openai" and self.thinking_budget is not None:
+            raise ValueError("the OpenAI protocol has no thinking_budget. Remove it")
+        return self
+
+    @field_serializer("base_url")
+    def _public_url(self, url: str | None) -> str | None:
+        return url and without_credentials(url)
+
+    @field_serializer("temperature")
+    def _written_temperature(self, temperature: float | None) -> float | str:
+        return "default" if temperature is None else temperature  # TOML has no null

@@ -1,0 +1,185 @@
+"""The store of answers on this machine, shared by all its processes."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from fastsim_cache.files import read_records, write_records
+from fastsim_cache.lines import context_line, record_line, to_context, to_record, unseal
+from fastsim_cache.records import CacheError, Context, Record, answer_key, context_id
+
+if TYPE_CHECKING:
+    from fastsim_cache.database import Database
+
+_CONTEXT = "context:"
+_IMPORT_BATCH = 1000  # short transactions let a running sweep write in between
+
+
+@dataclass(frozen=True)
+class Stats:
+    answers: int
+    damaged: int
+    input_tokens: int
+    output_tokens: int
+    size_bytes: int
+    answers_by_model: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Exported:
+    answers: int
+    damaged: int
+
+
+@dataclass(frozen=True)
+class Imported:
+    added: int
+    already_present: int
+    conflicts: int  # the store held another answer under the same key, and kept it
+    failures: int
+
+
+class AnswerStore:
+    """Answers by key. The first answer under a key stays for good. The folder is opened or made on first use."""
+
+    def __init__(self, folder: Path | str | None = None) -> None:
+        chosen = folder or os.environ.get("FASTSIM_CACHE_DIR") or _user_folder()
+        self.folder = Path(os.path.expandvars(chosen)).expanduser().absolute()  # as diskcache would read it
+        self._opened: Database | None = None
+        self._contexts: dict[str, Context] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._opened is not None:
+            self._opened.close()
+            self._opened = None
+            self._contexts.clear()
+
+    def get_many(self, keys: Iterable[str]) -> dict[str, Record]:
+        """The records of those keys that have one."""
+        return {key: self._decode(key, line) for key, line in self._database.read(list(keys))}
+
+    def add(self, record: Record) -> Record:
+        """Store an answer, and return the one that now stands under its key: this one, or an earlier one."""
+        if record.failure is not None:
+            raise CacheError("A failure is never stored as an answer.")
+        if not _owns_its_key(record):
+            raise CacheError(f"The key {record.key!r} is not this record's. Make keys with answer_key().")
+        return record if self._insert(record) else self.get_many([record.key])[record.key]
+
+    def stats(self) -> Stats:
+        damaged: list[CacheError] = []
+        models: Counter[str] = Counter()
+        input_tokens = output_tokens = 0
+        for record in self._records(damaged.append):
+            models[" ".join(f"{name}={value}" for name, value in record.model.items())] += 1
+            input_tokens += record.input_tokens
+            output_tokens += record.output_tokens
+        size = self._database.size() if self._opened else 0
+        return Stats(models.total(), len(damaged), input_tokens, output_tokens, size, dict(models.most_common()))
+
+    def export_to(self, path: Path | str, *, skip_damaged: bool = False) -> Exported:
+        """Write every answer to a new JSONL file, in the order of the keys."""
+        path = Path(path)
+        damaged: list[CacheError] = []
+        _claim(path)
+        try:
+            count = write_records(path, self._records(damaged.append if skip_damaged else None))
+        except BaseException:
+            with suppress(OSError):
+                path.unlink()
+            raise
+        return Exported(count, len(damaged))
+
+    def import_from(self, *paths: Path | str) -> Imported:
+        """Add the answers in JSONL files. If any of the files is damaged, nothing is added."""
+        for path in paths:
+            for record in read_records(path):
+                if not _owns_its_key(record):
+                    raise CacheError(f"{path}: the key {record.key!r} is not its record's. Export the file again.")
+        tally: Counter[str] = Counter()
+        records = (record for path in paths for record in read_records(path))
+        while batch := list(islice(records, _IMPORT_BATCH)):
+            with self._database.transaction():
+                tally.update(self._merge(record) for record in batch)
+        return Imported(tally["added"], tally["present"], tally["conflict"], tally["failure"])
+
+    @property
+    def _database(self) -> "Database":
+        if self._opened is None:
+            from fastsim_cache.database import Database
+
+            self._opened = Database(self.folder)
+        return self._opened
+
+    def _merge(self, record: Record) -> str:
+        if record.failure is not None:
+            return "failure"
+        if self._insert(record):
+            return "added"
+        return "present" if self.get_many([record.key])[record.key].text == record.text else "conflict"
+
+    def _insert(self, record: Record) -> bool:
+        identifier = context_id(record.model, record.system, record.schema)
+        with self._database.transaction():
+            if not self._database.read([_CONTEXT + identifier]):
+                self._database.add(_CONTEXT + identifier, context_line(identifier, record))
+            return self._database.add(record.key, record_line(identifier, record))
+
+    def _records(self, on_damage: Callable[[CacheError], None] | None) -> Iterator[Record]:
+        if not self.folder.exists():  # looking must not leave a folder behind
+            return
+        for key, line in self._database.read_all():
+            if str(key).startswith(_CONTEXT):
+                continue
+            try:
+                yield self._decode(key, line)
+            except CacheError as error:
+                if on_damage is None:
+                    raise
+                on_damage(error)
+
+    def _decode(self, key: str, line: bytes) -> Record:
+        try:
+            fields = unseal(line)
+            if fields["key"] != key:
+                raise ValueError("it lies under another answer's key")
+            if (identifier := fields["context"]) not in self._contexts:
+                for _, stored in self._database.read([_CONTEXT + identifier]):
+                    self._contexts[identifier] = to_context(unseal(stored))
+            return to_record(fields, self._contexts)
+        except (ValueError, KeyError, TypeError) as error:
+            raise CacheError(
+                f"{self.folder}: the answer {key!r} is damaged, for {error}. Save the others with "
+                "`fastsim cache export --skip-damaged FILE`, move the folder away, and run `fastsim cache import FILE`."
+            ) from None
+
+
+def _owns_its_key(record: Record) -> bool:
+    return record.key == answer_key(record.model, record.system, record.prompt, record.schema, record.sample)
+
+
+def _user_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("fastsim", appauthor=False) / "answers"
+
+
+def _claim(path: Path) -> None:
+    """Create the file empty, which fails if anything has that name. A look beforehand could be overtaken."""
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        raise CacheError(f"{path}: exists already. Choose another name, or remove it first.") from None
+    except OSError as error:
+        raise CacheError(f"{path}: cannot be written ({error.strerror}). Choose a folder that exists.") from None

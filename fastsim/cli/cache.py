@@ -1,0 +1,98 @@
+"""`fastsim cache`: look at the store of model answers, and move answers in and out of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fastsim.errors import InputError
+
+if TYPE_CHECKING:
+    from fastsim_cache import AnswerStore
+
+app = typer.Typer(help="Look at, export or import the stored answers of language models.", no_args_is_help=True)
+
+CacheFolder = Annotated[
+    Path | None,
+    typer.Option(
+        "--cache-dir", metavar="DIR", help="The cache. Default: FASTSIM_CACHE_DIR, or else your user cache folder."
+    ),
+]
+
+
+@app.command()
+def stats(cache_dir: CacheFolder = None) -> None:
+    """Count the stored answers, by model, and check each against its checksum."""
+    with _opened(cache_dir) as store:
+        found = store.stats()
+    _say(f"Folder   {store.folder}")
+    _say(f"Answers  {found.answers:,} ({found.size_bytes / 1e6:,.1f} MB)")
+    _say(f"Tokens   {found.input_tokens:,} in, {found.output_tokens:,} out")
+    for model, count in found.answers_by_model.items():
+        _say(f"{count:>10,}  {model}")
+    if found.damaged:
+        raise InputError(
+            f"{store.folder}: holds {_count(found.damaged, 'damaged answer')}. Save the others with "
+            "`fastsim cache export --skip-damaged FILE`, move the folder away, and run `fastsim cache import FILE`."
+        )
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="The JSONL file to create.")],
+    cache_dir: CacheFolder = None,
+    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Leave damaged answers out.")] = False,
+) -> None:
+    """Write every stored answer to a new JSONL file."""
+    with _opened(cache_dir) as store:
+        if not store.folder.exists():
+            raise InputError(f"{store.folder}: there is no cache here, so nothing to export. Check --cache-dir.")
+        done = store.export_to(file, skip_damaged=skip_damaged)
+    _say(f"Wrote {_count(done.answers, 'answer')} to {file}.")
+    if done.damaged:
+        _say(f"Left out {_count(done.damaged, 'damaged answer')}.")
+
+
+@app.command("import")
+def import_(
+    sources: Annotated[list[Path], typer.Argument(help="Exported JSONL files, or result folders.")],
+    cache_dir: CacheFolder = None,
+) -> None:
+    """Add answers to the cache. An answer that is there already stays."""
+    files = [file for source in sources for file in _answer_files(source)]
+    with _opened(cache_dir) as store:
+        done = store.import_from(*files)
+    _say(f"Added {_count(done.added, 'answer')} to {store.folder}, which had {done.already_present:,} already.")
+    if done.conflicts:
+        _say(f"Kept the cache's own, different answer to {_count(done.conflicts, 'request')}.")
+    if done.failures:
+        _say(f"Skipped {_count(done.failures, 'failure')}, since a failure is never stored as an answer.")
+
+
+@contextmanager
+def _opened(folder: Path | None) -> Iterator["AnswerStore"]:
+    from fastsim_cache import AnswerStore, CacheError
+
+    try:
+        with AnswerStore(folder) as store:
+            yield store
+    except CacheError as error:
+        raise InputError(str(error)) from None
+
+
+def _answer_files(source: Path) -> list[Path]:
+    files = sorted(source.glob("answers/*.jsonl")) if source.is_dir() else [source]
+    if not files:
+        raise InputError(f"{source}: has no answers/*.jsonl. Name an exported file, or a result made with a model.")
+    return files
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _say(line: str) -> None:
+    """Model names come from other people's files, and must not steer the terminal."""
+    typer.echo("".join(character if character.isprintable() else "?" for character in line))

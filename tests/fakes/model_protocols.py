@@ -1,0 +1,128 @@
+"""What the three providers put on the wire, for the fake server: requests, answers and errors."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Reply:
+    status: int
+    body: dict | bytes
+    headers: dict = field(default_factory=dict)
+
+
+class OpenAI:
+    name = "openai"
+
+    def key(self, headers):
+        return headers.get("authorization", "").removeprefix("Bearer ")
+
+    def question(self, body):
+        said = {message["role"]: message["content"] for message in body["messages"]}
+        return (
+            said.get("system", ""),
+            said["user"],
+            body.get("response_format", {}).get("json_schema", {}).get("schema"),
+        )
+
+    def answer(self, text, model, tokens, ending):
+        message = {"role": "assistant", "content": text, "refusal": None}
+        if ending == "refusal":
+            message |= {"content": None, "refusal": "I cannot help with that."}
+        finish = {"truncated": "length", "blocked": "content_filter"}.get(ending, "stop")
+        usage = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]}
+        return Reply(200, {"model": model, "choices": [{"message": message, "finish_reason": finish}], "usage": usage})
+
+    def error(self, fault, message, delay):
+        status, code = {
+            "rate_limit": (429, "rate_limit_exceeded"),
+            "daily_quota": (429, "insufficient_quota"),
+            "no_credit": (429, "insufficient_quota"),
+            "bad_key": (401, "invalid_api_key"),
+            "unknown_model": (404, "model_not_found"),
+            "no_temperature": (400, "unsupported_value"),
+            "server_error": (500, None),
+            "overloaded": (503, None),
+        }[fault]
+        headers = {"retry-after-ms": f"{delay * 1000:g}"} if status == 429 else {}
+        return Reply(status, {"error": {"message": message, "type": code, "code": code}}, headers)
+
+
+class Anthropic:
+    name = "anthropic"
+
+    def key(self, headers):
+        return headers.get("x-api-key", "")
+
+    def question(self, body):
+        schema = body.get("output_config", {}).get("format", {}).get("schema")
+        return body.get("system", ""), body["messages"][0]["content"], schema
+
+    def answer(self, text, model, tokens, ending):
+        stop = {"truncated": "max_tokens", "refusal": "refusal", "blocked": "refusal"}.get(ending, "end_turn")
+        content = [{"type": "text", "text": text}] if text and stop != "refusal" else []
+        usage = {"input_tokens": tokens[0], "output_tokens": tokens[1]}
+        return Reply(200, {"type": "message", "model": model, "content": content, "stop_reason": stop, "usage": usage})
+
+    def error(self, fault, message, delay):
+        status, kind = {
+            "rate_limit": (429, "rate_limit_error"),
+            "daily_quota": (429, "rate_limit_error"),
+            "no_credit": (402, "billing_error"),
+            "bad_key": (401, "authentication_error"),
+            "unknown_model": (404, "not_found_error"),
+            "no_temperature": (400, "invalid_request_error"),
+            "server_error": (500, "api_error"),
+            "overloaded": (529, "overloaded_error"),
+        }[fault]
+        error = {"type": kind, "message": message}
+        if fault == "daily_quota":
+            error["details"] = {"error_code": "enforced_spend_limit_reached"}
+        return Reply(status, {"type": "error", "error": error}, {"retry-after": f"{delay:g}"} if status == 429 else {})
+
+
+class Gemini:
+    name = "gemini"
+
+    def key(self, headers):
+        return headers.get("x-goog-api-key", "")
+
+    def question(self, body):
+        system = body["systemInstruction"]["parts"][0]["text"] if "systemInstruction" in body else ""
+        schema = body.get("generationConfig", {}).get("responseJsonSchema")
+        return system, body["contents"][0]["parts"][0]["text"], schema
+
+    def answer(self, text, model, tokens, ending):
+        usage = {"promptTokenCount": tokens[0], "candidatesTokenCount": tokens[1]}
+        body = {"modelVersion": model, "usageMetadata": usage}
+        if ending == "blocked":
+            return Reply(200, body | {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}})
+        candidate = {"finishReason": {"truncated": "MAX_TOKENS", "refusal": "SAFETY"}.get(ending, "STOP")}
+        if text and ending != "refusal":
+            candidate["content"] = {"role": "model", "parts": [{"text": text}]}
+        return Reply(200, body | {"candidates": [candidate]})
+
+    def error(self, fault, message, delay):
+        status, name = {
+            "rate_limit": (429, "RESOURCE_EXHAUSTED"),
+            "daily_quota": (429, "RESOURCE_EXHAUSTED"),
+            "no_credit": (402, "RESOURCE_EXHAUSTED"),
+            "bad_key": (400, "INVALID_ARGUMENT"),
+            "unknown_model": (404, "NOT_FOUND"),
+            "no_temperature": (400, "INVALID_ARGUMENT"),
+            "server_error": (500, "INTERNAL"),
+            "overloaded": (503, "UNAVAILABLE"),
+        }[fault]
+        rpc = "type.googleapis.com/google.rpc."
+        details = [{"@type": f"{rpc}ErrorInfo", "reason": "API_KEY_INVALID"}] if fault == "bad_key" else []
+        if status == 429:
+            quota = f"GenerateRequestsPer{'Day' if fault == 'daily_quota' else 'Minute'}PerProjectPerModel"
+            details = [
+                {"@type": f"{rpc}QuotaFailure", "violations": [{"quotaId": quota}]},
+                {"@type": f"{rpc}RetryInfo", "retryDelay": f"{delay:g}s"},
+            ]
+        return Reply(status, {"error": {"code": status, "message": message, "status": name, "details": details}})
+
+
+def protocol_at(path):
+    endings = {"/v1/chat/completions": OpenAI, "/v1/messages": Anthropic, ":generateContent": Gemini}
+    return next((protocol() for ending, protocol in endings.items() if path.partition("?")[0].endswith(ending)), None)
