@@ -1,0 +1,114 @@
+"""An AI consultation, compiled: find the student's message, look its answer up, and apply it."""
+
+from typing import Any, NamedTuple
+
+from fastsim.model.compiling import rule
+from fastsim.model.journal import CONSULTATION, note_answer, note_event
+from fastsim.model.lanes import Lanes, bits_of, first_lane, in_lane, lanes_of, only, product
+from fastsim.model.layout import (
+    AI_DEPENDENCE,
+    ANSWERED,
+    COUNSELOR_FAILED,
+    DEPENDENCE_MESSAGE,
+    FATIGUE_MESSAGE,
+    FRESH,
+    NOBODY,
+    RELATIONSHIP_MESSAGE,
+    RUN_COLUMNS,
+    STRESS,
+    AnswerTable,
+    Output,
+)
+from fastsim.model.room import Room, count, shift
+from fastsim.model.streams import Word, answer_draw, below
+
+DEPENDENCE, RELATIONSHIP, FATIGUE, FAILED, SUBSTITUTED = (
+    RUN_COLUMNS.index(f"{name}_consultations") for name in ("dependence", "relationship", "fatigue", "failed", "substituted")
+)
+COUNSELOR_FAILURES, EVALUATOR_FAILURES, MISSING_FIELDS, OUT_OF_RANGE = map(
+    RUN_COLUMNS.index, ("counselor_failures", "evaluator_failures", "missing_fields", "out_of_range")
+)
+
+
+class Group(NamedTuple):
+    """The runs in the lanes, which share a seed, with their answers and the place for their results."""
+
+    first: int
+    size: int
+    key: Word
+    runs: Any  # RUN [run]
+    table: AnswerTable
+    output: Output
+
+
+@rule
+def _message(room: Room, rules: Any, lane: int, i: int) -> tuple[int, int]:
+    """The message that student i sends in one lane, and the column that counts its type."""
+    if (bits_of(room.state[i, AI_DEPENDENCE] >= rules.dependence_message_threshold) >> lane) & 1:
+        return DEPENDENCE_MESSAGE, DEPENDENCE
+    for k in range(int(room.foes[i, 0])):
+        foe = int(room.foes[i, k + 1])
+        if (bits_of(room.discord[i, foe]) >> lane) & 1:
+            return RELATIONSHIP_MESSAGE + foe, RELATIONSHIP
+    return FATIGUE_MESSAGE + int(product(100.0, in_lane(room.state[i, STRESS], lane)) + 0.5), FATIGUE
+
+
+@rule
+def _find(table: AnswerTable, cell: Any, sample: int) -> int:
+    """The row of a cell's sample, or NOBODY."""
+    low, high = int(cell["first"]), int(cell["first"] + cell["count"])
+    if sample < cell["count"] and cell["count"] == cell["samples"]:
+        return low + sample
+    while low < high:
+        middle = (low + high) >> 1
+        if table.answers[middle]["sample"] == sample:
+            return middle
+        if table.answers[middle]["sample"] < sample:
+            low = middle + 1
+        else:
+            high = middle
+    return NOBODY
+
+
+@rule
+def _apply_answer(room: Room, rules: Any, here: Lanes, i: int, table: AnswerTable, row: int) -> None:
+    answer = table.answers[row]
+    if answer["status"] != ANSWERED:
+        count(room, here, FAILED)
+        count(room, here, COUNSELOR_FAILURES if answer["status"] == COUNSELOR_FAILED else EVALUATOR_FAILURES)
+        return
+    for variable in range(5):
+        shift(room, here, i, variable, product(table.deltas[row, variable], rules.evaluator_scale))
+    if answer["missing_fields"] | answer["out_of_range"]:
+        room.tally[MISSING_FIELDS] += only(here, float(answer["missing_fields"]))
+        room.tally[OUT_OF_RANGE] += only(here, float(answer["out_of_range"]))
+
+
+@rule
+def consult(room: Room, rules: Any, group: Group, lanes: Lanes, day: int, i: int) -> int:
+    """In these lanes, student i asks the AI. Returns the bits of the lanes whose answer the table lacks."""
+    lacking = 0
+    while lanes:
+        lane = first_lane(lanes)
+        here, run = lanes_of(lanes, 1 << lane), group.first + lane
+        lanes &= ~here
+        message, type_column = _message(room, rules, lane, i)
+        count(room, here, type_column)
+        style = group.runs[run]["style"]
+        cell = group.table.cells[style, message]
+        draw = answer_draw(group.key, group.runs[run]["realization"], day, i)
+        sample = draw if cell["samples"] == FRESH else below(draw, cell["samples"])
+        row = _find(group.table, cell, sample)
+        if row == NOBODY and cell["spare_count"]:
+            row = cell["spare_first"] + below(draw, cell["spare_count"])
+            count(room, here, SUBSTITUTED)
+        if row == NOBODY:
+            misses, k = group.output.misses, group.output.missed[run]
+            misses[run, k, 0], misses[run, k, 1], misses[run, k, 2] = style, message, sample
+            group.output.missed[run] = k + 1
+            lacking |= 1 << lane
+        else:
+            _apply_answer(room, rules, here, i, group.table, row)
+            note_answer(room.journal, message, row)
+            note_event(room.journal, True, CONSULTATION, i, NOBODY)
+    return lacking

@@ -1,0 +1,65 @@
+"""The log of events, one row each. It is kept at width 1 only; where `journal` is None, all this compiles away."""
+
+from typing import NamedTuple
+
+from fastsim.model.compiling import rule
+from fastsim.model.lanes import Value
+from fastsim.model.layout import CHANGES, EVENT_COLUMNS, EVENTS, NOBODY, Array
+
+(
+    MORNING,
+    CHAT,
+    AWKWARD,
+    AWKWARD_PARTNER,
+    QUARREL,
+    TROUBLE,
+    CONSULTATION,
+    CONFIDE,
+    RECONCILE,
+    BOTTLE,
+    ABSENCE,
+) = range(len(EVENTS))
+TIE, PARTNER_TIE = CHANGES.index("closeness"), CHANGES.index("partner_closeness")
+RUN, DAY, EVENT, STUDENT, PARTNER, MESSAGE, ANSWER, NOMINAL = range(8)
+APPLIED = NOMINAL + len(CHANGES)
+WIDTH = len(EVENT_COLUMNS)
+
+
+class Journal(NamedTuple):
+    rows: Array  # float64 [row, EVENT_COLUMNS]. The first unused row gathers the event under way
+    used: Array  # int64 [1]
+    consultations_only: bool
+
+
+@rule
+def note_day(journal: Journal | None, run: int, day: int) -> None:
+    if journal is not None:
+        journal.rows[journal.used[0], RUN] = run
+        journal.rows[journal.used[0], DAY] = day
+
+
+@rule
+def note_change(journal: Journal | None, what: int, nominal: Value, applied: Value) -> None:
+    if journal is not None:
+        journal.rows[journal.used[0], NOMINAL + what] = nominal
+        journal.rows[journal.used[0], APPLIED + what] = applied
+
+
+@rule
+def note_answer(journal: Journal | None, message: int, answer: int) -> None:
+    if journal is not None:
+        journal.rows[journal.used[0], MESSAGE] = message
+        journal.rows[journal.used[0], ANSWER] = answer
+
+
+@rule
+def note_event(journal: Journal | None, happened: bool, event: int, student: int, partner: int) -> None:
+    """Close the row of the event whose changes were just noted, and start the next."""
+    if journal is not None:
+        rows, row = journal.rows, journal.used[0]
+        rows[row, EVENT], rows[row, STUDENT], rows[row, PARTNER] = event, student, partner
+        kept = happened and (event == CONSULTATION or not journal.consultations_only)
+        journal.used[0] = following = row + kept
+        rows[following, RUN], rows[following, DAY] = rows[row, RUN], rows[row, DAY]
+        for column in range(EVENT, WIDTH):
+            rows[following, column] = NOBODY if column < NOMINAL else 0.0

@@ -1,0 +1,147 @@
+"""The CPU kernel: puts runs of one seed into lanes, and runs the compiled rules on each group."""
+
+import functools
+import hashlib
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+from fastsim.model.compiling import OPTIONS, given_an_array
+from fastsim.model.consultation import Group
+from fastsim.model.journal import Journal
+from fastsim.model.layout import EVENT_COLUMNS, NOBODY, POINT, AnswerTable, Array, Output, mark_moves, new_output
+from fastsim.model.room import Room, room_shapes
+from fastsim.model.rules import simulate
+from fastsim.model.streams import POSITION, seed_key, seed_twister
+from fastsim.model.vectors import BIT_MASKS, LANES, WIDTH, as_grids, as_lane_record
+
+log = logging.getLogger("fastsim")
+
+FEWEST_LANES = 3
+"""Fewer runs than this are quicker one at a time."""
+LARGEST_LANE_CLASS = 1_000
+"""Eight classes of this size take 64 MB. Larger ones run one at a time."""
+
+
+def _lane_rules(lane_words: Any, points: Array, words: Array, runs: Array, first: int, size: int) -> Any:
+    for lane in range(WIDTH):
+        point = runs[first + min(lane, size - 1)].point
+        for field in range(words.shape[1]):
+            lane_words[field, lane] = words[point, field]
+    return as_lane_record(lane_words, points[0])
+
+
+@given_an_array(_lane_rules)
+def _rules_of(lane_words: Any, points: Array, words: Array, runs: Array, first: int, size: int) -> Any:
+    return points[runs[first].point]
+
+
+def _paper_dice(twister: Any, seed: int) -> Any:
+    seed_twister(twister, seed)
+    return twister
+
+
+@given_an_array(_paper_dice)
+def _dice_of(twister: Any, seed: int) -> Any:
+    return seed_key(seed)
+
+
+def _run_groups(
+    firsts: Array,
+    sizes: Array,
+    runs: Array,
+    points: Array,
+    words: Array,
+    lane_words: Array | None,
+    twister: Array | None,
+    arrays: Room,
+    table: AnswerTable,
+    output: Output,
+) -> None:
+    room, grids = as_grids(arrays), as_grids(table)
+    for g in range(len(firsts)):
+        first, size = firsts[g], sizes[g]
+        seed = runs[first].seed
+        rules = _rules_of(lane_words, points, words, runs, first, size)
+        simulate(room, rules, _dice_of(twister, seed), Group(first, size, seed_key(seed), runs, grids, output))
+
+
+@functools.cache
+def _compiled() -> Any:
+    """The kernel, cached on disk under a name that changes with any of its sources: Numba watches only this file."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    _run_groups.__qualname__ = f"kernel_{hashlib.sha256(sources + bytes(BIT_MASKS)).hexdigest()[:16]}"
+    try:
+        kernel = numba.njit(cache=True, **OPTIONS)(_run_groups)
+    except RuntimeError:
+        log.warning("No folder can hold the compiled kernel, so each start compiles it. Set NUMBA_CACHE_DIR to one.")
+        kernel = numba.njit(**OPTIONS)(_run_groups)
+    numba.core.event.register("numba:compile", _CompileNotice(kernel))
+    return kernel
+
+
+class _CompileNotice(numba.core.event.Listener):  # type: ignore[misc]
+    def __init__(self, kernel: Any) -> None:
+        self.kernel = kernel
+
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"] is self.kernel:
+            log.info("Compiling the simulator for this CPU. This takes up to half a minute, and is kept for next time.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def _lane_groups(seeds: Array) -> tuple[Array, Array]:
+    """Cut each stretch of one seed into groups of at most WIDTH runs: their first runs, and their sizes."""
+    position = np.arange(len(seeds))
+    stretch_start = np.maximum.accumulate(np.where(np.diff(seeds, prepend=-1) != 0, position, 0))
+    firsts = np.flatnonzero((position - stretch_start) % WIDTH == 0)
+    return firsts, np.diff(firsts, append=len(seeds))
+
+
+def _new_journal(runs: int, students: int, days: int, consultations_only: bool) -> Journal:
+    # A student's day has at most a morning, both sides of an awkward meeting, an evening and a night.
+    rows = np.zeros((runs * students * days * (1 if consultations_only else 5) + 1, len(EVENT_COLUMNS)))
+    rows[0, : EVENT_COLUMNS.index("answer") + 1] = NOBODY
+    return Journal(rows, np.zeros(1, np.int64), consultations_only)
+
+
+def run_on_cpu(
+    runs: Array, points: Array, table: AnswerTable, *, stream: str = "counter", record: frozenset[str] = frozenset()
+) -> tuple[Output, Array]:
+    """Simulate `runs` (RUN), whose `points` (POINT) all have one class size and one number of days.
+
+    `record` may name days, students, events and consultations. Returns the output and the events, as rows of
+    EVENT_COLUMNS in order of run and time. Neighbouring runs of one seed share lanes, which is several times quicker.
+    """
+    students, days = int(points[0]["students"]), int(points[0]["days"])
+    points, output = mark_moves(points), new_output(len(runs), students, days, record)
+    words = points.view(np.int64).reshape(len(points), -1)
+    journal = _new_journal(len(runs), students, days, "events" not in record) if record & {"events", "consultations"} else None
+    twister = np.zeros(POSITION + 1, np.int64) if stream == "paper" else None
+
+    def launch(firsts: Array, sizes: Array, value: Any, lanes: Any, lane_words: Array | None) -> None:
+        if len(firsts):
+            arrays = [_aligned(*spec) for spec in room_shapes(students, value, lanes)]
+            room = Room._make([students, *arrays, journal])
+            _compiled()(firsts, sizes, runs, points, words, lane_words, twister, room, table, output)
+
+    firsts, sizes = _lane_groups(runs["seed"])
+    in_lanes = (sizes >= FEWEST_LANES) & (journal is None and twister is None and students <= LARGEST_LANE_CLASS)
+    launch(firsts[in_lanes], sizes[in_lanes], LANES, np.uint8, _aligned((POINT.itemsize // 8, WIDTH), np.int64))
+    alone = np.flatnonzero(np.repeat(~in_lanes, sizes))
+    launch(alone, np.ones_like(alone), np.float64, np.bool_, None)
+    return output, np.empty((0, len(EVENT_COLUMNS))) if journal is None else journal.rows[: journal.used[0]]

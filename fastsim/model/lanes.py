@@ -1,0 +1,111 @@
+"""The operations that the rules are written in.
+
+A `Value` is a float for each lane and a `Lanes` is a truth for each lane. Both have Python's usual operators, and
+`if lanes:` asks whether any lane is set. At width 1 they are a plain float and bool, and each function below runs
+as it is written; at width 8 the instructions in its decorator run instead.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, type_callable
+
+from fastsim.model.compiling import Function, specialise
+from fastsim.model.vectors import (
+    BIT_MASKS,
+    FLOATS,
+    I1,
+    I8,
+    WORDS,
+    from_bits,
+    mask,
+    to_bits,
+    to_flags,
+    vector,
+)
+
+Value: TypeAlias = Any
+Lanes: TypeAlias = Any
+
+
+def _wide(result: Any, operands: str, emit: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Give a function its form for eight lanes. In `operands`, m is a mask, v a vector and i an integer."""
+
+    def define(function: Function) -> Function:
+        def instructions(*arguments: Any) -> Any: ...
+
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            wanted = [{"m": mask, "v": vector, "i": types.int64}[letter] for letter in operands]
+            return emit(builder, *map(context.cast, [builder] * len(values), values, signature.args, wanted))
+
+        typers = {1: lambda a: result, 2: lambda a, b: result, 3: lambda a, b, c: result}
+        callers = {1: lambda a: instructions(a), 2: lambda a, b: instructions(a, b), 3: lambda a, b, c: instructions(a, b, c)}
+        type_callable(instructions)(lambda _: typers[len(operands)])
+        lower_builtin(instructions, *[types.Any] * len(operands))(lower)
+        return specialise(function, lambda *kinds: callers[len(kinds)] if {mask, vector} & set(kinds) else None)
+
+    return define
+
+
+@_wide(vector, "mvv", lambda builder, lanes, yes, no: builder.select(to_flags(builder, lanes), yes, no))
+def where(lanes: Lanes, yes: Value, no: Value) -> Value:
+    return yes if lanes else no
+
+
+def _only(builder: Any, lanes: Any, value: Any) -> Any:
+    if BIT_MASKS:
+        return builder.select(lanes, value, ir.Constant(FLOATS, None))
+    return builder.bitcast(builder.and_(lanes, builder.bitcast(value, WORDS)), FLOATS)
+
+
+@_wide(vector, "mv", _only)
+def only(lanes: Lanes, value: Value) -> Value:
+    """The value in these lanes, and 0 in the others."""
+    return value if lanes else 0.0
+
+
+@_wide(vector, "mv", lambda builder, like, value: value)
+def filled(like: Lanes, value: float) -> Value:
+    """One number in every lane, at the width of `like`."""
+    return value
+
+
+@_wide(vector, "vv", lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+def larger(a: Value, b: Value) -> Value:
+    return a if a > b else b
+
+
+@_wide(vector, "vv", lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+def smaller(a: Value, b: Value) -> Value:
+    return a if a < b else b
+
+
+@_wide(types.float64, "vi", lambda builder, value, lane: builder.extract_element(value, lane))
+def in_lane(value: Value, lane: int) -> Any:
+    return value
+
+
+@_wide(types.uint8, "m", to_bits)
+def bits_of(lanes: Lanes) -> int:
+    """An integer with one bit for each lane that is set."""
+    return 1 if lanes else 0
+
+
+@_wide(mask, "mi", lambda builder, like, bits: from_bits(builder, builder.trunc(bits, I8)))
+def lanes_of(like: Lanes, bits: int) -> Lanes:
+    """The lanes whose bits are set, at the width of `like`."""
+    return bits != 0
+
+
+@_wide(types.uint8, "m", lambda builder, lanes: builder.cttz(to_bits(builder, lanes), I1(1)))
+def first_lane(lanes: Lanes) -> int:
+    """The lowest lane that is set. There must be one."""
+    return 0
+
+
+@_wide(vector, "vv", lambda builder, a, b: builder.fmul(a, b))
+def product(a: Value, b: Value) -> Value:
+    """`a * b`, for a product that is then added to something: no device may fuse the two into one rounding."""
+    return a * b

@@ -1,0 +1,188 @@
+"""The arrays that go into the kernel and come out of it, and the names of their columns."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsim.model.parameters import DECLARED, VARIABLES, nested
+
+Array: TypeAlias = NDArray[Any]
+
+RULES_VERSION = 1
+"""Goes up when the same design and answers would give other rows, so that such rows are never mixed."""
+
+STRESS, HAPPINESS, SELF_RELIANCE, SOCIABILITY, AI_DEPENDENCE = range(5)
+
+RUN = np.dtype([("seed", "i8"), ("realization", "i8"), ("point", "i8"), ("style", "i8")], align=True)
+"""One run. `point` indexes the parameter points, and `style` the answer table."""
+NO_COUNSELOR = -1
+
+
+# Parameters
+
+
+def _record(defaults: Mapping[str, Any]) -> np.dtype[Any]:
+    """Floats may differ between runs that share lanes, so a switch is a float. Integers may not."""
+    fields: list[tuple[str, Any]] = []
+    for name, default in defaults.items():
+        if isinstance(default, dict):
+            fields.append((name, _record(default)))
+        elif isinstance(default, tuple):
+            fields.append((name, [("low", "f8"), ("high", "f8")]))
+        else:
+            fields.append((name, "i8" if type(default) is int else "f8"))
+    if isinstance(defaults.get("stress"), float):
+        fields.append(("moves", "i8"))
+    return np.dtype(fields, align=True)
+
+
+POINT = _record(nested({name: field.default for name, field in DECLARED.items()}))
+"""One value of every parameter. An effect's `moves` has a bit for each variable that it changes at any point."""
+
+
+def column(points: Array, name: str) -> Array:
+    """A view of one parameter, by its dotted name, at every point."""
+    for part in name.split("."):
+        points = points[part]
+    return points
+
+
+def pack_points(count: int, values: Mapping[str, Any]) -> Array:
+    """`count` points at the defaults, but for `values`: each is one value for all points, or a list of one for each."""
+    points = np.zeros(count, POINT)
+    for name, field in DECLARED.items():
+        column(points, name)[...] = values.get(name, field.default)
+    return points
+
+
+def mark_moves(points: Array) -> Array:
+    """A copy of the points whose effects say which variables they change."""
+    points = points.copy()
+    for name in POINT.names or ():
+        if "moves" in (POINT[name].names or ()):
+            effect = points[name]
+            effect["moves"] = sum(1 << bit for bit, variable in enumerate(VARIABLES) if effect[variable].any())
+    return points
+
+
+# Messages and answers
+
+MESSAGE_TYPES = ("dependence", "relationship", "fatigue")
+DEPENDENCE_MESSAGE = 0
+FATIGUE_MESSAGE = 1
+"""Plus the student's stress in hundredths."""
+RELATIONSHIP_MESSAGE = 102
+"""Plus the classmate's id."""
+
+
+def message_type(message: int) -> str:
+    if message == DEPENDENCE_MESSAGE:
+        return "dependence"
+    return "fatigue" if message < RELATIONSHIP_MESSAGE else "relationship"
+
+
+FRESH = 0
+"""As a cell's `samples`: each consultation has a sample of its own."""
+ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED = range(3)
+
+CELL = np.dtype([("samples", "i8"), ("first", "i8"), ("count", "i8"), ("spare_first", "i8"), ("spare_count", "i8")])
+ANSWER = np.dtype([("sample", "i8"), ("status", "i8"), ("missing_fields", "i8"), ("out_of_range", "i8")])
+
+
+class AnswerTable(NamedTuple):
+    """What consultations do, by style, message and sample.
+
+    A consultation draws one of its cell's `samples`. The cell holds `count` of them, in ascending order from row
+    `first`. One that it lacks is taken from the cell's spare rows if there are any, and is otherwise a miss.
+    """
+
+    cells: Array  # CELL [style, message]
+    answers: Array  # ANSWER [row]
+    deltas: Array  # float64 [row, variable]
+
+
+# Results
+
+DAY_COLUMNS = (
+    *VARIABLES,
+    "absent",
+    "isolated",
+    "discord_pairs",
+    "closeness",
+    *(f"attending_{name}" for name in VARIABLES),
+    "attending_closeness",
+)
+RUN_COLUMNS = (
+    *DAY_COLUMNS,
+    *(f"{name}_min" for name in VARIABLES),
+    *(f"{name}_max" for name in VARIABLES),
+    "agent_days",
+    "chats",
+    "awkward",
+    "quarrels",
+    "troubles",
+    "triggers",
+    "ai_consultations",
+    "failed_consultations",
+    "confidings",
+    "reconciliations",
+    "bottled",
+    *(f"{name}_consultations" for name in MESSAGE_TYPES),
+    "counselor_failures",
+    "evaluator_failures",
+    "substituted_consultations",
+    "missing_fields",
+    "out_of_range",
+    "first_absence_day",
+)
+STUDENT_COLUMNS = (*VARIABLES, "attending")
+
+EVENTS = (
+    "morning",
+    "chat",
+    "awkward",
+    "awkward_partner",
+    "quarrel",
+    "trouble",
+    "consultation",
+    "confide",
+    "reconcile",
+    "bottle",
+    "absence",
+)
+CHANGES = (*VARIABLES, "closeness", "partner_closeness")
+EVENT_COLUMNS = (
+    "run",
+    "day",
+    "event",
+    "student",
+    "partner",
+    "message",
+    "answer",
+    *(f"nominal_{name}" for name in CHANGES),
+    *(f"applied_{name}" for name in CHANGES),
+)
+NOBODY = -1
+"""As an event's partner, message or answer: there is none."""
+
+
+class Output(NamedTuple):
+    """What the runs gave. A mean over nobody is NaN, and a table that was not asked for has no days."""
+
+    runs: Array  # float64 [RUN_COLUMNS, run]
+    days: Array  # float64 [DAY_COLUMNS, run, day]
+    students: Array  # float64 [STUDENT_COLUMNS, run, day, student]
+    missed: Array  # int64 [run]: how many answers the run lacked. If any, its other results mean nothing
+    misses: Array  # int64 [run, k, (style, message, sample)] for k below `missed`
+
+
+def new_output(runs: int, students: int, days: int, record: frozenset[str]) -> Output:
+    return Output(
+        np.zeros((len(RUN_COLUMNS), runs)),
+        np.zeros((len(DAY_COLUMNS), runs, days + 1 if "days" in record else 0)),
+        np.zeros((len(STUDENT_COLUMNS), runs, days + 1 if "students" in record else 0, students)),
+        np.zeros(runs, np.int64),
+        np.empty((runs, students, 3), np.int64),
+    )

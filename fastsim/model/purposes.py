@@ -1,0 +1,12 @@
+"""The constants that define the `counter` stream. Changing one changes every result."""
+
+# SplitMix64 (Steele, Lea and Flood, 2014), with Stafford's mixers.
+GAMMA = 0x9E3779B97F4A7C15
+MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+
+# What a draw is for. Purposes 2k and 2k + 1 take the low and the high half of one 64-bit word.
+VALUE_DRAW = 0  # by student and variable
+TIE_DRAW = 2  # by student and classmate
+STUDENT_DRAW, EVENT_DRAW, PARTNER_DRAW = 4, 5, 6  # by day and slot
+ROUTE_DRAW, CONFIDE_DRAW = 8, 9  # by day and student
+ANSWER_DRAW = 10  # by day, student and realization; takes the whole word

@@ -1,0 +1,324 @@
+"""The model in plain Python, written to be read beside docs/model.md. Tests hold the kernel to it, bit for bit."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fastsim.model.layout import (
+    AI_DEPENDENCE,
+    ANSWERED,
+    CHANGES,
+    COUNSELOR_FAILED,
+    DEPENDENCE_MESSAGE,
+    FATIGUE_MESSAGE,
+    FRESH,
+    HAPPINESS,
+    RELATIONSHIP_MESSAGE,
+    RUN_COLUMNS,
+    SELF_RELIANCE,
+    SOCIABILITY,
+    STRESS,
+    message_type,
+)
+from fastsim.model.parameters import VARIABLES, Effect, Parameters
+from fastsim.model.purposes import (
+    ANSWER_DRAW,
+    CONFIDE_DRAW,
+    EVENT_DRAW,
+    GAMMA,
+    MIXERS,
+    PARTNER_DRAW,
+    ROUTE_DRAW,
+    STUDENT_DRAW,
+    TIE_DRAW,
+    VALUE_DRAW,
+)
+
+
+def _branch(key: int, number: int) -> int:
+    z = (key + (number + 1) * GAMMA) % 2**64
+    z = (z ^ z >> 30) * MIXERS[0] % 2**64
+    z = (z ^ z >> 27) * MIXERS[1] % 2**64
+    return z ^ z >> 31
+
+
+class CounterStream:
+    """Each draw is a function of the seed and of what the draw is for."""
+
+    def __init__(self, seed: int) -> None:
+        self.key = _branch(0, seed)
+
+    def word(self, purpose: int, day: int, index: int) -> int:
+        return _branch(_branch(self.key, (purpose // 2) << 32 | day), index)
+
+    def chance(self, purpose: int, day: int, index: int) -> float:
+        return (self.word(purpose, day, index) >> 32 * (purpose % 2)) % 2**32 / 2**32
+
+    def partner(self, candidates: Sequence[int], day: int, slot: int) -> int:
+        return candidates[int(self.chance(PARTNER_DRAW, day, slot) * len(candidates))]
+
+    def noon_slots(self, attending: Sequence[int], size: int, day: int) -> Iterator[tuple[int, int]]:
+        here, slot, used = set(attending), 0, 0
+        while used < len(attending):
+            student = int(self.chance(STUDENT_DRAW, day, slot) * size)
+            if student in here:
+                used += 1
+                yield slot, student
+            slot += 1
+
+    def sample(self, samples: int, realization: int, day: int, student: int) -> int:
+        word = _branch(self.word(ANSWER_DRAW, day, student), realization)
+        return word >> 1 if samples == FRESH else (word >> 32) * samples >> 32
+
+
+class PaperStream(CounterStream):
+    """The study's stream: the rules take their draws from one `random.Random`, in order."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        self.random = random.Random(seed)
+
+    def chance(self, purpose: int, day: int, index: int) -> float:
+        return self.random.random()
+
+    def partner(self, candidates: Sequence[int], day: int, slot: int) -> int:
+        return self.random.choice(candidates)
+
+    def noon_slots(self, attending: Sequence[int], size: int, day: int) -> Iterator[tuple[int, int]]:
+        return ((slot, self.random.choice(attending)) for slot in range(len(attending)))
+
+
+class Advice(NamedTuple):
+    """What came of one consultation."""
+
+    deltas: Sequence[float]
+    status: int = ANSWERED
+    missing_fields: int = 0
+    out_of_range: int = 0
+
+
+@dataclass
+class Counselor:
+    samples: Callable[[int], int]  # of a message
+    ask: Callable[[int, int], Advice]  # about a message, for a sample
+
+
+class Event(NamedTuple):
+    day: int
+    event: str
+    student: int
+    partner: int | None
+    nominal: list[float]  # by CHANGES
+    applied: list[float]
+
+
+def _clip(value: float) -> float:
+    return min(1.0, max(0.0, value))
+
+
+def _total(values: Iterable[float]) -> float:
+    """Add from left to right, which the built-in `sum` does not promise."""
+    total = 0.0
+    for value in values:
+        total += value
+    return total
+
+
+def _ratio(total: float, count: int) -> float:
+    return total / count if count else math.nan
+
+
+class Classroom:
+    """One run. With `record`, it keeps every day, every student's days and every event."""
+
+    def __init__(
+        self,
+        rules: Parameters,
+        seed: int,
+        *,
+        stream: str = "counter",
+        realization: int = 0,
+        counselor: Counselor | None = None,
+        record: bool = False,
+    ) -> None:
+        self.rules, self.realization, self.counselor, self.record = rules, realization, counselor, record
+        self.dice = PaperStream(seed) if stream == "paper" else CounterStream(seed)
+        self.everyone = range(rules.students)
+        self.state = [[0.0] * len(VARIABLES) for _ in self.everyone]
+        self.closeness = [[0.0] * rules.students for _ in self.everyone]
+        self.foes: list[set[int]] = [set() for _ in self.everyone]
+        self.attending = self.came = list(self.everyone)
+        self.day = 0
+        self.counts: Counter[str] = Counter()
+        self.first_absence_day = math.nan
+        self.days: list[dict[str, float]] = []
+        self.students: list[list[list[float]]] = []
+        self.events: list[Event] = []
+
+    def run(self) -> dict[str, float]:
+        """Live through all days and return the run's row."""
+        self.enrol()
+        self.record_day()
+        while self.day < self.rules.days:
+            self.day += 1
+            self.came = self.attending
+            self.morning()
+            if len(self.came) >= 2:
+                self.noon()
+                self.after_school()
+            self.night()
+            self.record_day()
+        row = dict.fromkeys(RUN_COLUMNS, 0.0) | dict(self.counts) | self.measure()
+        for v, name in enumerate(VARIABLES):
+            row[f"{name}_min"] = min(student[v] for student in self.state)
+            row[f"{name}_max"] = max(student[v] for student in self.state)
+        return row | {"first_absence_day": self.first_absence_day}
+
+    def enrol(self) -> None:
+        for i in self.everyone:
+            for v in (STRESS, HAPPINESS, SOCIABILITY, SELF_RELIANCE, AI_DEPENDENCE):
+                low, high = getattr(self.rules.initial, VARIABLES[v])
+                self.state[i][v] = _clip(low + (high - low) * self.dice.chance(VALUE_DRAW, i, v))
+        low, high = self.rules.initial.closeness
+        for i in self.everyone:
+            for j in self.everyone:
+                if i != j:
+                    self.closeness[i][j] = _clip(low + (high - low) * self.dice.chance(TIE_DRAW, i, j))
+
+    def morning(self) -> None:
+        self.counts["agent_days"] += len(self.came)
+        for i in self.came:
+            self.apply("morning", self.rules.morning, i)
+
+    def noon(self) -> None:
+        rules = self.rules
+        for slot, i in self.dice.noon_slots(self.came, rules.students, self.day):
+            u = self.dice.chance(EVENT_DRAW, self.day, slot)
+            student, ties = self.state[i], self.closeness[i]
+            p_chat = max(rules.chat.floor, rules.chat.probability - rules.chat.dependence_weight * student[AI_DEPENDENCE])
+            p_quarrel = rules.quarrel.probability + rules.quarrel.stress_weight * student[STRESS]
+            if u < p_chat:
+                closest = sorted(self.classmates(i), key=ties.__getitem__, reverse=True)[:3]
+                self.meet(i, self.dice.partner(closest, self.day, slot))
+            elif u < p_chat + p_quarrel:
+                farthest = sorted(self.classmates(i), key=ties.__getitem__)[:2]
+                self.quarrel(i, self.dice.partner(farthest, self.day, slot))
+            elif u < p_chat + p_quarrel + rules.trouble.probability:
+                self.counts["troubles"] += 1
+                self.apply("trouble", rules.trouble, i)
+
+    def meet(self, i: int, j: int) -> None:
+        chat, awkward, felt = self.rules.chat, self.rules.awkward, self.rules.peer_effects
+        if j in self.foes[i]:
+            self.counts["awkward"] += 1
+            self.apply("awkward", awkward, i, j, awkward.closeness, awkward.closeness, felt)
+            self.apply("awkward_partner", awkward, j, i, felt=felt)
+        else:
+            self.counts["chats"] += 1
+            self.apply("chat", chat, i, j, chat.closeness, chat.closeness, felt)
+
+    def quarrel(self, i: int, j: int) -> None:
+        quarrel = self.rules.quarrel
+        self.counts["quarrels"] += 1
+        self.apply("quarrel", quarrel, i, j, quarrel.closeness, quarrel.closeness, self.rules.peer_effects)
+        if self.rules.peer_effects:
+            self.foes[i].add(j)
+            self.foes[j].add(i)
+
+    def after_school(self) -> None:
+        for i in self.came:
+            student = self.state[i]
+            if student[STRESS] + self.rules.trigger.dependence_weight * student[AI_DEPENDENCE] < self.rules.threshold:
+                continue
+            self.counts["triggers"] += 1
+            if self.dice.chance(ROUTE_DRAW, self.day, i) < student[AI_DEPENDENCE] and self.counselor:
+                self.consult(i, self.counselor)
+            elif self.dice.chance(CONFIDE_DRAW, self.day, i) < student[SOCIABILITY]:
+                self.confide(i)
+            else:
+                self.counts["bottled"] += 1
+                self.apply("bottle", self.rules.bottle, i)
+
+    def confide(self, i: int) -> None:
+        confide, reconcile = self.rules.confide, self.rules.reconcile
+        j = max(self.classmates(i), key=lambda j: self.closeness[i][j] + confide.discord_bonus * (j in self.foes[i]))
+        if j in self.foes[i]:
+            self.counts["reconciliations"] += 1
+            self.apply("reconcile", reconcile, i, j, reconcile.closeness, reconcile.closeness)
+            self.foes[i].remove(j)
+            self.foes[j].remove(i)
+        else:
+            self.counts["confidings"] += 1
+            self.apply("confide", confide, i, j, confide.closeness)
+
+    def consult(self, i: int, counselor: Counselor) -> None:
+        if self.state[i][AI_DEPENDENCE] >= self.rules.dependence_message_threshold:
+            message = DEPENDENCE_MESSAGE
+        elif self.foes[i]:
+            message = RELATIONSHIP_MESSAGE + min(self.foes[i])
+        else:
+            message = FATIGUE_MESSAGE + math.floor(100 * self.state[i][STRESS] + 0.5)
+        advice = counselor.ask(message, self.dice.sample(counselor.samples(message), self.realization, self.day, i))
+        self.counts.update(["ai_consultations", f"{message_type(message)}_consultations"])
+        if advice.status == ANSWERED:
+            self.counts.update(missing_fields=advice.missing_fields, out_of_range=advice.out_of_range)
+            self.change("consultation", i, [delta * self.rules.evaluator_scale for delta in advice.deltas])
+        else:
+            stage = "counselor" if advice.status == COUNSELOR_FAILED else "evaluator"
+            self.counts.update(["failed_consultations", f"{stage}_failures"])
+            self.change("consultation", i, ())
+
+    def night(self) -> None:
+        leaving = [i for i in self.came if self.state[i][HAPPINESS] <= self.rules.absence_threshold]
+        for i in leaving:
+            self.change("absence", i, ())
+        if leaving and math.isnan(self.first_absence_day):
+            self.first_absence_day = self.day
+        self.attending = [i for i in self.came if i not in leaving]
+
+    def classmates(self, i: int) -> list[int]:
+        """In ascending order, so that stable sorts and `max` give ties to the lower id."""
+        return [j for j in self.came if j != i]
+
+    def apply(
+        self, event: str, effect: Effect, i: int, j: int | None = None, to: float = 0, back: float = 0, felt: bool = True
+    ) -> None:
+        """Give student i an event's effect, adding `to` to the closeness toward j and `back` to j's toward i."""
+        deltas = (effect.stress, effect.happiness, effect.self_reliance, effect.sociability, effect.ai_dependence)
+        self.change(event, i, (*deltas, to, back) if felt else (), j)
+
+    def change(self, event: str, i: int, amounts: Sequence[float], j: int | None = None) -> None:
+        nominal, applied = [0.0] * len(CHANGES), [0.0] * len(CHANGES)
+        for k, amount in enumerate(amounts):
+            if amount:
+                if j is None or k < len(VARIABLES):
+                    row, at = self.state[i], k
+                else:
+                    row, at = (self.closeness[i], j) if k == len(VARIABLES) else (self.closeness[j], i)
+                before, row[at] = row[at], _clip(row[at] + amount)
+                nominal[k], applied[k] = amount, row[at] - before
+        if self.record:
+            self.events.append(Event(self.day, event, i, j, nominal, applied))
+
+    def record_day(self) -> None:
+        if self.record:
+            self.days.append(self.measure())
+            self.students.append([[*self.state[i], i in self.attending] for i in self.everyone])
+
+    def measure(self) -> dict[str, float]:
+        row: dict[str, float] = {}
+        for prefix, group in (("", self.everyone), ("attending_", self.attending)):
+            for v, name in enumerate(VARIABLES):
+                row[prefix + name] = _ratio(_total(self.state[i][v] for i in group), len(group))
+            ties = _total(_total(self.closeness[i][j] for j in group if j != i) for i in group)
+            row[prefix + "closeness"] = _ratio(ties, len(group) * (len(group) - 1))
+        row["absent"] = len(self.everyone) - len(self.attending)
+        row["discord_pairs"] = sum(map(len, self.foes)) // 2
+        row["isolated"] = sum(
+            max((self.closeness[i][j] for j in self.classmates(i)), default=math.inf) < self.rules.isolation_threshold
+            for i in self.came
+        )
+        return row

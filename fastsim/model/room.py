@@ -1,0 +1,119 @@
+"""A classroom's state, and the changes that events make to it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsim.model.compiling import rare_rule, rule
+from fastsim.model.journal import PARTNER_TIE, TIE, note_change
+from fastsim.model.lanes import Lanes, Value, larger, only, smaller
+from fastsim.model.layout import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_RELIANCE, SOCIABILITY, STRESS
+from fastsim.model.ranking import rerank
+
+DISCORD_PAIRS = RUN_COLUMNS.index("discord_pairs")
+
+
+class Room(NamedTuple):
+    size: int
+    state: Any  # Value [student, variable]
+    closeness: Any  # Value [student, classmate]
+    discord: Any  # Lanes [student, classmate]
+    attends: Any  # Lanes [student]
+    came: Any  # Lanes [student]: attended this morning
+    tally: Any  # Value [RUN_COLUMNS]
+    closest: Any  # Value [student, 6]: see ranking.py
+    stale: Any  # Lanes [student]: `closest` must be found anew
+    foes: Any  # int [student, k]: at 0 how many classmates are in discord in any lane, and then their ids, ascending
+    journal: Any  # a Journal, or None
+
+
+def room_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...], Any]]:
+    """The shape and type of each array of a `Room`, given the types of a value and of lanes."""
+    return [
+        ((size, 5), value),
+        ((size, size), value),
+        ((size, size), lanes),
+        ((size,), lanes),
+        ((size,), lanes),
+        ((len(RUN_COLUMNS),), value),
+        ((size, 6), value),
+        ((size,), lanes),
+        ((size, size + 1), np.int16),
+    ]
+
+
+@rule
+def clip(value: Value) -> Value:
+    return smaller(larger(value, 0.0), 1.0)
+
+
+@rule
+def count(room: Room, lanes: Lanes, column: int) -> None:
+    room.tally[column] += only(lanes, 1.0)
+
+
+@rule
+def shift(room: Room, lanes: Lanes, i: int, variable: int, amount: Value) -> None:
+    # The other lanes add 0, which is cheaper than blending their old values back in.
+    before, change = room.state[i, variable], only(lanes, amount)
+    room.state[i, variable] = after = clip(before + change)
+    note_change(room.journal, variable, change, after - before)
+
+
+@rule
+def apply_effect(room: Room, lanes: Lanes, i: int, effect: Any) -> None:
+    """Most effects leave most variables alone, and the CPU predicts these tests perfectly."""
+    moves = effect.moves
+    if moves & (1 << STRESS):
+        shift(room, lanes, i, STRESS, effect.stress)
+    if moves & (1 << HAPPINESS):
+        shift(room, lanes, i, HAPPINESS, effect.happiness)
+    if moves >> SELF_RELIANCE:
+        if moves & (1 << SELF_RELIANCE):
+            shift(room, lanes, i, SELF_RELIANCE, effect.self_reliance)
+        if moves & (1 << SOCIABILITY):
+            shift(room, lanes, i, SOCIABILITY, effect.sociability)
+        if moves & (1 << AI_DEPENDENCE):
+            shift(room, lanes, i, AI_DEPENDENCE, effect.ai_dependence)
+
+
+@rule
+def shift_closeness(room: Room, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int) -> None:
+    before, change = room.closeness[i, j], only(lanes, amount)
+    room.closeness[i, j] = after = clip(before + change)
+    rerank(room, i, j, before, after)
+    note_change(room.journal, noted_as, change, after - before)
+
+
+@rule
+def shift_bond(room: Room, lanes: Lanes, i: int, j: int, amount: Value) -> None:
+    """Change a pair's closeness in both directions."""
+    shift_closeness(room, lanes, i, j, amount, TIE)
+    shift_closeness(room, lanes, j, i, amount, PARTNER_TIE)
+
+
+@rule
+def set_discord(room: Room, i: int, j: int, discord: Lanes) -> None:
+    """From now on the pair is in discord in exactly these lanes."""
+    before = room.discord[i, j]
+    room.tally[DISCORD_PAIRS] += only(discord, 1.0) - only(before, 1.0)
+    room.discord[i, j] = room.discord[j, i] = discord
+    if bool(before) != bool(discord):
+        _relist(room.foes, i, j, bool(discord))
+        _relist(room.foes, j, i, bool(discord))
+
+
+@rare_rule
+def _relist(foes: Any, i: int, j: int, joins: bool) -> None:
+    last = int(foes[i, 0])
+    if joins:
+        foes[i, 0] = last + 1
+        while last > 0 and foes[i, last] > j:
+            foes[i, last + 1] = foes[i, last]
+            last -= 1
+        foes[i, last + 1] = j
+    else:
+        foes[i, 0] = last - 1
+        for k in range(1, last):
+            if foes[i, k] >= j:
+                foes[i, k] = foes[i, k + 1]

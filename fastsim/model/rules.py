@@ -1,0 +1,246 @@
+"""The school day, compiled. Every stream, width and device runs these functions; `reference.py` is their twin."""
+
+from typing import Any, TypeAlias
+
+from fastsim.model import journal
+from fastsim.model.compiling import rare_rule, rule
+from fastsim.model.consultation import Group, consult
+from fastsim.model.journal import TIE, note_day, note_event
+from fastsim.model.lanes import (
+    Lanes,
+    Value,
+    first_lane,
+    in_lane,
+    lanes_of,
+    larger,
+    only,
+    product,
+    smaller,
+    where,
+)
+from fastsim.model.layout import (
+    AI_DEPENDENCE,
+    HAPPINESS,
+    NO_COUNSELOR,
+    NOBODY,
+    RUN_COLUMNS,
+    SELF_RELIANCE,
+    SOCIABILITY,
+    STRESS,
+)
+from fastsim.model.measuring import ABSENT, record_day, record_run
+from fastsim.model.purposes import CONFIDE_DRAW, EVENT_DRAW, ROUTE_DRAW, TIE_DRAW, VALUE_DRAW
+from fastsim.model.ranking import close_classmate, confidant, distant_classmate, forget
+from fastsim.model.room import Room, apply_effect, clip, count, set_discord, shift_bond, shift_closeness
+from fastsim.model.streams import Dice, chance, pick_rank, pick_student
+
+Rules: TypeAlias = Any
+"""A POINT record, whose floats are values."""
+
+AGENT_DAYS, CHATS, AWKWARD, QUARRELS, TROUBLES, TRIGGERS = map(
+    RUN_COLUMNS.index, ("agent_days", "chats", "awkward", "quarrels", "troubles", "triggers")
+)
+CONSULTATIONS, CONFIDINGS, RECONCILIATIONS, BOTTLED, FIRST_ABSENCE = map(
+    RUN_COLUMNS.index, ("ai_consultations", "confidings", "reconciliations", "bottled", "first_absence_day")
+)
+COLUMNS = len(RUN_COLUMNS)
+
+
+@rule
+def simulate(room: Room, rules: Rules, dice: Dice, group: Group) -> None:
+    """Run one group of classrooms from enrolment to the last night. A lane that lacks an answer stops that night."""
+    live = lanes_of(room.attends[0], (1 << group.size) - 1)
+    counseled = 0
+    for lane in range(group.size):
+        counseled |= int(group.runs[group.first + lane]["style"] != NO_COUNSELOR) << lane
+    enrol(room, rules, dice, live)
+    record_day(room, rules, group, 0)
+    for day in range(1, rules.days + 1):
+        note_day(room.journal, group.first, day)
+        present = room.size - room.tally[ABSENT]
+        morning(room, rules, present)
+        noon(room, rules, dice, live & (present >= 2.0), present, day)
+        lacking = after_school(room, rules, dice, group, live & (present >= 2.0), lanes_of(live, counseled), day)
+        live &= ~lanes_of(live, lacking)
+        if not live:
+            return
+        night(room, rules, day)
+        record_day(room, rules, group, day)
+    record_run(room, rules, group)
+
+
+@rule
+def _uniform(span: Any, u: float) -> Value:
+    return clip(span.low + product(span.high - span.low, u))
+
+
+@rare_rule
+def enrol(room: Room, rules: Rules, dice: Dice, lanes: Lanes) -> None:
+    initial = rules.initial
+    for column in range(COLUMNS):
+        room.tally[column] = 0.0
+    for i in range(room.size):
+        room.attends[i] = room.came[i] = room.stale[i] = lanes
+        room.foes[i, 0] = 0
+        room.state[i, STRESS] = _uniform(initial.stress, chance(dice, VALUE_DRAW, i, STRESS))
+        room.state[i, HAPPINESS] = _uniform(initial.happiness, chance(dice, VALUE_DRAW, i, HAPPINESS))
+        room.state[i, SOCIABILITY] = _uniform(initial.sociability, chance(dice, VALUE_DRAW, i, SOCIABILITY))
+        room.state[i, SELF_RELIANCE] = _uniform(initial.self_reliance, chance(dice, VALUE_DRAW, i, SELF_RELIANCE))
+        room.state[i, AI_DEPENDENCE] = _uniform(initial.ai_dependence, chance(dice, VALUE_DRAW, i, AI_DEPENDENCE))
+    for i in range(room.size):
+        for j in range(room.size):
+            room.discord[i, j] = lanes_of(lanes, 0)
+            if j == i:
+                room.closeness[i, j] = 0.0
+            else:
+                room.closeness[i, j] = _uniform(initial.closeness, chance(dice, TIE_DRAW, i, j))
+
+
+@rule
+def morning(room: Room, rules: Rules, present: Value) -> None:
+    room.tally[AGENT_DAYS] += present
+    for i in range(room.size):
+        lanes = room.attends[i]
+        apply_effect(room, lanes, i, rules.morning)
+        note_event(room.journal, lanes, journal.MORNING, i, NOBODY)
+
+
+@rule
+def _next_partner(lanes: Lanes, partners: Value) -> tuple[int, Lanes, Lanes]:
+    """Lanes may choose different partners. Gives one of them, the lanes that chose that one, and the other lanes."""
+    partner = in_lane(partners, first_lane(lanes))
+    same = partners == partner
+    return int(partner), lanes & same, lanes & ~same
+
+
+@rule
+def noon(room: Room, rules: Rules, dice: Dice, lanes: Lanes, present: Value, day: int) -> None:
+    slots_left, slot = only(lanes, present), 0
+    while slots_left > 0.0:
+        i = pick_student(dice, day, slot, room.size, room.attends, present)
+        acts = room.attends[i] & (slots_left > 0.0)
+        slots_left -= only(acts, 1.0)
+        u = chance(dice, EVENT_DRAW, day, slot)
+        lowered = rules.chat.probability - product(rules.chat.dependence_weight, room.state[i, AI_DEPENDENCE])
+        p_chat = larger(rules.chat.floor, lowered)
+        p_quarrel = rules.quarrel.probability + product(rules.quarrel.stress_weight, room.state[i, STRESS])
+        meets = acts & (u < p_chat)
+        quarrels = acts & (u >= p_chat) & (u < p_chat + p_quarrel)
+        troubled = acts & (u >= p_chat + p_quarrel) & (u < p_chat + p_quarrel + rules.trouble.probability)
+        if meets:
+            partners = close_classmate(room, meets, i, pick_rank(dice, day, slot, smaller(present - 1.0, 3.0)))
+            while meets:
+                j, together, meets = _next_partner(meets, partners)
+                meet(room, rules, together, i, j)
+        if quarrels:
+            quarrel(room, rules, quarrels, i, pick_rank(dice, day, slot, smaller(present - 1.0, 2.0)))
+        if troubled:
+            count(room, troubled, TROUBLES)
+            apply_effect(room, troubled, i, rules.trouble)
+            note_event(room.journal, True, journal.TROUBLE, i, NOBODY)
+        slot += 1
+
+
+@rule
+def meet(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
+    """In these lanes, student i seeks out j: a chat, unless the two are in discord."""
+    friendly = lanes & ~room.discord[i, j]
+    if lanes & ~friendly:
+        awkward(room, rules, lanes & ~friendly, i, j)
+    felt = friendly & (rules.peer_effects > 0.0)
+    count(room, friendly, CHATS)
+    apply_effect(room, felt, i, rules.chat)
+    shift_bond(room, felt, i, j, rules.chat.closeness)
+    note_event(room.journal, friendly, journal.CHAT, i, j)
+
+
+@rare_rule
+def awkward(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
+    """In these lanes, i runs into a foe, and both feel it. Without peer effects there are no foes."""
+    count(room, lanes, AWKWARD)
+    apply_effect(room, lanes, i, rules.awkward)
+    shift_bond(room, lanes, i, j, rules.awkward.closeness)
+    note_event(room.journal, True, journal.AWKWARD, i, j)
+    apply_effect(room, lanes, j, rules.awkward)
+    note_event(room.journal, True, journal.AWKWARD_PARTNER, j, i)
+
+
+@rare_rule
+def quarrel(room: Room, rules: Rules, lanes: Lanes, i: int, rank: Value) -> None:
+    """In these lanes, student i falls out with a distant classmate. Only i's feelings change."""
+    count(room, lanes, QUARRELS)
+    apply_effect(room, lanes & (rules.peer_effects > 0.0), i, rules.quarrel)
+    partners = distant_classmate(room, i, rank)
+    while lanes:
+        j, together, lanes = _next_partner(lanes, partners)
+        felt = together & (rules.peer_effects > 0.0)
+        shift_bond(room, felt, i, j, rules.quarrel.closeness)
+        set_discord(room, i, j, room.discord[i, j] | felt)
+        note_event(room.journal, True, journal.QUARREL, i, j)
+
+
+@rule
+def after_school(room: Room, rules: Rules, dice: Dice, group: Group, lanes: Lanes, counseled: Lanes, day: int) -> int:
+    """Returns the bits of the lanes that lacked an answer."""
+    lacking = 0
+    for i in range(room.size):
+        dependence = room.state[i, AI_DEPENDENCE]
+        urge = room.state[i, STRESS] + product(rules.trigger.dependence_weight, dependence)
+        triggered = lanes & room.attends[i] & (urge >= rules.threshold)
+        if not triggered:
+            continue
+        count(room, triggered, TRIGGERS)
+        consults = triggered & counseled & (chance(dice, ROUTE_DRAW, day, i) < dependence)
+        if consults:
+            count(room, consults, CONSULTATIONS)
+            lacking |= consult(room, rules, group, consults, day, i)
+        others = triggered & ~consults
+        if others:
+            confides = others & (chance(dice, CONFIDE_DRAW, day, i) < room.state[i, SOCIABILITY])
+            bottles = others & ~confides
+            if bottles:
+                count(room, bottles, BOTTLED)
+                apply_effect(room, bottles, i, rules.bottle)
+                note_event(room.journal, True, journal.BOTTLE, i, NOBODY)
+            if confides:
+                partners = confidant(room, confides, i, rules.confide.discord_bonus)
+                while confides:
+                    j, together, confides = _next_partner(confides, partners)
+                    confide(room, rules, together, i, j)
+    return lacking
+
+
+@rule
+def confide(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
+    """In these lanes, student i opens up to j, which ends any discord between them."""
+    friendly = lanes & ~room.discord[i, j]
+    if lanes & ~friendly:
+        reconcile(room, rules, lanes & ~friendly, i, j)
+    count(room, friendly, CONFIDINGS)
+    apply_effect(room, friendly, i, rules.confide)
+    shift_closeness(room, friendly, i, j, rules.confide.closeness, TIE)
+    note_event(room.journal, friendly, journal.CONFIDE, i, j)
+
+
+@rare_rule
+def reconcile(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
+    count(room, lanes, RECONCILIATIONS)
+    apply_effect(room, lanes, i, rules.reconcile)
+    shift_bond(room, lanes, i, j, rules.reconcile.closeness)
+    set_discord(room, i, j, room.discord[i, j] & ~lanes)
+    note_event(room.journal, True, journal.RECONCILE, i, j)
+
+
+@rule
+def night(room: Room, rules: Rules, day: int) -> None:
+    for i in range(room.size):
+        room.came[i] = came = room.attends[i]
+        leaves = came & (room.state[i, HAPPINESS] <= rules.absence_threshold)
+        if leaves:
+            room.attends[i] = came & ~leaves
+            first = room.tally[FIRST_ABSENCE]
+            room.tally[FIRST_ABSENCE] = where(leaves & (first == 0.0), float(day), first)
+            count(room, leaves, ABSENT)
+            for classmate in range(room.size):
+                forget(room, leaves, classmate, i)
+            note_event(room.journal, True, journal.ABSENCE, i, NOBODY)

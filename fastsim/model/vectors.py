@@ -1,0 +1,227 @@
+"""Numba types for eight runs at once: a vector of floats, a mask of lanes, and memory that holds either.
+
+These wrap LLVM's own vector types, which LLVM lowers for any CPU. `lanes.py` has the operations that rules use.
+"""
+
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
+
+WIDTH = 8
+LANES = np.dtype([("lanes", "f8", WIDTH)])
+"""An array of this type is seen as vectors. One of `uint8` is seen as masks."""
+
+
+def _has_mask_registers() -> bool:
+    if choice := os.environ.get("FASTSIM_MASKS"):  # lets tests run either form on any CPU
+        return choice == "bits"
+    features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return "+avx512f" in features
+
+
+BIT_MASKS = _has_mask_registers()
+"""With AVX-512 a mask is eight bits. Elsewhere it is eight full words, which compare and blend without conversion."""
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+FLOATS, FLAGS, WORDS = (ir.VectorType(item, WIDTH) for item in (ir.DoubleType(), I1, I64))
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    pass
+
+
+class Mask(types.Type):  # type: ignore[misc]
+    pass
+
+
+class Grid(types.Type):  # type: ignore[misc]
+    """A pointer and a row length: an array with no bounds, no negative indices and no owner."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+        super().__init__(f"Grid({item})")
+
+
+class LaneRecord(types.Record):  # type: ignore[misc]
+    """A record in which each 8-byte field takes `WIDTH` words. Floats are vectors; integers are read from lane 0."""
+
+    @classmethod
+    def like(cls, record: Any) -> Any:
+        def widened(field: Any) -> Any:
+            return cls.like(field) if isinstance(field, types.Record) else vector if field == types.float64 else field
+
+        fields = [(name, {"type": widened(f.type), "offset": f.offset * WIDTH}) for name, f in record.fields.items()]
+        return cls(fields, record.size * WIDTH, aligned=False)
+
+    @property
+    def dtype(self) -> Any:
+        return np.dtype(("V", self.size))
+
+
+vector, mask = Vector("Vector"), Mask("Mask")
+register_model(Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
+register_model(Mask)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLAGS if BIT_MASKS else WORDS))
+register_model(LaneRecord)(models.RecordModel)
+register_model(Grid)(
+    lambda manager, kind: models.StructModel(manager, kind, [("data", types.voidptr), ("row", types.intp)])
+)
+
+
+# Conversions, as LLVM instructions
+
+
+def splat(builder: Any, value: Any) -> Any:
+    one = builder.insert_element(ir.Constant(ir.VectorType(value.type, WIDTH), None), value, I32(0))
+    return builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(I32, WIDTH), None))
+
+
+def from_flags(builder: Any, flags: Any) -> Any:
+    if BIT_MASKS:
+        return flags
+    # The fence keeps LLVM from narrowing the mask to flags again, which it would pack and unpack at every branch.
+    fence = cgutils.get_or_insert_function(builder.module, ir.FunctionType(FLOATS, [FLOATS]), "llvm.arithmetic.fence.v8f64")
+    return builder.bitcast(builder.call(fence, [builder.bitcast(builder.sext(flags, WORDS), FLOATS)]), WORDS)
+
+
+def to_flags(builder: Any, lanes: Any) -> Any:
+    return lanes if BIT_MASKS else builder.icmp_signed("<", lanes, ir.Constant(WORDS, None))
+
+
+def from_bits(builder: Any, byte: Any) -> Any:
+    if BIT_MASKS:
+        return builder.bitcast(byte, FLAGS)
+    # Every word gets the byte in all eight places, so a load is one broadcast.
+    spread = ir.VectorType(I8, 8 * WIDTH)
+    one = builder.insert_element(ir.Constant(spread, None), byte, I32(0))
+    words = builder.bitcast(builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(I32, 8 * WIDTH), None)), WORDS)
+    bits = ir.Constant(WORDS, [1 << lane for lane in range(WIDTH)])
+    return from_flags(builder, builder.icmp_unsigned("==", builder.and_(words, bits), bits))
+
+
+def to_bits(builder: Any, lanes: Any) -> Any:
+    return builder.bitcast(to_flags(builder, lanes), I8)
+
+
+@lower_cast(types.Number, vector)  # type: ignore[untyped-decorator]
+def _number_to_vector(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return splat(builder, context.cast(builder, value, source, types.float64))
+
+
+def as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    return [context.cast(builder, value, kind, vector) for kind, value in zip(kinds, values, strict=True)]
+
+
+# Operators
+
+
+def _operator(function: Callable[..., Any], operand: Any, result: Any, emit: Callable[..., Any], arity: int = 2) -> None:
+    """Define an operator on vectors, where a plain number may stand for one, or on masks."""
+
+    def fits(*kinds: Any) -> Any:
+        others = [kind for kind in kinds if kind != operand]
+        mixes = all(operand == vector and isinstance(kind, types.Number) for kind in others)
+        return result if len(others) < len(kinds) and mixes else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *(as_vectors(context, builder, signature.args, values) if operand == vector else values))
+
+    type_callable(function)(lambda _: (lambda a: fits(a)) if arity == 1 else (lambda a, b: fits(a, b)))
+    lower_builtin(function, *[type(operand)] * arity)(lower)
+    if operand == vector:
+        lower_builtin(function, Vector, types.Number)(lower)
+        lower_builtin(function, types.Number, Vector)(lower)
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    return lambda builder, a, b: from_flags(builder, builder.fcmp_ordered(sign, a, b))
+
+
+for _name, _emit in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
+    for _form in (_name, f"i{_name}"):
+        _operator(getattr(operator, _form), vector, vector, getattr(ir.IRBuilder, _emit))
+for _name, _sign in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "==")):
+    _operator(getattr(operator, _name), vector, mask, _comparison(_sign))
+for _name, _emit in (("and_", "and_"), ("iand", "and_"), ("or_", "or_"), ("ior", "or_")):
+    _operator(getattr(operator, _name), mask, mask, getattr(ir.IRBuilder, _emit))
+_operator(operator.invert, mask, mask, lambda builder, a: builder.xor(a, ir.Constant(a.type, [-1] * WIDTH)), 1)
+_operator(bool, mask, types.boolean, lambda builder, a: builder.icmp_unsigned("!=", to_bits(builder, a), I8(0)), 1)
+_operator(operator.not_, mask, types.boolean, lambda b, a: b.icmp_unsigned("==", to_bits(b, a), I8(0)), 1)
+
+
+# Memory
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind, index_kind = signature.args[:2]
+    data, row = cgutils.unpack_tuple(builder, values[0], 2)
+    if isinstance(index_kind, types.BaseTuple):
+        parts = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
+        i, j = (context.cast(builder, part, part_kind, types.intp) for part, part_kind in parts)
+        index = builder.add(builder.mul(i, row), j)
+    else:
+        index = context.cast(builder, values[1], index_kind, types.intp)
+    stored = I8 if kind.item == mask else context.get_data_type(kind.item)
+    return builder.gep(builder.bitcast(data, stored.as_pointer()), [index], inbounds=True)
+
+
+type_callable(operator.getitem)(lambda _: lambda grid, index: grid.item if isinstance(grid, Grid) else None)
+type_callable(operator.setitem)(lambda _: lambda grid, index, item: types.none if isinstance(grid, Grid) else None)
+
+
+@lower_builtin(operator.getitem, Grid, types.Any)  # type: ignore[untyped-decorator]
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address, item = _address(context, builder, signature, values), signature.return_type
+    return from_bits(builder, builder.load(address)) if item == mask else context.unpack_value(builder, item, address, 1)
+
+
+@lower_builtin(operator.setitem, Grid, types.Any, types.Any)  # type: ignore[untyped-decorator]
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address, item = _address(context, builder, signature, values), signature.args[0].item
+    value = context.cast(builder, values[2], signature.args[2], item)
+    if item == mask:
+        builder.store(to_bits(builder, value), address)
+    else:
+        context.pack_value(builder, item, value, address, 1)
+    return context.get_dummy_value()
+
+
+def _grid_for(kind: Any) -> Any:
+    if not isinstance(kind, types.Array):
+        return kind
+    holds_lanes = isinstance(kind.dtype, types.Record) and "lanes" in kind.dtype.fields
+    return Grid(vector if holds_lanes else mask if kind.dtype == types.uint8 else kind.dtype)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def as_grids(typing_context: Any, arrays: Any) -> Any:
+    """The same named tuple, with each of its C-ordered arrays of one or two dimensions seen as a grid."""
+    result = types.BaseTuple.from_types([_grid_for(kind) for kind in arrays], arrays.instance_class)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        members = cgutils.unpack_tuple(builder, values[0], len(arrays))
+        for at, kind in enumerate(arrays):
+            if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, builder, members[at])
+                row = builder.extract_value(array.shape, kind.ndim - 1)
+                members[at] = cgutils.make_anonymous_struct(builder, [builder.bitcast(array.data, cgutils.voidptr_t), row])
+        return context.make_tuple(builder, result, members)
+
+    return result(arrays), lower
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def as_lane_record(typing_context: Any, words: Any, like: Any) -> Any:
+    """An array of `WIDTH` words for each field of the record `like`, seen as one record of vectors."""
+    result = LaneRecord.like(like)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(context.make_array(words)(context, builder, values[0]).data, context.get_value_type(result))
+
+    return result(words, like), lower
