@@ -14,13 +14,14 @@ from fastsim.files.atomic import writing
 from fastsim.files.jsonl import parse_jsonl
 from fastsim.files.numerals import decimal_marks
 from fastsim.files.row import Row, column_key, find_columns
-from fastsim.files.text import place, read_text
+from fastsim.files.text import place, read_text, unfenced
 
 __all__ = ["SIZE_LIMIT", "Row", "read_rows", "read_sheet", "write_sheet"]
 
 SIZE_LIMIT = 64_000_000
 _HEADER_SEARCH_LINES = 50
 _DELIMITERS = ",;\t|"
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|average|合計|平均):?")
 # Text that already starts with apostrophes gets one more, so that reading can always take exactly one off.
 _FORMULA = re.compile(r"['\s]*+[=+\-@＝＋－＠]")
 
@@ -39,14 +40,14 @@ def read_sheet(
 
     Lines above the header, blank rows and other columns are passed over. A file with no rows is an error.
     """
-    return _parse_sheet(read_text(path, limit=limit), path, required, optional)
+    return _parse_sheet(unfenced(read_text(path, limit=limit)), path, required, optional)
 
 
 def read_rows(
     path: Path, *, required: Sequence[str], optional: Sequence[str] = (), limit: int = SIZE_LIMIT
 ) -> list[Row]:
     """As `read_sheet`, for a file that may also be JSON Lines."""
-    text = read_text(path, limit=limit)
+    text = unfenced(read_text(path, limit=limit))
     is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
     return (parse_jsonl if is_json else _parse_sheet)(text, path, required, optional)
 
@@ -88,6 +89,7 @@ def _parse_sheet(text: str, path: Path, required: Sequence[str], optional: Seque
     if not records:
         raise InputError(f"{place(path)}: there are no rows below the header. Add at least one.")
     _check_widths(records, header, path)
+    _check_last_row(*records[-1], path)
     table = [(line, {column: _unguard(cells[at]) for column, at in positions.items()}) for line, cells in records]
     mark = _decimal_mark((cell for _, cells in table for cell in cells.values()), header.delimiter)
     return [Row(path, line, cells, mark) for line, cells in table]
@@ -140,6 +142,12 @@ def _check_widths(records: list[tuple[int, list[str]]], header: _Header, path: P
         else:
             continue
         raise InputError(f"{place(path, line)}: this row has {len(cells)} cell(s), but the header has {named}. {fix}")
+
+
+def _check_last_row(line: int, cells: list[str], path: Path) -> None:
+    label, *rest = (cell.strip() for cell in cells if cell.strip())
+    if _TOTAL.fullmatch(label) and rest and all(re.fullmatch(r"[\W\deE]+", cell) for cell in rest):
+        raise InputError(f"{place(path, line)}: this looks like a row of totals. Remove it.")
 
 
 def _decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:

@@ -65,6 +65,14 @@ def read_text(path: Path, *, limit: int) -> str:
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def unfenced(text: str) -> str:
+    """Data without the Markdown code fence that it was copied with. Line numbers stay as they were."""
+    opening = re.match(r"(\s*+)```\w*+ *+(?=\n)", text)
+    if opening and text.rstrip().endswith("\n```"):
+        return opening[1] + text.rstrip()[opening.end() : -3]
+    return text
+
+
 def _read_bytes(path: Path, limit: int) -> bytes:
     try:
         if path.is_dir():

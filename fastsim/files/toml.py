@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fastsim.errors import InputError
-from fastsim.files.text import TYPESET_MINUS, place, printable, quoted, read_text
+from fastsim.files.text import TYPESET_MINUS, place, printable, quoted, read_text, unfenced
 
 SIZE_LIMIT = 4_000_000
 NESTING_LIMIT = 32
@@ -29,12 +29,13 @@ _WINDOWS_PATH = re.compile(r'"(?:(?:\w+:)?[A-Za-z]:\\\S*|.*\.(?i:csv|tsv|txt|md|
 
 _DECIMAL_COMMA = "this looks like a decimal comma. Write 0.5 with a point, and put a space after every comma in a list"
 _BACKSLASH = "a backslash between double quotes starts an escape. Write a path with / or between single quotes"
+_UNCLOSED = "a quote is not closed. Add the closing one"
 # Each is tried on the line that failed, with its strings emptied; the first match names the cause.
 _CAUSES = {
     r"[“”„‘’‚«»＂「」]": 'these are curly quotes. Use straight ones: "text"',
     r"^\s*(;|//)": "a comment starts with #",
     r"^\s*[\w.-]+\s*:\s*[^=]*$": "TOML has no colon here. Write name = value, or start a title or note with #",
-    r"^\s*\w[^=\[\]{},]*$": "this line is not name = value. If it is a title or a note, start it with #",
+    r"^\s*[^\W\d][^=\[\]{}]*$": "this line is not name = value. If it is a title or a note, start it with #",
     r"=\s*$": "the value is missing. Write one, or remove the line",
     r"=\s*[+-]?[1-9]\d{0,2}([,' ]\d{3})+\s*$": "write a number without separators, as in 10000 or 1.25",
     r"=\s*[+-]?\d+,\d|\d,0\d|\d,\d+\s*;": _DECIMAL_COMMA,
@@ -49,7 +50,9 @@ _CAUSES = {
 
 def read_toml(path: Path) -> dict[str, Any]:
     """The contents of a TOML file."""
-    text = read_text(path, limit=SIZE_LIMIT)
+    text = unfenced(read_text(path, limit=SIZE_LIMIT))
+    if not text.strip():
+        raise InputError(f"{place(path)}: the file is empty. Write its settings as name = value, and save it.")
     if text.lstrip().startswith("{"):
         raise InputError(f"{place(path)}: this looks like JSON. Write TOML, with one name = value on each line.")
     lines = text.split("\n")
@@ -69,7 +72,7 @@ def _parse(text: str, message: Callable[[int, str], str]) -> dict[str, Any]:
     pieces = _STRING_OR_COMMENT.split(text)
     pieces[::2] = map(_mend, pieces[::2])
     syntax = "".join(_emptied(piece) if index % 2 else piece for index, piece in enumerate(pieces))
-    if found := _too_deep(syntax) or _backslash_path(pieces) or _comma_in_list(syntax):
+    if found := _too_deep(syntax) or _bad_string(pieces) or _comma_in_list(syntax):
         raise InputError(message(*found))
     try:
         return tomllib.loads("".join(pieces))
@@ -105,12 +108,17 @@ def _too_deep(syntax: str) -> tuple[int, str] | None:
     return None
 
 
-def _backslash_path(pieces: list[str]) -> tuple[int, str] | None:
-    """A path such as "data\\new.csv" is valid TOML, but holds a newline."""
+def _bad_string(pieces: list[str]) -> tuple[int, str] | None:
+    """The parser places an unclosed quote far below its line, and accepts "data\\new.csv", which holds a newline."""
     for index in range(1, len(pieces), 2):
         piece = pieces[index]
         if re.search(r'\\[^"u]', piece.replace("\\\\", "")) and _WINDOWS_PATH.fullmatch(piece):
-            return "".join(pieces[:index]).count("\n") + 1, _BACKSLASH
+            cause = _BACKSLASH
+        elif piece[0] == "'" and not piece[1:].endswith("'") and pieces[index - 1].rstrip().endswith(("=", "[", ",")):
+            cause = _UNCLOSED
+        else:
+            continue
+        return "".join(pieces[:index]).count("\n") + 1, cause
     return None
 
 
@@ -132,7 +140,7 @@ def _diagnose(complaint: str, syntax: str) -> tuple[int, str]:
     if re.search("Unescaped|hex value|Escaped", complaint):
         return line, _BACKSLASH
     if re.search(r"""Unterminated|character '\\n'|Expected "'""", complaint):
-        return line, "a quote is not closed. Add the closing one"
+        return line, _UNCLOSED
     for pattern, cause in _CAUSES.items():
         if re.search(pattern, syntax.split("\n")[line - 1][:500]):
             return line, cause

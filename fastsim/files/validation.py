@@ -2,7 +2,9 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -55,7 +57,7 @@ def choose(name: str, options: Iterable[str], *, what: str, source: str) -> str:
 
 
 def _fold(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def _match(name: str, options: Sequence[str]) -> str | None:
@@ -135,16 +137,19 @@ def _respell(data: object, annotations: list[Any], keys: Keys, source: str) -> o
     for key in data:
         name = (isinstance(key, str) and _match(key, names)) or key
         if spellings.setdefault(name, key) != key:
-            first, second = _dotted((*keys, spellings[name])), _dotted((*keys, key))
+            first, second = _dotted((*keys, str(spellings[name]))), _dotted((*keys, str(key)))
             raise InputError(f"{place(source)}: {first} and {second} are the same key. Keep one.")
     return {
-        name: _respell(data[key], _inside(annotations, name), (*keys, name), source) for name, key in spellings.items()
+        name: _respell(data[key], _inside(annotations, str(name)), (*keys, str(name)), source)
+        for name, key in spellings.items()
     }
 
 
 def _dotted(keys: Keys) -> str:
-    name = quoted(".".join(key for key in keys if isinstance(key, str)))
-    return "".join(f"item {key + 1} of " for key in reversed(keys) if isinstance(key, int)) + name
+    parts: list[str] = []
+    for named, run in groupby(keys, key=lambda key: isinstance(key, str)):
+        parts += [quoted(".".join(map(str, run)))] if named else [f"item {int(key) + 1}" for key in run]
+    return " of ".join(reversed(parts))
 
 
 def _keys_of(error: ErrorDetails, model: type[BaseModel], data: Any) -> tuple[Keys, list[Any]]:
