@@ -19,6 +19,8 @@ from fastsim.files.text import place, read_text, unfenced
 __all__ = ["SIZE_LIMIT", "Row", "read_rows", "read_sheet", "write_sheet"]
 
 SIZE_LIMIT = 64_000_000
+LINE_LIMIT = 1_000_000
+COLUMN_LIMIT = 16_384
 _HEADER_SEARCH_LINES = 50
 _DELIMITERS = ",;\t|"
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|average|合計|平均):?")
@@ -40,14 +42,14 @@ def read_sheet(
 
     Lines above the header, blank rows and other columns are passed over. A file with no rows is an error.
     """
-    return _parse_sheet(unfenced(read_text(path, limit=limit)), path, required, optional)
+    return _parse_sheet(_read(path, limit), path, required, optional)
 
 
 def read_rows(
     path: Path, *, required: Sequence[str], optional: Sequence[str] = (), limit: int = SIZE_LIMIT
 ) -> list[Row]:
     """As `read_sheet`, for a file that may also be JSON Lines."""
-    text = unfenced(read_text(path, limit=limit))
+    text = _read(path, limit)
     is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
     return (parse_jsonl if is_json else _parse_sheet)(text, path, required, optional)
 
@@ -69,6 +71,13 @@ def write_sheet(
         writer.writerows([_guard(value) for _, value in zip(columns, row, strict=True)] for row in rows)
 
 
+def _read(path: Path, limit: int) -> str:
+    text = unfenced(read_text(path, limit=limit))
+    if text.count("\n") > LINE_LIMIT:
+        raise InputError(f"{place(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows.")
+    return text
+
+
 def _guard(value: object) -> object:
     if isinstance(value, str):
         return ("'" if _FORMULA.match(value) else "") + value.replace("\0", "\ufffd")
@@ -83,6 +92,9 @@ def _parse_sheet(text: str, path: Path, required: Sequence[str], optional: Seque
     if not text.strip():
         raise InputError(f"{place(path)}: the file is empty. Start it with the columns {', '.join(required)}.")
     lines = io.StringIO(text).readlines()
+    for line, content in enumerate(lines[:_HEADER_SEARCH_LINES], start=1):
+        if max(map(content.count, _DELIMITERS)) >= COLUMN_LIMIT:
+            raise InputError(f"{place(path, line)}: wider than the limit of {COLUMN_LIMIT:,} columns. Remove some.")
     header = _find_header(lines[:_HEADER_SEARCH_LINES], [*required, *optional])
     positions = find_columns(header.names, required, optional, where=place(path, header.first_line))
     records = list(_records(lines, header, path))

@@ -147,7 +147,8 @@ def _respell(data: object, annotations: list[Any], keys: Keys, source: str) -> o
 
 def _dotted(keys: Keys) -> str:
     parts: list[str] = []
-    for named, run in groupby(keys, key=lambda key: isinstance(key, str)):
+    for named, group in groupby(keys, key=lambda key: isinstance(key, str)):
+        run = list(group)
         parts += [quoted(".".join(map(str, run)))] if named else [f"item {int(key) + 1}" for key in run]
     return " of ".join(reversed(parts))
 

@@ -94,6 +94,12 @@ def test_a_broken_table_names_its_cause(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize(("filler", "limit"), [("\n", "1,000,000 lines"), (",", "16,384 columns")])
+def test_a_table_past_a_limit_is_refused(read, filler, limit):
+    with pytest.raises(InputError, match=limit):
+        read("message_type,stress" + filler * 1_000_001)
+
+
 def test_formulas_are_written_as_text_and_numbers_as_numbers(tmp_path):
     path = tmp_path / "out.csv"
     texts = ["=1+1", "+a", "-b", "@c", "\t=d", "'=e", "'tis", '友,"\n;']
