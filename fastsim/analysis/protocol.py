@@ -1,0 +1,155 @@
+"""The study's robustness protocol: three rules, and a verdict for each difference from the baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from fastsim.analysis.classrooms import classroom_differences, concordance
+from fastsim.analysis.inference import TOLERANCE
+from fastsim.analysis.observations import DEFAULT_ARM, OUTCOMES, against, in_arm, observations
+from fastsim.analysis.repeats import arm_values, compare_arms, realization_spread
+from fastsim.errors import InputError
+from fastsim.files.text import quoted
+
+STUDY_SEED = 42
+RHO_NEEDED = 0.8
+
+_FINDING = ["condition", "outcome"]
+
+
+@dataclass(frozen=True)
+class Robustness:
+    """What the protocol found. A null is something that the runs at hand cannot tell."""
+
+    focus: int
+    """The classroom on which `verdicts` applies rules 2 and 3."""
+    invalid_runs: int
+    """How many runs were left out as not valid."""
+    differences: pl.DataFrame
+    """condition, outcome, n, mean, ci_low, ci_high, same_sign, p, p_exact, p_holm"""
+    concordance: pl.DataFrame
+    """outcome, n, w"""
+    realizations: pl.DataFrame
+    """seed, condition, outcome, n, mean, sd, min, max: the values, in each classroom that was repeated"""
+    arms: pl.DataFrame
+    """arm, seed, outcome, differences, signs_kept, rho, outside_range"""
+    verdicts: pl.DataFrame
+    """condition, outcome, rule_1, rule_2, rule_3, verdict, consistent"""
+    recurrence: pl.DataFrame
+    """condition, outcome, classrooms, and the share of them with rule_2, rule_3, robust, consistent, same_verdict"""
+
+
+def apply_protocol(
+    runs: pl.DataFrame,
+    *,
+    scaled_arm: str | None = None,
+    baseline: str = "none",
+    outcomes: Sequence[str] = OUTCOMES,
+    focus: int | None = None,
+    seed: int = 0,
+) -> Robustness:
+    """Judge `runs`, which have `seed`, `condition` and the outcomes, and may have `arm`, `realization` and `valid`.
+
+    Rule 1 reads the arm "default", rule 2 its realizations, and rule 3 `scaled_arm`, the arm at `evaluator_scale` 0.3.
+    `focus` is the classroom for the last two: by default the one with the most runs, and of several, seed 42 or the
+    lowest. `seed` seeds the resampling.
+    """
+    observed = observations(runs, outcomes)
+    default = in_arm(observed, DEFAULT_ARM)
+    _check_labels(runs, default, baseline, scaled_arm)
+    focus = _focus(runs, focus)
+    differences = classroom_differences(default, baseline, seed=seed)
+    ranges = realization_spread(default, "value")
+    arms = arm_values(observed, baseline)
+    spread = realization_spread(against(default, baseline), "difference")
+    scaled = arms.clear() if scaled_arm is None else in_arm(arms, scaled_arm)
+    judged = judge(differences, spread, scaled, seeds=runs["seed"].unique())
+    verdicts = judged.filter(pl.col("seed") == focus).drop("seed")
+    return Robustness(
+        focus=focus,
+        invalid_runs=runs.height - int(runs["valid"].cast(pl.Boolean).sum()) if "valid" in runs.columns else 0,
+        differences=_plain(differences),
+        concordance=_plain(concordance(default)),
+        realizations=_plain(ranges.filter(pl.col("n") > 1)),
+        arms=_plain(compare_arms(arms, ranges)),
+        verdicts=_plain(verdicts),
+        recurrence=_plain(_recurrence(judged, verdicts)),
+    )
+
+
+def judge(differences: pl.DataFrame, spread: pl.DataFrame, scaled: pl.DataFrame, *, seeds: pl.Series) -> pl.DataFrame:
+    """The rules and the verdict for each of the `classroom_differences`, with rules 2 and 3 applied in each seed.
+
+    `spread` is the `realization_spread` of the differences, and `scaled` the `arm_values` at scale 0.3. A rule that
+    lacks its runs is null, and so is the verdict unless another rule fails. `consistent` means that only rho failed.
+    """
+    excludes_zero = (pl.col("ci_low") > TOLERANCE) | (pl.col("ci_high") < -TOLERANCE)
+    rule_1 = pl.when(pl.col("n") > 1).then(excludes_zero & (10 * pl.col("same_sign") >= 9 * pl.col("n")))
+    one_sign = (pl.col("min") > 0) | (pl.col("max") < 0)
+    rule_2 = pl.when(pl.col("n") > 1).then(one_sign & (pl.col("mean").abs() >= 2 * pl.col("sd") - TOLERANCE))
+    keeps_sign = pl.col("difference") * pl.col("mean") > 0
+    keeps_ranks = pl.col("rho") >= RHO_NEEDED - TOLERANCE
+    directed = pl.col("rule_1") & pl.col("rule_2") & keeps_sign
+    robust = directed & keeps_ranks
+    place = ["seed", *_FINDING]
+    return (
+        differences.select(*_FINDING, "mean", rule_1=rule_1)
+        .join(seeds.to_frame("seed"), how="cross")
+        .join(spread.select(*place, rule_2=rule_2), on=place, how="left")
+        .join(scaled.select(*place, "difference", "rho"), on=place, how="left")
+        .select(
+            *place,
+            "rule_1",
+            "rule_2",
+            rule_3=keeps_sign & keeps_ranks,
+            verdict=pl.when(robust).then(pl.lit("robust")).when(~robust).then(pl.lit("descriptive")),
+            consistent=directed & ~keeps_ranks,
+        )
+        .sort(place)
+    )
+
+
+def _recurrence(judged: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
+    """How the verdicts would have come out had another classroom been the focus, among those that have all the runs."""
+    focal = verdicts.select(*_FINDING, focal="verdict")
+    shares = (
+        judged.drop_nulls(["rule_2", "rule_3"])
+        .join(focal, on=_FINDING)
+        .group_by(_FINDING)
+        .agg(
+            pl.len().alias("classrooms"),
+            pl.col("rule_2", "rule_3").mean(),
+            robust=(pl.col("verdict") == "robust").mean(),
+            consistent=pl.col("consistent").mean(),
+            same_verdict=(pl.col("verdict") == pl.col("focal")).mean(),
+        )
+    )
+    table = verdicts.select(_FINDING).join(shares, on=_FINDING, how="left", maintain_order="left")
+    return table.with_columns(pl.col("classrooms").fill_null(0))
+
+
+def _check_labels(runs: pl.DataFrame, default: pl.DataFrame, baseline: str, scaled_arm: str | None) -> None:
+    conditions = default["condition"].unique().cast(pl.String).to_list()
+    if not conditions:
+        raise InputError(f'There is no valid run in the arm "{DEFAULT_ARM}". Check the runs\' "arm" and "valid".')
+    if baseline not in conditions:
+        raise InputError(f"There is no valid run under {quoted(baseline)}. Add it, or choose another baseline.")
+    if len(conditions) == 1:
+        raise InputError(f"There are valid runs only under {quoted(baseline)}. Add a condition to compare with it.")
+    if scaled_arm is not None and ("arm" not in runs.columns or scaled_arm not in runs["arm"].cast(pl.String)):
+        raise InputError(f"There is no run in the arm {quoted(scaled_arm)}, which rule 3 reads. Check its name.")
+
+
+def _focus(runs: pl.DataFrame, chosen: int | None) -> int:
+    if chosen is None:
+        fullest = runs["seed"].mode().to_list()
+        return STUDY_SEED if STUDY_SEED in fullest else int(min(fullest))
+    if chosen not in runs["seed"].unique().to_list():
+        raise InputError(f"There is no run with seed {chosen}. Choose one of the runs' classrooms.")
+    return chosen
+
+
+def _plain(table: pl.DataFrame) -> pl.DataFrame:
+    """Labels as strings, which join with any other frame's."""
+    return table.with_columns(pl.selectors.enum().cast(pl.String))
