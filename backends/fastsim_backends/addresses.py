@@ -1,5 +1,6 @@
 """Where the providers' servers are, and which parts of an address are secret."""
 
+from base64 import b64encode
 from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -41,7 +42,15 @@ def without_credentials(url: str) -> str:
 def credentials_in(url: str) -> list[str]:
     parts = urlsplit(url)
     login = parts.password or parts.username or ""
-    return [login, unquote(login), parts.query, *(value for _, value in parse_qsl(parts.query))]
+    values = [value for name, value in parse_qsl(parts.query) if name != "api-version"]
+    return [login, unquote(login), basic_login(url), parts.query, *values]
+
+
+def basic_login(url: str) -> str:
+    """The address's user and password as HTTP sends them, or nothing."""
+    parts = urlsplit(url)
+    login = unquote(f"{parts.username or ''}:{parts.password or ''}")
+    return "" if login == ":" else b64encode(login.encode("utf-8")).decode("ascii")
 
 
 def is_loopback(url: str) -> bool:

@@ -43,8 +43,8 @@ class Caller:
         self.usage = Usage()
         # A recording costs nothing, never answers otherwise, and may hold the answers of several models.
         self._live = settings.provider != "recorded"
-        self._store = store
-        self._budget = budget if budget and self._live else Budget(None)
+        self._store = store if self._live else None
+        self._budget = budget or Budget(None)
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._pacer = Pacer(settings.requests_per_minute)
         self._redactor = Redactor(settings)
@@ -146,9 +146,7 @@ class Caller:
     async def _usable(self, request: Request, check: Check | None) -> Answer:
         for attempt in range(ANSWER_ATTEMPTS if self._live else 1):
             answer = await self._answered(request, again=attempt > 0)
-            self.usage.input_tokens += answer.input_tokens
-            self.usage.output_tokens += answer.output_tokens
-            served = answer.served_model and self._redactor.message(answer.served_model)
+            served = answer.served_model and self._redactor.answer(answer.served_model)
             self._expect_same_model(served)
             text = self._redactor.answer(answer.text)
             flaw = answer.failure or _flaw(text, check)
@@ -176,11 +174,15 @@ class Caller:
         self._raise_if_halted()
         await self._pacer.wait()
         backend = self._open()
+        if not self._live:
+            answer = await backend.ask(request)
+            self.usage.cache_hits += 1
+            return answer
         self._budget.spend()
         self._in_flight.add(asyncio.current_task())
         sent = True
         try:
-            return await _attempt(backend, request, self.settings.timeout)
+            answer = await _attempt(backend, request, self.settings.timeout)
         except Unreachable:
             sent = False
             self._budget.spent -= 1
@@ -190,6 +192,9 @@ class Caller:
             self._ever_reached |= sent
             self.usage.calls += sent
             self.usage.retries += sent and again
+        self.usage.input_tokens += answer.input_tokens
+        self.usage.output_tokens += answer.output_tokens
+        return answer
 
     def _open(self) -> Backend:
         if self._backend is None:

@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_serializer, model_validator
 
 from fastsim_backends.addresses import SERVICES, checked_url, is_loopback, without_credentials
 from fastsim_backends.providers import BUILT_IN, installed_providers
@@ -145,6 +146,7 @@ class BackendSettings(BaseModel):
     def _public_url(self, url: str | None) -> str | None:
         return url and without_credentials(url)
 
-    @field_serializer("temperature")
-    def _written_temperature(self, temperature: float | None) -> float | str:
-        return "default" if temperature is None else temperature  # TOML has no null
+    @model_serializer(mode="wrap")
+    def _with_unset_temperature(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """Dumps for TOML drop None, and a missing temperature would be read back as 0."""
+        return dump(self) | ({"temperature": "default"} if self.temperature is None else {})

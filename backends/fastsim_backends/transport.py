@@ -1,30 +1,42 @@
 """HTTP for all providers: a connection for each call in flight, a bound on responses, and faults in our terms."""
 
 import ssl
-from base64 import b64encode
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from fastsim_backends.addresses import is_loopback, without_credentials
+from fastsim_backends.addresses import basic_login, is_loopback, without_credentials
 from fastsim_backends.protocol import Halt, Oversized, TransientError, Unreachable
 
 MAX_RESPONSE_BYTES = 8 * 2**20
 CONNECT_SECONDS = 10.0
 
 
-def http_client(url: str, headers: dict[str, str] | None = None) -> httpx.AsyncClient:
-    """A client that follows no redirect and has no timeout of its own, since the Caller times the whole call."""
-    return httpx.AsyncClient(
-        base_url=without_credentials(url), headers=headers, transport=_Lanes(url), timeout=None, trust_env=False
-    )
+class Endpoint:
+    """One address that takes JSON. It goes without httpx's client, whose cookies and redirects only cost time here."""
+
+    def __init__(self, url: str, path: str, headers: dict[str, str]) -> None:
+        self._url = httpx.URL(f"{without_credentials(url)}/{path}")
+        self._headers = httpx.Headers({"user-agent": "fastsim", "accept": "application/json", **headers})
+        self._lanes = Lanes(url)
+
+    async def post(self, body: dict[str, Any]) -> httpx.Response:
+        """Send the fields of `body` that are not None."""
+        fields = {name: value for name, value in body.items() if value is not None}
+        request = httpx.Request("POST", self._url, headers=self._headers, json=fields)
+        return await self._lanes.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        await self._lanes.aclose()
 
 
-class _Lanes(httpx.AsyncBaseTransport):
+class Lanes(httpx.AsyncBaseTransport):
     """Many pools of one connection. One pool of many looks through them all for each request, and falls behind."""
 
     def __init__(self, url: str) -> None:
         self._url = httpx.URL(url)
+        self._login = basic_login(url)
         self._address = without_credentials(url)
         # Loading the certificates is slow, so it is done once, and only where they are needed.
         secure = self._url.scheme == "https"
@@ -55,9 +67,8 @@ class _Lanes(httpx.AsyncBaseTransport):
         url = request.url.copy_with(query=self._url.query) if self._url.query else request.url
         headers = request.headers.copy()
         headers["accept-encoding"] = "identity"
-        if self._url.userinfo:
-            login = b64encode(f"{self._url.username}:{self._url.password}".encode()).decode("ascii")
-            headers["authorization"] = f"Basic {login}"
+        if self._login:
+            headers["authorization"] = f"Basic {self._login}"
         extensions = {"timeout": {"connect": CONNECT_SECONDS}}
         return httpx.Request(request.method, url, headers=headers, stream=request.stream, extensions=extensions)
 

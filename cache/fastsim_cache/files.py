@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
-from fastsim_cache.lines import context_line, record_line, seal, to_context, to_record, unseal
+from fastsim_cache.lines import CHECKSUM, context_line, record_line, seal, to_context, to_record, unseal
 from fastsim_cache.records import CacheError, Context, Record, context_id
 
 FORMAT = "fastsim-answers"
 VERSION = 1
 MAX_LINE_BYTES = 64 * 2**20
-_CHECKSUM = slice(8, 16)
 _RESTORE = "Restore the file from a copy, or export it again."
 
 
@@ -58,16 +57,20 @@ def read_records(path: Path | str) -> Iterator[Record]:
 
 def _write_lines(file: BinaryIO, records: Iterable[Record]) -> int:
     file.write(json.dumps({"format": FORMAT, "version": VERSION}).encode("ascii") + b"\n")
-    written: set[str] = set()
+    written: dict[str, Context] = {}
+    identifiers: dict[tuple[int, str, int], str] = {}
     count = total = 0
     for record in records:
-        identifier = context_id(record.model, record.system, record.schema)
+        # Records mostly share their very objects. Those in `written` stay alive, so their ids are not reused.
+        objects = (id(record.model), record.system, id(record.schema))
+        identifier = identifiers.get(objects) or context_id(record.model, record.system, record.schema)
         if identifier not in written:
-            written.add(identifier)
+            written[identifier] = Context(record.model, record.system, record.schema)
+            identifiers[objects] = identifier
             file.write(context_line(identifier, record) + b"\n")
         line = record_line(identifier, record)
         file.write(line + b"\n")
-        count, total = count + 1, crc32(line[_CHECKSUM], total)
+        count, total = count + 1, crc32(line[CHECKSUM], total)
     file.write(seal({"records": count, "total": total}) + b"\n")
     return count
 
@@ -124,7 +127,7 @@ def _read_lines(path: Path | str, lines: Iterator[tuple[int, bytes]]) -> Iterato
             elif "id" in fields:
                 contexts[str(fields["id"])] = to_context(fields)
             else:
-                count, total = count + 1, crc32(line[_CHECKSUM], total)
+                count, total = count + 1, crc32(line[CHECKSUM], total)
                 yield to_record(fields, contexts)
         except (ValueError, RecursionError) as error:
             raise CacheError(f"{path}, line {number}: was changed or damaged, for {error}. {_RESTORE}") from None

@@ -1,26 +1,41 @@
-"""Records as lines of JSON that carry their own checksum. The store and the export format both hold these."""
+"""Records as lines of JSON that carry their own checksum. The store and the export format both hold these.
+
+A warm sweep reads and writes every answer that it uses, so this goes through pydantic's JSON, which is over twice
+as fast as the standard library's.
+"""
 
 import json
 from collections.abc import Mapping
-from json.encoder import encode_basestring as quote
+from dataclasses import fields as fields_of
 from typing import Any
 from zlib import crc32
+
+from pydantic_core import from_json, to_json
 
 from fastsim_cache.records import Context, Record
 
 _HEAD = b'{"crc":"%08x",'
 _HEAD_LENGTH = len(_HEAD % 0)
-_decode = json.JSONDecoder().raw_decode
+CHECKSUM = slice(_HEAD.index(b"%"), _HEAD_LENGTH - 2)
+_RECORD_FIELDS = {field.name for field in fields_of(Record)}
 
 
 def seal(fields: dict[str, Any]) -> bytes:
-    return _with_checksum(json.dumps(fields, ensure_ascii=False, separators=(",", ":"))[1:])
+    try:
+        members = to_json(fields)[1:]
+    except ValueError:  # a lone surrogate, which only the standard library can write and read
+        members = json.dumps(fields, separators=(",", ":")).encode("ascii")[1:]
+    return _HEAD % crc32(members) + members
 
 
 def unseal(line: bytes) -> dict[str, Any]:
     if not line.startswith(_HEAD % crc32(line[_HEAD_LENGTH:])):
         raise ValueError("its checksum does not match")
-    fields: dict[str, Any] = _decode(line.decode("utf-8"))[0]
+    try:
+        fields: dict[str, Any] = from_json(line, cache_strings="keys")
+    except ValueError:
+        fields = json.loads(line)
+    del fields["crc"]
     return fields
 
 
@@ -36,36 +51,29 @@ def to_context(fields: dict[str, Any]) -> Context:
 
 
 def record_line(identifier: str, record: Record) -> bytes:
-    # Spelled out because json.dumps takes three times as long, and a warm sweep writes every answer that it uses.
-    served = "null" if record.served_model is None else quote(record.served_model)
-    failure = "null" if record.failure is None else quote(record.failure)
-    return _with_checksum(
-        f'"key":{quote(record.key)},"context":"{identifier}","prompt":{quote(record.prompt)},'
-        f'"sample":{record.sample:d},"text":{quote(record.text)},"served_model":{served},'
-        f'"input_tokens":{record.input_tokens:d},"output_tokens":{record.output_tokens:d},"failure":{failure}}}'
+    return seal(
+        {
+            "key": record.key,
+            "context": identifier,
+            "prompt": record.prompt,
+            "sample": int(record.sample),
+            "text": record.text,
+            "served_model": record.served_model,
+            "input_tokens": int(record.input_tokens),
+            "output_tokens": int(record.output_tokens),
+            "failure": record.failure,
+        }
     )
 
 
 def to_record(fields: dict[str, Any], contexts: Mapping[str, Context]) -> Record:
+    """The record takes `fields` as its own. A frozen dataclass's constructor would cost more than the parsing."""
     try:
-        model, system, schema = contexts[fields["context"]]
-        return Record(
-            fields["key"],
-            model,
-            system,
-            fields["prompt"],
-            schema,
-            fields["sample"],
-            fields["text"],
-            fields["served_model"],
-            fields["input_tokens"],
-            fields["output_tokens"],
-            fields["failure"],
-        )
+        fields["model"], fields["system"], fields["schema"] = contexts[fields.pop("context")]
     except (KeyError, TypeError):
-        raise ValueError("one of its fields, or the context that it names, is missing") from None
-
-
-def _with_checksum(members: str) -> bytes:
-    body = members.encode("utf-8", "backslashreplace")  # a lone surrogate becomes its JSON escape
-    return _HEAD % crc32(body) + body
+        raise ValueError("the context that it names is missing") from None
+    if fields.keys() != _RECORD_FIELDS:
+        raise ValueError("its fields are not those of an answer")
+    record = object.__new__(Record)
+    object.__setattr__(record, "__dict__", fields)
+    return record

@@ -67,7 +67,7 @@ class AnswerStore:
 
     def get_many(self, keys: Iterable[str]) -> dict[str, Record]:
         """The records of those keys that have one."""
-        return {key: self._decode(key, line) for key, line in self._database.read(list(keys))}
+        return {key: self._decode(key, line) for key, line in self._database.read(sorted(keys))}
 
     def add(self, record: Record) -> Record:
         """Store an answer, and return the one that now stands under its key: this one, or an earlier one."""

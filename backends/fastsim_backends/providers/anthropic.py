@@ -6,7 +6,7 @@ from fastsim_backends.keys import api_key
 from fastsim_backends.protocol import Answer, Request
 from fastsim_backends.responses import TRUNCATED, expecting_protocol, fault_in, model_name, token_count
 from fastsim_backends.settings import BackendSettings
-from fastsim_backends.transport import http_client
+from fastsim_backends.transport import Endpoint
 
 API_VERSION = "2023-06-01"  # later versions reject a temperature
 DEFAULT_OUTPUT_TOKENS = 4096  # the protocol demands a limit
@@ -24,17 +24,17 @@ class Provider:
         key = api_key(settings)
         headers = {"anthropic-version": API_VERSION} | ({"x-api-key": key} if key else {})
         self._settings = settings
-        self._client = http_client(settings.url or "", headers)
+        self._endpoint = Endpoint(settings.url or "", "v1/messages", headers)
 
     async def ask(self, request: Request) -> Answer:
-        response = await self._client.post("v1/messages", json=self._body(request))
+        response = await self._endpoint.post(self._body(request))
         if not response.is_success:
             raise fault_in(response, self._settings, quota_spent=any(mark in response.text for mark in _SPENT))
         with expecting_protocol(response):
             return _answer(response.json())
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._endpoint.aclose()
 
     def _body(self, request: Request) -> dict[str, Any]:
         thinking = max(self._settings.thinking_budget or 0, 0)
@@ -51,7 +51,7 @@ class Provider:
         if request.schema is not None:
             closed = {**request.schema, "additionalProperties": False}  # open objects are rejected
             body["output_config"] = {"format": {"type": "json_schema", "schema": closed}}
-        return {name: value for name, value in body.items() if value is not None}
+        return body
 
 
 def _answer(reply: dict[str, Any]) -> Answer:

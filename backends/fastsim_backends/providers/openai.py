@@ -9,7 +9,7 @@ from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import Answer, Request, TransientError
 from fastsim_backends.responses import TRUNCATED, error_in, expecting_protocol, fault_in, model_name, token_count
 from fastsim_backends.settings import BackendSettings
-from fastsim_backends.transport import http_client
+from fastsim_backends.transport import Endpoint
 
 _BLOCKED = ("content_filter", "content_policy_violation", "invalid_prompt")
 
@@ -18,20 +18,21 @@ class Provider:
     def __init__(self, settings: BackendSettings) -> None:
         key = api_key(settings)
         self._settings = settings
-        self._client = http_client(settings.url or "", {"authorization": f"Bearer {key}"} if key else None)
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        self._endpoint = Endpoint(settings.url or "", "chat/completions", headers)
         # Ollama silently ignores the newer name, while servers that want it say so.
         self._limit_field = "max_tokens"
 
     async def ask(self, request: Request) -> Answer:
         body = self._body(request)
-        response = await self._client.post("chat/completions", json=body)
+        response = await self._endpoint.post(body)
         if not response.is_success:
             return self._rejected(response, body)
         with expecting_protocol(response):
             return _answer(response.json())
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._endpoint.aclose()
 
     def _body(self, request: Request) -> dict[str, Any]:
         system = [{"role": "system", "content": request.system}] if request.system else []
@@ -44,13 +45,13 @@ class Provider:
         if request.schema is not None:
             described = {"name": "answer", "schema": request.schema, "strict": _can_be_strict(request.schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": described}
-        return {name: value for name, value in body.items() if value is not None}
+        return body
 
     def _rejected(self, response: httpx.Response, body: dict[str, Any]) -> Answer:
         error = error_in(response)
         if response.status_code == 400 and error.get("code") in _BLOCKED:
             return Answer("", failure=f"refused: {error.get('message')}")
-        if error.get("param") == "max_tokens" and "max_tokens" in body and "max_completion_tokens" in response.text:
+        if error.get("param") == "max_tokens" and body.get("max_tokens") and "max_completion_tokens" in response.text:
             self._limit_field = "max_completion_tokens"
             raise TransientError("the model wants max_completion_tokens")
         spent = "insufficient_quota" in (error.get("code"), error.get("type"))
