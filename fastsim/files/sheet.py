@@ -130,7 +130,7 @@ def _records(lines: list[str], header: _Header, path: Path) -> Iterator[tuple[in
     line = header.last_line + 1
     try:
         for cells in reader:
-            if cells != header.names and any(cell.strip() for cell in cells):
+            if (len(cells) == 1 or cells != header.names) and any(cell.strip() for cell in cells):
                 yield line, cells
             line = header.last_line + reader.line_num + 1
     except csv.Error as error:

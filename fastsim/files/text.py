@@ -101,13 +101,14 @@ def _decode(data: bytes, path: Path) -> str:
                 )
             return text
     text = _attempt(data, "utf-8")
-    if text is not None and not _CONTROL.search(text) and "\x1b$B" not in text:
+    # Japanese in UTF-16 or ISO-2022-JP can be all ASCII bytes, which is valid UTF-8 too.
+    if text is not None and "\0" not in text and not (text.isascii() and (_CONTROL.search(text) or "\x1b$B" in text)):
         return text
     if (wide := _unmarked_utf16(data)) is not None:
         return wide
     if b"\0" in data:
         raise _binary(path)
-    if text is not None and "\x1b$B" in text:  # the shift into Japanese of ISO-2022-JP, which is also valid UTF-8
+    if text is not None and "\x1b$B" in text:  # ISO-2022-JP's shift into Japanese
         text = _attempt(data, "iso2022_jp")
     return text if text is not None else _legacy(data, path)
 

@@ -9,7 +9,7 @@ from typing import Any
 from fastsim.errors import InputError
 from fastsim.files.text import TYPESET_MINUS, place, printable, quoted, read_text, unfenced
 
-SIZE_LIMIT = 4_000_000
+SIZE_LIMIT = 1_000_000
 NESTING_LIMIT = 32
 
 # An unclosed string runs to the end of its line or of the file, so that no text is scanned twice.

@@ -111,6 +111,11 @@ def test_formulas_are_written_as_text_and_numbers_as_numbers(tmp_path):
     assert [row.text("text") for row in read_sheet(path, required=["text"])] == texts
 
 
+def test_a_lone_cell_that_reads_like_its_header_is_a_row(tmp_path):
+    write_sheet(tmp_path / "out.csv", ["message"], [["message"]])
+    assert read_sheet(tmp_path / "out.csv", required=["message"])[0].line == 2
+
+
 def test_a_sheet_replaces_a_file_only_when_told_to(tmp_path):
     path = tmp_path / "out.csv"
     write_sheet(path, ["a"], [[1]])

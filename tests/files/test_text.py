@@ -58,8 +58,8 @@ def test_other_encodings_are_refused_and_not_garbled(read, data):
         read(data)
 
 
-@pytest.mark.parametrize("text", ["0N0W0", "h0i0j0k0", "a0b0c0", "00", "\x1b[31mred"])
-def test_ascii_that_could_be_utf16_stays_ascii(read, text):
+@pytest.mark.parametrize("text", ["0N0W0", "h0i0j0k0", "a0b0c0", "00", "\x1b[31mred", "0À\x1f"])
+def test_utf8_that_could_be_utf16_stays_utf8(read, text):
     assert read(text.encode()) == text
 
 
