@@ -138,7 +138,8 @@ static void noon(void) {
 }
 
 static void consult(int i, int style) {
-  int message = students[i][AI_DEPENDENCE] >= .4 ? DEPENDENCE : memchr(discord[i], 1, STUDENTS) ? RELATIONSHIP : FATIGUE;
+  int message =
+      students[i][AI_DEPENDENCE] >= .4 ? DEPENDENCE : memchr(discord[i], 1, STUDENTS) ? RELATIONSHIP : FATIGUE;
   for (int k = 0; k < VARIABLES; k++)
     shift(&students[i][k], deltas[style][message][k]);
 }
@@ -187,8 +188,8 @@ static void night(void) {
   attendance = kept;
 }
 
-/* The class's mean stress on the last day. */
-static double run_classroom(int seed, int condition) {
+/* The class's mean stress on the last day. Not static: folded into main, it takes more instructions. */
+double run_classroom(int seed, int condition) {
   enrol(seed);
   for (int day = 0; day < DAYS; day++) {
     morning();
