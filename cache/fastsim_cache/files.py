@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
-from fastsim_cache.lines import CHECKSUM, context_line, record_line, seal, to_context, to_record, unseal
+from fastsim_cache.lines import CHECKSUM, as_written, context_line, record_line, seal, to_context, to_record, unseal
 from fastsim_cache.records import CacheError, Context, Record, context_id
 
 FORMAT = "fastsim-answers"
@@ -117,7 +117,10 @@ def _read_lines(path: Path | str, lines: Iterator[tuple[int, bytes]]) -> Iterato
         if ended:
             raise CacheError(f"{path}, line {number}: follows the closing line. Keep each export in a file of its own.")
         try:
-            fields = unseal(line)
+            try:
+                fields = unseal(line)
+            except ValueError:
+                fields = unseal(line := as_written(line))
             if "records" in fields:
                 ended = True
                 if (fields["records"], fields.get("total")) != (count, total):

@@ -6,6 +6,7 @@ as fast as the standard library's.
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields as fields_of
 from typing import Any
 from zlib import crc32
@@ -37,6 +38,16 @@ def unseal(line: bytes) -> dict[str, Any]:
         fields = json.loads(line)
     del fields["crc"]
     return fields
+
+
+def as_written(line: bytes) -> bytes:
+    """The line as it was sealed, if a JSON tool has since changed its spacing or its escapes and nothing else."""
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        fields = json.loads(line)
+        checksum = fields.pop("crc")
+        if (sealed := seal(fields))[CHECKSUM].decode("ascii") == checksum:
+            return sealed
+    return line
 
 
 def context_line(identifier: str, record: Record) -> bytes:

@@ -1,3 +1,4 @@
+import json
 from copy import deepcopy
 from pathlib import Path
 
@@ -42,6 +43,15 @@ def test_a_shared_context_is_written_once_and_others_stay_apart(path):
 def test_a_bom_carriage_returns_and_blank_lines_do_no_harm(path):
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert list(read_records(path)) == RECORDS
+
+
+def test_json_written_anew_reads_the_same_and_a_change_in_it_is_still_found(path):
+    respelled = b"\n".join(json.dumps(json.loads(line)).encode() for line in path.read_bytes().splitlines())
+    path.write_bytes(respelled)
+    assert list(read_records(path)) == RECORDS
+    path.write_bytes(respelled.replace(b"quoted", b"edited"))
+    with pytest.raises(CacheError, match="line 4"):
+        list(read_records(path))
 
 
 def test_a_changed_answer_is_named_by_file_and_line(path):
