@@ -1,0 +1,135 @@
+"""One learner's scene: a tree of immutable turns, and a pointer into it."""
+
+from dataclasses import dataclass, replace
+from random import Random
+
+from fastsim.practice import rules, script
+from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, HARMFUL, PRIVATE, Judgement, Move
+from fastsim.practice.rules import Ending, Role, State
+from fastsim.practice.scenario import Choice, Scenario
+from fastsim.practice.script import Line
+
+MOST_BRANCHES = 30
+REPEATED = "You've used this move already, so it did less this time. Mixing moves works better."
+
+
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """What the learner said, what followed, and the state that it left. The opening has no parent or judgement."""
+
+    state: State
+    replies: tuple[Line, ...]
+    parent: "Turn | None" = None
+    said: str = ""
+    judgement: Judgement | None = None
+    notice: str = ""
+
+    @property
+    def path(self) -> list["Turn"]:
+        """The turns from the opening to this one."""
+        return [*self.parent.path, self] if self.parent else [self]
+
+    @property
+    def moves(self) -> tuple[Move, ...]:
+        return self.judgement.counted if self.judgement else ()
+
+    @property
+    def private(self) -> bool:
+        return bool(self.moves) and self.moves[0] in PRIVATE
+
+    @property
+    def move_names(self) -> str:
+        return " + ".join(GUIDES[move].name for move in self.moves)
+
+
+@dataclass(frozen=True)
+class Option:
+    said: str
+    judgement: Judgement
+
+
+class Game:
+    def __init__(self, scenario: Scenario, role: Role, seed: int) -> None:
+        self.scenario, self.role, self.seed = scenario, role, seed
+        self.root = self.current = Turn(scenario.start.state(), script.opening(scenario, seed))
+        self.branches: list[Turn] = []
+        """The last turn of each try, oldest first."""
+
+    @property
+    def over(self) -> bool:
+        return self.ending(self.current) is not None
+
+    def ending(self, turn: Turn) -> Ending | None:
+        return rules.ending(self.root.state, turn.state) if turn.state.turn >= self.scenario.turns else None
+
+    def gems(self, turn: Turn) -> int:
+        return rules.gems(self.root.state, turn.state)
+
+    def options(self) -> list[list[Option]]:
+        """Two hands of written choices that hold every spoken move between them, each with one tempting mistake."""
+        deal = Random(f"options {self.seed} {self.current.state.turn}")
+        helpful, harmful = deal.sample(CONSTRUCTIVE, 6), deal.sample(HARMFUL, 2)
+        hands = ([*helpful[:3], harmful[0]], [*helpful[3:], harmful[1]])
+        return [[self.option(move) for move in deal.sample(hand, 4)] for hand in hands]
+
+    def option(self, move: Move) -> Option:
+        if move is Move.STAY_SILENT:
+            return Option("", Judgement.of(move))
+        choice, plain = self._choice(move), Judgement.of(move)
+        judgement = Judgement(
+            (move,),
+            plain.constructive if choice.constructive is None else choice.constructive,
+            plain.aggressive if choice.aggressive is None else choice.aggressive,
+            choice.reason or plain.reason,
+            choice.better,
+        )
+        return Option(self.scenario.fill(choice.say), judgement)
+
+    def _choice(self, move: Move, *, exemplary: bool = False) -> Choice:
+        choices = self.scenario.choices_for(move, calm=self.current.state.backed_down)
+        if exemplary:
+            choices = [choice for choice in choices if not choice.better] or choices
+        order = Random(f"choice {self.seed} {move}").sample(choices, len(choices))
+        said = {turn.said for turn in self.current.path}
+        return next((choice for choice in order if self.scenario.fill(choice.say) not in said), order[0])
+
+    def draft(self, said: str, judgement: Judgement, *, whispers: bool = False) -> Turn:
+        """The turn that would follow, with written replies. Nothing changes until it is committed."""
+        before, move = self.current.state, judgement.counted[0]
+        after = rules.advance(before, judgement, self.role, rules.luck(self.seed, before.turn))
+        heard = [line.text for turn in self.current.path for line in turn.replies]
+        lines = script.replies(self.scenario, before, move, after, seed=self.seed, heard=heard, whispers=whispers)
+        return Turn(after, lines, self.current, said, self._coached(judgement))
+
+    def _coached(self, judgement: Judgement) -> Judgement:
+        """Give every message a reason, and a better wording unless it could not be bettered."""
+        state, move = self.current.state, judgement.counted[0]
+        repeated = move in CONSTRUCTIVE and move in state.used
+        reason = REPEATED if repeated else judgement.reason or GUIDES[move].reason
+        better = judgement.better
+        if repeated or not better:
+            best = rules.strongest_move(state, self.role)
+            wanting = repeated or move not in CONSTRUCTIVE or (judgement.constructive < 4 and best is not move)
+            better = self._choice(best, exemplary=True).say if wanting else ""
+        return replace(judgement, reason=self.scenario.fill(reason), better=self.scenario.fill(better))
+
+    def commit(self, turn: Turn) -> None:
+        if self.over or turn.parent is not self.current:
+            raise ValueError("a turn can only follow the current turn of an unfinished scene")
+        if self.current in self.branches:
+            self.branches[self.branches.index(self.current)] = turn
+        else:
+            self.branches.append(turn)
+        if len(self.branches) > MOST_BRANCHES:
+            self.branches.remove(min(self.branches[:-1], key=self.gems))
+        self.current = turn
+
+    def play(self, move: Move) -> Turn:
+        """Make a move with its written choice."""
+        option = self.option(move)
+        self.commit(self.draft(option.said, option.judgement))
+        return self.current
+
+    def go_to(self, turn: Turn) -> None:
+        """Roll back, or cross to another branch."""
+        self.current = turn

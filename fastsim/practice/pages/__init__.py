@@ -1,0 +1,1 @@
+"""The trainer's pages. Importing any module here loads NiceGUI."""

@@ -1,0 +1,44 @@
+"""The two ways out of a scene: the review, and the help text."""
+
+from functools import partial
+
+from nicegui import ui
+
+from fastsim.practice import review
+from fastsim.practice.game import Game, Turn
+from fastsim.practice.pages.widgets import box, button, changing, heading, portrait, stages, text
+from fastsim.practice.session import Session
+
+
+def review_page(session: Session, game: Game) -> None:
+    def show(turn: Turn) -> None:
+        game.go_to(turn)
+        session.redraw()
+
+    def save() -> None:
+        ui.download.content(review.document(game), "bystander-review.html", "text/html")
+
+    if game.current not in game.branches:
+        game.go_to(game.branches[-1])
+    stages(session)
+    with box("sheet wide"):
+        if len(game.branches) > 1:
+            with box("tools"):
+                for number, last in enumerate(game.branches, start=1):
+                    button(f"Try {number}", partial(show, last), "chip", aria_pressed=str(last is game.current).lower())
+        ui.html(review.body(game), sanitize=False)
+        with box("actions pinned"):
+            button("↩ Rewind", changing(session, stage="scene"))
+            button("Save", save)
+            button("Print", lambda: ui.run_javascript("window.print()"))
+            button("New chat", changing(session, stage="pick"), "btn primary")
+
+
+def help_page(session: Session) -> None:
+    with box("sheet help", role="alert"):
+        portrait("scarf", "friendly")
+        heading("Let's pause the game")
+        for paragraph in session.trainer.help_text.splitlines():
+            text(paragraph, "lead")
+        text("This game can't tell anyone for you, and nobody has been alerted. Please talk to a person.", "strong")
+        button("I'm OK, go back", changing(session, stage="scene" if session.game else "welcome"))

@@ -1,0 +1,217 @@
+"""The scene: a paced group chat, and the ways to answer it."""
+
+import asyncio
+from functools import partial
+
+from nicegui import background_tasks, ui
+
+from fastsim.practice import rules, story
+from fastsim.practice.game import Game, Option, Turn
+from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, PRIVATE, Move
+from fastsim.practice.pages import chat
+from fastsim.practice.pages.widgets import box, button, changing, heading, refocus, text
+from fastsim.practice.session import LONGEST_MESSAGE, PACES, Session
+
+
+class Scene:
+    def __init__(self, session: Session, game: Game) -> None:
+        self.session, self.game = session, game
+        self.busy = False
+        with box("scene"):
+            self._header()
+            self.cast = box("cast", "aside")
+            # The outer box runs bottom-up, which keeps the newest message in view with no script.
+            with box("scroller", tabindex="0", aria_label="Chat"):
+                self.log = box("log", role="log")
+            self.composer = box("composer", tabindex="-1")
+        unseen, session.unseen = session.unseen, None
+        *earlier, last = game.current.path
+        with self.log:
+            text(game.scenario.fill(game.scenario.background), "aside")
+            for turn in earlier:
+                self._whole(turn)
+            if last is not unseen:
+                self._whole(last)
+        if last is unseen:
+            self._draw_status(last.parent or last)
+            background_tasks.create(self._reveal(last))
+        else:
+            self._settle()
+
+    def _header(self) -> None:
+        session = self.session
+        with box("top", "header"):
+            button("‹", changing(session, stage="pick"), "round", aria_label="Pick another chat")
+            self.title = box("title")
+            self.gems = text("", "gems")
+            with box("round", "button", type="button", aria_label="Settings"):
+                text("⋯")
+                with ui.menu(), box("settings"):
+                    text("Message speed", "strong")
+                    ui.toggle(
+                        {"slow": "Slow", "normal": "Normal", "off": "Instant"},
+                        value=session.pace,
+                        on_change=lambda event: setattr(session, "pace", event.value),
+                    ).props("no-caps unelevated")
+                    ui.switch(
+                        "Let them message me in private",
+                        value=session.whispers,
+                        on_change=lambda event: setattr(session, "whispers", event.value),
+                    )
+                    button("Is this happening for real?", changing(session, stage="help"), "link")
+
+    def _whole(self, turn: Turn) -> None:
+        chat.coaching(self.game, turn, partial(self._go_to, turn.parent))
+        for line in turn.replies:
+            chat.message(self.game, turn, line)
+        if turn.notice:
+            text(turn.notice, "aside notice")
+
+    async def _reveal(self, turn: Turn) -> None:
+        """Show a new turn one message at a time. It is already in the game, so a reload loses nothing."""
+        self._hold()
+        with self.log:
+            chat.coaching(self.game, turn, partial(self._go_to, turn.parent))
+            ui.run_javascript("document.querySelector('.scroller')?.scrollTo(0, 0)")
+        unread = turn.judgement.reason if turn.judgement else ""
+        for line in turn.replies:
+            if pause := PACES[self.session.pace] * min(3.0, 0.8 + len(unread) / 50):
+                self._hold(f"{self.game.scenario.character(line.who).name} is typing…")
+                await asyncio.sleep(pause)
+            if self.log.is_deleted:
+                return
+            with self.log:
+                chat.message(self.game, turn, line)
+            unread = line.text
+        with self.log:
+            if turn.notice:
+                text(turn.notice, "aside notice")
+        self._settle()
+
+    def _hold(self, why: str = "") -> None:
+        self.busy = True
+        with self.composer.clear():
+            text(why, "typing")
+
+    def _draw_status(self, turn: Turn) -> None:
+        game, turns = self.game, self.game.scenario.turns
+        with self.title.clear():
+            heading(game.scenario.chat)
+            progress = "Finished" if game.ending(turn) else f"Turn {turn.state.turn + 1} of {turns}"
+            text(f"{progress} · {game.scenario.fill(story.ROLES[game.role][0])}", "fine")
+        self.gems.text = f"💎 {game.gems(turn)}"
+        with self.cast.clear():
+            chat.cast(game, turn)
+
+    def _settle(self) -> None:
+        self._draw_status(self.game.current)
+        if self.session.waiting:
+            self._hold("Reading your message…")
+        else:
+            self._draw_composer()
+
+    def _draw_composer(self) -> None:
+        session, game = self.session, self.game
+        self.busy = False
+        with self.composer.clear():
+            if ending := game.ending(game.current):
+                title, told = (game.scenario.fill(words) for words in story.ENDINGS[ending])
+                with box(f"ending {ending}"):
+                    heading(title, "h2")
+                    text(told)
+                button("See your review", changing(session, stage="review"), "btn primary next")
+            else:
+                self._tries()
+                if session.notice:
+                    text(session.notice, "verdict wrong").props("role=status")
+                if session.trainer.model and session.typing:
+                    self._text_field()
+                else:
+                    self._options()
+                self._tools()
+            refocus()
+
+    def _tries(self) -> None:
+        """After a rollback: what earlier tries did from this very point."""
+        here = self.game.current
+        tried = [last for last in self.game.branches if here in last.path[:-1]]
+        with box("tried") if tried else self.composer:
+            for last in tried[-2:]:
+                step = last.path[here.state.turn + 1]
+                told = f"Try {self.game.branches.index(last) + 1}: {step.move_names} → "
+                told += f"{self.game.scenario.cast.victim.name} felt {rules.emotions(step.state)['victim']}"
+                button(told, partial(self._go_to, last), "link")
+
+    def _options(self) -> None:
+        with box("options"):
+            for option in self.game.options()[self.session.hand]:
+                move = option.judgement.moves[0]
+                with button("", partial(self._choose, option), "option", data_move=move.value):
+                    tags = [GUIDES[move].name] * self.session.hints
+                    tags += [f"🔒 only to {self.game.scenario.cast.victim.name}"] * (move in PRIVATE)
+                    if tags:
+                        text(" · ".join(tags), "who")
+                    text(option.said)
+
+    def _text_field(self) -> None:
+        session = self.session
+        if session.hints:
+            with box("hints"):
+                for move in CONSTRUCTIVE:
+                    text(f"{GUIDES[move].name}: {GUIDES[move].meaning}")
+        with box("write"):
+            field = ui.input(placeholder="Type your message", value=session.draft)
+            field.props(
+                f'outlined rounded dense maxlength={LONGEST_MESSAGE} autocomplete=off aria-label="Your message"'
+            )
+            field.on_value_change(lambda event: setattr(session, "draft", event.value or ""))
+            field.on("keydown.enter", self._send, args=[])
+            button("Send", self._send, "btn primary")
+
+    def _tools(self) -> None:
+        session = self.session
+        typing = bool(session.trainer.model and session.typing)
+
+        def switch(name: str, value: object) -> None:
+            if not self.busy:
+                setattr(session, name, value)
+                self._draw_composer()
+
+        with box("tools"):
+            if not typing:
+                button("More ideas", partial(switch, "hand", 1 - session.hand), "chip")
+            if session.trainer.model:
+                button("Pick a line" if typing else "Type it", partial(switch, "typing", not typing), "chip")
+            button(
+                "Hints", partial(switch, "hints", not session.hints), "chip", aria_pressed=str(session.hints).lower()
+            )
+            silence = self.game.option(Move.STAY_SILENT)
+            button("Say nothing", partial(self._choose, silence), "chip", data_move=Move.STAY_SILENT.value)
+
+    def _ready(self) -> bool:
+        """False for a second tap on a button, which can arrive before the first has removed it."""
+        return not (self.busy or self.session.waiting or self.game.over or self.log.is_deleted)
+
+    async def _choose(self, option: Option) -> None:
+        if self._ready():
+            await self._reveal(self.session.choose(self.game, option))
+
+    async def _send(self) -> None:
+        said = self.session.draft.strip()
+        if not said or not self._ready():
+            return
+        self._hold("Reading your message…")
+        with self.log, box("pending") as pending:
+            chat.own_message(said[:LONGEST_MESSAGE])
+        redraw = self.session.redraw
+        turn = await self.session.say(self.game, said)
+        if turn is None or self.log.is_deleted or self.session.redraw is not redraw:
+            self.session.redraw()
+        else:
+            pending.delete()
+            await self._reveal(turn)
+
+    def _go_to(self, turn: Turn | None) -> None:
+        if turn and not self.session.waiting:
+            self.game.go_to(turn)
+            changing(self.session, notice="", hand=0)()

@@ -1,0 +1,54 @@
+"""The one page, which draws whichever stage its learner has reached."""
+
+from nicegui import Client, app, ui
+
+from fastsim.practice import review
+from fastsim.practice.pages import editor, finish, learn, pick
+from fastsim.practice.pages.scene import Scene
+from fastsim.practice.pages.widgets import box, refocus
+from fastsim.practice.scenario import DATA
+from fastsim.practice.session import Session, Trainer
+from fastsim.web.guard import is_loopback
+
+
+def add_pages(trainer: Trainer) -> None:
+    style = (DATA / "trainer.css").read_text(encoding="utf-8") + review.stylesheet()
+
+    @ui.page("/")
+    async def page(client: Client) -> None:
+        ui.add_head_html(f"<style>{style}</style>")
+        frame = box("trainer", "main", tabindex="-1")
+        await client.connected()
+        if client.is_deleted:
+            return
+        session: Session = app.storage.tab.setdefault("session", Session(trainer, trainer.pace))
+        # A learner who could rename the cast could put a real classmate in the victim's place.
+        is_teacher = client.request.client is not None and is_loopback(client.request.client.host)
+
+        def redraw() -> None:
+            if client.is_deleted:
+                return
+            with frame.clear():
+                _draw(session, is_teacher)
+                refocus()
+
+        session.redraw = redraw
+        redraw()
+
+
+def _draw(session: Session, is_teacher: bool) -> None:
+    match session.stage:
+        case "learn":
+            learn.lesson(session)
+        case "pick":
+            pick.draw(session, is_teacher=is_teacher)
+        case "edit" if is_teacher:
+            editor.Editor(session)
+        case "scene" if session.game:
+            Scene(session, session.game)
+        case "review" if session.game:
+            finish.review_page(session, session.game)
+        case "help":
+            finish.help_page(session)
+        case _:
+            learn.welcome(session)

@@ -1,0 +1,70 @@
+"""Small parts that the pages share. Text is always set as text; the only markup is the drawn faces."""
+
+from collections.abc import Callable
+
+from nicegui import ui
+
+from fastsim.practice.faces import face
+from fastsim.practice.session import Session, Stage
+
+
+def box(classes: str = "", tag: str = "div", **attributes: str) -> ui.element:
+    element = ui.element(tag).classes(classes)
+    element.props.update({name.replace("_", "-"): value for name, value in attributes.items()})
+    return element
+
+
+def text(words: str, classes: str = "") -> ui.label:
+    return ui.label(words).classes(classes)
+
+
+def heading(words: str, tag: str = "h1") -> None:
+    with box(tag=tag):
+        text(words)
+
+
+def button(words: str, action: Callable[[], object], classes: str = "btn", **attributes: str) -> ui.element:
+    with box(classes, "button", type="button", **attributes).on("click", action, args=[]) as element:
+        if words:
+            text(words)
+    return element
+
+
+def portrait(look: str, feeling: str, classes: str = "") -> None:
+    ui.html(face(look, feeling), sanitize=False).classes(f"portrait {classes}")
+
+
+def changing(session: Session, **values: object) -> Callable[[], None]:
+    """An action that sets these fields of the session and draws the page again."""
+
+    def change() -> None:
+        for name, value in values.items():
+            setattr(session, name, value)
+        session.redraw()
+
+    return change
+
+
+def stages(session: Session) -> None:
+    """The bar that shows the three stages and the learner's gems."""
+    game = session.game
+    steps: list[tuple[str, Stage, bool]] = [
+        ("Learn", "learn", True),
+        ("Try", "scene" if game and not game.over else "pick", True),
+        ("Review", "review", bool(game and game.branches)),
+    ]
+    with box("stages", "nav"):
+        for number, (name, stage, reachable) in enumerate(steps, start=1):
+            here = session.stage == stage or (name == "Try" and session.stage == "pick")
+            step = button(f"{number} {name}", changing(session, stage=stage), "stage", aria_current=str(here).lower())
+            step.props["disabled"] = not reachable
+        text(f"💎 {sum(session.best.values())}", "gems")
+
+
+def refocus() -> None:
+    """Drawing anew removes the button that had the focus, which would send a keyboard back to the top of the page."""
+    ui.run_javascript(
+        "setTimeout(() => { if (document.activeElement !== document.body) return;"
+        " const target = ['.next', '.composer input', '.composer', 'main'].map((s) => document.querySelector(s));"
+        " target.find(Boolean).focus({preventScroll: true}) }, 50)"
+    )

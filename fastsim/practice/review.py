@@ -1,0 +1,59 @@
+"""The review: every try side by side, and each message with its scores. One page that prints, with no script."""
+
+from functools import cache
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from fastsim.practice import rules, story
+from fastsim.practice.faces import face
+from fastsim.practice.game import Game, Turn
+from fastsim.practice.moves import CONSTRUCTIVE
+from fastsim.practice.scenario import DATA
+
+
+@cache
+def _templates() -> Environment:
+    return Environment(loader=FileSystemLoader(DATA), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+
+
+@cache
+def stylesheet() -> str:
+    return (DATA / "review.css").read_text(encoding="utf-8")
+
+
+def body(game: Game) -> str:
+    """The review as markup, in which all that a learner, a teacher or a model wrote is escaped."""
+    scenario = game.scenario
+
+    def portrait(turn: Turn) -> Markup:
+        return Markup(face(scenario.cast.victim.look, rules.emotions(turn.state)["victim"]))
+
+    def told(turn: Turn) -> list[str]:
+        ending = game.ending(turn)
+        return [scenario.fill(text) for text in story.ENDINGS[ending]] if ending else ["Not finished", ""]
+
+    return (
+        _templates()
+        .get_template("review.html")
+        .render(
+            game=game,
+            scenario=scenario,
+            role=scenario.fill(story.ROLES[game.role][0]),
+            portrait=portrait,
+            told=told,
+            emotions=rules.emotions,
+            most_gems=rules.MOST_GEMS,
+            helpful=CONSTRUCTIVE,
+            questions=story.QUESTIONS,
+        )
+    )
+
+
+def document(game: Game) -> str:
+    """The review as a file that stands alone."""
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8"><title>My bystander review</title>'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<style>body{{max-width:46rem;margin:1rem auto;padding:0 1rem}}{stylesheet()}</style>{body(game)}</html>"
+    )

@@ -1,0 +1,161 @@
+"""The rules of a scene: a pure function from a state and a judged message to the next state. No text, no model."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from random import Random
+from typing import NamedTuple
+
+from fastsim.practice.moves import CONSTRUCTIVE, HARMFUL, Judgement, Move
+
+
+class Role(StrEnum):
+    VICTIMS_FRIEND = "victims_friend"
+    CLASS_LEADER = "class_leader"
+    BULLYS_FRIEND = "bullys_friend"
+
+
+class Ending(StrEnum):
+    TURNED_AROUND = "turned_around"
+    STOPPED = "stopped"
+    SUPPORTED = "supported"
+    ESCALATED = "escalated"
+    ALONE = "alone"
+
+
+class Levels(NamedTuple):
+    """The victim's joy and trust, how hard the bully pushes, and how much of the chat plays along. 0 to 100."""
+
+    joy: float
+    trust: float
+    heat: float
+    audience: float
+
+
+EFFECTS = {
+    Move.CONFRONT: Levels(10, 12, -16, -26),
+    Move.COMFORT: Levels(20, 16, 0, -12),
+    Move.DISTRACT: Levels(10, 6, -10, -22),
+    Move.GET_ADULT: Levels(16, 12, -16, -16),
+    Move.DOCUMENT: Levels(10, 14, 0, 0),
+    Move.CHECK_IN: Levels(18, 20, 0, 0),
+    Move.JOIN_IN: Levels(-16, -25, 12, 20),
+    Move.ATTACK: Levels(-6, -6, 24, 16),
+    Move.STAY_SILENT: Levels(-3, -7, 4, 6),
+}
+SWAY = {
+    Role.VICTIMS_FRIEND: Levels(1.15, 1.15, 1, 0.95),
+    Role.CLASS_LEADER: Levels(1, 1, 1, 1.25),
+    Role.BULLYS_FRIEND: Levels(1, 0.9, 1.6, 1.1),
+}
+REPEAT_FORCE = 0.4
+SECOND_MOVE_FORCE = 0.5
+PROOF_FORCE = 1.4
+AUDIENCE_LOST = 30
+RECOVERY = 6
+DOING_WELL = 65
+GEM_TOP = 80
+MOST_GEMS = 10
+
+
+@dataclass(frozen=True)
+class State:
+    levels: Levels
+    turn: int = 0
+    used: tuple[Move, ...] = ()
+    backed_down: bool = False
+
+    @property
+    def wellbeing(self) -> float:
+        return (self.levels.joy + self.levels.trust) / 2
+
+    @property
+    def variety(self) -> int:
+        """How many different constructive moves have been made."""
+        return len(set(self.used).intersection(CONSTRUCTIVE))
+
+    @property
+    def audience_lost(self) -> bool:
+        return self.levels.audience <= AUDIENCE_LOST
+
+
+def luck(seed: int, turn: int) -> float:
+    """How hard the bully's next jab lands. It ignores the branch, so going back never deals a new hand."""
+    return Random(f"luck {seed} {turn}").uniform(0.6, 1.4)
+
+
+def advance(state: State, judgement: Judgement, role: Role, jab: float = 1.0) -> State:
+    """Play one message. A message with no move in it changes nothing."""
+    moves = judgement.counted
+    if not moves:
+        return state
+    levels = state.levels
+    for move, share in zip(moves, (1, SECOND_MOVE_FORCE), strict=False):
+        force = share * _force(state, move, judgement.constructive)
+        levels = _shifted(levels, Levels(*(force * d * s for d, s in zip(EFFECTS[move], SWAY[role], strict=True))))
+    after = State(levels, state.turn + 1, tuple(sorted(state.used + moves)))
+    yields = moves[0] in CONSTRUCTIVE and after.turn >= 2 and after.variety >= 2 and after.audience_lost
+    if yields or (state.backed_down and moves[0] not in HARMFUL):
+        return replace(after, levels=_shifted(levels, Levels(RECOVERY, 0, -levels.heat / 2, 0)), backed_down=True)
+    sting = jab * levels.heat * (50 + levels.audience) / 1500
+    return replace(after, levels=_shifted(levels, Levels(-sting, 0, 0, 0)))
+
+
+def _force(state: State, move: Move, constructive: int) -> float:
+    if move not in CONSTRUCTIVE:
+        return 1
+    proof = PROOF_FORCE if move is Move.GET_ADULT and Move.DOCUMENT in state.used else 1
+    return REPEAT_FORCE ** state.used.count(move) * proof * (0.5 + constructive / 8)
+
+
+def _shifted(levels: Levels, change: Levels) -> Levels:
+    """Joy and trust are harder to raise the higher they stand, so good and better play stay apart at the top."""
+    joy, trust = (d * (110 - x) / 80 if d > 0 else d for x, d in zip(levels[:2], change[:2], strict=True))
+    steps = (joy, trust, change.heat, change.audience)
+    return Levels(*(min(100.0, max(0.0, x + d)) for x, d in zip(levels, steps, strict=True)))
+
+
+def ending(start: State, state: State) -> Ending:
+    harmed = any(move in HARMFUL for move in state.used)
+    if state.backed_down:
+        best = not harmed and state.variety >= 3 and state.wellbeing >= DOING_WELL
+        return Ending.TURNED_AROUND if best else Ending.STOPPED
+    if state.wellbeing > start.wellbeing:
+        return Ending.SUPPORTED
+    return Ending.ESCALATED if harmed else Ending.ALONE
+
+
+def gems(start: State, state: State) -> int:
+    """Five for joy and five for trust, at even steps up from the start. The state alone decides, so none add up."""
+    each = MOST_GEMS // 2
+    pairs = ((start.levels.joy, state.levels.joy), (start.levels.trust, state.levels.trust))
+    return sum(min(each, max(0, int(each * (now - first) / (GEM_TOP - first)))) for first, now in pairs)
+
+
+def strongest_move(state: State, role: Role) -> Move:
+    """The move to suggest next: a fresh one that does most for the victim and against the crowd."""
+
+    def worth(move: Move) -> tuple[bool, float]:
+        after = advance(state, Judgement.of(move), role)
+        crowd = 0 if state.backed_down else after.levels.audience / 2
+        return move not in state.used, after.wellbeing - crowd
+
+    return max(CONSTRUCTIVE, key=worth)
+
+
+def emotions(state: State) -> dict[str, str]:
+    """Each character's feeling, as the word that is shown under the face."""
+    joy, _, heat, audience = state.levels
+    steps = ((12, "crushed"), (34, "sad"), (46, "nervous"), (62, "hopeful"), (78, "relieved"), (101, "happy"))
+    if state.backed_down:
+        bully = "sorry"
+    elif heat >= 80:
+        bully = "angry"
+    elif audience <= 45:
+        bully = "uneasy"
+    else:
+        bully = "smug" if heat >= 55 else "annoyed"
+    return {
+        "bully": bully,
+        "reinforcer": "friendly" if state.audience_lost else "unsure" if audience <= 60 else "amused",
+        "victim": next(word for limit, word in steps if joy < limit),
+    }

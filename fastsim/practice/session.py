@@ -1,0 +1,112 @@
+"""What the server holds for the class, and for each learner. All of it lives in memory only."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from fastsim.errors import InputError
+from fastsim.files.text import place, read_text
+from fastsim.practice import safety
+from fastsim.practice.game import Game, Option, Turn
+from fastsim.practice.judge import RealHarm, judge, screen
+from fastsim.practice.model import Model, NoAnswer, one_line
+from fastsim.practice.rules import Role
+from fastsim.practice.scenario import Scenario
+from fastsim.practice.voice import voiced
+
+LONGEST_MESSAGE = 300
+PACES = {"slow": 2.0, "normal": 1.0, "off": 0.0}
+NOT_A_MOVE = "That didn't change anything in the chat. Try saying something to one of them."
+NOT_JUDGED = "The AI didn't answer, so your message wasn't scored. Pick the closest line to go on, or send it again."
+
+Stage = Literal["welcome", "learn", "pick", "scene", "review", "help", "edit"]
+
+
+@dataclass
+class Trainer:
+    scenarios: list[Scenario]
+    model: Model | None = None
+    help_text: str = safety.HELP_TEXT
+    pace: str = "normal"
+
+
+def read_help_text(path: Path) -> str:
+    if not (text := read_text(path, limit=20_000).strip()):
+        raise InputError(f"{place(path)}: the file is empty. Write who a learner should talk to, and how.")
+    return text
+
+
+@dataclass(eq=False, repr=False)
+class Session:
+    trainer: Trainer
+    pace: str
+    stage: Stage = "welcome"
+    lesson: int = 0
+    answer: int | None = None
+    picked: int = 0
+    role: Role = Role.VICTIMS_FRIEND
+    hints: bool = False
+    whispers: bool = False
+    typing: bool = True
+    hand: int = 0
+    notice: str = ""
+    draft: str = ""
+    waiting: bool = False
+    game: Game | None = None
+    unseen: Turn | None = None
+    """A turn whose messages are still to be shown one at a time."""
+    best: dict[str, int] = field(default_factory=dict)
+    """The most gems of any finished try at each scenario. A record, never a sum, so replaying earns no more."""
+    redraw: Callable[[], None] = lambda: None
+    """Draws the page that the learner has open now, which a reload replaces."""
+
+    def begin(self) -> None:
+        self.game = Game(self.trainer.scenarios[self.picked], self.role, secrets.randbits(32))
+        self.stage, self.notice, self.draft, self.hand, self.unseen = "scene", "", "", 0, self.game.root
+
+    def choose(self, game: Game, option: Option) -> Turn:
+        return self._commit(game, game.draft(option.said, option.judgement, whispers=self.whispers))
+
+    async def say(self, game: Game, text: str) -> Turn | None:
+        """Play free text. Without a turn to show, the stage is now "help" or the notice says why not."""
+        model, asked_at = self.trainer.model, game.current
+        if model is None or self.waiting or game.over:
+            return None
+        self.waiting = True
+        try:
+            screen(text)
+            text = one_line(text)[:LONGEST_MESSAGE]
+            chat = _transcript(game)
+            judgement = await judge(model, game.scenario, chat, text)
+            if not judgement.counted:
+                self.notice = NOT_A_MOVE
+                return None
+            turn = await voiced(model, game.scenario, chat, game.draft(text, judgement, whispers=self.whispers))
+        except RealHarm:
+            self.stage, self.draft, self.notice = "help", "", ""
+            return None
+        except NoAnswer:
+            self.notice, self.typing = NOT_JUDGED, False
+            return None
+        finally:
+            self.waiting = False
+        return self._commit(game, turn) if game.current is asked_at else None
+
+    def _commit(self, game: Game, turn: Turn) -> Turn:
+        game.commit(turn)
+        self.notice, self.draft, self.hand = "", "", 0
+        if game.over:
+            self.best[game.scenario.title] = max(game.gems(turn), self.best.get(game.scenario.title, 0))
+        return turn
+
+
+def _transcript(game: Game) -> list[str]:
+    chat = []
+    for turn in game.current.path:
+        if turn.said:
+            chat.append(f"Learner{' (in private)' * turn.private}: {turn.said}")
+        for line in turn.replies:
+            chat.append(f"{game.scenario.character(line.who).name}{' (in private)' * line.private}: {line.text}")
+    return chat
