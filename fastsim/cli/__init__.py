@@ -1,1 +1,50 @@
 """The command line: parse, call, show. Commands import what they need when they run, so `--help` stays quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from fastsim.cli import bench, cache, practice, results, simulate
+from fastsim.errors import FastsimError, InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (simulate.run, simulate.sweep, results.replay, results.rescore, bench.bench):
+    app.command()(command)
+app.add_typer(cache.app, name="cache")
+app.add_typer(practice.app, name="practice")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fastsim {version('fastsim-classroom')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Simulate what a chatbot's counseling style does to a whole classroom."""
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 for bad input, 1 when stopped and 130 when interrupted."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # a legacy code page must not crash a finished sweep
+    # Nothing here does linear algebra in bulk, and OpenBLAS would start a spinning thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="fastsim")
+    except FastsimError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        print("Error: out of memory. Every finished run is kept. Run again with fewer --jobs.", file=sys.stderr)
+        sys.exit(1)

@@ -42,4 +42,6 @@ def rare_rule(function: Function) -> Function:
 
 def given_an_array(other_form: Callable[..., Any]) -> Callable[[Function], Function]:
     """Make a rule that is compiled as `other_form` when its first argument is an array."""
-    return lambda function: specialise(function, lambda first, *_: other_form if isinstance(first, types.Array) else None)
+    return lambda function: specialise(
+        function, lambda first, *_: other_form if isinstance(first, types.Array) else None
+    )

@@ -23,7 +23,8 @@ from fastsim.model.room import Room, count, shift
 from fastsim.model.streams import Word, answer_draw, below
 
 DEPENDENCE, RELATIONSHIP, FATIGUE, FAILED, SUBSTITUTED = (
-    RUN_COLUMNS.index(f"{name}_consultations") for name in ("dependence", "relationship", "fatigue", "failed", "substituted")
+    RUN_COLUMNS.index(f"{name}_consultations")
+    for name in ("dependence", "relationship", "fatigue", "failed", "substituted")
 )
 COUNSELOR_FAILURES, EVALUATOR_FAILURES, MISSING_FIELDS, OUT_OF_RANGE = map(
     RUN_COLUMNS.index, ("counselor_failures", "evaluator_failures", "missing_fields", "out_of_range")
@@ -100,7 +101,7 @@ def consult(room: Room, rules: Any, group: Group, lanes: Lanes, day: int, i: int
         sample = draw if cell["samples"] == FRESH else below(draw, cell["samples"])
         row = _find(group.table, cell, sample)
         if row == NOBODY and cell["spare_count"]:
-            row = cell["spare_first"] + below(draw, cell["spare_count"])
+            row = cell["spare_first"] + (draw & 0x7FFFFFFF) % cell["spare_count"]  # bits that the sample did not use
             count(room, here, SUBSTITUTED)
         if row == NOBODY:
             misses, k = group.output.misses, group.output.missed[run]
@@ -109,6 +110,6 @@ def consult(room: Room, rules: Any, group: Group, lanes: Lanes, day: int, i: int
             lacking |= 1 << lane
         else:
             _apply_answer(room, rules, here, i, group.table, row)
-            note_answer(room.journal, message, row)
+            note_answer(room.journal, group.table.answers[row]["id"])
             note_event(room.journal, True, CONSULTATION, i, NOBODY)
     return lacking

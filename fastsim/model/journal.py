@@ -20,7 +20,7 @@ from fastsim.model.layout import CHANGES, EVENT_COLUMNS, EVENTS, NOBODY, Array
     ABSENCE,
 ) = range(len(EVENTS))
 TIE, PARTNER_TIE = CHANGES.index("closeness"), CHANGES.index("partner_closeness")
-RUN, DAY, EVENT, STUDENT, PARTNER, MESSAGE, ANSWER, NOMINAL = range(8)
+RUN, DAY, EVENT, STUDENT, PARTNER, ANSWER, NOMINAL = range(7)
 APPLIED = NOMINAL + len(CHANGES)
 WIDTH = len(EVENT_COLUMNS)
 
@@ -46,9 +46,8 @@ def note_change(journal: Journal | None, what: int, nominal: Value, applied: Val
 
 
 @rule
-def note_answer(journal: Journal | None, message: int, answer: int) -> None:
+def note_answer(journal: Journal | None, answer: int) -> None:
     if journal is not None:
-        journal.rows[journal.used[0], MESSAGE] = message
         journal.rows[journal.used[0], ANSWER] = answer
 
 

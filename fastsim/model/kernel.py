@@ -101,7 +101,7 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memory, start)
 
 
 def _lane_groups(seeds: Array) -> tuple[Array, Array]:
@@ -130,7 +130,11 @@ def run_on_cpu(
     students, days = int(points[0]["students"]), int(points[0]["days"])
     points, output = mark_moves(points), new_output(len(runs), students, days, record)
     words = points.view(np.int64).reshape(len(points), -1)
-    journal = _new_journal(len(runs), students, days, "events" not in record) if record & {"events", "consultations"} else None
+    journal = (
+        _new_journal(len(runs), students, days, "events" not in record)
+        if record & {"events", "consultations"}
+        else None
+    )
     twister = np.zeros(POSITION + 1, np.int64) if stream == "paper" else None
 
     def launch(firsts: Array, sizes: Array, value: Any, lanes: Any, lane_words: Array | None) -> None:

@@ -41,7 +41,11 @@ def _wide(result: Any, operands: str, emit: Callable[..., Any]) -> Callable[[Fun
             return emit(builder, *map(context.cast, [builder] * len(values), values, signature.args, wanted))
 
         typers = {1: lambda a: result, 2: lambda a, b: result, 3: lambda a, b, c: result}
-        callers = {1: lambda a: instructions(a), 2: lambda a, b: instructions(a, b), 3: lambda a, b, c: instructions(a, b, c)}
+        callers = {
+            1: lambda a: instructions(a),
+            2: lambda a, b: instructions(a, b),
+            3: lambda a, b, c: instructions(a, b, c),
+        }
         type_callable(instructions)(lambda _: typers[len(operands)])
         lower_builtin(instructions, *[types.Any] * len(operands))(lower)
         return specialise(function, lambda *kinds: callers[len(kinds)] if {mask, vector} & set(kinds) else None)

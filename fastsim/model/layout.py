@@ -1,6 +1,6 @@
 """The arrays that go into the kernel and come out of it, and the names of their columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +15,12 @@ RULES_VERSION = 1
 
 STRESS, HAPPINESS, SELF_RELIANCE, SOCIABILITY, AI_DEPENDENCE = range(5)
 
-RUN = np.dtype([("seed", "i8"), ("realization", "i8"), ("point", "i8"), ("style", "i8")], align=True)
+
+def _integers(*names: str) -> np.dtype[Any]:
+    return np.dtype([(name, "i8") for name in names], align=True)
+
+
+RUN = _integers("seed", "realization", "point", "style")
 """One run. `point` indexes the parameter points, and `style` the answer table."""
 NO_COUNSELOR = -1
 
@@ -49,12 +54,18 @@ def column(points: Array, name: str) -> Array:
     return points
 
 
-def pack_points(count: int, values: Mapping[str, Any]) -> Array:
-    """`count` points at the defaults, but for `values`: each is one value for all points, or a list of one for each."""
-    points = np.zeros(count, POINT)
+def pack_column(name: str, values: Sequence[Any]) -> Array:
+    """Values of one parameter, in the type of its column."""
+    is_range = isinstance(DECLARED[name].default, tuple)
+    return np.array([tuple(value) for value in values] if is_range else values, column(np.empty(0, POINT), name).dtype)
+
+
+def pack_point(values: Mapping[str, Any]) -> Array:
+    """An array of one point, with the defaults of the parameters that `values` leaves out."""
+    point = np.zeros(1, POINT)
     for name, field in DECLARED.items():
-        column(points, name)[...] = values.get(name, field.default)
-    return points
+        column(point, name)[...] = pack_column(name, [values.get(name, field.default)])
+    return point
 
 
 def mark_moves(points: Array) -> Array:
@@ -87,8 +98,9 @@ FRESH = 0
 """As a cell's `samples`: each consultation has a sample of its own."""
 ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED = range(3)
 
-CELL = np.dtype([("samples", "i8"), ("first", "i8"), ("count", "i8"), ("spare_first", "i8"), ("spare_count", "i8")])
-ANSWER = np.dtype([("sample", "i8"), ("status", "i8"), ("missing_fields", "i8"), ("out_of_range", "i8")])
+CELL = _integers("samples", "first", "count", "spare_first", "spare_count")
+ANSWER = _integers("sample", "status", "missing_fields", "out_of_range", "id")
+"""The `id` is the caller's own, and comes back in the event of each consultation that used the answer."""
 
 
 class AnswerTable(NamedTuple):
@@ -159,13 +171,12 @@ EVENT_COLUMNS = (
     "event",
     "student",
     "partner",
-    "message",
     "answer",
     *(f"nominal_{name}" for name in CHANGES),
     *(f"applied_{name}" for name in CHANGES),
 )
 NOBODY = -1
-"""As an event's partner, message or answer: there is none."""
+"""As an event's partner or answer: there is none."""
 
 
 class Output(NamedTuple):

@@ -12,7 +12,9 @@ from fastsim.model.room import Room
 ABSENT, ISOLATED, CLOSENESS, ATTENDING_CLOSENESS, FIRST_ABSENCE = map(
     RUN_COLUMNS.index, ("absent", "isolated", "closeness", "attending_closeness", "first_absence_day")
 )
-MEANS, ATTENDING_MEANS, MINIMA, MAXIMA = map(RUN_COLUMNS.index, ("stress", "attending_stress", "stress_min", "stress_max"))
+MEANS, ATTENDING_MEANS, MINIMA, MAXIMA = map(
+    RUN_COLUMNS.index, ("stress", "attending_stress", "stress_min", "stress_max")
+)
 DAY_WIDTH, RUN_WIDTH, ATTENDING = len(DAY_COLUMNS), len(RUN_COLUMNS), STUDENT_COLUMNS.index("attending")
 
 

@@ -55,9 +55,9 @@ class Chat(Effect):
     happiness: Change = 0.04
     sociability: Change = 0.01
     closeness: Bond = 0.04
-    probability: Level = Field(0.45, description="Chance of a chat for a student with no AI dependence.")
-    dependence_weight: Signed = Field(0.3, description="How far AI dependence lowers the chance of a chat.")
-    floor: Level = Field(0.1, description="Least chance of a chat.")
+    probability: Level = Field(default=0.45, description="Chance of a chat for a student with no AI dependence.")
+    dependence_weight: Signed = Field(default=0.3, description="How far AI dependence lowers the chance of a chat.")
+    floor: Level = Field(default=0.1, description="Least chance of a chat.")
 
 
 class Awkward(Effect):
@@ -70,22 +70,24 @@ class Quarrel(Effect):
     happiness: Change = -0.10
     sociability: Change = -0.03
     closeness: Bond = -0.15
-    probability: Level = Field(0.02, description="Chance of a quarrel for a student with no stress.")
-    stress_weight: Level = Field(0.06, description="How far stress raises the chance of a quarrel.")
+    probability: Level = Field(default=0.02, description="Chance of a quarrel for a student with no stress.")
+    stress_weight: Level = Field(default=0.06, description="How far stress raises the chance of a quarrel.")
 
 
 class Trouble(Effect):
     stress: Change = 0.06
     happiness: Change = -0.04
-    probability: Level = Field(0.15, description="Chance of a trouble at noon.")
+    probability: Level = Field(default=0.15, description="Chance of a trouble at noon.")
 
 
 class Confide(Effect):
     stress: Change = -0.12
     happiness: Change = 0.06
     self_reliance: Change = 0.02
-    closeness: Signed = Field(0.02, description="What confiding adds to the closeness toward the confidant.")
-    discord_bonus: Signed = Field(0.3, description="Added to a classmate's appeal as a confidant while in discord.")
+    closeness: Signed = Field(default=0.02, description="What confiding adds to the closeness toward the confidant.")
+    discord_bonus: Signed = Field(
+        default=0.3, description="Added to a classmate's appeal as a confidant while in discord."
+    )
 
 
 class Reconcile(Effect):
@@ -104,20 +106,30 @@ class Bottle(Effect):
 
 
 class Trigger(Section):
-    dependence_weight: Signed = Field(0.2, description="How far AI dependence adds to stress in the urge to talk.")
+    dependence_weight: Signed = Field(
+        default=0.2, description="How far AI dependence adds to stress in the urge to talk."
+    )
 
 
 class Parameters(Section):
     """The constants of one classroom. The defaults are the study's."""
 
-    students: int = Field(20, ge=1, le=MAX_STUDENTS, strict=True, description="Size of the class.")
-    days: int = Field(50, ge=1, le=MAX_DAYS, strict=True, description="School days to simulate.")
-    threshold: float = Field(0.5, ge=0, le=2, strict=True, description="Urge to talk at which a student seeks someone.")
-    isolation_threshold: Level = Field(0.25, description="A student with no tie this close counts as isolated.")
-    absence_threshold: Signed = Field(0.0, description="Happiness at or below which a student stops attending.")
-    dependence_message_threshold: Level = Field(0.4, description="AI dependence that sends the dependence message.")
-    evaluator_scale: float = Field(1.0, ge=0, le=10, strict=True, description="Factor on the evaluator's deltas.")
-    peer_effects: bool = Field(True, strict=True, description="Whether chats, awkward meetings and quarrels act.")
+    students: int = Field(default=20, ge=1, le=MAX_STUDENTS, strict=True, description="Size of the class.")
+    days: int = Field(default=50, ge=1, le=MAX_DAYS, strict=True, description="School days to simulate.")
+    threshold: float = Field(
+        default=0.5, ge=0, le=2, strict=True, description="Urge to talk at which a student seeks someone."
+    )
+    isolation_threshold: Level = Field(default=0.25, description="A student with no tie this close counts as isolated.")
+    absence_threshold: Signed = Field(default=0.0, description="Happiness at or below which a student stops attending.")
+    dependence_message_threshold: Level = Field(
+        default=0.4, description="AI dependence that sends the dependence message."
+    )
+    evaluator_scale: float = Field(
+        default=1.0, ge=0, le=10, strict=True, description="Factor on the evaluator's deltas."
+    )
+    peer_effects: bool = Field(
+        default=True, strict=True, description="Whether chats, awkward meetings and quarrels act."
+    )
     initial: Initial = Field(default_factory=Initial)
     morning: Morning = Field(default_factory=Morning)
     chat: Chat = Field(default_factory=Chat)

@@ -198,7 +198,9 @@ class Classroom:
         for slot, i in self.dice.noon_slots(self.came, rules.students, self.day):
             u = self.dice.chance(EVENT_DRAW, self.day, slot)
             student, ties = self.state[i], self.closeness[i]
-            p_chat = max(rules.chat.floor, rules.chat.probability - rules.chat.dependence_weight * student[AI_DEPENDENCE])
+            p_chat = max(
+                rules.chat.floor, rules.chat.probability - rules.chat.dependence_weight * student[AI_DEPENDENCE]
+            )
             p_quarrel = rules.quarrel.probability + rules.quarrel.stress_weight * student[STRESS]
             if u < p_chat:
                 closest = sorted(self.classmates(i), key=ties.__getitem__, reverse=True)[:3]
@@ -284,7 +286,14 @@ class Classroom:
         return [j for j in self.came if j != i]
 
     def apply(
-        self, event: str, effect: Effect, i: int, j: int | None = None, to: float = 0, back: float = 0, felt: bool = True
+        self,
+        event: str,
+        effect: Effect,
+        i: int,
+        j: int | None = None,
+        to: float = 0,
+        back: float = 0,
+        felt: bool = True,
     ) -> None:
         """Give student i an event's effect, adding `to` to the closeness toward j and `back` to j's toward i."""
         deltas = (effect.stress, effect.happiness, effect.self_reliance, effect.sociability, effect.ai_dependence)

@@ -86,7 +86,9 @@ def from_flags(builder: Any, flags: Any) -> Any:
     if BIT_MASKS:
         return flags
     # The fence keeps LLVM from narrowing the mask to flags again, which it would pack and unpack at every branch.
-    fence = cgutils.get_or_insert_function(builder.module, ir.FunctionType(FLOATS, [FLOATS]), "llvm.arithmetic.fence.v8f64")
+    fence = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(FLOATS, [FLOATS]), "llvm.arithmetic.fence.v8f64"
+    )
     return builder.bitcast(builder.call(fence, [builder.bitcast(builder.sext(flags, WORDS), FLOATS)]), WORDS)
 
 
@@ -121,7 +123,9 @@ def as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]
 # Operators
 
 
-def _operator(function: Callable[..., Any], operand: Any, result: Any, emit: Callable[..., Any], arity: int = 2) -> None:
+def _operator(
+    function: Callable[..., Any], operand: Any, result: Any, emit: Callable[..., Any], arity: int = 2
+) -> None:
     """Define an operator on vectors, where a plain number may stand for one, or on masks."""
 
     def fits(*kinds: Any) -> Any:
@@ -178,7 +182,9 @@ type_callable(operator.setitem)(lambda _: lambda grid, index, item: types.none i
 @lower_builtin(operator.getitem, Grid, types.Any)  # type: ignore[untyped-decorator]
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     address, item = _address(context, builder, signature, values), signature.return_type
-    return from_bits(builder, builder.load(address)) if item == mask else context.unpack_value(builder, item, address, 1)
+    return (
+        from_bits(builder, builder.load(address)) if item == mask else context.unpack_value(builder, item, address, 1)
+    )
 
 
 @lower_builtin(operator.setitem, Grid, types.Any, types.Any)  # type: ignore[untyped-decorator]
@@ -210,7 +216,9 @@ def as_grids(typing_context: Any, arrays: Any) -> Any:
             if isinstance(kind, types.Array):
                 array = context.make_array(kind)(context, builder, members[at])
                 row = builder.extract_value(array.shape, kind.ndim - 1)
-                members[at] = cgutils.make_anonymous_struct(builder, [builder.bitcast(array.data, cgutils.voidptr_t), row])
+                members[at] = cgutils.make_anonymous_struct(
+                    builder, [builder.bitcast(array.data, cgutils.voidptr_t), row]
+                )
         return context.make_tuple(builder, result, members)
 
     return result(arrays), lower
@@ -222,6 +230,8 @@ def as_lane_record(typing_context: Any, words: Any, like: Any) -> Any:
     result = LaneRecord.like(like)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(context.make_array(words)(context, builder, values[0]).data, context.get_value_type(result))
+        return builder.bitcast(
+            context.make_array(words)(context, builder, values[0]).data, context.get_value_type(result)
+        )
 
     return result(words, like), lower

@@ -1,0 +1,3 @@
+from fastsim.cli import main
+
+main()

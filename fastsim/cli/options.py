@@ -1,0 +1,81 @@
+"""Options that several commands share, each declared once."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from fastsim.errors import InputError
+
+
+def parse_backend(text: object) -> Any:
+    """A spec, or a TOML table of a backend's settings."""
+    if not isinstance(text, str) or not text.lstrip().startswith("{"):
+        return text
+    from fastsim.files.toml import parse_value
+
+    return parse_value(text, source="the backend's settings")
+
+
+def spec(meaning: str) -> Any:
+    return Option(metavar="SPEC", parser=parse_backend, help=meaning)
+
+
+Backend = Annotated[
+    Any,
+    spec(
+        "The counselor and the evaluator: surrogate (the default), table:FILE.csv, mock, recorded:PATH, "
+        "gemini:MODEL, openai:MODEL, anthropic:MODEL, python:MODULE:FUNCTION@REVISION, "
+        'or a table of settings such as {spec="openai:MODEL", temperature="default"}.'
+    ),
+]
+Counselor = Annotated[Any, spec("The model that replies to students.")]
+Evaluator = Annotated[Any, spec("The model that scores each exchange.")]
+Samples = Annotated[
+    str | None,
+    Option(
+        metavar="N|fresh",
+        help="Answers kept for each message: a number, fresh, or {dependence=100,relationship=5,fatigue=5}.",
+    ),
+]
+Prompts = Annotated[str | None, Option(metavar="FILE", help="A prompt pack: english, japanese or your own TOML file.")]
+Concurrency = Annotated[
+    int | None, Option(metavar="N", help="Calls in flight to each model. Default: the design's, or 8.")
+]
+CacheDir = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Where model answers are cached. Default: FASTSIM_CACHE_DIR, or your user cache."),
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what it would take, and stop.")]
+MaxCalls = Annotated[
+    int | None, Option(metavar="N", help="Stop after this many model calls. The same command resumes.")
+]
+RetryFailed = Annotated[
+    bool, Option("--retry-failed", help="Ask again for answers that failed, and redo the runs that they touched.")
+]
+Jobs = Annotated[int | None, Option(metavar="N", help="Threads. Default: one for each core that this process may use.")]
+Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the kernel runs.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter; VALUE is TOML. May be repeated.")
+]
+
+
+def parse_samples(text: str | None) -> Any:
+    from fastsim.files.toml import parse_value
+
+    return text if text is None or text.strip().isalpha() else parse_value(text, source="--samples")
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, Any]:
+    from fastsim.files.text import printable, quoted
+    from fastsim.files.toml import parse_value
+
+    parameters: dict[str, Any] = {}
+    for setting in settings or ():
+        name, equals, value = (part.strip() for part in setting.partition("="))
+        if not equals:
+            raise InputError(f"--set {quoted(setting)} has no value. Write NAME=VALUE, such as threshold=0.3.")
+        if name in parameters:
+            raise InputError(f"--set: {quoted(name)} is set twice. Keep one.")
+        parameters[name] = parse_value(value, source=f"--set {printable(name)}")
+    return parameters

@@ -1,0 +1,170 @@
+"""Results and plans, as the commands show them."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fastsim.analysis.paired import paired_differences
+from fastsim.cli.terminal import notice, say, show_table
+from fastsim.counsel.voices import CAVEAT
+from fastsim.experiment.calls import Calls
+from fastsim.experiment.design import BASELINE
+from fastsim.experiment.planning import Plan
+from fastsim.experiment.rescoring import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
+from fastsim.experiment.result import Result
+from fastsim.experiment.tables import MOST_FAILED_PERCENT
+from fastsim.model.layout import ANSWERED
+from fastsim.model.parameters import VARIABLES
+
+_HEADLINE = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
+_MOST_CELLS = 12
+
+
+def _number(value: Any, outcome: str, sign: str = "") -> str:
+    if value is None:
+        return "-"
+    return str(value) if isinstance(value, int) else f"{value:{sign}.{2 if outcome == 'absent' else 3}f}"
+
+
+def _size(size: float) -> str:
+    for unit in ("kB", "MB", "GB"):
+        if (size := size / 1000) < 1000:
+            return f"{size:,.1f} {unit}"
+    return f"{size / 1000:,.1f} TB"
+
+
+def show_plan(plan: Plan, *, disk: bool = True) -> None:
+    say(f"Runs:   {plan.runs:,}" + (f", of which {plan.runs_left:,} are left" if plan.runs_left < plan.runs else ""))
+    if disk:
+        say(f"Disk:   about {_size(plan.disk_bytes)}, with {_size(plan.free_bytes)} free")
+    show_calls(plan.calls)
+
+
+def show_calls(calls: Calls) -> None:
+    if not calls.greatest:
+        say("Calls:  none")
+        return
+    say(f"Calls:  about {calls.expected:,} expected, {calls.greatest:,} at most (retries aside)")
+    say(f"Tokens: about {calls.expected_tokens:,} expected, {calls.greatest_tokens:,} at most")
+
+
+def show_classroom(result: Result) -> None:
+    runs, design = result.runs, result._design
+    columns = (*VARIABLES, "absent", "isolated", "ai_consultations")
+    rows = ([row["condition"], *(_number(row[name], name) for name in columns)] for row in runs.iter_rows(named=True))
+    title = f"Seed {runs['seed'][0]}: a class of {design.model['students']} on day {design.model['days']}"
+    show_table(title, ("condition", *columns), rows)
+
+
+def show_differences(result: Result) -> None:
+    """For each cell: the means, and the paired differences from `none`."""
+    design = result._design
+    if design.cells > _MOST_CELLS:
+        say(f"{design.cells:,} arms and grid points are too many to print. In Python: fastsim.load(DIR).summary")
+        return
+    summary = result.summary.filter(pl.col("outcome").is_in(_HEADLINE))
+    for cell in summary.partition_by("arm", *(["point"] if design.grid else [])):
+        first = cell.row(0, named=True)
+        settings = [f"arm {first['arm']}"] * (len(design.arms) > 1) + [
+            f"{name} = {first[name]}" for name in design.grid
+        ]
+        where = f" ({', '.join(settings)})" if settings else ""
+        means = cell.with_columns(
+            text=pl.Series([_number(*pair) for pair in cell.select("mean", "outcome").iter_rows()])
+        )
+        _show_outcomes(f"Last day's mean over {len(design.seeds):,} classrooms{where}", means)
+        if len(paired := paired_differences(cell)):
+            texts = [
+                _number(difference, outcome, "+") + ("" if margin is None else f" ±{_number(margin, outcome)}")
+                for difference, margin, outcome in paired.select("difference", "margin", "outcome").iter_rows()
+            ]
+            title = f"Difference from {BASELINE} in the same classroom, with its 95% interval{where}"
+            _show_outcomes(title, paired.with_columns(text=pl.Series(texts)))
+    if BASELINE not in design.conditions:
+        say(f'Add the condition "{BASELINE}" to see paired differences.')
+    elif design.styles:
+        say("The intervals are over classrooms only. They leave out the error of the answers that classrooms share.")
+
+
+def _show_outcomes(title: str, texts: pl.DataFrame) -> None:
+    wide = texts.pivot("outcome", index="condition", values="text")
+    show_table(title, wide.columns, wide.iter_rows())
+
+
+def show_provenance(result: Result) -> None:
+    """Say, on standard error, where the numbers came from and what went wrong on the way."""
+    design, done = result._design, result.invocation
+    for source in result.sources:
+        notice(source)
+    if design.model_voices:
+        if done:
+            tokens = f"{done.get('input_tokens', 0):,} tokens in, {done.get('output_tokens', 0):,} out"
+            notice(f"{done['calls']:,} model calls were made ({done.get('retries', 0):,} of them retries; {tokens}).")
+        _show_faults(result)
+    notice(CAVEAT)
+
+
+def _show_faults(result: Result) -> None:
+    totals = result._totals() if result._parts else {}
+    if failed := [exchange for exchange in result._book.exchanges if exchange.status != ANSWERED]:
+        touched = (
+            f", and touched {totals['failed_consultations']:,} of {totals['ai_consultations']:,} consultations"
+            if totals
+            else ""
+        )
+        notice(
+            f"Warning: {len(failed):,} answer(s) stayed failed after retries{touched}. "
+            f"One cause: {(failed[0].evaluation or failed[0].reply).failure}. Add --retry-failed to ask again."
+        )
+    if invalid := totals.get("invalid_runs"):
+        notice(
+            f"Warning: in {invalid:,} run(s) over {MOST_FAILED_PERCENT}% of consultations failed. "
+            "Those are not valid, and means leave them out."
+        )
+    if any(voice.counselor is None for voice in result._design.model_voices) and totals:
+        notice(
+            f"{totals['substituted_consultations']:,} of {totals['ai_consultations']:,} consultations "
+            "had no stored reply, "
+            "and took the nearest stored message's. Name a --counselor to ask instead."
+        )
+
+
+def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
+    """What a sweep ends with."""
+    done, lacking = result.invocation or {}, result._lacking()
+    if not fetch_only and not lacking:
+        show_differences(result)
+    show_provenance(result)
+    if fetch_only:
+        notice(
+            f"{result.folder} now holds {len(result._book.exchanges):,} exchanges. Run the sweep or its shards next."
+        )
+        return
+    speed = f" in {done['seconds']:.1f} s" if done["runs"] else ", since none were left"
+    notice(f"Simulated {done['runs']:,} runs{speed}. The results are in {result.folder}.")
+    if lacking:
+        notice(f"The folder is not whole yet: {lacking}.")
+
+
+def show_rescoring(rescoring: Rescoring, out: Path) -> None:
+    exchanges = rescoring.exchanges
+    rows = [
+        [
+            name,
+            *(_number(value, name, "+") for value in (old.mean(), new.mean())),
+            _number((new - old).abs().mean(), name),
+        ]
+        for name in VARIABLES
+        for old, new in [(exchanges[f"old_{name}"], exchanges[f"new_{name}"])]
+    ]
+    show_table(f"Mean deltas of {len(exchanges):,} exchanges", ["variable", "old", "new", "mean absolute change"], rows)
+    if rescoring.result is not None:
+        show_sweep(rescoring.result)
+    else:
+        notice(rescoring.source)
+        if len(failures := exchanges["new_failure"].drop_nulls()):
+            notice(f"Warning: {len(failures):,} exchange(s) could not be scored. One cause: {failures[0]}.")
+        if (out / DELTA_TABLE).exists():
+            notice(f"To simulate with the new deltas, use --backend table:{out / DELTA_TABLE}")
+    notice(f"The old and new deltas of each exchange are in {out / SIDE_BY_SIDE}.")

@@ -1,0 +1,153 @@
+"""`fastsim run` and `fastsim sweep`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fastsim.cli import options as shared
+from fastsim.errors import InputError
+
+
+def run(
+    seed: Annotated[int, Option(metavar="N", help="The classroom.")] = 42,
+    realization: Annotated[int, Option(metavar="N", help="Which draw of the models' answers.")] = 0,
+    days: Annotated[int | None, Option(metavar="N", help="School days. Default: 50.")] = None,
+    students: Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")] = None,
+    condition: Annotated[
+        list[str] | None, Option(metavar="NAME", help="May be repeated. Default: none and every style.")
+    ] = None,
+    stream: Annotated[
+        str, Option(metavar="counter|paper", help="paper repeats the study's random numbers.")
+    ] = "counter",
+    settings: shared.Settings = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also keep the results in this folder.")] = None,
+    record: Annotated[
+        list[str] | None, Option(metavar="TABLE", help="With --out, also keep days, students, events or consultations.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help='Print only {"runs": [ROW, ...]}.')] = False,
+    backend: shared.Backend = None,
+    counselor: shared.Counselor = None,
+    evaluator: shared.Evaluator = None,
+    samples: shared.Samples = "fresh",
+    prompts: shared.Prompts = None,
+    labels: Annotated[
+        str | None, Option(metavar="typed|neutral", help="What the evaluator is told of a message's type.")
+    ] = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+    retry_failed: shared.RetryFailed = False,
+    dry_run: shared.DryRun = False,
+) -> None:
+    """Simulate one classroom under each condition."""
+    import json
+
+    from fastsim.cli.showing import show_classroom, show_plan, show_provenance
+    from fastsim.cli.terminal import working
+    from fastsim.experiment.api import classroom_design
+    from fastsim.experiment.execution import Options, execute
+    from fastsim.experiment.planning import plan_design
+
+    if record and out is None:
+        raise InputError("--record keeps tables in a folder. Name one with --out.")
+    if "summary" in map(str.lower, record or ()):
+        raise InputError("--record summary is for sweeps. One classroom always keeps its rows.")
+    parameters = shared.parse_settings(settings)
+    design = classroom_design(
+        seed=seed,
+        realization=realization,
+        conditions=condition,
+        days=days,
+        students=students,
+        parameters=parameters,
+        record=record or [],
+        stream=stream,
+        backend=backend,
+        counselor=counselor,
+        evaluator=evaluator,
+        samples=shared.parse_samples(samples),
+        prompts=prompts,
+        labels=labels,
+    )
+    with working() as progress:
+        if dry_run:
+            return show_plan(plan_design(design, out, cache_dir), disk=out is not None)
+        options = Options(
+            jobs=1,
+            concurrency=concurrency,
+            cache_dir=cache_dir,
+            max_calls=max_calls,
+            retry_failed=retry_failed,
+            progress=progress,
+        )
+        result = execute(design, out, options)
+    if as_json:
+        print(json.dumps({"runs": result.runs.to_dicts()}))
+    else:
+        show_classroom(result)
+    show_provenance(result)
+
+
+def sweep(
+    file: Annotated[Path, Argument(metavar="FILE.toml", help="The design.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The result folder: it is made, resumed or extended.")
+    ] = None,
+    jobs: shared.Jobs = None,
+    chunk_size: Annotated[
+        int | None, Option(metavar="RUNS", help="Runs in each Parquet part, in whole blocks.")
+    ] = None,
+    device: shared.Device = "cpu",
+    dask: Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Run share I of N, with I from 1.")] = None,
+    fetch_only: Annotated[
+        bool, Option("--fetch-only", help="Store every message's answers in the folder, and stop.")
+    ] = False,
+    backend: shared.Backend = None,
+    counselor: shared.Counselor = None,
+    evaluator: shared.Evaluator = None,
+    samples: shared.Samples = None,
+    prompts: shared.Prompts = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+    retry_failed: shared.RetryFailed = False,
+    dry_run: shared.DryRun = False,
+) -> None:
+    """Run a whole design, and show how each style differs from no AI."""
+    from fastsim.cli.showing import show_plan, show_sweep
+    from fastsim.cli.terminal import working
+    from fastsim.experiment.api import as_shard
+    from fastsim.experiment.execution import Options, execute
+    from fastsim.experiment.planning import plan_design
+    from fastsim.experiment.sweep_file import read_design
+
+    design = read_design(
+        file,
+        backend=backend,
+        counselor=counselor,
+        evaluator=evaluator,
+        samples=shared.parse_samples(samples),
+        prompts=prompts,
+    )
+    if out is None and not dry_run:
+        raise InputError("Name a folder for the results with --out DIR.")
+    with working() as progress:
+        if dry_run:
+            return show_plan(plan_design(design, out, cache_dir, fetch_all=fetch_only or bool(dask)))
+        options = Options(
+            jobs=jobs,
+            chunk_size=chunk_size,
+            device=device,  # type: ignore[arg-type]  # `execute` checks it
+            dask=dask,
+            shard=as_shard(shard),
+            fetch_only=fetch_only,
+            retry_failed=retry_failed,
+            concurrency=concurrency,
+            cache_dir=cache_dir,
+            max_calls=max_calls,
+            progress=progress,
+        )
+        result = execute(design, out, options)
+    show_sweep(result, fetch_only=fetch_only)

@@ -1,0 +1,110 @@
+"""Backends that read no text: a table of deltas by style and message type.
+
+`surrogate.csv` holds the figures of Table 18 in Tamai and Dan, arXiv:2609.05018.
+"""
+
+import functools
+import hashlib
+import re
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from fastsim.errors import InputError
+from fastsim.files.sheet import Row, read_sheet
+from fastsim.files.text import place, quoted
+from fastsim.files.validation import choose
+from fastsim.model.layout import MESSAGE_TYPES, Array
+from fastsim.model.parameters import VARIABLES
+from fastsim.model.purposes import GAMMA, MIXERS
+
+ROWS = 1024
+"""How many answers are drawn for each style and message type."""
+DELTA_LIMIT = 0.5
+"""The evaluator is asked for deltas within this of zero."""
+MAX_STYLES = 200
+SD_COLUMNS = tuple(f"{name}_sd" for name in VARIABLES)
+
+
+def style_name(text: str) -> str:
+    """A style's name as conditions spell it."""
+    name = text.strip().lower()
+    if name == "none":
+        raise ValueError('"none" is the condition with no counselor, so no style can have that name. Rename it')
+    if not re.fullmatch(r"\w[\w .+-]{0,63}", name):
+        raise ValueError(f"{quoted(text)} cannot name a style. Use up to 64 letters, digits, spaces and _ . + -")
+    return name
+
+
+class Cell(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    n: int | None
+    means: tuple[float, ...]
+    sds: tuple[float | None, ...]
+
+
+class DeltaTable(BaseModel):
+    """Mean and SD of each delta, by style and then by message type."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Literal["surrogate", "table"]
+    styles: dict[str, dict[str, Cell]]
+
+    def draw(self, style: str, message_type: str) -> Array:
+        """The ROWS answers of a cell. They depend on its style's figures alone, not on the order of the table."""
+        cells = self.styles[style]
+        pool = [cells[message_type]] if message_type in cells else [cells[name] for name in sorted(cells)]
+        u = _uniforms(f"{style}\n{message_type}", (ROWS, 1 + 2 * len(VARIABLES)))
+        weights = np.cumsum([cell.n or 1 for cell in pool])
+        chosen = np.searchsorted(weights, u[:, 0] * weights[-1], side="right")
+        means = np.array([cell.means for cell in pool])[chosen]
+        sds = np.array([cell.sds for cell in pool], float)[chosen]
+        normal = np.sqrt(-2 * np.log1p(-u[:, 1::2])) * np.cos(2 * np.pi * u[:, 2::2])  # Box and Muller
+        drawn = np.round(np.clip(means + sds * normal, -DELTA_LIMIT, DELTA_LIMIT), 2)
+        return np.asarray(np.where(np.isnan(sds), means, drawn))
+
+
+def _uniforms(name: str, shape: tuple[int, int]) -> Array:
+    """SplitMix64 from a name. NumPy's own generators are free to change between releases."""
+    key = np.uint64(int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]))
+    z = key + np.arange(1, shape[0] * shape[1] + 1, dtype=np.uint64) * np.uint64(GAMMA)
+    z = (z ^ z >> 30) * np.uint64(MIXERS[0])
+    z = (z ^ z >> 27) * np.uint64(MIXERS[1])
+    return np.reshape(((z ^ z >> 31) >> 11) * 2.0**-53, shape)
+
+
+def _cell(row: Row) -> Cell:
+    n = row.integer("n") if row.has("n") else None
+    if n is not None and not 1 <= n <= 10**9:
+        raise row.error(f'"n" is {n}, but must be a count from 1 to 1,000,000,000.')
+    for name in (*VARIABLES, *filter(row.has, SD_COLUMNS)):
+        least = 0 if name in SD_COLUMNS else -1
+        if not least <= row.number(name) <= 1:
+            raise row.error(f'"{name}" is {row.number(name):g}, but must be from {least} to 1.')
+    sds = tuple(row.number(name) if row.has(name) else None for name in SD_COLUMNS)
+    return Cell(n=n, means=tuple(map(row.number, VARIABLES)), sds=sds)
+
+
+def read_delta_table(path: Path) -> DeltaTable:
+    styles: dict[str, dict[str, Cell]] = {}
+    for row in read_sheet(path, required=("style", "message_type", *VARIABLES), optional=("n", *SD_COLUMNS)):
+        try:
+            style = style_name(row.text("style"))
+        except ValueError as error:
+            raise row.error(f"{error}.") from None
+        kind = choose(row.text("message_type"), MESSAGE_TYPES, what="message type", source=place(path, row.line))
+        if kind in styles.setdefault(style, {}):
+            raise row.error(f"{style} has a second row for {kind}. Keep one.")
+        styles[style][kind] = _cell(row)
+    if not 1 <= len(styles) <= MAX_STYLES:
+        raise InputError(f"{place(path)}: the table has {len(styles)} styles, but must have from 1 to {MAX_STYLES}.")
+    return DeltaTable(kind="table", styles=styles)
+
+
+@functools.cache
+def surrogate() -> DeltaTable:
+    return DeltaTable(kind="surrogate", styles=read_delta_table(Path(__file__).with_name("surrogate.csv")).styles)

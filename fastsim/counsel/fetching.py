@@ -1,0 +1,147 @@
+"""Getting the answers that runs lack: from the cache if it has them, and otherwise from the models, all at once."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import asdict
+from typing import TypeVar
+
+from fastsim.counsel.book import AnswerBook
+from fastsim.counsel.calling import Calling
+from fastsim.counsel.desks import Desk, key_of
+from fastsim.counsel.scores import read_scores
+from fastsim.counsel.voices import Identity, ModelKey, model_key
+from fastsim.errors import StoppedError
+from fastsim_backends import BackendSettings, Budget, Caller, Halt, Request, run_blocking
+from fastsim_cache import AnswerStore, CacheError, Record
+
+Item = TypeVar("Item")
+Wanted = tuple[int, int, int]
+"""A style, a message and a sample."""
+
+
+class Switchboard:
+    """Puts requests to the models of a design, within one budget. `known` records outrank the cache."""
+
+    def __init__(
+        self, settings: Mapping[ModelKey, BackendSettings], known: dict[str, Record], calling: Calling
+    ) -> None:
+        faster = {"concurrency": calling.concurrency} if calling.concurrency else {}
+        self.settings = {key: own.model_copy(update=faster) for key, own in settings.items()}
+        self.known, self.cache_dir = known, calling.cache_dir
+        self.usage: Counter[str] = Counter()
+        self.news: dict[str, Record] = {}
+        """What has been added to `known`, for the owner to store and clear."""
+        self._budget = Budget(calling.max_calls)
+        self._callers: dict[BackendSettings, Caller] = {}
+
+    def learn(self, record: Record) -> Record:
+        self.known[record.key] = self.news[record.key] = record
+        return record
+
+    def cached(self, keys: Iterable[str]) -> dict[str, Record]:
+        """Those of these records that cost nothing."""
+        keys = list(keys)
+        found = {key: self.known[key] for key in keys if key in self.known}
+        try:
+            with AnswerStore(self.cache_dir) as store:
+                return found | (
+                    store.get_many(key for key in keys if key not in found) if store.folder.exists() else {}
+                )
+        except CacheError as error:
+            raise StoppedError(str(error)) from None
+
+    async def ask(self, role: str, model: Identity, request: Request, *, again: bool = False) -> Record:
+        """For use within `each`. With `again`, a known failure is asked anew."""
+        record = self.known.get(key_of(model, request))
+        if record is not None and not (again and record.failure):
+            return record
+        caller = self._callers[self.settings[model_key(role, model)]]
+        return self.learn(await caller.ask(request, check=read_scores if role == "evaluator" else None))
+
+    def each(self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
+        """Do `work` for all items at once. A fault that asking again will not cure is a StoppedError."""
+        try:
+            run_blocking(self._each(items, work))
+        except (Halt, CacheError) as error:
+            raise StoppedError(f"{error} Every answer so far is kept; the same command goes on from here.") from None
+
+    async def _each(self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
+        queue = iter(items)
+
+        async def worker() -> None:
+            for item in queue:
+                await work(item)
+
+        async with AsyncExitStack() as stack:
+            store = stack.enter_context(AnswerStore(self.cache_dir))
+            self._callers = {settings: self._caller(settings, store) for settings in set(self.settings.values())}
+            for caller in self._callers.values():
+                stack.callback(lambda caller=caller: self.usage.update(asdict(caller.usage)))  # type: ignore[misc]
+                await stack.enter_async_context(caller)
+            # More workers than slots keep every slot busy, without a task for each of a million items.
+            workers = [asyncio.create_task(worker()) for _ in range(4 * sum(s.concurrency for s in self._callers))]
+            try:
+                await asyncio.gather(*workers)
+            finally:
+                for task in workers:
+                    task.cancel()
+                await asyncio.gather(*workers, return_exceptions=True)
+
+    def _caller(self, settings: BackendSettings, store: AnswerStore) -> Caller:
+        identity = settings.identity()
+        served = next((r.served_model for r in self.known.values() if r.served_model and r.model == identity), None)
+        return Caller(
+            settings, store=None if settings.provider == "recorded" else store, budget=self._budget, served_model=served
+        )
+
+
+def preload(book: AnswerBook, board: Switchboard) -> None:
+    """File every whole exchange that the cache holds for the book's messages. A warm sweep then misses nothing."""
+    for desk in book.desks.values():
+        if (counselor := desk.voice.counselor) is None:
+            continue
+        lacking = [at for at in desk.every_sample() if (desk.index, *at) not in book.places]
+        reply_keys = {at: key_of(counselor, desk.reply_request(*at)) for at in lacking}
+        found = board.cached(reply_keys.values())
+        replies = {at: found[key] for at, key in reply_keys.items() if key in found}
+        keys = desk.evaluation_keys(replies)
+        evaluations = board.cached(keys.values())
+        for at, key in keys.items():
+            if key in evaluations:
+                with suppress(ValueError):  # an unreadable one becomes a failure if a run needs it
+                    book.add(desk.exchange(at[0], replies[at], evaluations[key]))
+                    board.learn(replies[at])
+                    board.learn(evaluations[key])
+
+
+def fetch(
+    book: AnswerBook,
+    board: Switchboard,
+    wanted: Iterable[Wanted],
+    *,
+    again: bool = False,
+    each_done: Callable[[], None],
+) -> None:
+    """Get these exchanges into the book. With `again`, those that failed are asked anew."""
+    stored = {index: desk.replies_among(book.records.values()) for index, desk in book.desks.items()}
+
+    async def reply_to(desk: Desk, message: int, sample: int) -> Record:
+        reply, counselor = stored[desk.index].get((message, sample)), desk.voice.counselor
+        if counselor is not None and (reply is None or (again and reply.failure)):
+            return await board.ask("counselor", counselor, desk.reply_request(message, sample), again=again)
+        assert reply is not None, "without a counselor, only stored replies are wanted"
+        return reply
+
+    async def complete(entry: Wanted) -> None:
+        style, message, sample = entry
+        desk = book.desks[style]
+        reply, evaluation = await reply_to(desk, message, sample), None
+        if not reply.failure:
+            request = desk.evaluation_request(message, reply)
+            evaluation = await board.ask("evaluator", desk.voice.evaluator, request, again=again)
+        book.add(desk.exchange(message, reply, evaluation))
+        each_done()
+
+    board.each(wanted, complete)

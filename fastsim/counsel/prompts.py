@@ -1,0 +1,134 @@
+"""Prompt packs: every word that is sent to a counselor or an evaluator."""
+
+import hashlib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+
+from fastsim.counsel.deltas import MAX_STYLES, style_name
+from fastsim.errors import InputError
+from fastsim.files.text import place, quoted
+from fastsim.files.toml import read_toml
+from fastsim.files.validation import validate
+from fastsim.model.layout import FATIGUE_MESSAGE, RELATIONSHIP_MESSAGE, message_type
+
+FORMAT = 1
+PACKS = Path(__file__).with_name("packs")
+SHIPPED = ("english", "japanese", "blank")
+DELTA_FIELDS = ("stress_delta", "h_real_delta", "reliance_delta", "sociability_delta", "ai_dependence_delta")
+PLACEHOLDERS = {"relationship": "{classmate}", "fatigue": "{stress}"}
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank. Fill it in")
+    return text
+
+
+Words = Annotated[str, Field(max_length=100_000, strict=True), AfterValidator(_filled)]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Messages(Part):
+    dependence: Words
+    relationship: Words
+    fatigue: Words
+
+    @field_validator("dependence", "relationship", "fatigue")
+    @classmethod
+    def _has_its_placeholder(cls, text: str, info: Any) -> str:
+        for name, placeholder in PLACEHOLDERS.items():
+            if name == info.field_name and placeholder not in text:
+                raise ValueError(f"it must hold {placeholder}, where the student's own value goes")
+            if name != info.field_name and placeholder in text:
+                raise ValueError(f"{placeholder} belongs in the {name} message only. Remove it here")
+        return text
+
+
+class Labels(Part):
+    dependence: Words
+    relationship: Words
+    fatigue: Words
+    neutral: Words
+
+
+class Evaluator(Part):
+    instruction: Words
+    label_prefix: Words
+    message_prefix: Words
+    reply_prefix: Words
+    fields_in_prompt: bool = Field(True, strict=True)
+
+
+class Fields(Part):
+    stress_delta: Words
+    h_real_delta: Words
+    reliance_delta: Words
+    sociability_delta: Words
+    ai_dependence_delta: Words
+    reason: Words
+
+
+class PromptPack(Part):
+    format: int = FORMAT
+    styles: dict[str, Words] = Field(min_length=1, max_length=MAX_STYLES)
+    messages: Messages
+    labels: Labels
+    evaluator: Evaluator
+    fields: Fields
+
+    @field_validator("styles")
+    @classmethod
+    def _named_once(cls, styles: dict[str, str]) -> dict[str, str]:
+        named: dict[str, str] = {}
+        for name, prompt in styles.items():
+            if style_name(name) in named:
+                raise ValueError(f"{quoted(name)} is there twice, in different letter case. Keep one")
+            named[style_name(name)] = prompt
+        return named
+
+    def message(self, message: int) -> str:
+        """What a student says, for a message's number in the answer table."""
+        match message_type(message):
+            case "dependence":
+                return self.messages.dependence
+            case "fatigue":
+                return self.messages.fatigue.replace("{stress}", f"{(message - FATIGUE_MESSAGE) / 100:.2f}")
+            case _:
+                return self.messages.relationship.replace("{classmate}", str(message - RELATIONSHIP_MESSAGE))
+
+    def rubric(self) -> str:
+        """The evaluator's system prompt. Some servers hide a schema's descriptions, so they may be repeated here."""
+        meanings = [f"{name}: {meaning}" for name, meaning in self.fields] if self.evaluator.fields_in_prompt else []
+        return "\n".join([self.evaluator.instruction, *meanings])
+
+    def answer_schema(self) -> dict[str, Any]:
+        properties = {
+            name: {"type": "number" if name in DELTA_FIELDS else "string", "description": meaning}
+            for name, meaning in self.fields
+        }
+        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+    def exchange(self, label: str, message: str, reply: str) -> str:
+        """The three lines that the evaluator scores."""
+        words = self.evaluator
+        return f"{words.label_prefix}{label}\n{words.message_prefix}{message}\n{words.reply_prefix}{reply}"
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+
+def read_prompts(name: str | Path, *, folder: Path = Path()) -> PromptPack:
+    """A shipped pack by its name, or a file, whose path may be relative to `folder`."""
+    path = PACKS / f"{str(name).lower()}.toml" if str(name).lower() in SHIPPED else folder / Path(name).expanduser()
+    data = read_toml(path)
+    if data.get("format", FORMAT) != FORMAT:
+        raise InputError(
+            f"{place(path)}: this prompt pack has format {quoted(str(data['format']))}, and this fastsim reads "
+            f"{FORMAT}. Upgrade fastsim."
+        )
+    return validate(PromptPack, data, source=str(path))

@@ -1,0 +1,106 @@
+"""The runs of one chunk, from coordinates through the kernel to tables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from fastsim.experiment import tables
+from fastsim.experiment.blocks import Coordinates
+from fastsim.experiment.design import Design
+from fastsim.model.layout import RUN, RUN_COLUMNS, AnswerTable, Array, Output
+
+Device = Literal["cpu", "cuda"]
+
+
+def _kernel(device: Device) -> Callable[..., tuple[Output, Array]]:
+    if device == "cuda":
+        from fastsim.model.gpu import run_on_gpu
+
+        return run_on_gpu
+    from fastsim.model.kernel import run_on_cpu
+
+    return run_on_cpu
+
+
+@dataclass
+class Piece:
+    """The runs of a batch that have one class size and one number of days."""
+
+    positions: Array
+    runs: Array
+    points: Array
+    output: Output
+    events: Array
+
+
+class Batch:
+    def __init__(self, design: Design, at: Coordinates, table: AnswerTable, device: Device = "cpu") -> None:
+        self.design, self.at, self.device = design, at, device
+        cells, point = np.unique(at.cell, return_inverse=True)
+        points = design.points_of(cells)
+        runs = np.empty(len(at.seed), RUN)
+        runs["seed"], runs["realization"] = at.seed, at.realization
+        runs["style"] = design.style_numbers[at.cell // design.points, at.condition]
+        shapes = points["students"] << 32 | points["days"]
+        self.pieces = []
+        for shape in np.unique(shapes):
+            alike = shapes == shape
+            positions = np.flatnonzero(alike[point])
+            own = runs[positions]
+            own["point"] = (alike.cumsum() - 1)[point[positions]]
+            self.pieces.append(Piece(positions, own, points[alike], *self._simulate(own, points[alike], table)))
+
+    def _simulate(self, runs: Array, points: Array, table: AnswerTable) -> tuple[Output, Array]:
+        return _kernel(self.device)(
+            runs, points, table, stream=self.design.stream, record=frozenset(self.design.record)
+        )
+
+    def misses(self) -> Array:
+        """The distinct (style, message, sample) that runs lacked."""
+        found = [np.empty((0, 3), np.int64)]
+        for output in (piece.output for piece in self.pieces):
+            if output.missed.any():
+                found.append(output.misses[np.arange(output.misses.shape[1]) < output.missed[:, None]])
+        return np.unique(np.concatenate(found), axis=0)
+
+    def retry(self, table: AnswerTable) -> None:
+        """Start the runs that lacked an answer again from day 0."""
+        for piece in self.pieces:
+            if len(dropped := np.flatnonzero(piece.output.missed)):
+                output, events = self._simulate(piece.runs[dropped], piece.points, table)
+                old = piece.output
+                old.runs[:, dropped], old.days[:, dropped], old.students[:, dropped] = (
+                    output.runs,
+                    output.days,
+                    output.students,
+                )
+                old.missed[dropped], old.misses[dropped] = output.missed, output.misses
+                events[:, 0] = dropped[events[:, 0].astype(np.int64)]
+                events = np.concatenate([piece.events[~np.isin(piece.events[:, 0], dropped)], events])
+                piece.events = events[np.argsort(events[:, 0], kind="stable")]
+
+    def finals(self) -> Array:
+        """float64 [RUN_COLUMNS, run]"""
+        if len(self.pieces) == 1:
+            return self.pieces[0].output.runs
+        finals = np.empty((len(RUN_COLUMNS), len(self.at.seed)))
+        for piece in self.pieces:
+            finals[:, piece.positions] = piece.output.runs
+        return finals
+
+    def frames(self, answers: pl.DataFrame | None) -> dict[str, pl.DataFrame]:
+        """The recorded tables, each in order of run. `answers` has a row for each answer id."""
+        keys = tables.run_keys(self.design, self.at)
+        frames = {"runs": keys.hstack(tables.runs_frame(self.finals()))}
+        for name in self.design.record[1:]:
+            parts = [tables.detail_frame(name, piece.output, piece.events, answers) for piece in self.pieces]
+            runs = np.concatenate([piece.positions[run] for piece, (run, _) in zip(self.pieces, parts, strict=True)])
+            frame = pl.concat([frame for _, frame in parts])
+            if len(parts) > 1:
+                order = np.argsort(runs, kind="stable")
+                runs, frame = runs[order], frame[order]
+            frames[name] = keys[runs].hstack(frame)
+        return frames

@@ -1,0 +1,197 @@
+"""How a design is cut into work.
+
+A slab is a box of runs: the whole design at first, and one more box for each way in which it was extended. A slab is
+cut into blocks by the design alone. A chunk is some consecutive blocks, and becomes one Parquet part.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from fastsim.experiment.design import Design
+from fastsim.experiment.spans import Spans
+from fastsim.model.layout import Array
+
+CHUNK_RUNS = 8_192
+SUMMARY_BLOCK_RUNS = 32_768
+_CHUNK_STUDENT_DAYS = 16_000_000
+_CHUNK_ROWS = 500_000
+_LANES = 8
+
+
+class Coordinates(NamedTuple):
+    """For each run of a chunk, in order: its seed and realization, and its cell and condition in the design."""
+
+    seed: Array
+    realization: Array
+    cell: Array
+    condition: Array
+
+
+def rows_per_run(design: Design) -> dict[str, float]:
+    """About how many rows the longest run adds to each recorded table."""
+    students, days = design.largest("students"), design.largest("days")
+    rows = {"days": days + 1, "students": students * (days + 1), "events": 1.8 * students * days}
+    return {table: rows.get(table, students * days / 30 if table == "consultations" else 1) for table in design.record}
+
+
+def _affordable_runs(design: Design, most: int) -> int:
+    """Up to `most` runs: fewer if they are long, so that progress shows, but enough to fill the lanes."""
+    students, days = design.largest("students"), design.largest("days")
+    return int(min(most, max(_LANES, most / CHUNK_RUNS * _CHUNK_STUDENT_DAYS / (students * (days + students / 4)))))
+
+
+def chunk_runs(design: Design, most: int = CHUNK_RUNS) -> int:
+    """How many runs one worker holds at a time."""
+    return max(
+        1,
+        min(_affordable_runs(design, most), int(most / CHUNK_RUNS * _CHUNK_ROWS / sum(rows_per_run(design).values()))),
+    )
+
+
+class Slab(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    arms: tuple[str, ...]
+    points: int
+    seeds: Spans
+    realizations: Spans
+    conditions: tuple[str, ...]
+    steps: tuple[int, int, int, int]
+    """A block's extent in cells, seeds, realizations and conditions."""
+
+    @classmethod
+    def cut(cls, design: Design, *, summary: bool | None = None, **box: object) -> Self:
+        """The design's slab, with any of its arms, seeds, realizations and conditions replaced by `box`."""
+        whole = {name: getattr(design, name) for name in ("seeds", "realizations", "conditions", "points")}
+        slab = cls.model_validate({**whole, "arms": tuple(design.arms), **box, "steps": (1, 1, 1, 1)})
+        cells, seeds, realizations, conditions = slab.extent
+        if design.record == ("summary",) if summary is None else summary:
+            budget = _affordable_runs(design, SUMMARY_BLOCK_RUNS)  # a summary pairs whole classrooms
+        else:
+            budget = max(min(chunk_runs(design), _LANES), chunk_runs(design) // 8)
+            conditions = min(conditions, budget)
+            realizations = min(realizations, budget // conditions)
+        classrooms = max(1, budget // (realizations * conditions))
+        cells = min(cells, classrooms, max(_LANES, classrooms // seeds))
+        return slab.model_copy(update={"steps": (cells, min(seeds, classrooms // cells), realizations, conditions)})
+
+    @property
+    def extent(self) -> tuple[int, int, int, int]:
+        return len(self.arms) * self.points, len(self.seeds), len(self.realizations), len(self.conditions)
+
+    @property
+    def _tiles(self) -> list[int]:
+        return [-(-extent // step) for extent, step in zip(self.extent, self.steps, strict=True)]
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self._tiles)
+
+    def block(self, number: int) -> list[range]:
+        """A block's cells, seeds, realizations and conditions, as positions in this slab."""
+        ranges: list[range] = []
+        for tiles, step, extent in reversed(list(zip(self._tiles, self.steps, self.extent, strict=True))):
+            number, tile = divmod(number, tiles)
+            ranges.insert(0, range(tile * step, min((tile + 1) * step, extent)))
+        return ranges
+
+    def runs_before(self, number: int) -> int:
+        """How many runs the blocks below this number hold."""
+        if number == self.blocks:
+            return math.prod(self.extent)
+        ranges = self.block(number)
+        return sum(
+            math.prod(map(len, ranges[:axis])) * ranges[axis].start * math.prod(self.extent[axis + 1 :])
+            for axis in range(4)
+        )
+
+    def design_cells(self, design: Design, cells: range) -> Array:
+        arms, points = np.divmod(np.arange(cells.start, cells.stop), self.points)
+        numbers: Array = np.array([list(design.arms).index(arm) for arm in self.arms])[arms] * self.points + points
+        return numbers
+
+    def coordinates(self, design: Design, blocks: range) -> Coordinates:
+        """A block holds each seed's runs together, so that they can share lanes."""
+        conditions = np.array([design.conditions.index(condition) for condition in self.conditions])
+        boxes = []
+        for cells, seeds, realizations, some in map(self.block, blocks):
+            axes = (
+                self.seeds.at(seeds),
+                self.design_cells(design, cells),
+                self.realizations.at(realizations),
+                conditions[some],
+            )
+            boxes.append(np.stack(np.meshgrid(*axes, indexing="ij", copy=False)).reshape(4, -1))
+        seed, cell, realization, condition = np.concatenate(boxes, axis=1)
+        return Coordinates(seed, realization, cell, condition)
+
+
+def added_slabs(old: Design, new: Design) -> list[Slab]:
+    """Slabs that hold exactly the runs which `new` adds to `old`."""
+    box: dict[str, object] = {name: getattr(old, name) for name in ("seeds", "realizations", "conditions")}
+    box["arms"] = tuple(old.arms)
+    slabs = []
+    for name in ("conditions", "realizations", "arms", "seeds"):
+        before, after = getattr(old, name), getattr(new, name)
+        added = (
+            after.without(before) if isinstance(after, Spans) else tuple(item for item in after if item not in before)
+        )
+        if len(added):
+            slabs.append(Slab.cut(new, summary=None, **box | {name: added}))
+        box[name] = after if isinstance(after, Spans) else tuple(after)
+    return slabs
+
+
+class Chunk(NamedTuple):
+    slab: int
+    start: int
+    stop: int
+
+    @property
+    def blocks(self) -> range:
+        return range(self.start, self.stop)
+
+    def runs(self, slabs: Sequence[Slab]) -> int:
+        return slabs[self.slab].runs_before(self.stop) - slabs[self.slab].runs_before(self.start)
+
+
+class Shard(NamedTuple):
+    number: int
+    """From 1."""
+    of: int
+
+    def share(self, slabs: Sequence[Slab]) -> list[Chunk]:
+        """This shard's stretch of every slab."""
+        stretches = [
+            Chunk(at, slab.blocks * (self.number - 1) // self.of, slab.blocks * self.number // self.of)
+            for at, slab in enumerate(slabs)
+        ]
+        return [stretch for stretch in stretches if stretch.blocks]
+
+
+WHOLE = Shard(1, 1)
+
+
+def gaps(stretches: Sequence[Chunk], done: Sequence[Chunk]) -> Iterator[Chunk]:
+    """What is left of these stretches. `done` is sorted and has no overlaps."""
+    for slab, start, stop in stretches:
+        for part in done:
+            if part.slab == slab and part.stop > start and part.start < stop:
+                if part.start > start:
+                    yield Chunk(slab, start, part.start)
+                start = part.stop
+        if start < stop:
+            yield Chunk(slab, start, stop)
+
+
+def split(stretch: Chunk, slabs: Sequence[Slab], runs: int, workers: int) -> Iterator[Chunk]:
+    """Even chunks of about `runs` runs or fewer, in a number that keeps all workers busy to the end."""
+    blocks = len(stretch.blocks)
+    count = min(blocks, math.ceil(stretch.runs(slabs) / runs / workers) * workers)
+    edges = (stretch.start + blocks * k // count for k in range(count + 1))
+    return (Chunk(stretch.slab, start, stop) for start, stop in pairwise(edges))

@@ -1,0 +1,102 @@
+"""How many calls and tokens a design will take, estimated without calling a model."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastsim.counsel.book import AnswerBook
+from fastsim.counsel.deltas import DeltaTable, surrogate
+from fastsim.counsel.voices import Identity
+from fastsim.experiment.batch import Batch
+from fastsim.experiment.blocks import Coordinates, chunk_runs
+from fastsim.experiment.design import Design
+from fastsim.model.layout import FRESH, MESSAGE_TYPES, RUN_COLUMNS, Array
+
+if TYPE_CHECKING:
+    from fastsim_backends import Request
+
+_PILOT_RUNS = 16_384
+_BYTES_PER_TOKEN = 4
+_USUAL_ANSWER_TOKENS = 80
+_LONGEST_ANSWER_TOKENS = 4096
+"""Assumed where no `max_output_tokens` is set."""
+
+
+class Calls(NamedTuple):
+    """Calls that are still to be made, retries aside. Tokens are estimated from the length of the text."""
+
+    expected: int = 0
+    greatest: int = 0
+    expected_tokens: int = 0
+    greatest_tokens: int = 0
+
+
+def total(calls: Iterable[Calls]) -> Calls:
+    return Calls(*map(sum, zip(*calls, strict=True)))
+
+
+def calls_like(
+    request: "Request", model: Identity, expected: int = 1, greatest: int = 1, *, reads: Identity | None = None
+) -> Calls:
+    """So many requests like this one. With `reads`, each also holds an answer of that model."""
+    sent = len(f"{request.system}{request.prompt}{request.schema or ''}".encode(errors="replace")) // _BYTES_PER_TOKEN
+    limits = [each.get("max_output_tokens", _LONGEST_ANSWER_TOKENS) for each in (model, reads) if each]
+    usual = sum(min(limit, _USUAL_ANSWER_TOKENS) for limit in limits)
+    return Calls(expected, greatest, expected * (sent + usual), greatest * (sent + sum(limits)))
+
+
+def _pilot(design: Design) -> tuple[Array, Array]:
+    """Run part of the design with the surrogate standing in for the models.
+
+    Returns which messages came up, by style, and the consultations to expect in the whole design, by style and type.
+    """
+    known = surrogate().styles
+    stand_in = DeltaTable(kind="table", styles={s: known.get(s, known["affirming"]) for _, s in design.styles})
+    full = AnswerBook([(stand_in, style) for _, style in design.styles], design.largest("students")).table()
+    count = min(design.runs, chunk_runs(design, _PILOT_RUNS))
+    shape = (len(design.seeds), design.cells, len(design.realizations), len(design.conditions))
+    # Whole sets of conditions, spread evenly over the design.
+    classrooms = np.unique(np.linspace(0, design.runs // shape[3] - 1, -(-count // shape[3])).astype(np.int64))
+    seed, cell, realization, condition = np.unravel_index(
+        (classrooms[:, None] * shape[3] + np.arange(shape[3])).ravel(), shape
+    )
+    seeds = np.concatenate([design.seeds.at(range(at, at + 1)) for at in seed[:: shape[3]]]).repeat(shape[3])
+    table = full._replace(cells=full.cells.copy())
+    table.cells["count"] = 0
+    batch = Batch(design.changed(record=("runs",)), Coordinates(seeds, realization, cell, condition), table)
+    while len(misses := batch.misses()):
+        table.cells[misses[:, 0], misses[:, 1]] = full.cells[misses[:, 0], misses[:, 1]]
+        batch.retry(table)
+    styles = design.style_numbers[cell // design.points, condition]
+    by_type = batch.finals()[[RUN_COLUMNS.index(f"{kind}_consultations") for kind in MESSAGE_TYPES]]
+    totals = np.array([by_type[:, styles == style].sum(axis=1) for style in range(len(design.styles))])
+    return table.cells["count"] > 0, totals * design.runs / len(seeds)
+
+
+def estimate_calls(design: Design, book: AnswerBook, *, share_left: float, fetch_all: bool) -> Calls:
+    """The calls for the exchanges that `book` lacks."""
+    from fastsim.experiment.supply import is_large
+    from fastsim_backends import Request
+
+    came_up, consultations = _pilot(design)
+    cells, calls = book.table().cells, []
+    for style, desk in book.desks.items():
+        voice = desk.voice
+        if voice.counselor is None:
+            continue
+        runs = int((design.style_numbers == style).sum()) * design.runs // (len(design.arms) * len(design.conditions))
+        most = runs * design.largest("students") * design.largest("days")
+        if voice.samples_of(0) == FRESH:
+            expected, greatest = round(consultations[style].sum() * share_left), most
+        else:
+            lacking = cells[style]["samples"] - cells[style]["count"]
+            greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
+            by_type = np.bincount(book.types, lacking * came_up[style])
+            needed = by_type if is_large(design) else np.minimum(by_type, consultations[style])
+            expected = greatest if fetch_all else round(needed.sum())
+        question = desk.reply_request(0, 0)
+        scoring = Request(voice.prompts.rubric(), question.prompt, voice.prompts.answer_schema())
+        calls.append(calls_like(question, voice.counselor, expected, greatest))
+        calls.append(calls_like(scoring, voice.evaluator, expected, greatest, reads=voice.counselor))
+    return total(calls)

@@ -1,0 +1,122 @@
+"""From the backends, prompts and samples that a user names to the voice that they mean."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from fastsim.counsel.deltas import read_delta_table, surrogate
+from fastsim.counsel.prompts import SHIPPED, read_prompts
+from fastsim.counsel.voices import DEFAULT_SAMPLES, Identity, ModelKey, ModelVoice, Voice, model_key
+from fastsim.errors import InputError
+from fastsim.experiment.limits import MAX_SAMPLES
+from fastsim.files.text import place, printable
+from fastsim.files.validation import validate
+
+ROLES = ("counselor", "evaluator")
+Count = Annotated[int, Field(ge=1, le=MAX_SAMPLES, strict=True)]
+Backend = str | dict[str, Any]
+Samples = Count | Literal["fresh"] | dict[Literal["dependence", "relationship", "fatigue"], Count]
+
+
+class VoiceChoice(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    backend: Backend | None = None
+    counselor: Backend | None = None
+    evaluator: Backend | None = None
+    prompts: Annotated[str | None, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)] = None
+    labels: Literal["typed", "neutral"] | None = None
+
+
+VOICE_KEYS = tuple(VoiceChoice.model_fields)
+
+
+def _table_of(backend: Backend) -> dict[str, Any]:
+    return {"spec": backend} if isinstance(backend, str) else {key.lower(): value for key, value in backend.items()}
+
+
+def _split(backend: dict[str, Any]) -> tuple[str, str]:
+    provider, _, rest = str(backend.get("spec", "")).partition(":")
+    return provider.strip().lower(), rest.strip()
+
+
+class Casting:
+    """Makes the voices of one design, and gathers its `connections`. `folder` holds the sweep file, if there is one."""
+
+    def __init__(self, source: str, folder: Path | None) -> None:
+        self.source, self.folder = source, folder
+        self.connections: dict[ModelKey, Any] = {}
+
+    def overlay(self, below: dict[str, Any], choice: VoiceChoice, *, from_file: bool = True) -> dict[str, Any]:
+        """A counselor, an evaluator, prompts and labels: those of `choice`, and otherwise those `below`."""
+        folder = self.folder if from_file else None
+        chosen = dict(below)
+        for role in ROLES:
+            if (backend := getattr(choice, role) or choice.backend) is not None:
+                chosen[role] = self._located(_table_of(backend), folder)
+        if choice.prompts is not None:
+            shipped = choice.prompts.lower() in SHIPPED
+            chosen["prompts"] = choice.prompts if shipped else (folder or Path()) / Path(choice.prompts).expanduser()
+        return chosen | ({"labels": choice.labels} if choice.labels else {})
+
+    def _located(self, backend: dict[str, Any], folder: Path | None) -> dict[str, Any]:
+        provider, rest = _split(backend)
+        if folder is not None and provider == "python":
+            raise InputError(
+                f'{place(self.source)}: a file never runs code, so it cannot name a "python:" backend. '
+                "Give it with --backend, --counselor or --evaluator."
+            )
+        if provider in ("table", "recorded") and rest:
+            return backend | {"spec": f"{provider}:{(folder or Path()) / Path(rest).expanduser()}"}
+        return backend
+
+    def voice(self, chosen: dict[str, Any], samples: Any, source: str | None = None) -> Voice:
+        source = source or self.source
+        counselor, evaluator = (chosen.get(role, {"spec": "surrogate"}) for role in ROLES)
+        tables = [_split(backend)[0] in ("surrogate", "table") for backend in (counselor, evaluator)]
+        if not any(tables):
+            if samples != "fresh":
+                samples = (
+                    dict.fromkeys(DEFAULT_SAMPLES, samples)
+                    if isinstance(samples, int)
+                    else DEFAULT_SAMPLES | (samples or {})
+                )
+            return ModelVoice(
+                counselor=self.connect("counselor", counselor, source),
+                evaluator=self.connect("evaluator", evaluator, source),
+                prompts=read_prompts(chosen.get("prompts", "english")),
+                labels=chosen.get("labels", "typed"),
+                samples=samples,
+            )
+        if counselor != evaluator:
+            raise InputError(
+                f"{place(source)}: the {ROLES[tables.index(True)]} is a table of deltas, which stands for "
+                "both models at "
+                'once. Name a model for the counselor and one for the evaluator, or set "backend" for both.'
+            )
+        if "prompts" in chosen or chosen.get("labels") == "neutral":
+            raise InputError(
+                f"{place(source)}: a table of deltas reads no text, so other prompts or labels would change nothing. "
+                'Name a language model as the "backend".'
+            )
+        provider, path = _split(counselor)
+        if len(counselor) > 1 or bool(path) != (provider == "table"):
+            raise InputError(f'{place(source)}: write "surrogate" or "table:FILE.csv", with no further settings.')
+        return read_delta_table(Path(path)) if path else surrogate()
+
+    def connect(self, role: str, backend: Backend, source: str) -> Identity:
+        from fastsim_backends import BackendSettings
+
+        provider = _split(table := _table_of(backend))[0]
+        if provider in ("surrogate", "table"):
+            raise InputError(f"{place(source)}: a table of deltas reads no text. Name a language model as the {role}.")
+        try:
+            settings = validate(BackendSettings, table, source=f"{source}, {role}")
+            identity = settings.identity()
+        except InputError as error:
+            raise InputError(str(error).replace("Write one of ", "Write one of surrogate, table:FILE.csv, ")) from None
+        except ValueError as error:
+            raise InputError(f"{place(source)}: {printable(str(error))}") from None
+        self.connections[model_key(role, identity)] = settings
+        return identity

@@ -1,0 +1,147 @@
+"""A design: everything that decides a sweep's rows, and nothing else."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from fastsim.counsel.book import AnswerBook
+from fastsim.counsel.voices import ModelKey, ModelVoice, Voice, describe
+from fastsim.experiment.spans import Spans
+from fastsim.model.layout import NO_COUNSELOR, POINT, RULES_VERSION, Array, column, pack_column, pack_point
+from fastsim.model.parameters import DECLARED
+
+BASELINE = "none"
+DEFAULT_ARM = "default"
+Table = Literal["runs", "days", "students", "events", "consultations", "summary"]
+Stream = Literal["counter", "paper"]
+
+
+class Arm(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    parameters: dict[str, Any]
+    """What the arm changes, by dotted name."""
+    voice: Annotated[Voice, Field(discriminator="kind")]
+
+
+class Design(BaseModel):
+    """Every seed, in every realization, under every condition, in every cell. A cell is an arm at a grid point."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    rules_version: int = RULES_VERSION
+    stream: Stream
+    seeds: Spans
+    realizations: Spans
+    conditions: tuple[str, ...]
+    record: tuple[Table, ...]
+    """The tables to keep. `runs`, or else `summary`, comes first."""
+    model: dict[str, Any]
+    """Every parameter, by dotted name."""
+    grid: dict[str, list[Any]]
+    arms: dict[str, Arm]
+    connections: dict[ModelKey, Any] = Field(default={}, exclude=True, repr=False)
+    """The `BackendSettings` of each model. They are never stored, so a design read from a folder can call nobody."""
+
+    def changed(self, **fields: Any) -> "Design":
+        """A design with other values of these fields. Unlike `model_copy`, it carries no cached property over."""
+        return Design(**{name: getattr(self, name) for name in Design.model_fields} | fields)
+
+    @property
+    def points(self) -> int:
+        return math.prod(map(len, self.grid.values()))
+
+    @property
+    def cells(self) -> int:
+        return len(self.arms) * self.points
+
+    @property
+    def runs(self) -> int:
+        return len(self.seeds) * len(self.realizations) * len(self.conditions) * self.cells
+
+    @property
+    def varied(self) -> list[str]:
+        """The parameters that get a column: the grid's, then those that arms change."""
+        changed = {name for arm in self.arms.values() for name in arm.parameters}
+        return [*self.grid, *(name for name in DECLARED if name in changed)]
+
+    @property
+    def model_voices(self) -> list[ModelVoice]:
+        """The voices with language models that some run consults."""
+        return [voice for voice, _ in self.styles if isinstance(voice, ModelVoice)]
+
+    @property
+    def sources(self) -> list[str]:
+        """Where the consultations' numbers come from."""
+        return list(dict.fromkeys(describe(arm.voice) for arm in self.arms.values()))
+
+    def values_of(self, arm: str, name: str) -> list[Any]:
+        """The values that a parameter takes in an arm."""
+        return self.grid.get(name) or [self.arms[arm].parameters.get(name, self.model[name])]
+
+    def largest(self, name: str) -> Any:
+        return max(max(self.values_of(arm, name)) for arm in self.arms)
+
+    @cached_property
+    def styles(self) -> list[tuple[Voice, str]]:
+        """The styles of the answer table. Arms with the same voice share theirs."""
+        return [(voice, style) for voice in self._voices for style in self.conditions if style != BASELINE]
+
+    @cached_property
+    def _voices(self) -> list[Voice]:
+        voices = [arm.voice for arm in self.arms.values()]
+        return [voice for at, voice in enumerate(voices) if voice not in voices[:at]]
+
+    @cached_property
+    def style_numbers(self) -> Array:
+        """Each run's place in `styles`, by arm and condition."""
+        counseled = np.array([condition != BASELINE for condition in self.conditions])
+        voices = np.array([self._voices.index(arm.voice) for arm in self.arms.values()])
+        return np.where(counseled, voices[:, None] * counseled.sum() + counseled.cumsum() - 1, NO_COUNSELOR)
+
+    def new_book(self) -> AnswerBook:
+        return AnswerBook(self.styles, self.largest("students"))
+
+    @cached_property
+    def _arm_points(self) -> Array:
+        return np.concatenate([pack_point(self.model | arm.parameters) for arm in self.arms.values()], dtype=POINT)
+
+    @cached_property
+    def _axes(self) -> dict[str, Array]:
+        return {name: pack_column(name, values) for name, values in self.grid.items()}
+
+    def points_of(self, cells: Array) -> Array:
+        """The parameters (POINT) of these cells. Cells count through the arms, then the grid, its last axis fastest."""
+        arms, rest = np.divmod(cells, self.points)
+        points: Array = self._arm_points[arms]
+        for name, values in reversed(self._axes.items()):
+            rest, index = np.divmod(rest, len(values))
+            column(points, name)[...] = values[index]
+        return points
+
+    def differences(self, stored: "Design") -> Iterator[str]:
+        """Why this design is not the stored one, with or without more seeds, realizations, conditions and arms."""
+        for name in ("seeds", "realizations"):
+            if len(getattr(stored, name).without(getattr(self, name))):
+                yield f"the folder has {name} that this design lacks"
+        for name in ("conditions", "arms"):
+            if lacking := [item for item in getattr(stored, name) if item not in getattr(self, name)]:
+                yield f"the folder also has the {name} {', '.join(lacking)}"
+        if list(self.grid) != list(stored.grid):
+            yield "the grid has other axes, or has them in another order"
+        new, old = (d.model_dump(mode="json", exclude={"seeds", "realizations", "conditions"}) for d in (self, stored))
+        new["arms"] = {name: arm for name, arm in new["arms"].items() if name in old["arms"]}
+        yield from _changes(old, new, ())
+
+
+def _changes(old: Any, new: Any, keys: tuple[str, ...]) -> Iterator[str]:
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for key in {**old, **new}:
+            yield from _changes(old.get(key), new.get(key), (*keys, key))
+    elif old != new:
+        there, here = (f"{'unset' if value is None else value!s:.60}" for value in (old, new))
+        yield f"{'.'.join(keys)} is {there} there and {here} here"

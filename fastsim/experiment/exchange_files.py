@@ -1,0 +1,113 @@
+"""Scoring a plain CSV or JSONL file of exchanges, which may come from anywhere."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fastsim.counsel.deltas import SD_COLUMNS
+from fastsim.counsel.fetching import Switchboard
+from fastsim.counsel.prompts import PromptPack, read_prompts
+from fastsim.counsel.scores import read_scores, warn_if_degenerate
+from fastsim.counsel.voices import name_models
+from fastsim.errors import InputError
+from fastsim.experiment.casting import Backend, Casting
+from fastsim.experiment.execution import Options
+from fastsim.experiment.rescoring import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, Rescoring, paired_columns
+from fastsim.experiment.tables import storable
+from fastsim.files.sheet import Row, read_rows, write_sheet
+from fastsim.files.text import place
+from fastsim.files.validation import choose
+from fastsim.model.layout import MESSAGE_TYPES
+from fastsim.model.parameters import VARIABLES
+from fastsim_backends import Request
+from fastsim_cache import write_records
+
+_OPTIONAL = ("style", "message_type", "label", "reason", *VARIABLES)
+
+
+def _exchange(path: Path, row: Row, pack: PromptPack) -> dict[str, Any]:
+    texts = {name: row.text(name) if row.has(name) else None for name in ("style", "message_type", "label", "reason")}
+    if kind := texts["message_type"]:
+        kind = choose(kind, MESSAGE_TYPES, what="message type", source=place(path, row.line))
+    for name in ("message", "reply"):
+        if not row.has(name):
+            raise row.error(f'"{name}" is blank. Fill it in, or remove the row.')
+    return {
+        "style": texts["style"] and texts["style"].lower(),
+        "message_type": kind,
+        "label": texts["label"] or getattr(pack.labels, kind or "neutral"),
+        "message": row.text("message"),
+        "reply": row.text("reply"),
+        "old_reason": texts["reason"],
+        **{f"old_{name}": row.number(name) if row.has(name) else None for name in VARIABLES},
+    }
+
+
+def read_exchanges(path: Path, pack: PromptPack) -> list[dict[str, Any]]:
+    """The rows of the file. An exchange that is there twice is scored twice, as samples 0 and 1."""
+    exchanges = [
+        _exchange(path, row, pack) for row in read_rows(path, required=("message", "reply"), optional=_OPTIONAL)
+    ]
+    seen: Counter[tuple[str, ...]] = Counter()
+    for exchange in exchanges:
+        words = (exchange["label"], exchange["message"], exchange["reply"])
+        exchange["sample"], seen[words] = seen[words], seen[words] + 1
+    return exchanges
+
+
+def evaluation_request(pack: PromptPack, exchange: dict[str, Any]) -> Request:
+    prompt = pack.exchange(exchange["label"], exchange["message"], exchange["reply"])
+    return Request(pack.rubric(), prompt, pack.answer_schema(), exchange["sample"])
+
+
+def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
+    """The new deltas by style and message type, in the columns that the `table:` backend reads."""
+    return (
+        exchanges.drop_nulls(["style", "message_type", "new_stress"])
+        .group_by("style", "message_type", maintain_order=True)
+        .agg(
+            pl.len().alias("n"),
+            *(pl.mean(f"new_{name}").alias(name) for name in VARIABLES),
+            *(pl.std(f"new_{name}").alias(sd) for name, sd in zip(VARIABLES, SD_COLUMNS, strict=True)),
+        )
+    )
+
+
+def rescore_file(
+    path: Path, out: Path | None, evaluator: Backend, prompts: str | Path | None, options: Options
+) -> Rescoring:
+    pack, casting = read_prompts(prompts or "english"), Casting("options", None)
+    exchanges, model = read_exchanges(path, pack), casting.connect("evaluator", evaluator, "options")
+    if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{place(out)}: this is not an empty folder. It is untouched. Choose a new one.")
+    board = Switchboard(casting.connections, {}, options)
+    scores = []
+
+    async def score(exchange: dict[str, Any]) -> None:
+        record = await board.ask("evaluator", model, evaluation_request(pack, exchange))
+        exchange["new_failure"] = record.failure
+        if not record.failure:
+            scores.append(read_scores(record.text))
+            exchange.update(zip((f"new_{name}" for name in VARIABLES), scores[-1].deltas, strict=True))
+            exchange["new_reason"] = scores[-1].reason
+        options.tell("answers", len(board.known), len(exchanges))
+
+    board.each(exchanges, score)
+    warn_if_degenerate(model["spec"], scores)
+    kinds = {
+        name: pl.Int64 if name == "sample" else pl.Float64 if name[4:] in VARIABLES else pl.String
+        for name in (*EXCHANGE_KEYS, *paired_columns())
+    }
+    rows = [
+        [storable(value) if isinstance(value := exchange.get(name), str) else value for name in kinds]
+        for exchange in exchanges
+    ]
+    frame = pl.DataFrame(rows, schema=kinds, orient="row")
+    if out is not None:
+        write_records(out / "answers" / "evaluations.jsonl", board.known.values(), temporary_folder=out)
+        write_sheet(out / SIDE_BY_SIDE, frame.columns, frame.iter_rows())
+        if len(table := _delta_table(frame)):
+            write_sheet(out / DELTA_TABLE, table.columns, table.iter_rows())
+    return Rescoring(frame, None, name_models(Evaluator=[model]))

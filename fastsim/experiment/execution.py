@@ -1,0 +1,192 @@
+"""Running a design: simulate what is left, fetch the answers that runs lack, and store each finished chunk."""
+
+import errno
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastsim.counsel.calling import Calling, check_range
+from fastsim.errors import InputError, StoppedError
+from fastsim.experiment.batch import Batch, Device
+from fastsim.experiment.blocks import CHUNK_RUNS, WHOLE, Chunk, Shard, chunk_runs, gaps, split
+from fastsim.experiment.design import Design
+from fastsim.experiment.result import Result
+from fastsim.experiment.stores import Folder, Memory, Store
+from fastsim.experiment.tables import answers_frame
+from fastsim.experiment.workers import Job, Tables, each_result, workforce
+from fastsim.files.text import place, printable, quoted
+
+if TYPE_CHECKING:
+    from fastsim.experiment.supply import Supply
+    from fastsim_cache import Record
+
+GPU_CHUNK_RUNS = 262_144
+WAVE_CHUNKS = 16
+"""This many chunks, or two for each worker, wait together for the answers that they lack."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Calling):
+    """How a design is run. None of this changes a row."""
+
+    jobs: int | None = None
+    chunk_size: int | None = None
+    device: Device = "cpu"
+    dask: str | None = None
+    shard: Shard | None = None
+    fetch_only: bool = False
+    retry_failed: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("jobs", self.jobs, 1, 4096)
+        check_range("chunk_size", self.chunk_size, 1, 10**7)
+        if self.device not in ("cpu", "cuda"):
+            raise InputError(f'device is {quoted(str(self.device))}, but must be "cpu" or "cuda".')
+
+    def check(self, design: Design, out: Path | None) -> None:
+        if out is None and (self.shard or self.fetch_only):
+            raise InputError("A shard and fetch_only need a folder. Name one as `out`.")
+        if self.shard and (self.fetch_only or self.retry_failed):
+            raise InputError("A shard never calls a model. Run --fetch-only or --retry-failed once, without --shard.")
+        if design.model_voices and (self.shard or self.dask or self.fetch_only):
+            from fastsim.experiment.supply import refuse_fresh
+
+            refuse_fresh(design)
+        if self.device == "cuda":
+            from fastsim.experiment.devices import require_gpu
+
+            require_gpu(design, here=self.dask is None)
+
+
+def execute(
+    design: Design, out: Path | None, options: Options, replies: "Mapping[str, Record] | None" = None
+) -> Result:
+    """Run whatever the folder `out` lacks of the design, or all of it in memory. `replies` are stored there first."""
+    options.check(design, out)
+    if out is None:
+        return _Execution(Memory(design), options).run(replies)
+    try:
+        with Folder.to_write(out, design, options.shard or WHOLE) as folder:
+            return _Execution(folder, options).run(replies)
+    except OSError as error:
+        fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "Mend that"
+        raise StoppedError(
+            f"{place(out)}: writing failed ({error.strerror or error}). Every finished run is kept. "
+            f"{fix}, and the same command goes on from here."
+        ) from None
+
+
+class _Execution:
+    def __init__(self, store: Store, options: Options) -> None:
+        self.store, self.design, self.options = store, store.design, options
+        self.book = self.design.new_book()
+        self.supply: Supply | None = None
+        self.total = self.done = self.simulated = self.rounds = 0
+
+    def run(self, replies: "Mapping[str, Record] | None") -> Result:
+        options, started, clock, outcome = self.options, datetime.now(UTC), time.perf_counter(), "stopped"
+        try:
+            if self.book.desks:
+                self._prepare_answers(replies or {})
+            if not options.fetch_only:
+                self._simulate()
+            outcome = "done"
+        finally:
+            usage = {"calls": 0, **(self.supply.board.usage if self.supply else {})}
+            entry: dict[str, Any] = {"started": started.isoformat(timespec="seconds"), "outcome": outcome}
+            entry |= {"seconds": time.perf_counter() - clock, "runs": self.simulated, "rounds": self.rounds, **usage}
+            with suppress(OSError):  # on a full disk, the error that matters is the first one
+                self.store.log({**entry, "device": options.device, "shard": options.shard})
+        if self.book.desks:
+            from fastsim.experiment.supply import warn_of_degenerate_evaluators
+
+            warn_of_degenerate_evaluators(self.book)
+        return Result(self.store, invocation=entry, book=self.book)
+
+    def _prepare_answers(self, replies: "Mapping[str, Record]") -> None:
+        from fastsim.experiment.supply import Supply
+
+        options, stored = self.options, self.store.records()
+        if new := {key: record for key, record in replies.items() if key not in stored}:
+            self.store.keep(new)
+        self.book.file(stored | new)
+        if options.shard:
+            return
+        self.supply = Supply(self.store, self.book, options)
+        if options.retry_failed:
+            self.supply.retry_failed()
+        self.supply.preload()
+        if options.fetch_only or options.dask:
+            self.supply.fetch_all()
+
+    def _simulate(self) -> None:
+        options, slabs = self.options, self.store.slabs
+        share = (options.shard or WHOLE).share(slabs)
+        left = list(gaps(share, self.store.parts()))
+        self.total = sum(stretch.runs(slabs) for stretch in share)
+        self.done = self.total - sum(stretch.runs(slabs) for stretch in left)
+        options.tell("runs", self.done, self.total)
+        on_gpu = options.device == "cuda"
+        size = options.chunk_size or chunk_runs(self.design, GPU_CHUNK_RUNS if on_gpu else CHUNK_RUNS)
+        with workforce(options.jobs, options.dask) as workers, self._writer() as write:
+            chunks = [chunk for stretch in left for chunk in split(stretch, slabs, size, 1 if on_gpu else workers)]
+            wave = max(WAVE_CHUNKS, 2 * workers) if self.book.desks and not options.dask else max(1, len(chunks))
+            job = self._job()
+            for start in range(0, len(chunks), wave):
+                job = self._run_wave(job, chunks[start : start + wave], write)
+
+    def _job(self) -> Job:
+        answers = answers_frame(self.book) if "consultations" in self.design.record else None
+        design = self.design.changed(connections={})
+        return Job(
+            design, self.store.slabs, self.book.table(), answers, self.options.device, self.store.path is not None
+        )
+
+    def _run_wave(self, job: Job, chunks: list[Chunk], write: Callable[[Chunk, Tables], None]) -> Job:
+        tasks: list[tuple[Chunk, Batch | None]] = [(chunk, None) for chunk in chunks]
+        while True:
+            waiting: list[tuple[Chunk, Batch]] = []
+            for chunk, outcome in each_result(job, tasks):
+                if isinstance(outcome, Batch):
+                    waiting.append((chunk, outcome))
+                else:
+                    write(chunk, outcome)
+            if not waiting:
+                return job
+            misses = np.concatenate([batch.misses() for _, batch in waiting])
+            if self.supply is None:
+                lacking = printable(self.book.name_messages(misses.tolist()))
+                raise StoppedError(
+                    f"A shard never calls a model, and the folder lacks {lacking}. "
+                    "Run this sweep once with --fetch-only, and then the shards."
+                )
+            self.supply.fetch_misses(misses)
+            self.rounds += 1
+            job, tasks = self._job(), list(waiting)
+
+    @contextmanager
+    def _writer(self) -> Iterator[Callable[[Chunk, Tables], None]]:
+        """Parts are written on a thread of their own, so that nobody waits for the disk. All land before it ends."""
+        pending: deque[Future[None]] = deque()
+
+        def write(chunk: Chunk, tables: Tables) -> None:
+            pending.append(thread.submit(self.store.write, chunk, tables))
+            while pending and (len(pending) > 4 or pending[0].done()):
+                pending.popleft().result()
+            runs = chunk.runs(self.store.slabs)
+            self.done, self.simulated = self.done + runs, self.simulated + runs
+            self.options.tell("runs", self.done, self.total)
+
+        with ThreadPoolExecutor(1) as thread:
+            yield write
+        for future in pending:
+            future.result()

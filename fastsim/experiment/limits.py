@@ -1,0 +1,53 @@
+"""The sizes past which a design is refused, and the checks that need a whole design."""
+
+from fastsim.errors import InputError
+from fastsim.experiment.design import DEFAULT_ARM, Design
+from fastsim.files.text import place, quoted
+
+MAX_SEED = 2**63 - 2
+MAX_REALIZATIONS = 10_000
+MAX_SAMPLES = 10_000
+MAX_ARMS = 200
+MAX_GRID_POINTS = 200_000
+MAX_RUNS = 2 * 10**9
+MAX_SUMMARY_RUNS = 10**11
+MAX_LOGGED_STUDENT_DAYS = 10**6
+
+
+def check_size(design: Design, source: str) -> None:
+    summary = design.record == ("summary",)
+    if len(design.realizations) > MAX_REALIZATIONS:
+        raise InputError(f"{place(source)}: there are more than {MAX_REALIZATIONS:,} realizations. List fewer.")
+    if design.runs > (limit := MAX_SUMMARY_RUNS if summary else MAX_RUNS):
+        fix = "Make it smaller." if summary else 'Make it smaller, or set record = ["summary"].'
+        raise InputError(f"{place(source)}: the design has {design.runs:,} runs, and the limit is {limit:,}. {fix}")
+    logged = [table for table in design.record if table in ("students", "events", "consultations")]
+    longest = max(max(design.values_of(arm, "students")) * max(design.values_of(arm, "days")) for arm in design.arms)
+    if logged and longest > MAX_LOGGED_STUDENT_DAYS:
+        raise InputError(
+            f'{place(source)}: "{logged[0]}" can be recorded for up to {MAX_LOGGED_STUDENT_DAYS:,} student-days in '
+            f'one run, and this design has {longest:,}. Take it out of "record", or lower "students" or "days".'
+        )
+
+
+def check_chances(design: Design, source: str) -> None:
+    """Refuse noon chances that can sum past 1 for some student, since a trouble would then be rarer than stated."""
+    for arm in design.arms:
+        chat, floor, quarrel, stress, trouble = (
+            max(design.values_of(arm, name))
+            for name in (
+                "chat.probability",
+                "chat.floor",
+                "quarrel.probability",
+                "quarrel.stress_weight",
+                "trouble.probability",
+            )
+        )
+        chat = max(floor, chat, chat - min(design.values_of(arm, "chat.dependence_weight")))
+        if (total := chat + quarrel + stress + trouble) > 1 + 1e-12:
+            where = source if arm == DEFAULT_ARM else f"{source}, arm {quoted(arm)}"
+            raise InputError(
+                f"{place(where)}: the noon chances sum to {total:g}, past 1 (a chat up to {chat:g}, a quarrel up to "
+                f'{quarrel + stress:g}, a trouble {trouble:g}). Lower "chat.probability", "quarrel.probability" or '
+                '"trouble.probability".'
+            )

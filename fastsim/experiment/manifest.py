@@ -1,0 +1,84 @@
+"""`manifest.json`: what a result folder holds, and what made it."""
+
+import json
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ValidationError
+
+from fastsim.counsel.voices import ModelVoice
+from fastsim.errors import InputError
+from fastsim.experiment.blocks import Slab, added_slabs
+from fastsim.experiment.design import Design
+from fastsim.files.text import place, printable, quoted, read_text
+
+NAME = "manifest.json"
+FORMAT = "fastsim-results"
+VERSION = 1
+_SIZE_LIMIT = 256 * 2**20
+
+
+def versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("fastsim-classroom", "numba", "numpy", "polars")}
+    return {"python": platform.python_version(), **packages}
+
+
+class Manifest(BaseModel):
+    """It holds no time or host, so shards that ran apart write the same one."""
+
+    format: str = FORMAT
+    format_version: int = VERSION
+    versions: dict[str, str]
+    sources: list[str]
+    prompt_hashes: dict[str, str]
+    design: Design
+    slabs: list[Slab]
+
+    @classmethod
+    def of(cls, design: Design, slabs: list[Slab] | None = None) -> Self:
+        voices = {name: arm.voice for name, arm in design.arms.items()}
+        hashes = {name: voice.prompts.digest() for name, voice in voices.items() if isinstance(voice, ModelVoice)}
+        slabs = slabs or [Slab.cut(design)]
+        return cls(versions=versions(), sources=design.sources, prompt_hashes=hashes, design=design, slabs=slabs)
+
+    def extended(self, design: Design, folder: Path) -> Self:
+        """This manifest with the runs that `design` adds. Any other design is refused."""
+        differences = list(design.differences(self.design))
+        added = [] if differences else added_slabs(self.design, design)
+        repeats = (len(design.conditions), len(design.realizations))
+        if design.record == ("summary",) and repeats != (len(self.design.conditions), len(self.design.realizations)):
+            differences.append("a summary keeps no rows to pair new conditions or realizations with")
+        if differences:
+            more = f"; and {len(differences) - 3} more" if len(differences) > 3 else ""
+            raise InputError(
+                f"{place(folder)}: this folder holds another design ({printable('; '.join(differences[:3]))}{more}). "
+                "It is untouched. Choose a new folder."
+            )
+        return self.of(design, [*self.slabs, *added]) if added else self
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / NAME
+        if not path.is_file():
+            cause = f"it has no {NAME}" if folder.is_dir() else "there is no such folder"
+            raise InputError(f"{place(folder)}: this is not a result folder, for {cause}.")
+        damaged = InputError(
+            f"{place(path)}: this file is damaged, or is not fastsim's. Restore it from a copy, or choose a new folder."
+        )
+        try:
+            data: Any = json.loads(read_text(path, limit=_SIZE_LIMIT))
+        except (json.JSONDecodeError, RecursionError):
+            raise damaged from None
+        if not isinstance(data, dict) or data.get("format") != FORMAT:
+            raise damaged
+        if data.get("format_version") != VERSION:
+            raise InputError(
+                f"{place(folder)}: these results have format version {quoted(str(data.get('format_version')))}, "
+                f"and this fastsim reads {VERSION}. Upgrade fastsim."
+            )
+        try:
+            return cls.model_validate(data)
+        except ValidationError:
+            raise damaged from None

@@ -1,0 +1,88 @@
+"""A dry run: how much a sweep or a rescoring would take, without running it or calling a model."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastsim.counsel.book import AnswerBook
+from fastsim.counsel.calling import Calling
+from fastsim.counsel.prompts import read_prompts
+from fastsim.experiment.blocks import WHOLE, Slab, gaps, rows_per_run
+from fastsim.experiment.calls import Calls, calls_like, estimate_calls, total
+from fastsim.experiment.casting import Backend, Casting
+from fastsim.experiment.design import Design
+from fastsim.experiment.rescoring import rescored_design
+from fastsim.experiment.result import load
+from fastsim.experiment.stores import Folder
+from fastsim.experiment.summaries import OUTCOMES
+
+_ROW_BYTES = {"runs": 190, "days": 95, "students": 26, "events": 12, "consultations": 30, "summary": 50}
+"""Measured on the default classroom."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a sweep would take. The disk is an estimate, for the runs that are left."""
+
+    runs: int
+    runs_left: int
+    disk_bytes: int
+    free_bytes: int
+    calls: Calls
+
+
+def _stored_answers(design: Design, folder: Folder | None, cache_dir: Path | None) -> AnswerBook:
+    from fastsim.counsel.fetching import Switchboard, preload
+
+    book = design.new_book()
+    book.file(folder.records() if folder else {})
+    preload(book, Switchboard({}, book.records, Calling(cache_dir=cache_dir)))
+    return book
+
+
+def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fetch_all: bool = False) -> Plan:
+    folder = None if out is None else Folder(out, Folder.manifest_for(out, design)[0])
+    slabs = folder.slabs if folder else [Slab.cut(design)]
+    left = sum(gap.runs(slabs) for gap in gaps(WHOLE.share(slabs), folder.parts() if folder else []))
+    rows = rows_per_run(design)
+    if "summary" in rows:
+        rows["summary"] = len(OUTCOMES) / (slabs[0].steps[1] * slabs[0].steps[2])
+    disk = left * sum(_ROW_BYTES[table] * rows[table] for table in rows)
+    place = next(path for path in ((out or Path()).absolute() / "_").parents if path.exists())
+    calls = Calls()
+    if design.model_voices and (left or fetch_all):
+        book = _stored_answers(design, folder, cache_dir)
+        calls = estimate_calls(design, book, share_left=left / design.runs, fetch_all=fetch_all)
+    return Plan(design.runs, left, int(disk), shutil.disk_usage(place).free, calls)
+
+
+def plan_rescoring(
+    source: Path, out: Path, evaluator: Backend, counselor: Backend | None, prompts: str | None, cache_dir: Path | None
+) -> Calls:
+    """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
+    from fastsim.counsel.desks import key_of
+    from fastsim.counsel.fetching import Switchboard
+    from fastsim.experiment.exchange_files import evaluation_request, read_exchanges
+
+    model, further, known = Casting("options", None).connect("evaluator", evaluator, "options"), Calls(), {}
+    if source.is_dir():
+        stored = load(source)
+        design, replies = rescored_design(stored, evaluator, counselor, prompts)
+        known = Folder(out, Folder.manifest_for(out, design)[0]).records()
+        book = design.new_book()
+        kept = [
+            (desk, at[0], reply)
+            for desk in book.desks.values()
+            for at, reply in desk.replies_among(replies.values()).items()
+        ]
+        requests = [desk.evaluation_request(message, reply) for desk, message, reply in kept if not reply.failure]
+        if counselor is not None:
+            for desk, message, reply in kept:
+                book.add(desk.exchange(message, reply, None))
+            further = estimate_calls(design, book, share_left=1, fetch_all=False)
+    else:
+        pack = read_prompts(prompts or "english")
+        requests = [evaluation_request(pack, exchange) for exchange in read_exchanges(source, pack)]
+    by_key = {key_of(model, request): request for request in requests}
+    free = Switchboard({}, known, Calling(cache_dir=cache_dir)).cached(by_key)
+    return total([further, *(calls_like(request, model) for key, request in by_key.items() if key not in free)])

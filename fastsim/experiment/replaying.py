@@ -1,0 +1,74 @@
+"""Repeating a folder's runs from its stored answers, to see that they still give its rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from fastsim.counsel.calling import Progress, check_range
+from fastsim.errors import InputError, StoppedError
+from fastsim.experiment.batch import Batch
+from fastsim.experiment.result import load
+from fastsim.experiment.tables import answers_frame
+from fastsim.experiment.workers import Job, each_result, workforce
+from fastsim.files.text import place, printable
+from fastsim.model.layout import RULES_VERSION
+
+_KEYS = ("arm", "condition", "point", "seed", "realization", "day", "student", "outcome")
+
+
+@dataclass(frozen=True)
+class Replay:
+    runs: int
+    """How many runs were repeated."""
+    mismatches: list[str]
+    """Where the folder differs from its replay: the first place in each table of each part."""
+
+    @property
+    def matches(self) -> bool:
+        return not self.mismatches
+
+
+def _mismatch(table: str, stored: pl.DataFrame, again: pl.DataFrame) -> Iterator[str]:
+    if stored.schema != again.schema or len(stored) != len(again):
+        yield f"{table}: a part's rows and columns number {stored.shape}, and its replay's {again.shape}."
+    elif not stored.equals(again):
+        unequal = pl.DataFrame([stored[name].ne_missing(again[name]) for name in stored.columns])
+        rows = unequal.select(pl.any_horizontal(pl.all()).arg_true()).to_series()
+        name = next(name for name in stored.columns if unequal[rows[0], name])
+        where = ", ".join(f"{key} {again[rows[0], key]}" for key in _KEYS if key in again.columns)
+        yield printable(
+            f"{table}, {where}: {name} is {stored[rows[0], name]!r}, and the replay gives {again[rows[0], name]!r} "
+            f"({len(rows):,} rows of this part differ)."
+        )
+
+
+def replay(folder: str | Path, *, jobs: int | None = None, progress: Progress | None = None) -> Replay:
+    """Simulate every run of a result folder again, offline and from its own answers, and compare every stored table."""
+    check_range("jobs", jobs, 1, 4096)
+    result = load(folder)
+    store, design = result._store, result._design
+    if design.rules_version != RULES_VERSION:
+        raise InputError(
+            f"{place(folder)}: these results were made by version {design.rules_version} of the rules, and this "
+            f"fastsim has version {RULES_VERSION}. Replay them with the release that manifest.json names."
+        )
+    try:
+        book = result._book
+    except StoppedError as error:
+        return Replay(0, [str(error)])
+    job = Job(design, store.slabs, book.table(), answers_frame(book) if "consultations" in design.record else None)
+    done, found = 0, {}
+    with workforce(jobs, None):
+        for part, outcome in each_result(job, [(part, None) for part in result._parts]):
+            if isinstance(outcome, Batch):
+                found[part] = [f"answers: the folder lacks {printable(book.name_messages(outcome.misses().tolist()))}."]
+            else:
+                found[part] = [
+                    line for name, again in outcome.items() for line in _mismatch(name, store.read(name, part), again)
+                ]
+            done += part.runs(store.slabs)
+            if progress:
+                progress("runs", done, design.runs)
+    return Replay(done, list(dict.fromkeys(line for part in sorted(found) for line in found[part])))

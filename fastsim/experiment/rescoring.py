@@ -1,0 +1,100 @@
+"""Scoring stored exchanges with another evaluator, and simulating again with the new deltas."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from fastsim.counsel.prompts import PromptPack, read_prompts
+from fastsim.counsel.voices import KeptReplies, ModelVoice
+from fastsim.errors import InputError
+from fastsim.experiment.casting import Backend, Casting
+from fastsim.experiment.design import Design
+from fastsim.experiment.execution import Options, execute
+from fastsim.experiment.result import Result, load
+from fastsim.files.sheet import write_sheet
+from fastsim.files.text import place
+from fastsim.model.parameters import VARIABLES
+
+if TYPE_CHECKING:
+    from fastsim_cache import Record
+
+SIDE_BY_SIDE = "rescored.csv"
+DELTA_TABLE = "deltas.csv"
+EXCHANGE_KEYS = ("style", "message_type", "sample", "label", "message", "reply")
+
+
+@dataclass(frozen=True)
+class Rescoring:
+    exchanges: pl.DataFrame
+    """Each exchange with its old and its new deltas."""
+    result: Result | None
+    """The simulation with the new deltas. A plain file of exchanges has none."""
+    source: str
+    """Where the new deltas came from."""
+
+
+def paired_columns() -> list[str]:
+    return [*(f"{age}_{name}" for name in (*VARIABLES, "reason") for age in ("old", "new")), "new_failure"]
+
+
+def _with_rubric(pack: PromptPack, rubric: PromptPack | None) -> PromptPack:
+    """Replies belong to their styles and messages, so only the evaluator's words can change."""
+    if rubric is None:
+        return pack
+    return pack.model_copy(update={name: getattr(rubric, name) for name in ("labels", "evaluator", "fields")})
+
+
+def rescored_design(
+    source: Result, evaluator: Backend, counselor: Backend | None, prompts: str | Path | None
+) -> "tuple[Design, dict[str, Record]]":
+    """The source's design under the new evaluator, and the replies that it keeps."""
+    old = source._design
+    if not old.model_voices:
+        raise InputError(
+            f"{place(source.folder or 'the result')}: no language model was asked here, so there is no exchange to "
+            "score. Rescore a sweep that had a model as its backend."
+        )
+    casting, rubric = Casting("options", None), None if prompts is None else read_prompts(prompts)
+    replies = {exchange.reply.key: exchange.reply for exchange in source._book.exchanges}
+    digest = hashlib.sha256(ascii(sorted((key, reply.text) for key, reply in replies.items())).encode()).hexdigest()
+    models: dict[str, Any] = {"evaluator": casting.connect("evaluator", evaluator, "options")}
+    models["counselor"] = counselor and casting.connect("counselor", counselor, "options")
+    arms = dict(old.arms)
+    for name, arm in old.arms.items():
+        if isinstance(arm.voice, ModelVoice):
+            kept = KeptReplies(counselors=tuple(arm.voice.counselors), digest=digest)
+            voice = arm.voice.model_copy(
+                update={**models, "kept": kept, "prompts": _with_rubric(arm.voice.prompts, rubric)}
+            )
+            arms[name] = arm.model_copy(update={"voice": voice})
+    return old.changed(arms=arms, connections=casting.connections), replies
+
+
+def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    def aged(frame: pl.DataFrame, age: str) -> pl.DataFrame:
+        names = {f"raw_{name}": f"{age}_{name}" for name in VARIABLES}
+        return frame.rename(names | {"reason": f"{age}_reason", "failure": f"{age}_failure"})
+
+    keys = ["arm", "style", "message", "sample", "reply"]
+    both = aged(new, "new").join(aged(old, "old"), on=keys, maintain_order="left")
+    return both.select("arm", *EXCHANGE_KEYS, *paired_columns())
+
+
+def rescore_folder(
+    folder: Path,
+    out: Path | None,
+    evaluator: Backend,
+    counselor: Backend | None,
+    prompts: str | Path | None,
+    options: Options,
+) -> Rescoring:
+    source = load(folder)
+    design, replies = rescored_design(source, evaluator, counselor, prompts)
+    result = execute(design, out, options, replies)
+    exchanges = _side_by_side(source.exchanges, result.exchanges)
+    if out is not None and (options.retry_failed or not (out / SIDE_BY_SIDE).exists()):
+        write_sheet(out / SIDE_BY_SIDE, exchanges.columns, exchanges.iter_rows(), overwrite=True)
+    return Rescoring(exchanges, result, " ".join(result.sources))

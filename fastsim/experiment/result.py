@@ -1,0 +1,159 @@
+"""A finished design, as polars frames."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fastsim.counsel.book import AnswerBook
+from fastsim.errors import InputError
+from fastsim.experiment.blocks import WHOLE, Chunk, Shard, gaps
+from fastsim.experiment.design import Design, Table
+from fastsim.experiment.stores import Folder, Store
+from fastsim.experiment.summaries import TOTALS, summarise
+from fastsim.experiment.tables import exchanges_frame
+from fastsim.files.text import place
+
+
+class Result:
+    """The tables of a run or a sweep. Each is read when it is first used; `scan` reads only what a query needs.
+
+    Rows are in order of arm, grid point, seed, realization and condition.
+    """
+
+    def __init__(
+        self, store: Store, *, invocation: Mapping[str, Any] | None = None, book: AnswerBook | None = None
+    ) -> None:
+        self._store, self._parts = store, store.parts()
+        self.invocation = invocation
+        """What the call that returned this result did: its seconds, runs, calls and tokens. None after `load`."""
+        if book is not None:
+            self._book = book
+
+    def __repr__(self) -> str:
+        where = "in memory" if self.folder is None else f"in {self.folder}"
+        return f"<fastsim.Result: {self._design.runs:,} runs {where}, with {', '.join(self.tables)}>"
+
+    @property
+    def _design(self) -> Design:
+        return self._store.design
+
+    @cached_property
+    def _book(self) -> AnswerBook:
+        book = self._design.new_book()
+        book.file(self._store.records())
+        return book
+
+    @property
+    def folder(self) -> Path | None:
+        return self._store.path
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        """The names of the recorded tables."""
+        return self._design.record
+
+    @property
+    def sources(self) -> list[str]:
+        """Where the consultations' numbers came from. Show this wherever you show them."""
+        return self._design.sources
+
+    def scan(self, table: Table) -> pl.LazyFrame:
+        """A recorded table, lazily and in the order of its parts."""
+        where = "This result" if self.folder is None else f"{place(self.folder)}: this result"
+        if table not in self.tables:
+            fix = 'List it in "record"' if table != "runs" else 'Take "summary" out of "record"'
+            raise InputError(f'{where} has no "{table}" table, only {", ".join(self.tables)}. {fix}, and run again.')
+        if not self._parts:
+            raise InputError(f"{where} has no finished run yet. Run its sweep.")
+        return self._store.scan(table, self._parts)
+
+    def _read(self, table: Table) -> pl.DataFrame:
+        design = self._design
+        arm, condition = (
+            pl.col("arm").cast(pl.Enum(list(design.arms))),
+            pl.col("condition").cast(pl.Enum(design.conditions)),
+        )
+        order = [arm, *(["point"] if design.grid else []), "seed", "realization", condition]
+        try:
+            return self.scan(table).sort(order, maintain_order=True).collect()
+        except pl.exceptions.PolarsError:
+            for part in self._parts:
+                self._store.read(table, part)  # names the damaged part
+            raise
+
+    @cached_property
+    def runs(self) -> pl.DataFrame:
+        """A row for each run, with its last day's values and its counts of events."""
+        return self._read("runs")
+
+    @cached_property
+    def days(self) -> pl.DataFrame:
+        return self._read("days")
+
+    @cached_property
+    def students(self) -> pl.DataFrame:
+        return self._read("students")
+
+    @cached_property
+    def events(self) -> pl.DataFrame:
+        return self._read("events")
+
+    @cached_property
+    def consultations(self) -> pl.DataFrame:
+        return self._read("consultations")
+
+    @cached_property
+    def summary(self) -> pl.DataFrame:
+        """For each arm, grid point, condition and outcome: mean, variance, and paired difference from `none`."""
+        return summarise(self._design, self._store.slabs, self._parts, self._store.read)
+
+    @cached_property
+    def exchanges(self) -> pl.DataFrame:
+        """Each stored message, reply and evaluation, once for each arm. Empty where no language model was asked."""
+        book, design = self._book, self._design
+        frame = exchanges_frame(book).with_columns(
+            number=pl.Series([exchange.style for exchange in book.exchanges], dtype=pl.Int64),
+            order=pl.Series([exchange.message for exchange in book.exchanges], dtype=pl.Int64),
+        )
+        return pl.concat(
+            frame.filter(pl.col("number").is_in(numbers.tolist()))
+            .sort("number", "order", "sample")
+            .select(pl.lit(arm).alias("arm"), pl.exclude("number", "order"))
+            for arm, numbers in zip(design.arms, design.style_numbers, strict=True)
+        )
+
+    def _totals(self) -> dict[str, int]:
+        """The sums of invalid runs and of TOTALS."""
+        if self.tables == ("summary",):
+            rows = self.scan("summary").filter(outcome="stress")
+        else:
+            rows = self.scan("runs").with_columns(invalid_runs=~pl.col("valid"))
+        return rows.select(pl.sum("invalid_runs", *TOTALS)).collect(engine="streaming").row(0, named=True)
+
+    def _lacking(self) -> str | None:
+        """What a folder lacks of its design, in words."""
+        slabs = self._store.slabs
+        left: list[Chunk] = list(gaps(WHOLE.share(slabs), self._parts))
+        if not left:
+            return None
+        lacking = f"{sum(gap.runs(slabs) for gap in left):,} of its {self._design.runs:,} runs are missing or damaged"
+        counts = [count for count in self._store.shard_counts() if count > 1] if isinstance(self._store, Folder) else []
+        if not counts:
+            return lacking
+        shards = (Shard(number, counts[-1]) for number in range(1, counts[-1] + 1))
+        unfinished = [str(shard.number) for shard in shards if any(gaps(shard.share(slabs), self._parts))]
+        return f"{lacking}, in shard{'s' * (len(unfinished) > 1)} {', '.join(unfinished)} of {counts[-1]}"
+
+
+def load(folder: str | Path, *, partial: bool = False) -> Result:
+    """Open a result folder. It contacts no server. An unfinished one is an error, unless `partial` is set."""
+    result = Result(Folder.open(Path(folder)))
+    if not partial and (lacking := result._lacking()):
+        raise InputError(
+            f"{place(folder)}: {lacking}. Run the same sweep command again to finish it. "
+            "In Python, load(..., partial=True) opens what is there."
+        )
+    return result

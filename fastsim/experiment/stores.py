@@ -1,0 +1,264 @@
+"""Where a design's parts and answers are kept: in memory, or in a result folder."""
+
+import io
+import os
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import polars as pl
+from pydantic_core import to_json
+
+from fastsim.errors import InputError, StoppedError
+from fastsim.experiment import manifest as manifests
+from fastsim.experiment.blocks import WHOLE, Chunk, Shard, Slab
+from fastsim.experiment.design import Design
+from fastsim.experiment.locking import at_the_door, busy, take_lock, writer_name
+from fastsim.experiment.manifest import Manifest
+from fastsim.experiment.tables import parameter_column
+from fastsim.files.atomic import writing
+from fastsim.files.text import place
+
+if TYPE_CHECKING:
+    from fastsim_cache import Record
+
+_PART = re.compile(r"(\d{3,})-(\d{9,})-(\d{9,})\.parquet")
+_OWN_TEMPORARY = re.compile(r"door\.lock|shard-\d+-of-\d+(\.lock)?")
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+def to_parquet(frame: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer, compression="zstd", compression_level=1, statistics=False)
+    return buffer.getvalue()
+
+
+class Memory:
+    """Results that last as long as this object."""
+
+    path: Path | None = None
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.slabs = design, [Slab.cut(design)]
+        self._parts: dict[Chunk, Mapping[str, pl.DataFrame]] = {}
+        self._records: dict[str, Record] = {}
+
+    def parts(self) -> list[Chunk]:
+        return sorted(self._parts)
+
+    def read(self, table: str, part: Chunk, columns: list[str] | None = None) -> pl.DataFrame:
+        return self._parts[part][table].select(columns or pl.all())
+
+    def scan(self, table: str, parts: Iterable[Chunk]) -> pl.LazyFrame:
+        return pl.concat(self._parts[part][table] for part in parts).lazy()
+
+    def write(self, part: Chunk, tables: Mapping[str, Any]) -> None:
+        self._parts[part] = tables
+
+    def remove(self, part: Chunk) -> None:
+        del self._parts[part]
+
+    def records(self) -> "dict[str, Record]":
+        return dict(self._records)
+
+    def keep(self, records: "Mapping[str, Record]") -> None:
+        self._records.update(records)
+
+    def log(self, entry: Mapping[str, Any]) -> None:
+        pass
+
+
+class Folder:
+    """A result folder. A part counts as finished once it is whole in every table, and `runs` is written last."""
+
+    def __init__(self, path: Path, manifest: Manifest, shard: Shard = WHOLE) -> None:
+        self.path, self.design, self.slabs = path, manifest.design, manifest.slabs
+        self._writer = writer_name(shard)
+        self._temporary = path / "tmp" / self._writer
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        return cls(path, Manifest.read(path))
+
+    @classmethod
+    def manifest_for(cls, path: Path, design: Design) -> tuple[Manifest, bool]:
+        """The manifest that this folder would have with `design` in it, and whether that is new. Changes nothing."""
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{place(path)}: this is a file. Name a new folder for the results.")
+        entries = [entry for entry in (path.iterdir() if path.exists() else ()) if entry.name not in _LITTER]
+        if (path / manifests.NAME).exists():
+            stored = Manifest.read(path)
+            extended = stored.extended(design, path)
+            return extended, extended is not stored
+        for entry in entries:
+            if (
+                entry.name != "tmp"
+                or not entry.is_dir()
+                or not all(_OWN_TEMPORARY.fullmatch(p.name) for p in entry.iterdir())
+            ):
+                raise InputError(
+                    f"{place(path)}: this folder holds other files, such as {place(entry.name)}. "
+                    "It is untouched. Choose a new or an empty folder."
+                )
+        return Manifest.of(design), True
+
+    @classmethod
+    @contextmanager
+    def to_write(cls, path: Path, design: Design, shard: Shard = WHOLE) -> Iterator[Self]:
+        """Make, resume or extend a folder, and hold it against other writers."""
+        try:
+            cls.manifest_for(path, design)
+            (path / "tmp").mkdir(parents=True, exist_ok=True)
+        except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
+            raise InputError(
+                f"{place(path)}: results cannot be written here ({error.strerror}). Choose another folder."
+            ) from None
+        with ExitStack() as stack:
+            with at_the_door(path / "tmp"):
+                lock, others = take_lock(path / "tmp", shard)
+                stack.callback(lock.release)
+                manifest, is_new = cls.manifest_for(path, design)
+                if is_new and others:
+                    raise busy(path)
+                folder = cls(path, manifest, shard)
+                folder.design = manifest.design.changed(connections=design.connections)
+                shutil.rmtree(folder._temporary, ignore_errors=True)
+                stack.callback(shutil.rmtree, folder._temporary, ignore_errors=True)
+                if is_new:
+                    folder._put(manifests.NAME, manifest.model_dump_json(indent=1).encode())
+                if not others:
+                    folder._add_new_columns()
+                folder._remove_strays(shard.share(folder.slabs) if others else WHOLE.share(folder.slabs))
+            yield folder
+
+    def _put(self, name: str, content: bytes) -> None:
+        (self.path / name).parent.mkdir(exist_ok=True)
+        with writing(self.path / name, temporary_folder=self._temporary, overwrite=True) as file:
+            file.write(content)
+
+    @staticmethod
+    def _name(table: str, part: Chunk) -> str:
+        return f"{table}/{part.slab:03d}-{part.start:09d}-{part.stop:09d}.parquet"
+
+    def _listed(self, table: str) -> set[Chunk]:
+        names = (path.name for path in (self.path / table).glob("*.parquet"))
+        return {Chunk(*map(int, match.groups())) for name in names if (match := _PART.fullmatch(name))}
+
+    def _is_whole(self, table: str, part: Chunk) -> bool:
+        try:
+            with (self.path / self._name(table, part)).open("rb") as file:
+                file.seek(-4, os.SEEK_END)
+                return file.read() == b"PAR1" and file.tell() > 8
+        except OSError:
+            return False
+
+    def parts(self) -> list[Chunk]:
+        """The finished parts, in order. Of parts that overlap, as copies of shards can, the first stands."""
+        parts: list[Chunk] = []
+        for part in sorted(self._listed(self.design.record[0]), key=lambda part: (part.slab, part.start, -part.stop)):
+            if part.slab >= len(self.slabs) or part.stop > self.slabs[part.slab].blocks:
+                raise InputError(
+                    f"{place(self.path / self._name(self.design.record[0], part))}: this part is not of the design in "
+                    f"{manifests.NAME}. Copy together only the shards of one design."
+                )
+            apart = not parts or (parts[-1].slab, parts[-1].stop) <= (part.slab, part.start)
+            if apart and all(self._is_whole(table, part) for table in self.design.record):
+                parts.append(part)
+        return parts
+
+    def _remove_strays(self, stretches: list[Chunk]) -> None:
+        """Remove what a stop left half done within these stretches, so that other tools never read a row twice."""
+        finished = set(self.parts())
+        for part in set().union(*map(self._listed, self.design.record)) - finished:
+            if any(part.slab == own.slab and own.start <= part.start < own.stop for own in stretches):
+                self.remove(part)
+
+    def _add_new_columns(self) -> None:
+        """A new arm may vary a parameter that earlier parts have no column for."""
+        if len(self.slabs) == 1:
+            return
+        design = self.design
+        points = design.points_of(pl.int_range(len(design.arms), eager=True).to_numpy() * design.points)
+        by_arm = pl.DataFrame(
+            [pl.Series("arm", list(design.arms)), *(parameter_column(name, points) for name in design.varied)]
+        )
+        for part in self.parts():
+            for table in design.record:
+                columns = list(pl.read_parquet_schema(self.path / self._name(table, part)))
+                if new := [name for name in design.varied if name not in columns]:
+                    frame = self.read(table, part).join(by_arm.select("arm", *new), on="arm", maintain_order="left")
+                    keys = [name for name in ("arm", "condition", "seed", "realization", "point") if name in columns]
+                    rest = [name for name in columns if name not in (*keys, *design.varied)]
+                    self._put(self._name(table, part), to_parquet(frame.select(*keys, *design.varied, *rest)))
+
+    def read(self, table: str, part: Chunk, columns: list[str] | None = None) -> pl.DataFrame:
+        path = self.path / self._name(table, part)
+        try:
+            return pl.read_parquet(path, columns=columns, glob=False, hive_partitioning=False)
+        except pl.exceptions.PolarsError:
+            raise InputError(
+                f"{place(path)}: this part is damaged. Delete it, and run the sweep again to redo it."
+            ) from None
+
+    def scan(self, table: str, parts: Iterable[Chunk]) -> pl.LazyFrame:
+        return pl.scan_parquet(
+            [self.path / self._name(table, part) for part in parts], glob=False, hive_partitioning=False
+        )
+
+    def write(self, part: Chunk, tables: Mapping[str, Any]) -> None:
+        """`tables` holds the Parquet bytes of each table."""
+        for table in reversed(self.design.record):
+            self._put(self._name(table, part), tables[table])
+
+    def remove(self, part: Chunk) -> None:
+        for table in self.design.record:
+            (self.path / self._name(table, part)).unlink(missing_ok=True)
+
+    def records(self) -> "dict[str, Record]":
+        """The stored answers and final failures. An answer outranks a failure, which was then asked again."""
+        records: dict[str, Record] = {}
+        for path in sorted((self.path / "answers").glob("*.jsonl")):
+            from fastsim_cache import CacheError, read_records
+
+            try:
+                for record in read_records(path):
+                    earlier = records.setdefault(record.key, record)
+                    if earlier.failure:
+                        records[record.key] = record
+                    elif not record.failure and record.text != earlier.text:
+                        raise CacheError(
+                            f"{path}: holds another answer to a question than an earlier file does. "
+                            "Shards must all start from copies of one folder, filled by --fetch-only."
+                        )
+            except CacheError as error:
+                raise StoppedError(str(error)) from None
+        return records
+
+    def _new_name(self) -> str:
+        return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{self._writer}-{uuid.uuid4().hex[:8]}"
+
+    def keep(self, records: "Mapping[str, Record]") -> None:
+        from fastsim_cache import CacheError, write_records
+
+        try:
+            write_records(
+                self.path / "answers" / f"{self._new_name()}.jsonl", records.values(), temporary_folder=self._temporary
+            )
+        except CacheError as error:
+            raise StoppedError(f"{error} Then run the same command again: every answer is in the cache.") from None
+
+    def log(self, entry: Mapping[str, Any]) -> None:
+        self._put(f"logs/{self._new_name()}.json", to_json({**entry, "versions": manifests.versions()}, indent=1))
+
+    def shard_counts(self) -> list[int]:
+        """Into how many shards the logged invocations split the work, oldest first."""
+        names = sorted(path.name for path in (self.path / "logs").glob("*.json"))
+        return [int(match[1]) for name in names if (match := re.search(r"-of-(\d+)-", name))]
+
+
+Store = Memory | Folder

@@ -1,0 +1,152 @@
+"""Counts, means, variances and paired differences for each cell and condition.
+
+The unit is a classroom: its valid realizations are averaged first. Each block is summed from left to right and blocks
+are merged in order, so the figures do not depend on how the work was cut, nor on whether rows were kept.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from fastsim.experiment.blocks import Chunk, Coordinates, Slab
+from fastsim.experiment.design import BASELINE, Design
+from fastsim.experiment.tables import cell_keys, is_valid
+from fastsim.model.layout import RUN_COLUMNS, Array
+
+OUTCOMES = RUN_COLUMNS[: RUN_COLUMNS.index("closeness") + 1]
+TOTALS = ("ai_consultations", "failed_consultations", "substituted_consultations")
+_COUNTS = ("runs", "invalid_runs", *TOTALS)
+_MOMENTS = (("classrooms", "mean", "variance"), ("pairs", "difference", "difference_variance"))
+_MEASURES = [RUN_COLUMNS.index(name) for name in (*OUTCOMES, *TOTALS)]
+
+
+def _sum_and_count(values: Array, axis: int) -> tuple[Array, Array]:
+    """NumPy adds in order along any axis but the last."""
+    known = ~np.isnan(values)
+    return np.where(known, values, 0.0).sum(axis), known.sum(axis)
+
+
+def _moments(values: Array) -> tuple[Array, Array, Array]:
+    total, count = _sum_and_count(values, 0)
+    mean = total / count
+    return count, mean, _sum_and_count((values - mean) ** 2, 0)[0] / np.maximum(count - 1, 0)
+
+
+def _frame(design: Design, cells: Array, conditions: Array, columns: dict[str, Array]) -> pl.DataFrame:
+    """A row for each cell, condition and outcome, from arrays of that shape."""
+    shape = (len(cells), len(conditions), len(OUTCOMES))
+    cell, condition, outcome = np.indices(shape).reshape(3, -1)
+    figures = [
+        pl.Series(name, np.broadcast_to(values, shape).reshape(-1), nan_to_null=True)
+        for name, values in columns.items()
+    ]
+    keys = cell_keys(design, cells[cell], conditions[condition])
+    return keys.hstack([pl.Series("outcome", OUTCOMES).gather(outcome), *figures])
+
+
+def _conditions(design: Design, slab: Slab) -> Array:
+    return np.array([design.conditions.index(condition) for condition in slab.conditions])
+
+
+def _block_frame(design: Design, slab: Slab, block: int, measures: Array) -> pl.DataFrame:
+    """`measures` is [run, _MEASURES and then validity], in block order, and NaN for a run that is not there."""
+    cells, seeds, realizations, conditions = slab.block(block)
+    measures = np.ascontiguousarray(measures).reshape(len(seeds), len(cells), len(realizations), len(conditions), -1)
+    valid = measures[..., -1:]
+    columns: dict[str, Array] = {}
+    with np.errstate(invalid="ignore", divide="ignore"):
+        classrooms = np.divide(*_sum_and_count(np.where(valid == 1, measures[..., : len(OUTCOMES)], np.nan), 2))
+        baseline = classrooms[:, :, [slab.conditions.index(BASELINE)]] if BASELINE in slab.conditions else np.nan
+        for names, values in zip(_MOMENTS, (classrooms, classrooms - baseline), strict=True):
+            columns.update(zip(names, _moments(values), strict=True))
+    counts = np.concatenate([valid >= 0, valid == 0, np.nan_to_num(measures[..., len(OUTCOMES) : -1])], axis=-1)
+    totals = counts.sum(axis=(0, 2)).astype(np.int64)
+    columns.update({name: totals[..., [at]] for at, name in enumerate(_COUNTS)})
+    return _frame(design, slab.design_cells(design, cells), _conditions(design, slab), columns)
+
+
+def summarise_chunk(design: Design, slab: Slab, chunk: Chunk, finals: Array) -> pl.DataFrame:
+    """The stored form of a summary: the figures of each block, in order."""
+    measures, start = np.vstack([finals[_MEASURES], is_valid(finals)]).T, slab.runs_before(chunk.start)
+    return pl.concat(
+        _block_frame(
+            design, slab, block, measures[slab.runs_before(block) - start : slab.runs_before(block + 1) - start]
+        ).with_columns(block=pl.lit(block, pl.Int64))
+        for block in chunk.blocks
+    )
+
+
+Reader = Callable[[Chunk], pl.DataFrame]
+Block = tuple[Slab, int, pl.DataFrame]
+
+
+def _stored_blocks(slabs: Sequence[Slab], parts: Iterable[Chunk], read: Reader) -> Iterator[Block]:
+    for part in parts:
+        for block, frame in zip(part.blocks, read(part).partition_by("block"), strict=True):
+            yield slabs[part.slab], block, frame
+
+
+def _bounds(design: Design, slab: Slab, part: Chunk) -> tuple[int, int, int, int]:
+    """The least and greatest cell and seed of a part."""
+    blocks = [slab.block(block) for block in part.blocks]
+    cells = slab.design_cells(design, range(blocks[0][0].start, blocks[-1][0].stop))
+    first, last = min(block[1].start for block in blocks), max(block[1].stop for block in blocks)
+    return cells.min(), cells.max(), slab.seeds.at(range(first, first + 1))[0], slab.seeds.at(range(last - 1, last))[0]
+
+
+def _blocks_of_runs(design: Design, slabs: Sequence[Slab], parts: Sequence[Chunk], read: Reader) -> Iterator[Block]:
+    """Gather each block of the whole design from the parts that overlap it, so that memory stays bounded."""
+    whole = Slab.cut(design, summary=True)
+    bounds = np.array([_bounds(design, slabs[part.slab], part) for part in parts]).reshape(-1, 4).T
+
+    @functools.lru_cache(maxsize=4)
+    def contents(part: Chunk) -> tuple[Coordinates, Array]:
+        at = slabs[part.slab].coordinates(design, part.blocks)
+        at = at._replace(seed=whole.seeds.positions(at.seed), realization=whole.realizations.positions(at.realization))
+        return at, read(part).to_numpy(order="c").astype(np.float64, copy=False)
+
+    for block in range(whole.blocks):
+        cells, seeds, realizations, conditions = whole.block(block)
+        measures = np.full((len(seeds), len(cells), len(realizations), len(conditions), len(_MEASURES) + 1), np.nan)
+        least, most = whole.seeds.at(seeds)[[0, -1]]
+        overlaps = (bounds[0] < cells.stop) & (bounds[1] >= cells.start) & (bounds[2] <= most) & (bounds[3] >= least)
+        for at, rows in (contents(parts[index]) for index in np.flatnonzero(overlaps).tolist()):
+            own = (at.cell >= cells.start) & (at.cell < cells.stop) & (at.seed >= seeds.start) & (at.seed < seeds.stop)
+            measures[at.seed[own] - seeds.start, at.cell[own] - cells.start, at.realization[own], at.condition[own]] = (
+                rows[own]
+            )
+        yield whole, block, _block_frame(design, whole, block, measures)
+
+
+def summarise(
+    design: Design,
+    slabs: Sequence[Slab],
+    parts: Sequence[Chunk],
+    read: Callable[[str, Chunk, list[str] | None], pl.DataFrame],
+) -> pl.DataFrame:
+    """The summary of these parts, which `read(table, part, columns)` reads."""
+    if design.record == ("summary",):
+        blocks = _stored_blocks(slabs, parts, lambda part: read("summary", part, None))
+    else:
+        blocks = _blocks_of_runs(design, slabs, parts, lambda part: read("runs", part, [*OUTCOMES, *TOTALS, "valid"]))
+    shape = (design.cells, len(design.conditions), len(OUTCOMES))
+    sums = {name: np.zeros(shape) for names in _MOMENTS for name in names}  # a variance is held as a sum of squares
+    totals = {name: np.zeros((*shape[:2], 1), np.int64) for name in _COUNTS}
+    for slab, block, frame in blocks:
+        at = np.ix_(slab.design_cells(design, slab.block(block)[0]), _conditions(design, slab))
+        new = {name: np.nan_to_num(frame[name].to_numpy()).reshape(-1, *shape[1:]) for name in (*sums, *totals)}
+        for name, total in totals.items():
+            total[at] += new[name][..., :1]
+        for count, mean, squares in _MOMENTS:  # Chan, Golub and LeVeque's update
+            before, shift = sums[count][at], new[mean] - sums[mean][at]
+            share = new[count] / np.maximum(before + new[count], 1)
+            sums[squares][at] += new[squares] * np.maximum(new[count] - 1, 0) + shift**2 * before * share
+            sums[mean][at] += shift * share
+            sums[count][at] += new[count]
+    for count, mean, squares in _MOMENTS:
+        n = sums[count] = sums[count].astype(np.int64)
+        sums[mean] = np.where(n > 0, sums[mean], np.nan)
+        sums[squares] = np.where(n > 1, sums[squares] / np.maximum(n - 1, 1), np.nan)
+    return _frame(design, np.arange(shape[0]), np.arange(shape[1]), sums | totals)

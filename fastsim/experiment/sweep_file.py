@@ -1,0 +1,165 @@
+"""A sweep file, or the same as a Python mapping: what may be written, and the design that it means."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fastsim.errors import InputError
+from fastsim.experiment.casting import VOICE_KEYS, Casting, Samples, VoiceChoice
+from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream, Table
+from fastsim.experiment.limits import MAX_ARMS, MAX_GRID_POINTS, MAX_REALIZATIONS, MAX_SEED, check_chances, check_size
+from fastsim.experiment.spans import Spans
+from fastsim.files.text import place, quoted
+from fastsim.files.toml import read_toml
+from fastsim.files.validation import choose, validate
+from fastsim.model.parameters import DECLARED, Parameters, dotted, nested
+
+FORMAT = 1
+SweepSource: TypeAlias = str | Path | Mapping[str, Any]
+Seed = Annotated[int, Field(ge=0, le=MAX_SEED, strict=True)]
+Listed = Annotated[list[Seed], Field(min_length=1)]
+
+
+class Range(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    first: Seed = 1
+    count: int = Field(ge=1, le=10**11, strict=True)
+
+
+class SweepFile(VoiceChoice):
+    format: int = FORMAT
+    seeds: Range | Listed
+    realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS, strict=True)] | Listed = 1
+    conditions: Annotated[list[str], Field(min_length=1)] | None = None
+    stream: Stream = "counter"
+    samples: Samples | None = None
+    record: list[Table] = []
+    model: dict[str, Any] = {}
+    grid: dict[str, Any] = {}
+    arms: dict[str, dict[str, Any]] = Field(default={}, max_length=MAX_ARMS)
+
+
+def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: Any) -> Design:
+    """The design of a sweep file or mapping. `overrides` that are not None replace its top-level keys."""
+    if isinstance(sweep, Mapping):
+        data, casting = sweep, Casting(source, None)
+    else:
+        source = str(sweep)
+        data, casting = read_toml(Path(sweep)), Casting(source, Path(sweep).parent)
+    if data.get("format", FORMAT) != FORMAT:
+        raise InputError(
+            f"{place(source)}: this sweep file has format {quoted(str(data['format']))}, and this fastsim reads "
+            f"{FORMAT}. Upgrade fastsim."
+        )
+    if strays := [key for key in data if key in DECLARED]:
+        raise InputError(f'{place(source)}: "{strays[0]}" is a parameter. Move it under [model].')
+    file = validate(SweepFile, data, source=source)
+    given = {name: value for name, value in overrides.items() if value is not None}
+    asked = validate(SweepFile, {"seeds": [0], **given}, source="options")
+    samples = asked.samples or file.samples
+    base = casting.overlay(casting.overlay({}, file), asked, from_file=False)
+    grid = _grid(file.grid, source)
+    arms = {DEFAULT_ARM: Arm(parameters={}, voice=casting.voice(base, samples))}
+    for name, keys in file.arms.items():
+        where = f"{source}, arm {quoted(name)}"
+        if name.lower() == DEFAULT_ARM or not name.isprintable() or not 0 < len(name) <= 64:
+            raise InputError(
+                f'{place(where)}: an arm needs a name of 1 to 64 printable characters other than "default".'
+            )
+        choice = validate(VoiceChoice, {k: v for k, v in keys.items() if k.lower() in VOICE_KEYS}, source=where)
+        changes = _parameters({k: v for k, v in keys.items() if k.lower() not in VOICE_KEYS}, where)
+        if both := [parameter for parameter in changes if parameter in grid]:
+            raise InputError(f'{place(where)}: the grid varies "{both[0]}" too. Set it in one of the two places.')
+        arms[name] = Arm(parameters=changes, voice=casting.voice(casting.overlay(base, choice), samples, where))
+    design = Design(
+        stream=file.stream,
+        seeds=_numbers(file.seeds, "seeds", source),
+        realizations=_numbers(file.realizations, "realizations", source),
+        conditions=_conditions(file.conditions, arms, source),
+        record=_tables(file.record, source),
+        model={name: field.default for name, field in DECLARED.items()} | _parameters(file.model, source),
+        grid=grid,
+        arms=arms,
+        connections=casting.connections,
+    )
+    check_size(design, source)
+    check_chances(design, source)
+    return design
+
+
+def _named(values: Mapping[str, Any], source: str) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for key, value in dotted(values):
+        if value == {} and any(name.startswith(f"{key}.") for name in DECLARED):
+            continue  # an empty section
+        if key.lower() in SweepFile.model_fields:
+            raise InputError(f"{place(source)}: {quoted(key)} is not a parameter. Move it above the first [section].")
+        name = choose(key, DECLARED, what="parameter", source=source)
+        if name in named:
+            raise InputError(f'{place(source)}: "{name}" is set twice. Keep one.')
+        named[name] = value
+    return named
+
+
+def _checked(values: Mapping[str, Any], source: str) -> dict[str, Any]:
+    parameters = validate(Parameters, nested(values), source=source)
+    return dict(dotted(parameters.model_dump(exclude_unset=True)))
+
+
+def _parameters(values: Mapping[str, Any], source: str) -> dict[str, Any]:
+    return _checked(_named(values, source), source)
+
+
+def _grid(axes: Mapping[str, Any], source: str) -> dict[str, list[Any]]:
+    source, grid, points = f"{source}, [grid]", _named(axes, f"{source}, [grid]"), 1
+    for name, values in grid.items():
+        grid[name] = values = values.tolist() if hasattr(values, "tolist") else values
+        if not isinstance(values, list | tuple | range) or not values:
+            raise InputError(f'{place(source)}: "{name}" must be a list of values in [brackets], with at least one.')
+        points *= len(values)
+    if points > MAX_GRID_POINTS:
+        raise InputError(f"{place(source)}: the grid has {points:,} points, and the limit is {MAX_GRID_POINTS:,}.")
+    for name, values in grid.items():
+        grid[name] = [_checked({name: value}, source)[name] for value in values]
+        if len(set(grid[name])) < len(values):
+            raise InputError(f'{place(source)}: "{name}" lists a value twice. Keep one.')
+    return grid
+
+
+def _numbers(numbers: Range | list[int] | int, name: str, source: str) -> Spans:
+    if isinstance(numbers, int):
+        return Spans(((0, numbers),))
+    if isinstance(numbers, Range):
+        if numbers.first + numbers.count - 1 > MAX_SEED:
+            raise InputError(f'{place(source)}: "{name}" runs past the largest seed, {MAX_SEED:,}.')
+        return Spans(((numbers.first, numbers.count),))
+    if len(set(numbers)) < len(numbers):
+        raise InputError(f'{place(source)}: "{name}" lists a number twice, which would count one run twice. Keep one.')
+    return Spans.of(numbers)
+
+
+def _conditions(names: list[str] | None, arms: Mapping[str, Arm], source: str) -> tuple[str, ...]:
+    known = [BASELINE, *arms[DEFAULT_ARM].voice.styles]
+    conditions = [choose(name, known, what="condition", source=source) for name in names or known]
+    if len(set(conditions)) < len(conditions):
+        raise InputError(f"{place(source)}: a condition is listed twice. Keep one.")
+    for name, arm in arms.items():
+        if lacking := [style for style in conditions if style != BASELINE and style not in arm.voice.styles]:
+            raise InputError(
+                f'{place(source)}: the arm {quoted(name)} has no style "{lacking[0]}". '
+                'Add it there, or leave it out of "conditions".'
+            )
+    return tuple(conditions)
+
+
+def _tables(record: list[Table], source: str) -> tuple[Table, ...]:
+    if "summary" in record:
+        if set(record) != {"summary"}:
+            raise InputError(f'{place(source)}: "summary" is kept instead of rows. List it alone in "record".')
+        return ("summary",)
+    order: tuple[Literal["days", "students", "events", "consultations"], ...]
+    order = ("days", "students", "events", "consultations")
+    return ("runs", *(table for table in order if table in record))

@@ -1,0 +1,157 @@
+"""The columns of the result tables, and how the kernel's arrays become them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from fastsim.counsel.book import AnswerBook
+from fastsim.counsel.deltas import ROWS
+from fastsim.experiment.blocks import Coordinates
+from fastsim.experiment.design import Design
+from fastsim.model.layout import (
+    CHANGES,
+    DAY_COLUMNS,
+    EVENT_COLUMNS,
+    EVENTS,
+    MESSAGE_TYPES,
+    NOBODY,
+    RUN_COLUMNS,
+    STUDENT_COLUMNS,
+    Array,
+    Output,
+    column,
+    message_type,
+)
+from fastsim.model.parameters import DECLARED, VARIABLES
+
+MOST_FAILED_PERCENT = 5
+_COUNTS = {"absent", "isolated", "discord_pairs", *RUN_COLUMNS[RUN_COLUMNS.index("agent_days") :]}
+_EXCHANGE_TEXTS = (
+    "label",
+    "message",
+    "reply",
+    "reason",
+    "counselor_model",
+    "evaluator_model",
+    "failed_stage",
+    "failure",
+)
+EXCHANGE_SCHEMA: Mapping[str, type[pl.DataType]] = {
+    "style": pl.String,
+    "message_type": pl.String,
+    "sample": pl.Int64,
+    **dict.fromkeys(_EXCHANGE_TEXTS, pl.String),
+    **dict.fromkeys((f"raw_{name}" for name in VARIABLES), pl.Float64),
+}
+
+
+def _named(name: str, names: Sequence[str], index: Array) -> pl.Series:
+    return pl.Series(name, list(names), pl.String).gather(index)
+
+
+def parameter_column(name: str, points: Array) -> pl.Series:
+    values, default = column(points, name), DECLARED[name].default
+    if isinstance(default, tuple):
+        return pl.Series(name, np.stack([values["low"], values["high"]], axis=1)).arr.to_list()
+    return pl.Series(name, values.astype(type(default)))
+
+
+def cell_keys(design: Design, cell: Array, condition: Array) -> pl.DataFrame:
+    """The arm, the condition, and then the grid point and the varied parameters if there are any."""
+    arms, point = np.divmod(cell, design.points)
+    keys = [_named("arm", list(design.arms), arms), _named("condition", design.conditions, condition)]
+    if design.grid:
+        keys.append(pl.Series("point", point))
+    if design.varied:
+        cells, index = np.unique(cell, return_inverse=True)
+        points = design.points_of(cells)
+        keys += [parameter_column(name, points).gather(index) for name in design.varied]
+    return pl.DataFrame(keys)
+
+
+def run_keys(design: Design, at: Coordinates) -> pl.DataFrame:
+    keys = cell_keys(design, at.cell, at.condition).get_columns()
+    return pl.DataFrame([*keys[:2], pl.Series("seed", at.seed), pl.Series("realization", at.realization), *keys[2:]])
+
+
+def _measures(names: Iterable[str], values: Array) -> list[pl.Series]:
+    columns = []
+    for name, numbers in zip(names, values, strict=True):
+        series = pl.Series(name, numbers.reshape(-1), nan_to_null=True)
+        columns.append(series.cast(pl.Int64) if name in _COUNTS else series)
+    return columns
+
+
+def is_valid(finals: Array) -> Array:
+    failed, attempts = (finals[RUN_COLUMNS.index(name)] for name in ("failed_consultations", "ai_consultations"))
+    valid: Array = 100 * failed <= MOST_FAILED_PERCENT * attempts
+    return valid
+
+
+def runs_frame(finals: Array) -> pl.DataFrame:
+    return pl.DataFrame([*_measures(RUN_COLUMNS, finals), pl.Series("valid", is_valid(finals))])
+
+
+def detail_frame(table: str, output: Output, events: Array, answers: pl.DataFrame | None) -> tuple[Array, pl.DataFrame]:
+    """A table with many rows for each run, without its keys: the run of each row, and the rows."""
+    if table == "days":
+        run, day = np.indices(output.days.shape[1:]).reshape(2, -1)
+        return run, pl.DataFrame([pl.Series("day", day), *_measures(DAY_COLUMNS, output.days)])
+    if table == "students":
+        run, day, student = np.indices(output.students.shape[1:]).reshape(3, -1)
+        frame = pl.DataFrame(
+            [pl.Series("day", day), pl.Series("student", student), *_measures(STUDENT_COLUMNS, output.students)]
+        )
+        return run, frame.cast({"attending": pl.Boolean})
+    if table == "consultations":
+        events = events[events[:, EVENT_COLUMNS.index("event")] == EVENTS.index("consultation")]
+    values = dict(zip(EVENT_COLUMNS, events.T, strict=True))
+    run, day, event, student, partner, answer = (values[name].astype(np.int64) for name in EVENT_COLUMNS[:6])
+    frame = pl.DataFrame({"day": day, "student": student})
+    if table == "events":
+        frame = frame.with_columns(_named("event", EVENTS, event), pl.Series("partner", partner).replace(NOBODY, None))
+        return run, frame.hstack([pl.Series(name, values[name]) for name in EVENT_COLUMNS[-2 * len(CHANGES) :]])
+    assert answers is not None
+    applied = [pl.Series(f"applied_{name}", values[f"applied_{name}"]) for name in VARIABLES]
+    return run, frame.hstack(answers[answer].drop("style")).hstack(applied)
+
+
+def storable(text: str | None) -> str | None:
+    """JSON can carry half a surrogate pair, and Parquet cannot."""
+    return text if text is None or text.isascii() else text.encode("utf-8", "replace").decode("utf-8")
+
+
+def exchanges_frame(book: AnswerBook) -> pl.DataFrame:
+    """The models' exchanges, in the order of `book.exchanges`."""
+    rows = []
+    for exchange in book.exchanges:
+        desk, reply, evaluation = book.desks[exchange.style], exchange.reply, exchange.evaluation
+        kind, last = message_type(exchange.message), evaluation or reply
+        stage = last.failure and ("evaluator" if evaluation else "counselor")
+        texts = (
+            desk.voice.label_of(kind),
+            reply.prompt,
+            None if reply.failure else reply.text,
+            exchange.scores.reason,
+            reply.served_model,
+            evaluation and evaluation.served_model,
+            stage,
+            last.failure,
+        )
+        deltas = [None] * len(VARIABLES) if last.failure else exchange.scores.deltas
+        rows.append((desk.style, kind, exchange.sample, *map(storable, texts), *deltas))  # type: ignore[arg-type]
+    return pl.DataFrame(rows, schema=dict(EXCHANGE_SCHEMA), orient="row")
+
+
+def answers_frame(book: AnswerBook) -> pl.DataFrame:
+    """A row for each answer id. The answers drawn from a table of deltas have no text."""
+    row = np.arange(len(book.drawn))
+    drawn = pl.DataFrame(
+        [
+            _named("message_type", MESSAGE_TYPES, row // ROWS % len(MESSAGE_TYPES)),
+            pl.Series("sample", row % ROWS),
+            *(pl.Series(f"raw_{name}", deltas) for name, deltas in zip(VARIABLES, book.drawn.T, strict=True)),
+        ]
+    )
+    return pl.concat([pl.DataFrame(schema=dict(EXCHANGE_SCHEMA)), drawn, exchanges_frame(book)], how="diagonal")

@@ -1,0 +1,78 @@
+"""The work on one chunk, and the threads or Dask workers that do it. A worker calls no model and writes no file."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import polars as pl
+
+from fastsim.errors import InputError, StoppedError
+from fastsim.experiment.batch import Batch, Device
+from fastsim.experiment.blocks import Chunk, Slab
+from fastsim.experiment.design import Design
+from fastsim.experiment.stores import to_parquet
+from fastsim.experiment.summaries import summarise_chunk
+from fastsim.files.text import printable
+from fastsim.model.layout import AnswerTable
+
+Tables = dict[str, Any]
+"""Each recorded table of a chunk, as a frame or as Parquet bytes."""
+
+
+@dataclass(frozen=True)
+class Job:
+    design: Design
+    slabs: Sequence[Slab]
+    table: AnswerTable
+    answers: pl.DataFrame | None = None
+    """Needed to record consultations: see `answers_frame`."""
+    device: Device = "cpu"
+    as_parquet: bool = False
+
+
+def work(job: Job, chunk: Chunk, batch: Batch | None = None) -> tuple[Chunk, Tables | Batch]:
+    """A chunk's tables, or else its batch, which lacks answers. Give that back with a fuller table to go on."""
+    slab = job.slabs[chunk.slab]
+    if batch is None:
+        batch = Batch(job.design, slab.coordinates(job.design, chunk.blocks), job.table, job.device)
+    else:
+        batch.retry(job.table)
+    if len(batch.misses()):
+        return chunk, batch
+    if job.design.record == ("summary",):
+        frames = {"summary": summarise_chunk(job.design, slab, chunk, batch.finals())}
+    else:
+        frames = batch.frames(job.answers)
+    return chunk, {name: to_parquet(frame) for name, frame in frames.items()} if job.as_parquet else frames
+
+
+@contextmanager
+def workforce(jobs: int | None, dask: str | None) -> Iterator[int]:
+    """Set joblib to threads on this machine, or to a Dask cluster. Yields the number of workers."""
+    if dask is None:
+        with joblib.parallel_config(backend="threading", n_jobs=jobs or joblib.cpu_count()):
+            yield jobs or joblib.cpu_count()
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--dask needs the "dask" extra. In a clone of fastsim, run: pip install ".[dask]"') from None
+    try:
+        client = Client(dask, timeout=15, set_as_default=False)  # type: ignore[no-untyped-call]
+    except ValueError as error:
+        raise InputError(f"--dask: {printable(str(error))}. Write an address like tcp://HOST:8786.") from None
+    except (OSError, RuntimeError):
+        raise StoppedError(
+            f"No Dask scheduler answers at {printable(dask)}. Start it, then run the same command."
+        ) from None
+    with client, joblib.parallel_config(backend="dask", client=client, n_jobs=-1, wait_for_workers_timeout=600):
+        yield max(1, joblib.effective_n_jobs(-1))
+
+
+def each_result(job: Job, tasks: Sequence[tuple[Chunk, Batch | None]]) -> Iterator[tuple[Chunk, Tables | Batch]]:
+    """Work on the tasks in the current workforce, and yield the results as they come."""
+    parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
+    results: Iterator[tuple[Chunk, Tables | Batch]] = parallel(joblib.delayed(work)(job, *task) for task in tasks)
+    return results
