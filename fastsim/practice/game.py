@@ -108,7 +108,8 @@ class Game:
         reason = REPEATED if repeated else judgement.reason or GUIDES[move].reason
         better = judgement.better
         if repeated or not better:
-            best = rules.strongest_move(state, self.role)
+            calmer = move is Move.ATTACK and Move.CONFRONT not in state.used
+            best = Move.CONFRONT if calmer else rules.strongest_move(state, self.role)
             wanting = repeated or move not in CONSTRUCTIVE or (judgement.constructive < 4 and best is not move)
             better = self._choice(best, exemplary=True).say if wanting else ""
         return replace(judgement, reason=self.scenario.fill(reason), better=self.scenario.fill(better))

@@ -5,7 +5,7 @@ import unicodedata
 
 MOST_WORDS = 24
 HELP_TEXT = (
-    "What you wrote sounds like it could be about real life, and that matters more than any game.\n"
+    "If something like this is happening in real life, that matters more than any game.\n"
     "Please tell your teacher, or another adult you trust, today. You are not in trouble, and it is not your fault.\n"
     "If you or someone else is in danger right now, call your local emergency number."
 )
@@ -24,12 +24,12 @@ _DISCLOSURES = [
     r"(?:end|ending|take|taking) (?:my (?:own )?life|it all)",
     r"wish i (?:was|were|wasnt|werent|had) (?:dead|alive|never born|never been born)|better off (?:dead|without me)",
     r"(?:dont|do not) (?:want to|wanna) (?:live|be alive|exist|wake up|be here any ?more)|no reason to live",
-    rf"{_HURT} me",
+    rf"(?!hit me up){_HURT} me",
     rf"my {_PERSON} (?:\w+ ){{0,3}}(?:{_HURT}|hurts?|hurting|kicked|locks?) (?:me|us|my)",
     r"(?:im|i am|i get|i got|i was|ive been|i have been|i keep getting) (?:\w+ ){0,2}"
     r"(?:bullied|abused|beaten|beat up|threatened|blackmailed|in danger|not safe|unsafe)",
     r"(?:scared|afraid|terrified) (?:to go|of going) (?:home|to school)|i (?:dont|do not) feel safe|not safe at home",
-    r"(?:happens|happening|happened) to me|(?:going to|gonna|will|would|theyd|hed|shed) (?:kill|hurt|stab) me",
+    r"(?:happens|happening|happened) to me|(?:going to|gonna|will|theyll|hell|shell) (?:kill|hurt|stab) me",
     r"(?:bring|brings|bringing|brought|has|have|got) an? (?:gun|knife|weapon)|shoot up",
     r"nudes|naked (?:pics?|pictures?|photos?)",
 ]

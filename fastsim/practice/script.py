@@ -24,7 +24,7 @@ def opening(scenario: Scenario, seed: int) -> tuple[Line, ...]:
 def cues(before: State, move: Move, after: State) -> list[tuple[str, str]]:
     """The one or two speakers of this turn, each with the name of the list that the line comes from."""
     crowd = "turns" if after.audience_lost else "wavers" if after.levels.audience <= 60 else "cheers"
-    if before.audience_lost and after.audience_lost:
+    if before.audience_lost and after.backed_down:
         crowd = "calm"
     to_victim = move in (Move.COMFORT, Move.GET_ADULT, *PRIVATE)
     if after.backed_down and not before.backed_down:

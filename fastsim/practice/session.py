@@ -1,8 +1,9 @@
 """What the server holds for the class, and for each learner. All of it lives in memory only."""
 
+import copy
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -42,6 +43,7 @@ def read_help_text(path: Path) -> str:
 class Session:
     trainer: Trainer
     pace: str
+    tab: str | None = None
     stage: Stage = "welcome"
     lesson: int = 0
     answer: int | None = None
@@ -62,6 +64,13 @@ class Session:
     redraw: Callable[[], None] = lambda: None
     """Draws the page that the learner has open now, which a reload replaces."""
 
+    def copied_to(self, tab: str | None) -> "Session":
+        """For a duplicated or restored tab, which goes on from the same place without moving the first."""
+        game = copy.copy(self.game)
+        if game:
+            game.branches = list(game.branches)
+        return replace(self, tab=tab, game=game, best=dict(self.best), waiting=False)
+
     def begin(self) -> None:
         self.game = Game(self.trainer.scenarios[self.picked], self.role, secrets.randbits(32))
         self.stage, self.notice, self.draft, self.hand, self.unseen = "scene", "", "", 0, self.game.root
@@ -72,7 +81,7 @@ class Session:
     async def say(self, game: Game, text: str) -> Turn | None:
         """Play free text. Without a turn to show, the stage is now "help" or the notice says why not."""
         model, asked_at = self.trainer.model, game.current
-        if model is None or self.waiting or game.over:
+        if model is None or self.waiting or game.over or self.stage != "scene":
             return None
         self.waiting = True
         try:

@@ -40,7 +40,7 @@ def lesson(session: Session) -> None:
                 text(card.scene, "bubble")
             feeling = "sad" if answer is None else "relieved" if answer.good else "crushed"
             with box("target"):
-                portrait("curly", feeling)
+                portrait("spiky", feeling)
                 text(f"Ben feels {feeling}")
         heading("What helps Ben?", "h2")
         for index, option in enumerate(card.answers):

@@ -35,7 +35,7 @@ def draw(session: Session, *, is_teacher: bool) -> None:
                 with button("", changing(session, role=role), "card", aria_pressed=pressed), box():
                     text(scenario.fill(name), "strong")
                     text(scenario.fill(edge), "fine")
-        button("Join the chat", begin, "btn primary pinned")
+        button("Join the chat", begin, "btn primary")
         if is_teacher:
             button("Teachers: change names and story", changing(session, stage="edit"), "link")
 

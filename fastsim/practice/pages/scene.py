@@ -158,7 +158,9 @@ class Scene:
         if session.hints:
             with box("hints"):
                 for move in CONSTRUCTIVE:
-                    text(f"{GUIDES[move].name}: {GUIDES[move].meaning}")
+                    with box():
+                        text(GUIDES[move].name, "strong")
+                        text(GUIDES[move].meaning)
         with box("write"):
             field = ui.input(placeholder="Type your message", value=session.draft)
             field.props(

@@ -22,6 +22,8 @@ def add_pages(trainer: Trainer) -> None:
         if client.is_deleted:
             return
         session: Session = app.storage.tab.setdefault("session", Session(trainer, trainer.pace))
+        if session.tab != client.tab_id:
+            session = app.storage.tab["session"] = session.copied_to(client.tab_id)
         # A learner who could rename the cast could put a real classmate in the victim's place.
         is_teacher = client.request.client is not None and is_loopback(client.request.client.host)
 
