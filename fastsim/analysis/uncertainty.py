@@ -52,12 +52,33 @@ def redraw_noise(means: ArrayLike) -> Noise | None:
     return None if values is None else Noise(float(values.var(ddof=1)), len(values) - 1)
 
 
+def answer_noise(values: Floats, *, jackknife: bool, classrooms: int) -> Noise | None:
+    """From [repeat, classroom] values, for a mean over `classrooms`, which may be more than were simulated again.
+
+    Other answers also send each classroom down another path by chance. That part of the repeats' spread, which a
+    jackknife would magnify, shows as the interaction of repeats and classrooms, and is taken off.
+    """
+    values = values[:, np.isfinite(values).all(axis=0)]
+    repeats, simulated = values.shape
+    if repeats < 2 or simulated < 2:
+        return None
+    means = values.mean(axis=1)
+    raw = (jackknife_noise if jackknife else redraw_noise)(means)
+    if raw is None or raw.variance == 0:
+        return raw
+    interaction = (values - means[:, None]).var(axis=0, ddof=1).sum() / (simulated - 1)
+    chance = interaction / simulated / means.var(ddof=1)
+    # A few classrooms cannot rule out an error below their own chance, and the many would feel it.
+    unresolved = chance * math.sqrt(2 / (repeats - 1)) * max(0.0, 1 - simulated / classrooms)
+    return Noise(raw.variance * float(max(1 - chance, unresolved)), raw.degrees_of_freedom)
+
+
 def combined_interval(mean: float, *, classrooms: Noise | None, answers: Noise | None) -> Interval:
     """A t interval on the sum of the two variances, with Satterthwaite's degrees of freedom.
 
     If either is unknown there is no interval, since one on the other alone would be too narrow.
     """
-    from scipy import stats
+    from scipy.special import stdtrit
 
     classroom_se, answer_se = (None if noise is None else math.sqrt(noise.variance) for noise in (classrooms, answers))
     if classrooms is None or answers is None:
@@ -66,7 +87,7 @@ def combined_interval(mean: float, *, classrooms: Noise | None, answers: Noise |
     if variance == 0:
         return Interval(mean, mean, mean, 0.0, 0.0, None)
     freedom = 1 / sum((noise.variance / variance) ** 2 / noise.degrees_of_freedom for noise in (classrooms, answers))
-    margin = float(stats.t.ppf(0.975, freedom)) * math.sqrt(variance)
+    margin = float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
     return Interval(mean, mean - margin, mean + margin, classroom_se, answer_se, freedom)
 
 

@@ -1,0 +1,73 @@
+"""Other answers that a voice could as well have given: its samples less a group, or its table of deltas redrawn."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsim.analysis.resimulation import stored_answers
+from fastsim.counsel.book import AnswerBook
+from fastsim.counsel.deltas import Cell, DeltaTable
+from fastsim.counsel.voices import ModelVoice, Voice
+from fastsim.model.layout import AnswerTable, Array, message_type
+
+REDRAWS = 30
+MOST_GROUPS = 20
+
+
+class Perturbation(NamedTuple):
+    method: str
+    """What an interval that uses this covers."""
+    repeats: int = 0
+    """0 where the answers' error is not assessed."""
+    table: Callable[[int], AnswerTable] | None = None
+    jackknife: bool = False
+
+
+def perturbation(book: AnswerBook, voice: Voice) -> Perturbation:
+    return _redrawing(book, voice) if isinstance(voice, DeltaTable) else _leaving_out(book, voice)
+
+
+def _leaving_out(book: AnswerBook, voice: ModelVoice) -> Perturbation:
+    if voice.samples == "fresh":
+        return Perturbation("classrooms, which share no answers")
+    several = {kind: count for kind, count in voice.samples.items() if count > 1}
+    if not several:
+        return Perturbation("classrooms only: one sample of each message cannot show the answers' error")
+    groups = min(MOST_GROUPS, *several.values())
+
+    def table(group: int) -> AnswerTable:
+        return stored_answers(book, lambda e: e.sample % groups != group or message_type(e.message) not in several)
+
+    single = " and ".join(kind for kind in voice.samples if kind not in several)
+    but = f", but for {single} messages, which have one sample" if single else ""
+    return Perturbation(f"classrooms and stored answers (jackknife){but}", groups, table, jackknife=True)
+
+
+def _redrawing(book: AnswerBook, voice: DeltaTable) -> Perturbation:
+    cells = [cell for kinds in voice.styles.values() for cell in kinds.values()]
+    sds = np.array([cell.sds for cell in cells], float)
+    if any(cell.n is None for cell in cells) or np.isnan(sds).all(axis=0).any():
+        return Perturbation("classrooms only: the table of deltas lacks n or SDs")
+    typical = np.sqrt(np.nanmean(sds**2, axis=0))  # for a cell of one answer, which has no SD of its own
+    stored = stored_answers(book)
+
+    def table(repeat: int) -> AnswerTable:
+        deltas = stored.deltas.copy()
+        for index, (own, style) in enumerate(book.styles):
+            if own == voice:
+                # Seeded by the style's name, so that its interval does not depend on which other styles were run.
+                generator = np.random.default_rng([repeat, *style.encode()])
+                kinds = {kind: _redrawn(cell, typical, generator) for kind, cell in sorted(voice.styles[style].items())}
+                drawn = AnswerBook([(DeltaTable(kind="table", styles={style: kinds}), style)], 1).drawn
+                first = stored.cells[index]["first"].min()
+                deltas[first : first + len(drawn)] = drawn
+        return stored._replace(deltas=deltas)
+
+    return Perturbation("classrooms and the table's means (redrawn from n and SD)", REDRAWS, table)
+
+
+def _redrawn(cell: Cell, typical: Array, generator: np.random.Generator) -> Cell:
+    sds = np.array(cell.sds, float)
+    errors = np.where(np.isnan(sds), typical, sds) / np.sqrt(cell.n or 1)
+    return cell.model_copy(update={"means": tuple(generator.normal(cell.means, errors).tolist())})

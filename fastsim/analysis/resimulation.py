@@ -1,0 +1,88 @@
+"""Simulating a result's classrooms again with other answers or parameters. No model is called and no file written."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import joblib
+import numpy as np
+
+from fastsim.counsel.book import AnswerBook
+from fastsim.experiment.batch import Batch
+from fastsim.experiment.blocks import Coordinates, chunk_runs
+from fastsim.experiment.design import Design
+from fastsim.experiment.tables import is_valid
+from fastsim.model.layout import RUN_COLUMNS, AnswerTable, Array
+from fastsim.model.parameters import VARIABLES
+
+if TYPE_CHECKING:
+    from fastsim.counsel.desks import Exchange
+
+MOST_CLASSROOMS = 2_000
+OUTCOMES = (*VARIABLES, "absent")
+_ROWS = [RUN_COLUMNS.index(name) for name in (*OUTCOMES, "substituted_consultations")]
+
+
+class Simulated(NamedTuple):
+    values: Array
+    """[classroom, cell, condition, outcome]: the mean of the valid realizations, or NaN."""
+    substituted: Array
+    """[cell, condition]: the consultations that took another answer than their own."""
+
+    def against(self, baseline: int) -> Array:
+        """The values less those of the condition at this place."""
+        differences: Array = self.values - self.values[:, :, [baseline]]
+        return differences
+
+
+def mean_of_known(values: Array, axis: int) -> Array:
+    """As `nanmean`, with no warning where nothing is known."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        means: Array = np.where(known, values, 0.0).sum(axis) / known.sum(axis)
+    return means
+
+
+def stored_answers(book: AnswerBook, keep: "Callable[[Exchange], bool] | None" = None) -> AnswerTable:
+    """A table in which a message with no answer takes the nearest stored one's, or failing that, any of its style's."""
+    table = book.table(nearest=True, keep=keep)
+    for index in book.desks:
+        cells = table.cells[index]
+        if (stored := cells["count"] > 0).any():
+            lacking = cells["spare_count"] == 0
+            cells["spare_first"][lacking] = cells["first"][stored].min()
+            cells["spare_count"][lacking] = cells["count"].sum()
+    return table
+
+
+def classroom_cost(design: Design) -> float:
+    """The work of one realization of one cell under every condition, in runs of the default class."""
+    students, days = design.largest("students"), design.largest("days")
+    return float(len(design.conditions) * max(0.1, students * days * (1 + students / 80) / 1250))
+
+
+def first_classrooms(design: Design, affordable: float) -> Design:
+    """The design with its first seeds and realizations, about `affordable` of the two multiplied."""
+    seeds = design.seeds.head(max(1, min(MOST_CLASSROOMS, int(affordable))))
+    return design.changed(seeds=seeds, realizations=design.realizations.head(max(1, int(affordable) // len(seeds))))
+
+
+def simulate_again(design: Design, table: AnswerTable, cells: Sequence[int]) -> Simulated:
+    """Every run of these cells. A run that lacks an answer is left out, like one that is not valid."""
+    design = design.changed(record=("runs",))
+    seeds, realizations = (spans.at(range(len(spans))) for spans in (design.seeds, design.realizations))
+    shape = (len(seeds), len(cells), len(realizations), len(design.conditions))
+    total, step, numbers = int(np.prod(shape)), chunk_runs(design, 4096), np.asarray(cells)
+
+    def simulate(start: int) -> Array:
+        seed, cell, realization, condition = np.unravel_index(np.arange(start, min(start + step, total)), shape)
+        batch = Batch(design, Coordinates(seeds[seed], realizations[realization], numbers[cell], condition), table)
+        finals = batch.finals()
+        usable = is_valid(finals)
+        for piece in batch.pieces:
+            usable[piece.positions[piece.output.missed > 0]] = False
+        return np.where(usable, finals[_ROWS], np.nan).T
+
+    starts = range(0, total, step)
+    threads = joblib.Parallel(min(len(starts), joblib.cpu_count()), backend="threading")
+    runs = np.concatenate(threads(map(joblib.delayed(simulate), starts))).reshape(*shape, -1)
+    return Simulated(mean_of_known(runs[..., :-1], 2), np.nansum(runs[..., -1], axis=(0, 2)).astype(np.int64))
