@@ -1,0 +1,76 @@
+"""Estimates with their intervals, one to a row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fastsim.analysis.figures import look
+
+_THICK = {"linewidth": 7, "alpha": 0.45}
+
+
+def _present(frame: pl.DataFrame, outcomes: Sequence[str]) -> list[str]:
+    known = set(frame["outcome"])
+    return [outcome for outcome in outcomes if outcome in known]
+
+
+def differences(
+    intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADLINE, baseline: str = "none", by: str = "condition"
+) -> Figure:
+    """Paired differences with their intervals. `intervals` has a row for each value of `by` and each outcome.
+
+    It has `condition`, `outcome`, `difference`, `low` and `high`. With `classroom_low` and `classroom_high`, the
+    interval over classrooms alone is drawn as well.
+    """
+    names, outcomes = intervals[by].unique(maintain_order=True).to_list(), _present(intervals, outcomes)
+    titles = [look.label(name) for name in outcomes]
+    figure, panels = look.panels(titles, height=1.0 + 0.32 * len(names), columns=len(titles))
+    layers = [
+        (name, ends, style)
+        for name, ends, style in (
+            ("95% interval", ("low", "high"), {"linewidth": 1.8}),
+            ("95% interval over classrooms alone", ("classroom_low", "classroom_high"), _THICK),
+        )
+        if ends[0] in intervals.columns and intervals[ends[0]].is_not_null().any()
+    ]
+    for axes, outcome in zip(panels, outcomes, strict=True):
+        rows = intervals.filter(outcome=outcome)
+        at, inks = [names.index(name) for name in rows[by]], [look.colour(name) for name in rows["condition"]]
+        axes.axvline(0, color=look.FAINT, linewidth=0.9)
+        for _, ends, style in layers:
+            axes.hlines(at, *rows.select(ends).cast(pl.Float64).to_numpy().T, color=inks, **style)
+        axes.scatter(rows["difference"].to_numpy(), at, 24, inks, zorder=3, edgecolors="white", linewidths=0.6)
+        axes.margins(x=0.1)
+        look.scale(axes, "x", ticks=3)
+        look.name_rows(axes, names, shown=axes is panels[0])
+    dot = Line2D([], [], color=look.FAINT, marker="o", markersize=5, linestyle="")
+    entries: list[tuple[str, Artist]] = [(f"Difference from {baseline}", dot)]
+    entries += [(name, Line2D([], [], color=look.FAINT, **style)) for name, _, style in layers]
+    look.legend(figure, entries)
+    return figure
+
+
+def sobol_indices(indices: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADLINE) -> Figure:
+    """`indices` has a row for each `outcome` and `parameter`, with `first` and `total` and their `_low` and `_high`."""
+    names, outcomes = indices["parameter"].unique(maintain_order=True).to_list(), _present(indices, outcomes)
+    titles = [look.label(name) for name in outcomes]
+    figure, panels = look.panels(titles, height=0.9 + 0.4 * len(names), columns=len(titles))
+    kinds = (("first", "First-order index", -0.15, "white"), ("total", "Total index", 0.15, look.INK))
+    for axes, outcome in zip(panels, outcomes, strict=True):
+        rows = indices.filter(outcome=outcome)
+        at = np.array([names.index(name) for name in rows["parameter"]])
+        axes.vlines([0, 1], -1, len(names), color="#9aa5b1", linewidth=0.9)
+        for kind, _, shift, fill in kinds:
+            index, low, high = rows.select(kind, f"{kind}_low", f"{kind}_high").to_numpy().T
+            axes.hlines(at + shift, low, high, color=look.INK, linewidth=1.2)
+            axes.scatter(index, at + shift, 22, fill, edgecolors=look.INK, zorder=3)
+        look.scale(axes, "x", ticks=3)
+        look.name_rows(axes, names, shown=axes is panels[0])
+    look.legend(
+        figure, [(name, Line2D([], [], color=look.INK, marker="o", markerfacecolor=fill)) for _, name, _, fill in kinds]
+    )
+    return figure

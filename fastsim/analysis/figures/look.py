@@ -1,0 +1,157 @@
+"""What all figures share: colours, names, fonts and the frame of panels."""
+
+import functools
+import math
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+HEADLINE = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
+INK, FAINT, RULE = "#1f2933", "#52606d", "#e4e7eb"
+WIDTH = 10.0
+"""In inches."""
+
+# Okabe and Ito's palette for the study's conditions, and Paul Tol's muted one for any other.
+_COLOURS = {
+    "none": "#444444",
+    "affirming": "#E69F00",
+    "listening": "#56B4E9",
+    "solution": "#009E73",
+    "reality": "#0072B2",
+    "inciting": "#D55E00",
+    "blaming": "#CC79A7",
+}
+_OTHER_COLOURS = ("#332288", "#882255", "#999933", "#AA4499", "#117733")
+_DASHES = ("-", "--", ":", "-.")
+_LABELS = {
+    "self_reliance": "Self-reliance",
+    "ai_dependence": "AI dependence",
+    "absent": "Absent students",
+    "isolated": "Isolated students",
+    "discord_pairs": "Pairs in discord",
+}
+_FAMILIES = (
+    "DejaVu Sans",
+    "Noto Sans CJK JP",
+    "Noto Sans JP",
+    "Hiragino Sans",
+    "Yu Gothic",
+    "Meiryo",
+    "MS Gothic",
+    "IPAexGothic",
+    "IPAGothic",
+    "Last Resort High-Efficiency",  # holds the place of a missing glyph, which a browser then draws from its own fonts
+)
+
+
+def colour(condition: str) -> str:
+    """A condition's colour, which depends on its name alone."""
+    return _COLOURS.get(condition) or _OTHER_COLOURS[zlib.crc32(ascii(condition).encode()) % len(_OTHER_COLOURS)]
+
+
+def strokes(conditions: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """How each condition's line is drawn. Dashes tell apart those that share a colour."""
+    seen = Counter({colour("none"): 1})
+    styles = {}
+    for condition in conditions:
+        ink = colour(condition)
+        styles[condition] = {"color": ink, "linestyle": _DASHES[seen[ink] % len(_DASHES)], "linewidth": 1.7}
+        seen[ink] += 1
+    return styles
+
+
+def label(outcome: str) -> str:
+    """An outcome's name in words."""
+    return _LABELS.get(outcome) or outcome.replace("_", " ").capitalize()
+
+
+@functools.cache
+def _installed_families() -> list[str]:
+    installed = set(font_manager.get_font_names())
+    return [family for family in _FAMILIES if family in installed]
+
+
+def font(size: float = 9.5, ink: str = INK) -> dict[str, Any]:
+    """The options for any text. Text is never read as mathematics."""
+    return {"fontfamily": _installed_families(), "fontsize": size, "color": ink, "parse_math": False, "usetex": False}
+
+
+def fitted(text: str, most: int = 26) -> str:
+    """One printable line of about `most` Latin letters' width. It keeps both ends, where names tend to differ."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    widths = [2 if unicodedata.east_asian_width(c) in "WF" or c in "MWmw@%" else 1 for c in text]
+    if sum(widths) <= most:
+        return text
+    keep = max(1, int(most * len(text) / sum(widths)) // 2 - 1)
+    return f"{text[:keep]}…{text[-keep:]}"
+
+
+def blank(height: float) -> Figure:
+    figure = Figure((WIDTH, height), dpi=72, facecolor="white", layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def panels(titles: Sequence[str], *, height: float, columns: int, extra: float = 0.0) -> tuple[Figure, list[Axes]]:
+    """A panel of this height for each title, and `extra` inches for a legend."""
+    columns = max(1, min(columns, len(titles)))
+    rows = max(1, math.ceil(len(titles) / columns))
+    figure = blank(rows * height + extra)
+    grid = figure.add_gridspec(rows, columns, wspace=0.05, hspace=0.06)
+    made = [figure.add_subplot(grid[divmod(at, columns)]) for at in range(len(titles))]
+    for axes, title in zip(made, titles, strict=True):
+        axes.set_title(fitted(title, 100 // columns), loc="left", fontweight="bold", y=1, **font(10.5))
+        axes.spines[["top", "right", "left"]].set_visible(False)
+        axes.spines["bottom"].set_color("#9aa5b1")
+        axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=FAINT)
+        axes.set_axisbelow(True)
+    return figure, made
+
+
+def numeral(value: float, _position: object = None) -> str:
+    return f"{round(value, 12) + 0.0:g}".replace("-", "−")
+
+
+def scale(axes: Axes, side: str, *, ticks: int = 4, whole: bool = False, lines: bool = True) -> None:
+    """A numeric axis with few enough ticks that their labels cannot meet."""
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=whole))
+    axis.set_major_formatter(FuncFormatter(numeral))
+    if lines:
+        axis.grid(True, color=RULE, linewidth=0.8)
+
+
+def name_rows(axes: Axes, names: Sequence[str], *, shown: bool = True) -> None:
+    """Rows 0, 1, … from the top."""
+    axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    named = [fitted(name) for name in names] if shown else []
+    axes.set_yticks(range(len(named)), named, **font())
+
+
+def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
+    """Below the panels, in as many columns as fit. The figure grows to hold it."""
+    names = [fitted(name, 44) for name, _ in entries]
+    if not names:
+        return
+    widest = max(len(name) + sum(not letter.isascii() for letter in name) for name in names)
+    columns = max(1, min(len(names), int(WIDTH / (0.55 + 0.085 * widest))))
+    figure.set_figheight(figure.get_figheight() + 0.15 + 0.24 * math.ceil(len(names) / columns))
+    # Names are set afterwards, since matplotlib would skip one that starts with an underscore.
+    handles = [handle for _, handle in entries]
+    made = figure.legend(handles, ["x"] * len(names), loc="outside lower center", ncols=columns, frameon=False)
+    for text, name in zip(made.get_texts(), names, strict=True):
+        text.set(text=name, **font())
+
+
+def line_legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
+    legend(figure, [(name, Line2D([], [], **style | {"linewidth": 2.5})) for name, style in styles.items()])
