@@ -38,6 +38,12 @@ class Robustness:
     """condition, outcome, rule_1, rule_2, rule_3, verdict, consistent"""
     recurrence: pl.DataFrame
     """condition, outcome, classrooms, and the share of them with rule_2, rule_3, robust, consistent, same_verdict"""
+    runs: pl.DataFrame
+    """arm, seed, realization, condition, the outcomes and valid: what was judged"""
+    sources: tuple[str, ...] = ()
+    """Where the numbers came from."""
+    not_run: tuple[str, ...] = ()
+    """The arms that this backend cannot tell anything about."""
 
 
 def apply_protocol(
@@ -48,12 +54,14 @@ def apply_protocol(
     outcomes: Sequence[str] = OUTCOMES,
     focus: int | None = None,
     seed: int = 0,
+    summary: pl.DataFrame | None = None,
 ) -> Robustness:
     """Judge `runs`, which have `seed`, `condition` and the outcomes, and may have `arm`, `realization` and `valid`.
 
     Rule 1 reads the arm "default", rule 2 its realizations, and rule 3 `scaled_arm`, the arm at `evaluator_scale` 0.3.
     `focus` is the classroom for the last two: by default the one with the most runs, and of several, seed 42 or the
-    lowest. `seed` seeds the resampling.
+    lowest. `seed` seeds the resampling. `summary` stands in for the focus's realizations where only their
+    `condition, outcome, mean, sd, min, max` are known, and the baseline is the same in all of them.
     """
     observed = observations(runs, outcomes)
     default = in_arm(observed, DEFAULT_ARM)
@@ -63,6 +71,8 @@ def apply_protocol(
     ranges = realization_spread(default, "value")
     arms = arm_values(observed, baseline)
     spread = realization_spread(against(default, baseline), "difference")
+    if summary is not None:
+        spread = pl.concat([spread.filter(pl.col("seed") != focus), _summarised(summary, default, baseline, focus)])
     scaled = arms.clear() if scaled_arm is None else in_arm(arms, scaled_arm)
     judged = judge(differences, spread, scaled, seeds=runs["seed"].unique())
     verdicts = judged.filter(pl.col("seed") == focus).drop("seed")
@@ -75,6 +85,7 @@ def apply_protocol(
         arms=_plain(compare_arms(arms, ranges)),
         verdicts=_plain(verdicts),
         recurrence=_plain(_recurrence(judged, verdicts)),
+        runs=runs,
     )
 
 
@@ -107,6 +118,18 @@ def judge(differences: pl.DataFrame, spread: pl.DataFrame, scaled: pl.DataFrame,
             consistent=directed & ~keeps_ranks,
         )
         .sort(place)
+    )
+
+
+def _summarised(summary: pl.DataFrame, default: pl.DataFrame, baseline: str, focus: int) -> pl.DataFrame:
+    """A summary of the focus's values as the `realization_spread` of its differences."""
+    labels = {name: default.schema[name] for name in _FINDING}
+    base = default.filter(seed=focus, condition=baseline).unique("outcome", keep="first")
+    return (
+        summary.cast(labels)  # type: ignore[arg-type]
+        .join(base.select("seed", "outcome", "value"), on="outcome")
+        .with_columns(pl.col("mean", "min", "max") - pl.col("value"), n=pl.lit(2, pl.get_index_type()))  # two or more
+        .select("seed", *_FINDING, "n", "mean", "sd", "min", "max")
     )
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastsim.analysis.inference import TOLERANCE, Floats
 from fastsim.errors import InputError
+from fastsim.experiment.sampling import NEEDS_SALIB
 
 _RESAMPLES = 200
 _INDICES = {"first": "S1", "total": "ST"}
@@ -31,7 +32,7 @@ def sobol_indices(
     try:
         from SALib.analyze import sobol
     except ImportError:
-        raise InputError('Sobol indices need SALib. Install it: pip install "fastsim-classroom[sensitivity]"') from None
+        raise InputError(NEEDS_SALIB) from None
     problem = {"num_vars": len(parameters), "names": list(parameters)}
     # SALib takes a seed of 0 for none, and then draws from numpy's global generator.
     found = sobol.analyze(problem, samples.ravel(), calc_second_order=False, num_resamples=_RESAMPLES, seed=seed + 1)

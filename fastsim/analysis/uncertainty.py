@@ -18,7 +18,7 @@ class Noise:
     """One source's share of the variance of a mean, and the degrees of freedom with which it was estimated."""
 
     variance: float
-    degrees_of_freedom: int
+    degrees_of_freedom: float
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,16 @@ def answer_noise(values: Floats, *, jackknife: bool, classrooms: int) -> Noise |
     return Noise(raw.variance * float(max(1 - chance, unresolved)), raw.degrees_of_freedom)
 
 
+def added(*noises: Noise | None) -> Noise | None:
+    """The sum of independent sources, with Satterthwaite's degrees of freedom. Unknown if any of them is."""
+    known = [noise for noise in noises if noise is not None]
+    if len(known) < len(noises):
+        return None
+    if not (variance := sum(noise.variance for noise in known)):
+        return Noise(0.0, 1)
+    return Noise(variance, 1 / sum((noise.variance / variance) ** 2 / noise.degrees_of_freedom for noise in known))
+
+
 def combined_interval(mean: float, *, classrooms: Noise | None, answers: Noise | None) -> Interval:
     """A t interval on the sum of the two variances, with Satterthwaite's degrees of freedom.
 
@@ -81,12 +91,11 @@ def combined_interval(mean: float, *, classrooms: Noise | None, answers: Noise |
     from scipy.special import stdtrit
 
     classroom_se, answer_se = (None if noise is None else math.sqrt(noise.variance) for noise in (classrooms, answers))
-    if classrooms is None or answers is None:
+    if (both := added(classrooms, answers)) is None:
         return Interval(mean, None, None, classroom_se, answer_se, None)
-    variance = classrooms.variance + answers.variance
+    variance, freedom = both.variance, both.degrees_of_freedom
     if variance == 0:
         return Interval(mean, mean, mean, 0.0, 0.0, None)
-    freedom = 1 / sum((noise.variance / variance) ** 2 / noise.degrees_of_freedom for noise in (classrooms, answers))
     margin = float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
     return Interval(mean, mean - margin, mean + margin, classroom_se, answer_se, freedom)
 

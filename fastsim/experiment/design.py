@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fastsim.counsel.book import AnswerBook
 from fastsim.counsel.voices import ModelKey, ModelVoice, Voice, describe
+from fastsim.experiment.sampling import Sampling
 from fastsim.experiment.spans import Spans
 from fastsim.model.layout import NO_COUNSELOR, POINT, RULES_VERSION, Array, column, pack_column, pack_point
 from fastsim.model.parameters import DECLARED
@@ -43,6 +44,8 @@ class Design(BaseModel):
     model: dict[str, Any]
     """Every parameter, by dotted name."""
     grid: dict[str, list[Any]]
+    sample: Sampling | None = None
+    """If set, `grid` holds the drawn values, and point k takes the k-th of each instead of every combination."""
     arms: dict[str, Arm]
     connections: dict[ModelKey, Any] = Field(default={}, exclude=True, repr=False)
     """The `BackendSettings` of each model. They are never stored, so a design read from a folder can call nobody."""
@@ -53,7 +56,7 @@ class Design(BaseModel):
 
     @property
     def points(self) -> int:
-        return math.prod(map(len, self.grid.values()))
+        return self.sample.points if self.sample else math.prod(map(len, self.grid.values()))
 
     @property
     def cells(self) -> int:
@@ -119,7 +122,7 @@ class Design(BaseModel):
         arms, rest = np.divmod(cells, self.points)
         points: Array = self._arm_points[arms]
         for name, values in reversed(self._axes.items()):
-            rest, index = np.divmod(rest, len(values))
+            rest, index = (rest, rest) if self.sample else np.divmod(rest, len(values))
             column(points, name)[...] = values[index]
         return points
 

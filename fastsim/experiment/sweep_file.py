@@ -10,6 +10,7 @@ from fastsim.errors import InputError
 from fastsim.experiment.casting import VOICE_KEYS, Casting, Samples, VoiceChoice
 from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream, Table
 from fastsim.experiment.limits import MAX_ARMS, MAX_GRID_POINTS, MAX_REALIZATIONS, MAX_SEED, check_chances, check_size
+from fastsim.experiment.sampling import Sampling
 from fastsim.experiment.spans import Spans
 from fastsim.files.text import place, quoted
 from fastsim.files.toml import read_toml
@@ -39,6 +40,7 @@ class SweepFile(VoiceChoice):
     record: list[Table] = []
     model: dict[str, Any] = {}
     grid: dict[str, Any] = {}
+    sample: Sampling | None = None
     arms: dict[str, dict[str, Any]] = Field(default={}, max_length=MAX_ARMS)
 
 
@@ -61,7 +63,8 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
     asked = validate(SweepFile, {"seeds": [0], **given}, source="options")
     samples = asked.samples or file.samples
     base = casting.overlay(casting.overlay({}, file), asked, from_file=False)
-    grid = _grid(file.grid, source)
+    sample = _sample(file, source)
+    grid = sample.draw(f"{source}, [sample]") if sample else _grid(file.grid, source)
     arms = {DEFAULT_ARM: Arm(parameters={}, voice=casting.voice(base, samples))}
     for name, keys in file.arms.items():
         where = f"{source}, arm {quoted(name)}"
@@ -72,7 +75,8 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
         choice = validate(VoiceChoice, {k: v for k, v in keys.items() if k.lower() in VOICE_KEYS}, source=where)
         changes = _parameters({k: v for k, v in keys.items() if k.lower() not in VOICE_KEYS}, where)
         if both := [parameter for parameter in changes if parameter in grid]:
-            raise InputError(f'{place(where)}: the grid varies "{both[0]}" too. Set it in one of the two places.')
+            varier = "[sample]" if sample else "the grid"
+            raise InputError(f'{place(where)}: {varier} varies "{both[0]}" too. Set it in one of the two places.')
         arms[name] = Arm(parameters=changes, voice=casting.voice(casting.overlay(base, choice), samples, where))
     design = Design(
         stream=file.stream,
@@ -82,6 +86,7 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
         record=_tables(file.record, source),
         model={name: field.default for name, field in DECLARED.items()} | _parameters(file.model, source),
         grid=grid,
+        sample=sample,
         arms=arms,
         connections=casting.connections,
     )
@@ -127,6 +132,36 @@ def _grid(axes: Mapping[str, Any], source: str) -> dict[str, list[Any]]:
         if len(set(grid[name])) < len(values):
             raise InputError(f'{place(source)}: "{name}" lists a value twice. Keep one.')
     return grid
+
+
+def _sample(file: SweepFile, source: str) -> Sampling | None:
+    if file.sample is None:
+        return None
+    if file.grid:
+        raise InputError(f"{place(source)}: a design has a [grid] or a [sample], not both. Use [arms] for one of them.")
+    source = f"{source}, [sample.ranges]"
+    ranges = {name: checked_range(name, ends, source) for name, ends in _named(file.sample.ranges, source).items()}
+    if not ranges:
+        raise InputError(f"{place(source)}: there is no range. Add one, such as threshold = [0.3, 0.7].")
+    sample = file.sample.model_copy(update={"ranges": ranges})
+    if sample.points > MAX_GRID_POINTS:
+        raise InputError(
+            f"{place(source)}: the sample has {sample.points:,} points, and the limit is {MAX_GRID_POINTS:,}. "
+            'Lower "count".'
+        )
+    return sample
+
+
+def checked_range(name: str, ends: Any, source: str) -> list[Any]:
+    """The lowest and the highest value over which a parameter is varied."""
+    if isinstance(DECLARED[name].default, bool | tuple):
+        raise InputError(f'{place(source)}: "{name}" is not one number, so it has no range. Vary it in [arms].')
+    if not isinstance(ends, list | tuple) or len(ends) != 2:
+        raise InputError(f'{place(source)}: "{name}" must be a range of two numbers, as in [low, high].')
+    low, high = (_checked({name: end}, source)[name] for end in ends)
+    if low >= high:
+        raise InputError(f'{place(source)}: "{name}" runs from {low:g} to {high:g}. Put a lower number first.')
+    return [low, high]
 
 
 def _numbers(numbers: Range | list[int] | int, name: str, source: str) -> Spans:

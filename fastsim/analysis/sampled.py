@@ -1,0 +1,52 @@
+"""Which parameters matter in a sampled design."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fastsim.analysis.agreement import compare_raters
+from fastsim.analysis.resimulation import OUTCOMES
+from fastsim.analysis.sobol import sobol_indices
+from fastsim.experiment.design import BASELINE
+from fastsim.experiment.result import Result
+from fastsim.model.layout import Array
+
+
+def _outputs(result: Result) -> Iterator[tuple[dict[str, Any], Array]]:
+    """Each finding's value at each point: a style's difference from `none` if there is that, or else its mean."""
+    paired = BASELINE in result._design.conditions
+    rows = result.summary.filter(pl.col("outcome").is_in(OUTCOMES))
+    for (arm, condition, outcome), points in rows.partition_by("arm", "condition", "outcome", as_dict=True).items():
+        of = "difference" if paired and condition != BASELINE else "mean"
+        yield {"arm": arm, "condition": condition, "outcome": outcome, "of": of}, points[of].to_numpy()
+
+
+def stored_indices(result: Result) -> pl.DataFrame | None:
+    """The Sobol indices of a folder with a Sobol design, or else None.
+
+    Columns: arm, condition, outcome, of ("difference" from `none`, or "mean"), parameter, n, first, first_low,
+    first_high, total, total_low, total_high. The indices are null where the outcome does not vary.
+    """
+    design = result._design
+    if design.sample is None or design.sample.method != "sobol":
+        return None
+    return pl.concat(
+        sobol_indices(outputs, list(design.grid)).select(*(pl.lit(v).alias(k) for k, v in finding.items()), pl.all())
+        for finding, outputs in _outputs(result)
+    )
+
+
+def rank_correlations(result: Result) -> pl.DataFrame | None:
+    """Spearman's rho of each parameter with each finding over a Latin hypercube's points, or None without one."""
+    design = result._design
+    if design.sample is None or design.sample.method != "latin":
+        return None
+    rows = [
+        {**finding, "parameter": name, "n": found.items, "rho": found.rho}
+        for finding, outputs in _outputs(result)
+        for name, values in design.grid.items()
+        for found in [compare_raters(np.array(values), outputs)]
+    ]
+    return pl.DataFrame(rows, schema_overrides={"rho": pl.Float64})

@@ -1,0 +1,54 @@
+"""Saving an analysis's tables as CSV, without ever replacing a file."""
+
+import dataclasses
+import filecmp
+import itertools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fastsim.errors import InputError
+from fastsim.files.sheet import write_sheet
+from fastsim.files.text import place
+
+
+def save_tables(findings: Any, folder: Path) -> Path:
+    """Write each frame of a dataclass that has rows, and return the folder that holds them.
+
+    That is `folder`, unless it holds anything but these very tables: then it is `folder-2`, and so on.
+    """
+    fields = {field.name: getattr(findings, field.name) for field in dataclasses.fields(findings)}
+    tables = {f"{name}.csv": _flat(v) for name, v in fields.items() if isinstance(v, pl.DataFrame) and len(v)}
+    tables["sources.csv"] = pl.DataFrame({"source": list(findings.sources)})
+    folder = folder.resolve()
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
+            for name, table in tables.items():
+                write_sheet(Path(temporary, name), table.columns, table.iter_rows())
+            return _publish(Path(temporary), folder, list(tables))
+    except OSError as error:
+        raise InputError(
+            f"{place(folder)}: the tables cannot be written here ({error.strerror}). Choose another folder."
+        ) from None
+
+
+def _publish(written: Path, folder: Path, names: list[str]) -> Path:
+    for number in itertools.count(1):
+        target = folder if number == 1 else folder.with_name(f"{folder.name}-{number}")
+        if target.is_dir() and filecmp.cmpfiles(written, target, names, shallow=False)[0] == names:
+            break
+        if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+            target.mkdir(exist_ok=True)
+            for name in names:
+                (written / name).rename(target / name)
+            break
+    return target
+
+
+def _flat(table: pl.DataFrame) -> pl.DataFrame:
+    """A parameter that is a range is one cell."""
+    ranges = [name for name, kind in table.schema.items() if kind == pl.List]
+    return table.with_columns(pl.col(name).cast(pl.List(pl.String)).list.join(" to ") for name in ranges)

@@ -1,0 +1,237 @@
+"""Running the study's protocol: which runs it takes, where they are kept, and the verdicts on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from fastsim.analysis.observations import OUTCOMES
+from fastsim.analysis.protocol import STUDY_SEED, Robustness, apply_protocol
+from fastsim.analysis.run_files import RUN_KEYS, read_runs, read_spread
+from fastsim.counsel.calling import Progress, check_range
+from fastsim.counsel.voices import ModelVoice
+from fastsim.errors import InputError
+from fastsim.experiment.api import Place, Samples, as_path
+from fastsim.experiment.calls import total
+from fastsim.experiment.casting import Backend
+from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream
+from fastsim.experiment.execution import Options, execute
+from fastsim.experiment.planning import Plan, plan_design
+from fastsim.experiment.result import Result, load
+from fastsim.experiment.spans import Spans
+from fastsim.experiment.stores import Folder
+from fastsim.experiment.sweep_file import read_design
+from fastsim.files.text import place
+from fastsim.files.validation import choose
+from fastsim.model.parameters import dotted
+
+Setting = Literal["basic", "long-term", "low-threshold"]
+SETTINGS: Mapping[str, Mapping[str, Any]] = {
+    "basic": {"days": 15},
+    "long-term": {"days": 50},
+    "low-threshold": {"days": 15, "threshold": 0.3},
+}
+FIRST_SEED = 41
+MOST_CLASSROOMS = 10_000
+SCALED, NEUTRAL, REPEATS = "scale_0.3", "neutral_labels", "realizations"
+ARMS: Mapping[str, Mapping[str, Any]] = {
+    SCALED: {"evaluator_scale": 0.3},
+    "scale_0.1": {"evaluator_scale": 0.1},
+    NEUTRAL: {},
+    "no_dependence_weights": {"chat.dependence_weight": 0.0, "trigger.dependence_weight": 0.0},
+    "no_bottling_gain": {"bottle.self_reliance": 0.0},
+    "no_peer_effects": {"peer_effects": False},
+    "no_initial_dependence": {"initial.ai_dependence": (0.0, 0.0)},
+}
+
+
+def protocol_designs(
+    *,
+    classrooms: int,
+    realizations: int,
+    setting: str,
+    recurrence: bool,
+    parameters: Mapping[str, Any] | None,
+    **keys: Any,
+) -> dict[str, Design]:
+    """The protocol's designs by name, the default one first. `keys` are those of a sweep file.
+
+    They are kept apart because one design runs every arm in every classroom and realization, which nothing reads.
+    """
+    check_range("classrooms", classrooms, 2, MOST_CLASSROOMS)
+    check_range("realizations", realizations, 2, 100)
+    changes = dict(dotted(parameters or {}))
+    keys = {name: value for name, value in keys.items() if value is not None}
+    keys["model"] = {**SETTINGS[choose(setting, SETTINGS, what="setting", source="options")], **changes}
+    main = read_design({"seeds": {"first": FIRST_SEED, "count": classrooms}, **keys}, source="options")
+    if main.model["evaluator_scale"] != 1:
+        raise InputError('The protocol varies "evaluator_scale" itself, from 1. Leave it out of the parameters.')
+    focus = main.changed(seeds=Spans.of([STUDY_SEED]))
+    designs = {DEFAULT_ARM: main.changed(realizations=Spans.of(range(realizations))) if recurrence else main}
+    if not recurrence:
+        designs[REPEATS] = focus.changed(realizations=Spans.of(range(1, realizations)))
+    for name, changed in ARMS.items():
+        designs[name] = (main if recurrence and name == SCALED else focus).changed(model=main.model | dict(changed))
+    if isinstance(voice := main.arms[DEFAULT_ARM].voice, ModelVoice):
+        neutral = Arm(parameters={}, voice=voice.model_copy(update={"labels": "neutral"}))
+        designs[NEUTRAL] = focus.changed(arms={DEFAULT_ARM: neutral})
+    else:
+        del designs[NEUTRAL]
+    return designs
+
+
+def _folder(out: Path | None, name: str) -> Path | None:
+    return out if out is None or name == DEFAULT_ARM else out / "arms" / name
+
+
+def plan_protocol(designs: Mapping[str, Design], out: Path | None, cache_dir: Path | None) -> Plan:
+    """Answers that arms will share through the cache are counted for each of them."""
+    plans = [plan_design(design, _folder(out, name), cache_dir) for name, design in designs.items()]
+    runs, left, disk = (sum(getattr(plan, name) for plan in plans) for name in ("runs", "runs_left", "disk_bytes"))
+    return Plan(runs, left, disk, plans[0].free_bytes, total(plan.calls for plan in plans))
+
+
+def run_protocol(designs: Mapping[str, Design], out: Path | None, options: Options) -> dict[str, Result]:
+    for name, design in designs.items():
+        if folder := _folder(out, name):
+            Folder.manifest_for(folder, design)  # a folder is refused before any answer is paid for
+    results = {}
+    for name, design in designs.items():
+        results[name] = result = execute(design, _folder(out, name), options)
+        if options.max_calls is not None and result.invocation:
+            options = replace(options, max_calls=max(0, options.max_calls - result.invocation["calls"]))
+    return results
+
+
+def judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> Robustness:
+    runs = pl.concat(
+        result.scan("runs")
+        .with_columns(arm=pl.lit(DEFAULT_ARM if name == REPEATS else name))
+        .select(*RUN_KEYS, *OUTCOMES, "valid")
+        for name, result in results.items()
+    )
+    runs = runs.unique(list(RUN_KEYS), keep="first", maintain_order=True).sort(
+        pl.col("arm").cast(pl.Enum([DEFAULT_ARM, *ARMS])), "seed", "realization", maintain_order=True
+    )
+    found = apply_protocol(runs.collect(), scaled_arm=SCALED, baseline=baseline, focus=STUDY_SEED)
+    return replace(found, sources=tuple(results[DEFAULT_ARM].sources), not_run=tuple(sorted(ARMS.keys() - results)))
+
+
+def judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline: str, focus: int | None) -> Robustness:
+    table, baseline = read_runs(runs), baseline.strip().lower()
+    if spread and baseline != BASELINE:
+        raise InputError(f'{place(spread)}: a summary of realizations gives only differences from "{BASELINE}".')
+    summary = spread and read_spread(spread, table["condition"].unique(maintain_order=True).to_list())
+    if scaled:
+        seed = focus if focus is not None else STUDY_SEED
+        more = read_runs(scaled, seed=seed).with_columns(arm=pl.lit(SCALED))
+        if strays := set(more["seed"]) - set(table["seed"]):
+            raise InputError(
+                f"{place(scaled)}: these runs are taken for seed {min(strays)}, which {place(runs)} lacks. "
+                'Name their classroom in a "seed" column.'
+            )
+        table = pl.concat([table, more])
+    try:
+        arm = SCALED if SCALED in table["arm"] else None
+        found = apply_protocol(table, scaled_arm=arm, baseline=baseline, focus=focus, summary=summary)
+    except InputError as error:
+        raise InputError(f"{place(runs)}: {error}") from None
+    names = ", ".join(path.name for path in (runs, scaled, spread) if path)
+    return replace(found, sources=(f"Nothing was simulated here: the runs are those of {names}.",))
+
+
+def robustness(
+    *,
+    out: Place = None,
+    classrooms: int = 10,
+    realizations: int = 7,
+    setting: Setting = "long-term",
+    recurrence: bool = True,
+    conditions: Sequence[str] | None = None,
+    baseline: str = BASELINE,
+    parameters: Mapping[str, Any] | None = None,
+    stream: Stream = "counter",
+    runs: Place = None,
+    scaled_runs: Place = None,
+    spread: Place = None,
+    focus: int | None = None,
+    backend: Backend | None = None,
+    counselor: Backend | None = None,
+    evaluator: Backend | None = None,
+    samples: Samples = "fresh",
+    prompts: Place = None,
+    jobs: int | None = None,
+    retry_failed: bool = False,
+    concurrency: int | None = None,
+    cache_dir: Place = None,
+    max_calls: int | None = None,
+    progress: Progress | None = None,
+) -> Robustness:
+    """Run the study's robustness protocol, and judge each difference from the baseline.
+
+    `out` is made, resumed or extended: it holds the default runs, and `out/arms/NAME` each arm's. Without
+    `recurrence`, only seed 42 is repeated, as in the study. With `runs`, a CSV file, nothing is simulated:
+    `scaled_runs` may add the runs at scale 0.3, and `spread` a summary of the realizations of the classroom `focus`.
+    """
+    if path := as_path(runs):
+        return judge_files(path, as_path(scaled_runs), as_path(spread), baseline, focus)
+    if scaled_runs or spread or focus is not None:
+        raise InputError("Scaled runs, a spread and a focus belong to a file of runs. Name that too.")
+    designs = protocol_designs(
+        classrooms=classrooms,
+        realizations=realizations,
+        setting=setting,
+        recurrence=recurrence,
+        parameters=parameters,
+        conditions=conditions,
+        stream=stream,
+        backend=backend,
+        counselor=counselor,
+        evaluator=evaluator,
+        samples=samples,
+        prompts=prompts,
+    )
+    baseline = checked_baseline(designs, baseline)
+    options = Options(
+        jobs=jobs,
+        retry_failed=retry_failed,
+        concurrency=concurrency,
+        cache_dir=as_path(cache_dir),
+        max_calls=max_calls,
+        progress=progress,
+    )
+    return judge_results(run_protocol(designs, as_path(out), options), baseline)
+
+
+def checked_baseline(designs: Mapping[str, Design], baseline: str) -> str:
+    conditions = designs[DEFAULT_ARM].conditions
+    if len(conditions) < 2:
+        raise InputError("The protocol compares conditions, and there is only one. Add another.")
+    return choose(baseline, conditions, what="baseline condition", source="options")
+
+
+def verdict_table(found: Robustness) -> pl.DataFrame:
+    """Each difference with its verdict, and the share of `classrooms` in which that verdict recurs."""
+    finding = ["condition", "outcome"]
+    recurrence = found.recurrence.select(*finding, "classrooms", "same_verdict")
+    return found.differences.join(found.verdicts, on=finding, maintain_order="left").join(
+        recurrence, on=finding, maintain_order="left"
+    )
+
+
+def stored_verdicts(result: Result) -> pl.DataFrame | None:
+    """The `verdict_table` against `none` of a folder that `robustness` made and finished, or else None.
+
+    Columns: condition, outcome, n, mean, ci_low, ci_high, same_sign, p, p_exact, p_holm, rule_1, rule_2, rule_3,
+    verdict, consistent, classrooms, same_verdict.
+    """
+    if result.folder is None or not (result.folder / "arms" / SCALED).is_dir():
+        return None
+    folders = {name: result.folder / "arms" / name for name in (REPEATS, SCALED)}
+    try:
+        arms = {name: load(folder) for name, folder in folders.items() if folder.is_dir()}
+        return verdict_table(judge_results({DEFAULT_ARM: result, **arms}))
+    except InputError:  # unfinished, or with no valid run to compare
+        return None
