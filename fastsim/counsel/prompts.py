@@ -1,6 +1,7 @@
 """Prompt packs: every word that is sent to a counselor or an evaluator."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -125,10 +126,29 @@ class PromptPack(Part):
 def read_prompts(name: str | Path, *, folder: Path = Path()) -> PromptPack:
     """A shipped pack by its name, or a file, whose path may be relative to `folder`."""
     path = PACKS / f"{str(name).lower()}.toml" if str(name).lower() in SHIPPED else folder / Path(name).expanduser()
-    data = read_toml(path)
+    return _checked(read_toml(path), str(path))
+
+
+def inline_prompts(table: Mapping[str, Any], *, source: str, folder: Path = Path()) -> PromptPack:
+    """A pack that is written out in a sweep file: whole, or as a `base` pack and the words that differ from it."""
+    data = {str(key).lower(): value for key, value in table.items()}
+    if "base" in data:
+        if not isinstance(base := data.pop("base"), str):
+            raise InputError(f'{place(source)}: "base" must name a prompt pack in quotes, such as "english".')
+        for section, words in read_prompts(base, folder=folder).model_dump().items():
+            changes = data.setdefault(section, words)
+            if isinstance(words, dict) and isinstance(changes, Mapping):
+                names = {str(name).strip().lower(): name for name in changes}
+                data[section] = {names.get(name, name): text for name, text in words.items()} | dict(changes)
+    elif "messages" not in data:
+        raise InputError(f'{place(source)}: this is not a whole prompt pack. Add base = "english" to change a part.')
+    return _checked(data, source)
+
+
+def _checked(data: Mapping[str, Any], source: str) -> PromptPack:
     if data.get("format", FORMAT) != FORMAT:
         raise InputError(
-            f"{place(path)}: this prompt pack has format {quoted(str(data['format']))}, and this fastsim reads "
+            f"{place(source)}: this prompt pack has format {quoted(str(data['format']))}, and this fastsim reads "
             f"{FORMAT}. Upgrade fastsim."
         )
-    return validate(PromptPack, data, source=str(path))
+    return validate(PromptPack, data, source=source)

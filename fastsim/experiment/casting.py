@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fastsim.counsel.deltas import read_delta_table, surrogate
-from fastsim.counsel.prompts import SHIPPED, read_prompts
+from fastsim.counsel.prompts import SHIPPED, PromptPack, inline_prompts, read_prompts
 from fastsim.counsel.voices import DEFAULT_SAMPLES, Identity, ModelKey, ModelVoice, Voice, model_key
 from fastsim.errors import InputError
 from fastsim.experiment.limits import MAX_SAMPLES
@@ -16,6 +16,7 @@ from fastsim.files.validation import validate
 ROLES = ("counselor", "evaluator")
 Count = Annotated[int, Field(ge=1, le=MAX_SAMPLES, strict=True)]
 Backend = str | dict[str, Any]
+Prompts = Annotated[str | dict[str, Any], BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)]
 Samples = Count | Literal["fresh"] | dict[Literal["dependence", "relationship", "fatigue"], Count]
 
 
@@ -25,7 +26,7 @@ class VoiceChoice(BaseModel):
     backend: Backend | None = None
     counselor: Backend | None = None
     evaluator: Backend | None = None
-    prompts: Annotated[str | None, BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)] = None
+    prompts: Prompts | None = None
     labels: Literal["typed", "neutral"] | None = None
 
 
@@ -55,7 +56,10 @@ class Casting:
         for role in ROLES:
             if (backend := getattr(choice, role) or choice.backend) is not None:
                 chosen[role] = self._located(_table_of(backend), folder)
-        if choice.prompts is not None:
+        if isinstance(choice.prompts, dict):
+            source = f"{self.source}, [prompts]"
+            chosen["prompts"] = inline_prompts(choice.prompts, source=source, folder=folder or Path())
+        elif choice.prompts is not None:
             shipped = choice.prompts.lower() in SHIPPED
             chosen["prompts"] = choice.prompts if shipped else (folder or Path()) / Path(choice.prompts).expanduser()
         return chosen | ({"labels": choice.labels} if choice.labels else {})
@@ -82,10 +86,11 @@ class Casting:
                     if isinstance(samples, int)
                     else DEFAULT_SAMPLES | (samples or {})
                 )
+            pack = chosen.get("prompts", "english")
             return ModelVoice(
                 counselor=self.connect("counselor", counselor, source),
                 evaluator=self.connect("evaluator", evaluator, source),
-                prompts=read_prompts(chosen.get("prompts", "english")),
+                prompts=pack if isinstance(pack, PromptPack) else read_prompts(pack),
                 labels=chosen.get("labels", "typed"),
                 samples=samples,
             )

@@ -1,0 +1,1 @@
+"""The classroom in the browser. Only `pages` needs NiceGUI."""

@@ -1,0 +1,59 @@
+"""Who is close to whom on each day, rebuilt from a classroom's events."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fastsim.experiment.design import Design
+from fastsim.experiment.result import Result
+from fastsim.model.layout import Array
+from fastsim.model.parameters import Parameters, nested
+from fastsim.model.reference import Classroom
+
+
+@dataclass(frozen=True)
+class Network:
+    """One condition's class at the end of one day."""
+
+    closeness: Array
+    discord: set[tuple[int, int]]
+    absent: set[int]
+    consulted_today: set[int]
+    consulted_ever: set[int]
+
+
+def _first_closeness(design: Design) -> Array:
+    room = Classroom(Parameters(**nested(design.model)), design.seeds.root[0][0], stream=design.stream)
+    room.enrol()
+    return np.array(room.closeness)
+
+
+def network_on(result: Result, condition: str, day: int) -> Network:
+    events = result.events.filter(pl.col("condition") == condition, pl.col("day") <= day)
+    closeness = _first_closeness(result._design)
+    pairs = events.drop_nulls("partner")
+    i, j = pairs["student"].to_numpy(), pairs["partner"].to_numpy()
+    np.add.at(closeness, (i, j), pairs["applied_closeness"].to_numpy())
+    np.add.at(closeness, (j, i), pairs["applied_partner_closeness"].to_numpy())
+    turns = pairs.filter(pl.col("event").is_in(["quarrel", "reconcile"])).select("student", "partner", "event")
+    last_turn = {(min(a, b), max(a, b)): event for a, b, event in turns.iter_rows()}
+    felt = result._design.model["peer_effects"]
+    consulted = events.filter(event="consultation")
+    return Network(
+        closeness=closeness,
+        discord={pair for pair, event in last_turn.items() if felt and event == "quarrel"},
+        absent=set(events.filter(event="absence")["student"]),
+        consulted_today=set(consulted.filter(day=day)["student"]),
+        consulted_ever=set(consulted["student"]),
+    )
+
+
+def parting_day(result: Result, first: str, second: str) -> int | None:
+    """The first day on which something else happens under two conditions, or has another effect."""
+    columns = pl.col("day", "student", "event", "partner", "^applied_.*$")
+    left, right = (result.events.filter(condition=name).select(columns) for name in (first, second))
+    for day_left, day_right in zip(*(side.partition_by("day") for side in (left, right)), strict=False):
+        if not day_left.equals(day_right):
+            return int(day_left["day"][0])
+    return None

@@ -1,0 +1,145 @@
+"""The settings beside the views. They only ever make a `Settings`: no view reads a control."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from nicegui import ui
+
+from fastsim.app.pages.widgets import FIELD, box, button, choice, entry, heading, text
+from fastsim.app.settings import BACKEND_DETAILS, BACKENDS, GIVEN, OWN_FILE, PRESETS, Settings, Typed, as_typed
+from fastsim.app.showing import MAIN_PARAMETERS
+from fastsim.errors import InputError
+from fastsim.experiment.design import BASELINE
+from fastsim.model.parameters import DECLARED
+
+
+class Controls:
+    def __init__(self, settings: Settings, on_change: Callable[[], None]) -> None:
+        self.settings, self._on_change = settings, on_change
+        self._inputs: dict[str, list[Any]] = {}
+        self._presets()
+        with box("pairs"):
+            for name in MAIN_PARAMETERS:
+                self._parameter(name, name.replace("_", " ").capitalize())
+            self.link(entry("Seed", settings.seed), "seed")
+            self.link(choice("Random stream", ["counter", "paper"], settings.stream), "stream")
+        heading("Conditions", "h3")
+        self._conditions = box("pairs ticks", role="group", aria_label="Conditions")
+        heading("Counselor and evaluator", "h3")
+        self._voice()
+        with ui.expansion("Advanced").props("dense"):
+            self._advanced()
+
+    def change(self, **values: Any) -> None:
+        self.settings = replace(self.settings, **values)
+        self._on_change()
+
+    def set_parameter(self, name: str, value: Any) -> None:
+        for control, part in zip(self._inputs[name], _parts(as_typed(value)), strict=True):
+            control.value = part
+
+    def link(self, control: Any, name: str) -> Any:
+        return control.on_value_change(lambda event: self.change(**{name: event.value}))
+
+    def _presets(self) -> None:
+        def apply(preset: dict[str, Any]) -> None:
+            for name, declared in DECLARED.items():
+                self.set_parameter(name, preset.get(name, declared.default))
+
+        heading("The study's settings", "h3")
+        with box("presets"):
+            for name, preset in PRESETS.items():
+                button(name, lambda preset=preset: apply(preset)).props("dense")  # type: ignore[misc]
+
+    def _parameter(self, name: str, label: str) -> None:
+        typed = self.settings.parameters.get(name, as_typed(DECLARED[name].default))
+        controls: list[Any]
+        if isinstance(typed, bool):
+            controls = [ui.checkbox(label, value=typed).props("dense")]
+        elif isinstance(typed, tuple):
+            with box("pairs"):
+                controls = [entry(f"{label} {end}", part) for end, part in zip(("low", "high"), typed, strict=True)]
+        else:
+            controls = [entry(label, typed)]
+
+        def read() -> None:
+            values = tuple(control.value for control in controls)
+            self.change(parameters={**self.settings.parameters, name: values if len(values) > 1 else values[0]})
+
+        self._inputs[name] = controls
+        for control in controls:
+            control.on_value_change(read).props["title"] = DECLARED[name].description or ""
+
+    def _advanced(self) -> None:
+        def section(name: str) -> str:
+            return name.rpartition(".")[0]
+
+        for title, names in groupby(sorted(DECLARED, key=lambda name: "." in name), section):
+            with ui.expansion(title or "general").props("dense").classes("section"):
+                for name in names:
+                    if name not in MAIN_PARAMETERS:
+                        self._parameter(name, name)
+                        if not (description := DECLARED[name].description or "").startswith("What the event adds"):
+                            text(description, "note")
+
+    def _voice(self) -> None:
+        settings, given = self.settings, {GIVEN: "From the command line"}
+        backends = (given if settings.launch.models else {}) | BACKENDS
+        packs = (given if settings.launch.prompts else {}) | {"english": "English", "japanese": "Japanese"}
+        backend = self.link(choice("Backend", backends, settings.backend), "backend")
+        self._detail = self.link(entry("Model", settings.backend_detail), "backend_detail")
+        self._pack = self.link(choice("Prompts", packs | {OWN_FILE: "My prompt pack"}, settings.pack), "pack")
+        self._pack_file = self.link(entry("Prompt pack file", settings.pack_file), "pack_file")
+        self._remark = text("", "note")
+        self._editor = ui.expansion("Edit a style's prompt").props("dense")
+        self._drawn: object = None
+        self._pack.on_value_change(lambda: self.change(edits={}))
+        for control in (backend, self._detail, self._pack, self._pack_file):
+            control.on_value_change(self._follow_voice)
+        self._follow_voice()
+
+    def _follow_voice(self) -> None:
+        """Offer the fields, conditions and prompts that the chosen backend and pack have."""
+        settings, reads_text = self.settings, self.settings.reads_text
+        self._detail.visible = settings.backend in BACKEND_DETAILS
+        self._detail.label = BACKEND_DETAILS.get(settings.backend, "Model")
+        self._pack.visible = self._editor.visible = reads_text
+        self._pack_file.visible = reads_text and settings.pack == OWN_FILE
+        self._remark.text = "" if reads_text else "A table of deltas reads no text. Choose a model to edit prompts."
+        try:
+            prompts = settings.unedited_prompts().styles if reads_text else dict.fromkeys(settings.styles(), "")
+        except InputError as error:
+            self._remark.text = str(error)
+            return
+        if prompts != self._drawn:
+            self._drawn = prompts
+            with self._conditions.clear():
+                for name in (BASELINE, *prompts):
+                    self._condition(name)
+            with self._editor.clear():
+                self._edit_prompts(prompts)
+
+    def _condition(self, name: str) -> None:
+        def tick(ticked: bool | None) -> None:
+            self.change(left_out=self.settings.left_out - {name} if ticked else self.settings.left_out | {name})
+
+        ui.checkbox(name, value=name not in self.settings.left_out, on_change=lambda e: tick(e.value)).props("dense")
+
+    def _edit_prompts(self, prompts: dict[str, str]) -> None:
+        def current() -> str:
+            return self.settings.edits.get(style.value, prompts[style.value])
+
+        def edit() -> None:
+            edits = {**self.settings.edits, style.value: prompt.value}
+            self.change(edits={name: words for name, words in edits.items() if words != prompts.get(name)})
+
+        style = choice("Style", list(prompts), next(iter(prompts)))
+        prompt = ui.textarea("System prompt", value=current(), on_change=edit).props(f"{FIELD} rows=8")
+        style.on_value_change(lambda: prompt.set_value(current()))
+        button("Restore this prompt", lambda: prompt.set_value(prompts[style.value]))
+
+
+def _parts(typed: Typed) -> tuple[Any, ...]:
+    return typed if isinstance(typed, tuple) else (typed,)

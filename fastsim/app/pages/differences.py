@@ -1,0 +1,79 @@
+"""Many classrooms: each style's paired difference from `none`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from fastsim.analysis import figures
+from fastsim.analysis.paired import paired_differences
+from fastsim.app.diary import NAMES
+from fastsim.app.pages.widgets import as_source, heading, number, picture, table, text
+from fastsim.app.showing import Shown, written
+from fastsim.errors import InputError
+
+MAX_CELLS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One cell of a result, with its figure, so that labels, figure and tables reach the page together."""
+
+    shown: Shown
+    cells: list[dict[str, Any]]
+    cell: int
+    summary: pl.DataFrame
+    paired: pl.DataFrame
+    figure: str | None
+
+    def cell_names(self) -> dict[int, str]:
+        return {
+            at: ", ".join(f"{name} {written(value)}" for name, value in cell.items() if name != "point")
+            for at, cell in enumerate(self.cells)
+        }
+
+
+def compare(shown: Shown, cell: int = 0) -> Comparison:
+    design = shown.design
+    if design.cells > MAX_CELLS:
+        raise InputError(
+            f"These results have {design.cells:,} arms and grid points, and the page lists up to {MAX_CELLS:,}. "
+            "Use fastsim report."
+        )
+    keys, everything = ["arm", *["point"] * bool(design.grid)], shown.result.summary
+    cells = everything.unique(keys, maintain_order=True).select(*keys, *design.varied).to_dicts()
+    summary = everything.filter(pl.col("outcome").is_in(figures.HEADLINE), **{key: cells[cell][key] for key in keys})
+    paired = paired_differences(summary)
+    difference, margin = pl.col("difference"), pl.col("margin")
+    intervals = paired.with_columns(classroom_low=difference - margin, classroom_high=difference + margin)
+    figure = as_source(figures.differences(intervals)) if len(paired) else None
+    return Comparison(shown, cells, cell, summary, paired, figure)
+
+
+def draw(comparison: Comparison) -> None:
+    heading("Difference from none in the same classroom, on the last day")
+    if comparison.figure is None:
+        text('There is nothing to pair. That needs valid runs of "none" and of a style.', "note")
+    else:
+        picture("Paired differences from none, with 95% intervals", comparison.figure)
+        _table("Paired differences", comparison.paired, "difference", "pairs")
+        text(
+            "± gives the 95% t interval. The intervals cover classrooms only: they leave out the error of the "
+            "answers that all classrooms share, which can be far larger.",
+            "note",
+        )
+    heading("Last day's mean", "h3")
+    _table("Means", comparison.summary, "mean", "classrooms")
+
+
+def _table(name: str, frame: pl.DataFrame, column: str, count: str) -> None:
+    def cell(row: dict[str, Any]) -> str:
+        digits = 2 if row["outcome"] == "absent" else 3
+        margin = "" if row.get("margin") is None else f"\N{NO-BREAK SPACE}±{number(row['margin'], digits=digits)}"
+        return number(row[column], sign="+" * (column == "difference"), digits=digits) + margin
+
+    rows = []
+    for (condition,), group in frame.partition_by("condition", as_dict=True).items():
+        cells = {row["outcome"]: cell(row) for row in group.iter_rows(named=True)}
+        rows.append([condition, *(cells[outcome] for outcome in figures.HEADLINE), f"{group[count][0]:,}"])
+    table(name, ["Condition", *(NAMES[outcome] for outcome in figures.HEADLINE), "Classrooms"], rows)

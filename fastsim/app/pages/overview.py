@@ -1,0 +1,46 @@
+"""One classroom at a glance: headline figures, trajectories and the spread over students."""
+
+import polars as pl
+
+from fastsim.analysis import figures
+from fastsim.app.diary import NAMES
+from fastsim.app.pages.widgets import heading, number, picture_soon, table, text
+from fastsim.experiment.result import Result
+from fastsim.model.parameters import VARIABLES
+
+_HEADLINE = (*VARIABLES, "absent", "isolated")
+
+
+def draw(result: Result) -> None:
+    last = result._design.model["days"]
+    heading(f"The class on day {last}")
+    text("Class means and counts, and under each its change from day 0.", "note")
+    _headlines(result, last)
+    heading("Day by day")
+    picture_soon("Class means on each day, by condition", lambda: figures.trajectories(result.days))
+    heading("Students on the first and the last day")
+    text("A box holds the middle half of the class. Its whiskers reach the least and the greatest value.", "note")
+    picture_soon("Box plots of the first and the last day", lambda: figures.box_plots(result.students))
+    text("The same in numbers. SD is the sample standard deviation over students, absent ones included.", "note")
+    _spread(result, last)
+
+
+def _headlines(result: Result, last: int) -> None:
+    start, rows = result.days.row(0, named=True), []
+    for end, run in zip(result.days.filter(day=last).to_dicts(), result.runs.to_dicts(), strict=True):
+        cells = [f"{number(end[name])}\n{number(end[name] - start[name], sign='+')}" for name in _HEADLINE]
+        rows.append([run["condition"] + "\nnot valid" * (not run["valid"]), *cells, number(run["ai_consultations"])])
+    table("Headline figures", ["Condition", *map(NAMES.__getitem__, _HEADLINE), "Turns to the AI"], rows)
+
+
+def _spread(result: Result, last: int) -> None:
+    students, conditions = result.students, result._design.conditions
+    groups = {"day 0, all": students.filter(day=0, condition=conditions[0])}
+    groups |= {f"day {last}, {name}": students.filter(day=last, condition=name) for name in conditions}
+    rows = []
+    for name in VARIABLES:
+        values = pl.col(name)
+        for at, (group, frame) in enumerate(groups.items()):
+            spread = frame.select(mean=values.mean(), sd=values.std(), least=values.min(), most=values.max()).row(0)
+            rows.append([NAMES[name] * (not at), group, *map(number, spread)])
+    table("Spread over students", ["Variable", "Students", "Mean", "SD", "Minimum", "Maximum"], rows, words=(0, 1))

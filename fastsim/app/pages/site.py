@@ -1,0 +1,220 @@
+"""The one page: controls on the left, and views of what was run on the right. Each browser tab has its own."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from nicegui import Client, app, ui
+
+from fastsim.app import running
+from fastsim.app.launch import Launch
+from fastsim.app.pages import differences, overview, provenance, students, ties, timeline
+from fastsim.app.pages.controls import Controls
+from fastsim.app.pages.differences import Comparison, compare
+from fastsim.app.pages.position import Position
+from fastsim.app.pages.sliders import ParameterSlider
+from fastsim.app.pages.widgets import box, button, choice, entry, heading, text
+from fastsim.app.pages.work import Work
+from fastsim.app.settings import Settings, read_number
+from fastsim.app.showing import Shown
+from fastsim.counsel.calling import Progress
+from fastsim.errors import InputError
+
+Kind = Literal["one", "many"]
+MANY, FOLDER = "Many classrooms", "Open a folder"
+_OF_ONE: dict[str, Callable[[Any, Position], None]] = {
+    "Overview": lambda result, _: overview.draw(result),
+    "Students": students.draw,
+    "Timeline": timeline.draw,
+    "Network": ties.draw,
+}
+_KINDS: dict[str, str] = dict.fromkeys(_OF_ONE, "one") | {MANY: "many", FOLDER: "folder"}
+
+
+def add_pages(launch: Launch) -> None:
+    style = Path(__file__).with_name("classroom.css").read_text(encoding="utf-8")
+
+    @ui.page("/")
+    async def page(client: Client) -> None:
+        ui.add_head_html(f"<style>{style}</style>")
+        ui.colors(primary="#0b5cad")
+        frame = box("classroom")
+        await client.connected()
+        if not client.is_deleted:
+            with frame:
+                Page(launch)
+
+
+class Page:
+    def __init__(self, launch: Launch) -> None:
+        self.launch, self.position = launch, Position()
+        self.kept = app.storage.tab
+        """The settings and each kind's result, which outlast a reload. All are frozen, so copied tabs share them."""
+        self._sliders: list[ParameterSlider] = []
+        self._sliding = self._slid = False
+        with box("controls", "aside", aria_label="Settings"):
+            heading("fastsim classroom", "h1")
+            self._run = button("Run one classroom", self._run_visible, main=True)
+            self.controls = Controls(self.kept.get("settings") or Settings.first(launch), self._settings_changed)
+        with box("views", "main"):
+            with ui.tabs(value="Overview").props("dense no-caps align=left") as self.tabs:
+                for name in _KINDS:
+                    ui.tab(name)
+            self.work = Work()
+            self._tools = box("stack")
+            with box("line above"):
+                self._stale = text("", "warning")
+                self._downloads = provenance.offer_downloads(self._shown, self.work)
+            self._label, self._view = box(), box("stack view")
+        self.tabs.on_value_change(self._open_tab)
+        self._open_tab()
+
+    @property
+    def _kind(self) -> str:
+        return _KINDS[str(self.tabs.value)]
+
+    def _shown(self) -> Shown | None:
+        held: Shown | Comparison | None = self.kept.get(self._kind)
+        return held.shown if isinstance(held, Comparison) else held
+
+    def _open_tab(self) -> None:
+        self._run.text = "Run many classrooms" if self._kind == "many" else "Run one classroom"
+        self._sliders = []
+        with self._tools.clear():
+            if self._kind == "many":
+                self._tools_for_many()
+            elif self._kind == "folder":
+                self._tools_for_folders()
+        self._draw()
+
+    def _draw(self) -> None:
+        """Label and view are drawn together, from one result."""
+        held, shown = self.kept.get(self._kind), self._shown()
+        self._downloads.visible = shown is not None
+        with self._label.clear():
+            if shown:
+                provenance.draw(shown)
+        with self._view.clear():
+            if isinstance(held, Comparison):
+                self._draw_comparison(held)
+            elif shown:
+                self.position.fit(shown.design)
+                _OF_ONE[str(self.tabs.value)](shown.result, self.position)
+            elif self._kind != "folder":
+                _welcome(self._run.text)
+        self._mark_stale()
+
+    def _keep(self, kind: str, made: Shown | Comparison | None) -> None:
+        if made is not None:
+            self.kept[kind] = made
+            if kind == self._kind:
+                self._draw()
+
+    def _settings_changed(self) -> None:
+        self.kept["settings"] = self.controls.settings
+        for slider in self._sliders:
+            slider.follow()
+        self._mark_stale()
+
+    def _mark_stale(self) -> None:
+        shown, stale = self._shown(), False
+        if shown and not shown.origin:
+            try:
+                stale = getattr(self.controls.settings, self._kind)() != shown.sweep
+            except InputError:
+                stale = True
+        self._stale.text = "The controls have changed. These results still have the settings below." * stale
+
+    async def _run_visible(self) -> None:
+        if self._kind == "folder":
+            self.tabs.value = "Overview"
+        await self._simulate("many" if self._kind == "many" else "one")
+
+    async def _simulate(self, kind: Kind) -> bool:
+        settings = self.controls.settings
+
+        def plan(_: Progress) -> tuple[dict[str, Any], Any, list[str]]:
+            sweep = settings.one() if kind == "one" else settings.many()
+            return sweep, *running.paid_calls(sweep, self.launch)
+
+        if not (planned := await self.work.do("Checking the settings", plan)):
+            return False
+        sweep, calls, models = planned
+        if calls.greatest and not await self.work.agree_to(calls, models):
+            return False
+
+        def simulate(progress: Progress) -> Shown | Comparison:
+            shown = running.simulate(sweep, self.launch, progress)
+            return shown if kind == "one" else compare(shown)
+
+        self._keep(kind, made := await self.work.do("Simulating", simulate))
+        return made is not None
+
+    def _tools_for_many(self) -> None:
+        settings = self.controls.settings
+        with box("many"):
+            for label, name in (("Classrooms", "classrooms"), ("First seed", "first_seed")):
+                self.controls.link(entry(label, getattr(settings, name)), name)
+            for label, name in (("First slider", "threshold"), ("Second slider", "evaluator_scale")):
+                self._sliders.append(ParameterSlider(label, name, self.controls, self._slide))
+
+    async def _slide(self) -> None:
+        """Moves that come during a redraw are merged into one more. A slider never calls a model."""
+        self._slid = True
+        if self._sliding or self.controls.settings.reads_text:
+            return
+        self._sliding = True
+        try:
+            while self._slid:
+                self._slid, before = False, self.controls.settings
+                if not await self._simulate("many") and self.controls.settings == before:
+                    break
+        finally:
+            self._sliding = False
+
+    def _tools_for_folders(self) -> None:
+        async def open_folder(typed: str) -> None:
+            opened = await self.work.do("Opening", lambda _: compare(running.open_folder(typed, self.launch)))
+            self._keep("folder", opened)
+
+        with box("line"):
+            folder = entry("Result folder", "").on("keydown.enter", lambda: open_folder(folder.value), args=[])
+            button("Open", lambda: open_folder(folder.value), main=True)
+        text("Folders under the one in which fastsim app was started can be opened.", "note")
+        with box("line", role="group", aria_label="Result folders"):
+            for name in self.launch.result_folders():
+                button(name, lambda name=name: open_folder(name)).props("dense icon=folder")  # type: ignore[misc]
+
+    def _draw_comparison(self, comparison: Comparison) -> None:
+        kind, shown = self._kind, comparison.shown
+
+        async def pick(cell: int) -> None:
+            picked = await self.work.do("Drawing", lambda _: compare(shown, cell))
+            self._keep(kind, picked or self.kept[kind])
+
+        async def look() -> None:
+            typed, cell = seed.value, comparison.cells[comparison.cell]
+            one = await self.work.do(
+                "Simulating",
+                lambda tell: running.look_closer(shown, read_number(typed, "seed"), cell, self.launch, tell),
+            )
+            if one:
+                self.kept["one"], self.tabs.value = one, "Overview"
+
+        if len(comparison.cells) > 1:
+            cells = choice("Arm and grid point", comparison.cell_names(), comparison.cell)
+            cells.on_value_change(lambda event: pick(event.value))
+        differences.draw(comparison)
+        with box("line"):
+            seed = entry("One of these seeds", str(shown.design.seeds.root[0][0]))
+            button("Look inside this classroom", look)
+
+
+def _welcome(run: str) -> None:
+    with box("welcome"):
+        heading("What does a chatbot's counseling style do to a class?")
+        text(
+            "Simulated students chat, quarrel and grow stressed, and some of them turn to a chatbot. The same class "
+            "lives through the same days under each style of chatbot, and with none."
+        )
+        text(f"Choose the settings on the left, and press “{run}”. The surrogate backend needs no key and no network.")

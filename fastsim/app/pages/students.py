@@ -1,0 +1,60 @@
+"""A record for each student."""
+
+from collections import defaultdict
+
+from fastsim.app.diary import MORNING, NAMES, entries
+from fastsim.app.pages import timeline
+from fastsim.app.pages.position import Position
+from fastsim.app.pages.widgets import box, choice, heading, number, table, text
+from fastsim.experiment.result import Result
+from fastsim.model.parameters import VARIABLES
+
+_VALUES = [NAMES[name] for name in VARIABLES]
+
+
+def draw(result: Result, position: Position) -> None:
+    def redraw() -> None:
+        with record.clear():
+            _record(result, position.condition, position.student)
+            _roll(result, position.condition)
+
+    with box("line"):
+        position.choose("Condition", "condition", result._design, redraw)
+        everyone = {student: f"Student {student}" for student in range(result._design.model["students"])}
+        position.follow(choice("Student", everyone, position.student), "student", redraw)
+    record = box("stack")
+    redraw()
+
+
+def _roll(result: Result, condition: str) -> None:
+    last, events = result._design.model["days"], result.events.filter(condition=condition)
+    left = dict(events.filter(event="absence").select("student", "day").iter_rows())
+    turns = dict(events.filter(event="consultation")["student"].value_counts().iter_rows())
+    heading(f"Everyone on day {last}")
+    rows = (
+        [str(i), *map(number, values), str(turns.get(i, 0)), number(left.get(i))]
+        for i, *values in result.students.filter(condition=condition, day=last).select("student", *VARIABLES).rows()
+    )
+    table("All students", ["Student", *_VALUES, "Turns to the AI", "Last day, if absent"], rows)
+
+
+def _record(result: Result, condition: str, student: int) -> None:
+    events, happened = entries(result, condition, student=student), defaultdict(list)
+    for entry in events:
+        if entry.phase != MORNING:
+            happened[entry.day].append(entry.sentence.removeprefix(f"Student {student} "))
+    days = result.students.filter(condition=condition, student=student).select("day", "attending", *VARIABLES)
+    rows = (
+        [str(day), *map(number, values), "; ".join(happened[day]) or "absent" * (not attending)]
+        for day, attending, *values in days.iter_rows()
+    )
+    heading(f"Student {student}, day by day")
+    with box("scrolling", tabindex="0"):
+        table("Student record", ["Day", *_VALUES, "What the student did"], rows, words=(0, 6))
+    heading(f"Student {student}'s consultations", "h3")
+    if not (consultations := [entry for entry in events if entry.consultation]):
+        text("There were none.", "note")
+        return
+    with box("scrolling", tabindex="0"):
+        for entry in consultations:
+            timeline.event(entry, f"Day {entry.day}: ")

@@ -1,0 +1,63 @@
+"""The class as a network, under two conditions side by side."""
+
+from nicegui import ui
+
+from fastsim.app import drawing
+from fastsim.app.network import network_on, parting_day
+from fastsim.app.pages.position import Position
+from fastsim.app.pages.widgets import box, button, heading, number, text
+from fastsim.experiment.design import BASELINE
+from fastsim.experiment.result import Result
+
+_LEGEND = {
+    "tie": "a student's three closest (thicker is closer)",
+    "discord": "discord",
+    "absent": "absent",
+    "today": "turned to the AI today",
+    "ever": "on an earlier day",
+}
+
+
+def draw(result: Result, position: Position) -> None:
+    design = result._design
+
+    def redraw() -> None:
+        with sides.clear():
+            for condition in (position.baseline, position.condition):
+                _side(result, condition, position.day)
+
+    def compare() -> None:
+        day = parting_day(result, position.baseline, position.condition)
+        days.props["marker-labels"] = [] if day is None else [{"value": day, "label": "▲ they part"}]
+        with parting.clear():
+            if day is None:
+                text("The two never part: every event is the same.", "note")
+            else:
+                button(f"They part on day {day}", lambda: days.set_value(day))
+        redraw()
+
+    with box("line"):
+        position.choose("Left", "baseline", design, compare)
+        position.choose("Right", "condition", design, compare)
+        parting = box()
+    days = position.days(design, redraw)
+    sides = box("sides")
+    with box("legend"):
+        for kind, words in _LEGEND.items():
+            text(words, f"key {kind}")
+    compare()
+
+
+def _side(result: Result, condition: str, day: int) -> None:
+    network = network_on(result, condition, day)
+    closeness = result.days.filter(condition=condition, day=day)["closeness"].item()
+
+    def listed(students: set[int]) -> str:
+        return ", ".join(map(str, sorted(students))) or "nobody"
+
+    with box("side", role="group", aria_label=f"{condition} on day {day}"):
+        heading(condition, "h3")
+        ui.html(drawing.draw(network, has_counselor=condition != BASELINE), sanitize=False)
+        text(f"Mean closeness {number(closeness)} · pairs in discord {len(network.discord)}")
+        text(f"Absent: {listed(network.absent)}", "note")
+        text(f"Turned to the AI today: {listed(network.consulted_today)}", "note")

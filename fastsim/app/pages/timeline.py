@@ -1,0 +1,56 @@
+"""Every event of one day, with the whole text of each consultation."""
+
+from itertools import groupby
+
+from nicegui import ui
+
+from fastsim.app.diary import MORNING, Entry, deltas, entries
+from fastsim.app.pages.position import Position
+from fastsim.app.pages.widgets import box, heading, text
+from fastsim.experiment.result import Result
+
+_TEXTS = {"message": "Message", "reply": "Reply", "reason": "Reason", "failure": "Failure"}
+
+
+def draw(result: Result, position: Position) -> None:
+    def redraw() -> None:
+        with day.clear():
+            _day(entries(result, position.condition, day=position.day), position.day)
+
+    with box("line"):
+        position.choose("Condition", "condition", result._design, redraw)
+        position.days(result._design, redraw)
+    day = box("day", role="region", aria_label="Events")
+    redraw()
+
+
+def _day(events: list[Entry], day: int) -> None:
+    if not events:
+        text("Nobody attends." if day else "Day 0 is the class as it starts. Nothing has happened yet.", "note")
+    for phase, group in groupby(events, lambda entry: entry.phase):
+        listed = list(group)
+        if phase == MORNING:
+            frame: ui.element = ui.expansion(f"{phase}: {len(listed)} come to school").props("dense")
+        else:
+            heading(phase, "h3")
+            frame = box()
+        with frame:
+            for entry in listed:
+                event(entry)
+
+
+def event(entry: Entry, prefix: str = "") -> None:
+    with box(f"event {entry.event}"):
+        text(prefix + entry.sentence, "sentence")
+        text(entry.changes, "note")
+        if (row := entry.consultation) is None:
+            return
+        with box("exchange"):
+            lines = {"Type": row["message_type"]} | {label: row[name] for name, label in _TEXTS.items()}
+            lines["Scores"] = None if row["failure"] else f"{deltas(row, 'raw_')} (before scaling and clipping)"
+            if row["message"] is None:
+                lines["Text"] = "There is none: the scores come from a table of deltas."
+            for label, words in lines.items():
+                if words is not None:
+                    text(label, "term")
+                    text(words, f"words {label.lower()}")

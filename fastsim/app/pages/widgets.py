@@ -1,0 +1,86 @@
+"""Small parts that the views share. Text is always set as text, and figures are images."""
+
+import base64
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+from nicegui import background_tasks, run, ui
+
+from fastsim.analysis.figures import to_svg
+
+FIELD = "dense outlined options-dense"
+
+
+def box(classes: str = "", tag: str = "div", **attributes: str) -> ui.element:
+    element = ui.element(tag).classes(classes)
+    element.props.update({name.replace("_", "-"): value for name, value in attributes.items()})
+    return element
+
+
+def text(words: str, classes: str = "") -> ui.label:
+    return ui.label(words).classes(classes)
+
+
+def heading(words: str, tag: str = "h2") -> None:
+    with box(tag=tag):
+        text(words)
+
+
+def button(words: str, action: Callable[[], Any], *, main: bool = False) -> ui.button:
+    return ui.button(words, on_click=lambda: action()).props(f"no-caps {'unelevated' if main else 'outline'}")
+
+
+def entry(label: str, value: str) -> ui.input:
+    return ui.input(label, value=value).props(FIELD)
+
+
+def choice(label: str, options: Any, value: Any) -> ui.select:
+    return ui.select(options, label=label, value=value).props(FIELD)
+
+
+def slider(label: str, least: float, most: float, value: float, step: float = 1) -> ui.slider:
+    made = ui.slider(min=least, max=most, step=step, value=value)
+    made.props["aria-label"] = label
+    return made
+
+
+def number(value: float | None, *, sign: str = "", digits: int = 3) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, int):
+        return f"{value:{sign}d}" if value else "0"
+    return f"{value:{sign}z.{digits}f}"
+
+
+def table(name: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, words: Sequence[int] = (0,)) -> None:
+    """The columns in `words` are set left. The others hold numbers."""
+    columns = [
+        {"name": str(at), "field": str(at), "label": label, "align": "left" if at in words else "right"}
+        for at, label in enumerate(header)
+    ]
+    cells = [{"id": line, **{str(at): cell for at, cell in enumerate(row)}} for line, row in enumerate(rows)]
+    made = ui.table(columns=columns, rows=cells).props("dense flat bordered wrap-cells hide-bottom")
+    made.props.update({"role": "region", "aria-label": name})
+
+
+def as_source(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(to_svg(figure).encode("utf-8")).decode("ascii")
+
+
+def picture(description: str, source: str) -> None:
+    box("figure", "img", alt=description, src=source)
+
+
+def picture_soon(description: str, draw: Callable[[], Figure]) -> None:
+    """A figure that is drawn on another thread, so that no tab waits for it."""
+    with box() as frame:
+        text("Drawing…", "note pending")
+
+    async def fill() -> None:
+        source = await run.io_bound(lambda: as_source(draw()))
+        if not frame.is_deleted:
+            with frame.clear():
+                picture(description, source)
+
+    background_tasks.create(fill())

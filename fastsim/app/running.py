@@ -1,0 +1,94 @@
+"""The page's simulations: of the controls, and of one classroom from an opened folder."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import fastsim
+from fastsim.app.launch import Launch
+from fastsim.app.showing import Shown
+from fastsim.app.sweeps import DETAIL
+from fastsim.counsel.calling import Progress
+from fastsim.errors import InputError
+from fastsim.experiment.calls import Calls
+from fastsim.experiment.design import DEFAULT_ARM, Arm, Design
+from fastsim.experiment.execution import Options, execute
+from fastsim.experiment.spans import Spans
+from fastsim.experiment.sweep_file import read_design
+from fastsim.model.layout import RULES_VERSION
+
+MAX_STUDENTS = 200
+MAX_STUDENT_DAYS = 50_000
+_FREE = ("mock", "recorded")
+
+
+def _check_size(design: Design) -> Design:
+    students, days = design.model["students"], design.model["days"]
+    if students > MAX_STUDENTS or students * days > MAX_STUDENT_DAYS:
+        raise InputError(
+            f"The page shows up to {MAX_STUDENTS} students and {MAX_STUDENT_DAYS:,} student-days, and this class has "
+            f"{students:,} and {students * days:,}. Lower them, or use fastsim run or fastsim sweep."
+        )
+    return design
+
+
+def check(sweep: Mapping[str, Any]) -> Design:
+    return _check_size(read_design(sweep, source="Settings"))
+
+
+def paid_calls(sweep: Mapping[str, Any], launch: Launch) -> tuple[Calls, list[str]]:
+    """The calls that may cost money, and the models that would get them. Nothing is called to find out."""
+    models = [model.spec for model in check(sweep).connections.values() if model.provider not in _FREE]
+    calls = fastsim.plan(sweep, cache_dir=launch.calling.cache_dir).calls if models else Calls()
+    return calls, list(dict.fromkeys(models))
+
+
+def simulate(sweep: Mapping[str, Any], launch: Launch, progress: Progress) -> Shown:
+    calling = launch.calling
+    result = fastsim.sweep(
+        sweep,
+        cache_dir=calling.cache_dir,
+        max_calls=calling.max_calls,
+        concurrency=calling.concurrency,
+        progress=progress,
+    )
+    return Shown(result, sweep)
+
+
+def open_folder(typed: str, launch: Launch) -> Shown:
+    folder = launch.inside(typed)
+    return Shown(fastsim.load(folder), origin=f"Opened from the folder {folder.as_posix()}")
+
+
+def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any], launch: Launch, progress: Progress) -> Shown:
+    """One classroom of a result, with everything recorded. It is run again from the stored answers, offline."""
+    design = shown.design
+    if design.rules_version != RULES_VERSION:
+        raise InputError(
+            f"These results were made by version {design.rules_version} of the rules, and cannot be rerun."
+        )
+    if type(seed) is not int or not any(0 <= seed - first < count for first, count in design.seeds.root):
+        raise InputError(f"These results have no seed {seed}. Type one of theirs, such as {design.seeds.root[0][0]}.")
+    arm = design.arms[cell["arm"]]
+    single = design.changed(
+        seeds=Spans.of([seed]),
+        realizations=design.realizations.head(1),
+        record=("runs", *DETAIL),
+        model=design.model | arm.parameters | {name: cell[name] for name in design.grid},
+        grid={},
+        arms={DEFAULT_ARM: Arm(parameters={}, voice=arm.voice)},
+        connections={},
+    )
+    options = Options(jobs=1, cache_dir=launch.calling.cache_dir, progress=progress)
+    try:
+        result = execute(_check_size(single), None, options, shown.result._store.records())
+    except KeyError:  # a design with no connections can ask nobody
+        raise InputError(
+            "These results lack an answer that this classroom needs. Check them with fastsim replay."
+        ) from None
+    where = shown.origin.removeprefix("Opened from ") or "the many classrooms"
+    where += f", arm {cell['arm']}" * (len(design.arms) > 1)
+    return Shown(result, _narrowed(shown.sweep, seed), f"One classroom of {where}")
+
+
+def _narrowed(sweep: Mapping[str, Any] | None, seed: int) -> dict[str, Any] | None:
+    return None if sweep is None else {**sweep, "seeds": [seed], "record": list(DETAIL)}

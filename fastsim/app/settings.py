@@ -1,0 +1,152 @@
+"""What the controls hold, and the sweep that it means."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastsim.app.launch import Launch
+from fastsim.app.sweeps import DETAIL, changed_parameters, written_prompts
+from fastsim.counsel.deltas import read_delta_table, surrogate
+from fastsim.counsel.prompts import SHIPPED, PromptPack, read_prompts
+from fastsim.errors import InputError
+from fastsim.experiment.design import BASELINE
+from fastsim.files.text import quoted
+from fastsim.files.toml import parse_value
+from fastsim.model.parameters import DECLARED
+
+GIVEN = "given"
+"""As a backend or a prompt pack: the one that was named on the command line."""
+OWN_FILE = "file"
+BACKENDS = {
+    "surrogate": "Surrogate (no model)",
+    "table": "My table of deltas",
+    "mock": "Mock (made-up text)",
+    "recorded": "Recorded answers",
+    "gemini": "Gemini",
+    "openai": "OpenAI-compatible",
+    "anthropic": "Anthropic",
+}
+"""All that a page may choose. None of them runs code, and none takes an address or a key's name from the page."""
+BACKEND_DETAILS = {"table": "CSV file", "recorded": "Result folder or JSONL file"} | dict.fromkeys(
+    ("gemini", "openai", "anthropic"), "Model"
+)
+PRESETS = {
+    "Basic": {"days": 15},
+    "Long-term": {"days": 50},
+    "Low threshold": {"days": 15, "threshold": 0.3},
+}
+MAX_CLASSROOMS = 100_000
+
+Typed = str | bool | tuple[str, ...]
+
+
+def as_typed(value: Any) -> Typed:
+    """A parameter's value as its control holds it."""
+    if isinstance(value, tuple):
+        return tuple(map(str, value))
+    return value if isinstance(value, bool) else "" if value is None else str(value)
+
+
+def read_number(text: str, name: str) -> Any:
+    """Whatever else this gives, the design's own checks refuse it by name."""
+    if not text.strip():
+        raise InputError(f'"{name}" is empty. Type a number.')
+    return parse_value(text.replace(",", "."), source=name)
+
+
+def _value(name: str, typed: Typed) -> Any:
+    if isinstance(typed, tuple):
+        return tuple(read_number(part, name) for part in typed)
+    if isinstance(typed, bool) or isinstance(DECLARED[name].default, str):
+        return typed
+    return read_number(typed, name)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A copy of the controls at one moment. Numbers are still the text that was typed."""
+
+    launch: Launch
+    parameters: Mapping[str, Typed] = field(default_factory=dict)
+    seed: str = "42"
+    first_seed: str = "1"
+    classrooms: str = "500"
+    stream: str = "counter"
+    left_out: frozenset[str] = frozenset()
+    backend: str = "surrogate"
+    backend_detail: str = ""
+    pack: str = "english"
+    pack_file: str = ""
+    edits: Mapping[str, str] = field(default_factory=dict)
+    """The prompts that were edited, by style."""
+
+    @classmethod
+    def first(cls, launch: Launch) -> "Settings":
+        return cls(launch, backend=GIVEN if launch.models else "surrogate", pack=GIVEN if launch.prompts else "english")
+
+    def models(self) -> dict[str, Any]:
+        if self.backend == GIVEN:
+            return self.launch.models
+        if self.backend not in BACKENDS:
+            raise InputError(f"The page has no backend {quoted(self.backend)}. Name it with --backend at the start.")
+        if self.backend not in BACKEND_DETAILS:
+            return {"backend": self.backend}
+        if not (detail := self.backend_detail.strip()):
+            raise InputError(f'Fill in "{BACKEND_DETAILS[self.backend]}", under the backend.')
+        if self.backend in ("table", "recorded"):
+            detail = self.launch.inside(detail).as_posix()
+        return {"backend": f"{self.backend}:{detail}"}
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether prompts matter: to a table of deltas they do not."""
+        spec = self._counselor() if self.backend == GIVEN else self.backend
+        return spec.partition(":")[0].strip().lower() not in ("surrogate", "table")
+
+    def _counselor(self) -> str:
+        models = self.models()
+        backend = models.get("counselor", models.get("backend", "surrogate"))
+        return str(backend.get("spec", "") if isinstance(backend, Mapping) else backend)
+
+    def unedited_prompts(self) -> PromptPack:
+        if self.pack == GIVEN and self.launch.prompts:
+            return read_prompts(self.launch.prompts)
+        if self.pack in SHIPPED:
+            return read_prompts(self.pack)
+        return read_prompts(self.launch.root / self.launch.inside(self.pack_file))
+
+    def styles(self) -> list[str]:
+        if self.reads_text:
+            return list(self.unedited_prompts().styles)
+        path = self._counselor().partition(":")[2].strip()
+        return list((read_delta_table(self.launch.root / path) if path else surrogate()).styles)
+
+    def one(self) -> dict[str, Any]:
+        """The sweep of one classroom with everything recorded. Its rows are those of `fastsim run`."""
+        return {"seeds": [read_number(self.seed, "seed")], "record": list(DETAIL)} | self._shared("fresh")
+
+    def many(self) -> dict[str, Any]:
+        count = read_number(self.classrooms, "classrooms")
+        if type(count) is not int or not 2 <= count <= MAX_CLASSROOMS:
+            raise InputError(
+                f'"classrooms" must be a whole number from 2 to {MAX_CLASSROOMS:,}, written without separators. '
+                "For more, download the sweep file and use fastsim sweep."
+            )
+        sweep = {"seeds": {"first": read_number(self.first_seed, "first seed"), "count": count}} | self._shared(None)
+        if BASELINE not in sweep["conditions"] or len(sweep["conditions"]) < 2:
+            raise InputError(f'A paired difference needs the condition "{BASELINE}" and one style. Tick them.')
+        return sweep
+
+    def _shared(self, usual_samples: str | None) -> dict[str, Any]:
+        conditions = [name for name in (BASELINE, *self.styles()) if name not in self.left_out]
+        if not conditions:
+            raise InputError("No condition is ticked. Tick at least one.")
+        sweep = {"conditions": conditions, "stream": self.stream, **self.models()}
+        if self.reads_text:
+            if (samples := usual_samples if self.launch.samples is None else self.launch.samples) is not None:
+                sweep["samples"] = samples
+            pack = self.unedited_prompts()
+            styles = {style: self.edits.get(style, prompt) for style, prompt in pack.styles.items()}
+            sweep["prompts"] = written_prompts(pack.model_copy(update={"styles": styles}))
+        typed = {name: text for name, text in self.parameters.items() if text != as_typed(DECLARED[name].default)}
+        return sweep | {"model": changed_parameters({name: _value(name, text) for name, text in typed.items()})}

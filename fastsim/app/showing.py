@@ -1,0 +1,83 @@
+"""A result as the page holds it. Every label is read from the result's own design, and never from a control."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from fastsim.app.sweeps import changed_parameters, written_prompts
+from fastsim.counsel.voices import ModelVoice
+from fastsim.experiment.design import DEFAULT_ARM, Design
+from fastsim.experiment.result import Result
+from fastsim.experiment.tables import MOST_FAILED_PERCENT
+
+MAIN_PARAMETERS = ("students", "days", "threshold", "isolation_threshold")
+
+
+def written(value: Any) -> str:
+    """A parameter's value, with every digit."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(written, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    result: Result
+    sweep: Mapping[str, Any] | None = None
+    """What was run, if it was run from the controls."""
+    origin: str = ""
+    """Where it came from, if it was not."""
+
+    @property
+    def design(self) -> Design:
+        return self.result._design
+
+    def settings(self) -> list[str]:
+        """All that tells this result from the defaults, in short phrases."""
+        design = self.design
+        first, last = design.seeds.root[0][0], sum(design.seeds.root[-1]) - 1
+        phrases = [f"seed {first}" if first == last else f"{len(design.seeds):,} classrooms, seeds {first} to {last}"]
+        if len(design.realizations) > 1:
+            phrases.append(f"{len(design.realizations):,} realizations")
+        elif realization := design.realizations.root[0][0]:
+            phrases.append(f"realization {realization}")
+        values = {name: design.model[name] for name in MAIN_PARAMETERS} | changed_parameters(design.model)
+        phrases += [
+            f"{name} varies" if name in design.varied else f"{name} {written(values[name])}"
+            for name in dict.fromkeys([*values, *design.varied])
+        ]
+        return [*phrases, f"{design.stream} stream", *self._wording()]
+
+    def _wording(self) -> list[str]:
+        voice = self.design.arms[DEFAULT_ARM].voice
+        if not isinstance(voice, ModelVoice):
+            return []
+        pack = written_prompts(voice.prompts)
+        if isinstance(pack, str):
+            prompts = f"{pack} prompts"
+        else:
+            whose = f"{pack['base']} prompts, edited: {', '.join(pack['styles'])}" if "base" in pack else "own prompts"
+            prompts = f"{whose} ({voice.prompts.digest()[:8]})"
+        samples = "fresh" if voice.samples == "fresh" else "/".join(map(str, voice.samples.values()))
+        return [prompts, f"samples {samples}", *["neutral labels"] * (voice.labels == "neutral")]
+
+    def warnings(self) -> list[str]:
+        if not self.design.model_voices:
+            return []
+        totals, warnings = self.result._totals(), []
+        if failed := totals["failed_consultations"]:
+            cause = self.result.exchanges.filter(pl.col("failure").is_not_null())["failure"].first()
+            warnings.append(
+                f"{failed:,} of {totals['ai_consultations']:,} consultations failed, and changed nothing. "
+                f"One cause: {cause!s}."
+            )
+        if invalid := totals["invalid_runs"]:
+            warnings.append(
+                f"In {invalid:,} run(s) over {MOST_FAILED_PERCENT}% of consultations failed. Those runs are not valid, "
+                "and means over classrooms leave them out."
+            )
+        if substituted := totals["substituted_consultations"]:
+            warnings.append(f"{substituted:,} consultations had no stored reply, and took the nearest stored one.")
+        return warnings

@@ -1,0 +1,108 @@
+"""Sweep files that repeat a result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tomli_w
+
+from fastsim.counsel.deltas import surrogate
+from fastsim.counsel.prompts import PromptPack, read_prompts
+from fastsim.counsel.voices import Identity, ModelVoice, Voice
+from fastsim.errors import InputError
+from fastsim.experiment.design import DEFAULT_ARM, Design, Table
+from fastsim.experiment.spans import Spans
+from fastsim.experiment.sweep_file import FORMAT
+from fastsim.model.parameters import DECLARED
+from fastsim_backends.addresses import without_credentials
+
+DETAIL: tuple[Table, ...] = ("days", "students", "events", "consultations")
+_ROLES = ("backend", "counselor", "evaluator")
+_NO_FILE = (
+    "No sweep file can repeat these results: they rest on a table of deltas or on replies that only their folder "
+    "holds. fastsim replay repeats them from that folder."
+)
+
+
+def changed_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not at their defaults."""
+    plain = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    return {name: value for name, value in plain.items() if name not in DECLARED or value != DECLARED[name].default}
+
+
+def written_prompts(pack: PromptPack) -> str | dict[str, Any]:
+    """A pack in its shortest form that needs no other file."""
+    for name in ("english", "japanese"):
+        base = read_prompts(name)
+        same_styles = list(pack.styles)[: len(base.styles)] == list(base.styles)
+        if same_styles and pack.model_copy(update={"styles": base.styles}) == base:
+            edited = {style: prompt for style, prompt in pack.styles.items() if prompt != base.styles.get(style)}
+            return {"base": name, "styles": edited} if edited else name
+    return pack.model_dump()
+
+
+def sweep_of(design: Design) -> dict[str, Any]:
+    """The sweep of a design that was read from a folder."""
+    voice = design.arms[DEFAULT_ARM].voice
+    sweep = {
+        "seeds": _numbers(design.seeds),
+        "realizations": design.realizations.at(range(len(design.realizations))).tolist(),
+        "conditions": list(design.conditions),
+        "stream": design.stream,
+        "record": [table for table in design.record if table != "runs"],
+        "model": changed_parameters(design.model),
+        "grid": design.grid,
+        "arms": {
+            name: arm.parameters | ({} if arm.voice == voice else _voice_keys(arm.voice))
+            for name, arm in design.arms.items()
+            if name != DEFAULT_ARM
+        },
+    }
+    voices = [arm.voice for arm in design.arms.values() if isinstance(arm.voice, ModelVoice)]
+    samples = {"samples": voices[0].samples} if voices else {}
+    return {key: value for key, value in sweep.items() if value} | _voice_keys(voice) | samples
+
+
+def _numbers(spans: Spans) -> Any:
+    if len(spans.root) == 1:
+        return dict(zip(("first", "count"), spans.root[0], strict=True))
+    return spans.at(range(len(spans))).tolist()
+
+
+def _voice_keys(voice: Voice) -> dict[str, Any]:
+    if voice == surrogate():
+        return {"backend": "surrogate"}
+    if not isinstance(voice, ModelVoice) or voice.kept or voice.counselor is None:
+        raise InputError(_NO_FILE)
+    models = {"counselor": _backend(voice.counselor), "evaluator": _backend(voice.evaluator)}
+    return models | {"prompts": written_prompts(voice.prompts), "labels": voice.labels}
+
+
+def _backend(identity: Identity) -> dict[str, Any]:
+    if identity["spec"] == "recorded":
+        raise InputError(_NO_FILE)
+    return {"temperature": "default"} | identity
+
+
+def sweep_text(sweep: Mapping[str, Any]) -> str:
+    """The file. It names no function, since a file never runs code, and holds no password."""
+    notes = ["Repeat with: fastsim sweep sweep.toml --out results"]
+    keys = {"format": FORMAT, **_shareable(sweep, notes)}
+    if "arms" in keys:
+        keys["arms"] = {name: _shareable(arm, notes) for name, arm in sweep["arms"].items()}
+    return "".join(f"# {note}\n" for note in dict.fromkeys(notes)) + tomli_w.dumps(keys)
+
+
+def _shareable(keys: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
+    shareable = dict(keys)
+    for role in _ROLES:
+        backend = keys.get(role, "")
+        table = {key.lower(): value for key, value in backend.items()} if isinstance(backend, Mapping) else {}
+        provider = str(table.get("spec", backend)).partition(":")[0].strip().lower()
+        if provider == "python":
+            del shareable[role]
+            notes.append(f"Add --{role} with your python: function, which a file cannot name.")
+        elif provider in ("table", "recorded"):
+            notes.append("Keep this file in the folder where fastsim app was started: it names a file from there.")
+        elif table.get("base_url"):
+            shareable[role] = table | {"base_url": without_credentials(table["base_url"])}
+    return shareable
