@@ -2,7 +2,7 @@
 
 from fastsim.analysis.figures.bars import nominal_and_applied, route_shares
 from fastsim.analysis.figures.courses import box_plots, trajectories
-from fastsim.analysis.figures.forests import differences, sobol_indices
+from fastsim.analysis.figures.forests import arm_differences, differences, sobol_indices
 from fastsim.analysis.figures.grids import delta_map, heat_maps, responses
 from fastsim.analysis.figures.look import HEADLINE, colour, label
 from fastsim.analysis.figures.saving import FORMATS, to_bytes, to_svg
@@ -10,6 +10,7 @@ from fastsim.analysis.figures.saving import FORMATS, to_bytes, to_svg
 __all__ = [
     "FORMATS",
     "HEADLINE",
+    "arm_differences",
     "box_plots",
     "colour",
     "delta_map",

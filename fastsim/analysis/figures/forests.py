@@ -18,15 +18,13 @@ def _present(frame: pl.DataFrame, outcomes: Sequence[str]) -> list[str]:
     return [outcome for outcome in outcomes if outcome in known]
 
 
-def differences(
-    intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADLINE, baseline: str = "none", by: str = "condition"
-) -> Figure:
-    """Paired differences with their intervals. `intervals` has a row for each value of `by` and each outcome.
+def differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADLINE, baseline: str = "none") -> Figure:
+    """Paired differences with their intervals. `intervals` has a row for each condition and outcome.
 
     It has `condition`, `outcome`, `difference`, `low` and `high`. With `classroom_low` and `classroom_high`, the
     interval over classrooms alone is drawn as well.
     """
-    names, outcomes = intervals[by].unique(maintain_order=True).to_list(), _present(intervals, outcomes)
+    names, outcomes = intervals["condition"].unique(maintain_order=True).to_list(), _present(intervals, outcomes)
     titles = [look.label(name) for name in outcomes]
     figure, panels = look.panels(titles, height=1.0 + 0.32 * len(names), columns=len(titles))
     layers = [
@@ -39,7 +37,7 @@ def differences(
     ]
     for axes, outcome in zip(panels, outcomes, strict=True):
         rows = intervals.filter(outcome=outcome)
-        at, inks = [names.index(name) for name in rows[by]], [look.colour(name) for name in rows["condition"]]
+        at, inks = [names.index(name) for name in rows["condition"]], [look.colour(name) for name in rows["condition"]]
         axes.axvline(0, color=look.FAINT, linewidth=0.9)
         for _, ends, style in layers:
             axes.hlines(at, *rows.select(ends).cast(pl.Float64).to_numpy().T, color=inks, **style)
@@ -54,11 +52,37 @@ def differences(
     return figure
 
 
-def sobol_indices(indices: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADLINE) -> Figure:
+def arm_differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADLINE) -> Figure:
+    """As `differences`, with a band of rows for each `arm`."""
+    arms, conditions = (intervals[name].unique(maintain_order=True).to_list() for name in ("arm", "condition"))
+    titles = [look.label(name) for name in outcomes]
+    height = 0.8 + len(arms) * (0.2 + 0.075 * len(conditions))
+    figure, panels = look.panels(titles, height=height, columns=len(titles))
+    shifts = dict(zip(conditions, np.linspace(-0.45, 0.45, len(conditions) + 2)[1:-1], strict=True))
+    for axes, outcome in zip(panels, outcomes, strict=True):
+        rows = intervals.filter(outcome=outcome)
+        at = [arms.index(arm) + shifts[condition] for arm, condition in rows.select("arm", "condition").iter_rows()]
+        inks = [look.colour(name) for name in rows["condition"]]
+        for band in range(0, len(arms), 2):
+            axes.axhspan(band - 0.5, band + 0.5, color="#f5f7fa", linewidth=0, zorder=0)
+        axes.axvline(0, color=look.FAINT, linewidth=0.9)
+        axes.hlines(at, *rows.select("low", "high").cast(pl.Float64).to_numpy().T, color=inks, linewidth=1.4)
+        axes.scatter(rows["difference"].to_numpy(), at, 14, inks, zorder=3, linewidths=0)
+        axes.margins(x=0.1)
+        look.scale(axes, "x", ticks=3)
+        look.name_rows(axes, arms, shown=axes is panels[0])
+    look.legend(figure, [(name, Line2D([], [], color=look.colour(name), marker="o")) for name in conditions])
+    return figure
+
+
+def sobol_indices(
+    indices: pl.DataFrame, *, title: str = "Sobol indices", outcomes: Sequence[str] = look.HEADLINE
+) -> Figure:
     """`indices` has a row for each `outcome` and `parameter`, with `first` and `total` and their `_low` and `_high`."""
     names, outcomes = indices["parameter"].unique(maintain_order=True).to_list(), _present(indices, outcomes)
     titles = [look.label(name) for name in outcomes]
-    figure, panels = look.panels(titles, height=0.9 + 0.4 * len(names), columns=len(titles))
+    figure, panels = look.panels(titles, height=0.9 + 0.4 * len(names), columns=len(titles), extra=0.3)
+    look.headline(figure, title)
     kinds = (("first", "First-order index", -0.15, "white"), ("total", "Total index", 0.15, look.INK))
     for axes, outcome in zip(panels, outcomes, strict=True):
         rows = indices.filter(outcome=outcome)

@@ -61,7 +61,7 @@ def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool =
     bar.ax.spines[:].set_visible(False)
     if bar.solids is not None:
         bar.solids.set(edgecolor="face", rasterized=False)  # or seams show between its steps
-    figure.suptitle(look.fitted(title, 90), **look.font(11))
+    look.headline(figure, title)
     return figure
 
 

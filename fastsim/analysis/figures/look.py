@@ -36,6 +36,7 @@ _DASHES = ("-", "--", ":", "-.")
 _LABELS = {
     "self_reliance": "Self-reliance",
     "ai_dependence": "AI dependence",
+    "ai_consultations": "AI consultations",
     "absent": "Absent students",
     "isolated": "Isolated students",
     "discord_pairs": "Pairs in discord",
@@ -110,12 +111,17 @@ def panels(titles: Sequence[str], *, height: float, columns: int, extra: float =
     grid = figure.add_gridspec(rows, columns, wspace=0.05, hspace=0.06)
     made = [figure.add_subplot(grid[divmod(at, columns)]) for at in range(len(titles))]
     for axes, title in zip(made, titles, strict=True):
-        axes.set_title(fitted(title, 100 // columns), loc="left", fontweight="bold", y=1, **font(10.5))
+        bold = {"fontweight": "bold", "fontfamily": _FAMILIES[0]} if title.isascii() else {}  # other fonts may lack it
+        axes.set_title(fitted(title, 100 // columns), loc="left", y=1, **font(10.5) | bold)
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.spines["bottom"].set_color("#9aa5b1")
         axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=FAINT)
         axes.set_axisbelow(True)
     return figure, made
+
+
+def headline(figure: Figure, title: str) -> None:
+    figure.suptitle(fitted(title, 90), x=0.005, ha="left", **font(11.5))
 
 
 def numeral(value: float, _position: object = None) -> str:

@@ -1,0 +1,87 @@
+"""What a page is made of. Every string in a block is plain text, which the template escapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from fastsim.analysis.reporting.wording import cell, heading
+
+MOST_ROWS = 60
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """Sentences, each after its lead in bold. A lead that is a condition has that condition's colour."""
+
+    items: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Facts:
+    items: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    """The key in `Report.figures`, and the stem of its files."""
+    figure: Figure
+    caption: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """The key in `Report.tables`, and the stem of its file."""
+    frame: pl.DataFrame
+    caption: str
+    shown: pl.DataFrame | None = None
+    """What the page shows instead of `frame`. Of either, it shows the first MOST_ROWS rows."""
+    folded: bool = False
+
+    @property
+    def view(self) -> pl.DataFrame:
+        return self.frame if self.shown is None else self.shown
+
+    @property
+    def header(self) -> list[str]:
+        return [heading(name) for name in self.view.columns]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [[cell(value) for value in row] for row in self.view.head(MOST_ROWS).iter_rows()]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns are set to the right."""
+        return [
+            column.dtype.is_numeric()
+            or (column.dtype == pl.String and bool(column.head(MOST_ROWS).str.contains(r"^[+−]?\d").all()))
+            for column in self.view
+        ]
+
+
+@dataclass(frozen=True)
+class Exchanges:
+    """Rows of `Result.exchanges`, as cards."""
+
+    name: str
+    frame: pl.DataFrame
+
+
+Block: TypeAlias = Text | Bullets | Facts | Chart | Table | Exchanges
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]

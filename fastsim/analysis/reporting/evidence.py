@@ -1,0 +1,232 @@
+"""What the sections read: a result, the one arm and grid point that is shown in detail, and samples of its classrooms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fastsim.analysis import honest
+from fastsim.analysis.reporting.wording import counted, setting
+from fastsim.analysis.resimulation import classroom_cost, first_classrooms
+from fastsim.analysis.study_protocol import stored_verdicts
+from fastsim.errors import InputError
+from fastsim.experiment.batch import Batch
+from fastsim.experiment.blocks import WHOLE, Coordinates, chunk_runs, rows_per_run, split
+from fastsim.experiment.design import BASELINE, Design, Table
+from fastsim.experiment.result import Result
+from fastsim.experiment.stores import Memory
+from fastsim.experiment.tables import answers_frame, cell_keys
+from fastsim.experiment.workers import Job, work
+from fastsim.files.text import place
+from fastsim.files.validation import choose
+from fastsim.model.layout import RULES_VERSION, AnswerTable, Array
+
+MOST_CONDITIONS = 16
+"""In a figure. The tables of means and differences have them all."""
+_SAMPLE_ROWS, _SLICE_ROWS = 2_000_000, 150_000
+_SAMPLE_COST = 30_000
+"""In runs of the default class."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: pl.DataFrame
+    runs: pl.DataFrame
+    """The valid runs that `rows` come from."""
+    note: str
+    """Which classrooms these are, and whether they were simulated again."""
+
+
+class Evidence:
+    def __init__(
+        self, result: Result, *, baseline: str = BASELINE, arm: str | None = None, point: int | None = None
+    ) -> None:
+        design = self.design = result._design
+        result.scan(design.record[0])  # refuses a result with no finished run
+        where = place(result.folder or "the result")
+        if point is not None and not 0 <= point < design.points:
+            raise InputError(f"{where}: there is no point {point}. Choose one from 0 to {design.points - 1}.")
+        self.result = result
+        self.baseline = baseline if baseline == BASELINE else honest.chosen_baseline(result, baseline)
+        self.arm = next(iter(design.arms)) if arm is None else choose(arm, design.arms, what="arm", source=where)
+        self.point = self._nearest_point() if point is None else point
+        self.conditions = list(design.conditions[:MOST_CONDITIONS])
+
+    @cached_property
+    def points(self) -> pl.DataFrame:
+        """Each point of the arm, with the parameters that differ between points."""
+        design, numbers = self.design, np.arange(self.design.points)
+        keys = cell_keys(design, self._first_cell + numbers, np.zeros_like(numbers))
+        return pl.DataFrame([pl.Series("point", numbers), *(keys[n] for n in design.varied if keys[n].n_unique() > 1)])
+
+    @property
+    def _first_cell(self) -> int:
+        return list(self.design.arms).index(self.arm) * self.design.points
+
+    def _nearest_point(self) -> int:
+        distance = np.zeros(self.design.points)
+        for name in self.points.columns[1:]:
+            values = np.array(self.points[name].to_list(), float).reshape(len(distance), -1)
+            distance += np.square((values - self.design.model[name]) / (np.ptp(values) or 1)).sum(axis=1)
+        return int(distance.argmin())
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        """Every parameter of the cell that is shown in detail."""
+        keys = cell_keys(self.design, np.array([self._first_cell + self.point]), np.array([0])).row(0, named=True)
+        return self.design.model | {name: keys[name] for name in self.design.varied}
+
+    @property
+    def where(self) -> str:
+        """That cell in words, or nothing if it is the only one."""
+        values = ", ".join(f"{name} = {setting(self.parameters[name])}" for name in self.points.columns[1:])
+        parts = [f"arm {self.arm}"] * (len(self.design.arms) > 1) + [f"point {self.point} ({values})"] * bool(values)
+        return ", ".join(parts)
+
+    @property
+    def paired(self) -> bool:
+        return self.baseline in self.design.conditions and len(self.design.conditions) > 1
+
+    def at_point(self, columns: list[str]) -> pl.Expr:
+        return pl.col("point") == self.point if "point" in columns else pl.lit(True)
+
+    def in_cell(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.filter(self.at_point(frame.columns), arm=self.arm)
+
+    def scan(self, table: Table) -> pl.LazyFrame:
+        """A recorded table's rows in that cell."""
+        rows = self.result.scan(table)
+        return rows.filter(self.at_point(rows.collect_schema().names()), arm=self.arm)
+
+    @cached_property
+    def totals(self) -> dict[str, int]:
+        return self.result._totals()
+
+    @cached_property
+    def means(self) -> pl.DataFrame:
+        """The summary of that cell."""
+        return self.in_cell(self._measured.summary)
+
+    @cached_property
+    def intervals(self) -> pl.DataFrame:
+        """The differences of every cell, or in a large grid those of every arm at this point."""
+        return honest.intervals(self._measured, baseline=self.baseline)
+
+    @cached_property
+    def differences(self) -> pl.DataFrame:
+        return self.in_cell(self.intervals)
+
+    @cached_property
+    def verdicts(self) -> pl.DataFrame | None:
+        return stored_verdicts(self.result)
+
+    @property
+    def measured_note(self) -> str:
+        if self._measured is self.result:
+            return ""
+        return f" This point's {self._which(len(self._measured._design.seeds), again=True)}"
+
+    @cached_property
+    def _measured(self) -> Result:
+        """The result, or of a large grid this point alone, for a summary of every point would not fit in memory."""
+        design, result = self.design, self.result
+        if design.points == 1 or design.cells <= honest.MOST_CELLS or not self._repeatable:
+            return result
+        fixed = {name: self.parameters[name] for name in (*design.grid, *self.points.columns[1:])}
+        alone = design.changed(grid={}, sample=None, model=design.model | fixed, record=("runs",))
+        store = Memory(first_classrooms(alone, _SAMPLE_COST / classroom_cost(alone) / len(design.arms)))
+        job = Job(store.design, store.slabs, self._answers)
+        for chunk in split(WHOLE.share(store.slabs)[0], store.slabs, chunk_runs(store.design), 1):
+            if isinstance(tables := work(job, chunk)[1], Batch):
+                return result
+            store.write(chunk, tables)
+        return Result(store, book=result._book)
+
+    @property
+    def _repeatable(self) -> bool:
+        return self.design.rules_version == RULES_VERSION
+
+    @cached_property
+    def _answers(self) -> AnswerTable:
+        return self.result._book.table()
+
+    @cached_property
+    def _answer_rows(self) -> pl.DataFrame:
+        return answers_frame(self.result._book).select("style", "message_type", "^raw_.*$")
+
+    @cached_property
+    def first_runs(self) -> Sample | None:
+        return self.sample("runs", 2000, lambda runs: runs)
+
+    @cached_property
+    def runs(self) -> pl.LazyFrame | None:
+        """The cell's valid runs, or where only a summary was kept, those of its first classrooms."""
+        if self.first_runs is None:
+            return None
+        if "runs" not in self.result.tables:
+            return self.first_runs.runs.lazy()
+        return self.scan("runs").filter("valid", pl.col("condition").is_in(self.conditions))
+
+    @property
+    def runs_note(self) -> str:
+        return "" if "runs" in self.result.tables or self.first_runs is None else self.first_runs.note
+
+    def by_condition(self, runs: pl.LazyFrame, *figures: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
+        return self.ordered(runs.group_by("condition").agg(*figures, **named).collect(engine="streaming"))
+
+    def sample(self, table: Table, most: int, keep: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Sample | None:
+        """What `keep` keeps of a table, for the valid runs of up to `most` classrooms of the cell, in one realization.
+
+        A table that the result lacks is simulated again. None if no run is valid, or if one is too large to repeat.
+        """
+        stored = table in self.result.tables
+        design = self.design.changed(record=tuple(dict.fromkeys(("runs", table))))
+        one = design.changed(model=self.parameters, grid={}, sample=None, conditions=tuple(self.conditions))
+        rows_each = rows_per_run(one)[table] * len(self.conditions)
+        count = int(min(most, _SAMPLE_ROWS / rows_each, most if stored else _SAMPLE_COST / classroom_cost(one)))
+        if count < 1 or not (stored or self._repeatable):
+            return None
+        seeds = design.seeds.at(range(min(count, len(design.seeds))))
+        if stored:
+            pieces = [(self._read("runs", seeds).collect(engine="streaming"), keep(self._read(table, seeds)))]
+        else:
+            pieces = []
+            for some in np.array_split(seeds, min(len(seeds), 1 + int(len(seeds) * rows_each / _SLICE_ROWS))):
+                if (frames := self._simulate(design, some)) is None:
+                    return None
+                pieces.append((frames["runs"], keep(frames[table].lazy()).collect().lazy()))
+        runs = pl.concat(runs for runs, _ in pieces).filter("valid")
+        rows = pl.concat(rows for _, rows in pieces).collect(engine="streaming")
+        rows = rows.join(runs, on=["seed", "condition"], how="semi", maintain_order="left")
+        note = f"The {self._which(len(seeds), again=not stored)}"
+        if len(design.realizations) > 1:
+            note += " Only the first realization is used."
+        return Sample(self.ordered(rows), runs, note) if len(rows) else None
+
+    def _which(self, count: int, *, again: bool) -> str:
+        total = len(self.design.seeds)
+        which = f"first {count:,} of {total:,} classrooms" if count < total else counted(count, "classroom")
+        which = "figures come from " + ("the " if count < total else "") + which
+        return which + (
+            ", simulated again offline from the stored answers, which gives the same runs." if again else "."
+        )
+
+    def ordered(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.sort(pl.col("condition").cast(pl.Enum(self.design.conditions)), maintain_order=True)
+
+    def _read(self, table: Table, seeds: Array) -> pl.LazyFrame:
+        return self.scan(table).filter(
+            pl.col("seed") <= int(seeds[-1]),
+            pl.col("condition").is_in(self.conditions),
+            realization=int(self.design.realizations.at(range(1))[0]),
+        )
+
+    def _simulate(self, design: Design, seeds: Array) -> dict[str, pl.DataFrame] | None:
+        axes = (seeds, design.realizations.at(range(1)), [self._first_cell + self.point], range(len(self.conditions)))
+        batch = Batch(design, Coordinates(*np.reshape(np.meshgrid(*axes, indexing="ij"), (4, -1))), self._answers)
+        if len(batch.misses()):
+            return None
+        return batch.frames(self._answer_rows if "consultations" in design.record else None)

@@ -1,0 +1,83 @@
+"""What the counselors said, how it was scored, and what failed."""
+
+import polars as pl
+
+from fastsim.analysis import figures
+from fastsim.analysis.reporting.blocks import Block, Chart, Exchanges, Facts, Section, Table, Text
+from fastsim.analysis.reporting.evidence import Evidence
+from fastsim.counsel.deltas import DELTA_LIMIT
+from fastsim.counsel.voices import describe
+from fastsim.experiment.tables import MOST_FAILED_PERCENT
+from fastsim.model.parameters import VARIABLES
+
+_MOST_EXCHANGES = 18
+_ROUNDING = 1e-9
+
+
+def deltas(evidence: Evidence) -> Section | None:
+    kept = ("condition", "seed", "message_type", "^(raw|applied)_.*$")
+    sample = evidence.sample("consultations", 1000, lambda rows: rows.drop_nulls("raw_stress").select(kept))
+    if sample is None:
+        return None
+    scale = evidence.parameters["evaluator_scale"]
+    lost = {name: (pl.col(f"applied_{name}") - scale * pl.col(f"raw_{name}")).abs() for name in VARIABLES}
+    table = sample.rows.group_by("condition", "message_type").agg(
+        pl.len().alias("consultations"),
+        *(pl.mean(f"raw_{name}").alias(name) for name in VARIABLES),
+        *((lost[name] > _ROUNDING).mean().alias(f"clipped_{name}") for name in VARIABLES),
+    )
+    table = evidence.ordered(table.sort("message_type"))
+    caption = (
+        f"What a consultation was scored as doing to the student, before the evaluator_scale of {scale:g}, and how "
+        f"often the limits 0 and 1 cut the update short. Rows are styles and message types. {sample.note}"
+    )
+    blocks: list[Block] = [
+        Chart("deltas", figures.delta_map(table), caption),
+        Table("deltas", table, "Deltas and counts of consultations", table.drop("^clipped_.*$"), folded=True),
+    ]
+    return Section("Consultations", blocks)
+
+
+def exchanges(evidence: Evidence) -> Section | None:
+    if not evidence.design.model_voices:
+        return None
+    scored = evidence.result.exchanges.filter(pl.col("failure").is_null(), arm=evidence.arm)
+    firsts = scored.unique(["style", "message_type"], keep="first", maintain_order=True)
+    if not len(firsts):
+        return None
+    per_style = max(1, _MOST_EXCHANGES // firsts["style"].n_unique())
+    shown = firsts.filter(pl.int_range(pl.len()).over("style") < per_style).head(_MOST_EXCHANGES)
+    text = (
+        f"The first stored exchange of each style and message type: {len(shown)} of {len(scored):,}, "
+        f"not chosen for what they say. {describe(evidence.design.arms[evidence.arm].voice)}"
+    )
+    return Section("Sample exchanges", [Text(text), Exchanges("exchanges", shown)])
+
+
+def failures(evidence: Evidence) -> Section | None:
+    if not evidence.design.model_voices:
+        return None
+    totals, stored = evidence.totals, evidence.result.exchanges
+    of_all = f"of {totals['ai_consultations']:,} consultations"
+    facts = [
+        ("Failed", f"{totals['failed_consultations']:,} {of_all}. A failed one changes nothing."),
+        (
+            "Runs left out",
+            f"{totals['invalid_runs']:,} of {evidence.design.runs:,}. "
+            f"A run is not valid if over {MOST_FAILED_PERCENT}% of its consultations failed.",
+        ),
+        ("Substituted", f"{totals['substituted_consultations']:,} {of_all} took the nearest stored message's answer."),
+    ]
+    if "runs" in evidence.result.tables:
+        sums = evidence.result.scan("runs").select(pl.sum("missing_fields", "out_of_range"))
+        missing, outside = sums.collect(engine="streaming").row(0)
+        facts += [
+            ("Missing deltas", f"{missing:,}, each taken as 0."),
+            ("Out of range", f"{outside:,} deltas lay outside ±{DELTA_LIMIT}, and were applied as given."),
+        ]
+    blocks: list[Block] = [Text("These counts cover every arm and point."), Facts(facts)]
+    causes = stored.drop_nulls("failure").group_by("style", "failed_stage", "failure").len("answers")
+    if len(causes):
+        causes = causes.sort(-pl.col("answers").cast(pl.Int64), "style", "failed_stage", "failure")
+        blocks.append(Table("failures", causes, "Answers that stayed failed. Sweep with --retry-failed to ask again."))
+    return Section("Failures", blocks)

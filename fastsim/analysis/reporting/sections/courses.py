@@ -1,0 +1,50 @@
+"""The term, day by day and student by student."""
+
+import polars as pl
+
+from fastsim.analysis import figures
+from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
+from fastsim.analysis.reporting.evidence import Evidence
+from fastsim.model.parameters import VARIABLES
+
+_OUTCOMES = (*VARIABLES, "absent")
+
+
+def courses(evidence: Evidence) -> Section:
+    blocks = [*_trajectories(evidence), *_students(evidence)]
+    lacking = "No day can be shown: no run is valid, or the runs are too large to repeat here or follow other rules."
+    return Section("Over the term", blocks or [Text(lacking)])
+
+
+def _trajectories(evidence: Evidence) -> list[Block]:
+    sample = evidence.sample("days", 1000, lambda days: days.select("condition", "seed", "day", *_OUTCOMES))
+    if sample is None:
+        return []
+    means = sample.rows.group_by("condition", "day", maintain_order=True).agg(pl.mean(*_OUTCOMES))
+    band = " A band holds the middle 80% of the classrooms: it is their spread, and no interval for the mean."
+    caption = f"Class means by day.{band * (sample.runs['seed'].n_unique() > 1)} {sample.note}"
+    return [
+        Chart("trajectories", figures.trajectories(sample.rows), caption),
+        Table("trajectories", means, "Means by day", folded=True),
+    ]
+
+
+def _students(evidence: Evidence) -> list[Block]:
+    ends = pl.col("day").is_in([0, evidence.parameters["days"]])
+    columns = ("condition", "seed", "day", "student", *VARIABLES)
+    if (sample := evidence.sample("students", 200, lambda rows: rows.filter(ends).select(columns))) is None:
+        return []
+    value = pl.col("value")
+    spread = (
+        sample.rows.unpivot(list(VARIABLES), index=["condition", "day"])
+        .group_by("condition", "variable", "day", maintain_order=True)
+        .agg(mean=value.mean(), SD=value.std(), minimum=value.min(), median=value.median(), maximum=value.max())
+    )
+    caption = (
+        "Single students on the first and the last day, absent ones included. A box holds the middle half, its bar is "
+        f"the median, and its whiskers reach the least and the greatest. {sample.note}"
+    )
+    return [
+        Chart("box_plots", figures.box_plots(sample.rows), caption),
+        Table("students", spread, "Students on the first and the last day", folded=True),
+    ]

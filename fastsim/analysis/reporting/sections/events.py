@@ -1,0 +1,69 @@
+"""What happened in class, and what it did to self-reliance."""
+
+import polars as pl
+
+from fastsim.analysis import figures
+from fastsim.analysis.figures.bars import ROUTES
+from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
+from fastsim.analysis.reporting.evidence import Evidence
+
+_COUNTS = ("chats", "awkward", "quarrels", "troubles", "triggers", *ROUTES)
+
+
+def events(evidence: Evidence) -> Section | None:
+    if (runs := evidence.runs) is None:
+        return None
+    sums = evidence.by_condition(runs, pl.sum("agent_days", *_COUNTS))
+    rates = sums.select("condition", pl.col(_COUNTS) * 100 / pl.col("agent_days"))
+    shown = rates.with_columns(pl.Series(name, [f"{rate:.2f}" for rate in rates[name]]) for name in _COUNTS)
+    caption = f"Events per 100 agent-days. An agent-day is one student attending for one day. {evidence.runs_note}"
+    blocks: list[Block] = [Table("event_rates", rates, caption, shown)]
+    if not sums["triggers"].sum():
+        return Section("Events", [*blocks, Text("No student was ever stressed enough to seek someone out.")])
+    shares = sums.select("condition", (pl.col(ROUTES) / pl.col("triggers")).fill_nan(None))
+    caption = "A trigger is an evening on which a student is stressed enough to seek someone. Each takes one route."
+    blocks += [
+        Chart("route_shares", figures.route_shares(shares), caption),
+        Table("route_shares", shares, "Route shares", folded=True),
+    ]
+    return Section("Events", blocks)
+
+
+def _changes(events: pl.LazyFrame) -> pl.LazyFrame:
+    sums = {
+        f"{kind}_{side}": (pl.col(f"{kind}_self_reliance") * sign).clip(0).sum()
+        for side, sign in (("gains", 1), ("losses", -1))
+        for kind in ("nominal", "applied")
+    }
+    moved = events.filter(pl.col("nominal_self_reliance") != 0)
+    return moved.group_by("condition", "seed", "event", maintain_order=True).agg(**sums)
+
+
+def self_reliance(evidence: Evidence) -> Section | None:
+    if (sample := evidence.sample("events", 100, _changes)) is None:
+        return None
+    amounts = pl.col("^(nominal|applied)_.*$")
+    students = sample.runs.group_by("condition").agg(students=pl.len() * evidence.parameters["students"])
+    by_event = evidence.ordered(
+        sample.rows.group_by("condition", "event")
+        .agg(amounts.sum())
+        .join(students, on="condition")
+        .select("condition", "event", amounts / pl.col("students"))
+        .sort("event")
+    )
+    totals = by_event.group_by("condition", maintain_order=True).agg(amounts.sum())
+    text = (
+        "Self-reliance is an outcome only: no rule reads it. A change that would carry it past 0 or 1 is clipped, "
+        "so the last day's value can understate what the events asked for."
+    )
+    gains, bottled = (rows["applied_gains"].sum() for rows in (by_event, by_event.filter(event="bottle")))
+    if bottled:
+        text += f" Bottling stress up, which counts as self-reliance here, gave {float(bottled) / float(gains):.0%} of all gains."
+    return Section(
+        "Nominal and applied self-reliance",
+        [
+            Text(text),
+            Chart("self_reliance", figures.nominal_and_applied(totals), f"Sums over the term. {sample.note}"),
+            Table("self_reliance", by_event, "The same sums by event", folded=True),
+        ],
+    )

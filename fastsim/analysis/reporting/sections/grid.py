@@ -1,0 +1,105 @@
+"""How the findings move with the parameters."""
+
+import polars as pl
+
+from fastsim.analysis import figures
+from fastsim.analysis.figures import HEADLINE
+from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
+from fastsim.analysis.reporting.evidence import Evidence
+from fastsim.analysis.reporting.wording import counted, listed
+
+_MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
+
+
+def grid(evidence: Evidence) -> Section | None:
+    axes = evidence.points.columns[1:]
+    if not axes or not len(values := _values(evidence)):
+        return None
+    what = f"difference from {evidence.baseline}" if evidence.paired else "mean"
+    points = evidence.points.with_columns(_binned(evidence.points[name]) for name in axes)
+    drawn = values.lazy().filter(pl.col("condition").is_in(evidence.conditions)).join(points.lazy(), on="point")
+
+    def averaged(*names: str) -> pl.DataFrame:
+        means = drawn.group_by("condition", *names).agg(pl.mean(*HEADLINE)).sort(names)
+        return evidence.ordered(means.collect(engine="streaming"))
+
+    curves = {name: averaged(name) for name in axes}
+    ranked = sorted(axes, key=lambda name: -_influence(curves[name]))
+    text = (
+        f"The last day's {what} at {counted(len(points), 'point')} of {listed(axes)}, in the arm {evidence.arm}. "
+        "Each is taken from the means of the valid runs there, and has no interval."
+    )
+    if binned := [name for name in axes if not points[name].equals(evidence.points[name])]:
+        text += f" Values of {listed(binned)} are gathered into {_BINS} bins."
+    if len(axes) > _MOST_AXES:
+        text += f" The {_MOST_AXES} parameters that move the outcomes most are drawn."
+    blocks: list[Block] = [Text(text), *(_signs(evidence, values) if evidence.paired else ())]
+    others = ", averaged over the other parameters"
+    for name in ranked[:_MOST_AXES]:
+        figure = figures.responses(curves[name].unpivot(index=["condition", name], variable_name="outcome"), x=name)
+        blocks.append(Chart(f"response_{name}", figure, f"The {what} by {name}{others * (len(axes) > 1)}."))
+    if len(axes) > 1:
+        x, y = (name for name in axes if name in ranked[:2])
+        cells = averaged(x, y)
+        for outcome in HEADLINE:
+            title = f"{figures.label(outcome)}: {what}"
+            figure = figures.heat_maps(cells.rename({outcome: "value"}), x=x, y=y, title=title, signed=evidence.paired)
+            caption = f"{title}, by {x} and {y}{others * (len(axes) > 2)}. A grey cell has no valid run."
+            blocks.append(Chart(f"heat_map_{outcome}", figure, caption))
+    table = evidence.points.join(values, on="point", maintain_order="right")
+    return Section("Across the parameters", [*blocks, Table("points", table, f"The {what} at each point", folded=True)])
+
+
+def _values(evidence: Evidence) -> pl.DataFrame:
+    """A row for each point and condition. It is streamed, since the summary of a large grid takes gigabytes."""
+    if "runs" in evidence.result.tables:
+        rows, means = evidence.result.scan("runs").filter("valid"), [pl.mean(name) for name in HEADLINE]
+    else:
+        rows = evidence.result.scan("summary").filter(pl.col("classrooms") > 0)
+        weights = {name: pl.col("classrooms") * (pl.col("outcome") == name) for name in HEADLINE}
+        means = [((weight * pl.col("mean")).sum() / weight.sum()).alias(name) for name, weight in weights.items()]
+    grouped = rows.filter(arm=evidence.arm).group_by("point", "condition").agg(means)
+    values = grouped.collect(engine="streaming")
+    if evidence.paired:
+        is_baseline = pl.col("condition") == evidence.baseline
+        values = values.filter(~is_baseline).join(values.filter(is_baseline), on="point")
+        values = values.select("point", "condition", *(pl.col(name) - pl.col(f"{name}_right") for name in HEADLINE))
+    return values.sort("point", pl.col("condition").cast(pl.Enum(evidence.design.conditions)))
+
+
+def _binned(values: pl.Series) -> pl.Series:
+    """Many values as the middles of equal bins. A range stands at its own middle."""
+    if values.n_unique() <= _MOST_LEVELS:
+        return values
+    numbers = (values.list.mean() if values.dtype == pl.List else values).to_numpy()
+    width = (numbers.max() - numbers.min()) / _BINS or 1
+    return pl.Series(
+        values.name, numbers.min() + width * (((numbers - numbers.min()) // width).clip(0, _BINS - 1) + 0.5)
+    )
+
+
+def _influence(curve: pl.DataFrame) -> float:
+    """How far a parameter moves the outcomes that run from 0 to 1."""
+    return float(
+        curve.group_by("condition").agg(pl.col(HEADLINE[:-1]).std(0)).drop("condition").to_numpy().sum().round(9)
+    )
+
+
+def _signs(evidence: Evidence, values: pl.DataFrame) -> list[Block]:
+    outcomes = pl.col(HEADLINE)
+    shares = values.group_by("condition", maintain_order=True).agg(
+        (outcomes > 0).mean().name.suffix("_higher"), (outcomes < 0).mean().name.suffix("_lower")
+    )
+    shown = {
+        name: [_direction(*pair) for pair in shares.select(f"{name}_higher", f"{name}_lower").iter_rows()]
+        for name in HEADLINE
+    }
+    caption = f"At what share of the points each outcome ends higher or lower than under {evidence.baseline}."
+    return [Table("signs", shares, caption, pl.DataFrame({"condition": shares["condition"], **shown}))]
+
+
+def _direction(higher: float, lower: float) -> str:
+    share, word = max((higher, "higher"), (lower, "lower"))
+    if share in (0, 1):
+        return f"always {word}" if share else "always equal"
+    return f"{word} at {min(max(share, 0.01), 0.99):.0%}"

@@ -1,0 +1,153 @@
+"""The last day: differences from the baseline, means and rankings."""
+
+import polars as pl
+
+from fastsim.analysis import figures
+from fastsim.analysis.classrooms import concordance
+from fastsim.analysis.figures import HEADLINE
+from fastsim.analysis.observations import observations
+from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table
+from fastsim.analysis.reporting.evidence import Evidence
+from fastsim.analysis.reporting.wording import counted, number, setting
+from fastsim.model.parameters import VARIABLES
+
+_MOST_ARMS = 12
+
+
+def _by_outcome(rows: pl.DataFrame, texts: list[str], index: list[str]) -> pl.DataFrame:
+    return rows.with_columns(text=pl.Series(texts, dtype=pl.String)).pivot("outcome", index=index, values="text")
+
+
+def _with_margins(rows: pl.DataFrame, index: list[str]) -> pl.DataFrame:
+    texts = [
+        number(mean, outcome, signed=True) + ("" if high is None else f" ± {number(high - mean, outcome)}")
+        for mean, high, outcome in rows.select("difference", "high", "outcome").iter_rows()
+    ]
+    return _by_outcome(rows, texts, index)
+
+
+def differences(evidence: Evidence) -> Section | None:
+    if not evidence.paired or (rows := evidence.differences)["difference"].is_null().all():
+        return None
+    methods = "; ".join(rows.drop_nulls("difference")["method"].unique(maintain_order=True))
+    drawn = rows.filter(pl.col("condition").is_in(evidence.conditions))
+    sources = rows.select(
+        "condition",
+        pl.col("outcome").replace({name: figures.label(name) for name in rows["outcome"]}),
+        "pairs",
+        "difference",
+        *(
+            pl.Series(words, [None if error is None else f"{error:.5f}" for error in rows[name]], pl.String)
+            for name, words in (("classroom_se", "SE from classrooms"), ("answer_se", "SE from answers"))
+        ),
+        "low",
+        "high",
+    )
+    blocks: list[Block] = [
+        Chart(
+            "differences",
+            figures.differences(drawn, baseline=evidence.baseline),
+            f"The last day's class mean, less that under {evidence.baseline} in the same classroom, averaged over "
+            f"up to {counted(rows.select(pl.max('pairs')).item(), 'classroom')}. Intervals: {methods}."
+            + evidence.measured_note,
+        ),
+        Table(
+            "differences",
+            evidence.intervals,
+            "The same differences, with half the width of each 95% interval.",
+            _with_margins(rows, ["condition"]),
+        ),
+        Table("error_sources", rows, "The two sources of error, apart", sources, folded=True),
+    ]
+    return Section("Paired differences", blocks)
+
+
+def arms(evidence: Evidence) -> Section | None:
+    if len(evidence.design.arms) == 1 or not evidence.paired:
+        return None
+    rows = evidence.intervals.filter(evidence.at_point(evidence.intervals.columns), pl.col("outcome").is_in(HEADLINE))
+    own = evidence.differences.select("condition", "outcome", own="difference")
+    compared = rows.filter(pl.col("arm") != evidence.arm).join(own, on=["condition", "outcome"], maintain_order="left")
+    kept = compared.group_by("arm", maintain_order=True).agg(
+        differences=(pl.col("difference") * pl.col("own")).count(),
+        same_sign=(pl.col("difference").sign() == pl.col("own").sign()).sum(),
+    )
+    changes = [_changed(evidence, name) for name in kept["arm"]]
+    drawn = rows.filter(
+        pl.col("arm").is_in(list(evidence.design.arms)[:_MOST_ARMS]), pl.col("condition").is_in(evidence.conditions)
+    )
+    cut = f" The first {_MOST_ARMS} arms are drawn." * (len(evidence.design.arms) > _MOST_ARMS)
+    blocks: list[Block] = [
+        Table(
+            "arms",
+            kept.insert_column(1, pl.Series("changes", changes)),
+            f"How many differences have the same sign as in the arm {evidence.arm}. Each arm has its own baseline.",
+        ),
+        Chart(
+            "arms",
+            figures.arm_differences(drawn),
+            f"Differences from {evidence.baseline} in each arm, with their 95% intervals where there are any.{cut}",
+        ),
+        Table("arm_differences", rows, "Every arm's differences", _with_margins(rows, ["arm", "condition"]), True),
+    ]
+    return Section("Arms", blocks)
+
+
+def _changed(evidence: Evidence, name: str) -> str:
+    arm, first = evidence.design.arms[name], next(iter(evidence.design.arms.values()))
+    changes = [f"{key} = {setting(value)}" for key, value in arm.parameters.items()]
+    return ", ".join(changes + ["other prompts, labels or models"] * (arm.voice != first.voice)) or "nothing"
+
+
+def last_day(evidence: Evidence) -> Section | None:
+    means = evidence.means
+    if means["mean"].is_null().all():
+        return None
+    texts = [number(mean, outcome) for mean, outcome in means.select("mean", "outcome").iter_rows()]
+    caption = "Class means over all students, averaged over classrooms. An absent student keeps their last values."
+    blocks: list[Block] = [
+        Table("means", means, caption + evidence.measured_note, _by_outcome(means, texts, ["condition"]))
+    ]
+    return Section("The last day", [*blocks, *_attending(evidence), *_rankings(evidence)])
+
+
+def _attending(evidence: Evidence) -> list[Block]:
+    if (runs := evidence.runs) is None:
+        return []
+    means = evidence.by_condition(
+        runs,
+        *(pl.mean(f"attending_{name}").alias(name) for name in (*VARIABLES, "closeness")),
+        emptied_runs=pl.col("attending_stress").null_count(),
+    )
+    caption = (
+        "Means over those who still attend. They leave out the students who fared worst, and classes that emptied."
+    )
+    return [Table("attending_means", means, f"{caption} {evidence.runs_note}")]
+
+
+def _rankings(evidence: Evidence) -> list[Block]:
+    if len(evidence.conditions) < 2 or (sample := evidence.first_runs) is None:
+        return []
+    ranks = (
+        evidence.means.filter(pl.col("outcome").is_in(HEADLINE), pl.col("condition").is_in(evidence.conditions))
+        .drop_nulls("mean")
+        .select(
+            "outcome", "condition", "mean", rank=pl.col("mean").round(12).rank("min", descending=True).over("outcome")
+        )
+        .join(concordance(observations(sample.runs)).select(pl.col("outcome").cast(pl.String), "w"), on="outcome")
+    )
+    shown = {}
+    for outcome in HEADLINE:
+        rows = ranks.filter(outcome=outcome).sort("rank", "condition")
+        shown[outcome] = [*rows["condition"], f"W = {number(rows['w'][0])}"] if len(rows) else []
+    places = ["highest", *[""] * (len(shown["stress"]) - 3), "lowest", "agreement"]
+    if len(places) != len(shown["stress"]):
+        return []
+    ties = " Conditions that tie are in alphabetical order." * ranks.select("outcome", "rank").is_duplicated().any()
+    caption = (
+        f"Conditions ranked by their mean.{ties} Kendall's W is 1 if every classroom ranks them alike, and 0 if "
+        f"there is no agreement. For W: {sample.note[0].lower()}{sample.note[1:]}"
+    )
+    return [
+        Table("rankings", ranks.sort("outcome", "rank", "condition"), caption, pl.DataFrame({"rank": places, **shown}))
+    ]

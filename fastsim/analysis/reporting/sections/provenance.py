@@ -1,0 +1,74 @@
+"""Where the numbers came from, and what they cannot say."""
+
+import polars as pl
+
+from fastsim.analysis.reporting.blocks import Bullets, Facts, Section, Table
+from fastsim.analysis.reporting.evidence import Evidence
+from fastsim.analysis.reporting.wording import setting
+from fastsim.counsel.voices import CAVEAT, ModelVoice
+from fastsim.experiment.manifest import Manifest
+from fastsim.experiment.spans import Spans
+from fastsim.model.parameters import DECLARED
+
+
+def _spans(spans: Spans) -> str:
+    words = [str(first) if count == 1 else f"{first}–{first + count - 1}" for first, count in spans.root[:12]]
+    return ", ".join(words) + ", …" * (len(spans.root) > 12)
+
+
+def provenance(evidence: Evidence) -> Section:
+    design, result = evidence.design, evidence.result
+    manifest = Manifest.of(design) if result.folder is None else Manifest.read(result.folder)
+    defaults = {name: setting(field.default) for name, field in DECLARED.items()}
+    values = {name: setting(value) for name, value in evidence.parameters.items()}
+    changed = [f"{name} = {value}" for name, value in values.items() if value != defaults.get(name)]
+    facts = [
+        ("Model", "Tamai and Dan, “How a Chatbot's Response Style Shapes a Classroom”, arXiv:2609.05018"),
+        *(("Consultations", source) for source in result.sources),
+        ("Parameters", f"The study's, except {', '.join(changed)}" if changed else "The study's"),
+        ("Seeds", _spans(design.seeds)),
+        ("Realizations", _spans(design.realizations)),
+        ("Rules", f"Version {design.rules_version}, on the {design.stream} random stream"),
+        ("Recorded tables", ", ".join(design.record)),
+    ]
+    if isinstance(voice := design.arms[evidence.arm].voice, ModelVoice):
+        stored = result.exchanges.filter(arm=evidence.arm)
+        served = pl.concat([stored["counselor_model"], stored["evaluator_model"]]).drop_nulls().unique().sort()
+        fresh = "Asked anew for each consultation"
+        counts = fresh if voice.samples == "fresh" else ", ".join(f"{kind} {n}" for kind, n in voice.samples.items())
+        facts += [
+            ("Models that answered", ", ".join(served) or "Not named"),
+            ("Answers per message", counts),
+            ("Prompts' hash", f"{manifest.prompt_hashes[evidence.arm]} ({voice.labels} labels)"),
+        ]
+    facts.append(("Simulated with", ", ".join(f"{name} {number}" for name, number in manifest.versions.items())))
+    table = pl.DataFrame(
+        {"parameter": list(values), "value": list(values.values()), "default": [defaults.get(name) for name in values]}
+    )
+    shown = table.filter((pl.col("value") != "0") | (pl.col("default") != "0"))
+    caption = "Every parameter, but for those that are 0 here and by default"
+    return Section("Provenance", [Facts(facts), Table("parameters", table, caption, shown, folded=True)])
+
+
+def limits(evidence: Evidence) -> Section:
+    items = [
+        ("Not people", f"{CAVEAT} Nothing here predicts what will happen to a real student."),
+        (
+            "Assumed rules",
+            "The rules and their constants are assumptions, and were not fitted to a real class. "
+            "The intervals cover sampling error within those assumptions, and not the chance that they are wrong.",
+        ),
+        (
+            "The evaluator",
+            "A counselor acts on a student only through five numbers, scored from one message and one reply. "
+            "Another evaluator, scale or wording can change a difference's size, and its sign.",
+        ),
+        ("Few messages", "Students send one of three kinds of message, and the counselor remembers none of them."),
+    ]
+    if any(arm.voice.kind == "surrogate" for arm in evidence.design.arms.values()):
+        text = (
+            "It draws deltas from the means and SDs that the study measured for one model. "
+            "Some of those rest on very few consultations, and none says how your chatbot would fare."
+        )
+        items.append(("The surrogate", text))
+    return Section("Limits", [Bullets(items)])

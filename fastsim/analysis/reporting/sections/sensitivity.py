@@ -1,0 +1,50 @@
+"""Which parameters matter, in a sampled design."""
+
+import polars as pl
+
+from fastsim.analysis import figures
+from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
+from fastsim.analysis.reporting.evidence import Evidence
+from fastsim.analysis.sampled import rank_correlations, stored_indices
+from fastsim.errors import InputError
+
+_MOST_ROWS = 150_000
+"""Cells times conditions. The indices read the whole summary, which takes some kilobytes for each."""
+_MOST_FIGURES = 7
+_TITLE = "Sensitivity"
+
+
+def sensitivity(evidence: Evidence) -> Section | None:
+    design = evidence.design
+    if design.sample is None:
+        return None
+    if design.cells * len(design.conditions) > _MOST_ROWS:
+        return Section(_TITLE, [Text("This design has too many points for a report to compute its indices.")])
+    try:
+        indices = stored_indices(evidence.result)
+    except InputError as error:  # SALib is not installed
+        return Section(_TITLE, [Text(str(error), warning=True)])
+    if indices is not None:
+        return Section(_TITLE, _sobol(evidence, indices))
+    if (correlations := rank_correlations(evidence.result)) is None:
+        return None
+    own = correlations.filter(pl.col("outcome").is_in(figures.HEADLINE), arm=evidence.arm)
+    caption = "Spearman's ρ of each parameter with each mean, or difference from none, over the points."
+    shown = own.pivot("outcome", index=["condition", "of", "parameter"], values="rho")
+    return Section(_TITLE, [Table("rank_correlations", correlations, caption, shown)])
+
+
+def _sobol(evidence: Evidence, indices: pl.DataFrame) -> list[Block]:
+    text = (
+        "A first-order Sobol index is the share of a finding's variance over the points that one parameter accounts "
+        "for alone. A total index adds its interactions. Lines are 95% bootstrap intervals, and an estimate may fall "
+        "outside 0 to 1. An outcome that never varies has none."
+    )
+    blocks: list[Block] = [Text(text)]
+    own = indices.filter(arm=evidence.arm).partition_by("condition", "of", as_dict=True)
+    for number, ((condition, of), rows) in enumerate(list(own.items())[:_MOST_FIGURES], start=1):
+        what = "the difference from none" if of == "difference" else "the mean"
+        title = f"{condition}: Sobol indices of {what}"
+        caption = f"Under {condition}, from {rows.select(pl.max('n')).item():,} base samples."
+        blocks.append(Chart(f"sobol_{number}", figures.sobol_indices(rows, title=title), caption))
+    return [*blocks, Table("sobol_indices", indices, "Every index", folded=True)]

@@ -1,0 +1,35 @@
+"""`fastsim report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A result folder.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write. Default: DIR/report.html.")] = None,
+    export: Annotated[
+        Path | None, Option(metavar="DIR", help="Also save each figure as SVG, PDF and PNG, and each table as CSV.")
+    ] = None,
+    baseline: Annotated[str, Option(metavar="CONDITION", help="The condition to compare with.")] = "none",
+    arm: Annotated[str | None, Option(metavar="NAME", help="The arm to show in detail. Default: the first.")] = None,
+    point: Annotated[
+        int | None,
+        Option(metavar="N", help="The grid point to show in detail. Default: the nearest to the model's values."),
+    ] = None,
+) -> None:
+    """Write a folder's findings, figures and tables as one offline HTML file."""
+    from fastsim.analysis import reporting
+    from fastsim.cli.terminal import notice, say, working
+
+    out = out or folder / "report.html"
+    with working():
+        made = reporting.report(folder, out=out, baseline=baseline, arm=arm, point=point)
+        for finding in made.findings:
+            say(finding)
+        for source in made.sources:
+            notice(source)
+        notice(f"The report is in {out}.")
+        if export is not None:
+            notice(f"{len(made.export(export))} figure and table files are in {export}.")
