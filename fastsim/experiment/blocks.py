@@ -35,7 +35,7 @@ class Coordinates(NamedTuple):
 def rows_per_run(design: Design) -> dict[str, float]:
     """About how many rows the longest run adds to each recorded table."""
     students, days = design.largest("students"), design.largest("days")
-    rows = {"days": days + 1, "students": students * (days + 1), "events": 1.8 * students * days}
+    rows = {"days": days + 1, "students": students * (days + 1), "events": 1.6 * students * days}
     return {table: rows.get(table, students * days / 30 if table == "consultations" else 1) for table in design.record}
 
 

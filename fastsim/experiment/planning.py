@@ -16,7 +16,7 @@ from fastsim.experiment.result import load
 from fastsim.experiment.stores import Folder
 from fastsim.experiment.summaries import OUTCOMES
 
-_ROW_BYTES = {"runs": 190, "days": 95, "students": 26, "events": 12, "consultations": 30, "summary": 50}
+_ROW_BYTES = {"runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consultations": 30, "summary": 50}
 """Measured on the default classroom."""
 
 

@@ -63,7 +63,7 @@ class Supply:
         if any(not record.failure for record in self.board.news.values()):
             table = self.store.design.record[0]
             for part in self.store.parts():
-                if self.store.read(table, part, ["failed_consultations"]).to_series().any():
+                if self.store.read(table, part, ["failed_consultations"]).to_series().sum():
                     self.store.remove(part)
         self._store_news()
 

@@ -1,5 +1,6 @@
 """The work on one chunk, and the threads or Dask workers that do it. A worker calls no model and writes no file."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from fastsim.experiment.summaries import summarise_chunk
 from fastsim.files.text import printable
 from fastsim.model.layout import AnswerTable
 
+CONNECT_SECONDS = 15
 Tables = dict[str, Any]
 """Each recorded table of a chunk, as a frame or as Parquet bytes."""
 
@@ -60,7 +62,7 @@ def workforce(jobs: int | None, dask: str | None) -> Iterator[int]:
     except ImportError:
         raise InputError('--dask needs the "dask" extra. In a clone of fastsim, run: pip install ".[dask]"') from None
     try:
-        client = Client(dask, timeout=15, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = Client(dask, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except ValueError as error:
         raise InputError(f"--dask: {printable(str(error))}. Write an address like tcp://HOST:8786.") from None
     except (OSError, RuntimeError):
@@ -74,5 +76,11 @@ def workforce(jobs: int | None, dask: str | None) -> Iterator[int]:
 def each_result(job: Job, tasks: Sequence[tuple[Chunk, Batch | None]]) -> Iterator[tuple[Chunk, Tables | Batch]]:
     """Work on the tasks in the current workforce, and yield the results as they come."""
     parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
-    results: Iterator[tuple[Chunk, Tables | Batch]] = parallel(joblib.delayed(work)(job, *task) for task in tasks)
-    return results
+    results = parallel(joblib.delayed(work)(job, *task) for task in tasks)
+    try:
+        for result in results:  # noqa: UP028 (`yield from` would close it before the filter below is set)
+            yield result
+    finally:
+        with warnings.catch_warnings():  # on a stop, joblib would advise on the tasks that it drops
+            warnings.filterwarnings("ignore", module="joblib")
+            results.close()

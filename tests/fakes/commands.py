@@ -33,5 +33,7 @@ def command(*arguments):
 
 
 def in_new_process(*arguments, **options):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=300, **options)
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=300, **options
+    )
     return Ran(done.returncode, done.stdout, done.stderr)

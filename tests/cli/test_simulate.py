@@ -1,0 +1,178 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import fastsim
+from tests.fakes.commands import command
+
+CLEAN = """seeds = { first = 3, count = 4 }
+conditions = ["none", "reality"]
+
+[model]
+days = 12
+morning.happiness = -0.02
+
+[grid]
+threshold = [0.3, 0.5]
+
+[arms.alone]
+peer_effects = false
+"""
+SAVED = {
+    "BOM and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n")).encode(),
+    "UTF-16 with tabs": CLEAN.replace(" = ", "\t=\t").encode("utf-16"),
+    "upper case": CLEAN.upper().replace("ALONE", "alone").encode(),
+    "a typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}").encode(),
+    "a German comment": ("# Schüler\n" + CLEAN).encode("cp1252"),
+}
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    def sweep(content, *more):
+        (tmp_path / "study.toml").write_bytes(content.encode() if isinstance(content, str) else content)
+        return command("sweep", tmp_path / "study.toml", "--out", tmp_path / "out", *more)
+
+    return sweep
+
+
+def test_a_sweep_ends_with_paired_differences_and_says_where_they_came_from(sweep, tmp_path):
+    ran = sweep(CLEAN)
+    runs = fastsim.load(tmp_path / "out").runs.filter(arm="alone", threshold=0.5)
+    difference = runs.filter(condition="reality")["stress"].mean() - runs.filter(condition="none")["stress"].mean()
+    assert f"reality    {difference:+.3f} ±" in ran.out.split("interval (arm alone, threshold = 0.5)")[1]
+    assert "over classrooms only" in ran.out
+    assert "No language model was asked" in ran.err
+    assert runs.columns[:8] == [
+        "arm",
+        "condition",
+        "seed",
+        "realization",
+        "point",
+        "threshold",
+        "peer_effects",
+        "stress",
+    ]
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_sweep_file_is_the_same_design_however_it_was_saved(sweep, way):
+    clean, other = sweep(CLEAN), sweep(SAVED[way])
+    assert (other.status, other.out, "Simulated 0 runs" in other.err) == (0, clean.out, True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("threshold", "treshold", 'unknown parameter "treshold". Did you mean "threshold"?'),
+        ("conditions", "conditons", 'Did you mean "conditions"?'),
+        ("reality", "realty", 'Did you mean "reality"?'),
+        ("days = 12", "days = 10001", '"days" is 10001, but must be at most 10000'),
+        ("days = 12", "students = 2001", "at most 2000"),
+        ("days = 12", "days = 1.5", "whole number"),
+        ("-0.02", "nan", '"morning.happiness" is nan, but must be a finite number'),
+        ("0.5]", "inf]", "threshold"),
+        ("days = 12", "trouble.probability = 0.6", "chances sum to 1.13"),
+        ("peer_effects = false", "chat.floor = 0.9", 'arm "alone": the noon chances'),
+        ("days = 12", "initial.stress = [0.5, 0.1]", "swap them"),
+        ("days = 12", 'stream = "paper"', "Move it above"),
+        ("seeds", "days = 3\nseeds", "Move it under [model]"),
+        ("{ first = 3, count = 4 }", "[1, 1]", "twice"),
+        ("first = 3", "first = -3", "at least 0"),
+        ("count = 4", "count = 10_000_000_000", 'record = ["summary"]'),
+        ("[0.3, 0.5]", "0.3", "must be a list"),
+        ("peer_effects = false", "threshold = 0.1", "the grid varies"),
+        ("peer_effects = false", 'labels = "neutral"', "reads no text"),
+        ("peer_effects = false", 'counselor = "mock"', "the evaluator is a table of deltas"),
+        ("peer_effects = false", 'backend = "Python:os:getcwd@1"', "never runs code"),
+        ("peer_effects = false", 'backend = "table:absent.csv"', "absent.csv"),
+        ("peer_effects = false", 'backend = "surogate"', "surrogate"),
+        ("[model]\ndays = 12", 'record = ["events"]\n[model]\ndays = 1001\nstudents = 1000', "1,000,000 student-days"),
+        ("seeds", "format = 2\nseeds", "Upgrade fastsim"),
+        (
+            "threshold = [0.3, 0.5]",
+            "\n".join(
+                f"{e}.stress = {[n / 1000 for n in range(1000)]}"
+                for e in ("chat", "bottle", "trouble", "morning", "quarrel")
+            ),
+            "1,000,000,000,000,000 points",
+        ),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_bad_input_gets_one_message_and_makes_no_folder(sweep, tmp_path, old, new, message):
+    ran = sweep(CLEAN.replace(old, new))
+    assert (ran.status, ran.out, len(ran.err.splitlines())) == (2, "", 1)
+    assert message in ran.err
+    assert "study.toml" in ran.err or "absent.csv" in ran.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "more",
+    ["--jobs=0", "--shard=0/2", "--shard=3/2", "--device=gpu", "--chunk-size=-1", "--samples=0", "--prompts=japanese"],
+)
+def test_bad_options_are_refused(sweep, more):
+    ran = sweep(CLEAN, more)
+    assert (ran.status, len(ran.err.splitlines())) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        ["--set=threshold"],
+        ["--set=threshold=nan"],
+        ["--seed=-1"],
+        ["--days=0"],
+        ["--stream=x"],
+        ["--days=3", "--set=days=4"],
+    ],
+)
+def test_run_refuses_bad_options(more):
+    ran = command("run", *more)
+    assert (ran.status, len(ran.err.splitlines())) == (2, 1)
+
+
+def test_a_dry_run_gives_the_runs_and_about_the_disk_and_writes_nothing(sweep, tmp_path):
+    content = 'seeds = {count = 200}\nrecord = ["days", "students", "events", "consultations"]'
+    assert "Runs:   1,400\n" in sweep(content, "--dry-run").out
+    assert not (tmp_path / "out").exists()
+    estimate = fastsim.plan(tmp_path / "study.toml").disk_bytes
+    sweep(content)
+    assert estimate == pytest.approx(
+        sum(path.stat().st_size for path in (tmp_path / "out").rglob("*.parquet")), rel=0.3
+    )
+    assert "of which 0 are left" in sweep(content, "--dry-run").out
+
+
+def test_json_is_all_that_goes_to_standard_output():
+    ran = command("run", "--json", "--students=1", "--condition=None", "--set", "initial.ai_dependence=[0,0]")
+    (row,) = json.loads(ran.out)["runs"]
+    assert (row["condition"], row["ai_dependence"], row["closeness"], row["valid"]) == ("none", 0, None, True)
+    assert "No language model" in ran.err
+
+
+def test_the_limits_themselves_are_allowed():
+    assert fastsim.run(students=2000, days=2, conditions=["none"]).runs["agent_days"][0] == 4000
+    assert fastsim.run(students=2, days=10_000, conditions=["none"], record=["days"]).days.height == 10_001
+
+
+def test_bench_reports_what_it_timed():
+    (figure,) = json.loads(command("bench", "--classrooms=50", "--jobs=1", "--json").out)["benchmarks"]
+    assert (figure["runs"], figure["runs_per_second"]) == (350, 350 / figure["seconds"])
+
+
+@pytest.mark.parametrize(
+    ("argument", "unloaded"),
+    [
+        ("--help", ["numpy", "pydantic", "polars", "rich"]),
+        ("run", ["scipy.stats", "httpx", "google.genai", "matplotlib"]),
+    ],
+)
+def test_commands_load_only_what_they_need(argument, unloaded):
+    code = f"import atexit, sys; atexit.register(lambda: print([m for m in {unloaded} if m in sys.modules]))"
+    code += "; import fastsim.__main__"
+    done = subprocess.run([sys.executable, "-c", code, argument], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1] == "[]"

@@ -1,0 +1,133 @@
+import json
+
+import polars as pl
+import pytest
+
+import fastsim
+from fastsim import InputError, StoppedError
+from fastsim.counsel.prompts import DELTA_FIELDS, PACKS
+from fastsim.experiment.planning import plan_rescoring
+from tests.fakes.commands import command
+from tests.fakes.local_model import local_model
+from tests.fakes.model_server import ModelServer
+
+DESIGN = {"seeds": {"count": 10}, "conditions": ["none", "affirming"], "samples": 2, "record": ["consultations"]}
+
+
+def backend(server, name="m"):
+    return {"spec": f"openai:{name}", "base_url": server.base_url()}
+
+
+@pytest.fixture(params=[2, "fresh"])
+def source(request, tmp_path):
+    return fastsim.sweep(DESIGN, backend="mock", samples=request.param, out=tmp_path / "source")
+
+
+def test_the_same_evaluator_gives_the_same_rows(source):
+    rescoring = fastsim.rescore(source.folder, evaluator="mock")
+    assert rescoring.result.runs.equals(source.runs)
+    assert (rescoring.exchanges["old_stress"] == rescoring.exchanges["new_stress"]).all()
+
+
+def test_without_a_counselor_new_messages_take_the_nearest_stored_one(source, tmp_path):
+    with ModelServer() as judge:
+        assert plan_rescoring(source.folder, tmp_path / "new", backend(judge), None, None, None).greatest == len(
+            source.exchanges
+        )
+        rescoring = fastsim.rescore(source.folder, evaluator=backend(judge), out=tmp_path / "new")
+    assert judge.count == len(source.exchanges) == len(rescoring.exchanges)
+    assert all(request.schema for request in judge.requests)
+    assert rescoring.exchanges["old_stress"].to_list() == source.exchanges["raw_stress"].to_list()
+    assert rescoring.exchanges["new_stress"].to_list() != source.exchanges["raw_stress"].to_list()
+    assert rescoring.result.runs["substituted_consultations"].sum() > 0
+    assert set(rescoring.result.consultations["reply"]) <= set(source.exchanges["reply"])
+    assert pl.read_csv(tmp_path / "new/rescored.csv")["new_stress"].equals(rescoring.exchanges["new_stress"])
+    assert fastsim.replay(tmp_path / "new").matches
+
+
+def test_with_a_counselor_new_messages_are_asked_and_stored_replies_kept(source, tmp_path):
+    with ModelServer() as counselor:
+        rescored = fastsim.rescore(
+            source.folder, evaluator="mock:b", counselor=backend(counselor), out=tmp_path / "new"
+        ).result
+    assert rescored.runs["substituted_consultations"].sum() == 0
+    assert counselor.count == len(rescored.exchanges) - len(source.exchanges) > 0
+    assert set(source.exchanges["reply"]) < set(rescored.exchanges["reply"])
+    assert fastsim.replay(tmp_path / "new").matches
+
+
+def test_the_nearest_message_is_the_nearest_in_stress():
+    book = fastsim.sweep(DESIGN, backend="mock")._book
+    cells = book.table(nearest=True).cells[0]
+    stored = [message for message in range(1, 102) if cells["count"][message]]
+    for message in range(1, 102):
+        assert cells["spare_first"][message] == cells["first"][min(stored, key=lambda other: abs(other - message))]
+
+
+def test_a_type_with_no_stored_message_stops_and_is_named(tmp_path):
+    def scoring(delta):
+        return lambda system, prompt, schema: json.dumps(dict.fromkeys(DELTA_FIELDS, delta)) if schema else "Hm."
+
+    with ModelServer(scoring(0)) as mild, ModelServer(scoring(0.4)) as strong:
+        fastsim.sweep(DESIGN, backend=backend(mild), out=tmp_path / "source")
+        with pytest.raises(StoppedError, match=r"1 dependence message.* to affirming.*Nobody in my class.*--counselor"):
+            fastsim.rescore(tmp_path / "source", evaluator=backend(strong))
+
+
+def test_a_surrogate_folder_has_nothing_to_rescore(tmp_path):
+    fastsim.run(out=tmp_path)
+    with pytest.raises(InputError, match="no language model was asked"):
+        fastsim.rescore(tmp_path, evaluator="mock")
+
+
+def test_rescoring_into_the_source_is_refused(source):
+    with pytest.raises(InputError, match="another design"):
+        fastsim.rescore(source.folder, evaluator="mock:b", out=source.folder)
+
+
+ROWS = [
+    {"style": "Kind", "message_type": "fatigue", "message": "疲れた", "reply": "=1+1", "stress": -0.25},
+    {"style": "kind", "message_type": "Fatigue", "message": "疲れた", "reply": "=1+1", "stress": 0.5},
+]
+
+
+@pytest.mark.parametrize("name", ["exchanges.jsonl", "exchanges.csv"])
+def test_a_plain_file_is_scored_and_gives_a_table_to_simulate_with(tmp_path, name):
+    lines = (
+        map(json.dumps, ROWS)
+        if name.endswith("jsonl")
+        else [";".join(ROWS[0]), *(";".join(map(str, row.values())) for row in ROWS)]
+    )
+    (tmp_path / name).write_text("\n".join(lines), encoding="utf-8")
+    arguments = ["rescore", tmp_path / name, "--evaluator", "mock", "--out", tmp_path / "out"]
+    assert "2 at most" in command(*arguments, "--dry-run").out
+    ran = command(*arguments)
+    assert (ran.status, "makes its answers up" in ran.err) == (0, True)
+    table = pl.read_csv(tmp_path / "out/rescored.csv")
+    assert table.select("sample", "reply", "old_stress").rows() == [(0, "'=1+1", -0.25), (1, "'=1+1", 0.5)]
+    assert table["new_stress"].n_unique() == 2
+    assert fastsim.run(backend=f"table:{tmp_path}/out/deltas.csv").runs["condition"].to_list() == ["none", "kind"]
+    assert "untouched" in command(*arguments).err
+
+
+def test_a_real_local_model_runs_a_sweep_and_a_second_rubric_rescores_it(tmp_path):
+    rubric = (
+        (PACKS / "english.toml").read_text().replace("Estimate how", "As a cautious school psychologist, judge how")
+    )
+    (tmp_path / "rubric.toml").write_text(rubric)
+    design = {"seeds": [1, 2], "conditions": ["none", "solution"], "samples": 1, "record": ["consultations"]}
+    design["model"] = {"students": 3, "days": 3, "threshold": 0.2, "initial.ai_dependence": [0.2, 0.6]}
+    with local_model() as settings:
+        model = settings.model_dump(exclude_none=True)
+        result = fastsim.sweep(design, backend=model, out=tmp_path / "first")
+        rescoring = fastsim.rescore(
+            tmp_path / "first",
+            evaluator=model,
+            counselor=model,
+            prompts=tmp_path / "rubric.toml",
+            out=tmp_path / "second",
+        )
+    assert result.consultations["raw_stress"].count() > 0
+    assert rescoring.exchanges["new_stress"].count() > 0
+    assert rescoring.result.invocation["calls"] >= len(result.exchanges.drop_nulls("reply"))
+    assert all(fastsim.replay(tmp_path / name).matches for name in ("first", "second"))
