@@ -9,19 +9,51 @@ from typing import TYPE_CHECKING, Any
 from fastsim.errors import FastsimError, InputError, StoppedError
 
 if TYPE_CHECKING:
+    from fastsim.analysis.calibration import calibrate
+    from fastsim.analysis.comparison import compare
+    from fastsim.analysis.honest import intervals
+    from fastsim.analysis.influence import sensitivity
+    from fastsim.analysis.ratings import export_ratings
+    from fastsim.analysis.reporting import report
+    from fastsim.analysis.study_protocol import robustness
     from fastsim.experiment.api import plan, rescore, run, sweep
     from fastsim.experiment.replaying import replay
     from fastsim.experiment.result import Result, load
 
-__all__ = ["FastsimError", "InputError", "Result", "StoppedError", "load", "plan", "replay", "rescore", "run", "sweep"]
+__all__ = [
+    "FastsimError",
+    "InputError",
+    "Result",
+    "StoppedError",
+    "calibrate",
+    "compare",
+    "export_ratings",
+    "intervals",
+    "load",
+    "plan",
+    "replay",
+    "report",
+    "rescore",
+    "robustness",
+    "run",
+    "sensitivity",
+    "sweep",
+]
 
 _HOMES = {
     "Result": "experiment.result",
+    "calibrate": "analysis.calibration",
+    "compare": "analysis.comparison",
+    "export_ratings": "analysis.ratings",
+    "intervals": "analysis.honest",
     "load": "experiment.result",
     "plan": "experiment.api",
     "replay": "experiment.replaying",
+    "report": "analysis.reporting",
     "rescore": "experiment.api",
+    "robustness": "analysis.study_protocol",
     "run": "experiment.api",
+    "sensitivity": "analysis.influence",
     "sweep": "experiment.api",
 }
 

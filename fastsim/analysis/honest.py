@@ -1,27 +1,34 @@
 """Paired differences whose intervals count the error of the shared answers as well as that of the classrooms."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.perturbing import Perturbation, perturbation
-from fastsim.analysis.resimulation import OUTCOMES, classroom_cost, first_classrooms, simulate_again
-from fastsim.analysis.uncertainty import answer_noise, classroom_noise, combined_interval
-from fastsim.errors import InputError
-from fastsim.experiment.design import BASELINE, Design
+from fastsim.analysis.pairing import cell_columns, chosen_baseline, paired_rows
+from fastsim.analysis.perturbing import perturbation
+from fastsim.analysis.resimulation import BUDGET, MOST_CELLS, OUTCOMES, classroom_cost, first_classrooms, simulate_again
+from fastsim.analysis.uncertainty import Noise, answer_noise, classroom_noise, combined_interval
+from fastsim.experiment.design import BASELINE
 from fastsim.experiment.result import Result
-from fastsim.files.text import place
-from fastsim.files.validation import choose
+from fastsim.experiment.spans import Spans
 from fastsim.model.layout import Array
 
-BUDGET = 250_000
-"""How much is simulated again, in runs of the default class."""
 FEWEST_CLASSROOMS = 20
-MOST_CELLS = 100
 _TOO_LARGE = "classrooms only: the design is too large to assess the answers' error here"
 _TOO_FEW = "classrooms only: too few valid runs to assess the answers' error"
-_ALONE = "no interval: one classroom"
+
+
+class Repeats(NamedTuple):
+    """One finding under other answers."""
+
+    differences: Array
+    """[repeat, classroom]"""
+    jackknife: bool
+
+    def noise(self, classrooms: int) -> Noise | None:
+        return answer_noise(self.differences, jackknife=self.jackknife, classrooms=classrooms)
 
 
 def intervals(result: Result, *, baseline: str = BASELINE) -> pl.DataFrame:
@@ -32,95 +39,73 @@ def intervals(result: Result, *, baseline: str = BASELINE) -> pl.DataFrame:
     standard errors. `substituted` counts the consultations that took the nearest stored message's answer.
     It calls no model.
     """
-    from scipy.special import stdtrit
+    return assess(result, chosen_baseline(result, baseline), result._design.seeds)[0]
 
-    design = result._design
-    baseline = chosen_baseline(result, baseline)
-    rows = _differences(result, baseline).with_columns(
-        classroom_se=(pl.col("difference_variance") / pl.col("pairs")).sqrt()
-    )
-    margin = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, 0.975), nan_to_null=True) * rows["classroom_se"]
-    rows = rows.with_columns(classroom_low=pl.col("difference") - margin, classroom_high=pl.col("difference") + margin)
-    low, high = (rows[name].to_numpy().copy() for name in ("classroom_low", "classroom_high"))
-    answer_se, methods = np.full(len(rows), np.nan), np.full(len(rows), _TOO_LARGE, object)
-    per_cell = (len(design.conditions) - 1) * len(OUTCOMES)
-    for cell, way, repeats in _repeats(result, baseline) if per_cell else ():
-        methods[cell * per_cell : (cell + 1) * per_cell] = way.method
-        for at, differences in enumerate(repeats, start=cell * per_cell):
-            mean, pairs, variance = (rows[name][at] for name in ("difference", "pairs", "difference_variance"))
-            answers = answer_noise(differences, jackknife=way.jackknife, classrooms=pairs)
-            if answers is None or variance is None:
-                methods[at] = _TOO_FEW
-                continue
-            both = combined_interval(mean, classrooms=classroom_noise(variance**0.5, pairs), answers=answers)
-            low[at], high[at], answer_se[at] = both.ci_low, both.ci_high, both.answer_se
-    return rows.select(
+
+def assess(result: Result, baseline: str, seeds: Spans) -> tuple[pl.DataFrame, dict[int, Repeats]]:
+    """The `intervals` over these classrooms, and the repeats behind them by row."""
+    design, rows = result._design, paired_rows(result, baseline, seeds)
+    methods, repeats = _simulate_repeats(result, baseline, seeds)
+    method = pl.Series(methods).gather(np.arange(design.cells).repeat(len(rows) // design.cells))
+    noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in repeats.items()}
+    table = with_intervals(rows.with_columns(method=method), noises).select(
         *cell_columns(design),
-        *("condition", "outcome", "pairs", "difference"),
-        *(pl.Series(name, values, nan_to_null=True) for name, values in (("low", low), ("high", high))),
-        "classroom_se",
-        pl.Series("answer_se", answer_se, nan_to_null=True),
-        *("classroom_low", "classroom_high"),
-        method=pl.when(pl.col("pairs") > 1)
-        .then(pl.Series(methods.tolist(), dtype=pl.String))
-        .otherwise(pl.when(pl.col("pairs") == 1).then(pl.lit(_ALONE)).otherwise(pl.lit("no valid pair of runs"))),
+        *design.varied,
+        *("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se"),
+        *("classroom_low", "classroom_high", "method"),
         substituted="substituted_consultations",
     )
+    return table, repeats
 
 
-def cell_columns(design: Design) -> list[str]:
-    return ["arm", *(["point"] if design.grid else []), *design.varied]
+def with_intervals(rows: pl.DataFrame, answers: Mapping[int, Noise | None]) -> pl.DataFrame:
+    """Add intervals to `pairs, difference, difference_variance, method`. `answers` has the rows that were assessed."""
+    from scipy.special import stdtrit
 
-
-def chosen_baseline(result: Result, baseline: str) -> str:
-    where, conditions = place(result.folder or "the result"), result._design.conditions
-    if baseline == BASELINE and BASELINE not in conditions:
-        raise InputError(f'{where}: there is no condition "none" to compare with. Add it, or choose another baseline.')
-    return choose(baseline, conditions, what="baseline condition", source=where)
-
-
-def _differences(result: Result, baseline: str) -> pl.DataFrame:
-    """The summary's rows for the other conditions, in its order, with their differences from this baseline."""
-    rows = result.summary.filter(pl.col("condition") != baseline, pl.col("outcome").is_in(OUTCOMES))
-    if baseline == BASELINE:
-        return rows
-    if "runs" not in result.tables:
-        raise InputError(
-            f'{place(result.folder or "the result")}: a summary keeps only differences from "none". '
-            'For another baseline, take "summary" out of "record" and run again.'
-        )
-    cell = ["arm", *(["point"] if result._design.grid else [])]
-    means = result.scan("runs").filter("valid").group_by(*cell, "seed", "condition").agg(pl.mean(*OUTCOMES))
-    paired = means.join(means.filter(condition=baseline), on=[*cell, "seed"], suffix="_baseline").sort("seed").collect()
-    moments = pl.concat(
-        paired.group_by(*cell, "condition").agg(
-            outcome=pl.lit(name), pairs=pl.len().cast(pl.Int64), difference=gap.mean(), difference_variance=gap.var()
-        )
-        for name in OUTCOMES
-        for gap in [pl.col(name) - pl.col(f"{name}_baseline")]
-    )
-    return (
-        rows.drop("pairs", "difference", "difference_variance")
-        .join(moments, on=[*cell, "condition", "outcome"], how="left", maintain_order="left")
-        .with_columns(pl.col("pairs").fill_null(0))
+    classroom_se = (rows["difference_variance"] / rows["pairs"]).sqrt()
+    margin = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, 0.975), nan_to_null=True) * classroom_se
+    narrow = {"low": rows["difference"] - margin, "high": rows["difference"] + margin}
+    low, high = (end.to_numpy().copy() for end in narrow.values())
+    answer_se, unknown = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
+    for at, noise in answers.items():
+        mean, pairs, variance = (rows[name][at] for name in ("difference", "pairs", "difference_variance"))
+        if noise is None or variance is None:
+            unknown[at] = True
+        else:
+            both = combined_interval(mean, classrooms=classroom_noise(variance**0.5, pairs), answers=noise)
+            low[at], high[at], answer_se[at] = both.ci_low, both.ci_high, both.answer_se
+    wide = {"low": low, "high": high, "answer_se": answer_se}
+    return rows.with_columns(
+        *(pl.Series(name, values, nan_to_null=True) for name, values in wide.items()),
+        *(end.alias(f"classroom_{name}") for name, end in narrow.items()),
+        classroom_se=classroom_se,
+        method=pl.when(pl.col("pairs") == 0)
+        .then(pl.lit("no interval: no valid pair of runs"))
+        .when(pl.col("pairs") == 1)
+        .then(pl.lit("no interval: one classroom"))
+        .when(pl.Series(unknown))
+        .then(pl.lit(_TOO_FEW))
+        .otherwise("method"),
     )
 
 
-def _repeats(result: Result, baseline: str) -> Iterator[tuple[int, Perturbation, Array]]:
-    """For each cell that the budget reaches: its differences under other answers, [finding, repeat, classroom]."""
-    design, base = result._design, result._design.conditions.index(baseline)
+def _simulate_repeats(result: Result, baseline: str, seeds: Spans) -> tuple[list[str], dict[int, Repeats]]:
+    """Each cell's method, and the repeats of each row in the first cells, as many as the budget reaches."""
+    design, base = result._design.changed(seeds=seeds), result._design.conditions.index(baseline)
     voices = [arm.voice for arm in design.arms.values()]
-    ways = {voices.index(voice): perturbation(result._book, voice) for voice in voices}
+    ways = {number: perturbation(result._book, voices[number]) for number in map(voices.index, voices)}
     way_of = np.repeat([voices.index(voice) for voice in voices], design.points)
     costs = np.array([ways[number].repeats for number in way_of]) * classroom_cost(design)
-    assessed = (costs > 0) & (costs.cumsum() * min(FEWEST_CLASSROOMS, len(design.seeds)) <= BUDGET)
-    assessed &= (assessed.cumsum() <= MOST_CELLS) & (len(design.seeds) > 1)
-    for cell in np.flatnonzero(costs == 0).tolist():
-        yield cell, ways[way_of[cell]], np.empty(0)
+    assessed = (costs > 0) & (costs.cumsum() * min(FEWEST_CLASSROOMS, len(seeds)) <= BUDGET)
+    assessed &= (assessed.cumsum() <= MOST_CELLS) & (len(seeds) > 1) & (len(design.conditions) > 1)
+    methods = [_TOO_LARGE if left else ways[n].method for n, left in zip(way_of, (costs > 0) & ~assessed, strict=True)]
+    repeats: dict[int, Repeats] = {}
+    per_cell = (len(design.conditions) - 1) * len(OUTCOMES)
     for number, way in ways.items():
         if way.table and (cells := np.flatnonzero(assessed & (way_of == number)).tolist()):
             some = first_classrooms(design, BUDGET / costs[assessed].sum())
             again = [simulate_again(some, way.table(repeat), cells).against(base) for repeat in range(way.repeats)]
             by_cell = np.delete(np.array(again), base, axis=3).transpose(2, 3, 4, 0, 1)
-            for cell, differences in zip(cells, by_cell, strict=True):
-                yield cell, way, differences.reshape(-1, *differences.shape[2:])
+            for cell, findings in zip(cells, by_cell.reshape(len(cells), per_cell, way.repeats, -1), strict=True):
+                repeats |= {cell * per_cell + at: Repeats(each, way.jackknife) for at, each in enumerate(findings)}
+    return methods, repeats

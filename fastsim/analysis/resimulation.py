@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from fastsim.counsel.desks import Exchange
 
 MOST_CLASSROOMS = 2_000
+MOST_CELLS = 100
+BUDGET = 200_000
+"""How much one analysis simulates again, in runs of the default class."""
 OUTCOMES = (*VARIABLES, "absent")
 _ROWS = [RUN_COLUMNS.index(name) for name in (*OUTCOMES, "substituted_consultations")]
 

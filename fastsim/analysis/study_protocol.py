@@ -12,7 +12,7 @@ from fastsim.analysis.protocol import STUDY_SEED, Robustness, apply_protocol
 from fastsim.analysis.run_files import RUN_KEYS, read_runs, read_spread
 from fastsim.counsel.calling import Progress, check_range
 from fastsim.counsel.voices import ModelVoice
-from fastsim.errors import InputError
+from fastsim.errors import InputError, StoppedError
 from fastsim.experiment.api import Place, Samples, as_path
 from fastsim.experiment.calls import total
 from fastsim.experiment.casting import Backend
@@ -99,7 +99,13 @@ def run_protocol(designs: Mapping[str, Design], out: Path | None, options: Optio
             Folder.manifest_for(folder, design)  # a folder is refused before any answer is paid for
     results = {}
     for name, design in designs.items():
-        results[name] = result = execute(design, _folder(out, name), options)
+        try:
+            results[name] = result = execute(design, _folder(out, name), options)
+        except StoppedError as error:
+            if not results:
+                raise
+            left = "" if options.max_calls is None else f", for which {options.max_calls:,} calls were left"
+            raise StoppedError(f"In the arm {name}{left}: {error}") from None
         if options.max_calls is not None and result.invocation:
             options = replace(options, max_calls=max(0, options.max_calls - result.invocation["calls"]))
     return results
@@ -123,7 +129,7 @@ def judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline: 
     table, baseline = read_runs(runs), baseline.strip().lower()
     if spread and baseline != BASELINE:
         raise InputError(f'{place(spread)}: a summary of realizations gives only differences from "{BASELINE}".')
-    summary = spread and read_spread(spread, table["condition"].unique(maintain_order=True).to_list())
+    summary = read_spread(spread, table["condition"].unique(maintain_order=True).to_list()) if spread else None
     if scaled:
         seed = focus if focus is not None else STUDY_SEED
         more = read_runs(scaled, seed=seed).with_columns(arm=pl.lit(SCALED))

@@ -6,12 +6,24 @@ from typing import Annotated
 
 import typer
 
-from fastsim.cli import bench, cache, practice, results, simulate
+from fastsim.cli import analyse, bench, cache, calibration, classroom, practice, report, results, simulate
 from fastsim.errors import FastsimError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (simulate.run, simulate.sweep, results.replay, results.rescore, bench.bench):
+for command in (
+    simulate.run,
+    simulate.sweep,
+    results.replay,
+    results.rescore,
+    analyse.compare,
+    analyse.robustness,
+    analyse.sensitivity,
+    report.report,
+    bench.bench,
+    classroom.app,
+):
     app.command()(command)
+app.add_typer(calibration.app, name="calibrate")
 app.add_typer(cache.app, name="cache")
 app.add_typer(practice.app, name="practice")
 

@@ -1,0 +1,132 @@
+"""Fitting an evaluator's scale to people's ratings, and simulating with it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fastsim.analysis.agreement import compare_raters, fit_scale, repeatability
+from fastsim.analysis.comparison import Source, opened
+from fastsim.analysis.honest import with_intervals
+from fastsim.analysis.pairing import cell_columns, chosen_baseline, named
+from fastsim.analysis.perturbing import REDRAWS, perturbation
+from fastsim.analysis.ratings import chosen_arm, items, read_ratings
+from fastsim.analysis.resimulation import (
+    BUDGET,
+    MOST_CELLS,
+    OUTCOMES,
+    classroom_cost,
+    first_classrooms,
+    mean_of_known,
+    simulate_again,
+    stored_answers,
+)
+from fastsim.analysis.uncertainty import added, answer_noise
+from fastsim.errors import InputError
+from fastsim.experiment.design import BASELINE, DEFAULT_ARM
+from fastsim.experiment.result import Result
+from fastsim.experiment.tables import cell_keys
+from fastsim.model.layout import AnswerTable, Array
+from fastsim.model.parameters import VARIABLES
+
+_FIGURES = ("bias", "rho", "sign_agreement", "alpha", "raters_alpha", "scale", "scale_low", "scale_high")
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scales: pl.DataFrame
+    """variable, items, the evaluator's bias, rho, sign_agreement and alpha against the raters' mean, raters_alpha
+    among the raters, and scale, scale_low, scale_high. A variable with no scale is simulated as it was scored."""
+    differences: pl.DataFrame
+    """arm, condition, outcome, pairs, as_scored, calibrated, low, high, method, substituted"""
+    sources: tuple[str, ...]
+
+
+def calibrate(
+    result: Source, *, ratings: str | Path | Sequence[str | Path], arm: str = DEFAULT_ARM, baseline: str = BASELINE
+) -> Calibration:
+    """Read back the sheets of `export_ratings`, fit a scale for each variable, and simulate with the scaled deltas.
+
+    It calls no model. The scales multiply whatever `evaluator_scale` the design has.
+    """
+    result = opened(result)
+    arm, baseline = chosen_arm(result, arm), chosen_baseline(result, baseline)
+    paths = [Path(path).expanduser() for path in ([ratings] if isinstance(ratings, str | Path) else ratings)]
+    if not paths:
+        raise InputError("There are no ratings. Name one file or more.")
+    if result._design.points > MOST_CELLS:
+        raise InputError(
+            f"{named(result)}: calibration takes a design of up to {MOST_CELLS} points. Use a smaller one."
+        )
+    scored = items(result, arm)
+    rated = read_ratings(paths, scored["item"].to_list())
+    scales = fit_scales(scored, rated)
+    origin = (
+        f"The scales are fitted to {rated['rater'].n_unique():,} rater(s) of {rated['item'].n_unique():,} exchanges."
+    )
+    return Calibration(scales, _simulate(result, arm, baseline, scales), (*result.sources, origin))
+
+
+def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:
+    people = rated.group_by("item", maintain_order=True).agg(pl.mean(*VARIABLES))
+    both = scored.join(people, on="item", suffix="_rated", maintain_order="left")
+    rows = []
+    for name in VARIABLES:
+        ours, theirs = both[name].to_numpy(), both[f"{name}_rated"].to_numpy()
+        fit, among = fit_scale(ours, theirs), repeatability(rated[name].to_numpy(), rated["item"].to_numpy())
+        fitted = {"raters_alpha": among.alpha, "scale": fit.scale, "scale_low": fit.ci_low, "scale_high": fit.ci_high}
+        # One rating fits any scale exactly, so without an interval there is no scale.
+        rows.append({"variable": name, **asdict(compare_raters(ours, theirs)), **fitted})
+        rows[-1]["scale"] = None if fit.ci_low is None else fit.scale
+    return pl.DataFrame(rows, {"variable": str, "items": int} | dict.fromkeys(_FIGURES, float))
+
+
+def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> pl.DataFrame:
+    design, base = result._design, result._design.conditions.index(baseline)
+    cells = np.arange(design.points) + list(design.arms).index(arm) * design.points
+    others = np.delete(np.arange(len(design.conditions)), base)
+    stored, way = stored_answers(result._book), perturbation(result._book, design.arms[arm].voice)
+    factors = scales["scale"].fill_null(1).to_numpy()
+    errors = ((scales["scale_high"] - scales["scale"]) / 1.96).fill_null(0).to_numpy()
+    affordable = BUDGET / classroom_cost(design) / len(cells)
+    many, few = (first_classrooms(design, affordable / share) for share in (4, way.repeats + REDRAWS))
+
+    def scaled(table: AnswerTable, by: Array) -> AnswerTable:
+        return table._replace(deltas=table.deltas * by)
+
+    def by_finding(values: Array) -> Array:
+        return values[:, :, others].reshape(len(values), -1).T
+
+    def repeats(tables: list[AnswerTable]) -> Array:
+        return np.stack([by_finding(simulate_again(few, t, cells.tolist()).against(base)) for t in tables], axis=1)
+
+    before, after = (simulate_again(many, table, cells.tolist()) for table in (stored, scaled(stored, factors)))
+    values = by_finding(after.against(base))
+    draws = np.random.default_rng(0).normal(factors, errors, (REDRAWS, len(factors)))
+    sources = [(repeats([scaled(stored, draw) for draw in draws]), False)]
+    if way.table:
+        sources.append((repeats([scaled(way.table(k), factors) for k in range(way.repeats)]), way.jackknife))
+    noises = {
+        at: added(*(answer_noise(each[at], jackknife=kind, classrooms=len(many.seeds)) for each, kind in sources))
+        for at in range(len(values))
+    }
+    cell, condition, outcome = np.indices((len(cells), len(others), len(OUTCOMES))).reshape(3, -1)
+    known = pl.Series(values, nan_to_null=True).arr.to_list().list
+    rows = cell_keys(design, cells[cell], others[condition]).with_columns(
+        outcome=pl.Series(OUTCOMES).gather(outcome),
+        pairs=np.isfinite(values).sum(axis=1),
+        as_scored=pl.Series(mean_of_known(by_finding(before.against(base)), 1), nan_to_null=True),
+        difference=known.mean(),
+        difference_variance=known.var(),
+        method=pl.lit(f"the fitted scales, and {way.method}"),
+        substituted=after.substituted[cell, others[condition]],
+    )
+    return with_intervals(rows, noises).select(
+        *cell_columns(design),
+        *design.varied,
+        *("condition", "outcome", "pairs", "as_scored"),
+        pl.col("difference").alias("calibrated"),
+        *("low", "high", "method", "substituted"),
+    )

@@ -1,0 +1,149 @@
+"""Several results side by side, in the classrooms that they share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from fastsim.analysis import evaluators
+from fastsim.analysis.honest import Repeats, assess, with_intervals
+from fastsim.analysis.inference import TOLERANCE
+from fastsim.analysis.pairing import by_classroom, cell_columns, chosen_baseline, less, moments, named
+from fastsim.analysis.uncertainty import Noise, added
+from fastsim.errors import InputError
+from fastsim.experiment.design import BASELINE
+from fastsim.experiment.result import Result, load
+from fastsim.experiment.spans import Spans
+
+Source = Result | str | Path
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each folder against the first. A `finding` is "higher", "lower" or "unclear", as its interval has it."""
+
+    first: str
+    """The name of the first folder."""
+    differences: pl.DataFrame
+    """folder, then the columns of `intervals` over the shared classrooms, and finding"""
+    changes: pl.DataFrame
+    """folder, arm, condition, outcome, pairs, shift, low, high, method, first_finding, finding, changed"""
+    agreement: pl.DataFrame
+    """folder, arm, variable, items, bias, rho, sign_agreement, alpha: over the exchanges shared with the first"""
+    disagreements: pl.DataFrame
+    """folder, the exchange, variable, delta, first_delta, reason, first_reason, gap: the widest first"""
+    repeatability: pl.DataFrame
+    """folder, arm, variable, groups, identical_groups, sd, alpha"""
+    sources: tuple[str, ...]
+
+
+class _Side(NamedTuple):
+    result: Result
+    table: pl.DataFrame
+    repeats: Mapping[int, Repeats]
+
+
+def opened(source: Source) -> Result:
+    return source if isinstance(source, Result) else load(Path(source).expanduser())
+
+
+def compare(*results: Source, baseline: str = BASELINE) -> Comparison:
+    """Compare result folders with the first of them, paired by seed. It calls no model."""
+    if not results:
+        raise InputError("There is nothing to compare. Name one result folder or more.")
+    folders = _by_name([opened(source) for source in results])
+    seeds = _shared_seeds(list(folders.values()))
+    baseline = {chosen_baseline(result, baseline) for result in folders.values()}.pop()
+    sides = {}
+    for name, result in folders.items():
+        table, repeats = assess(result, baseline, seeds)
+        sides[name] = _Side(result, table.with_columns(finding=_finding()), repeats)
+    first, *others = sides
+    changes = {name: _changes(sides[name], sides[first], baseline, seeds) for name in others}
+    scored = {name: evaluators.scored_exchanges(result) for name, result in folders.items()}
+    pairs = evaluators.side_by_side(scored)
+    return Comparison(
+        first=first,
+        differences=_stacked({name: side.table for name, side in sides.items()}),
+        changes=_stacked(changes) if changes else pl.DataFrame(),
+        agreement=evaluators.agreement_table(pairs),
+        disagreements=evaluators.widest_disagreements(pairs),
+        repeatability=evaluators.repeatability_table(scored),
+        sources=tuple(f"{name}: {source}" for name, result in folders.items() for source in result.sources),
+    )
+
+
+def _by_name(results: Sequence[Result]) -> dict[str, Result]:
+    paths = [result.folder.resolve() for result in results if result.folder]
+    if twice := [result for result in results if result.folder and paths.count(result.folder.resolve()) > 1]:
+        raise InputError(f"{named(twice[0])}: this folder is named twice. Keep one.")
+    short = len({path.name for path in paths}) == len(paths)
+    return {
+        f"result {at}" if not result.folder else result.folder.resolve().name if short else str(result.folder): result
+        for at, result in enumerate(results, start=1)
+    }
+
+
+def _shared_seeds(results: Sequence[Result]) -> Spans:
+    first, seeds = results[0]._design, results[0]._design.seeds
+    for result in results:
+        design, start = result._design, f"{named(result)} cannot be paired with {named(results[0])}"
+        if design.stream != first.stream:
+            raise InputError(f'{start}: on another "stream", a seed is another classroom. Run both on one stream.')
+        if list(design.grid.items()) != list(first.grid.items()):
+            raise InputError(f"{start}: it has another grid. Run both on the same one.")
+        if not len(seeds := seeds.without(seeds.without(design.seeds))):
+            raise InputError(f"{start}: no seed is in all the folders. Extend one with the others' seeds.")
+    return seeds
+
+
+def _finding() -> pl.Expr:
+    higher, lower = pl.col("low") > TOLERANCE, pl.col("high") < -TOLERANCE
+    return pl.when(higher).then(pl.lit("higher")).when(lower).then(pl.lit("lower")).otherwise(pl.lit("unclear"))
+
+
+def _stacked(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    frames = (table.select(pl.lit(name).alias("folder"), pl.all()) for name, table in tables.items())
+    return pl.concat(frames, how="diagonal")
+
+
+def _changes(side: _Side, first: _Side, baseline: str, seeds: Spans) -> pl.DataFrame:
+    """How far each finding that both have moves in the same classroom."""
+    cell = cell_columns(first.result._design)
+    finding = [*cell, "condition", "outcome"]
+    ours, theirs = (by_classroom(each.result, baseline, seeds) for each in (side, first))
+    own, other = (each.table.select(*finding, "finding", "method").with_row_index() for each in (side, first))
+    rows = own.join(other, on=finding, suffix="_first", maintain_order="left").join(
+        moments(less(ours, theirs, on=[*cell, "seed", "condition"])), on=finding, maintain_order="left"
+    )
+    alike = pl.col("method") == pl.col("method_first")
+    rows = rows.with_columns(
+        method=pl.when(alike).then("method").otherwise(pl.format("{}; in the first, {}", "method", "method_first"))
+    )
+    assessed = rows.with_row_index("at").filter(
+        pl.col("index").is_in(list(side.repeats)) | pl.col("index_first").is_in(list(first.repeats))
+    )
+    noises = {row["at"]: _shift_noise(side, first, row) for row in assessed.iter_rows(named=True)}
+    return with_intervals(rows, noises).select(
+        *finding,
+        "pairs",
+        pl.col("difference").alias("shift"),
+        *("low", "high", "method"),
+        first_finding="finding_first",
+        finding="finding",
+        changed=pl.col("finding") != pl.col("finding_first"),
+    )
+
+
+def _shift_noise(side: _Side, first: _Side, row: Mapping[str, Any]) -> Noise | None:
+    """Errors that the two share, as of one table or of the same replies, cancel where their repeats can be matched."""
+    ours, theirs = side.repeats.get(row["index"]), first.repeats.get(row["index_first"])
+    if ours and theirs and len(ours.differences) == len(theirs.differences):
+        voices = [each.result._design.arms[row["arm"]].voice for each in (side, first)]
+        if (ours.jackknife and theirs.jackknife) or voices[0] == voices[1]:
+            shared = min(ours.differences.shape[1], theirs.differences.shape[1])
+            shifts = ours.differences[:, :shared] - theirs.differences[:, :shared]
+            return Repeats(shifts, ours.jackknife).noise(row["pairs"])
+    return added(*(repeats.noise(row["pairs"]) for repeats in (ours, theirs) if repeats))

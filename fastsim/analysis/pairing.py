@@ -1,0 +1,78 @@
+"""A result's differences from a baseline condition in the same classroom."""
+
+import polars as pl
+
+from fastsim.analysis.resimulation import OUTCOMES
+from fastsim.errors import InputError
+from fastsim.experiment.design import BASELINE, Design
+from fastsim.experiment.result import Result
+from fastsim.experiment.spans import Spans
+from fastsim.files.text import place
+from fastsim.files.validation import choose
+
+
+def named(result: Result) -> str:
+    """How an error about a result starts."""
+    return place(result.folder or "the result")
+
+
+def cell_columns(design: Design) -> list[str]:
+    return ["arm", "point"] if design.grid else ["arm"]
+
+
+def chosen_baseline(result: Result, baseline: str) -> str:
+    conditions = result._design.conditions
+    if baseline == BASELINE and BASELINE not in conditions:
+        raise InputError(
+            f'{named(result)}: there is no condition "none" to compare with. Add it, or choose another baseline.'
+        )
+    return choose(baseline, conditions, what="baseline condition", source=named(result))
+
+
+def by_classroom(result: Result, baseline: str, seeds: Spans) -> pl.DataFrame:
+    """A row for each cell, seed and condition, with each outcome's difference. Valid realizations are averaged."""
+    if "runs" not in result.tables:
+        raise InputError(
+            f'{named(result)}: a summary keeps only the mean differences from "none", and no classrooms to pair '
+            'anew. Take "summary" out of "record", and run again.'
+        )
+    runs, classroom = result.scan("runs").filter("valid"), [*cell_columns(result._design), "seed"]
+    if seeds != result._design.seeds:
+        runs = runs.filter(pl.col("seed").is_in(pl.Series(seeds.at(range(len(seeds)))).implode()))
+    # Sorted, so that sums run in one order however the work was cut.
+    runs = runs.select(*classroom, "realization", "condition", *OUTCOMES).sort("seed", "realization")
+    means = runs.group_by(*classroom, "condition", maintain_order=True).agg(pl.mean(*OUTCOMES)).collect()
+    return less(means.filter(pl.col("condition") != baseline), means.filter(condition=baseline), on=classroom)
+
+
+def less(values: pl.DataFrame, others: pl.DataFrame, *, on: list[str]) -> pl.DataFrame:
+    """The outcomes of `values` less those of the matching rows of `others`."""
+    both = values.join(others.select(*on, *OUTCOMES), on=on, maintain_order="left")
+    return both.with_columns(pl.col(name) - pl.col(f"{name}_right") for name in OUTCOMES).select(values.columns)
+
+
+def moments(differences: pl.DataFrame) -> pl.DataFrame:
+    """`by_classroom` rows as `pairs, difference, difference_variance` for each cell, condition and outcome."""
+    groups = differences.group_by(pl.exclude("seed", *OUTCOMES), maintain_order=True)
+    return pl.concat(
+        groups.agg(
+            outcome=pl.lit(name),
+            pairs=pl.len().cast(pl.Int64),
+            difference=pl.mean(name),
+            difference_variance=pl.var(name),
+        )
+        for name in OUTCOMES
+    )
+
+
+def paired_rows(result: Result, baseline: str, seeds: Spans) -> pl.DataFrame:
+    """The summary's rows for the other conditions, in its order, with their differences in these classrooms."""
+    rows = result.summary.filter(pl.col("condition") != baseline, pl.col("outcome").is_in(OUTCOMES))
+    if baseline == BASELINE and seeds == result._design.seeds:
+        return rows
+    finding = [*cell_columns(result._design), "condition", "outcome"]
+    return (
+        rows.drop("pairs", "difference", "difference_variance")
+        .join(moments(by_classroom(result, baseline, seeds)), on=finding, how="left", maintain_order="left")
+        .with_columns(pl.col("pairs").fill_null(0))
+    )

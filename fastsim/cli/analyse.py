@@ -1,0 +1,140 @@
+"""`fastsim robustness`, `fastsim compare` and `fastsim sensitivity`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fastsim.cli import options as shared
+from fastsim.errors import InputError
+
+Baseline = Annotated[str, Option(metavar="NAME", help="The condition that the others are compared with.")]
+Arm = Annotated[str, Option(metavar="NAME", help="The arm to use.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
+Tables = Annotated[Path | None, Option("--out", metavar="DIR", help="Save the tables there as CSV.")]
+
+
+def robustness(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The result folder: it is made, resumed or extended.")
+    ] = None,
+    classrooms: Annotated[int, Option(metavar="N", help="Seeds, from 41 on.")] = 10,
+    realizations: Annotated[int, Option(metavar="N", help="Draws of the answers in a classroom.")] = 7,
+    setting: Annotated[
+        str, Option(metavar="NAME", help="basic (15 days), long-term (50 days) or low-threshold (15 days, 0.3).")
+    ] = "long-term",
+    recurrence: Annotated[
+        bool, Option(help="Apply rules 2 and 3 in every classroom. The study did in seed 42 only, with fewer runs.")
+    ] = True,
+    condition: Annotated[
+        list[str] | None, Option(metavar="NAME", help="May be repeated. Default: none and every style.")
+    ] = None,
+    baseline: Baseline = "none",
+    stream: Annotated[str, Option(metavar="counter|paper", help="paper has the study's own classrooms.")] = "counter",
+    settings: shared.Settings = None,
+    runs: Annotated[Path | None, Option(metavar="FILE.csv", help="Judge these runs, and simulate nothing.")] = None,
+    scaled_runs: Annotated[Path | None, Option(metavar="FILE.csv", help="With --runs: those at scale 0.3.")] = None,
+    spread: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="With --runs: a summary of one classroom's realizations.")
+    ] = None,
+    focus: Annotated[int | None, Option(metavar="SEED", help="With --runs: the classroom for rules 2 and 3.")] = None,
+    backend: shared.Backend = None,
+    counselor: shared.Counselor = None,
+    evaluator: shared.Evaluator = None,
+    samples: shared.Samples = "fresh",
+    prompts: shared.Prompts = None,
+    jobs: shared.Jobs = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+    retry_failed: shared.RetryFailed = False,
+    dry_run: shared.DryRun = False,
+) -> None:
+    """Run the study's robustness protocol, and give each finding a verdict."""
+    from fastsim.analysis import study_protocol as protocol
+    from fastsim.cli.findings import finish, show_robustness
+    from fastsim.cli.showing import show_plan
+    from fastsim.cli.terminal import notice, working
+    from fastsim.experiment.execution import Options
+
+    if runs:
+        design = (classrooms, realizations, setting, recurrence, stream, samples)
+        usual = design == (10, 7, "long-term", True, "counter", "fresh")
+        if not usual or any((condition, settings, backend, counselor, evaluator, prompts, dry_run)):
+            raise InputError("--runs simulates nothing, so options for a design or a model do not apply. Remove them.")
+        found = protocol.judge_files(runs, scaled_runs, spread, baseline, focus)
+        show_robustness(found, baseline)
+        return finish(found, out)
+    if scaled_runs or spread or focus is not None:
+        raise InputError("--scaled-runs, --spread and --focus belong to a file of runs. Name it with --runs.")
+    designs = protocol.protocol_designs(
+        classrooms=classrooms,
+        realizations=realizations,
+        setting=setting,
+        recurrence=recurrence,
+        parameters=shared.parse_settings(settings),
+        conditions=condition,
+        stream=stream,
+        backend=backend,
+        counselor=counselor,
+        evaluator=evaluator,
+        samples=shared.parse_samples(samples),
+        prompts=prompts,
+    )
+    baseline = protocol.checked_baseline(designs, baseline)
+    if out is None and not dry_run:
+        raise InputError("Name a folder for the results with --out DIR.")
+    with working() as progress:
+        if dry_run or out is None:
+            return show_plan(protocol.plan_protocol(designs, out, cache_dir))
+        options = Options(
+            jobs=jobs,
+            concurrency=concurrency,
+            cache_dir=cache_dir,
+            max_calls=max_calls,
+            retry_failed=retry_failed,
+            progress=progress,
+        )
+        results = protocol.run_protocol(designs, out, options)
+        found = protocol.judge_results(results, baseline)
+    show_robustness(found, baseline)
+    if designs["default"].model_voices:
+        notice(f"{sum((result.invocation or {})['calls'] for result in results.values()):,} model calls were made.")
+    finish(found, out / "robustness")
+    notice(f"For a report, run: fastsim report {out}")
+
+
+def compare(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Result folders. The first is the reference.")],
+    baseline: Baseline = "none",
+    out: Tables = None,
+) -> None:
+    """Compare result folders, paired by seed: findings, and evaluators of the same exchanges."""
+    import fastsim
+    from fastsim.cli.findings import finish, show_comparison
+    from fastsim.cli.terminal import working
+
+    with working():
+        found = fastsim.compare(*folders, baseline=baseline)
+    show_comparison(found, baseline)
+    finish(found, out)
+
+
+def sensitivity(
+    folder: Folder,
+    parameter: Annotated[str, Option(metavar="NAME", help="Where to look for tipping points.")] = "evaluator_scale",
+    low: Annotated[float | None, Option(metavar="X", help="Default: 0 for the scale, or the design's least.")] = None,
+    high: Annotated[float | None, Option(metavar="X", help="Default: 2 for the scale, or the design's most.")] = None,
+    arm: Arm = "default",
+    baseline: Baseline = "none",
+    out: Tables = None,
+) -> None:
+    """Show which parameters matter, and where each finding changes its sign."""
+    import fastsim
+    from fastsim.cli.findings import finish, show_sensitivity
+    from fastsim.cli.terminal import working
+
+    with working():
+        found = fastsim.sensitivity(folder, parameter=parameter, low=low, high=high, arm=arm, baseline=baseline)
+    show_sensitivity(found, baseline)
+    finish(found, out)

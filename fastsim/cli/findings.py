@@ -1,0 +1,184 @@
+"""What the analyses found, as the commands show it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from fastsim.analysis.calibration import Calibration
+from fastsim.analysis.comparison import Comparison
+from fastsim.analysis.influence import Sensitivity
+from fastsim.analysis.protocol import Robustness
+from fastsim.analysis.saving import save_tables
+from fastsim.analysis.study_protocol import verdict_table
+from fastsim.cli.terminal import notice, say, show_table
+from fastsim.counsel.voices import CAVEAT
+
+_MOST_ROWS = 150
+_SHOWN_EXCHANGES = 3
+_PLACES = ["folder", "arm", "point"]
+_SIGNED = {"mean", "difference", "shift", "as_scored", "calibrated", "bias", "low", "high", "ci_low", "ci_high"}
+
+
+def _cell(name: str, row: Mapping[str, Any]) -> str:
+    value = row[name]
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, float):
+        return "-" if value is None else str(value)
+    if name in ("p", "p_holm") and value < 0.001:
+        return "<0.001"
+    return f"{value:+.3f}" if name in _SIGNED else f"{value:.3f}"
+
+
+def _show(title: str, table: pl.DataFrame, *columns: str) -> None:
+    """These columns, after the folder, arm and point wherever those tell rows apart."""
+    if table.is_empty():
+        return
+    names = [name for name in _PLACES if name in table.columns and table[name].n_unique() > 1]
+    names += [name for name in columns if name not in names]
+    rows = ([_cell(name, row) for name in names] for row in table.head(_MOST_ROWS).iter_rows(named=True))
+    left = next((at for at, name in enumerate(names) if name != "point" and table[name].dtype != pl.String), len(names))
+    show_table(title, names, rows, names=left)
+    if len(table) > _MOST_ROWS:
+        say(f"Only {_MOST_ROWS} of {len(table):,} rows are shown. With --out, all are saved.\n")
+
+
+def _say_methods(table: pl.DataFrame) -> None:
+    for method, rows in table.group_by("method", maintain_order=True).len().iter_rows():
+        say(f"Intervals{f' in {rows:,} rows' * (rows < len(table))}: {method}.")
+    if "substituted" in table.columns:
+        _say_substituted(table)
+    say("")
+
+
+def _say_substituted(table: pl.DataFrame) -> None:
+    if count := table.filter(outcome="stress")["substituted"].sum():
+        say(f"{count:,} consultations had no stored answer, and took the nearest stored message's.")
+
+
+def show_robustness(found: Robustness, baseline: str) -> None:
+    consistent = pl.when("consistent").then(pl.lit("descriptive, consistent")).otherwise("verdict")
+    table = verdict_table(found).with_columns(
+        verdict=consistent.fill_null("undecided"),
+        same_sign=pl.format("{}/{}", "same_sign", "n"),
+        recurs=pl.format("{}/{}", (pl.col("same_verdict") * pl.col("classrooms")).round().cast(int), "classrooms"),
+    )
+    columns = ["condition", "outcome", "mean", "ci_low", "ci_high", "same_sign", "p", "p_holm"]
+    columns += ["rule_1", "rule_2", "rule_3", "verdict", *["recurs"] * bool((table["classrooms"] > 1).any())]
+    _show(f"Differences from {baseline}, with rules 2 and 3 applied in seed {found.focus}", table, *columns)
+    _show("How alike the classrooms rank the conditions (Kendall's W)", found.concordance, "outcome", "n", "w")
+    _show_arms(found)
+    robust, directed = (table["verdict"] == "robust").sum(), table["consistent"].sum()
+    say(f"Of {len(table)} differences, {robust} are robust, and {directed} more are consistent in direction.")
+    if "recurs" in columns:
+        say('"recurs" counts the classrooms in which rules 2 and 3 lead to the same verdict.')
+    if table["rule_2"].has_nulls() or table["rule_3"].has_nulls():
+        say('A rule shown as "-" cannot be told: rule 2 needs realizations, and rule 3 runs at scale 0.3 that differ.')
+    if not table["p_exact"].all():
+        say("With this many classrooms, p is a seeded Monte Carlo estimate.")
+    say("The protocol's intervals are a bootstrap over classrooms. They leave out the error of any shared answers.")
+    if found.invalid_runs:
+        notice(f"Warning: {found.invalid_runs:,} run(s) are not valid, and were left out.")
+
+
+def _show_arms(found: Robustness) -> None:
+    arms = found.arms.filter(seed=found.focus)
+    if not arms.is_empty():
+        texts = [
+            f"{row['signs_kept']}/{row['differences']} {_cell('rho', row)} {_cell('outside_range', row)}"
+            for row in arms.iter_rows(named=True)
+        ]
+        wide = arms.with_columns(text=pl.Series(texts)).pivot("outcome", index="arm", values="text").fill_null("-")
+        title = f"Arms in seed {found.focus}: signs kept, Spearman's rho, and values outside the realizations' range"
+        show_table(title, wide.columns, wide.iter_rows())
+    for name in found.not_run:
+        say(f"The arm {name} was not run: a table of deltas reads no labels.")
+
+
+def show_comparison(found: Comparison, baseline: str) -> None:
+    table = found.differences
+    columns = ("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se", "finding")
+    _show(f"Differences from {baseline} in the classrooms that all share, with 95% intervals", table, *columns)
+    if table.is_empty():
+        say(f"There is no condition but {baseline}, so there are no differences.")
+        return
+    _say_methods(table)
+    if found.changes.width:
+        _show_changes(found, found.first)
+        _show_agreement(found, found.first)
+    repeated = found.repeatability.filter(pl.col("groups") > 0)
+    title = "Each evaluator's repeatability, over groups of identical inputs"
+    _show(title, repeated, "folder", "variable", "groups", "identical_groups", "sd", "alpha")
+    if len(repeated) < len(found.repeatability):
+        say("An evaluator that was never given the same exchange twice has no repeatability.")
+
+
+def _show_changes(found: Comparison, first: str) -> None:
+    changed = found.changes.filter("changed")
+    columns = ("folder", "condition", "outcome", "first_finding", "finding", "shift", "low", "high")
+    _show(f"Findings that differ from those of {first}, with the shift in the same classroom", changed, *columns)
+    say(f"{len(changed):,} of the {len(found.changes):,} findings that are shared with {first} change.\n")
+
+
+def _show_agreement(found: Comparison, first: str) -> None:
+    if found.agreement.is_empty():
+        say("The folders share no scored exchange. To compare evaluators, make one with fastsim rescore.")
+    columns = ("folder", "variable", "items", "bias", "rho", "sign_agreement", "alpha")
+    _show(f"Agreement with the evaluator of {first}, on the same exchanges", found.agreement, *columns)
+    for row in found.disagreements.group_by("folder", maintain_order=True).head(_SHOWN_EXCHANGES).iter_rows(named=True):
+        deltas = f"{row['first_delta']:+.2f} in {first}, {row['delta']:+.2f} in {row['folder']}"
+        say(f"Wide disagreement on {row['variable']} under {row['style']}: {deltas}")
+        for name in ("message", "reply"):
+            say(f"  {name}: {' '.join(row[name].split()):.110}")
+    if len(found.disagreements):
+        say("")
+
+
+def show_calibration(found: Calibration, baseline: str) -> None:
+    _show("The evaluator against the raters' mean, and the scale that fits", found.scales, *found.scales.columns)
+    for row in found.scales.iter_rows(named=True):
+        if row["scale"] is None:
+            notice(f"Warning: too few ratings fit no scale for {row['variable']}, so it is simulated as scored.")
+        elif row["scale_low"] <= 0:
+            notice(f"Warning: the ratings do not show that the evaluator has the direction of {row['variable']} right.")
+    columns = ("condition", "outcome", "pairs", "as_scored", "calibrated", "low", "high")
+    _show(f"Differences from {baseline}, with the calibrated one's 95% interval", found.differences, *columns)
+    _say_methods(found.differences)
+
+
+def show_sensitivity(found: Sensitivity, baseline: str) -> None:
+    finding = ("condition", "outcome", "of", "parameter")
+    if found.indices is not None:
+        title = (
+            "Sobol indices with 95% intervals: a parameter's share of the variance, alone (first) and in all (total)"
+        )
+        shown = found.indices.filter(pl.col("total") >= 0.05)
+        _show(title, shown, *finding, *found.indices.columns[-6:])
+        say(f"{len(found.indices) - len(shown):,} rows with a total below 0.05, or no variance, are not shown.\n")
+    if found.correlations is not None:
+        _show("Rank correlation with each parameter over the points", found.correlations, *finding, "rho")
+    if found.tipping_points is None or found.scan is None or found.scan.is_empty():
+        say(f"There are no tipping points without a difference from {baseline}. Add a condition, or name a --baseline.")
+        return
+    steps, tips = found.scan, found.tipping_points.drop_nulls("tips_at")
+    span = f"{steps['parameter'][0]} from {steps['value'][0]:g} to {steps['value'][-1]:g}"
+    tips = tips.rename({"low": "last_clear", "high": "next_clear"})
+    _show(f"Where a difference from {baseline} changes its sign, along {span}", tips, *tips.columns[1:])
+    others = found.tipping_points.filter(pl.col("tips_at").is_null())["sign_below"]
+    unclear = (others == "unclear").sum()
+    say(f"Along {span}, {len(others) - unclear} findings never clearly change their sign, and {unclear} have none.")
+    say(f"Signs are judged over {steps.select(pl.max('pairs')).item():,} classroom(s), taking the answers as exact.")
+    _say_substituted(steps)
+
+
+def finish(
+    found: Robustness | Comparison | Calibration | Sensitivity, tables: Path | None, *, calibrated: bool = False
+) -> None:
+    """Say where the numbers came from, and save the tables if there is a place for them."""
+    for source in found.sources:
+        notice(source)
+    notice("These are simulation quantities, not psychological measurements." if calibrated else CAVEAT)
+    if tables is not None:
+        notice(f"The tables are in {save_tables(found, tables)}.")
