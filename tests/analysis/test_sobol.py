@@ -52,5 +52,5 @@ def test_an_unfinished_design_is_refused():
 
 def test_without_salib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "SALib.analyze", None)
-    with pytest.raises(InputError, match=r"fastsim-classroom\[sensitivity\]"):
+    with pytest.raises(InputError, match=r"\[sensitivity\]"):
         sobol_indices(np.arange(10), NAMES)

@@ -1,10 +1,10 @@
-"""Figures: plain functions from polars frames to matplotlib figures. They touch no global state, so threads may draw."""
+"""Figures: plain functions from polars frames to matplotlib figures. With no global state, threads may draw."""
 
 from fastsim.analysis.figures.bars import nominal_and_applied, route_shares
 from fastsim.analysis.figures.courses import box_plots, trajectories
 from fastsim.analysis.figures.forests import arm_differences, differences, sobol_indices
 from fastsim.analysis.figures.grids import delta_map, heat_maps, responses
-from fastsim.analysis.figures.look import HEADLINE, colour, label
+from fastsim.analysis.figures.look import HEADLINE, colour, label, stamp
 from fastsim.analysis.figures.saving import FORMATS, to_bytes, to_svg
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "responses",
     "route_shares",
     "sobol_indices",
+    "stamp",
     "to_bytes",
     "to_svg",
     "trajectories",

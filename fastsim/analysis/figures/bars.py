@@ -25,7 +25,7 @@ def route_shares(shares: pl.DataFrame) -> Figure:
     for name, _, fill, ink in _ROUTES:
         share = shares[name].fill_null(0).to_numpy()
         axes.barh(at, share, 0.72, left, color=fill, edgecolor="white", linewidth=0.8)
-        for row in np.flatnonzero(share >= 0.055):
+        for row in np.flatnonzero(share >= 0.055).tolist():
             middle = left[row] + share[row] / 2
             axes.text(middle, row, f"{share[row]:.0%}", ha="center", va="center_baseline", **look.font(9, ink))
         left = left + share

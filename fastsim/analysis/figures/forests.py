@@ -1,6 +1,7 @@
 """Estimates with their intervals, one to a row."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -27,7 +28,7 @@ def differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADL
     names, outcomes = intervals["condition"].unique(maintain_order=True).to_list(), _present(intervals, outcomes)
     titles = [look.label(name) for name in outcomes]
     figure, panels = look.panels(titles, height=1.0 + 0.32 * len(names), columns=len(titles))
-    layers = [
+    layers: list[tuple[str, tuple[str, str], dict[str, Any]]] = [
         (name, ends, style)
         for name, ends, style in (
             ("95% interval", ("low", "high"), {"linewidth": 1.8}),
@@ -43,7 +44,7 @@ def differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADL
             axes.hlines(at, *rows.select(ends).cast(pl.Float64).to_numpy().T, color=inks, **style)
         axes.scatter(rows["difference"].to_numpy(), at, 24, inks, zorder=3, edgecolors="white", linewidths=0.6)
         axes.margins(x=0.1)
-        look.scale(axes, "x", ticks=3)
+        look.scale(axes, "x", ticks=4 if np.ptp(axes.get_xlim()) > 0.5 else 3)
         look.name_rows(axes, names, shown=axes is panels[0])
     dot = Line2D([], [], color=look.FAINT, marker="o", markersize=5, linestyle="")
     entries: list[tuple[str, Artist]] = [(f"Difference from {baseline}", dot)]
@@ -69,7 +70,7 @@ def arm_differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.H
         axes.hlines(at, *rows.select("low", "high").cast(pl.Float64).to_numpy().T, color=inks, linewidth=1.4)
         axes.scatter(rows["difference"].to_numpy(), at, 14, inks, zorder=3, linewidths=0)
         axes.margins(x=0.1)
-        look.scale(axes, "x", ticks=3)
+        look.scale(axes, "x", ticks=4 if np.ptp(axes.get_xlim()) > 0.5 else 3)
         look.name_rows(axes, arms, shown=axes is panels[0])
     look.legend(figure, [(name, Line2D([], [], color=look.colour(name), marker="o")) for name in conditions])
     return figure
@@ -92,7 +93,7 @@ def sobol_indices(
             index, low, high = rows.select(kind, f"{kind}_low", f"{kind}_high").to_numpy().T
             axes.hlines(at + shift, low, high, color=look.INK, linewidth=1.2)
             axes.scatter(index, at + shift, 22, fill, edgecolors=look.INK, zorder=3)
-        look.scale(axes, "x", ticks=3)
+        look.scale(axes, "x", ticks=4 if np.ptp(axes.get_xlim()) > 0.5 else 3)
         look.name_rows(axes, names, shown=axes is panels[0])
     look.legend(
         figure, [(name, Line2D([], [], color=look.INK, marker="o", markerfacecolor=fill)) for _, name, _, fill in kinds]

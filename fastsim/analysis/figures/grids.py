@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from fastsim.analysis.figures import look
 from fastsim.model.parameters import VARIABLES
 
-_SIGNED = colormaps["PuOr_r"].with_extremes(bad="#cbd2d9")
-_UNSIGNED = colormaps["cividis"].with_extremes(bad="#cbd2d9")
+_SIGNED = colormaps["PuOr_r"].with_extremes(bad="#8a949e")
+_UNSIGNED = colormaps["YlGnBu"].with_extremes(bad="#8a949e")
 
 
 def _word(value: Any) -> str:
@@ -65,8 +65,10 @@ def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool =
     return figure
 
 
-def responses(cells: pl.DataFrame, *, x: str, outcomes: Sequence[str] = look.HEADLINE) -> Figure:
-    """A line for each `condition`: the `value` of each `outcome` against one parameter."""
+def responses(
+    cells: pl.DataFrame, *, x: str, title: str, signed: bool = True, outcomes: Sequence[str] = look.HEADLINE
+) -> Figure:
+    """A line for each `condition`: the `value` of each `outcome` against one parameter. `signed` marks 0."""
     styles = look.strokes(cells["condition"].unique(maintain_order=True).to_list())
     levels, numeric = cells[x].unique().sort().to_list(), cells[x].dtype.is_numeric()
     cells = cells.sort(x, maintain_order=True).with_columns(at=pl.col(x) if numeric else pl.col(x).rank("dense") - 1)
@@ -75,12 +77,15 @@ def responses(cells: pl.DataFrame, *, x: str, outcomes: Sequence[str] = look.HEA
         for (condition,), line in cells.filter(outcome=outcome).partition_by("condition", as_dict=True).items():
             marker = "o" if len(levels) <= 8 else ""
             axes.plot(line["at"].to_numpy(), line["value"].to_numpy(), marker=marker, markersize=3, **styles[condition])
+        if signed:
+            axes.axhline(0, color=look.FAINT, linewidth=0.9, zorder=1)
         look.scale(axes, "y", ticks=5)
         if numeric:
             look.scale(axes, "x", ticks=3, whole=cells[x].dtype.is_integer(), lines=False)
         else:
             axes.set_xticks(*_some(levels, 20))
     panels[len(panels) // 2].set_xlabel(x, **look.font())
+    look.headline(figure, title)
     look.line_legend(figure, styles)
     return figure
 
@@ -99,7 +104,7 @@ def delta_map(deltas: pl.DataFrame) -> Figure:
         axes.pcolormesh(*edges, values, cmap=colours, norm=norm, edgecolors="white", linewidth=1)
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if np.dot(colours(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5 else "black"
-            words = look.fitted(form.format(value).replace("-", "−"), 9)
+            words = look.fitted(form.format(round(value, 2) + 0.0).replace("-", "−"), 9)
             axes.text(column, row, words, ha="center", va="center_baseline", **look.font(9, ink))
         heads = [look.label(name).replace("-", "-\n").replace(" ", "\n") for name in VARIABLES]
         axes.set_xticks(range(len(heads)), heads, **look.font(8.5))

@@ -108,7 +108,7 @@ def panels(titles: Sequence[str], *, height: float, columns: int, extra: float =
     columns = max(1, min(columns, len(titles)))
     rows = max(1, math.ceil(len(titles) / columns))
     figure = blank(rows * height + extra)
-    grid = figure.add_gridspec(rows, columns, wspace=0.05, hspace=0.06)
+    grid = figure.add_gridspec(rows, columns, wspace=0.05 * columns**0.5, hspace=0.08)
     made = [figure.add_subplot(grid[divmod(at, columns)]) for at in range(len(titles))]
     for axes, title in zip(made, titles, strict=True):
         bold = {"fontweight": "bold", "fontfamily": _FAMILIES[0]} if title.isascii() else {}  # other fonts may lack it
@@ -122,6 +122,16 @@ def panels(titles: Sequence[str], *, height: float, columns: int, extra: float =
 
 def headline(figure: Figure, title: str) -> None:
     figure.suptitle(fitted(title, 90), x=0.005, ha="left", **font(11.5))
+
+
+def stamp(figure: Figure, text: str) -> None:
+    """A line of small print at the foot, which stays with the figure wherever it is pasted."""
+    figure.set_figheight(figure.get_figheight() + 0.2)
+    figure.text(0.995, 0.05 / figure.get_figheight(), fitted(text, 150), ha="right", va="bottom", **font(7.5, FAINT))
+    foot = 0.2 / figure.get_figheight()
+    figure.set_layout_engine("constrained", rect=(0, foot, 1, 1 - foot))
+    for made in figure.legends:
+        made.borderaxespad += 0.2 * 72 / made.prop.get_size_in_points()
 
 
 def numeral(value: float, _position: object = None) -> str:
@@ -149,8 +159,8 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
     names = [fitted(name, 44) for name, _ in entries]
     if not names:
         return
-    widest = max(len(name) + sum(not letter.isascii() for letter in name) for name in names)
-    columns = max(1, min(len(names), int(WIDTH / (0.55 + 0.085 * widest))))
+    widths = [0.7 + 0.075 * (len(name) + sum(not letter.isascii() for letter in name)) for name in names]
+    columns = len(names) if sum(widths) < WIDTH else max(1, int(WIDTH / max(widths) / 1.1))
     figure.set_figheight(figure.get_figheight() + 0.15 + 0.24 * math.ceil(len(names) / columns))
     # Names are set afterwards, since matplotlib would skip one that starts with an underscore.
     handles = [handle for _, handle in entries]
@@ -160,4 +170,4 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
 
 
 def line_legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
-    legend(figure, [(name, Line2D([], [], **style | {"linewidth": 2.5})) for name, style in styles.items()])
+    legend(figure, [(name, Line2D([], [], **style)) for name, style in styles.items()])

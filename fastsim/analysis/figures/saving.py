@@ -26,7 +26,8 @@ class _TextAsText(RendererSVG):
         self, gc: Any, x: float, y: float, s: str, prop: Any, angle: float, ismath: Any = False, mtext: Any = None
     ) -> None:
         anchor, share = _ANCHORS[mtext.get_horizontalalignment() if mtext else "center"]
-        width = self.get_text_width_height_descent(s, prop, False)[0]
+        svg: Any = self  # matplotlib's SVG backend has no annotations
+        width = svg.get_text_width_height_descent(s, prop, False)[0]
         attributes = {
             "transform": f"translate({x:.2f} {y:.2f}) rotate({-angle:g})",
             "x": f"{share * width:.2f}",
@@ -35,14 +36,14 @@ class _TextAsText(RendererSVG):
             "font-weight": str(prop.get_weight()),
             "fill": to_hex(gc.get_rgb()),
         }
-        self.writer.element("text", s, attrib=attributes)
+        svg.writer.element("text", s, attrib=attributes)
 
 
 def to_svg(figure: Figure) -> str:
     """An `<svg>` element that can stand in a page beside others, or alone in a file. Equal figures give equal text."""
     buffer = io.StringIO()
     with _DRAWING:
-        renderer = _TextAsText(figure.get_figwidth() * 72, figure.get_figheight() * 72, buffer)
+        renderer: Any = _TextAsText(*figure.get_size_inches() * 72, buffer)  # type: ignore[no-untyped-call]
         figure.draw(renderer)
         renderer.finalize()
     svg = buffer.getvalue()

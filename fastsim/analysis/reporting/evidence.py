@@ -1,4 +1,4 @@
-"""What the sections read: a result, the one arm and grid point that is shown in detail, and samples of its classrooms."""
+"""What the sections read: a result, the arm and grid point that is shown in detail, and samples of its runs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from fastsim.analysis import honest
+from fastsim.analysis.pairing import chosen_baseline
 from fastsim.analysis.reporting.wording import counted, setting
-from fastsim.analysis.resimulation import classroom_cost, first_classrooms
+from fastsim.analysis.resimulation import MOST_CELLS, classroom_cost, first_classrooms
 from fastsim.analysis.study_protocol import stored_verdicts
 from fastsim.errors import InputError
 from fastsim.experiment.batch import Batch
@@ -18,6 +19,7 @@ from fastsim.experiment.blocks import WHOLE, Coordinates, chunk_runs, rows_per_r
 from fastsim.experiment.design import BASELINE, Design, Table
 from fastsim.experiment.result import Result
 from fastsim.experiment.stores import Memory
+from fastsim.experiment.summaries import _bounds
 from fastsim.experiment.tables import answers_frame, cell_keys
 from fastsim.experiment.workers import Job, work
 from fastsim.files.text import place
@@ -50,7 +52,7 @@ class Evidence:
         if point is not None and not 0 <= point < design.points:
             raise InputError(f"{where}: there is no point {point}. Choose one from 0 to {design.points - 1}.")
         self.result = result
-        self.baseline = baseline if baseline == BASELINE else honest.chosen_baseline(result, baseline)
+        self.baseline = baseline if baseline == BASELINE else chosen_baseline(result, baseline)
         self.arm = next(iter(design.arms)) if arm is None else choose(arm, design.arms, what="arm", source=where)
         self.point = self._nearest_point() if point is None else point
         self.conditions = list(design.conditions[:MOST_CONDITIONS])
@@ -127,13 +129,13 @@ class Evidence:
     def measured_note(self) -> str:
         if self._measured is self.result:
             return ""
-        return f" This point's {self._which(len(self._measured._design.seeds), again=True)}"
+        return f" {self._which(len(self._measured._design.seeds), again=True)}"
 
     @cached_property
     def _measured(self) -> Result:
         """The result, or of a large grid this point alone, for a summary of every point would not fit in memory."""
         design, result = self.design, self.result
-        if design.points == 1 or design.cells <= honest.MOST_CELLS or not self._repeatable:
+        if design.points == 1 or design.cells <= MOST_CELLS or not self._repeatable:
             return result
         fixed = {name: self.parameters[name] for name in (*design.grid, *self.points.columns[1:])}
         alone = design.changed(grid={}, sample=None, model=design.model | fixed, record=("runs",))
@@ -201,24 +203,32 @@ class Evidence:
         runs = pl.concat(runs for runs, _ in pieces).filter("valid")
         rows = pl.concat(rows for _, rows in pieces).collect(engine="streaming")
         rows = rows.join(runs, on=["seed", "condition"], how="semi", maintain_order="left")
-        note = f"The {self._which(len(seeds), again=not stored)}"
+        note = self._which(len(seeds), again=not stored)
         if len(design.realizations) > 1:
             note += " Only the first realization is used."
         return Sample(self.ordered(rows), runs, note) if len(rows) else None
 
     def _which(self, count: int, *, again: bool) -> str:
         total = len(self.design.seeds)
-        which = f"first {count:,} of {total:,} classrooms" if count < total else counted(count, "classroom")
-        which = "figures come from " + ("the " if count < total else "") + which
-        return which + (
-            ", simulated again offline from the stored answers, which gives the same runs." if again else "."
-        )
+        which = f"the first {count:,} of {total:,} classrooms" if count < total else counted(count, "classroom")
+        return f"Based on {which}{', simulated again offline with the same dice and answers' * again}."
 
     def ordered(self, frame: pl.DataFrame) -> pl.DataFrame:
         return frame.sort(pl.col("condition").cast(pl.Enum(self.design.conditions)), maintain_order=True)
 
     def _read(self, table: Table, seeds: Array) -> pl.LazyFrame:
-        return self.scan(table).filter(
+        """These seeds' rows, from only the parts that can hold them: a table of days may run to gigabytes."""
+        store, cell = self.result._store, self._first_cell + self.point
+        parts = [
+            part
+            for part in self.result._parts
+            for low, high, first_seed, _ in [_bounds(self.design, store.slabs[part.slab], part)]
+            if low <= cell <= high and first_seed <= seeds[-1]
+        ]
+        rows = store.scan(table, parts or self.result._parts[:1])
+        return rows.filter(
+            self.at_point(rows.collect_schema().names()),
+            pl.col("arm") == self.arm,
             pl.col("seed") <= int(seeds[-1]),
             pl.col("condition").is_in(self.conditions),
             realization=int(self.design.realizations.at(range(1))[0]),

@@ -60,6 +60,11 @@ def check_replaceable(path: Path) -> None:
             raise InputError(f"{place(path)}: this is {what}. It is untouched. Name another file with --out.")
 
 
+def _small_print(sources: Sequence[str]) -> str:
+    """Where a figure's numbers came from. A long line keeps its ends, so a mock's warning goes last."""
+    return f"Simulated by fastsim. {' '.join(sorted(sources, key=lambda source: 'mock' in source))}"
+
+
 class Report:
     """`figures` holds matplotlib figures and `tables` polars frames, by name. `findings` are the opening sentences."""
 
@@ -72,6 +77,9 @@ class Report:
         self.tables: dict[str, pl.DataFrame] = {
             block.name: block.frame for block in blocks if isinstance(block, Table | Exchanges)
         }
+        self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
+        for figure in self.figures.values():
+            figures.stamp(figure, _small_print(self.sources))
         opening = [block for section in sections[:1] for block in section.blocks if isinstance(block, Bullets)]
         self.findings: list[str] = [f"{lead}: {text}" for block in opening for lead, text in block.items]
 
@@ -115,7 +123,7 @@ class Report:
     def export(
         self, folder: str | Path, *, formats: Sequence[str] = (*figures.FORMATS, "csv"), overwrite: bool = False
     ) -> list[Path]:
-        """Save each figure as SVG, PDF and PNG and each table as CSV, or in some of these formats. Returns the files."""
+        """Save each figure as SVG, PDF and PNG and each table as CSV, or in some of these. Returns the files."""
         folder = Path(folder).expanduser()
         formats = [formats] if isinstance(formats, str) else formats
         kinds = [choose(kind, (*figures.FORMATS, "csv"), what="format", source="formats") for kind in formats]

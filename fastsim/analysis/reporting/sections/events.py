@@ -58,7 +58,8 @@ def self_reliance(evidence: Evidence) -> Section | None:
     )
     gains, bottled = (rows["applied_gains"].sum() for rows in (by_event, by_event.filter(event="bottle")))
     if bottled:
-        text += f" Bottling stress up, which counts as self-reliance here, gave {float(bottled) / float(gains):.0%} of all gains."
+        share = float(bottled) / float(gains)
+        text += f" Bottling stress up also raises it, and gave {share:.0%} of the gains over all conditions."
     return Section(
         "Nominal and applied self-reliance",
         [

@@ -87,16 +87,17 @@ def _changes(rows: pl.DataFrame) -> str:
 
 
 def _extremes(rows: pl.DataFrame) -> Iterator[str]:
+    """Conditions whose estimates lie within the leader's interval are named with it."""
     if rows["condition"].n_unique() < 2:
         return
-    for outcome, sign, words in (
-        ("happiness", -1, "fall in"),
-        ("ai_dependence", 1, "rise in"),
-        ("absent", 1, "rise in"),
-    ):
+    for outcome, sign in (("happiness", -1), ("ai_dependence", 1), ("absent", 1)):
         worse = rows.filter(_CLEAR, sign * pl.col("difference") > 0, outcome=outcome)
-        if names := worse.filter(pl.col("difference").abs() == pl.col("difference").abs().max())["condition"].to_list():
-            yield f"The largest estimated {words} {noun(outcome)} is under {listed(names[:5])}."
+        if len(worse):
+            leader = worse.sort(pl.col("difference").abs()).row(-1, named=True)
+            names = worse.filter(pl.col("difference").is_between(leader["low"], leader["high"]))["condition"].to_list()
+            if len(names) <= 3:
+                name = noun(outcome)
+                yield f"{name[0].upper()}{name[1:]} {'rises' if sign > 0 else 'falls'} most under {listed(names)}."
 
 
 def _certainty(rows: pl.DataFrame) -> Iterator[str]:
@@ -114,6 +115,6 @@ def _certainty(rows: pl.DataFrame) -> Iterator[str]:
         yield "They cover the classrooms alone, and no error in the evaluator's answers."
     elif 2 * (wider := int((assessed["answer_se"] > assessed["classroom_se"]).sum())) > len(rows):
         yield (
-            f"In {wider} of them the evaluator's answers add more error than the classrooms do, "
+            f"In {wider} of the {len(rows)}, the evaluator's answers add more error than the classrooms do, "
             "so more answers would narrow those intervals, and more classrooms hardly would."
         )

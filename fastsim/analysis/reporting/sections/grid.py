@@ -1,5 +1,7 @@
 """How the findings move with the parameters."""
 
+import math
+
 import polars as pl
 
 from fastsim.analysis import figures
@@ -36,15 +38,20 @@ def grid(evidence: Evidence) -> Section | None:
     blocks: list[Block] = [Text(text), *(_signs(evidence, values) if evidence.paired else ())]
     others = ", averaged over the other parameters"
     for name in ranked[:_MOST_AXES]:
-        figure = figures.responses(curves[name].unpivot(index=["condition", name], variable_name="outcome"), x=name)
+        lines = curves[name].unpivot(index=["condition", name], variable_name="outcome")
+        figure = figures.responses(
+            lines, x=name, title=f"{what[0].upper()}{what[1:]}, by {name}", signed=evidence.paired
+        )
         blocks.append(Chart(f"response_{name}", figure, f"The {what} by {name}{others * (len(axes) > 1)}."))
     if len(axes) > 1:
         x, y = (name for name in axes if name in ranked[:2])
         cells = averaged(x, y)
+        whole = len(cells) == math.prod(cells[name].n_unique() for name in ("condition", x, y))
+        gaps = "" if whole else " A dark grey cell has no valid run."
         for outcome in HEADLINE:
             title = f"{figures.label(outcome)}: {what}"
             figure = figures.heat_maps(cells.rename({outcome: "value"}), x=x, y=y, title=title, signed=evidence.paired)
-            caption = f"{title}, by {x} and {y}{others * (len(axes) > 2)}. A grey cell has no valid run."
+            caption = f"{title}, by {x} and {y}{others * (len(axes) > 2)}.{gaps}"
             blocks.append(Chart(f"heat_map_{outcome}", figure, caption))
     table = evidence.points.join(values, on="point", maintain_order="right")
     return Section("Across the parameters", [*blocks, Table("points", table, f"The {what} at each point", folded=True)])
@@ -73,9 +80,8 @@ def _binned(values: pl.Series) -> pl.Series:
         return values
     numbers = (values.list.mean() if values.dtype == pl.List else values).to_numpy()
     width = (numbers.max() - numbers.min()) / _BINS or 1
-    return pl.Series(
-        values.name, numbers.min() + width * (((numbers - numbers.min()) // width).clip(0, _BINS - 1) + 0.5)
-    )
+    bins = ((numbers - numbers.min()) // width).clip(0, _BINS - 1)
+    return pl.Series(values.name, (numbers.min() + width * (bins + 0.5)).round(math.ceil(-math.log10(width / 2))))
 
 
 def _influence(curve: pl.DataFrame) -> float:

@@ -18,9 +18,15 @@ def _by_outcome(rows: pl.DataFrame, texts: list[str], index: list[str]) -> pl.Da
     return rows.with_columns(text=pl.Series(texts, dtype=pl.String)).pivot("outcome", index=index, values="text")
 
 
+def _margin(margin: float, outcome: str) -> str:
+    """One that is too small to show is rounded up, since 0 would claim certainty."""
+    text = number(margin, outcome)
+    return text if text.strip("0.") or margin == 0 else f"{text[:-1]}1"
+
+
 def _with_margins(rows: pl.DataFrame, index: list[str]) -> pl.DataFrame:
     texts = [
-        number(mean, outcome, signed=True) + ("" if high is None else f" ± {number(high - mean, outcome)}")
+        number(mean, outcome, signed=True) + ("" if high is None else f" ± {_margin(high - mean, outcome)}")
         for mean, high, outcome in rows.select("difference", "high", "outcome").iter_rows()
     ]
     return _by_outcome(rows, texts, index)
@@ -48,8 +54,8 @@ def differences(evidence: Evidence) -> Section | None:
             "differences",
             figures.differences(drawn, baseline=evidence.baseline),
             f"The last day's class mean, less that under {evidence.baseline} in the same classroom, averaged over "
-            f"up to {counted(rows.select(pl.max('pairs')).item(), 'classroom')}. Intervals: {methods}."
-            + evidence.measured_note,
+            f"{'up to ' * (rows['pairs'].n_unique() > 1)}{counted(rows.select(pl.max('pairs')).item(), 'classroom')}. "
+            f"Method: {methods}. An interval narrower than its dot is hidden by it." + evidence.measured_note,
         ),
         Table(
             "differences",
@@ -146,7 +152,7 @@ def _rankings(evidence: Evidence) -> list[Block]:
     ties = " Conditions that tie are in alphabetical order." * ranks.select("outcome", "rank").is_duplicated().any()
     caption = (
         f"Conditions ranked by their mean.{ties} Kendall's W is 1 if every classroom ranks them alike, and 0 if "
-        f"there is no agreement. For W: {sample.note[0].lower()}{sample.note[1:]}"
+        f"there is no agreement. W is {sample.note[0].lower()}{sample.note[1:]}"
     )
     return [
         Table("rankings", ranks.sort("outcome", "rank", "condition"), caption, pl.DataFrame({"rank": places, **shown}))

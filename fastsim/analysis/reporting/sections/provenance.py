@@ -27,7 +27,7 @@ def provenance(evidence: Evidence) -> Section:
         *(("Consultations", source) for source in result.sources),
         ("Parameters", f"The study's, except {', '.join(changed)}" if changed else "The study's"),
         ("Seeds", _spans(design.seeds)),
-        ("Realizations", _spans(design.realizations)),
+        ("Realizations", f"{len(design.realizations):,}, numbered {_spans(design.realizations)}"),
         ("Rules", f"Version {design.rules_version}, on the {design.stream} random stream"),
         ("Recorded tables", ", ".join(design.record)),
     ]

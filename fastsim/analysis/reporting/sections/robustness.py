@@ -32,7 +32,10 @@ def robustness(evidence: Evidence) -> Section | None:
         pl.Series("outcome", [label(row["outcome"]) for row in rows]),
         pl.Series("difference", [number(row["mean"], row["outcome"], signed=True) for row in rows]),
         pl.format("{} of {}", "same_sign", "n").alias("same_sign"),
-        pl.Series("Holm p", ["<0.001" if row["p_holm"] < 0.001 else number(row["p_holm"]) for row in rows]),
+        *(
+            pl.Series(words, ["<0.001" if p < 0.001 else number(p) for p in verdicts[name]])
+            for name, words in (("p", "Raw p"), ("p_holm", "Holm p"))
+        ),
         "rule_1",
         "rule_2",
         "rule_3",

@@ -8,7 +8,7 @@ from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.analysis.sampled import rank_correlations, stored_indices
 from fastsim.errors import InputError
 
-_MOST_ROWS = 150_000
+_MOST_ROWS = 80_000
 """Cells times conditions. The indices read the whole summary, which takes some kilobytes for each."""
 _MOST_FIGURES = 7
 _TITLE = "Sensitivity"
@@ -19,7 +19,7 @@ def sensitivity(evidence: Evidence) -> Section | None:
     if design.sample is None:
         return None
     if design.cells * len(design.conditions) > _MOST_ROWS:
-        return Section(_TITLE, [Text("This design has too many points for a report to compute its indices.")])
+        return Section(_TITLE, [Text("This design has too many points for a report. Run: fastsim sensitivity DIR")])
     try:
         indices = stored_indices(evidence.result)
     except InputError as error:  # SALib is not installed

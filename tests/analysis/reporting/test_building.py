@@ -1,0 +1,147 @@
+import csv
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import fastsim
+from fastsim.analysis import honest
+from fastsim.analysis.reporting import SECTIONS, Section, Text, report
+from fastsim.analysis.reporting.sections import consultations, courses, events, findings, grid, robustness, sensitivity
+from fastsim.counsel.voices import CAVEAT
+from tests.analysis.reporting.unruly_models import REPLY, backend
+
+SMALL = {"seeds": [3, 5, 8, 9], "conditions": ["none", "inciting"], "model": {"days": 12, "threshold": 0.3}}
+DETAILS = [courses.courses, events.self_reliance, consultations.deltas]
+
+
+def swept(**changes):
+    return fastsim.sweep(SMALL | changes, jobs=1)
+
+
+def test_tables_give_the_studys_known_answers():
+    tables = report(fastsim.run(conditions=["none"], stream="paper")).tables
+    assert tables["trajectories"]["stress"][-1] == pytest.approx(0.485430699062874, abs=1e-12)
+    assert tables["event_rates"]["chats"].item() == pytest.approx(100 * 404 / 964)
+    assert tables["route_shares"]["bottled"].item() == pytest.approx(111 / 273)
+    assert 20 * tables["self_reliance"]["nominal_gains"].sum() == pytest.approx(6.610, abs=5e-4)
+    assert 20 * tables["self_reliance"]["applied_gains"].sum() == pytest.approx(5.437, abs=5e-4)
+
+
+def test_findings_state_the_honest_differences_and_their_source():
+    result = swept()
+    made = report(result)
+    assert_frame_equal(made.tables["differences"], honest.intervals(result))
+    fall = -made.tables["differences"].filter(outcome="self_reliance")["difference"].item()
+    assert f"self-reliance is {fall:.3f} lower" in made.findings[0].lower()
+    assert made.html.count("No language model was asked") > len(made.figures)
+    assert CAVEAT.split(",")[0] in made.html
+    assert made.html == report(result).html
+
+
+def test_a_difference_whose_interval_holds_zero_is_not_stated():
+    made = report(swept(model={"days": 3, "evaluator_scale": 0, "threshold": 2}), sections=[findings.findings])
+    assert made.findings == [
+        "inciting: No clear difference in stress, happiness, self-reliance, AI dependence or absence."
+    ]
+
+
+@pytest.mark.parametrize("record", [[], ["summary"]])
+def test_simulating_again_gives_what_recording_would_have(record):
+    design = {"backend": "mock", "samples": 2, "grid": {"students": [6, 9]}, "arms": {"b": {"peer_effects": False}}}
+    kept, again = (
+        report(swept(**design, record=tables), arm="b", point=0, sections=DETAILS)
+        for tables in (["days", "students", "events", "consultations"], record)
+    )
+    assert {"trajectories", "students", "self_reliance", "deltas"} <= set(kept.tables)
+    for name, table in kept.tables.items():
+        assert_frame_equal(again.tables[name], table, check_row_order=False)
+    assert "simulated again" in again.html
+
+
+def test_the_clipped_share_counts_updates_that_a_limit_cut_short():
+    result = swept(counselor="mock", evaluator=backend("constant"), samples=1, model={"days": 3, "threshold": 0})
+    deltas = report(result, sections=[consultations.deltas]).tables["deltas"]
+    assert deltas.select("ai_dependence", "clipped_ai_dependence", "clipped_happiness").unique().rows() == [
+        (-0.5, 1, 0)
+    ]
+
+
+@pytest.mark.parametrize("record", [[], ["summary"]])
+def test_a_large_grid_is_shown_at_the_point_nearest_the_model_and_at_every_point(record):
+    result = swept(grid={"threshold": [n / 100 for n in range(60)], "evaluator_scale": [0.5, 1]}, record=record)
+    made = report(result, sections=[*SECTIONS[:2], grid.grid])
+    stress = result.summary.filter(condition="inciting", outcome="stress")
+    assert made.tables["points"]["stress"].to_list() == pytest.approx(stress["difference"].to_list())
+    shown = made.tables["differences"].filter(outcome="stress")["difference"].item()
+    assert shown == pytest.approx(stress.filter(threshold=0.3, evaluator_scale=1)["difference"].item())
+    assert "heat_map_stress" in made.figures
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"seeds": [1]}, "One classroom gives no interval"),
+        ({"conditions": ["none"]}, "Add another condition"),
+        ({"conditions": ["solution", "blaming"], "grid": {"days": [1, 2]}}, "There is no baseline"),
+        ({"model": {"days": 5, "absence_threshold": 1}}, "every student stopped attending"),
+        ({"model": {"days": 1, "students": 1}}, "No student was ever stressed enough"),
+        ({"counselor": "mock", "evaluator": backend("broken"), "samples": 1}, "No valid run can be compared"),
+        (
+            {"conditions": ["inciting"], "counselor": "mock", "evaluator": backend("broken"), "samples": 1},
+            "No run is valid",
+        ),
+    ],
+)
+def test_a_thin_result_gets_a_page_that_says_what_it_lacks(changes, words):
+    html = report(swept(**changes)).html
+    assert words in html
+    assert not any(f">{junk}" in html or f" {junk} " in html for junk in ("nan", "None", "inf"))
+
+
+def test_invalid_runs_are_left_out_and_their_cause_is_shown():
+    made = report(swept(counselor="mock", evaluator=backend("broken"), samples=1))
+    assert "failed in 4 of 8 runs" in made.html
+    assert made.tables["trajectories"]["condition"].unique().to_list() == ["none"]
+    assert made.tables["failures"]["failed_stage"].unique().to_list() == ["evaluator"]
+
+
+def test_replies_stay_text_in_the_page_and_in_every_csv(tmp_path):
+    arms = {"=cmd": {"peer_effects": False}}
+    made = report(swept(counselor=backend("counselor"), evaluator=backend("evaluator"), samples=2, arms=arms))
+    assert "<script" not in made.html
+    assert "&lt;script&gt;window.ran" in made.html
+    cells = [
+        cell
+        for path in made.export(tmp_path, formats=["csv"])
+        for row in csv.reader(path.read_text(encoding="utf-8-sig").splitlines())
+        for cell in row
+    ]
+    assert not [cell for cell in cells if cell.startswith("=")]
+    assert "'=cmd" in cells
+    assert any(cell.startswith(f"'{REPLY}") for cell in cells)
+
+
+def test_sampled_designs_get_their_indices():
+    ranges = {"threshold": [0.2, 0.6], "chat.floor": [0, 0.01]}
+    sobol, latin = (
+        report(swept(sample={"method": method, "count": 16, "ranges": ranges}), sections=[sensitivity.sensitivity])
+        for method in ("sobol", "latin")
+    )
+    idle = sobol.tables["sobol_indices"].filter(parameter="chat.floor", outcome="stress")
+    assert idle["total"].to_list() == [0, 0]
+    assert "Sobol indices of the difference" in sobol.html
+    assert latin.tables["rank_correlations"].filter(pl.col("rho").abs() > 0.5)["parameter"].mode().item() == "threshold"
+
+
+def test_a_robustness_folder_gets_its_verdicts(tmp_path):
+    found = fastsim.robustness(out=tmp_path, classrooms=4, realizations=2, conditions=["none", "inciting"])
+    made = report(tmp_path, sections=[findings.findings, robustness.robustness])
+    assert (
+        made.html.count(f"{(found.verdicts['verdict'] == 'robust').sum()} of 5 differences from none are robust") == 2
+    )
+
+
+def test_a_section_of_ones_own_is_escaped_too():
+    html = report(swept(), title="<i>", sections=[lambda evidence: Section("<u>", [Text(f"<{evidence.arm}>")])]).html
+    assert all(f"&lt;{text}&gt;" in html and f"<{text}>" not in html for text in ("i", "u", "default"))

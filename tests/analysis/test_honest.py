@@ -1,0 +1,100 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import fastsim
+from fastsim.analysis import honest
+from fastsim.analysis.uncertainty import answer_noise
+from tests.analysis import evaluators
+
+SMALL = {
+    "seeds": {"count": 30},
+    "conditions": ["none", "affirming", "solution"],
+    "model": {"days": 10, "threshold": 0.3},
+}
+HEADER = "style,message_type,stress,happiness,self_reliance,sociability,ai_dependence"
+# On the one day, each student consults with chance 0.5 and otherwise confides to no effect. Nothing is clipped.
+LINEAR = {
+    "conditions": ["none", "affirming"],
+    "model": {"days": 1, "threshold": 0, "initial": {"ai_dependence": [0.5, 0.5]}}
+    | {event: {"self_reliance": 0} for event in ("confide", "reconcile", "bottle")},
+}
+LINEAR_TRUTH = 0.5 * 0.02
+
+
+def test_the_intervals_cover_a_linear_truth_through_a_noisy_evaluator(monkeypatch):
+    monkeypatch.setattr(evaluators, "noise", np.random.default_rng(0))
+    rows = []
+    for trial in range(120):
+        design = LINEAR | {"seeds": {"first": 100 * trial, "count": 100}, "samples": 5}
+        evaluator = evaluators.spec("noisy", trial)
+        result = fastsim.sweep(design, counselor="mock", evaluator=evaluator, concurrency=1, jobs=1)
+        rows.append(fastsim.intervals(result).filter(outcome="self_reliance"))
+    both, alone = (
+        pl.concat(rows).select(pl.lit(LINEAR_TRUTH).is_between(f"{kind}low", f"{kind}high").mean()).item()
+        for kind in ("", "classroom_")
+    )
+    assert 0.90 <= both <= 0.99
+    assert alone < 0.4
+
+
+def test_redrawing_a_table_gives_the_standard_error_of_its_mean(tmp_path):
+    sds = ",".join(f"{name}_sd" for name in HEADER.split(",")[2:])
+    (tmp_path / "t.csv").write_text(f"{HEADER},n,{sds}\naffirming,dependence,0,0,0.02,0,0,16,0,0,0.08,0,0\n", "utf-8")
+    result = fastsim.sweep(LINEAR | {"seeds": {"count": 100}, "backend": f"table:{tmp_path / 't.csv'}"})
+    row = fastsim.intervals(result).filter(outcome="self_reliance").row(0, named=True)
+    assert row["answer_se"] == pytest.approx(0.5 * 0.08 / 16**0.5, rel=0.3)
+    assert row["low"] < row["classroom_low"] < row["difference"] < row["classroom_high"] < row["high"]
+
+
+def test_the_chance_of_simulating_again_is_not_taken_for_the_answers_error():
+    generator = np.random.default_rng(0)
+    found = [
+        answer_noise(
+            generator.normal(0, 0.1, (5, 1)) + generator.normal(0, 1, (5, 100)), jackknife=False, classrooms=100
+        )
+        for _ in range(400)
+    ]
+    assert np.mean([noise.variance for noise in found]) == pytest.approx(0.01, abs=0.003)  # 0.02 with the chance
+
+
+@pytest.mark.parametrize(
+    ("keys", "method"),
+    [
+        ({"backend": "mock", "samples": "fresh", "seeds": [1, 2]}, "share no answers"),
+        ({"backend": "mock", "samples": 1, "seeds": [1, 2]}, "one sample of each message"),
+        ({"seeds": [1]}, "one classroom"),
+    ],
+)
+def test_where_answers_are_not_assessed_the_method_says_why(keys, method):
+    table = fastsim.intervals(fastsim.sweep(SMALL | keys))
+    assert table["method"].str.contains(method).all()
+    assert table["answer_se"].is_null().all()
+    assert table["low"].equals(table["classroom_low"])
+
+
+def test_points_past_the_budget_say_so(monkeypatch):
+    monkeypatch.setattr(honest, "MOST_CELLS", 1)
+    table = fastsim.intervals(fastsim.sweep(SMALL | {"grid": {"evaluator_scale": [0.5, 1]}}))
+    assert table.filter(point=0)["answer_se"].is_not_null().all()
+    assert table.filter(point=1)["method"].str.contains("too large").all()
+
+
+def test_another_baseline_mirrors_the_interval():
+    result = fastsim.sweep(SMALL)
+    usual = fastsim.intervals(result).filter(condition="solution")
+    mirrored = fastsim.intervals(result, baseline="Solution").filter(condition="none")
+    assert mirrored["high"].to_list() == pytest.approx((-usual["low"]).to_list())
+
+
+def test_a_summary_gives_the_same_intervals_but_no_other_baseline():
+    summary = fastsim.sweep(SMALL | {"record": ["summary"]})
+    assert fastsim.intervals(summary).equals(fastsim.intervals(fastsim.sweep(SMALL)))
+    with pytest.raises(fastsim.InputError, match="no classrooms to pair"):
+        fastsim.intervals(summary, baseline="solution")
+
+
+def test_one_condition_has_no_rows_and_no_baseline_is_named():
+    assert fastsim.intervals(fastsim.sweep(SMALL | {"conditions": ["none"]})).is_empty()
+    with pytest.raises(fastsim.InputError, match='no condition "none"'):
+        fastsim.intervals(fastsim.sweep(SMALL | {"conditions": ["solution"]}))

@@ -1,0 +1,126 @@
+import re
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import fastsim
+from fastsim.analysis.study_protocol import stored_verdicts
+from tests.fakes.commands import command
+
+STUDY = Path(__file__).parents[1] / "data" / "study"
+QUICK = ("--classrooms", 3, "--realizations", 2, "--setting", "basic", "--condition", "none", "--condition", "blaming")
+COLUMNS = "seed,condition,stress,happiness,self_reliance,ai_dependence,absent"
+
+
+def test_the_studys_files_give_its_thirty_verdicts(tmp_path):
+    files = {"--runs": "ten_classrooms", "--scaled-runs": "scale_0.3", "--spread": "realizations"}
+    options = [part for option, name in files.items() for part in (option, STUDY / f"{name}.csv")]
+    ran = command("robustness", *options, "--out", tmp_path / "t")
+    assert "Of 30 differences, 9 are robust, and 13 more" in ran.out
+    expected = pl.read_csv(STUDY / "verdicts.csv").with_columns(pl.col("^rule_.$") == "yes")
+    assert_frame_equal(pl.read_csv(tmp_path / "t" / "verdicts.csv")[expected.columns], expected, check_row_order=False)
+
+
+def test_the_default_protocol_is_the_studys_and_its_folders_are_ordinary(tmp_path):
+    ran = command("robustness", "--out", tmp_path / "r")
+    assert (ran.status, "No language model was asked" in ran.err) == (0, True)
+    assert "neutral_labels was not run" in ran.out
+    runs = pl.read_csv(tmp_path / "r" / "robustness" / "runs.csv")
+    assert sorted(set(runs["seed"])) == list(range(41, 51))
+    assert runs.group_by("arm", maintain_order=True).len()["len"].to_list() == [490, 70, 7, 7, 7, 7, 7]
+    alone = fastsim.run(parameters={"peer_effects": False}).runs["stress"]
+    assert runs.filter(arm="no_peer_effects")["stress"].to_list() == alone.to_list()
+    assert command("replay", tmp_path / "r" / "arms" / "scale_0.3").status == 0
+    verdicts = stored_verdicts(fastsim.load(tmp_path / "r"))
+    assert set(verdicts["classrooms"]) == {10}
+    again = fastsim.robustness(runs=tmp_path / "r" / "robustness" / "runs.csv")
+    assert again.verdicts["verdict"].equals(verdicts["verdict"])
+    shutil.rmtree(tmp_path / "r" / "arms" / "scale_0.3" / "runs")
+    assert stored_verdicts(fastsim.load(tmp_path / "r")) is None
+
+
+def test_a_limit_on_calls_spans_all_arms_and_the_same_command_resumes(tmp_path):
+    def paid(name, *options):
+        folders = ("--out", tmp_path / name, "--cache-dir", tmp_path / f"{name}-cache")
+        return command("robustness", *QUICK, "--backend", "mock", *folders, *options)
+
+    def calls(ran):
+        return int(re.search(r"(\d+) model calls", ran.err)[1])
+
+    assert "Runs:   30" in paid("whole", "--dry-run").out
+    assert not (tmp_path / "whole").exists()
+    whole = paid("whole")
+    assert re.search(r"neutral_labels +\d/1", whole.out)
+    stopped = paid("cut", "--max-calls", calls(whole) - 1)
+    assert (stopped.status, "In the arm" in stopped.err) == (1, True)
+    resumed = paid("cut")
+    assert (resumed.out, calls(resumed)) == (whole.out, 1)
+
+
+def test_without_recurrence_only_seed_42_is_repeated_and_the_folder_extends(tmp_path):
+    few = fastsim.robustness(out=tmp_path / "r", classrooms=3, setting="low-threshold", recurrence=False)
+    assert set(few.runs.filter((pl.col("realization") > 0) | (pl.col("arm") != "default"))["seed"]) == {42}
+    assert few.verdicts["rule_2"].null_count() == 0
+    more = fastsim.robustness(out=tmp_path / "r", classrooms=3, setting="low-threshold")
+    assert more.verdicts["rule_2"].equals(few.verdicts["rule_2"])
+    assert set(stored_verdicts(fastsim.load(tmp_path / "r"))["classrooms"]) == {3}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--setting", "longterm"), 'Did you mean "long-term"'),
+        (("--classrooms", 1), "from 2"),
+        (("--condition", "none"), "only one"),
+        (("--condition", "solution", "--condition", "blaming"), "baseline"),
+        (("--set", "evaluator_scale=0.5"), "varies"),
+        (("--spread", "x.csv"), "--runs"),
+        (("--runs", "x.csv", "--backend", "mock"), "simulates nothing"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_written(tmp_path, options, cause):
+    ran = command("robustness", "--out", tmp_path / "r", *options)
+    assert (ran.status, cause in ran.err, (tmp_path / "r").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("1,none,0,0,0,0,0\n1,None,0,0,0,0,0", "line 3.*on line 2 too"),
+        ("1,none,52,0,0,0,0", "line 2.*from 0 to 1"),
+        ("1,none,,0,0,0,0", "line 2.*blank"),
+        ("1,none,0,0,0,0,0", "runs.csv.*only under"),
+    ],
+)
+def test_a_bad_file_of_runs_names_its_fault(tmp_path, rows, cause):
+    (tmp_path / "runs.csv").write_text(f"{COLUMNS}\n{rows}", "utf-8")
+    with pytest.raises(fastsim.InputError, match=cause):
+        fastsim.robustness(runs=tmp_path / "runs.csv")
+
+
+def test_a_condition_that_looks_like_a_formula_stays_text(tmp_path):
+    (tmp_path / "runs.csv").write_text(f"{COLUMNS}\n1,none,0,0,0,0,0\n1,=cmd(),1,0,0,0,0", "utf-8")
+    ran = command("robustness", "--runs", tmp_path / "runs.csv", "--out", tmp_path / "t")
+    assert (ran.status, "undecided" in ran.out) == (0, True)
+    assert set(pl.read_csv(tmp_path / "t" / "verdicts.csv")["condition"]) == {"'=cmd()"}
+
+
+@pytest.mark.parametrize("analysis", ["compare", "sensitivity"])
+@pytest.mark.parametrize(
+    ("keys", "status", "words"),
+    [
+        ({"seeds": [1]}, 0, "classroom"),
+        ({"conditions": ["none"]}, 0, "condition"),
+        ({"conditions": ["affirming", "solution"]}, 2, 'no condition "none"'),
+        ({"model": {"absence_threshold": 1, "days": 3}}, 0, "simulation quantities"),
+        ({"arms": {"calm": {"initial.stress": [0, 0]}}}, 0, "simulation quantities"),
+    ],
+)
+def test_odd_designs_give_tables_or_a_clear_message(tmp_path, analysis, keys, status, words):
+    design = {"seeds": [1, 2], "conditions": ["none", "affirming"], "model": {"days": 3}} | keys
+    folders = [fastsim.sweep(design, out=tmp_path / name).folder for name in "ab"[: 1 + (analysis == "compare")]]
+    ran = command(analysis, *folders, "--out", tmp_path / "tables")
+    assert (ran.status, words in ran.out + ran.err) == (status, True)
