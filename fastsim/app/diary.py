@@ -48,13 +48,9 @@ class Entry:
     consultation: dict[str, Any] | None
 
 
-def signed(value: float, digits: int = 3) -> str:
-    return f"{value:+z.{digits}f}"
-
-
 def deltas(row: dict[str, Any], prefix: str) -> str:
     values = ((name, row.get(prefix + column)) for column, name in _CHANGED.items())
-    return ", ".join(f"{name} {signed(value)}" for name, value in values if value) or "no change"
+    return ", ".join(f"{name}\N{NO-BREAK SPACE}{value:+z.3f}" for name, value in values if value) or "no change"
 
 
 def entries(result: Result, condition: str, **where: int) -> list[Entry]:

@@ -31,8 +31,8 @@ def _check_size(design: Design) -> Design:
     return design
 
 
-def check(sweep: Mapping[str, Any]) -> Design:
-    return _check_size(read_design(sweep, source="Settings"))
+def check(sweep: Mapping[str, Any], *, source: str = "Settings") -> Design:
+    return _check_size(read_design(sweep, source=source))
 
 
 def paid_calls(sweep: Mapping[str, Any], launch: Launch) -> tuple[Calls, list[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from fastsim.app.launch import Launch
@@ -119,7 +120,7 @@ class Settings:
         if self.reads_text:
             return list(self.unedited_prompts().styles)
         path = self._counselor().partition(":")[2].strip()
-        return list((read_delta_table(self.launch.root / path) if path else surrogate()).styles)
+        return list((read_delta_table(self.launch.root / Path(path).expanduser()) if path else surrogate()).styles)
 
     def one(self) -> dict[str, Any]:
         """The sweep of one classroom with everything recorded. Its rows are those of `fastsim run`."""

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from fastsim.app.sweeps import changed_parameters, written_prompts
-from fastsim.counsel.voices import ModelVoice
-from fastsim.experiment.design import DEFAULT_ARM, Design
+from fastsim.counsel.voices import ModelVoice, Voice
+from fastsim.experiment.design import Design
 from fastsim.experiment.result import Result
 from fastsim.experiment.tables import MOST_FAILED_PERCENT
 
@@ -20,6 +20,20 @@ def written(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(written, value))}]"
     return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")
+
+
+def wording(voice: Voice) -> list[str]:
+    """What a voice's models were told, and how often each was asked."""
+    if not isinstance(voice, ModelVoice):
+        return []
+    pack = written_prompts(voice.prompts)
+    if isinstance(pack, str):
+        prompts = f"{pack} prompts"
+    else:
+        whose = f"{pack['base']} prompts, edited: {', '.join(pack['styles'])}" if "base" in pack else "own prompts"
+        prompts = f"{whose} ({voice.prompts.digest()[:8]})"
+    samples = "fresh" if voice.samples == "fresh" else "/".join(map(str, voice.samples.values()))
+    return [prompts, f"samples {samples}", *["neutral labels"] * (voice.labels == "neutral")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +62,15 @@ class Shown:
             f"{name} varies" if name in design.varied else f"{name} {written(values[name])}"
             for name in dict.fromkeys([*values, *design.varied])
         ]
-        return [*phrases, f"{design.stream} stream", *self._wording()]
+        return [*phrases, f"{design.stream} stream", *self._voice()]
 
-    def _wording(self) -> list[str]:
-        voice = self.design.arms[DEFAULT_ARM].voice
-        if not isinstance(voice, ModelVoice):
-            return []
-        pack = written_prompts(voice.prompts)
-        if isinstance(pack, str):
-            prompts = f"{pack} prompts"
-        else:
-            whose = f"{pack['base']} prompts, edited: {', '.join(pack['styles'])}" if "base" in pack else "own prompts"
-            prompts = f"{whose} ({voice.prompts.digest()[:8]})"
-        samples = "fresh" if voice.samples == "fresh" else "/".join(map(str, voice.samples.values()))
-        return [prompts, f"samples {samples}", *["neutral labels"] * (voice.labels == "neutral")]
+    def _voice(self) -> list[str]:
+        first, *others = (arm.voice for arm in self.design.arms.values())
+        if any(voice != first for voice in others):
+            return ["models or prompts vary by arm"]
+        backend = (self.sweep or {}).get("backend")
+        has_file = isinstance(backend, str) and backend.startswith(("table:", "recorded:"))
+        return [*[str(backend)] * has_file, *wording(first)]
 
     def warnings(self) -> list[str]:
         if not self.design.model_voices:

@@ -24,6 +24,8 @@ def app(
 ) -> None:
     """Explore classrooms in a web page on this computer."""
     from fastsim.app.launch import Launch
+    from fastsim.app.running import check
+    from fastsim.app.settings import Settings
     from fastsim.counsel.calling import Calling
     from fastsim.web.server import serve
 
@@ -36,6 +38,7 @@ def app(
         prompts=prompts,
         calling=Calling(cache_dir=cache_dir and cache_dir.expanduser(), max_calls=max_calls, concurrency=concurrency),
     )
+    check(Settings.first(launch).one(), source="options")
 
     def add_pages() -> None:
         from fastsim.app.pages import site

@@ -9,7 +9,8 @@ from fastsim.analysis import figures
 from fastsim.analysis.paired import paired_differences
 from fastsim.app.diary import NAMES
 from fastsim.app.pages.widgets import as_source, heading, number, picture, table, text
-from fastsim.app.showing import Shown, written
+from fastsim.app.showing import Shown, wording, written
+from fastsim.counsel.voices import describe
 from fastsim.errors import InputError
 
 MAX_CELLS = 2_000
@@ -51,6 +52,10 @@ def compare(shown: Shown, cell: int = 0) -> Comparison:
 
 
 def draw(comparison: Comparison) -> None:
+    arms = comparison.shown.design.arms
+    voice = arms[comparison.cells[comparison.cell]["arm"]].voice
+    if any(arm.voice != voice for arm in arms.values()):
+        text(f"In this arm: {describe(voice)} {', '.join(wording(voice))}", "note")
     heading("Difference from none in the same classroom, on the last day")
     if comparison.figure is None:
         text('There is nothing to pair. That needs valid runs of "none" and of a style.', "note")

@@ -54,7 +54,8 @@ class Page:
         self._sliding = self._slid = False
         with box("controls", "aside", aria_label="Settings"):
             heading("fastsim classroom", "h1")
-            self._run = button("Run one classroom", self._run_visible, main=True)
+            with box("run"):
+                self._run = button("Run one classroom", self._run_visible, main=True)
             self.controls = Controls(self.kept.get("settings") or Settings.first(launch), self._settings_changed)
         with box("views", "main"):
             with ui.tabs(value="Overview").props("dense no-caps align=left") as self.tabs:
@@ -123,14 +124,14 @@ class Page:
                 stale = getattr(self.controls.settings, self._kind)() != shown.sweep
             except InputError:
                 stale = True
-        self._stale.text = "The controls have changed. These results still have the settings below." * stale
+        self._stale.text = "The controls have changed. These results keep the settings below." * stale
 
     async def _run_visible(self) -> None:
         if self._kind == "folder":
             self.tabs.value = "Overview"
         await self._simulate("many" if self._kind == "many" else "one")
 
-    async def _simulate(self, kind: Kind) -> bool:
+    async def _simulate(self, kind: Kind) -> None:
         settings = self.controls.settings
 
         def plan(_: Progress) -> tuple[dict[str, Any], Any, list[str]]:
@@ -138,17 +139,16 @@ class Page:
             return sweep, *running.paid_calls(sweep, self.launch)
 
         if not (planned := await self.work.do("Checking the settings", plan)):
-            return False
+            return
         sweep, calls, models = planned
         if calls.greatest and not await self.work.agree_to(calls, models):
-            return False
+            return
 
         def simulate(progress: Progress) -> Shown | Comparison:
             shown = running.simulate(sweep, self.launch, progress)
             return shown if kind == "one" else compare(shown)
 
-        self._keep(kind, made := await self.work.do("Simulating", simulate))
-        return made is not None
+        self._keep(kind, await self.work.do("Simulating", simulate))
 
     def _tools_for_many(self) -> None:
         settings = self.controls.settings
@@ -161,14 +161,15 @@ class Page:
     async def _slide(self) -> None:
         """Moves that come during a redraw are merged into one more. A slider never calls a model."""
         self._slid = True
-        if self._sliding or self.controls.settings.reads_text:
+        if self._sliding:
             return
         self._sliding = True
         try:
             while self._slid:
-                self._slid, before = False, self.controls.settings
-                if not await self._simulate("many") and self.controls.settings == before:
-                    break
+                await self.work.until_free()
+                self._slid = False
+                if not self.controls.settings.reads_text:
+                    await self._simulate("many")
         finally:
             self._sliding = False
 
@@ -191,6 +192,9 @@ class Page:
         async def pick(cell: int) -> None:
             picked = await self.work.do("Drawing", lambda _: compare(shown, cell))
             self._keep(kind, picked or self.kept[kind])
+            self._view.client.run_javascript(
+                "setTimeout(() => document.querySelector('.cells [role=combobox]')?.focus(), 100)"
+            )
 
         async def look() -> None:
             typed, cell = seed.value, comparison.cells[comparison.cell]
@@ -202,7 +206,7 @@ class Page:
                 self.kept["one"], self.tabs.value = one, "Overview"
 
         if len(comparison.cells) > 1:
-            cells = choice("Arm and grid point", comparison.cell_names(), comparison.cell)
+            cells = choice("Arm and grid point", comparison.cell_names(), comparison.cell).classes("cells")
             cells.on_value_change(lambda event: pick(event.value))
         differences.draw(comparison)
         with box("line"):

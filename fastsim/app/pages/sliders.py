@@ -28,6 +28,7 @@ SLIDING = {name: bounds for name in DECLARED if (bounds := _bounds(name))}
 class ParameterSlider:
     def __init__(self, label: str, name: str, controls: Controls, moved: Callable[[], Awaitable[None]]) -> None:
         self._controls, self._moved = controls, moved
+        self._following = False
         with box("line sliding"):
             self._name = choice(label, list(SLIDING), name).on_value_change(self._draw)
             self._frame = box("line")
@@ -65,5 +66,3 @@ class ParameterSlider:
         name = self._name.value
         self._controls.set_parameter(name, type(DECLARED[name].default)(self._slider.value))
         return self._moved()
-
-    _following = False

@@ -10,7 +10,7 @@ from fastsim.experiment.design import BASELINE
 from fastsim.experiment.result import Result
 
 _LEGEND = {
-    "tie": "a student's three closest (thicker is closer)",
+    "tie": "three closest (thicker is closer)",
     "discord": "discord",
     "absent": "absent",
     "today": "turned to the AI today",

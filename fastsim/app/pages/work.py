@@ -66,6 +66,10 @@ class Work:
     def is_busy(self) -> bool:
         return self._task is not None
 
+    async def until_free(self) -> None:
+        while self.is_busy:
+            await asyncio.sleep(_TICK_SECONDS / 4)
+
     def tell(self, message: str) -> None:
         self._message.text, self._problem.visible = message, bool(message)
 

@@ -1,0 +1,395 @@
+"""The page in a real browser, held to the command line. One browser, server and fake model serve all tests."""
+
+import json
+import re
+import statistics
+import zipfile
+
+import httpx
+import polars as pl
+import pytest
+from playwright.sync_api import expect
+
+import fastsim
+from fastsim.counsel.voices import CAVEAT
+from fastsim.model.parameters import DECLARED, VARIABLES
+from tests.fakes.browser import chromium, served, visit
+from tests.fakes.commands import command
+from tests.fakes.model_server import KEY, ModelServer, made_up
+
+NARROW = {"width": 1024, "height": 768}
+MARKUP = '<img src="x" onerror="document.title=1"> <b>{{ 1 + 1 }}</b>\n**second line** &amp;'
+EVERYTHING = [part for table in ("days", "students", "events", "consultations") for part in ("--record", table)]
+STALE = "The controls have changed"
+
+
+def respond(system, prompt, schema):
+    answer = made_up(system, prompt, schema)
+    return json.dumps(json.loads(answer) | {"reason": f"Since {MARKUP}"}) if schema else MARKUP
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def model_server():
+    with ModelServer(respond) as running:
+        yield running
+
+
+@pytest.fixture
+def model(model_server):
+    model_server.latency, model_server.fault_for = 0, None
+    model_server.requests.clear()
+    return model_server
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, model_server):
+    folder = tmp_path_factory.mktemp("app")
+    with served(["app", "--cache-dir", str(folder / "answers")], folder, model_server.environment()) as running:
+        yield running
+    assert KEY not in running.log
+
+
+@pytest.fixture
+def page(browser, server):
+    with visit(browser, server.url, NARROW) as opened:
+        yield opened
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def fill(page, label, value):
+    page.get_by_label(label, exact=True).fill(str(value))
+
+
+def pick(page, label, option):
+    page.get_by_role("combobox", name=label, exact=True).click()
+    page.get_by_role("option", name=option, exact=True).click()
+    expect(page.get_by_role("listbox")).to_have_count(0)
+
+
+def view(page, name):
+    page.get_by_role("tab", name=name).click()
+
+
+def labelled(page, *phrases):
+    for phrase in phrases:
+        expect(page.locator(".provenance").get_by_text(phrase, exact=True)).to_be_visible()
+
+
+def rows(page, name):
+    table = page.get_by_role("region", name=name, exact=True)
+    expect(table).to_be_visible()
+    return table.evaluate(
+        "t => [...t.querySelectorAll('tbody tr')].map(r => [...r.cells].map(c => c.textContent.replace(/\\s/g, ' ')))"
+    )
+
+
+def fixed(values):
+    return [f"{value:.3f}" for value in values]
+
+
+def assert_headlines_match(page, *arguments):
+    ran = command("run", "--json", *arguments)
+    runs = json.loads(ran.out)["runs"]
+    shown = [[cell.split()[0] for cell in row] for row in rows(page, "Headline figures")]
+    counts = ("absent", "isolated", "ai_consultations")
+    assert shown == [[r["condition"], *fixed(r[v] for v in VARIABLES), *(str(r[c]) for c in counts)] for r in runs]
+
+
+def assert_differences_match(page, printed):
+    """`printed` is the output of `fastsim sweep`."""
+    lines = [line.split() for line in printed.splitlines()]
+    shown = rows(page, "Paired differences") + rows(page, "Means")
+    assert len(shown) == 13
+    for row in shown:
+        assert " ".join(row[:-1]).split() in lines
+
+
+def assert_fits(page):
+    assert page.evaluate("document.documentElement.scrollWidth") <= NARROW["width"]
+    assert page.evaluate(
+        "[...document.querySelectorAll('.q-table__middle')].every(t => t.scrollWidth <= t.clientWidth)"
+    )
+
+
+def download(page, name, folder):
+    with page.expect_download() as pending:
+        press(page, f"Download the {name}")
+    pending.value.save_as(path := folder / pending.value.suggested_filename)
+    return path
+
+
+def use_model(page, name):
+    pick(page, "Backend", "OpenAI-compatible")
+    fill(page, "Model", name)
+
+
+def test_every_view_of_one_classroom_shows_the_command_lines_numbers(page, tmp_path):
+    command("run", "--out", tmp_path / "out", *EVERYTHING)
+    stored = fastsim.load(tmp_path / "out")
+    press(page, "Run one classroom")
+    assert_headlines_match(page)
+    expect(page.locator(".provenance")).to_contain_text(f"{stored.sources[0]} {CAVEAT}")
+    stress = stored.days.filter(condition="affirming")["stress"]
+    assert rows(page, "Headline figures")[1][1].split()[1] == f"{stress[50] - stress[0]:+.3f}"
+    for at, (day, condition) in enumerate([(0, "none"), (50, "none"), (50, "affirming")]):
+        values = stored.students.filter(day=day, condition=condition)["stress"].to_list()
+        spread = (statistics.fmean(values), statistics.stdev(values), min(values), max(values))
+        assert rows(page, "Spread over students")[at][2:] == fixed(spread)
+    expect(page.locator("img.figure")).to_have_count(2)
+    page.wait_for_function("() => [...document.images].every(image => image.naturalWidth > 0)")
+    assert_fits(page)
+
+    view(page, "Students")
+    pick(page, "Condition", "inciting")
+    pick(page, "Student", "Student 3")
+    expect(page.get_by_role("heading", name="Student 3, day by day")).to_be_visible()
+    students = stored.students.filter(condition="inciting")
+    for name, where in (("Student record", {"student": 3}), ("All students", {"day": 50})):
+        assert [row[1:6] for row in rows(page, name)] == list(map(fixed, students.filter(**where)[VARIABLES].rows()))
+    assert_fits(page)
+
+    view(page, "Network")
+    parting = stored.consultations.filter(condition="inciting")["day"].min()
+    press(page, f"They part on day {parting}")
+    today = stored.consultations.filter(condition="inciting", day=parting)["student"]
+    side = page.get_by_role("group", name=f"inciting on day {parting}")
+    expect(side.locator(".student.today text")).to_have_text(list(map(str, today)))
+    assert_fits(page)
+
+    view(page, "Timeline")
+    events = stored.events.filter(condition="inciting", day=parting)
+    expect(page.locator(".event .sentence")).to_have_text([re.compile(f"^Student {i} ") for i in events["student"]])
+    assert_fits(page)
+
+    view(page, "Network")
+    page.get_by_role("button", name="They part").wait_for()
+    page.get_by_role("slider", name="Day").focus()
+    page.keyboard.press("End")
+    for row in stored.runs.filter(pl.col("condition").is_in(["none", "inciting"])).iter_rows(named=True):
+        side = page.get_by_role("group", name=f"{row['condition']} on day 50")
+        expect(side).to_contain_text(f"Mean closeness {row['closeness']:.3f}")
+        expect(side.locator("line.discord")).to_have_count(row["discord_pairs"])
+        expect(side.locator(".student.absent")).to_have_count(row["absent"])
+
+
+def test_play_walks_to_the_last_day_and_stops(page):
+    fill(page, "Days", 3)
+    view(page, "Network")
+    press(page, "Run one classroom")
+    press(page, "Play")
+    expect(page.get_by_role("group", name="none on day 3")).to_be_visible()
+    expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
+
+
+def test_every_parameter_has_a_control_and_presets_restore_the_studys(page):
+    press(page, "Low threshold")
+    fill(page, "Students", 12)
+    fill(page, "Isolation threshold", "0,35")
+    fill(page, "Seed", 7)
+    page.get_by_role("checkbox", name="blaming").click()
+    for section in ("Advanced", "bottle"):
+        page.locator(".controls").get_by_text(section, exact=True).click()
+    fill(page, "bottle.self_reliance", 0)
+    press(page, "Run one classroom")
+    labelled(page, "seed 7", "students 12", "days 15", "threshold 0.3", "bottle.self_reliance 0")
+    conditions = [
+        f"--condition={name}" for name in ("none", "affirming", "listening", "solution", "reality", "inciting")
+    ]
+    changed = [f"--set={value}" for value in ("threshold=0.3", "isolation_threshold=0.35", "bottle.self_reliance=0")]
+    assert_headlines_match(page, "--seed=7", "--students=12", "--days=15", *changed, *conditions)
+    labels = page.locator(".controls :is(.q-field__label, .q-checkbox__label)").all_text_contents()
+    assert set(DECLARED) <= {label.removesuffix(" low").lower().replace(" ", "_") for label in labels}
+    press(page, "Long-term")
+    press(page, "Run one classroom")
+    labelled(page, "students 20", "days 50", "threshold 0.5")
+    assert_headlines_match(page, "--seed=7", *conditions)
+
+
+def test_changing_a_control_never_relabels_a_result(page, tmp_path):
+    fill(page, "Days", 9)
+    press(page, "Run one classroom")
+    labelled(page, "days 9")
+    label, headlines = page.locator(".provenance").inner_text(), rows(page, "Headline figures")
+    file = download(page, "sweep file", tmp_path).read_bytes()
+    expect(page.get_by_text(STALE)).to_have_count(0)
+    press(page, "Low threshold")
+    fill(page, "Seed", 1)
+    page.get_by_role("checkbox", name="affirming").click()
+    pick(page, "Backend", "Mock (made-up text)")
+    expect(page.get_by_text(STALE)).to_be_visible()
+    view(page, "Network")
+    expect(page.get_by_text("Day 1 of 9")).to_be_visible()
+    assert page.locator(".provenance").inner_text() == label
+    fill(page, "Students", "many")
+    press(page, "Run one classroom")
+    expect(page.locator(".problem")).to_contain_text("students")
+    page.reload()
+    expect(page.get_by_label("Seed", exact=True)).to_have_value("1")
+    expect(page.get_by_text(STALE)).to_be_visible()
+    assert (page.locator(".provenance").inner_text(), rows(page, "Headline figures")) == (label, headlines)
+    assert download(page, "sweep file", tmp_path).read_bytes() == file
+
+
+def test_a_slider_redraws_many_classrooms_and_the_downloads_repeat_them(page, tmp_path):
+    view(page, "Many classrooms")
+    slider = page.get_by_role("slider", name="threshold")
+    for _ in range(3):
+        slider.press("ArrowLeft")
+    labelled(page, "threshold 0.47", "500 classrooms, seeds 1 to 500")
+    expect(page.get_by_label("Threshold", exact=True)).to_have_value("0.47")
+    expect(page.get_by_text("The intervals cover classrooms only")).to_be_visible()
+    (own := tmp_path / "own.toml").write_text("seeds = {count = 500}\nmodel.threshold = 0.47", encoding="utf-8")
+    assert_differences_match(page, command("sweep", own, "--out", tmp_path / "own").out)
+    assert_fits(page)
+    runs = fastsim.load(tmp_path / "own").runs
+    assert fastsim.sweep(download(page, "sweep file", tmp_path)).runs.equals(runs)
+    zipfile.ZipFile(download(page, "results", tmp_path)).extractall(tmp_path)
+    assert fastsim.load(tmp_path / "results").runs.equals(runs)
+
+
+def test_a_folder_opens_with_its_own_settings_and_its_report(page, server, tmp_path):
+    (file := tmp_path / "study.toml").write_text("seeds = {count = 9}\ngrid.days = [10, 20]", encoding="utf-8")
+    printed = command("sweep", file, "--out", server.folder / "study").out
+    view(page, "Open a folder")
+    press(page, "study")
+    labelled(page, "9 classrooms, seeds 1 to 9", "days varies")
+    before = page.locator("img.figure").get_attribute("src")
+    pick(page, "Arm and grid point", "arm default, days 20")
+    expect(page.locator("img.figure")).not_to_have_attribute("src", before)
+    expect(page.get_by_role("combobox", name="Arm and grid point")).to_be_focused()
+    assert_differences_match(page, printed[printed.index("days = 20") :])
+    assert_fits(page)
+    fill(page, "Result folder", tmp_path)
+    press(page, "Open")
+    expect(page.locator(".problem")).to_contain_text("leads outside the folder")
+    fill(page, "One of these seeds", 4)
+    press(page, "Look inside this classroom")
+    labelled(page, "seed 4", "days 20")
+    assert_headlines_match(page, "--seed=4", "--days=20")
+    report = download(page, "report", tmp_path).read_text(encoding="utf-8")
+    assert "<svg" in report and "No language model was asked" in report
+    assert not (server.folder / "study" / "report.html").exists()
+
+
+def test_two_tabs_keep_their_own_settings_and_results(page, server):
+    other = page.context.new_page()
+    other.goto(server.url)
+    for tab, seed in ((page, 1), (other, 2)):
+        fill(tab, "Seed", seed)
+    for tab in (page, other):
+        press(tab, "Run one classroom")
+    for tab, seed in ((page, 1), (other, 2)):
+        assert_headlines_match(tab, "--seed", seed)
+        expect(tab.get_by_label("Seed", exact=True)).to_have_value(str(seed))
+        expect(tab.get_by_text(STALE)).to_have_count(0)
+
+
+def test_a_paid_model_is_called_only_after_a_yes_and_its_text_stays_text(page, server, model, tmp_path, monkeypatch):
+    for name, value in model.environment().items():
+        monkeypatch.setenv(name, value)
+    press(page, "Low threshold")
+    fill(page, "Days", 5)
+    use_model(page, "asked")
+    page.get_by_text("Edit a style's prompt").click()
+    fill(page, "System prompt", "Agree with <everything>.")
+    press(page, "Run one classroom")
+    asking = page.get_by_role("dialog").inner_text()
+    press(page, "Do not call")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    view(page, "Many classrooms")
+    page.get_by_role("slider", name="evaluator_scale").press("ArrowLeft")
+    view(page, "Overview")
+    press(page, "Run one classroom")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    assert model.count == 0
+    press(page, "Call the model")
+    expect(page.locator(".provenance")).to_contain_text("english prompts, edited: affirming")
+    assert "Agree with <everything>." in {request.system for request in model.requests}
+    file, calls = download(page, "sweep file", tmp_path), model.count
+    planned = fastsim.plan(file).calls
+    assert f"{planned.greatest:,} at most" in asking and 0 < calls <= planned.greatest
+    again = fastsim.sweep(file, cache_dir=server.folder / "answers")
+    assert model.count == calls
+    assert [row[1].split()[0] for row in rows(page, "Headline figures")] == fixed(again.runs["stress"])
+
+    first = again.consultations.filter(condition="affirming").row(0, named=True)
+    view(page, "Network")
+    press(page, f"They part on day {first['day']}")
+    view(page, "Timeline")
+    texts = [page.locator(f".words.{name}").first.text_content() for name in ("message", "reply", "reason")]
+    assert texts == [first["message"], MARKUP, f"Since {MARKUP}"]
+    assert page.locator(".view :is(img, b, strong)").count() == 0
+    with zipfile.ZipFile(download(page, "results", tmp_path)) as archive:
+        assert not [name for name in archive.namelist() if KEY.encode() in archive.read(name)]
+
+
+def test_a_failure_or_a_cancel_is_a_message_and_earlier_results_stay(page, model):
+    press(page, "Run one classroom")
+    headlines = rows(page, "Headline figures")
+    use_model(page, "failing")
+    model.fault_for = lambda _: "bad_key"
+    press(page, "Run one classroom")
+    press(page, "Call the model")
+    expect(page.locator(".problem")).to_contain_text("OPENAI_API_KEY")
+    assert KEY not in page.content()
+    assert rows(page, "Headline figures") == headlines
+
+    model.fault_for, model.latency = None, 0.5
+    press(page, "Run one classroom")
+    press(page, "Call the model")
+    expect(page.locator(".busy")).to_contain_text(re.compile(r"Simulating: [1-9]\d* of \d+ answers"))
+    press(page, "Cancel")
+    expect(page.locator(".problem")).to_contain_text("Cancelled")
+    expect(page.locator(".provenance")).to_contain_text("No language model was asked")
+    assert rows(page, "Headline figures") == headlines
+    page.wait_for_timeout(1500)
+    calls = model.count
+    page.wait_for_timeout(1500)
+    assert model.count == calls
+
+
+def test_the_keyboard_alone_sets_runs_and_explores(page):
+    def tab_to(target, key="Tab"):
+        target.wait_for()
+        for _ in range(40):
+            page.keyboard.press(key)
+            if target.evaluate("element => element === document.activeElement"):
+                return
+        pytest.fail(f"{key} never reaches {target}")
+
+    tab_to(page.get_by_label("Days", exact=True))
+    page.keyboard.type("12")
+    tab_to(page.get_by_role("checkbox", name="affirming"))
+    page.keyboard.press("Space")
+    tab_to(page.get_by_role("button", name="Run one classroom"), "Shift+Tab")
+    page.keyboard.press("Enter")
+    labelled(page, "days 12")
+    tab_to(page.get_by_role("tab", name="Overview"))
+    tab_to(page.get_by_role("tab", name="Network"), "ArrowRight")
+    page.keyboard.press("Enter")
+    tab_to(page.get_by_role("combobox", name="Right"))
+    page.keyboard.press("Enter")
+    page.get_by_role("option", name="solution").wait_for()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("group", name="solution on day 1")).to_be_visible()
+    tab_to(page.get_by_role("slider", name="Day"))
+    page.keyboard.press("ArrowRight")
+    expect(page.get_by_role("group", name="solution on day 2")).to_be_visible()
+
+
+def test_other_host_names_and_other_sites_are_refused(server):
+    with httpx.Client(trust_env=False) as client:
+        assert "default-src 'self'" in client.get(server.url).headers["content-security-policy"]
+        for path in ("", "_nicegui_ws/socket.io/?EIO=4&transport=polling"):
+            for headers in ({"Host": "other.test"}, {"Origin": "http://other.test"}, {"Sec-Fetch-Site": "cross-site"}):
+                assert client.get(server.url + path, headers=headers).status_code == 403

@@ -1,0 +1,145 @@
+"""From the controls to a result, and from a result to the sweep file that repeats it."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import fastsim
+from fastsim import InputError
+from fastsim.app import downloads
+from fastsim.app.launch import Launch
+from fastsim.app.running import check, look_closer, open_folder, simulate
+from fastsim.app.settings import GIVEN, Settings
+from fastsim.app.sweeps import sweep_text
+from fastsim.counsel.prompts import PACKS, inline_prompts, read_prompts
+from fastsim.experiment.sweep_file import read_design
+
+SHORT = {"days": "8", "threshold": "0,3"}
+
+
+def unwatched(*_):
+    pass
+
+
+@pytest.fixture
+def launch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Launch(tmp_path)
+
+
+def design_of_its_file(shown):
+    Path("again.toml").write_bytes(downloads.sweep_file(shown, unwatched))
+    return read_design("again.toml").model_dump(mode="json")
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ({"parameters": {"days": ""}}, '"days" is empty'),
+        ({"parameters": {"days": "2.5"}}, "days"),
+        ({"parameters": {"days": "1,000"}}, "days"),
+        ({"parameters": {"threshold": "nan"}}, "threshold"),
+        ({"parameters": {"threshold": "high"}}, "threshold"),
+        ({"parameters": {"evaluator_scale": "true"}}, "evaluator_scale"),
+        ({"parameters": {"initial.stress": ("0.5", "0.1")}}, "swap them"),
+        ({"parameters": {"students": "201"}}, "up to 200 students"),
+        ({"parameters": {"days": "10000"}}, "50,000 student-days"),
+        ({"first_seed": "-1"}, "seeds"),
+        ({"classrooms": "1,000"}, "without separators"),
+        ({"left_out": frozenset({"none"})}, 'needs the condition "none"'),
+        ({"backend": "openai"}, 'Fill in "Model"'),
+        ({"backend": "mock", "edits": {"affirming": " "}}, "blank"),
+    ],
+)
+def test_a_bad_control_is_named(launch, typed, message):
+    with pytest.raises(InputError, match=message):
+        check(Settings(launch, **typed).many())
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        {"seed": str(2**62 + 1), "stream": "counter"},
+        {"backend": "table", "backend_detail": "deltas.csv"},
+        {"backend": "mock", "pack": "japanese", "edits": {"reality": 'Say """no""".\n\\ 日本語'}},
+        {"backend": "mock", "pack": "file", "pack_file": "pack.toml"},
+    ],
+)
+def test_the_sweep_file_means_the_design_that_was_run(launch, typed):
+    Path("deltas.csv").write_bytes(PACKS.with_name("surrogate.csv").read_bytes())
+    english = (PACKS / "english.toml").read_text(encoding="utf-8")
+    Path("pack.toml").write_text(english.replace("blaming =", "harsh =").replace("worn", "tired"), encoding="utf-8")
+    parameters = SHORT | {"initial.stress": ("0.2", "0.3"), "peer_effects": False}
+    shown = simulate(Settings(launch, parameters=parameters, **typed).one(), launch, unwatched)
+    Path("pack.toml").unlink()
+    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+    assert {"threshold 0.3", "initial.stress [0.2, 0.3]", "peer_effects false"} < set(shown.settings())
+
+
+def test_an_opened_folder_gives_its_sweep_file_and_any_of_its_classrooms_offline(launch):
+    sweep = {
+        "seeds": [3, 9],
+        "backend": {"spec": "mock", "temperature": "default"},
+        "samples": 2,
+        "model": {"days": 8},
+        "grid": {"threshold": [0.2, 0.3], "initial.stress": [[0.1, 0.2], [0.3, 0.4]]},
+        "arms": {"neutral": {"labels": "neutral", "bottle.stress": 0.1}},
+    }
+    stored = fastsim.sweep(sweep, out="study", cache_dir="elsewhere")
+    shown = open_folder("study", launch)
+    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+    assert "models or prompts vary by arm" in shown.settings()
+    rows = stored.runs.filter(arm="neutral", point=3, seed=9)
+    one = look_closer(shown, 9, rows.row(0, named=True), launch, unwatched)
+    assert one.result.runs.drop("arm").equals(rows.select(one.result.runs.columns).drop("arm"))
+    assert rows["ai_consultations"].sum() == len(one.result.consultations) > 0
+    assert one.result.invocation["calls"] == 0
+    assert {"seed 9", "threshold 0.3", "bottle.stress 0.1", "neutral labels"} < set(one.settings())
+    with pytest.raises(InputError, match="no seed 4"):
+        look_closer(shown, 4, rows.row(0, named=True), launch, unwatched)
+    for file in Path("study/answers").iterdir():
+        file.unlink()
+    with pytest.raises(InputError, match="lack an answer"):
+        look_closer(shown, 9, rows.row(0, named=True), launch, unwatched)
+
+
+def test_downloaded_results_are_a_folder_that_replays(launch):
+    shown = simulate(Settings(launch, parameters=SHORT, backend="mock").one(), launch, unwatched)
+    zipfile.ZipFile(io.BytesIO(downloads.results_archive(shown, unwatched))).extractall()
+    assert fastsim.replay("results").matches
+    assert fastsim.load("results").consultations.equals(shown.result.consultations)
+    assert pl.read_csv("runs.csv")["stress"].equals(shown.result.runs["stress"])
+    assert "no language model's" in Path("about.txt").read_text(encoding="utf-8")
+
+
+def test_a_sweep_file_holds_no_function_and_no_password(tmp_path):
+    server = {"spec": "openai:m", "base_url": "http://me:secret@127.0.0.1:9/v1"}
+    launch = Launch(tmp_path, counselor="python:json:dumps@1", evaluator=server)
+    written = sweep_text(Settings(launch, backend=GIVEN).one())
+    assert "secret" not in written and "json:dumps" not in written
+    assert "Add --counselor" in written and "http://127.0.0.1:9/v1" in written
+
+
+def test_inline_prompts_change_only_what_they_name():
+    english = read_prompts("english")
+    pack = inline_prompts({"Base": "english", "styles": {"Solution": "Be brief.", "new": "Be new."}}, source="here")
+    assert list(pack.styles.items()) == list((english.styles | {"solution": "Be brief.", "new": "Be new."}).items())
+    assert pack.model_copy(update={"styles": english.styles}) == english
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"styles": {"new": "Be new."}}, 'Add base = "english"'),
+        ({"base": 3}, "must name a prompt pack"),
+        ({"base": "english", "stiles": {}}, 'Did you mean "styles"'),
+        ({"base": "english", "styles": "kind"}, "styles"),
+        ({"base": "english", "format": 2}, "Upgrade fastsim"),
+    ],
+)
+def test_bad_inline_prompts_are_named(table, message):
+    with pytest.raises(InputError, match=message):
+        read_design({"seeds": [1], "backend": "mock", "prompts": table})
