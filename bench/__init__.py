@@ -1,0 +1,1 @@
+"""Benchmarks. Run `python -m bench` from the root of a clone."""

@@ -1,0 +1,43 @@
+"""Print the benchmarks, and with --write put them into docs/performance.md."""
+
+import argparse
+import re
+
+from bench import scaling, tables
+from bench.timed import ROOT
+
+PAGE = ROOT / "docs/performance.md"
+PARTS = ("comparison", "start_up", "memory", "models", "scaling")
+
+
+def _measure(part: str, write: bool) -> str:
+    if part != "scaling":
+        table: str = getattr(tables, part)()
+        return table
+    curves = scaling.measure()
+    if write:
+        scaling.draw(curves, ROOT / "docs/images/scaling.png")
+    return scaling.table(curves)
+
+
+def _put(part: str, text: str) -> None:
+    marked = re.compile(f"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    PAGE.write_text(marked.sub(lambda _: f"{text}\n", PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}, or all (default: comparison)")
+    parser.add_argument("--write", action="store_true")
+    options = parser.parse_args()
+    parts = PARTS if options.parts == ["all"] else options.parts or PARTS[:1]
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"there is no part called {unknown.pop()}")
+    for part in ("hardware", *parts):
+        text = _measure(part, options.write)
+        print(text, end="\n\n", flush=True)
+        if options.write:
+            _put(part, text)
+
+
+main()

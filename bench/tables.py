@@ -1,0 +1,137 @@
+"""The measurements, each as a Markdown table."""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+
+import cpuinfo
+import joblib
+
+import fastsim
+from bench import peers
+from bench.timed import ROOT, time_sweep
+
+ROUNDS = 5
+CLASSROOMS = 20_000
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def hardware() -> str:
+    cpu = cpuinfo.get_cpu_info()
+    vectors = "AVX-512" if "avx512f" in cpu["flags"] else "AVX2, no AVX-512" if "avx2" in cpu["flags"] else "no AVX2"
+    software = ", ".join(f"{name} {version(name)}" for name in ("numba", "polars", "mesa"))
+    return (
+        f"Measured on {cpu['brand_raw']} ({vectors}), {joblib.cpu_count()} cores, {platform.system()}, "
+        f"Python {platform.python_version()}, {software}."
+    )
+
+
+def comparison() -> str:
+    """The contestants take turns, so that a slow minute of the machine hits them alike. Each keeps its best."""
+    seven = f"seeds = {{ count = {CLASSROOMS} }}"
+    singles = [
+        f'seeds = {{ count = {CLASSROOMS // 2} }}\nconditions = ["{name}"]' for name in fastsim.run().runs["condition"]
+    ]
+    stress = fastsim.sweep({"seeds": {"count": CLASSROOMS}}).runs["stress"].mean()
+    contestants = {
+        "Mesa 3": lambda: peers.mesa(70),
+        "plain Python (the reference)": lambda: peers.plain_python(140),
+        "plain C": lambda: peers.plain_c(28_000),
+        "fastsim, one run per seed": lambda: (
+            sum(time_sweep(one).microseconds for one in singles) / len(singles),
+            stress,
+        ),
+        "**fastsim**": lambda: (time_sweep(seven).microseconds, stress),
+    }
+    if joblib.cpu_count() > 1:
+        contestants["fastsim, two cores"] = lambda: (time_sweep(seven, cores=2).microseconds, stress)
+    rounds = [{name: measure() for name, measure in contestants.items()} for _ in range(ROUNDS)]
+    best = {name: min(figures[name] for figures in rounds) for name in contestants}
+    rows = (
+        [name, f"{cost:,.1f}", f"{60e6 / cost:,.0f}", f"{best['plain C'][0] / cost:.3g}×", f"{mean:.3f}"]
+        for name, (cost, mean) in best.items()
+    )
+    return markdown(["one core, unless it says two", "µs a run", "runs a minute", "against C", "mean stress"], rows)
+
+
+def _command_seconds(*arguments: str, **variables: str) -> float:
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-m", "fastsim", *arguments], capture_output=True, check=True, env=os.environ | variables
+    )
+    return time.perf_counter() - start
+
+
+def start_up() -> str:
+    def best(*arguments: str) -> str:
+        seconds = []
+        for _ in range(ROUNDS):
+            with tempfile.TemporaryDirectory() as out:
+                seconds.append(_command_seconds(*(argument.replace("OUT", out) for argument in arguments)))
+        return f"{min(seconds):.2f}"
+
+    with tempfile.TemporaryDirectory() as empty:
+        first = _command_seconds("run", NUMBA_CACHE_DIR=empty)
+    rows = [
+        ["`fastsim --help`", best("--help")],
+        ["`fastsim run`", best("run")],
+        ["`fastsim run`, the first time, with the compile", f"{first:.1f}"],
+        ["`fastsim sweep examples/study.toml`", best("sweep", str(ROOT / "examples/study.toml"), "--out", "OUT")],
+    ]
+    return markdown(["whole command, all cores", "seconds"], rows)
+
+
+def memory() -> str:
+    sweeps = [time_sweep(f"seeds = {{ count = {count} }}", cores=None) for count in (14_286, 142_858, 1_428_572)]
+    rows = ([f"{sweep.runs:,}", f"{sweep.seconds:.1f}", f"{sweep.peak_bytes / 1e6:.0f}"] for sweep in sweeps)
+    return markdown(["runs, all cores", "seconds", "peak memory, MB"], rows)
+
+
+def models(latency: float = 0.2, concurrency: int = 64) -> str:
+    """The main job against the tests' fake server, which runs in a process of its own."""
+    design = "seeds = { count = 10000 }"
+    serve = [sys.executable, "-m", "tests.fakes.model_server", "--latency", str(latency)]
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        subprocess.Popen(serve, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server,
+    ):
+        try:
+            assert server.stdout is not None
+            backend = (
+                f'{{spec="openai:fake", base_url="{server.stdout.readline().strip()}/v1", concurrency={concurrency}}}'
+            )
+            asking = (f"--backend={backend}", f"--cache-dir={cache}")
+            cold = time_sweep(design, *asking, cores=None)
+            pairs = [(time_sweep(design, cores=None), time_sweep(design, *asking, cores=None)) for _ in range(ROUNDS)]
+        finally:
+            server.kill()
+    surrogate, warm = map(min, zip(*pairs, strict=True))
+    ideal = cold.calls * latency / concurrency
+    rows = [
+        ["surrogate", "0", f"{surrogate.seconds:.2f}", ""],
+        [
+            "empty cache",
+            f"{cold.calls:,}",
+            f"{cold.seconds:.2f}",
+            f"{(cold.seconds - surrogate.seconds) / ideal:.2f}× the ideal wait",
+        ],
+        [
+            "warm cache",
+            f"{warm.calls:,}",
+            f"{warm.seconds:.2f}",
+            f"{warm.seconds / surrogate.seconds:.2f}× the surrogate",
+        ],
+    ]
+    return markdown(
+        [f"70,000 runs, {latency * 1000:.0f} ms latency, concurrency {concurrency}", "requests", "seconds", "ratio"],
+        rows,
+    )

@@ -1,0 +1,82 @@
+"""One timed `fastsim sweep` in a process of its own: `python -m bench.timed REQUEST`, both ways in JSON.
+
+The process pins itself before anything starts a thread, runs a tiny sweep to get start-up out of the way, and then
+times the command itself, with its Parquet output and its closing table.
+"""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[1]
+
+
+class Timing(NamedTuple):
+    seconds: float
+    runs: int
+    calls: int
+    peak_bytes: int
+
+    @property
+    def microseconds(self) -> float:
+        """For each run."""
+        return 1e6 * self.seconds / self.runs
+
+
+def pin(cores: int | None) -> None:
+    """Only Linux can pin; elsewhere the number of jobs has to do."""
+    if cores and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores:])
+
+
+def time_sweep(design: str, *arguments: str, cores: int | None = 1) -> Timing:
+    """`design` is the text of a sweep file."""
+    request = json.dumps({"design": design, "arguments": arguments, "cores": cores})
+    done = subprocess.run([sys.executable, "-m", "bench.timed", request], cwd=ROOT, stdout=subprocess.PIPE, check=True)
+    return Timing(*json.loads(done.stdout))
+
+
+def _sweep(folder: Path, design: str, arguments: list[str]) -> Timing:
+    import psutil
+
+    from fastsim.cli import app
+
+    folder.mkdir()
+    (folder / "design.toml").write_text(design, encoding="utf-8")
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        start = time.perf_counter()
+        app(["sweep", str(folder / "design.toml"), "--out", str(folder / "out"), *arguments], standalone_mode=False)
+        seconds = time.perf_counter() - start
+    (log,) = (json.loads(path.read_bytes()) for path in (folder / "out/logs").iterdir())
+    if sys.platform == "win32":
+        return Timing(seconds, log["runs"], log["calls"], psutil.Process().memory_info().peak_wset)
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Timing(seconds, log["runs"], log["calls"], peak)
+
+
+def main() -> None:
+    request = json.loads(sys.argv[1])
+    pin(request["cores"])
+    arguments = request["arguments"] + ([f"--jobs={request['cores']}"] if request["cores"] else [])
+    with tempfile.TemporaryDirectory() as folder:
+        device = [argument for argument in arguments if argument.startswith("--device")]
+        # Nine runs of each seed load the kernel at both widths.
+        _sweep(
+            Path(folder, "warm"),
+            'seeds = [1, 2]\nrealizations = 3\nconditions = ["none", "reality", "blaming"]',
+            device,
+        )
+        print(json.dumps(_sweep(Path(folder, "timed"), request["design"], arguments)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""The GPU kernel: on a real GPU if there is one, and otherwise under the CUDA simulator, in a process of its own."""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import fastsim
+from fastsim.model.layout import mark_moves, new_output
+from tests.fakes.commands import command
+from tests.model.classrooms import agree, points_of, random_table, runs_of
+
+if importlib.util.find_spec("numba_cuda") is None and not os.environ.get("CI"):
+    pytest.skip('needs the "cuda" extra', allow_module_level=True)
+
+from numba import cuda
+
+on_a_device = pytest.mark.skipif(
+    not cuda.is_available(), reason="runs under the simulator, in test_under_the_simulator"
+)
+without_a_device = pytest.mark.skipif(cuda.is_available(), reason="there is a GPU")
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # the simulator hashes with NumPy scalars
+SMALL = {"students": 5, "days": 12, "threshold": 0.3, "quarrel.probability": 0.2, "initial.ai_dependence": (0.2, 0.5)}
+OPTIONS = {}
+
+
+@on_a_device
+@pytest.mark.parametrize("workspace", [2**30, 3_000], ids=["a thread for each run", "several runs for each thread"])
+def test_device_and_reference_agree(workspace, monkeypatch):
+    from fastsim.model import gpu
+
+    monkeypatch.setattr(gpu, "WORKSPACE_BYTES", workspace)
+    points = [
+        SMALL,
+        SMALL | {"morning.happiness": -0.1, "confide.discord_bonus": -0.2, "initial.closeness": (1.0, 1.0)},
+        SMALL | OPTIONS,
+    ]
+    runs = runs_of(*((seed, seed % 2, seed % 3, seed % 4 - 1) for seed in range(12)))
+    agree(runs, points, random_table(3, 5), kernel=gpu.run_on_gpu)
+
+
+@on_a_device
+@pytest.mark.parametrize(("backend", "table"), [("surrogate", "days"), ("mock", "runs"), ("surrogate", "summary")])
+def test_device_gives_the_rows_of_the_cpu(backend, table):
+    design = {
+        "seeds": [1, 2],
+        "conditions": ["none", "inciting"],
+        "model": SMALL | {"days": 5},
+        "backend": backend,
+        "record": [table],
+    }
+    on_gpu, on_cpu = (getattr(fastsim.sweep(design, device=device), table) for device in ("cuda", "cpu"))
+    assert on_gpu.equals(on_cpu)
+
+
+@without_a_device
+def test_under_the_simulator():
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-k", "test_device", __file__],
+        env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert re.search(r"\b5 passed", done.stdout), done.stdout
+
+
+def test_it_compiles_for_hopper_with_no_product_fused_into_a_sum(monkeypatch):
+    from numba.cuda import dispatcher
+    from numba.cuda.typing.typeof import typeof
+
+    from fastsim.model import gpu
+
+    monkeypatch.setattr(dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
+    arrays = [
+        runs_of((0, 0, 0, 0)),
+        mark_moves(points_of({})),
+        *random_table(0, 20),
+        *new_output(1, 20, 50, frozenset()),
+    ]
+    arrays += [np.zeros(*shape) for shape in gpu.workspace_shapes(20, 2)]
+    ptx, _ = cuda.compile_ptx(gpu.run_threads, tuple(map(typeof, arrays)), cc=(9, 0))
+    assert "mul.rn.f64" in ptx
+    assert "fma.rn.f64" not in ptx
+    # The assembler may still fuse a product that names no rounding mode.
+    loose = set(re.findall(r"mul\.f64\s+(%fd\d+)", ptx))
+    summed = {
+        name for sum_ in re.findall(r"(?:add|sub)\.f64\s+%fd\d+,(.*);", ptx) for name in re.findall(r"%fd\d+", sum_)
+    }
+    assert summed
+    assert not loose & summed
+
+
+@without_a_device
+def test_without_a_gpu_it_says_so_and_makes_no_folder(tmp_path):
+    ran = command("sweep", "examples/study.toml", "--out", tmp_path / "out", "--device", "cuda")
+    assert (ran.status, "no NVIDIA GPU" in ran.err) == (2, True)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("keys", [{"stream": "paper"}, {"record": ["events"]}])
+def test_what_the_gpu_cannot_do_is_refused(keys):
+    with pytest.raises(fastsim.InputError, match="--device cpu"):
+        fastsim.sweep({"seeds": [1], **keys}, device="cuda")
