@@ -27,6 +27,7 @@ class Caller:
     """Asks one model. Use it in one `async with` block, and ask as much at once as you like.
 
     `served_model` is the name under which the model gave earlier answers that the new ones will stand beside.
+    `amend` rewrites each answer before it is judged, for an asker to whom a refusal is an answer and no failure.
     """
 
     def __init__(
@@ -36,11 +37,13 @@ class Caller:
         store: AnswerStore | None = None,
         budget: Budget | None = None,
         served_model: str | None = None,
+        amend: Callable[[Answer], Answer] = lambda answer: answer,
     ) -> None:
         self.settings = settings
         self.identity = settings.identity()
         self.served_model = served_model
         self.usage = Usage()
+        self._amend = amend
         # A recording costs nothing, never answers otherwise, and may hold the answers of several models.
         self._live = settings.provider != "recorded"
         self._store = store if self._live else None
@@ -145,7 +148,7 @@ class Caller:
 
     async def _usable(self, request: Request, check: Check | None) -> Answer:
         for attempt in range(ANSWER_ATTEMPTS if self._live else 1):
-            answer = await self._answered(request, again=attempt > 0)
+            answer = self._amend(await self._answered(request, again=attempt > 0))
             served = answer.served_model and self._redactor.answer(answer.served_model)
             self._expect_same_model(served)
             text = self._redactor.answer(answer.text)
