@@ -32,6 +32,7 @@ _TELLINGS = {
     "reconcile": ("After school", "makes up with student {}"),
     "bottle": ("After school", "bottles it up"),
     "absence": ("Night", "stops attending"),
+    "return": ("Night", "decides to come back"),
 }
 _CHANGED = {name: NAMES[name].lower().replace("ai ", "AI ") for name in (*VARIABLES, "closeness")}
 _CHANGED["partner_closeness"] = "closeness back"
@@ -49,8 +50,12 @@ class Entry:
 
 
 def deltas(row: dict[str, Any], prefix: str) -> str:
-    values = ((name, row.get(prefix + column)) for column, name in _CHANGED.items())
-    return ", ".join(f"{name}\N{NO-BREAK SPACE}{value:+z.3f}" for name, value in values if value) or "no change"
+    values = {name: f"{value:+z.3f}" for column, name in _CHANGED.items() if (value := row.get(prefix + column))}
+    if "closeness" in values and values["closeness"] == values.get("closeness back"):
+        values["mutual closeness"] = values.pop("closeness")
+        del values["closeness back"]
+    phrases = (f"{name} {value}".replace(" ", "\N{NO-BREAK SPACE}") for name, value in values.items())
+    return ", ".join(phrases) or "no change"
 
 
 def entries(result: Result, condition: str, **where: int) -> list[Entry]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import fastsim
 from fastsim.app.showing import Shown
 from fastsim.app.sweeps import sweep_of, sweep_text
 from fastsim.counsel.calling import Progress
@@ -37,7 +38,8 @@ def _copy(shown: Shown) -> Iterator[Path]:
                     folder.keep(records)
                 for part in store.parts():
                     folder.write(part, {table: to_parquet(store.read(table, part)) for table in store.design.record})
-                folder.log(shown.result.invocation or {})
+                if shown.result.invocation:
+                    folder.log(shown.result.invocation)
         else:
             _copy_files(shown, store.path, path)
         yield path
@@ -71,7 +73,4 @@ def results_archive(shown: Shown, progress: Progress) -> bytes:
 
 
 def report_page(shown: Shown, _: Progress) -> bytes:
-    from fastsim.analysis.reporting import report
-
-    with _copy(shown) as folder:
-        return report(folder).read_bytes()
+    return fastsim.report(shown.result).html.encode("utf-8", "replace")

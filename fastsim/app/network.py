@@ -1,11 +1,11 @@
 """Who is close to whom on each day, rebuilt from a classroom's events."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from fastsim.experiment.design import Design
 from fastsim.experiment.result import Result
 from fastsim.model.layout import Array
 from fastsim.model.parameters import Parameters, nested
@@ -23,7 +23,10 @@ class Network:
     consulted_ever: set[int]
 
 
-def _first_closeness(design: Design) -> Array:
+@functools.lru_cache(maxsize=4)
+def _first_closeness(result: Result) -> Array:
+    """Drawn again by the reference, which is too slow to repeat at each move of the day slider."""
+    design = result._design
     room = Classroom(Parameters(**nested(design.model)), design.seeds.root[0][0], stream=design.stream)
     room.enrol()
     return np.array(room.closeness)
@@ -31,7 +34,7 @@ def _first_closeness(design: Design) -> Array:
 
 def network_on(result: Result, condition: str, day: int) -> Network:
     events = result.events.filter(pl.col("condition") == condition, pl.col("day") <= day)
-    closeness = _first_closeness(result._design)
+    closeness = _first_closeness(result).copy()
     pairs = events.drop_nulls("partner")
     i, j = pairs["student"].to_numpy(), pairs["partner"].to_numpy()
     np.add.at(closeness, (i, j), pairs["applied_closeness"].to_numpy())
@@ -43,7 +46,7 @@ def network_on(result: Result, condition: str, day: int) -> Network:
     return Network(
         closeness=closeness,
         discord={pair for pair, event in last_turn.items() if felt and event == "quarrel"},
-        absent=set(events.filter(event="absence")["student"]),
+        absent=set(result.students.filter(condition=condition, day=day, attending=False)["student"]),
         consulted_today=set(consulted.filter(day=day)["student"]),
         consulted_ever=set(consulted["student"]),
     )

@@ -9,11 +9,16 @@ from fastsim.app.showing import Shown
 from fastsim.app.sweeps import DETAIL
 from fastsim.counsel.calling import Progress
 from fastsim.errors import InputError
+from fastsim.experiment.batch import Batch
+from fastsim.experiment.blocks import WHOLE
 from fastsim.experiment.calls import Calls
 from fastsim.experiment.design import DEFAULT_ARM, Arm, Design
-from fastsim.experiment.execution import Options, execute
+from fastsim.experiment.result import Result
 from fastsim.experiment.spans import Spans
+from fastsim.experiment.stores import Memory
 from fastsim.experiment.sweep_file import read_design
+from fastsim.experiment.tables import answers_frame
+from fastsim.experiment.workers import Job, work
 from fastsim.model.layout import RULES_VERSION
 
 MAX_STUDENTS = 200
@@ -59,7 +64,7 @@ def open_folder(typed: str, launch: Launch) -> Shown:
     return Shown(fastsim.load(folder), origin=f"Opened from the folder {folder.as_posix()}")
 
 
-def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any], launch: Launch, progress: Progress) -> Shown:
+def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
     """One classroom of a result, with everything recorded. It is run again from the stored answers, offline."""
     design = shown.design
     if design.rules_version != RULES_VERSION:
@@ -75,19 +80,28 @@ def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any], launch: Launch
         record=("runs", *DETAIL),
         model=design.model | arm.parameters | {name: cell[name] for name in design.grid},
         grid={},
+        sample=None,
         arms={DEFAULT_ARM: Arm(parameters={}, voice=arm.voice)},
         connections={},
     )
-    options = Options(jobs=1, cache_dir=launch.calling.cache_dir, progress=progress)
-    try:
-        result = execute(_check_size(single), None, options, shown.result._store.records())
-    except KeyError:  # a design with no connections can ask nobody
-        raise InputError(
-            "These results lack an answer that this classroom needs. Check them with fastsim replay."
-        ) from None
+    result = _rerun(_check_size(single), shown.result)
     where = shown.origin.removeprefix("Opened from ") or "the many classrooms"
     where += f", arm {cell['arm']}" * (len(design.arms) > 1)
     return Shown(result, _narrowed(shown.sweep, seed), f"One classroom of {where}")
+
+
+def _rerun(design: Design, stored: Result) -> Result:
+    """From the answers of `stored` alone: neither the cache nor a model is asked."""
+    store, book, records = Memory(design), design.new_book(), stored._store.records()
+    store.keep(records)
+    book.file(records)
+    job = Job(design, store.slabs, book.table(), answers_frame(book))
+    for chunk in WHOLE.share(store.slabs):
+        _, tables = work(job, chunk)
+        if isinstance(tables, Batch):
+            raise InputError("These results lack an answer that this classroom needs. Check them with fastsim replay.")
+        store.write(chunk, tables)
+    return Result(store, book=book)
 
 
 def _narrowed(sweep: Mapping[str, Any] | None, seed: int) -> dict[str, Any] | None:

@@ -11,8 +11,8 @@ from fastsim.counsel.deltas import read_delta_table, surrogate
 from fastsim.counsel.prompts import SHIPPED, PromptPack, read_prompts
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE
+from fastsim.files.numerals import parse_number
 from fastsim.files.text import quoted
-from fastsim.files.toml import parse_value
 from fastsim.model.parameters import DECLARED
 
 GIVEN = "given"
@@ -48,11 +48,18 @@ def as_typed(value: Any) -> Typed:
     return value if isinstance(value, bool) else "" if value is None else str(value)
 
 
-def read_number(text: str, name: str) -> Any:
-    """Whatever else this gives, the design's own checks refuse it by name."""
+def read_number(text: str, name: str) -> int | float:
+    """Whether it is whole and within bounds is left to the design's own checks."""
     if not text.strip():
         raise InputError(f'"{name}" is empty. Type a number.')
-    return parse_value(text.replace(",", "."), source=name)
+    is_count = name not in DECLARED or type(DECLARED[name].default) is int
+    try:
+        # As a count, 1.000 may be a thousand.
+        number = parse_number(text, None if is_count else ".")
+    except ValueError as cause:
+        advice = "which is not a plain whole number. Type digits alone" if is_count else cause
+        raise InputError(f'"{name}" is {quoted(text)}, {advice}.') from None
+    return int(number) if is_count and number == int(number) else float(number)
 
 
 def _value(name: str, typed: Typed) -> Any:
@@ -130,7 +137,7 @@ class Settings:
         count = read_number(self.classrooms, "classrooms")
         if type(count) is not int or not 2 <= count <= MAX_CLASSROOMS:
             raise InputError(
-                f'"classrooms" must be a whole number from 2 to {MAX_CLASSROOMS:,}, written without separators. '
+                f'"classrooms" must be a whole number from 2 to {MAX_CLASSROOMS:,}. '
                 "For more, download the sweep file and use fastsim sweep."
             )
         sweep = {"seeds": {"first": read_number(self.first_seed, "first seed"), "count": count}} | self._shared(None)

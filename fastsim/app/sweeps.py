@@ -17,9 +17,11 @@ from fastsim_backends.addresses import without_credentials
 
 DETAIL: tuple[Table, ...] = ("days", "students", "events", "consultations")
 _ROLES = ("backend", "counselor", "evaluator")
+_WRITTEN = {"stream", "seeds", "realizations", "conditions", "record", "model", "grid", "sample", "arms"}
+"""What `sweep_of` writes of a design. One that has more gets no file, since that would repeat something else."""
 _NO_FILE = (
-    "No sweep file can repeat these results: they rest on a table of deltas or on replies that only their folder "
-    "holds. fastsim replay repeats them from that folder."
+    "No sweep file can repeat these results: they rest on something that only their folder holds, such as a table of "
+    "deltas or a product's replies. fastsim replay repeats them from that folder."
 )
 
 
@@ -42,6 +44,8 @@ def written_prompts(pack: PromptPack) -> str | dict[str, Any]:
 
 def sweep_of(design: Design) -> dict[str, Any]:
     """The sweep of a design that was read from a folder."""
+    if design.model_dump(exclude_defaults=True, exclude=_WRITTEN):
+        raise InputError(_NO_FILE)
     voice = design.arms[DEFAULT_ARM].voice
     sweep = {
         "seeds": _numbers(design.seeds),
@@ -50,7 +54,8 @@ def sweep_of(design: Design) -> dict[str, Any]:
         "stream": design.stream,
         "record": [table for table in design.record if table != "runs"],
         "model": changed_parameters(design.model),
-        "grid": design.grid,
+        "grid": {} if design.sample else design.grid,
+        "sample": design.sample and design.sample.model_dump(),
         "arms": {
             name: arm.parameters | ({} if arm.voice == voice else _voice_keys(arm.voice))
             for name, arm in design.arms.items()

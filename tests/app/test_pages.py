@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 import fastsim
+from fastsim.app.settings import PRESETS
 from fastsim.counsel.voices import CAVEAT
 from fastsim.model.parameters import DECLARED, VARIABLES
 from tests.fakes.browser import chromium, served, visit
@@ -73,6 +74,12 @@ def pick(page, label, option):
     page.get_by_role("combobox", name=label, exact=True).click()
     page.get_by_role("option", name=option, exact=True).click()
     expect(page.get_by_role("listbox")).to_have_count(0)
+
+
+def preset(page, name):
+    """Waits for its values, which would otherwise land on whatever is typed next."""
+    press(page, name)
+    expect(page.get_by_label("Days", exact=True)).to_have_value(str(PRESETS[name]["days"]))
 
 
 def view(page, name):
@@ -169,6 +176,9 @@ def test_every_view_of_one_classroom_shows_the_command_lines_numbers(page, tmp_p
     events = stored.events.filter(condition="inciting", day=parting)
     expect(page.locator(".event .sentence")).to_have_text([re.compile(f"^Student {i} ") for i in events["student"]])
     assert_fits(page)
+    press(page, "Next day with a consultation")
+    following = stored.consultations.filter(pl.col("day") > parting, condition="inciting")["day"].min()
+    expect(page.get_by_text(f"Day {following} of 50")).to_be_visible()
 
     view(page, "Network")
     page.get_by_role("button", name="They part").wait_for()
@@ -191,7 +201,7 @@ def test_play_walks_to_the_last_day_and_stops(page):
 
 
 def test_every_parameter_has_a_control_and_presets_restore_the_studys(page):
-    press(page, "Low threshold")
+    preset(page, "Low threshold")
     fill(page, "Students", 12)
     fill(page, "Isolation threshold", "0,35")
     fill(page, "Seed", 7)
@@ -208,7 +218,7 @@ def test_every_parameter_has_a_control_and_presets_restore_the_studys(page):
     assert_headlines_match(page, "--seed=7", "--students=12", "--days=15", *changed, *conditions)
     labels = page.locator(".controls :is(.q-field__label, .q-checkbox__label)").all_text_contents()
     assert set(DECLARED) <= {label.removesuffix(" low").lower().replace(" ", "_") for label in labels}
-    press(page, "Long-term")
+    preset(page, "Long-term")
     press(page, "Run one classroom")
     labelled(page, "students 20", "days 50", "threshold 0.5")
     assert_headlines_match(page, "--seed=7", *conditions)
@@ -221,7 +231,7 @@ def test_changing_a_control_never_relabels_a_result(page, tmp_path):
     label, headlines = page.locator(".provenance").inner_text(), rows(page, "Headline figures")
     file = download(page, "sweep file", tmp_path).read_bytes()
     expect(page.get_by_text(STALE)).to_have_count(0)
-    press(page, "Low threshold")
+    preset(page, "Low threshold")
     fill(page, "Seed", 1)
     page.get_by_role("checkbox", name="affirming").click()
     pick(page, "Backend", "Mock (made-up text)")
@@ -268,6 +278,13 @@ def test_a_folder_opens_with_its_own_settings_and_its_report(page, server, tmp_p
     expect(page.get_by_role("combobox", name="Arm and grid point")).to_be_focused()
     assert_differences_match(page, printed[printed.index("days = 20") :])
     assert_fits(page)
+    press(page, "Count that error too")
+    expect(page.get_by_text("which covers classrooms and the table's means")).to_be_visible()
+    whole = fastsim.intervals(fastsim.load(server.folder / "study")).filter(days=20, outcome="stress")
+    assert [row[1] for row in rows(page, "Paired differences")] == [
+        "{:+z.3f} {:+z.3f} to {:+z.3f}".format(*ends) for ends in whole.select("difference", "low", "high").rows()
+    ]
+    assert_fits(page)
     fill(page, "Result folder", tmp_path)
     press(page, "Open")
     expect(page.locator(".problem")).to_contain_text("leads outside the folder")
@@ -296,7 +313,7 @@ def test_two_tabs_keep_their_own_settings_and_results(page, server):
 def test_a_paid_model_is_called_only_after_a_yes_and_its_text_stays_text(page, server, model, tmp_path, monkeypatch):
     for name, value in model.environment().items():
         monkeypatch.setenv(name, value)
-    press(page, "Low threshold")
+    preset(page, "Low threshold")
     fill(page, "Days", 5)
     use_model(page, "asked")
     page.get_by_text("Edit a style's prompt").click()
@@ -307,6 +324,7 @@ def test_a_paid_model_is_called_only_after_a_yes_and_its_text_stays_text(page, s
     expect(page.get_by_role("dialog")).to_have_count(0)
     view(page, "Many classrooms")
     page.get_by_role("slider", name="evaluator_scale").press("ArrowLeft")
+    expect(page.locator(".problem")).to_contain_text("A slider never calls a model")
     view(page, "Overview")
     press(page, "Run one classroom")
     expect(page.get_by_role("dialog")).to_be_visible()

@@ -40,15 +40,16 @@ def design_of_its_file(shown):
     [
         ({"parameters": {"days": ""}}, '"days" is empty'),
         ({"parameters": {"days": "2.5"}}, "days"),
-        ({"parameters": {"days": "1,000"}}, "days"),
+        ({"parameters": {"days": "1.000"}}, '"days" is "1.000", which is not a plain whole number'),
         ({"parameters": {"threshold": "nan"}}, "threshold"),
-        ({"parameters": {"threshold": "high"}}, "threshold"),
+        ({"parameters": {"threshold": "high"}}, '"threshold" is "high", which is not a number'),
         ({"parameters": {"evaluator_scale": "true"}}, "evaluator_scale"),
         ({"parameters": {"initial.stress": ("0.5", "0.1")}}, "swap them"),
         ({"parameters": {"students": "201"}}, "up to 200 students"),
         ({"parameters": {"days": "10000"}}, "50,000 student-days"),
         ({"first_seed": "-1"}, "seeds"),
-        ({"classrooms": "1,000"}, "without separators"),
+        ({"classrooms": "1,000"}, "digits alone"),
+        ({"classrooms": "1"}, "from 2 to 100,000"),
         ({"left_out": frozenset({"none"})}, 'needs the condition "none"'),
         ({"backend": "openai"}, 'Fill in "Model"'),
         ({"backend": "mock", "edits": {"affirming": " "}}, "blank"),
@@ -57,6 +58,18 @@ def design_of_its_file(shown):
 def test_a_bad_control_is_named(launch, typed, message):
     with pytest.raises(InputError, match=message):
         check(Settings(launch, **typed).many())
+
+
+def test_numbers_are_read_as_people_type_them(launch):
+    typed = {"days": " １５ ", "students": "08", "threshold": ",3", "evaluator_scale": "1.125"}
+    sweep = Settings(launch, parameters=typed, classrooms="1 000").many()
+    assert sweep["model"] == {
+        "days": 15,
+        "students": 8,
+        "threshold": 0.3,
+        "evaluator_scale": 1.125,
+    }
+    assert len(check(sweep).seeds) == 1000
 
 
 @pytest.mark.parametrize(
@@ -93,17 +106,35 @@ def test_an_opened_folder_gives_its_sweep_file_and_any_of_its_classrooms_offline
     assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
     assert "models or prompts vary by arm" in shown.settings()
     rows = stored.runs.filter(arm="neutral", point=3, seed=9)
-    one = look_closer(shown, 9, rows.row(0, named=True), launch, unwatched)
+    one = look_closer(shown, 9, rows.row(0, named=True))
     assert one.result.runs.drop("arm").equals(rows.select(one.result.runs.columns).drop("arm"))
     assert rows["ai_consultations"].sum() == len(one.result.consultations) > 0
-    assert one.result.invocation["calls"] == 0
+    zipfile.ZipFile(io.BytesIO(downloads.results_archive(one, unwatched))).extractall()
+    assert fastsim.replay("results").matches
     assert {"seed 9", "threshold 0.3", "bottle.stress 0.1", "neutral labels"} < set(one.settings())
     with pytest.raises(InputError, match="no seed 4"):
-        look_closer(shown, 4, rows.row(0, named=True), launch, unwatched)
+        look_closer(shown, 4, rows.row(0, named=True))
     for file in Path("study/answers").iterdir():
         file.unlink()
     with pytest.raises(InputError, match="lack an answer"):
-        look_closer(shown, 9, rows.row(0, named=True), launch, unwatched)
+        look_closer(shown, 9, rows.row(0, named=True))
+
+
+def test_a_sampled_design_gives_its_own_sweep_file_and_classrooms(launch):
+    sample = {"method": "latin", "count": 3, "seed": 5, "ranges": {"threshold": [0.2, 0.6], "days": [5, 9]}}
+    stored = fastsim.sweep({"seeds": [1, 2], "sample": sample}, out="study")
+    shown = open_folder("study", launch)
+    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+    rows = stored.runs.filter(point=2, seed=2)
+    one = look_closer(shown, 2, rows.row(0, named=True))
+    assert one.result.runs["stress"].equals(rows["stress"])
+
+
+def test_a_folder_that_no_sweep_file_can_repeat_gets_none(launch):
+    Path("deltas.csv").write_bytes(PACKS.with_name("surrogate.csv").read_bytes())
+    fastsim.sweep({"seeds": [1], "backend": "table:deltas.csv"}, out="study")
+    with pytest.raises(InputError, match="No sweep file can repeat"):
+        downloads.sweep_file(open_folder("study", launch), unwatched)
 
 
 def test_downloaded_results_are_a_folder_that_replays(launch):

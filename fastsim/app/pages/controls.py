@@ -78,10 +78,12 @@ class Controls:
 
         for title, names in groupby(sorted(DECLARED, key=lambda name: "." in name), section):
             with ui.expansion(title or "general").props("dense").classes("section"):
+                said = set()
                 for name in names:
                     if name not in MAIN_PARAMETERS:
                         self._parameter(name, name)
-                        if not (description := DECLARED[name].description or "").startswith("What the event adds"):
+                        if (description := DECLARED[name].description or "") not in said:
+                            said.add(description)
                             text(description, "note")
 
     def _voice(self) -> None:

@@ -1,16 +1,18 @@
 """Many classrooms: each style's paired difference from `none`."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
+import fastsim
 from fastsim.analysis import figures
 from fastsim.analysis.paired import paired_differences
 from fastsim.app.diary import NAMES
-from fastsim.app.pages.widgets import as_source, heading, number, picture, table, text
+from fastsim.app.pages.widgets import as_source, box, button, heading, number, picture, table, text
 from fastsim.app.showing import Shown, wording, written
-from fastsim.counsel.voices import describe
+from fastsim.counsel.voices import ModelVoice, describe
 from fastsim.errors import InputError
 
 MAX_CELLS = 2_000
@@ -26,6 +28,8 @@ class Comparison:
     summary: pl.DataFrame
     paired: pl.DataFrame
     figure: str | None
+    whole: pl.DataFrame | None = None
+    """The intervals that count the shared answers' error too, once they have been asked for."""
 
     def cell_names(self) -> dict[int, str]:
         return {
@@ -51,7 +55,18 @@ def compare(shown: Shown, cell: int = 0) -> Comparison:
     return Comparison(shown, cells, cell, summary, paired, figure)
 
 
-def draw(comparison: Comparison) -> None:
+def widen(comparison: Comparison) -> Comparison:
+    """With the report's intervals. They take many more runs than a moving slider can wait for."""
+    cell = comparison.cells[comparison.cell]
+    whole = fastsim.intervals(comparison.shown.result).filter(
+        pl.col("outcome").is_in(figures.HEADLINE),
+        pl.col("pairs") > 0,
+        **{key: cell[key] for key in ("arm", "point") if key in cell},
+    )
+    return replace(comparison, whole=whole, figure=as_source(figures.differences(whole)))
+
+
+def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
     arms = comparison.shown.design.arms
     voice = arms[comparison.cells[comparison.cell]["arm"]].voice
     if any(arm.voice != voice for arm in arms.values()):
@@ -61,12 +76,21 @@ def draw(comparison: Comparison) -> None:
         text('There is nothing to pair. That needs valid runs of "none" and of a style.', "note")
     else:
         picture("Paired differences from none, with 95% intervals", comparison.figure)
-        _table("Paired differences", comparison.paired, "difference", "pairs")
-        text(
-            "± gives the 95% t interval. The intervals cover classrooms only: they leave out the error of the "
-            "answers that all classrooms share, which can be far larger.",
-            "note",
-        )
+        if comparison.whole is not None:
+            methods = "; ".join(comparison.whole["method"].unique(maintain_order=True))
+            text(f"Under each difference is its 95% interval, which covers {methods}.", "note")
+        elif isinstance(voice, ModelVoice) and voice.samples == "fresh":
+            text("± gives the 95% t interval over classrooms, which share no answers.", "note")
+        elif comparison.paired["margin"].is_not_null().any():
+            with box("line widening"):
+                text(
+                    "± gives the 95% t interval. The intervals cover classrooms only: they leave out the error of the "
+                    "answers that all classrooms share, which can be far larger.",
+                    "note",
+                )
+                button("Count that error too", on_widen)
+        rows = comparison.paired if comparison.whole is None else comparison.whole
+        _table("Paired differences", rows, "difference", "pairs")
     heading("Last day's mean", "h3")
     _table("Means", comparison.summary, "mean", "classrooms")
 
@@ -74,7 +98,12 @@ def draw(comparison: Comparison) -> None:
 def _table(name: str, frame: pl.DataFrame, column: str, count: str) -> None:
     def cell(row: dict[str, Any]) -> str:
         digits = 2 if row["outcome"] == "absent" else 3
-        margin = "" if row.get("margin") is None else f"\N{NO-BREAK SPACE}±{number(row['margin'], digits=digits)}"
+        margin = ""
+        if (half := row.get("margin")) is not None:
+            shown = half and max(half, 10**-digits)  # rounding down to 0 would claim certainty
+            margin = f"\N{NO-BREAK SPACE}±{number(shown, digits=digits)}"
+        elif row.get("low") is not None:
+            margin = "\n" + " to ".join(number(row[end], sign="+", digits=digits) for end in ("low", "high"))
         return number(row[column], sign="+" * (column == "difference"), digits=digits) + margin
 
     rows = []

@@ -168,7 +168,9 @@ class Page:
             while self._slid:
                 await self.work.until_free()
                 self._slid = False
-                if not self.controls.settings.reads_text:
+                if self.controls.settings.reads_text:
+                    self.work.tell("A slider never calls a model. Press “Run many classrooms” to use its new value.")
+                else:
                     await self._simulate("many")
         finally:
             self._sliding = False
@@ -192,26 +194,34 @@ class Page:
         async def pick(cell: int) -> None:
             picked = await self.work.do("Drawing", lambda _: compare(shown, cell))
             self._keep(kind, picked or self.kept[kind])
-            self._view.client.run_javascript(
-                "setTimeout(() => document.querySelector('.cells [role=combobox]')?.focus(), 100)"
-            )
+            self._focus(".cells [role=combobox]")
+
+        async def widen() -> None:
+            widened = await self.work.do("Simulating with other answers", lambda _: differences.widen(comparison))
+            self._keep(kind, widened)
+            self._focus("[aria-label='Paired differences']")
 
         async def look() -> None:
             typed, cell = seed.value, comparison.cells[comparison.cell]
             one = await self.work.do(
-                "Simulating",
-                lambda tell: running.look_closer(shown, read_number(typed, "seed"), cell, self.launch, tell),
+                "Simulating", lambda _: running.look_closer(shown, read_number(typed, "seed"), cell)
             )
             if one:
                 self.kept["one"], self.tabs.value = one, "Overview"
+                self._view.client.run_javascript("scrollTo(0, 0)")
+                self._focus("[role=tab]")
 
         if len(comparison.cells) > 1:
             cells = choice("Arm and grid point", comparison.cell_names(), comparison.cell).classes("cells")
             cells.on_value_change(lambda event: pick(event.value))
-        differences.draw(comparison)
+        differences.draw(comparison, widen)
         with box("line"):
             seed = entry("One of these seeds", str(shown.design.seeds.root[0][0]))
             button("Look inside this classroom", look)
+
+    def _focus(self, selector: str) -> None:
+        """A redraw removes the control that was in use, and the keyboard's place with it."""
+        self._view.client.run_javascript(f'setTimeout(() => document.querySelector("{selector}")?.focus(), 100)')
 
 
 def _welcome(run: str) -> None:

@@ -41,7 +41,7 @@ class ParameterSlider:
             value = read_number(str(typed), name)
         except InputError:
             return None
-        return value if type(value) in (int, float) and abs(value) < 10**6 else None
+        return value if abs(value) < 10**6 else None
 
     def _draw(self) -> None:
         name = self._name.value

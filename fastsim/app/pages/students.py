@@ -28,12 +28,14 @@ def draw(result: Result, position: Position) -> None:
 
 def _roll(result: Result, condition: str) -> None:
     last, events = result._design.model["days"], result.events.filter(condition=condition)
-    left = dict(events.filter(event="absence").select("student", "day").iter_rows())
+    everyone = result.students.filter(condition=condition, day=last)
+    away = everyone.filter(attending=False)["student"].to_list()
+    left = {i: day for i, day in events.filter(event="absence").select("student", "day").iter_rows() if i in away}
     turns = dict(events.filter(event="consultation")["student"].value_counts().iter_rows())
     heading(f"Everyone on day {last}")
     rows = (
         [str(i), *map(number, values), str(turns.get(i, 0)), number(left.get(i))]
-        for i, *values in result.students.filter(condition=condition, day=last).select("student", *VARIABLES).rows()
+        for i, *values in everyone.select("student", *VARIABLES).rows()
     )
     table("All students", ["Student", *_VALUES, "Turns to the AI", "Last day, if absent"], rows)
 

@@ -6,7 +6,7 @@ from nicegui import ui
 
 from fastsim.app.diary import MORNING, Entry, deltas, entries
 from fastsim.app.pages.position import Position
-from fastsim.app.pages.widgets import box, heading, text
+from fastsim.app.pages.widgets import box, button, heading, text
 from fastsim.experiment.result import Result
 
 _TEXTS = {"message": "Message", "reply": "Reply", "reason": "Reason", "failure": "Failure"}
@@ -14,12 +14,18 @@ _TEXTS = {"message": "Message", "reply": "Reply", "reason": "Reason", "failure":
 
 def draw(result: Result, position: Position) -> None:
     def redraw() -> None:
+        skipping.enabled = position.condition in result.consultations["condition"]
         with day.clear():
             _day(entries(result, position.condition, day=position.day), position.day)
 
+    def skip() -> None:
+        consulted = result.consultations.filter(condition=position.condition)["day"]
+        days.value = next((later for later in consulted if later > position.day), consulted[0])
+
     with box("line"):
         position.choose("Condition", "condition", result._design, redraw)
-        position.days(result._design, redraw)
+        skipping = button("Next day with a consultation", skip)
+    days = position.days(result._design, redraw)
     day = box("day", role="region", aria_label="Events")
     redraw()
 

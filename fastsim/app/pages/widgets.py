@@ -39,8 +39,12 @@ def choice(label: str, options: Any, value: Any) -> ui.select:
     return ui.select(options, label=label, value=value).props(FIELD)
 
 
+class _Slider(ui.slider):
+    LOOPBACK = False  # a busy server's late echo would pull the handle back, and lose key presses
+
+
 def slider(label: str, least: float, most: float, value: float, step: float = 1) -> ui.slider:
-    made = ui.slider(min=least, max=most, step=step, value=value)
+    made = _Slider(min=least, max=most, step=step, value=value)
     made.props["aria-label"] = label
     return made
 
@@ -61,7 +65,7 @@ def table(name: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, wo
     ]
     cells = [{"id": line, **{str(at): cell for at, cell in enumerate(row)}} for line, row in enumerate(rows)]
     made = ui.table(columns=columns, rows=cells).props("dense flat bordered wrap-cells hide-bottom")
-    made.props.update({"role": "region", "aria-label": name})
+    made.props.update({"role": "region", "aria-label": name, "tabindex": -1})
 
 
 def as_source(figure: Figure) -> str:
