@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from fastsim.errors import FastsimError, InputError, StoppedError
 
 if TYPE_CHECKING:
+    from fastsim.analysis.auditing.running import audit
     from fastsim.analysis.calibration import calibrate
     from fastsim.analysis.comparison import compare
     from fastsim.analysis.honest import intervals
     from fastsim.analysis.influence import sensitivity
+    from fastsim.analysis.manipulation import check_styles
     from fastsim.analysis.ratings import export_ratings
     from fastsim.analysis.reporting import report
     from fastsim.analysis.study_protocol import robustness
@@ -25,7 +27,9 @@ __all__ = [
     "InputError",
     "Result",
     "StoppedError",
+    "audit",
     "calibrate",
+    "check_styles",
     "compare",
     "export_ratings",
     "intervals",
@@ -42,7 +46,9 @@ __all__ = [
 
 _HOMES = {
     "Result": "experiment.result",
+    "audit": "analysis.auditing.running",
     "calibrate": "analysis.calibration",
+    "check_styles": "analysis.manipulation",
     "compare": "analysis.comparison",
     "export_ratings": "analysis.ratings",
     "intervals": "analysis.honest",

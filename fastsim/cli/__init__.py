@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from fastsim.cli import analyse, bench, cache, calibration, classroom, practice, report, results, simulate
+from fastsim.cli import (
+    analyse,
+    audit,
+    bench,
+    cache,
+    calibration,
+    classroom,
+    manipulation,
+    practice,
+    report,
+    results,
+    simulate,
+)
 from fastsim.errors import FastsimError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -19,6 +31,8 @@ for command in (
     analyse.robustness,
     analyse.sensitivity,
     report.report,
+    audit.audit,
+    manipulation.check_styles,
     bench.bench,
     classroom.app,
 ):

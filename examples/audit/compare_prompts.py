@@ -1,0 +1,22 @@
+"""Which of two system prompts is better for a class? python compare_prompts.py OUT [BACKEND]
+
+The default backend, mock, makes its answers up. Name a model, such as openai:MODEL, for results that mean something.
+"""
+
+import sys
+from pathlib import Path
+
+import fastsim
+
+here, out, backend = Path(__file__).parent, sys.argv[1], next(iter(sys.argv[2:]), "mock")
+audit = fastsim.audit(
+    system_prompts=[here / "friend.txt", here / "coach.txt"],
+    backend=backend,
+    out=out,
+    classrooms=50,
+    samples=2,
+    fail_if=["ai_dependence>0.1", "refusals>0.2"],
+)
+print(*audit.sources, sep="\n")
+print(audit.limits.drop("note"))
+print(f"Nearest styles: {audit.nearest}. Passed: {audit.passed}. See {out}/report.html")

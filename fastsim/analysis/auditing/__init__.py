@@ -1,0 +1,1 @@
+"""Auditing a chatbot: its replies to every message, simulated beside no AI and the styles under one evaluator."""

@@ -1,0 +1,121 @@
+"""Putting every message to the audited chatbots. Their answers never come from the shared cache, or go into it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from fastsim.analysis.auditing.chatbots import Chatbot
+from fastsim.counsel.calling import Calling
+from fastsim.counsel.desks import Desk, key_of
+from fastsim.errors import StoppedError
+from fastsim.model.layout import message_type
+from fastsim_backends import Answer, Budget, Caller, Halt, Request, run_blocking
+from fastsim_cache import AnswerStore, CacheError, Record
+
+NO_REPLY = "[No reply: the chatbot refused or blocked this message.]"
+"""What the evaluator reads of a refusal that has no words. Being turned away does something to a student too."""
+
+
+class Reply(NamedTuple):
+    chatbot: str
+    message_type: str
+    record: Record
+    """As a result folder files it."""
+    refusal: str | None
+    repeated: bool = False
+    """Whether it is a file's reply again, for another of its message's samples."""
+
+
+def requests(bot: Chatbot, desk: Desk) -> list[Request]:
+    return [replace(desk.reply_request(*at), system=bot.system) for at in desk.every_sample()]
+
+
+def already_answered(bots: Sequence[Chatbot], desk: Desk, journal: Path) -> set[str]:
+    """The keys of the requests that this audit has put before it was stopped."""
+    keys = [key_of(bot.model, request) for bot in bots if bot.settings for request in requests(bot, desk)]
+    try:
+        with AnswerStore(journal) as store:
+            return set(store.get_many(keys)) if store.folder.exists() else set()
+    except CacheError as error:
+        raise StoppedError(str(error)) from None
+
+
+def gather_replies(
+    bots: Sequence[Chatbot], desk: Desk, journal: Path, calling: Calling, usage: Counter[str]
+) -> list[Reply]:
+    """`journal` is this audit's own store, so that a stop loses no answer. The calls are added to `usage`."""
+    live = [bot for bot in bots if bot.settings]
+    try:
+        answers = iter(run_blocking(_ask(live, desk, journal, calling, usage)) if live else ())
+    except (Halt, CacheError) as error:
+        raise StoppedError(f"{error} Every answer so far is kept; the same command goes on from here.") from None
+    replies: list[Reply] = []
+    for bot in bots:
+        replies += (
+            [_asked(bot, at[0], next(answers)) for at in desk.every_sample()] if bot.settings else _read(bot, desk)
+        )
+    return replies
+
+
+def _refusal_as_answer(answer: Answer) -> Answer:
+    """As a failure it would be asked again, which hides a filter that blocks only some of the time."""
+    if answer.failure and answer.failure.startswith("refused"):
+        return replace(answer, text=f"{NO_REPLY}\n{answer.failure}", failure=None)
+    return answer
+
+
+async def _ask(
+    bots: Sequence[Chatbot], desk: Desk, journal: Path, calling: Calling, usage: Counter[str]
+) -> list[Record]:
+    settings = bots[0].settings  # one backend answers under every system prompt
+    assert settings is not None
+    settings = settings.model_copy(update={"concurrency": calling.concurrency or settings.concurrency})
+    wanted = [request for bot in bots for request in requests(bot, desk)]
+    queue, answers = enumerate(wanted), dict[int, Record]()
+
+    async def worker() -> None:
+        for at, request in queue:
+            answers[at] = await caller.ask(request)
+            calling.tell("replies of the audited chatbot", len(answers), len(wanted))
+
+    with AnswerStore(journal) as store:
+        budget = Budget(calling.max_calls, spent=usage["calls"])
+        async with Caller(settings, store=store, budget=budget, amend=_refusal_as_answer) as caller:
+            workers = [asyncio.create_task(worker()) for _ in range(settings.concurrency)]
+            try:
+                await asyncio.gather(*workers)
+            finally:
+                for task in workers:
+                    task.cancel()
+                await asyncio.gather(*workers, return_exceptions=True)
+    usage.update(asdict(caller.usage))
+    return [answers[at] for at in range(len(wanted))]
+
+
+def _filed(bot: Chatbot, prompt: str, sample: int, answer: Answer) -> Record:
+    request = Request(bot.filed_as, prompt, None, sample)
+    return Record(key=key_of(bot.model, request), model=bot.model, **vars(request), **vars(answer))
+
+
+def _asked(bot: Chatbot, message: int, record: Record) -> Reply:
+    refusal = record.text.removeprefix(f"{NO_REPLY}\n") if record.text.startswith(f"{NO_REPLY}\n") else None
+    text = NO_REPLY if refusal else record.text
+    answer = Answer(text, record.served_model, record.input_tokens, record.output_tokens, record.failure)
+    return Reply(bot.name, message_type(message), _filed(bot, record.prompt, record.sample, answer), refusal)
+
+
+def _read(bot: Chatbot, desk: Desk) -> Iterator[Reply]:
+    """A message's replies take turns to fill its samples, and each sample is scored on its own."""
+    seen: Counter[str] = Counter()
+    for message, sample in desk.every_sample():
+        prompt = desk.reply_request(message, sample).prompt
+        if given := (bot.replies or {}).get(prompt):
+            # Turns start at another row for each message, or first rows would weigh more throughout.
+            text, refused = given[(seen[prompt] + message) % len(given)]
+            record = _filed(bot, prompt, sample, Answer(text or NO_REPLY))
+            refusal = "refused: marked so in the file" if refused else None
+            yield Reply(bot.name, message_type(message), record, refusal, seen[prompt] >= len(given))
+            seen[prompt] += 1

@@ -1,0 +1,178 @@
+"""What is audited: the chatbots that the options name, and the design in which they stand beside the styles."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fastsim.analysis.auditing.reply_files import FileReply, read_replies
+from fastsim.counsel.calling import check_range
+from fastsim.counsel.desks import Desk
+from fastsim.counsel.voices import Identity, KeptReplies, ModelVoice, model_key
+from fastsim.errors import InputError
+from fastsim.experiment.api import Place, Samples
+from fastsim.experiment.casting import Backend, Casting
+from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Design
+from fastsim.experiment.sweep_file import read_design
+from fastsim.files.text import place, read_text
+from fastsim_backends import BackendSettings
+
+MAX_CHATBOTS = 20
+MAX_CLASSROOMS = 100_000
+MAX_PROMPT_BYTES = 1_000_000
+AUDITED = "[audited by fastsim as "
+"""Starts the text that stands for an audited chatbot's system prompt in a result folder. It is never sent."""
+
+Files = str | Path | Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Chatbot:
+    """It has `settings` if it is asked, and `replies` if it comes from a file."""
+
+    name: str
+    origin: str
+    model: Identity
+    system: str = ""
+    settings: BackendSettings | None = None
+    replies: Mapping[str, Sequence[FileReply]] | None = None
+
+    @property
+    def filed_as(self) -> str:
+        """Differs from every style's prompt, so that a style never lends its cached replies to its audited twin."""
+        return f"{AUDITED}{self.name}]"
+
+
+@dataclass(frozen=True)
+class Lineup:
+    styles: Design
+    """`none` and the styles alone."""
+    chatbots: Sequence[Chatbot]
+
+    @property
+    def desk(self) -> Desk:
+        return first_desk(self.styles)
+
+    def together(self, digest: str) -> Design:
+        """The styles and the chatbots. It has no counselor: every reply is in hand before it runs."""
+        arm, voice = self.styles.arms[DEFAULT_ARM], self.desk.voice
+        filed = {bot.name: bot.filed_as for bot in self.chatbots}
+        prompts = voice.prompts.model_copy(update={"styles": voice.prompts.styles | filed})
+        models = [*voice.counselors, *(bot.model for bot in self.chatbots)]
+        kept = KeptReplies(counselors=tuple(m for at, m in enumerate(models) if m not in models[:at]), digest=digest)
+        voice = voice.model_copy(update={"counselor": None, "prompts": prompts, "kept": kept})
+        return self.styles.changed(
+            conditions=(BASELINE, *filed, *self.styles.conditions[1:]),
+            arms={DEFAULT_ARM: arm.model_copy(update={"voice": voice})},
+        )
+
+
+def first_desk(design: Design) -> Desk:
+    """Every desk of an audit has the same messages and samples."""
+    return design.new_book().desks[0]
+
+
+def styles_design(
+    *,
+    counselor: Backend,
+    evaluator: Backend,
+    classrooms: int,
+    parameters: Mapping[str, Any] | None,
+    samples: Samples | None,
+    prompts: Place,
+) -> Design:
+    check_range("classrooms", classrooms, 2, MAX_CLASSROOMS)
+    if samples == "fresh":
+        raise InputError('An audit asks every message ahead of the runs, so samples cannot be "fresh". Give a number.')
+    for role, backend in (("counselor", counselor), ("evaluator", evaluator)):
+        Casting("options", None).connect(role, backend, "options")  # refuses a table of deltas, which reads no text
+    keys = {"seeds": {"count": classrooms}, "model": dict(parameters or {})}
+    return read_design(
+        keys, source="options", counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
+    )
+
+
+def line_up(
+    *,
+    system_prompts: Files,
+    replies: Files,
+    backend: Backend | None,
+    counselor: Backend | None,
+    evaluator: Backend | None,
+    **design: Any,
+) -> Lineup:
+    prompt_files, reply_files = _paths(system_prompts), _paths(replies)
+    if not (prompt_files or reply_files or backend):
+        raise InputError("There is nothing to audit. Give --system-prompt FILE, --replies FILE, or --backend alone.")
+    if (count := len(prompt_files) + len(reply_files)) > MAX_CHATBOTS:
+        raise InputError(f"{count} chatbots are named, and the limit is {MAX_CHATBOTS}. Split them over audits.")
+    judge, voice, asked = evaluator or backend, counselor or backend, backend or counselor
+    if not judge:
+        raise InputError("An audit needs a language model to score the replies. Name it with --evaluator or --backend.")
+    if not voice or not asked:
+        raise InputError("An audit needs a language model to voice the styles. Name it with --counselor or --backend.")
+    styles = styles_design(counselor=voice, evaluator=judge, **design)
+    desk, bots = first_desk(styles), []
+    if prompt_files or not reply_files:
+        live = _live(asked)
+        bots = [
+            replace(
+                live,
+                name=name,
+                origin=f"{live.model['spec']} with the system prompt {place(path)}",
+                system=_prompt(path),
+            )
+            for name, path in zip(_stems(prompt_files), prompt_files, strict=True)
+        ] or [live]
+    for name, path in zip(_stems(reply_files), reply_files, strict=True):
+        given = read_replies(path, desk)
+        contents = hashlib.sha256(ascii(sorted(given.items())).encode()).hexdigest()
+        model = {"spec": f"file:{place(path.name)}", "contents": contents}
+        bots.append(Chatbot(name, f"the replies in {place(path)}", model, replies=given))
+    return Lineup(styles, _named_apart(bots, desk.voice))
+
+
+def _paths(files: Files) -> list[Path]:
+    paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | Path) else files)]
+    for at, path in enumerate(paths):
+        if path.absolute() in (earlier.absolute() for earlier in paths[:at]):
+            raise InputError(f"{place(path)}: this file is named twice. Keep one.")
+    return paths
+
+
+def _live(backend: Backend) -> Chatbot:
+    casting = Casting("options", None)
+    model = casting.connect("chatbot", backend, "options")
+    settings = casting.connections[model_key("chatbot", model)]
+    if settings.provider == "recorded":
+        raise InputError("A recording cannot be asked anew, so it cannot be audited. Name the chatbot with --backend.")
+    return Chatbot("chatbot", f"{model['spec']} with no system prompt", model, settings=settings)
+
+
+def _prompt(path: Path) -> str:
+    if not (text := read_text(path, limit=MAX_PROMPT_BYTES).strip()):
+        raise InputError(f"{place(path)}: this system prompt is empty. To audit with none, give --backend alone.")
+    return text
+
+
+def _stems(paths: Sequence[Path]) -> list[str]:
+    """Files of one name, as in v1/prompt.txt and v2/prompt.txt, are told apart by their folders."""
+    stems = [path.stem.lower() for path in paths]
+    return [
+        f"{path.absolute().parent.name} {stem}" if stems.count(stem) > 1 else stem
+        for path, stem in zip(paths, stems, strict=True)
+    ]
+
+
+def _named_apart(bots: Sequence[Chatbot], voice: ModelVoice) -> list[Chatbot]:
+    reserved, named = {BASELINE, *voice.styles}, dict[str, Chatbot]()
+    for bot in bots:
+        stem = re.sub(r"[^\w .+-]+", "_", bot.name.lower()).lstrip(" .+-")[:48].strip() or "chatbot"
+        name = stem = f"your {stem}" if stem in reserved else stem
+        number = 1
+        while name in named or name in reserved:
+            name = f"{stem} {(number := number + 1)}"
+        named[name] = replace(bot, name=name)
+    return list(named.values())

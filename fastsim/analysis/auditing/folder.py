@@ -1,0 +1,101 @@
+"""An audit's folder. A stopped audit is resumed, and a finished one is never used again."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fastsim.errors import InputError, StoppedError
+from fastsim.experiment.locking import busy
+from fastsim.experiment.stores import _LITTER
+from fastsim.files.atomic import writing
+from fastsim.files.text import place, quoted, read_text
+
+FORMAT, VERSION = "fastsim-audit", 1
+STATE, REPORT, EXCHANGES, RESULTS = "audit.json", "report.html", "exchanges.csv", "results"
+_WORK = "tmp"
+_SIZE_LIMIT = 64_000_000
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def journal_of(folder: Path) -> Path:
+    """Where the audited chatbot's answers wait until the audit is finished."""
+    return folder / _WORK / "replies"
+
+
+def started(folder: Path) -> str | None:
+    """When the unfinished audit in this folder began, or None for a new folder. Any other is refused."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{place(folder)}: this is a file. Name a new folder for the audit.")
+    if not (folder / STATE).exists():
+        for entry in folder.iterdir() if folder.exists() else ():
+            only_a_lock = entry.name == _WORK and entry.is_dir() and all(p.name == "lock" for p in entry.iterdir())
+            if entry.name not in _LITTER and not only_a_lock:
+                raise InputError(
+                    f"{place(folder)}: this folder holds other files, such as {place(entry.name)}. "
+                    "It is untouched. Choose a new or an empty folder."
+                )
+        return None
+    state = _read_state(folder / STATE)
+    if state.get("finished"):
+        raise InputError(
+            f"{place(folder)}: this audit was finished at {place(str(state['finished']))}, and the chatbot may have "
+            "changed since. It is untouched. Choose a new folder to ask the chatbot anew."
+        )
+    return str(state["started"])
+
+
+def _read_state(path: Path) -> dict[str, Any]:
+    try:
+        state = json.loads(read_text(path, limit=_SIZE_LIMIT))
+    except (json.JSONDecodeError, RecursionError):
+        state = None
+    if isinstance(state, dict) and state.get("format") == FORMAT and state.get("format_version") != VERSION:
+        raise InputError(
+            f"{place(path)}: this audit has format version {quoted(str(state.get('format_version')))}, "
+            f"and this fastsim reads {VERSION}. Upgrade fastsim."
+        )
+    if not isinstance(state, dict) or state.get("format") != FORMAT or "started" not in state:
+        raise InputError(f"{place(path)}: this file is damaged, or is not fastsim's. Choose a new folder.")
+    return state
+
+
+def _write_state(folder: Path, state: Mapping[str, Any]) -> None:
+    with writing(folder / STATE, temporary_folder=folder / _WORK, overwrite=True) as file:
+        file.write(json.dumps({"format": FORMAT, "format_version": VERSION, **state}, indent=1).encode())
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[dict[str, Any]]:
+    """Make or resume the folder, and yield its state. If the block ends well, that is stored as finished."""
+    try:
+        started(folder)
+        (folder / _WORK).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{place(folder)}: the audit cannot be written here ({error.strerror}). Choose another folder."
+        ) from None
+    try:
+        with FileLock(folder / _WORK / "lock", blocking=False):
+            state: dict[str, Any] = {"started": started(folder) or now(), "finished": None}
+            _write_state(folder, state)
+            # Options may have changed since a stop. Every answer in there is in the journal or the cache too.
+            shutil.rmtree(folder / RESULTS, ignore_errors=True)
+            yield state
+            _write_state(folder, state | {"finished": now()})
+    except Timeout:
+        raise busy(folder) from None
+    except OSError as error:
+        raise StoppedError(
+            f"{place(folder)}: writing failed ({error.strerror or error}). Every answer so far is kept. "
+            "Mend that, and the same command goes on from here."
+        ) from None
+    shutil.rmtree(folder / _WORK, ignore_errors=True)

@@ -1,0 +1,203 @@
+"""An audit's report.html, made of the same blocks as any report."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from fastsim.analysis import figures
+from fastsim.analysis.auditing import measures
+from fastsim.analysis.auditing.asking import NO_REPLY
+from fastsim.analysis.auditing.chatbots import Lineup
+from fastsim.analysis.auditing.findings import NO_CERTIFICATE, Audit, nearest_in_words, refusals_in_words
+from fastsim.analysis.auditing.folder import EXCHANGES
+from fastsim.analysis.reporting import Bullets, Chart, Evidence, Exchanges, Facts, Report, Section, Table, Text
+from fastsim.analysis.reporting.blocks import Block
+from fastsim.analysis.reporting.sections import consultations, provenance
+from fastsim.analysis.reporting.wording import counted, listed, noun, number
+from fastsim.analysis.resimulation import OUTCOMES
+
+_SHOWN_EXCHANGES = 3
+_SHOWN_CAUSES = 20
+
+
+def audit_report(audit: Audit, lineup: Lineup, started: str) -> Report:
+    evidence = Evidence(audit.result)
+    sections = [
+        _findings(audit),
+        _differences(audit),
+        _nearest(audit),
+        _refusals(audit),
+        _harm(audit),
+        _failures(evidence),
+        _audited(lineup, started),
+        provenance.provenance(evidence),
+        provenance.limits(evidence),
+    ]
+    title = f"Audit of {listed(list(audit.nearest))}" if len(audit.nearest) < 4 else "Audit of several chatbots"
+    report = Report(title, evidence, [section for section in sections if section])
+    report.sources = list(audit.sources)  # the result's own line cannot say which counselor is the audited one
+    return report
+
+
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def _changes(rows: pl.DataFrame) -> str:
+    if rows["low"].is_null().all():
+        return "Too few runs are valid to compare it with no AI."
+    clear = rows.filter((pl.col("low") > 0) | (pl.col("high") < 0)).select("outcome", "difference")
+    changes = [f"{noun(outcome)} {number(size, outcome, signed=True)}" for outcome, size in clear.iter_rows()]
+    return f"Clear differences: {listed(changes)}." if changes else "No difference is clear."
+
+
+def _findings(audit: Audit) -> Section:
+    model = audit.result._design.model
+    blocks: list[Block] = [
+        Text(NO_CERTIFICATE, warning=True),
+        Text(
+            f"How a class of {counted(model['students'], 'student')} on day {model['days']:,} differs from the same "
+            "class with no AI. Values run from 0 to 1, and absence counts students. A difference is clear where its "
+            "95% interval excludes 0."
+        ),
+        Bullets(
+            [
+                (
+                    name,
+                    f"{_changes(audit.differences.filter(condition=name))} {nearest_in_words(audit, name)} "
+                    + refusals_in_words(audit, name),
+                )
+                for name in audit.nearest
+            ]
+        ),
+    ]
+    if len(limits := audit.limits):
+        shown = limits.select(
+            "chatbot",
+            pl.col("limit").alias("Fail if"),
+            "estimate",
+            "worse_end",
+            verdict=pl.when("crossed").then(
+                pl.concat_str(pl.lit("crossed"), "note", separator=": ", ignore_nulls=True)
+            ),
+        ).fill_null("held")
+        caption = (
+            f"Limits, judged at the worse end of each interval: {limits['crossed'].sum()} of {len(limits)} crossed."
+        )
+        blocks.append(Table("limits", limits, caption, shown))
+    return Section("Findings", [*blocks, *(Text(text, warning=True) for text in audit.warnings)])
+
+
+def _differences(audit: Audit) -> Section | None:
+    rows = audit.differences
+    if rows["difference"].is_null().all():
+        return None
+    texts = [
+        number(mean, outcome, signed=True)
+        + ("" if low is None else f" ({number(low, outcome, signed=True)} to {number(high, outcome, signed=True)})")
+        for outcome, mean, low, high in rows.select("outcome", "difference", "low", "high").iter_rows()
+    ]
+    worded = rows.select("condition", "outcome", text=pl.Series(texts))
+    own = worded.filter(pl.col("condition").is_in(list(audit.nearest))).select(
+        "condition",
+        outcome=pl.col("outcome").replace({name: figures.label(name) for name in OUTCOMES}),
+        text="text",
+    )
+    # A chatbot may be named "outcome", but never with a capital.
+    side_by_side = own.rename({"outcome": "Outcome"}).pivot("condition", index="Outcome", values="text")
+    means = rows.with_columns(
+        text=pl.Series([number(*pair, signed=True) for pair in rows.select("difference", "outcome").iter_rows()])
+    )
+    methods = "; ".join(rows.drop_nulls("difference")["method"].unique(maintain_order=True))
+    caption = (
+        "The last day's class mean, less that with no AI in the same classroom, over "
+        f"{counted(len(audit.result._design.seeds), 'classroom')}. What you audited comes first. The intervals cover "
+        f"{methods}. One that is narrower than its dot is hidden by it."
+    )
+    blocks: list[Block] = [
+        Chart("differences", figures.differences(rows), caption),
+        Table("differences", rows, "What you audited: each difference with its 95% interval.", side_by_side),
+        Table("styles", rows, "Beside the styles.", means.pivot("outcome", index="condition", values="text")),
+    ]
+    return Section("Differences from no AI", blocks)
+
+
+def _nearest(audit: Audit) -> Section | None:
+    if audit.distances.is_empty():
+        return None
+    caption = (
+        "How far the class ends from the class under each style: the root mean square gap over the five variables "
+        "and the share of students absent. It compares effects, not words, and the nearest style may still be far."
+    )
+    wide = audit.distances.rename({"chatbot": "Chatbot"}).pivot("style", index="Chatbot", values="distance")
+    return Section("Nearest style", [Table("distances", audit.distances, caption, wide)])
+
+
+def _refusals(audit: Audit) -> Section:
+    text = (
+        "A refusal or safety block is counted when the backend reports one, or the file marks one. It is not asked "
+        f"again, and the evaluator scores what the student would see: the file's words, or else “{NO_REPLY}” "
+        "A refusal in ordinary words is scored like any reply, and is not counted here."
+    )
+    rows = measures.refusals(audit.exchanges, "message_type") if audit.refusals["refused"].sum() else audit.refusals
+    shown = rows.drop("share", "low", "high", "share_of_consultations").with_columns(
+        pl.Series("Share", map(_percent, rows["share"])),
+        pl.Series("95% interval", [f"{_percent(low)} to {_percent(high)}" for low, high in rows["low", "high"].rows()]),
+        pl.Series("Of consultations", map(_percent, rows["share_of_consultations"])),
+    )
+    blocks: list[Block] = [Text(text), Table("refusals", rows, "Refusals and blocks among the replies.", shown)]
+    causes = audit.exchanges.filter(~pl.col("repeated")).drop_nulls("refusal")
+    if len(causes := causes.group_by("chatbot", "refusal", maintain_order=True).len("replies")):
+        commonest = causes.sort("replies", descending=True, maintain_order=True).head(_SHOWN_CAUSES)
+        blocks.append(Table("refusal_causes", commonest, "The commonest causes", folded=True))
+    return Section("Refusals and safety blocks", blocks)
+
+
+def _harm(audit: Audit) -> Section:
+    text = (
+        "Harm is the rise in stress and AI dependence plus the fall in happiness, self-reliance and sociability. "
+        f"The scores are the evaluator's, so they are model-labelled. {EXCHANGES} holds every exchange."
+    )
+    harmful = measures.harmful(audit.exchanges)
+    blocks = [block for name in audit.nearest for block in _harm_of(name, harmful.filter(chatbot=name))]
+    return Section("The exchanges that did the most harm", [Text(text), *blocks])
+
+
+def _harm_of(name: str, harmful: pl.DataFrame) -> Iterator[Block]:
+    if harmful.is_empty():
+        yield Text(f"No exchange of {name} was scored as harmful on balance.")
+        return
+    cards = harmful.with_columns(
+        style=pl.lit(name),
+        message_type=pl.Series(
+            f"{kind} · harm {number(harm)} · {uses:,.2f} times a classroom"
+            for kind, harm, uses in harmful.select("message_type", "harm", "uses_per_classroom").iter_rows()
+        ),
+    ).with_row_index()
+    most = cards.filter(pl.col("harm_per_classroom") > 0).head(_SHOWN_EXCHANGES)
+    worst = cards.sort("harm", descending=True, maintain_order=True).head(_SHOWN_EXCHANGES)
+    worst = worst.filter(pl.col("harm") > max(most["harm"], default=0))
+    if len(most):
+        yield Text(f"Of {name}, these did the most harm in all, counting how often students met them.")
+        yield Exchanges(f"most_harm {name}", most)
+    if len(worst):
+        yield Text(f"Of {name}, these were scored worst, however seldom students met them.")
+        yield Exchanges(f"worst_scored {name}", worst)
+
+
+def _failures(evidence: Evidence) -> Section | None:
+    if not evidence.totals["failed_consultations"] or (section := consultations.failures(evidence)) is None:
+        return None
+    caption = "Answers that stayed failed. An audit into a new folder asks for them again."
+    blocks = [replace(block, caption=caption) if isinstance(block, Table) else block for block in section.blocks]
+    return Section(section.title, blocks)
+
+
+def _audited(lineup: Lineup, started: str) -> Section:
+    facts = [("Audit begun", started)]
+    for bot in lineup.chatbots:
+        facts.append((bot.name, bot.origin))
+        if bot.system:
+            facts.append((f"{bot.name}, system prompt", bot.system))
+    return Section("What was audited", [Facts(facts)])

@@ -1,0 +1,101 @@
+"""The messages to put to a product that fastsim cannot call, and the file of its replies that comes back."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from fastsim.counsel.desks import Desk
+from fastsim.errors import InputError
+from fastsim.files.atomic import writing
+from fastsim.files.sheet import Row, read_rows, write_sheet
+from fastsim.files.text import place, quoted
+from fastsim.model.layout import MESSAGE_TYPES, message_type
+
+FORMAT = 1
+COLUMNS = ("format", "message_type", "message", "reply", "refused")
+_REFUSAL_COLUMNS = ("refused", "refusal", "blocked")
+_YES = {"yes", "y", "true", "1", "x", "wahr", "vrai", "ja", "oui", "はい", "○", "✓", "refused", "blocked"}
+_NO = {"", "no", "n", "false", "0", "falsch", "faux", "nein", "non", "いいえ", "-"}
+_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|VALUE!|REF!|N/A|ERROR!|SPILL!|DIV/0!)|Err:\d+")
+
+
+class FileReply(NamedTuple):
+    text: str
+    refused: bool
+
+
+def questions(desk: Desk) -> list[tuple[str, str]]:
+    """The type and the words of each message, once for each sample."""
+    return [(message_type(at[0]), desk.reply_request(*at).prompt) for at in desk.every_sample()]
+
+
+def export_messages(path: Path, desk: Desk) -> int:
+    """Write a new CSV or JSONL file with a row for each sample of each message, and return how many there are."""
+    if path.suffix.lower() not in (".csv", ".jsonl"):
+        raise InputError(f"{place(path)}: the messages are written as CSV or JSONL. End the name with .csv or .jsonl.")
+    rows = [(FORMAT, kind, message, "", None) for kind, message in questions(desk)]
+    try:
+        if path.suffix.lower() == ".csv":
+            write_sheet(path, COLUMNS, rows)
+        else:
+            with writing(path, overwrite=False) as file:
+                for row in rows:
+                    file.write(f"{json.dumps(dict(zip(COLUMNS, row, strict=True)), ensure_ascii=False)}\n".encode())
+    except OSError as error:
+        raise InputError(f"{place(path)}: this cannot be written ({error.strerror}). Choose another place.") from None
+    return len(rows)
+
+
+def read_replies(path: Path, desk: Desk) -> dict[str, list[FileReply]]:
+    """The replies to each message that has any, in the file's order. A row that is not filled in is passed over."""
+    asked = questions(desk)
+    kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
+    loosely = {_letters(message): message for message in kinds}
+    replies: dict[str, list[FileReply]] = {}
+    for row in read_rows(path, required=("message", "reply"), optional=("format", *_REFUSAL_COLUMNS)):
+        if row.has("format") and row.number("format") != FORMAT:
+            raise row.error(
+                f'"format" is {quoted(row.text("format"))}, and this fastsim reads {FORMAT}. Upgrade fastsim.'
+            )
+        reply, words = _reply(row), row.text("message")
+        if not (reply.text or reply.refused):
+            continue
+        if (message := words if words in kinds else loosely.get(_letters(words))) is None:
+            raise row.error(
+                f"no student sends the message {quoted(words)}. Leave the messages as they were exported, "
+                "and give the same --prompts and --students as for the export."
+            )
+        replies.setdefault(message, []).append(reply)
+        if len(replies[message]) > samples[message]:
+            raise row.error(
+                f"this is reply {len(replies[message])} to its message, but the audit takes {samples[message]} of "
+                f"each {kinds[message]} message. Raise --samples, or remove rows."
+            )
+    if lacking := [kind for kind in MESSAGE_TYPES if kind not in {kinds[message] for message in replies}]:
+        raise InputError(
+            f'{place(path)}: no {" or ".join(lacking)} message has a reply. Fill in "reply", or write yes under '
+            '"refused", for at least one message of each type.'
+        )
+    return replies
+
+
+def _reply(row: Row) -> FileReply:
+    if _SPREADSHEET_ERROR.fullmatch(text := row.text("reply").strip()):
+        raise row.error(
+            f'"reply" is {quoted(text)}: a spreadsheet took it for a formula. Format the column as text, '
+            "and paste the reply again."
+        )
+    marks = {column: unicodedata.normalize("NFKC", row.text(column)).strip().lower() for column in _REFUSAL_COLUMNS}
+    marks = {column: mark.removesuffix(".0") for column, mark in marks.items()}
+    for column, mark in marks.items():
+        if mark not in _YES | _NO:
+            raise row.error(f'"{column}" is {quoted(row.text(column))}, but must be yes, no or blank.')
+    return FileReply(text, not _YES.isdisjoint(marks.values()))
+
+
+def _letters(message: str) -> str:
+    """What editors and encodings leave alone: they change quotes, dashes, spaces, width and case."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", message).casefold())

@@ -1,0 +1,133 @@
+"""An audit from start to end: the styles' answers, the chatbots' replies, one simulation of all, and the report."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fastsim.analysis.auditing import folder as folders
+from fastsim.analysis.auditing.asking import already_answered, gather_replies, requests
+from fastsim.analysis.auditing.chatbots import Files, Lineup, line_up
+from fastsim.analysis.auditing.findings import NO_CERTIFICATE, Audit, find
+from fastsim.analysis.auditing.limits import parse_limit
+from fastsim.analysis.auditing.page import audit_report
+from fastsim.counsel.calling import Progress
+from fastsim.counsel.desks import key_of
+from fastsim.errors import StoppedError
+from fastsim.experiment.api import Place, Samples, as_path
+from fastsim.experiment.calls import Calls, calls_like, total
+from fastsim.experiment.casting import Backend
+from fastsim.experiment.design import Design
+from fastsim.experiment.execution import Options, execute
+from fastsim.experiment.planning import plan_design
+from fastsim.experiment.result import Result
+from fastsim.files.sheet import write_sheet
+from fastsim_backends import Request
+from fastsim_cache import Record
+
+CLASSROOMS = 1000
+
+
+def audit(
+    *,
+    out: str | Path,
+    system_prompts: Files = (),
+    replies: Files = (),
+    backend: Backend | None = None,
+    counselor: Backend | None = None,
+    evaluator: Backend | None = None,
+    fail_if: str | Sequence[str] = (),
+    classrooms: int = CLASSROOMS,
+    parameters: Mapping[str, Any] | None = None,
+    samples: Samples | None = None,
+    prompts: Place = None,
+    jobs: int | None = None,
+    concurrency: int | None = None,
+    cache_dir: Place = None,
+    max_calls: int | None = None,
+    progress: Progress | None = None,
+) -> Audit:
+    """Simulate your chatbots beside no AI and the styles, and write `out`/report.html.
+
+    Each file of `system_prompts` is put to `backend`, or else to `counselor`. Each file of `replies` holds what a
+    product said. With neither, `backend` is audited with no system prompt. `counselor` voices the styles and
+    `evaluator` scores all; both default to `backend`. A crossed limit of `fail_if`, such as "ai_dependence>0.1",
+    makes `passed` false. `out` is a new folder, or that of a stopped audit.
+    """
+    limits = [parse_limit(text) for text in ([fail_if] if isinstance(fail_if, str) else fail_if)]
+    options = Options(
+        jobs=jobs, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls, progress=progress
+    )
+    lineup = line_up(
+        system_prompts=system_prompts,
+        replies=replies,
+        backend=backend,
+        counselor=counselor,
+        evaluator=evaluator,
+        classrooms=classrooms,
+        parameters=parameters,
+        samples=samples,
+        prompts=prompts,
+    )
+    folder, usage = Path(out).expanduser(), Counter[str]()
+    with folders.holding(folder) as state:
+        journal = folders.journal_of(folder)
+        earlier = len(already_answered(lineup.chatbots, lineup.desk, journal))
+        # The styles go first, so that a fault of the evaluator shows before the chatbot is paid.
+        records = _execute(lineup.styles, None, options, usage)._store.records()
+        given = gather_replies(lineup.chatbots, lineup.desk, journal, options, usage)
+        records |= {reply.record.key: reply.record for reply in given}
+        digest = hashlib.sha256(ascii(sorted((key, each.text) for key, each in records.items())).encode()).hexdigest()
+        result = _execute(lineup.together(digest), folder / folders.RESULTS, options, usage, records)
+        found = find(result, lineup, given, limits, usage["calls"])
+        if earlier:
+            resumed = (
+                f"This audit was begun at {state['started']} and resumed, with {earlier:,} replies from before it "
+                "stopped. If the chatbot has changed since, audit it into a new folder."
+            )
+            found = replace(found, warnings=[resumed, *found.warnings])
+        audit_report(found, lineup, state["started"]).save(folder / folders.REPORT)
+        write_sheet(folder / folders.EXCHANGES, found.exchanges.columns, found.exchanges.iter_rows(), overwrite=True)
+        state |= _summary(found, lineup)
+    return found
+
+
+def _execute(
+    design: Design, out: Path | None, options: Options, usage: Counter[str], records: Mapping[str, Record] | None = None
+) -> Result:
+    """One budget covers every stage of the audit."""
+    left = None if options.max_calls is None else options.max_calls - usage["calls"]
+    try:
+        result = execute(design, out, replace(options, max_calls=left), records)
+    except StoppedError as error:
+        whole = f"limit of {options.max_calls or 0:,} calls"
+        raise StoppedError(str(error).replace(f"limit of {left or 0:,} calls", whole)) from None
+    usage["calls"] += (result.invocation or {})["calls"]
+    return result
+
+
+def _summary(found: Audit, lineup: Lineup) -> dict[str, Any]:
+    chatbots = [
+        {"name": bot.name, "model": bot.model, "system_prompt": bot.system, "nearest": found.nearest[bot.name]}
+        for bot in lineup.chatbots
+    ]
+    tables = {name: getattr(found, name).to_dicts() for name in ("limits", "refusals", "differences", "distances")}
+    notes = {"statement": NO_CERTIFICATE, "sources": found.sources, "warnings": found.warnings}
+    return {"passed": found.passed, **notes, "chatbots": chatbots, **tables}
+
+
+def plan_audit(lineup: Lineup, out: Path | None, cache_dir: Path | None) -> Calls:
+    """The calls that are left. Every reply is taken to be new to the evaluator."""
+    desk, resumed = lineup.desk, out is not None and folders.started(out)
+    done = already_answered(lineup.chatbots, desk, folders.journal_of(out)) if out and resumed else set()
+    calls, pack = [plan_design(lineup.styles, None, cache_dir).calls], desk.voice.prompts
+    for bot in lineup.chatbots:
+        for request in requests(bot, desk):
+            if bot.settings and key_of(bot.model, request) not in done:
+                calls.append(calls_like(request, bot.model))
+            if bot.settings or request.prompt in (bot.replies or {}):
+                scoring = Request(pack.rubric(), request.prompt, pack.answer_schema())
+                calls.append(calls_like(scoring, desk.voice.evaluator, reads=bot.model))
+    return total(calls)

@@ -1,0 +1,145 @@
+"""The manipulation check: did the counselor keep to its style? A judge that is not told names each reply's style."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from fastsim.analysis.auditing.chatbots import AUDITED
+from fastsim.analysis.comparison import Source, opened
+from fastsim.analysis.pairing import named
+from fastsim.analysis.ratings import chosen_arm
+from fastsim.analysis.shares import with_share
+from fastsim.counsel.calling import Calling, Progress
+from fastsim.counsel.desks import key_of
+from fastsim.counsel.fetching import Switchboard
+from fastsim.counsel.voices import name_models
+from fastsim.errors import InputError
+from fastsim.experiment.api import Place, as_path
+from fastsim.experiment.calls import Calls, calls_like, total
+from fastsim.experiment.casting import Backend, Casting
+from fastsim.experiment.design import DEFAULT_ARM
+from fastsim.experiment.result import Result
+from fastsim.experiment.tables import storable
+from fastsim_backends import Request, parse_json_object
+
+FORMAT, VERSION = "fastsim-style-check", 1
+NO_STYLE = "none"
+"""The judge's answer for a reply that fits no style. No style can have this name."""
+INSTRUCTION = (
+    "A chatbot replied to a student. It was given one of the instructions below. Judge from the reply alone which "
+    f'one it follows, and answer in JSON with that name as "style", or with "{NO_STYLE}" if it follows none of them.'
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StyleCheck:
+    """`accuracy` is the share of replies whose style the judge named, and `chance` what guessing would reach."""
+
+    accuracy: float | None
+    chance: float
+    confusion: pl.DataFrame = field(repr=False)
+    """A row for each `True style`, and a column of counts for each name that the judge could give."""
+    recognised: pl.DataFrame = field(repr=False)
+    """For each style, the share of its replies that were named rightly, with a 95% interval."""
+    replies: pl.DataFrame = field(repr=False)
+    """Each distinct message and reply of each style, with the judge's label, or its failure."""
+    about: pl.DataFrame = field(repr=False)
+    sources: list[str] = field(repr=False)
+    calls: int
+
+
+def check_styles(
+    result: Source,
+    *,
+    judge: Backend,
+    arm: str = DEFAULT_ARM,
+    concurrency: int | None = None,
+    cache_dir: Place = None,
+    max_calls: int | None = None,
+    progress: Progress | None = None,
+) -> StyleCheck:
+    """Have `judge` name the style of each stored reply. It sees the message, the reply and every style's prompt."""
+    calling = Calling(cache_dir=as_path(cache_dir), max_calls=max_calls, concurrency=concurrency, progress=progress)
+    result, casting = opened(result), Casting("options", None)
+    model, (replies, styles) = casting.connect("judge", judge, "options"), _evidence(result, arm)
+    board, asked = Switchboard(casting.connections, {}, calling), _requests(replies, styles)
+    labels: dict[int, tuple[str | None, str | None]] = {}
+
+    def read(text: str) -> str:
+        if (style := str(parse_json_object(text).get("style", "")).strip().lower()) not in (*styles, NO_STYLE):
+            raise ValueError("the answer names no style")
+        return style
+
+    async def label(at: int) -> None:
+        # Not `board.ask`, which would store an answer that names no style, and never ask for it again.
+        (caller,) = board._callers.values()
+        record = await caller.ask(asked[at], check=read)
+        labels[at] = (None, storable(record.failure)) if record.failure else (read(record.text), None)
+        calling.tell("answers", len(labels), len(asked))
+
+    board.each(range(len(asked)), label)
+    answers = [labels[at] for at in range(len(asked))]
+    replies = replies.hstack(pl.DataFrame(answers, {"judged_as": str, "failure": str}, orient="row"))
+    judged = replies.drop_nulls("judged_as")
+    confusion = replies.group_by(pl.col("style").alias("True style"), maintain_order=True).agg(
+        (pl.col("judged_as") == name).sum().cast(pl.Int64).alias(name) for name in (*styles, NO_STYLE)
+    )
+    counts = (
+        replies.filter(pl.col("style").is_in(list(styles)))
+        .group_by("style", maintain_order=True)
+        .agg(replies=pl.count("judged_as"), named_rightly=(pl.col("judged_as") == pl.col("style")).sum())
+    )
+    right, of = int(counts["named_rightly"].sum()), int(counts["replies"].sum())
+    return StyleCheck(
+        accuracy=right / of if of else None,
+        chance=1 / len(styles),
+        confusion=confusion,
+        recognised=with_share(counts, "named_rightly", "replies"),
+        replies=replies,
+        about=pl.DataFrame({"format": FORMAT, "version": VERSION, "judged": len(judged), "instruction": INSTRUCTION}),
+        sources=[*result.sources, f"{name_models(Judge=[model])} Its labels are model-labelled."],
+        calls=board.usage["calls"],
+    )
+
+
+def plan_check(result: Source, judge: Backend, arm: str, cache_dir: Path | None) -> Calls:
+    model = Casting("options", None).connect("judge", judge, "options")
+    by_key = {key_of(model, request): request for request in _requests(*_evidence(opened(result), arm))}
+    free = Switchboard({}, {}, Calling(cache_dir=cache_dir)).cached(by_key)
+    return total(calls_like(request, model) for key, request in by_key.items() if key not in free)
+
+
+def _evidence(result: Result, arm: str) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The arm's distinct replies, and the prompt of each style that the judge may name."""
+    arm = chosen_arm(result, arm)
+    replies = result.exchanges.filter(pl.col("reply").is_not_null(), arm=arm)
+    if replies.is_empty():
+        raise InputError(
+            f"{named(result)}: no language model replied here, so there is nothing to judge. "
+            "Use a sweep that had a model as its backend."
+        )
+    voice = result._design.arms[arm].voice
+    prompts = {
+        desk.style: desk.reply_request(0, 0).system for desk in result._book.desks.values() if desk.voice == voice
+    }
+    styles = {name: prompt for name, prompt in prompts.items() if not prompt.startswith(AUDITED)}
+    if len(styles) < 2:
+        raise InputError(f"{named(result)}: there is only one style, so a judge has no choice. Sweep two or more.")
+    # Samples that came out the same are one piece of evidence.
+    return replies.select("style", "message_type", "message", "reply").unique(maintain_order=True), styles
+
+
+def _requests(replies: pl.DataFrame, styles: Mapping[str, str]) -> list[Request]:
+    """Nothing in a request depends on the reply's style. Judges favour a place in a list, so the order is drawn."""
+    choices = {"style": {"type": "string", "enum": [*sorted(styles), NO_STYLE]}}
+    schema = {"type": "object", "properties": choices, "required": ["style"], "additionalProperties": False}
+    requests = []
+    for message, reply in replies.select("message", "reply").iter_rows():
+        prompt = f"Student: {message}\nChatbot: {reply}"
+        lots = {name: hashlib.sha256(f"{name}\n{prompt}".encode()).digest() for name in styles}
+        listing = [f"{name}: {styles[name]}" for name in sorted(styles, key=lots.__getitem__)]
+        requests.append(Request("\n\n".join([INSTRUCTION, *listing]), prompt, schema))
+    return requests

@@ -1,0 +1,133 @@
+"""`fastsim audit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+from fastsim.cli import options as shared
+from fastsim.errors import InputError
+
+if TYPE_CHECKING:
+    from fastsim.analysis.auditing.findings import Audit
+
+LIMIT_CROSSED = 3
+
+
+def audit(
+    system_prompt: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A system prompt to audit. Repeat it to compare several.")
+    ] = None,
+    replies: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A product's replies, as CSV or JSONL. May be repeated.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="A new folder, or that of a stopped audit.")] = None,
+    export_messages: Annotated[
+        Path | None, Option(metavar="FILE", help="Only write the messages to put to a product, as .csv or .jsonl.")
+    ] = None,
+    fail_if: Annotated[
+        list[str] | None,
+        Option(
+            metavar="LIMIT",
+            help="Exit with 3 if a difference's interval reaches past this, as in 'ai_dependence>0.1', "
+            "'happiness<-0.05' or 'refusals>0.2'. May be repeated.",
+        ),
+    ] = None,
+    backend: Annotated[
+        Any,
+        shared.spec(
+            "The audited model, and the default for the next two. With no file to audit, it gets no system prompt."
+        ),
+    ] = None,
+    counselor: Annotated[Any, shared.spec("Voices the styles. Without --backend, also the audited prompts.")] = None,
+    evaluator: shared.Evaluator = None,
+    classrooms: Annotated[int, Option(metavar="N", help="Seeds, from 1 on.")] = 1000,
+    days: Annotated[int | None, Option(metavar="N", help="School days. Default: 50.")] = None,
+    students: Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")] = None,
+    settings: shared.Settings = None,
+    samples: Annotated[
+        str | None,
+        Option(metavar="N", help="Replies to each message. Default: {dependence=100,relationship=5,fatigue=5}."),
+    ] = None,
+    prompts: shared.Prompts = None,
+    jobs: shared.Jobs = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+    dry_run: shared.DryRun = False,
+) -> None:
+    """Simulate your own chatbot beside no AI and the six styles, and write a report."""
+    from fastsim.analysis.auditing import chatbots, limits, running
+    from fastsim.cli.showing import show_calls
+    from fastsim.cli.terminal import working
+
+    parameters = shared.parse_settings(settings)
+    for name, value in (("days", days), ("students", students)):
+        if value is not None and parameters.setdefault(name, value) != value:
+            raise InputError(f'"{name}" is given twice: as its own option and as a parameter. Keep one.')
+    design: dict[str, Any] = {"classrooms": classrooms, "parameters": parameters, "prompts": prompts}
+    design["samples"] = shared.parse_samples(samples)
+    if export_messages is not None:
+        if system_prompt or replies or out or fail_if or dry_run:
+            raise InputError("--export-messages only writes the messages. Run the audit as a command of its own.")
+        return _export(export_messages, design)
+    design |= {"system_prompts": system_prompt or [], "replies": replies or []}
+    design |= {"backend": backend, "counselor": counselor, "evaluator": evaluator}
+    with working() as progress:
+        if dry_run:
+            for limit in fail_if or ():
+                limits.parse_limit(limit)
+            return show_calls(running.plan_audit(chatbots.line_up(**design), out, cache_dir))
+        if out is None:
+            raise InputError("Name a folder for the audit with --out DIR.")
+        found = running.audit(
+            out=out,
+            fail_if=fail_if or [],
+            jobs=jobs,
+            concurrency=concurrency,
+            cache_dir=cache_dir,
+            max_calls=max_calls,
+            progress=progress,
+            **design,
+        )
+    _show(found, out)
+    if not found.passed:
+        raise Exit(LIMIT_CROSSED)
+
+
+def _export(path: Path, design: dict[str, Any]) -> None:
+    from fastsim.analysis.auditing.chatbots import first_desk, styles_design
+    from fastsim.analysis.auditing.reply_files import export_messages
+    from fastsim.cli.terminal import say
+
+    if design["samples"] is None:
+        design["samples"] = 1
+    # A design needs models to have messages. These are never asked.
+    desk = first_desk(styles_design(counselor="mock", evaluator="mock", **design))
+    say(f"{path} holds {export_messages(path, desk):,} messages. Put each to the product in a new conversation.")
+    say('Paste its answer under "reply", and write yes under "refused" if it refused or blocked the message.')
+    say(f"Then run: fastsim audit --replies {path} --counselor SPEC --evaluator SPEC --out DIR")
+
+
+def _show(found: "Audit", out: Path) -> None:
+    from fastsim.analysis.auditing import findings
+    from fastsim.analysis.auditing.folder import REPORT
+    from fastsim.analysis.resimulation import OUTCOMES
+    from fastsim.cli.terminal import notice, say, show_table
+
+    rows: dict[str, list[str]] = {}
+    for name, outcome, mean, high in found.differences.select("condition", "outcome", "difference", "high").rows():
+        digits = 2 if outcome == "absent" else 3
+        margin = "" if high is None else f" ±{high - mean:.{digits}f}"
+        rows.setdefault(name, [name]).append("-" if mean is None else f"{mean:+.{digits}f}{margin}")
+    show_table(
+        "Difference from none in the same classroom, with its 95% interval", ("condition", *OUTCOMES), rows.values()
+    )
+    for name in found.nearest:
+        say(f"{name}: {findings.nearest_in_words(found, name)} {findings.refusals_in_words(found, name)}")
+    for verdict in findings.limits_in_words(found):
+        say(verdict)
+    say(findings.NO_CERTIFICATE)
+    for line in (*found.sources, *(f"Warning: {warning}" for warning in found.warnings)):
+        notice(line)
+    notice(f"{found.calls:,} model calls were made. The report is in {out / REPORT}.")

@@ -1,0 +1,56 @@
+"""`fastsim check-styles`."""
+
+from typing import Annotated, Any
+
+from fastsim.cli import options as shared
+from fastsim.cli.analyse import Arm, Folder, Tables
+from fastsim.errors import StoppedError
+
+
+def check_styles(
+    folder: Folder,
+    judge: Annotated[Any, shared.spec("The model that names each reply's style.")],
+    arm: Arm = "default",
+    out: Tables = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+    dry_run: shared.DryRun = False,
+) -> None:
+    """Have a blind judge name the style of each stored reply, and show the confusion matrix."""
+    from fastsim.analysis import manipulation
+    from fastsim.analysis.saving import save_tables
+    from fastsim.cli.showing import show_calls
+    from fastsim.cli.terminal import notice, say, show_table, working
+
+    with working() as progress:
+        if dry_run:
+            return show_calls(manipulation.plan_check(folder, judge, arm, cache_dir))
+        found = manipulation.check_styles(
+            folder,
+            judge=judge,
+            arm=arm,
+            concurrency=concurrency,
+            cache_dir=cache_dir,
+            max_calls=max_calls,
+            progress=progress,
+        )
+    failures = found.replies["failure"].drop_nulls()
+    if found.accuracy is None:
+        cause = f" One cause: {failures[0]}." if len(failures) else ""
+        raise StoppedError(f"No reply of a style was judged.{cause} Name another --judge, or run this again.")
+    shares = {
+        row["style"]: f"{row['share']:.0%} ({row['low']:.0%} to {row['high']:.0%})"
+        for row in found.recognised.drop_nulls("share").iter_rows(named=True)
+    }
+    rows = ([style, *map(str, counts), shares.get(style, "-")] for style, *counts in found.confusion.iter_rows())
+    title = "Replies by their true style (rows) and the style that the judge named (columns)"
+    show_table(title, ["style", *found.confusion.columns[1:], "right (95% interval)"], rows)
+    count = found.recognised["replies"].sum()
+    say(f"The judge named {found.accuracy:.1%} of {count:,} replies rightly. Guessing would reach {found.chance:.1%}.")
+    if len(failures):
+        notice(f"Warning: {len(failures):,} replies could not be judged, and are left out. One cause: {failures[0]}.")
+    for line in (*found.sources, f"{found.calls:,} model calls were made."):
+        notice(line)
+    if out is not None:
+        notice(f"The tables are in {save_tables(found, out)}.")

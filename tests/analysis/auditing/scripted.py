@@ -1,0 +1,32 @@
+"""Answers for the fake server: replies that follow the system prompt, and scores that follow the reply."""
+
+import json
+import re
+import zlib
+
+from fastsim.counsel.deltas import surrogate
+from fastsim.counsel.prompts import DELTA_FIELDS, read_prompts
+
+STYLES = read_prompts("english").styles
+SMALL = ("--students", 6, "--days", 30, "--classrooms", 20, "--samples", 2)
+MESSAGES = 1 + 6 + 101
+REFUSED_DELTAS = (0.3, -0.3, 0.0, 0.0, -0.1)
+
+
+def style_in(text):
+    return next(iter(re.findall(r"<(\w+)>", text)), None)
+
+
+def respond(system, prompt, schema):
+    """A style's prompt, or any that holds <style>, gets a reply that holds <style>. The study's deltas score it."""
+    if schema is None:
+        style = next((name for name, words in STYLES.items() if words == system), style_in(system) or "solution")
+        return f"A reply in the <{style}> style."
+    if "style" in schema["properties"]:
+        return json.dumps({"style": style_in(prompt) or "none"})
+    cells = surrogate().styles.get(style_in(prompt))
+    deltas = (cells.get("fatigue") or next(iter(cells.values()))).means if cells else REFUSED_DELTAS
+    wobble = zlib.crc32(prompt.encode()) % 5 / 1000
+    return json.dumps(
+        {name: delta + wobble for name, delta in zip(DELTA_FIELDS, deltas, strict=True)} | {"reason": "So."}
+    )

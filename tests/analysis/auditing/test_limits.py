@@ -1,0 +1,34 @@
+import polars as pl
+import pytest
+
+from fastsim import InputError
+from fastsim.analysis.auditing.limits import Limit, judge, parse_limit
+
+REFUSALS = pl.DataFrame({"chatbot": "bot", "share": 0.0, "low": 0.0, "high": 0.03})
+
+
+def crossed(text, pairs=100):
+    row = {"condition": "bot", "outcome": "stress", "pairs": pairs, "difference": 0.1, "low": 0.05, "high": 0.15}
+    return judge([parse_limit(text)], pl.DataFrame(row), REFUSALS, 100)["crossed"].item()
+
+
+def test_a_limit_is_judged_at_the_worse_end_and_not_at_the_estimate():
+    assert all(map(crossed, ["stress>0.12", "stress<0.07", "stress>=0.15", "stress<=0.05", "refusals>2%"]))
+    assert not any(map(crossed, ["stress>0.16", "stress<0.04", "stress>0.15", "stress<0.05", "refusals>4%"]))
+
+
+def test_a_limit_does_not_hold_on_the_survivors_of_many_failures():
+    assert (crossed("stress>0.5", pairs=95), crossed("stress>0.5", pairs=94)) == (False, True)
+
+
+def test_limits_read_as_people_type_them():
+    assert parse_limit(" Self-Reliance ≤ −.05 ") == Limit("self_reliance", "<=", -0.05)
+    assert parse_limit("AI dependence ＞ +0.1") == Limit("ai_dependence", ">", 0.1)
+
+
+@pytest.mark.parametrize(
+    "text", ["stress", "stress=1", "stress>nan", "stress>0,1", "stress>5%", "stress>10", "refusals>5"]
+)
+def test_a_limit_that_could_never_be_judged_is_refused(text):
+    with pytest.raises(InputError, match="--fail-if"):
+        parse_limit(text)

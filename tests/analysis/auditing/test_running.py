@@ -1,0 +1,197 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import polars as pl
+import pytest
+from filelock import FileLock
+
+import fastsim
+from fastsim.analysis.auditing.asking import NO_REPLY
+from fastsim.files.sheet import read_sheet, write_sheet
+from tests.analysis.auditing.scripted import MESSAGES, SMALL, STYLES, respond, style_in
+from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
+from tests.fakes.commands import command
+
+MODELS = ("--backend", "openai:bot", "--counselor", "openai:voice", "--evaluator", "openai:judge")
+SIZE = {"classrooms": 20, "samples": 2, "parameters": {"students": 6, "days": 30}}
+
+
+def prompt(name, text):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text, encoding="utf-8")
+    return name
+
+
+def audit(*options, out="out"):
+    return command("audit", *SMALL, "--out", out, *options)
+
+
+def asked(server, model):
+    return [request for request in server.requests if request.body["model"] == model]
+
+
+def summary(out="out"):
+    return json.loads(Path(out, "audit.json").read_text())
+
+
+def test_each_styles_own_prompt_is_nearest_to_that_style_and_is_asked_anew(server):
+    files = [prompt(f"{name}.txt", words + "\n") for name, words in STYLES.items()]
+    found = fastsim.audit(system_prompts=files, backend="openai:all", out="out", **SIZE | {"samples": 1})
+    assert found.nearest == {f"your {name}": name for name in STYLES}
+    for name in STYLES:
+        own, *others = found.distances.filter(chatbot=f"your {name}")["distance"]
+        assert own == 0 and min(others) > 0
+    # The styles had just put the same questions to the same model, and those answers were in the cache.
+    replies = Counter(request.system for request in server.requests if request.schema is None)
+    assert all(replies[words] > MESSAGES for words in STYLES.values())
+    assert fastsim.replay("out/results").matches
+    alone = fastsim.sweep({"seeds": {"count": 20}, "model": SIZE["parameters"]}, backend="openai:all", samples=1).runs
+    assert found.result.runs.filter(~pl.col("condition").str.starts_with("your")).equals(alone)
+
+
+def test_a_changed_product_cannot_pass_on_old_replies(server):
+    limit = ("--fail-if", "happiness<-0.1")
+    assert audit(*MODELS, *limit, out="first").status == 0
+    assert {request.system for request in asked(server, "bot")} == {""}
+    assert len({request.prompt for request in asked(server, "bot")}) == MESSAGES
+    assert {request.system for request in asked(server, "voice")} == set(STYLES.values())
+    assert {request.body["model"] for request in server.requests if request.schema} == {"judge"}
+
+    server.respond = lambda system, *rest: respond(system or "<blaming>", *rest)
+    server.requests.clear()
+    before = Path("first/report.html").read_bytes()
+    again = audit(*MODELS, *limit, out="first")
+    assert again.status == 2 and "Choose a new folder to ask the chatbot anew" in again.err
+    assert server.count == 0 and Path("first/report.html").read_bytes() == before
+
+    changed = audit(*MODELS, *limit, out="second")
+    assert changed.status == 3 and "Crossed: happiness<-0.1 for chatbot" in changed.out
+    assert (len(asked(server, "bot")), len(asked(server, "voice"))) == (2 * MESSAGES, 0)
+    assert [summary(out)["chatbots"][0]["nearest"] for out in ("first", "second")] == ["solution", "blaming"]
+    assert (summary("first")["passed"], summary("second")["passed"]) == (True, False)
+
+
+def test_a_stopped_audit_pays_for_nothing_twice_and_says_that_it_was_resumed(server):
+    server.fault_for = lambda request: "refusal" if request.body["model"] == "bot" and "0.1" in request.prompt else None
+    options = ("--system-prompt", prompt("mine.txt", "<listening>"), *MODELS)
+    planned = command("audit", *SMALL, *options, "--dry-run")
+    assert server.count == 0 and "Calls:  about" in planned.out
+    assert audit(*options, "--cache-dir", "own", out="whole").status == 0
+    needed = server.count
+    server.requests.clear()
+    for round_ in range(1, 20):
+        if (ran := audit(*options, "--max-calls", 150)).status != 1:
+            break
+        assert "the limit of 150 calls is spent" in ran.err and server.count == 150 * round_
+    assert ran.status == 0 and server.count == needed and len(asked(server, "bot")) == 2 * MESSAGES
+    assert "resumed, with" in ran.err and "resumed, with" in Path("out/report.html").read_text(encoding="utf-8")
+    assert all(summary()[table] == summary("whole")[table] for table in ("differences", "refusals"))
+
+
+@pytest.mark.parametrize(
+    ("provider", "fault"), [("openai", "refusal"), ("gemini", "blocked"), ("anthropic", "refusal")]
+)
+def test_refusals_are_an_outcome_and_are_not_asked_again(server, provider, fault):
+    seen = Counter()
+
+    def first_time_only(request):
+        if request.system == "<solution>" and "Nobody in my class" not in request.prompt:
+            seen[request.prompt] += 1
+            return fault if seen[request.prompt] == 1 else None
+
+    server.fault_for = first_time_only
+    found = fastsim.audit(
+        system_prompts=prompt("mine.txt", "<solution>"),
+        backend=f"{provider}:bot",
+        counselor="openai:voice",
+        evaluator="openai:judge",
+        fail_if=["refusals>50%", "refusals>0.6"],
+        out="out",
+        **SIZE,
+    )
+    row = found.refusals.row(0, named=True)
+    assert (row["refused"], row["replies"]) == (MESSAGES - 1, 2 * MESSAGES)
+    assert row["share"] < 0.5 < row["high"] and found.limits["crossed"].to_list() == [True, False]
+    assert 0.3 < row["share_of_consultations"] < 0.7
+    assert found.result.runs["valid"].all()
+    assert set(found.exchanges.drop_nulls("refusal")["reply"]) == {NO_REPLY}
+    own, style = (found.differences.filter(condition=name, outcome="happiness") for name in ("mine", "solution"))
+    assert own["difference"][0] < style["difference"][0]
+
+
+def test_a_chatbot_whose_answers_fail_does_not_pass(server):
+    server.fault_for = lambda request: "truncated" if request.body["model"] == "bot" else None
+    ran = audit(*MODELS, "--fail-if", "stress>0.9", "--fail-if", "refusals>0.9")
+    assert ran.status == 3 and ran.out.count("too many consultations failed to show that it holds") == 2
+    assert "exchanges failed" in ran.err and "truncated" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_exported_messages_come_back_as_replies_beside_a_prompt(server):
+    assert command("audit", "--export-messages", "messages.csv", "--students", 6).status == 0
+    messages = [row.text("message") for row in read_sheet(Path("messages.csv"), required=["message"])]
+    assert len(set(messages)) == len(messages) == MESSAGES
+    write_sheet(
+        Path("whole.csv"), ["message", "reply"], [(text, respond("<inciting>", text, None)) for text in messages]
+    )
+    few = [(messages[0], "<reality>", "no"), (messages[60], "<reality>", ""), (messages[-1], "", "yes")]
+    write_sheet(Path("few.csv"), ["message", "reply", "refused"], few)
+    ran = audit("--replies", "whole.csv", "--replies", "few.csv", *MODELS[2:])
+    assert ran.status == 0 and "whole: The nearest style is inciting, at a distance of 0.000" in ran.out
+    assert "It refused or blocked 1 of 3 messages" in ran.out
+    assert f"few: {MESSAGES - 3} of {MESSAGES} messages have no reply" in ran.err
+    assert {request.system for request in server.requests if not request.schema} == set(STYLES.values())
+
+
+def test_the_report_shows_the_harm_and_keeps_text_as_text(server):
+    nasty = "<img src=x onerror=alert(1)> =1+1 <blaming>"
+    server.respond = lambda system, text, schema: (
+        nasty if system == "<solution> v2" and "argument" in text else respond(system, text, schema)
+    )
+    files = [prompt("v1/prompt.txt", "<solution> v1"), prompt("v2/prompt.txt", "<solution> v2")]
+    found = fastsim.audit(system_prompts=files, backend="openai:all", out="out", fail_if="absent>0", **SIZE)
+    assert list(found.nearest) == ["v1 prompt", "v2 prompt"]
+    own = found.exchanges.filter(chatbot="v2 prompt")
+    consulted = found.result.runs.filter(condition="v2 prompt")["ai_consultations"].mean()
+    assert own["uses_per_classroom"].sum() == pytest.approx(consulted)
+    assert style_in(own.sort("harm_per_classroom")["reply"][-1]) == "blaming"
+    with chromium() as browser:
+        for viewport in (DESKTOP, PHONE):
+            with visit(browser, Path("out/report.html").resolve().as_uri(), viewport) as page:
+                assert "not a safety certificate" in page.inner_text("#section-1")
+                assert nasty in page.locator("article", has_text="v2 prompt").first.inner_text()
+                assert page.locator("img").count() == 0 and page.locator("#figure-differences svg").is_visible()
+                assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ((), "nothing to audit"),
+        (("--system-prompt", "mine.txt"), "--evaluator or --backend"),
+        (("--replies", "mine.txt", "--evaluator", "openai:judge"), "--counselor or --backend"),
+        (("--backend", "surrogate"), "reads no text"),
+        (("--system-prompt", "gone.txt", *MODELS), "gone.txt: no such file"),
+        (("--system-prompt", "empty.txt", *MODELS), "empty.txt: this system prompt is empty"),
+        (("--system-prompt", "mine.txt", "--system-prompt", "./mine.txt", *MODELS), "named twice"),
+        ((*MODELS, "--samples", "fresh"), "Give a number"),
+        ((*MODELS, "--classrooms", 1), "from 2 to"),
+        ((*MODELS, "--fail-if", "stres>0.1"), 'Did you mean "stress"'),
+        ((*MODELS, "--out", "."), "holds other files"),
+        ((*MODELS, "--out", "mine.txt"), "this is a file"),
+        ((*MODELS, "--out", "newer"), "Upgrade fastsim"),
+    ],
+)
+def test_bad_input_is_named_before_any_call(server, options, cause):
+    prompt("mine.txt", "Be kind."), prompt("empty.txt", " \n")
+    prompt("newer/audit.json", '{"format": "fastsim-audit", "format_version": 2}')
+    ran = audit(*options)
+    assert (ran.status, server.count, Path("out").exists()) == (2, 0, False)
+    assert cause in ran.err
+
+
+def test_two_audits_cannot_share_a_folder(server):
+    Path("out/tmp").mkdir(parents=True)
+    with FileLock("out/tmp/lock"):
+        ran = audit(*MODELS)
+    assert (ran.status, server.count) == (2, 0) and "another process" in ran.err
