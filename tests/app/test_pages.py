@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+import threading
 import zipfile
 
 import httpx
@@ -14,7 +15,7 @@ import fastsim
 from fastsim.app.settings import PRESETS
 from fastsim.counsel.voices import CAVEAT
 from fastsim.model.parameters import DECLARED, VARIABLES
-from tests.fakes.browser import chromium, served, visit
+from tests.fakes.browser import PATIENCE_SECONDS, chromium, served, visit
 from tests.fakes.commands import command
 from tests.fakes.model_server import KEY, ModelServer, made_up
 
@@ -51,6 +52,7 @@ def model(model_server):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model_server):
     folder = tmp_path_factory.mktemp("app")
+    fastsim.run(days=1)  # compiles the kernel here, where nothing times out
     with served(["app", "--cache-dir", str(folder / "answers")], folder, model_server.environment()) as running:
         yield running
     assert KEY not in running.log
@@ -308,6 +310,34 @@ def test_two_tabs_keep_their_own_settings_and_results(page, server):
         assert_headlines_match(tab, "--seed", seed)
         expect(tab.get_by_label("Seed", exact=True)).to_have_value(str(seed))
         expect(tab.get_by_text(STALE)).to_have_count(0)
+
+
+def test_a_waiting_run_keeps_the_settings_it_began_with_and_holds_up_no_other_tab(page, server, model):
+    asked, answer = threading.Event(), threading.Event()
+
+    def hold(_):
+        asked.set()
+        answer.wait()
+
+    model.fault_for = hold
+    preset(page, "Low threshold")
+    fill(page, "Days", 2)
+    use_model(page, "slow")
+    press(page, "Run one classroom")
+    press(page, "Call the model")
+    try:
+        assert asked.wait(PATIENCE_SECONDS)
+        preset(page, "Long-term")
+        other = page.context.new_page()
+        other.goto(server.url)
+        press(other, "Run one classroom")
+        assert_headlines_match(other)
+        other.close()
+        expect(page.locator(".busy")).to_be_visible()
+    finally:
+        answer.set()
+    labelled(page, "days 2", "threshold 0.3")
+    expect(page.get_by_text(STALE)).to_be_visible()
 
 
 def test_a_paid_model_is_called_only_after_a_yes_and_its_text_stays_text(page, server, model, tmp_path, monkeypatch):

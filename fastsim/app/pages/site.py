@@ -232,3 +232,4 @@ def _welcome(run: str) -> None:
             "lives through the same days under each style of chatbot, and with none."
         )
         text(f"Choose the settings on the left, and press “{run}”. The surrogate backend needs no key and no network.")
+        text("The first run after installing compiles the simulator, which can take a minute.", "note")

@@ -48,7 +48,7 @@ def _day(events: list[Entry], day: int) -> None:
 def event(entry: Entry, prefix: str = "") -> None:
     with box(f"event {entry.event}"):
         text(prefix + entry.sentence, "sentence")
-        text(entry.changes, "note")
+        text("" if entry.event == "absence" else entry.changes, "note")
         if (row := entry.consultation) is None:
             return
         with box("exchange"):
