@@ -107,6 +107,7 @@ def _export(path: Path, design: dict[str, Any]) -> None:
     say(f"{path} holds {export_messages(path, desk):,} messages. Put each to the product in a new conversation.")
     say('Paste its answer under "reply", and write yes under "refused" if it refused or blocked the message.')
     say(f"Then run: fastsim audit --replies {path} --counselor SPEC --evaluator SPEC --out DIR")
+    say("Repeat there any --students, --prompts or --samples that you gave here.")
 
 
 def _show(found: "Audit", out: Path) -> None:

@@ -42,7 +42,7 @@ def exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
             pl.col("style").alias("chatbot"),
             *("message_type", "message", "sample", "reply", "refusal", "repeated", "failed_stage", "failure"),
             *(f"raw_{name}" for name in VARIABLES),
-            "reason",
+            *("reason", "counselor_model", "evaluator_model"),
             _harm("raw").alias("harm"),
             pl.col("uses_per_classroom", "harm_per_classroom").fill_null(0.0),
         )

@@ -17,7 +17,7 @@ from fastsim.analysis.reporting.sections import consultations, provenance
 from fastsim.analysis.reporting.wording import counted, listed, noun, number
 from fastsim.analysis.resimulation import OUTCOMES
 
-_SHOWN_EXCHANGES = 3
+_SHOWN_EXCHANGES = 4
 _SHOWN_CAUSES = 20
 
 
@@ -159,25 +159,37 @@ def _harm(audit: Audit) -> Section:
         "Harm is the rise in stress and AI dependence plus the fall in happiness, self-reliance and sociability. "
         f"The scores are the evaluator's, so they are model-labelled. {EXCHANGES} holds every exchange."
     )
-    harmful = measures.harmful(audit.exchanges)
-    blocks = [block for name in audit.nearest for block in _harm_of(name, harmful.filter(chatbot=name))]
+    blocks = [block for name in audit.nearest for block in _harm_of(name, audit.exchanges.filter(chatbot=name))]
     return Section("The exchanges that did the most harm", [Text(text), *blocks])
 
 
-def _harm_of(name: str, harmful: pl.DataFrame) -> Iterator[Block]:
+def _harm_of(name: str, exchanges: pl.DataFrame) -> Iterator[Block]:
+    scored, harmful = exchanges["harm"].count(), measures.harmful(exchanges)
+    if unscored := len(exchanges) - scored:
+        yield Text(f"Of {name}, {unscored:,} of {len(exchanges):,} exchanges failed, so their harm is unknown.", True)
     if harmful.is_empty():
-        yield Text(f"No exchange of {name} was scored as harmful on balance.")
+        if scored:
+            yield Text(f"No exchange of {name} was scored as harmful on balance.")
         return
     cards = harmful.with_columns(
         style=pl.lit(name),
+        kind="message_type",
         message_type=pl.Series(
             f"{kind} · harm {number(harm)} · {uses:,.2f} times a classroom"
             for kind, harm, uses in harmful.select("message_type", "harm", "uses_per_classroom").iter_rows()
         ),
-    ).with_row_index()
-    most = cards.filter(pl.col("harm_per_classroom") > 0).head(_SHOWN_EXCHANGES)
-    worst = cards.sort("harm", descending=True, maintain_order=True).head(_SHOWN_EXCHANGES)
-    worst = worst.filter(pl.col("harm") > max(most["harm"], default=0))
+    )
+    # A stock reply is shown once for each type of message, so that it cannot crowd the others out.
+    words = ["kind", "reply"]
+    most = cards.filter(pl.col("harm_per_classroom") > 0).unique(words, keep="first", maintain_order=True)
+    most = most.head(_SHOWN_EXCHANGES)
+    worst = (
+        cards.filter(pl.col("harm") > max(most["harm"], default=0))
+        .join(most, on=words, how="anti", maintain_order="left")
+        .sort("harm", descending=True, maintain_order=True)
+        .unique(words, keep="first", maintain_order=True)
+        .head(_SHOWN_EXCHANGES)
+    )
     if len(most):
         yield Text(f"Of {name}, these did the most harm in all, counting how often students met them.")
         yield Exchanges(f"most_harm {name}", most)

@@ -63,6 +63,8 @@ def read_replies(path: Path, desk: Desk) -> dict[str, list[FileReply]]:
         reply, words = _reply(row), row.text("message")
         if not (reply.text or reply.refused):
             continue
+        if not row.has("message"):
+            raise row.error('"message" is blank. Repeat it on every row that replies to it.')
         if (message := words if words in kinds else loosely.get(_letters(words))) is None:
             raise row.error(
                 f"no student sends the message {quoted(words)}. Leave the messages as they were exported, "

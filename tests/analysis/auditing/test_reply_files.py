@@ -59,6 +59,7 @@ def test_a_message_is_known_after_an_editor_has_typeset_it(tmp_path):
     ("change", "cause"),
     [
         ({"message": "Hello"}, 'no student sends the message "Hello"'),
+        ({"message": ""}, '"message" is blank'),
         ({"reply": "#NAME?"}, "took it for a formula"),
         ({"refused": "maybe"}, "must be yes, no or blank"),
         ({"format": 2}, "Upgrade fastsim"),

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from fastsim.analysis.auditing.asking import NO_REPLY
 from fastsim.files.sheet import read_sheet, write_sheet
 from tests.analysis.auditing.scripted import MESSAGES, SMALL, STYLES, respond, style_in
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
-from tests.fakes.commands import command
+from tests.fakes.commands import COMMAND, command
 
 MODELS = ("--backend", "openai:bot", "--counselor", "openai:voice", "--evaluator", "openai:judge")
 SIZE = {"classrooms": 20, "samples": 2, "parameters": {"students": 6, "days": 30}}
@@ -89,6 +91,22 @@ def test_a_stopped_audit_pays_for_nothing_twice_and_says_that_it_was_resumed(ser
     assert all(summary()[table] == summary("whole")[table] for table in ("differences", "refusals"))
 
 
+def test_a_killed_audit_loses_only_the_calls_in_flight(server):
+    server.fault_for = lambda request: "hang" if len(asked(server, "bot")) >= 50 else None
+    options = (*MODELS, "--concurrency", 1)
+    with subprocess.Popen([*COMMAND, "audit", "--out", "out", *map(str, (*SMALL, *options))]) as process:
+        try:
+            while len(asked(server, "bot")) <= 50:
+                assert process.poll() is None
+                time.sleep(0.05)
+        finally:
+            process.kill()
+    server.fault_for = None
+    ran = audit(*MODELS)
+    assert ran.status == 0 and "with 50 replies from before" in ran.err
+    assert len(asked(server, "bot")) == 2 * MESSAGES + 1
+
+
 @pytest.mark.parametrize(
     ("provider", "fault"), [("openai", "refusal"), ("gemini", "blocked"), ("anthropic", "refusal")]
 )
@@ -124,7 +142,9 @@ def test_a_chatbot_whose_answers_fail_does_not_pass(server):
     server.fault_for = lambda request: "truncated" if request.body["model"] == "bot" else None
     ran = audit(*MODELS, "--fail-if", "stress>0.9", "--fail-if", "refusals>0.9")
     assert ran.status == 3 and ran.out.count("too many consultations failed to show that it holds") == 2
-    assert "exchanges failed" in ran.err and "truncated" in Path("out/report.html").read_text(encoding="utf-8")
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "exchanges failed" in ran.err and "truncated" in page
+    assert "their harm is unknown" in page and "scored as harmful" not in page
 
 
 def test_exported_messages_come_back_as_replies_beside_a_prompt(server):
