@@ -53,7 +53,7 @@ def robustness(
     """Run the study's robustness protocol, and give each finding a verdict."""
     from fastsim.analysis import study_protocol as protocol
     from fastsim.cli.findings import finish, show_robustness
-    from fastsim.cli.showing import show_plan
+    from fastsim.cli.showing import show_plan, show_report_command
     from fastsim.cli.terminal import notice, working
     from fastsim.experiment.execution import Options
 
@@ -101,7 +101,7 @@ def robustness(
     if designs["default"].model_voices:
         notice(f"{sum((result.invocation or {})['calls'] for result in results.values()):,} model calls were made.")
     finish(found, out / "robustness")
-    notice(f"For a report, run: fastsim report {out}")
+    show_report_command(out)
 
 
 def compare(

@@ -1,5 +1,8 @@
 """Results and plans, as the commands show them."""
 
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +10,9 @@ import polars as pl
 
 from fastsim.analysis.paired import paired_differences
 from fastsim.cli.terminal import notice, say, show_table
-from fastsim.counsel.voices import CAVEAT
+from fastsim.counsel.voices import CAVEAT, ModelVoice
 from fastsim.experiment.calls import Calls
-from fastsim.experiment.design import BASELINE
+from fastsim.experiment.design import BASELINE, Design
 from fastsim.experiment.planning import Plan
 from fastsim.experiment.rescoring import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
 from fastsim.experiment.result import Result
@@ -25,6 +28,12 @@ def _number(value: Any, outcome: str, sign: str = "") -> str:
     if value is None:
         return "-"
     return str(value) if isinstance(value, int) else f"{value:{sign}.{2 if outcome == 'absent' else 3}f}"
+
+
+def _margin(margin: float, outcome: str) -> str:
+    """One that is too small to show is rounded up, since 0 would claim certainty."""
+    text = _number(margin, outcome)
+    return text if text.strip("0.") or margin == 0 else f"{text[:-1]}1"
 
 
 def _size(size: float) -> str:
@@ -76,15 +85,25 @@ def show_differences(result: Result) -> None:
         _show_outcomes(f"Last day's mean over {len(design.seeds):,} classrooms{where}", means)
         if len(paired := paired_differences(cell)):
             texts = [
-                _number(difference, outcome, "+") + ("" if margin is None else f" ±{_number(margin, outcome)}")
+                _number(difference, outcome, "+") + ("" if margin is None else f" ±{_margin(margin, outcome)}")
                 for difference, margin, outcome in paired.select("difference", "margin", "outcome").iter_rows()
             ]
             title = f"Difference from {BASELINE} in the same classroom, with its 95% interval{where}"
             _show_outcomes(title, paired.with_columns(text=pl.Series(texts)))
     if BASELINE not in design.conditions:
         say(f'Add the condition "{BASELINE}" to see paired differences.')
-    elif design.styles:
-        say("The intervals are over classrooms only. They leave out the error of the answers that classrooms share.")
+    elif design.styles and len(design.seeds) > 1:
+        say(_interval_scope(design))
+
+
+def _interval_scope(design: Design) -> str:
+    """Counting the answers' error means simulating again, which can take longer than the sweep did."""
+    if all(isinstance(arm.voice, ModelVoice) and arm.voice.samples == "fresh" for arm in design.arms.values()):
+        return "The intervals are over classrooms, which share no answers."
+    return (
+        "The intervals are over classrooms only. They leave out the error of the answers that classrooms share,\n"
+        "which can be many times larger. The report adds it where it can be assessed: quote those intervals."
+    )
 
 
 def _show_outcomes(title: str, texts: pl.DataFrame) -> None:
@@ -145,6 +164,13 @@ def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
     notice(f"Simulated {done['runs']:,} runs{speed}. The results are in {result.folder}.")
     if lacking:
         notice(f"The folder is not whole yet: {lacking}.")
+    if result.folder:
+        show_report_command(result.folder, when="When it is whole, for a report" if lacking else "For a report")
+
+
+def show_report_command(folder: Path, *, when: str = "For a report") -> None:
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    notice(f"{when}, run: {quote(['fastsim', 'report', str(folder)])}")
 
 
 def show_rescoring(rescoring: Rescoring, out: Path) -> None:

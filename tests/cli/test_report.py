@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 
 import fastsim
@@ -51,3 +53,18 @@ def test_an_unfinished_folder_is_refused(folder):
     next((folder / "runs").iterdir()).unlink()
     ran = command("report", folder)
     assert (ran.status, "runs are missing" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "scope"),
+    [
+        ((), "leave out the error of the answers"),
+        (("--backend", "mock", "--samples", "fresh"), "share no answers"),
+    ],
+)
+def test_a_sweep_ends_with_its_intervals_scope_and_the_report_command(tmp_path, options, scope):
+    (tmp_path / "s.toml").write_text('seeds = [1, 2]\nconditions = ["none", "solution"]\n[model]\ndays = 2', "utf-8")
+    ran = command("sweep", tmp_path / "s.toml", "--out", tmp_path / "my results", *options)
+    assert scope in ran.out
+    words = shlex.split(ran.err.splitlines()[-1].removeprefix("For a report, run: "))
+    assert words == ["fastsim", "report", str(tmp_path / "my results")]
