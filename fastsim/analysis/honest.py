@@ -8,7 +8,7 @@ import polars as pl
 
 from fastsim.analysis.pairing import cell_columns, chosen_baseline, paired_rows
 from fastsim.analysis.perturbing import perturbation
-from fastsim.analysis.resimulation import BUDGET, MOST_CELLS, OUTCOMES, classroom_cost, first_classrooms, simulate_again
+from fastsim.analysis.resimulation import BUDGET, OUTCOMES, classroom_cost, first_classrooms, simulate_again
 from fastsim.analysis.uncertainty import Noise, answer_noise, classroom_noise, combined_interval
 from fastsim.experiment.design import BASELINE
 from fastsim.experiment.result import Result
@@ -16,7 +16,9 @@ from fastsim.experiment.spans import Spans
 from fastsim.model.layout import Array
 
 FEWEST_CLASSROOMS = 20
-_TOO_LARGE = "classrooms only: the design is too large to assess the answers' error here"
+"""So many are simulated again even where that exceeds the budget."""
+MOST_CELLS = 1_000
+_TOO_LARGE = f"classrooms only: the answers' error is assessed in the first {MOST_CELLS:,} arms and points"
 _TOO_FEW = "classrooms only: too few valid runs to assess the answers' error"
 
 
@@ -26,6 +28,8 @@ class Repeats(NamedTuple):
     differences: Array
     """[repeat, classroom]"""
     jackknife: bool
+    substituted: int = 0
+    """The condition's consultations, over all repeats, that took the nearest stored message's answer."""
 
     def noise(self, classrooms: int) -> Noise | None:
         return answer_noise(self.differences, jackknife=self.jackknife, classrooms=classrooms)
@@ -36,8 +40,8 @@ def intervals(result: Result, *, baseline: str = BASELINE) -> pl.DataFrame:
 
     There is a row for each arm, point, condition and outcome. `low` and `high` cover what `method` says, and
     `classroom_low` and `classroom_high` the classrooms alone. `classroom_se` and `answer_se` are the two sources'
-    standard errors. `substituted` counts the consultations that took the nearest stored message's answer.
-    It calls no model.
+    standard errors. `substituted` counts the consultations that took the nearest stored message's answer in the
+    result's own runs, and `substituted_again` those in the runs that were simulated again. It calls no model.
     """
     return assess(result, chosen_baseline(result, baseline), result._design.seeds)[0]
 
@@ -54,6 +58,9 @@ def assess(result: Result, baseline: str, seeds: Spans) -> tuple[pl.DataFrame, d
         *("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se"),
         *("classroom_low", "classroom_high", "method"),
         substituted="substituted_consultations",
+        substituted_again=pl.Series(
+            [repeats[at].substituted if at in repeats else 0 for at in range(len(rows))], dtype=pl.Int64
+        ),
     )
     return table, repeats
 
@@ -90,22 +97,25 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, Noise | None]) -> p
 
 
 def _simulate_repeats(result: Result, baseline: str, seeds: Spans) -> tuple[list[str], dict[int, Repeats]]:
-    """Each cell's method, and the repeats of each row in the first cells, as many as the budget reaches."""
+    """Each cell's method, and the repeats of each row in the first MOST_CELLS cells that share answers."""
     design, base = result._design.changed(seeds=seeds), result._design.conditions.index(baseline)
     voices = [arm.voice for arm in design.arms.values()]
     ways = {number: perturbation(result._book, voices[number]) for number in map(voices.index, voices)}
     way_of = np.repeat([voices.index(voice) for voice in voices], design.points)
     costs = np.array([ways[number].repeats for number in way_of]) * classroom_cost(design)
-    assessed = (costs > 0) & (costs.cumsum() * min(FEWEST_CLASSROOMS, len(seeds)) <= BUDGET)
+    assessed = costs > 0
     assessed &= (assessed.cumsum() <= MOST_CELLS) & (len(seeds) > 1) & (len(design.conditions) > 1)
     methods = [_TOO_LARGE if left else ways[n].method for n, left in zip(way_of, (costs > 0) & ~assessed, strict=True)]
     repeats: dict[int, Repeats] = {}
     per_cell = (len(design.conditions) - 1) * len(OUTCOMES)
     for number, way in ways.items():
         if way.table and (cells := np.flatnonzero(assessed & (way_of == number)).tolist()):
-            some = first_classrooms(design, BUDGET / costs[assessed].sum())
-            again = [simulate_again(some, way.table(repeat), cells).against(base) for repeat in range(way.repeats)]
-            by_cell = np.delete(np.array(again), base, axis=3).transpose(2, 3, 4, 0, 1)
-            for cell, findings in zip(cells, by_cell.reshape(len(cells), per_cell, way.repeats, -1), strict=True):
-                repeats |= {cell * per_cell + at: Repeats(each, way.jackknife) for at, each in enumerate(findings)}
+            some = first_classrooms(design, max(FEWEST_CLASSROOMS, BUDGET / costs[assessed].sum()))
+            again = [simulate_again(some, way.table(repeat), cells) for repeat in range(way.repeats)]
+            differences = np.delete([each.against(base) for each in again], base, axis=3).transpose(2, 3, 4, 0, 1)
+            substituted = np.delete(np.sum([each.substituted for each in again], axis=0), base, axis=1)
+            for at, condition, outcome in np.ndindex(differences.shape[:3]):
+                repeats[cells[at] * per_cell + condition * len(OUTCOMES) + outcome] = Repeats(
+                    differences[at, condition, outcome], way.jackknife, int(substituted[at, condition])
+                )
     return methods, repeats

@@ -56,6 +56,8 @@ def _say_methods(table: pl.DataFrame) -> None:
 def _say_substituted(table: pl.DataFrame) -> None:
     if count := table.filter(outcome="stress")["substituted"].sum():
         say(f"{count:,} consultations had no stored answer, and took the nearest stored message's.")
+    if "substituted_again" in table.columns and (count := table.filter(outcome="stress")["substituted_again"].sum()):
+        say(f"In simulating again for the intervals, {count:,} consultations took the nearest stored message's answer.")
 
 
 def show_robustness(found: Robustness, baseline: str) -> None:

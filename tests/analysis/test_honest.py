@@ -73,11 +73,17 @@ def test_where_answers_are_not_assessed_the_method_says_why(keys, method):
     assert table["low"].equals(table["classroom_low"])
 
 
-def test_points_past_the_budget_say_so(monkeypatch):
+def test_a_design_that_exceeds_the_budget_still_gets_its_answers_error(monkeypatch):
+    monkeypatch.setattr(honest, "BUDGET", 1)
+    table = fastsim.intervals(fastsim.sweep(SMALL | {"grid": {"evaluator_scale": [0.5, 1]}}))
+    assert (table.filter(outcome="stress")["answer_se"] > 0).to_list() == [True] * 4
+
+
+def test_points_past_the_limit_say_so(monkeypatch):
     monkeypatch.setattr(honest, "MOST_CELLS", 1)
     table = fastsim.intervals(fastsim.sweep(SMALL | {"grid": {"evaluator_scale": [0.5, 1]}}))
     assert table.filter(point=0)["answer_se"].is_not_null().all()
-    assert table.filter(point=1)["method"].str.contains("too large").all()
+    assert table.filter(point=1)["method"].str.starts_with("classrooms only").all()
 
 
 def test_another_baseline_mirrors_the_interval():
@@ -98,3 +104,12 @@ def test_one_condition_has_no_rows_and_no_baseline_is_named():
     assert fastsim.intervals(fastsim.sweep(SMALL | {"conditions": ["none"]})).is_empty()
     with pytest.raises(fastsim.InputError, match='no condition "none"'):
         fastsim.intervals(fastsim.sweep(SMALL | {"conditions": ["solution"]}))
+
+
+@pytest.mark.parametrize("every_message", [False, True])
+def test_messages_that_only_the_repeats_send_are_counted(tmp_path, every_message):
+    design = SMALL | {"seeds": [1, 2, 3], "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}
+    if every_message:
+        fastsim.sweep(design, out=tmp_path / "r", fetch_only=True)
+    table = fastsim.intervals(fastsim.sweep(design, out=tmp_path / "r"))
+    assert (table["substituted"].sum(), table["substituted_again"].sum() == 0) == (0, every_message)

@@ -22,10 +22,13 @@ def findings(evidence: Evidence) -> Section:
     blocks: list[Block] = [Text(text, warning=True) for text in _warnings(evidence)]
     if not evidence.paired:
         missing = "another condition" if evidence.baseline in design.conditions else f'the condition "{BASELINE}"'
+        instead = ", or name another --baseline," * (len(design.conditions) > 1)
         blocks += [
             Text(f"The mean class of {setting}. Values run from 0 to 1."),
             Bullets([(name, _state(evidence.means.filter(condition=name))) for name in evidence.conditions]),
-            Text(f"There is no baseline to compare with. Add {missing} to the design to see paired differences."),
+            Text(
+                f"There is no baseline to compare with. Add {missing} to the design{instead} to see paired differences."
+            ),
         ]
         return Section("Findings", blocks)
     rows = evidence.differences.filter(pl.col("outcome").is_in(HEADLINE))

@@ -47,7 +47,7 @@ def grid(evidence: Evidence) -> Section | None:
         x, y = (name for name in axes if name in ranked[:2])
         cells = averaged(x, y)
         whole = len(cells) == math.prod(cells[name].n_unique() for name in ("condition", x, y))
-        gaps = "" if whole else " A dark grey cell has no valid run."
+        gaps = "" if whole else " A dark grey cell has no point, or no valid run."
         for outcome in HEADLINE:
             title = f"{figures.label(outcome)}: {what}"
             figure = figures.heat_maps(cells.rename({outcome: "value"}), x=x, y=y, title=title, signed=evidence.paired)

@@ -32,10 +32,18 @@ def _with_margins(rows: pl.DataFrame, index: list[str]) -> pl.DataFrame:
     return _by_outcome(rows, texts, index)
 
 
+def _basis(rows: pl.DataFrame) -> str:
+    methods = "; ".join(rows.drop_nulls("difference")["method"].unique(maintain_order=True))
+    classrooms = counted(rows.select(pl.max("pairs")).item(), "classroom")
+    text = f"{'up to ' * (rows['pairs'].n_unique() > 1)}{classrooms}. Method: {methods}."
+    if borrowed := rows.filter(outcome="stress")["substituted_again"].sum():
+        text += f" In simulating again, {borrowed:,} consultations took the nearest stored message's answer."
+    return text
+
+
 def differences(evidence: Evidence) -> Section | None:
     if not evidence.paired or (rows := evidence.differences)["difference"].is_null().all():
         return None
-    methods = "; ".join(rows.drop_nulls("difference")["method"].unique(maintain_order=True))
     drawn = rows.filter(pl.col("condition").is_in(evidence.conditions))
     sources = rows.select(
         "condition",
@@ -49,22 +57,23 @@ def differences(evidence: Evidence) -> Section | None:
         "low",
         "high",
     )
+    caption = f"The last day's class mean, less that under {evidence.baseline} in the same classroom"
+    figure = figures.differences(drawn, baseline=evidence.baseline)
+    if judged := rows["low"].is_not_null().any():
+        caption += f", averaged over {_basis(rows)} An interval narrower than its dot is hidden by it."
+    else:
+        caption += ". One classroom gives no interval."
     blocks: list[Block] = [
-        Chart(
-            "differences",
-            figures.differences(drawn, baseline=evidence.baseline),
-            f"The last day's class mean, less that under {evidence.baseline} in the same classroom, averaged over "
-            f"{'up to ' * (rows['pairs'].n_unique() > 1)}{counted(rows.select(pl.max('pairs')).item(), 'classroom')}. "
-            f"Method: {methods}. An interval narrower than its dot is hidden by it." + evidence.measured_note,
-        ),
+        Chart("differences", figure, caption + evidence.measured_note),
         Table(
             "differences",
             evidence.intervals,
-            "The same differences, with half the width of each 95% interval.",
+            f"The same differences{', with half the width of each 95% interval' * judged}.",
             _with_margins(rows, ["condition"]),
         ),
-        Table("error_sources", rows, "The two sources of error, apart", sources, folded=True),
     ]
+    if judged:
+        blocks.append(Table("error_sources", rows, "The two sources of error, apart", sources, folded=True))
     return Section("Paired differences", blocks)
 
 
