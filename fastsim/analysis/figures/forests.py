@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from fastsim.analysis.figures import look
 
-_THICK = {"linewidth": 7, "alpha": 0.45}
+_THICK = {"linewidth": 7, "alpha": 0.3}
 
 
 def _present(frame: pl.DataFrame, outcomes: Sequence[str]) -> list[str]:
@@ -19,11 +19,17 @@ def _present(frame: pl.DataFrame, outcomes: Sequence[str]) -> list[str]:
     return [outcome for outcome in outcomes if outcome in known]
 
 
+def _dots_hide_classrooms(intervals: pl.DataFrame) -> bool:
+    """Then the legend would name a mark that nobody can find."""
+    span = (pl.max("high").clip(lower_bound=0) - pl.min("low").clip(upper_bound=0)).over("outcome")
+    return bool(intervals.select((pl.col("classroom_high") - pl.col("classroom_low") < 0.03 * span).all()).item())
+
+
 def differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADLINE, baseline: str = "none") -> Figure:
     """Paired differences with their intervals. `intervals` has a row for each condition and outcome.
 
     It has `condition`, `outcome`, `difference`, `low` and `high`. With `classroom_low` and `classroom_high`, the
-    interval over classrooms alone is drawn as well.
+    interval over classrooms alone is drawn as well, unless the dots would hide it.
     """
     names, outcomes = intervals["condition"].unique(maintain_order=True).to_list(), _present(intervals, outcomes)
     titles = [look.label(name) for name in outcomes]
@@ -36,13 +42,15 @@ def differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADL
         )
         if ends[0] in intervals.columns and intervals[ends[0]].is_not_null().any()
     ]
+    if len(layers) == 2 and _dots_hide_classrooms(intervals.filter(pl.col("outcome").is_in(outcomes))):
+        layers.pop()
     for axes, outcome in zip(panels, outcomes, strict=True):
         rows = intervals.filter(outcome=outcome)
         at, inks = [names.index(name) for name in rows["condition"]], [look.colour(name) for name in rows["condition"]]
         axes.axvline(0, color=look.FAINT, linewidth=0.9)
         for _, ends, style in layers:
             axes.hlines(at, *rows.select(ends).cast(pl.Float64).to_numpy().T, color=inks, **style)
-        axes.scatter(rows["difference"].to_numpy(), at, 24, inks, zorder=3, edgecolors="white", linewidths=0.6)
+        axes.scatter(rows["difference"].to_numpy(), at, 32, inks, zorder=3, edgecolors="white", linewidths=0.8)
         axes.margins(x=0.1)
         look.scale(axes, "x", ticks=4 if np.ptp(axes.get_xlim()) > 0.5 else 3)
         look.name_rows(axes, names, shown=axes is panels[0])

@@ -78,3 +78,10 @@ def test_two_figures_in_one_page_share_no_id():
     svgs = (figures.to_svg(figures.differences(intervals(names))) for names in (["a"], ["a", "b"]))
     first, second = ({node.get("id") for node in ElementTree.fromstring(svg).iter()} for svg in svgs)
     assert first & second == {None}
+
+
+@pytest.mark.parametrize(("margin", "named"), [(0.5, True), (0.001, False)])
+def test_the_legend_names_the_classrooms_interval_only_if_it_can_be_seen(margin, named):
+    ends = {"classroom_low": pl.col("difference") - margin, "classroom_high": pl.col("difference") + margin}
+    words = texts(figures.differences(intervals().with_columns(**ends)))
+    assert ("95% interval over classrooms alone" in words) == named
