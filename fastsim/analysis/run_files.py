@@ -1,5 +1,6 @@
 """Runs that were made elsewhere, as CSV files."""
 
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ def read_spread(path: Path, conditions: list[str]) -> pl.DataFrame:
 def _name(row: Row, column: str) -> str:
     if not row.has(column):
         raise row.error(f'"{column}" is blank. Fill it in, or remove the row.')
-    return " ".join(row.text(column).lower().split())
+    return " ".join(unicodedata.normalize("NFKC", row.text(column)).lower().split())
 
 
 def _number(row: Row, column: str) -> int:

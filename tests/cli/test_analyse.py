@@ -124,3 +124,11 @@ def test_odd_designs_give_tables_or_a_clear_message(tmp_path, analysis, keys, st
     folders = [fastsim.sweep(design, out=tmp_path / name).folder for name in "ab"[: 1 + (analysis == "compare")]]
     ran = command(analysis, *folders, "--out", tmp_path / "tables")
     assert (ran.status, words in ran.out + ran.err) == (status, True)
+
+
+def test_a_condition_typed_in_full_width_letters_is_the_same_condition(tmp_path):
+    wide = "".join(chr(ord(letter) + 0xFEE0) for letter in "Kind")
+    rows = f"1,none,0,0,0,0,0\n1,kind,1,0,0,0,0\n2,none,0,0,0,0,0\n2,{wide},1,0,0,0,0"
+    (tmp_path / "runs.csv").write_text(f"{COLUMNS}\n{rows}", "utf-8")
+    found = fastsim.robustness(runs=tmp_path / "runs.csv").differences
+    assert found.filter(outcome="stress").select("condition", "n").rows() == [("kind", 2)]
