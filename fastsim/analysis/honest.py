@@ -113,7 +113,7 @@ def _simulate_repeats(result: Result, baseline: str, seeds: Spans) -> tuple[list
             some = first_classrooms(design, max(FEWEST_CLASSROOMS, BUDGET / costs[assessed].sum()))
             again = [simulate_again(some, way.table(repeat), cells) for repeat in range(way.repeats)]
             differences = np.delete([each.against(base) for each in again], base, axis=3).transpose(2, 3, 4, 0, 1)
-            substituted = np.delete(np.sum([each.substituted for each in again], axis=0), base, axis=1)
+            substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), base, axis=1)
             for at, condition, outcome in np.ndindex(differences.shape[:3]):
                 repeats[cells[at] * per_cell + condition * len(OUTCOMES) + outcome] = Repeats(
                     differences[at, condition, outcome], way.jackknife, int(substituted[at, condition])

@@ -22,7 +22,7 @@ MOST_CELLS = 100
 BUDGET = 200_000
 """How much one analysis simulates again, in runs of the default class."""
 OUTCOMES = (*VARIABLES, "absent")
-_ROWS = [RUN_COLUMNS.index(name) for name in (*OUTCOMES, "substituted_consultations")]
+_ROWS = [RUN_COLUMNS.index(name) for name in (*OUTCOMES, "substituted_consultations", "missing_fields")]
 
 
 class Simulated(NamedTuple):
@@ -30,6 +30,8 @@ class Simulated(NamedTuple):
     """[classroom, cell, condition, outcome]: the mean of the valid realizations, or NaN."""
     substituted: Array
     """[cell, condition]: the consultations that took another answer than their own."""
+    borrowed: Array
+    """[cell, condition]: those of them that took another message's, and not another sample of the same."""
 
     def against(self, baseline: int) -> Array:
         """The values less those of the condition at this place."""
@@ -69,9 +71,20 @@ def first_classrooms(design: Design, affordable: float) -> Design:
     return design.changed(seeds=seeds, realizations=design.realizations.head(max(1, int(affordable) // len(seeds))))
 
 
+def _marking_borrowed(table: AnswerTable) -> AnswerTable:
+    """A message with no answer reads a copy of the rows, which alone adds to the tally of missing fields.
+
+    The rules count a sample that a jackknife left out as a substitution too, and no outcome reads that tally.
+    """
+    cells, answers = table.cells.copy(), np.tile(table.answers, 2)
+    answers["missing_fields"] = np.repeat([0, 1], len(table.answers))
+    cells["spare_first"][cells["count"] == 0] += len(table.answers)
+    return table._replace(cells=cells, answers=answers, deltas=np.tile(table.deltas, (2, 1)))
+
+
 def simulate_again(design: Design, table: AnswerTable, cells: Sequence[int]) -> Simulated:
     """Every run of these cells. A run that lacks an answer is left out, like one that is not valid."""
-    design = design.changed(record=("runs",))
+    design, table = design.changed(record=("runs",)), _marking_borrowed(table)
     seeds, realizations = (spans.at(range(len(spans))) for spans in (design.seeds, design.realizations))
     shape = (len(seeds), len(cells), len(realizations), len(design.conditions))
     total, step, numbers = int(np.prod(shape)), chunk_runs(design, 4096), np.asarray(cells)
@@ -88,4 +101,5 @@ def simulate_again(design: Design, table: AnswerTable, cells: Sequence[int]) -> 
     starts = range(0, total, step)
     threads = joblib.Parallel(min(len(starts), joblib.cpu_count()), backend="threading")
     runs = np.concatenate(threads(map(joblib.delayed(simulate), starts))).reshape(*shape, -1)
-    return Simulated(mean_of_known(runs[..., :-1], 2), np.nansum(runs[..., -1], axis=(0, 2)).astype(np.int64))
+    counts = np.nansum(runs[..., len(OUTCOMES) :], axis=(0, 2)).astype(np.int64)
+    return Simulated(mean_of_known(runs[..., : len(OUTCOMES)], 2), counts[..., 0], counts[..., 1])
