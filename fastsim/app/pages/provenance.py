@@ -1,6 +1,7 @@
 """The label over a result: its settings, its sources, and its downloads."""
 
 from collections.abc import Callable
+from functools import partial
 
 from nicegui import ui
 
@@ -33,7 +34,7 @@ def draw(shown: Shown) -> None:
 
 def offer_downloads(shown: Callable[[], Shown | None], work: Work) -> ui.element:
     async def download(name: str, make: Maker) -> None:
-        if (now := shown()) and (made := await work.do(f"Making {name}", lambda progress: make(now, progress))):
+        if (now := shown()) and (made := await work.do(f"Making {name}", partial(make, now))):
             ui.download.content(made, name)
 
     with box("line downloads", role="group", aria_label="Download") as group:

@@ -58,9 +58,10 @@ class Page:
                 self._run = button("Run one classroom", self._run_visible, main=True)
             self.controls = Controls(self.kept.get("settings") or Settings.first(launch), self._settings_changed)
         with box("views", "main"):
-            with ui.tabs(value="Overview").props("dense no-caps align=left") as self.tabs:
+            with ui.tabs().props("dense no-caps align=left") as self.tabs:
                 for name in _KINDS:
                     ui.tab(name)
+            self.tabs.value = "Overview"
             self.work = Work()
             self._tools = box("stack")
             with box("line above"):
@@ -181,7 +182,8 @@ class Page:
             self._keep("folder", opened)
 
         with box("line"):
-            folder = entry("Result folder", "").on("keydown.enter", lambda: open_folder(folder.value), args=[])
+            folder = entry("Result folder", "")
+            folder.on("keydown.enter", lambda: open_folder(folder.value), args=[])
             button("Open", lambda: open_folder(folder.value), main=True)
         text("Folders under the one in which fastsim app was started can be opened.", "note")
         with box("line", role="group", aria_label="Result folders"):
