@@ -170,7 +170,7 @@ def show_sensitivity(found: Sensitivity, baseline: str) -> None:
     _show(f"Where a difference from {baseline} changes its sign, along {span}", tips, *tips.columns[1:])
     others = found.tipping_points.filter(pl.col("tips_at").is_null())["sign_below"]
     unclear = (others == "unclear").sum()
-    say(f"Along {span}, {len(others) - unclear} findings never clearly change their sign, and {unclear} have none.")
+    say(f"Along {span}, {len(others) - unclear} findings keep one sign, and {unclear} never have a clear one.")
     say(f"Signs are judged over {steps.select(pl.max('pairs')).item():,} classroom(s), taking the answers as exact.")
     _say_substituted(steps)
 

@@ -111,8 +111,10 @@ def panels(titles: Sequence[str], *, height: float, columns: int, extra: float =
     grid = figure.add_gridspec(rows, columns, wspace=0.05 * columns**0.5, hspace=0.08)
     made = [figure.add_subplot(grid[divmod(at, columns)]) for at in range(len(titles))]
     for axes, title in zip(made, titles, strict=True):
-        bold = {"fontweight": "bold", "fontfamily": _FAMILIES[0]} if title.isascii() else {}  # other fonts may lack it
-        axes.set_title(fitted(title, 100 // columns), loc="left", y=1, **font(10.5) | bold)
+        style = font(10.5)
+        if title.isascii():  # other fonts may lack a bold
+            style.update(fontweight="bold", fontfamily=_FAMILIES[0])
+        axes.set_title(fitted(title, 100 // columns), loc="left", y=1, **style)
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.spines["bottom"].set_color("#9aa5b1")
         axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=FAINT)

@@ -43,7 +43,8 @@ def to_svg(figure: Figure) -> str:
     """An `<svg>` element that can stand in a page beside others, or alone in a file. Equal figures give equal text."""
     buffer = io.StringIO()
     with _DRAWING:
-        renderer: Any = _TextAsText(*figure.get_size_inches() * 72, buffer)  # type: ignore[no-untyped-call]
+        width, height = figure.get_size_inches() * 72
+        renderer: Any = _TextAsText(width, height, buffer)  # type: ignore[no-untyped-call]
         figure.draw(renderer)
         renderer.finalize()
     svg = buffer.getvalue()
