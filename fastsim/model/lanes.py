@@ -21,6 +21,7 @@ from fastsim.model.vectors import (
     WORDS,
     from_bits,
     mask,
+    opaque,
     to_bits,
     to_flags,
     vector,
@@ -53,7 +54,12 @@ def _wide(result: Any, operands: str, emit: Callable[..., Any]) -> Callable[[Fun
     return define
 
 
-@_wide(vector, "mvv", lambda builder, lanes, yes, no: builder.select(to_flags(builder, lanes), yes, no))
+def _where(builder: Any, lanes: Any, yes: Any, no: Any) -> Any:
+    chosen = builder.select(to_flags(builder, lanes), yes, no)
+    return chosen if BIT_MASKS else opaque(builder, chosen)  # or a store becomes AVX2's masked store, which is slow
+
+
+@_wide(vector, "mvv", _where)
 def where(lanes: Lanes, yes: Value, no: Value) -> Value:
     return yes if lanes else no
 
@@ -76,7 +82,12 @@ def filled(like: Lanes, value: float) -> Value:
     return value
 
 
-@_wide(vector, "vv", lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    b = opaque(builder, b)  # against a constant 0, LLVM would compare and mask instead of taking the maximum
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_wide(vector, "vv", _larger)
 def larger(a: Value, b: Value) -> Value:
     return a if a > b else b
 

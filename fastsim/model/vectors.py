@@ -82,14 +82,19 @@ def splat(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(I32, WIDTH), None))
 
 
-def from_flags(builder: Any, flags: Any) -> Any:
-    if BIT_MASKS:
-        return flags
-    # The fence keeps LLVM from narrowing the mask to flags again, which it would pack and unpack at every branch.
+def opaque(builder: Any, floats: Any) -> Any:
+    """The same vector, whose origin LLVM can no longer see. It costs no instruction."""
     fence = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(FLOATS, [FLOATS]), "llvm.arithmetic.fence.v8f64"
     )
-    return builder.bitcast(builder.call(fence, [builder.bitcast(builder.sext(flags, WORDS), FLOATS)]), WORDS)
+    return builder.call(fence, [floats])
+
+
+def from_flags(builder: Any, flags: Any) -> Any:
+    if BIT_MASKS:
+        return flags
+    # Or LLVM would narrow the mask to flags again, and pack and unpack them at every branch.
+    return builder.bitcast(opaque(builder, builder.bitcast(builder.sext(flags, WORDS), FLOATS)), WORDS)
 
 
 def to_flags(builder: Any, lanes: Any) -> Any:

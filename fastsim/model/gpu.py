@@ -1,0 +1,115 @@
+"""The GPU kernel: each thread runs the compiled rules at width 1, on the `counter` stream."""
+
+import math
+import threading
+import warnings
+from typing import Any
+
+import numpy as np
+from numba import config, cuda
+
+from fastsim.model import compiling
+from fastsim.model.consultation import Group
+from fastsim.model.lanes import product
+from fastsim.model.layout import EVENT_COLUMNS, AnswerTable, Array, Output, mark_moves, new_output
+from fastsim.model.room import Room, room_shapes
+from fastsim.model.rules import simulate
+from fastsim.model.streams import seed_key
+
+WORKSPACE_BYTES = 2 * 2**30
+"""For the classrooms in flight. Where they would need more, each thread takes several runs in turn."""
+THREADS_PER_BLOCK = 64
+_one_launch_at_a_time = threading.Lock()
+
+
+def _unfused_product(a: float, b: float) -> Any:
+    return cuda.libdevice.dmul_rn(a, b)
+
+
+def _register_rules() -> None:
+    from numba.cuda.extending import overload
+
+    for function in compiling.RULES:
+        form = _unfused_product if function is product else function
+        overload(function, strict=False, target="cuda")(lambda *_, form=form: form)
+
+
+if not config.ENABLE_CUDASIM:  # the simulator runs the rules as plain Python
+    _register_rules()
+
+
+def workspace_shapes(students: int, threads: int) -> list[tuple[tuple[int, ...], Any]]:
+    """A room's arrays for each thread. The thread is the last axis, so that neighbours read neighbouring words."""
+    return [((*shape, threads), kind) for shape, kind in room_shapes(students, np.float64, np.bool_)]
+
+
+def run_threads(
+    runs: Array,
+    points: Array,
+    cells: Array,
+    answers: Array,
+    deltas: Array,
+    finals: Array,
+    days: Array,
+    students: Array,
+    missed: Array,
+    misses: Array,
+    state: Array,
+    closeness: Array,
+    discord: Array,
+    attends: Array,
+    came: Array,
+    tally: Array,
+    closest: Array,
+    stale: Array,
+    foes: Array,
+) -> None:
+    """The CUDA simulator takes no tuples of arrays, so the table, the output and the room arrive in pieces."""
+    t, threads = cuda.grid(1), state.shape[2]
+    if t >= threads:
+        return
+    room = Room(
+        state.shape[0],
+        state[:, :, t],
+        closeness[:, :, t],
+        discord[:, :, t],
+        attends[:, t],
+        came[:, t],
+        tally[:, t],
+        closest[:, :, t],
+        stale[:, t],
+        foes[:, :, t],
+        None,
+    )
+    table, output = AnswerTable(cells, answers, deltas), Output(finals, days, students, missed, misses)
+    for run in range(t, len(runs), threads):
+        key = seed_key(runs[run]["seed"])
+        simulate(room, points[runs[run]["point"]], key, Group(run, 1, key, runs, table, output))
+
+
+_kernel = cuda.jit(run_threads)
+
+
+def run_on_gpu(
+    runs: Array, points: Array, table: AnswerTable, *, stream: str = "counter", record: frozenset[str] = frozenset()
+) -> tuple[Output, Array]:
+    """As `run_on_cpu`, but for the `counter` stream only, and with no events."""
+    assert stream == "counter"
+    students = int(points[0]["students"])
+    output = new_output(len(runs), students, int(points[0]["days"]), record)
+    room_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_shapes(students, 1))
+    threads = max(1, min(len(runs), WORKSPACE_BYTES // room_bytes))
+    block = min(threads, THREADS_PER_BLOCK)
+    with _one_launch_at_a_time, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Grid size")  # a small design leaves the GPU idle, which is no fault
+        given = [cuda.to_device(array) for array in (runs, mark_moves(points), *table)]
+        results = [
+            cuda.to_device(array) if array is output.missed else cuda.device_array(array.shape, array.dtype)
+            for array in output
+        ]
+        workspace = [cuda.device_array(shape, kind) for shape, kind in workspace_shapes(students, threads)]
+        _kernel[-(-threads // block), block](*given, *results, *workspace)
+        for array, result in zip(output, results, strict=True):
+            if array.size and (array is not output.misses or output.missed.any()):
+                result.copy_to_host(array)
+    return output, np.empty((0, len(EVENT_COLUMNS)))
