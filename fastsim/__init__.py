@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fastsim.analysis.ratings import export_ratings
     from fastsim.analysis.reporting import report
     from fastsim.analysis.study_protocol import robustness
-    from fastsim.experiment.api import plan, rescore, run, sweep
+    from fastsim.experiment.api import export_roster, plan, rescore, run, sweep
     from fastsim.experiment.replaying import replay
     from fastsim.experiment.result import Result, load
 
@@ -32,6 +32,7 @@ __all__ = [
     "check_styles",
     "compare",
     "export_ratings",
+    "export_roster",
     "intervals",
     "load",
     "plan",
@@ -51,6 +52,7 @@ _HOMES = {
     "check_styles": "analysis.manipulation",
     "compare": "analysis.comparison",
     "export_ratings": "analysis.ratings",
+    "export_roster": "experiment.api",
     "intervals": "analysis.honest",
     "load": "experiment.result",
     "plan": "experiment.api",

@@ -25,6 +25,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 for command in (
     simulate.run,
     simulate.sweep,
+    simulate.roster,
     results.replay,
     results.rescore,
     analyse.compare,

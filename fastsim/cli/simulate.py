@@ -1,4 +1,4 @@
-"""`fastsim run` and `fastsim sweep`."""
+"""`fastsim run`, `fastsim roster` and `fastsim sweep`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,19 +8,23 @@ from typer import Argument, Option
 from fastsim.cli import options as shared
 from fastsim.errors import InputError
 
+Seed = Annotated[int, Option(metavar="N", help="The classroom.")]
+Students = Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")]
+Stream = Annotated[str, Option(metavar="counter|paper", help="paper repeats the study's random numbers.")]
+
 
 def run(
-    seed: Annotated[int, Option(metavar="N", help="The classroom.")] = 42,
+    seed: Seed = 42,
     realization: Annotated[int, Option(metavar="N", help="Which draw of the models' answers.")] = 0,
     days: Annotated[int | None, Option(metavar="N", help="School days. Default: 50.")] = None,
-    students: Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")] = None,
+    students: Students = None,
     condition: Annotated[
         list[str] | None, Option(metavar="NAME", help="May be repeated. Default: none and every style.")
     ] = None,
-    stream: Annotated[
-        str, Option(metavar="counter|paper", help="paper repeats the study's random numbers.")
-    ] = "counter",
+    stream: Stream = "counter",
     settings: shared.Settings = None,
+    roster: Annotated[Path | None, Option(metavar="FILE", help="A CSV file of the students' first values.")] = None,
+    ties: Annotated[Path | None, Option(metavar="FILE", help="With --roster, a CSV file of their closeness.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also keep the results in this folder.")] = None,
     record: Annotated[
         list[str] | None, Option(metavar="TABLE", help="With --out, also keep days, students, events or consultations.")
@@ -61,6 +65,8 @@ def run(
         days=days,
         students=students,
         parameters=parameters,
+        roster=roster,
+        ties=ties,
         record=record or [],
         stream=stream,
         backend=backend,
@@ -87,6 +93,22 @@ def run(
     else:
         show_classroom(result)
     show_provenance(result)
+
+
+def roster(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for roster.csv and ties.csv.")],
+    seed: Seed = 42,
+    students: Students = None,
+    stream: Stream = "counter",
+    settings: shared.Settings = None,
+) -> None:
+    """Write a generated classroom as CSV files, to edit and run."""
+    import fastsim
+    from fastsim.cli.terminal import say
+
+    parameters = shared.parse_settings(settings)
+    paths = fastsim.export_roster(out, seed=seed, students=students, parameters=parameters, stream=stream)  # type: ignore[arg-type]
+    say(f"Wrote {' and '.join(map(str, paths))}. Give them to `fastsim run` as --roster and --ties.")
 
 
 def sweep(

@@ -8,7 +8,16 @@ import numpy as np
 
 from fastsim.counsel.deltas import DELTA_LIMIT, ROWS, DeltaTable
 from fastsim.counsel.voices import Voice
-from fastsim.model.layout import ANSWER, CELL, MESSAGE_TYPES, RELATIONSHIP_MESSAGE, AnswerTable, Array, message_type
+from fastsim.model.layout import (
+    ANSWER,
+    CELL,
+    MESSAGE_TYPES,
+    RELATIONSHIP_MESSAGE,
+    SHARE,
+    AnswerTable,
+    Array,
+    message_type,
+)
 
 if TYPE_CHECKING:
     from fastsim.counsel.desks import Desk, Exchange
@@ -21,8 +30,8 @@ class AnswerBook:
     Each answer has an id that never changes: the drawn rows of delta tables come first, then `exchanges` in order.
     """
 
-    def __init__(self, styles: Sequence[tuple[Voice, str]], students: int) -> None:
-        self.styles = styles
+    def __init__(self, styles: Sequence[tuple[Voice, str]], students: int, shares: Sequence[Array] = ()) -> None:
+        self.styles, self.shares = styles, np.concatenate([np.empty(0, SHARE), *shares], dtype=SHARE)
         self.types = np.array([MESSAGE_TYPES.index(message_type(m)) for m in range(RELATIONSHIP_MESSAGE + students)])
         self.desks: dict[int, Desk] = {}
         self.records: dict[str, Record] = {}
@@ -79,7 +88,7 @@ class AnswerBook:
         for index, desk in self.desks.items():
             if nearest or desk.voice.counselor is None:
                 self._lend_nearest(cells[index])
-        return AnswerTable(cells, answers, deltas)
+        return AnswerTable(cells, answers, deltas, self.shares)
 
     def _lend_nearest(self, cells: Array) -> None:
         for kind in range(len(MESSAGE_TYPES)):

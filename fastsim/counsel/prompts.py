@@ -18,6 +18,7 @@ FORMAT = 1
 PACKS = Path(__file__).with_name("packs")
 SHIPPED = ("english", "japanese", "blank")
 DELTA_FIELDS = ("stress_delta", "h_real_delta", "reliance_delta", "sociability_delta", "ai_dependence_delta")
+MAX_WORDINGS = 10
 PLACEHOLDERS = {"relationship": "{classmate}", "fatigue": "{stress}"}
 
 
@@ -123,32 +124,74 @@ class PromptPack(Part):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
 
-def read_prompts(name: str | Path, *, folder: Path = Path()) -> PromptPack:
+Wordings = dict[tuple[int, int], PromptPack]
+"""A pack for each pairing of the styles' k-th prompts with the messages' k-th wordings. The first is (1, 1)."""
+
+
+def _path(name: str | Path, folder: Path) -> Path:
+    return PACKS / f"{str(name).lower()}.toml" if str(name).lower() in SHIPPED else folder / Path(name).expanduser()
+
+
+def read_wordings(name: str | Path, *, folder: Path = Path()) -> Wordings:
     """A shipped pack by its name, or a file, whose path may be relative to `folder`."""
-    path = PACKS / f"{str(name).lower()}.toml" if str(name).lower() in SHIPPED else folder / Path(name).expanduser()
-    return _checked(read_toml(path), str(path))
+    return _checked(read_toml(_path(name, folder)), str(_path(name, folder)))
 
 
-def inline_prompts(table: Mapping[str, Any], *, source: str, folder: Path = Path()) -> PromptPack:
+def read_prompts(name: str | Path, *, folder: Path = Path()) -> PromptPack:
+    """A pack in its first wording."""
+    return read_wordings(name, folder=folder)[1, 1]
+
+
+def _lowered(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {str(key).strip().lower(): value for key, value in table.items()}
+
+
+def inline_wordings(table: Mapping[str, Any], *, source: str, folder: Path = Path()) -> Wordings:
     """A pack that is written out in a sweep file: whole, or as a `base` pack and the words that differ from it."""
-    data = {str(key).lower(): value for key, value in table.items()}
+    data = _lowered(table)
     if "base" in data:
         if not isinstance(base := data.pop("base"), str):
             raise InputError(f'{place(source)}: "base" must name a prompt pack in quotes, such as "english".')
-        for section, words in read_prompts(base, folder=folder).model_dump().items():
+        read_wordings(base, folder=folder)  # so that a fault of its own is reported as its own
+        for section, words in _lowered(read_toml(_path(base, folder))).items():
             changes = data.setdefault(section, words)
             if isinstance(words, dict) and isinstance(changes, Mapping):
                 names = {str(name).strip().lower(): name for name in changes}
-                data[section] = {names.get(name, name): text for name, text in words.items()} | dict(changes)
+                data[section] = {names.get(name, name): text for name, text in _lowered(words).items()} | dict(changes)
     elif "messages" not in data:
         raise InputError(f'{place(source)}: this is not a whole prompt pack. Add base = "english" to change a part.')
     return _checked(data, source)
 
 
-def _checked(data: Mapping[str, Any], source: str) -> PromptPack:
-    if data.get("format", FORMAT) != FORMAT:
+def _choices(section: object, source: str) -> list[object]:
+    """A section once for each of its wordings. An entry with fewer than the others starts over."""
+    if not isinstance(section, Mapping):
+        return [section]
+    lists = {name: words if isinstance(words, list | tuple) else [words] for name, words in section.items()}
+    for name, words in lists.items():
+        if not 1 <= len(words) <= MAX_WORDINGS:
+            raise InputError(
+                f"{place(source)}: {quoted(str(name))} has {len(words)} wordings. Give 1 to {MAX_WORDINGS}."
+            )
+    count = max(map(len, lists.values()), default=1)
+    return [{name: words[k % len(words)] for name, words in lists.items()} for k in range(count)]
+
+
+def _checked(data: Mapping[str, Any], source: str) -> Wordings:
+    if (found := _lowered(data).get("format", FORMAT)) != FORMAT:
         raise InputError(
-            f"{place(source)}: this prompt pack has format {quoted(str(data['format']))}, and this fastsim reads "
+            f"{place(source)}: this prompt pack has format {quoted(str(found))}, and this fastsim reads "
             f"{FORMAT}. Upgrade fastsim."
         )
-    return validate(PromptPack, data, source=source)
+
+    def changes(section: str) -> list[dict[str, object]]:
+        key = next((key for key in data if str(key).strip().lower() == section), None)
+        return [{}] if key is None else [{key: words} for words in _choices(data[key], source)]
+
+    return {
+        (p, m): validate(
+            PromptPack, {**data, **prompts, **messages}, source=source + f", wording {p}.{m}" * (p * m > 1)
+        )
+        for p, prompts in enumerate(changes("styles"), start=1)
+        for m, messages in enumerate(changes("messages"), start=1)
+    }

@@ -15,8 +15,10 @@ from fastsim.experiment.execution import Options, execute
 from fastsim.experiment.planning import Plan, plan_design
 from fastsim.experiment.rescoring import Rescoring, rescore_folder
 from fastsim.experiment.result import Result
+from fastsim.experiment.rosters import write_classroom
 from fastsim.experiment.sweep_file import SweepSource, read_design
 from fastsim.files.text import quoted
+from fastsim.model.parameters import Parameters, nested
 
 Samples: TypeAlias = int | Literal["fresh"] | Mapping[str, int]
 Place: TypeAlias = str | Path | None
@@ -67,6 +69,8 @@ def run(
     days: int | None = None,
     students: int | None = None,
     parameters: Mapping[str, Any] | None = None,
+    roster: Place = None,
+    ties: Place = None,
     stream: Stream = "counter",
     record: Sequence[Table] = (),
     out: Place = None,
@@ -92,6 +96,8 @@ def run(
         days=days,
         students=students,
         parameters=parameters,
+        roster=roster,
+        ties=ties,
         record=record,
         stream=stream,
         backend=backend,
@@ -106,6 +112,28 @@ def run(
         as_path(out),
         Options(jobs=1, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls),
     )
+
+
+def export_roster(
+    out: str | Path,
+    *,
+    seed: int = 42,
+    students: int | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    stream: Stream = "counter",
+) -> list[Path]:
+    """Write a seed's classroom on day 0 as `roster.csv` and `ties.csv` in the folder `out`, and return their paths."""
+    design = classroom_design(
+        seed=seed,
+        realization=0,
+        conditions=None,
+        days=None,
+        students=students,
+        parameters=parameters,
+        record=(),
+        stream=stream,
+    )
+    return write_classroom(Path(out).expanduser(), Parameters(**nested(design.model)), seed, design.stream)
 
 
 def sweep(

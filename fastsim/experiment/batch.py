@@ -55,7 +55,12 @@ class Batch:
 
     def _simulate(self, runs: Array, points: Array, table: AnswerTable) -> tuple[Output, Array]:
         return _kernel(self.device)(
-            runs, points, table, stream=self.design.stream, record=frozenset(self.design.record)
+            runs,
+            points,
+            table,
+            stream=self.design.stream,
+            record=frozenset(self.design.record),
+            roster=self.design.given,
         )
 
     def misses(self) -> Array:
@@ -93,10 +98,10 @@ class Batch:
 
     def frames(self, answers: pl.DataFrame | None) -> dict[str, pl.DataFrame]:
         """The recorded tables, each in order of run. `answers` has a row for each answer id."""
-        keys = tables.run_keys(self.design, self.at)
-        frames = {"runs": keys.hstack(tables.runs_frame(self.finals()))}
+        keys, unused = tables.run_keys(self.design, self.at), self.design.unused_columns
+        frames = {"runs": keys.hstack(tables.runs_frame(self.finals(), unused))}
         for name in self.design.record[1:]:
-            parts = [tables.detail_frame(name, piece.output, piece.events, answers) for piece in self.pieces]
+            parts = [tables.detail_frame(name, piece.output, piece.events, answers, unused) for piece in self.pieces]
             runs = np.concatenate([piece.positions[run] for piece, (run, _) in zip(self.pieces, parts, strict=True)])
             frame = pl.concat([frame for _, frame in parts])
             if len(parts) > 1:

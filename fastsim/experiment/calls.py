@@ -1,6 +1,7 @@
 """How many calls and tokens a design will take, estimated without calling a model."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastsim.counsel.deltas import DeltaTable, surrogate
 from fastsim.counsel.voices import Identity
 from fastsim.experiment.batch import Batch
 from fastsim.experiment.blocks import Coordinates, chunk_runs
-from fastsim.experiment.design import Design
+from fastsim.experiment.design import BASELINE, Design
 from fastsim.model.layout import FRESH, MESSAGE_TYPES, RUN_COLUMNS, Array
 
 if TYPE_CHECKING:
@@ -46,14 +47,15 @@ def calls_like(
     return Calls(expected, greatest, expected * (sent + usual), greatest * (sent + sum(limits)))
 
 
-def _pilot(design: Design) -> tuple[Array, Array]:
+def _pilot(design: Design, book: AnswerBook) -> tuple[Array, Array]:
     """Run part of the design with the surrogate standing in for the models.
 
     Returns which messages came up, by style, and the consultations to expect in the whole design, by style and type.
     """
     known = surrogate().styles
     stand_in = DeltaTable(kind="table", styles={s: known.get(s, known["affirming"]) for _, s in design.styles})
-    full = AnswerBook([(stand_in, style) for _, style in design.styles], design.largest("students")).table()
+    styles = [(stand_in, style) for _, style in design.styles]
+    full = AnswerBook(styles, design.largest("students"), [book.shares]).table()
     count = min(design.runs, chunk_runs(design, _PILOT_RUNS))
     shape = (len(design.seeds), design.cells, len(design.realizations), len(design.conditions))
     # Whole sets of conditions, spread evenly over the design.
@@ -68,9 +70,15 @@ def _pilot(design: Design) -> tuple[Array, Array]:
     while len(misses := batch.misses()):
         table.cells[misses[:, 0], misses[:, 1]] = full.cells[misses[:, 0], misses[:, 1]]
         batch.retry(table)
-    styles = design.style_numbers[cell // design.points, condition]
     by_type = batch.finals()[[RUN_COLUMNS.index(f"{kind}_consultations") for kind in MESSAGE_TYPES]]
-    totals = np.array([by_type[:, styles == style].sum(axis=1) for style in range(len(design.styles))])
+    totals = np.zeros((len(design.styles), len(MESSAGE_TYPES)))
+    for (a, arm), (c, name) in product(enumerate(design.arms), enumerate(design.conditions)):
+        own = by_type[:, (cell // design.points == a) & (condition == c)].sum(axis=1)
+        shares = [share for share in design.mix_of(name) if share.style != BASELINE]
+        phases = len({share.first_day for share in shares})
+        for _, kind, style, share in shares:
+            at = MESSAGE_TYPES.index(kind)
+            totals[design.style_number(arm, style), at] += own[at] * share / phases
     return table.cells["count"] > 0, totals * design.runs / len(seeds)
 
 
@@ -79,13 +87,15 @@ def estimate_calls(design: Design, book: AnswerBook, *, share_left: float, fetch
     from fastsim.experiment.supply import is_large
     from fastsim_backends import Request
 
-    came_up, consultations = _pilot(design)
+    came_up, consultations = _pilot(design, book)
     cells, calls = book.table().cells, []
     for style, desk in book.desks.items():
         voice = desk.voice
         if voice.counselor is None:
             continue
-        runs = int((design.style_numbers == style).sum()) * design.runs // (len(design.arms) * len(design.conditions))
+        arms = sum(design.style_number(arm, desk.style) == style for arm in design.arms)
+        conditions = sum(any(share.style == desk.style for share in design.mix_of(name)) for name in design.conditions)
+        runs = arms * conditions * design.runs // (len(design.arms) * len(design.conditions))
         most = runs * design.largest("students") * design.largest("days")
         if voice.samples_of(0) == FRESH:
             expected, greatest = round(consultations[style].sum() * share_left), most

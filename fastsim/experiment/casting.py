@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fastsim.counsel.deltas import read_delta_table, surrogate
-from fastsim.counsel.prompts import SHIPPED, PromptPack, inline_prompts, read_prompts
+from fastsim.counsel.prompts import SHIPPED, inline_wordings, read_wordings
 from fastsim.counsel.voices import DEFAULT_SAMPLES, Identity, ModelKey, ModelVoice, Voice, model_key
 from fastsim.errors import InputError
 from fastsim.experiment.limits import MAX_SAMPLES
@@ -16,7 +16,8 @@ from fastsim.files.validation import validate
 ROLES = ("counselor", "evaluator")
 Count = Annotated[int, Field(ge=1, le=MAX_SAMPLES, strict=True)]
 Backend = str | dict[str, Any]
-Prompts = Annotated[str | dict[str, Any], BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)]
+PathAsText = BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)
+Prompts = Annotated[str | dict[str, Any], PathAsText]
 Samples = Count | Literal["fresh"] | dict[Literal["dependence", "relationship", "fatigue"], Count]
 
 
@@ -58,7 +59,7 @@ class Casting:
                 chosen[role] = self._located(_table_of(backend), folder)
         if isinstance(choice.prompts, dict):
             source = f"{self.source}, [prompts]"
-            chosen["prompts"] = inline_prompts(choice.prompts, source=source, folder=folder or Path())
+            chosen["prompts"] = inline_wordings(choice.prompts, source=source, folder=folder or Path())
         elif choice.prompts is not None:
             shipped = choice.prompts.lower() in SHIPPED
             chosen["prompts"] = choice.prompts if shipped else (folder or Path()) / Path(choice.prompts).expanduser()
@@ -75,7 +76,8 @@ class Casting:
             return backend | {"spec": f"{provider}:{(folder or Path()) / Path(rest).expanduser()}"}
         return backend
 
-    def voice(self, chosen: dict[str, Any], samples: Any, source: str | None = None) -> Voice:
+    def voices(self, chosen: dict[str, Any], samples: Any, source: str | None = None) -> dict[tuple[int, int], Voice]:
+        """The voice in each wording of its prompts."""
         source = source or self.source
         counselor, evaluator = (chosen.get(role, {"spec": "surrogate"}) for role in ROLES)
         tables = [_split(backend)[0] in ("surrogate", "table") for backend in (counselor, evaluator)]
@@ -87,13 +89,14 @@ class Casting:
                     else DEFAULT_SAMPLES | (samples or {})
                 )
             pack = chosen.get("prompts", "english")
-            return ModelVoice(
-                counselor=self.connect("counselor", counselor, source),
-                evaluator=self.connect("evaluator", evaluator, source),
-                prompts=pack if isinstance(pack, PromptPack) else read_prompts(pack),
-                labels=chosen.get("labels", "typed"),
-                samples=samples,
-            )
+            common = {
+                "counselor": self.connect("counselor", counselor, source),
+                "evaluator": self.connect("evaluator", evaluator, source),
+                "labels": chosen.get("labels", "typed"),
+                "samples": samples,
+            }
+            wordings = pack if isinstance(pack, dict) else read_wordings(pack)
+            return {wording: ModelVoice(prompts=prompts, **common) for wording, prompts in wordings.items()}
         if counselor != evaluator:
             raise InputError(
                 f"{place(source)}: the {ROLES[tables.index(True)]} is a table of deltas, which stands for "
@@ -108,7 +111,7 @@ class Casting:
         provider, path = _split(counselor)
         if len(counselor) > 1 or bool(path) != (provider == "table"):
             raise InputError(f'{place(source)}: write "surrogate" or "table:FILE.csv", with no further settings.')
-        return read_delta_table(Path(path)) if path else surrogate()
+        return {(1, 1): read_delta_table(Path(path)) if path else surrogate()}
 
     def connect(self, role: str, backend: Backend, source: str) -> Identity:
         from fastsim_backends import BackendSettings

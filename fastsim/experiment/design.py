@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -10,12 +11,27 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fastsim.counsel.book import AnswerBook
 from fastsim.counsel.voices import ModelKey, ModelVoice, Voice, describe
+from fastsim.experiment.mixes import BASELINE as BASELINE
+from fastsim.experiment.mixes import Mix, Share, share_rows
+from fastsim.experiment.rosters import ClassList
 from fastsim.experiment.sampling import Sampling
 from fastsim.experiment.spans import Spans
-from fastsim.model.layout import NO_COUNSELOR, POINT, RULES_VERSION, Array, column, pack_column, pack_point
+from fastsim.model.layout import (
+    ACCESS_COLUMNS,
+    FIRST_MIX,
+    MESSAGE_TYPES,
+    NO_COUNSELOR,
+    NO_ROSTER,
+    POINT,
+    RULES_VERSION,
+    Array,
+    Roster,
+    column,
+    pack_column,
+    pack_point,
+)
 from fastsim.model.parameters import DECLARED
 
-BASELINE = "none"
 DEFAULT_ARM = "default"
 Table = Literal["runs", "days", "students", "events", "consultations", "summary"]
 Stream = Literal["counter", "paper"]
@@ -27,6 +43,8 @@ class Arm(BaseModel):
     parameters: dict[str, Any]
     """What the arm changes, by dotted name."""
     voice: Annotated[Voice, Field(discriminator="kind")]
+    wording: tuple[str, int, int] | None = None
+    """If it rewords another arm: that arm, and which prompts and which messages it has, from 1."""
 
 
 class Design(BaseModel):
@@ -47,6 +65,9 @@ class Design(BaseModel):
     sample: Sampling | None = None
     """If set, `grid` holds the drawn values, and point k takes the k-th of each instead of every combination."""
     arms: dict[str, Arm]
+    mixes: dict[str, Mix] = {}
+    """The conditions that are neither a style nor `none`."""
+    roster: ClassList | None = None
     connections: dict[ModelKey, Any] = Field(default={}, exclude=True, repr=False)
     """The `BackendSettings` of each model. They are never stored, so a design read from a folder can call nobody."""
 
@@ -89,10 +110,20 @@ class Design(BaseModel):
     def largest(self, name: str) -> Any:
         return max(max(self.values_of(arm, name)) for arm in self.arms)
 
+    def mix_of(self, condition: str) -> Mix:
+        """Any condition as a mix."""
+        return self.mixes.get(condition) or tuple(Share(1, kind, condition, 1.0) for kind in MESSAGE_TYPES)
+
+    @cached_property
+    def style_names(self) -> list[str]:
+        """The styles that some condition consults."""
+        names = dict.fromkeys(share.style for condition in self.conditions for share in self.mix_of(condition))
+        return [name for name in names if name != BASELINE]
+
     @cached_property
     def styles(self) -> list[tuple[Voice, str]]:
         """The styles of the answer table. Arms with the same voice share theirs."""
-        return [(voice, style) for voice in self._voices for style in self.conditions if style != BASELINE]
+        return [(voice, style) for voice in self._voices for style in self.style_names]
 
     @cached_property
     def _voices(self) -> list[Voice]:
@@ -100,14 +131,48 @@ class Design(BaseModel):
         return [voice for at, voice in enumerate(voices) if voice not in voices[:at]]
 
     @cached_property
+    def _first_styles(self) -> dict[str, int]:
+        return {name: self._voices.index(arm.voice) * len(self.style_names) for name, arm in self.arms.items()}
+
+    def style_number(self, arm: str, style: str) -> int:
+        """A style's place in `styles`."""
+        return NO_COUNSELOR if style == BASELINE else self._first_styles[arm] + self.style_names.index(style)
+
+    @cached_property
+    def _shares(self) -> dict[tuple[str, str], Array]:
+        return {
+            (arm, name): share_rows(mix, partial(self.style_number, arm))
+            for arm in self.arms
+            for name, mix in self.mixes.items()
+        }
+
+    @cached_property
     def style_numbers(self) -> Array:
-        """Each run's place in `styles`, by arm and condition."""
-        counseled = np.array([condition != BASELINE for condition in self.conditions])
-        voices = np.array([self._voices.index(arm.voice) for arm in self.arms.values()])
-        return np.where(counseled, voices[:, None] * counseled.sum() + counseled.cumsum() - 1, NO_COUNSELOR)
+        """Each run's `style` for the kernel, by arm and condition."""
+        starts = dict(zip(self._shares, accumulate(map(len, self._shares.values()), initial=0), strict=False))
+        return np.array(
+            [
+                [
+                    FIRST_MIX - starts[arm, name] if name in self.mixes else self.style_number(arm, name)
+                    for name in self.conditions
+                ]
+                for arm in self.arms
+            ]
+        )
 
     def new_book(self) -> AnswerBook:
-        return AnswerBook(self.styles, self.largest("students"))
+        return AnswerBook(self.styles, self.largest("students"), list(self._shares.values()))
+
+    @cached_property
+    def given(self) -> Roster:
+        return self.roster.arrays() if self.roster else NO_ROSTER
+
+    @cached_property
+    def unused_columns(self) -> frozenset[str]:
+        """The columns of the options that are off in every run. Tables leave them out."""
+        everyone = all(min(self.values_of(arm, "access.share")) == 1 for arm in self.arms)
+        final = self.largest("absence.return_probability") == 0
+        return frozenset([*((*ACCESS_COLUMNS, "access") if everyone else ()), *(("returns",) if final else ())])
 
     @cached_property
     def _arm_points(self) -> Array:
@@ -138,6 +203,7 @@ class Design(BaseModel):
             yield "the grid has other axes, or has them in another order"
         new, old = (d.model_dump(mode="json", exclude={"seeds", "realizations", "conditions"}) for d in (self, stored))
         new["arms"] = {name: arm for name, arm in new["arms"].items() if name in old["arms"]}
+        new["mixes"] = {name: mix for name, mix in new["mixes"].items() if name in stored.conditions}
         yield from _changes(old, new, ())
 
 

@@ -51,3 +51,18 @@ def check_chances(design: Design, source: str) -> None:
                 f'{quarrel + stress:g}, a trouble {trouble:g}). Lower "chat.probability", "quarrel.probability" or '
                 '"trouble.probability".'
             )
+
+
+def check_cast(design: Design, source: str) -> None:
+    """Every arm must have every style in use, and the roster's students."""
+    for name, arm in design.arms.items():
+        if lacking := [style for style in design.style_names if style not in arm.voice.styles]:
+            raise InputError(
+                f'{place(source)}: the arm {quoted(name)} has no style "{lacking[0]}". '
+                'Add it there, or leave it out of "conditions".'
+            )
+        if design.roster and design.values_of(name, "students") != [len(design.roster.students)]:
+            raise InputError(
+                f'{place(source)}: the roster has {len(design.roster.students)} students, so "students" cannot be '
+                "set to another number. Remove it."
+            )

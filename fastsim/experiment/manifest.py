@@ -12,6 +12,7 @@ from fastsim.counsel.voices import ModelVoice
 from fastsim.errors import InputError
 from fastsim.experiment.blocks import Slab, added_slabs
 from fastsim.experiment.design import Design
+from fastsim.experiment.summaries import outcomes_of
 from fastsim.files.text import place, printable, quoted, read_text
 
 NAME = "manifest.json"
@@ -50,6 +51,8 @@ class Manifest(BaseModel):
         repeats = (len(design.conditions), len(design.realizations))
         if design.record == ("summary",) and repeats != (len(self.design.conditions), len(self.design.realizations)):
             differences.append("a summary keeps no rows to pair new conditions or realizations with")
+        if design.record == ("summary",) and outcomes_of(design) != outcomes_of(self.design):
+            differences.append("a summary keeps no rows from which to tell users and non-users apart")
         if differences:
             more = f"; and {len(differences) - 3} more" if len(differences) > 3 else ""
             raise InputError(

@@ -14,7 +14,7 @@ from fastsim.experiment.design import Design
 from fastsim.experiment.rescoring import rescored_design
 from fastsim.experiment.result import load
 from fastsim.experiment.stores import Folder
-from fastsim.experiment.summaries import OUTCOMES
+from fastsim.experiment.summaries import outcomes_of
 
 _ROW_BYTES = {"runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consultations": 30, "summary": 50}
 """Measured on the default classroom."""
@@ -46,7 +46,7 @@ def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fet
     left = sum(gap.runs(slabs) for gap in gaps(WHOLE.share(slabs), folder.parts() if folder else []))
     rows = rows_per_run(design)
     if "summary" in rows:
-        rows["summary"] = len(OUTCOMES) / (slabs[0].steps[1] * slabs[0].steps[2])
+        rows["summary"] = len(outcomes_of(design)) / (slabs[0].steps[1] * slabs[0].steps[2])
     disk = left * sum(_ROW_BYTES[table] * rows[table] for table in rows)
     place = next(path for path in ((out or Path()).absolute() / "_").parents if path.exists())
     calls = Calls()

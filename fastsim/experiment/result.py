@@ -119,10 +119,10 @@ class Result:
             order=pl.Series([exchange.message for exchange in book.exchanges], dtype=pl.Int64),
         )
         return pl.concat(
-            frame.filter(pl.col("number").is_in(numbers.tolist()))
+            frame.filter(pl.col("number").is_in([design.style_number(arm, style) for style in design.style_names]))
             .sort("number", "order", "sample")
             .select(pl.lit(arm).alias("arm"), pl.exclude("number", "order"))
-            for arm, numbers in zip(design.arms, design.style_numbers, strict=True)
+            for arm in design.arms
         )
 
     def _totals(self) -> dict[str, int]:

@@ -20,7 +20,7 @@ from fastsim.experiment.blocks import WHOLE, Chunk, Shard, Slab
 from fastsim.experiment.design import Design
 from fastsim.experiment.locking import at_the_door, busy, take_lock, writer_name
 from fastsim.experiment.manifest import Manifest
-from fastsim.experiment.tables import parameter_column
+from fastsim.experiment.tables import MEASURES, parameter_column, widened
 from fastsim.files.atomic import writing
 from fastsim.files.text import place
 
@@ -179,7 +179,7 @@ class Folder:
                 self.remove(part)
 
     def _add_new_columns(self) -> None:
-        """A new arm may vary a parameter that earlier parts have no column for."""
+        """A new arm may vary a parameter, or turn on an option, that earlier parts have no column for."""
         if len(self.slabs) == 1:
             return
         design = self.design
@@ -190,11 +190,15 @@ class Folder:
         for part in self.parts():
             for table in design.record:
                 columns = list(pl.read_parquet_schema(self.path / self._name(table, part)))
-                if new := [name for name in design.varied if name not in columns]:
-                    frame = self.read(table, part).join(by_arm.select("arm", *new), on="arm", maintain_order="left")
+                if set(MEASURES.get(table, ())).union(design.varied) - design.unused_columns - set(columns):
+                    new = by_arm.select("arm", *(name for name in design.varied if name not in columns))
+                    frame = self.read(table, part).join(new, on="arm", maintain_order="left")
                     keys = [name for name in ("arm", "condition", "seed", "realization", "point") if name in columns]
                     rest = [name for name in columns if name not in (*keys, *design.varied)]
-                    self._put(self._name(table, part), to_parquet(frame.select(*keys, *design.varied, *rest)))
+                    self._put(
+                        self._name(table, part),
+                        to_parquet(widened(frame.select(*keys, *design.varied, *rest), table, design)),
+                    )
 
     def read(self, table: str, part: Chunk, columns: list[str] | None = None) -> pl.DataFrame:
         path = self.path / self._name(table, part)

@@ -13,13 +13,20 @@ import polars as pl
 from fastsim.experiment.blocks import Chunk, Coordinates, Slab
 from fastsim.experiment.design import BASELINE, Design
 from fastsim.experiment.tables import cell_keys, is_valid
-from fastsim.model.layout import RUN_COLUMNS, Array
+from fastsim.model.layout import ACCESS_COLUMNS, RUN_COLUMNS, Array
 
-OUTCOMES = RUN_COLUMNS[: RUN_COLUMNS.index("closeness") + 1]
+_OUTCOMES = (*RUN_COLUMNS[: RUN_COLUMNS.index("closeness") + 1], *ACCESS_COLUMNS[1:])
 TOTALS = ("ai_consultations", "failed_consultations", "substituted_consultations")
 _COUNTS = ("runs", "invalid_runs", *TOTALS)
 _MOMENTS = (("classrooms", "mean", "variance"), ("pairs", "difference", "difference_variance"))
-_MEASURES = [RUN_COLUMNS.index(name) for name in (*OUTCOMES, *TOTALS)]
+
+
+def outcomes_of(design: Design) -> list[str]:
+    return [name for name in _OUTCOMES if name not in design.unused_columns]
+
+
+def _measured(design: Design) -> list[str]:
+    return [*outcomes_of(design), *TOTALS]
 
 
 def _sum_and_count(values: Array, axis: int) -> tuple[Array, Array]:
@@ -36,14 +43,14 @@ def _moments(values: Array) -> tuple[Array, Array, Array]:
 
 def _frame(design: Design, cells: Array, conditions: Array, columns: dict[str, Array]) -> pl.DataFrame:
     """A row for each cell, condition and outcome, from arrays of that shape."""
-    shape = (len(cells), len(conditions), len(OUTCOMES))
+    shape = (len(cells), len(conditions), len(outcomes_of(design)))
     cell, condition, outcome = np.indices(shape).reshape(3, -1)
     figures = [
         pl.Series(name, np.broadcast_to(values, shape).reshape(-1), nan_to_null=True)
         for name, values in columns.items()
     ]
     keys = cell_keys(design, cells[cell], conditions[condition])
-    return keys.hstack([pl.Series("outcome", OUTCOMES).gather(outcome), *figures])
+    return keys.hstack([pl.Series("outcome", outcomes_of(design)).gather(outcome), *figures])
 
 
 def _conditions(design: Design, slab: Slab) -> Array:
@@ -51,17 +58,17 @@ def _conditions(design: Design, slab: Slab) -> Array:
 
 
 def _block_frame(design: Design, slab: Slab, block: int, measures: Array) -> pl.DataFrame:
-    """`measures` is [run, _MEASURES and then validity], in block order, and NaN for a run that is not there."""
+    """`measures` is [run, `_measured` and then validity], in block order, and NaN for a run that is not there."""
     cells, seeds, realizations, conditions = slab.block(block)
     measures = np.ascontiguousarray(measures).reshape(len(seeds), len(cells), len(realizations), len(conditions), -1)
-    valid = measures[..., -1:]
+    valid, outcomes = measures[..., -1:], len(outcomes_of(design))
     columns: dict[str, Array] = {}
     with np.errstate(invalid="ignore", divide="ignore"):
-        classrooms = np.divide(*_sum_and_count(np.where(valid == 1, measures[..., : len(OUTCOMES)], np.nan), 2))
+        classrooms = np.divide(*_sum_and_count(np.where(valid == 1, measures[..., :outcomes], np.nan), 2))
         baseline = classrooms[:, :, [slab.conditions.index(BASELINE)]] if BASELINE in slab.conditions else np.nan
         for names, values in zip(_MOMENTS, (classrooms, classrooms - baseline), strict=True):
             columns.update(zip(names, _moments(values), strict=True))
-    counts = np.concatenate([valid >= 0, valid == 0, np.nan_to_num(measures[..., len(OUTCOMES) : -1])], axis=-1)
+    counts = np.concatenate([valid >= 0, valid == 0, np.nan_to_num(measures[..., outcomes:-1])], axis=-1)
     totals = counts.sum(axis=(0, 2)).astype(np.int64)
     columns.update({name: totals[..., [at]] for at, name in enumerate(_COUNTS)})
     return _frame(design, slab.design_cells(design, cells), _conditions(design, slab), columns)
@@ -69,7 +76,8 @@ def _block_frame(design: Design, slab: Slab, block: int, measures: Array) -> pl.
 
 def summarise_chunk(design: Design, slab: Slab, chunk: Chunk, finals: Array) -> pl.DataFrame:
     """The stored form of a summary: the figures of each block, in order."""
-    measures, start = np.vstack([finals[_MEASURES], is_valid(finals)]).T, slab.runs_before(chunk.start)
+    rows = [RUN_COLUMNS.index(name) for name in _measured(design)]
+    measures, start = np.vstack([finals[rows], is_valid(finals)]).T, slab.runs_before(chunk.start)
     return pl.concat(
         _block_frame(
             design, slab, block, measures[slab.runs_before(block) - start : slab.runs_before(block + 1) - start]
@@ -109,7 +117,9 @@ def _blocks_of_runs(design: Design, slabs: Sequence[Slab], parts: Sequence[Chunk
 
     for block in range(whole.blocks):
         cells, seeds, realizations, conditions = whole.block(block)
-        measures = np.full((len(seeds), len(cells), len(realizations), len(conditions), len(_MEASURES) + 1), np.nan)
+        measures = np.full(
+            (len(seeds), len(cells), len(realizations), len(conditions), len(_measured(design)) + 1), np.nan
+        )
         least, most = whole.seeds.at(seeds)[[0, -1]]
         overlaps = (bounds[0] < cells.stop) & (bounds[1] >= cells.start) & (bounds[2] <= most) & (bounds[3] >= least)
         for at, rows in (contents(parts[index]) for index in np.flatnonzero(overlaps).tolist()):
@@ -130,8 +140,8 @@ def summarise(
     if design.record == ("summary",):
         blocks = _stored_blocks(slabs, parts, lambda part: read("summary", part, None))
     else:
-        blocks = _blocks_of_runs(design, slabs, parts, lambda part: read("runs", part, [*OUTCOMES, *TOTALS, "valid"]))
-    shape = (design.cells, len(design.conditions), len(OUTCOMES))
+        blocks = _blocks_of_runs(design, slabs, parts, lambda part: read("runs", part, [*_measured(design), "valid"]))
+    shape = (design.cells, len(design.conditions), len(outcomes_of(design)))
     sums = {name: np.zeros(shape) for names in _MOMENTS for name in names}  # a variance is held as a sum of squares
     totals = {name: np.zeros((*shape[:2], 1), np.int64) for name in _COUNTS}
     for slab, block, frame in blocks:

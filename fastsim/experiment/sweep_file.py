@@ -6,10 +6,21 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from fastsim.counsel.voices import Voice
 from fastsim.errors import InputError
-from fastsim.experiment.casting import VOICE_KEYS, Casting, Samples, VoiceChoice
+from fastsim.experiment.casting import VOICE_KEYS, Casting, PathAsText, Samples, VoiceChoice
 from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream, Table
-from fastsim.experiment.limits import MAX_ARMS, MAX_GRID_POINTS, MAX_REALIZATIONS, MAX_SEED, check_chances, check_size
+from fastsim.experiment.limits import (
+    MAX_ARMS,
+    MAX_GRID_POINTS,
+    MAX_REALIZATIONS,
+    MAX_SEED,
+    check_cast,
+    check_chances,
+    check_size,
+)
+from fastsim.experiment.mixes import MAX_MIXES, Mix, WrittenMix, read_mixes
+from fastsim.experiment.rosters import ClassList, read_class_list
 from fastsim.experiment.sampling import Sampling
 from fastsim.experiment.spans import Spans
 from fastsim.files.text import place, quoted
@@ -42,6 +53,9 @@ class SweepFile(VoiceChoice):
     grid: dict[str, Any] = {}
     sample: Sampling | None = None
     arms: dict[str, dict[str, Any]] = Field(default={}, max_length=MAX_ARMS)
+    mixes: dict[str, WrittenMix] = Field(default={}, max_length=MAX_MIXES)
+    roster: Annotated[str | None, PathAsText] = None
+    ties: Annotated[str | None, PathAsText] = None
 
 
 def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: Any) -> Design:
@@ -65,7 +79,7 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
     base = casting.overlay(casting.overlay({}, file), asked, from_file=False)
     sample = _sample(file, source)
     grid = sample.draw(f"{source}, [sample]") if sample else _grid(file.grid, source)
-    arms = {DEFAULT_ARM: Arm(parameters={}, voice=casting.voice(base, samples))}
+    arms = _worded(DEFAULT_ARM, {}, casting.voices(base, samples))
     for name, keys in file.arms.items():
         where = f"{source}, arm {quoted(name)}"
         if name.lower() == DEFAULT_ARM or not name.isprintable() or not 0 < len(name) <= 64:
@@ -77,22 +91,52 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
         if both := [parameter for parameter in changes if parameter in grid]:
             varier = "[sample]" if sample else "the grid"
             raise InputError(f'{place(where)}: {varier} varies "{both[0]}" too. Set it in one of the two places.')
-        arms[name] = Arm(parameters=changes, voice=casting.voice(casting.overlay(base, choice), samples, where))
+        added = _worded(name, changes, casting.voices(casting.overlay(base, choice), samples, where))
+        if added.keys() & arms.keys():
+            raise InputError(f"{place(where)}: a wording of another arm has this name. Rename it.")
+        if len(arms := arms | added) > MAX_ARMS + 1:
+            raise InputError(f"{place(source)}: with their wordings there are more than {MAX_ARMS} arms. Keep fewer.")
+    mixes = read_mixes(file.mixes, list(arms[DEFAULT_ARM].voice.styles), source)
+    conditions = _conditions(file.conditions, arms[DEFAULT_ARM].voice, mixes, source)
+    model, roster = _parameters(file.model, source), _roster(file, casting.folder or Path(), source)
     design = Design(
         stream=file.stream,
         seeds=_numbers(file.seeds, "seeds", source),
         realizations=_numbers(file.realizations, "realizations", source),
-        conditions=_conditions(file.conditions, arms, source),
+        conditions=conditions,
         record=_tables(file.record, source),
-        model={name: field.default for name, field in DECLARED.items()} | _parameters(file.model, source),
+        model={name: field.default for name, field in DECLARED.items()}
+        | ({"students": len(roster.students)} if roster else {})
+        | model,
         grid=grid,
         sample=sample,
         arms=arms,
+        mixes={name: mix for name, mix in mixes.items() if name in conditions},
+        roster=roster,
         connections=casting.connections,
     )
     check_size(design, source)
     check_chances(design, source)
+    check_cast(design, source)
     return design
+
+
+def _worded(name: str, parameters: dict[str, Any], voices: Mapping[tuple[int, int], Voice]) -> dict[str, Arm]:
+    """An arm in its first wording, and one more arm for each other wording."""
+    arms = {name: Arm(parameters=parameters, voice=voices[1, 1])}
+    for (prompts, messages), voice in list(voices.items())[1:]:
+        label = f"{name}, " * (name != DEFAULT_ARM) + f"wording {prompts}.{messages}"
+        arms[label] = Arm(parameters=parameters, voice=voice, wording=(name, prompts, messages))
+    return arms
+
+
+def _roster(file: SweepFile, folder: Path, source: str) -> ClassList | None:
+    if file.roster is None:
+        if file.ties is not None:
+            raise InputError(f"{place(source)}: a list of ties needs a roster that names its students. Add one.")
+        return None
+    ties = None if file.ties is None else folder / Path(file.ties).expanduser()
+    return read_class_list(folder / Path(file.roster).expanduser(), ties)
 
 
 def _named(values: Mapping[str, Any], source: str) -> dict[str, Any]:
@@ -176,17 +220,11 @@ def _numbers(numbers: Range | list[int] | int, name: str, source: str) -> Spans:
     return Spans.of(numbers)
 
 
-def _conditions(names: list[str] | None, arms: Mapping[str, Arm], source: str) -> tuple[str, ...]:
-    known = [BASELINE, *arms[DEFAULT_ARM].voice.styles]
+def _conditions(names: list[str] | None, voice: Voice, mixes: Mapping[str, Mix], source: str) -> tuple[str, ...]:
+    known = [BASELINE, *voice.styles, *mixes]
     conditions = [choose(name, known, what="condition", source=source) for name in names or known]
     if len(set(conditions)) < len(conditions):
         raise InputError(f"{place(source)}: a condition is listed twice. Keep one.")
-    for name, arm in arms.items():
-        if lacking := [style for style in conditions if style != BASELINE and style not in arm.voice.styles]:
-            raise InputError(
-                f'{place(source)}: the arm {quoted(name)} has no style "{lacking[0]}". '
-                'Add it there, or leave it out of "conditions".'
-            )
     return tuple(conditions)
 
 

@@ -1,6 +1,6 @@
 """The columns of the result tables, and how the kernel's arrays become them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -26,7 +26,18 @@ from fastsim.model.layout import (
 from fastsim.model.parameters import DECLARED, VARIABLES
 
 MOST_FAILED_PERCENT = 5
-_COUNTS = {"absent", "isolated", "discord_pairs", *RUN_COLUMNS[RUN_COLUMNS.index("agent_days") :]}
+_COUNTS = {
+    "absent",
+    "isolated",
+    "discord_pairs",
+    "users",
+    "user_absent",
+    "nonuser_absent",
+    *RUN_COLUMNS[RUN_COLUMNS.index("agent_days") :],
+}
+_TYPES = dict.fromkeys(_COUNTS, pl.Int64) | dict.fromkeys(("attending", "access"), pl.Boolean)
+MEASURES = {"runs": (*RUN_COLUMNS, "valid"), "days": DAY_COLUMNS, "students": STUDENT_COLUMNS}
+"""The last columns of these tables."""
 _EXCHANGE_TEXTS = (
     "label",
     "message",
@@ -75,12 +86,23 @@ def run_keys(design: Design, at: Coordinates) -> pl.DataFrame:
     return pl.DataFrame([*keys[:2], pl.Series("seed", at.seed), pl.Series("realization", at.realization), *keys[2:]])
 
 
-def _measures(names: Iterable[str], values: Array) -> list[pl.Series]:
+def _measures(names: Iterable[str], values: Array, unused: Container[str]) -> list[pl.Series]:
     columns = []
     for name, numbers in zip(names, values, strict=True):
-        series = pl.Series(name, numbers.reshape(-1), nan_to_null=True)
-        columns.append(series.cast(pl.Int64) if name in _COUNTS else series)
+        if name not in unused:
+            series = pl.Series(name, numbers.reshape(-1), nan_to_null=True)
+            columns.append(series.cast(_TYPES.get(name, pl.Float64)))
     return columns
+
+
+def widened(frame: pl.DataFrame, table: str, design: Design) -> pl.DataFrame:
+    """Rows that were made while an option was off in every run, with the columns that it has since brought."""
+    students = pl.col("students") if "students" in design.varied else pl.lit(design.model["students"])
+    values = {"users": students, "nonuser_absent": pl.lit(0), "returns": pl.lit(0), "access": pl.lit(True)}
+    values |= {f"user_{name}": pl.col(name) for name in (*VARIABLES, "absent")}
+    names = [name for name in MEASURES.get(table, ()) if name not in design.unused_columns]
+    new = [values.get(n, pl.lit(None)).cast(_TYPES.get(n, pl.Float64)).alias(n) for n in names if n not in frame]
+    return frame.with_columns(new).select(pl.exclude(names), *names) if new else frame
 
 
 def is_valid(finals: Array) -> Array:
@@ -89,21 +111,21 @@ def is_valid(finals: Array) -> Array:
     return valid
 
 
-def runs_frame(finals: Array) -> pl.DataFrame:
-    return pl.DataFrame([*_measures(RUN_COLUMNS, finals), pl.Series("valid", is_valid(finals))])
+def runs_frame(finals: Array, unused: Container[str]) -> pl.DataFrame:
+    return pl.DataFrame([*_measures(RUN_COLUMNS, finals, unused), pl.Series("valid", is_valid(finals))])
 
 
-def detail_frame(table: str, output: Output, events: Array, answers: pl.DataFrame | None) -> tuple[Array, pl.DataFrame]:
+def detail_frame(
+    table: str, output: Output, events: Array, answers: pl.DataFrame | None, unused: Container[str]
+) -> tuple[Array, pl.DataFrame]:
     """A table with many rows for each run, without its keys: the run of each row, and the rows."""
     if table == "days":
         run, day = np.indices(output.days.shape[1:]).reshape(2, -1)
-        return run, pl.DataFrame([pl.Series("day", day), *_measures(DAY_COLUMNS, output.days)])
+        return run, pl.DataFrame([pl.Series("day", day), *_measures(DAY_COLUMNS, output.days, unused)])
     if table == "students":
         run, day, student = np.indices(output.students.shape[1:]).reshape(3, -1)
-        frame = pl.DataFrame(
-            [pl.Series("day", day), pl.Series("student", student), *_measures(STUDENT_COLUMNS, output.students)]
-        )
-        return run, frame.cast({"attending": pl.Boolean})
+        keys = [pl.Series("day", day), pl.Series("student", student)]
+        return run, pl.DataFrame([*keys, *_measures(STUDENT_COLUMNS, output.students, unused)])
     if table == "consultations":
         events = events[events[:, EVENT_COLUMNS.index("event")] == EVENTS.index("consultation")]
     values = dict(zip(EVENT_COLUMNS, events.T, strict=True))
@@ -114,7 +136,7 @@ def detail_frame(table: str, output: Output, events: Array, answers: pl.DataFram
         return run, frame.hstack([pl.Series(name, values[name]) for name in EVENT_COLUMNS[-2 * len(CHANGES) :]])
     assert answers is not None
     applied = [pl.Series(f"applied_{name}", values[f"applied_{name}"]) for name in VARIABLES]
-    return run, frame.hstack(answers[answer].drop("style")).hstack(applied)
+    return run, frame.hstack(answers[answer]).hstack(applied)
 
 
 def storable(text: str | None) -> str | None:
@@ -147,8 +169,10 @@ def exchanges_frame(book: AnswerBook) -> pl.DataFrame:
 def answers_frame(book: AnswerBook) -> pl.DataFrame:
     """A row for each answer id. The answers drawn from a table of deltas have no text."""
     row = np.arange(len(book.drawn))
+    tabled = [style for index, (_, style) in enumerate(book.styles) if index not in book.desks]
     drawn = pl.DataFrame(
         [
+            _named("style", tabled, row // (ROWS * len(MESSAGE_TYPES))),
             _named("message_type", MESSAGE_TYPES, row // ROWS % len(MESSAGE_TYPES)),
             pl.Series("sample", row % ROWS),
             *(pl.Series(f"raw_{name}", deltas) for name, deltas in zip(VARIABLES, book.drawn.T, strict=True)),

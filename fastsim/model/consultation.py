@@ -11,16 +11,20 @@ from fastsim.model.layout import (
     COUNSELOR_FAILED,
     DEPENDENCE_MESSAGE,
     FATIGUE_MESSAGE,
+    FIRST_MIX,
     FRESH,
+    NO_COUNSELOR,
     NOBODY,
     RELATIONSHIP_MESSAGE,
     RUN_COLUMNS,
     STRESS,
     AnswerTable,
     Output,
+    Roster,
 )
+from fastsim.model.purposes import STYLE_DRAW
 from fastsim.model.room import Room, count, shift
-from fastsim.model.streams import Word, answer_draw, below
+from fastsim.model.streams import Word, answer_draw, below, chance
 
 DEPENDENCE, RELATIONSHIP, FATIGUE, FAILED, SUBSTITUTED = (
     RUN_COLUMNS.index(f"{name}_consultations")
@@ -40,6 +44,28 @@ class Group(NamedTuple):
     runs: Any  # RUN [run]
     table: AnswerTable
     output: Output
+    roster: Roster
+
+
+@rule
+def _style(group: Group, run: int, day: int, i: int, message_type: int) -> Any:
+    """The style that answers student i's message of this type, or NO_COUNSELOR."""
+    style = group.runs[run]["style"]
+    if style > FIRST_MIX:
+        return style
+    shares, row, u = group.table.shares, FIRST_MIX - style, chance(group.key, STYLE_DRAW, day, i)
+    while shares[row]["first_day"] > day or shares[row]["message_type"] != message_type or shares[row]["below"] <= u:
+        row += 1
+    return shares[row]["style"]
+
+
+@rule
+def counseled_bits(group: Group, day: int) -> int:
+    """The lanes that have a counselor today. A mix has one for every message of a day, or for none."""
+    bits = 0
+    for lane in range(group.size):
+        bits |= int(_style(group, group.first + lane, day, 0, 0) != NO_COUNSELOR) << lane
+    return bits
 
 
 @rule
@@ -95,7 +121,7 @@ def consult(room: Room, rules: Any, group: Group, lanes: Lanes, day: int, i: int
         lanes &= ~here
         message, type_column = _message(room, rules, lane, i)
         count(room, here, type_column)
-        style = group.runs[run]["style"]
+        style = _style(group, run, day, i, type_column - DEPENDENCE)
         cell = group.table.cells[style, message]
         draw = answer_draw(group.key, group.runs[run]["realization"], day, i)
         sample = draw if cell["samples"] == FRESH else below(draw, cell["samples"])

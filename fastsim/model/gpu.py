@@ -11,7 +11,7 @@ from numba import config, cuda
 from fastsim.model import compiling
 from fastsim.model.consultation import Group
 from fastsim.model.lanes import product
-from fastsim.model.layout import EVENT_COLUMNS, AnswerTable, Array, Output, mark_moves, new_output
+from fastsim.model.layout import EVENT_COLUMNS, NO_ROSTER, AnswerTable, Array, Output, Roster, mark_moves, new_output
 from fastsim.model.room import Room, room_shapes
 from fastsim.model.rules import simulate
 from fastsim.model.streams import seed_key
@@ -49,6 +49,9 @@ def run_threads(
     cells: Array,
     answers: Array,
     deltas: Array,
+    shares: Array,
+    given_state: Array,
+    given_closeness: Array,
     finals: Array,
     days: Array,
     students: Array,
@@ -59,12 +62,13 @@ def run_threads(
     discord: Array,
     attends: Array,
     came: Array,
+    access: Array,
     tally: Array,
     closest: Array,
     stale: Array,
     foes: Array,
 ) -> None:
-    """The CUDA simulator takes no tuples of arrays, so the table, the output and the room arrive in pieces."""
+    """The CUDA simulator takes no tuples of arrays, so the table, roster, output and room arrive in pieces."""
     t, threads = cuda.grid(1), state.shape[2]
     if t >= threads:
         return
@@ -75,23 +79,31 @@ def run_threads(
         discord[:, :, t],
         attends[:, t],
         came[:, t],
+        access[:, t],
         tally[:, t],
         closest[:, :, t],
         stale[:, t],
         foes[:, :, t],
         None,
     )
-    table, output = AnswerTable(cells, answers, deltas), Output(finals, days, students, missed, misses)
+    table, output = AnswerTable(cells, answers, deltas, shares), Output(finals, days, students, missed, misses)
+    roster = Roster(given_state, given_closeness)
     for run in range(t, len(runs), threads):
         key = seed_key(runs[run]["seed"])
-        simulate(room, points[runs[run]["point"]], key, Group(run, 1, key, runs, table, output))
+        simulate(room, points[runs[run]["point"]], key, Group(run, 1, key, runs, table, output, roster))
 
 
 _kernel = cuda.jit(run_threads)
 
 
 def run_on_gpu(
-    runs: Array, points: Array, table: AnswerTable, *, stream: str = "counter", record: frozenset[str] = frozenset()
+    runs: Array,
+    points: Array,
+    table: AnswerTable,
+    *,
+    stream: str = "counter",
+    record: frozenset[str] = frozenset(),
+    roster: Roster = NO_ROSTER,
 ) -> tuple[Output, Array]:
     """As `run_on_cpu`, but for the `counter` stream only, and with no events."""
     assert stream == "counter"
@@ -102,7 +114,7 @@ def run_on_gpu(
     block = min(threads, THREADS_PER_BLOCK)
     with _one_launch_at_a_time, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Grid size")  # a small design leaves the GPU idle, which is no fault
-        given = [cuda.to_device(array) for array in (runs, mark_moves(points), *table)]
+        given = [cuda.to_device(array) for array in (runs, mark_moves(points), *table, *roster)]
         results = [
             cuda.to_device(array) if array is output.missed else cuda.device_array(array.shape, array.dtype)
             for array in output

@@ -18,6 +18,7 @@ from fastsim.model.layout import CHANGES, EVENT_COLUMNS, EVENTS, NOBODY, Array
     RECONCILE,
     BOTTLE,
     ABSENCE,
+    RETURN,
 ) = range(len(EVENTS))
 TIE, PARTNER_TIE = CHANGES.index("closeness"), CHANGES.index("partner_closeness")
 RUN, DAY, EVENT, STUDENT, PARTNER, ANSWER, NOMINAL = range(7)

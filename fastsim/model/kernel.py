@@ -13,7 +13,18 @@ import numpy as np
 from fastsim.model.compiling import OPTIONS, given_an_array
 from fastsim.model.consultation import Group
 from fastsim.model.journal import Journal
-from fastsim.model.layout import EVENT_COLUMNS, NOBODY, POINT, AnswerTable, Array, Output, mark_moves, new_output
+from fastsim.model.layout import (
+    EVENT_COLUMNS,
+    NO_ROSTER,
+    NOBODY,
+    POINT,
+    AnswerTable,
+    Array,
+    Output,
+    Roster,
+    mark_moves,
+    new_output,
+)
 from fastsim.model.room import Room, room_shapes
 from fastsim.model.rules import simulate
 from fastsim.model.streams import POSITION, seed_key, seed_twister
@@ -61,13 +72,15 @@ def _run_groups(
     arrays: Room,
     table: AnswerTable,
     output: Output,
+    roster: Roster,
 ) -> None:
     room, grids = as_grids(arrays), as_grids(table)
     for g in range(len(firsts)):
         first, size = firsts[g], sizes[g]
         seed = runs[first].seed
         rules = _rules_of(lane_words, points, words, runs, first, size)
-        simulate(room, rules, _dice_of(twister, seed), Group(first, size, seed_key(seed), runs, grids, output))
+        group = Group(first, size, seed_key(seed), runs, grids, output, roster)
+        simulate(room, rules, _dice_of(twister, seed), group)
 
 
 @functools.cache
@@ -120,7 +133,13 @@ def _new_journal(runs: int, students: int, days: int, consultations_only: bool) 
 
 
 def run_on_cpu(
-    runs: Array, points: Array, table: AnswerTable, *, stream: str = "counter", record: frozenset[str] = frozenset()
+    runs: Array,
+    points: Array,
+    table: AnswerTable,
+    *,
+    stream: str = "counter",
+    record: frozenset[str] = frozenset(),
+    roster: Roster = NO_ROSTER,
 ) -> tuple[Output, Array]:
     """Simulate `runs` (RUN), whose `points` (POINT) all have one class size and one number of days.
 
@@ -141,7 +160,7 @@ def run_on_cpu(
         if len(firsts):
             arrays = [_aligned(*spec) for spec in room_shapes(students, value, lanes)]
             room = Room._make([students, *arrays, journal])
-            _compiled()(firsts, sizes, runs, points, words, lane_words, twister, room, table, output)
+            _compiled()(firsts, sizes, runs, points, words, lane_words, twister, room, table, output, roster)
 
     firsts, sizes = _lane_groups(runs["seed"])
     in_lanes = (sizes >= FEWEST_LANES) & (journal is None and twister is None and students <= LARGEST_LANE_CLASS)

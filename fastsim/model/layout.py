@@ -23,6 +23,8 @@ def _integers(*names: str) -> np.dtype[Any]:
 RUN = _integers("seed", "realization", "point", "style")
 """One run. `point` indexes the parameter points, and `style` the answer table."""
 NO_COUNSELOR = -1
+FIRST_MIX = -2
+"""As a run's `style`, this less k is the mix that starts at row k of the table's `shares`."""
 
 
 # Parameters
@@ -78,6 +80,16 @@ def mark_moves(points: Array) -> Array:
     return points
 
 
+class Roster(NamedTuple):
+    """Values for day 0 that replace the drawn ones, except where they are NaN. An array with no rows replaces none."""
+
+    state: Array  # float64 [student, variable]
+    closeness: Array  # float64 [student, classmate]
+
+
+NO_ROSTER = Roster(np.empty((0, len(VARIABLES))), np.empty((0, 0)))
+
+
 # Messages and answers
 
 MESSAGE_TYPES = ("dependence", "relationship", "fatigue")
@@ -101,6 +113,8 @@ ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED = range(3)
 CELL = _integers("samples", "first", "count", "spare_first", "spare_count")
 ANSWER = _integers("sample", "status", "missing_fields", "out_of_range", "id")
 """The `id` is the caller's own, and comes back in the event of each consultation that used the answer."""
+SHARE = np.dtype([("first_day", "i8"), ("message_type", "i8"), ("below", "f8"), ("style", "i8")], align=True)
+"""A row of a mix. The first that has begun, has the message's type and lies above the draw gives the style."""
 
 
 class AnswerTable(NamedTuple):
@@ -113,10 +127,12 @@ class AnswerTable(NamedTuple):
     cells: Array  # CELL [style, message]
     answers: Array  # ANSWER [row]
     deltas: Array  # float64 [row, variable]
+    shares: Array = np.empty(0, SHARE)
 
 
 # Results
 
+ACCESS_COLUMNS = ("users", *(f"{who}_{name}" for who in ("user", "nonuser") for name in (*VARIABLES, "absent")))
 DAY_COLUMNS = (
     *VARIABLES,
     "absent",
@@ -125,6 +141,7 @@ DAY_COLUMNS = (
     "closeness",
     *(f"attending_{name}" for name in VARIABLES),
     "attending_closeness",
+    *ACCESS_COLUMNS,
 )
 RUN_COLUMNS = (
     *DAY_COLUMNS,
@@ -147,9 +164,10 @@ RUN_COLUMNS = (
     "substituted_consultations",
     "missing_fields",
     "out_of_range",
+    "returns",
     "first_absence_day",
 )
-STUDENT_COLUMNS = (*VARIABLES, "attending")
+STUDENT_COLUMNS = (*VARIABLES, "attending", "access")
 
 EVENTS = (
     "morning",
@@ -163,6 +181,7 @@ EVENTS = (
     "reconcile",
     "bottle",
     "absence",
+    "return",
 )
 CHANGES = (*VARIABLES, "closeness", "partner_closeness")
 EVENT_COLUMNS = (

@@ -15,7 +15,11 @@ ABSENT, ISOLATED, CLOSENESS, ATTENDING_CLOSENESS, FIRST_ABSENCE = map(
 MEANS, ATTENDING_MEANS, MINIMA, MAXIMA = map(
     RUN_COLUMNS.index, ("stress", "attending_stress", "stress_min", "stress_max")
 )
-DAY_WIDTH, RUN_WIDTH, ATTENDING = len(DAY_COLUMNS), len(RUN_COLUMNS), STUDENT_COLUMNS.index("attending")
+USERS, USER_MEANS, USER_ABSENT, NONUSER_MEANS, NONUSER_ABSENT = map(
+    RUN_COLUMNS.index, ("users", "user_stress", "user_absent", "nonuser_stress", "nonuser_absent")
+)
+ATTENDING, ACCESS = map(STUDENT_COLUMNS.index, ("attending", "access"))
+DAY_WIDTH, RUN_WIDTH = len(DAY_COLUMNS), len(RUN_COLUMNS)
 
 
 @rule
@@ -27,18 +31,22 @@ def _mean(total: Any, count: Any) -> Any:
 def _measure(room: Room, rules: Any) -> None:
     """Fill the tally's means, extremes and count of the isolated."""
     zero = filled(room.attends[0], 0.0)
-    everyone, present = zero + room.size, room.size - room.tally[ABSENT]
+    everyone, present, users = zero + room.size, room.size - room.tally[ABSENT], room.tally[USERS]
     for variable in range(5):
-        total = attending_total = zero
+        total = attending_total = user_total = nonuser_total = zero
         least = most = room.state[0, variable]
         for i in range(room.size):
             value = room.state[i, variable]
             total, attending_total = total + value, attending_total + only(room.attends[i], value)
+            user_total += only(room.access[i], value)
+            nonuser_total += where(room.access[i], 0.0, value)
             least, most = smaller(least, value), larger(most, value)
         room.tally[MEANS + variable] = _mean(total, everyone)
         room.tally[ATTENDING_MEANS + variable] = _mean(attending_total, present)
+        room.tally[USER_MEANS + variable] = _mean(user_total, users)
+        room.tally[NONUSER_MEANS + variable] = _mean(nonuser_total, everyone - users)
         room.tally[MINIMA + variable], room.tally[MAXIMA + variable] = least, most
-    total = attending_total = isolated = came = zero
+    total = attending_total = isolated = came = attending_users = zero
     for i in range(room.size):
         ties = attending_ties = closest = zero
         for j in range(room.size):
@@ -48,6 +56,9 @@ def _measure(room: Room, rules: Any) -> None:
         total, attending_total = total + ties, attending_total + only(room.attends[i], attending_ties)
         isolated += only(room.came[i] & (closest < rules.isolation_threshold), 1.0)
         came += only(room.came[i], 1.0)
+        attending_users += only(room.attends[i] & room.access[i], 1.0)
+    room.tally[USER_ABSENT] = users - attending_users
+    room.tally[NONUSER_ABSENT] = room.tally[ABSENT] - room.tally[USER_ABSENT]
     room.tally[CLOSENESS] = _mean(total, everyone * (everyone - 1.0))
     room.tally[ATTENDING_CLOSENESS] = _mean(attending_total, present * (present - 1.0))
     room.tally[ISOLATED] = only(came >= 2.0, isolated)
@@ -76,6 +87,7 @@ def _copy_students(room: Room, students: Any, first: int, size: int, day: int) -
             for variable in range(5):
                 students[variable, first + lane, day, i] = in_lane(room.state[i, variable], lane)
             students[ATTENDING, first + lane, day, i] = (bits_of(room.attends[i]) >> lane) & 1
+            students[ACCESS, first + lane, day, i] = (bits_of(room.access[i]) >> lane) & 1
 
 
 @rule

@@ -111,6 +111,18 @@ class Trigger(Section):
     )
 
 
+class Absence(Section):
+    probability: Level = Field(
+        default=1.0, description="Chance each night that a student at or below the absence threshold stops attending."
+    )
+    return_probability: Level = Field(default=0.0, description="Chance each night that an absent student returns.")
+    return_happiness: Level = Field(default=0.2, description="What returning adds to happiness.")
+
+
+class Access(Section):
+    share: Level = Field(default=1.0, description="Share of the class that can consult the AI.")
+
+
 class Parameters(Section):
     """The constants of one classroom. The defaults are the study's."""
 
@@ -140,6 +152,8 @@ class Parameters(Section):
     confide: Confide = Field(default_factory=Confide)
     reconcile: Reconcile = Field(default_factory=Reconcile)
     bottle: Bottle = Field(default_factory=Bottle)
+    absence: Absence = Field(default_factory=Absence)
+    access: Access = Field(default_factory=Access)
 
 
 def _declared(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:

@@ -10,3 +10,8 @@ TIE_DRAW = 2  # by student and classmate
 STUDENT_DRAW, EVENT_DRAW, PARTNER_DRAW = 4, 5, 6  # by day and slot
 ROUTE_DRAW, CONFIDE_DRAW = 8, 9  # by day and student
 ANSWER_DRAW = 10  # by day, student and realization; takes the whole word
+
+# The options take these from the counter on both streams, so the `paper` stream's order of draws stays the study's.
+ABSENCE_DRAW, RETURN_DRAW = 12, 13  # by day and student
+STYLE_DRAW = 14  # by day and student
+ACCESS_DRAW = 16  # by student

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,23 +16,30 @@ from fastsim.model.layout import (
     FATIGUE_MESSAGE,
     FRESH,
     HAPPINESS,
+    MESSAGE_TYPES,
+    NO_ROSTER,
     RELATIONSHIP_MESSAGE,
     RUN_COLUMNS,
     SELF_RELIANCE,
     SOCIABILITY,
     STRESS,
+    Roster,
     message_type,
 )
 from fastsim.model.parameters import VARIABLES, Effect, Parameters
 from fastsim.model.purposes import (
+    ABSENCE_DRAW,
+    ACCESS_DRAW,
     ANSWER_DRAW,
     CONFIDE_DRAW,
     EVENT_DRAW,
     GAMMA,
     MIXERS,
     PARTNER_DRAW,
+    RETURN_DRAW,
     ROUTE_DRAW,
     STUDENT_DRAW,
+    STYLE_DRAW,
     TIE_DRAW,
     VALUE_DRAW,
 )
@@ -106,6 +113,13 @@ class Counselor:
     ask: Callable[[int, int], Advice]  # about a message, for a sample
 
 
+class Phase(NamedTuple):
+    """Who counsels from this day on. A message goes to the first counselor of its type whose number exceeds a draw."""
+
+    first_day: int
+    counselors: Mapping[str, Sequence[tuple[float, Counselor]]]  # by message type; empty if there is no AI
+
+
 class Event(NamedTuple):
     day: int
     event: str
@@ -141,16 +155,22 @@ class Classroom:
         *,
         stream: str = "counter",
         realization: int = 0,
-        counselor: Counselor | None = None,
+        counselor: Counselor | Sequence[Phase] | None = None,
+        roster: Roster = NO_ROSTER,
         record: bool = False,
     ) -> None:
-        self.rules, self.realization, self.counselor, self.record = rules, realization, counselor, record
+        self.rules, self.realization, self.roster, self.record = rules, realization, roster, record
+        if isinstance(counselor, Counselor):
+            counselor = [Phase(1, {kind: [(1.0, counselor)] for kind in MESSAGE_TYPES})]
+        self.phases = counselor or [Phase(1, {})]
+        self.counter = CounterStream(seed)  # for the options, on either stream
         self.dice = PaperStream(seed) if stream == "paper" else CounterStream(seed)
         self.everyone = range(rules.students)
         self.state = [[0.0] * len(VARIABLES) for _ in self.everyone]
         self.closeness = [[0.0] * rules.students for _ in self.everyone]
         self.foes: list[set[int]] = [set() for _ in self.everyone]
         self.attending = self.came = list(self.everyone)
+        self.users: list[int] = []
         self.day = 0
         self.counts: Counter[str] = Counter()
         self.first_absence_day = math.nan
@@ -187,6 +207,11 @@ class Classroom:
             for j in self.everyone:
                 if i != j:
                     self.closeness[i][j] = _clip(low + (high - low) * self.dice.chance(TIE_DRAW, i, j))
+        for values, given in zip((self.state, self.closeness), self.roster, strict=True):
+            for i, row in enumerate(given.tolist()):
+                values[i] = [drawn if math.isnan(value) else value for drawn, value in zip(values[i], row, strict=True)]
+        queue = sorted(self.everyone, key=lambda i: self.counter.chance(ACCESS_DRAW, 0, i))
+        self.users = sorted(i for ahead, i in enumerate(queue) if self.rules.access.share * len(queue) >= ahead + 0.5)
 
     def morning(self) -> None:
         self.counts["agent_days"] += len(self.came)
@@ -231,13 +256,14 @@ class Classroom:
             self.foes[j].add(i)
 
     def after_school(self) -> None:
+        counselors = [phase for phase in self.phases if phase.first_day <= self.day][-1].counselors
         for i in self.came:
             student = self.state[i]
             if student[STRESS] + self.rules.trigger.dependence_weight * student[AI_DEPENDENCE] < self.rules.threshold:
                 continue
             self.counts["triggers"] += 1
-            if self.dice.chance(ROUTE_DRAW, self.day, i) < student[AI_DEPENDENCE] and self.counselor:
-                self.consult(i, self.counselor)
+            if self.dice.chance(ROUTE_DRAW, self.day, i) < student[AI_DEPENDENCE] and counselors and i in self.users:
+                self.consult(i, counselors)
             elif self.dice.chance(CONFIDE_DRAW, self.day, i) < student[SOCIABILITY]:
                 self.confide(i)
             else:
@@ -256,13 +282,15 @@ class Classroom:
             self.counts["confidings"] += 1
             self.apply("confide", confide, i, j, confide.closeness)
 
-    def consult(self, i: int, counselor: Counselor) -> None:
+    def consult(self, i: int, counselors: Mapping[str, Sequence[tuple[float, Counselor]]]) -> None:
         if self.state[i][AI_DEPENDENCE] >= self.rules.dependence_message_threshold:
             message = DEPENDENCE_MESSAGE
         elif self.foes[i]:
             message = RELATIONSHIP_MESSAGE + min(self.foes[i])
         else:
             message = FATIGUE_MESSAGE + math.floor(100 * self.state[i][STRESS] + 0.5)
+        u = self.counter.chance(STYLE_DRAW, self.day, i)
+        counselor = next(counselor for below, counselor in counselors[message_type(message)] if u < below)
         advice = counselor.ask(message, self.dice.sample(counselor.samples(message), self.realization, self.day, i))
         self.counts.update(["ai_consultations", f"{message_type(message)}_consultations"])
         if advice.status == ANSWERED:
@@ -274,12 +302,19 @@ class Classroom:
             self.change("consultation", i, ())
 
     def night(self) -> None:
-        leaving = [i for i in self.came if self.state[i][HAPPINESS] <= self.rules.absence_threshold]
+        absence, chance = self.rules.absence, self.counter.chance
+        unhappy = [i for i in self.came if self.state[i][HAPPINESS] <= self.rules.absence_threshold]
+        leaving = [i for i in unhappy if chance(ABSENCE_DRAW, self.day, i) < absence.probability]
+        away = sorted(set(self.everyone) - set(self.came)) if absence.return_probability else []
+        returning = [i for i in away if chance(RETURN_DRAW, self.day, i) < absence.return_probability]
         for i in leaving:
             self.change("absence", i, ())
+        for i in returning:
+            self.counts["returns"] += 1
+            self.change("return", i, (0.0, absence.return_happiness))
         if leaving and math.isnan(self.first_absence_day):
             self.first_absence_day = self.day
-        self.attending = [i for i in self.came if i not in leaving]
+        self.attending = sorted([i for i in self.came if i not in leaving] + returning)
 
     def classmates(self, i: int) -> list[int]:
         """In ascending order, so that stable sorts and `max` give ties to the lower id."""
@@ -315,7 +350,7 @@ class Classroom:
     def record_day(self) -> None:
         if self.record:
             self.days.append(self.measure())
-            self.students.append([[*self.state[i], i in self.attending] for i in self.everyone])
+            self.students.append([[*self.state[i], i in self.attending, i in self.users] for i in self.everyone])
 
     def measure(self) -> dict[str, float]:
         row: dict[str, float] = {}
@@ -324,6 +359,11 @@ class Classroom:
                 row[prefix + name] = _ratio(_total(self.state[i][v] for i in group), len(group))
             ties = _total(_total(self.closeness[i][j] for j in group if j != i) for i in group)
             row[prefix + "closeness"] = _ratio(ties, len(group) * (len(group) - 1))
+        row["users"] = len(self.users)
+        for who, group in (("user", self.users), ("nonuser", [i for i in self.everyone if i not in self.users])):
+            for v, name in enumerate(VARIABLES):
+                row[f"{who}_{name}"] = _ratio(_total(self.state[i][v] for i in group), len(group))
+            row[f"{who}_absent"] = sum(i not in self.attending for i in group)
         row["absent"] = len(self.everyone) - len(self.attending)
         row["discord_pairs"] = sum(map(len, self.foes)) // 2
         row["isolated"] = sum(

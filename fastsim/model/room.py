@@ -20,6 +20,7 @@ class Room(NamedTuple):
     discord: Any  # Lanes [student, classmate]
     attends: Any  # Lanes [student]
     came: Any  # Lanes [student]: attended this morning
+    access: Any  # Lanes [student]: can consult the AI
     tally: Any  # Value [RUN_COLUMNS]
     closest: Any  # Value [student, 6]: see ranking.py
     stale: Any  # Lanes [student]: `closest` must be found anew
@@ -33,6 +34,7 @@ def room_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...]
         ((size, 5), value),
         ((size, size), value),
         ((size, size), lanes),
+        ((size,), lanes),
         ((size,), lanes),
         ((size,), lanes),
         ((len(RUN_COLUMNS),), value),

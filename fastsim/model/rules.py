@@ -4,7 +4,8 @@ from typing import Any, TypeAlias
 
 from fastsim.model import journal
 from fastsim.model.compiling import rare_rule, rule
-from fastsim.model.consultation import Group, consult
+from fastsim.model.consultation import Group, consult, counseled_bits
+from fastsim.model.enrolment import enrol
 from fastsim.model.journal import TIE, note_day, note_event
 from fastsim.model.lanes import (
     Lanes,
@@ -21,18 +22,16 @@ from fastsim.model.lanes import (
 from fastsim.model.layout import (
     AI_DEPENDENCE,
     HAPPINESS,
-    NO_COUNSELOR,
     NOBODY,
     RUN_COLUMNS,
-    SELF_RELIANCE,
     SOCIABILITY,
     STRESS,
 )
 from fastsim.model.measuring import ABSENT, record_day, record_run
-from fastsim.model.purposes import CONFIDE_DRAW, EVENT_DRAW, ROUTE_DRAW, TIE_DRAW, VALUE_DRAW
+from fastsim.model.purposes import ABSENCE_DRAW, CONFIDE_DRAW, EVENT_DRAW, RETURN_DRAW, ROUTE_DRAW
 from fastsim.model.ranking import close_classmate, confidant, distant_classmate, forget
-from fastsim.model.room import Room, apply_effect, clip, count, set_discord, shift_bond, shift_closeness
-from fastsim.model.streams import Dice, chance, pick_rank, pick_student
+from fastsim.model.room import Room, apply_effect, count, set_discord, shift, shift_bond, shift_closeness
+from fastsim.model.streams import Dice, Word, chance, pick_rank, pick_student
 
 Rules: TypeAlias = Any
 """A POINT record, whose floats are values."""
@@ -40,60 +39,31 @@ Rules: TypeAlias = Any
 AGENT_DAYS, CHATS, AWKWARD, QUARRELS, TROUBLES, TRIGGERS = map(
     RUN_COLUMNS.index, ("agent_days", "chats", "awkward", "quarrels", "troubles", "triggers")
 )
-CONSULTATIONS, CONFIDINGS, RECONCILIATIONS, BOTTLED, FIRST_ABSENCE = map(
-    RUN_COLUMNS.index, ("ai_consultations", "confidings", "reconciliations", "bottled", "first_absence_day")
+CONSULTATIONS, CONFIDINGS, RECONCILIATIONS, BOTTLED, RETURNS, FIRST_ABSENCE = map(
+    RUN_COLUMNS.index, ("ai_consultations", "confidings", "reconciliations", "bottled", "returns", "first_absence_day")
 )
-COLUMNS = len(RUN_COLUMNS)
 
 
 @rule
 def simulate(room: Room, rules: Rules, dice: Dice, group: Group) -> None:
     """Run one group of classrooms from enrolment to the last night. A lane that lacks an answer stops that night."""
     live = lanes_of(room.attends[0], (1 << group.size) - 1)
-    counseled = 0
-    for lane in range(group.size):
-        counseled |= int(group.runs[group.first + lane]["style"] != NO_COUNSELOR) << lane
-    enrol(room, rules, dice, live)
+    enrol(room, rules, dice, group.key, group.roster, live)
     record_day(room, rules, group, 0)
     for day in range(1, rules.days + 1):
         note_day(room.journal, group.first, day)
         present = room.size - room.tally[ABSENT]
         morning(room, rules, present)
         noon(room, rules, dice, live & (present >= 2.0), present, day)
-        lacking = after_school(room, rules, dice, group, live & (present >= 2.0), lanes_of(live, counseled), day)
+        lacking = after_school(room, rules, dice, group, live & (present >= 2.0), day)
         live &= ~lanes_of(live, lacking)
         if not live:
             return
-        night(room, rules, day)
+        night(room, rules, group.key, day)
+        if rules.absence.return_probability > 0.0:
+            come_back(room, rules, group.key, live, day)
         record_day(room, rules, group, day)
     record_run(room, rules, group)
-
-
-@rule
-def _uniform(span: Any, u: float) -> Value:
-    return clip(span.low + product(span.high - span.low, u))
-
-
-@rare_rule
-def enrol(room: Room, rules: Rules, dice: Dice, lanes: Lanes) -> None:
-    initial = rules.initial
-    for column in range(COLUMNS):
-        room.tally[column] = 0.0
-    for i in range(room.size):
-        room.attends[i] = room.came[i] = room.stale[i] = lanes
-        room.foes[i, 0] = 0
-        room.state[i, STRESS] = _uniform(initial.stress, chance(dice, VALUE_DRAW, i, STRESS))
-        room.state[i, HAPPINESS] = _uniform(initial.happiness, chance(dice, VALUE_DRAW, i, HAPPINESS))
-        room.state[i, SOCIABILITY] = _uniform(initial.sociability, chance(dice, VALUE_DRAW, i, SOCIABILITY))
-        room.state[i, SELF_RELIANCE] = _uniform(initial.self_reliance, chance(dice, VALUE_DRAW, i, SELF_RELIANCE))
-        room.state[i, AI_DEPENDENCE] = _uniform(initial.ai_dependence, chance(dice, VALUE_DRAW, i, AI_DEPENDENCE))
-    for i in range(room.size):
-        for j in range(room.size):
-            room.discord[i, j] = lanes_of(lanes, 0)
-            if j == i:
-                room.closeness[i, j] = 0.0
-            else:
-                room.closeness[i, j] = _uniform(initial.closeness, chance(dice, TIE_DRAW, i, j))
 
 
 @rule
@@ -180,9 +150,9 @@ def quarrel(room: Room, rules: Rules, lanes: Lanes, i: int, rank: Value) -> None
 
 
 @rule
-def after_school(room: Room, rules: Rules, dice: Dice, group: Group, lanes: Lanes, counseled: Lanes, day: int) -> int:
+def after_school(room: Room, rules: Rules, dice: Dice, group: Group, lanes: Lanes, day: int) -> int:
     """Returns the bits of the lanes that lacked an answer."""
-    lacking = 0
+    lacking, counseled = 0, lanes_of(lanes, counseled_bits(group, day))
     for i in range(room.size):
         dependence = room.state[i, AI_DEPENDENCE]
         urge = room.state[i, STRESS] + product(rules.trigger.dependence_weight, dependence)
@@ -190,7 +160,7 @@ def after_school(room: Room, rules: Rules, dice: Dice, group: Group, lanes: Lane
         if not triggered:
             continue
         count(room, triggered, TRIGGERS)
-        consults = triggered & counseled & (chance(dice, ROUTE_DRAW, day, i) < dependence)
+        consults = triggered & counseled & room.access[i] & (chance(dice, ROUTE_DRAW, day, i) < dependence)
         if consults:
             count(room, consults, CONSULTATIONS)
             lacking |= consult(room, rules, group, consults, day, i)
@@ -232,15 +202,31 @@ def reconcile(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
 
 
 @rule
-def night(room: Room, rules: Rules, day: int) -> None:
+def night(room: Room, rules: Rules, key: Word, day: int) -> None:
     for i in range(room.size):
         room.came[i] = came = room.attends[i]
         leaves = came & (room.state[i, HAPPINESS] <= rules.absence_threshold)
         if leaves:
+            leaves &= chance(key, ABSENCE_DRAW, day, i) < rules.absence.probability
             room.attends[i] = came & ~leaves
             first = room.tally[FIRST_ABSENCE]
             room.tally[FIRST_ABSENCE] = where(leaves & (first == 0.0), float(day), first)
             count(room, leaves, ABSENT)
             for classmate in range(room.size):
                 forget(room, leaves, classmate, i)
-            note_event(room.journal, True, journal.ABSENCE, i, NOBODY)
+            note_event(room.journal, leaves, journal.ABSENCE, i, NOBODY)
+
+
+@rare_rule
+def come_back(room: Room, rules: Rules, key: Word, lanes: Lanes, day: int) -> None:
+    """A student who stayed away today may attend again from tomorrow."""
+    for i in range(room.size):
+        returns = lanes & ~room.came[i] & (chance(key, RETURN_DRAW, day, i) < rules.absence.return_probability)
+        if returns:
+            room.attends[i] |= returns
+            room.tally[ABSENT] -= only(returns, 1.0)
+            count(room, returns, RETURNS)
+            shift(room, returns, i, HAPPINESS, rules.absence.return_happiness)
+            for classmate in range(room.size):
+                room.stale[classmate] |= returns
+            note_event(room.journal, True, journal.RETURN, i, NOBODY)

@@ -11,20 +11,27 @@ from fastsim.model.layout import (
     DAY_COLUMNS,
     EVENT_COLUMNS,
     EVENTS,
+    FIRST_MIX,
     MESSAGE_TYPES,
     NO_COUNSELOR,
+    NO_ROSTER,
     NOBODY,
     POINT,
     RELATIONSHIP_MESSAGE,
     RUN,
     RUN_COLUMNS,
+    SHARE,
     AnswerTable,
+    Roster,
     message_type,
     pack_point,
 )
 from fastsim.model.parameters import DECLARED, Parameters, nested
 
 DETAIL = frozenset({"days", "students"})
+MIX = {1: [[(0.3, 0), (1.0, 2)]] * 3, 4: None, 7: [[(1.0, 1)], [(0.5, 2), (0.6, 0), (1.0, 1)], [(1.0, 0)]]}
+"""The mix of every random table, by first day and message type. A run gets it with the style FIRST_MIX."""
+OPTIONS = {"absence.probability": 0.5, "absence.return_probability": 0.3, "access.share": 0.6, "absence_threshold": 0.4}
 
 
 def runs_of(*rows):
@@ -55,10 +62,36 @@ def random_table(seed, students, styles=3, samples=3):
     answers["sample"] = answers["id"] % samples
     answers["status"] = rng.choice(3, len(answers), p=[0.9, 0.05, 0.05])
     answers["missing_fields"], answers["out_of_range"] = rng.choice(3, (2, len(answers)), p=[0.8, 0.1, 0.1])
-    return AnswerTable(cells, answers, rng.uniform(-0.6, 0.6, (len(answers), 5)).round(2))
+    shares = [
+        (day, kind, *share)
+        for day, by_type in reversed(MIX.items())
+        for kind, own in enumerate(by_type or [[(1.0, NO_COUNSELOR)]] * 3)
+        for share in own
+    ]
+    return AnswerTable(cells, answers, rng.uniform(-0.6, 0.6, (len(answers), 5)).round(2), np.array(shares, SHARE))
+
+
+def random_roster(seed, students):
+    """Coarse values, to make ties. Half of them are left to be drawn."""
+    rng = np.random.default_rng(seed)
+    state, closeness = (rng.choice([0.0, 0.5, 1.0, *[np.nan] * 3], (students, width)) for width in (5, students))
+    np.fill_diagonal(closeness, np.nan)
+    return Roster(state, closeness)
 
 
 def counselor_of(table, style):
+    if style == FIRST_MIX:
+        return [
+            reference.Phase(
+                day,
+                {
+                    kind: [(below, counselor_of(table, own)) for below, own in shares]
+                    for kind, shares in zip(MESSAGE_TYPES, by_type or (), strict=False)
+                },
+            )
+            for day, by_type in MIX.items()
+        ]
+
     def ask(message, sample):
         row = table.cells[style, message]["first"] + sample
         status, missing, outside = table.answers[row][["status", "missing_fields", "out_of_range"]].tolist()
@@ -87,9 +120,9 @@ changes = st.lists(st.sampled_from(sorted(_FREE)), max_size=25, unique=True).fla
 )
 
 
-def agree(runs, changes, table, *, stream="counter", record=DETAIL, kernel=run_on_cpu):
+def agree(runs, changes, table, *, stream="counter", record=DETAIL, roster=NO_ROSTER, kernel=run_on_cpu):
     """Assert that a kernel gives exactly what the reference does. Returns the kernel's output."""
-    output, events = kernel(runs, points_of(*changes), table, stream=stream, record=record)
+    output, events = kernel(runs, points_of(*changes), table, stream=stream, record=record, roster=roster)
     assert not output.missed.any()
     for at, (seed, realization, point, style) in enumerate(runs.tolist()):
         room = reference.Classroom(
@@ -98,6 +131,7 @@ def agree(runs, changes, table, *, stream="counter", record=DETAIL, kernel=run_o
             stream=stream,
             realization=realization,
             counselor=counselor_of(table, style),
+            roster=roster,
             record=bool(record),
         )
         row = room.run()

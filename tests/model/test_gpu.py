@@ -13,7 +13,7 @@ import pytest
 import fastsim
 from fastsim.model.layout import mark_moves, new_output
 from tests.fakes.commands import command
-from tests.model.classrooms import agree, points_of, random_table, runs_of
+from tests.model.classrooms import OPTIONS, agree, points_of, random_roster, random_table, runs_of
 
 if importlib.util.find_spec("numba_cuda") is None and not os.environ.get("CI"):
     pytest.skip('needs the "cuda" extra', allow_module_level=True)
@@ -26,7 +26,6 @@ on_a_device = pytest.mark.skipif(
 without_a_device = pytest.mark.skipif(cuda.is_available(), reason="there is a GPU")
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")  # the simulator hashes with NumPy scalars
 SMALL = {"students": 5, "days": 12, "threshold": 0.3, "quarrel.probability": 0.2, "initial.ai_dependence": (0.2, 0.5)}
-OPTIONS = {}
 
 
 @on_a_device
@@ -40,8 +39,8 @@ def test_device_and_reference_agree(workspace, monkeypatch):
         SMALL | {"morning.happiness": -0.1, "confide.discord_bonus": -0.2, "initial.closeness": (1.0, 1.0)},
         SMALL | OPTIONS,
     ]
-    runs = runs_of(*((seed, seed % 2, seed % 3, seed % 4 - 1) for seed in range(12)))
-    agree(runs, points, random_table(3, 5), kernel=gpu.run_on_gpu)
+    runs = runs_of(*((seed, seed % 2, seed % 3, seed % 5 - 2) for seed in range(12)))
+    agree(runs, points, random_table(3, 5), roster=random_roster(1, 5), kernel=gpu.run_on_gpu)
 
 
 @on_a_device
@@ -80,6 +79,7 @@ def test_it_compiles_for_hopper_with_no_product_fused_into_a_sum(monkeypatch):
         runs_of((0, 0, 0, 0)),
         mark_moves(points_of({})),
         *random_table(0, 20),
+        *random_roster(0, 20),
         *new_output(1, 20, 50, frozenset()),
     ]
     arrays += [np.zeros(*shape) for shape in gpu.workspace_shapes(20, 2)]

@@ -12,11 +12,21 @@ from hypothesis import strategies as st
 import fastsim
 from fastsim.model import kernel
 from fastsim.model.kernel import run_on_cpu
-from fastsim.model.layout import FRESH, RUN_COLUMNS, STUDENT_COLUMNS
+from fastsim.model.layout import FRESH, NO_ROSTER, RUN_COLUMNS, STUDENT_COLUMNS
 from fastsim.model.parameters import VARIABLES, Parameters
 from fastsim.model.reference import Classroom
 from tests.fakes.commands import ROOT
-from tests.model.classrooms import DETAIL, agree, changes, counselor_of, points_of, random_table, runs_of
+from tests.model.classrooms import (
+    DETAIL,
+    OPTIONS,
+    agree,
+    changes,
+    counselor_of,
+    points_of,
+    random_roster,
+    random_table,
+    runs_of,
+)
 
 seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 seeds = st.one_of(st.integers(0, 1000), st.sampled_from([2**32 - 1, 2**32, 2**63 - 2]))
@@ -33,8 +43,9 @@ WAYS = {
 def compare(way, seed, students, days, points):
     stream, count, record = WAYS[way]
     points = [point | {"students": students, "days": days} for point in points]
-    runs = runs_of(*((seed, lane // 4, lane % len(points), (seed + lane) % 4 - 1) for lane in range(count)))
-    return agree(runs, points, random_table(seed, students), stream=stream, record=record)
+    runs = runs_of(*((seed, lane // 4, lane % len(points), (seed + lane) % 5 - 2) for lane in range(count)))
+    roster = random_roster(seed, students) if seed % 3 == 0 else NO_ROSTER
+    return agree(runs, points, random_table(seed, students), stream=stream, record=record, roster=roster)
 
 
 def check_invariants(output):
@@ -43,7 +54,8 @@ def check_invariants(output):
         row["triggers"] == row["ai_consultations"] + row["confidings"] + row["reconciliations"] + row["bottled"]
     ).all()
     assert ((output.students >= 0) & (output.students <= 1)).all()
-    away = output.students[STUDENT_COLUMNS.index("attending"), :, :-1] == 0
+    absent = output.students[STUDENT_COLUMNS.index("attending")] == 0
+    away = absent[:, :-1] & absent[:, 1:]
     assert (np.diff(output.students, axis=2)[:, away] == 0).all(), "an absent student changed"
 
 
@@ -87,6 +99,8 @@ CORNERS = {
         "threshold": 0.1,
     },
     "a class that empties": {"morning.happiness": -0.06},
+    "a class that empties and fills": {"morning.happiness": -0.1, "absence.return_probability": 0.1},
+    "every option": OPTIONS,
 }
 
 
@@ -98,6 +112,12 @@ def test_they_agree_in_the_corners(way, corner):
     if corner == "a class that empties":
         assert (output.runs[RUN_COLUMNS.index("absent")] == 9).all()
         assert np.isnan(output.runs[RUN_COLUMNS.index("attending_stress")]).all()
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("seed", [5, 6])
+def test_they_agree_where_only_some_lanes_have_options(way, seed):
+    check_invariants(compare(way, seed, 9, 40, [OPTIONS, {}, {"access.share": 0.0}]))
 
 
 def test_a_run_does_not_depend_on_its_neighbours_or_its_predecessors():
@@ -180,7 +200,9 @@ def test_runs_report_what_the_table_lacks_until_it_is_filled(lanes):
         cells = full.cells.copy()
         cells["first"] = np.searchsorted(rows, full.cells["first"])
         cells["count"] = np.searchsorted(rows, full.cells["first"] + 3) - cells["first"]
-        output, _ = run_on_cpu(runs, points, full._make([cells, full.answers[rows], full.deltas[rows]]))
+        output, _ = run_on_cpu(
+            runs, points, full._replace(cells=cells, answers=full.answers[rows], deltas=full.deltas[rows])
+        )
         misses = {
             tuple(miss)
             for own, count in zip(output.misses.tolist(), output.missed, strict=True)

@@ -1,0 +1,125 @@
+"""Mixed counselors: conditions that blend styles, pick one by message type, or switch on a given day."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from fastsim.counsel.deltas import style_name
+from fastsim.errors import InputError
+from fastsim.files.text import place, quoted
+from fastsim.files.validation import choose
+from fastsim.model.layout import MESSAGE_TYPES, SHARE, Array
+from fastsim.model.parameters import MAX_DAYS
+
+BASELINE = "none"
+MAX_MIXES = 200
+Weights = Annotated[
+    dict[str, Annotated[float, Field(ge=0, le=1e9, strict=True, allow_inf_nan=False)]], Field(min_length=1)
+]
+Choice = str | Weights
+
+
+class Share(NamedTuple):
+    """From this day until a later share's, this part of the messages of one type go to this style."""
+
+    first_day: int
+    message_type: str
+    style: str
+    share: float
+
+
+Mix = tuple[Share, ...]
+
+
+class ByType(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    dependence: Choice
+    relationship: Choice
+    fatigue: Choice
+
+
+class WrittenMix(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    weights: Weights | None = None
+    by_type: ByType | None = None
+    from_day: Annotated[dict[str | int, Choice], Field(min_length=1, max_length=100)] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if len([form for _, form in self if form is not None]) != 1:
+            raise ValueError('a mix has exactly one of "weights", "by_type" and "from_day"')
+        return self
+
+
+def read_mixes(written: Mapping[str, WrittenMix], styles: Sequence[str], source: str) -> dict[str, Mix]:
+    mixes: dict[str, Mix] = {}
+    for given, mix in written.items():
+        where = f"{source}, mix {quoted(given)}"
+        try:
+            name = style_name(given)
+        except ValueError as error:
+            raise InputError(f"{place(where)}: {str(error).replace('style', 'mix')}.") from None
+        if name in (*styles, *mixes):
+            raise InputError(f"{place(where)}: a style or another mix has this name. Rename it.")
+        if mix.from_day:
+            mixes[name] = _switching(mix.from_day, styles, mixes, where)
+        else:
+            mixes[name] = _blend(dict(mix.by_type or dict.fromkeys(MESSAGE_TYPES, mix.weights)), styles, where)
+    return mixes
+
+
+def _blend(choices: Mapping[str, Choice | None], styles: Sequence[str], source: str) -> Mix:
+    shares = []
+    for kind, choice in choices.items():
+        weights: dict[str, float] = {}
+        for name, weight in (choice if isinstance(choice, dict) else {str(choice): 1.0}).items():
+            if name.strip().lower() == BASELINE:
+                raise InputError(
+                    f'{place(source)}: "none" can only start on a day, in "from_day". '
+                    'To give part of the class no AI, set "access.share".'
+                )
+            style = choose(name, styles, what="style", source=source)
+            if style in weights:
+                raise InputError(f'{place(source)}: "{style}" has two weights. Keep one.')
+            weights[style] = weight
+        if not (total := sum(sorted(weights.values()))):
+            raise InputError(f"{place(source)}: every weight is 0. Raise one.")
+        # By name, so that the order in the file changes no row.
+        shares += [Share(1, kind, style, weight / total) for style, weight in sorted(weights.items()) if weight]
+    return tuple(shares)
+
+
+def _switching(days: Mapping[str | int, Choice], styles: Sequence[str], mixes: Mapping[str, Mix], source: str) -> Mix:
+    steady = {name: mix for name, mix in mixes.items() if mix[-1].first_day == 1}
+    steady[BASELINE] = tuple(Share(1, kind, BASELINE, 1.0) for kind in MESSAGE_TYPES)
+    phases: dict[int, Mix] = {}
+    for written, choice in days.items():
+        day = int(written) if str(written).isdecimal() and len(str(written)) < 9 else 0
+        if not 1 <= day <= MAX_DAYS or day in phases:
+            raise InputError(
+                f'{place(source)}: "from_day" has the key {quoted(str(written))}. Its keys are days from 1 to '
+                f'{MAX_DAYS:,}, each once, as in {{ 1 = "inciting", 26 = "none" }}.'
+            )
+        name = choose(choice, [*styles, *steady], what="style", source=source) if isinstance(choice, str) else ""
+        phases[day] = steady.get(name) or _blend(dict.fromkeys(MESSAGE_TYPES, choice), styles, source)
+    if 1 not in phases:
+        raise InputError(f'{place(source)}: "from_day" must say who counsels from day 1. Add 1 = "none", or a style.')
+    return tuple(share._replace(first_day=day) for day in sorted(phases) for share in phases[day])
+
+
+def share_rows(mix: Mix, number_of: Callable[[str], int]) -> Array:
+    """A mix as the kernel reads it (SHARE), given each style's place in the answer table."""
+    rows = []
+    for (day, kind), group in groupby(sorted(mix, key=lambda share: -share.first_day), key=lambda share: share[:2]):
+        shares = list(group)
+        bounds = [*np.cumsum([share.share for share in shares[:-1]]), 1.0]
+        rows += [
+            (day, MESSAGE_TYPES.index(kind), below, number_of(share.style))
+            for share, below in zip(shares, bounds, strict=True)
+        ]
+    return np.array(rows, SHARE)

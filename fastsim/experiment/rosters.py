@@ -1,0 +1,117 @@
+"""A classroom from files: a roster of first values and, if wanted, a list of ties."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from fastsim.errors import InputError
+from fastsim.files.sheet import Row, read_sheet, write_sheet
+from fastsim.files.text import place, quoted
+from fastsim.model.layout import NO_ROSTER, Roster
+from fastsim.model.parameters import MAX_STUDENTS, VARIABLES, Parameters
+
+ROSTER_FILE, TIES_FILE = "roster.csv", "ties.csv"
+TIE_COLUMNS = ("student", "classmate", "closeness")
+MAX_TIES = 250_000
+
+
+class ClassList(BaseModel):
+    """The contents of the two files. A student's number is their place here, and what is not given is drawn."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    students: tuple[str, ...]
+    values: tuple[tuple[float | None, ...], ...]
+    ties: tuple[tuple[int, int, float], ...]
+
+    def arrays(self) -> Roster:
+        closeness = np.full((len(self.students),) * 2, np.nan) if self.ties else NO_ROSTER.closeness
+        for i, j, tie in self.ties:
+            closeness[i, j] = tie
+        return Roster(np.array(self.values, np.float64), closeness)
+
+
+def _id(row: Row, column: str) -> int | str:
+    """Ids that a spreadsheet may respell are the same id: 7, 07 and 7.0, or Ana and ANA."""
+    if not row.has(column):
+        raise row.error(f'"{column}" is blank. Give the student\'s id.')
+    text = " ".join(unicodedata.normalize("NFKC", row.text(column)).casefold().split())
+    return int(whole[1]) if (whole := re.fullmatch(r"([0-9]{1,18})([.,]0{1,2})?", text)) else text
+
+
+def _level(row: Row, column: str) -> float:
+    if not 0 <= (value := row.number(column)) <= 1:
+        raise row.error(f'"{column}" is {value:g}, but must be from 0 to 1.')
+    return value + 0.0  # never -0
+
+
+def read_class_list(roster: Path, ties: Path | None) -> ClassList:
+    rows = read_sheet(roster, required=["student"], optional=VARIABLES)
+    if len(rows) > MAX_STUDENTS:
+        raise InputError(f"{place(roster)}: there are {len(rows):,} students, and the limit is {MAX_STUDENTS:,}.")
+    if ties is None and not any(row.has(name) for row in rows for name in VARIABLES):
+        raise InputError(f"{place(roster)}: no student has a value. Add any of the columns {', '.join(VARIABLES)}.")
+    by_id: dict[int | str, Row] = {}
+    for row in rows:
+        if (first := by_id.setdefault(_id(row, "student"), row)) is not row:
+            raise row.error(f"the student {quoted(row.text('student'))} is also on line {first.line}. Keep one.")
+    # In order of id, so that sorting the sheet changes no run.
+    ids = sorted(by_id, key=lambda each: (isinstance(each, str), each))
+    return ClassList(
+        students=tuple(map(str, ids)),
+        values=tuple(
+            tuple(_level(row, name) if row.has(name) else None for name in VARIABLES)
+            for row in map(by_id.__getitem__, ids)
+        ),
+        ties=_read_ties(ties, {each: number for number, each in enumerate(ids)}, roster) if ties else (),
+    )
+
+
+def _read_ties(path: Path, numbers: dict[int | str, int], roster: Path) -> tuple[tuple[int, int, float], ...]:
+    rows = read_sheet(path, required=TIE_COLUMNS, limit=64 * MAX_TIES)
+    if len(rows) > MAX_TIES:
+        raise InputError(f"{place(path)}: there are {len(rows):,} ties, and the limit is {MAX_TIES:,}.")
+
+    def number(row: Row, column: str) -> int:
+        if (each := _id(row, column)) not in numbers:
+            raise row.error(f"the {column} {quoted(row.text(column))} is not in {place(roster)}. Add them there.")
+        return numbers[each]
+
+    ties: dict[tuple[int, int], Row] = {}
+    for row in rows:
+        pair = number(row, "student"), number(row, "classmate")
+        if pair[0] == pair[1]:
+            raise row.error(f"the student {quoted(row.text('student'))} has a tie to themselves. Remove it.")
+        if (first := ties.setdefault(pair, row)) is not row:
+            raise row.error(f"this tie is also on line {first.line}. Keep one.")
+    return tuple((*pair, _level(ties[pair], "closeness")) for pair in sorted(ties))
+
+
+def write_classroom(folder: Path, rules: Parameters, seed: int, stream: str) -> list[Path]:
+    """Write a seed's classroom on day 0, with every digit."""
+    from fastsim.model.reference import Classroom
+
+    if rules.students * (rules.students - 1) > MAX_TIES:
+        raise InputError(
+            f"A class of {rules.students:,} has over {MAX_TIES:,} ties, the limit of a file. Use 500 or fewer."
+        )
+    room = Classroom(rules, seed, stream=stream)
+    room.enrol()
+    ties = [(i, j, room.closeness[i][j]) for i in room.everyone for j in room.everyone if i != j]
+    sheets = {folder / ROSTER_FILE: (("student", *VARIABLES), [(i, *room.state[i]) for i in room.everyone])}
+    if ties:
+        sheets[folder / TIES_FILE] = TIE_COLUMNS, ties  # type: ignore[assignment]
+    try:
+        if taken := [path for path in sheets if path.exists()]:
+            raise InputError(f"{place(taken[0])}: this file already exists. Choose another folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, (columns, rows) in sheets.items():
+            write_sheet(path, columns, rows)
+    except OSError as error:
+        raise InputError(
+            f"{place(folder)}: files cannot be written here ({error.strerror}). Choose another folder."
+        ) from None
+    return list(sheets)
