@@ -16,6 +16,7 @@ from fastsim.experiment.summaries import outcomes_of
 from fastsim.files.text import place, printable, quoted, read_text
 
 NAME = "manifest.json"
+SPARE = "manifest.json.bak"
 FORMAT = "fastsim-results"
 VERSION = 1
 _SIZE_LIMIT = 256 * 2**20
@@ -67,9 +68,8 @@ class Manifest(BaseModel):
         if not path.is_file():
             cause = f"it has no {NAME}" if folder.is_dir() else "there is no such folder"
             raise InputError(f"{place(folder)}: this is not a result folder, for {cause}.")
-        damaged = InputError(
-            f"{place(path)}: this file is damaged, or is not fastsim's. Restore it from a copy, or choose a new folder."
-        )
+        fix = f"Copy {SPARE}, beside it, over it." if (folder / SPARE).is_file() else "Choose another folder."
+        damaged = InputError(f"{place(path)}: this file is damaged, or is not fastsim's. {fix}")
         try:
             data: Any = json.loads(read_text(path, limit=_SIZE_LIMIT))
         except (json.JSONDecodeError, RecursionError):

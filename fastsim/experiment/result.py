@@ -48,6 +48,7 @@ class Result:
 
     @property
     def folder(self) -> Path | None:
+        """Where the result is stored. None if it is in memory."""
         return self._store.path
 
     @property

@@ -1,6 +1,5 @@
 """Where a design's parts and answers are kept: in memory, or in a result folder."""
 
-import io
 import os
 import re
 import shutil
@@ -20,6 +19,7 @@ from fastsim.experiment.blocks import WHOLE, Chunk, Shard, Slab
 from fastsim.experiment.design import Design
 from fastsim.experiment.locking import at_the_door, busy, take_lock, writer_name
 from fastsim.experiment.manifest import Manifest
+from fastsim.experiment.parquet import is_intact, to_parquet
 from fastsim.experiment.tables import MEASURES, parameter_column, widened
 from fastsim.files.atomic import writing
 from fastsim.files.text import place
@@ -32,10 +32,8 @@ _OWN_TEMPORARY = re.compile(r"door\.lock|shard-\d+-of-\d+(\.lock)?")
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-def to_parquet(frame: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    frame.write_parquet(buffer, compression="zstd", compression_level=1, statistics=False)
-    return buffer.getvalue()
+def _damaged(part: Path) -> InputError:
+    return InputError(f"{place(part)}: this part is damaged. Delete it, and run the sweep again to redo it.")
 
 
 class Memory:
@@ -80,6 +78,8 @@ class Folder:
         self.path, self.design, self.slabs = path, manifest.design, manifest.slabs
         self._writer = writer_name(shard)
         self._temporary = path / "tmp" / self._writer
+        self._sound: set[str] = set()
+        """The parts' files that were checked, or written just now."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -131,6 +131,9 @@ class Folder:
                 stack.callback(shutil.rmtree, folder._temporary, ignore_errors=True)
                 if is_new:
                     folder._put(manifests.NAME, manifest.model_dump_json(indent=1).encode())
+                stored, spare = (path / manifests.NAME).read_bytes(), path / manifests.SPARE
+                if not spare.is_file() or spare.read_bytes() != stored:
+                    folder._put(manifests.SPARE, stored)
                 if not others:
                     folder._add_new_columns()
                 folder._remove_strays(shard.share(folder.slabs) if others else WHOLE.share(folder.slabs))
@@ -200,24 +203,28 @@ class Folder:
                         to_parquet(widened(frame.select(*keys, *design.varied, *rest), table, design)),
                     )
 
+    def _checked(self, table: str, part: Chunk) -> Path:
+        name = self._name(table, part)
+        if name not in self._sound and not is_intact((self.path / name).read_bytes()):
+            raise _damaged(self.path / name)
+        self._sound.add(name)
+        return self.path / name
+
     def read(self, table: str, part: Chunk, columns: list[str] | None = None) -> pl.DataFrame:
-        path = self.path / self._name(table, part)
+        path = self._checked(table, part)
         try:
             return pl.read_parquet(path, columns=columns, glob=False, hive_partitioning=False)
         except pl.exceptions.PolarsError:
-            raise InputError(
-                f"{place(path)}: this part is damaged. Delete it, and run the sweep again to redo it."
-            ) from None
+            raise _damaged(path) from None
 
     def scan(self, table: str, parts: Iterable[Chunk]) -> pl.LazyFrame:
-        return pl.scan_parquet(
-            [self.path / self._name(table, part) for part in parts], glob=False, hive_partitioning=False
-        )
+        return pl.scan_parquet([self._checked(table, part) for part in parts], glob=False, hive_partitioning=False)
 
     def write(self, part: Chunk, tables: Mapping[str, Any]) -> None:
         """`tables` holds the Parquet bytes of each table."""
         for table in reversed(self.design.record):
             self._put(self._name(table, part), tables[table])
+            self._sound.add(self._name(table, part))
 
     def remove(self, part: Chunk) -> None:
         for table in self.design.record:

@@ -13,7 +13,7 @@ from fastsim.errors import InputError, StoppedError
 from fastsim.experiment.batch import Batch, Device
 from fastsim.experiment.blocks import Chunk, Slab
 from fastsim.experiment.design import Design
-from fastsim.experiment.stores import to_parquet
+from fastsim.experiment.parquet import to_parquet
 from fastsim.experiment.summaries import summarise_chunk
 from fastsim.files.text import printable
 from fastsim.model.layout import AnswerTable

@@ -122,6 +122,32 @@ def test_a_cut_part_is_reported_and_redone(tmp_path):
     assert (again.invocation["runs"], again.days.equals(expected)) == (1022, True)
 
 
+def test_no_flipped_bit_is_read_as_good(tmp_path):
+    expected = fastsim.run(out=tmp_path).runs
+    (part,) = (tmp_path / "runs").iterdir()
+    content, refused = part.read_bytes(), 0
+    for at in range(0, len(content), 97):
+        part.write_bytes(content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :])
+        try:
+            assert fastsim.load(tmp_path).runs.equals(expected)  # the flip hit the checksum's label
+        except InputError as error:
+            refused += "damaged" in str(error)
+    assert refused >= len(content) // 97
+    part.unlink()
+    assert fastsim.run(out=tmp_path).runs.equals(expected)
+
+
+def test_a_cut_manifest_is_restored_from_its_spare(tmp_path):
+    fastsim.sweep(DESIGN | {"seeds": [1]}, out=tmp_path)
+    expected = fastsim.sweep(DESIGN, out=tmp_path).runs
+    os.truncate(tmp_path / "manifest.json", 500)
+    for attempt in (lambda: fastsim.load(tmp_path), lambda: fastsim.sweep(DESIGN, out=tmp_path)):
+        with pytest.raises(InputError, match=r"damaged.*Copy manifest.json.bak"):
+            attempt()
+    shutil.copy(tmp_path / "manifest.json.bak", tmp_path / "manifest.json")
+    assert fastsim.load(tmp_path).runs.equals(expected)
+
+
 def test_more_seeds_realizations_conditions_and_arms_extend_a_folder(tmp_path):
     design = DESIGN | {"seeds": [7, 9], "conditions": ["affirming"], "grid": {"evaluator_scale": [1, 0.3]}}
     steps = [

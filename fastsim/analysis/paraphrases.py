@@ -1,0 +1,119 @@
+"""How much of a finding is the wording of its prompts and messages."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fastsim.analysis.honest import Repeats, assess
+from fastsim.analysis.pairing import by_classroom, cell_columns, chosen_baseline, named
+from fastsim.counsel.voices import ModelVoice
+from fastsim.errors import InputError
+from fastsim.experiment.design import BASELINE, Design
+from fastsim.experiment.result import Result, load
+from fastsim.model.layout import Array
+
+_FIGURES = {
+    "wordings": pl.Int64,
+    "difference": pl.Float64,
+    "least": pl.Float64,
+    "most": pl.Float64,
+    "same_sign": pl.Int64,
+    **dict.fromkeys(("sd", "noise_sd", "wording_sd", "wording_share", "prompt_sd", "message_sd"), pl.Float64),
+}
+
+
+def has_wordings(design: Design) -> bool:
+    return any(arm.wording for arm in design.arms.values())
+
+
+def wording(result: Result | str | Path, *, baseline: str = BASELINE) -> pl.DataFrame:
+    """For each arm, point, condition and outcome: how its difference from the baseline varies over the wordings.
+
+    `difference` is their mean and `sd` their spread. `noise_sd` is the spread that classrooms and stored answers
+    alone would give, and `wording_sd` what is left. `wording_share` is the part of the mean squared difference that is
+    wording. `prompt_sd` and `message_sd` are the spreads, noise included, of the means by prompt and by message. With
+    one sample of each message, or one classroom, the noise is unknown and the three that rest on it are null.
+    """
+    result = result if isinstance(result, Result) else load(Path(result).expanduser())
+    design = result._design
+    if not has_wordings(design):
+        raise InputError(
+            f"{named(result)}: every prompt and message has one wording. Give some a list of several, and sweep again."
+        )
+    baseline = chosen_baseline(result, baseline)
+    classrooms = by_classroom(result, baseline, design.seeds)
+    table, repeats = assess(result, baseline, design.seeds)
+    keys = [*cell_columns(design), "condition", "outcome"]
+    places = {key: at for at, key in enumerate(table.select(keys).iter_rows())}
+    rows = []
+    for arm, *point, condition, outcome in places:
+        if len(family := dict(_distinct_wordings(design, arm, [condition, baseline]))) > 1:
+            own = classrooms.filter(
+                pl.col("arm").is_in(list(family)), *(pl.col("point") == p for p in point), condition=condition
+            )
+            wide = own.pivot("arm", index="seed", values=outcome).drop_nulls()
+            if wide.width > len(family) and len(wide):
+                values = wide.select(list(family)).to_numpy().T
+                again = [repeats.get(places[name, *point, condition, outcome]) for name in family]
+                noise = _noise(values, again, fresh=_voice(design, arm).samples == "fresh")
+                rows.append(
+                    (arm, *point, condition, outcome, *_figures(values.mean(axis=1), list(family.values()), noise))
+                )
+    return pl.DataFrame(rows, {key: table.schema[key] for key in keys} | _FIGURES, orient="row")
+
+
+def _voice(design: Design, arm: str) -> ModelVoice:
+    voice = design.arms[arm].voice
+    assert isinstance(voice, ModelVoice), "only a voice with prompts has wordings"
+    return voice
+
+
+def _distinct_wordings(design: Design, arm: str, conditions: list[str]) -> Iterator[tuple[str, tuple[int, int]]]:
+    """An arm and its rewordings, less those that send these conditions the very words of an earlier one."""
+    others = {name: own.wording[1:] for name, own in design.arms.items() if own.wording and own.wording[0] == arm}
+    styles = [share.style for condition in conditions for share in design.mix_of(condition)]
+    seen = []
+    for name, numbers in ({arm: (1, 1)} | others if others else {}).items():
+        pack = _voice(design, name).prompts
+        if (words := ([pack.styles.get(style) for style in styles], pack.messages)) not in seen:
+            seen.append(words)
+            yield name, numbers
+
+
+def _noise(values: Array, again: list[Repeats | None], *, fresh: bool) -> float | None:
+    """The variance between wordings that is chance. `values` is [wording, classroom].
+
+    Wordings share their classrooms and some of their answers, so only the error of each one's deviation counts.
+    """
+    count, classrooms = values.shape
+    if classrooms < 2:
+        return None
+    variance = float((values - values.mean(axis=0)).var(axis=1, ddof=1).sum() / classrooms)
+    if not fresh:
+        repeats = [each for each in again if each is not None]
+        if len(repeats) < count:
+            return None
+        common = np.mean([each.differences for each in repeats], axis=0)
+        for each in repeats:
+            if (noise := each._replace(differences=each.differences - common).noise(classrooms)) is None:
+                return None
+            variance += noise.variance
+    return variance / (count - 1)
+
+
+def _figures(means: Array, numbers: list[tuple[int, int]], noise: float | None) -> list[Any]:
+    def spread(levels: Array) -> float | None:
+        margins = [means[levels == level].mean() for level in np.unique(levels)]
+        return float(np.std(margins, ddof=1)) if len(margins) > 1 else None
+
+    mean, variance = float(means.mean()), float(means.var(ddof=1))
+    split: list[float | None] = [None] * 3
+    if noise is not None:
+        own = max(0.0, variance - noise)
+        split = [math.sqrt(noise), math.sqrt(own), own / (own + mean**2) if own else 0.0]
+    extent = [float(means.min()), float(means.max()), int((means * mean > 0).sum())]
+    return [len(means), mean, *extent, math.sqrt(variance), *split, *map(spread, np.transpose(numbers))]
