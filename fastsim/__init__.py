@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fastsim.analysis.honest import intervals
     from fastsim.analysis.influence import sensitivity
     from fastsim.analysis.manipulation import check_styles
+    from fastsim.analysis.paraphrases import wording
     from fastsim.analysis.ratings import export_ratings
     from fastsim.analysis.reporting import report
     from fastsim.analysis.study_protocol import robustness
@@ -43,6 +44,7 @@ __all__ = [
     "run",
     "sensitivity",
     "sweep",
+    "wording",
 ]
 
 _HOMES = {
@@ -63,6 +65,7 @@ _HOMES = {
     "run": "experiment.api",
     "sensitivity": "analysis.influence",
     "sweep": "experiment.api",
+    "wording": "analysis.paraphrases",
 }
 
 

@@ -16,9 +16,9 @@ from fastsim.analysis.ratings import chosen_arm, items, read_ratings
 from fastsim.analysis.resimulation import (
     BUDGET,
     MOST_CELLS,
-    OUTCOMES,
     classroom_cost,
     first_classrooms,
+    judged_outcomes,
     mean_of_known,
     simulate_again,
     stored_answers,
@@ -112,10 +112,10 @@ def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> 
         at: added(*(answer_noise(each[at], jackknife=kind, classrooms=len(many.seeds)) for each, kind in sources))
         for at in range(len(values))
     }
-    cell, condition, outcome = np.indices((len(cells), len(others), len(OUTCOMES))).reshape(3, -1)
+    cell, condition, outcome = np.indices((len(cells), len(others), len(judged_outcomes(design)))).reshape(3, -1)
     known = pl.Series(values, nan_to_null=True).arr.to_list().list
     rows = cell_keys(design, cells[cell], others[condition]).with_columns(
-        outcome=pl.Series(OUTCOMES).gather(outcome),
+        outcome=pl.Series(judged_outcomes(design)).gather(outcome),
         pairs=np.isfinite(values).sum(axis=1),
         as_scored=pl.Series(mean_of_known(by_finding(before.against(base)), 1), nan_to_null=True),
         difference=known.mean(),

@@ -8,7 +8,7 @@ import polars as pl
 
 from fastsim.analysis.pairing import cell_columns, chosen_baseline, paired_rows
 from fastsim.analysis.perturbing import perturbation
-from fastsim.analysis.resimulation import BUDGET, OUTCOMES, classroom_cost, first_classrooms, simulate_again
+from fastsim.analysis.resimulation import BUDGET, classroom_cost, first_classrooms, judged_outcomes, simulate_again
 from fastsim.analysis.uncertainty import Noise, answer_noise, classroom_noise, combined_interval
 from fastsim.experiment.design import BASELINE
 from fastsim.experiment.result import Result
@@ -107,7 +107,8 @@ def _simulate_repeats(result: Result, baseline: str, seeds: Spans) -> tuple[list
     assessed &= (assessed.cumsum() <= MOST_CELLS) & (len(seeds) > 1) & (len(design.conditions) > 1)
     methods = [_TOO_LARGE if left else ways[n].method for n, left in zip(way_of, (costs > 0) & ~assessed, strict=True)]
     repeats: dict[int, Repeats] = {}
-    per_cell = (len(design.conditions) - 1) * len(OUTCOMES)
+    outcomes = len(judged_outcomes(design))
+    per_cell = (len(design.conditions) - 1) * outcomes
     for number, way in ways.items():
         if way.table and (cells := np.flatnonzero(assessed & (way_of == number)).tolist()):
             some = first_classrooms(design, max(FEWEST_CLASSROOMS, BUDGET / costs[assessed].sum()))
@@ -115,7 +116,7 @@ def _simulate_repeats(result: Result, baseline: str, seeds: Spans) -> tuple[list
             differences = np.delete([each.against(base) for each in again], base, axis=3).transpose(2, 3, 4, 0, 1)
             substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), base, axis=1)
             for at, condition, outcome in np.ndindex(differences.shape[:3]):
-                repeats[cells[at] * per_cell + condition * len(OUTCOMES) + outcome] = Repeats(
+                repeats[cells[at] * per_cell + condition * outcomes + outcome] = Repeats(
                     differences[at, condition, outcome], way.jackknife, int(substituted[at, condition])
                 )
     return methods, repeats

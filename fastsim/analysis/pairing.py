@@ -2,13 +2,16 @@
 
 import polars as pl
 
-from fastsim.analysis.resimulation import OUTCOMES
+from fastsim.analysis.resimulation import judged_outcomes
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE, Design
 from fastsim.experiment.result import Result
 from fastsim.experiment.spans import Spans
 from fastsim.files.text import place
 from fastsim.files.validation import choose
+
+_OUTCOMES = pl.selectors.float()
+"""In a frame of classrooms, every other column is a key."""
 
 
 def named(result: Result) -> str:
@@ -40,34 +43,38 @@ def by_classroom(result: Result, baseline: str, seeds: Spans) -> pl.DataFrame:
     if seeds != result._design.seeds:
         runs = runs.filter(pl.col("seed").is_in(pl.Series(seeds.at(range(len(seeds)))).implode()))
     # Sorted, so that sums run in one order however the work was cut.
-    runs = runs.select(*classroom, "realization", "condition", *OUTCOMES).sort("seed", "realization")
-    means = runs.group_by(*classroom, "condition", maintain_order=True).agg(pl.mean(*OUTCOMES)).collect()
+    outcomes = judged_outcomes(result._design)
+    runs = runs.select(*classroom, "realization", "condition", *outcomes).sort("seed", "realization")
+    means = runs.group_by(*classroom, "condition", maintain_order=True).agg(pl.mean(*outcomes)).collect()
     return less(means.filter(pl.col("condition") != baseline), means.filter(condition=baseline), on=classroom)
 
 
 def less(values: pl.DataFrame, others: pl.DataFrame, *, on: list[str]) -> pl.DataFrame:
-    """The outcomes of `values` less those of the matching rows of `others`."""
-    both = values.join(others.select(*on, *OUTCOMES), on=on, maintain_order="left")
-    return both.with_columns(pl.col(name) - pl.col(f"{name}_right") for name in OUTCOMES).select(values.columns)
+    """The outcomes of `values` less those of the matching rows of `others`, where both have them."""
+    outcomes = [name for name in values.select(_OUTCOMES).columns if name in others]
+    both = values.join(others.select(*on, *outcomes), on=on, maintain_order="left")
+    return both.select(*values.drop(_OUTCOMES).columns, *(pl.col(n) - pl.col(f"{n}_right") for n in outcomes))
 
 
 def moments(differences: pl.DataFrame) -> pl.DataFrame:
     """`by_classroom` rows as `pairs, difference, difference_variance` for each cell, condition and outcome."""
-    groups = differences.group_by(pl.exclude("seed", *OUTCOMES), maintain_order=True)
+    groups = differences.group_by(differences.drop("seed", _OUTCOMES).columns, maintain_order=True)
     return pl.concat(
         groups.agg(
             outcome=pl.lit(name),
-            pairs=pl.len().cast(pl.Int64),
+            pairs=pl.count(name).cast(pl.Int64),
             difference=pl.mean(name),
             difference_variance=pl.var(name),
         )
-        for name in OUTCOMES
+        for name in differences.select(_OUTCOMES).columns
     )
 
 
 def paired_rows(result: Result, baseline: str, seeds: Spans) -> pl.DataFrame:
     """The summary's rows for the other conditions, in its order, with their differences in these classrooms."""
-    rows = result.summary.filter(pl.col("condition") != baseline, pl.col("outcome").is_in(OUTCOMES))
+    rows = result.summary.filter(
+        pl.col("condition") != baseline, pl.col("outcome").is_in(judged_outcomes(result._design))
+    )
     if baseline == BASELINE and seeds == result._design.seeds:
         return rows
     finding = [*cell_columns(result._design), "condition", "outcome"]

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fastsim.analysis.comparison import Source, opened
 from fastsim.analysis.honest import Repeats, assess
 from fastsim.analysis.pairing import by_classroom, cell_columns, chosen_baseline, named
 from fastsim.counsel.voices import ModelVoice
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE, Design
-from fastsim.experiment.result import Result, load
 from fastsim.model.layout import Array
 
+EXPLANATION = (
+    "Chance is the spread that classrooms and stored answers alone would give, and what is left is wording. "
+    "The wording share is 0 if the style decides a difference, and 1 if its wording does. "
+    "With one sample or one classroom, chance and wording cannot be told apart."
+)
 _FIGURES = {
     "wordings": pl.Int64,
     "difference": pl.Float64,
@@ -30,7 +34,7 @@ def has_wordings(design: Design) -> bool:
     return any(arm.wording for arm in design.arms.values())
 
 
-def wording(result: Result | str | Path, *, baseline: str = BASELINE) -> pl.DataFrame:
+def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     """For each arm, point, condition and outcome: how its difference from the baseline varies over the wordings.
 
     `difference` is their mean and `sd` their spread. `noise_sd` is the spread that classrooms and stored answers
@@ -38,7 +42,7 @@ def wording(result: Result | str | Path, *, baseline: str = BASELINE) -> pl.Data
     wording. `prompt_sd` and `message_sd` are the spreads, noise included, of the means by prompt and by message. With
     one sample of each message, or one classroom, the noise is unknown and the three that rest on it are null.
     """
-    result = result if isinstance(result, Result) else load(Path(result).expanduser())
+    result = opened(result)
     design = result._design
     if not has_wordings(design):
         raise InputError(
@@ -102,7 +106,7 @@ def _noise(values: Array, again: list[Repeats | None], *, fresh: bool) -> float 
             if (noise := each._replace(differences=each.differences - common).noise(classrooms)) is None:
                 return None
             variance += noise.variance
-    return variance / (count - 1)
+    return variance / (len(values) - 1)
 
 
 def _figures(means: Array, numbers: list[tuple[int, int]], noise: float | None) -> list[Any]:

@@ -10,6 +10,7 @@ from fastsim.counsel.book import AnswerBook
 from fastsim.experiment.batch import Batch
 from fastsim.experiment.blocks import Coordinates, chunk_runs
 from fastsim.experiment.design import Design
+from fastsim.experiment.summaries import outcomes_of
 from fastsim.experiment.tables import is_valid
 from fastsim.model.layout import RUN_COLUMNS, AnswerTable, Array
 from fastsim.model.parameters import VARIABLES
@@ -22,7 +23,11 @@ MOST_CELLS = 100
 BUDGET = 200_000
 """How much one analysis simulates again, in runs of the default class."""
 OUTCOMES = (*VARIABLES, "absent")
-_ROWS = [RUN_COLUMNS.index(name) for name in (*OUTCOMES, "substituted_consultations", "missing_fields")]
+
+
+def judged_outcomes(design: Design) -> list[str]:
+    """OUTCOMES, and where only some have access to the AI, the same for users and for non-users."""
+    return [name for name in outcomes_of(design) if name.removeprefix("non").removeprefix("user_") in OUTCOMES]
 
 
 class Simulated(NamedTuple):
@@ -88,6 +93,7 @@ def simulate_again(design: Design, table: AnswerTable, cells: Sequence[int]) -> 
     seeds, realizations = (spans.at(range(len(spans))) for spans in (design.seeds, design.realizations))
     shape = (len(seeds), len(cells), len(realizations), len(design.conditions))
     total, step, numbers = int(np.prod(shape)), chunk_runs(design, 4096), np.asarray(cells)
+    rows = [RUN_COLUMNS.index(n) for n in (*judged_outcomes(design), "substituted_consultations", "missing_fields")]
 
     def simulate(start: int) -> Array:
         seed, cell, realization, condition = np.unravel_index(np.arange(start, min(start + step, total)), shape)
@@ -96,10 +102,10 @@ def simulate_again(design: Design, table: AnswerTable, cells: Sequence[int]) -> 
         usable = is_valid(finals)
         for piece in batch.pieces:
             usable[piece.positions[piece.output.missed > 0]] = False
-        return np.where(usable, finals[_ROWS], np.nan).T
+        return np.where(usable, finals[rows], np.nan).T
 
     starts = range(0, total, step)
     threads = joblib.Parallel(min(len(starts), joblib.cpu_count()), backend="threading")
     runs = np.concatenate(threads(map(joblib.delayed(simulate), starts))).reshape(*shape, -1)
-    counts = np.nansum(runs[..., len(OUTCOMES) :], axis=(0, 2)).astype(np.int64)
-    return Simulated(mean_of_known(runs[..., : len(OUTCOMES)], 2), counts[..., 0], counts[..., 1])
+    counts = np.nansum(runs[..., -2:], axis=(0, 2)).astype(np.int64)
+    return Simulated(mean_of_known(runs[..., :-2], 2), counts[..., 0], counts[..., 1])

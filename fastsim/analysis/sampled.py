@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fastsim.analysis.agreement import compare_raters
-from fastsim.analysis.resimulation import OUTCOMES
+from fastsim.analysis.resimulation import judged_outcomes
 from fastsim.analysis.sobol import sobol_indices
 from fastsim.experiment.design import BASELINE
 from fastsim.experiment.result import Result
@@ -17,7 +17,7 @@ from fastsim.model.layout import Array
 def _outputs(result: Result) -> Iterator[tuple[dict[str, Any], Array]]:
     """Each finding's value at each point: a style's difference from `none` if there is that, or else its mean."""
     paired = BASELINE in result._design.conditions
-    rows = result.summary.filter(pl.col("outcome").is_in(OUTCOMES))
+    rows = result.summary.filter(pl.col("outcome").is_in(judged_outcomes(result._design)))
     for (arm, condition, outcome), points in rows.partition_by("arm", "condition", "outcome", as_dict=True).items():
         of = "difference" if paired and condition != BASELINE else "mean"
         yield {"arm": arm, "condition": condition, "outcome": outcome, "of": of}, points[of].to_numpy()

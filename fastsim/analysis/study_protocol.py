@@ -65,7 +65,9 @@ def protocol_designs(
     changes = dict(dotted(parameters or {}))
     keys = {name: value for name, value in keys.items() if value is not None}
     keys["model"] = {**SETTINGS[choose(setting, SETTINGS, what="setting", source="options")], **changes}
-    main = read_design({"seeds": {"first": FIRST_SEED, "count": classrooms}, **keys}, source="options")
+    main = read_design(
+        {"seeds": {"first": FIRST_SEED, "count": classrooms}, **keys}, source="options"
+    ).in_first_wording()
     if main.model["evaluator_scale"] != 1:
         raise InputError('The protocol varies "evaluator_scale" itself, from 1. Leave it out of the parameters.')
     focus = main.changed(seeds=Spans.of([STUDY_SEED]))

@@ -11,9 +11,9 @@ from fastsim.analysis.inference import TOLERANCE
 from fastsim.analysis.pairing import named
 from fastsim.analysis.resimulation import (
     BUDGET,
-    OUTCOMES,
     classroom_cost,
     first_classrooms,
+    judged_outcomes,
     mean_of_known,
     simulate_again,
     stored_answers,
@@ -66,8 +66,9 @@ def scan(result: Result, design: Design, arm: str, baseline: str) -> pl.DataFram
     with np.errstate(invalid="ignore", divide="ignore"):
         margins = stdtrit(pairs - 1, 1 - _TAIL) * np.sqrt(mean_of_known((differences - means) ** 2, 0) / (pairs - 1))
     signs = np.where(np.abs(means) > margins + TOLERANCE, np.sign(means), 0)
+    outcomes = judged_outcomes(design)
     rows = [
-        (values[step], design.conditions[condition], OUTCOMES[outcome], pairs[at], means[at], int(signs[at]), taken)
+        (values[step], design.conditions[condition], outcomes[outcome], pairs[at], means[at], int(signs[at]), taken)
         for at in np.ndindex(means.shape)
         for step, condition, outcome in [at]
         for taken in [simulated.substituted[step, condition]]

@@ -15,7 +15,8 @@ from fastsim.counsel.calling import Progress
 from fastsim.counsel.voices import CAVEAT
 from fastsim.errors import InputError
 from fastsim.experiment import manifest
-from fastsim.experiment.stores import Folder, to_parquet
+from fastsim.experiment.parquet import to_parquet
+from fastsim.experiment.stores import Folder
 from fastsim.files.sheet import write_sheet
 
 MAX_FOLDER_BYTES = 500 * 10**6

@@ -27,7 +27,9 @@ class Network:
 def _first_closeness(result: Result) -> Array:
     """Drawn again by the reference, which is too slow to repeat at each move of the day slider."""
     design = result._design
-    room = Classroom(Parameters(**nested(design.model)), design.seeds.root[0][0], stream=design.stream)
+    room = Classroom(
+        Parameters(**nested(design.model)), design.seeds.root[0][0], stream=design.stream, roster=design.given
+    )
     room.enrol()
     return np.array(room.closeness)
 

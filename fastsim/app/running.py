@@ -37,7 +37,7 @@ def _check_size(design: Design) -> Design:
 
 
 def check(sweep: Mapping[str, Any], *, source: str = "Settings") -> Design:
-    return _check_size(read_design(sweep, source=source))
+    return _check_size(read_design(sweep, source=source).in_first_wording())
 
 
 def paid_calls(sweep: Mapping[str, Any], launch: Launch) -> tuple[Calls, list[str]]:

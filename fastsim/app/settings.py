@@ -13,6 +13,7 @@ from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE
 from fastsim.files.numerals import parse_number
 from fastsim.files.text import quoted
+from fastsim.files.toml import parse_value
 from fastsim.model.parameters import DECLARED
 
 GIVEN = "given"
@@ -37,6 +38,7 @@ PRESETS = {
     "Low threshold": {"days": 15, "threshold": 0.3},
 }
 MAX_CLASSROOMS = 100_000
+MIX_EXAMPLE = 'withdrawn = { from_day = { 1 = "inciting", 26 = "none" } }'
 
 Typed = str | bool | tuple[str, ...]
 
@@ -70,6 +72,16 @@ def _value(name: str, typed: Typed) -> Any:
     return read_number(typed, name)
 
 
+def _read_mixes(text: str) -> dict[str, Any]:
+    mixes = {}
+    for line in filter(str.strip, text.splitlines()):
+        name, equals, value = (part.strip() for part in line.partition("="))
+        if not equals or name in mixes:
+            raise InputError(f"Mixed conditions: give each a line and a name of its own, as in {MIX_EXAMPLE}")
+        mixes[name] = parse_value(value, source=f"Mixed condition {quoted(name)}")
+    return mixes
+
+
 @dataclass(frozen=True)
 class Settings:
     """A copy of the controls at one moment. Numbers are still the text that was typed."""
@@ -81,6 +93,8 @@ class Settings:
     classrooms: str = "500"
     stream: str = "counter"
     left_out: frozenset[str] = frozenset()
+    mixes: str = ""
+    """The lines of a sweep file's `[mixes]`."""
     backend: str = "surrogate"
     backend_detail: str = ""
     pack: str = "english"
@@ -147,9 +161,12 @@ class Settings:
 
     def _shared(self, usual_samples: str | None) -> dict[str, Any]:
         conditions = [name for name in (BASELINE, *self.styles()) if name not in self.left_out]
-        if not conditions:
+        mixes = _read_mixes(self.mixes)
+        if not conditions and not mixes:
             raise InputError("No condition is ticked. Tick at least one.")
-        sweep = {"conditions": conditions, "stream": self.stream, **self.models()}
+        sweep = {"conditions": [*conditions, *mixes], "stream": self.stream, **self.models()}
+        if mixes:
+            sweep["mixes"] = mixes
         if self.reads_text:
             if (samples := usual_samples if self.launch.samples is None else self.launch.samples) is not None:
                 sweep["samples"] = samples

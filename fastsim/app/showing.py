@@ -9,6 +9,7 @@ import polars as pl
 from fastsim.app.sweeps import changed_parameters, written_prompts
 from fastsim.counsel.voices import ModelVoice, Voice
 from fastsim.experiment.design import Design
+from fastsim.experiment.mixes import described
 from fastsim.experiment.result import Result
 from fastsim.experiment.tables import MOST_FAILED_PERCENT
 
@@ -62,6 +63,9 @@ class Shown:
             f"{name} varies" if name in design.varied else f"{name} {written(values[name])}"
             for name in dict.fromkeys([*values, *design.varied])
         ]
+        phrases += [f"{name}: {described(mix)}" for name, mix in design.mixes.items()]
+        if design.roster:
+            phrases.append("class from a roster")
         return [*phrases, f"{design.stream} stream", *self._voice()]
 
     def _voice(self) -> list[str]:

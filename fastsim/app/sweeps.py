@@ -21,7 +21,7 @@ _WRITTEN = {"stream", "seeds", "realizations", "conditions", "record", "model", 
 """What `sweep_of` writes of a design. One that has more gets no file, since that would repeat something else."""
 _NO_FILE = (
     "No sweep file can repeat these results: they rest on something that only their folder holds, such as a table of "
-    "deltas or a product's replies. fastsim replay repeats them from that folder."
+    "deltas, a product's replies, a roster or a mix. fastsim replay repeats them from that folder."
 )
 
 

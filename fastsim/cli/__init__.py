@@ -31,6 +31,7 @@ for command in (
     analyse.compare,
     analyse.robustness,
     analyse.sensitivity,
+    analyse.wording,
     report.report,
     audit.audit,
     manipulation.check_styles,

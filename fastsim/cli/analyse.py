@@ -1,4 +1,4 @@
-"""`fastsim robustness`, `fastsim compare` and `fastsim sensitivity`."""
+"""`fastsim robustness`, `fastsim compare`, `fastsim sensitivity` and `fastsim wording`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -138,3 +138,15 @@ def sensitivity(
         found = fastsim.sensitivity(folder, parameter=parameter, low=low, high=high, arm=arm, baseline=baseline)
     show_sensitivity(found, baseline)
     finish(found, out)
+
+
+def wording(folder: Folder, baseline: Baseline = "none") -> None:
+    """Show how much of each finding is the wording of prompts and messages."""
+    import fastsim
+    from fastsim.cli.findings import show_wording
+    from fastsim.cli.terminal import working
+
+    with working():
+        result = fastsim.load(folder)
+        found = fastsim.wording(result, baseline=baseline)
+    show_wording(found, baseline, result.sources)

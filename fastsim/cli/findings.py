@@ -9,6 +9,7 @@ import polars as pl
 from fastsim.analysis.calibration import Calibration
 from fastsim.analysis.comparison import Comparison
 from fastsim.analysis.influence import Sensitivity
+from fastsim.analysis.paraphrases import EXPLANATION
 from fastsim.analysis.protocol import Robustness
 from fastsim.analysis.saving import save_tables
 from fastsim.analysis.study_protocol import verdict_table
@@ -18,7 +19,20 @@ from fastsim.counsel.voices import CAVEAT
 _MOST_ROWS = 150
 _SHOWN_EXCHANGES = 3
 _PLACES = ["folder", "arm", "point"]
-_SIGNED = {"mean", "difference", "shift", "as_scored", "calibrated", "bias", "low", "high", "ci_low", "ci_high"}
+_SIGNED = {
+    "mean",
+    "difference",
+    "shift",
+    "as_scored",
+    "calibrated",
+    "bias",
+    "low",
+    "high",
+    "ci_low",
+    "ci_high",
+    "least",
+    "most",
+}
 
 
 def _cell(name: str, row: Mapping[str, Any]) -> str:
@@ -42,7 +56,7 @@ def _show(title: str, table: pl.DataFrame, *columns: str) -> None:
     left = next((at for at, name in enumerate(names) if name != "point" and table[name].dtype != pl.String), len(names))
     show_table(title, names, rows, names=left)
     if len(table) > _MOST_ROWS:
-        say(f"Only {_MOST_ROWS} of {len(table):,} rows are shown. With --out, all are saved.\n")
+        say(f"Only {_MOST_ROWS} of {len(table):,} rows are shown. Python, or --out, gives them all.\n")
 
 
 def _say_methods(table: pl.DataFrame) -> None:
@@ -58,6 +72,15 @@ def _say_substituted(table: pl.DataFrame) -> None:
         say(f"{count:,} consultations had no stored answer, and took the nearest stored message's.")
     if "substituted_again" in table.columns and (count := table.filter(outcome="stress")["substituted_again"].sum()):
         say(f"In simulating again for the intervals, {count:,} consultations took the nearest stored message's answer.")
+
+
+def show_wording(found: pl.DataFrame, baseline: str, sources: list[str]) -> None:
+    table = found.with_columns(same_sign=pl.format("{}/{}", "same_sign", "wordings"))
+    columns = ("difference", "least", "most", "same_sign", "noise_sd", "wording_sd", "wording_share")
+    _show(f"Each difference from {baseline}, over its wordings", table, "condition", "outcome", *columns)
+    say(EXPLANATION if len(found) else "No condition has two wordings with valid runs to compare.")
+    for line in (*sources, CAVEAT):
+        notice(line)
 
 
 def show_robustness(found: Robustness, baseline: str) -> None:

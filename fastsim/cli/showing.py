@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,21 @@ def show_calls(calls: Calls) -> None:
     say(f"Tokens: about {calls.expected_tokens:,} expected, {calls.greatest_tokens:,} at most")
 
 
+def _groups(design: Design) -> dict[str, str]:
+    """Whose outcomes are shown: the start of their columns, and how a title names them."""
+    apart = {} if "users" in design.unused_columns else {"user_": ", AI users", "nonuser_": ", non-users"}
+    return {"": "", **apart}
+
+
 def show_classroom(result: Result) -> None:
     runs, design = result.runs, result._design
-    columns = (*VARIABLES, "absent", "isolated", "ai_consultations")
-    rows = ([row["condition"], *(_number(row[name], name) for name in columns)] for row in runs.iter_rows(named=True))
     title = f"Seed {runs['seed'][0]}: a class of {design.model['students']} on day {design.model['days']}"
-    show_table(title, ("condition", *columns), rows)
+    for prefix, who in _groups(design).items():
+        columns = (*VARIABLES, "absent", *(() if prefix else ("isolated", "ai_consultations")))
+        rows = (
+            [row["condition"], *(_number(row[prefix + n], n) for n in columns)] for row in runs.iter_rows(named=True)
+        )
+        show_table(title + who, ("condition", *columns), rows)
 
 
 def show_differences(result: Result) -> None:
@@ -72,17 +82,20 @@ def show_differences(result: Result) -> None:
     if design.cells > _MOST_CELLS:
         say(f"{design.cells:,} arms and grid points are too many to print. In Python: fastsim.load(DIR).summary")
         return
-    summary = result.summary.filter(pl.col("outcome").is_in(_HEADLINE))
-    for cell in summary.partition_by("arm", *(["point"] if design.grid else [])):
+    cells = result.summary.partition_by("arm", *(["point"] if design.grid else []))
+    for whole, (prefix, who) in product(cells, _groups(design).items()):
+        cell = whole.filter(pl.col("outcome").is_in([prefix + name for name in _HEADLINE]))
+        cell = cell.with_columns(pl.col("outcome").str.strip_prefix(prefix))
         first = cell.row(0, named=True)
         settings = [f"arm {first['arm']}"] * (len(design.arms) > 1) + [
             f"{name} = {first[name]}" for name in design.grid
         ]
-        where = f" ({', '.join(settings)})" if settings else ""
+        where = who + (f" ({', '.join(settings)})" if settings else "")
         means = cell.with_columns(
             text=pl.Series([_number(*pair) for pair in cell.select("mean", "outcome").iter_rows()])
         )
-        _show_outcomes(f"Last day's mean over {len(design.seeds):,} classrooms{where}", means)
+        if not prefix or BASELINE not in design.conditions:
+            _show_outcomes(f"Last day's mean over {len(design.seeds):,} classrooms{where}", means)
         if len(paired := paired_differences(cell)):
             texts = [
                 _number(difference, outcome, "+") + ("" if margin is None else f" ±{_margin(margin, outcome)}")

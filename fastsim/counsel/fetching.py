@@ -62,6 +62,7 @@ class Switchboard:
 
     def each(self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
         """Do `work` for all items at once. A fault that asking again will not cure is a StoppedError."""
+        assert self.settings, "a design that was read from a folder can call nobody"
         try:
             run_blocking(self._each(items, work))
         except (Halt, CacheError) as error:

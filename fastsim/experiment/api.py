@@ -58,7 +58,8 @@ def classroom_design(
         raise InputError(f'"{twice[0]}" is given twice: as its own option and as a parameter. Keep one.')
     keys |= {"seeds": [seed], "realizations": [realization], "conditions": conditions, "record": record}
     keys["model"] = {**(parameters or {}), **sizes}
-    return read_design({name: value for name, value in keys.items() if value is not None}, source="options")
+    given = {name: value for name, value in keys.items() if value is not None}
+    return read_design(given, source="options").in_first_wording()
 
 
 def run(

@@ -75,6 +75,9 @@ class Design(BaseModel):
         """A design with other values of these fields. Unlike `model_copy`, it carries no cached property over."""
         return Design(**{name: getattr(self, name) for name in Design.model_fields} | fields)
 
+    def in_first_wording(self) -> "Design":
+        return self.changed(arms={name: arm for name, arm in self.arms.items() if arm.wording is None})
+
     @property
     def points(self) -> int:
         return self.sample.points if self.sample else math.prod(map(len, self.grid.values()))

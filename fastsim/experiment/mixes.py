@@ -123,3 +123,17 @@ def share_rows(mix: Mix, number_of: Callable[[str], int]) -> Array:
             for share, below in zip(shares, bounds, strict=True)
         ]
     return np.array(rows, SHARE)
+
+
+def described(mix: Mix) -> str:
+    """A mix in words, such as "inciting; from day 26, 25% reality and 75% solution"."""
+    phases = []
+    for day, shares in groupby(mix, key=lambda share: share.first_day):
+        by_type = {
+            kind: " and ".join(f"{share.share:.0%} " * (share.share < 1) + share.style for share in own)
+            for kind, own in groupby(shares, key=lambda share: share.message_type)
+        }
+        alike = len(set(by_type.values())) == 1
+        words = by_type["fatigue"] if alike else ", ".join(f"{who} for {kind}" for kind, who in by_type.items())
+        phases.append(f"from day {day}, " * (day > 1) + words)
+    return "; ".join(phases)

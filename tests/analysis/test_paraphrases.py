@@ -67,7 +67,7 @@ def test_the_example_shows_its_spread_in_the_terminal_and_the_report(tmp_path):
     result = fastsim.sweep(example | {"seeds": {"count": 20}, "samples": 2}, out=tmp_path)
     row = fastsim.wording(tmp_path).row(0, named=True)
     ran = command("wording", tmp_path)
-    assert f"{row['least']:+.3f} to {row['most']:+.3f}" in ran.out and "makes its answers up" in ran.err
+    assert f"{row['least']:+.3f} {row['most']:+.3f}" in " ".join(ran.out.split()) and "makes its answers up" in ran.err
     assert fastsim.report(result).tables["wording"].equals(fastsim.wording(result))
 
 

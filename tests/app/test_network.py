@@ -14,7 +14,13 @@ from fastsim.model.reference import Classroom
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"students": 4}, {"parameters": {"peer_effects": False}}, {"parameters": {"initial.closeness": [0.9, 1]}}],
+    [
+        {},
+        {"students": 4},
+        {"parameters": {"absence.return_probability": 0.3}},
+        {"parameters": {"peer_effects": False}},
+        {"parameters": {"initial.closeness": [0.9, 1]}},
+    ],
 )
 def test_every_days_network_agrees_with_that_days_row(options):
     result = fastsim.run(conditions=["inciting"], record=DETAIL, **options)
@@ -24,6 +30,12 @@ def test_every_days_network_agrees_with_that_days_row(options):
         assert network.closeness.sum() / (size * (size - 1)) == pytest.approx(row["closeness"], abs=1e-12)
         assert (len(network.discord), len(network.absent)) == (row["discord_pairs"], row["absent"])
         assert network.consulted_today == set(result.consultations.filter(day=row["day"])["student"])
+
+
+def test_a_rosters_ties_are_the_networks(tmp_path):
+    roster, ties = fastsim.export_roster(tmp_path, seed=7, students=5)
+    result = fastsim.run(conditions=["none"], roster=roster, ties=ties, record=DETAIL)
+    assert network_on(result, "none", 50).closeness.sum() / 20 == pytest.approx(result.runs["closeness"].item())
 
 
 def test_each_tie_and_each_discord_is_the_references():

@@ -4,6 +4,7 @@ import json
 import re
 import statistics
 import threading
+import tomllib
 import zipfile
 
 import httpx
@@ -12,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 import fastsim
-from fastsim.app.settings import PRESETS
+from fastsim.app.settings import MIX_EXAMPLE, PRESETS
 from fastsim.counsel.voices import CAVEAT
 from fastsim.model.parameters import DECLARED, VARIABLES
 from tests.fakes.browser import PATIENCE_SECONDS, chromium, served, visit
@@ -224,6 +225,24 @@ def test_every_parameter_has_a_control_and_presets_restore_the_studys(page):
     press(page, "Run one classroom")
     labelled(page, "students 20", "days 50", "threshold 0.5")
     assert_headlines_match(page, "--seed=7", *conditions)
+
+
+def test_a_mix_and_partial_access_show_in_the_views(page):
+    for section in ("Mixed conditions", "Advanced", "access"):
+        page.locator(".controls").get_by_text(section, exact=True).click()
+    fill(page, "One mix on each line", MIX_EXAMPLE)
+    fill(page, "access.share", 0.5)
+    view(page, "Students")
+    press(page, "Run one classroom")
+    labelled(page, "withdrawn: inciting; from day 26, none", "access.share 0.5")
+    assert [row[6] for row in rows(page, "All students")].count("no access") == 10
+    view(page, "Timeline")
+    pick(page, "Condition", "withdrawn")
+    press(page, "Next day with a consultation")
+    expect(page.locator(".words.style").first).to_have_text("inciting")
+    view(page, "Overview")
+    runs = fastsim.sweep(tomllib.loads(f"seeds = [42]\nmodel.access.share = 0.5\n[mixes]\n{MIX_EXAMPLE}")).runs
+    assert [row[1].split()[0] for row in rows(page, "Headline figures")] == fixed(runs["stress"])
 
 
 def test_changing_a_control_never_relabels_a_result(page, tmp_path):

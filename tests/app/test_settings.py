@@ -14,7 +14,7 @@ from fastsim.app.launch import Launch
 from fastsim.app.running import check, look_closer, open_folder, simulate
 from fastsim.app.settings import GIVEN, Settings
 from fastsim.app.sweeps import sweep_text
-from fastsim.counsel.prompts import PACKS, inline_prompts, read_prompts
+from fastsim.counsel.prompts import PACKS, inline_wordings, read_prompts
 from fastsim.experiment.sweep_file import read_design
 
 SHORT = {"days": "8", "threshold": "0,3"}
@@ -47,6 +47,8 @@ def design_of_its_file(shown):
         ({"parameters": {"initial.stress": ("0.5", "0.1")}}, "swap them"),
         ({"parameters": {"students": "201"}}, "up to 200 students"),
         ({"parameters": {"days": "10000"}}, "50,000 student-days"),
+        ({"mixes": "half"}, "a name of its own"),
+        ({"mixes": "half = {weights = {afirming = 1}}"}, 'Did you mean "affirming"'),
         ({"first_seed": "-1"}, "seeds"),
         ({"classrooms": "1,000"}, "digits alone"),
         ({"classrooms": "1"}, "from 2 to 100,000"),
@@ -76,6 +78,7 @@ def test_numbers_are_read_as_people_type_them(launch):
     "typed",
     [
         {"seed": str(2**62 + 1), "stream": "counter"},
+        {"mixes": '\nHalf = {weights = {affirming = 1, reality = 2}}\nlate = {from_day = {1 = "none", 4 = "half"}}'},
         {"backend": "table", "backend_detail": "deltas.csv"},
         {"backend": "mock", "pack": "japanese", "edits": {"reality": 'Say """no""".\n\\ 日本語'}},
         {"backend": "mock", "pack": "file", "pack_file": "pack.toml"},
@@ -156,7 +159,8 @@ def test_a_sweep_file_holds_no_function_and_no_password(tmp_path):
 
 def test_inline_prompts_change_only_what_they_name():
     english = read_prompts("english")
-    pack = inline_prompts({"Base": "english", "styles": {"Solution": "Be brief.", "new": "Be new."}}, source="here")
+    table = {"Base": "english", "styles": {"Solution": "Be brief.", "new": "Be new."}}
+    pack = inline_wordings(table, source="here")[1, 1]
     assert list(pack.styles.items()) == list((english.styles | {"solution": "Be brief.", "new": "Be new."}).items())
     assert pack.model_copy(update={"styles": english.styles}) == english
 

@@ -5,7 +5,7 @@ import pytest
 
 import fastsim
 from fastsim.model.parameters import VARIABLES
-from tests.fakes.commands import ROOT
+from tests.fakes.commands import ROOT, command
 
 FEW = {"seeds": {"count": 300}, "conditions": ["none", "inciting"]}
 DETAIL = {"seeds": [1, 2], "conditions": ["none", "inciting"], "record": ["days", "students"]}
@@ -83,3 +83,24 @@ def test_a_summary_cannot_be_split_by_access_afterwards(tmp_path):
     fastsim.sweep(FEW | {"record": ["summary"]}, out=tmp_path)
     with pytest.raises(fastsim.InputError, match="users and non-users"):
         fastsim.sweep(FEW | {"record": ["summary"], "arms": {"half": {"access.share": 0.5}}}, out=tmp_path)
+
+
+def test_spillover_has_its_own_intervals_tables_and_figures(tmp_path):
+    (tmp_path / "half.toml").write_text(
+        'seeds = {count = 30}\nconditions = ["none", "inciting"]\n[arms.half]\naccess.share = 0.5'
+    )
+    ran = command("sweep", tmp_path / "half.toml", "--out", tmp_path / "out")
+    result = fastsim.load(tmp_path / "out")
+    runs = result.runs.filter(arm="half")
+    spilt = (
+        runs.filter(condition="inciting")["nonuser_stress"].mean()
+        - runs.filter(condition="none")["nonuser_stress"].mean()
+    )
+    assert f"inciting   {spilt:+.3f} ±" in ran.out.split("non-users (arm half)")[1]
+    report = fastsim.report(result)
+    row = report.tables["spillover"].filter(arm="half", outcome="nonuser_stress").row(0, named=True)
+    assert row["difference"] == pytest.approx(spilt) and row["low"] < spilt < row["high"]
+    assert {"users", "nonusers"} <= set(report.figures)
+    against = fastsim.compare(result, fastsim.sweep(FEW), baseline="inciting")
+    assert against.differences.filter(arm="half", outcome="nonuser_stress")["difference"][0] == pytest.approx(-spilt)
+    assert against.changes["shift"].abs().max() == 0

@@ -91,7 +91,7 @@ def styles_design(
     keys = {"seeds": {"count": classrooms}, "model": dict(parameters or {})}
     return read_design(
         keys, source="options", counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
-    )
+    ).in_first_wording()
 
 
 def line_up(

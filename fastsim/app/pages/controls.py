@@ -8,7 +8,17 @@ from typing import Any
 from nicegui import ui
 
 from fastsim.app.pages.widgets import FIELD, box, button, choice, entry, heading, text
-from fastsim.app.settings import BACKEND_DETAILS, BACKENDS, GIVEN, OWN_FILE, PRESETS, Settings, Typed, as_typed
+from fastsim.app.settings import (
+    BACKEND_DETAILS,
+    BACKENDS,
+    GIVEN,
+    MIX_EXAMPLE,
+    OWN_FILE,
+    PRESETS,
+    Settings,
+    Typed,
+    as_typed,
+)
 from fastsim.app.showing import MAIN_PARAMETERS
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE
@@ -27,6 +37,9 @@ class Controls:
             self.link(choice("Random stream", ["counter", "paper"], settings.stream), "stream")
         heading("Conditions", "h3")
         self._conditions = box("pairs ticks", role="group", aria_label="Conditions")
+        with ui.expansion("Mixed conditions", value=bool(settings.mixes)).props("dense"):
+            self.link(ui.textarea("One mix on each line", value=settings.mixes).props(f"{FIELD} rows=4"), "mixes")
+            text(f"As under [mixes] in a sweep file: {MIX_EXAMPLE}", "note")
         heading("Counselor and evaluator", "h3")
         self._voice()
         with ui.expansion("Advanced").props("dense"):

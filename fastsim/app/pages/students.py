@@ -32,6 +32,8 @@ def _roll(result: Result, condition: str) -> None:
     away = everyone.filter(attending=False)["student"].to_list()
     left = {i: day for i, day in events.filter(event="absence").select("student", "day").iter_rows() if i in away}
     turns = dict(events.filter(event="consultation")["student"].value_counts().iter_rows())
+    if "access" in everyone.columns:
+        turns |= dict.fromkeys(everyone.filter(access=False)["student"], "no access")
     heading(f"Everyone on day {last}")
     rows = (
         [str(i), *map(number, values), str(turns.get(i, 0)), number(left.get(i))]

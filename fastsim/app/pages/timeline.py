@@ -52,7 +52,8 @@ def event(entry: Entry, prefix: str = "") -> None:
         if (row := entry.consultation) is None:
             return
         with box("exchange"):
-            lines = {"Type": row["message_type"]} | {label: row[name] for name, label in _TEXTS.items()}
+            style = None if row.get("style") == row["condition"] else row.get("style")
+            lines = {"Style": style, "Type": row["message_type"]} | {label: row[name] for name, label in _TEXTS.items()}
             lines["Scores"] = None if row["failure"] else f"{deltas(row, 'raw_')} (before scaling and clipping)"
             if row["message"] is None:
                 lines["Text"] = "There is none: the scores come from a table of deltas."

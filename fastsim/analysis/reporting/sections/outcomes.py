@@ -6,12 +6,13 @@ from fastsim.analysis import figures
 from fastsim.analysis.classrooms import concordance
 from fastsim.analysis.figures import HEADLINE
 from fastsim.analysis.observations import observations
-from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table
+from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
 from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.analysis.reporting.wording import counted, number, setting
 from fastsim.model.parameters import VARIABLES
 
 _MOST_ARMS = 12
+BY_ACCESS = pl.col("outcome").str.contains("user_")
 
 
 def _by_outcome(rows: pl.DataFrame, texts: list[str], index: list[str]) -> pl.DataFrame:
@@ -42,8 +43,9 @@ def _basis(rows: pl.DataFrame) -> str:
 
 
 def differences(evidence: Evidence) -> Section | None:
-    if not evidence.paired or (rows := evidence.differences)["difference"].is_null().all():
+    if not evidence.paired or evidence.differences["difference"].is_null().all():
         return None
+    rows = evidence.differences.filter(~BY_ACCESS)
     drawn = rows.filter(pl.col("condition").is_in(evidence.conditions))
     sources = rows.select(
         "condition",
@@ -75,6 +77,34 @@ def differences(evidence: Evidence) -> Section | None:
     if judged:
         blocks.append(Table("error_sources", rows, "The two sources of error, apart", sources, folded=True))
     return Section("Paired differences", blocks)
+
+
+def spillover(evidence: Evidence) -> Section | None:
+    if not evidence.paired or not len(rows := evidence.intervals.filter(BY_ACCESS)):
+        return None
+    rows = rows.filter(evidence.at_point(rows.columns))
+    # Arms in which everyone or nobody has access have no two groups to tell apart.
+    split = rows.filter(pl.col("outcome").str.ends_with("stress")).group_by("arm", maintain_order=True)
+    names = split.agg(pl.col("difference").is_not_null().all()).filter("difference")["arm"].to_list()
+    if not names:
+        return Section("Users and non-users", [Text("At this point everyone has access, or nobody. Try --point.")])
+    arm = evidence.arm if evidence.arm in names else names[0]
+    groups = rows.filter(pl.col("arm").is_in(names)).with_columns(
+        students=pl.when(pl.col("outcome").str.starts_with("non")).then(pl.lit("non-users")).otherwise(pl.lit("users")),
+        outcome=pl.col("outcome").str.replace("^(non)?user_", ""),
+    )
+    text = (
+        f"Only some students can consult the AI, and they are the same ones under {evidence.baseline}. So what differs "
+        "for the non-users has reached them through their classmates. The two figures have scales of their own."
+    )
+    blocks: list[Block] = [Text(text)]
+    for who in ("users", "non-users"):
+        drawn = groups.filter(pl.col("condition").is_in(evidence.conditions), arm=arm, students=who)
+        caption = f"The {who}{f' in arm {arm}' * (len(evidence.design.arms) > 1)}, averaged over {_basis(drawn)}"
+        blocks.append(Chart(who.replace("-", ""), figures.differences(drawn, baseline=evidence.baseline), caption))
+    index = [*["arm"] * (len(names) > 1), "condition", "students"]
+    blocks.append(Table("spillover", rows, "The same differences", _with_margins(groups, index)))
+    return Section("Users and non-users", blocks)
 
 
 def arms(evidence: Evidence) -> Section | None:
@@ -111,11 +141,13 @@ def arms(evidence: Evidence) -> Section | None:
 def _changed(evidence: Evidence, name: str) -> str:
     arm, first = evidence.design.arms[name], next(iter(evidence.design.arms.values()))
     changes = [f"{key} = {setting(value)}" for key, value in arm.parameters.items()]
+    if arm.wording:
+        return ", ".join([*changes, "prompts {1} with messages {2}".format(*arm.wording)])
     return ", ".join(changes + ["other prompts, labels or models"] * (arm.voice != first.voice)) or "nothing"
 
 
 def last_day(evidence: Evidence) -> Section | None:
-    means = evidence.means
+    means = evidence.means.filter(~BY_ACCESS)
     if means["mean"].is_null().all():
         return None
     texts = [number(mean, outcome) for mean, outcome in means.select("mean", "outcome").iter_rows()]

@@ -7,6 +7,7 @@ from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.analysis.reporting.wording import setting
 from fastsim.counsel.voices import CAVEAT, ModelVoice
 from fastsim.experiment.manifest import Manifest
+from fastsim.experiment.mixes import described
 from fastsim.experiment.spans import Spans
 from fastsim.model.parameters import DECLARED
 
@@ -31,6 +32,11 @@ def provenance(evidence: Evidence) -> Section:
         ("Rules", f"Version {design.rules_version}, on the {design.stream} random stream"),
         ("Recorded tables", ", ".join(design.record)),
     ]
+    facts += [(f"Mix {name}", described(mix)) for name, mix in design.mixes.items()]
+    if design.roster:
+        facts.append(
+            ("Classroom", f"From a roster of {len(design.roster.students):,}, with {len(design.roster.ties):,} ties")
+        )
     if isinstance(voice := design.arms[evidence.arm].voice, ModelVoice):
         stored = result.exchanges.filter(arm=evidence.arm)
         served = pl.concat([stored["counselor_model"], stored["evaluator_model"]]).drop_nulls().unique().sort()
