@@ -85,6 +85,8 @@ class AnswerBook:
         flat, where = cells.reshape(-1), np.array([e.style * len(self.types) + e.message for e in kept], np.int64)
         used, firsts, counts = np.unique(where, return_index=True, return_counts=True)
         flat["first"][used], flat["count"][used] = start + firsts, counts
+        flaws = np.cumsum(np.append(0, answers["status"] | answers["missing_fields"] | answers["out_of_range"]))
+        cells["flawless"] = flaws[cells["first"]] == flaws[cells["first"] + cells["count"]]
         for index, desk in self.desks.items():
             if nearest or desk.voice.counselor is None:
                 self._lend_nearest(cells[index])

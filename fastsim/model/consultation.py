@@ -98,17 +98,17 @@ def _find(table: AnswerTable, cell: Any, sample: int) -> int:
 
 
 @rule
-def _apply_answer(room: Room, rules: Any, here: Lanes, i: int, table: AnswerTable, row: int) -> None:
-    answer = table.answers[row]
-    if answer["status"] != ANSWERED:
-        count(room, here, FAILED)
-        count(room, here, COUNSELOR_FAILURES if answer["status"] == COUNSELOR_FAILED else EVALUATOR_FAILURES)
-        return
-    for variable in range(5):
-        shift(room, here, i, variable, product(table.deltas[row, variable], rules.evaluator_scale))
-    if answer["missing_fields"] | answer["out_of_range"]:
+def _apply_answer(room: Room, rules: Any, here: Lanes, i: int, table: AnswerTable, row: int, flawless: bool) -> None:
+    if not flawless:  # or else the answer's record is never read, which spares a cache miss
+        answer = table.answers[row]
+        if answer["status"] != ANSWERED:
+            count(room, here, FAILED)
+            count(room, here, COUNSELOR_FAILURES if answer["status"] == COUNSELOR_FAILED else EVALUATOR_FAILURES)
+            return
         room.tally[MISSING_FIELDS] += only(here, float(answer["missing_fields"]))
         room.tally[OUT_OF_RANGE] += only(here, float(answer["out_of_range"]))
+    for variable in range(5):
+        shift(room, here, i, variable, product(table.deltas[row, variable], rules.evaluator_scale))
 
 
 @rule
@@ -126,6 +126,7 @@ def consult(room: Room, rules: Any, group: Group, lanes: Lanes, day: int, i: int
         draw = answer_draw(group.key, group.runs[run]["realization"], day, i)
         sample = draw if cell["samples"] == FRESH else below(draw, cell["samples"])
         row = _find(group.table, cell, sample)
+        flawless = cell["flawless"] and row != NOBODY
         if row == NOBODY and cell["spare_count"]:
             row = cell["spare_first"] + (draw & 0x7FFFFFFF) % cell["spare_count"]  # bits that the sample did not use
             count(room, here, SUBSTITUTED)
@@ -135,7 +136,7 @@ def consult(room: Room, rules: Any, group: Group, lanes: Lanes, day: int, i: int
             group.output.missed[run] = k + 1
             lacking |= 1 << lane
         else:
-            _apply_answer(room, rules, here, i, group.table, row)
+            _apply_answer(room, rules, here, i, group.table, row, flawless)
             note_answer(room.journal, group.table.answers[row]["id"])
             note_event(room.journal, True, CONSULTATION, i, NOBODY)
     return lacking

@@ -67,6 +67,9 @@ def run_threads(
     closest: Array,
     stale: Array,
     foes: Array,
+    rolls: Array,
+    triggered: Array,
+    routes: Array,
 ) -> None:
     """The CUDA simulator takes no tuples of arrays, so the table, roster, output and room arrive in pieces."""
     t, threads = cuda.grid(1), state.shape[2]
@@ -84,6 +87,9 @@ def run_threads(
         closest[:, :, t],
         stale[:, t],
         foes[:, :, t],
+        rolls[:, t],
+        triggered[:, t],
+        routes[:, :, t],
         None,
     )
     table, output = AnswerTable(cells, answers, deltas, shares), Output(finals, days, students, missed, misses)

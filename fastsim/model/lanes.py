@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 from fastsim.model.compiling import Function, specialise
@@ -19,6 +20,7 @@ from fastsim.model.vectors import (
     I1,
     I8,
     WORDS,
+    blend,
     from_bits,
     mask,
     opaque,
@@ -31,8 +33,13 @@ Value: TypeAlias = Any
 Lanes: TypeAlias = Any
 
 
-def _wide(result: Any, operands: str, emit: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Give a function its form for eight lanes. In `operands`, m is a mask, v a vector and i an integer."""
+def _wide(
+    result: Any, operands: str, emit: Callable[..., Any], narrow: Callable[..., Any] | None = None
+) -> Callable[[Function], Function]:
+    """Give a function its form for eight lanes. In `operands`, m is a mask, v a vector and i an integer.
+
+    `narrow` replaces it at width 1 on a CPU without mask registers, where LLVM would make a choice a branch.
+    """
 
     def define(function: Function) -> Function:
         def instructions(*arguments: Any) -> Any: ...
@@ -49,7 +56,8 @@ def _wide(result: Any, operands: str, emit: Callable[..., Any]) -> Callable[[Fun
         }
         type_callable(instructions)(lambda _: typers[len(operands)])
         lower_builtin(instructions, *[types.Any] * len(operands))(lower)
-        return specialise(function, lambda *kinds: callers[len(kinds)] if {mask, vector} & set(kinds) else None)
+        single = None if BIT_MASKS else narrow
+        return specialise(function, lambda *kinds: callers[len(kinds)] if {mask, vector} & set(kinds) else single)
 
     return define
 
@@ -59,7 +67,7 @@ def _where(builder: Any, lanes: Any, yes: Any, no: Any) -> Any:
     return chosen if BIT_MASKS else opaque(builder, chosen)  # or a store becomes AVX2's masked store, which is slow
 
 
-@_wide(vector, "mvv", _where)
+@_wide(vector, "mvv", _where, lambda lanes, yes, no: blend(lanes, yes, no))
 def where(lanes: Lanes, yes: Value, no: Value) -> Value:
     return yes if lanes else no
 
@@ -70,7 +78,7 @@ def _only(builder: Any, lanes: Any, value: Any) -> Any:
     return builder.bitcast(builder.and_(lanes, builder.bitcast(value, WORDS)), FLOATS)
 
 
-@_wide(vector, "mv", _only)
+@_wide(vector, "mv", _only, lambda lanes, value: blend(lanes, value, 0.0))
 def only(lanes: Lanes, value: Value) -> Value:
     """The value in these lanes, and 0 in the others."""
     return value if lanes else 0.0
@@ -114,10 +122,28 @@ def lanes_of(like: Lanes, bits: int) -> Lanes:
     return bits != 0
 
 
-@_wide(types.uint8, "m", lambda builder, lanes: builder.cttz(to_bits(builder, lanes), I1(1)))
+def _first_lane(builder: Any, lanes: Any) -> Any:
+    return builder.cttz(to_bits(builder, lanes), I1(1))
+
+
+@_wide(types.uint8, "m", _first_lane)
 def first_lane(lanes: Lanes) -> int:
     """The lowest lane that is set. There must be one."""
     return 0
+
+
+def _first_value(builder: Any, lanes: Any, value: Any) -> Any:
+    if not BIT_MASKS:
+        return builder.extract_element(value, _first_lane(builder, lanes))
+    kind = ir.FunctionType(FLOATS, [FLOATS, lanes.type, FLOATS])
+    compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.experimental.vector.compress.v8f64")
+    return builder.extract_element(builder.call(compress, [value, lanes, ir.Constant(FLOATS, None)]), I8(0))
+
+
+@_wide(types.float64, "mv", _first_value)
+def first_value(lanes: Lanes, value: Value) -> Any:
+    """The value in the lowest lane that is set. There must be one."""
+    return value
 
 
 @_wide(vector, "vv", lambda builder, a, b: builder.fmul(a, b))

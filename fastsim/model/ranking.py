@@ -2,7 +2,7 @@
 
 Scanning a row of closeness for every chat would be most of a run's cost. So `room.closest[i]` keeps the three closest
 classmates who attend: their closeness at 0, 1 and 2, and their ids at `ID` and after. A rise is sorted in at once. A
-fall or an absence among the three marks them stale, and they are found anew when they are next needed.
+fall, a tie or an absence among the three marks them stale, and they are found anew when they are next needed.
 """
 
 from typing import Any
@@ -13,6 +13,8 @@ from fastsim.model.lanes import Lanes, Value, filled, lanes_of, larger, only, sm
 ID = 3
 UNRANKED = -9.0
 """Below any score: the score and the id in a place that nobody holds."""
+NO_CLAIM = -10.0
+"""A score that cannot take even such a place."""
 
 
 @rule
@@ -54,32 +56,26 @@ def forget(room: Any, lanes: Lanes, i: int, j: int) -> None:
 
 
 @rule
-def _reaches(score: Value, who: Value, other_score: Value, other: Value) -> Lanes:
-    """Whether `who` ranks at or above `other`. A tie goes to the lower id."""
-    return (score > other_score) | ((score == other_score) & (who <= other))
-
-
-@rule
 def rerank(room: Any, i: int, j: int, before: Value, after: Value) -> None:
     """Keep i's closest in order after a change in the closeness toward j, who attends wherever it changed."""
-    if after < before:
-        forget(room, after < before, i, j)
     closest, who = room.closest, float(j)
-    third = (after > before) & _reaches(after, who, closest[i, 2], closest[i, ID + 2])
-    if not third:
-        return
-    best, best_id, runner_up, runner_up_id = closest[i, 0], closest[i, ID], closest[i, 1], closest[i, ID + 1]
-    first = third & _reaches(after, who, best, best_id)
-    second = third & _reaches(after, who, runner_up, runner_up_id)
+    best, runner_up, last = closest[i, 0], closest[i, 1], closest[i, 2]
+    best_id, runner_up_id = closest[i, ID], closest[i, ID + 1]
+    risen = where(after > before, after, NO_CLAIM)
+    tied = (risen == best) | (risen == runner_up) | (risen == last)
+    if tied | (after < before):
+        forget(room, after < before, i, j)
+        room.stale[i] |= tied
     # Places below the one that j held stay as they are.
-    second_moves = second & ~(best_id == who)
-    third_moves = third & ~((best_id == who) | (runner_up_id == who))
-    closest[i, 2] = where(third_moves, smaller(after, runner_up), closest[i, 2])
-    closest[i, ID + 2] = where(third_moves, where(second, runner_up_id, who), closest[i, ID + 2])
-    closest[i, 1] = where(second_moves, smaller(after, best), runner_up)
-    closest[i, ID + 1] = where(second_moves, where(first, best_id, who), runner_up_id)
-    closest[i, 0] = where(first, after, best)
-    closest[i, ID] = where(first, who, best_id)
+    for_second = where(best_id == who, NO_CLAIM, smaller(risen, best))
+    for_third = where(runner_up_id == who, NO_CLAIM, smaller(for_second, runner_up))
+    second_id = where(risen > best, best_id, who)
+    closest[i, ID + 2] = where(for_third >= last, where(risen > runner_up, runner_up_id, who), closest[i, ID + 2])
+    closest[i, ID + 1] = where(for_second >= runner_up, second_id, runner_up_id)
+    closest[i, ID] = where(risen > best, who, best_id)
+    closest[i, 2] = larger(last, for_third)
+    closest[i, 1] = larger(runner_up, for_second)
+    closest[i, 0] = larger(best, risen)
 
 
 @rule
@@ -108,6 +104,6 @@ def confidant(room: Any, lanes: Lanes, i: int, bonus: Value) -> Value:
         j = k if shunned else int(room.foes[i, k + 1])
         if j != i:
             score = room.closeness[i, j] + only(room.discord[i, j], bonus)
-            better = room.attends[j] & _reaches(score, float(j), best, best_id)
+            better = room.attends[j] & ((score > best) | ((score == best) & (float(j) < best_id)))
             best, best_id = where(better, score, best), where(better, float(j), best_id)
     return best_id

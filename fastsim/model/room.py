@@ -9,6 +9,7 @@ from fastsim.model.journal import PARTNER_TIE, TIE, note_change
 from fastsim.model.lanes import Lanes, Value, larger, only, smaller
 from fastsim.model.layout import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_RELIANCE, SOCIABILITY, STRESS
 from fastsim.model.ranking import rerank
+from fastsim.model.streams import SLOTS
 
 DISCORD_PAIRS = RUN_COLUMNS.index("discord_pairs")
 
@@ -25,22 +26,34 @@ class Room(NamedTuple):
     closest: Any  # Value [student, 6]: see ranking.py
     stale: Any  # Lanes [student]: `closest` must be found anew
     foes: Any  # int [student, k]: at 0 how many classmates are in discord in any lane, and then their ids, ascending
+    rolls: Any  # float [3 * SLOTS]: see streams.roll_slots
+    triggered: Any  # int [k]: today's triggered students
+    routes: Any  # Lanes [student, route]: where a triggered student consults, confides and bottles up
     journal: Any  # a Journal, or None
+
+    @staticmethod
+    def row_lengths() -> dict[str, int]:
+        """Those that are the same in every class. Compiled in, they spare a multiplication at each use."""
+        return {"state": 5, "closest": 6, "routes": 3}
 
 
 def room_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...], Any]]:
     """The shape and type of each array of a `Room`, given the types of a value and of lanes."""
+    rows = Room.row_lengths()
     return [
-        ((size, 5), value),
+        ((size, rows["state"]), value),
         ((size, size), value),
         ((size, size), lanes),
         ((size,), lanes),
         ((size,), lanes),
         ((size,), lanes),
         ((len(RUN_COLUMNS),), value),
-        ((size, 6), value),
+        ((size, rows["closest"]), value),
         ((size,), lanes),
         ((size, size + 1), np.int16),
+        ((3 * SLOTS,), np.float64),
+        ((size,), np.int16),
+        ((size, rows["routes"]), lanes),
     ]
 
 
@@ -64,12 +77,10 @@ def shift(room: Room, lanes: Lanes, i: int, variable: int, amount: Value) -> Non
 
 @rule
 def apply_effect(room: Room, lanes: Lanes, i: int, effect: Any) -> None:
-    """Most effects leave most variables alone, and the CPU predicts these tests perfectly."""
+    """Most effects leave the last three variables alone, and the CPU predicts these tests perfectly."""
     moves = effect.moves
-    if moves & (1 << STRESS):
-        shift(room, lanes, i, STRESS, effect.stress)
-    if moves & (1 << HAPPINESS):
-        shift(room, lanes, i, HAPPINESS, effect.happiness)
+    shift(room, lanes, i, STRESS, effect.stress)
+    shift(room, lanes, i, HAPPINESS, effect.happiness)
     if moves >> SELF_RELIANCE:
         if moves & (1 << SELF_RELIANCE):
             shift(room, lanes, i, SELF_RELIANCE, effect.self_reliance)

@@ -10,8 +10,7 @@ from fastsim.model.journal import TIE, note_day, note_event
 from fastsim.model.lanes import (
     Lanes,
     Value,
-    first_lane,
-    in_lane,
+    first_value,
     lanes_of,
     larger,
     only,
@@ -28,10 +27,10 @@ from fastsim.model.layout import (
     STRESS,
 )
 from fastsim.model.measuring import ABSENT, record_day, record_run
-from fastsim.model.purposes import ABSENCE_DRAW, CONFIDE_DRAW, EVENT_DRAW, RETURN_DRAW, ROUTE_DRAW
+from fastsim.model.purposes import ABSENCE_DRAW, CONFIDE_DRAW, RETURN_DRAW, ROUTE_DRAW
 from fastsim.model.ranking import close_classmate, confidant, distant_classmate, forget
 from fastsim.model.room import Room, apply_effect, count, set_discord, shift, shift_bond, shift_closeness
-from fastsim.model.streams import Dice, Word, chance, pick_rank, pick_student
+from fastsim.model.streams import SLOTS, Dice, Word, chance, chance_for, pick_rank, pick_turn, roll_slots
 
 Rules: TypeAlias = Any
 """A POINT record, whose floats are values."""
@@ -42,6 +41,7 @@ AGENT_DAYS, CHATS, AWKWARD, QUARRELS, TROUBLES, TRIGGERS = map(
 CONSULTATIONS, CONFIDINGS, RECONCILIATIONS, BOTTLED, RETURNS, FIRST_ABSENCE = map(
     RUN_COLUMNS.index, ("ai_consultations", "confidings", "reconciliations", "bottled", "returns", "first_absence_day")
 )
+CONSULTS, CONFIDES, BOTTLES = range(3)
 
 
 @rule
@@ -78,7 +78,7 @@ def morning(room: Room, rules: Rules, present: Value) -> None:
 @rule
 def _next_partner(lanes: Lanes, partners: Value) -> tuple[int, Lanes, Lanes]:
     """Lanes may choose different partners. Gives one of them, the lanes that chose that one, and the other lanes."""
-    partner = in_lane(partners, first_lane(lanes))
+    partner = first_value(lanes, partners)
     same = partners == partner
     return int(partner), lanes & same, lanes & ~same
 
@@ -87,28 +87,29 @@ def _next_partner(lanes: Lanes, partners: Value) -> tuple[int, Lanes, Lanes]:
 def noon(room: Room, rules: Rules, dice: Dice, lanes: Lanes, present: Value, day: int) -> None:
     slots_left, slot = only(lanes, present), 0
     while slots_left > 0.0:
-        i = pick_student(dice, day, slot, room.size, room.attends, present)
+        k = slot & (SLOTS - 1)
+        if k == 0:
+            roll_slots(dice, room.rolls, day, slot, room.size)
+        slot += 1
+        i, u = pick_turn(dice, room.rolls, k, room.attends, present)
         acts = room.attends[i] & (slots_left > 0.0)
         slots_left -= only(acts, 1.0)
-        u = chance(dice, EVENT_DRAW, day, slot)
         lowered = rules.chat.probability - product(rules.chat.dependence_weight, room.state[i, AI_DEPENDENCE])
         p_chat = larger(rules.chat.floor, lowered)
         p_quarrel = rules.quarrel.probability + product(rules.quarrel.stress_weight, room.state[i, STRESS])
         meets = acts & (u < p_chat)
         quarrels = acts & (u >= p_chat) & (u < p_chat + p_quarrel)
         troubled = acts & (u >= p_chat + p_quarrel) & (u < p_chat + p_quarrel + rules.trouble.probability)
+        count(room, troubled, TROUBLES)
+        apply_effect(room, troubled, i, rules.trouble)
+        note_event(room.journal, troubled, journal.TROUBLE, i, NOBODY)
         if meets:
-            partners = close_classmate(room, meets, i, pick_rank(dice, day, slot, smaller(present - 1.0, 3.0)))
+            partners = close_classmate(room, meets, i, pick_rank(dice, room.rolls, k, smaller(present - 1.0, 3.0)))
             while meets:
                 j, together, meets = _next_partner(meets, partners)
                 meet(room, rules, together, i, j)
         if quarrels:
-            quarrel(room, rules, quarrels, i, pick_rank(dice, day, slot, smaller(present - 1.0, 2.0)))
-        if troubled:
-            count(room, troubled, TROUBLES)
-            apply_effect(room, troubled, i, rules.trouble)
-            note_event(room.journal, True, journal.TROUBLE, i, NOBODY)
-        slot += 1
+            quarrel(room, rules, quarrels, i, pick_rank(dice, room.rolls, k, smaller(present - 1.0, 2.0)))
 
 
 @rule
@@ -135,7 +136,7 @@ def awkward(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
     note_event(room.journal, True, journal.AWKWARD_PARTNER, j, i)
 
 
-@rare_rule
+@rule
 def quarrel(room: Room, rules: Rules, lanes: Lanes, i: int, rank: Value) -> None:
     """In these lanes, student i falls out with a distant classmate. Only i's feelings change."""
     count(room, lanes, QUARRELS)
@@ -150,33 +151,50 @@ def quarrel(room: Room, rules: Rules, lanes: Lanes, i: int, rank: Value) -> None
 
 
 @rule
+def choose_routes(room: Room, rules: Rules, dice: Dice, lanes: Lanes, counseled: Lanes, day: int) -> int:
+    """List the students who are triggered in any lane, with their routes, and return how many they are.
+
+    After school nobody changes a classmate's feelings, so all can choose before anyone acts. That takes no branch.
+    """
+    listed = 0
+    for i in range(room.size):
+        urge = room.state[i, STRESS] + product(rules.trigger.dependence_weight, room.state[i, AI_DEPENDENCE])
+        room.routes[i, BOTTLES] = triggered = lanes & room.attends[i] & (urge >= rules.threshold)
+        room.triggered[listed] = i
+        listed += bool(triggered)
+    for k in range(listed):
+        i = int(room.triggered[k])
+        triggered = room.routes[i, BOTTLES]
+        turns_to_ai = chance(dice, ROUTE_DRAW, day, i) < room.state[i, AI_DEPENDENCE]
+        consults = triggered & counseled & room.access[i] & turns_to_ai
+        others = triggered & ~consults
+        confides = others & (chance_for(dice, others, CONFIDE_DRAW, day, i) < room.state[i, SOCIABILITY])
+        room.routes[i, CONSULTS], room.routes[i, CONFIDES], room.routes[i, BOTTLES] = (
+            consults,
+            confides,
+            others & ~confides,
+        )
+        count(room, triggered, TRIGGERS)
+        count(room, consults, CONSULTATIONS)
+    return listed
+
+
+@rule
 def after_school(room: Room, rules: Rules, dice: Dice, group: Group, lanes: Lanes, day: int) -> int:
     """Returns the bits of the lanes that lacked an answer."""
-    lacking, counseled = 0, lanes_of(lanes, counseled_bits(group, day))
-    for i in range(room.size):
-        dependence = room.state[i, AI_DEPENDENCE]
-        urge = room.state[i, STRESS] + product(rules.trigger.dependence_weight, dependence)
-        triggered = lanes & room.attends[i] & (urge >= rules.threshold)
-        if not triggered:
-            continue
-        count(room, triggered, TRIGGERS)
-        consults = triggered & counseled & room.access[i] & (chance(dice, ROUTE_DRAW, day, i) < dependence)
-        if consults:
-            count(room, consults, CONSULTATIONS)
-            lacking |= consult(room, rules, group, consults, day, i)
-        others = triggered & ~consults
-        if others:
-            confides = others & (chance(dice, CONFIDE_DRAW, day, i) < room.state[i, SOCIABILITY])
-            bottles = others & ~confides
-            if bottles:
-                count(room, bottles, BOTTLED)
-                apply_effect(room, bottles, i, rules.bottle)
-                note_event(room.journal, True, journal.BOTTLE, i, NOBODY)
-            if confides:
-                partners = confidant(room, confides, i, rules.confide.discord_bonus)
-                while confides:
-                    j, together, confides = _next_partner(confides, partners)
-                    confide(room, rules, together, i, j)
+    lacking = 0
+    for k in range(choose_routes(room, rules, dice, lanes, lanes_of(lanes, counseled_bits(group, day)), day)):
+        i = int(room.triggered[k])
+        confides, bottles = room.routes[i, CONFIDES], room.routes[i, BOTTLES]
+        count(room, bottles, BOTTLED)
+        apply_effect(room, bottles, i, rules.bottle)
+        note_event(room.journal, bottles, journal.BOTTLE, i, NOBODY)
+        lacking |= consult(room, rules, group, room.routes[i, CONSULTS], day, i)
+        if confides:
+            partners = confidant(room, confides, i, rules.confide.discord_bonus)
+            while confides:
+                j, together, confides = _next_partner(confides, partners)
+                confide(room, rules, together, i, j)
     return lacking
 
 

@@ -9,15 +9,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastsim.model.compiling import given_an_array, rare_rule, rule
-from fastsim.model.lanes import Value
+from fastsim.model.lanes import Lanes, Value
 from fastsim.model.layout import Array
-from fastsim.model.purposes import ANSWER_DRAW, GAMMA, MIXERS, PARTNER_DRAW, STUDENT_DRAW
+from fastsim.model.purposes import ANSWER_DRAW, EVENT_DRAW, GAMMA, MIXERS, PARTNER_DRAW, STUDENT_DRAW
 
 Dice: TypeAlias = Any
 Word: TypeAlias = Any
 U = np.uint64
 _GAMMA, _MIXER_1, _MIXER_2 = U(GAMMA), U(MIXERS[0]), U(MIXERS[1])
 LOW_HALF = 0xFFFFFFFF
+SLOTS = 32
 
 
 @rule
@@ -120,26 +121,55 @@ def chance(dice: Dice, purpose: int, day: int, index: int) -> Any:
     return half_word(dice, purpose, day, index) * 2.0**-32
 
 
-def _paper_rank(dice: Dice, day: int, slot: int, options: Value) -> Value:
-    return float(_twister_below(dice, int(options)))
+def _paper_chance_for(dice: Dice, lanes: Lanes, purpose: int, day: int, index: int) -> Any:
+    return chance(dice, purpose, day, index) if lanes else 0.0
 
 
-@given_an_array(_paper_rank)
-def pick_rank(dice: Dice, day: int, slot: int, options: Value) -> Value:
-    """A number whose whole part is uniform below `options`."""
-    return chance(dice, PARTNER_DRAW, day, slot) * options
+@given_an_array(_paper_chance_for)
+def chance_for(dice: Dice, lanes: Lanes, purpose: int, day: int, index: int) -> Any:
+    """A chance that only these lanes need. If there are none, `paper` draws nothing."""
+    return chance(dice, purpose, day, index)
 
 
-def _paper_student(dice: Dice, day: int, slot: int, size: int, attends: Any, present: Value) -> Any:
+def _paper_rolls(dice: Dice, rolls: Any, day: int, first_slot: int, size: int) -> None:
+    pass
+
+
+@given_an_array(_paper_rolls)
+def roll_slots(dice: Dice, rolls: Any, day: int, first_slot: int, size: int) -> None:
+    """Roll the dice of the next SLOTS noon slots. `paper` cannot roll ahead, and draws each when it is needed.
+
+    This loop is vectorised, and no hash is left to wait for when the CPU recovers from a wrongly guessed branch.
+    """
+    for k in range(SLOTS):
+        rolls[k] = (half_word(dice, STUDENT_DRAW, day, first_slot + k) * size) >> 32
+        rolls[SLOTS + k] = chance(dice, EVENT_DRAW, day, first_slot + k)
+        rolls[2 * SLOTS + k] = chance(dice, PARTNER_DRAW, day, first_slot + k)
+
+
+def _paper_turn(dice: Dice, rolls: Any, k: int, attends: Any, present: Value) -> tuple[int, float]:
     student = -1
     for _ in range(_twister_below(dice, int(present)) + 1):
         student += 1
         while not attends[student]:
             student += 1
-    return student
+    return student, chance(dice, EVENT_DRAW, 0, 0)
 
 
-@given_an_array(_paper_student)
-def pick_student(dice: Dice, day: int, slot: int, size: int, attends: Any, present: Value) -> Any:
-    """Who has this noon slot: anyone on `counter`, so that lanes stay in step, and one who attends on `paper`."""
-    return (half_word(dice, STUDENT_DRAW, day, slot) * size) >> 32
+@given_an_array(_paper_turn)
+def pick_turn(dice: Dice, rolls: Any, k: int, attends: Any, present: Value) -> tuple[int, float]:
+    """Who has a noon slot, and the chance that decides the event.
+
+    On `counter` it may be anyone, so that lanes stay in step. On `paper` it is one who attends.
+    """
+    return int(rolls[k]), rolls[SLOTS + k]
+
+
+def _paper_rank(dice: Dice, rolls: Any, k: int, options: Value) -> Value:
+    return float(_twister_below(dice, int(options)))
+
+
+@given_an_array(_paper_rank)
+def pick_rank(dice: Dice, rolls: Any, k: int, options: Value) -> Value:
+    """A number whose whole part is uniform below `options`."""
+    return rolls[2 * SLOTS + k] * options

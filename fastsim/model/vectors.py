@@ -84,9 +84,8 @@ def splat(builder: Any, value: Any) -> Any:
 
 def opaque(builder: Any, floats: Any) -> Any:
     """The same vector, whose origin LLVM can no longer see. It costs no instruction."""
-    fence = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(FLOATS, [FLOATS]), "llvm.arithmetic.fence.v8f64"
-    )
+    kind = ir.FunctionType(floats.type, [floats.type])
+    fence = cgutils.get_or_insert_function(builder.module, kind, f"llvm.arithmetic.fence.v{floats.type.count}f64")
     return builder.call(fence, [floats])
 
 
@@ -123,6 +122,20 @@ def _number_to_vector(context: Any, builder: Any, source: Any, target: Any, valu
 
 def as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
     return [context.cast(builder, value, kind, vector) for kind, value in zip(kinds, values, strict=True)]
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def blend(typing_context: Any, flag: Any, yes: Any, no: Any) -> Any:
+    """`yes if flag else no` for two floats, with no branch: the choice is made in the first of two lanes."""
+    floats, words = ir.VectorType(ir.DoubleType(), 2), ir.VectorType(I64, 2)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        scalars = builder.bitcast(builder.sext(values[0], I64), floats.element), values[1], values[2]
+        flag, yes, no = (builder.insert_element(ir.Constant(floats, ir.Undefined), x, I32(0)) for x in scalars)
+        signs = builder.icmp_signed("<", builder.bitcast(opaque(builder, flag), words), ir.Constant(words, None))
+        return builder.extract_element(opaque(builder, builder.select(signs, yes, no)), I32(0))
+
+    return types.float64(types.boolean, types.float64, types.float64), lower
 
 
 # Operators
@@ -212,7 +225,10 @@ def _grid_for(kind: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def as_grids(typing_context: Any, arrays: Any) -> Any:
-    """The same named tuple, with each of its C-ordered arrays of one or two dimensions seen as a grid."""
+    """The same named tuple, with each of its C-ordered arrays of one or two dimensions seen as a grid.
+
+    Row lengths that the tuple's class gives in `row_lengths()` are compiled in.
+    """
     result = types.BaseTuple.from_types([_grid_for(kind) for kind in arrays], arrays.instance_class)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -220,7 +236,8 @@ def as_grids(typing_context: Any, arrays: Any) -> Any:
         for at, kind in enumerate(arrays):
             if isinstance(kind, types.Array):
                 array = context.make_array(kind)(context, builder, members[at])
-                row = builder.extract_value(array.shape, kind.ndim - 1)
+                fixed = getattr(arrays.instance_class, "row_lengths", dict)().get(arrays.fields[at])
+                row = I64(fixed) if fixed else builder.extract_value(array.shape, kind.ndim - 1)
                 members[at] = cgutils.make_anonymous_struct(
                     builder, [builder.bitcast(array.data, cgutils.voidptr_t), row]
                 )

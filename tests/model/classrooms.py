@@ -62,6 +62,8 @@ def random_table(seed, students, styles=3, samples=3):
     answers["sample"] = answers["id"] % samples
     answers["status"] = rng.choice(3, len(answers), p=[0.9, 0.05, 0.05])
     answers["missing_fields"], answers["out_of_range"] = rng.choice(3, (2, len(answers)), p=[0.8, 0.1, 0.1])
+    flaws = answers["status"] | answers["missing_fields"] | answers["out_of_range"]
+    cells["flawless"] = ~flaws.reshape(*cells.shape, samples).any(axis=2)
     shares = [
         (day, kind, *share)
         for day, by_type in reversed(MIX.items())

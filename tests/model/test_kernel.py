@@ -246,7 +246,7 @@ def test_global_generators_are_left_alone():
 )
 def test_lanes_agree_when_compiled_for_other_cpus(variables):
     tests = [__file__, str(ROOT / "tests/model/test_lanes.py")]
-    chosen = "test_lanes.py or ((corners or random_classrooms) and lanes)"
+    chosen = "test_lanes.py or ((corners or random_classrooms) and (lanes or alone))"
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-k", chosen, *tests],
         env=os.environ | variables,

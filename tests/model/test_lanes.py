@@ -5,7 +5,19 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastsim.model.lanes import bits_of, filled, first_lane, in_lane, lanes_of, larger, only, product, smaller, where
+from fastsim.model.lanes import (
+    bits_of,
+    filled,
+    first_lane,
+    first_value,
+    in_lane,
+    lanes_of,
+    larger,
+    only,
+    product,
+    smaller,
+    where,
+)
 from fastsim.model.vectors import LANES, as_grids
 
 
@@ -26,7 +38,7 @@ def operate(memory):
     masks[8] = lanes_of(given, bits_of(given))
     numbers[0], numbers[1] = bool(given), not given
     if given:
-        numbers[2] = in_lane(a, first_lane(given))
+        numbers[2], numbers[3] = in_lane(a, first_lane(given)), first_value(given, a)
 
 
 compiled = numba.njit(operate)
@@ -43,13 +55,13 @@ eight = st.lists(st.one_of(st.sampled_from([0.0, 0.5, 1.0]), st.floats(-10, 10))
 @settings(derandomize=True, deadline=None, database=None)
 @given(a=eight, b=eight, bits=st.one_of(st.just(0), st.integers(0, 255)))
 def test_each_lane_does_what_plain_python_does(a, b, bits):
-    values, masks, numbers = np.zeros((10, 8)), np.zeros(9, np.uint8), np.zeros(3)
+    values, masks, numbers = np.zeros((10, 8)), np.zeros(9, np.uint8), np.zeros(4)
     values[:2], masks[0] = (a, b), bits
     in_lanes(Memory(values.view(LANES).reshape(-1), masks, numbers))
     for lane in range(8):
-        alone = Memory(np.zeros(10), np.zeros(9, bool), np.zeros(3))
+        alone = Memory(np.zeros(10), np.zeros(9, bool), np.zeros(4))
         alone.values[:2], alone.masks[0] = (a[lane], b[lane]), bits >> lane & 1
         operate(alone)
         assert values[:, lane].tolist() == alone.values.tolist()
         assert (masks >> lane & 1).tolist() == alone.masks.tolist()
-    assert numbers.tolist() == [bits != 0, bits == 0, a[(bits & -bits).bit_length() - 1] if bits else 0]
+    assert numbers.tolist() == [bits != 0, bits == 0, *[a[(bits & -bits).bit_length() - 1] if bits else 0] * 2]
