@@ -5,6 +5,7 @@ import hashlib
 import logging
 import math
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -84,15 +85,22 @@ def _run_groups(
 
 
 @functools.cache
-def _compiled() -> Any:
-    """The kernel, cached on disk under a name that changes with any of its sources: Numba watches only this file."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    _run_groups.__qualname__ = f"kernel_{hashlib.sha256(sources + bytes(BIT_MASKS)).hexdigest()[:16]}"
+def _compiled(in_lanes: bool, on_paper: bool, logged: bool) -> Any:
+    """One form of the kernel, cached on disk under a name of its own.
+
+    The name changes with any source, since Numba watches only this file. It also differs by form and by CPU, since
+    processes that save under one name at the same time can leave one's code under the other's entry.
+    """
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    cpu = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
+    identity = repr((sources, cpu, BIT_MASKS, in_lanes, on_paper, logged))
+    form = FunctionType(_run_groups.__code__, globals())
+    form.__qualname__ = f"kernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     try:
-        kernel = numba.njit(cache=True, **OPTIONS)(_run_groups)
+        kernel = numba.njit(cache=True, **OPTIONS)(form)
     except RuntimeError:
         log.warning("No folder can hold the compiled kernel, so each start compiles it. Set NUMBA_CACHE_DIR to one.")
-        kernel = numba.njit(**OPTIONS)(_run_groups)
+        kernel = numba.njit(**OPTIONS)(form)
     numba.core.event.register("numba:compile", _CompileNotice(kernel))
     return kernel
 
@@ -160,7 +168,8 @@ def run_on_cpu(
         if len(firsts):
             arrays = [_aligned(*spec) for spec in room_shapes(students, value, lanes)]
             room = Room._make([students, *arrays, journal])
-            _compiled()(firsts, sizes, runs, points, words, lane_words, twister, room, table, output, roster)
+            kernel = _compiled(lane_words is not None, twister is not None, journal is not None)
+            kernel(firsts, sizes, runs, points, words, lane_words, twister, room, table, output, roster)
 
     firsts, sizes = _lane_groups(runs["seed"])
     in_lanes = (sizes >= FEWEST_LANES) & (journal is None and twister is None and students <= LARGEST_LANE_CLASS)

@@ -1,3 +1,4 @@
+import itertools
 import os
 import random
 import subprocess
@@ -228,9 +229,13 @@ def test_fresh_samples_differ_for_each_consultation():
 
 def test_changing_a_parameter_does_not_recompile():
     fastsim.run()
-    compiled = len(kernel._compiled().signatures)
     fastsim.run(students=7, days=3, parameters={"peer_effects": False, "bottle.sociability": 0.1, "threshold": 1})
-    assert len(kernel._compiled().signatures) == compiled
+    assert len(kernel._compiled(True, False, False).signatures) == 1
+
+
+def test_each_form_of_the_kernel_has_its_own_files_on_disk():
+    forms = itertools.product([False, True], repeat=3)
+    assert len({kernel._compiled(*form).py_func.__qualname__ for form in forms}) == 8
 
 
 def test_global_generators_are_left_alone():
