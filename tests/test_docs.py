@@ -21,7 +21,7 @@ from tests.fakes.model_server import ModelServer
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUN_ELSEWHERE = {
     r"python3 -m venv .* install \. ": "tests/test_install.py",
-    r"python3 -m venv .* pytest$": ".ci/run",
+    r"python3 -m venv .* pytest -n 2$": ".ci/run",
     r"pip install ": "tests/test_install.py",
     r"fastsim (app|practice)( --[a-z]+( \S+)?)*$": "tests/app/test_launch.py",
     r"micromamba |uv run examples/local_model|\./llama/|FASTSIM_TEST_LLAMA": "tests/fakes/local_model.py",

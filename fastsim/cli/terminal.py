@@ -50,7 +50,7 @@ def _progress() -> Iterator[Callable[[str, int, int], None]]:
 
         def line(what: str, done: int, total: int) -> None:
             nonlocal last
-            if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+            if done < total and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
                 last = time.monotonic()
                 notice(f"{done:,} of {total:,} {what}")
 

@@ -77,3 +77,7 @@ def test_the_main_job_lands_near_the_studys_means(tmp_path):
     )
     for outcome in STUDY.columns[2:]:
         assert (ours[outcome] - theirs[outcome]).abs().max() < (1.2 if outcome == "absent" else 0.07)
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    for (condition, *own), (_, *study) in zip(*(frame.drop("seed").rows() for frame in (ours, theirs)), strict=True):
+        cells = [f"{a:.{n}f} ({b:.{n}f})" for a, b, n in zip(own, study, (3, 3, 3, 3, 1), strict=True)]
+        assert f"| {condition} | {' | '.join(cells)} |" in readme
