@@ -3,16 +3,16 @@
 import argparse
 import re
 
-from bench import scaling, tables
+from bench import analysis, redraw, scaling, tables
 from bench.timed import ROOT
 
 PAGE = ROOT / "docs/performance.md"
-PARTS = ("comparison", "start_up", "memory", "models", "scaling")
+PARTS = ("comparison", "start_up", "memory", "models", "scaling", "analysis", "redraw")
 
 
 def _measure(part: str, write: bool) -> str:
     if part != "scaling":
-        table: str = getattr(tables, part)()
+        table: str = ({"analysis": analysis.table, "redraw": redraw.table}.get(part) or getattr(tables, part))()
         return table
     curves = scaling.measure()
     if write:

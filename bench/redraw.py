@@ -1,17 +1,14 @@
 """How long the page takes to redraw 7 × 500 classrooms on the surrogate after a slider moves.
 
-From the repository's root: python -m bench.redraw
-
 The clock runs in Chromium, from a key press on the threshold slider to the frame after the new figure is decoded.
 Every press gives a threshold that has not been run before. Server and browser share this machine.
 """
 
-import argparse
-import json
 import statistics
 import tempfile
 from pathlib import Path
 
+from bench.tables import markdown
 from tests.fakes.browser import chromium, served, visit
 
 _TIME_NEXT_PRESS = """(label) => {
@@ -45,17 +42,7 @@ def measure(moves: int) -> list[float]:
         return seconds
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--moves", type=int, default=20, choices=range(1, 51), metavar="1..50")
-    seconds = measure(parser.parse_args().moves)
-    figures = {
-        "median_seconds": statistics.median(seconds),
-        "least_seconds": min(seconds),
-        "most_seconds": max(seconds),
-    }
-    print(json.dumps({"moves": len(seconds)} | {name: round(value, 3) for name, value in figures.items()}))
-
-
-if __name__ == "__main__":
-    main()
+def table(moves: int = 20) -> str:
+    seconds = measure(moves)
+    row = ["7 × 500 classrooms redrawn", f"{statistics.median(seconds):.2f}", f"{max(seconds):.2f}"]
+    return markdown([f"{moves} moves of a slider", "median seconds", "most seconds"], [row])

@@ -1,8 +1,10 @@
 """Write the reference pages from the code: `python -m docs.generate`."""
 
+import ast
 import inspect
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -59,21 +61,50 @@ def _signature(function: Any) -> str:
     return str(signature.replace(parameters=bare, return_annotation=signature.empty))
 
 
+def members_of(kind: type) -> dict[str, Any]:
+    """A class's public fields, as None, and its public methods and properties."""
+    members = dict.fromkeys(inspect.get_annotations(kind)) | {
+        key: member for key, member in vars(kind).items() if key not in inspect.get_annotations(kind)
+    }
+    return {key: member for key, member in members.items() if not key.startswith(("_", "model_"))}
+
+
+def public_classes() -> list[type]:
+    """Those in `__all__`, and those that its functions return."""
+    things = [getattr(fastsim, name) for name in fastsim.__all__]
+    kinds = [inspect.signature(thing).return_annotation if inspect.isfunction(thing) else thing for thing in things]
+    kinds += [field for kind in kinds if inspect.isclass(kind) for field in inspect.get_annotations(kind).values()]
+    own = {kind for kind in kinds if inspect.isclass(kind) and kind.__module__.startswith("fastsim.")}
+    return sorted(own, key=lambda kind: kind.__name__)
+
+
+def _field_docs(kind: type) -> dict[str, str]:
+    """The string that follows each field in the source."""
+    (definition,) = ast.parse(inspect.getsource(kind)).body
+    return {
+        field.target.id: note.value.value
+        for field, note in pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(note, ast.Expr)
+    }
+
+
 def python() -> Iterator[str]:
     yield "# Python\n"
-    yield "These are the public names of `fastsim`. Options are keyword-only, all is typed, tables are polars frames,"
-    yield "and every function works inside a notebook's event loop."
-    for name in sorted(fastsim.__all__, key=lambda name: (not name.islower(), name)):
-        thing = getattr(fastsim, name)
-        yield f"\n## {name}\n"
-        if inspect.isfunction(thing):
-            yield f"`fastsim.{name}{_signature(thing)}`\n"
-        yield inspect.getdoc(thing) or ""
-        if members := [(key, member) for key, member in vars(thing).items() if not key.startswith("_")]:
+    yield "These are the functions of `fastsim`, and then its errors and what the functions return. Options are"
+    yield "keyword-only, all is typed, tables are polars frames, and every function works in a notebook's event loop."
+    for name in sorted(filter(str.islower, fastsim.__all__)):
+        function = getattr(fastsim, name)
+        yield f"\n## {name}\n\n`fastsim.{name}{_signature(function)}`\n\n{inspect.getdoc(function)}"
+        if (returned := inspect.signature(function).return_annotation) in public_classes():
+            yield f"\nReturns [`{returned.__name__}`](#class-{returned.__name__.lower()})."
+    for kind in public_classes():
+        yield f"\n## Class {kind.__name__}\n\n{inspect.getdoc(kind)}"
+        if members := members_of(kind):
             yield "\n" + _row("Member", "Is") + "\n|---|---|"
-            for key, member in members:
+            for key, member in members.items():
                 called = _signature(member) if inspect.isfunction(member) else ""
-                yield _row(f"`{key}{called}`", member.__doc__ or f"The [`{key}` table](results.md#tables).")
+                meaning = _field_docs(kind).get(key) if member is None else inspect.getdoc(member)
+                yield _row(f"`{key}{called}`", " ".join((meaning or "").split()))
 
 
 def pages() -> dict[Path, str]:

@@ -28,9 +28,13 @@ class Calls(NamedTuple):
     """Calls that are still to be made, retries aside. Tokens are estimated from the length of the text."""
 
     expected: int = 0
+    """If students write what they would under the surrogate."""
     greatest: int = 0
+    """Whatever they write."""
     expected_tokens: int = 0
+    """In and out, with answers of a usual length."""
     greatest_tokens: int = 0
+    """With every answer as long as it may be."""
 
 
 def total(calls: Iterable[Calls]) -> Calls:

@@ -22,13 +22,18 @@ _ROW_BYTES = {"runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consulta
 
 @dataclass(frozen=True)
 class Plan:
-    """What a sweep would take. The disk is an estimate, for the runs that are left."""
+    """What a sweep would take."""
 
     runs: int
+    """In the whole design."""
     runs_left: int
+    """Those that the folder lacks."""
     disk_bytes: int
+    """An estimate, for the runs that are left."""
     free_bytes: int
+    """On the folder's disk."""
     calls: Calls
+    """The model calls that are still to be made."""
 
 
 def _stored_answers(design: Design, folder: Folder | None, cache_dir: Path | None) -> AnswerBook:

@@ -20,6 +20,8 @@ _KEYS = ("arm", "condition", "point", "seed", "realization", "day", "student", "
 
 @dataclass(frozen=True)
 class Replay:
+    """What a replay found."""
+
     runs: int
     """How many runs were repeated."""
     mismatches: list[str]
@@ -27,6 +29,7 @@ class Replay:
 
     @property
     def matches(self) -> bool:
+        """Whether every table was the same to the last bit."""
         return not self.mismatches
 
 

@@ -28,6 +28,8 @@ EXCHANGE_KEYS = ("style", "message_type", "sample", "label", "message", "reply")
 
 @dataclass(frozen=True)
 class Rescoring:
+    """The same exchanges under a new evaluator."""
+
     exchanges: pl.DataFrame
     """Each exchange with its old and its new deltas."""
     result: Result | None

@@ -23,12 +23,14 @@ class Result:
     Rows are in order of arm, grid point, seed, realization and condition.
     """
 
+    invocation: Mapping[str, Any] | None
+    """What the call that returned this result did: its seconds, runs, calls and tokens. None after `load`."""
+
     def __init__(
         self, store: Store, *, invocation: Mapping[str, Any] | None = None, book: AnswerBook | None = None
     ) -> None:
         self._store, self._parts = store, store.parts()
         self.invocation = invocation
-        """What the call that returned this result did: its seconds, runs, calls and tokens. None after `load`."""
         if book is not None:
             self._book = book
 
@@ -92,18 +94,22 @@ class Result:
 
     @cached_property
     def days(self) -> pl.DataFrame:
+        """A row for each day of each run."""
         return self._read("days")
 
     @cached_property
     def students(self) -> pl.DataFrame:
+        """A row for each student on each day."""
         return self._read("students")
 
     @cached_property
     def events(self) -> pl.DataFrame:
+        """A row for each event, in order."""
         return self._read("events")
 
     @cached_property
     def consultations(self) -> pl.DataFrame:
+        """A row for each consultation, with its texts and deltas."""
         return self._read("consultations")
 
     @cached_property
