@@ -1,17 +1,10 @@
-"""Stores the answers of language models, so that none is paid for twice. Knows nothing of providers."""
+"""Stores the answers of language models, so that none is paid for twice. Knows nothing of providers.
+
+The names in `__all__` are promised. The others serve fastsim itself, and may change.
+"""
 
 from fastsim_cache.files import read_records, write_records
 from fastsim_cache.records import CacheError, Record, answer_key
-from fastsim_cache.store import AnswerStore, Exported, Imported, Stats
+from fastsim_cache.store import AnswerStore as AnswerStore
 
-__all__ = [
-    "AnswerStore",
-    "CacheError",
-    "Exported",
-    "Imported",
-    "Record",
-    "Stats",
-    "answer_key",
-    "read_records",
-    "write_records",
-]
+__all__ = ["CacheError", "Record", "answer_key", "read_records", "write_records"]

@@ -1,5 +1,6 @@
 """diskcache, held to plain text and to keeping everything. Imported only when a store is first used."""
 
+import errno
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,10 +9,13 @@ from typing import Any
 
 import diskcache
 
-from fastsim_cache.records import CacheError
+from fastsim_cache.records import CacheError, DamagedError
 
 VERSION = 1
 VERSION_FILE = "fastsim-cache-version"
+DATABASE_FILE: str = diskcache.core.DBNAME
+_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_OUT_OF_REACH = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY)
 _RAW = diskcache.core.MODE_RAW
 _KEYS_PER_QUERY = 900  # old builds of SQLite allow 999 parameters
 # Whatever is not plain text comes back empty, and so fails its checksum.
@@ -46,7 +50,13 @@ class Database:
             if not (folder / VERSION_FILE).exists():
                 self._create()
             self._check_version()
-            self._cache = self._connect()
+            # SQLite would start afresh without a word, and every answer would be paid for again.
+            if not (file := folder / DATABASE_FILE).exists() or file.stat().st_size < 512:
+                raise DamagedError(folder, f"the cache is damaged ({DATABASE_FILE} is missing or emptied)")
+            try:
+                self._cache = self._connect()
+            except (TypeError, ValueError, LookupError, AttributeError, AssertionError):
+                raise DamagedError(folder, "the cache is damaged (its settings cannot be read)") from None
 
     def read(self, keys: Sequence[str]) -> list[tuple[str, bytes]]:
         # diskcache has no bulk read, and a query for each key would be most of a warm sweep's work.
@@ -58,8 +68,13 @@ class Database:
         return rows
 
     def read_all(self) -> Iterator[tuple[str, bytes]]:
+        """Every row in the order of the keys. A damaged index would skip some, so the whole file is checked first."""
         with self._explained():
-            yield from self._cache._sql(f"{_SELECT} ORDER BY key")
+            if self._cache._sql("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+                raise DamagedError(self._folder, f"the cache is damaged ({DATABASE_FILE} fails SQLite's check)")
+            # Not `yield from`, which would close the cursor after the database, if the reader stops early.
+            for row in self._cache._sql(f"{_SELECT} ORDER BY key"):  # noqa: UP028
+                yield row
 
     def add(self, key: str, line: bytes) -> bool:
         with self._explained():
@@ -90,7 +105,7 @@ class Database:
         with FileLock(self._folder / "creation.lock"):  # processes that create the tables at once can collide
             if (self._folder / VERSION_FILE).exists():
                 return
-            (self._folder / diskcache.core.DBNAME).touch(mode=0o600)
+            (self._folder / DATABASE_FILE).touch(mode=0o600)
             self._connect().close()
             draft = self._folder / f"{VERSION_FILE}.tmp"
             draft.write_text(f"{VERSION}\n", encoding="ascii")
@@ -113,13 +128,21 @@ class Database:
                 f"{self._folder}: the cache is read-only, or another process has kept it locked for a minute. "
                 "Try again, or choose another folder with --cache-dir."
             ) from None
-        except (OSError, sqlite3.OperationalError) as error:
-            raise CacheError(
+        except (OSError, sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            raise self._explanation(error) from None
+
+    def _explanation(self, error: Exception) -> CacheError:
+        if isinstance(error.__context__, CacheError):  # the rollback after that error failed as well
+            return error.__context__
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in _FULL or getattr(error, "errno", None) == errno.ENOSPC:
+            return CacheError(
+                f"{self._folder}: the disk is full or failing ({error}). The answers in the cache are kept. "
+                "Free some space, and run the same command again."
+            )
+        if code in _OUT_OF_REACH or isinstance(error, OSError):
+            return CacheError(
                 f"{self._folder}: cannot be used as a cache ({error}). "
                 "Choose a writable folder on a local disk with free space, with --cache-dir."
-            ) from None
-        except sqlite3.DatabaseError as error:
-            raise CacheError(
-                f"{self._folder}: the cache is damaged ({error}). Move the folder away, and refill a new cache with "
-                "`fastsim cache import` from your exports or result folders."
-            ) from None
+            )
+        return DamagedError(self._folder, f"the cache is damaged ({ascii(str(error)[:100])[1:-1]})")

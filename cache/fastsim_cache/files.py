@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
-from fastsim_cache.lines import CHECKSUM, as_written, context_line, record_line, seal, to_context, to_record, unseal
+from fastsim_cache.lines import (
+    CHECKSUM,
+    as_written,
+    check_kinds,
+    context_line,
+    record_line,
+    seal,
+    to_context,
+    to_record,
+    unseal,
+)
 from fastsim_cache.records import CacheError, Context, Record, context_id
 
 FORMAT = "fastsim-answers"
@@ -18,21 +28,25 @@ MAX_LINE_BYTES = 64 * 2**20
 _RESTORE = "Restore the file from a copy, or export it again."
 
 
-def write_records(path: Path | str, records: Iterable[Record], *, temporary_folder: Path | str | None = None) -> int:
-    """Write or replace `path`, whole or not at all, and return the number of records.
+def write_records(
+    path: Path | str, records: Iterable[Record], *, temporary_folder: Path | str | None = None, overwrite: bool = True
+) -> int:
+    """Write `path`, whole or not at all, and return the number of records.
 
     The file grows in `temporary_folder` (by default beside `path`), which must be on the same file system.
     """
     path = Path(path)
     temporary = Path(temporary_folder or path.parent) / f".{os.urandom(8).hex()}.tmp"
     try:
+        if not overwrite and os.path.lexists(path):
+            raise _exists(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary.parent.mkdir(parents=True, exist_ok=True)
         with temporary.open("xb", buffering=2**18) as file:
             count = _write_lines(file, records)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        _publish(temporary, path, overwrite)
     except OSError as error:
         raise CacheError(
             f"{path}: cannot be written ({error.strerror}). Check the folder and its free space."
@@ -73,6 +87,19 @@ def _write_lines(file: BinaryIO, records: Iterable[Record]) -> int:
         count, total = count + 1, crc32(line[CHECKSUM], total)
     file.write(seal({"records": count, "total": total}) + b"\n")
     return count
+
+
+def _publish(temporary: Path, path: Path, overwrite: bool) -> None:
+    if not overwrite:
+        with suppress(OSError):  # unlike a rename, a hard link fails if the name was taken meanwhile
+            return os.link(temporary, path)
+        if os.path.lexists(path):
+            raise _exists(path)
+    temporary.replace(path)
+
+
+def _exists(path: Path) -> CacheError:
+    return CacheError(f"{path}: exists already. Choose another name, or remove it first.")
 
 
 def _sync_folder(folder: Path) -> None:
@@ -131,7 +158,7 @@ def _read_lines(path: Path | str, lines: Iterator[tuple[int, bytes]]) -> Iterato
                 contexts[str(fields["id"])] = to_context(fields)
             else:
                 count, total = count + 1, crc32(line[CHECKSUM], total)
-                yield to_record(fields, contexts)
+                yield check_kinds(to_record(fields, contexts))
         except (ValueError, RecursionError) as error:
             raise CacheError(f"{path}, line {number}: was changed or damaged, for {error}. {_RESTORE}") from None
     if not ended:

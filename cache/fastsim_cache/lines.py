@@ -15,9 +15,11 @@ from pydantic_core import from_json, to_json
 
 from fastsim_cache.records import Context, Record
 
-_HEAD = b'{"crc":"%08x",'
+LINE_START = b'{"crc":"'
+_HEAD = LINE_START + b'%08x",'
 _HEAD_LENGTH = len(_HEAD % 0)
-CHECKSUM = slice(_HEAD.index(b"%"), _HEAD_LENGTH - 2)
+CHECKSUM = slice(len(LINE_START), _HEAD_LENGTH - 2)
+_OPTIONAL_TEXT = (str, type(None))
 _RECORD_FIELDS = {field.name for field in fields_of(Record)}
 
 
@@ -75,6 +77,18 @@ def record_line(identifier: str, record: Record) -> bytes:
             "failure": record.failure,
         }
     )
+
+
+def check_kinds(record: Record) -> Record:
+    """For lines that another program may have sealed."""
+    if not (
+        type(record.key) is type(record.prompt) is type(record.text) is str
+        and type(record.sample) is type(record.input_tokens) is type(record.output_tokens) is int
+        and type(record.served_model) in _OPTIONAL_TEXT
+        and type(record.failure) in _OPTIONAL_TEXT
+    ):
+        raise ValueError("one of its fields is of the wrong kind")
+    return record
 
 
 def to_record(fields: dict[str, Any], contexts: Mapping[str, Context]) -> Record:

@@ -4,11 +4,22 @@ import json
 import marshal
 from dataclasses import dataclass
 from hashlib import sha256
+from pathlib import Path
 from typing import Any, NamedTuple
 
 
 class CacheError(Exception):
     """A store or a file of answers cannot be used. The message says where, why and what to do."""
+
+
+class DamagedError(CacheError):
+    """Something in a store is not as it was written."""
+
+    def __init__(self, folder: Path, cause: str) -> None:
+        super().__init__(
+            f"{folder}: {cause}. Save the sound answers with `fastsim cache export --skip-damaged FILE`, move the "
+            "folder away, and run `fastsim cache import` on that file and on your result folders."
+        )
 
 
 @dataclass(frozen=True)

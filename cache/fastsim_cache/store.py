@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from fastsim_cache.files import read_records, write_records
 from fastsim_cache.lines import context_line, record_line, to_context, to_record, unseal
-from fastsim_cache.records import CacheError, Context, Record, answer_key, context_id
+from fastsim_cache.records import CacheError, Context, DamagedError, Record, answer_key, context_id
 
 if TYPE_CHECKING:
     from fastsim_cache.database import Database
@@ -23,7 +23,6 @@ _IMPORT_BATCH = 1000  # short transactions let a running sweep write in between
 @dataclass(frozen=True)
 class Stats:
     answers: int
-    damaged: int
     input_tokens: int
     output_tokens: int
     size_bytes: int
@@ -33,7 +32,7 @@ class Stats:
 @dataclass(frozen=True)
 class Exported:
     answers: int
-    damaged: int
+    salvaged: bool  # the store is damaged, and these are the answers that were still sound
 
 
 @dataclass(frozen=True)
@@ -78,28 +77,24 @@ class AnswerStore:
         return record if self._insert(record) else self.get_many([record.key])[record.key]
 
     def stats(self) -> Stats:
-        damaged: list[CacheError] = []
         models: Counter[str] = Counter()
         input_tokens = output_tokens = 0
-        for record in self._records(damaged.append):
+        for record in self._records():
             models[" ".join(f"{name}={value}" for name, value in record.model.items())] += 1
             input_tokens += record.input_tokens
             output_tokens += record.output_tokens
         size = self._database.size() if self._opened else 0
-        return Stats(models.total(), len(damaged), input_tokens, output_tokens, size, dict(models.most_common()))
+        return Stats(models.total(), input_tokens, output_tokens, size, dict(models.most_common()))
 
     def export_to(self, path: Path | str, *, skip_damaged: bool = False) -> Exported:
         """Write every answer to a new JSONL file, in the order of the keys."""
-        path = Path(path)
-        damaged: list[CacheError] = []
-        _claim(path)
         try:
-            count = write_records(path, self._records(damaged.append if skip_damaged else None))
-        except BaseException:
-            with suppress(OSError):
-                path.unlink()
-            raise
-        return Exported(count, len(damaged))
+            return Exported(write_records(path, self._records(), overwrite=False), salvaged=False)
+        except DamagedError:
+            if not skip_damaged:
+                raise
+        self.close()
+        return Exported(write_records(path, self._salvaged(), overwrite=False), salvaged=True)
 
     def import_from(self, *paths: Path | str) -> Imported:
         """Add the answers in JSONL files. If any of the files is damaged, nothing is added."""
@@ -136,18 +131,24 @@ class AnswerStore:
                 self._database.add(_CONTEXT + identifier, context_line(identifier, record))
             return self._database.add(record.key, record_line(identifier, record))
 
-    def _records(self, on_damage: Callable[[CacheError], None] | None) -> Iterator[Record]:
-        if not self.folder.exists():  # looking must not leave a folder behind
-            return
-        for key, line in self._database.read_all():
-            if str(key).startswith(_CONTEXT):
-                continue
-            try:
-                yield self._decode(key, line)
-            except CacheError as error:
-                if on_damage is None:
-                    raise
-                on_damage(error)
+    def _records(self) -> Iterator[Record]:
+        if self.folder.exists():  # looking must not leave a folder behind
+            for key, line in self._database.read_all():
+                if not str(key).startswith(_CONTEXT):
+                    yield self._decode(key, line)
+
+    def _salvaged(self) -> Iterator[Record]:
+        from fastsim_cache.database import DATABASE_FILE
+        from fastsim_cache.salvage import salvaged_lines
+
+        contexts, answers = {}, {}
+        for line in salvaged_lines(self.folder / DATABASE_FILE):
+            with suppress(ValueError, KeyError):
+                if "id" in (fields := unseal(line)):
+                    contexts[fields["id"]] = to_context(fields)
+                else:
+                    answers[fields["key"]] = fields
+        yield from (to_record(answers[key], contexts) for key in sorted(answers) if answers[key]["context"] in contexts)
 
     def _decode(self, key: str, line: bytes) -> Record:
         try:
@@ -159,10 +160,7 @@ class AnswerStore:
                     self._contexts[identifier] = to_context(unseal(stored))
             return to_record(fields, self._contexts)
         except (ValueError, KeyError, TypeError) as error:
-            raise CacheError(
-                f"{self.folder}: the answer {key!r} is damaged, for {error}. Save the others with "
-                "`fastsim cache export --skip-damaged FILE`, move the folder away, and run `fastsim cache import FILE`."
-            ) from None
+            raise DamagedError(self.folder, f"the answer {key!r:.40} is damaged, for {error}") from None
 
 
 def _owns_its_key(record: Record) -> bool:
@@ -173,13 +171,3 @@ def _user_folder() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("fastsim", appauthor=False) / "answers"
-
-
-def _claim(path: Path) -> None:
-    """Create the file empty, which fails if anything has that name. A look beforehand could be overtaken."""
-    try:
-        path.touch(exist_ok=False)
-    except FileExistsError:
-        raise CacheError(f"{path}: exists already. Choose another name, or remove it first.") from None
-    except OSError as error:
-        raise CacheError(f"{path}: cannot be written ({error.strerror}). Choose a folder that exists.") from None

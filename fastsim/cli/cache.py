@@ -32,18 +32,15 @@ def stats(cache_dir: CacheFolder = None) -> None:
     _say(f"Tokens   {found.input_tokens:,} in, {found.output_tokens:,} out")
     for model, count in found.answers_by_model.items():
         _say(f"{count:>10,}  {model}")
-    if found.damaged:
-        raise InputError(
-            f"{store.folder}: holds {_count(found.damaged, 'damaged answer')}. Save the others with "
-            "`fastsim cache export --skip-damaged FILE`, move the folder away, and run `fastsim cache import FILE`."
-        )
 
 
 @app.command()
 def export(
     file: Annotated[Path, typer.Argument(help="The JSONL file to create.")],
     cache_dir: CacheFolder = None,
-    skip_damaged: Annotated[bool, typer.Option("--skip-damaged", help="Leave damaged answers out.")] = False,
+    skip_damaged: Annotated[
+        bool, typer.Option("--skip-damaged", help="Save the sound answers of a damaged cache.")
+    ] = False,
 ) -> None:
     """Write every stored answer to a new JSONL file."""
     with _opened(cache_dir) as store:
@@ -51,8 +48,8 @@ def export(
             raise InputError(f"{store.folder}: there is no cache here, so nothing to export. Check --cache-dir.")
         done = store.export_to(file, skip_damaged=skip_damaged)
     _say(f"Wrote {_count(done.answers, 'answer')} to {file}.")
-    if done.damaged:
-        _say(f"Left out {_count(done.damaged, 'damaged answer')}.")
+    if done.salvaged:
+        _say("The cache is damaged, and those are its sound answers. Your result folders may hold others.")
 
 
 @app.command("import")

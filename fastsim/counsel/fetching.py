@@ -93,9 +93,7 @@ class Switchboard:
     def _caller(self, settings: BackendSettings, store: AnswerStore) -> Caller:
         identity = settings.identity()
         served = next((r.served_model for r in self.known.values() if r.served_model and r.model == identity), None)
-        return Caller(
-            settings, store=None if settings.provider == "recorded" else store, budget=self._budget, served_model=served
-        )
+        return Caller(settings, store=store, budget=self._budget, served_model=served)
 
 
 def preload(book: AnswerBook, board: Switchboard) -> None:

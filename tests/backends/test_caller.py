@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from fastsim_backends import Budget, Caller, Halt, Request, TransientError, Usage, run_blocking
+from fastsim_backends import Budget, Caller, Halt, Request, TransientError, run_blocking
+from fastsim_backends.limits import Usage
 from fastsim_backends.retries import TRANSIENT_ATTEMPTS, retry_wait
 from fastsim_cache import AnswerStore, CacheError
 from tests.backends.asking import QUESTION, ask, ask_all, numeric_stress, questions

@@ -9,7 +9,8 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from fastsim_backends import BackendSettings, Budget, Halt, Request, Usage
+from fastsim_backends import BackendSettings, Budget, Halt, Request
+from fastsim_backends.limits import Usage
 from fastsim_cache import write_records
 from tests.backends.asking import QUESTION, ask, ask_all, questions
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import diskcache
 import pytest
 
-from fastsim_cache import AnswerStore, CacheError, Exported, Imported, read_records, write_records
+from fastsim_cache import AnswerStore, CacheError, read_records, write_records
 from fastsim_cache.database import TextDisk
+from fastsim_cache.store import Exported, Imported
 from tests.cache.sample_records import record
 
 
@@ -84,12 +85,12 @@ def test_a_damaged_answer_is_refused_and_the_others_can_be_saved(store, tmp_path
         store.get_many([record(0).key])
     with pytest.raises(CacheError):
         store.export_to(tmp_path / "saved.jsonl")
-    assert store.export_to(tmp_path / "saved.jsonl", skip_damaged=True) == Exported(answers=1, damaged=1)
+    assert store.export_to(tmp_path / "saved.jsonl", skip_damaged=True) == Exported(answers=1, salvaged=True)
     assert list(read_records(tmp_path / "saved.jsonl")) == [record(1)]
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("cache.db", "damaged.*Move the folder"), ("fastsim-cache-version", "version '222.*Upgrade")]
+    ("name", "message"), [("cache.db", "damaged.*move the folder"), ("fastsim-cache-version", "version '222.*Upgrade")]
 )
 def test_a_damaged_or_newer_store_is_refused(store, name, message):
     store.add(record())
