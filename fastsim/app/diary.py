@@ -65,7 +65,7 @@ def entries(result: Result, condition: str, **where: int) -> list[Entry]:
     found = []
     for row in result.events.filter(wanted).iter_rows(named=True):
         event = row["event"]
-        phase, telling = _TELLINGS.get(event, ("Other", event.replace("_", " ")))
+        phase, telling = _TELLINGS[event]
         sentence = f"Student {row['student']} {telling.format(row['partner'])}"
         consultation = next(consultations) if event == "consultation" else None
         found.append(Entry(row["day"], phase, event, sentence, deltas(row, "applied_"), consultation))

@@ -4,27 +4,57 @@ import io
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import fastsim
 from fastsim.app.showing import Shown
-from fastsim.app.sweeps import sweep_of, sweep_text
-from fastsim.counsel.calling import Progress
+from fastsim.app.sweeps import SWEEP_FILE, sweep_of, sweep_text
 from fastsim.counsel.voices import CAVEAT
 from fastsim.errors import InputError
 from fastsim.experiment import manifest
 from fastsim.experiment.parquet import to_parquet
+from fastsim.experiment.rosters import ROSTER_FILE, TIE_COLUMNS, TIES_FILE
 from fastsim.experiment.stores import Folder
 from fastsim.files.sheet import write_sheet
+from fastsim.model.parameters import VARIABLES
 
 MAX_FOLDER_BYTES = 500 * 10**6
 _MOST_CSV_RUNS = 100_000
 
 
-def sweep_file(shown: Shown, _: Progress) -> bytes:
-    return sweep_text(shown.sweep or sweep_of(shown.design)).encode("utf-8")
+class Download(NamedTuple):
+    name: str
+    content: bytes
+
+
+def _sweep_files(shown: Shown) -> dict[str, bytes]:
+    """The sweep file, and the roster's files that it names."""
+    files = {SWEEP_FILE: sweep_text(shown.sweep or sweep_of(shown.design)).encode("utf-8")}
+    if roster := shown.design.roster:
+        ids = roster.students
+        sheets: dict[str, tuple[Sequence[str], Sequence[Sequence[object]]]] = {
+            ROSTER_FILE: (("student", *VARIABLES), [(who, *row) for who, row in zip(ids, roster.values, strict=True)]),
+            TIES_FILE: (TIE_COLUMNS, [(ids[i], ids[j], closeness) for i, j, closeness in roster.ties]),
+        }
+        with tempfile.TemporaryDirectory(prefix="fastsim-") as temporary:
+            for name, (columns, rows) in sheets.items():
+                if rows:
+                    write_sheet(path := Path(temporary) / name, columns, rows)
+                    files[name] = path.read_bytes()
+    return files
+
+
+def sweep_file(shown: Shown) -> Download:
+    files, buffer = _sweep_files(shown), io.BytesIO()
+    if len(files) == 1:
+        return Download(SWEEP_FILE, files[SWEEP_FILE])
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return Download("sweep.zip", buffer.getvalue())
 
 
 @contextmanager
@@ -58,7 +88,7 @@ def _copy_files(shown: Shown, source: Path, target: Path) -> None:
         shutil.copyfile(file, copy)
 
 
-def results_archive(shown: Shown, progress: Progress) -> bytes:
+def results_archive(shown: Shown) -> Download:
     """A result folder, and beside it the runs for a spreadsheet, where they came from, and the sweep file."""
     buffer, result = io.BytesIO(), shown.result
     with _copy(shown) as folder, zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -69,9 +99,10 @@ def results_archive(shown: Shown, progress: Progress) -> bytes:
                 archive.write(file, file.relative_to(folder.parent))
         archive.writestr("about.txt", "\n".join([", ".join(shown.settings()), *result.sources, CAVEAT, ""]))
         with suppress(InputError):
-            archive.writestr("sweep.toml", sweep_file(shown, progress))
-    return buffer.getvalue()
+            for name, content in _sweep_files(shown).items():
+                archive.writestr(name, content)
+    return Download("fastsim-results.zip", buffer.getvalue())
 
 
-def report_page(shown: Shown, _: Progress) -> bytes:
-    return fastsim.report(shown.result).html.encode("utf-8", "replace")
+def report_page(shown: Shown) -> Download:
+    return Download("report.html", fastsim.report(shown.result).html.encode("utf-8", "replace"))

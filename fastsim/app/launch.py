@@ -9,7 +9,7 @@ from typing import Any
 from fastsim.counsel.calling import Calling
 from fastsim.errors import InputError
 from fastsim.experiment import manifest
-from fastsim.files.text import quoted
+from fastsim.files.text import printable, quoted
 
 _SEARCH_DEPTH = 3
 _MOST_SEARCHED = 5_000
@@ -36,7 +36,7 @@ class Launch:
     def inside(self, typed: str) -> Path:
         """The file or folder that was typed into the page, from the root. Links are followed, in a folder too."""
         typed, root = typed.strip().strip('"'), self.root.resolve()
-        if not typed or not typed.isprintable():
+        if not typed or printable(typed) != typed:
             raise InputError("Type the name of a file or a folder, such as results.")
         outside = InputError(
             f"{quoted(typed)} leads outside the folder in which fastsim app was started. "

@@ -32,7 +32,7 @@ BACKENDS = {
 BACKEND_DETAILS = {"table": "CSV file", "recorded": "Result folder or JSONL file"} | dict.fromkeys(
     ("gemini", "openai", "anthropic"), "Model"
 )
-PRESETS = {
+PRESETS: dict[str, dict[str, float]] = {
     "Basic": {"days": 15},
     "Long-term": {"days": 50},
     "Low threshold": {"days": 15, "threshold": 0.3},
@@ -97,14 +97,16 @@ class Settings:
     """The lines of a sweep file's `[mixes]`."""
     backend: str = "surrogate"
     backend_detail: str = ""
-    pack: str = "english"
-    pack_file: str = ""
+    prompts: str = "english"
+    prompts_file: str = ""
     edits: Mapping[str, str] = field(default_factory=dict)
     """The prompts that were edited, by style."""
 
     @classmethod
     def first(cls, launch: Launch) -> "Settings":
-        return cls(launch, backend=GIVEN if launch.models else "surrogate", pack=GIVEN if launch.prompts else "english")
+        return cls(
+            launch, backend=GIVEN if launch.models else "surrogate", prompts=GIVEN if launch.prompts else "english"
+        )
 
     def models(self) -> dict[str, Any]:
         if self.backend == GIVEN:
@@ -131,11 +133,11 @@ class Settings:
         return str(backend.get("spec", "") if isinstance(backend, Mapping) else backend)
 
     def unedited_prompts(self) -> PromptPack:
-        if self.pack == GIVEN and self.launch.prompts:
+        if self.prompts == GIVEN and self.launch.prompts:
             return read_prompts(self.launch.prompts)
-        if self.pack in SHIPPED:
-            return read_prompts(self.pack)
-        return read_prompts(self.launch.root / self.launch.inside(self.pack_file))
+        if self.prompts in SHIPPED:
+            return read_prompts(self.prompts)
+        return read_prompts(self.launch.root / self.launch.inside(self.prompts_file))
 
     def styles(self) -> list[str]:
         if self.reads_text:

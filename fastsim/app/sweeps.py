@@ -1,6 +1,7 @@
 """Sweep files that repeat a result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import tomli_w
@@ -10,18 +11,33 @@ from fastsim.counsel.prompts import PromptPack, read_prompts
 from fastsim.counsel.voices import Identity, ModelVoice, Voice
 from fastsim.errors import InputError
 from fastsim.experiment.design import DEFAULT_ARM, Design, Table
+from fastsim.experiment.mixes import Mix, Share, WrittenMix, read_mixes
+from fastsim.experiment.rosters import ROSTER_FILE, TIES_FILE
 from fastsim.experiment.spans import Spans
 from fastsim.experiment.sweep_file import FORMAT
 from fastsim.model.parameters import DECLARED
 from fastsim_backends.addresses import without_credentials
 
+SWEEP_FILE = "sweep.toml"
 DETAIL: tuple[Table, ...] = ("days", "students", "events", "consultations")
 _ROLES = ("backend", "counselor", "evaluator")
-_WRITTEN = {"stream", "seeds", "realizations", "conditions", "record", "model", "grid", "sample", "arms"}
+_WRITTEN = {
+    "stream",
+    "seeds",
+    "realizations",
+    "conditions",
+    "record",
+    "model",
+    "grid",
+    "sample",
+    "arms",
+    "mixes",
+    "roster",
+}
 """What `sweep_of` writes of a design. One that has more gets no file, since that would repeat something else."""
 _NO_FILE = (
     "No sweep file can repeat these results: they rest on something that only their folder holds, such as a table of "
-    "deltas, a product's replies, a roster or a mix. fastsim replay repeats them from that folder."
+    "deltas or a product's replies. fastsim replay repeats them from that folder."
 )
 
 
@@ -54,6 +70,9 @@ def sweep_of(design: Design) -> dict[str, Any]:
         "stream": design.stream,
         "record": [table for table in design.record if table != "runs"],
         "model": changed_parameters(design.model),
+        "roster": design.roster and ROSTER_FILE,
+        "ties": design.roster and design.roster.ties and TIES_FILE,
+        "mixes": {key: form for name, mix in design.mixes.items() for key, form in _written_mix(name, mix).items()},
         "grid": {} if design.sample else design.grid,
         "sample": design.sample and design.sample.model_dump(),
         "arms": {
@@ -64,7 +83,38 @@ def sweep_of(design: Design) -> dict[str, Any]:
     }
     voices = [arm.voice for arm in design.arms.values() if isinstance(arm.voice, ModelVoice)]
     samples = {"samples": voices[0].samples} if voices else {}
-    return {key: value for key, value in sweep.items() if value} | _voice_keys(voice) | samples
+    # An arm that is a table of deltas refuses any prompts from above, even the default ones.
+    models = {key: value for key, value in _voice_keys(voice).items() if (key, value) != ("prompts", "english")}
+    return {key: value for key, value in sweep.items() if value} | models | samples
+
+
+def _written_mix(name: str, mix: Mix) -> dict[str, Any]:
+    """A mix's lines under [mixes]. A phase that goes by message type has to be a mix of its own."""
+    lines, days = {}, {}
+    for day, shares in groupby(mix, key=lambda share: share.first_day):
+        by_type = {kind: _choice(list(own)) for kind, own in groupby(shares, key=lambda share: share.message_type)}
+        first, *others = by_type.values()
+        if all(other == first for other in others):
+            days[str(day)] = first
+        elif mix[-1].first_day == 1:
+            return {name: {"by_type": by_type}}
+        else:
+            days[str(day)] = phase = f"{name[:40]} from day {day}"
+            lines[phase] = {"by_type": by_type}
+    is_blend = len(days) == 1 and isinstance(days["1"], dict)
+    return lines | {name: {"weights": days["1"]} if is_blend else {"from_day": days}}
+
+
+def _choice(shares: Sequence[Share]) -> str | dict[str, float]:
+    """A style, or weights that give these very shares. Dividing the shares by their own sum may change a last bit."""
+    if len(shares) == 1:
+        return shares[0].style
+    for scale in range(1, 10_000):
+        weights = {share.style: share.share * scale for share in shares}
+        (again,) = read_mixes({"these shares": WrittenMix(weights=weights)}, list(weights), SWEEP_FILE).values()
+        if {(share.style, share.share) for share in again} == {(share.style, share.share) for share in shares}:
+            return weights
+    raise InputError(_NO_FILE)
 
 
 def _numbers(spans: Spans) -> Any:
@@ -90,7 +140,7 @@ def _backend(identity: Identity) -> dict[str, Any]:
 
 def sweep_text(sweep: Mapping[str, Any]) -> str:
     """The file. It names no function, since a file never runs code, and holds no password."""
-    notes = ["Repeat with: fastsim sweep sweep.toml --out results"]
+    notes = [f"Repeat with: fastsim sweep {SWEEP_FILE} --out results"]
     keys = {"format": FORMAT, **_shareable(sweep, notes)}
     if "arms" in keys:
         keys["arms"] = {name: _shareable(arm, notes) for name, arm in sweep["arms"].items()}

@@ -45,4 +45,4 @@ def app(
 
         site.add_pages(launch)
 
-    serve(add_pages, title="The fastsim classroom", port=port, open_browser=not no_browser, icon="🏫", tailwind=False)
+    serve(add_pages, title="The fastsim classroom", port=port, open_browser=not no_browser, icon="🏫")

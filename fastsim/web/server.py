@@ -23,7 +23,6 @@ def serve(
     open_browser: bool = True,
     network: bool = False,
     icon: str | None = None,
-    tailwind: bool = True,
 ) -> None:
     """Serve until interrupted, on 127.0.0.1 or, with `network`, on every interface. Port 0 picks a free one.
 
@@ -48,7 +47,7 @@ def serve(
             favicon=icon,
             language="en-US",
             reconnect_timeout=30,
-            tailwind=tailwind,
+            tailwind=False,
             show_welcome_message=False,
         )
         config = uvicorn.Config(

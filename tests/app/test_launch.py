@@ -25,6 +25,11 @@ def test_folders_under_the_start_folder_are_found_and_open_however_they_are_type
         assert open_folder(typed, launch).origin == "Opened from the folder deep/mine"
 
 
+def test_a_name_with_a_japanese_space_opens(launch):
+    Path("deep/mine").rename(name := "3年\u3000B組")
+    assert open_folder(name, launch).origin == f"Opened from the folder {name}"
+
+
 def test_nothing_outside_the_start_folder_is_read(launch):
     outside = launch.root.with_name("start-other")
     Path("link").symlink_to(outside)
@@ -36,7 +41,7 @@ def test_nothing_outside_the_start_folder_is_read(launch):
             lambda path: open_folder(path, launch),
             lambda path: Settings(launch, backend="table", backend_detail=path).one(),
             lambda path: Settings(launch, backend="recorded", backend_detail=path).one(),
-            lambda path: Settings(launch, backend="mock", pack="file", pack_file=path).one(),
+            lambda path: Settings(launch, backend="mock", prompts="file", prompts_file=path).one(),
         ):
             with pytest.raises(InputError, match="leads outside the folder"):
                 read(typed)

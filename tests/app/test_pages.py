@@ -318,6 +318,20 @@ def test_a_folder_opens_with_its_own_settings_and_its_report(page, server, tmp_p
     assert not (server.folder / "study" / "report.html").exists()
 
 
+def test_a_class_from_a_roster_shows_its_ids_and_downloads_with_its_sweep_file(page, server, tmp_path):
+    (roster := tmp_path / "class.csv").write_text("student,stress\n2,0.2\n1,0.1\n花子,0.9\n", encoding="utf-8")
+    stored = fastsim.sweep({"seeds": [1, 2], "model": {"days": 3}, "roster": roster}, out=server.folder / "3年 B組")
+    view(page, "Open a folder")
+    press(page, "3年 B組")
+    labelled(page, "class from a roster")
+    zipfile.ZipFile(download(page, "sweep file", tmp_path)).extractall(tmp_path)
+    assert fastsim.sweep(tmp_path / "sweep.toml").runs.equals(stored.runs)
+    press(page, "Look inside this classroom")
+    labelled(page, "seed 1")
+    view(page, "Students")
+    assert [row[0] for row in rows(page, "All students")] == ["0 (id 1)", "1 (id 2)", "2 (id 花子)"]
+
+
 def test_two_tabs_keep_their_own_settings_and_results(page, server):
     other = page.context.new_page()
     other.goto(server.url)

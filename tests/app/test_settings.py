@@ -31,8 +31,11 @@ def launch(tmp_path, monkeypatch):
 
 
 def design_of_its_file(shown):
-    Path("again.toml").write_bytes(downloads.sweep_file(shown, unwatched))
-    return read_design("again.toml").model_dump(mode="json")
+    name, content = downloads.sweep_file(shown)
+    Path(name).write_bytes(content)
+    if name == "sweep.zip":
+        zipfile.ZipFile(name).extractall()
+    return read_design("sweep.toml").model_dump(mode="json")
 
 
 @pytest.mark.parametrize(
@@ -80,8 +83,8 @@ def test_numbers_are_read_as_people_type_them(launch):
         {"seed": str(2**62 + 1), "stream": "counter"},
         {"mixes": '\nHalf = {weights = {affirming = 1, reality = 2}}\nlate = {from_day = {1 = "none", 4 = "half"}}'},
         {"backend": "table", "backend_detail": "deltas.csv"},
-        {"backend": "mock", "pack": "japanese", "edits": {"reality": 'Say """no""".\n\\ 日本語'}},
-        {"backend": "mock", "pack": "file", "pack_file": "pack.toml"},
+        {"backend": "mock", "prompts": "japanese", "edits": {"reality": 'Say """no""".\n\\ 日本語'}},
+        {"backend": "mock", "prompts": "file", "prompts_file": "pack.toml"},
     ],
 )
 def test_the_sweep_file_means_the_design_that_was_run(launch, typed):
@@ -102,7 +105,7 @@ def test_an_opened_folder_gives_its_sweep_file_and_any_of_its_classrooms_offline
         "samples": 2,
         "model": {"days": 8},
         "grid": {"threshold": [0.2, 0.3], "initial.stress": [[0.1, 0.2], [0.3, 0.4]]},
-        "arms": {"neutral": {"labels": "neutral", "bottle.stress": 0.1}},
+        "arms": {"neutral": {"labels": "neutral", "bottle.stress": 0.1}, "table": {"backend": "surrogate"}},
     }
     stored = fastsim.sweep(sweep, out="study", cache_dir="elsewhere")
     shown = open_folder("study", launch)
@@ -112,7 +115,7 @@ def test_an_opened_folder_gives_its_sweep_file_and_any_of_its_classrooms_offline
     one = look_closer(shown, 9, rows.row(0, named=True))
     assert one.result.runs.drop("arm").equals(rows.select(one.result.runs.columns).drop("arm"))
     assert rows["ai_consultations"].sum() == len(one.result.consultations) > 0
-    zipfile.ZipFile(io.BytesIO(downloads.results_archive(one, unwatched))).extractall()
+    zipfile.ZipFile(io.BytesIO(downloads.results_archive(one).content)).extractall()
     assert fastsim.replay("results").matches
     assert {"seed 9", "threshold 0.3", "bottle.stress 0.1", "neutral labels"} < set(one.settings())
     with pytest.raises(InputError, match="no seed 4"):
@@ -133,16 +136,42 @@ def test_a_sampled_design_gives_its_own_sweep_file_and_classrooms(launch):
     assert one.result.runs["stress"].equals(rows["stress"])
 
 
+def test_a_folder_with_mixes_gives_its_sweep_file(launch):
+    by_type = {"dependence": "reality", "relationship": {"solution": 1, "listening": 2}, "fatigue": "affirming"}
+    mixes = {
+        # These shares do not add up to exactly 1.
+        "blend": {"weights": {"affirming": 8, "reality": 9, "solution": 18}},
+        "alone": {"weights": {"reality": 1}},
+        "typed": {"by_type": by_type},
+        "unrun": {"by_type": by_type | {"fatigue": "blaming"}},
+        "phased": {"from_day": {"1": "none", "2": "unrun", "3": {"inciting": 0.1, "blaming": 0.7}, "4": "blend"}},
+    }
+    conditions = ["none", "phased", "blend", "alone", "typed"]
+    fastsim.sweep({"seeds": [1], "model": {"days": 5}, "mixes": mixes, "conditions": conditions}, out="study")
+    shown = open_folder("study", launch)
+    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+
+
+@pytest.mark.parametrize("ties", [{}, {"ties": "friends.csv"}])
+def test_a_folder_with_a_roster_gives_its_sweep_file_with_the_class(launch, ties):
+    Path("class.csv").write_text("student,stress,happiness\n花子,0.123,\n=1+1,,0.5\n07,1e-7,1\n", encoding="utf-8")
+    Path("friends.csv").write_text("student,classmate,closeness\n花子,7,0.9\n", encoding="utf-8")
+    fastsim.sweep({"seeds": [1], "model": {"days": 5}, "roster": "class.csv", **ties}, out="study")
+    shown = open_folder("study", launch)
+    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+    assert "roster.csv" in zipfile.ZipFile(io.BytesIO(downloads.results_archive(shown).content)).namelist()
+
+
 def test_a_folder_that_no_sweep_file_can_repeat_gets_none(launch):
     Path("deltas.csv").write_bytes(PACKS.with_name("surrogate.csv").read_bytes())
     fastsim.sweep({"seeds": [1], "backend": "table:deltas.csv"}, out="study")
     with pytest.raises(InputError, match="No sweep file can repeat"):
-        downloads.sweep_file(open_folder("study", launch), unwatched)
+        downloads.sweep_file(open_folder("study", launch))
 
 
 def test_downloaded_results_are_a_folder_that_replays(launch):
     shown = simulate(Settings(launch, parameters=SHORT, backend="mock").one(), launch, unwatched)
-    zipfile.ZipFile(io.BytesIO(downloads.results_archive(shown, unwatched))).extractall()
+    zipfile.ZipFile(io.BytesIO(downloads.results_archive(shown).content)).extractall()
     assert fastsim.replay("results").matches
     assert fastsim.load("results").consultations.equals(shown.result.consultations)
     assert pl.read_csv("runs.csv")["stress"].equals(shown.result.runs["stress"])

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from nicegui import ui
 
-from fastsim.app.pages.widgets import FIELD, box, button, choice, entry, heading, text
+from fastsim.app.pages.widgets import FIELD, button, choice, entry
 from fastsim.app.settings import (
     BACKEND_DETAILS,
     BACKENDS,
@@ -23,6 +24,7 @@ from fastsim.app.showing import MAIN_PARAMETERS
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE
 from fastsim.model.parameters import DECLARED
+from fastsim.web.widgets import box, heading, text
 
 
 class Controls:
@@ -64,7 +66,7 @@ class Controls:
         heading("The study's settings", "h3")
         with box("presets"):
             for name, preset in PRESETS.items():
-                button(name, lambda preset=preset: apply(preset)).props("dense")  # type: ignore[misc]
+                button(name, partial(apply, preset)).props("dense")
 
     def _parameter(self, name: str, label: str) -> None:
         typed = self.settings.parameters.get(name, as_typed(DECLARED[name].default))
@@ -105,13 +107,13 @@ class Controls:
         packs = (given if settings.launch.prompts else {}) | {"english": "English", "japanese": "Japanese"}
         backend = self.link(choice("Backend", backends, settings.backend), "backend")
         self._detail = self.link(entry("Model", settings.backend_detail), "backend_detail")
-        self._pack = self.link(choice("Prompts", packs | {OWN_FILE: "My prompt pack"}, settings.pack), "pack")
-        self._pack_file = self.link(entry("Prompt pack file", settings.pack_file), "pack_file")
+        self._prompts = self.link(choice("Prompts", packs | {OWN_FILE: "My prompt pack"}, settings.prompts), "prompts")
+        self._prompts_file = self.link(entry("Prompt pack file", settings.prompts_file), "prompts_file")
         self._remark = text("", "note")
         self._editor = ui.expansion("Edit a style's prompt").props("dense")
         self._drawn: object = None
-        self._pack.on_value_change(lambda: self.change(edits={}))
-        for control in (backend, self._detail, self._pack, self._pack_file):
+        self._prompts.on_value_change(lambda: self.change(edits={}))
+        for control in (backend, self._detail, self._prompts, self._prompts_file):
             control.on_value_change(self._follow_voice)
         self._follow_voice()
 
@@ -120,8 +122,8 @@ class Controls:
         settings, reads_text = self.settings, self.settings.reads_text
         self._detail.visible = settings.backend in BACKEND_DETAILS
         self._detail.label = BACKEND_DETAILS.get(settings.backend, "Model")
-        self._pack.visible = self._editor.visible = reads_text
-        self._pack_file.visible = reads_text and settings.pack == OWN_FILE
+        self._prompts.visible = self._editor.visible = reads_text
+        self._prompts_file.visible = reads_text and settings.prompts == OWN_FILE
         self._remark.text = "" if reads_text else "A table of deltas reads no text. Choose a model to edit prompts."
         try:
             prompts = settings.unedited_prompts().styles if reads_text else dict.fromkeys(settings.styles(), "")

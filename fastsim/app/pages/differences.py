@@ -10,10 +10,11 @@ import fastsim
 from fastsim.analysis import figures
 from fastsim.analysis.paired import paired_differences
 from fastsim.app.diary import NAMES
-from fastsim.app.pages.widgets import as_source, box, button, heading, number, picture, table, text
+from fastsim.app.pages.widgets import as_source, button, number, picture, table
 from fastsim.app.showing import Shown, wording, written
 from fastsim.counsel.voices import ModelVoice, describe
 from fastsim.errors import InputError
+from fastsim.web.widgets import box, heading, text
 
 MAX_CELLS = 2_000
 

@@ -4,9 +4,10 @@ import polars as pl
 
 from fastsim.analysis import figures
 from fastsim.app.diary import NAMES
-from fastsim.app.pages.widgets import heading, number, picture_soon, table, text
+from fastsim.app.pages.widgets import number, picture_soon, table
 from fastsim.experiment.result import Result
 from fastsim.model.parameters import VARIABLES
+from fastsim.web.widgets import heading, text
 
 _HEADLINE = (*VARIABLES, "absent", "isolated")
 

@@ -6,18 +6,13 @@ from functools import partial
 from nicegui import ui
 
 from fastsim.app import downloads
-from fastsim.app.pages.widgets import box, button, text
+from fastsim.app.pages.widgets import button
 from fastsim.app.pages.work import Work
 from fastsim.app.showing import Shown
-from fastsim.counsel.calling import Progress
 from fastsim.counsel.voices import CAVEAT
+from fastsim.web.widgets import box, text
 
-Maker = Callable[[Shown, Progress], bytes]
-_DOWNLOADS: dict[str, tuple[str, Maker]] = {
-    "Results": ("fastsim-results.zip", downloads.results_archive),
-    "Report": ("report.html", downloads.report_page),
-    "Sweep file": ("sweep.toml", downloads.sweep_file),
-}
+_DOWNLOADS = {"Results": downloads.results_archive, "Report": downloads.report_page, "Sweep file": downloads.sweep_file}
 
 
 def draw(shown: Shown) -> None:
@@ -33,12 +28,14 @@ def draw(shown: Shown) -> None:
 
 
 def offer_downloads(shown: Callable[[], Shown | None], work: Work) -> ui.element:
-    async def download(name: str, make: Maker) -> None:
-        if (now := shown()) and (made := await work.do(f"Making {name}", partial(make, now))):
-            ui.download.content(made, name)
+    async def download(words: str) -> None:
+        if (now := shown()) and (
+            made := await work.do(f"Making the {words.lower()}", lambda _: _DOWNLOADS[words](now))
+        ):
+            ui.download.content(made.content, made.name)
 
     with box("line downloads", role="group", aria_label="Download") as group:
-        for words, (name, make) in _DOWNLOADS.items():
-            save = button(words, lambda name=name, make=make: download(name, make))  # type: ignore[misc]
+        for words in _DOWNLOADS:
+            save = button(words, partial(download, words))
             save.props("dense flat icon=download").props["aria-label"] = f"Download the {words.lower()}"
     return group

@@ -1,6 +1,7 @@
 """The one page: controls on the left, and views of what was run on the right. Each browser tab has its own."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,12 +14,13 @@ from fastsim.app.pages.controls import Controls
 from fastsim.app.pages.differences import Comparison, compare
 from fastsim.app.pages.position import Position
 from fastsim.app.pages.sliders import ParameterSlider
-from fastsim.app.pages.widgets import box, button, choice, entry, heading, text
+from fastsim.app.pages.widgets import button, choice, entry
 from fastsim.app.pages.work import Work
 from fastsim.app.settings import Settings, read_number
 from fastsim.app.showing import Shown
 from fastsim.counsel.calling import Progress
 from fastsim.errors import InputError
+from fastsim.web.widgets import box, heading, text
 
 Kind = Literal["one", "many"]
 MANY, FOLDER = "Many classrooms", "Open a folder"
@@ -188,7 +190,7 @@ class Page:
         text("Folders under the one in which fastsim app was started can be opened.", "note")
         with box("line", role="group", aria_label="Result folders"):
             for name in self.launch.result_folders():
-                button(name, lambda name=name: open_folder(name)).props("dense icon=folder")  # type: ignore[misc]
+                button(name, partial(open_folder, name)).props("dense icon=folder")
 
     def _draw_comparison(self, comparison: Comparison) -> None:
         kind, shown = self._kind, comparison.shown

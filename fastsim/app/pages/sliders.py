@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 from nicegui import ui
 
 from fastsim.app.pages.controls import Controls
-from fastsim.app.pages.widgets import box, choice, slider, text
+from fastsim.app.pages.widgets import choice, slider
 from fastsim.app.settings import as_typed, read_number
 from fastsim.errors import InputError
 from fastsim.model.parameters import DECLARED
+from fastsim.web.widgets import box, text
 
 _USEFUL_MOST = {"students": 60, "days": 200, "threshold": 1.2, "evaluator_scale": 2}
 """Where the declared bound is too wide for a hand to place the value."""

@@ -5,9 +5,10 @@ from collections import defaultdict
 from fastsim.app.diary import MORNING, NAMES, entries
 from fastsim.app.pages import timeline
 from fastsim.app.pages.position import Position
-from fastsim.app.pages.widgets import box, choice, heading, number, table, text
+from fastsim.app.pages.widgets import choice, number, table
 from fastsim.experiment.result import Result
 from fastsim.model.parameters import VARIABLES
+from fastsim.web.widgets import box, heading, text
 
 _VALUES = [NAMES[name] for name in VARIABLES]
 
@@ -20,10 +21,18 @@ def draw(result: Result, position: Position) -> None:
 
     with box("line"):
         position.choose("Condition", "condition", result._design, redraw)
-        everyone = {student: f"Student {student}" for student in range(result._design.model["students"])}
+        everyone = {student: f"Student {label}" for student, label in enumerate(_labels(result))}
         position.follow(choice("Student", everyone, position.student), "student", redraw)
     record = box("stack")
     redraw()
+
+
+def _labels(result: Result) -> list[str]:
+    """Each student's number. A roster's ids may be numbers too, and other ones."""
+    design = result._design
+    if design.roster:
+        return [f"{student} (id {given})" for student, given in enumerate(design.roster.students)]
+    return list(map(str, range(design.model["students"])))
 
 
 def _roll(result: Result, condition: str) -> None:
@@ -34,9 +43,10 @@ def _roll(result: Result, condition: str) -> None:
     turns = dict(events.filter(event="consultation")["student"].value_counts().iter_rows())
     if "access" in everyone.columns:
         turns |= dict.fromkeys(everyone.filter(access=False)["student"], "no access")
+    labels = _labels(result)
     heading(f"Everyone on day {last}")
     rows = (
-        [str(i), *map(number, values), str(turns.get(i, 0)), number(left.get(i))]
+        [labels[i], *map(number, values), str(turns.get(i, 0)), number(left.get(i))]
         for i, *values in everyone.select("student", *VARIABLES).rows()
     )
     table("All students", ["Student", *_VALUES, "Turns to the AI", "Last day, if absent"], rows)

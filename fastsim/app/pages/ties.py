@@ -5,9 +5,10 @@ from nicegui import ui
 from fastsim.app import drawing
 from fastsim.app.network import network_on, parting_day
 from fastsim.app.pages.position import Position
-from fastsim.app.pages.widgets import box, button, heading, number, text
+from fastsim.app.pages.widgets import button, number
 from fastsim.experiment.design import BASELINE
 from fastsim.experiment.result import Result
+from fastsim.web.widgets import box, heading, text
 
 _LEGEND = {
     "tie": "three closest (thicker is closer)",

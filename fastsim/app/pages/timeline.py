@@ -6,8 +6,9 @@ from nicegui import ui
 
 from fastsim.app.diary import MORNING, Entry, deltas, entries
 from fastsim.app.pages.position import Position
-from fastsim.app.pages.widgets import box, button, heading, text
+from fastsim.app.pages.widgets import button
 from fastsim.experiment.result import Result
+from fastsim.web.widgets import box, heading, text
 
 _TEXTS = {"message": "Message", "reply": "Reply", "reason": "Reason", "failure": "Failure"}
 

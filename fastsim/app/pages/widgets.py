@@ -8,23 +8,9 @@ from matplotlib.figure import Figure
 from nicegui import background_tasks, run, ui
 
 from fastsim.analysis.figures import to_svg
+from fastsim.web.widgets import box, text
 
 FIELD = "dense outlined options-dense"
-
-
-def box(classes: str = "", tag: str = "div", **attributes: str) -> ui.element:
-    element = ui.element(tag).classes(classes)
-    element.props.update({name.replace("_", "-"): value for name, value in attributes.items()})
-    return element
-
-
-def text(words: str, classes: str = "") -> ui.label:
-    return ui.label(words).classes(classes)
-
-
-def heading(words: str, tag: str = "h2") -> None:
-    with box(tag=tag):
-        text(words)
 
 
 def button(words: str, action: Callable[[], Any], *, main: bool = False) -> ui.button:

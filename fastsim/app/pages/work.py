@@ -9,10 +9,11 @@ from typing import TypeVar
 
 from nicegui import ui
 
-from fastsim.app.pages.widgets import box, button, heading, text
+from fastsim.app.pages.widgets import button
 from fastsim.counsel.calling import Progress
 from fastsim.errors import FastsimError
 from fastsim.experiment.calls import Calls
+from fastsim.web.widgets import box, heading, text
 
 Made = TypeVar("Made")
 _TICK_SECONDS = 0.2

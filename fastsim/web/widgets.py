@@ -1,0 +1,18 @@
+"""The elements from which both sites are built. Text is always set as text."""
+
+from nicegui import ui
+
+
+def box(classes: str = "", tag: str = "div", **attributes: str) -> ui.element:
+    element = ui.element(tag).classes(classes)
+    element.props.update({name.replace("_", "-"): value for name, value in attributes.items()})
+    return element
+
+
+def text(words: str, classes: str = "") -> ui.label:
+    return ui.label(words).classes(classes)
+
+
+def heading(words: str, tag: str = "h2") -> None:
+    with box(tag=tag):
+        text(words)
