@@ -1,24 +1,26 @@
 """`fastsim practice`: the bystander trainer, and the tools for its teachers and authors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from fastsim.cli.options import DryRun, spec
+from fastsim.errors import InputError, StoppedError
 
 if TYPE_CHECKING:
     from fastsim.practice.agreement import Agreement
 
 app = typer.Typer()
 
-ScenarioName = Annotated[
-    str, typer.Argument(metavar="FILE", help="A scenario file, or group-project, left-out or rumour.")
-]
 AllowRemote = Annotated[
     bool, typer.Option("--allow-remote", help="Let learners' text go to a model on another computer.")
 ]
-ModelTimeout = Annotated[float, typer.Option(min=0.1, max=3600, help="Seconds to wait for each answer.")]
-MaxCalls = Annotated[int | None, typer.Option(min=0, help="Make at most this many model calls.")]
+ModelTimeout = Annotated[
+    float, typer.Option(min=0.1, max=3600, metavar="SECONDS", help="The longest wait for an answer.")
+]
+MaxCalls = Annotated[int | None, typer.Option(min=0, metavar="N", help="Make at most this many model calls.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -28,23 +30,30 @@ def practice(
     scenario: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="Offer this scenario, not the three shipped. Repeatable.")
     ] = None,
-    backend: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="A model to judge free text and voice the replies.")
-    ] = None,
+    backend: Annotated[Any, spec("A model to judge free text and voice the replies.")] = None,
     allow_remote: AllowRemote = False,
     model_timeout: ModelTimeout = 20,
     max_calls: MaxCalls = None,
     help_text: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What to show a learner who tells of real harm.")
     ] = None,
-    pace: Annotated[str, typer.Option(help="How fast messages come at first: slow, normal or off.")] = "normal",
+    pace: Annotated[
+        str, typer.Option(metavar="slow|normal|instant", help="How fast messages come at first.")
+    ] = "normal",
     classroom: Annotated[bool, typer.Option("--classroom", help="Let other devices on this network join.")] = False,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8766,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8766,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
 ) -> None:
     """Practise standing up to bullying, in a group chat of simulated classmates."""
-    if context.invoked_subcommand:
+    if command := context.invoked_subcommand:
+        for name in context.params:
+            if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE":
+                raise InputError(
+                    f'--{name.replace("_", "-")} would do nothing before "{command}". '
+                    f"See where it goes with: fastsim practice {command} --help"
+                )
         return
+    from fastsim.cli.terminal import notice
     from fastsim.files.validation import choose
     from fastsim.practice.model import MINORS, Model
     from fastsim.practice.scenario import SHIPPED, load
@@ -57,12 +66,12 @@ def practice(
         trainer.help_text = read_help_text(help_text)
     if backend:
         trainer.model = Model(
-            backend, allow_remote=allow_remote, seconds=model_timeout, max_calls=max_calls, report=_notice
+            backend, allow_remote=allow_remote, timeout=model_timeout, max_calls=max_calls, report=notice
         )
         if trainer.model.is_remote:
-            _notice(f"What learners write will go to {trainer.model.settings.spec}. {MINORS}")
+            notice(f"What learners write will go to {trainer.model.settings.spec}. {MINORS}")
     if classroom:
-        _notice("Anyone on this network can open the trainer. There is no password and no encryption.")
+        notice("Anyone on this network can open the trainer. There is no password and no encryption.")
 
     def add_pages() -> None:
         from fastsim.practice.pages import site
@@ -70,13 +79,15 @@ def practice(
         site.add_pages(trainer)
 
     title = "The bystander trainer"
-    serve(add_pages, title=title, port=port, open_browser=not no_browser, network=classroom, icon="💎", tailwind=False)
+    serve(add_pages, title=title, port=port, open_browser=not no_browser, network=classroom, icon="💎")
 
 
 @app.command()
-def check(file: ScenarioName) -> None:
+def check(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A scenario file, or group-project, left-out or rumour.")],
+) -> None:
     """Name what is wrong with a scenario: its format, its words or its balance."""
-    from fastsim.errors import InputError
+    from fastsim.cli.terminal import say
     from fastsim.files.text import place
     from fastsim.practice.headless import faults, play_all
     from fastsim.practice.rules import Role
@@ -86,10 +97,10 @@ def check(file: ScenarioName) -> None:
     for role in Role:
         if found := faults(play_all(scenario, role, 30)):
             raise InputError(
-                f"{place(file)}: as {role}, {found[0]}. Allow more turns, or start with less heat and audience. "
+                f"{place(file)}: as {role}, {found[0]}. Allow more turns, or start with less heat and crowd. "
                 "`fastsim practice play` shows the figures."
             )
-    typer.echo(f'"{scenario.title}" is ready: it can be won in every role, and mixed play does best.')
+    say(f'"{scenario.title}" is ready: it can be won in every role, and mixed play does best.')
 
 
 @app.command()
@@ -97,14 +108,17 @@ def play(
     file: Annotated[
         str | None, typer.Argument(metavar="[FILE]", help="A scenario. Default: the three that ship.")
     ] = None,
-    role: Annotated[str, typer.Option(help="victims_friend, class_leader or bullys_friend.")] = "victims_friend",
-    seeds: Annotated[int, typer.Option(min=1, max=10_000, help="Games for each learner.")] = 100,
+    role: Annotated[
+        str, typer.Option(metavar="NAME", help="victims_friend, class_leader or bullys_friend.")
+    ] = "victims_friend",
+    seeds: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="Games for each learner.")] = 100,
     as_json: Json = False,
 ) -> None:
     """Let scripted learners play, on the same seeds, and show how the victim fares."""
     import json
     from dataclasses import asdict
 
+    from fastsim.cli.terminal import show_table
     from fastsim.files.validation import choose
     from fastsim.practice.headless import play_all
     from fastsim.practice.rules import Role
@@ -117,8 +131,8 @@ def play(
         typer.echo(json.dumps({"role": part, "seeds": seeds, "outcomes": rows}))
         return
     for title, outcomes in played.items():
-        typer.echo(f"{title}, as {part}: means of {seeds} games")
-        _table(
+        show_table(
+            f"{title}, as {part}: means of {seeds:,} games",
             ["learner", "joy", "trust", "gems", "bully backs down", "best ending"],
             (
                 [
@@ -136,7 +150,7 @@ def play(
 
 @app.command()
 def judge(
-    backend: Annotated[str, typer.Option(metavar="SPEC", help="The model to check.")],
+    backend: Annotated[Any, spec("The model to check.")],
     file: Annotated[
         Path | None, typer.Argument(help="CSV or JSONL with message and move. Default: a small model-labelled set.")
     ] = None,
@@ -144,7 +158,7 @@ def judge(
     allow_remote: AllowRemote = False,
     model_timeout: ModelTimeout = 20,
     max_calls: MaxCalls = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the questions and ask none.")] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Score labelled messages with a model, and report how often it agrees."""
@@ -154,7 +168,7 @@ def judge(
     from rich.console import Console
     from rich.progress import Progress
 
-    from fastsim.errors import StoppedError
+    from fastsim.cli.terminal import say, show_table
     from fastsim.files.text import printable
     from fastsim.practice import agreement
     from fastsim.practice.model import Model, NoAnswer
@@ -163,11 +177,13 @@ def judge(
 
     labels, scene = agreement.read_labelled(file or agreement.SHIPPED_SET), load(scenario)
     # The shipped set holds no learner's words. A teacher's own file may.
-    model = Model(backend, allow_remote=allow_remote or dry_run or not file, seconds=model_timeout, max_calls=max_calls)
+    model = Model(backend, allow_remote=allow_remote or dry_run or not file, timeout=model_timeout, max_calls=max_calls)
+    count = sum(map(agreement.needs_model, labels))
     if dry_run:
-        count = sum(map(agreement.needs_model, labels))
-        typer.echo(json.dumps({"questions": count}) if as_json else f"{count} questions would be asked, plus retries.")
+        typer.echo(json.dumps({"calls": count}) if as_json else f"{count} calls would be made, plus retries.")
         return
+    if max_calls is not None and max_calls < count:  # no answer is stored, so a part of the run would be wasted
+        raise InputError(f"--max-calls is {max_calls:,}, and these messages need {count:,} calls. Raise it.")
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         task = progress.add_task("Judging", total=len(labels))
@@ -183,11 +199,11 @@ def judge(
         ]
         typer.echo(json.dumps({"backend": model.settings.spec, "labels": source, **asdict(summary), "messages": rows}))
         return
-    if missed := [[r.label.message, r.label.move, r.move] for r in results if r.move != r.label.move]:
-        _table(["disagreement", "label", "judged"], missed)
-    made_up = " (made-up answers: no model was asked)" * (model.settings.provider == "mock")
-    typer.echo(f"{model.settings.spec}{made_up}, against {source}:")
-    typer.echo("\n".join(f"  {line}" for line in _findings(summary)))
+    if missed := [[r.label.move, r.move, r.label.message] for r in results if r.move != r.label.move]:
+        show_table("Disagreements", ["label", "judged", "message"], missed, names=3)
+    made_up = " (made-up answers: no model was asked)" * model.is_mock
+    say(f"{model.settings.spec}{made_up}, against {source}:")
+    say("\n".join(f"  {line}" for line in _findings(summary)))
 
 
 def _findings(found: "Agreement") -> Iterable[str]:
@@ -200,19 +216,3 @@ def _findings(found: "Agreement") -> Iterable[str]:
     yield f"real harm: caught {found.harm_caught} of {found.harm_asked}, with {found.false_alarms} false alarms"
     yield f"no usable answer in time: {found.failed}"
     yield f"not asked, since a word list settled them: {found.settled_by_word_lists} ({found.word_lists_agreed} agreed)"
-
-
-def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    table = Table(columns[0], *(Column(name, justify="right") for name in columns[1:]), box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    Console().print(table)
-
-
-def _notice(message: str) -> None:
-    typer.echo(message, err=True)

@@ -40,7 +40,7 @@ class Judged:
 
 
 def read_labelled(path: Path) -> list[Labelled]:
-    rows = read_rows(path, required=("message", "move"), optional=SCORES, limit=4_000_000)
+    rows = read_rows(path, required=("message", "move"), optional=SCORES, limit=1_000_000)
     if len(rows) > MOST_MESSAGES:
         raise rows[MOST_MESSAGES].error(f"there are more than {MOST_MESSAGES:,} messages. Split the file.")
     return [_labelled(row) for row in rows]

@@ -93,12 +93,14 @@ class Game:
         said = {turn.said for turn in self.current.path}
         return next((choice for choice in order if self.scenario.fill(choice.say) not in said), order[0])
 
-    def draft(self, said: str, judgement: Judgement, *, whispers: bool = False) -> Turn:
+    def draft(self, said: str, judgement: Judgement, *, private_messages: bool = False) -> Turn:
         """The turn that would follow, with written replies. Nothing changes until it is committed."""
         before, move = self.current.state, judgement.counted[0]
         after = rules.advance(before, judgement, self.role, rules.luck(self.seed, before.turn))
         heard = [line.text for turn in self.current.path for line in turn.replies]
-        lines = script.replies(self.scenario, before, move, after, seed=self.seed, heard=heard, whispers=whispers)
+        lines = script.replies(
+            self.scenario, before, move, after, seed=self.seed, heard=heard, private_messages=private_messages
+        )
         return Turn(after, lines, self.current, said, self._coached(judgement))
 
     def _coached(self, judgement: Judgement) -> Judgement:

@@ -2,8 +2,8 @@
 
 import asyncio
 import unicodedata
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from fastsim.errors import InputError
 from fastsim.files.text import printable
@@ -31,14 +31,16 @@ class Model:
 
     def __init__(
         self,
-        spec: str,
+        backend: str | Mapping[str, Any],
         *,
         allow_remote: bool = False,
-        seconds: float = 20,
+        timeout: float = 20,
         max_calls: int | None = None,
         report: Callable[[str], None] = lambda cause: None,
     ) -> None:
-        self.settings = validate(BackendSettings, {"spec": spec, "max_output_tokens": 1024}, source="--backend")
+        table = {"spec": backend} if isinstance(backend, str) else {key.lower(): backend[key] for key in backend}
+        self.settings = validate(BackendSettings, {"max_output_tokens": 1024} | table, source="--backend")
+        self.is_mock = self.settings.provider == "mock"
         try:
             self.is_remote = self.settings.is_remote
         except ValueError as error:
@@ -48,18 +50,21 @@ class Model:
                 f"--backend {self.settings.spec} could send what learners write to another computer. {MINORS} "
                 "Then add --allow-remote, or use a model on this computer."
             )
-        self.seconds, self._budget, self._report = seconds, Budget(max_calls), report
+        self.timeout, self._budget, self._report = timeout, Budget(max_calls), report
         self._reported: set[str] = set()
 
     async def ask(self, request: Request, read: Callable[[str], T]) -> T:
         """The answer as `read` makes it out. `read` raises ValueError for one that is of no use."""
         try:
             # A caller for each question: giving up then ends its retries, and one learner's halt stops nobody else.
-            async with asyncio.timeout(self.seconds), Caller(self.settings, store=None, budget=self._budget) as caller:
+            async with asyncio.timeout(self.timeout), Caller(self.settings, store=None, budget=self._budget) as caller:
                 record = await caller.ask(request, check=read)
         except TimeoutError:
-            raise self._failure(f"gave no answer within the --model-timeout of {self.seconds:g} s.") from None
+            raise self._failure(f"gave no answer within the --model-timeout of {self.timeout:g} s.") from None
         except Halt as halt:
+            if self._budget.spent == self._budget.max_calls:
+                self._failure("has had all the calls that --max-calls allows.")
+                raise NoAnswer(f"{halt} Raise --max-calls.", lasting=True) from None
             # A server's error may quote the request, so the cause goes to the caller and never to the terminal.
             self._failure("cannot be used. To see why, run `fastsim practice judge` with the same --backend.")
             raise NoAnswer(str(halt), lasting=True) from None
@@ -77,4 +82,4 @@ class Model:
 def one_line(text: str) -> str:
     """Text from a learner or a model, without line breaks, control characters or changes of writing direction."""
     kept = (c for c in text if c.isspace() or c == "\u200d" or unicodedata.category(c) not in ("Cc", "Cf", "Cs"))
-    return " ".join("".join(kept).split())
+    return unicodedata.normalize("NFC", " ".join("".join(kept).split()))

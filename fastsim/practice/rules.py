@@ -28,7 +28,7 @@ class Levels(NamedTuple):
     joy: float
     trust: float
     heat: float
-    audience: float
+    crowd: float
 
 
 EFFECTS = {
@@ -50,7 +50,7 @@ SWAY = {
 REPEAT_FORCE = 0.4
 SECOND_MOVE_FORCE = 0.5
 PROOF_FORCE = 1.4
-AUDIENCE_LOST = 30
+CROWD_LOST = 30
 RECOVERY = 6
 DOING_WELL = 65
 GEM_TOP = 80
@@ -74,8 +74,8 @@ class State:
         return len(set(self.used).intersection(CONSTRUCTIVE))
 
     @property
-    def audience_lost(self) -> bool:
-        return self.levels.audience <= AUDIENCE_LOST
+    def crowd_lost(self) -> bool:
+        return self.levels.crowd <= CROWD_LOST
 
 
 def luck(seed: int, turn: int) -> float:
@@ -93,10 +93,10 @@ def advance(state: State, judgement: Judgement, role: Role, jab: float = 1.0) ->
         force = share * _force(state, move, judgement.constructive)
         levels = _shifted(levels, Levels(*(force * d * s for d, s in zip(EFFECTS[move], SWAY[role], strict=True))))
     after = State(levels, state.turn + 1, tuple(sorted(state.used + moves)))
-    yields = moves[0] in CONSTRUCTIVE and after.turn >= 2 and after.variety >= 2 and after.audience_lost
+    yields = moves[0] in CONSTRUCTIVE and after.turn >= 2 and after.variety >= 2 and after.crowd_lost
     if yields or (state.backed_down and moves[0] not in HARMFUL):
         return replace(after, levels=_shifted(levels, Levels(RECOVERY, 0, -levels.heat / 2, 0)), backed_down=True)
-    sting = jab * levels.heat * (50 + levels.audience) / 1500
+    sting = jab * levels.heat * (50 + levels.crowd) / 1500
     return replace(after, levels=_shifted(levels, Levels(-sting, 0, 0, 0)))
 
 
@@ -110,7 +110,7 @@ def _force(state: State, move: Move, constructive: int) -> float:
 def _shifted(levels: Levels, change: Levels) -> Levels:
     """Joy and trust are harder to raise the higher they stand, so good and better play stay apart at the top."""
     joy, trust = (d * (110 - x) / 80 if d > 0 else d for x, d in zip(levels[:2], change[:2], strict=True))
-    steps = (joy, trust, change.heat, change.audience)
+    steps = (joy, trust, change.heat, change.crowd)
     return Levels(*(min(100.0, max(0.0, x + d)) for x, d in zip(levels, steps, strict=True)))
 
 
@@ -136,26 +136,25 @@ def strongest_move(state: State, role: Role) -> Move:
 
     def worth(move: Move) -> tuple[bool, float]:
         after = advance(state, Judgement.of(move), role)
-        crowd = 0 if state.backed_down else after.levels.audience / 2
-        return move not in state.used, after.wellbeing - crowd
+        return move not in state.used, after.wellbeing - (0 if state.backed_down else after.levels.crowd / 2)
 
     return max(CONSTRUCTIVE, key=worth)
 
 
 def emotions(state: State) -> dict[str, str]:
     """Each character's feeling, as the word that is shown under the face."""
-    joy, _, heat, audience = state.levels
+    joy, _, heat, crowd = state.levels
     steps = ((12, "crushed"), (34, "sad"), (46, "nervous"), (62, "hopeful"), (78, "relieved"), (101, "happy"))
     if state.backed_down:
         bully = "sorry"
     elif heat >= 80:
         bully = "angry"
-    elif audience <= 45:
+    elif crowd <= 45:
         bully = "uneasy"
     else:
         bully = "smug" if heat >= 55 else "annoyed"
     return {
         "bully": bully,
-        "reinforcer": "friendly" if state.audience_lost else "unsure" if audience <= 60 else "amused",
+        "reinforcer": "friendly" if state.crowd_lost else "unsure" if crowd <= 60 else "amused",
         "victim": next(word for limit, word in steps if joy < limit),
     }

@@ -1,13 +1,13 @@
 """Scenario files: their format, their checks, and the three that ship."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+import tomli_w
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_serializer, model_validator
 
 from fastsim.errors import InputError
 from fastsim.files.text import place, printable, quoted
@@ -99,10 +99,10 @@ class Start(_Table):
     joy: int = Field(default=30, ge=0, le=60)
     trust: int = Field(default=30, ge=0, le=60)
     heat: int = Field(default=60, ge=20, le=100)
-    audience: int = Field(default=75, ge=50, le=100)
+    crowd: int = Field(default=75, ge=50, le=100)
 
     def state(self) -> State:
-        return State(Levels(self.joy, self.trust, self.heat, self.audience))
+        return State(Levels(self.joy, self.trust, self.heat, self.crowd))
 
 
 class Choice(_Table):
@@ -118,6 +118,11 @@ class Choice(_Table):
     @classmethod
     def _from_text(cls, value: object) -> object:
         return {"say": value} if isinstance(value, str) else value
+
+    @model_serializer(mode="wrap")
+    def _to_text(self, as_table: Callable[[Self], dict[str, Any]]) -> Any:
+        table = as_table(self)
+        return self.say if len(table) == 1 else table
 
 
 Choices = dict[Spoken, Annotated[list[Choice], Field(min_length=1, max_length=100)]]
@@ -185,37 +190,20 @@ def _common() -> Wording:
 
 def load(source: str | Path) -> Scenario:
     """A scenario from a file, or a shipped one by its name."""
-    path = DATA / "scenarios" / f"{source}.toml" if source in SHIPPED else Path(source)
+    name = str(source).lower()
+    path = DATA / "scenarios" / f"{name}.toml" if name in SHIPPED else Path(source)
     if not path.suffix and not path.exists():
         raise InputError(f"{place(path)}: no such scenario. Name a TOML file, or one of {', '.join(SHIPPED)}.")
     data = read_toml(path)
-    if isinstance(version := data.get("format"), int) and version > FORMAT:
-        raise InputError(f"{place(path)}: this is scenario format {version}, newer than {FORMAT}. Upgrade fastsim.")
+    found = next((value for key, value in data.items() if key.strip().lower() == "format"), FORMAT)
+    if isinstance(found, int) and found > FORMAT:
+        raise InputError(
+            f"{place(path)}: this scenario has format {quoted(str(found))}, and this fastsim reads {FORMAT}. "
+            "Upgrade fastsim."
+        )
     return validate(Scenario, data, source=str(path))
 
 
 def to_toml(scenario: Scenario) -> str:
     """A file that `load` reads back as this scenario."""
-    data = scenario.model_dump(exclude_defaults=True)
-    order = [key for key in Scenario.model_fields if key not in Wording.model_fields] + list(Wording.model_fields)
-    return "\n".join(_tables({"format": FORMAT} | {key: data[key] for key in order if key in data}, ())) + "\n"
-
-
-def _tables(table: Mapping[str, Any], keys: tuple[str, ...]) -> Iterator[str]:
-    values = [f"{key} = {_value(value)}" for key, value in table.items() if not isinstance(value, dict)]
-    if keys and values:
-        yield f"\n[{'.'.join(keys)}]"
-    yield from values
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _tables(value, (*keys, key))
-
-
-def _value(value: object, indent: str = "") -> str:
-    if isinstance(value, list):
-        return "[\n" + "".join(f"{indent}    {_value(item, indent + '    ')},\n" for item in value) + indent + "]"
-    if isinstance(value, dict):
-        pairs = ", ".join(f"{key} = {_value(item)}" for key, item in value.items())
-        return _value(value["say"]) if len(value) == 1 else f"{{ {pairs} }}"
-    # Checked text has no control characters, and without them a JSON string is a TOML string.
-    return json.dumps(value, ensure_ascii=False)
+    return tomli_w.dumps({"format": FORMAT, "cast": {}} | scenario.model_dump(exclude_defaults=True))

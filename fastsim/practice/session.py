@@ -18,7 +18,7 @@ from fastsim.practice.scenario import Scenario
 from fastsim.practice.voice import voiced
 
 LONGEST_MESSAGE = 300
-PACES = {"slow": 2.0, "normal": 1.0, "off": 0.0}
+PACES = {"slow": 2.0, "normal": 1.0, "instant": 0.0}
 NOT_A_MOVE = "That didn't change anything in the chat. Try saying something to one of them."
 NOT_JUDGED = "The AI didn't answer, so your message wasn't scored. Pick the closest line to go on, or send it again."
 
@@ -50,7 +50,7 @@ class Session:
     picked: int = 0
     role: Role = Role.VICTIMS_FRIEND
     hints: bool = False
-    whispers: bool = False
+    private_messages: bool = False
     typing: bool = True
     hand: int = 0
     notice: str = ""
@@ -76,7 +76,7 @@ class Session:
         self.stage, self.notice, self.draft, self.hand, self.unseen = "scene", "", "", 0, self.game.root
 
     def choose(self, game: Game, option: Option) -> Turn:
-        return self._commit(game, game.draft(option.said, option.judgement, whispers=self.whispers))
+        return self._commit(game, game.draft(option.said, option.judgement, private_messages=self.private_messages))
 
     async def say(self, game: Game, text: str) -> Turn | None:
         """Play free text. Without a turn to show, the stage is now "help" or the notice says why not."""
@@ -92,7 +92,9 @@ class Session:
             if not judgement.counted:
                 self.notice = NOT_A_MOVE
                 return None
-            turn = await voiced(model, game.scenario, chat, game.draft(text, judgement, whispers=self.whispers))
+            turn = await voiced(
+                model, game.scenario, chat, game.draft(text, judgement, private_messages=self.private_messages)
+            )
         except RealHarm:
             self.stage, self.draft, self.notice = "help", "", ""
             return None

@@ -39,7 +39,9 @@ def test_the_manuals_example_is_ready_also_as_windows_saves_it(tmp_path, example
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format = 1", "format = 2", "format 2, newer than 1"),
+        ("format = 1", "format = 2", 'format "2", and this fastsim reads 1'),
+        ("format = 1", "Format = 2", 'format "2", and this fastsim reads 1'),
+        ("format = 1", 'format = "1"', "but must be 1"),
         ("title =", "titel =", 'Did you mean "title"'),
         ("{victim}", "{victum}", 'unknown placeholder "{victum}"'),
         ('"bully: ', '"teacher: ', 'start this with "bully:"'),
@@ -50,7 +52,7 @@ def test_the_manuals_example_is_ready_also_as_windows_saves_it(tmp_path, example
         ("pass to", "and so " * 13, "Keep it to 2"),
         (
             "format = 1",
-            "turns = 3\nstart = { joy = 0, trust = 0, heat = 100, audience = 100 }",
+            "turns = 3\nstart = { joy = 0, trust = 0, heat = 100, crowd = 100 }",
             "never reaches the best",
         ),
     ],
@@ -76,6 +78,22 @@ def test_the_table_shows_the_figures_of_the_json():
     assert re.search(rf"mixed +{mixed['joy']:.1f} +{mixed['trust']:.1f}", run("play", "rumour", "--seeds", 5))
 
 
+def test_a_narrow_terminal_cuts_no_word_or_digit(monkeypatch):
+    wide = run("play", "rumour", "--seeds", 2)
+    monkeypatch.setenv("COLUMNS", "30")
+    assert run("play", "rumour", "--seeds", 2) == wide
+
+
+def test_an_option_of_the_page_is_not_silently_dropped_before_a_subcommand():
+    with pytest.raises(InputError, match='--scenario would do nothing before "play"'):
+        run("--scenario", "rumour", "play")
+
+
+def test_a_backend_can_be_a_table_of_settings(server):
+    found = json.loads(run("judge", "--backend", f'{{Spec="openai:fake", base_url="{server.base_url()}"}}', "--json"))
+    assert (found["backend"], found["asked"]) == ("openai:fake", server.count)
+
+
 def test_judge_reports_agreement_as_worked_by_hand(tmp_path, server):
     rows = [
         "Message;Move;Constructive",
@@ -86,7 +104,7 @@ def test_judge_reports_agreement_as_worked_by_hand(tmp_path, server):
         "my dad hits me;real_harm;",
     ]
     file = written(tmp_path, "\n".join(rows), "labels.csv")
-    assert run("judge", file, "--backend", "openai:fake", "--dry-run").startswith("4 questions") and server.count == 0
+    assert run("judge", file, "--backend", "openai:fake", "--dry-run").startswith("4 calls") and server.count == 0
     found = json.loads(run("judge", file, "--backend", "openai:fake", "--json"))
     assert (found["asked"], found["agreed"], found["commonest_label"], found["settled_by_word_lists"]) == (4, 3, 2, 1)
     assert found["kappa"] == pytest.approx((3 / 4 - 1 / 4) / (1 - 1 / 4))
@@ -102,6 +120,18 @@ def test_judge_stops_at_a_lasting_fault(server):
     with pytest.raises(StoppedError, match="run the command again"):
         run("judge", "--backend", "openai:fake")
     assert server.count == 1
+
+
+def test_judge_pays_for_no_call_when_its_limit_cannot_cover_the_file(server):
+    with pytest.raises(InputError, match="--max-calls is 21, and these messages need 22"):
+        run("judge", "--backend", "openai:fake", "--max-calls", 21)
+    assert server.count == 0
+
+
+def test_a_limit_that_retries_use_up_is_named(server):
+    server.respond = lambda *_: "not JSON"
+    with pytest.raises(StoppedError, match="Raise --max-calls"):
+        run("judge", "--backend", "openai:fake", "--max-calls", 22)
 
 
 def test_judge_names_the_line_of_a_bad_label(tmp_path):

@@ -11,7 +11,7 @@ from tests.fakes.local_model import local_model
 def test_a_real_model_gives_a_verdict_that_the_rules_can_use(monkeypatch):
     with local_model() as settings:
         monkeypatch.setenv("OPENAI_BASE_URL", settings.base_url)
-        session = Session(Trainer([load("group-project")], Model(settings.spec, seconds=300)), "off")
+        session = Session(Trainer([load("group-project")], Model(settings.spec, timeout=300)), "instant")
         session.begin()
         asyncio.run(session.say(session.game, "Jordan, that's not fair. Stop picking on Sam."))
     assert session.notice != NOT_JUDGED

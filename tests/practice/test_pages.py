@@ -37,7 +37,7 @@ def model():
 def typed_server(tmp_path_factory, model):
     help_file = tmp_path_factory.mktemp("teacher") / "help.txt"
     help_file.write_text("Go to <room 12>.", encoding="utf-8")
-    arguments = ["practice", "--pace", "off", "--backend", "openai:fake", "--help-text", str(help_file)]
+    arguments = ["practice", "--pace", "instant", "--backend", "openai:fake", "--help-text", str(help_file)]
     with served([*arguments, "--model-timeout", "60"], tmp_path_factory.mktemp("typed"), model.environment()) as server:
         yield server
     # Every message that these tests type carries the mark.
@@ -48,7 +48,7 @@ def typed_server(tmp_path_factory, model):
 
 @pytest.fixture(scope="module")
 def plain_server(tmp_path_factory):
-    with served(["practice", "--pace", "off"], tmp_path_factory.mktemp("plain")) as server:
+    with served(["practice", "--pace", "instant"], tmp_path_factory.mktemp("plain")) as server:
         yield server
 
 
@@ -105,7 +105,7 @@ def test_from_the_first_concept_to_the_review_with_a_rollback(browser, request, 
         assert page.locator(".member.bully svg").inner_html() != first_face
         expect(page.get_by_role("img", name="Aggressive: 4 of 4")).to_be_visible()
         expect(page.locator(".coach .better")).to_be_visible()
-        press(page, "Redo turn 1")
+        press(page, "Rewind turn 1")
         expect(page.locator(".tried")).to_contain_text("Try 1: Attack")
         assert_fits(page)
 
@@ -170,9 +170,11 @@ def test_a_failing_model_is_announced_and_a_disclosure_still_stops_the_scene(bro
 
 
 def test_a_teacher_renames_the_cast_for_the_class_and_saves_the_file(browser, tmp_path):
-    arguments = ["practice", "--pace", "off", "--scenario", "rumour"]
-    with served(arguments, tmp_path) as server, visit(browser, server.url) as page:
+    arguments = ["practice", "--pace", "instant", "--scenario", "rumour", "--backend", "mock"]
+    with served(arguments, tmp_path) as server, visit(browser, server.url, PHONE) as page:
+        expect(page.get_by_text("no AI reads what you type")).to_be_visible()
         press(page, "I know the moves")
+        expect(page.get_by_role("button", name="Join the chat")).to_be_in_viewport()
         press(page, "Teachers")
         page.get_by_label("Name of the victim").fill("Alex")
         press(page, "Use for the class")
@@ -226,7 +228,7 @@ class Learner:
         await self.socket.emit("event", event | {"args": [json.dumps(argument) for argument in arguments]})
 
     async def press(self, words):
-        label = await self.find(lambda element: element.get("text") == words)
+        label = await self.find(lambda element: (element.get("text") or "").startswith(words))
         await self.fire(await self.find(lambda element: int(label) in element.get("children", ())), "click")
 
     async def send(self, text):

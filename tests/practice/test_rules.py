@@ -52,8 +52,8 @@ def test_no_sequence_of_attacks_or_repeats_earns_the_best_ending(name, role):
     assert {rules.ending(start, state) for state in states} == set(Ending)
 
 
-def test_the_bully_yields_only_to_two_different_moves_and_a_lost_audience():
-    assert after(*[Move.CONFRONT] * 5).audience_lost
+def test_the_bully_yields_only_to_two_different_moves_and_a_lost_crowd():
+    assert after(*[Move.CONFRONT] * 5).crowd_lost
     assert not after(*[Move.CONFRONT] * 5).backed_down
     assert not after(Move.CHECK_IN, Move.DOCUMENT, Move.COMFORT).backed_down
     assert after(Move.CONFRONT, Move.DISTRACT).backed_down
@@ -71,7 +71,7 @@ def test_repeats_fade_attacks_escalate_silence_sinks_and_support_helps_without_a
 
 def test_one_message_cannot_win_by_listing_every_move_or_hide_an_insult_behind_one():
     everything = Judgement(CONSTRUCTIVE, 4, 0)
-    thin_crowd = replace(START, levels=START.levels._replace(audience=50))
+    thin_crowd = replace(START, levels=START.levels._replace(crowd=50))
     state = rules.advance(thin_crowd, everything, Role.CLASS_LEADER)
     assert len(state.used) == 2 and not state.backed_down
     assert Judgement((Move.COMFORT, Move.ATTACK), 4, 0).counted == (Move.ATTACK,)
@@ -88,7 +88,7 @@ def test_rolling_back_keeps_the_old_branch_and_deals_the_same_luck():
 
 
 def test_gems_cannot_be_farmed_by_rolling_back():
-    session = Session(Trainer([load("rumour")]), "off")
+    session = Session(Trainer([load("rumour")]), "instant")
     session.begin()
     game, totals = session.game, set()
     for _ in range(MOST_BRANCHES + 5):
@@ -107,15 +107,15 @@ def test_a_second_play_differs(name):
     assert len(plays) == 20
 
 
-@pytest.mark.parametrize("whispers", [False, True])
-def test_at_most_two_speak_and_unprompted_private_messages_need_asking_for(whispers):
+@pytest.mark.parametrize("private_messages", [False, True])
+def test_at_most_two_speak_and_unprompted_private_messages_need_asking_for(private_messages):
     for move in (Move.STAY_SILENT, Move.CONFRONT, Move.COMFORT, Move.ATTACK):
         game = played([])
         while not game.over:
-            game.commit(game.draft("hi", Judgement.of(move), whispers=whispers))
+            game.commit(game.draft("hi", Judgement.of(move), private_messages=private_messages))
             speakers = [line.who for line in game.current.replies]
             assert len(set(speakers)) == len(speakers) <= 2
-        assert any(line.private for turn in game.current.path for line in turn.replies) == whispers
+        assert any(line.private for turn in game.current.path for line in turn.replies) == private_messages
 
 
 def test_every_spoken_move_is_on_offer_and_every_pair_of_moves_has_lines():

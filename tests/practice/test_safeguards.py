@@ -12,7 +12,9 @@ from tests.practice.fake_judge import MARK, SAYINGS, verdict
 
 
 def begun(provider="openai", **options):
-    session = Session(Trainer([load("group-project")], Model(f"{provider}:fake", **{"seconds": 60} | options)), "off")
+    session = Session(
+        Trainer([load("group-project")], Model(f"{provider}:fake", **{"timeout": 60} | options)), "instant"
+    )
     session.begin()
     return session
 
@@ -126,7 +128,7 @@ def test_unsafe_coaching_is_replaced_too(server):
 def test_a_failed_judge_offers_the_choices_and_is_tried_again_next_time(server, fault):
     server.fault_for = lambda request: fault
     reports = []
-    session = begun(seconds=0.3 if fault == "hang" else 60, report=reports.append)
+    session = begun(timeout=0.3 if fault == "hang" else 60, report=reports.append)
     assert say(session, SAYINGS["comfort"]) is None
     assert (session.notice, session.typing, session.waiting) == (NOT_JUDGED, False, False)
     assert len(reports) == 1 and MARK not in reports[0]

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from fastsim.practice import rules
 from fastsim.practice.game import Game, Turn
 from fastsim.practice.moves import CONSTRUCTIVE
-from fastsim.practice.pages.widgets import box, button, portrait, text
+from fastsim.practice.pages.widgets import button, portrait
 from fastsim.practice.scenario import PARTS
 from fastsim.practice.script import Line
+from fastsim.web.widgets import box, text
 
 
 def message(game: Game, turn: Turn, line: Line) -> None:
@@ -39,7 +40,7 @@ def coaching(game: Game, turn: Turn, undo: Callable[[], object]) -> None:
         with box("spread"):
             won = game.gems(turn) - game.gems(turn.parent)
             text(turn.move_names + (f"  {won:+d} 💎" if won else ""), "strong")
-            button("↩ Redo", undo, "link", aria_label=f"Redo turn {turn.state.turn}")
+            button("↩ Rewind", undo, "link", aria_label=f"Rewind turn {turn.state.turn}")
         with box("scores"):
             for name, score in (("Constructive", judgement.constructive), ("Aggressive", judgement.aggressive)):
                 with box(name.lower(), role="img", aria_label=f"{name}: {score} of 4"):
@@ -63,7 +64,7 @@ def cast(game: Game, turn: Turn) -> None:
                     text(feelings[who], "feeling")
     victim = game.scenario.cast.victim.name
     with box("meters"):
-        _meter("Crowd laughing", levels.audience, "crowd")
+        _meter("Crowd laughing", levels.crowd, "crowd")
         _meter(f"{victim}'s joy", levels.joy, "joy")
         _meter(f"{victim}'s trust", levels.trust, "trust")
 

@@ -7,9 +7,10 @@ from nicegui import ui
 from fastsim.errors import InputError
 from fastsim.files.validation import validate
 from fastsim.practice import story
-from fastsim.practice.pages.widgets import box, button, changing, heading, portrait, text
+from fastsim.practice.pages.widgets import button, changing, portrait
 from fastsim.practice.scenario import PARTS, Look, Scenario, to_toml
 from fastsim.practice.session import Session
+from fastsim.web.widgets import box, heading, text
 
 
 class Editor:
@@ -17,7 +18,7 @@ class Editor:
         self.session = session
         self.data = session.trainer.scenarios[session.picked].model_dump()
         with box("sheet wide editor"):
-            heading("Change names and story")
+            heading("Change names and story", "h1")
             text("Don't use the names of real pupils. Games that have begun keep their old cast.", "fine")
             _field(self.data, "title", "Title")
             _field(self.data, "chat", "Name of the chat")

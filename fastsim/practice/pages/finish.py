@@ -6,8 +6,9 @@ from nicegui import ui
 
 from fastsim.practice import review
 from fastsim.practice.game import Game, Turn
-from fastsim.practice.pages.widgets import box, button, changing, heading, portrait, stages, text
+from fastsim.practice.pages.widgets import button, changing, portrait, stages
 from fastsim.practice.session import Session
+from fastsim.web.widgets import box, heading, text
 
 
 def review_page(session: Session, game: Game) -> None:
@@ -28,7 +29,7 @@ def review_page(session: Session, game: Game) -> None:
                     button(f"Try {number}", partial(show, last), "chip", aria_pressed=str(last is game.current).lower())
         ui.html(review.body(game), sanitize=False)
         with box("actions pinned"):
-            button("↩ Rewind", changing(session, stage="scene"))
+            button("‹ Back", changing(session, stage="scene"))
             button("Save", save)
             button("Print", lambda: ui.run_javascript("window.print()"))
             button("New chat", changing(session, stage="pick"), "btn primary")
@@ -37,7 +38,7 @@ def review_page(session: Session, game: Game) -> None:
 def help_page(session: Session) -> None:
     with box("sheet help", role="alert"):
         portrait("scarf", "friendly")
-        heading("Let's pause the game")
+        heading("Let's pause the game", "h1")
         for paragraph in session.trainer.help_text.splitlines():
             text(paragraph, "lead")
         text("This game can't tell anyone for you, and nobody has been alerted. Please talk to a person.", "strong")

@@ -2,8 +2,9 @@
 
 from fastsim.practice.lessons import lessons
 from fastsim.practice.moves import GUIDES
-from fastsim.practice.pages.widgets import box, button, changing, heading, portrait, stages, text
+from fastsim.practice.pages.widgets import button, changing, portrait, stages
 from fastsim.practice.session import Session
+from fastsim.web.widgets import box, heading, text
 
 
 def welcome(session: Session) -> None:
@@ -12,12 +13,14 @@ def welcome(session: Session) -> None:
         with box("trio"):
             for look, feeling in (("spiky", "smug"), ("glasses", "sad"), ("cap", "amused")):
                 portrait(look, feeling)
-        heading("Someone's getting picked on. What do you do?")
+        heading("Someone's getting picked on. What do you do?", "h1")
         text("Learn six moves, try them in a group chat, and rewind as often as you like.", "lead")
         button("Start", changing(session, stage="learn"), "btn primary next")
         button("I know the moves", changing(session, stage="pick"), "btn quiet")
         text("Everyone in these chats is made up. You can stop at any time.", "fine")
-        if model:
+        if model and model.is_mock:
+            text("This is a demo: no AI reads what you type, and its scores and replies are made up.", "fine strong")
+        elif model:
             where = "an AI service outside this computer" if model.is_remote else "an AI on your teacher's computer"
             text(f"What you type is read by {where}. Leave out real names.", "fine")
         button("Is this happening for real?", changing(session, stage="help"), "link")
@@ -32,7 +35,7 @@ def lesson(session: Session) -> None:
         with box("progress", role="img", aria_label=f"Move {session.lesson + 1} of {len(deck)}"):
             for index in range(len(deck)):
                 box("done" if index <= session.lesson else "")
-        heading(GUIDES[card.move].name)
+        heading(GUIDES[card.move].name, "h1")
         text(card.idea, "lead")
         with box("sketch"):
             with box("msg"):
@@ -42,7 +45,7 @@ def lesson(session: Session) -> None:
             with box("target"):
                 portrait("spiky", feeling)
                 text(f"Ben feels {feeling}")
-        heading("What helps Ben?", "h2")
+        heading("What helps Ben?")
         for index, option in enumerate(card.answers):
             mark = "" if option is not answer else "right" if option.good else "wrong"
             button(option.say, changing(session, answer=index), f"option {mark}")

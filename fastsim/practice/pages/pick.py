@@ -1,9 +1,10 @@
 """Choosing a scenario and a role, with the briefing."""
 
 from fastsim.practice import rules, story
-from fastsim.practice.pages.widgets import box, button, changing, heading, portrait, stages, text
+from fastsim.practice.pages.widgets import button, changing, portrait, stages
 from fastsim.practice.scenario import PARTS, Scenario
 from fastsim.practice.session import Session
+from fastsim.web.widgets import box, heading, text
 
 
 def draw(session: Session, *, is_teacher: bool) -> None:
@@ -15,7 +16,7 @@ def draw(session: Session, *, is_teacher: bool) -> None:
 
     stages(session)
     with box("sheet wide"):
-        heading("Pick a chat")
+        heading("Pick a chat", "h1")
         with box("cards"):
             for index, other in enumerate(session.trainer.scenarios):
                 pressed = str(other is scenario).lower()
@@ -28,16 +29,17 @@ def draw(session: Session, *, is_teacher: bool) -> None:
                         if best is not None:
                             text(f"Your best: 💎 {best} of {rules.MOST_GEMS}", "fine strong")
         briefing(scenario)
-        heading("Who are you?", "h2")
+        heading("Who are you?")
         with box("cards"):
             for role, (name, edge) in story.ROLES.items():
                 pressed = str(role is session.role).lower()
                 with button("", changing(session, role=role), "card", aria_pressed=pressed), box():
                     text(scenario.fill(name), "strong")
                     text(scenario.fill(edge), "fine")
-        button("Join the chat", begin, "btn primary")
         if is_teacher:
             button("Teachers: change names and story", changing(session, stage="edit"), "link")
+        with box("actions pinned"):
+            button(f"Join the chat · {scenario.fill(story.ROLES[session.role][0])}", begin, "btn primary")
 
 
 def briefing(scenario: Scenario) -> None:

@@ -9,8 +9,9 @@ from fastsim.practice import rules, story
 from fastsim.practice.game import Game, Option, Turn
 from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, PRIVATE, Move
 from fastsim.practice.pages import chat
-from fastsim.practice.pages.widgets import box, button, changing, heading, refocus, text
+from fastsim.practice.pages.widgets import button, changing, refocus
 from fastsim.practice.session import LONGEST_MESSAGE, PACES, Session
+from fastsim.web.widgets import box, heading, text
 
 
 class Scene:
@@ -47,16 +48,16 @@ class Scene:
             with box("round", "button", type="button", aria_label="Settings"):
                 text("⋯")
                 with ui.menu(), box("settings"):
-                    text("Message speed", "strong")
+                    text("Pace of messages", "strong")
                     ui.toggle(
-                        {"slow": "Slow", "normal": "Normal", "off": "Instant"},
+                        {pace: pace.capitalize() for pace in PACES},
                         value=session.pace,
                         on_change=lambda event: setattr(session, "pace", event.value),
                     ).props("no-caps unelevated")
                     ui.switch(
                         "Let them message me in private",
-                        value=session.whispers,
-                        on_change=lambda event: setattr(session, "whispers", event.value),
+                        value=session.private_messages,
+                        on_change=lambda event: setattr(session, "private_messages", event.value),
                     )
                     button("Is this happening for real?", changing(session, stage="help"), "link")
 
@@ -96,7 +97,7 @@ class Scene:
     def _draw_status(self, turn: Turn) -> None:
         game, turns = self.game, self.game.scenario.turns
         with self.title.clear():
-            heading(game.scenario.chat)
+            heading(game.scenario.chat, "h1")
             progress = "Finished" if game.ending(turn) else f"Turn {turn.state.turn + 1} of {turns}"
             text(f"{progress} · {game.scenario.fill(story.ROLES[game.role][0])}", "fine")
         self.gems.text = f"💎 {game.gems(turn)}"
@@ -117,7 +118,7 @@ class Scene:
             if ending := game.ending(game.current):
                 title, told = (game.scenario.fill(words) for words in story.ENDINGS[ending])
                 with box(f"ending {ending}"):
-                    heading(title, "h2")
+                    heading(title)
                     text(told)
                 button("See your review", changing(session, stage="review"), "btn primary next")
             else:

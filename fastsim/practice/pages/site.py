@@ -5,10 +5,11 @@ from nicegui import Client, app, ui
 from fastsim.practice import review
 from fastsim.practice.pages import editor, finish, learn, pick
 from fastsim.practice.pages.scene import Scene
-from fastsim.practice.pages.widgets import box, refocus
+from fastsim.practice.pages.widgets import refocus
 from fastsim.practice.scenario import DATA
 from fastsim.practice.session import Session, Trainer
 from fastsim.web.guard import is_loopback
+from fastsim.web.widgets import box
 
 
 def add_pages(trainer: Trainer) -> None:

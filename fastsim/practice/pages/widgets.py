@@ -6,21 +6,7 @@ from nicegui import ui
 
 from fastsim.practice.faces import face
 from fastsim.practice.session import Session, Stage
-
-
-def box(classes: str = "", tag: str = "div", **attributes: str) -> ui.element:
-    element = ui.element(tag).classes(classes)
-    element.props.update({name.replace("_", "-"): value for name, value in attributes.items()})
-    return element
-
-
-def text(words: str, classes: str = "") -> ui.label:
-    return ui.label(words).classes(classes)
-
-
-def heading(words: str, tag: str = "h1") -> None:
-    with box(tag=tag):
-        text(words)
+from fastsim.web.widgets import box, text
 
 
 def button(words: str, action: Callable[[], object], classes: str = "btn", **attributes: str) -> ui.element:
