@@ -36,6 +36,15 @@ def _damaged(part: Path) -> InputError:
     return InputError(f"{place(part)}: this part is damaged. Delete it, and run the sweep again to redo it.")
 
 
+def _source(path: Path) -> Any:
+    """polars takes only names that are valid Unicode. Under a legacy locale others occur, and are read for it."""
+    try:
+        str(path.absolute()).encode()
+    except UnicodeEncodeError:
+        return path.read_bytes()
+    return path
+
+
 class Memory:
     """Results that last as long as this object."""
 
@@ -192,7 +201,7 @@ class Folder:
         )
         for part in self.parts():
             for table in design.record:
-                columns = list(pl.read_parquet_schema(self.path / self._name(table, part)))
+                columns = list(self.scan(table, [part]).collect_schema())
                 if set(MEASURES.get(table, ())).union(design.varied) - design.unused_columns - set(columns):
                     new = by_arm.select("arm", *(name for name in design.varied if name not in columns))
                     frame = self.read(table, part).join(new, on="arm", maintain_order="left")
@@ -213,12 +222,13 @@ class Folder:
     def read(self, table: str, part: Chunk, columns: list[str] | None = None) -> pl.DataFrame:
         path = self._checked(table, part)
         try:
-            return pl.read_parquet(path, columns=columns, glob=False, hive_partitioning=False)
+            return pl.read_parquet(_source(path), columns=columns, glob=False, hive_partitioning=False)
         except pl.exceptions.PolarsError:
             raise _damaged(path) from None
 
     def scan(self, table: str, parts: Iterable[Chunk]) -> pl.LazyFrame:
-        return pl.scan_parquet([self._checked(table, part) for part in parts], glob=False, hive_partitioning=False)
+        sources = [_source(self._checked(table, part)) for part in parts]
+        return pl.scan_parquet(sources, glob=False, hive_partitioning=False)
 
     def write(self, part: Chunk, tables: Mapping[str, Any]) -> None:
         """`tables` holds the Parquet bytes of each table."""

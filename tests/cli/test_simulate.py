@@ -1,11 +1,12 @@
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
 import fastsim
-from tests.fakes.commands import command
+from tests.fakes.commands import COMMAND, command, in_new_process
 
 CLEAN = """seeds = { first = 3, count = 4 }
 conditions = ["none", "reality"]
@@ -152,6 +153,18 @@ def test_json_is_all_that_goes_to_standard_output():
     (row,) = json.loads(ran.out)["runs"]
     assert (row["condition"], row["ai_dependence"], row["closeness"], row["valid"]) == ("none", 0, None, True)
     assert "No language model" in ran.err
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    with subprocess.Popen([*COMMAND, "run"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        run.stdout.close()
+        assert "Error" not in run.stderr.read()
+
+
+def test_a_narrow_terminal_in_the_c_locale_cuts_no_digit(tmp_path):
+    legacy = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "COLUMNS": "20", "NO_COLOR": "1"}
+    ran = in_new_process("run", "--out", tmp_path / "結果 1", env=os.environ | legacy)
+    assert (ran.status, ran.out) == (0, command("run").out)
 
 
 def test_the_limits_themselves_are_allowed():

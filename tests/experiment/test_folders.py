@@ -216,9 +216,16 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
         fastsim.load(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["my results [1]", "結果 a=b", "star*"])
+@pytest.mark.parametrize(
+    "name", ["my results [1]", "結果 a=b", "star*", *["caf\udce9"] * (sys.platform == "linux")], ids=ascii
+)
 def test_any_folder_name_works(tmp_path, name):
-    assert fastsim.run(out=tmp_path / name).runs.equals(fastsim.run().runs)
+    design = {"seeds": [1, 2], "model": SHORT}
+    fastsim.sweep(design, out=tmp_path / name)
+    design["arms"] = {"calm": {"threshold": 0.9}}
+    assert fastsim.sweep(design, out=tmp_path / name).runs.equals(fastsim.sweep(design).runs)
+    assert fastsim.replay(tmp_path / name).matches
+    assert command("report", tmp_path / name).status == 0
 
 
 @pytest.mark.parametrize("table", ["days", "summary"])
