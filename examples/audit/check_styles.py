@@ -10,5 +10,5 @@ import fastsim
 backend = next(iter(sys.argv[1:]), "mock")
 check = fastsim.check_styles(fastsim.run(backend=backend, days=30), judge=backend)
 print(*check.sources, sep="\n")
-print(check.confusion)
+print(check.confusion.pivot("judged_as", index="style"))
 print(f"Named rightly: {check.accuracy:.0%}. By chance: {check.chance:.0%}.")

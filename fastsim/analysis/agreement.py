@@ -7,7 +7,6 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from fastsim.analysis.inference import TOLERANCE, Floats
-from fastsim.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,8 @@ class Scale:
 
     items: int
     scale: float | None
-    ci_low: float | None
-    ci_high: float | None
+    low: float | None
+    high: float | None
 
 
 def compare_raters(ratings: ArrayLike, reference: ArrayLike) -> Agreement:
@@ -61,28 +60,13 @@ def compare_raters(ratings: ArrayLike, reference: ArrayLike) -> Agreement:
         bias=float((ours - theirs).mean()),
         rho=float(stats.spearmanr(*ranked).statistic) if np.ptp(ranked, axis=1).all() else None,
         sign_agreement=float((np.sign(ranked[0]) == np.sign(ranked[1])).mean()),
-        alpha=krippendorff_alpha(np.column_stack([ours, theirs])),
+        alpha=_alpha(_repeated(np.concatenate([ours, theirs]), np.tile(np.arange(len(ours)), 2))),
     )
-
-
-def krippendorff_alpha(ratings: ArrayLike) -> float | None:
-    """Alpha for interval data, from an array of items by raters. None if nothing is rated twice, or nothing varies."""
-    table = _table(ratings)
-    return _alpha(_repeated(table.ravel(), np.repeat(np.arange(len(table)), table.shape[1])))
-
-
-def disagreement(ratings: ArrayLike) -> Floats:
-    """Each item's highest rating less its lowest, from an array of items by raters. NaN with under two ratings."""
-    table = _table(ratings)
-    span = np.fmax.reduce(table, axis=1, initial=-np.inf) - np.fmin.reduce(table, axis=1, initial=np.inf)
-    return np.where(np.isfinite(table).sum(axis=1) > 1, span, np.nan)
 
 
 def repeatability(ratings: ArrayLike, inputs: ArrayLike) -> Repeatability:
     """How alike one rater's values are wherever `inputs` (numbers or text, one for each value) are identical."""
-    values, labels = _floats(ratings), np.asarray(inputs)
-    _check_lengths(values, labels)
-    groups = _repeated(values, np.unique(labels, return_inverse=True)[1])
+    groups = _repeated(np.asarray(ratings, np.float64), np.unique(np.asarray(inputs), return_inverse=True)[1])
     if groups.is_empty():
         return Repeatability(0, 0, None, None)
     variance = np.average(groups["variance"].to_numpy(), weights=groups["count"].to_numpy() - 1)
@@ -111,28 +95,8 @@ def fit_scale(ratings: ArrayLike, reference: ArrayLike) -> Scale:
     return Scale(len(ours), scale, scale - margin, scale + margin)
 
 
-def _floats(ratings: ArrayLike) -> Floats:
-    values = np.asarray(ratings, dtype=np.float64)
-    if np.isinf(values).any():
-        raise InputError("A rating is infinite. Give a number, or leave it blank.")
-    return values
-
-
-def _table(ratings: ArrayLike) -> Floats:
-    table = _floats(ratings)
-    if table.ndim != 2:
-        raise InputError("Give the ratings as a table, with a row for each item and a column for each rater.")
-    return table
-
-
-def _check_lengths(first: Floats, second: Floats) -> None:
-    if first.ndim != 1 or first.shape != second.shape:
-        raise InputError(f"Give two lists with one entry for each item, not {first.shape} and {second.shape}.")
-
-
 def _rated_by_both(ratings: ArrayLike, reference: ArrayLike) -> tuple[Floats, Floats]:
-    ours, theirs = _floats(ratings), _floats(reference)
-    _check_lengths(ours, theirs)
+    ours, theirs = np.asarray(ratings, np.float64), np.asarray(reference, np.float64)
     both = np.isfinite(ours) & np.isfinite(theirs)
     return ours[both], theirs[both]
 

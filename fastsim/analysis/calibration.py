@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from fastsim.analysis.agreement import compare_raters, fit_scale, repeatability
-from fastsim.analysis.comparison import Source, opened
+from fastsim.analysis.choosing import Source, chosen_arm, chosen_baseline, named, opened
 from fastsim.analysis.honest import with_intervals
-from fastsim.analysis.pairing import cell_columns, chosen_baseline, named
+from fastsim.analysis.pairing import cell_columns
 from fastsim.analysis.perturbing import REDRAWS, perturbation
-from fastsim.analysis.ratings import chosen_arm, items, read_ratings
+from fastsim.analysis.ratings import items, read_ratings
 from fastsim.analysis.resimulation import (
     BUDGET,
     MOST_CELLS,
@@ -34,14 +34,16 @@ from fastsim.model.parameters import VARIABLES
 _FIGURES = ("bias", "rho", "sign_agreement", "alpha", "raters_alpha", "scale", "scale_low", "scale_high")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Calibration:
+    """The evaluator against people's ratings, and the findings at the scale that fits them."""
+
     scales: pl.DataFrame
-    """variable, items, the evaluator's bias, rho, sign_agreement and alpha against the raters' mean, raters_alpha
-    among the raters, and scale, scale_low, scale_high. A variable with no scale is simulated as it was scored."""
+    """For each variable, the agreement with the raters and the fitted `scale`, which is null if ratings are too few."""
     differences: pl.DataFrame
-    """arm, condition, outcome, pairs, as_scored, calibrated, low, high, method, substituted"""
-    sources: tuple[str, ...]
+    """Each finding `as_scored`, and `calibrated` with its 95% interval."""
+    sources: list[str]
+    """Where the numbers came from."""
 
 
 def calibrate(
@@ -66,7 +68,9 @@ def calibrate(
     origin = (
         f"The scales are fitted to {rated['rater'].n_unique():,} rater(s) of {rated['item'].n_unique():,} exchanges."
     )
-    return Calibration(scales, _simulate(result, arm, baseline, scales), (*result.sources, origin))
+    return Calibration(
+        scales=scales, differences=_simulate(result, arm, baseline, scales), sources=[*result.sources, origin]
+    )
 
 
 def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:
@@ -76,10 +80,10 @@ def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:
     for name in VARIABLES:
         ours, theirs = both[name].to_numpy(), both[f"{name}_rated"].to_numpy()
         fit, among = fit_scale(ours, theirs), repeatability(rated[name].to_numpy(), rated["item"].to_numpy())
-        fitted = {"raters_alpha": among.alpha, "scale": fit.scale, "scale_low": fit.ci_low, "scale_high": fit.ci_high}
+        fitted = {"raters_alpha": among.alpha, "scale": fit.scale, "scale_low": fit.low, "scale_high": fit.high}
         # One rating fits any scale exactly, so without an interval there is no scale.
         rows.append({"variable": name, **asdict(compare_raters(ours, theirs)), **fitted})
-        rows[-1]["scale"] = None if fit.ci_low is None else fit.scale
+        rows[-1]["scale"] = None if fit.low is None else fit.scale
     return pl.DataFrame(rows, {"variable": str, "items": int} | dict.fromkeys(_FIGURES, float))
 
 

@@ -2,51 +2,44 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from fastsim.analysis import evaluators
+from fastsim.analysis.choosing import Source, chosen_baseline, named, opened
 from fastsim.analysis.honest import Repeats, assess, with_intervals
 from fastsim.analysis.inference import TOLERANCE
-from fastsim.analysis.pairing import by_classroom, cell_columns, chosen_baseline, less, moments, named
+from fastsim.analysis.pairing import by_classroom, cell_columns, less, moments
 from fastsim.analysis.uncertainty import Noise, added
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE
-from fastsim.experiment.result import Result, load
+from fastsim.experiment.result import Result
 from fastsim.experiment.spans import Spans
 
-Source = Result | str | Path
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """Each folder against the first. A `finding` is "higher", "lower" or "unclear", as its interval has it."""
+    """Each folder against the first."""
 
-    first: str
-    """The name of the first folder."""
     differences: pl.DataFrame
-    """folder, then the columns of `intervals` over the shared classrooms, and finding"""
+    """Each folder's `intervals` over the shared classrooms, with a `finding`: "higher", "lower" or "unclear"."""
     changes: pl.DataFrame
-    """folder, arm, condition, outcome, pairs, shift, low, high, method, first_finding, finding, changed"""
+    """How far each finding shifts from the first folder's, with its interval, and whether it `changed`."""
     agreement: pl.DataFrame
-    """folder, arm, variable, items, bias, rho, sign_agreement, alpha: over the exchanges shared with the first"""
+    """For each variable, the evaluator against the first folder's, over the exchanges that they share."""
     disagreements: pl.DataFrame
-    """folder, the exchange, variable, delta, first_delta, reason, first_reason, gap: the widest first"""
+    """The exchanges whose scores lie furthest from the first folder's, the widest first."""
     repeatability: pl.DataFrame
-    """folder, arm, variable, groups, identical_groups, sd, alpha"""
-    sources: tuple[str, ...]
+    """For each variable, how alike each evaluator scored identical inputs."""
+    sources: list[str]
+    """Where the numbers came from."""
 
 
 class _Side(NamedTuple):
     result: Result
     table: pl.DataFrame
     repeats: Mapping[int, Repeats]
-
-
-def opened(source: Source) -> Result:
-    return source if isinstance(source, Result) else load(Path(source).expanduser())
 
 
 def compare(*results: Source, baseline: str = BASELINE) -> Comparison:
@@ -65,13 +58,12 @@ def compare(*results: Source, baseline: str = BASELINE) -> Comparison:
     scored = {name: evaluators.scored_exchanges(result) for name, result in folders.items()}
     pairs = evaluators.side_by_side(scored)
     return Comparison(
-        first=first,
         differences=_stacked({name: side.table for name, side in sides.items()}),
         changes=_stacked(changes) if changes else pl.DataFrame(),
         agreement=evaluators.agreement_table(pairs),
         disagreements=evaluators.widest_disagreements(pairs),
         repeatability=evaluators.repeatability_table(scored),
-        sources=tuple(f"{name}: {source}" for name, result in folders.items() for source in result.sources),
+        sources=[f"{name}: {source}" for name, result in folders.items() for source in result.sources],
     )
 
 

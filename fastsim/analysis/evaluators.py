@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
-import numpy as np
 import polars as pl
 
-from fastsim.analysis.agreement import compare_raters, disagreement, repeatability
+from fastsim.analysis.agreement import compare_raters, repeatability
 from fastsim.experiment.result import Result
 from fastsim.model.parameters import VARIABLES
 
@@ -53,9 +52,8 @@ def agreement_table(pairs: pl.DataFrame) -> pl.DataFrame:
 
 def widest_disagreements(pairs: pl.DataFrame) -> pl.DataFrame:
     """For each folder, the exchanges whose scores lie furthest from the first's, each with its worst variable."""
-    gaps = pl.Series(disagreement(np.column_stack([pairs["delta"], pairs["first_delta"]]))).round(12)
     return (
-        pairs.with_columns(gap=gaps)
+        pairs.with_columns(gap=(pl.col("delta") - pl.col("first_delta")).abs().round(12))
         .filter(pl.col("gap") > 0)
         .sort("gap", descending=True, maintain_order=True)
         .unique(["folder", "arm", "message", "reply"], keep="first", maintain_order=True)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.pairing import cell_columns, chosen_baseline, paired_rows
+from fastsim.analysis.choosing import Source, chosen_baseline, opened
+from fastsim.analysis.paired import classroom_margins
+from fastsim.analysis.pairing import cell_columns, paired_rows
 from fastsim.analysis.perturbing import perturbation
 from fastsim.analysis.resimulation import BUDGET, classroom_cost, first_classrooms, judged_outcomes, simulate_again
-from fastsim.analysis.uncertainty import Noise, answer_noise, classroom_noise, combined_interval
+from fastsim.analysis.uncertainty import Noise, answer_noise
 from fastsim.experiment.design import BASELINE
 from fastsim.experiment.result import Result
 from fastsim.experiment.spans import Spans
@@ -35,7 +37,7 @@ class Repeats(NamedTuple):
         return answer_noise(self.differences, jackknife=self.jackknife, classrooms=classrooms)
 
 
-def intervals(result: Result, *, baseline: str = BASELINE) -> pl.DataFrame:
+def intervals(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     """Each condition's last-day difference from the baseline in the same classroom, with its 95% interval.
 
     There is a row for each arm, point, condition and outcome. `low` and `high` cover what `method` says, and
@@ -43,6 +45,7 @@ def intervals(result: Result, *, baseline: str = BASELINE) -> pl.DataFrame:
     standard errors. `substituted` counts the consultations that took the nearest stored message's answer in the
     result's own runs, and `substituted_again` those in the runs that were simulated again. It calls no model.
     """
+    result = opened(result)
     return assess(result, chosen_baseline(result, baseline), result._design.seeds)[0]
 
 
@@ -67,11 +70,9 @@ def assess(result: Result, baseline: str, seeds: Spans) -> tuple[pl.DataFrame, d
 
 def with_intervals(rows: pl.DataFrame, answers: Mapping[int, Noise | None]) -> pl.DataFrame:
     """Add intervals to `pairs, difference, difference_variance, method`. `answers` has the rows that were assessed."""
-    from scipy.special import stdtrit
-
     classroom_se = (rows["difference_variance"] / rows["pairs"]).sqrt()
-    margin = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, 0.975), nan_to_null=True) * classroom_se
-    narrow = {"low": rows["difference"] - margin, "high": rows["difference"] + margin}
+    alone = classroom_margins(rows)
+    narrow = {"low": rows["difference"] - alone, "high": rows["difference"] + alone}
     low, high = (end.to_numpy().copy() for end in narrow.values())
     answer_se, unknown = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
     for at, noise in answers.items():
@@ -79,8 +80,8 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, Noise | None]) -> p
         if noise is None or variance is None:
             unknown[at] = True
         else:
-            both = combined_interval(mean, classrooms=classroom_noise(variance**0.5, pairs), answers=noise)
-            low[at], high[at], answer_se[at] = both.ci_low, both.ci_high, both.answer_se
+            half = (Noise(variance / pairs, pairs - 1) + noise).margin
+            low[at], high[at], answer_se[at] = mean - half, mean + half, noise.variance**0.5
     wide = {"low": low, "high": high, "answer_se": answer_se}
     return rows.with_columns(
         *(pl.Series(name, values, nan_to_null=True) for name, values in wide.items()),

@@ -16,7 +16,7 @@ def resamples(classrooms: int) -> int:
     return 9_999 if classrooms <= 1_000 else 1_999
 
 
-def bootstrap_interval(differences: Floats, *, seed: int = 0) -> tuple[float, float] | tuple[None, None]:
+def bootstrap_interval(differences: Floats) -> tuple[float, float] | tuple[None, None]:
     """The 95% percentile-bootstrap interval of the mean. One classroom has none."""
     from scipy import stats
 
@@ -29,12 +29,12 @@ def bootstrap_interval(differences: Floats, *, seed: int = 0) -> tuple[float, fl
         n_resamples=resamples(count),
         batch=max(1, _BATCH_VALUES // count),
         method="percentile",
-        rng=np.random.default_rng(seed),
+        rng=np.random.default_rng(0),
     ).confidence_interval
     return float(interval.low), float(interval.high)
 
 
-def sign_flip_p(differences: Floats, *, seed: int = 0) -> float:
+def sign_flip_p(differences: Floats) -> float:
     """The share of all sign flips whose absolute mean is at least the observed one.
 
     Exact up to `EXACT_LIMIT` classrooms, and a Monte Carlo estimate beyond. scipy's permutation test gives the same
@@ -48,7 +48,7 @@ def sign_flip_p(differences: Floats, *, seed: int = 0) -> float:
         # A flip's sum is one signed sum from each half, and as many lie below -bar as above bar.
         first, second = _signed_sums(differences[: count // 2]), np.sort(_signed_sums(differences[count // 2 :]))
         return float((len(second) - np.searchsorted(second, bar - first)).sum() / 2 ** (count - 1))
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(0)
     draws, batch = resamples(count), max(1, _BATCH_VALUES // count)
     extreme = 0
     for done in range(0, draws, batch):

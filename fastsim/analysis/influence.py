@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fastsim.analysis.comparison import Source, opened
-from fastsim.analysis.pairing import chosen_baseline
-from fastsim.analysis.ratings import chosen_arm
+from fastsim.analysis.choosing import Source, chosen_arm, chosen_baseline, opened
 from fastsim.analysis.sampled import rank_correlations, stored_indices
 from fastsim.analysis.tipping import scan, scanned_design, tipping_points
 from fastsim.experiment.design import BASELINE, DEFAULT_ARM
@@ -14,17 +12,20 @@ from fastsim.files.validation import choose
 from fastsim.model.parameters import DECLARED
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sensitivity:
+    """Which parameters a result's findings rest on. A table that the design cannot give is None."""
+
     indices: pl.DataFrame | None
-    """Of a Sobol design: arm, condition, outcome, of, parameter, n, and first and total with their intervals"""
+    """Of a Sobol design: each parameter's `first` and `total` index for each finding, with 95% intervals."""
     correlations: pl.DataFrame | None
-    """Of a Latin hypercube: arm, condition, outcome, of, parameter, n, rho"""
+    """Of a Latin hypercube: Spearman's `rho` of each parameter with each finding."""
     tipping_points: pl.DataFrame | None
-    """parameter, condition, outcome, sign_below, tips_at, low, high"""
+    """Where each finding changes its sign: `tips_at`, between the steps `last_clear` and `next_clear`."""
     scan: pl.DataFrame | None
-    """parameter, value, condition, outcome, pairs, difference, sign, substituted"""
-    sources: tuple[str, ...]
+    """Each finding's `difference` and clear `sign` at each `value` of the parameter."""
+    sources: list[str]
+    """Where the numbers came from."""
 
 
 def sensitivity(
@@ -49,4 +50,10 @@ def sensitivity(
     if not (design.sample and baseline == BASELINE and BASELINE not in design.conditions):
         steps = scan(result, scanned, arm, chosen_baseline(result, baseline))
         tips, steps = (t.select(pl.lit(parameter).alias("parameter"), pl.all()) for t in (tipping_points(steps), steps))
-    return Sensitivity(stored_indices(result), rank_correlations(result), tips, steps, tuple(result.sources))
+    return Sensitivity(
+        indices=stored_indices(result),
+        correlations=rank_correlations(result),
+        tipping_points=tips,
+        scan=steps,
+        sources=result.sources,
+    )

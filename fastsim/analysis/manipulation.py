@@ -1,16 +1,16 @@
 """The manipulation check: did the counselor keep to its style? A judge that is not told names each reply's style."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import polars as pl
 
 from fastsim.analysis.auditing.chatbots import AUDITED
-from fastsim.analysis.comparison import Source, opened
-from fastsim.analysis.pairing import named
-from fastsim.analysis.ratings import chosen_arm
+from fastsim.analysis.choosing import Source, chosen_arm, named, opened
 from fastsim.analysis.shares import with_share
 from fastsim.counsel.calling import Calling, Progress
 from fastsim.counsel.desks import key_of
@@ -25,7 +25,6 @@ from fastsim.experiment.result import Result
 from fastsim.experiment.tables import storable
 from fastsim_backends import Request, parse_json_object
 
-FORMAT, VERSION = "fastsim-style-check", 1
 NO_STYLE = "none"
 """The judge's answer for a reply that fits no style. No style can have this name."""
 INSTRUCTION = (
@@ -36,19 +35,22 @@ INSTRUCTION = (
 
 @dataclass(frozen=True, kw_only=True)
 class StyleCheck:
-    """`accuracy` is the share of replies whose style the judge named, and `chance` what guessing would reach."""
+    """What a blind judge made of each style's replies. Its labels are model-labelled."""
 
     accuracy: float | None
+    """The share of replies whose style the judge named, or None if it judged none."""
     chance: float
+    """What guessing would reach."""
     confusion: pl.DataFrame = field(repr=False)
-    """A row for each `True style`, and a column of counts for each name that the judge could give."""
+    """How many `replies` of each `style` were `judged_as` each name that the judge could give."""
     recognised: pl.DataFrame = field(repr=False)
     """For each style, the share of its replies that were named rightly, with a 95% interval."""
     replies: pl.DataFrame = field(repr=False)
     """Each distinct message and reply of each style, with the judge's label, or its failure."""
-    about: pl.DataFrame = field(repr=False)
     sources: list[str] = field(repr=False)
+    """Where the replies and the labels came from."""
     calls: int
+    """How many model calls were made."""
 
 
 def check_styles(
@@ -83,10 +85,9 @@ def check_styles(
     board.each(range(len(asked)), label)
     answers = [labels[at] for at in range(len(asked))]
     replies = replies.hstack(pl.DataFrame(answers, {"judged_as": str, "failure": str}, orient="row"))
-    judged = replies.drop_nulls("judged_as")
-    confusion = replies.group_by(pl.col("style").alias("True style"), maintain_order=True).agg(
-        (pl.col("judged_as") == name).sum().cast(pl.Int64).alias(name) for name in (*styles, NO_STYLE)
-    )
+    tally = Counter(replies.select("style", "judged_as").iter_rows())
+    cells = product(replies["style"].unique(maintain_order=True), (*styles, NO_STYLE))
+    confusion = pl.DataFrame([(*cell, tally[cell]) for cell in cells], ["style", "judged_as", "replies"], orient="row")
     counts = (
         replies.filter(pl.col("style").is_in(list(styles)))
         .group_by("style", maintain_order=True)
@@ -99,7 +100,6 @@ def check_styles(
         confusion=confusion,
         recognised=with_share(counts, "named_rightly", "replies"),
         replies=replies,
-        about=pl.DataFrame({"format": FORMAT, "version": VERSION, "judged": len(judged), "instruction": INSTRUCTION}),
         sources=[*result.sources, f"{name_models(Judge=[model])} Its labels are model-labelled."],
         calls=board.usage["calls"],
     )

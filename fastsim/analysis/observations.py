@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from fastsim.analysis.inference import TOLERANCE
-from fastsim.errors import InputError
-from fastsim.files.text import quoted
+from fastsim.experiment.design import DEFAULT_ARM
 
 OUTCOMES = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
-DEFAULT_ARM = "default"
+"""Those that the study judged."""
 
 _RUN = ("arm", "seed", "realization", "condition")
 _DEFAULTS = {"arm": DEFAULT_ARM, "realization": 0, "valid": True}
@@ -22,7 +21,6 @@ def observations(runs: pl.DataFrame, outcomes: Sequence[str] = OUTCOMES) -> pl.D
     null or not finite are left out. Arms, conditions and outcomes are enums, which sort as they first appear.
     """
     runs = runs.with_columns(**{name: pl.lit(value) for name, value in _DEFAULTS.items() if name not in runs.columns})
-    _check(runs, outcomes)
     labels = {name: runs[name].cast(pl.String).unique(maintain_order=True) for name in ("arm", "condition")}
     return (
         runs.filter(pl.col("valid").cast(pl.Boolean))
@@ -33,27 +31,6 @@ def observations(runs: pl.DataFrame, outcomes: Sequence[str] = OUTCOMES) -> pl.D
         .filter(pl.col("value").is_finite())
         .sort(*_RUN, "outcome")
     )
-
-
-def _check(runs: pl.DataFrame, outcomes: Sequence[str]) -> None:
-    for column in (*_RUN, *outcomes):
-        if column not in runs.columns:
-            raise InputError(f"The runs have no column {quoted(column)}. Add it.")
-    if runs.is_empty():
-        raise InputError("There are no runs to analyse.")
-    for column in (*_RUN, "valid"):
-        if runs[column].has_nulls():
-            raise InputError(f'A run has no "{column}". Fill it in, or remove the run.')
-    for column in (*outcomes, "valid"):
-        kind = runs.schema[column]
-        if not (kind.is_numeric() or kind in (pl.Boolean, pl.Null)):
-            raise InputError(f"The column {quoted(column)} of the runs holds {kind}. Give numbers or booleans.")
-    if (repeated := runs.select(_RUN).is_duplicated()).any():
-        run = runs.filter(repeated).row(0, named=True)
-        raise InputError(
-            f"Seed {run['seed']} has more than one run under {quoted(str(run['condition']))}. "
-            'Number repeats in a "realization" column, or keep one point of the grid.'
-        )
 
 
 def in_arm(observed: pl.DataFrame, arm: str) -> pl.DataFrame:

@@ -2,34 +2,19 @@
 
 import polars as pl
 
+from fastsim.analysis.choosing import named
 from fastsim.analysis.resimulation import judged_outcomes
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE, Design
 from fastsim.experiment.result import Result
 from fastsim.experiment.spans import Spans
-from fastsim.files.text import place
-from fastsim.files.validation import choose
 
 _OUTCOMES = pl.selectors.float()
 """In a frame of classrooms, every other column is a key."""
 
 
-def named(result: Result) -> str:
-    """How an error about a result starts."""
-    return place(result.folder or "the result")
-
-
 def cell_columns(design: Design) -> list[str]:
     return ["arm", "point"] if design.grid else ["arm"]
-
-
-def chosen_baseline(result: Result, baseline: str) -> str:
-    conditions = result._design.conditions
-    if baseline == BASELINE and BASELINE not in conditions:
-        raise InputError(
-            f'{named(result)}: there is no condition "none" to compare with. Add it, or choose another baseline.'
-        )
-    return choose(baseline, conditions, what="baseline condition", source=named(result))
 
 
 def by_classroom(result: Result, baseline: str, seeds: Spans) -> pl.DataFrame:

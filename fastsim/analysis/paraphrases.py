@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.comparison import Source, opened
+from fastsim.analysis.choosing import Source, chosen_baseline, named, opened
 from fastsim.analysis.honest import Repeats, assess
-from fastsim.analysis.pairing import by_classroom, cell_columns, chosen_baseline, named
+from fastsim.analysis.pairing import by_classroom, cell_columns
 from fastsim.counsel.voices import ModelVoice
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE, Design
 from fastsim.model.layout import Array
 
 EXPLANATION = (
-    "Chance is the spread that classrooms and stored answers alone would give, and what is left is wording. "
+    "Each difference was measured once for each wording of its prompts and messages. Of its spread over those, chance "
+    "is what classrooms and stored answers alone would give, and what is left is wording. "
     "The wording share is 0 if the style decides a difference, and 1 if its wording does. "
     "With one sample or one classroom, chance and wording cannot be told apart."
 )

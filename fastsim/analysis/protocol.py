@@ -1,15 +1,16 @@
 """The study's robustness protocol: three rules, and a verdict for each difference from the baseline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from fastsim.analysis.classrooms import classroom_differences, concordance
 from fastsim.analysis.inference import TOLERANCE
-from fastsim.analysis.observations import DEFAULT_ARM, OUTCOMES, against, in_arm, observations
+from fastsim.analysis.observations import OUTCOMES, against, in_arm, observations
 from fastsim.analysis.repeats import arm_values, compare_arms, realization_spread
 from fastsim.errors import InputError
+from fastsim.experiment.design import BASELINE, DEFAULT_ARM
 from fastsim.files.text import quoted
 
 STUDY_SEED = 42
@@ -18,56 +19,53 @@ RHO_NEEDED = 0.8
 _FINDING = ["condition", "outcome"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Robustness:
     """What the protocol found. A null is something that the runs at hand cannot tell."""
 
     focus: int
-    """The classroom on which `verdicts` applies rules 2 and 3."""
-    invalid_runs: int
-    """How many runs were left out as not valid."""
-    differences: pl.DataFrame
-    """condition, outcome, n, mean, ci_low, ci_high, same_sign, p, p_exact, p_holm"""
-    concordance: pl.DataFrame
-    """outcome, n, w"""
-    realizations: pl.DataFrame
-    """seed, condition, outcome, n, mean, sd, min, max: the values, in each classroom that was repeated"""
-    arms: pl.DataFrame
-    """arm, seed, outcome, differences, signs_kept, rho, outside_range"""
+    """The seed of the classroom in which `verdicts` applies rules 2 and 3."""
     verdicts: pl.DataFrame
-    """condition, outcome, rule_1, rule_2, rule_3, verdict, consistent"""
+    """Each finding's three rules, its `verdict`, and whether it is `consistent` in direction."""
+    differences: pl.DataFrame
+    """Each finding over the classrooms, with its bootstrap interval, `same_sign`, `p` and `p_holm`."""
     recurrence: pl.DataFrame
-    """condition, outcome, classrooms, and the share of them with rule_2, rule_3, robust, consistent, same_verdict"""
+    """The share of `classrooms` in which each finding passes each rule, and gets the `same_verdict`."""
+    concordance: pl.DataFrame
+    """Kendall's `w` for each outcome."""
+    realizations: pl.DataFrame
+    """The spread of each outcome over the realizations of each classroom that was repeated."""
+    arms: pl.DataFrame
+    """For each arm and outcome: the `signs_kept`, `rho`, and the values `outside_range` of the realizations."""
     runs: pl.DataFrame
-    """arm, seed, realization, condition, the outcomes and valid: what was judged"""
-    sources: tuple[str, ...] = ()
+    """The runs that were judged, and those left out as not `valid`."""
+    sources: list[str] = field(default_factory=list)
     """Where the numbers came from."""
-    not_run: tuple[str, ...] = ()
-    """The arms that this backend cannot tell anything about."""
+    calls: int = 0
+    """How many model calls were made."""
 
 
 def apply_protocol(
     runs: pl.DataFrame,
     *,
     scaled_arm: str | None = None,
-    baseline: str = "none",
+    baseline: str = BASELINE,
     outcomes: Sequence[str] = OUTCOMES,
     focus: int | None = None,
-    seed: int = 0,
     summary: pl.DataFrame | None = None,
 ) -> Robustness:
     """Judge `runs`, which have `seed`, `condition` and the outcomes, and may have `arm`, `realization` and `valid`.
 
     Rule 1 reads the arm "default", rule 2 its realizations, and rule 3 `scaled_arm`, the arm at `evaluator_scale` 0.3.
     `focus` is the classroom for the last two: by default the one with the most runs, and of several, seed 42 or the
-    lowest. `seed` seeds the resampling. `summary` stands in for the focus's realizations where only their
+    lowest. `summary` stands in for the focus's realizations where only their
     `condition, outcome, mean, sd, min, max` are known, and the baseline is the same in all of them.
     """
     observed = observations(runs, outcomes)
     default = in_arm(observed, DEFAULT_ARM)
-    _check_labels(runs, default, baseline, scaled_arm)
+    _check_labels(default, baseline)
     focus = _focus(runs, focus)
-    differences = classroom_differences(default, baseline, seed=seed)
+    differences = classroom_differences(default, baseline)
     ranges = realization_spread(default, "value")
     arms = arm_values(observed, baseline)
     spread = realization_spread(against(default, baseline), "difference")
@@ -78,10 +76,9 @@ def apply_protocol(
     verdicts = judged.filter(pl.col("seed") == focus).drop("seed")
     return Robustness(
         focus=focus,
-        invalid_runs=runs.height - int(runs["valid"].cast(pl.Boolean).sum()) if "valid" in runs.columns else 0,
         differences=_plain(differences),
         concordance=_plain(concordance(default)),
-        realizations=_plain(ranges.filter(pl.col("n") > 1)),
+        realizations=_plain(ranges.filter(pl.col("realizations") > 1)),
         arms=_plain(compare_arms(arms, ranges)),
         verdicts=_plain(verdicts),
         recurrence=_plain(_recurrence(judged, verdicts)),
@@ -95,17 +92,17 @@ def judge(differences: pl.DataFrame, spread: pl.DataFrame, scaled: pl.DataFrame,
     `spread` is the `realization_spread` of the differences, and `scaled` the `arm_values` at scale 0.3. A rule that
     lacks its runs is null, and so is the verdict unless another rule fails. `consistent` means that only rho failed.
     """
-    excludes_zero = (pl.col("ci_low") > TOLERANCE) | (pl.col("ci_high") < -TOLERANCE)
-    rule_1 = pl.when(pl.col("n") > 1).then(excludes_zero & (10 * pl.col("same_sign") >= 9 * pl.col("n")))
+    excludes_zero = (pl.col("low") > TOLERANCE) | (pl.col("high") < -TOLERANCE)
+    rule_1 = pl.when(pl.col("pairs") > 1).then(excludes_zero & (10 * pl.col("same_sign") >= 9 * pl.col("pairs")))
     one_sign = (pl.col("min") > 0) | (pl.col("max") < 0)
-    rule_2 = pl.when(pl.col("n") > 1).then(one_sign & (pl.col("mean").abs() >= 2 * pl.col("sd") - TOLERANCE))
-    keeps_sign = pl.col("difference") * pl.col("mean") > 0
+    rule_2 = pl.when(pl.col("realizations") > 1).then(one_sign & (pl.col("mean").abs() >= 2 * pl.col("sd") - TOLERANCE))
+    keeps_sign = pl.col("difference") * pl.col("overall") > 0
     keeps_ranks = pl.col("rho") >= RHO_NEEDED - TOLERANCE
     directed = pl.col("rule_1") & pl.col("rule_2") & keeps_sign
     robust = directed & keeps_ranks
     place = ["seed", *_FINDING]
     return (
-        differences.select(*_FINDING, "mean", rule_1=rule_1)
+        differences.select(*_FINDING, overall="difference", rule_1=rule_1)
         .join(seeds.to_frame("seed"), how="cross")
         .join(spread.select(*place, rule_2=rule_2), on=place, how="left")
         .join(scaled.select(*place, "difference", "rho"), on=place, how="left")
@@ -128,8 +125,9 @@ def _summarised(summary: pl.DataFrame, default: pl.DataFrame, baseline: str, foc
     return (
         summary.cast(labels)  # type: ignore[arg-type]
         .join(base.select("seed", "outcome", "value"), on="outcome")
-        .with_columns(pl.col("mean", "min", "max") - pl.col("value"), n=pl.lit(2, pl.get_index_type()))  # two or more
-        .select("seed", *_FINDING, "n", "mean", "sd", "min", "max")
+        .with_columns(pl.col("mean", "min", "max") - pl.col("value"))
+        .with_columns(realizations=pl.lit(2, pl.get_index_type()))  # two or more
+        .select("seed", *_FINDING, "realizations", "mean", "sd", "min", "max")
     )
 
 
@@ -152,7 +150,7 @@ def _recurrence(judged: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.col("classrooms").fill_null(0))
 
 
-def _check_labels(runs: pl.DataFrame, default: pl.DataFrame, baseline: str, scaled_arm: str | None) -> None:
+def _check_labels(default: pl.DataFrame, baseline: str) -> None:
     conditions = default["condition"].unique().cast(pl.String).to_list()
     if not conditions:
         raise InputError(f'There is no valid run in the arm "{DEFAULT_ARM}". Check the runs\' "arm" and "valid".')
@@ -160,8 +158,6 @@ def _check_labels(runs: pl.DataFrame, default: pl.DataFrame, baseline: str, scal
         raise InputError(f"There is no valid run under {quoted(baseline)}. Add it, or choose another baseline.")
     if len(conditions) == 1:
         raise InputError(f"There are valid runs only under {quoted(baseline)}. Add a condition to compare with it.")
-    if scaled_arm is not None and ("arm" not in runs.columns or scaled_arm not in runs["arm"].cast(pl.String)):
-        raise InputError(f"There is no run in the arm {quoted(scaled_arm)}, which rule 3 reads. Check its name.")
 
 
 def _focus(runs: pl.DataFrame, chosen: int | None) -> int:

@@ -6,24 +6,20 @@ from pathlib import Path
 
 import polars as pl
 
-from fastsim.analysis.comparison import Source, opened
-from fastsim.analysis.pairing import named
+from fastsim.analysis.choosing import Source, chosen_arm, named, opened
+from fastsim.analysis.saving import naming_write_faults
+from fastsim.analysis.sheet_format import FORMAT, read_versioned
 from fastsim.counsel.calling import check_range
 from fastsim.errors import InputError
 from fastsim.experiment.design import DEFAULT_ARM
 from fastsim.experiment.result import Result
-from fastsim.files.sheet import Row, read_sheet, write_sheet
+from fastsim.files.sheet import Row, write_sheet
 from fastsim.files.text import place, quoted
-from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
 
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
-
-
-def chosen_arm(result: Result, arm: str) -> str:
-    return choose(arm, result._design.arms, what="arm", source=named(result))
 
 
 def items(result: Result, arm: str) -> pl.DataFrame:
@@ -58,12 +54,11 @@ def export_ratings(
         .head(count)
         .sort("order")
         .select("item", "message", "reply", *(pl.lit(None, pl.Float64).alias(name) for name in VARIABLES))
+        .with_columns(format=FORMAT)
     )
     path = Path(out).expanduser()
-    try:
+    with naming_write_faults(path):
         write_sheet(path, sheet.columns, sheet.iter_rows())
-    except OSError as error:
-        raise InputError(f"{place(path)}: this cannot be written ({error.strerror}). Choose another place.") from None
     return sheet
 
 
@@ -75,7 +70,7 @@ def read_ratings(paths: Sequence[Path], known: Sequence[str]) -> pl.DataFrame:
     seen, exchanges = dict[tuple[str, str], str](), set(known)
     for path in paths:
         before = len(ratings)
-        for row in read_sheet(path, required=("item", *VARIABLES), optional=("rater",)):
+        for row in read_versioned(path, required=("item", *VARIABLES), optional=("rater",)):
             if (item := row.text("item").lower()) not in exchanges:
                 raise row.error(
                     f"the item {quoted(row.text('item'))} is no exchange of this result. "

@@ -3,18 +3,18 @@
 import polars as pl
 
 from fastsim.analysis.inference import TOLERANCE
-from fastsim.analysis.observations import DEFAULT_ARM, against, in_arm, tied_ranks
+from fastsim.analysis.observations import against, in_arm, tied_ranks
+from fastsim.experiment.design import DEFAULT_ARM
 
 _FINDING = ["seed", "condition", "outcome"]
 
 
 def realization_spread(observed: pl.DataFrame, column: str) -> pl.DataFrame:
-    """`column` over the default arm's realizations: `seed, condition, outcome, n, mean, sd, min, max`."""
+    """`column` over the default arm's realizations: `seed, condition, outcome, realizations, mean, sd, min, max`."""
     values = pl.col(column)
     groups = in_arm(observed, DEFAULT_ARM).drop_nulls(column).group_by(_FINDING)
-    return groups.agg(n=pl.len(), mean=values.mean(), sd=values.std(), min=values.min(), max=values.max()).sort(
-        _FINDING
-    )
+    figures = {"mean": values.mean(), "sd": values.std(), "min": values.min(), "max": values.max()}
+    return groups.agg(realizations=pl.len(), **figures).sort(_FINDING)
 
 
 def arm_values(observed: pl.DataFrame, baseline: str) -> pl.DataFrame:
@@ -44,13 +44,13 @@ def compare_arms(arms: pl.DataFrame, ranges: pl.DataFrame) -> pl.DataFrame:
     compared = pl.col("difference").is_not_null() & pl.col("default_difference").is_not_null()
     outside = ~pl.col("value").is_between(pl.col("min") - TOLERANCE, pl.col("max") + TOLERANCE)
     return (
-        arms.join(ranges.filter(pl.col("n") > 1), on=_FINDING, how="left")
+        arms.join(ranges.filter(pl.col("realizations") > 1), on=_FINDING, how="left")
         .group_by("arm", "seed", "outcome")
         .agg(
             differences=compared.sum(),
             signs_kept=(pl.col("difference").sign() == pl.col("default_difference").sign()).sum(),
             rho=pl.col("rho").first(),
-            outside_range=pl.when(pl.col("n").count() > 0).then((outside & compared).sum()),
+            outside_range=pl.when(pl.col("realizations").count() > 0).then((outside & compared).sum()),
         )
         .sort("arm", "seed", "outcome")
     )

@@ -6,13 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.analysis.observations import DEFAULT_ARM, OUTCOMES
+from fastsim.analysis.observations import OUTCOMES
+from fastsim.analysis.sheet_format import read_versioned
+from fastsim.experiment.design import DEFAULT_ARM
 from fastsim.experiment.limits import MAX_SEED
 from fastsim.files.sheet import Row, read_sheet
 from fastsim.files.text import place, quoted
 from fastsim.files.validation import choose
 
 RUN_KEYS = {"arm": pl.String, "seed": pl.Int64, "realization": pl.Int64, "condition": pl.String}
+MOST_CLASSROOMS, MOST_CONDITIONS = 10_000, 100
 _TRUTH = {"true": True, "yes": True, "1": True, "wahr": True, "false": False, "no": False, "0": False, "falsch": False}
 _FIGURES = ("mean", "sd", "min", "max")
 
@@ -22,7 +25,8 @@ def read_runs(path: Path, *, arm: str = DEFAULT_ARM, seed: int | None = None) ->
     required = ("condition", *OUTCOMES, *(["seed"] if seed is None else []))
     optional = [name for name in (*RUN_KEYS, "valid") if name not in required]
     runs, lines = [], dict[tuple[Any, ...], int]()
-    for row in read_sheet(path, required=required, optional=optional):
+    seeds, conditions = set[int | None](), set[str]()
+    for row in read_versioned(path, required=required, optional=optional):
         key = (
             _name(row, "arm") if "arm" in row.cells else arm,
             _number(row, "seed") if "seed" in row.cells else seed,
@@ -31,6 +35,12 @@ def read_runs(path: Path, *, arm: str = DEFAULT_ARM, seed: int | None = None) ->
         )
         if lines.setdefault(key, row.line) != row.line:
             raise row.error(f'this run is on line {lines[key]} too. Remove one, or number repeats in "realization".')
+        seeds.add(key[1])
+        conditions.add(key[3])
+        if len(seeds) > MOST_CLASSROOMS or len(conditions) > MOST_CONDITIONS:
+            raise row.error(
+                f"the protocol takes up to {MOST_CLASSROOMS:,} seeds and {MOST_CONDITIONS} conditions. Keep fewer."
+            )
         valid = _valid(row)
         runs.append((*key, *(_outcome(row, name) if valid else None for name in OUTCOMES), valid))
     return pl.DataFrame(runs, RUN_KEYS | dict.fromkeys(OUTCOMES, pl.Float64) | {"valid": pl.Boolean}, orient="row")
@@ -54,7 +64,8 @@ def read_spread(path: Path, conditions: list[str]) -> pl.DataFrame:
 def _name(row: Row, column: str) -> str:
     if not row.has(column):
         raise row.error(f'"{column}" is blank. Fill it in, or remove the row.')
-    return " ".join(unicodedata.normalize("NFKC", row.text(column)).lower().split())
+    name = " ".join(unicodedata.normalize("NFKC", row.text(column)).lower().split())
+    return name.rstrip(".") or name
 
 
 def _number(row: Row, column: str) -> int:

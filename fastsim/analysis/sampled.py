@@ -26,8 +26,8 @@ def _outputs(result: Result) -> Iterator[tuple[dict[str, Any], Array]]:
 def stored_indices(result: Result) -> pl.DataFrame | None:
     """The Sobol indices of a folder with a Sobol design, or else None.
 
-    Columns: arm, condition, outcome, of ("difference" from `none`, or "mean"), parameter, n, first, first_low,
-    first_high, total, total_low, total_high. The indices are null where the outcome does not vary.
+    Columns: arm, condition, outcome, of ("difference" from `none`, or "mean"), and those of
+    `sobol_indices`. The indices are null where the outcome does not vary.
     """
     design = result._design
     if design.sample is None or design.sample.method != "sobol":
@@ -44,7 +44,7 @@ def rank_correlations(result: Result) -> pl.DataFrame | None:
     if design.sample is None or design.sample.method != "latin":
         return None
     rows = [
-        {**finding, "parameter": name, "n": found.items, "rho": found.rho}
+        {**finding, "parameter": name, "points": found.items, "rho": found.rho}
         for finding, outputs in _outputs(result)
         for name, values in design.grid.items()
         for found in [compare_raters(np.array(values), outputs)]

@@ -1,38 +1,45 @@
 """Saving an analysis's tables as CSV, without ever replacing a file."""
 
-import dataclasses
 import filecmp
 import itertools
 import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from fastsim.analysis.sheet_format import FORMAT
 from fastsim.errors import InputError
 from fastsim.files.sheet import write_sheet
 from fastsim.files.text import place
 
 
-def save_tables(findings: Any, folder: Path) -> Path:
-    """Write each frame of a dataclass that has rows, and return the folder that holds them.
+@contextmanager
+def naming_write_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{place(path)}: this cannot be written ({error.strerror}). Choose another place.") from None
+
+
+def save_tables(found: Mapping[str, Any], folder: Path) -> Path:
+    """Write `found["sources"]` and each frame that has rows, and return the folder that holds them.
 
     That is `folder`, unless it holds anything but these very tables: then it is `folder-2`, and so on.
     """
-    fields = {field.name: getattr(findings, field.name) for field in dataclasses.fields(findings)}
-    tables = {f"{name}.csv": _flat(v) for name, v in fields.items() if isinstance(v, pl.DataFrame) and len(v)}
-    tables["sources.csv"] = pl.DataFrame({"source": list(findings.sources)})
+    tables = {f"{name}.csv": _flat(v) for name, v in found.items() if isinstance(v, pl.DataFrame) and len(v)}
+    tables["sources.csv"] = pl.DataFrame({"source": found["sources"]})
+    if "runs.csv" in tables:  # the one table that is read again
+        tables["runs.csv"] = tables["runs.csv"].with_columns(format=FORMAT)
     folder = folder.resolve()
-    try:
+    with naming_write_faults(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
             for name, table in tables.items():
                 write_sheet(Path(temporary, name), table.columns, table.iter_rows())
             return _publish(Path(temporary), folder, list(tables))
-    except OSError as error:
-        raise InputError(
-            f"{place(folder)}: the tables cannot be written here ({error.strerror}). Choose another folder."
-        ) from None
 
 
 def _publish(written: Path, folder: Path, names: list[str]) -> Path:

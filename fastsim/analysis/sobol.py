@@ -15,17 +15,15 @@ _INDICES = {"first": "S1", "total": "ST"}
 _COLUMNS = [name + suffix for name in _INDICES for suffix in ("", "_low", "_high")]
 
 
-def sobol_indices(
-    outputs: ArrayLike, parameters: Sequence[str], *, second_order: bool = False, seed: int = 0
-) -> pl.DataFrame:
-    """`parameter, n, first, first_low, first_high, total, total_low, total_high`, with 95% bootstrap intervals.
+def sobol_indices(outputs: ArrayLike, parameters: Sequence[str]) -> pl.DataFrame:
+    """Each `parameter`'s `first` and `total` index, with the `_low` and `_high` of their 95% bootstrap intervals.
 
-    `outputs` has one value for each point of `SALib.sample.sobol.sample`, in its order, and `second_order` is the
-    `calc_second_order` that it was given. A base sample with a NaN among its points is left out, and `n` counts the
-    others. The indices are null if the outcome does not vary. Estimates are not clipped to [0, 1].
+    `outputs` has one value for each point of `SALib.sample.sobol.sample`, in its order. A base sample with a NaN among
+    its points is left out, and `base_samples` counts the others. The indices are null if the outcome does not vary.
+    Estimates are not clipped to [0, 1].
     """
-    samples = _base_samples(outputs, len(parameters), second_order)
-    table = pl.DataFrame({"parameter": list(parameters), "n": len(samples)})
+    samples = _base_samples(outputs, len(parameters))
+    table = pl.DataFrame({"parameter": list(parameters), "base_samples": len(samples)})
     # The variance is estimated from each base sample's first and last point.
     if len(samples) < 2 or np.ptp(samples[:, [0, -1]]) <= TOLERANCE:
         return table.with_columns(pl.lit(None, pl.Float64).alias(name) for name in _COLUMNS)
@@ -35,20 +33,20 @@ def sobol_indices(
         raise InputError(NEEDS_SALIB) from None
     problem = {"num_vars": len(parameters), "names": list(parameters)}
     # SALib takes a seed of 0 for none, and then draws from numpy's global generator.
-    found = sobol.analyze(problem, samples.ravel(), calc_second_order=False, num_resamples=_RESAMPLES, seed=seed + 1)
+    found = sobol.analyze(problem, samples.ravel(), calc_second_order=False, num_resamples=_RESAMPLES, seed=1)
     columns = [found[key] + side * found[f"{key}_conf"] for key in _INDICES.values() for side in (0, -1, 1)]
     return table.with_columns(pl.Series(name, values) for name, values in zip(_COLUMNS, columns, strict=True))
 
 
-def _base_samples(outputs: ArrayLike, parameters: int, second_order: bool) -> Floats:
-    """A row for each complete base sample, without the points that only second-order indices read."""
+def _base_samples(outputs: ArrayLike, parameters: int) -> Floats:
+    """A row for each complete base sample."""
     values = np.asarray(outputs, dtype=np.float64)
-    points = (2 if second_order else 1) * parameters + 2
+    points = parameters + 2
     if not parameters or values.ndim != 1 or len(values) % points:
         raise InputError(
             f"A Sobol design of {parameters} parameter(s) has a multiple of {points} points, but there are "
             f"{values.size} outputs. Finish the sweep, and give one output for each point."
         )
-    samples = values.reshape(-1, points)[:, [*range(parameters + 1), -1]]
+    samples = values.reshape(-1, points)
     complete: Floats = samples[np.isfinite(samples).all(axis=1)]
     return complete

@@ -9,7 +9,7 @@ import polars as pl
 
 from fastsim.analysis.observations import OUTCOMES
 from fastsim.analysis.protocol import STUDY_SEED, Robustness, apply_protocol
-from fastsim.analysis.run_files import RUN_KEYS, read_runs, read_spread
+from fastsim.analysis.run_files import MOST_CLASSROOMS, RUN_KEYS, read_runs, read_spread
 from fastsim.counsel.calling import Progress, check_range
 from fastsim.counsel.voices import ModelVoice
 from fastsim.errors import InputError, StoppedError
@@ -34,7 +34,7 @@ SETTINGS: Mapping[str, Mapping[str, Any]] = {
     "low-threshold": {"days": 15, "threshold": 0.3},
 }
 FIRST_SEED = 41
-MOST_CLASSROOMS = 10_000
+_USUAL = (10, 7, "long-term", True, "counter", "fresh")
 SCALED, NEUTRAL, REPEATS = "scale_0.3", "neutral_labels", "realizations"
 ARMS: Mapping[str, Mapping[str, Any]] = {
     SCALED: {"evaluator_scale": 0.3},
@@ -88,14 +88,15 @@ def _folder(out: Path | None, name: str) -> Path | None:
     return out if out is None or name == DEFAULT_ARM else out / "arms" / name
 
 
-def plan_protocol(designs: Mapping[str, Design], out: Path | None, cache_dir: Path | None) -> Plan:
+def plan_protocol(designs: Mapping[str, Design], baseline: str, out: Path | None, cache_dir: Path | None) -> Plan:
     """Answers that arms will share through the cache are counted for each of them."""
+    _checked_baseline(designs, baseline)
     plans = [plan_design(design, _folder(out, name), cache_dir) for name, design in designs.items()]
     runs, left, disk = (sum(getattr(plan, name) for plan in plans) for name in ("runs", "runs_left", "disk_bytes"))
     return Plan(runs, left, disk, plans[0].free_bytes, total(plan.calls for plan in plans))
 
 
-def run_protocol(designs: Mapping[str, Design], out: Path | None, options: Options) -> dict[str, Result]:
+def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: Options) -> dict[str, Result]:
     for name, design in designs.items():
         if folder := _folder(out, name):
             Folder.manifest_for(folder, design)  # a folder is refused before any answer is paid for
@@ -124,10 +125,11 @@ def judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> Ro
         pl.col("arm").cast(pl.Enum([DEFAULT_ARM, *ARMS])), "seed", "realization", maintain_order=True
     )
     found = apply_protocol(runs.collect(), scaled_arm=SCALED, baseline=baseline, focus=STUDY_SEED)
-    return replace(found, sources=tuple(results[DEFAULT_ARM].sources), not_run=tuple(sorted(ARMS.keys() - results)))
+    calls = sum((result.invocation or {}).get("calls", 0) for result in results.values())
+    return replace(found, sources=results[DEFAULT_ARM].sources, calls=calls)
 
 
-def judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline: str, focus: int | None) -> Robustness:
+def _judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline: str, focus: int | None) -> Robustness:
     table, baseline = read_runs(runs), baseline.strip().lower()
     if spread and baseline != BASELINE:
         raise InputError(f'{place(spread)}: a summary of realizations gives only differences from "{BASELINE}".')
@@ -147,7 +149,7 @@ def judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline: 
     except InputError as error:
         raise InputError(f"{place(runs)}: {error}") from None
     names = ", ".join(path.name for path in (runs, scaled, spread) if path)
-    return replace(found, sources=(f"Nothing was simulated here: the runs are those of {names}.",))
+    return replace(found, sources=[f"Nothing was simulated here: the runs are those of {names}."])
 
 
 def robustness(
@@ -184,9 +186,12 @@ def robustness(
     `scaled_runs` may add the runs at scale 0.3, and `spread` a summary of the realizations of the classroom `focus`.
     """
     if path := as_path(runs):
-        return judge_files(path, as_path(scaled_runs), as_path(spread), baseline, focus)
+        usual = (classrooms, realizations, setting, recurrence, stream, samples) == _USUAL
+        if not usual or any((conditions, parameters, backend, counselor, evaluator, prompts)):
+            raise InputError("--runs simulates nothing, so options for a design or a model do not apply. Remove them.")
+        return _judge_files(path, as_path(scaled_runs), as_path(spread), baseline, focus)
     if scaled_runs or spread or focus is not None:
-        raise InputError("Scaled runs, a spread and a focus belong to a file of runs. Name that too.")
+        raise InputError("--scaled-runs, --spread and --focus belong to a file of runs. Name it with --runs.")
     designs = protocol_designs(
         classrooms=classrooms,
         realizations=realizations,
@@ -201,7 +206,7 @@ def robustness(
         samples=samples,
         prompts=prompts,
     )
-    baseline = checked_baseline(designs, baseline)
+    baseline = _checked_baseline(designs, baseline)
     options = Options(
         jobs=jobs,
         retry_failed=retry_failed,
@@ -210,10 +215,10 @@ def robustness(
         max_calls=max_calls,
         progress=progress,
     )
-    return judge_results(run_protocol(designs, as_path(out), options), baseline)
+    return judge_results(_run_protocol(designs, as_path(out), options), baseline)
 
 
-def checked_baseline(designs: Mapping[str, Design], baseline: str) -> str:
+def _checked_baseline(designs: Mapping[str, Design], baseline: str) -> str:
     conditions = designs[DEFAULT_ARM].conditions
     if len(conditions) < 2:
         raise InputError("The protocol compares conditions, and there is only one. Add another.")
@@ -221,20 +226,17 @@ def checked_baseline(designs: Mapping[str, Design], baseline: str) -> str:
 
 
 def verdict_table(found: Robustness) -> pl.DataFrame:
-    """Each difference with its verdict, and the share of `classrooms` in which that verdict recurs."""
+    """Each difference with its verdict, and in how many `classrooms` that `recurs`."""
     finding = ["condition", "outcome"]
-    recurrence = found.recurrence.select(*finding, "classrooms", "same_verdict")
+    recurs = (pl.col("same_verdict") * pl.col("classrooms")).round().cast(int)
+    recurrence = found.recurrence.select(*finding, "classrooms", "same_verdict", recurs=recurs)
     return found.differences.join(found.verdicts, on=finding, maintain_order="left").join(
         recurrence, on=finding, maintain_order="left"
     )
 
 
 def stored_verdicts(result: Result) -> pl.DataFrame | None:
-    """The `verdict_table` against `none` of a folder that `robustness` made and finished, or else None.
-
-    Columns: condition, outcome, n, mean, ci_low, ci_high, same_sign, p, p_exact, p_holm, rule_1, rule_2, rule_3,
-    verdict, consistent, classrooms, same_verdict.
-    """
+    """The `verdict_table` against `none` of a folder that `robustness` made and finished, or else None."""
     if result.folder is None or not (result.folder / "arms" / SCALED).is_dir():
         return None
     folders = {name: result.folder / "arms" / name for name in (REPEATS, SCALED)}

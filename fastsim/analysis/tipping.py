@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fastsim.analysis.choosing import named
 from fastsim.analysis.inference import TOLERANCE
-from fastsim.analysis.pairing import named
 from fastsim.analysis.resimulation import (
     BUDGET,
     classroom_cost,
@@ -29,7 +29,12 @@ STEPS = 41
 _TAIL = 0.001
 """A sign counts as clear at this one-sided level, since each finding is looked at in every step."""
 _SCAN = {"value": float, "condition": str, "outcome": str, "pairs": int, "difference": float, "sign": int}
-_TIPS = {"condition": str, "outcome": str, "sign_below": str, "tips_at": float, "low": float, "high": float}
+_TIPS = {
+    "condition": str,
+    "outcome": str,
+    "sign_below": str,
+    **dict.fromkeys(("tips_at", "last_clear", "next_clear"), float),
+}
 
 
 def scanned_design(result: Result, arm: str, parameter: str, low: float | None, high: float | None) -> Design:
@@ -80,7 +85,7 @@ def scan(result: Result, design: Design, arm: str, baseline: str) -> pl.DataFram
 def tipping_points(scanned: pl.DataFrame) -> pl.DataFrame:
     """A row for each change of a finding's sign, or one with no `tips_at` if it has none.
 
-    `low` and `high` are the nearest steps with a clear sign, and `sign_below` the sign at `low`, or else throughout.
+    It lies between the steps `last_clear` and `next_clear`. `sign_below` is the sign before it, or else throughout.
     """
     rows = [
         (*finding, *tip)

@@ -1,7 +1,7 @@
 """`fastsim robustness`, `fastsim compare`, `fastsim sensitivity` and `fastsim wording`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -51,56 +51,44 @@ def robustness(
     dry_run: shared.DryRun = False,
 ) -> None:
     """Run the study's robustness protocol, and give each finding a verdict."""
-    from fastsim.analysis import study_protocol as protocol
+    import fastsim
+    from fastsim.analysis.study_protocol import plan_protocol, protocol_designs
     from fastsim.cli.findings import finish, show_robustness
     from fastsim.cli.showing import show_plan, show_report_command
     from fastsim.cli.terminal import notice, working
-    from fastsim.experiment.execution import Options
 
-    if runs:
-        design = (classrooms, realizations, setting, recurrence, stream, samples)
-        usual = design == (10, 7, "long-term", True, "counter", "fresh")
-        if not usual or any((condition, settings, backend, counselor, evaluator, prompts, dry_run)):
-            raise InputError("--runs simulates nothing, so options for a design or a model do not apply. Remove them.")
-        found = protocol.judge_files(runs, scaled_runs, spread, baseline, focus)
-        show_robustness(found, baseline)
-        return finish(found, out)
-    if scaled_runs or spread or focus is not None:
-        raise InputError("--scaled-runs, --spread and --focus belong to a file of runs. Name it with --runs.")
-    designs = protocol.protocol_designs(
-        classrooms=classrooms,
-        realizations=realizations,
-        setting=setting,
-        recurrence=recurrence,
-        parameters=shared.parse_settings(settings),
-        conditions=condition,
-        stream=stream,
-        backend=backend,
-        counselor=counselor,
-        evaluator=evaluator,
-        samples=shared.parse_samples(samples),
-        prompts=prompts,
-    )
-    baseline = protocol.checked_baseline(designs, baseline)
-    if out is None and not dry_run:
-        raise InputError("Name a folder for the results with --out DIR.")
+    design: dict[str, Any] = {"classrooms": classrooms, "realizations": realizations, "recurrence": recurrence}
+    design |= {"setting": setting, "parameters": shared.parse_settings(settings), "conditions": condition}
+    design |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
+    design |= {"stream": stream, "samples": shared.parse_samples(samples)}
+    if dry_run and (runs or scaled_runs or spread or focus is not None):
+        raise InputError("--runs simulates nothing, so --dry-run has nothing to count. Remove one.")
+    if not (out or runs or dry_run):
+        raise InputError("Name a folder for the results with --out DIR, or a file of runs with --runs.")
     with working() as progress:
-        if dry_run or out is None:
-            return show_plan(protocol.plan_protocol(designs, out, cache_dir))
-        options = Options(
+        if dry_run:
+            return show_plan(plan_protocol(protocol_designs(**design), baseline, out, cache_dir))
+        found = fastsim.robustness(
+            out=out,
+            baseline=baseline,
+            runs=runs,
+            scaled_runs=scaled_runs,
+            spread=spread,
+            focus=focus,
             jobs=jobs,
             concurrency=concurrency,
             cache_dir=cache_dir,
             max_calls=max_calls,
             retry_failed=retry_failed,
             progress=progress,
+            **design,
         )
-        results = protocol.run_protocol(designs, out, options)
-        found = protocol.judge_results(results, baseline)
-    show_robustness(found, baseline)
-    if designs["default"].model_voices:
-        notice(f"{sum((result.invocation or {})['calls'] for result in results.values()):,} model calls were made.")
-    finish(found, out / "robustness")
+    show_robustness(found, baseline, simulated=not runs)
+    if runs or out is None:
+        return finish(vars(found), out)
+    if found.calls:
+        notice(f"{found.calls:,} model calls were made.")
+    finish(vars(found), out / "robustness")
     show_report_command(out)
 
 
@@ -117,7 +105,7 @@ def compare(
     with working():
         found = fastsim.compare(*folders, baseline=baseline)
     show_comparison(found, baseline)
-    finish(found, out)
+    finish(vars(found), out)
 
 
 def sensitivity(
@@ -137,16 +125,17 @@ def sensitivity(
     with working():
         found = fastsim.sensitivity(folder, parameter=parameter, low=low, high=high, arm=arm, baseline=baseline)
     show_sensitivity(found, baseline)
-    finish(found, out)
+    finish(vars(found), out)
 
 
-def wording(folder: Folder, baseline: Baseline = "none") -> None:
+def wording(folder: Folder, baseline: Baseline = "none", out: Tables = None) -> None:
     """Show how much of each finding is the wording of prompts and messages."""
     import fastsim
-    from fastsim.cli.findings import show_wording
+    from fastsim.cli.findings import finish, show_wording
     from fastsim.cli.terminal import working
 
     with working():
         result = fastsim.load(folder)
         found = fastsim.wording(result, baseline=baseline)
-    show_wording(found, baseline, result.sources)
+    show_wording(found, baseline)
+    finish({"wording": found, "sources": result.sources}, out)

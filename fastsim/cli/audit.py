@@ -61,12 +61,8 @@ def audit(
     from fastsim.cli.showing import show_calls
     from fastsim.cli.terminal import working
 
-    parameters = shared.parse_settings(settings)
-    for name, value in (("days", days), ("students", students)):
-        if value is not None and parameters.setdefault(name, value) != value:
-            raise InputError(f'"{name}" is given twice: as its own option and as a parameter. Keep one.')
-    design: dict[str, Any] = {"classrooms": classrooms, "parameters": parameters, "prompts": prompts}
-    design["samples"] = shared.parse_samples(samples)
+    design: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "prompts": prompts}
+    design |= {"parameters": shared.parse_settings(settings), "samples": shared.parse_samples(samples)}
     if export_messages is not None:
         if system_prompt or replies or out or fail_if or dry_run:
             raise InputError("--export-messages only writes the messages. Run the audit as a command of its own.")
@@ -117,7 +113,8 @@ def _show(found: "Audit", out: Path) -> None:
     from fastsim.cli.terminal import notice, say, show_table
 
     rows: dict[str, list[str]] = {}
-    for name, outcome, mean, high in found.differences.select("condition", "outcome", "difference", "high").rows():
+    differences = findings.whole_class(found).select("condition", "outcome", "difference", "high")
+    for name, outcome, mean, high in differences.iter_rows():
         digits = 2 if outcome == "absent" else 3
         margin = "" if high is None else f" ±{high - mean:.{digits}f}"
         rows.setdefault(name, [name]).append("-" if mean is None else f"{mean:+.{digits}f}{margin}")

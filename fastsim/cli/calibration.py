@@ -48,4 +48,4 @@ def fit(
     with working():
         found = fastsim.calibrate(folder, ratings=ratings, arm=arm, baseline=baseline)
     show_calibration(found, baseline)
-    finish(found, out, calibrated=True)
+    finish(vars(found), out, calibrated=True)

@@ -12,27 +12,14 @@ from fastsim.analysis.influence import Sensitivity
 from fastsim.analysis.paraphrases import EXPLANATION
 from fastsim.analysis.protocol import Robustness
 from fastsim.analysis.saving import save_tables
-from fastsim.analysis.study_protocol import verdict_table
+from fastsim.analysis.study_protocol import NEUTRAL, verdict_table
 from fastsim.cli.terminal import notice, say, show_table
 from fastsim.counsel.voices import CAVEAT
 
 _MOST_ROWS = 150
 _SHOWN_EXCHANGES = 3
 _PLACES = ["folder", "arm", "point"]
-_SIGNED = {
-    "mean",
-    "difference",
-    "shift",
-    "as_scored",
-    "calibrated",
-    "bias",
-    "low",
-    "high",
-    "ci_low",
-    "ci_high",
-    "least",
-    "most",
-}
+_SIGNED = {"difference", "shift", "as_scored", "calibrated", "bias", "low", "high", "least", "most"}
 
 
 def _cell(name: str, row: Mapping[str, Any]) -> str:
@@ -74,27 +61,27 @@ def _say_substituted(table: pl.DataFrame) -> None:
         say(f"In simulating again for the intervals, {count:,} consultations took the nearest stored message's answer.")
 
 
-def show_wording(found: pl.DataFrame, baseline: str, sources: list[str]) -> None:
+def show_wording(found: pl.DataFrame, baseline: str) -> None:
     table = found.with_columns(same_sign=pl.format("{}/{}", "same_sign", "wordings"))
     columns = ("difference", "least", "most", "same_sign", "noise_sd", "wording_sd", "wording_share")
     _show(f"Each difference from {baseline}, over its wordings", table, "condition", "outcome", *columns)
     say(EXPLANATION if len(found) else "No condition has two wordings with valid runs to compare.")
-    for line in (*sources, CAVEAT):
-        notice(line)
 
 
-def show_robustness(found: Robustness, baseline: str) -> None:
+def show_robustness(found: Robustness, baseline: str, *, simulated: bool) -> None:
     consistent = pl.when("consistent").then(pl.lit("descriptive, consistent")).otherwise("verdict")
     table = verdict_table(found).with_columns(
         verdict=consistent.fill_null("undecided"),
-        same_sign=pl.format("{}/{}", "same_sign", "n"),
-        recurs=pl.format("{}/{}", (pl.col("same_verdict") * pl.col("classrooms")).round().cast(int), "classrooms"),
+        same_sign=pl.format("{}/{}", "same_sign", "pairs"),
+        recurs=pl.format("{}/{}", "recurs", "classrooms"),
     )
-    columns = ["condition", "outcome", "mean", "ci_low", "ci_high", "same_sign", "p", "p_holm"]
+    columns = ["condition", "outcome", "difference", "low", "high", "same_sign", "p", "p_holm"]
     columns += ["rule_1", "rule_2", "rule_3", "verdict", *["recurs"] * bool((table["classrooms"] > 1).any())]
     _show(f"Differences from {baseline}, with rules 2 and 3 applied in seed {found.focus}", table, *columns)
-    _show("How alike the classrooms rank the conditions (Kendall's W)", found.concordance, "outcome", "n", "w")
+    _show("How alike the classrooms rank the conditions (Kendall's W)", found.concordance, "outcome", "classrooms", "w")
     _show_arms(found)
+    if simulated and NEUTRAL not in found.runs["arm"]:
+        say(f"The arm {NEUTRAL} was not run: a table of deltas reads no labels.")
     robust, directed = (table["verdict"] == "robust").sum(), table["consistent"].sum()
     say(f"Of {len(table)} differences, {robust} are robust, and {directed} more are consistent in direction.")
     if "recurs" in columns:
@@ -104,8 +91,8 @@ def show_robustness(found: Robustness, baseline: str) -> None:
     if not table["p_exact"].all():
         say("With this many classrooms, p is a seeded Monte Carlo estimate.")
     say("The protocol's intervals are a bootstrap over classrooms. They leave out the error of any shared answers.")
-    if found.invalid_runs:
-        notice(f"Warning: {found.invalid_runs:,} run(s) are not valid, and were left out.")
+    if invalid := (~found.runs["valid"]).sum():
+        notice(f"Warning: {invalid:,} run(s) are not valid, and were left out.")
 
 
 def _show_arms(found: Robustness) -> None:
@@ -118,8 +105,6 @@ def _show_arms(found: Robustness) -> None:
         wide = arms.with_columns(text=pl.Series(texts)).pivot("outcome", index="arm", values="text").fill_null("-")
         title = f"Arms in seed {found.focus}: signs kept, Spearman's rho, and values outside the realizations' range"
         show_table(title, wide.columns, wide.iter_rows())
-    for name in found.not_run:
-        say(f"The arm {name} was not run: a table of deltas reads no labels.")
 
 
 def show_comparison(found: Comparison, baseline: str) -> None:
@@ -131,8 +116,8 @@ def show_comparison(found: Comparison, baseline: str) -> None:
         return
     _say_methods(table)
     if found.changes.width:
-        _show_changes(found, found.first)
-        _show_agreement(found, found.first)
+        _show_changes(found, table["folder"][0])
+        _show_agreement(found, table["folder"][0])
     repeated = found.repeatability.filter(pl.col("groups") > 0)
     title = "Each evaluator's repeatability, over groups of identical inputs"
     _show(title, repeated, "folder", "variable", "groups", "identical_groups", "sd", "alpha")
@@ -189,7 +174,6 @@ def show_sensitivity(found: Sensitivity, baseline: str) -> None:
         return
     steps, tips = found.scan, found.tipping_points.drop_nulls("tips_at")
     span = f"{steps['parameter'][0]} from {steps['value'][0]:g} to {steps['value'][-1]:g}"
-    tips = tips.rename({"low": "last_clear", "high": "next_clear"})
     _show(f"Where a difference from {baseline} changes its sign, along {span}", tips, *tips.columns[1:])
     others = found.tipping_points.filter(pl.col("tips_at").is_null())["sign_below"]
     unclear = (others == "unclear").sum()
@@ -198,11 +182,9 @@ def show_sensitivity(found: Sensitivity, baseline: str) -> None:
     _say_substituted(steps)
 
 
-def finish(
-    found: Robustness | Comparison | Calibration | Sensitivity, tables: Path | None, *, calibrated: bool = False
-) -> None:
+def finish(found: Mapping[str, Any], tables: Path | None, *, calibrated: bool = False) -> None:
     """Say where the numbers came from, and save the tables if there is a place for them."""
-    for source in found.sources:
+    for source in found["sources"]:
         notice(source)
     notice("These are simulation quantities, not psychological measurements." if calibrated else CAVEAT)
     if tables is not None:

@@ -43,9 +43,10 @@ def check_styles(
         row["style"]: f"{row['share']:.0%} ({row['low']:.0%} to {row['high']:.0%})"
         for row in found.recognised.drop_nulls("share").iter_rows(named=True)
     }
-    rows = ([style, *map(str, counts), shares.get(style, "-")] for style, *counts in found.confusion.iter_rows())
+    matrix = found.confusion.group_by("style", maintain_order=True).agg("judged_as", "replies")
+    rows = ([style, *map(str, counts), shares.get(style, "-")] for style, _, counts in matrix.iter_rows())
     title = "Replies by their true style (rows) and the style that the judge named (columns)"
-    show_table(title, ["style", *found.confusion.columns[1:], "right (95% interval)"], rows)
+    show_table(title, ["style", *matrix["judged_as"][0], "right (95% interval)"], rows)
     count = found.recognised["replies"].sum()
     say(f"The judge named {found.accuracy:.1%} of {count:,} replies rightly. Guessing would reach {found.chance:.1%}.")
     if len(failures):
@@ -53,4 +54,4 @@ def check_styles(
     for line in (*found.sources, f"{found.calls:,} model calls were made."):
         notice(line)
     if out is not None:
-        notice(f"The tables are in {save_tables(found, out)}.")
+        notice(f"The tables are in {save_tables(vars(found), out)}.")

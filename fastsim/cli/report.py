@@ -3,16 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
+
+from fastsim.cli.analyse import Baseline, Folder
 
 
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A result folder.")],
+    folder: Folder,
     out: Annotated[Path | None, Option(metavar="FILE", help="Where to write. Default: DIR/report.html.")] = None,
     export: Annotated[
         Path | None, Option(metavar="DIR", help="Also save each figure as SVG, PDF and PNG, and each table as CSV.")
     ] = None,
-    baseline: Annotated[str, Option(metavar="CONDITION", help="The condition to compare with.")] = "none",
+    baseline: Baseline = "none",
     arm: Annotated[str | None, Option(metavar="NAME", help="The arm to show in detail. Default: the first.")] = None,
     point: Annotated[
         int | None,

@@ -3,8 +3,7 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from fastsim.analysis.agreement import compare_raters, disagreement, fit_scale, krippendorff_alpha, repeatability
-from fastsim.errors import InputError
+from fastsim.analysis.agreement import compare_raters, fit_scale, repeatability
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -17,7 +16,7 @@ def test_alpha_matches_krippendorffs_example_with_missing_values():
         [None, 3, 3, 3, 2, 3, 4, 2, 2, 5, 1, None],
         [1, 2, 3, 3, 2, 4, 4, 1, 2, 5, 1, None],
     ]
-    assert round(krippendorff_alpha(np.transpose(observers)), 3) == 0.849
+    assert round(repeatability(np.ravel(observers), np.tile(range(12), 4)).alpha, 3) == 0.849
 
 
 def test_a_shifted_rater_has_a_bias_but_the_same_ranks():
@@ -29,15 +28,9 @@ def test_what_the_items_cannot_tell_is_none():
     assert astuple(compare_raters([1, None], [None, 1])) == (0, None, None, None, None)
     assert astuple(compare_raters([0.1] * 3, [0.1] * 3)) == (3, 0, None, 1, None)
     assert compare_raters([1], [2]).rho is None
-    assert krippendorff_alpha([[1], [2]]) is None
     assert astuple(repeatability([1, 2], ["a", "b"])) == astuple(repeatability([], [])) == (0, 0, None, None)
     assert astuple(fit_scale([0, 0], [1, 2])) == (2, None, None, None)
     assert astuple(fit_scale([0, 2], [1, 1])) == (2, 0.5, None, None)
-
-
-def test_disagreement_is_the_span_of_an_items_ratings():
-    spans = disagreement([[1, 4, 2], [1, None, 1], [3, None, None], [None] * 3])
-    np.testing.assert_array_equal(spans, [3, 0, np.nan, np.nan])
 
 
 def test_repeatability_pools_the_inputs_that_were_asked_again():
@@ -52,10 +45,4 @@ def test_a_planted_scale_is_recovered_though_noise_grows_with_the_change():
         scores = generator.uniform(-0.5, 0.5, 40)
         fits.append(fit_scale(scores, 0.3 * scores + generator.normal(0, 0.02 + 0.2 * abs(scores))))
     assert np.mean([fit.scale for fit in fits]) == pytest.approx(0.3, abs=0.005)
-    assert 0.92 <= np.mean([fit.ci_low <= 0.3 <= fit.ci_high for fit in fits]) <= 0.98
-
-
-@pytest.mark.parametrize(("ratings", "message"), [([1], "one entry for each item"), ([1, np.inf], "infinite")])
-def test_ratings_that_cannot_be_compared_are_refused(ratings, message):
-    with pytest.raises(InputError, match=message):
-        compare_raters(ratings, [1, 2])
+    assert 0.92 <= np.mean([fit.low <= 0.3 <= fit.high for fit in fits]) <= 0.98

@@ -34,7 +34,7 @@ def rate(result, path, scales, *, noise=0.0, seed=0, **layout):
 def test_the_sheet_is_blind_shuffled_and_never_overwritten(result, tmp_path):
     assert command("calibrate", "export", result.folder, "--out", tmp_path / "s.csv", "--count", 12).status == 0
     sheet = pl.read_csv(tmp_path / "s.csv")
-    assert sheet.columns == ["item", "message", "reply", *VARIABLES]
+    assert sheet.columns == ["item", "message", "reply", *VARIABLES, "format"]
     assert sheet["stress"].is_null().all()
     assert sheet["reply"].str.starts_with("'=").all()
     drawn = sheet.join(items(result, "default"), on="item", maintain_order="left")

@@ -74,7 +74,11 @@ def test_a_reply_stays_text_in_the_terminal_and_the_tables(folders, tmp_path):
 
 
 def test_saving_again_never_replaces_an_edited_table(compared, tmp_path):
-    assert save_tables(compared, tmp_path / "t") == save_tables(compared, tmp_path / "t") == tmp_path.resolve() / "t"
+    assert (
+        save_tables(vars(compared), tmp_path / "t")
+        == save_tables(vars(compared), tmp_path / "t")
+        == tmp_path.resolve() / "t"
+    )
     (tmp_path / "t" / "changes.csv").write_text("my notes", "utf-8")
-    assert save_tables(compared, tmp_path / "t").name == "t-2"
+    assert save_tables(vars(compared), tmp_path / "t").name == "t-2"
     assert (tmp_path / "t" / "changes.csv").read_text("utf-8") == "my notes"

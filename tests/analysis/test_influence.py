@@ -54,7 +54,7 @@ def test_a_known_tipping_point_is_found(linear, options, sign, value):
     tips = fastsim.sensitivity(fastsim.sweep(linear), **options).tipping_points
     (tip,) = reliance(tips).to_dicts()
     assert (tip["sign_below"], tip["tips_at"]) == (sign, pytest.approx(value))
-    assert tip["low"] < value < tip["high"]
+    assert tip["last_clear"] < value < tip["next_clear"]
     assert tips.filter(outcome="absent").select("sign_below", "tips_at").rows() == [("unclear", None)]
 
 

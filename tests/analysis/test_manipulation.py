@@ -28,9 +28,8 @@ def test_the_matrix_shows_which_style_the_counselor_did_not_keep(server):
     found = fastsim.check_styles("results", judge="openai:judge")
     stored = fastsim.load("results").exchanges.unique(["style", "message", "reply"])
     counts = dict(stored["style"].value_counts().iter_rows())
-    for row in found.confusion.iter_rows(named=True):
-        style = row.pop("True style")
-        assert {name: n for name, n in row.items() if n} == {style.replace("inciting", "listening"): counts[style]}
+    expected = {(style, style.replace("inciting", "listening"), count) for style, count in counts.items()}
+    assert set(found.confusion.filter(pl.col("replies") > 0).rows()) == expected
     assert found.accuracy == pytest.approx(1 - counts["inciting"] / len(stored)) and found.chance == 1 / 6
     assert found.recognised.filter(style="inciting")["high"][0] == pytest.approx(1 - 0.025 ** (1 / counts["inciting"]))
     # Blind: the same words under two styles are one question, and every question lists every style.
@@ -47,8 +46,7 @@ def test_the_command_plans_stops_resumes_and_saves(server):
     ran = command(*check, "--out", "tables")
     assert ran.status == 0 and "Guessing would reach 16.7%" in ran.out and "model-labelled" in ran.err
     assert f"about {server.count} expected" in planned
-    assert pl.read_csv("tables/confusion.csv").columns == ["True style", *STYLES, "none"]
-    assert pl.read_csv("tables/about.csv")["version"].item() == 1
+    assert pl.read_csv("tables/confusion.csv")["judged_as"].to_list() == [*STYLES, "none"] * 6
 
 
 def test_an_answer_that_names_no_style_is_left_out_and_asked_again_next_time(server):

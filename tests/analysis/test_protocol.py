@@ -33,9 +33,11 @@ def test_the_studys_paired_differences_come_out(study):
     expected = printed("paired_differences")
     assert study.differences.select(*FINDING, "same_sign").rows() == expected.select(*FINDING, "same_sign").rows()
     for ours, theirs in zip(study.differences.to_dicts(), expected.to_dicts(), strict=True):
-        assert ours["mean"] == pytest.approx(theirs["mean"], abs=0.001)
-        for end in ("ci_low", "ci_high"):
-            assert ours[end] == pytest.approx(theirs[end], abs=0.2 + 1e-9 if ours["outcome"] == "absent" else 0.005)
+        assert ours["difference"] == pytest.approx(theirs["mean"], abs=0.001)
+        for end in ("low", "high"):
+            assert ours[end] == pytest.approx(
+                theirs[f"ci_{end}"], abs=0.2 + 1e-9 if ours["outcome"] == "absent" else 0.005
+            )
         # The study worked from unrounded values, which gave .312 for this one.
         rounding_matters = (ours["condition"], ours["outcome"]) == ("solution", "stress")
         assert round(ours["p"], 3) == (0.316 if rounding_matters else theirs["p"])
@@ -51,7 +53,9 @@ def test_the_studys_thirty_verdicts_come_out(study, study_runs):
     # The study prints only a summary of its realizations. Without a counselor they are all the same run.
     none = printed("ten_classrooms").filter(seed=42, condition="none").unpivot(OUTCOMES, variable_name="outcome")
     spread = printed("realizations").join(none, on="outcome")
-    spread = spread.with_columns(pl.col("mean", "min", "max") - pl.col("value"), seed=pl.lit(42, pl.Int64), n=7)
+    spread = spread.with_columns(
+        pl.col("mean", "min", "max") - pl.col("value"), seed=pl.lit(42, pl.Int64), realizations=7
+    )
     scaled = arm_values(observations(study_runs), "none").with_columns(pl.col(FINDING).cast(pl.String))
     verdicts = judge(study.differences, spread, scaled, seeds=pl.Series([42]))
     expected = printed("verdicts").with_columns(pl.col("^rule_.$") == "yes")
@@ -87,8 +91,8 @@ def protocol(runs, **options):
 
 def test_realizations_are_averaged_first_and_bound_the_arms():
     result = protocol(made_up(steady))
-    assert result.differences["n"].to_list() == [10, 10]
-    assert result.differences["mean"].to_list() == pytest.approx([1.1, 2.2])
+    assert result.differences["pairs"].to_list() == [10, 10]
+    assert result.differences["difference"].to_list() == pytest.approx([1.1, 2.2])
     assert result.realizations.filter(seed=0, condition="a").row(0)[3:] == pytest.approx((3, 1.1, 0.1, 1, 1.2))
     assert result.arms.filter(seed=0).row(0)[3:] == pytest.approx((2, 2, 1, 2))
     assert result.verdicts["verdict"].to_list() == ["robust", "robust"]
@@ -115,15 +119,14 @@ def test_a_baseline_that_was_run_once_serves_every_realization():
 
 def test_another_baseline_is_paired_by_realization():
     result = protocol(made_up(lambda arm, seed, realization, level: 5 * realization + level), baseline="a")
-    assert result.differences.select("condition", "mean").rows() == [("none", -1), ("b", 1)]
+    assert result.differences.select("condition", "difference").rows() == [("none", -1), ("b", 1)]
     assert result.verdicts["rule_2"].to_list() == [True, True]
 
 
-def test_invalid_runs_are_left_out_and_counted():
+def test_invalid_runs_are_left_out():
     spoilt = (pl.col("seed") == 3) & (pl.col("condition") == "a")
     result = protocol(made_up(steady).with_columns(valid=~spoilt, stress=pl.col("stress") - 99 * spoilt))
-    assert result.invalid_runs == 4
-    assert result.differences.select("n", "same_sign").rows() == [(9, 9), (10, 10)]
+    assert result.differences.select("pairs", "same_sign").rows() == [(9, 9), (10, 10)]
     assert result.concordance.row(0) == ("stress", 9, 1)
     assert result.recurrence["classrooms"].to_list() == [9, 10]
 
@@ -157,15 +160,9 @@ def test_conditions_that_share_no_classroom_have_no_differences():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda runs: runs.clear(), "no runs"),
-        (lambda runs: runs.drop("stress"), 'no column "stress"'),
-        (lambda runs: runs.drop("realization"), "more than one run"),
         (lambda runs: runs.filter(condition="none"), "Add a condition"),
         (lambda runs: runs.remove(condition="none"), "another baseline"),
-        (lambda runs: runs.filter(arm="default"), 'no run in the arm "scaled"'),
         (lambda runs: runs.with_columns(valid=False), "no valid run"),
-        (lambda runs: runs.with_columns(seed=None), 'no "seed"'),
-        (lambda runs: runs.with_columns(stress=pl.lit("high")), "Give numbers"),
     ],
 )
 def test_runs_that_cannot_be_judged_are_refused(change, message):

@@ -11,16 +11,15 @@ pytestmark = pytest.mark.filterwarnings("error")
 NAMES = ["x", "y", "z"]
 
 
-def ishigami(samples, second_order=False):
+def ishigami(samples):
     problem = {"num_vars": 3, "names": NAMES, "bounds": [[-np.pi, np.pi]] * 3}
-    x, y, z = sobol.sample(problem, samples, calc_second_order=second_order, seed=1).T
+    x, y, z = sobol.sample(problem, samples, calc_second_order=False, seed=1).T
     return np.sin(x) + 7 * np.sin(y) ** 2 + 0.1 * z**4 * np.sin(x)
 
 
-@pytest.mark.parametrize("second_order", [False, True])
-def test_the_indices_of_the_ishigami_function_come_out(second_order):
+def test_the_indices_of_the_ishigami_function_come_out():
     x, y, xz = (1 + 0.1 * np.pi**4 / 5) ** 2 / 2, 49 / 8, 0.01 * np.pi**8 * 8 / 225
-    found = sobol_indices(ishigami(2048, second_order), NAMES, second_order=second_order)
+    found = sobol_indices(ishigami(2048), NAMES)
     for index, parts in {"first": [x, y, 0], "total": [x + xz, y, xz]}.items():
         exact = np.array(parts) / (x + y + xz)
         low, high = found[f"{index}_low"].to_numpy(), found[f"{index}_high"].to_numpy()
@@ -36,7 +35,7 @@ def test_a_missing_output_leaves_out_its_base_sample():
     outputs = ishigami(64)
     outputs[2] = np.nan
     found = sobol_indices(outputs, NAMES)
-    assert found["n"][0] == 63
+    assert found["base_samples"][0] == 63
     assert found.equals(sobol_indices(outputs[5:], NAMES))
 
 

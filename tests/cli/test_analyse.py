@@ -7,8 +7,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fastsim
-from fastsim.analysis.study_protocol import stored_verdicts
-from tests.fakes.commands import command
+from fastsim.analysis.study_protocol import stored_verdicts, verdict_table
+from tests.fakes.commands import ROOT, command
 
 STUDY = Path(__file__).parents[1] / "data" / "study"
 QUICK = ("--classrooms", 3, "--realizations", 2, "--setting", "basic", "--condition", "none", "--condition", "blaming")
@@ -40,6 +40,27 @@ def test_the_default_protocol_is_the_studys_and_its_folders_are_ordinary(tmp_pat
     assert again.verdicts["verdict"].equals(verdicts["verdict"])
     shutil.rmtree(tmp_path / "r" / "arms" / "scale_0.3" / "runs")
     assert stored_verdicts(fastsim.load(tmp_path / "r")) is None
+
+
+def test_the_manuals_table_of_verdicts_is_what_the_study_and_the_surrogate_give():
+    def letter(row):
+        return "C" if row["consistent"] else row["verdict"][0].upper()
+
+    manual = (ROOT / "docs/analysis.md").read_text(encoding="utf-8")
+    files = {"runs": "ten_classrooms", "scaled_runs": "scale_0.3", "spread": "realizations"}
+    study = fastsim.robustness(**{option: STUDY / f"{name}.csv" for option, name in files.items()}).verdicts
+    for (condition,), rows in verdict_table(fastsim.robustness()).partition_by("condition", as_dict=True).items():
+        cells = []
+        for ours in rows.iter_rows(named=True):
+            theirs = study.filter(condition=condition, outcome=ours["outcome"]).row(0, named=True)
+            bold = "**" * (letter(theirs) != letter(ours))
+            cells.append(f"{bold}{letter(theirs)}, {letter(ours)}{bold}, {ours['recurs']}")
+        assert f"| {condition} | {' | '.join(cells)} |" in manual
+
+
+def test_python_too_refuses_a_design_beside_a_file_of_runs():
+    with pytest.raises(fastsim.InputError, match="simulates nothing"):
+        fastsim.robustness(runs=STUDY / "ten_classrooms.csv", setting="basic")
 
 
 def test_a_limit_on_calls_spans_all_arms_and_the_same_command_resumes(tmp_path):
@@ -92,6 +113,8 @@ def test_bad_options_are_refused_before_anything_is_written(tmp_path, options, c
         ("1,none,0,0,0,0,0\n1,None,0,0,0,0,0", "line 3.*on line 2 too"),
         ("1,none,52,0,0,0,0", "line 2.*from 0 to 1"),
         ("1,none,,0,0,0,0", "line 2.*blank"),
+        pytest.param("\n".join(f"1,c{n},0,0,0,0,0" for n in range(101)), "line 102.*100 conditions", id="conditions"),
+        pytest.param("\n".join(f"{n},a,0,0,0,0,0" for n in range(10_001)), "line 10002.*10,000 seeds", id="seeds"),
         ("1,none,0,0,0,0,0", "runs.csv.*only under"),
     ],
 )
@@ -126,9 +149,9 @@ def test_odd_designs_give_tables_or_a_clear_message(tmp_path, analysis, keys, st
     assert (ran.status, words in ran.out + ran.err) == (status, True)
 
 
-def test_a_condition_typed_in_full_width_letters_is_the_same_condition(tmp_path):
+def test_a_condition_typed_in_full_width_letters_or_with_a_full_stop_is_the_same_condition(tmp_path):
     wide = "".join(chr(ord(letter) + 0xFEE0) for letter in "Kind")
-    rows = f"1,none,0,0,0,0,0\n1,kind,1,0,0,0,0\n2,none,0,0,0,0,0\n2,{wide},1,0,0,0,0"
+    rows = f"1,none,0,0,0,0,0\n1,kind,1,0,0,0,0\n2,none,0,0,0,0,0\n2,{wide}.,1,0,0,0,0"
     (tmp_path / "runs.csv").write_text(f"{COLUMNS}\n{rows}", "utf-8")
     found = fastsim.robustness(runs=tmp_path / "runs.csv").differences
-    assert found.filter(outcome="stress").select("condition", "n").rows() == [("kind", 2)]
+    assert found.filter(outcome="stress").select("condition", "pairs").rows() == [("kind", 2)]

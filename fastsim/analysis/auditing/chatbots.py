@@ -79,6 +79,8 @@ def styles_design(
     counselor: Backend,
     evaluator: Backend,
     classrooms: int,
+    days: int | None,
+    students: int | None,
     parameters: Mapping[str, Any] | None,
     samples: Samples | None,
     prompts: Place,
@@ -88,7 +90,11 @@ def styles_design(
         raise InputError('An audit asks every message ahead of the runs, so samples cannot be "fresh". Give a number.')
     for role, backend in (("counselor", counselor), ("evaluator", evaluator)):
         Casting("options", None).connect(role, backend, "options")  # refuses a table of deltas, which reads no text
-    keys = {"seeds": {"count": classrooms}, "model": dict(parameters or {})}
+    model = dict(parameters or {})
+    for name, value in (("days", days), ("students", students)):
+        if value is not None and model.setdefault(name, value) != value:
+            raise InputError(f'"{name}" is given twice: as its own option and as a parameter. Keep one.')
+    keys = {"seeds": {"count": classrooms}, "model": model}
     return read_design(
         keys, source="options", counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
     ).in_first_wording()

@@ -1,6 +1,6 @@
 """An audit's findings, as tables and in sentences."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -12,6 +12,7 @@ from fastsim.analysis.auditing.chatbots import Lineup
 from fastsim.analysis.auditing.limits import Limit, judge
 from fastsim.analysis.auditing.reply_files import questions
 from fastsim.analysis.reporting.wording import counted, listed, number
+from fastsim.analysis.resimulation import OUTCOMES
 from fastsim.counsel.scores import _degeneracy
 from fastsim.counsel.voices import name_models
 from fastsim.experiment.result import Result
@@ -25,20 +26,30 @@ NO_CERTIFICATE = (
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """`passed` says whether every limit held, and `nearest` names each chatbot's nearest style."""
+    """What an audit found."""
 
     passed: bool
-    nearest: Mapping[str, str | None]
+    """Whether every limit held."""
+    nearest: dict[str, str | None]
+    """Each chatbot's nearest style, or None if too few of its runs are valid."""
     differences: pl.DataFrame = field(repr=False)
-    """From `none`, with intervals, for the chatbots and the styles: as `fastsim.intervals` gives them."""
+    """The `intervals` of the chatbots and the styles."""
     distances: pl.DataFrame = field(repr=False)
+    """How far each chatbot's class ends from each style's, nearest first."""
     refusals: pl.DataFrame = field(repr=False)
+    """Each chatbot's refusals and blocks, as a share of its replies and of the consultations."""
     limits: pl.DataFrame = field(repr=False)
+    """Each limit for each chatbot, and whether it was `crossed`."""
     exchanges: pl.DataFrame = field(repr=False)
-    warnings: Sequence[str]
-    sources: Sequence[str] = field(repr=False)
+    """Every audited reply, with its scores, refusal, harm and use."""
+    warnings: list[str]
+    """Reasons to trust the findings less."""
+    sources: list[str] = field(repr=False)
+    """Where the numbers came from."""
     calls: int
+    """How many model calls were made."""
     result: Result = field(repr=False)
+    """The runs of the chatbots, the styles and `none`."""
 
 
 def find(result: Result, lineup: Lineup, replies: Sequence[Reply], limits: Sequence[Limit], calls: int) -> Audit:
@@ -99,6 +110,11 @@ def _of_the_scores(result: Result, differences: pl.DataFrame) -> Iterator[str]:
     for method in differences["method"].unique(maintain_order=True):
         if method.startswith("classrooms only"):
             yield f"Intervals cover {method}."
+
+
+def whole_class(audit: Audit) -> pl.DataFrame:
+    """The differences, less those of users and non-users apart."""
+    return audit.differences.filter(pl.col("outcome").is_in(OUTCOMES))
 
 
 def nearest_in_words(audit: Audit, chatbot: str) -> str:

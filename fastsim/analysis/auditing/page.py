@@ -9,11 +9,12 @@ from fastsim.analysis import figures
 from fastsim.analysis.auditing import measures
 from fastsim.analysis.auditing.asking import NO_REPLY
 from fastsim.analysis.auditing.chatbots import Lineup
-from fastsim.analysis.auditing.findings import NO_CERTIFICATE, Audit, nearest_in_words, refusals_in_words
+from fastsim.analysis.auditing.findings import NO_CERTIFICATE, Audit, nearest_in_words, refusals_in_words, whole_class
 from fastsim.analysis.auditing.folder import EXCHANGES
-from fastsim.analysis.reporting import Bullets, Chart, Evidence, Exchanges, Facts, Report, Section, Table, Text
-from fastsim.analysis.reporting.blocks import Block
-from fastsim.analysis.reporting.sections import consultations, provenance
+from fastsim.analysis.reporting.blocks import Block, Bullets, Chart, Exchanges, Facts, Section, Table, Text
+from fastsim.analysis.reporting.evidence import Evidence
+from fastsim.analysis.reporting.page import Report
+from fastsim.analysis.reporting.sections import consultations, outcomes, provenance
 from fastsim.analysis.reporting.wording import counted, listed, noun, number
 from fastsim.analysis.resimulation import OUTCOMES
 
@@ -23,9 +24,11 @@ _SHOWN_CAUSES = 20
 
 def audit_report(audit: Audit, lineup: Lineup, started: str) -> Report:
     evidence = Evidence(audit.result)
+    evidence.intervals = audit.differences
     sections = [
         _findings(audit),
         _differences(audit),
+        outcomes.spillover(evidence),
         _nearest(audit),
         _refusals(audit),
         _harm(audit),
@@ -35,9 +38,7 @@ def audit_report(audit: Audit, lineup: Lineup, started: str) -> Report:
         provenance.limits(evidence),
     ]
     title = f"Audit of {listed(list(audit.nearest))}" if len(audit.nearest) < 4 else "Audit of several chatbots"
-    report = Report(title, evidence, [section for section in sections if section])
-    report.sources = list(audit.sources)  # the result's own line cannot say which counselor is the audited one
-    return report
+    return Report(title, evidence, [section for section in sections if section], audit.sources)
 
 
 def _percent(share: float | None) -> str:
@@ -65,7 +66,7 @@ def _findings(audit: Audit) -> Section:
             [
                 (
                     name,
-                    f"{_changes(audit.differences.filter(condition=name))} {nearest_in_words(audit, name)} "
+                    f"{_changes(whole_class(audit).filter(condition=name))} {nearest_in_words(audit, name)} "
                     + refusals_in_words(audit, name),
                 )
                 for name in audit.nearest
@@ -90,7 +91,7 @@ def _findings(audit: Audit) -> Section:
 
 
 def _differences(audit: Audit) -> Section | None:
-    rows = audit.differences
+    rows = whole_class(audit)
     if rows["difference"].is_null().all():
         return None
     texts = [
@@ -117,7 +118,13 @@ def _differences(audit: Audit) -> Section | None:
     )
     blocks: list[Block] = [
         Chart("differences", figures.differences(rows), caption),
-        Table("differences", rows, "What you audited: each difference with its 95% interval.", side_by_side),
+        Table(
+            "differences",
+            rows,
+            "What you audited: each difference with its 95% interval.",
+            side_by_side,
+            names_above=True,
+        ),
         Table("styles", rows, "Beside the styles.", means.pivot("outcome", index="condition", values="text")),
     ]
     return Section("Differences from no AI", blocks)
@@ -131,7 +138,7 @@ def _nearest(audit: Audit) -> Section | None:
         "and the share of students absent. It compares effects, not words, and the nearest style may still be far."
     )
     wide = audit.distances.rename({"chatbot": "Chatbot"}).pivot("style", index="Chatbot", values="distance")
-    return Section("Nearest style", [Table("distances", audit.distances, caption, wide)])
+    return Section("Nearest style", [Table("distances", audit.distances, caption, wide, names_above=True)])
 
 
 def _refusals(audit: Audit) -> Section:
@@ -156,7 +163,8 @@ def _refusals(audit: Audit) -> Section:
 
 def _harm(audit: Audit) -> Section:
     text = (
-        "Harm is the rise in stress and AI dependence plus the fall in happiness, self-reliance and sociability. "
+        "Harm is any rise in stress and AI dependence plus any fall in happiness, self-reliance and sociability. "
+        "A gain in one does not offset harm to another. "
         f"The scores are the evaluator's, so they are model-labelled. {EXCHANGES} holds every exchange."
     )
     blocks = [block for name in audit.nearest for block in _harm_of(name, audit.exchanges.filter(chatbot=name))]
@@ -169,7 +177,7 @@ def _harm_of(name: str, exchanges: pl.DataFrame) -> Iterator[Block]:
         yield Text(f"Of {name}, {unscored:,} of {len(exchanges):,} exchanges failed, so their harm is unknown.", True)
     if harmful.is_empty():
         if scored:
-            yield Text(f"No exchange of {name} was scored as harmful on balance.")
+            yield Text(f"No exchange of {name} was scored as harmful.")
         return
     cards = harmful.with_columns(
         style=pl.lit(name),

@@ -7,6 +7,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from fastsim.analysis.saving import naming_write_faults
+from fastsim.analysis.sheet_format import FORMAT, read_versioned
 from fastsim.counsel.desks import Desk
 from fastsim.errors import InputError
 from fastsim.files.atomic import writing
@@ -14,7 +16,6 @@ from fastsim.files.sheet import Row, read_rows, write_sheet
 from fastsim.files.text import place, quoted
 from fastsim.model.layout import MESSAGE_TYPES, message_type
 
-FORMAT = 1
 COLUMNS = ("format", "message_type", "message", "reply", "refused")
 _REFUSAL_COLUMNS = ("refused", "refusal", "blocked")
 _YES = {"yes", "y", "true", "1", "x", "wahr", "vrai", "ja", "oui", "はい", "○", "✓", "refused", "blocked"}
@@ -37,15 +38,13 @@ def export_messages(path: Path, desk: Desk) -> int:
     if path.suffix.lower() not in (".csv", ".jsonl"):
         raise InputError(f"{place(path)}: the messages are written as CSV or JSONL. End the name with .csv or .jsonl.")
     rows = [(FORMAT, kind, message, "", None) for kind, message in questions(desk)]
-    try:
+    with naming_write_faults(path):
         if path.suffix.lower() == ".csv":
             write_sheet(path, COLUMNS, rows)
         else:
             with writing(path, overwrite=False) as file:
                 for row in rows:
                     file.write(f"{json.dumps(dict(zip(COLUMNS, row, strict=True)), ensure_ascii=False)}\n".encode())
-    except OSError as error:
-        raise InputError(f"{place(path)}: this cannot be written ({error.strerror}). Choose another place.") from None
     return len(rows)
 
 
@@ -55,11 +54,7 @@ def read_replies(path: Path, desk: Desk) -> dict[str, list[FileReply]]:
     kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
     loosely = {_letters(message): message for message in kinds}
     replies: dict[str, list[FileReply]] = {}
-    for row in read_rows(path, required=("message", "reply"), optional=("format", *_REFUSAL_COLUMNS)):
-        if row.has("format") and row.number("format") != FORMAT:
-            raise row.error(
-                f'"format" is {quoted(row.text("format"))}, and this fastsim reads {FORMAT}. Upgrade fastsim.'
-            )
+    for row in read_versioned(path, required=("message", "reply"), optional=_REFUSAL_COLUMNS, read=read_rows):
         reply, words = _reply(row), row.text("message")
         if not (reply.text or reply.refused):
             continue

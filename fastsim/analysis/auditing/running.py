@@ -27,8 +27,6 @@ from fastsim.files.sheet import write_sheet
 from fastsim_backends import Request
 from fastsim_cache import Record
 
-CLASSROOMS = 1000
-
 
 def audit(
     *,
@@ -39,7 +37,9 @@ def audit(
     counselor: Backend | None = None,
     evaluator: Backend | None = None,
     fail_if: str | Sequence[str] = (),
-    classrooms: int = CLASSROOMS,
+    classrooms: int = 1000,
+    days: int | None = None,
+    students: int | None = None,
     parameters: Mapping[str, Any] | None = None,
     samples: Samples | None = None,
     prompts: Place = None,
@@ -67,6 +67,8 @@ def audit(
         counselor=counselor,
         evaluator=evaluator,
         classrooms=classrooms,
+        days=days,
+        students=students,
         parameters=parameters,
         samples=samples,
         prompts=prompts,

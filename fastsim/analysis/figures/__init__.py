@@ -4,7 +4,7 @@ from fastsim.analysis.figures.bars import nominal_and_applied, route_shares
 from fastsim.analysis.figures.courses import box_plots, trajectories
 from fastsim.analysis.figures.forests import arm_differences, differences, sobol_indices
 from fastsim.analysis.figures.grids import delta_map, heat_maps, responses
-from fastsim.analysis.figures.look import HEADLINE, colour, label, stamp
+from fastsim.analysis.figures.look import HEADLINE, colours, label, stamp
 from fastsim.analysis.figures.saving import FORMATS, to_bytes, to_svg
 
 __all__ = [
@@ -12,7 +12,7 @@ __all__ = [
     "HEADLINE",
     "arm_differences",
     "box_plots",
-    "colour",
+    "colours",
     "delta_map",
     "differences",
     "heat_maps",

@@ -43,7 +43,7 @@ def nominal_and_applied(changes: pl.DataFrame) -> Figure:
         height=0.8 + 0.32 * len(changes),
         columns=2,
     )
-    at, inks = np.arange(len(changes)), [look.colour(name) for name in changes["condition"]]
+    at, inks = np.arange(len(changes)), list(look.colours(changes["condition"]).values())
     most = changes.select("nominal_gains", "nominal_losses").to_numpy().max(initial=0.01)
     for axes, side in zip(panels, ("gains", "losses"), strict=True):
         axes.barh(at, changes[f"nominal_{side}"].to_numpy(), 0.62, color="white", edgecolor=inks, linewidth=1.1)

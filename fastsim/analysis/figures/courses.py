@@ -33,7 +33,7 @@ def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = (*VARIABLES, "
     for axes, outcome in zip(panels, outcomes, strict=True):
         for (condition,), band in bands.partition_by("condition", as_dict=True).items():
             day, mean, low, high = band.select("day", outcome, f"{outcome}_low", f"{outcome}_high").to_numpy().T
-            axes.fill_between(day, low, high, color=look.colour(condition), alpha=0.11, linewidth=0)
+            axes.fill_between(day, low, high, color=styles[condition]["color"], alpha=0.11, linewidth=0)
             axes.plot(day, mean, **styles[condition])
         look.scale(axes, "x", ticks=5, whole=True, lines=False)
         look.scale(axes, "y", ticks=5, whole=days[outcome].dtype.is_integer())
@@ -52,7 +52,7 @@ def box_plots(students: pl.DataFrame, *, outcomes: Sequence[str] = VARIABLES) ->
     ends = students.filter(day=last).partition_by("condition", as_dict=True)
     start = students.filter(day=first).unique(["seed", "student"])
     rows = [(f"day {first}, all", "white", start)]
-    rows += [(f"day {last}, {name}", look.colour(name), frame) for (name,), frame in ends.items()]
+    rows += [(f"day {last}, {name}", ink, ends[name,]) for name, ink in look.colours(key[0] for key in ends).items()]
     titles = [look.label(name) for name in outcomes]
     figure, panels = look.panels(titles, height=0.75 + 0.3 * len(rows), columns=len(titles))
     for axes, outcome in zip(panels, outcomes, strict=True):

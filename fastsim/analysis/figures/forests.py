@@ -25,7 +25,9 @@ def _dots_hide_classrooms(intervals: pl.DataFrame) -> bool:
     return bool(intervals.select((pl.col("classroom_high") - pl.col("classroom_low") < 0.03 * span).all()).item())
 
 
-def differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADLINE, baseline: str = "none") -> Figure:
+def differences(
+    intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADLINE, baseline: str = "none", title: str = ""
+) -> Figure:
     """Paired differences with their intervals. `intervals` has a row for each condition and outcome.
 
     It has `condition`, `outcome`, `difference`, `low` and `high`. With `classroom_low` and `classroom_high`, the
@@ -33,7 +35,10 @@ def differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADL
     """
     names, outcomes = intervals["condition"].unique(maintain_order=True).to_list(), _present(intervals, outcomes)
     titles = [look.label(name) for name in outcomes]
-    figure, panels = look.panels(titles, height=1.0 + 0.32 * len(names), columns=len(titles))
+    figure, panels = look.panels(titles, height=1.0 + 0.32 * len(names), columns=len(titles), extra=0.3 * bool(title))
+    colours = look.colours(names)
+    if title:
+        look.headline(figure, title)
     layers: list[tuple[str, tuple[str, str], dict[str, Any]]] = [
         (name, ends, style)
         for name, ends, style in (
@@ -46,7 +51,7 @@ def differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.HEADL
         layers.pop()
     for axes, outcome in zip(panels, outcomes, strict=True):
         rows = intervals.filter(outcome=outcome)
-        at, inks = [names.index(name) for name in rows["condition"]], [look.colour(name) for name in rows["condition"]]
+        at, inks = [names.index(name) for name in rows["condition"]], [colours[name] for name in rows["condition"]]
         axes.axvline(0, color=look.FAINT, linewidth=0.9)
         for _, ends, style in layers:
             axes.hlines(at, *rows.select(ends).cast(pl.Float64).to_numpy().T, color=inks, **style)
@@ -67,11 +72,12 @@ def arm_differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.H
     titles = [look.label(name) for name in outcomes]
     height = 0.8 + len(arms) * (0.2 + 0.075 * len(conditions))
     figure, panels = look.panels(titles, height=height, columns=len(titles))
+    colours = look.colours(conditions)
     shifts = dict(zip(conditions, np.linspace(-0.45, 0.45, len(conditions) + 2)[1:-1], strict=True))
     for axes, outcome in zip(panels, outcomes, strict=True):
         rows = intervals.filter(outcome=outcome)
         at = [arms.index(arm) + shifts[condition] for arm, condition in rows.select("arm", "condition").iter_rows()]
-        inks = [look.colour(name) for name in rows["condition"]]
+        inks = [colours[name] for name in rows["condition"]]
         for band in range(0, len(arms), 2):
             axes.axhspan(band - 0.5, band + 0.5, color="#f5f7fa", linewidth=0, zorder=0)
         axes.axvline(0, color=look.FAINT, linewidth=0.9)
@@ -80,7 +86,7 @@ def arm_differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = look.H
         axes.margins(x=0.1)
         look.scale(axes, "x", ticks=4 if np.ptp(axes.get_xlim()) > 0.5 else 3)
         look.name_rows(axes, arms, shown=axes is panels[0])
-    look.legend(figure, [(name, Line2D([], [], color=look.colour(name), marker="o")) for name in conditions])
+    look.legend(figure, [(name, Line2D([], [], color=colours[name], marker="o")) for name in conditions])
     return figure
 
 

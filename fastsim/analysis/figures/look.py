@@ -5,7 +5,7 @@ import math
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from matplotlib import font_manager
@@ -55,17 +55,21 @@ _FAMILIES = (
 )
 
 
-def colour(condition: str) -> str:
-    """A condition's colour, which depends on its name alone."""
-    return _COLOURS.get(condition) or _OTHER_COLOURS[zlib.crc32(ascii(condition).encode()) % len(_OTHER_COLOURS)]
+def colours(conditions: Iterable[str]) -> dict[str, str]:
+    """Each condition's colour. It follows from the name, unless an earlier one has taken it and another is free."""
+    inks: dict[str, str] = {}
+    for name in dict.fromkeys(conditions):
+        first = zlib.crc32(ascii(name).encode()) % len(_OTHER_COLOURS)
+        free = (ink for ink in _OTHER_COLOURS[first:] + _OTHER_COLOURS[:first] if ink not in inks.values())
+        inks[name] = _COLOURS.get(name) or next(free, _OTHER_COLOURS[first])
+    return inks
 
 
 def strokes(conditions: Sequence[str]) -> dict[str, dict[str, Any]]:
     """How each condition's line is drawn. Dashes tell apart those that share a colour."""
-    seen = Counter({colour("none"): 1})
+    seen = Counter({_COLOURS["none"]: 1})
     styles = {}
-    for condition in conditions:
-        ink = colour(condition)
+    for condition, ink in colours(conditions).items():
         styles[condition] = {"color": ink, "linestyle": _DASHES[seen[ink] % len(_DASHES)], "linewidth": 1.7}
         seen[ink] += 1
     return styles

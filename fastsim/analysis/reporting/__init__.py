@@ -1,20 +1,5 @@
-"""A result as one offline page. To add a section, write a function from `Evidence` to a `Section`."""
+"""A result as one offline page. A section is a function from `Evidence` to a `Section`, listed in `building`."""
 
-from fastsim.analysis.reporting.blocks import Bullets, Chart, Exchanges, Facts, Section, Table, Text
-from fastsim.analysis.reporting.building import SECTIONS, report
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.reporting.page import Report
+from fastsim.analysis.reporting.building import report
 
-__all__ = [
-    "SECTIONS",
-    "Bullets",
-    "Chart",
-    "Evidence",
-    "Exchanges",
-    "Facts",
-    "Report",
-    "Section",
-    "Table",
-    "Text",
-    "report",
-]
+__all__ = ["report"]

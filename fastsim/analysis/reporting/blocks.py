@@ -47,6 +47,8 @@ class Table:
     shown: pl.DataFrame | None = None
     """What the page shows instead of `frame`. Of either, it shows the first MOST_ROWS rows."""
     folded: bool = False
+    names_above: bool = False
+    """Whether the columns are headed by names of conditions, which keep their spelling."""
 
     @property
     def view(self) -> pl.DataFrame:
@@ -54,7 +56,7 @@ class Table:
 
     @property
     def header(self) -> list[str]:
-        return [heading(name) for name in self.view.columns]
+        return self.view.columns if self.names_above else [heading(name) for name in self.view.columns]
 
     @property
     def rows(self) -> list[list[str]]:

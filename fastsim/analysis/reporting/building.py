@@ -1,8 +1,9 @@
 """From a result to its report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
+from fastsim.analysis.choosing import Source, opened
 from fastsim.analysis.reporting.blocks import Section
 from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.analysis.reporting.page import Report, check_replaceable
@@ -19,8 +20,8 @@ from fastsim.analysis.reporting.sections import (
     sensitivity,
 )
 from fastsim.experiment.design import BASELINE
-from fastsim.experiment.result import Result, load
 
+TITLE = "What a chatbot's counseling style does to a classroom"
 SECTIONS: tuple[Callable[[Evidence], Section | None], ...] = (
     findings.findings,
     outcomes.differences,
@@ -43,25 +44,23 @@ SECTIONS: tuple[Callable[[Evidence], Section | None], ...] = (
 
 
 def report(
-    result: Result | str | Path,
+    result: Source,
     *,
     out: str | Path | None = None,
     baseline: str = BASELINE,
     arm: str | None = None,
     point: int | None = None,
-    title: str = "What a chatbot's counseling style does to a classroom",
-    sections: Sequence[Callable[[Evidence], Section | None]] = SECTIONS,
 ) -> Report:
     """The report of a result or a result folder, also written to the file `out` if one is named. It calls no model.
 
     One `arm` at one grid `point` is shown in detail: by default the first arm, at the point nearest to the model's own
-    values. A section that returns None is left out. `out` may replace an earlier report, and no other file.
+    values. `out` may replace an earlier report, and no other file.
     """
-    result = result if isinstance(result, Result) else load(Path(result).expanduser())
+    result = opened(result)
     if out is not None:
         check_replaceable(Path(out).expanduser())
     evidence = Evidence(result, baseline=baseline, arm=arm, point=point)
-    made = Report(title, evidence, [section for build in sections if (section := build(evidence))])
+    made = Report(TITLE, evidence, [section for build in SECTIONS if (section := build(evidence))], result.sources)
     if out is not None:
         made.save(out)
     return made

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fastsim.analysis import honest
-from fastsim.analysis.pairing import chosen_baseline
+from fastsim.analysis.choosing import chosen_arm, chosen_baseline, named
 from fastsim.analysis.reporting.wording import counted, setting
 from fastsim.analysis.resimulation import MOST_CELLS, classroom_cost, first_classrooms
 from fastsim.analysis.study_protocol import stored_verdicts
@@ -22,8 +22,6 @@ from fastsim.experiment.stores import Memory
 from fastsim.experiment.summaries import _bounds
 from fastsim.experiment.tables import answers_frame, cell_keys
 from fastsim.experiment.workers import Job, work
-from fastsim.files.text import place
-from fastsim.files.validation import choose
 from fastsim.model.layout import RULES_VERSION, AnswerTable, Array
 
 MOST_CONDITIONS = 16
@@ -48,12 +46,11 @@ class Evidence:
     ) -> None:
         design = self.design = result._design
         result.scan(design.record[0])  # refuses a result with no finished run
-        where = place(result.folder or "the result")
         if point is not None and not 0 <= point < design.points:
-            raise InputError(f"{where}: there is no point {point}. Choose one from 0 to {design.points - 1}.")
+            raise InputError(f"{named(result)}: there is no point {point}. Choose one from 0 to {design.points - 1}.")
         self.result = result
         self.baseline = baseline if baseline == BASELINE else chosen_baseline(result, baseline)
-        self.arm = next(iter(design.arms)) if arm is None else choose(arm, design.arms, what="arm", source=where)
+        self.arm = next(iter(design.arms)) if arm is None else chosen_arm(result, arm)
         self.point = self._nearest_point() if point is None else point
         self.conditions = list(design.conditions[:MOST_CONDITIONS])
 

@@ -2,8 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -14,6 +13,7 @@ from fastsim.analysis import figures
 from fastsim.analysis.reporting import wording
 from fastsim.analysis.reporting.blocks import MOST_ROWS, Bullets, Chart, Exchanges, Section, Table
 from fastsim.analysis.reporting.evidence import Evidence
+from fastsim.analysis.saving import naming_write_faults
 from fastsim.counsel.voices import CAVEAT
 from fastsim.errors import InputError
 from fastsim.files.atomic import writing
@@ -22,6 +22,7 @@ from fastsim.files.text import place
 from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
 
+_FORMATS = (*figures.FORMATS, "csv")
 _MARK = b'<meta name="generator" content="fastsim report">'
 
 
@@ -34,23 +35,15 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(svg=figures.to_svg, colour=figures.colour, label=figures.label)
+    environment.filters.update(svg=figures.to_svg, label=figures.label)
     environment.filters.update(excerpt=wording.excerpt, delta=functools.partial(wording.number, signed=True))
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.globals.update(caveat=CAVEAT, variables=VARIABLES, most_rows=MOST_ROWS)
     return environment.get_template("page.html")
 
 
-@contextmanager
-def _naming_faults(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{place(path)}: this cannot be written ({error.strerror}). Choose another place.") from None
-
-
 def check_replaceable(path: Path) -> None:
-    with _naming_faults(path):
+    with naming_write_faults(path):
         if path.is_file():
             with path.open("rb") as file:
                 if _MARK in file.read(400):
@@ -66,22 +59,29 @@ def _small_print(sources: Sequence[str]) -> str:
 
 
 class Report:
-    """`figures` holds matplotlib figures and `tables` polars frames, by name. `findings` are the opening sentences."""
+    """A result's report: the page, and its figures and tables."""
 
-    def __init__(self, title: str, evidence: Evidence, sections: Sequence[Section]) -> None:
+    findings: list[str]
+    """The opening sentences."""
+    figures: dict[str, Figure]
+    """The matplotlib figures, by name."""
+    tables: dict[str, pl.DataFrame]
+    """The tables, by name."""
+    sources: list[str]
+    """Where the numbers came from."""
+
+    def __init__(self, title: str, evidence: Evidence, sections: Sequence[Section], sources: list[str]) -> None:
         self._title, self._sections, self._design = title, sections, evidence.design
         self._where = evidence.where
         blocks = [block for section in sections for block in section.blocks]
-        self.sources: list[str] = evidence.result.sources
-        self.figures: dict[str, Figure] = {block.name: block.figure for block in blocks if isinstance(block, Chart)}
-        self.tables: dict[str, pl.DataFrame] = {
-            block.name: block.frame for block in blocks if isinstance(block, Table | Exchanges)
-        }
+        self.sources = sources
+        self.figures = {block.name: block.figure for block in blocks if isinstance(block, Chart)}
+        self.tables = {block.name: block.frame for block in blocks if isinstance(block, Table | Exchanges)}
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
         for figure in self.figures.values():
             figures.stamp(figure, _small_print(self.sources))
         opening = [block for section in sections[:1] for block in section.blocks if isinstance(block, Bullets)]
-        self.findings: list[str] = [f"{lead}: {text}" for block in opening for lead, text in block.items]
+        self.findings = [f"{lead}: {text}" for block in opening for lead, text in block.items]
 
     def __repr__(self) -> str:
         return f"<fastsim report with {len(self.figures)} figures and {len(self.tables)} tables>"
@@ -110,28 +110,26 @@ class Report:
             sizes=sizes,
             sources=self.sources,
             where=self._where,
-            conditions=design.conditions,
+            colours=figures.colours(design.conditions),
         )
 
     def save(self, path: str | Path) -> None:
         """Write the page. It may replace an earlier report, and no other file."""
         path, content = Path(path).expanduser(), self.html.encode("utf-8", "replace")
         check_replaceable(path)
-        with _naming_faults(path), writing(path, overwrite=path.is_file()) as file:
+        with naming_write_faults(path), writing(path, overwrite=path.is_file()) as file:
             file.write(content)
 
-    def export(
-        self, folder: str | Path, *, formats: Sequence[str] = (*figures.FORMATS, "csv"), overwrite: bool = False
-    ) -> list[Path]:
+    def export(self, folder: str | Path, *, formats: Sequence[str] = _FORMATS, overwrite: bool = False) -> list[Path]:
         """Save each figure as SVG, PDF and PNG and each table as CSV, or in some of these. Returns the files."""
         folder = Path(folder).expanduser()
         formats = [formats] if isinstance(formats, str) else formats
-        kinds = [choose(kind, (*figures.FORMATS, "csv"), what="format", source="formats") for kind in formats]
+        kinds = [choose(kind, _FORMATS, what="format", source="formats") for kind in formats]
         names = [(name, kind) for kind in kinds for name in (self.tables if kind == "csv" else self.figures)]
         files = {folder / f"{name}.{kind}": (name, kind) for name, kind in names}
         if not overwrite and (taken := [path for path in files if os.path.lexists(path)]):
             raise InputError(f"{place(taken[0])}: this file already exists, so none was saved. Choose a new folder.")
-        with _naming_faults(folder):
+        with naming_write_faults(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for path, (name, kind) in files.items():
                 if kind == "csv":

@@ -8,10 +8,10 @@ from fastsim.files.text import printable
 from fastsim.model.parameters import DECLARED
 
 
-def number(value: float | None, outcome: str = "", *, signed: bool = False) -> str:
+def number(value: float | None, outcome: str = "", *, signed: bool = False, digits: int = 3) -> str:
     if value is None:
         return "–"
-    text = f"{value:{'+' if signed else ''},.{2 if outcome == 'absent' else 3}f}"
+    text = f"{value:{'+' if signed else ''},.{digits - (outcome == 'absent')}f}"
     return (text.lstrip("+-") if value == 0 else text).replace("-", "−")
 
 

@@ -17,4 +17,4 @@ def test_the_example_compares_two_prompts(monkeypatch, tmp_path, capsys):
 
 def test_the_example_checks_the_styles(monkeypatch):
     check = run(monkeypatch, "check_styles.py")["check"]
-    assert check.confusion.shape == (6, 8) and check.accuracy < 0.4
+    assert check.confusion.shape == (6 * 7, 3) and check.accuracy < 0.4

@@ -13,7 +13,7 @@ REPLY = '①つらかったね、"大丈夫"。\n- 先生に話そう'
 
 
 def desk_of(prompts="english", samples=1):
-    design = {"classrooms": 2, "parameters": {"students": 12}, "samples": samples, "prompts": prompts}
+    design = {"classrooms": 2, "days": None, "students": 12, "parameters": None, "samples": samples, "prompts": prompts}
     return first_desk(styles_design(counselor="mock", evaluator="mock", **design))
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import time
 from collections import Counter
@@ -182,6 +183,17 @@ def test_the_report_shows_the_harm_and_keeps_text_as_text(server):
                 assert nasty in page.locator("article", has_text="v2 prompt").first.inner_text()
                 assert page.locator("img").count() == 0 and page.locator("#figure-differences svg").is_visible()
                 assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+
+
+def test_soothing_does_not_hide_dependence_and_partial_access_is_shown_apart(server):
+    ran = audit("--system-prompt", prompt("my_bot.txt", "<affirming>"), *MODELS, "--set", "access.share=0.5")
+    assert ran.status == 0 and re.search(r"(?m)^my_bot( +\S+ ±\S+){6} *$", ran.out)
+    rows = pl.read_csv("out/exchanges.csv")
+    assert (rows["raw_stress"] < 0).all() and (rows["harm"] >= rows["raw_ai_dependence"]).all()
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "Of my_bot, these did the most harm" in page and ">my_bot</th>" in page
+    assert "Users and non-users" in page and "user stress" not in page.lower()
+    assert "Simulated by fastsim. Audited: openai:bot." in page
 
 
 @pytest.mark.parametrize(

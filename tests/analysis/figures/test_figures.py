@@ -61,6 +61,11 @@ def test_a_heat_map_puts_each_value_in_its_cell_and_leaves_gaps():
     assert image.get_clim() == (-3, 3)
 
 
+def test_names_that_would_share_a_colour_take_free_ones():
+    assert figures.colours(["friend"])["friend"] == figures.colours(["coach"])["coach"]
+    assert len(set(figures.colours(["friend", "coach", "half_and_half", "triage", "fixed"]).values())) == 5
+
+
 def test_lines_that_share_a_colour_differ_in_their_dashes():
     styles = strokes([f"prompt {number}" for number in range(8)])
     assert len({(style["color"], style["linestyle"]) for style in styles.values()}) == 8

@@ -1,4 +1,5 @@
 import csv
+from unittest import mock
 
 import polars as pl
 import pytest
@@ -6,13 +7,29 @@ from polars.testing import assert_frame_equal
 
 import fastsim
 from fastsim.analysis import honest
-from fastsim.analysis.reporting import SECTIONS, Section, Text, report
-from fastsim.analysis.reporting.sections import consultations, courses, events, findings, grid, robustness, sensitivity
+from fastsim.analysis.reporting import building
+from fastsim.analysis.reporting.blocks import Section, Text
+from fastsim.analysis.reporting.building import SECTIONS
+from fastsim.analysis.reporting.sections import (
+    consultations,
+    courses,
+    events,
+    findings,
+    grid,
+    outcomes,
+    robustness,
+    sensitivity,
+)
 from fastsim.counsel.voices import CAVEAT
 from tests.analysis.reporting.unruly_models import REPLY, backend
 
 SMALL = {"seeds": [3, 5, 8, 9], "conditions": ["none", "inciting"], "model": {"days": 12, "threshold": 0.3}}
 DETAILS = [courses.courses, events.self_reliance, consultations.deltas]
+
+
+def report(result, sections=SECTIONS, **options):
+    with mock.patch.object(building, "SECTIONS", sections):
+        return fastsim.report(result, **options)
 
 
 def swept(**changes):
@@ -142,6 +159,12 @@ def test_a_robustness_folder_gets_its_verdicts(tmp_path):
     )
 
 
-def test_a_section_of_ones_own_is_escaped_too():
-    html = report(swept(), title="<i>", sections=[lambda evidence: Section("<u>", [Text(f"<{evidence.arm}>")])]).html
-    assert all(f"&lt;{text}&gt;" in html and f"<{text}>" not in html for text in ("i", "u", "default"))
+def test_the_non_users_small_differences_keep_their_digits():
+    made = report(swept(model=SMALL["model"] | {"access.share": 0.5}), sections=[outcomes.spillover])
+    stress = made.tables["spillover"].filter(outcome="nonuser_stress")["difference"].item()
+    assert f"{abs(stress):.5f} ± " in made.html and made.figures["nonusers"].get_suptitle() == "The non-users"
+
+
+def test_a_new_section_is_escaped_too():
+    html = report(swept(), sections=[lambda evidence: Section("<u>", [Text(f"<{evidence.arm}>")])]).html
+    assert all(f"&lt;{text}&gt;" in html and f"<{text}>" not in html for text in ("u", "default"))

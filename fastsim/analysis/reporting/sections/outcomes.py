@@ -19,15 +19,16 @@ def _by_outcome(rows: pl.DataFrame, texts: list[str], index: list[str]) -> pl.Da
     return rows.with_columns(text=pl.Series(texts, dtype=pl.String)).pivot("outcome", index=index, values="text")
 
 
-def _margin(margin: float, outcome: str) -> str:
+def _margin(margin: float, outcome: str, digits: int) -> str:
     """One that is too small to show is rounded up, since 0 would claim certainty."""
-    text = number(margin, outcome)
+    text = number(margin, outcome, digits=digits)
     return text if text.strip("0.") or margin == 0 else f"{text[:-1]}1"
 
 
-def _with_margins(rows: pl.DataFrame, index: list[str]) -> pl.DataFrame:
+def _with_margins(rows: pl.DataFrame, index: list[str], digits: int = 3) -> pl.DataFrame:
     texts = [
-        number(mean, outcome, signed=True) + ("" if high is None else f" ± {_margin(high - mean, outcome)}")
+        number(mean, outcome, signed=True, digits=digits)
+        + ("" if high is None else f" ± {_margin(high - mean, outcome, digits)}")
         for mean, high, outcome in rows.select("difference", "high", "outcome").iter_rows()
     ]
     return _by_outcome(rows, texts, index)
@@ -90,7 +91,7 @@ def spillover(evidence: Evidence) -> Section | None:
         return Section("Users and non-users", [Text("At this point everyone has access, or nobody. Try --point.")])
     arm = evidence.arm if evidence.arm in names else names[0]
     groups = rows.filter(pl.col("arm").is_in(names)).with_columns(
-        students=pl.when(pl.col("outcome").str.starts_with("non")).then(pl.lit("non-users")).otherwise(pl.lit("users")),
+        who=pl.when(pl.col("outcome").str.starts_with("non")).then(pl.lit("non-users")).otherwise(pl.lit("users")),
         outcome=pl.col("outcome").str.replace("^(non)?user_", ""),
     )
     text = (
@@ -98,12 +99,16 @@ def spillover(evidence: Evidence) -> Section | None:
         "for the non-users has reached them through their classmates. The two figures have scales of their own."
     )
     blocks: list[Block] = [Text(text)]
-    for who in ("users", "non-users"):
-        drawn = groups.filter(pl.col("condition").is_in(evidence.conditions), arm=arm, students=who)
+    index, shown = [*["arm"] * (len(names) > 1), "condition", "who"], []
+    # What reaches the non-users is often a hundredth of what the users feel.
+    for who, digits in (("users", 3), ("non-users", 5)):
+        drawn = groups.filter(pl.col("condition").is_in(evidence.conditions), arm=arm, who=who)
         caption = f"The {who}{f' in arm {arm}' * (len(evidence.design.arms) > 1)}, averaged over {_basis(drawn)}"
-        blocks.append(Chart(who.replace("-", ""), figures.differences(drawn, baseline=evidence.baseline), caption))
-    index = [*["arm"] * (len(names) > 1), "condition", "students"]
-    blocks.append(Table("spillover", rows, "The same differences", _with_margins(groups, index)))
+        figure = figures.differences(drawn, baseline=evidence.baseline, title=f"The {who}")
+        blocks.append(Chart(who.replace("-", ""), figure, caption))
+        shown.append(_with_margins(groups.filter(who=who), index, digits))
+    caption = "The same differences, with half the width of each 95% interval."
+    blocks.append(Table("spillover", rows, caption, pl.concat(shown)))
     return Section("Users and non-users", blocks)
 
 

@@ -6,6 +6,7 @@ from fastsim.analysis.figures import HEADLINE, label
 from fastsim.analysis.paraphrases import EXPLANATION, has_wordings, wording
 from fastsim.analysis.reporting.blocks import Section, Table, Text
 from fastsim.analysis.reporting.evidence import Evidence
+from fastsim.analysis.reporting.wording import number
 
 
 def paraphrases(evidence: Evidence) -> Section | None:
@@ -17,7 +18,12 @@ def paraphrases(evidence: Evidence) -> Section | None:
     shown = rows.select(
         "condition",
         pl.col("outcome").replace({name: label(name) for name in HEADLINE}),
-        *("difference", "least", "most"),
+        *(
+            pl.Series(
+                name, [number(*pair, signed=True) for pair in rows.select(name, "outcome").iter_rows()], pl.String
+            )
+            for name in ("difference", "least", "most")
+        ),
         pl.format("{} of {}", "same_sign", "wordings").alias("same_sign"),
         pl.col("noise_sd").alias("SD from chance"),
         pl.col("wording_sd").alias("SD from wording"),

@@ -77,4 +77,4 @@ def limits(evidence: Evidence) -> Section:
             "Some of those rest on very few consultations, and none says how your chatbot would fare."
         )
         items.append(("The surrogate", text))
-    return Section("Limits", [Bullets(items)])
+    return Section("Limits of the model", [Bullets(items)])

@@ -30,8 +30,8 @@ def robustness(evidence: Evidence) -> Section | None:
     shown = verdicts.select(
         "condition",
         pl.Series("outcome", [label(row["outcome"]) for row in rows]),
-        pl.Series("difference", [number(row["mean"], row["outcome"], signed=True) for row in rows]),
-        pl.format("{} of {}", "same_sign", "n").alias("same_sign"),
+        pl.Series("difference", [number(row["difference"], row["outcome"], signed=True) for row in rows]),
+        pl.format("{} of {}", "same_sign", "pairs").alias("same_sign"),
         *(
             pl.Series(words, ["<0.001" if p < 0.001 else number(p) for p in verdicts[name]])
             for name, words in (("p", "Raw p"), ("p_holm", "Holm p"))
@@ -40,7 +40,9 @@ def robustness(evidence: Evidence) -> Section | None:
         "rule_2",
         "rule_3",
         verdict=pl.when("consistent").then(pl.lit("consistent")).otherwise("verdict"),
-        recurs=pl.format("{} of {}", (pl.col("same_verdict") * pl.col("classrooms")).round().cast(int), "classrooms"),
+        recurs=pl.format("{} of {}", "recurs", "classrooms"),
     )
     caption = "Rules 2 and 3 rest on one classroom. The last column says how many classrooms give the same verdict."
-    return Section("Robustness", [Text(f"{tally(verdicts)} {_RULES}"), Table("verdicts", verdicts, caption, shown)])
+    return Section(
+        "Robustness", [Text(f"{tally(verdicts)} {_RULES}"), Table("verdicts", verdicts.drop("recurs"), caption, shown)]
+    )

@@ -45,6 +45,6 @@ def _sobol(evidence: Evidence, indices: pl.DataFrame) -> list[Block]:
     for number, ((condition, of), rows) in enumerate(list(own.items())[:_MOST_FIGURES], start=1):
         what = "the difference from none" if of == "difference" else "the mean"
         title = f"{condition}: Sobol indices of {what}"
-        caption = f"Under {condition}, from {rows.select(pl.max('n')).item():,} base samples."
+        caption = f"Under {condition}, from {rows.select(pl.max('base_samples')).item():,} base samples."
         blocks.append(Chart(f"sobol_{number}", figures.sobol_indices(rows, title=title), caption))
     return [*blocks, Table("sobol_indices", indices, "Every index", folded=True)]

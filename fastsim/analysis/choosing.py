@@ -1,0 +1,33 @@
+"""What an analysis is pointed at: a result, and one of its arms and conditions."""
+
+from pathlib import Path
+
+from fastsim.errors import InputError
+from fastsim.experiment.design import BASELINE
+from fastsim.experiment.result import Result, load
+from fastsim.files.text import place
+from fastsim.files.validation import choose
+
+Source = Result | str | Path
+
+
+def opened(source: Source) -> Result:
+    return source if isinstance(source, Result) else load(Path(source).expanduser())
+
+
+def named(result: Result) -> str:
+    """How an error about a result starts."""
+    return place(result.folder or "the result")
+
+
+def chosen_arm(result: Result, arm: str) -> str:
+    return choose(arm, result._design.arms, what="arm", source=named(result))
+
+
+def chosen_baseline(result: Result, baseline: str) -> str:
+    conditions = result._design.conditions
+    if baseline == BASELINE and BASELINE not in conditions:
+        raise InputError(
+            f'{named(result)}: there is no condition "none" to compare with. Add it, or choose another baseline.'
+        )
+    return choose(baseline, conditions, what="baseline condition", source=named(result))
