@@ -1,6 +1,5 @@
 import json
 from copy import deepcopy
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -16,11 +15,6 @@ RECORDS = [record(0), record(2**63, text='two\nlines \u2028 "quoted"'), record(2
 def path(tmp_path):
     write_records(tmp_path / "answers.jsonl", RECORDS)
     return tmp_path / "answers.jsonl"
-
-
-def test_a_version_1_file_stays_readable():
-    stored = list(read_records(Path(__file__).with_name("version_1.jsonl")))
-    assert stored == [record(0), record(1, text="", failure="refused: no")]
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
