@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from fastsim_backends.keys import Redactor
 from fastsim_backends.limits import Budget, Pacer, Usage
-from fastsim_backends.protocol import Answer, Backend, Halt, Oversized, Request, TransientError, Unreachable
+from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable
 from fastsim_backends.providers import open_backend
 from fastsim_backends.retries import ANSWER_ATTEMPTS, retry_wait
 from fastsim_backends.settings import BackendSettings
@@ -227,8 +227,6 @@ async def _attempt(backend: Backend, request: Request, seconds: float) -> Answer
             return await backend.ask(request)
     except TimeoutError:
         raise TransientError(f"no answer within the `timeout` of {seconds:g} s") from None
-    except Oversized as error:
-        return Answer("", failure=f"too long: {error}")
     except (Halt, TransientError):
         raise
     except Exception as error:

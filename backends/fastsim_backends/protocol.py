@@ -48,7 +48,3 @@ class TransientError(Exception):
 
 class Unreachable(TransientError):
     """There was no connection, so the request was not even sent."""
-
-
-class Oversized(Exception):
-    """The response is larger than any real answer."""

@@ -7,7 +7,7 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from fastsim_backends.addresses import basic_login, is_loopback, without_credentials
-from fastsim_backends.protocol import Halt, Oversized, TransientError, Unreachable
+from fastsim_backends.protocol import Halt, TransientError, Unreachable
 
 MAX_RESPONSE_BYTES = 8 * 2**20
 CONNECT_SECONDS = 10.0
@@ -79,7 +79,10 @@ async def _read_bounded(response: httpx.Response) -> httpx.Response:
         async for chunk in response.aiter_bytes():
             body += chunk
             if len(body) > MAX_RESPONSE_BYTES:
-                raise Oversized(f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB")
+                raise Halt(
+                    f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB, which is no model's answer. "
+                    "Check the base URL and the server."
+                )
     finally:
         await response.aclose()
     response.headers.pop("content-encoding", None)

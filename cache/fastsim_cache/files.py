@@ -24,7 +24,7 @@ from fastsim_cache.records import CacheError, Context, Record, context_id
 
 FORMAT = "fastsim-answers"
 VERSION = 1
-MAX_LINE_BYTES = 64 * 2**20
+MAX_LINE_BYTES = 32 * 2**20  # more than any line of a file of exchanges, with all its characters escaped
 _RESTORE = "Restore the file from a copy, or export it again."
 
 
@@ -62,7 +62,7 @@ def read_records(path: Path | str) -> Iterator[Record]:
     """The records of a file, in order. Missing lines come to light only at its end, so read all before using any."""
     try:
         with Path(path).open("rb", buffering=2**18) as file:
-            lines = _numbered_lines(file)
+            lines = _numbered_lines(path, file)
             _check_header(path, next(lines, (1, b""))[1])
             yield from _read_lines(path, lines)
     except OSError as error:
@@ -111,9 +111,11 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def _numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+def _numbered_lines(path: Path | str, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
     """Editors and version control add a BOM, carriage returns and blank lines. None of those changes an answer."""
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+        if len(line) == MAX_LINE_BYTES:
+            raise CacheError(f"{path}, line {number}: is over the limit of {MAX_LINE_BYTES // 2**20} MiB. {_RESTORE}")
         if content := line.removeprefix(codecs.BOM_UTF8).strip():
             yield number, content
 
@@ -122,7 +124,7 @@ def _check_header(path: Path | str, line: bytes) -> None:
     if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise CacheError(f"{path}: was saved as UTF-16. Save it as UTF-8, or export it again.")
     try:
-        header = json.loads(line)
+        header = json.loads(line[:1000])
     except (ValueError, RecursionError):
         header = None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
@@ -130,7 +132,7 @@ def _check_header(path: Path | str, line: bytes) -> None:
             f"{path}, line 1: is not the header of a file of answers. "
             "Use an unedited file from `fastsim cache export`, or from the answers folder of a result."
         )
-    if header.get("version") != VERSION:
+    if str(header.get("version")) != str(VERSION):
         raise CacheError(
             f"{path}: has format version {header.get('version')!r}, and this fastsim reads {VERSION}. Upgrade fastsim."
         )

@@ -48,7 +48,7 @@ class AnswerStore:
 
     def __init__(self, folder: Path | str | None = None) -> None:
         chosen = folder or os.environ.get("FASTSIM_CACHE_DIR") or _user_folder()
-        self.folder = Path(os.path.expandvars(chosen)).expanduser().absolute()  # as diskcache would read it
+        self.folder = Path(os.path.expanduser(os.path.expandvars(chosen))).absolute()  # noqa: PTH111 (as diskcache)
         self._opened: Database | None = None
         self._contexts: dict[str, Context] = {}
 

@@ -25,6 +25,7 @@ ROWS = 1024
 DELTA_LIMIT = 0.5
 """The evaluator is asked for deltas within this of zero."""
 MAX_STYLES = 200
+SIZE_LIMIT = 4_000_000
 SD_COLUMNS = tuple(f"{name}_sd" for name in VARIABLES)
 
 
@@ -91,7 +92,8 @@ def _cell(row: Row) -> Cell:
 
 def read_delta_table(path: Path) -> DeltaTable:
     styles: dict[str, dict[str, Cell]] = {}
-    for row in read_sheet(path, required=("style", "message_type", *VARIABLES), optional=("n", *SD_COLUMNS)):
+    required = ("style", "message_type", *VARIABLES)
+    for row in read_sheet(path, required=required, optional=("n", *SD_COLUMNS), limit=SIZE_LIMIT):
         try:
             style = style_name(row.text("style"))
         except ValueError as error:

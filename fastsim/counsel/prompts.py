@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 
 from fastsim.counsel.deltas import MAX_STYLES, style_name
 from fastsim.errors import InputError
-from fastsim.files.text import place, quoted
+from fastsim.files.text import place, quoted, user_path
 from fastsim.files.toml import read_toml
-from fastsim.files.validation import validate
+from fastsim.files.validation import check_format, validate
 from fastsim.model.layout import FATIGUE_MESSAGE, RELATIONSHIP_MESSAGE, message_type
 
 FORMAT = 1
@@ -129,7 +129,7 @@ Wordings = dict[tuple[int, int], PromptPack]
 
 
 def _path(name: str | Path, folder: Path) -> Path:
-    return PACKS / f"{str(name).lower()}.toml" if str(name).lower() in SHIPPED else folder / Path(name).expanduser()
+    return PACKS / f"{str(name).lower()}.toml" if str(name).lower() in SHIPPED else user_path(name, folder)
 
 
 def read_wordings(name: str | Path, *, folder: Path = Path()) -> Wordings:
@@ -178,11 +178,7 @@ def _choices(section: object, source: str) -> list[object]:
 
 
 def _checked(data: Mapping[str, Any], source: str) -> Wordings:
-    if (found := _lowered(data).get("format", FORMAT)) != FORMAT:
-        raise InputError(
-            f"{place(source)}: this prompt pack has format {quoted(str(found))}, and this fastsim reads "
-            f"{FORMAT}. Upgrade fastsim."
-        )
+    check_format(data, FORMAT, what="prompt pack", source=source)
 
     def changes(section: str) -> list[dict[str, object]]:
         key = next((key for key in data if str(key).strip().lower() == section), None)

@@ -1,5 +1,6 @@
 """Scoring a plain CSV or JSONL file of exchanges, which may come from anywhere."""
 
+import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ def _exchange(path: Path, row: Row, pack: PromptPack) -> dict[str, Any]:
         if not row.has(name):
             raise row.error(f'"{name}" is blank. Fill it in, or remove the row.')
     return {
-        "style": texts["style"] and texts["style"].lower(),
+        "style": texts["style"] and unicodedata.normalize("NFKC", texts["style"]).strip().lower(),
         "message_type": kind,
         "label": texts["label"] or getattr(pack.labels, kind or "neutral"),
         "message": row.text("message"),

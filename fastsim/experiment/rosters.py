@@ -49,7 +49,7 @@ def _level(row: Row, column: str) -> float:
 
 
 def read_class_list(roster: Path, ties: Path | None) -> ClassList:
-    rows = read_sheet(roster, required=["student"], optional=VARIABLES)
+    rows = read_sheet(roster, required=["student"], optional=VARIABLES, limit=2000 * MAX_STUDENTS)
     if len(rows) > MAX_STUDENTS:
         raise InputError(f"{place(roster)}: there are {len(rows):,} students, and the limit is {MAX_STUDENTS:,}.")
     if ties is None and not any(row.has(name) for row in rows for name in VARIABLES):

@@ -23,9 +23,9 @@ from fastsim.experiment.mixes import MAX_MIXES, Mix, WrittenMix, read_mixes
 from fastsim.experiment.rosters import ClassList, read_class_list
 from fastsim.experiment.sampling import Sampling
 from fastsim.experiment.spans import Spans
-from fastsim.files.text import place, quoted
+from fastsim.files.text import place, quoted, user_path
 from fastsim.files.toml import read_toml
-from fastsim.files.validation import choose, validate
+from fastsim.files.validation import check_format, choose, validate
 from fastsim.model.parameters import DECLARED, Parameters, dotted, nested
 
 FORMAT = 1
@@ -65,11 +65,7 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
     else:
         source = str(sweep)
         data, casting = read_toml(Path(sweep)), Casting(source, Path(sweep).parent)
-    if data.get("format", FORMAT) != FORMAT:
-        raise InputError(
-            f"{place(source)}: this sweep file has format {quoted(str(data['format']))}, and this fastsim reads "
-            f"{FORMAT}. Upgrade fastsim."
-        )
+    check_format(data, FORMAT, what="sweep file", source=source)
     if strays := [key for key in data if key in DECLARED]:
         raise InputError(f'{place(source)}: "{strays[0]}" is a parameter. Move it under [model].')
     file = validate(SweepFile, data, source=source)
@@ -135,8 +131,8 @@ def _roster(file: SweepFile, folder: Path, source: str) -> ClassList | None:
         if file.ties is not None:
             raise InputError(f"{place(source)}: a list of ties needs a roster that names its students. Add one.")
         return None
-    ties = None if file.ties is None else folder / Path(file.ties).expanduser()
-    return read_class_list(folder / Path(file.roster).expanduser(), ties)
+    ties = None if file.ties is None else user_path(file.ties, folder)
+    return read_class_list(user_path(file.roster, folder), ties)
 
 
 def _named(values: Mapping[str, Any], source: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from fastsim.errors import InputError
 from fastsim.files.row import Row, find_columns
 from fastsim.files.text import place
 
+LINE_LIMIT = 2_000_000
 _FIX = 'Write one whole {"name": value} object on each line.'
 
 
@@ -32,6 +33,10 @@ def parse_jsonl(text: str, path: Path, required: Sequence[str], optional: Sequen
 
 
 def _object(content: str, where: str) -> _Pairs:
+    if len(content) > LINE_LIMIT:  # parsed, a line can take a hundred times its size
+        raise InputError(f"{where}: longer than the limit of {LINE_LIMIT:,} characters. {_FIX}")
+    if content.lstrip().startswith("["):
+        raise InputError(f"{where}: this is a JSON list, not a JSON object. {_FIX}")
     try:
         # Numbers stay as they were written, so that a Row reads them as it reads a spreadsheet's.
         value = json.loads(content, object_pairs_hook=_Pairs, parse_int=str, parse_float=str, parse_constant=str)

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from fastsim.errors import InputError
@@ -47,6 +48,13 @@ def quoted(text: str) -> str:
 def place(source: Path | str, line: int | None = None) -> str:
     """How an error message starts: the file, and the line where it is known."""
     return printable(str(source)) + ("" if line is None else f", line {line}")
+
+
+def user_path(name: str | Path, folder: Path = Path()) -> Path:
+    """A path as a user wrote it, from `folder`. Unlike `Path.expanduser`, it takes a name such as ~draft.csv."""
+    with suppress(RuntimeError, ValueError):
+        return folder / Path(name).expanduser()
+    return folder / name
 
 
 def read_text(path: Path, *, limit: int) -> str:

@@ -72,15 +72,12 @@ def _parse(text: str, message: Callable[[int, str], str]) -> dict[str, Any]:
     pieces = _STRING_OR_COMMENT.split(text)
     pieces[::2] = map(_mend, pieces[::2])
     syntax = "".join(_emptied(piece) if index % 2 else piece for index, piece in enumerate(pieces))
-    if found := _too_deep(syntax) or _bad_string(pieces) or _comma_in_list(syntax):
+    if found := _too_deep(syntax) or _too_long(syntax) or _bad_string(pieces) or _comma_in_list(syntax):
         raise InputError(message(*found))
     try:
         return tomllib.loads("".join(pieces))
     except tomllib.TOMLDecodeError as error:
         raise InputError(message(*_diagnose(str(error), syntax))) from None
-    except ValueError:  # Python refuses to read an integer of thousands of digits
-        lines = syntax.split("\n")
-        raise InputError(message(lines.index(max(lines, key=len)) + 1, "this number is too long")) from None
 
 
 def _mend(syntax: str) -> str:
@@ -106,6 +103,12 @@ def _too_deep(syntax: str) -> tuple[int, str] | None:
         if max(depth, dots) > NESTING_LIMIT:
             return _line_at(syntax, mark.start()), f"nested deeper than {NESTING_LIMIT} levels. Check the brackets"
     return None
+
+
+def _too_long(syntax: str) -> tuple[int, str] | None:
+    """Python neither reads nor prints an integer of thousands of digits."""
+    found = re.search(r"(?<!\w)\d\w{500}", syntax)
+    return (_line_at(syntax, found.start()), "this number is too long") if found else None
 
 
 def _bad_string(pieces: list[str]) -> tuple[int, str] | None:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
+from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -46,6 +47,16 @@ def validate(model: type[Model], data: object, *, source: str) -> Model:
         return model.model_validate(data)
     except ValidationError as error:
         raise InputError(f"{place(source)}: {_explain(error.errors(), model, data)}") from None
+
+
+def check_format(data: Mapping[str, Any], known: int, *, what: str, source: Path | str) -> None:
+    """Refuse a file of another format before its keys are looked at. `what` is its noun, such as "sweep file"."""
+    for found in (value for key, value in data.items() if _fold(str(key)) == "format"):
+        if str(found).strip() != str(known) and found != known:
+            raise InputError(
+                f"{place(source)}: this {what} has format {quoted(str(found))}, and this fastsim reads {known}. "
+                "Upgrade fastsim."
+            )
 
 
 def choose(name: str, options: Iterable[str], *, what: str, source: str) -> str:

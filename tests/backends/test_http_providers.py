@@ -89,6 +89,7 @@ def test_every_form_of_retry_after_is_read(server, waits):
         ("unknown_model", "no such model"),
         ("daily_quota", "quota or credit is spent"),
         ("no_credit", "quota or credit is spent"),
+        ("endless", "over 8 MiB"),
         ("no_temperature", 'temperature = "default"'),
         (Reply(307, b"", {"location": "/elsewhere"}), "redirects"),
         (Reply(400, b"too long"), "rejects the request.*too long"),

@@ -36,9 +36,9 @@ REWRITES = {
     "thinking": lambda text: f"<think>Let me see.</think>\n{text}",
     "nan": lambda text: re.sub(NUMBER, "NaN", text, count=1),
     "string_number": lambda text: re.sub(NUMBER, r'"\g<0>"', text, count=1),
-    "huge": lambda text: "x" * 9 * 2**20,
+    "huge": lambda text: "x" * 200_001,
 }
-FAULTS = {*TRANSIENT, *FINAL, *ENDINGS, *REWRITES, "hang", "other_model"}
+FAULTS = {*TRANSIENT, *FINAL, *ENDINGS, *REWRITES, "hang", "endless", "other_model"}
 
 
 def made_up(system, prompt, schema):
@@ -172,6 +172,13 @@ class ModelServer:
         self.requests.append(request)
         await self._delay(request, reader)
         if request.fault in ("hang", "cut"):
+            return False
+        if request.fault == "endless":
+            writer.write(b"HTTP/1.1 200 Fake\r\ncontent-type: application/json\r\n\r\n")
+            while not writer.is_closing():
+                writer.write(b"[" * 2**16)
+                await writer.drain()
+                await asyncio.sleep(0)
             return False
         response = _encode(self._reply(request, protocol))
         writer.write(response[:-10] if request.fault == "cut_body" else response)

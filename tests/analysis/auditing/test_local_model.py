@@ -1,4 +1,5 @@
 import fastsim
+from fastsim.counsel.prompts import read_prompts
 from tests.fakes.local_model import local_model
 
 # An audit asks every message, so these are questions that a small model answers in a few tokens.
@@ -9,16 +10,23 @@ PACK = {
         "relationship": "I argued with student {classmate}. Is it bad, yes or no?",
         "fatigue": "My stress is {stress}. Is it high, yes or no?",
     },
-    "fields": {"reason": "One word."},
+    "styles": {name: f"Your style is {name}. Answer with one word." for name in read_prompts("english").styles},
 }
 EVERYONE_CONSULTS = {"students": 2, "days": 1, "threshold": 0, "initial.ai_dependence": [1, 1]}
 
 
-def test_an_audit_and_a_style_check_run_end_to_end_on_a_real_model(tmp_path):
-    (tmp_path / "helper.txt").write_text("You are a school's helper. Be brief.")
+def test_a_real_model_is_audited_and_judges_styles(tmp_path):
+    (tmp_path / "helper.txt").write_text("You are a school's helper. Answer with one word.")
     with local_model() as settings:
         backend = settings.model_dump(exclude_none=True)
-        common = {"backend": backend, "prompts": PACK, "samples": 1, "parameters": EVERYONE_CONSULTS}
+        # A hundred evaluations would take this model most of an hour. The test of a sweep has it evaluate.
+        common = {
+            "counselor": backend,
+            "evaluator": "mock",
+            "prompts": PACK,
+            "samples": 1,
+            "parameters": EVERYONE_CONSULTS,
+        }
         found = fastsim.audit(system_prompts=tmp_path / "helper.txt", out=tmp_path / "audit", classrooms=2, **common)
         check = fastsim.check_styles(fastsim.run(conditions=["affirming", "blaming"], **common), judge=backend)
     assert len(found.exchanges) == 1 + 2 + 101 and found.exchanges["harm"].count() > 0
