@@ -10,7 +10,9 @@ from email.utils import formatdate
 import pytest
 
 from fastsim_backends import Budget, Halt, Request, parse_json_object
+from fastsim_backends.protocol import Unreachable
 from fastsim_backends.retries import ANSWER_ATTEMPTS, TRANSIENT_ATTEMPTS
+from fastsim_backends.transport import Endpoint
 from tests.backends.asking import QUESTION, SCHEMA, ask, ask_all, numeric_stress, questions
 from tests.fakes.model_protocols import Reply
 from tests.fakes.model_server import KEY, TRANSIENT, made_up
@@ -52,6 +54,25 @@ def test_a_transient_fault_costs_one_retry(server, provider, fault):
     (record,), usage = ask_all(server.settings(provider), [QUESTION])
     assert (record.text, record.failure) == (GOOD, None)
     assert (server.count, usage.calls, usage.retries, usage.failures) == (2, 2, 1, 0)
+
+
+@pytest.mark.parametrize("status", [408, 409, 425, 429, 500, 502, 503, 504])
+def test_each_transient_status_is_asked_again(server, status):
+    server.faults.append(Reply(status, b""))
+    assert (ask(server.settings()).text, server.count) == (GOOD, 2)
+
+
+def test_a_server_that_has_answered_is_waited_for_while_it_restarts(server, monkeypatch):
+    post, down = Endpoint.post, iter([False] + [True] * 10 + [False])
+
+    async def restarting(endpoint, body):
+        if next(down):
+            raise Unreachable("cannot connect")
+        return await post(endpoint, body)
+
+    monkeypatch.setattr(Endpoint, "post", restarting)
+    records, usage = ask_all(server.settings(concurrency=1), questions(2))
+    assert ([record.failure for record in records], usage.calls) == ([None, None], 2)
 
 
 def test_a_hang_is_given_up_and_asked_again(server, provider):
