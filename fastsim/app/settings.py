@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from fastsim.app.launch import Launch
@@ -12,7 +11,7 @@ from fastsim.counsel.prompts import SHIPPED, PromptPack, read_prompts
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE
 from fastsim.files.numerals import parse_number
-from fastsim.files.text import quoted
+from fastsim.files.text import quoted, user_path
 from fastsim.files.toml import parse_value
 from fastsim.model.parameters import DECLARED
 
@@ -143,7 +142,7 @@ class Settings:
         if self.reads_text:
             return list(self.unedited_prompts().styles)
         path = self._counselor().partition(":")[2].strip()
-        return list((read_delta_table(self.launch.root / Path(path).expanduser()) if path else surrogate()).styles)
+        return list((read_delta_table(user_path(path, self.launch.root)) if path else surrogate()).styles)
 
     def one(self) -> dict[str, Any]:
         """The sweep of one classroom with everything recorded. Its rows are those of `fastsim run`."""

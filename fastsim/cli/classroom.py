@@ -36,7 +36,7 @@ def app(
         evaluator=evaluator,
         samples=shared.parse_samples(samples),
         prompts=prompts,
-        calling=Calling(cache_dir=cache_dir and cache_dir.expanduser(), max_calls=max_calls, concurrency=concurrency),
+        calling=Calling(cache_dir=cache_dir, max_calls=max_calls, concurrency=concurrency),
     )
     check(Settings.first(launch).one(), source="options")
 

@@ -17,7 +17,7 @@ from fastsim.experiment.rescoring import Rescoring, rescore_folder
 from fastsim.experiment.result import Result
 from fastsim.experiment.rosters import write_classroom
 from fastsim.experiment.sweep_file import SweepSource, read_design
-from fastsim.files.text import quoted
+from fastsim.files.text import quoted, user_path
 from fastsim.model.parameters import Parameters, nested
 
 Samples: TypeAlias = int | Literal["fresh"] | Mapping[str, int]
@@ -26,7 +26,7 @@ MAX_SHARDS = 100_000
 
 
 def as_path(path: Place) -> Path | None:
-    return None if path is None else Path(path).expanduser()
+    return None if path is None else user_path(path)
 
 
 def as_shard(text: str | None) -> Shard | None:
@@ -134,7 +134,7 @@ def export_roster(
         record=(),
         stream=stream,
     )
-    return write_classroom(Path(out).expanduser(), Parameters(**nested(design.model)), seed, design.stream)
+    return write_classroom(user_path(out), Parameters(**nested(design.model)), seed, design.stream)
 
 
 def sweep(
@@ -229,10 +229,11 @@ def rescore(
         max_calls=max_calls,
         progress=progress,
     )
-    if Path(source).is_dir():
-        return rescore_folder(Path(source), as_path(out), evaluator, counselor, prompts, options)
+    source = user_path(source)
+    if source.is_dir():
+        return rescore_folder(source, as_path(out), evaluator, counselor, prompts, options)
     if counselor is not None:
         raise InputError("A file of exchanges is scored and not simulated, so it needs no counselor. Leave that out.")
     from fastsim.experiment.exchange_files import rescore_file
 
-    return rescore_file(Path(source), as_path(out), evaluator, prompts, options)
+    return rescore_file(source, as_path(out), evaluator, prompts, options)

@@ -10,7 +10,7 @@ from fastsim.counsel.prompts import SHIPPED, inline_wordings, read_wordings
 from fastsim.counsel.voices import DEFAULT_SAMPLES, Identity, ModelKey, ModelVoice, Voice, model_key
 from fastsim.errors import InputError
 from fastsim.experiment.limits import MAX_SAMPLES
-from fastsim.files.text import place, printable
+from fastsim.files.text import place, printable, user_path
 from fastsim.files.validation import validate
 
 ROLES = ("counselor", "evaluator")
@@ -62,7 +62,7 @@ class Casting:
             chosen["prompts"] = inline_wordings(choice.prompts, source=source, folder=folder or Path())
         elif choice.prompts is not None:
             shipped = choice.prompts.lower() in SHIPPED
-            chosen["prompts"] = choice.prompts if shipped else (folder or Path()) / Path(choice.prompts).expanduser()
+            chosen["prompts"] = choice.prompts if shipped else user_path(choice.prompts, folder or Path())
         return chosen | ({"labels": choice.labels} if choice.labels else {})
 
     def _located(self, backend: dict[str, Any], folder: Path | None) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class Casting:
                 "Give it with --backend, --counselor or --evaluator."
             )
         if provider in ("table", "recorded") and rest:
-            return backend | {"spec": f"{provider}:{(folder or Path()) / Path(rest).expanduser()}"}
+            return backend | {"spec": f"{provider}:{user_path(rest, folder or Path())}"}
         return backend
 
     def voices(self, chosen: dict[str, Any], samples: Any, source: str | None = None) -> dict[tuple[int, int], Voice]:

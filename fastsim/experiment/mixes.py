@@ -1,5 +1,6 @@
 """Mixed counselors: conditions that blend styles, pick one by message type, or switch on a given day."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Annotated, NamedTuple, Self
@@ -87,7 +88,7 @@ def _blend(choices: Mapping[str, Choice | None], styles: Sequence[str], source: 
             if style in weights:
                 raise InputError(f'{place(source)}: "{style}" has two weights. Keep one.')
             weights[style] = weight
-        if not (total := sum(sorted(weights.values()))):
+        if not (total := math.fsum(weights.values())):
             raise InputError(f"{place(source)}: every weight is 0. Raise one.")
         # By name, so that the order in the file changes no row.
         shares += [Share(1, kind, style, weight / total) for style, weight in sorted(weights.items()) if weight]

@@ -14,7 +14,7 @@ from fastsim.experiment.design import Design, Table
 from fastsim.experiment.stores import Folder, Store
 from fastsim.experiment.summaries import TOTALS, summarise
 from fastsim.experiment.tables import exchanges_frame
-from fastsim.files.text import place
+from fastsim.files.text import place, user_path
 
 
 class Result:
@@ -157,7 +157,7 @@ class Result:
 
 def load(folder: str | Path, *, partial: bool = False) -> Result:
     """Open a result folder. It contacts no server. An unfinished one is an error, unless `partial` is set."""
-    result = Result(Folder.open(Path(folder)))
+    result = Result(Folder.open(user_path(folder)))
     if not partial and (lacking := result._lacking()):
         raise InputError(
             f"{place(folder)}: {lacking}. Run the same sweep command again to finish it. "

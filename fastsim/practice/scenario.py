@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from fastsim.errors import InputError
 from fastsim.files.text import place, printable, quoted
 from fastsim.files.toml import read_toml
-from fastsim.files.validation import validate
+from fastsim.files.validation import check_format, validate
 from fastsim.practice.moves import Move
 from fastsim.practice.rules import Levels, State
 from fastsim.practice.safety import MOST_WORDS, unfit_word
@@ -195,12 +195,7 @@ def load(source: str | Path) -> Scenario:
     if not path.suffix and not path.exists():
         raise InputError(f"{place(path)}: no such scenario. Name a TOML file, or one of {', '.join(SHIPPED)}.")
     data = read_toml(path)
-    found = next((value for key, value in data.items() if key.strip().lower() == "format"), FORMAT)
-    if isinstance(found, int) and found > FORMAT:
-        raise InputError(
-            f"{place(path)}: this scenario has format {quoted(str(found))}, and this fastsim reads {FORMAT}. "
-            "Upgrade fastsim."
-        )
+    check_format(data, FORMAT, what="scenario", source=path)
     return validate(Scenario, data, source=str(path))
 
 

@@ -155,6 +155,14 @@ def test_json_is_all_that_goes_to_standard_output():
     assert "No language model" in ran.err
 
 
+@pytest.mark.parametrize(
+    "option", ["--prompts=~x/y", "--backend=table:~x/y", "--backend=recorded:~x/y", "--roster=~x/y"]
+)
+def test_a_path_under_nobodys_home_is_a_missing_file(option):
+    ran = command("run", "--backend=mock", option)
+    assert ran.status in (1, 2) and "~x/y" in ran.err
+
+
 def test_a_closed_pipe_ends_the_command_quietly():
     with subprocess.Popen([*COMMAND, "run"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
         run.stdout.close()

@@ -1,6 +1,7 @@
 """Answers that were given before, from an exported file or a result folder."""
 
 import json
+import os
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
@@ -44,7 +45,7 @@ def load_recording(path: Path) -> Recording:
     """Raises ValueError if there is no readable recording at the path."""
     files = []
     with suppress(OSError, RuntimeError):  # a name that is too long, or ~ before an unknown user
-        path = path.expanduser()
+        path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own refuses a name such as ~draft.jsonl)
         files = [path] if path.is_file() else sorted(path.glob("answers/*.jsonl"))
     if not files:
         raise ValueError(f"{path}: holds no answers. Name an exported .jsonl file, or a result folder that has some.")
