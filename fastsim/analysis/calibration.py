@@ -28,6 +28,7 @@ from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE, DEFAULT_ARM
 from fastsim.experiment.result import Result
 from fastsim.experiment.tables import cell_keys
+from fastsim.files.text import user_path
 from fastsim.model.layout import AnswerTable, Array
 from fastsim.model.parameters import VARIABLES
 
@@ -55,7 +56,7 @@ def calibrate(
     """
     result = opened(result)
     arm, baseline = chosen_arm(result, arm), chosen_baseline(result, baseline)
-    paths = [Path(path).expanduser() for path in ([ratings] if isinstance(ratings, str | Path) else ratings)]
+    paths = [user_path(path) for path in ([ratings] if isinstance(ratings, str | Path) else ratings)]
     if not paths:
         raise InputError("There are no ratings. Name one file or more.")
     if result._design.points > MOST_CELLS:

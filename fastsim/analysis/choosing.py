@@ -1,18 +1,23 @@
 """What an analysis is pointed at: a result, and one of its arms and conditions."""
 
+import os
 from pathlib import Path
 
 from fastsim.errors import InputError
 from fastsim.experiment.design import BASELINE
 from fastsim.experiment.result import Result, load
-from fastsim.files.text import place
+from fastsim.files.text import place, user_path
 from fastsim.files.validation import choose
 
 Source = Result | str | Path
 
 
 def opened(source: Source) -> Result:
-    return source if isinstance(source, Result) else load(Path(source).expanduser())
+    if isinstance(source, Result):
+        return source
+    if os.path.lexists((folder := user_path(source)) / "audit.json") and os.path.lexists(folder / "results"):
+        raise InputError(f"{place(folder)}: this is an audit. Name its result folder, {place(folder / 'results')}.")
+    return load(folder)
 
 
 def named(result: Result) -> str:

@@ -14,7 +14,7 @@ from fastsim.errors import InputError
 from fastsim.experiment.design import DEFAULT_ARM
 from fastsim.experiment.result import Result
 from fastsim.files.sheet import Row, write_sheet
-from fastsim.files.text import place, quoted
+from fastsim.files.text import place, quoted, user_path
 from fastsim.model.parameters import VARIABLES
 
 
@@ -56,7 +56,7 @@ def export_ratings(
         .select("item", "message", "reply", *(pl.lit(None, pl.Float64).alias(name) for name in VARIABLES))
         .with_columns(format=FORMAT)
     )
-    path = Path(out).expanduser()
+    path = user_path(out)
     with naming_write_faults(path):
         write_sheet(path, sheet.columns, sheet.iter_rows())
     return sheet

@@ -1,10 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 
 import fastsim
 from fastsim.analysis import honest
-from fastsim.analysis.uncertainty import answer_noise
+from fastsim.analysis.uncertainty import Noise, answer_noise
 from tests.analysis import evaluators
 
 SMALL = {
@@ -36,6 +37,14 @@ def test_the_intervals_cover_a_linear_truth_through_a_noisy_evaluator(monkeypatc
     )
     assert 0.90 <= both <= 0.99
     assert alone < 0.4
+
+
+def test_exact_answers_leave_the_classrooms_t_interval():
+    values = np.array([0.1, 0.3, 0.8])
+    row = {"pairs": 3, "difference": values.mean(), "difference_variance": values.var(ddof=1), "method": ""}
+    found = honest.with_intervals(pl.DataFrame(row), {0: Noise(0, 4)})
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert found.select("low", "high", "classroom_low", "classroom_high").row(0) == pytest.approx((*expected,) * 2)
 
 
 def test_redrawing_a_table_gives_the_standard_error_of_its_mean(tmp_path):

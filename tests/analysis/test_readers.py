@@ -93,6 +93,11 @@ def test_a_damaged_file_is_read_or_refused(readers, tmp_path, name):
     check()
 
 
+def test_a_name_that_starts_with_a_tilde_is_a_file_like_any_other():
+    with pytest.raises(fastsim.InputError, match=r"~rated\.csv: no such file"):
+        fastsim.calibrate(SAMPLES / "audit/results", ratings="~rated.csv")
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_file_past_the_limit_is_refused(readers, tmp_path, name):
     with (tmp_path / name).open("wb") as file:

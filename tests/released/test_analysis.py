@@ -24,6 +24,7 @@ def in_a_copy(tmp_path, monkeypatch):
 
 def test_a_finished_audit_replays_and_is_never_used_again():
     assert fastsim.replay("audit/results").matches
+    assert "this is an audit. Name its result folder" in command("report", "audit").err
     with pytest.raises(fastsim.InputError, match="this audit was finished at 2026-12-25"):
         fastsim.audit(out="audit", **TINY)
 

@@ -16,7 +16,7 @@ from fastsim.experiment.api import Place, Samples
 from fastsim.experiment.casting import Backend, Casting
 from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Design
 from fastsim.experiment.sweep_file import read_design
-from fastsim.files.text import place, read_text
+from fastsim.files.text import place, read_text, user_path
 from fastsim_backends import BackendSettings
 
 MAX_CHATBOTS = 20
@@ -141,7 +141,7 @@ def line_up(
 
 
 def _paths(files: Files) -> list[Path]:
-    paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | Path) else files)]
+    paths = [user_path(file) for file in ([files] if isinstance(files, str | Path) else files)]
     for at, path in enumerate(paths):
         if path.absolute() in (earlier.absolute() for earlier in paths[:at]):
             raise InputError(f"{place(path)}: this file is named twice. Keep one.")

@@ -24,6 +24,7 @@ from fastsim.experiment.execution import Options, execute
 from fastsim.experiment.planning import plan_design
 from fastsim.experiment.result import Result
 from fastsim.files.sheet import write_sheet
+from fastsim.files.text import user_path
 from fastsim_backends import Request
 from fastsim_cache import Record
 
@@ -73,7 +74,7 @@ def audit(
         samples=samples,
         prompts=prompts,
     )
-    folder, usage = Path(out).expanduser(), Counter[str]()
+    folder, usage = user_path(out), Counter[str]()
     with folders.holding(folder) as state:
         journal = folders.journal_of(folder)
         earlier = len(already_answered(lineup.chatbots, lineup.desk, journal))

@@ -22,7 +22,7 @@ def _present(frame: pl.DataFrame, outcomes: Sequence[str]) -> list[str]:
 def _dots_hide_classrooms(intervals: pl.DataFrame) -> bool:
     """Then the legend would name a mark that nobody can find."""
     span = (pl.max("high").clip(lower_bound=0) - pl.min("low").clip(upper_bound=0)).over("outcome")
-    return bool(intervals.select((pl.col("classroom_high") - pl.col("classroom_low") < 0.03 * span).all()).item())
+    return bool(intervals.select((pl.col("classroom_high") - pl.col("classroom_low") < 0.06 * span).all()).item())
 
 
 def differences(

@@ -20,6 +20,7 @@ from fastsim.analysis.reporting.sections import (
     sensitivity,
 )
 from fastsim.experiment.design import BASELINE
+from fastsim.files.text import user_path
 
 TITLE = "What a chatbot's counseling style does to a classroom"
 SECTIONS: tuple[Callable[[Evidence], Section | None], ...] = (
@@ -58,7 +59,7 @@ def report(
     """
     result = opened(result)
     if out is not None:
-        check_replaceable(Path(out).expanduser())
+        check_replaceable(user_path(out))
     evidence = Evidence(result, baseline=baseline, arm=arm, point=point)
     made = Report(TITLE, evidence, [section for build in SECTIONS if (section := build(evidence))], result.sources)
     if out is not None:

@@ -18,7 +18,7 @@ from fastsim.counsel.voices import CAVEAT
 from fastsim.errors import InputError
 from fastsim.files.atomic import writing
 from fastsim.files.sheet import write_sheet
-from fastsim.files.text import place
+from fastsim.files.text import place, user_path
 from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
 
@@ -115,14 +115,14 @@ class Report:
 
     def save(self, path: str | Path) -> None:
         """Write the page. It may replace an earlier report, and no other file."""
-        path, content = Path(path).expanduser(), self.html.encode("utf-8", "replace")
+        path, content = user_path(path), self.html.encode("utf-8", "replace")
         check_replaceable(path)
         with naming_write_faults(path), writing(path, overwrite=path.is_file()) as file:
             file.write(content)
 
     def export(self, folder: str | Path, *, formats: Sequence[str] = _FORMATS, overwrite: bool = False) -> list[Path]:
         """Save each figure as SVG, PDF and PNG and each table as CSV, or in some of these. Returns the files."""
-        folder = Path(folder).expanduser()
+        folder = user_path(folder)
         formats = [formats] if isinstance(formats, str) else formats
         kinds = [choose(kind, _FORMATS, what="format", source="formats") for kind in formats]
         names = [(name, kind) for kind in kinds for name in (self.tables if kind == "csv" else self.figures)]

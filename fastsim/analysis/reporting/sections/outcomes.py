@@ -101,7 +101,7 @@ def spillover(evidence: Evidence) -> Section | None:
     blocks: list[Block] = [Text(text)]
     index, shown = [*["arm"] * (len(names) > 1), "condition", "who"], []
     # What reaches the non-users is often a hundredth of what the users feel.
-    for who, digits in (("users", 3), ("non-users", 5)):
+    for who, digits in (("users", 3), ("non-users", 4)):
         drawn = groups.filter(pl.col("condition").is_in(evidence.conditions), arm=arm, who=who)
         caption = f"The {who}{f' in arm {arm}' * (len(evidence.design.arms) > 1)}, averaged over {_basis(drawn)}"
         figure = figures.differences(drawn, baseline=evidence.baseline, title=f"The {who}")
