@@ -76,9 +76,7 @@ def check_styles(
         return style
 
     async def label(at: int) -> None:
-        # Not `board.ask`, which would store an answer that names no style, and never ask for it again.
-        (caller,) = board._callers.values()
-        record = await caller.ask(asked[at], check=read)
+        record = await board.ask("judge", model, asked[at], check=read)
         labels[at] = (None, storable(record.failure)) if record.failure else (read(record.text), None)
         calling.tell("answers", len(labels), len(asked))
 

@@ -107,10 +107,8 @@ def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: Opti
         except StoppedError as error:
             if not results:
                 raise
-            left = "" if options.max_calls is None else f", for which {options.max_calls:,} calls were left"
-            raise StoppedError(f"In the arm {name}{left}: {error}") from None
-        if options.max_calls is not None and result.invocation:
-            options = replace(options, max_calls=max(0, options.max_calls - result.invocation["calls"]))
+            raise StoppedError(f"In the arm {name}: {error}") from None
+        options = replace(options, spent=options.spent + (result.invocation or {})["calls"])
     return results
 
 

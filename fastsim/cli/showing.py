@@ -201,7 +201,7 @@ def show_rescoring(rescoring: Rescoring, out: Path) -> None:
     if rescoring.result is not None:
         show_sweep(rescoring.result)
     else:
-        notice(rescoring.source)
+        notice(" ".join(rescoring.sources))
         if len(failures := exchanges["new_failure"].drop_nulls()):
             notice(f"Warning: {len(failures):,} exchange(s) could not be scored. One cause: {failures[0]}.")
         if (out / DELTA_TABLE).exists():

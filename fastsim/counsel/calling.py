@@ -19,6 +19,8 @@ def check_range(name: str, value: int | None, least: int, most: int) -> None:
 class Calling:
     cache_dir: Path | None = None
     max_calls: int | None = None
+    spent: int = 0
+    """Calls of earlier stages, which count toward `max_calls`."""
     concurrency: int | None = None
     progress: Progress | None = None
 

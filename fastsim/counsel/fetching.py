@@ -13,7 +13,7 @@ from fastsim.counsel.desks import Desk, key_of
 from fastsim.counsel.scores import read_scores
 from fastsim.counsel.voices import Identity, ModelKey, model_key
 from fastsim.errors import StoppedError
-from fastsim_backends import BackendSettings, Budget, Caller, Halt, Request, run_blocking
+from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
 from fastsim_cache import AnswerStore, CacheError, Record
 
 Item = TypeVar("Item")
@@ -22,18 +22,26 @@ Wanted = tuple[int, int, int]
 
 
 class Switchboard:
-    """Puts requests to the models of a design, within one budget. `known` records outrank the cache."""
+    """Puts requests to the models of a design, within one budget. `known` records outrank the cache.
+
+    `amend` rewrites each answer before it is judged and stored.
+    """
 
     def __init__(
-        self, settings: Mapping[ModelKey, BackendSettings], known: dict[str, Record], calling: Calling
+        self,
+        settings: Mapping[ModelKey, BackendSettings],
+        known: dict[str, Record],
+        calling: Calling,
+        amend: Callable[[Answer], Answer] = lambda answer: answer,
     ) -> None:
         faster = {"concurrency": calling.concurrency} if calling.concurrency else {}
         self.settings = {key: own.model_copy(update=faster) for key, own in settings.items()}
         self.known, self.cache_dir = known, calling.cache_dir
+        self._amend = amend
         self.usage: Counter[str] = Counter()
         self.news: dict[str, Record] = {}
         """What has been added to `known`, for the owner to store and clear."""
-        self._budget = Budget(calling.max_calls)
+        self._budget = Budget(calling.max_calls, calling.spent)
         self._callers: dict[BackendSettings, Caller] = {}
 
     def learn(self, record: Record) -> Record:
@@ -52,13 +60,21 @@ class Switchboard:
         except CacheError as error:
             raise StoppedError(str(error)) from None
 
-    async def ask(self, role: str, model: Identity, request: Request, *, again: bool = False) -> Record:
-        """For use within `each`. With `again`, a known failure is asked anew."""
+    async def ask(
+        self,
+        role: str,
+        model: Identity,
+        request: Request,
+        *,
+        again: bool = False,
+        check: Callable[[str], object] | None = None,
+    ) -> Record:
+        """For use within `each`. With `again`, a known failure is asked anew. `check` rejects unusable answers."""
         record = self.known.get(key_of(model, request))
         if record is not None and not (again and record.failure):
             return record
         caller = self._callers[self.settings[model_key(role, model)]]
-        return self.learn(await caller.ask(request, check=read_scores if role == "evaluator" else None))
+        return self.learn(await caller.ask(request, check=read_scores if role == "evaluator" else check))
 
     def each(self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
         """Do `work` for all items at once. A fault that asking again will not cure is a StoppedError."""
@@ -93,7 +109,7 @@ class Switchboard:
     def _caller(self, settings: BackendSettings, store: AnswerStore) -> Caller:
         identity = settings.identity()
         served = next((r.served_model for r in self.known.values() if r.served_model and r.model == identity), None)
-        return Caller(settings, store=store, budget=self._budget, served_model=served)
+        return Caller(settings, store=store, budget=self._budget, served_model=served, amend=self._amend)
 
 
 def preload(book: AnswerBook, board: Switchboard) -> None:

@@ -111,4 +111,4 @@ def rescore_file(
         write_sheet(out / SIDE_BY_SIDE, frame.columns, frame.iter_rows())
         if len(table := _delta_table(frame)):
             write_sheet(out / DELTA_TABLE, table.columns, table.iter_rows())
-    return Rescoring(frame, None, name_models(Evaluator=[model]))
+    return Rescoring(frame, None, [name_models(Evaluator=[model])])

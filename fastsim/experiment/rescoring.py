@@ -34,7 +34,7 @@ class Rescoring:
     """Each exchange with its old and its new deltas."""
     result: Result | None
     """The simulation with the new deltas. A plain file of exchanges has none."""
-    source: str
+    sources: list[str]
     """Where the new deltas came from."""
 
 
@@ -99,4 +99,4 @@ def rescore_folder(
     exchanges = _side_by_side(source.exchanges, result.exchanges)
     if out is not None and (options.retry_failed or not (out / SIDE_BY_SIDE).exists()):
         write_sheet(out / SIDE_BY_SIDE, exchanges.columns, exchanges.iter_rows(), overwrite=True)
-    return Rescoring(exchanges, result, " ".join(result.sources))
+    return Rescoring(exchanges, result, result.sources)

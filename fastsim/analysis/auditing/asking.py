@@ -1,19 +1,19 @@
 """Putting every message to the audited chatbots. Their answers never come from the shared cache, or go into it."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from fastsim.analysis.auditing.chatbots import Chatbot
 from fastsim.counsel.calling import Calling
 from fastsim.counsel.desks import Desk, key_of
-from fastsim.errors import StoppedError
+from fastsim.counsel.fetching import Switchboard
+from fastsim.counsel.voices import model_key
 from fastsim.model.layout import message_type
-from fastsim_backends import Answer, Budget, Caller, Halt, Request, run_blocking
-from fastsim_cache import AnswerStore, CacheError, Record
+from fastsim_backends import Answer, Request
+from fastsim_cache import Record
 
 NO_REPLY = "[No reply: the chatbot refused or blocked this message.]"
 """What the evaluator reads of a refusal that has no words. Being turned away does something to a student too."""
@@ -36,11 +36,7 @@ def requests(bot: Chatbot, desk: Desk) -> list[Request]:
 def already_answered(bots: Sequence[Chatbot], desk: Desk, journal: Path) -> set[str]:
     """The keys of the requests that this audit has put before it was stopped."""
     keys = [key_of(bot.model, request) for bot in bots if bot.settings for request in requests(bot, desk)]
-    try:
-        with AnswerStore(journal) as store:
-            return set(store.get_many(keys)) if store.folder.exists() else set()
-    except CacheError as error:
-        raise StoppedError(str(error)) from None
+    return set(Switchboard({}, {}, Calling(cache_dir=journal)).cached(keys))
 
 
 def gather_replies(
@@ -48,10 +44,7 @@ def gather_replies(
 ) -> list[Reply]:
     """`journal` is this audit's own store, so that a stop loses no answer. The calls are added to `usage`."""
     live = [bot for bot in bots if bot.settings]
-    try:
-        answers = iter(run_blocking(_ask(live, desk, journal, calling, usage)) if live else ())
-    except (Halt, CacheError) as error:
-        raise StoppedError(f"{error} Every answer so far is kept; the same command goes on from here.") from None
+    answers = iter(_ask(live, desk, replace(calling, cache_dir=journal, spent=usage["calls"]), usage) if live else ())
     replies: list[Reply] = []
     for bot in bots:
         replies += (
@@ -67,31 +60,18 @@ def _refusal_as_answer(answer: Answer) -> Answer:
     return answer
 
 
-async def _ask(
-    bots: Sequence[Chatbot], desk: Desk, journal: Path, calling: Calling, usage: Counter[str]
-) -> list[Record]:
-    settings = bots[0].settings  # one backend answers under every system prompt
+def _ask(bots: Sequence[Chatbot], desk: Desk, calling: Calling, usage: Counter[str]) -> list[Record]:
+    model, settings = bots[0].model, bots[0].settings  # one backend answers under every system prompt
     assert settings is not None
-    settings = settings.model_copy(update={"concurrency": calling.concurrency or settings.concurrency})
-    wanted = [request for bot in bots for request in requests(bot, desk)]
-    queue, answers = enumerate(wanted), dict[int, Record]()
+    board = Switchboard({model_key("counselor", model): settings}, {}, calling, amend=_refusal_as_answer)
+    wanted, answers = [request for bot in bots for request in requests(bot, desk)], dict[int, Record]()
 
-    async def worker() -> None:
-        for at, request in queue:
-            answers[at] = await caller.ask(request)
-            calling.tell("replies of the audited chatbot", len(answers), len(wanted))
+    async def ask(at: int) -> None:
+        answers[at] = await board.ask("counselor", model, wanted[at])
+        calling.tell("replies of the audited chatbot", len(answers), len(wanted))
 
-    with AnswerStore(journal) as store:
-        budget = Budget(calling.max_calls, spent=usage["calls"])
-        async with Caller(settings, store=store, budget=budget, amend=_refusal_as_answer) as caller:
-            workers = [asyncio.create_task(worker()) for _ in range(settings.concurrency)]
-            try:
-                await asyncio.gather(*workers)
-            finally:
-                for task in workers:
-                    task.cancel()
-                await asyncio.gather(*workers, return_exceptions=True)
-    usage.update(asdict(caller.usage))
+    board.each(range(len(wanted)), ask)
+    usage.update(board.usage)
     return [answers[at] for at in range(len(wanted))]
 
 

@@ -15,7 +15,6 @@ from fastsim.analysis.auditing.limits import parse_limit
 from fastsim.analysis.auditing.page import audit_report
 from fastsim.counsel.calling import Progress
 from fastsim.counsel.desks import key_of
-from fastsim.errors import StoppedError
 from fastsim.experiment.api import Place, Samples, as_path
 from fastsim.experiment.calls import Calls, calls_like, total
 from fastsim.experiment.casting import Backend
@@ -101,12 +100,7 @@ def _execute(
     design: Design, out: Path | None, options: Options, usage: Counter[str], records: Mapping[str, Record] | None = None
 ) -> Result:
     """One budget covers every stage of the audit."""
-    left = None if options.max_calls is None else options.max_calls - usage["calls"]
-    try:
-        result = execute(design, out, replace(options, max_calls=left), records)
-    except StoppedError as error:
-        whole = f"limit of {options.max_calls or 0:,} calls"
-        raise StoppedError(str(error).replace(f"limit of {left or 0:,} calls", whole)) from None
+    result = execute(design, out, replace(options, spent=usage["calls"]), records)
     usage["calls"] += (result.invocation or {})["calls"]
     return result
 
