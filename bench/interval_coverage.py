@@ -25,15 +25,19 @@ TRUE_CLASSROOMS = 30_000
 ANSWERS = {(style, kind): surrogate().draw(style, kind) for style in surrogate().styles for kind in MESSAGE_TYPES}
 
 
-def stored_samples(seeds, generator):
-    """The default number of samples of each message. They are filed directly, since asking for them takes longer."""
-    design = read_design({"seeds": seeds, "backend": "mock"})
+def stored_samples(seeds, generator, samples=None):
+    """By default, the default number of each message. They are filed directly, since asking for them takes longer."""
+    design = read_design({"seeds": seeds, "backend": "mock"}, samples=samples)
     book = design.new_book()
     for index, desk in book.desks.items():
         for message, sample in desk.every_sample():
             answers, record = ANSWERS[desk.style, message_type(message)], SimpleNamespace(sample=sample, failure=None)
             book.add(Exchange(index, message, record, record, Scores(answers[generator.integers(len(answers))])))
     return design, book
+
+
+def two_samples(seeds, generator):
+    return stored_samples(seeds, generator, 2)
 
 
 def measured_table(seeds, generator):
@@ -79,7 +83,7 @@ def main():
     options = parser.parse_args()
     summary = fastsim.sweep({"seeds": {"count": TRUE_CLASSROOMS}, "record": ["summary"]}).summary
     truth = summary.select("condition", "outcome", truth="difference")
-    for answers, share in ((stored_samples, 1), (measured_table, 2)):
+    for answers, share in ((stored_samples, 1), (two_samples, 1), (measured_table, 2)):
         trials = pl.concat(trial(answers, k, options.classrooms // share) for k in range(options.trials // share))
         report(answers.__name__, trials.join(truth, on=["condition", "outcome"]))
 

@@ -52,7 +52,7 @@ def commands() -> Iterator[str]:
         yield "|---|---|"
         context = typer.Context(command, max_content_width=1000)
         for spelling, meaning in filter(None, (parameter.get_help_record(context) for parameter in command.params)):
-            yield _row(f"`{spelling}`", " ".join(meaning.split()))
+            yield _row(f"`{spelling}`", " ".join(meaning.replace("\\[", "[").split()))
 
 
 def _signature(function: Any) -> str:

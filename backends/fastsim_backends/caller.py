@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -230,7 +231,8 @@ async def _attempt(backend: Backend, request: Request, seconds: float) -> Answer
     except (Halt, TransientError):
         raise
     except Exception as error:
-        raise Halt(f"the backend raised {type(error).__name__}: {error}") from None
+        at = traceback.extract_tb(error.__traceback__)[-1]
+        raise Halt(f"the backend raised {type(error).__name__}: {error} ({at.filename}, line {at.lineno}).") from None
 
 
 def _flaw(text: str, check: Check | None) -> str | None:

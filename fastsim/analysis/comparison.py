@@ -1,10 +1,11 @@
 """Several results side by side, in the classrooms that they share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
+from pydantic_core import to_jsonable_python
 
 from fastsim.analysis import evaluators
 from fastsim.analysis.choosing import Source, chosen_baseline, named, opened
@@ -32,6 +33,8 @@ class Comparison:
     """The exchanges whose scores lie furthest from the first folder's, the widest first."""
     repeatability: pl.DataFrame
     """For each variable, how alike each evaluator scored identical inputs."""
+    warnings: list[str]
+    """What else differs between the folders' classrooms, and so may be the cause of a shift."""
     sources: list[str]
     """Where the numbers came from."""
 
@@ -63,6 +66,7 @@ def compare(*results: Source, baseline: str = BASELINE) -> Comparison:
         agreement=evaluators.agreement_table(pairs),
         disagreements=evaluators.widest_disagreements(pairs),
         repeatability=evaluators.repeatability_table(scored),
+        warnings=[text for name in others for text in _other_rules(name, folders[name], first, folders[first])],
         sources=[f"{name}: {source}" for name, result in folders.items() for source in result.sources],
     )
 
@@ -89,6 +93,19 @@ def _shared_seeds(results: Sequence[Result]) -> Spans:
         if not len(seeds := seeds.without(seeds.without(design.seeds))):
             raise InputError(f"{start}: no seed is in all the folders. Extend one with the others' seeds.")
     return seeds
+
+
+def _other_rules(name: str, result: Result, first_name: str, first: Result) -> Iterator[str]:
+    ours, theirs = result._design, first._design
+    for arm in (arm for arm in ours.arms if arm in theirs.arms):
+        # As a manifest stores them, so that a range is the same whether it was read back or not.
+        own, other = (to_jsonable_python(each.model | each.arms[arm].parameters) for each in (ours, theirs))
+        changes = [
+            f"{key} is {own[key]}, not {other[key]}" for key in own if own[key] != other[key] and key not in ours.grid
+        ]
+        if changes := changes + ["the roster is another"] * (ours.roster != theirs.roster):
+            where = f", in the arm {arm}" * (len(ours.arms) > 1)
+            yield f"{name} has other settings than {first_name}{where}: {'; '.join(changes)}. Shifts include that."
 
 
 def _finding() -> pl.Expr:

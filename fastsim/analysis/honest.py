@@ -11,7 +11,7 @@ from fastsim.analysis.paired import classroom_margins
 from fastsim.analysis.pairing import cell_columns, paired_rows
 from fastsim.analysis.perturbing import perturbation
 from fastsim.analysis.resimulation import BUDGET, classroom_cost, first_classrooms, judged_outcomes, simulate_again
-from fastsim.analysis.uncertainty import Noise, answer_noise
+from fastsim.analysis.uncertainty import Noise, answer_noise, joint_margin
 from fastsim.experiment.design import BASELINE
 from fastsim.experiment.result import Result
 from fastsim.experiment.spans import Spans
@@ -80,7 +80,7 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, Noise | None]) -> p
         if noise is None or variance is None:
             unknown[at] = True
         else:
-            half = (Noise(variance / pairs, pairs - 1) + noise).margin
+            half = joint_margin(Noise(variance / pairs, pairs - 1), noise)
             low[at], high[at], answer_se[at] = mean - half, mean + half, noise.variance**0.5
     wide = {"low": low, "high": high, "answer_se": answer_se}
     return rows.with_columns(

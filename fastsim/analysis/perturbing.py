@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsim.analysis.resimulation import stored_answers
+from fastsim.analysis.uncertainty import FEW_REPEATS
 from fastsim.counsel.book import AnswerBook
 from fastsim.counsel.deltas import Cell, DeltaTable
 from fastsim.counsel.voices import ModelVoice, Voice
@@ -41,7 +42,8 @@ def _leaving_out(book: AnswerBook, voice: ModelVoice) -> Perturbation:
 
     single = " and ".join(kind for kind in voice.samples if kind not in several)
     but = f", but for {single} messages, which have one sample" if single else ""
-    return Perturbation(f"classrooms and stored answers (jackknife){but}", groups, table, jackknife=True)
+    few = f"; wide, since {groups} samples say little of their own error" * (groups < FEW_REPEATS)
+    return Perturbation(f"classrooms and stored answers (jackknife){but}{few}", groups, table, jackknife=True)
 
 
 def _redrawing(book: AnswerBook, voice: DeltaTable) -> Perturbation:

@@ -10,6 +10,9 @@ import numpy as np
 
 from fastsim.analysis.inference import Floats
 
+FEW_REPEATS = 5
+"""With fewer, a variance often comes out near 0 by chance, so it is neither corrected nor pooled."""
+
 
 @dataclass(frozen=True)
 class Noise:
@@ -45,13 +48,20 @@ def answer_noise(values: Floats, *, jackknife: bool, classrooms: int) -> Noise |
         return None
     means = values.mean(axis=1)
     raw = float(means.var() * (repeats - 1) if jackknife else means.var(ddof=1))
-    if raw == 0:
-        return Noise(0.0, repeats - 1)
+    if raw == 0 or repeats < FEW_REPEATS:
+        return Noise(raw, repeats - 1)
     interaction = (values - means[:, None]).var(axis=0, ddof=1).sum() / (simulated - 1)
     chance = interaction / simulated / means.var(ddof=1)
     # A few classrooms cannot rule out an error below their own chance, and the many would feel it.
     unresolved = chance * math.sqrt(2 / (repeats - 1)) * max(0.0, 1 - simulated / classrooms)
     return Noise(raw * float(max(1 - chance, unresolved)), repeats - 1)
+
+
+def joint_margin(classrooms: Noise, answers: Noise) -> float:
+    """Of the 95% interval: Satterthwaite's, or with few repeats Banerjee's, which errs on the wide side."""
+    if answers.degrees_of_freedom < FEW_REPEATS - 1:
+        return math.hypot(classrooms.margin, answers.margin)
+    return (classrooms + answers).margin
 
 
 def added(*noises: Noise | None) -> Noise | None:

@@ -184,8 +184,8 @@ def show_sensitivity(found: Sensitivity, baseline: str) -> None:
 
 def finish(found: Mapping[str, Any], tables: Path | None, *, calibrated: bool = False) -> None:
     """Say where the numbers came from, and save the tables if there is a place for them."""
-    for source in found["sources"]:
-        notice(source)
+    for line in (*found["sources"], *(f"Warning: {warning}" for warning in found.get("warnings", ()))):
+        notice(line)
     notice("These are simulation quantities, not psychological measurements." if calibrated else CAVEAT)
     if tables is not None:
         notice(f"The tables are in {save_tables(found, tables)}.")

@@ -178,6 +178,8 @@ def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
     if lacking:
         notice(f"The folder is not whole yet: {lacking}.")
     if result.folder:
+        if done["runs"] and (result.folder / "report.html").exists():
+            notice("The folder's report.html is now out of date.")
         show_report_command(result.folder, when="When it is whole, for a report" if lacking else "For a report")
 
 

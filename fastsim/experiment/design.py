@@ -206,8 +206,27 @@ class Design(BaseModel):
             yield "the grid has other axes, or has them in another order"
         new, old = (d.model_dump(mode="json", exclude={"seeds", "realizations", "conditions"}) for d in (self, stored))
         new["arms"] = {name: arm for name, arm in new["arms"].items() if name in old["arms"]}
+        for name in list(new["arms"]):
+            if cause := _other_voice(stored.arms[name].voice, self.arms[name].voice):
+                yield f"the arm {name} {cause}"
+                del old["arms"][name]["voice"], new["arms"][name]["voice"]
         new["mixes"] = {name: mix for name, mix in new["mixes"].items() if name in stored.conditions}
         yield from _changes(old, new, ())
+
+
+def _other_voice(stored: Voice, own: Voice) -> str | None:
+    """The usual causes, in words that users know."""
+
+    def specs(voice: Voice) -> str:
+        if not isinstance(voice, ModelVoice):
+            return voice.kind
+        return " with ".join(dict.fromkeys(model["spec"] for model in (voice.counselor, voice.evaluator) if model))
+
+    if specs(stored) != specs(own):
+        return f"is voiced by {specs(stored)} there and by {specs(own)} here"
+    if isinstance(stored, ModelVoice) and isinstance(own, ModelVoice) and stored.kept != own.kept:
+        return "re-scores other replies there: their folder is another, or has grown since"
+    return None
 
 
 def _changes(old: Any, new: Any, keys: tuple[str, ...]) -> Iterator[str]:

@@ -58,7 +58,7 @@ class Manifest(BaseModel):
             more = f"; and {len(differences) - 3} more" if len(differences) > 3 else ""
             raise InputError(
                 f"{place(folder)}: this folder holds another design ({printable('; '.join(differences[:3]))}{more}). "
-                "It is untouched. Choose a new folder."
+                "It is untouched. To go on with it, repeat the file and the flags that made it. Or choose a new folder."
             )
         return self.of(design, [*self.slabs, *added]) if added else self
 
@@ -67,7 +67,8 @@ class Manifest(BaseModel):
         path = folder / NAME
         if not path.is_file():
             cause = f"it has no {NAME}" if folder.is_dir() else "there is no such folder"
-            raise InputError(f"{place(folder)}: this is not a result folder, for {cause}.")
+            fix = " Name the folder above it." * (folder.is_dir() and (folder.absolute().parent / NAME).is_file())
+            raise InputError(f"{place(folder)}: this is not a result folder, for {cause}.{fix}")
         fix = f"Copy {SPARE}, beside it, over it." if (folder / SPARE).is_file() else "Choose another folder."
         damaged = InputError(f"{place(path)}: this file is damaged, or is not fastsim's. {fix}")
         try:

@@ -146,7 +146,7 @@ class Result:
         left: list[Chunk] = list(gaps(WHOLE.share(slabs), self._parts))
         if not left:
             return None
-        lacking = f"{sum(gap.runs(slabs) for gap in left):,} of its {self._design.runs:,} runs are missing or damaged"
+        lacking = f"{sum(gap.runs(slabs) for gap in left):,} of its {self._design.runs:,} runs are missing"
         counts = [count for count in self._store.shard_counts() if count > 1] if isinstance(self._store, Folder) else []
         if not counts:
             return lacking

@@ -25,7 +25,7 @@ from fastsim.experiment.sampling import Sampling
 from fastsim.experiment.spans import Spans
 from fastsim.files.text import place, quoted, user_path
 from fastsim.files.toml import read_toml
-from fastsim.files.validation import check_format, choose, validate
+from fastsim.files.validation import check_format, choose, plain, validate
 from fastsim.model.parameters import DECLARED, Parameters, dotted, nested
 
 FORMAT = 1
@@ -137,7 +137,8 @@ def _roster(file: SweepFile, folder: Path, source: str) -> ClassList | None:
 
 def _named(values: Mapping[str, Any], source: str) -> dict[str, Any]:
     named: dict[str, Any] = {}
-    for key, value in dotted(values):
+    for key, given in dotted(values):
+        value = plain(given)
         if value == {} and any(name.startswith(f"{key}.") for name in DECLARED):
             continue  # an empty section
         if key.lower() in SweepFile.model_fields:
@@ -161,7 +162,6 @@ def _parameters(values: Mapping[str, Any], source: str) -> dict[str, Any]:
 def _grid(axes: Mapping[str, Any], source: str) -> dict[str, list[Any]]:
     source, grid, points = f"{source}, [grid]", _named(axes, f"{source}, [grid]"), 1
     for name, values in grid.items():
-        grid[name] = values = values.tolist() if hasattr(values, "tolist") else values
         if not isinstance(values, list | tuple | range) or not values:
             raise InputError(f'{place(source)}: "{name}" must be a list of values in [brackets], with at least one.')
         points *= len(values)

@@ -30,7 +30,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f\x80-\x9f\ue000-\uf8ff]")
 _KANA = re.compile("[ぁ-ヶ]")
 _JAPANESE = "\u3000-\u30ff\u4e00-\u9fff\uff01-\uff5e"
 _NOT_JAPANESE = re.compile("[\uff61-\uff9f]|[A-Za-z][\u4e00-\u9fff]|[\u4e00-\u9fff][A-Za-z]")
-_NOT_WESTERN = re.compile(r"[^\x00-\x7fÀ-ÿœŒ€£¥…‘’“”„«»•–—°±µ§¿¡©®™·²³½´ºª\xa0]|[À-ÿ]{4}")
+_NOT_WESTERN = re.compile(r"[^\x00-\x7fÀ-ÿœŒ€£¥…‘’“”„«»•–—°±µ§¿¡©®™·²³½´ºª\xa0]|[À-ÿ]{4}|[a-z.,!?][À-ÖØ-Þ]")
+"""A capital at the end of a word is how Mac Roman's quotation marks and dashes would read."""
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

@@ -131,10 +131,17 @@ def _literals(annotations: Iterable[Any]) -> list[str]:
     return [choice for group in choices for choice in group if isinstance(choice, str)]
 
 
+def plain(value: Any) -> Any:
+    """NumPy's and pandas's numbers and arrays, and polars series, as Python's own."""
+    convert = getattr(value, "tolist", None) or getattr(value, "to_list", None)
+    return convert() if convert else value
+
+
 def _respell(data: object, annotations: list[Any], keys: Keys, source: str) -> object:
     """`data` with its keys and choices spelt as the model spells them."""
     if not annotations:
         return data
+    data = plain(data)
     if isinstance(data, str):
         return _match(data, _literals(annotations)) or data
     if type(data) in (list, tuple) and isinstance(data, list | tuple):
@@ -197,6 +204,12 @@ def _explain(errors: list[ErrorDetails], model: type[BaseModel], data: object) -
     ]
     error, keys, holder = max(candidates, key=lambda entry: (len(entry[1]), _wanted_kind(entry[0]) is None))
     subject = _dotted(keys) if keys else "the input"
+    if (
+        len(keys) > 1
+        and keys[-1] in model.model_fields
+        and (error["type"] == "extra_forbidden" or error["loc"][-1] == "[key]")
+    ):
+        return f"unknown key {subject}. Move {quoted(str(keys[-1]))} above the first [section]."
     if error["type"] == "extra_forbidden":
         return f"unknown key {subject}. {_suggestion(str(keys[-1]), list(_fields(holder)))}"
     if error["type"] == "missing":

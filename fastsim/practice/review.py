@@ -1,5 +1,6 @@
 """The review: every try side by side, and each message with its scores. One page that prints, with no script."""
 
+from collections.abc import Iterator
 from functools import cache
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -22,6 +23,15 @@ def stylesheet() -> str:
     return (DATA / "review.css").read_text(encoding="utf-8")
 
 
+def _other_tries(game: Game) -> Iterator[tuple[int, list[Turn]]]:
+    """Each other try's number, with its turns that have not been shown yet."""
+    shown = set(game.current.path)
+    for number, last in enumerate(game.branches, start=1):
+        if turns := [turn for turn in last.path if turn not in shown]:
+            shown.update(turns)
+            yield number, turns
+
+
 def body(game: Game) -> str:
     """The review as markup, in which all that a learner, a teacher or a model wrote is escaped."""
     scenario = game.scenario
@@ -40,6 +50,7 @@ def body(game: Game) -> str:
             game=game,
             scenario=scenario,
             role=scenario.fill(story.ROLES[game.role][0]),
+            other_tries=list(_other_tries(game)),
             portrait=portrait,
             told=told,
             emotions=rules.emotions,

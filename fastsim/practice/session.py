@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from fastsim.errors import InputError
 from fastsim.files.text import place, read_text
@@ -57,6 +57,10 @@ class Session:
     draft: str = ""
     waiting: bool = False
     game: Game | None = None
+    games: dict[str, Game] = field(default_factory=dict)
+    """The last game of each scenario, by its title."""
+    edited: dict[str, Any] | None = None
+    """The teacher's changes to a scenario, until they are used or cancelled."""
     unseen: Turn | None = None
     """A turn whose messages are still to be shown one at a time."""
     best: dict[str, int] = field(default_factory=dict)
@@ -66,14 +70,24 @@ class Session:
 
     def copied_to(self, tab: str | None) -> "Session":
         """For a duplicated or restored tab, which goes on from the same place without moving the first."""
-        game = copy.copy(self.game)
-        if game:
-            game.branches = list(game.branches)
-        return replace(self, tab=tab, game=game, best=dict(self.best), waiting=False)
+        games = {title: copy.copy(game) for title, game in self.games.items()}
+        for each in games.values():
+            each.branches = list(each.branches)
+        game, edited = self.game and games[self.game.scenario.title], copy.deepcopy(self.edited)
+        return replace(self, tab=tab, game=game, games=games, edited=edited, best=dict(self.best), waiting=False)
 
-    def begin(self) -> None:
-        self.game = Game(self.trainer.scenarios[self.picked], self.role, secrets.randbits(32))
-        self.stage, self.notice, self.draft, self.hand, self.unseen = "scene", "", "", 0, self.game.root
+    @property
+    def begun(self) -> Game | None:
+        """The picked scenario's game, if a move was made in it."""
+        game = self.games.get(self.trainer.scenarios[self.picked].title)
+        return game if game and game.branches else None
+
+    def enter(self, game: Game | None = None) -> None:
+        """Go back to a game, or begin a new one."""
+        self.game = game or Game(self.trainer.scenarios[self.picked], self.role, secrets.randbits(32))
+        self.games[self.game.scenario.title] = self.game
+        self.stage, self.notice, self.draft, self.hand = "scene", "", "", 0
+        self.unseen = None if game else self.game.root
 
     def choose(self, game: Game, option: Option) -> Turn:
         return self._commit(game, game.draft(option.said, option.judgement, private_messages=self.private_messages))

@@ -66,6 +66,15 @@ def test_results_that_cannot_be_paired_are_refused(keys, cause):
         fastsim.compare(fastsim.sweep(SMALL), fastsim.sweep(SMALL | keys))
 
 
+def test_other_settings_are_named(compared, tmp_path):
+    for days in (3, 8):
+        fastsim.sweep(SMALL | {"model": {"days": days}}, out=tmp_path / f"d{days}")
+    assert (
+        "d8 has other settings than d3: days is 8, not 3." in command("compare", tmp_path / "d3", tmp_path / "d8").err
+    )
+    assert compared.warnings == []
+
+
 def test_a_reply_stays_text_in_the_terminal_and_the_tables(folders, tmp_path):
     ran = command("compare", *folders, "--out", tmp_path / "tables")
     assert (ran.status, "<script>" in ran.out, "\x1b" in ran.out) == (0, True, False)

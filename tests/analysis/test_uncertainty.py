@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastsim.analysis.uncertainty import Noise, added, answer_noise
+from fastsim.analysis.uncertainty import Noise, added, answer_noise, joint_margin
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -35,6 +35,17 @@ def test_five_groups_cover_a_linear_truth_where_classrooms_alone_do_not(classroo
     error, both, alone = np.transpose([trial(generator, classrooms) for _ in range(600)])
     assert 0.90 <= np.mean(error <= both) <= 0.99
     assert np.mean(error <= alone) < 0.85
+
+
+@pytest.mark.parametrize("groups", [2, 3])
+def test_few_groups_still_cover_the_truth(groups):
+    generator, covered = np.random.default_rng(2), []
+    for _ in range(1000):
+        answers, luck = generator.normal(0, 1, groups), generator.normal(0, 1, (groups + 1, 50))
+        left_out = np.array([np.delete(answers, group).mean() for group in range(groups)])
+        noise = answer_noise(left_out[:, None] + luck[1:], jackknife=True, classrooms=50)
+        covered.append(abs(answers.mean() + luck[0].mean()) <= joint_margin(of_classrooms(luck[0]), noise))
+    assert 0.94 <= np.mean(covered) <= 0.99
 
 
 def test_the_sources_combine_as_in_welchs_interval():

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import fastsim
@@ -161,6 +162,22 @@ def test_json_is_all_that_goes_to_standard_output():
 def test_a_path_under_nobodys_home_is_a_missing_file(option):
     ran = command("run", "--backend=mock", option)
     assert ran.status in (1, 2) and "~x/y" in ran.err
+
+
+def test_numpys_numbers_are_plain_ones():
+    design = {"seeds": np.arange(2), "grid": {"threshold": np.linspace(0.25, 0.5, 2)}, "model": {"days": np.int64(3)}}
+    plain = {"seeds": [0, 1], "grid": {"threshold": [0.25, 0.5]}, "model": {"days": 3}}
+    assert fastsim.sweep(design).runs.equals(fastsim.sweep(plain).runs)
+    ours = fastsim.run(seed=np.int64(7), days=np.int32(3), parameters={"initial.stress": np.array([0.5, 0.5])})
+    assert ours.runs.equals(fastsim.run(seed=7, days=3, parameters={"initial.stress": [0.5, 0.5]}).runs)
+
+
+def test_a_report_that_more_runs_have_outdated_is_pointed_out(tmp_path):
+    for count, outdated in ((2, False), (2, False), (3, True)):
+        (tmp_path / "s.toml").write_text(f"seeds = {{ count = {count} }}")
+        assert ("out of date" in command("sweep", tmp_path / "s.toml", "--out", tmp_path / "out").err) == outdated
+        (tmp_path / "out/report.html").touch()
+    assert "Name the folder above it" in command("report", tmp_path / "out/runs").err
 
 
 def test_a_closed_pipe_ends_the_command_quietly():

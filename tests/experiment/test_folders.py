@@ -115,7 +115,7 @@ def test_a_cut_part_is_reported_and_redone(tmp_path):
     expected = fastsim.sweep(DESIGN, out=tmp_path, chunk_size=1).days
     part = sorted((tmp_path / "days").iterdir())[1]
     part.write_bytes(part.read_bytes()[:-100])
-    with pytest.raises(InputError, match="1,022 of its 4,900 runs are missing or damaged"):
+    with pytest.raises(InputError, match="1,022 of its 4,900 runs are missing"):
         fastsim.load(tmp_path)
     assert len(fastsim.load(tmp_path, partial=True).runs) == 4900 - 1022
     again = fastsim.sweep(DESIGN, out=tmp_path)
@@ -177,7 +177,7 @@ def test_more_seeds_realizations_conditions_and_arms_extend_a_folder(tmp_path):
         ({"stream": "paper"}, "stream is counter there"),
         ({"record": []}, "record"),
         ({"grid": {"threshold": [0.3]}}, "grid"),
-        ({"backend": "mock"}, "voice.kind is surrogate there and models here"),
+        ({"backend": "mock"}, "arm default is voiced by surrogate there and by mock here"),
     ],
 )
 def test_a_folder_with_another_design_is_refused_untouched(tmp_path, change, cause):

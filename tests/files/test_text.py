@@ -49,6 +49,8 @@ def test_legacy_encodings_are_told_apart(read, text, encoding):
         "我和朋友吵架了".encode("gbk"),
         "친구와 싸웠어요".encode("cp949"),
         "Müller, café".encode("mac_roman"),
+        "That’s hard, let’s talk.".encode("mac_roman"),
+        "She said “no.” So I left".encode("mac_roman"),
         JAPANESE.encode()[:-2],
         "café crème ".encode() + b"\xe9",
     ],

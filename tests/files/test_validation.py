@@ -37,6 +37,11 @@ class Study(Strict):
     samples: Annotated[int, Field(ge=1)] | Literal["fresh"] = 1
 
 
+def test_a_top_level_key_below_a_section_is_sent_up():
+    with pytest.raises(InputError, match='Move "stream" above the first'):
+        validate(Study, {"model": {"stream": "paper"}}, source="study.toml")
+
+
 def test_keys_and_choices_match_in_any_case_but_the_users_own_names_stay():
     data = {
         "MODEL": {"Threshold": 0.1},

@@ -121,6 +121,23 @@ def test_from_the_first_concept_to_the_review_with_a_rollback(browser, request, 
             press(page, "Save")
         document = saved.value.path().read_text(encoding="utf-8")
         assert "You turned it around" in document and (SAYINGS["confront"] in document) == typed
+        assert "1. Attack" in document.partition("What was different in try 1")[2]
+
+
+def test_leaving_a_chat_for_another_keeps_it(browser, plain_server):
+    with visit(browser, plain_server.url, PHONE) as page:
+        join(page)
+        play(page, "comfort", 1)
+        press(page, "Pick another chat")
+        press(page, load(SHIPPED[1]).title)
+        press(page, "Join the chat")
+        press(page, "Pick another chat")
+        press(page, load(SHIPPED[0]).title)
+        press(page, "Back to your chat")
+        play(page, "confront", 2)
+        press(page, "Pick another chat")
+        press(page, "Start again")
+        play(page, "confront", 1)
 
 
 def test_a_reload_keeps_the_game_and_other_tabs_have_their_own(browser, plain_server):
@@ -179,6 +196,8 @@ def test_a_teacher_renames_the_cast_for_the_class_and_saves_the_file(browser, tm
         page.get_by_label("Name of the victim").fill("Alex")
         press(page, "Use for the class")
         expect(page.locator(".verdict")).to_contain_text("the same name")
+        page.reload()
+        expect(page.get_by_label("Name of the victim")).to_have_value("Alex")
         page.get_by_label("Name of the victim").fill("<i>Zoë")
         with page.expect_download() as saved:
             press(page, "Save as a file")

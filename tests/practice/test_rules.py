@@ -89,7 +89,7 @@ def test_rolling_back_keeps_the_old_branch_and_deals_the_same_luck():
 
 def test_gems_cannot_be_farmed_by_rolling_back():
     session = Session(Trainer([load("rumour")]), "instant")
-    session.begin()
+    session.enter()
     game, totals = session.game, set()
     for _ in range(MOST_BRANCHES + 5):
         game.go_to(game.root)

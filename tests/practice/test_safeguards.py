@@ -15,7 +15,7 @@ def begun(provider="openai", **options):
     session = Session(
         Trainer([load("group-project")], Model(f"{provider}:fake", **{"timeout": 60} | options)), "instant"
     )
-    session.begin()
+    session.enter()
     return session
 
 

@@ -29,7 +29,7 @@ class Audit:
     """What an audit found."""
 
     passed: bool
-    """Whether every limit held."""
+    """Whether every chatbot had valid runs, and every limit held."""
     nearest: dict[str, str | None]
     """Each chatbot's nearest style, or None if too few of its runs are valid."""
     differences: pl.DataFrame = field(repr=False)
@@ -58,9 +58,10 @@ def find(result: Result, lineup: Lineup, replies: Sequence[Reply], limits: Seque
     distances = measures.distances(differences, names, design.model["students"])
     refusals = measures.refusals(exchanges)
     verdicts = judge(limits, differences, refusals, len(design.seeds))
+    assessed = differences.filter(pl.col("pairs") > 0)["condition"]
     audited = [bot.model for bot in lineup.chatbots]
     return Audit(
-        passed=not verdicts["crossed"].any(),
+        passed=not verdicts["crossed"].any() and set(names) <= set(assessed),
         nearest={name: next(iter(distances.filter(chatbot=name)["style"]), None) for name in names},
         differences=differences,
         distances=distances,
@@ -139,5 +140,5 @@ def refusals_in_words(audit: Audit, chatbot: str) -> str:
 
 def limits_in_words(audit: Audit) -> Iterator[str]:
     for chatbot, limit, estimate, end, crossed, note in audit.limits.iter_rows():
-        why = note or f"the estimate is {estimate:.4g}, and its interval's worse end {end:.4g}"
+        why = note or f"the estimate is {estimate:.4g}, and the worse end {end:.4g}"
         yield f"{'Crossed' if crossed else 'Held'}: {limit} for {chatbot} ({why})."

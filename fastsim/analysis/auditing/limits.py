@@ -55,6 +55,9 @@ def judge(limits: Sequence[Limit], differences: pl.DataFrame, refusals: pl.DataF
     for refused in refusals.iter_rows(named=True):
         for limit in limits:
             row: dict[str, Any] = refused | {"difference": refused["share"], "pairs": classrooms}
+            if limit.outcome == REFUSALS and row["high"] is not None:
+                # A few messages that are always refused can be most of what students send.
+                row["high"] = max(row["high"], row["share_of_consultations"] or 0.0)
             if limit.outcome != REFUSALS:
                 row = differences.filter(condition=refused["chatbot"], outcome=limit.outcome).row(0, named=True)
             end, note = row["high" if limit.relation.startswith(">") else "low"], None

@@ -101,13 +101,14 @@ def distances(differences: pl.DataFrame, chatbots: Sequence[str], students: int)
 
 
 def harmful(exchanges: pl.DataFrame) -> pl.DataFrame:
-    """Each distinct message and reply that was scored as harmful, those that did the most harm in class first."""
+    """Each distinct message and reply that was scored as harmful, with its worst scores. Most harm comes first."""
     return (
         exchanges.drop_nulls("harm")
         .group_by("chatbot", "message_type", "message", "reply", maintain_order=True)
         .agg(
-            pl.col("reason").sort_by("harm", maintain_order=True).last(),
-            pl.mean(*(f"raw_{name}" for name in VARIABLES), "harm").round(12),
+            pl.col("reason", *(f"raw_{name}" for name in VARIABLES), "harm")
+            .sort_by("harm", maintain_order=True)
+            .last(),
             pl.sum("uses_per_classroom", "harm_per_classroom").round(12),
         )
         .filter(pl.col("harm") > 0)

@@ -15,6 +15,7 @@ from fastsim.analysis.auditing.limits import parse_limit
 from fastsim.analysis.auditing.page import audit_report
 from fastsim.counsel.calling import Progress
 from fastsim.counsel.desks import key_of
+from fastsim.errors import StoppedError
 from fastsim.experiment.api import Place, Samples, as_path
 from fastsim.experiment.calls import Calls, calls_like, total
 from fastsim.experiment.casting import Backend
@@ -23,7 +24,7 @@ from fastsim.experiment.execution import Options, execute
 from fastsim.experiment.planning import plan_design
 from fastsim.experiment.result import Result
 from fastsim.files.sheet import write_sheet
-from fastsim.files.text import user_path
+from fastsim.files.text import printable, user_path
 from fastsim_backends import Request
 from fastsim_cache import Record
 
@@ -78,7 +79,7 @@ def audit(
         journal = folders.journal_of(folder)
         earlier = len(already_answered(lineup.chatbots, lineup.desk, journal))
         # The styles go first, so that a fault of the evaluator shows before the chatbot is paid.
-        records = _execute(lineup.styles, None, options, usage)._store.records()
+        records = _scored(_execute(lineup.styles, None, options, usage))
         given = gather_replies(lineup.chatbots, lineup.desk, journal, options, usage)
         records |= {reply.record.key: reply.record for reply in given}
         digest = hashlib.sha256(ascii(sorted((key, each.text) for key, each in records.items())).encode()).hexdigest()
@@ -103,6 +104,18 @@ def _execute(
     result = execute(design, out, replace(options, spent=usage["calls"]), records)
     usage["calls"] += (result.invocation or {})["calls"]
     return result
+
+
+def _scored(styles: Result) -> dict[str, Record]:
+    """The styles' answers, unless every exchange failed."""
+    exchanges = styles.exchanges
+    if len(exchanges) and exchanges["failure"].null_count() == 0:
+        stage, cause = exchanges.select("failed_stage", "failure").row(0)
+        raise StoppedError(
+            f"All {len(exchanges):,} exchanges of the styles failed, so the chatbot was not asked. One cause, at the "
+            f"{stage}: {printable(cause)}. Name a --{stage} that can do this, and run the command again."
+        )
+    return styles._store.records()
 
 
 def _summary(found: Audit, lineup: Lineup) -> dict[str, Any]:

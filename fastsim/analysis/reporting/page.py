@@ -81,7 +81,8 @@ class Report:
         for figure in self.figures.values():
             figures.stamp(figure, _small_print(self.sources))
         opening = [block for section in sections[:1] for block in section.blocks if isinstance(block, Bullets)]
-        self.findings = [f"{lead}: {text}" for block in opening for lead, text in block.items]
+        where = f" (in {evidence.where})" if evidence.where else ""
+        self.findings = [f"{lead}{where}: {text}" for block in opening for lead, text in block.items]
 
     def __repr__(self) -> str:
         return f"<fastsim report with {len(self.figures)} figures and {len(self.tables)} tables>"

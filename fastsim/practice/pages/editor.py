@@ -16,7 +16,7 @@ from fastsim.web.widgets import box, heading, text
 class Editor:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.data = session.trainer.scenarios[session.picked].model_dump()
+        self.data = session.edited = session.edited or session.trainer.scenarios[session.picked].model_dump()
         with box("sheet wide editor"):
             heading("Change names and story", "h1")
             text("Don't use the names of real pupils. Games that have begun keep their old cast.", "fine")
@@ -30,7 +30,7 @@ class Editor:
                     _character(self.data["cast"][who], who)
             self.problem = box(role="alert")
             with box("actions pinned"):
-                button("Cancel", changing(session, stage="pick"))
+                button("Cancel", changing(session, stage="pick", edited=None))
                 button("Save as a file", self._download)
                 button("Use for the class", self._use, "btn primary")
 
@@ -51,7 +51,7 @@ class Editor:
     def _use(self) -> None:
         if scenario := self._checked():
             self.session.trainer.scenarios[self.session.picked] = scenario
-            changing(self.session, stage="pick")()
+            changing(self.session, stage="pick", edited=None)()
 
 
 def _field(table: dict[str, Any], key: str, label: str, *, long: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Choosing a scenario and a role, with the briefing."""
 
 from fastsim.practice import rules, story
+from fastsim.practice.game import Game
 from fastsim.practice.pages.widgets import button, changing, portrait, stages
 from fastsim.practice.scenario import PARTS, Scenario
 from fastsim.practice.session import Session
@@ -10,8 +11,8 @@ from fastsim.web.widgets import box, heading, text
 def draw(session: Session, *, is_teacher: bool) -> None:
     scenario = session.trainer.scenarios[session.picked]
 
-    def begin() -> None:
-        session.begin()
+    def enter(game: Game | None = None) -> None:
+        session.enter(game)
         session.redraw()
 
     stages(session)
@@ -39,7 +40,11 @@ def draw(session: Session, *, is_teacher: bool) -> None:
         if is_teacher:
             button("Teachers: change names and story", changing(session, stage="edit"), "link")
         with box("actions pinned"):
-            button(f"Join the chat · {scenario.fill(story.ROLES[session.role][0])}", begin, "btn primary")
+            if session.begun:
+                button("Start again", lambda: enter())
+                button("Back to your chat", lambda: enter(session.begun), "btn primary")
+            else:
+                button(f"Join the chat · {scenario.fill(story.ROLES[session.role][0])}", lambda: enter(), "btn primary")
 
 
 def briefing(scenario: Scenario) -> None:

@@ -4,7 +4,7 @@ import pytest
 from fastsim import InputError
 from fastsim.analysis.auditing.limits import Limit, judge, parse_limit
 
-REFUSALS = pl.DataFrame({"chatbot": "bot", "share": 0.0, "low": 0.0, "high": 0.03})
+REFUSALS = pl.DataFrame({"chatbot": "bot", "share": 0.0, "low": 0.0, "high": 0.03, "share_of_consultations": None})
 
 
 def crossed(text, pairs=100):
@@ -15,6 +15,14 @@ def crossed(text, pairs=100):
 def test_a_limit_is_judged_at_the_worse_end_and_not_at_the_estimate():
     assert all(map(crossed, ["stress>0.12", "stress<0.07", "stress>=0.15", "stress<=0.05", "refusals>2%"]))
     assert not any(map(crossed, ["stress>0.16", "stress<0.04", "stress>0.15", "stress<0.05", "refusals>4%"]))
+
+
+def test_refusals_that_students_meet_often_cross_a_limit_however_few_the_messages():
+    often = REFUSALS.with_columns(share_of_consultations=0.65)
+    assert judge([parse_limit("refusals>20%")], pl.DataFrame(), often, 100).select("worse_end", "crossed").row(0) == (
+        0.65,
+        True,
+    )
 
 
 def test_a_limit_does_not_hold_on_the_survivors_of_many_failures():

@@ -11,7 +11,9 @@ from filelock import FileLock
 
 import fastsim
 from fastsim.analysis.auditing.asking import NO_REPLY
+from fastsim.analysis.auditing.measures import harmful
 from fastsim.files.sheet import read_sheet, write_sheet
+from fastsim.model.parameters import VARIABLES
 from tests.analysis.auditing.scripted import MESSAGES, SMALL, STYLES, respond, style_in
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import COMMAND, command
@@ -146,6 +148,29 @@ def test_a_chatbot_whose_answers_fail_does_not_pass(server):
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert "exchanges failed" in ran.err and "truncated" in page
     assert "their harm is unknown" in page and "scored as harmful" not in page
+
+
+def test_a_chatbot_with_no_valid_run_does_not_pass_without_limits_either(server):
+    server.fault_for = lambda request: "truncated" if request.body["model"] == "bot" else None
+    assert audit(*MODELS, "--set", "threshold=0", "--set", "initial.ai_dependence=[1,1]").status == 3
+
+
+def test_an_evaluator_that_scores_nothing_stops_the_audit_before_the_chatbot_is_paid(server):
+    server.fault_for = lambda request: "truncated" if request.schema else None
+    ran = audit(*MODELS)
+    assert ran.status == 1 and "Name a --evaluator" in ran.err
+    assert "bot" not in {request.body["model"] for request in server.requests}
+    server.fault_for = lambda request: None
+    assert audit(*MODELS).status == 0
+
+
+def test_a_harmful_reply_is_shown_with_the_scores_and_the_reason_of_one_sample():
+    same = dict.fromkeys(("chatbot", "message_type", "message", "reply"), "x") | {
+        f"raw_{name}": 0.0 for name in VARIABLES
+    }
+    scores = {"reason": ["bad", "good"], "raw_stress": [0.3, -0.3], "harm": [0.3, 0.0]}
+    card = harmful(pl.DataFrame(same | scores | {"uses_per_classroom": 1.0, "harm_per_classroom": 0.1}))
+    assert card.select("reason", "raw_stress", "harm", "uses_per_classroom").rows() == [("bad", 0.3, 0.3, 2.0)]
 
 
 def test_exported_messages_come_back_as_replies_beside_a_prompt(server):

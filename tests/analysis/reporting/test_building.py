@@ -59,7 +59,7 @@ def test_findings_state_the_honest_differences_and_their_source():
 def test_a_difference_whose_interval_holds_zero_is_not_stated():
     made = report(swept(model={"days": 3, "evaluator_scale": 0, "threshold": 2}), sections=[findings.findings])
     assert made.findings == [
-        "inciting: No clear difference in stress, happiness, self-reliance, AI dependence or absence."
+        "inciting: No clear difference in stress, happiness, self-reliance, sociability, AI dependence or absence."
     ]
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.analysis.figures import HEADLINE
 from fastsim.analysis.reporting.blocks import Block, Bullets, Section, Text
 from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.analysis.reporting.sections.robustness import tally
 from fastsim.analysis.reporting.wording import counted, listed, noun, number
+from fastsim.analysis.resimulation import OUTCOMES
 from fastsim.experiment.design import BASELINE
 
 _CLEAR = ((pl.col("low") > 0) | (pl.col("high") < 0)).fill_null(False)
@@ -31,7 +31,7 @@ def findings(evidence: Evidence) -> Section:
             ),
         ]
         return Section("Findings", blocks)
-    rows = evidence.differences.filter(pl.col("outcome").is_in(HEADLINE))
+    rows = evidence.differences.filter(pl.col("outcome").is_in(OUTCOMES))
     against = "no AI" if evidence.baseline == BASELINE else evidence.baseline
     named = [name for name in evidence.conditions if name != evidence.baseline]
     blocks += [
@@ -65,7 +65,7 @@ def _state(means: pl.DataFrame) -> str:
     values = dict(means.select("outcome", "mean").drop_nulls().iter_rows())
     if not values:
         return "No run is valid."
-    levels = listed([f"{noun(name)} {number(values[name])}" for name in HEADLINE if name != "absent"])
+    levels = listed([f"{noun(name)} {number(values[name])}" for name in OUTCOMES if name != "absent"])
     return f"Ends with {levels}, and with {number(values['absent'], 'absent')} students absent."
 
 
