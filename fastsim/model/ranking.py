@@ -56,15 +56,13 @@ def forget(room: Any, lanes: Lanes, i: int, j: int) -> None:
 
 
 @rule
-def rerank(room: Any, i: int, j: int, before: Value, after: Value) -> None:
-    """Keep i's closest in order after a change in the closeness toward j, who attends wherever it changed."""
-    closest, who = room.closest, float(j)
+def promote(room: Any, i: int, who: Value, risen: Value) -> None:
+    """Keep i's closest in order after the closeness toward `who`, who attends, has risen to `risen`, or NO_CLAIM."""
+    closest = room.closest
     best, runner_up, last = closest[i, 0], closest[i, 1], closest[i, 2]
     best_id, runner_up_id = closest[i, ID], closest[i, ID + 1]
-    risen = where(after > before, after, NO_CLAIM)
     tied = (risen == best) | (risen == runner_up) | (risen == last)
-    if tied | (after < before):
-        forget(room, after < before, i, j)
+    if tied:
         room.stale[i] |= tied
     # Places below the one that j held stay as they are.
     for_second = where(best_id == who, NO_CLAIM, smaller(risen, best))

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastsim.model.compiling import rare_rule, rule
 from fastsim.model.journal import PARTNER_TIE, TIE, note_change
-from fastsim.model.lanes import Lanes, Value, larger, only, smaller
+from fastsim.model.lanes import Lanes, Value, larger, only, smaller, where
 from fastsim.model.layout import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_RELIANCE, SOCIABILITY, STRESS
-from fastsim.model.ranking import rerank
+from fastsim.model.ranking import NO_CLAIM, forget, promote
 from fastsim.model.streams import SLOTS
 
 DISCORD_PAIRS = RUN_COLUMNS.index("discord_pairs")
@@ -91,11 +91,22 @@ def apply_effect(room: Room, lanes: Lanes, i: int, effect: Any) -> None:
 
 
 @rule
-def shift_closeness(room: Room, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int) -> None:
+def shift_unranked(room: Room, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int, risen: Value) -> Value:
+    """Change i's closeness toward j. Returns `risen` with the new value wherever it rose, for the caller to `promote`.
+
+    Where lanes chose different partners, one promotion for them all saves about a twentieth of a run.
+    """
     before, change = room.closeness[i, j], only(lanes, amount)
     room.closeness[i, j] = after = clip(before + change)
-    rerank(room, i, j, before, after)
+    if after < before:
+        forget(room, after < before, i, j)
     note_change(room.journal, noted_as, change, after - before)
+    return where(after > before, after, risen)
+
+
+@rule
+def shift_closeness(room: Room, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int) -> None:
+    promote(room, i, float(j), shift_unranked(room, lanes, i, j, amount, noted_as, NO_CLAIM))
 
 
 @rule

@@ -6,10 +6,11 @@ from fastsim.model import journal
 from fastsim.model.compiling import rare_rule, rule
 from fastsim.model.consultation import Group, consult, counseled_bits
 from fastsim.model.enrolment import enrol
-from fastsim.model.journal import TIE, note_day, note_event
+from fastsim.model.journal import PARTNER_TIE, TIE, note_day, note_event
 from fastsim.model.lanes import (
     Lanes,
     Value,
+    filled,
     first_value,
     lanes_of,
     larger,
@@ -28,8 +29,17 @@ from fastsim.model.layout import (
 )
 from fastsim.model.measuring import ABSENT, record_day, record_run
 from fastsim.model.purposes import ABSENCE_DRAW, CONFIDE_DRAW, RETURN_DRAW, ROUTE_DRAW
-from fastsim.model.ranking import close_classmate, confidant, distant_classmate, forget
-from fastsim.model.room import Room, apply_effect, count, set_discord, shift, shift_bond, shift_closeness
+from fastsim.model.ranking import NO_CLAIM, close_classmate, confidant, distant_classmate, forget, promote
+from fastsim.model.room import (
+    Room,
+    apply_effect,
+    count,
+    set_discord,
+    shift,
+    shift_bond,
+    shift_closeness,
+    shift_unranked,
+)
 from fastsim.model.streams import SLOTS, Dice, Word, chance, chance_for, pick_rank, pick_turn, roll_slots
 
 Rules: TypeAlias = Any
@@ -104,25 +114,30 @@ def noon(room: Room, rules: Rules, dice: Dice, lanes: Lanes, present: Value, day
         apply_effect(room, troubled, i, rules.trouble)
         note_event(room.journal, troubled, journal.TROUBLE, i, NOBODY)
         if meets:
-            partners = close_classmate(room, meets, i, pick_rank(dice, room.rolls, k, smaller(present - 1.0, 3.0)))
-            while meets:
-                j, together, meets = _next_partner(meets, partners)
-                meet(room, rules, together, i, j)
+            meet(room, rules, meets, i, pick_rank(dice, room.rolls, k, smaller(present - 1.0, 3.0)))
         if quarrels:
             quarrel(room, rules, quarrels, i, pick_rank(dice, room.rolls, k, smaller(present - 1.0, 2.0)))
 
 
 @rule
-def meet(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
-    """In these lanes, student i seeks out j: a chat, unless the two are in discord."""
-    friendly = lanes & ~room.discord[i, j]
-    if lanes & ~friendly:
-        awkward(room, rules, lanes & ~friendly, i, j)
-    felt = friendly & (rules.peer_effects > 0.0)
-    count(room, friendly, CHATS)
-    apply_effect(room, felt, i, rules.chat)
-    shift_bond(room, felt, i, j, rules.chat.closeness)
-    note_event(room.journal, friendly, journal.CHAT, i, j)
+def meet(room: Room, rules: Rules, lanes: Lanes, i: int, rank: Value) -> None:
+    """In these lanes, student i seeks out a close classmate: a chat, unless the two are in discord."""
+    partners, chats, risen = close_classmate(room, lanes, i, rank), lanes, filled(lanes, NO_CLAIM)
+    while True:
+        j, together, lanes = _next_partner(lanes, partners)
+        foes = together & room.discord[i, j]
+        if foes:
+            awkward(room, rules, foes, i, j)
+            chats &= ~foes
+        felt = together & chats & (rules.peer_effects > 0.0)
+        risen = shift_unranked(room, felt, i, j, rules.chat.closeness, TIE, risen)
+        shift_closeness(room, felt, j, i, rules.chat.closeness, PARTNER_TIE)
+        if not lanes:
+            break
+    promote(room, i, partners, risen)
+    count(room, chats, CHATS)
+    apply_effect(room, chats & (rules.peer_effects > 0.0), i, rules.chat)
+    note_event(room.journal, chats, journal.CHAT, i, j)
 
 
 @rare_rule
@@ -191,22 +206,26 @@ def after_school(room: Room, rules: Rules, dice: Dice, group: Group, lanes: Lane
         note_event(room.journal, bottles, journal.BOTTLE, i, NOBODY)
         lacking |= consult(room, rules, group, room.routes[i, CONSULTS], day, i)
         if confides:
-            partners = confidant(room, confides, i, rules.confide.discord_bonus)
-            while confides:
-                j, together, confides = _next_partner(confides, partners)
-                confide(room, rules, together, i, j)
+            confide(room, rules, confides, i)
     return lacking
 
 
 @rule
-def confide(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
-    """In these lanes, student i opens up to j, which ends any discord between them."""
-    friendly = lanes & ~room.discord[i, j]
-    if lanes & ~friendly:
-        reconcile(room, rules, lanes & ~friendly, i, j)
+def confide(room: Room, rules: Rules, lanes: Lanes, i: int) -> None:
+    """In these lanes, student i opens up to a classmate, which ends any discord between them."""
+    partners, friendly, risen = confidant(room, lanes, i, rules.confide.discord_bonus), lanes, filled(lanes, NO_CLAIM)
+    while True:
+        j, together, lanes = _next_partner(lanes, partners)
+        foes = together & room.discord[i, j]
+        if foes:
+            reconcile(room, rules, foes, i, j)
+            friendly &= ~foes
+        risen = shift_unranked(room, together & friendly, i, j, rules.confide.closeness, TIE, risen)
+        if not lanes:
+            break
+    promote(room, i, partners, risen)
     count(room, friendly, CONFIDINGS)
     apply_effect(room, friendly, i, rules.confide)
-    shift_closeness(room, friendly, i, j, rules.confide.closeness, TIE)
     note_event(room.journal, friendly, journal.CONFIDE, i, j)
 
 
