@@ -1,6 +1,6 @@
 """How long `fastsim robustness` and the report of a million runs take.
 
-Each command runs as a user runs it, in a new process, after a small one has compiled the kernel. Linux and macOS only.
+Each command runs as a user runs it, in a new process, after a small one has compiled the kernel.
 """
 
 import os
@@ -11,23 +11,24 @@ import time
 from pathlib import Path
 
 from bench.tables import markdown
+from bench.timed import ROOT
 
 CLASSROOMS = 142_858
 
 
+_COMMAND = """
+import atexit
+from bench.timed import peak_bytes
+atexit.register(lambda: print(peak_bytes()))
+import fastsim.__main__
+"""
+
+
 def measured(folder: Path, *arguments: str) -> list[str]:
-    command = [sys.executable, "-m", "fastsim", *arguments]
-    with tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)  # unlike getrusage, this gives the peak of this child alone
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            sys.exit(f"fastsim {' '.join(arguments)} failed:\n{log.read().decode(errors='replace')}")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return [f"{seconds:.1f}", f"{peak / 1e6:,.0f}"]
+    command, variables = [sys.executable, "-c", _COMMAND, *arguments], os.environ | {"PYTHONPATH": str(ROOT)}
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True)
+    return [f"{time.perf_counter() - start:.1f}", f"{int(done.stdout.split()[-1]) / 1e6:,.0f}"]
 
 
 def table() -> str:

@@ -17,7 +17,7 @@ from bench import peers
 from bench.timed import ROOT, time_sweep
 
 ROUNDS = 5
-CLASSROOMS = 20_000
+CLASSROOMS = 40_000
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -45,7 +45,7 @@ def comparison() -> str:
     contestants = {
         "Mesa 3": lambda: peers.mesa(70),
         "plain Python (the reference)": lambda: peers.plain_python(140),
-        "plain C": lambda: peers.plain_c(28_000),
+        "plain C": lambda: peers.plain_c(56_000),
         "fastsim, one run per seed": lambda: (
             sum(time_sweep(one).microseconds for one in singles) / len(singles),
             stress,
@@ -111,7 +111,9 @@ def models(latency: float = 0.2, concurrency: int = 64) -> str:
             )
             asking = (f"--backend={backend}", f"--cache-dir={cache}")
             cold = time_sweep(design, *asking, cores=None)
-            pairs = [(time_sweep(design, cores=None), time_sweep(design, *asking, cores=None)) for _ in range(ROUNDS)]
+            pairs = [
+                (time_sweep(design, cores=None), time_sweep(design, *asking, cores=None)) for _ in range(2 * ROUNDS)
+            ]
         finally:
             server.kill()
     surrogate, warm = map(min, zip(*pairs, strict=True))

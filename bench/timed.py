@@ -36,6 +36,19 @@ def pin(cores: int | None) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores:])
 
 
+def peak_bytes() -> int:
+    """Of this process. Linux's `ru_maxrss` would start from the peak of the process that started this one."""
+    if sys.platform == "linux":
+        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
 def time_sweep(design: str, *arguments: str, cores: int | None = 1) -> Timing:
     """`design` is the text of a sweep file."""
     request = json.dumps({"design": design, "arguments": arguments, "cores": cores})
@@ -44,8 +57,6 @@ def time_sweep(design: str, *arguments: str, cores: int | None = 1) -> Timing:
 
 
 def _sweep(folder: Path, design: str, arguments: list[str]) -> Timing:
-    import psutil
-
     from fastsim.cli import app
 
     folder.mkdir()
@@ -55,12 +66,7 @@ def _sweep(folder: Path, design: str, arguments: list[str]) -> Timing:
         app(["sweep", str(folder / "design.toml"), "--out", str(folder / "out"), *arguments], standalone_mode=False)
         seconds = time.perf_counter() - start
     (log,) = (json.loads(path.read_bytes()) for path in (folder / "out/logs").iterdir())
-    if sys.platform == "win32":
-        return Timing(seconds, log["runs"], log["calls"], psutil.Process().memory_info().peak_wset)
-    import resource
-
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Timing(seconds, log["runs"], log["calls"], peak)
+    return Timing(seconds, log["runs"], log["calls"], peak_bytes())
 
 
 def main() -> None:

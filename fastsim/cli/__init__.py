@@ -1,5 +1,6 @@
 """The command line: parse, call, show. Commands import what they need when they run, so `--help` stays quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -59,6 +60,7 @@ def _overview(
     ] = False,
 ) -> None:
     """Simulate what a chatbot's counseling style does to a whole classroom."""
+    gc.set_threshold(100_000)  # Numba leaves so many objects that each full collection takes a tenth of a second
 
 
 def main() -> None:

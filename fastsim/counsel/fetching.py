@@ -114,21 +114,26 @@ class Switchboard:
 
 def preload(book: AnswerBook, board: Switchboard) -> None:
     """File every whole exchange that the cache holds for the book's messages. A warm sweep then misses nothing."""
-    for desk in book.desks.values():
-        if (counselor := desk.voice.counselor) is None:
-            continue
-        lacking = [at for at in desk.every_sample() if (desk.index, *at) not in book.places]
-        reply_keys = {at: key_of(counselor, desk.reply_request(*at)) for at in lacking}
-        found = board.cached(reply_keys.values())
-        replies = {at: found[key] for at, key in reply_keys.items() if key in found}
-        keys = desk.evaluation_keys(replies)
-        evaluations = board.cached(keys.values())
+    reply_keys = {
+        desk: {
+            at: key_of(counselor, desk.reply_request(*at))
+            for at in desk.every_sample()
+            if (desk.index, *at) not in book.places
+        }
+        for desk in book.desks.values()
+        if (counselor := desk.voice.counselor) is not None
+    }
+    found = board.cached(key for keys in reply_keys.values() for key in keys.values())
+    replies = {desk: {at: found[key] for at, key in keys.items() if key in found} for desk, keys in reply_keys.items()}
+    evaluation_keys = {desk: desk.evaluation_keys(own) for desk, own in replies.items()}
+    found = board.cached(key for keys in evaluation_keys.values() for key in keys.values())
+    for desk, keys in evaluation_keys.items():
         for at, key in keys.items():
-            if key in evaluations:
+            if key in found:
                 with suppress(ValueError):  # an unreadable one becomes a failure if a run needs it
-                    book.add(desk.exchange(at[0], replies[at], evaluations[key]))
-                    board.learn(replies[at])
-                    board.learn(evaluations[key])
+                    book.add(desk.exchange(at[0], replies[desk][at], found[key]))
+                    board.learn(replies[desk][at])
+                    board.learn(found[key])
 
 
 def fetch(

@@ -6,6 +6,7 @@ are merged in order, so the figures do not depend on how the work was cut, nor o
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from fastsim.model.layout import ACCESS_COLUMNS, RUN_COLUMNS, Array
 
 _OUTCOMES = (*RUN_COLUMNS[: RUN_COLUMNS.index("closeness") + 1], *ACCESS_COLUMNS[1:])
 TOTALS = ("ai_consultations", "failed_consultations", "substituted_consultations")
+_THREADS, _BLOCKS_AHEAD = 2, 16
 _COUNTS = ("runs", "invalid_runs", *TOTALS)
 _MOMENTS = (("classrooms", "mean", "variance"), ("pairs", "difference", "difference_variance"))
 
@@ -109,13 +111,13 @@ def _blocks_of_runs(design: Design, slabs: Sequence[Slab], parts: Sequence[Chunk
     whole = Slab.cut(design, summary=True)
     bounds = np.array([_bounds(design, slabs[part.slab], part) for part in parts]).reshape(-1, 4).T
 
-    @functools.lru_cache(maxsize=4)
+    @functools.lru_cache(maxsize=4 * _THREADS)
     def contents(part: Chunk) -> tuple[Coordinates, Array]:
         at = slabs[part.slab].coordinates(design, part.blocks)
         at = at._replace(seed=whole.seeds.positions(at.seed), realization=whole.realizations.positions(at.realization))
         return at, read(part).to_numpy(order="c").astype(np.float64, copy=False)
 
-    for block in range(whole.blocks):
+    def summed(block: int) -> Block:
         cells, seeds, realizations, conditions = whole.block(block)
         measures = np.full(
             (len(seeds), len(cells), len(realizations), len(conditions), len(_measured(design)) + 1), np.nan
@@ -127,7 +129,11 @@ def _blocks_of_runs(design: Design, slabs: Sequence[Slab], parts: Sequence[Chunk
             measures[at.seed[own] - seeds.start, at.cell[own] - cells.start, at.realization[own], at.condition[own]] = (
                 rows[own]
             )
-        yield whole, block, _block_frame(design, whole, block, measures)
+        return whole, block, _block_frame(design, whole, block, measures)
+
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for start in range(0, whole.blocks, _BLOCKS_AHEAD):
+            yield from threads.map(summed, range(start, min(start + _BLOCKS_AHEAD, whole.blocks)))
 
 
 def summarise(
