@@ -90,6 +90,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 
 
+def test_the_readmes_speeds_are_those_of_the_benchmark():
+    readme, page = ((ROOT / name).read_text(encoding="utf-8") for name in ("README.md", "docs/performance.md"))
+    rows = {name: cells for name, *cells in (line.strip("| ").split(" | ") for line in page.splitlines())}
+    one, two = (int(rows[name][1].replace(",", "")) / 1e6 for name in ("**fastsim**", "fastsim, two cores"))
+    assert f"**{one:.1f} million runs a minute**: {rows['**fastsim**'][2]} plain C" in readme
+    assert f"Two cores do {two:.1f} million" in readme
+
+
 def test_the_reference_pages_are_those_of_the_code():
     for path, text in generate.pages().items():
         assert path.read_text(encoding="utf-8") == text, "run: python -m docs.generate"
