@@ -22,7 +22,8 @@ def _measure(part: str, write: bool) -> str:
 
 def _put(part: str, text: str) -> None:
     marked = re.compile(f"(?<=<!-- {part} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda _: f"{text}\n", PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    page = marked.sub(lambda _: f"{text}\n", PAGE.read_text(encoding="utf-8"), count=1)
+    PAGE.write_text(page, encoding="utf-8")
 
 
 def main() -> None:

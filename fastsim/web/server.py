@@ -9,7 +9,7 @@ import threading
 import webbrowser
 from collections.abc import Callable
 
-from fastsim.errors import InputError, StoppedError
+from fastsim.errors import InputError
 from fastsim.web.guard import Guard, is_loopback
 
 TAB_LIFETIME_SECONDS = 12 * 3600
@@ -30,7 +30,7 @@ def serve(
     No storage secret is set, so there is no cookie and no file for each user.
     """
     if importlib.util.find_spec("nicegui") is None:
-        raise StoppedError('The pages need the "app" extra. In the fastsim folder, run: pip install ".[app]"')
+        raise InputError('The pages need the "app" extra. In a clone of fastsim, run: pip install ".[app]"')
     with _listen(port, network) as listener:
         os.environ.pop("NICEGUI_REDIS_URL", None)  # NiceGUI would copy each tab's state to that server
         import uvicorn

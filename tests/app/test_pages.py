@@ -73,6 +73,14 @@ def fill(page, label, value):
     page.get_by_label(label, exact=True).fill(str(value))
 
 
+def unfold(page, *sections):
+    """A click on a section that is still sliding open can miss, so each is left to settle."""
+    for section in sections:
+        page.locator(".controls").get_by_text(section, exact=True).click()
+        expect(page.locator(".q-expansion-item--expanded").filter(has_text=section).last).to_be_visible()
+        expect(page.locator(".q-expansion-item__content[style*='height']")).to_have_count(0)
+
+
 def pick(page, label, option):
     page.get_by_role("combobox", name=label, exact=True).click()
     page.get_by_role("option", name=option, exact=True).click()
@@ -209,8 +217,7 @@ def test_every_parameter_has_a_control_and_presets_restore_the_studys(page):
     fill(page, "Isolation threshold", "0,35")
     fill(page, "Seed", 7)
     page.get_by_role("checkbox", name="blaming").click()
-    for section in ("Advanced", "bottle"):
-        page.locator(".controls").get_by_text(section, exact=True).click()
+    unfold(page, "Advanced", "bottle")
     fill(page, "bottle.self_reliance", 0)
     press(page, "Run one classroom")
     labelled(page, "seed 7", "students 12", "days 15", "threshold 0.3", "bottle.self_reliance 0")
@@ -228,8 +235,7 @@ def test_every_parameter_has_a_control_and_presets_restore_the_studys(page):
 
 
 def test_a_mix_and_partial_access_show_in_the_views(page):
-    for section in ("Mixed conditions", "Advanced", "access"):
-        page.locator(".controls").get_by_text(section, exact=True).click()
+    unfold(page, "Mixed conditions", "Advanced", "access")
     fill(page, "One mix on each line", MIX_EXAMPLE)
     fill(page, "access.share", 0.5)
     view(page, "Students")
