@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from fastsim.errors import InputError, StoppedError
+from fastsim.errors import InputError
 from fastsim.web import server as web
 from fastsim.web.guard import refusal
 from tests.fakes.browser import served
@@ -78,5 +78,5 @@ def test_a_taken_port_is_named(server):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "nicegui", None)
-    with pytest.raises(StoppedError, match=r'pip install "\.\[app\]"'):
+    with pytest.raises(InputError, match=r'pip install "\.\[app\]"'):
         web.serve(lambda: None, title="Test", port=0, open_browser=False)
