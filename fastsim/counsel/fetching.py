@@ -74,7 +74,7 @@ class Switchboard:
         if record is not None and not (again and record.failure):
             return record
         caller = self._callers[self.settings[model_key(role, model)]]
-        return self.learn(await caller.ask(request, check=read_scores if role == "evaluator" else check))
+        return self.learn(await caller.ask(request, check=check))
 
     def each(self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
         """Do `work` for all items at once. A fault that asking again will not cure is a StoppedError."""
@@ -160,7 +160,7 @@ def fetch(
         reply, evaluation = await reply_to(desk, message, sample), None
         if not reply.failure:
             request = desk.evaluation_request(message, reply)
-            evaluation = await board.ask("evaluator", desk.voice.evaluator, request, again=again)
+            evaluation = await board.ask("evaluator", desk.voice.evaluator, request, again=again, check=read_scores)
         book.add(desk.exchange(message, reply, evaluation))
         each_done()
 

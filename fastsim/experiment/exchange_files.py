@@ -87,7 +87,7 @@ def rescore_file(
     scores = []
 
     async def score(exchange: dict[str, Any]) -> None:
-        record = await board.ask("evaluator", model, evaluation_request(pack, exchange))
+        record = await board.ask("evaluator", model, evaluation_request(pack, exchange), check=read_scores)
         exchange["new_failure"] = record.failure
         if not record.failure:
             scores.append(read_scores(record.text))

@@ -44,7 +44,7 @@ class Provider:
 def load_recording(path: Path) -> Recording:
     """Raises ValueError if there is no readable recording at the path."""
     files = []
-    with suppress(OSError, RuntimeError):  # a name that is too long, or ~ before an unknown user
+    with suppress(OSError):  # a name that is too long
         path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own refuses a name such as ~draft.jsonl)
         files = [path] if path.is_file() else sorted(path.glob("answers/*.jsonl"))
     if not files:
