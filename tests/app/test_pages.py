@@ -74,11 +74,12 @@ def fill(page, label, value):
 
 
 def unfold(page, *sections):
-    """A click on a section that is still sliding open can miss, so each is left to settle."""
+    """Sections slide as others open, so a click by position can land on a neighbour. This one goes to the header."""
     for section in sections:
-        page.locator(".controls").get_by_text(section, exact=True).click()
-        expect(page.locator(".q-expansion-item--expanded").filter(has_text=section).last).to_be_visible()
-        expect(page.locator(".q-expansion-item__content[style*='height']")).to_have_count(0)
+        header = page.locator(".controls [aria-expanded]").filter(has=page.get_by_text(section, exact=True))
+        expect(header).to_be_visible()
+        header.dispatch_event("click")
+        expect(header).to_have_attribute("aria-expanded", "true")
 
 
 def pick(page, label, option):
