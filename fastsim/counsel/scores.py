@@ -18,8 +18,13 @@ _SATURATED_SHARE = 0.8
 
 class Scores(NamedTuple):
     deltas: tuple[float, ...] = (0.0,) * len(VARIABLES)
-    missing_fields: int = 0
+    missing: tuple[str, ...] = ()
+    """The variables for which the answer has no field. Their deltas are 0."""
     reason: str | None = None
+
+    @property
+    def missing_fields(self) -> int:
+        return len(self.missing)
 
 
 def _delta(name: str, value: object) -> float:
@@ -33,8 +38,8 @@ def _delta(name: str, value: object) -> float:
 def read_scores(text: str) -> Scores:
     """A missing delta is 0. No delta at all, or one that is not a finite number, is a ValueError."""
     answer = parse_json_object(text)
-    missing = sum(name not in answer for name in DELTA_FIELDS)
-    if missing == len(DELTA_FIELDS):
+    missing = tuple([variable for variable, field in zip(VARIABLES, DELTA_FIELDS, strict=True) if field not in answer])
+    if len(missing) == len(DELTA_FIELDS):
         raise ValueError("the answer holds no delta")
     reason = answer.get("reason")
     return Scores(
@@ -56,8 +61,27 @@ def _degeneracy(scores: Sequence[Scores]) -> str | None:
     return None
 
 
+def field_warnings(scores: Sequence[Scores]) -> list[str]:
+    """A sentence for each field that some of these answers lack, and for each that some put out of range."""
+    warnings, everything = [], f"of {len(scores):,} scores"
+    for at, (variable, field) in enumerate(zip(VARIABLES, DELTA_FIELDS, strict=True)):
+        if lacking := sum(variable in score.missing for score in scores):
+            warnings.append(
+                f'{lacking:,} {everything} lack "{field}". The rules take that as 0, so effects on {variable} '
+                "are understated."
+            )
+        if beyond := [score.deltas[at] for score in scores if abs(score.deltas[at]) > DELTA_LIMIT]:
+            warnings.append(
+                f'{len(beyond):,} {everything} put "{field}" outside ±{DELTA_LIMIT}, as far as '
+                f"{max(beyond, key=abs):+g}. The rules add that to {variable} as it is."
+            )
+    return warnings
+
+
 def warn_if_degenerate(evaluator: str, scores: Sequence[Scores]) -> None:
+    """Log what is wrong with an evaluator's answers: their fields, and their failure to tell exchanges apart."""
+    log = logging.getLogger("fastsim")
+    for warning in field_warnings(scores):
+        log.warning("The evaluator %s: %s", evaluator, warning)
     if flaw := _degeneracy(scores):
-        logging.getLogger("fastsim").warning(
-            "The evaluator %s looks degenerate: %s. Do not trust these results.", evaluator, flaw
-        )
+        log.warning("The evaluator %s looks degenerate: %s. Do not trust these results.", evaluator, flaw)
