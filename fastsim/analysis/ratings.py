@@ -14,7 +14,8 @@ from fastsim.errors import InputError
 from fastsim.experiment.design import DEFAULT_ARM
 from fastsim.experiment.result import Result
 from fastsim.files.sheet import Row, write_sheet
-from fastsim.files.text import place, quoted, user_path
+from fastsim.files.text import loose_name, place, quoted, user_path
+from fastsim.files.validation import plain
 from fastsim.model.parameters import VARIABLES
 
 
@@ -44,6 +45,7 @@ def export_ratings(
 
     They are drawn evenly from the styles and message types, shuffled, and show neither the style nor the scores.
     """
+    count, seed = plain(count), plain(seed)
     check_range("count", count, 1, 100_000)
     result = opened(result)
     table = items(result, chosen_arm(result, arm))
@@ -70,14 +72,16 @@ def read_ratings(paths: Sequence[Path], known: Sequence[str]) -> pl.DataFrame:
     seen, exchanges = dict[tuple[str, str], str](), set(known)
     for path in paths:
         before = len(ratings)
-        for row in read_versioned(path, required=("item", *VARIABLES), optional=("rater",)):
+        for row in read_versioned(
+            path, required=("item", *VARIABLES), optional=("rater",), unused=("message", "reply")
+        ):
             if (item := row.text("item").lower()) not in exchanges:
                 raise row.error(
                     f"the item {quoted(row.text('item'))} is no exchange of this result. "
                     "Name the folder and arm that the sheet came from, and leave its items as they were."
                 )
             if any(map(row.has, VARIABLES)):
-                rater = row.text("rater").casefold() or str(path)
+                rater = loose_name(row.text("rater")) or str(path)
                 if earlier := seen.get((rater, item)):
                     raise row.error(f'this item is rated at {earlier} too. Keep one, or name each in a "rater" column.')
                 seen[rater, item] = place(path, row.line)

@@ -10,6 +10,7 @@ from fastsim.analysis.observations import OUTCOMES
 from fastsim.analysis.sheet_format import read_versioned
 from fastsim.experiment.design import DEFAULT_ARM
 from fastsim.experiment.limits import MAX_SEED
+from fastsim.experiment.tables import MEASURES
 from fastsim.files.sheet import Row, read_sheet
 from fastsim.files.text import place, quoted
 from fastsim.files.validation import choose
@@ -26,7 +27,7 @@ def read_runs(path: Path, *, arm: str = DEFAULT_ARM, seed: int | None = None) ->
     optional = [name for name in (*RUN_KEYS, "valid") if name not in required]
     runs, lines = [], dict[tuple[Any, ...], int]()
     seeds, conditions = set[int | None](), set[str]()
-    for row in read_versioned(path, required=required, optional=optional):
+    for row in read_versioned(path, required=required, optional=optional, unused=MEASURES["runs"]):
         key = (
             _name(row, "arm") if "arm" in row.cells else arm,
             _number(row, "seed") if "seed" in row.cells else seed,

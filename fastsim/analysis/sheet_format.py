@@ -12,15 +12,20 @@ FORMAT = 1
 
 
 def read_versioned(
-    path: Path, *, required: Sequence[str], optional: Sequence[str], read: Callable[..., list[Row]] = read_sheet
+    path: Path,
+    *,
+    required: Sequence[str],
+    optional: Sequence[str],
+    unused: Sequence[str] = (),
+    read: Callable[..., list[Row]] = read_sheet,
 ) -> list[Row]:
     """The rows of a sheet. A newer format is refused as such, even if it has other columns."""
     try:
-        rows = read(path, required=required, optional=(*optional, "format"))
+        rows = read(path, required=required, optional=(*optional, "format"), unused=unused)
     except InputError:
         rows = []
         with suppress(InputError):
-            rows = read(path, required=("format",))
+            rows = read(path, required=("format",), unused=None)
         _check(rows)
         raise
     _check(rows)

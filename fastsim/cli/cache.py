@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fastsim.errors import InputError
+from fastsim.files.text import check_suffix
 
 if TYPE_CHECKING:
     from fastsim_cache import AnswerStore
@@ -43,6 +44,7 @@ def export(
     ] = False,
 ) -> None:
     """Write every stored answer to a new JSONL file."""
+    check_suffix(file, "JSON Lines", ".jsonl", ".ndjson")
     with _opened(cache_dir) as store:
         if not store.folder.exists():
             raise InputError(f"{store.folder}: there is no cache here, so nothing to export. Check --cache-dir.")

@@ -5,7 +5,9 @@
 
 import functools
 import hashlib
+import logging
 import re
+import unicodedata
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +16,7 @@ from pydantic import BaseModel, ConfigDict
 
 from fastsim.errors import InputError
 from fastsim.files.sheet import Row, read_sheet
-from fastsim.files.text import place, quoted
+from fastsim.files.text import loose_name, place, quoted
 from fastsim.files.validation import choose
 from fastsim.model.layout import MESSAGE_TYPES, Array
 from fastsim.model.parameters import VARIABLES
@@ -24,6 +26,8 @@ ROWS = 1024
 """How many answers are drawn for each style and message type."""
 DELTA_LIMIT = 0.5
 """The evaluator is asked for deltas within this of zero."""
+MEAN_LIMIT = 1
+"""A level runs from 0 to 1, so a greater mean in a table is a slip, such as a percentage."""
 MAX_STYLES = 200
 SIZE_LIMIT = 4_000_000
 SD_COLUMNS = tuple(f"{name}_sd" for name in VARIABLES)
@@ -31,12 +35,22 @@ SD_COLUMNS = tuple(f"{name}_sd" for name in VARIABLES)
 
 def style_name(text: str) -> str:
     """A style's name as conditions spell it."""
-    name = text.strip().lower()
+    name = unicodedata.normalize("NFC", text.strip().lower())
     if name == "none":
         raise ValueError('"none" is the condition with no counselor, so no style can have that name. Rename it')
-    if not re.fullmatch(r"\w[\w .+-]{0,63}", name):
+    # Many scripts write vowels as marks, which are no letters to a regular expression.
+    letters = "".join("a" if unicodedata.category(sign)[0] == "M" else sign for sign in name[:65])
+    if not re.fullmatch(r"\w[\w .+-]{0,63}", letters):
         raise ValueError(f"{quoted(text)} cannot name a style. Use up to 64 letters, digits, spaces and _ . + -")
     return name
+
+
+def check_spelling(style: str, spellings: dict[str, str], where: str) -> None:
+    """Refuse a second spelling of one style, such as `gentle.` after `gentle`. `spellings` gathers the earlier ones."""
+    if (first := spellings.setdefault(loose_name(style), style)) != style:
+        raise InputError(
+            f"{where}: {quoted(style)} and {quoted(first)} look like one style. Spell them alike, or rename one."
+        )
 
 
 class Cell(BaseModel):
@@ -82,28 +96,35 @@ def _cell(row: Row) -> Cell:
     n = row.integer("n") if row.has("n") else None
     if n is not None and not 1 <= n <= 10**9:
         raise row.error(f'"n" is {n}, but must be a count from 1 to 1,000,000,000.')
-    for name in (*VARIABLES, *filter(row.has, SD_COLUMNS)):
-        least = 0 if name in SD_COLUMNS else -1
-        if not least <= row.number(name) <= 1:
-            raise row.error(f'"{name}" is {row.number(name):g}, but must be from {least} to 1.')
+    for name, sd in zip(VARIABLES, SD_COLUMNS, strict=True):
+        if abs(row.number(name)) > MEAN_LIMIT:
+            raise row.error(f'"{name}" is {row.number(name):g}, but must be from -{MEAN_LIMIT} to {MEAN_LIMIT}.')
+        if row.has(sd) and row.number(sd) < 0:
+            raise row.error(f'"{sd}" is {row.number(sd):g}, but cannot be negative.')
     sds = tuple(row.number(name) if row.has(name) else None for name in SD_COLUMNS)
     return Cell(n=n, means=tuple(map(row.number, VARIABLES)), sds=sds)
 
 
 def read_delta_table(path: Path) -> DeltaTable:
     styles: dict[str, dict[str, Cell]] = {}
+    spellings: dict[str, str] = {}
     required = ("style", "message_type", *VARIABLES)
     for row in read_sheet(path, required=required, optional=("n", *SD_COLUMNS), limit=SIZE_LIMIT):
         try:
             style = style_name(row.text("style"))
         except ValueError as error:
             raise row.error(f"{error}.") from None
+        check_spelling(style, spellings, place(path, row.line))
         kind = choose(row.text("message_type"), MESSAGE_TYPES, what="message type", source=place(path, row.line))
         if kind in styles.setdefault(style, {}):
             raise row.error(f"{style} has a second row for {kind}. Keep one.")
         styles[style][kind] = _cell(row)
     if not 1 <= len(styles) <= MAX_STYLES:
         raise InputError(f"{place(path)}: the table has {len(styles)} styles, but must have from 1 to {MAX_STYLES}.")
+    if any((sd or 0) > 1 for cells in styles.values() for cell in cells.values() for sd in cell.sds):
+        logging.getLogger("fastsim").warning(
+            "%s: an SD is above 1, so most of its draws are cut to ±%s. Check its scale.", place(path), DELTA_LIMIT
+        )
     return DeltaTable(kind="table", styles=styles)
 
 

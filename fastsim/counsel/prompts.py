@@ -1,13 +1,14 @@
 """Prompt packs: every word that is sent to a counselor or an evaluator."""
 
 import hashlib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from fastsim.counsel.deltas import MAX_STYLES, style_name
+from fastsim.counsel.deltas import MAX_STYLES, check_spelling, style_name
 from fastsim.errors import InputError
 from fastsim.files.text import place, quoted, user_path
 from fastsim.files.toml import read_toml
@@ -142,8 +143,12 @@ def read_prompts(name: str | Path, *, folder: Path = Path()) -> PromptPack:
     return read_wordings(name, folder=folder)[1, 1]
 
 
+def _key(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name).strip().lower())
+
+
 def _lowered(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {str(key).strip().lower(): value for key, value in table.items()}
+    return {_key(key): value for key, value in table.items()}
 
 
 def inline_wordings(table: Mapping[str, Any], *, source: str, folder: Path = Path()) -> Wordings:
@@ -156,7 +161,7 @@ def inline_wordings(table: Mapping[str, Any], *, source: str, folder: Path = Pat
         for section, words in _lowered(read_toml(_path(base, folder))).items():
             changes = data.setdefault(section, words)
             if isinstance(words, dict) and isinstance(changes, Mapping):
-                names = {str(name).strip().lower(): name for name in changes}
+                names = {_key(name): name for name in changes}
                 data[section] = {names.get(name, name): text for name, text in _lowered(words).items()} | dict(changes)
     elif "messages" not in data:
         raise InputError(f'{place(source)}: this is not a whole prompt pack. Add base = "english" to change a part.')
@@ -181,13 +186,17 @@ def _checked(data: Mapping[str, Any], source: str) -> Wordings:
     check_format(data, FORMAT, what="prompt pack", source=source)
 
     def changes(section: str) -> list[dict[str, object]]:
-        key = next((key for key in data if str(key).strip().lower() == section), None)
+        key = next((key for key in data if _key(key) == section), None)
         return [{}] if key is None else [{key: words} for words in _choices(data[key], source)]
 
-    return {
+    wordings = {
         (p, m): validate(
             PromptPack, {**data, **prompts, **messages}, source=source + f", wording {p}.{m}" * (p * m > 1)
         )
         for p, prompts in enumerate(changes("styles"), start=1)
         for m, messages in enumerate(changes("messages"), start=1)
     }
+    spellings: dict[str, str] = {}
+    for style in wordings[1, 1].styles:
+        check_spelling(style, spellings, place(source))
+    return wordings

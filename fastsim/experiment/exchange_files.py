@@ -1,5 +1,6 @@
 """Scoring a plain CSV or JSONL file of exchanges, which may come from anywhere."""
 
+import logging
 import unicodedata
 from collections import Counter
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.counsel.deltas import SD_COLUMNS
+from fastsim.counsel.deltas import MAX_STYLES, MEAN_LIMIT, SD_COLUMNS, check_spelling, style_name
 from fastsim.counsel.fetching import Switchboard
 from fastsim.counsel.prompts import PromptPack, read_prompts
 from fastsim.counsel.scores import read_scores, warn_if_degenerate
@@ -48,11 +49,15 @@ def _exchange(path: Path, row: Row, pack: PromptPack) -> dict[str, Any]:
 
 def read_exchanges(path: Path, pack: PromptPack) -> list[dict[str, Any]]:
     """The rows of the file. An exchange that is there twice is scored twice, as samples 0 and 1."""
-    exchanges = [
-        _exchange(path, row, pack) for row in read_rows(path, required=("message", "reply"), optional=_OPTIONAL)
-    ]
+    rows = read_rows(
+        path, required=("message", "reply"), optional=_OPTIONAL, unused=("arm", "sample", *paired_columns())
+    )
+    exchanges = [_exchange(path, row, pack) for row in rows]
+    spellings: dict[str, str] = {}
     seen: Counter[tuple[str, ...]] = Counter()
-    for exchange in exchanges:
+    for row, exchange in zip(rows, exchanges, strict=True):
+        if exchange["style"]:
+            check_spelling(exchange["style"], spellings, place(path, row.line))
         words = (exchange["label"], exchange["message"], exchange["reply"])
         exchange["sample"], seen[words] = seen[words], seen[words] + 1
     return exchanges
@@ -64,9 +69,19 @@ def evaluation_request(pack: PromptPack, exchange: dict[str, Any]) -> Request:
 
 
 def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
-    """The new deltas by style and message type, in the columns that the `table:` backend reads."""
-    return (
-        exchanges.drop_nulls(["style", "message_type", "new_stress"])
+    """The new deltas by style and message type, as far as the `table:` backend can read them."""
+    log, scored = logging.getLogger("fastsim"), exchanges.drop_nulls(["style", "message_type", "new_stress"])
+    styles: list[str] = []
+    for style in scored["style"].unique(maintain_order=True):
+        try:
+            style_name(style)
+            styles.append(style)
+        except ValueError as error:
+            log.warning("%s leaves out a style: %s.", DELTA_TABLE, error)
+    if len(styles) > MAX_STYLES:
+        log.warning("%s holds only the first %d of the %d styles.", DELTA_TABLE, MAX_STYLES, len(styles))
+    table = (
+        scored.filter(pl.col("style").is_in(styles[:MAX_STYLES]))
         .group_by("style", "message_type", maintain_order=True)
         .agg(
             pl.len().alias("n"),
@@ -74,6 +89,12 @@ def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
             *(pl.std(f"new_{name}").alias(sd) for name, sd in zip(VARIABLES, SD_COLUMNS, strict=True)),
         )
     )
+    if beyond := [name for name in VARIABLES if (table[name].abs() > MEAN_LIMIT).any()]:
+        log.warning(
+            "%s cuts some means of %s to ±%d, a level's whole range.", DELTA_TABLE, ", ".join(beyond), MEAN_LIMIT
+        )
+    # The SD of huge scores overflows to infinity.
+    return table.with_columns(pl.col(VARIABLES).clip(-MEAN_LIMIT, MEAN_LIMIT), pl.col(SD_COLUMNS).clip(0, 1e300))
 
 
 def rescore_file(

@@ -1,11 +1,10 @@
 """Rows from JSON Lines: one object on each line."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 from fastsim.errors import InputError
-from fastsim.files.row import Row, find_columns
+from fastsim.files.row import Columns, Row
 from fastsim.files.text import place
 
 LINE_LIMIT = 2_000_000
@@ -16,7 +15,7 @@ class _Pairs(list[tuple[str, object]]):
     """A JSON object that keeps its repeated keys, so that they can be refused."""
 
 
-def parse_jsonl(text: str, path: Path, required: Sequence[str], optional: Sequence[str]) -> list[Row]:
+def parse_jsonl(text: str, path: Path, columns: Columns) -> list[Row]:
     """The rows of a file's text. A null is a blank cell."""
     rows = []
     layouts: dict[tuple[str, ...], dict[str, int]] = {}
@@ -26,9 +25,10 @@ def parse_jsonl(text: str, path: Path, required: Sequence[str], optional: Sequen
             pairs = _object(content, where)
             names = tuple(name for name, _ in pairs)
             if names not in layouts:
-                layouts[names] = find_columns(names, required, optional, where=where)
+                layouts[names] = columns.find(names, where)
             cells = {column: _cell(pairs[position][1], column, where) for column, position in layouts[names].items()}
             rows.append(Row(path, line, cells, decimal_mark="."))
+    columns.warn_of_unknown((name for names in layouts for name in names), path)
     return rows
 
 

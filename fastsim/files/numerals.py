@@ -28,12 +28,20 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return {mark for match in numbers if (mark := match[1] or match[2])}
 
 
-def parse_number(text: str, decimal_mark: str | None) -> Decimal:
-    """The exact value of a cell in a file with this decimal mark (None if unknown). A ValueError says what is wrong."""
+def parse_number(text: str, decimal_mark: str | None, *, whole: bool = False) -> Decimal:
+    """The exact value of a cell in a file with this decimal mark (None if unknown). A ValueError says what is wrong.
+
+    Where a `whole` number is wanted, 1,200 can only be thousands.
+    """
     text = _tidy(text)
     if (doubt := _AMBIGUOUS.fullmatch(text)) and doubt[1] != decimal_mark:
-        whole = text.replace(doubt[1], "")
-        raise ValueError(f"which could be a fraction or thousands. Write {text}0 for the one, or {whole} for the other")
+        thousands = text.replace(doubt[1], "")
+        if whole and (decimal_mark or not text.endswith("000")):
+            return Decimal(thousands)
+        fraction = text.replace(doubt[1], decimal_mark or doubt[1]).rstrip("0").rstrip(".,")
+        if fraction == text:  # with three decimals it would be in doubt again
+            fraction += "0"
+        raise ValueError(f"which could be a fraction or thousands. Write {fraction} or {thousands}")
     if not _PLAIN.fullmatch(text):
         if not (grouped := _GROUPED.fullmatch(text)):
             raise ValueError("which is not a number. Write a plain one, such as -0.25, with no unit, % or brackets")

@@ -1,12 +1,14 @@
 """One row of a user's table, and how its columns are recognised by name."""
 
 import difflib
+import logging
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from typing import NamedTuple
 
 from fastsim.errors import InputError
 from fastsim.files.numerals import parse_number
@@ -36,7 +38,7 @@ class Row:
 
     def integer(self, column: str) -> int:
         """The cell as a whole number; 3.0 counts as one."""
-        number = self._exact(column)
+        number = self._exact(column, whole=True)
         if number != int(number):
             raise self.error(f'"{column}" is {quoted(self.text(column))}, but must be a whole number.')
         return int(number)
@@ -45,11 +47,11 @@ class Row:
         """An error to raise, which names this row's file and line."""
         return InputError(f"{place(self.path, self.line)}: {message}")
 
-    def _exact(self, column: str) -> Decimal:
+    def _exact(self, column: str, *, whole: bool = False) -> Decimal:
         if not self.has(column):
             raise self.error(f'"{column}" is blank. Fill in a number.')
         try:
-            return parse_number(self.text(column), self.decimal_mark)
+            return parse_number(self.text(column), self.decimal_mark, whole=whole)
         except ValueError as error:
             raise self.error(f'"{column}" is {quoted(self.text(column))}, {error}.') from None
 
@@ -59,27 +61,47 @@ def column_key(name: str) -> str:
     return "".join(_words(name))
 
 
-def find_columns(
-    names: Sequence[str], required: Sequence[str], optional: Sequence[str], *, where: str
-) -> dict[str, int]:
-    """The position in `names` of each wanted column that is there. Other columns are passed over."""
-    wanted = {column_key(column): column for column in (*required, *optional)}
-    positions: dict[str, int] = {}
-    for position, name in enumerate(names):
-        column = wanted.get(column_key(name))
-        if column is not None and positions.setdefault(column, position) != position:
-            raise InputError(f'{where}: the column "{column}" appears twice. Keep one.')
-    others = [name for name in names if column_key(name) not in wanted]
-    absent = [column for column in wanted.values() if column not in positions]
-    for name in others if absent else ():
-        likeness, column = max((_likeness(name, column), column) for column in absent)
-        if likeness >= 0.8:
-            raise InputError(
-                f'{where}: unknown column {quoted(name)}. Did you mean "{column}"? If not, remove or rename it.'
+class Columns(NamedTuple):
+    """What a reader asks of a table. `unused` are the columns that it expects and has no use for; None is any."""
+
+    required: Sequence[str]
+    optional: Sequence[str]
+    unused: Sequence[str] | None
+
+    def find(self, names: Sequence[str], where: str) -> dict[str, int]:
+        """The position in `names` of each wanted column that is there. A near miss is an error."""
+        wanted = {column_key(column): column for column in (*self.required, *self.optional)}
+        positions: dict[str, int] = {}
+        for position, name in enumerate(names):
+            column = wanted.get(column_key(name))
+            if column is not None and positions.setdefault(column, position) != position:
+                raise InputError(f'{where}: the column "{column}" appears twice. Keep one.')
+        absent = [column for column in wanted.values() if column not in positions]
+        for name in self._unknown(names) if absent else ():
+            likeness, column = max((_likeness(name, column), column) for column in absent)
+            if likeness >= 0.8:
+                raise InputError(
+                    f'{where}: unknown column {quoted(name)}. Did you mean "{column}"? If not, remove or rename it.'
+                )
+        if missing := [column for column in self.required if column in absent]:
+            needed = ", ".join(self.required)
+            raise InputError(f'{where}: there is no column "{missing[0]}". The columns needed are {needed}.')
+        return positions
+
+    def warn_of_unknown(self, names: Iterable[str], path: Path) -> None:
+        if unknown := self._unknown(names):
+            logging.getLogger("fastsim").warning(
+                "%s: these columns are not read: %s. The known ones are %s.",
+                place(path),
+                ", ".join(map(quoted, unknown[:20])) + ", ..." * (len(unknown) > 20),
+                ", ".join((*self.required, *self.optional)),
             )
-    if missing := [column for column in required if column in absent]:
-        raise InputError(f'{where}: there is no column "{missing[0]}". The columns needed are {", ".join(required)}.')
-    return positions
+
+    def _unknown(self, names: Iterable[str]) -> list[str]:
+        if self.unused is None:
+            return []
+        known = set(map(column_key, (*self.required, *self.optional, *self.unused)))
+        return [name for name in dict.fromkeys(names) if column_key(name) not in known]
 
 
 def _words(name: str) -> list[str]:

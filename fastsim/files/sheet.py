@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -13,8 +14,8 @@ from fastsim.errors import InputError
 from fastsim.files.atomic import writing
 from fastsim.files.jsonl import parse_jsonl
 from fastsim.files.numerals import decimal_marks
-from fastsim.files.row import Row, column_key, find_columns
-from fastsim.files.text import place, read_text, unfenced
+from fastsim.files.row import Columns, Row, column_key
+from fastsim.files.text import check_suffix, place, quoted, read_text, unfenced
 
 __all__ = ["SIZE_LIMIT", "Row", "read_rows", "read_sheet", "write_sheet"]
 
@@ -23,7 +24,13 @@ LINE_LIMIT = 1_000_000
 COLUMN_LIMIT = 16_384
 _HEADER_SEARCH_LINES = 50
 _DELIMITERS = ",;\t|"
-_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|average|合計|平均):?")
+_STATISTIC = re.compile(
+    "(class|grand|group|overall|column)?"
+    "(totals?|subtotal|sum|means?|averages?|avg|median|sd|meansd|std|std?dev[ps]?|standard(deviation|error)|variance"
+    "|minimum|maximum|summe|gesamt|mittelwert|durchschnitt|standardabweichung|moyenne|[eé]carttype|promedio"
+    "|合計|総計|平均値?|中央値|標準偏差|最[大小]値?)"
+)
+_STATISTIC_OR_NAME = ("m", "n", "se", "count", "min", "max")
 # Text that already starts with apostrophes gets one more, so that reading can always take exactly one off.
 _FORMULA = re.compile(r"['\s]*+[=+\-@＝＋－＠]")
 
@@ -36,37 +43,49 @@ class _Header(NamedTuple):
 
 
 def read_sheet(
-    path: Path, *, required: Sequence[str], optional: Sequence[str] = (), limit: int = SIZE_LIMIT
+    path: Path,
+    *,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    unused: Sequence[str] | None = (),
+    limit: int = SIZE_LIMIT,
 ) -> list[Row]:
     """The rows of a CSV or TSV file of at most `limit` bytes, with the space around each cell trimmed.
 
-    Lines above the header, blank rows and other columns are passed over. A file with no rows is an error.
+    Lines above the header and blank rows are passed over. So are other columns, with a warning unless they are
+    listed as `unused`. A file with no rows is an error.
     """
-    return _parse_sheet(_read(path, limit), path, required, optional)
+    return _parse_sheet(_read(path, limit), path, Columns(required, optional, unused))
 
 
 def read_rows(
-    path: Path, *, required: Sequence[str], optional: Sequence[str] = (), limit: int = SIZE_LIMIT
+    path: Path,
+    *,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    unused: Sequence[str] | None = (),
+    limit: int = SIZE_LIMIT,
 ) -> list[Row]:
     """As `read_sheet`, for a file that may also be JSON Lines."""
     text = _read(path, limit)
     is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
-    return (parse_jsonl if is_json else _parse_sheet)(text, path, required, optional)
+    return (parse_jsonl if is_json else _parse_sheet)(text, path, Columns(required, optional, unused))
 
 
 def write_sheet(
     path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]], *, overwrite: bool = False
 ) -> None:
-    """Write rows of values, in the order of `columns`, as CSV. None and NaN are blank.
+    """Write rows of values, in the order of `columns`, as CSV, or as TSV if so named. None and NaN are blank.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_sheet` takes off again.
     """
+    check_suffix(path, "CSV", ".csv", ".tsv")
     # Without the byte order mark, Excel reads UTF-8 in the local code page.
     with (
         writing(path, overwrite=overwrite) as file,
         io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="") as text,
     ):
-        writer = csv.writer(text)
+        writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
         writer.writerow(map(_guard, columns))
         writer.writerows([_guard(value) for _, value in zip(columns, row, strict=True)] for row in rows)
 
@@ -88,20 +107,26 @@ def _unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell.strip()
 
 
-def _parse_sheet(text: str, path: Path, required: Sequence[str], optional: Sequence[str]) -> list[Row]:
+def _parse_sheet(text: str, path: Path, columns: Columns) -> list[Row]:
     if not text.strip():
-        raise InputError(f"{place(path)}: the file is empty. Start it with the columns {', '.join(required)}.")
+        raise InputError(f"{place(path)}: the file is empty. Start it with the columns {', '.join(columns.required)}.")
     lines = io.StringIO(text).readlines()
     for line, content in enumerate(lines[:_HEADER_SEARCH_LINES], start=1):
         if max(map(content.count, _DELIMITERS)) >= COLUMN_LIMIT:
             raise InputError(f"{place(path, line)}: wider than the limit of {COLUMN_LIMIT:,} columns. Remove some.")
-    header = _find_header(lines[:_HEADER_SEARCH_LINES], [*required, *optional])
-    positions = find_columns(header.names, required, optional, where=place(path, header.first_line))
+    header = _find_header(lines[:_HEADER_SEARCH_LINES], [*columns.required, *columns.optional])
+    positions = columns.find(header.names, place(path, header.first_line))
     records = list(_records(lines, header, path))
     if not records:
         raise InputError(f"{place(path)}: there are no rows below the header. Add at least one.")
     _check_widths(records, header, path)
-    _check_last_row(*records[-1], path)
+    _check_statistics(records, path)
+    names = [
+        name.strip() or f"column {at + 1}"
+        for at, name in enumerate(header.names)
+        if name.strip() or any(at < len(cells) and cells[at].strip() for _, cells in records)
+    ]
+    columns.warn_of_unknown(names, path)
     table = [(line, {column: _unguard(cells[at]) for column, at in positions.items()}) for line, cells in records]
     mark = _decimal_mark((cell for _, cells in table for cell in cells.values()), header.delimiter)
     return [Row(path, line, cells, mark) for line, cells in table]
@@ -156,10 +181,24 @@ def _check_widths(records: list[tuple[int, list[str]]], header: _Header, path: P
         raise InputError(f"{place(path, line)}: this row has {len(cells)} cell(s), but the header has {named}. {fix}")
 
 
-def _check_last_row(line: int, cells: list[str], path: Path) -> None:
-    label, *rest = (cell.strip() for cell in cells if cell.strip())
-    if _TOTAL.fullmatch(label) and rest and all(re.fullmatch(r"[\W\deE]+", cell) for cell in rest):
-        raise InputError(f"{place(path, line)}: this looks like a row of totals. Remove it.")
+def _check_statistics(records: list[tuple[int, list[str]]], path: Path) -> None:
+    """Refuse a row of means or totals: a label that no other row starts with, and then numbers only."""
+    labels = Counter(next(filter(None, map(str.strip, cells))) for _, cells in records)
+    words = {label: column_key(label) for label in labels if not re.search(r"\d", label)}
+    # Max may be a student, but not in a class where the others have numbers.
+    numbered = len(words) < len(labels) and all(
+        word in _STATISTIC_OR_NAME or _STATISTIC.fullmatch(word) for word in words.values()
+    )
+    suspects = {
+        label for label, word in words.items() if labels[label] == 1 and (numbered or _STATISTIC.fullmatch(word))
+    }
+    for line, cells in records if suspects else ():
+        label, *rest = filter(None, map(str.strip, cells))
+        if label in suspects and re.fullmatch(r"(?=.*\d)[\W\deE]+", " ".join(rest)):
+            raise InputError(
+                f"{place(path, line)}: {quoted(label)} looks like a row of totals or other statistics. "
+                "Remove the row, or rename it if it is data."
+            )
 
 
 def _decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +19,10 @@ _OTHER_FORMATS = {
     b"\x1f\x8b": "a gzip archive",
     b"PAR1\x15": "a Parquet file",
 }
+_FORMAT_SUFFIX = re.compile(
+    r"(?i)\.(csv|tsv|xls[xmb]?|od[st]|numbers|docx?|pptx?|rtf|pdf|html?|md|tex|xml|json|jsonl|ndjson|toml|ya?ml"
+    r"|parquet|feather|arrow|sav|dta|rds|pkl|db|sqlite|png|jpe?g|svg|zip|gz|bz2|xz|zst)"
+)
 # UTF-32 comes first because its little-endian mark starts with that of UTF-16.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -46,6 +51,11 @@ def quoted(text: str) -> str:
     return '"' + printable(short).replace("\n", "\\n").replace("\t", "\\t") + '"'
 
 
+def loose_name(name: str) -> str:
+    """What is left of a name however it was typed: in any case or width, with spaces or dashes, with a full stop."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold().rstrip(".。 "))
+
+
 def place(source: Path | str, line: int | None = None) -> str:
     """How an error message starts: the file, and the line where it is known."""
     return printable(str(source)) + ("" if line is None else f", line {line}")
@@ -56,6 +66,14 @@ def user_path(name: str | Path, folder: Path = Path()) -> Path:
     with suppress(RuntimeError, ValueError):
         return folder / Path(name).expanduser()
     return folder / name
+
+
+def check_suffix(path: Path, kind: str, *suffixes: str) -> None:
+    """Refuse to write a file of this `kind` under a name that promises another format."""
+    if _FORMAT_SUFFIX.fullmatch(path.suffix) and path.suffix.lower() not in suffixes:
+        raise InputError(
+            f"{place(path)}: this is written as {kind}, not {path.suffix}. End the name with {suffixes[0]}."
+        )
 
 
 def read_text(path: Path, *, limit: int) -> str:

@@ -54,7 +54,9 @@ def read_replies(path: Path, desk: Desk) -> dict[str, list[FileReply]]:
     kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
     loosely = {_letters(message): message for message in kinds}
     replies: dict[str, list[FileReply]] = {}
-    for row in read_versioned(path, required=("message", "reply"), optional=_REFUSAL_COLUMNS, read=read_rows):
+    for row in read_versioned(
+        path, required=("message", "reply"), optional=_REFUSAL_COLUMNS, unused=COLUMNS, read=read_rows
+    ):
         reply, words = _reply(row), row.text("message")
         if not (reply.text or reply.refused):
             continue

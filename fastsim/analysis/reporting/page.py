@@ -18,7 +18,7 @@ from fastsim.counsel.voices import CAVEAT
 from fastsim.errors import InputError
 from fastsim.files.atomic import writing
 from fastsim.files.sheet import write_sheet
-from fastsim.files.text import place, user_path
+from fastsim.files.text import check_suffix, place, user_path
 from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
 
@@ -43,6 +43,7 @@ def _template() -> jinja2.Template:
 
 
 def check_replaceable(path: Path) -> None:
+    check_suffix(path, "HTML", ".html", ".htm")
     with naming_write_faults(path):
         if path.is_file():
             with path.open("rb") as file:
