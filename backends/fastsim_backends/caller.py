@@ -12,7 +12,7 @@ from typing import Any, Self
 from fastsim_backends.keys import Redactor
 from fastsim_backends.limits import Budget, Pacer, Usage
 from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable
-from fastsim_backends.providers import open_backend
+from fastsim_backends.providers.registry import open_backend
 from fastsim_backends.retries import ANSWER_ATTEMPTS, retry_wait
 from fastsim_backends.settings import BackendSettings
 from fastsim_cache import AnswerStore, CacheError, Record, answer_key

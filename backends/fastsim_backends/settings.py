@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_serializer, model_validator
 
 from fastsim_backends.addresses import SERVICES, checked_url, is_loopback, without_credentials
-from fastsim_backends.providers import BUILT_IN, installed_providers
+from fastsim_backends.providers.registry import BUILT_IN, installed_providers
 
 
 class BackendSettings(BaseModel):

@@ -3,7 +3,7 @@
 The names in `__all__` are promised. The others serve fastsim itself, and may change.
 """
 
-from fastsim_cache.files import read_records, write_records
+from fastsim_cache.jsonl_export import read_records, write_records
 from fastsim_cache.records import CacheError, Record, answer_key
 from fastsim_cache.store import AnswerStore as AnswerStore
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
-from fastsim_cache.lines import (
+from fastsim_cache.records import CacheError, Context, Record, context_id
+from fastsim_cache.serialization import (
     CHECKSUM,
     as_written,
     check_kinds,
@@ -20,7 +21,6 @@ from fastsim_cache.lines import (
     to_record,
     unseal,
 )
-from fastsim_cache.records import CacheError, Context, Record, context_id
 
 FORMAT = "fastsim-answers"
 VERSION = 1

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from fastsim_cache.lines import LINE_START
+from fastsim_cache.serialization import LINE_START
 
 PAGE = 4096  # SQLite's default. The header that also says so may be the part that is lost
 _HOLDS_ROWS = 13

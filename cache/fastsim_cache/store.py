@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from fastsim_cache.files import read_records, write_records
-from fastsim_cache.lines import context_line, record_line, to_context, to_record, unseal
+from fastsim_cache.jsonl_export import read_records, write_records
 from fastsim_cache.records import CacheError, Context, DamagedError, Record, answer_key, context_id
+from fastsim_cache.serialization import context_line, record_line, to_context, to_record, unseal
 
 if TYPE_CHECKING:
     from fastsim_cache.database import Database

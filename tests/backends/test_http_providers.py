@@ -11,8 +11,8 @@ import pytest
 
 from fastsim_backends import Budget, Halt, Request, parse_json_object
 from fastsim_backends.protocol import Unreachable
+from fastsim_backends.providers.http import Endpoint
 from fastsim_backends.retries import ANSWER_ATTEMPTS, TRANSIENT_ATTEMPTS
-from fastsim_backends.transport import Endpoint
 from tests.backends.asking import QUESTION, SCHEMA, ask, ask_all, numeric_stress, questions
 from tests.fakes.model_protocols import Reply
 from tests.fakes.model_server import KEY, TRANSIENT, made_up

@@ -17,7 +17,7 @@ from fastsim.experiment.exchange_files import read_exchanges
 from fastsim.experiment.rosters import read_class_list
 from fastsim.experiment.sweep_file import read_design
 from fastsim_cache import AnswerStore, CacheError, read_records, write_records
-from fastsim_cache.lines import seal, unseal
+from fastsim_cache.serialization import seal, unseal
 from tests.cache.sample_records import record
 from tests.files.test_fuzzing import fuzz, refusing_cleanly
 

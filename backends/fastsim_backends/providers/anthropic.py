@@ -4,9 +4,9 @@ from typing import Any
 
 from fastsim_backends.keys import api_key
 from fastsim_backends.protocol import Answer, Request
+from fastsim_backends.providers.http import Endpoint
 from fastsim_backends.responses import TRUNCATED, expecting_protocol, fault_in, model_name, token_count
 from fastsim_backends.settings import BackendSettings
-from fastsim_backends.transport import Endpoint
 
 API_VERSION = "2023-06-01"  # later versions reject a temperature
 DEFAULT_OUTPUT_TOKENS = 4096  # the protocol demands a limit

@@ -19,7 +19,7 @@ class Endpoint:
     def __init__(self, url: str, path: str, headers: dict[str, str]) -> None:
         self._url = httpx.URL(f"{without_credentials(url)}/{path}")
         self._headers = httpx.Headers({"user-agent": "fastsim", "accept": "application/json", **headers})
-        self._lanes = Lanes(url)
+        self._lanes = ConnectionPool(url)
 
     async def post(self, body: dict[str, Any]) -> httpx.Response:
         """Send the fields of `body` that are not None."""
@@ -31,7 +31,7 @@ class Endpoint:
         await self._lanes.aclose()
 
 
-class Lanes(httpx.AsyncBaseTransport):
+class ConnectionPool(httpx.AsyncBaseTransport):
     """Many pools of one connection. One pool of many looks through them all for each request, and falls behind."""
 
     def __init__(self, url: str) -> None:

@@ -7,9 +7,9 @@ import httpx
 from fastsim_backends.keys import api_key
 from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import Answer, Request, TransientError
+from fastsim_backends.providers.http import Endpoint
 from fastsim_backends.responses import TRUNCATED, error_in, expecting_protocol, fault_in, model_name, token_count
 from fastsim_backends.settings import BackendSettings
-from fastsim_backends.transport import Endpoint
 
 _BLOCKED = ("content_filter", "content_policy_violation", "invalid_prompt")
 

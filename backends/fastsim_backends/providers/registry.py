@@ -27,7 +27,7 @@ def installed_providers() -> list[str]:
 
 def open_backend(settings: "BackendSettings") -> Backend:
     if settings.provider in BUILT_IN:
-        make = import_module(f"{__name__}.{settings.provider}").Provider
+        make = import_module(f"{__package__}.{settings.provider}").Provider
     else:
         from importlib.metadata import entry_points
 
