@@ -3,12 +3,13 @@
 import errno
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import diskcache
 
+from fastsim_cache.atomic import atomic_write
 from fastsim_cache.records import CacheError, DamagedError
 
 VERSION = 1
@@ -18,27 +19,18 @@ _FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _OUT_OF_REACH = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY)
 _RAW = diskcache.core.MODE_RAW
 _KEYS_PER_QUERY = 900  # old builds of SQLite allow 999 parameters
-# Whatever is not plain text comes back empty, and so fails its checksum.
+# Here and in TextDisk, whatever is not plain text comes back empty, and so fails its checksum.
 _SELECT = f"SELECT key, ifnull(CASE mode WHEN {_RAW} THEN CAST(value AS BLOB) END, x'') FROM Cache WHERE raw = 1"
 
 
 class TextDisk(diskcache.Disk):  # type: ignore[misc]
     """diskcache's own Disk unpickles what it reads, so a shared cache could run code (CVE-2025-69872)."""
 
-    def get(self, key: Any, raw: bool) -> str:
-        return _plain_text(key, raw)
-
-    def store(self, value: Any, read: bool, key: Any = None) -> tuple[int, int, None, str]:
-        return 0, _RAW, None, _plain_text(value, not read)
+    def store(self, value: str, read: bool, key: Any = None) -> tuple[int, int, None, str]:
+        return 0, _RAW, None, value
 
     def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> str:
-        return _plain_text(value, mode == _RAW)
-
-
-def _plain_text(value: Any, raw: bool) -> str:
-    if not raw or not isinstance(value, str):
-        raise CacheError("The cache holds JSON text only, and never reads or writes a pickle.")
-    return value
+        return value if mode == _RAW and isinstance(value, str) else ""
 
 
 class Database:
@@ -46,7 +38,7 @@ class Database:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        with self._explained():
+        with self._as_cache_errors():
             if not (folder / VERSION_FILE).exists():
                 self._create()
             self._check_version()
@@ -58,39 +50,47 @@ class Database:
             except (TypeError, ValueError, LookupError, AttributeError, AssertionError):
                 raise DamagedError(folder, "the cache is damaged (its settings cannot be read)") from None
 
-    def read(self, keys: Sequence[str]) -> list[tuple[str, bytes]]:
-        # diskcache has no bulk read, and a query for each key would be most of a warm sweep's work.
+    def get(self, key: str) -> bytes | None:
+        with self._as_cache_errors():
+            line = self._cache.get(key)
+        return None if line is None else line.encode("utf-8")
+
+    def get_many(self, keys: Sequence[str]) -> list[tuple[str, bytes]]:
         rows = []
-        with self._explained():
+        with self._reading() as connection:
             for start in range(0, len(keys), _KEYS_PER_QUERY):
                 some = keys[start : start + _KEYS_PER_QUERY]
-                rows += self._cache._sql(f"{_SELECT} AND key IN ({','.join('?' * len(some))})", some).fetchall()
+                rows += connection.execute(f"{_SELECT} AND key IN ({','.join('?' * len(some))})", some).fetchall()
         return rows
 
-    def read_all(self) -> Iterator[tuple[str, bytes]]:
+    def items(self) -> Iterator[tuple[str, bytes]]:
         """Every row in the order of the keys. A damaged index would skip some, so the whole file is checked first."""
-        with self._explained():
-            if self._cache._sql("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+        with self._reading() as connection:
+            if connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
                 raise DamagedError(self._folder, f"the cache is damaged ({DATABASE_FILE} fails SQLite's check)")
-            # Not `yield from`, which would close the cursor after the database, if the reader stops early.
-            for row in self._cache._sql(f"{_SELECT} ORDER BY key"):  # noqa: UP028
-                yield row
+            yield from connection.execute(f"{_SELECT} ORDER BY key")
 
     def add(self, key: str, line: bytes) -> bool:
-        with self._explained():
+        with self._as_cache_errors():
             return bool(self._cache.add(key, line.decode("utf-8")))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._explained(), self._cache.transact():
+        with self._as_cache_errors(), self._cache.transact():
             yield
 
     def size(self) -> int:
-        with self._explained():
+        with self._as_cache_errors():
             return int(self._cache.volume())
 
     def close(self) -> None:
         self._cache.close()
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        """diskcache has no bulk read. Key by key it takes four times as long, and a warm sweep reads thousands."""
+        with self._as_cache_errors(), closing(sqlite3.connect(self._folder / DATABASE_FILE, timeout=60)) as connection:
+            yield connection
 
     def _connect(self) -> Any:
         return diskcache.Cache(self._folder, disk=TextDisk, eviction_policy="none", cull_limit=0)
@@ -107,9 +107,8 @@ class Database:
                 return
             (self._folder / DATABASE_FILE).touch(mode=0o600)
             self._connect().close()
-            draft = self._folder / f"{VERSION_FILE}.tmp"
-            draft.write_text(f"{VERSION}\n", encoding="ascii")
-            draft.replace(self._folder / VERSION_FILE)
+            with atomic_write(self._folder / VERSION_FILE, overwrite=True) as file:
+                file.write(b"%d\n" % VERSION)
 
     def _check_version(self) -> None:
         version = (self._folder / VERSION_FILE).read_text(encoding="ascii", errors="replace").strip()
@@ -120,7 +119,7 @@ class Database:
             )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_cache_errors(self) -> Iterator[None]:
         try:
             yield
         except diskcache.Timeout:
@@ -129,9 +128,9 @@ class Database:
                 "Try again, or choose another folder with --cache-dir."
             ) from None
         except (OSError, sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            raise self._explanation(error) from None
+            raise self._cache_error(error) from None
 
-    def _explanation(self, error: Exception) -> CacheError:
+    def _cache_error(self, error: Exception) -> CacheError:
         if isinstance(error.__context__, CacheError):  # the rollback after that error failed as well
             return error.__context__
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

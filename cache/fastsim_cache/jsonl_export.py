@@ -2,24 +2,23 @@
 
 import codecs
 import json
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
+from fastsim_cache.atomic import NameTakenError, atomic_write
 from fastsim_cache.records import CacheError, Context, Record, context_id
 from fastsim_cache.serialization import (
     CHECKSUM,
-    as_written,
-    check_kinds,
+    check_types,
     context_line,
+    decode_line,
+    encode_line,
     record_line,
-    seal,
     to_context,
     to_record,
-    unseal,
+    without_reformatting,
 )
 
 FORMAT = "fastsim-answers"
@@ -31,35 +30,40 @@ _RESTORE = "Restore the file from a copy, or export it again."
 def write_records(
     path: Path | str, records: Iterable[Record], *, temporary_folder: Path | str | None = None, overwrite: bool = True
 ) -> int:
-    """Write `path`, whole or not at all, and return the number of records.
+    """Write a file of answers, whole or not at all, and return the number of records.
 
-    The file grows in `temporary_folder` (by default beside `path`), which must be on the same file system.
+    Args:
+        path: The file. Its folder is made if it is missing.
+        records: The answers, in the order in which to write them.
+        temporary_folder: Where the file lies until it is whole, on the same file system. Default: beside `path`.
+        overwrite: Whether a file that exists is replaced. If not, it raises CacheError.
+
+    >>> key = answer_key({"spec": "mock"}, "Be kind.", "Hello", None, 0)
+    >>> write_records("one.jsonl", [Record(key, {"spec": "mock"}, "Be kind.", "Hello", None, 0, "Hi!", None, 4, 2)])
+    1
     """
-    path = Path(path)
-    temporary = Path(temporary_folder or path.parent) / f".{os.urandom(8).hex()}.tmp"
+    path, folder = Path(path), Path(temporary_folder) if temporary_folder else None
     try:
-        if not overwrite and os.path.lexists(path):
-            raise _exists(path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        temporary.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("xb", buffering=2**18) as file:
-            count = _write_lines(file, records)
-            file.flush()
-            os.fsync(file.fileno())
-        _publish(temporary, path, overwrite)
+        with atomic_write(path, temporary_folder=folder, overwrite=overwrite) as file:
+            return _write_lines(file, records)
+    except NameTakenError:
+        raise CacheError(f"{path}: exists already. Choose another name, or remove it first.") from None
     except OSError as error:
         raise CacheError(
             f"{path}: cannot be written ({error.strerror}). Check the folder and its free space."
         ) from None
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
-    _sync_folder(path.parent)
-    return count
 
 
 def read_records(path: Path | str) -> Iterator[Record]:
-    """The records of a file, in order. Missing lines come to light only at its end, so read all before using any."""
+    """The records of a file, in order. A missing line raises CacheError only at the end, so read all before using any.
+
+    Args:
+        path: A file from `fastsim cache export`, from the `answers` folder of a result, or from `write_records`.
+
+    >>> [(record.prompt, record.text) for record in read_records("answers.jsonl")]
+    [('Hello', 'Hi!')]
+    """
     try:
         with Path(path).open("rb", buffering=2**18) as file:
             lines = _numbered_lines(path, file)
@@ -85,30 +89,8 @@ def _write_lines(file: BinaryIO, records: Iterable[Record]) -> int:
         line = record_line(identifier, record)
         file.write(line + b"\n")
         count, total = count + 1, crc32(line[CHECKSUM], total)
-    file.write(seal({"records": count, "total": total}) + b"\n")
+    file.write(encode_line({"records": count, "total": total}) + b"\n")
     return count
-
-
-def _publish(temporary: Path, path: Path, overwrite: bool) -> None:
-    if not overwrite:
-        with suppress(OSError):  # unlike a rename, a hard link fails if the name was taken meanwhile
-            return os.link(temporary, path)
-        if os.path.lexists(path):
-            raise _exists(path)
-    temporary.replace(path)
-
-
-def _exists(path: Path) -> CacheError:
-    return CacheError(f"{path}: exists already. Choose another name, or remove it first.")
-
-
-def _sync_folder(folder: Path) -> None:
-    with suppress(OSError):  # Windows cannot open a folder
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _numbered_lines(path: Path | str, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
@@ -121,10 +103,12 @@ def _numbered_lines(path: Path | str, file: BinaryIO) -> Iterator[tuple[int, byt
 
 
 def _check_header(path: Path | str, line: bytes) -> None:
-    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise CacheError(f"{path}: was saved as UTF-16. Save it as UTF-8, or export it again.")
     try:
-        header = json.loads(line[:1000])
+        header = json.loads(line.decode("utf-8")[:1000])
+    except UnicodeDecodeError:
+        raise CacheError(
+            f"{path}: is not UTF-8 text. If it was saved as UTF-16, save it as UTF-8. Otherwise export it again."
+        ) from None
     except (ValueError, RecursionError):
         header = None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
@@ -147,9 +131,9 @@ def _read_lines(path: Path | str, lines: Iterator[tuple[int, bytes]]) -> Iterato
             raise CacheError(f"{path}, line {number}: follows the closing line. Keep each export in a file of its own.")
         try:
             try:
-                fields = unseal(line)
+                fields = decode_line(line)
             except ValueError:
-                fields = unseal(line := as_written(line))
+                fields = decode_line(line := without_reformatting(line))
             if "records" in fields:
                 ended = True
                 if (fields["records"], fields.get("total")) != (count, total):
@@ -160,7 +144,7 @@ def _read_lines(path: Path | str, lines: Iterator[tuple[int, bytes]]) -> Iterato
                 contexts[str(fields["id"])] = to_context(fields)
             else:
                 count, total = count + 1, crc32(line[CHECKSUM], total)
-                yield check_kinds(to_record(fields, contexts))
+                yield check_types(to_record(fields, contexts))
         except (ValueError, RecursionError) as error:
             raise CacheError(f"{path}, line {number}: was changed or damaged, for {error}. {_RESTORE}") from None
     if not ended:

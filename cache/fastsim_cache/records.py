@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 
 
 class CacheError(Exception):
-    """A store or a file of answers cannot be used. The message says where, why and what to do."""
+    """A store or a file of answers cannot be used. Its one argument, the message, says where, why and what to do.
+
+    >>> list(read_records("missing.jsonl"))
+    Traceback (most recent call last):
+    fastsim_cache.records.CacheError: missing.jsonl: cannot be read ...
+    """
 
 
 class DamagedError(CacheError):
@@ -24,9 +29,24 @@ class DamagedError(CacheError):
 
 @dataclass(frozen=True)
 class Record:
-    """One answer, or with `failure` set, the cause for which there is none.
+    """One answer with the request that it answers. Records may share `model` and `schema`, so do not change those.
 
-    Records may share their `model` and `schema` objects, so treat those as read-only.
+    Args:
+        key: The `answer_key` of the next five fields.
+        model: The model that was asked, as `BackendSettings.identity()` gives it.
+        system: The system prompt.
+        prompt: The user's message.
+        schema: The JSON schema that the answer was to follow, or None for free text.
+        sample: The number that tells independent answers to the same question apart.
+        text: The answer.
+        served_model: The model's name as the server gave it, or None.
+        input_tokens: The tokens billed for the request.
+        output_tokens: The tokens billed for the answer, with any thinking.
+        failure: Why there is no usable answer, or None if there is one.
+
+    >>> record = next(read_records("answers.jsonl"))
+    >>> record.model, record.text, record.failure
+    ({'spec': 'mock'}, 'Hi!', None)
     """
 
     key: str
@@ -55,7 +75,18 @@ _context_ids: dict[tuple[bytes, str], str] = {}
 
 
 def answer_key(model: dict[str, Any], system: str, prompt: str, schema: dict[str, Any] | None, sample: int) -> str:
-    """The key of an answer. The order of the schema's fields counts, since models answer in that order."""
+    """The 32 hex digits under which the answer to a request is stored. They are the same in every release.
+
+    Args:
+        model: The model, as `BackendSettings.identity()` gives it. The order of its keys does not count.
+        system: The system prompt.
+        prompt: The user's message.
+        schema: The JSON schema, or None. The order of its fields counts, since models answer in that order.
+        sample: The number that tells independent answers to the same question apart.
+
+    >>> answer_key({"spec": "mock", "temperature": 0.0}, "Be kind.", "Hello", None, 0)
+    '9afb06248059850cb613000e6da5d6c9'
+    """
     return _digest(f"{context_id(model, system, schema)}\n{sample:d}\n{prompt}")
 
 

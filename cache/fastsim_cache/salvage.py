@@ -1,7 +1,8 @@
-"""Picks the lines out of a database that SQLite can no longer read.
+"""Picks the sound answers out of a database that SQLite cannot read, so that they need not be paid for again.
 
-SQLite gives up at the first bad page, and Python has no access to its recovery extension. A line carries its own key
-and checksum, so the pages that hold rows are enough, in any order. Their layout is SQLite's stable file format.
+SQLite gives up at the first bad page, and its recovery extension is in neither Python's sqlite3 nor diskcache.
+A line carries its own key and checksum, so the pages that hold rows are enough, in any order. Their layout is SQLite's
+stable file format. A search of the bytes would not do, since it splits a long line over several pages.
 """
 
 import struct
@@ -9,14 +10,28 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from fastsim_cache.serialization import LINE_START
+from fastsim_cache.database import DATABASE_FILE
+from fastsim_cache.records import Record
+from fastsim_cache.serialization import LINE_START, decode_line, to_context, to_record
 
 PAGE = 4096  # SQLite's default. The header that also says so may be the part that is lost
 _HOLDS_ROWS = 13
 _LOG_HEADER, _FRAME_HEADER = 32, 24
 
 
-def salvaged_lines(database: Path) -> Iterator[bytes]:
+def salvaged_records(folder: Path) -> Iterator[Record]:
+    """The answers whose own line and whose context's line have a matching checksum, in the order of the keys."""
+    contexts, answers = {}, {}
+    for line in _lines(folder / DATABASE_FILE):
+        with suppress(ValueError, KeyError):
+            if "id" in (fields := decode_line(line)):
+                contexts[fields["id"]] = to_context(fields)
+            else:
+                answers[fields["key"]] = fields
+    yield from (to_record(answers[key], contexts) for key in sorted(answers) if answers[key]["context"] in contexts)
+
+
+def _lines(database: Path) -> Iterator[bytes]:
     """All that starts like a line. It may be damaged, or be there twice."""
     pages = _pages(database)
     for page in pages.values():

@@ -23,7 +23,8 @@ _OPTIONAL_TEXT = (str, type(None))
 _RECORD_FIELDS = {field.name for field in fields_of(Record)}
 
 
-def seal(fields: dict[str, Any]) -> bytes:
+def encode_line(fields: dict[str, Any]) -> bytes:
+    """The JSON object, with the checksum of the other fields as its first."""
     try:
         members = to_json(fields)[1:]
     except ValueError:  # a lone surrogate, which only the standard library can write and read
@@ -31,7 +32,8 @@ def seal(fields: dict[str, Any]) -> bytes:
     return _HEAD % crc32(members) + members
 
 
-def unseal(line: bytes) -> dict[str, Any]:
+def decode_line(line: bytes) -> dict[str, Any]:
+    """The fields of a line. Raises ValueError unless its checksum matches."""
     if not line.startswith(_HEAD % crc32(line[_HEAD_LENGTH:])):
         raise ValueError("its checksum does not match")
     try:
@@ -42,18 +44,18 @@ def unseal(line: bytes) -> dict[str, Any]:
     return fields
 
 
-def as_written(line: bytes) -> bytes:
-    """The line as it was sealed, if a JSON tool has since changed its spacing or its escapes and nothing else."""
+def without_reformatting(line: bytes) -> bytes:
+    """The line as it was written, if a JSON tool has since changed its spacing or its escapes and nothing else."""
     with suppress(ValueError, KeyError, TypeError, AttributeError):
         fields = json.loads(line)
         checksum = fields.pop("crc")
-        if (sealed := seal(fields))[CHECKSUM].decode("ascii") == checksum:
-            return sealed
+        if (original := encode_line(fields))[CHECKSUM].decode("ascii") == checksum:
+            return original
     return line
 
 
 def context_line(identifier: str, record: Record) -> bytes:
-    return seal({"id": identifier, "model": record.model, "system": record.system, "schema": record.schema})
+    return encode_line({"id": identifier, "model": record.model, "system": record.system, "schema": record.schema})
 
 
 def to_context(fields: dict[str, Any]) -> Context:
@@ -64,7 +66,7 @@ def to_context(fields: dict[str, Any]) -> Context:
 
 
 def record_line(identifier: str, record: Record) -> bytes:
-    return seal(
+    return encode_line(
         {
             "key": record.key,
             "context": identifier,
@@ -79,8 +81,8 @@ def record_line(identifier: str, record: Record) -> bytes:
     )
 
 
-def check_kinds(record: Record) -> Record:
-    """For lines that another program may have sealed."""
+def check_types(record: Record) -> Record:
+    """For lines that another program may have written."""
     if not (
         type(record.key) is type(record.prompt) is type(record.text) is str
         and type(record.sample) is type(record.input_tokens) is type(record.output_tokens) is int

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from fastsim_cache.jsonl_export import read_records, write_records
 from fastsim_cache.records import CacheError, Context, DamagedError, Record, answer_key, context_id
-from fastsim_cache.serialization import context_line, record_line, to_context, to_record, unseal
+from fastsim_cache.serialization import context_line, decode_line, record_line, to_context, to_record
 
 if TYPE_CHECKING:
     from fastsim_cache.database import Database
@@ -64,17 +63,21 @@ class AnswerStore:
             self._opened = None
             self._contexts.clear()
 
+    def get(self, key: str) -> Record | None:
+        line = self._database.get(key)
+        return None if line is None else self._decode(key, line)
+
     def get_many(self, keys: Iterable[str]) -> dict[str, Record]:
         """The records of those keys that have one."""
-        return {key: self._decode(key, line) for key, line in self._database.read(sorted(keys))}
+        return {key: self._decode(key, line) for key, line in self._database.get_many(sorted(keys))}
 
     def add(self, record: Record) -> Record:
         """Store an answer, and return the one that now stands under its key: this one, or an earlier one."""
         if record.failure is not None:
             raise CacheError("A failure is never stored as an answer.")
-        if not _owns_its_key(record):
+        if not _key_matches(record):
             raise CacheError(f"The key {record.key!r} is not this record's. Make keys with answer_key().")
-        return record if self._insert(record) else self.get_many([record.key])[record.key]
+        return self._insert(record) or record
 
     def stats(self) -> Stats:
         models: Counter[str] = Counter()
@@ -93,21 +96,23 @@ class AnswerStore:
         except DamagedError:
             if not skip_damaged:
                 raise
+        from fastsim_cache.salvage import salvaged_records
+
         self.close()
-        return Exported(write_records(path, self._salvaged(), overwrite=False), salvaged=True)
+        return Exported(write_records(path, salvaged_records(self.folder), overwrite=False), salvaged=True)
 
     def import_from(self, *paths: Path | str) -> Imported:
         """Add the answers in JSONL files. If any of the files is damaged, nothing is added."""
         for path in paths:
             for record in read_records(path):
-                if not _owns_its_key(record):
+                if not _key_matches(record):
                     raise CacheError(f"{path}: the key {record.key!r} is not its record's. Export the file again.")
-        tally: Counter[str] = Counter()
+        counts: Counter[str] = Counter()
         records = (record for path in paths for record in read_records(path))
         while batch := list(islice(records, _IMPORT_BATCH)):
             with self._database.transaction():
-                tally.update(self._merge(record) for record in batch)
-        return Imported(tally["added"], tally["present"], tally["conflict"], tally["failure"])
+                counts.update(self._merge(record) for record in batch)
+        return Imported(counts["added"], counts["present"], counts["conflict"], counts["failure"])
 
     @property
     def _database(self) -> "Database":
@@ -120,50 +125,38 @@ class AnswerStore:
     def _merge(self, record: Record) -> str:
         if record.failure is not None:
             return "failure"
-        if self._insert(record):
+        if (earlier := self._insert(record)) is None:
             return "added"
-        return "present" if self.get_many([record.key])[record.key].text == record.text else "conflict"
+        return "present" if earlier.text == record.text else "conflict"
 
-    def _insert(self, record: Record) -> bool:
+    def _insert(self, record: Record) -> Record | None:
+        """The earlier record under the same key, if there is one. It stays."""
         identifier = context_id(record.model, record.system, record.schema)
         with self._database.transaction():
-            if not self._database.read([_CONTEXT + identifier]):
+            if self._database.get(_CONTEXT + identifier) is None:
                 self._database.add(_CONTEXT + identifier, context_line(identifier, record))
-            return self._database.add(record.key, record_line(identifier, record))
+            return None if self._database.add(record.key, record_line(identifier, record)) else self.get(record.key)
 
     def _records(self) -> Iterator[Record]:
         if self.folder.exists():  # looking must not leave a folder behind
-            for key, line in self._database.read_all():
+            for key, line in self._database.items():
                 if not str(key).startswith(_CONTEXT):
                     yield self._decode(key, line)
 
-    def _salvaged(self) -> Iterator[Record]:
-        from fastsim_cache.database import DATABASE_FILE
-        from fastsim_cache.salvage import salvaged_lines
-
-        contexts, answers = {}, {}
-        for line in salvaged_lines(self.folder / DATABASE_FILE):
-            with suppress(ValueError, KeyError):
-                if "id" in (fields := unseal(line)):
-                    contexts[fields["id"]] = to_context(fields)
-                else:
-                    answers[fields["key"]] = fields
-        yield from (to_record(answers[key], contexts) for key in sorted(answers) if answers[key]["context"] in contexts)
-
     def _decode(self, key: str, line: bytes) -> Record:
         try:
-            fields = unseal(line)
+            fields = decode_line(line)
             if fields["key"] != key:
                 raise ValueError("it lies under another answer's key")
-            if (identifier := fields["context"]) not in self._contexts:
-                for _, stored in self._database.read([_CONTEXT + identifier]):
-                    self._contexts[identifier] = to_context(unseal(stored))
+            identifier = fields["context"]
+            if identifier not in self._contexts and (stored := self._database.get(_CONTEXT + identifier)) is not None:
+                self._contexts[identifier] = to_context(decode_line(stored))
             return to_record(fields, self._contexts)
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedError(self.folder, f"the answer {key!r:.40} is damaged, for {error}") from None
 
 
-def _owns_its_key(record: Record) -> bool:
+def _key_matches(record: Record) -> bool:
     return record.key == answer_key(record.model, record.system, record.prompt, record.schema, record.sample)
 
 

@@ -7,7 +7,6 @@ import diskcache
 import pytest
 
 from fastsim_cache import AnswerStore, CacheError, read_records, write_records
-from fastsim_cache.database import TextDisk
 from fastsim_cache.store import Exported, Imported
 from tests.cache.sample_records import record
 
@@ -73,8 +72,8 @@ def test_a_pickle_is_never_loaded(store, monkeypatch):
     monkeypatch.setattr("pickle.load", lambda *_: pytest.fail("unpickled"))
     with pytest.raises(CacheError, match="damaged"):
         store.get_many([record().key])
-    with diskcache.Cache(store.folder, disk=TextDisk) as guarded, pytest.raises(CacheError, match="pickle"):
-        guarded.get(record().key)
+    with pytest.raises(CacheError, match="damaged"):
+        store.get(record().key)
 
 
 def test_a_damaged_answer_is_refused_and_the_others_can_be_saved(store, tmp_path):

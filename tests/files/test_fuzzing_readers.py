@@ -17,7 +17,7 @@ from fastsim.experiment.exchange_files import read_exchanges
 from fastsim.experiment.rosters import read_class_list
 from fastsim.experiment.sweep_file import read_design
 from fastsim_cache import AnswerStore, CacheError, read_records, write_records
-from fastsim_cache.serialization import seal, unseal
+from fastsim_cache.serialization import decode_line, encode_line
 from tests.cache.sample_records import record
 from tests.files.test_fuzzing import fuzz, refusing_cleanly
 
@@ -127,11 +127,11 @@ def test_exchanges(saved, text):
 def test_exports_with_good_checksums_on_bad_fields(saved, data):
     write_records(path := saved(""), [record()])
     header, *lines = path.read_bytes().splitlines()
-    context, answer, end = fields = [unseal(line) for line in lines]
+    context, answer, end = fields = [decode_line(line) for line in lines]
     changed = data.draw(st.sampled_from([context, answer]))
     changed[data.draw(st.sampled_from(list(changed)))] = data.draw(st.sampled_from([None, -1, 0.5, "", [], {}, True]))
-    end["total"] = crc32(json.loads(seal(answer))["crc"].encode())
-    path.write_bytes(b"\n".join([header, *map(seal, fields)]))
+    end["total"] = crc32(json.loads(encode_line(answer))["crc"].encode())
+    path.write_bytes(b"\n".join([header, *map(encode_line, fields)]))
     with suppress(CacheError), AnswerStore(path.with_name("cache")) as store:
         store.import_from(path)
         assert all(isinstance(each.text, str) for each in read_records(path)) and store.stats().input_tokens < 99
