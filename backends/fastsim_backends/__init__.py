@@ -5,8 +5,8 @@ and may change.
 """
 
 from fastsim_backends.blocking import run_blocking as run_blocking
+from fastsim_backends.caller import Budget as Budget
 from fastsim_backends.caller import Caller as Caller
-from fastsim_backends.limits import Budget as Budget
 from fastsim_backends.parsing import parse_json_object as parse_json_object
 from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError
 from fastsim_backends.settings import BackendSettings

@@ -1,24 +1,8 @@
-"""Where the providers' servers are, and which parts of an address are secret."""
+"""Web addresses: which are usable, which are local, and which parts of one are secret."""
 
 from base64 import b64encode
 from ipaddress import ip_address
-from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
-
-
-class Service(NamedTuple):
-    url: str
-    url_variable: str
-    key_variables: tuple[str, ...]
-
-
-SERVICES = {
-    "gemini": Service(
-        "https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", ("GOOGLE_API_KEY", "GEMINI_API_KEY")
-    ),
-    "openai": Service("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
-    "anthropic": Service("https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",)),
-}
 
 
 def checked_url(url: str, origin: str) -> str:

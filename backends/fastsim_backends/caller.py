@@ -4,24 +4,48 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 from typing import Any, Self
 
 from fastsim_backends.keys import Redactor
-from fastsim_backends.limits import Budget, Pacer, Usage
 from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable
-from fastsim_backends.providers.registry import open_backend
-from fastsim_backends.retries import ANSWER_ATTEMPTS, retry_wait
+from fastsim_backends.providers.recorded import load_recording
+from fastsim_backends.providers.registry import load_provider
 from fastsim_backends.settings import BackendSettings
 from fastsim_cache import AnswerStore, CacheError, Record, answer_key
 
 Check = Callable[[str], object]
 
+ANSWER_ATTEMPTS = 3
 MAX_ANSWER_CHARACTERS = 200_000
 _WARN_AT_ATTEMPT = 5
 _log = logging.getLogger("fastsim_backends")
+
+
+@dataclass
+class Usage:
+    """What a caller has done. `calls` includes `retries`, and the tokens include those of unusable answers."""
+
+    calls: int = 0
+    cache_hits: int = 0
+    retries: int = 0
+    failures: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass
+class Budget:
+    """A limit on the requests sent, retries included, which callers can share. None sets no limit."""
+
+    max_calls: int | None
+    spent: int = 0
+
+    def spend(self) -> None:
+        if self.max_calls is not None and self.spent >= self.max_calls:
+            raise Halt(f"the limit of {self.max_calls:,} calls is spent.")
+        self.spent += 1
 
 
 class Caller:
@@ -49,8 +73,13 @@ class Caller:
         self._live = settings.provider != "recorded"
         self._store = store if self._live else None
         self._budget = budget or Budget(None)
-        self._slots = asyncio.Semaphore(settings.concurrency)
-        self._pacer = Pacer(settings.requests_per_minute)
+        self._semaphore = asyncio.Semaphore(settings.concurrency)
+        self._rate_limiter = None
+        if settings.requests_per_minute:
+            from aiolimiter import AsyncLimiter
+
+            # One call at a time spaces them evenly, which keeps under a limit however the server cuts its minutes.
+            self._rate_limiter = AsyncLimiter(1, 60 / settings.requests_per_minute)
         self._redactor = Redactor(settings)
         self._backend: Backend | None = None
         self._fetches: dict[str, asyncio.Task[Record]] = {}
@@ -111,14 +140,14 @@ class Caller:
             raise Halt(self._halted)
 
     def _look_up(self, key: str, check: Check | None) -> Record | None:
-        record = self._store.get_many([key]).get(key) if self._store else None
+        record = self._store.get(key) if self._store else None
         if record is None:
             return None
         self._expect_same_model(record.served_model)
         self.usage.cache_hits += 1
-        if flaw := _flaw(record.text, check):
+        if reason := _why_unusable(record.text, check):
             self.usage.failures += 1
-            return replace(record, failure=self._redactor.message(flaw))
+            return replace(record, failure=self._redactor.message(reason))
         return record
 
     def _start(self, key: str, request: Request, check: Check | None) -> None:
@@ -132,51 +161,54 @@ class Caller:
             fetch.exception()  # else asyncio logs the error of a fetch whose asker has left
 
     async def _fetch(self, key: str, request: Request, check: Check | None) -> Record:
-        # The slot is kept between attempts, so a struggling server gets fewer requests instead of other ones.
-        async with self._slots:
+        # The semaphore is held between attempts, so a struggling server gets fewer requests instead of other ones.
+        async with self._semaphore:
             try:
                 # Another process may have stored the answer while this request stood in line.
-                return self._look_up(key, check) or self._keep(key, request, await self._usable(request, check))
+                return self._look_up(key, check) or self._save(
+                    key, request, await self._ask_until_usable(request, check)
+                )
             except (Halt, CacheError) as error:
                 raise Halt(self._halt(str(error))) from None
 
-    def _keep(self, key: str, request: Request, answer: Answer) -> Record:
+    def _save(self, key: str, request: Request, answer: Answer) -> Record:
         record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
         if record.failure is not None:
             self.usage.failures += 1
             return record
         return self._store.add(record) if self._store else record
 
-    async def _usable(self, request: Request, check: Check | None) -> Answer:
+    async def _ask_until_usable(self, request: Request, check: Check | None) -> Answer:
         for attempt in range(ANSWER_ATTEMPTS if self._live else 1):
-            answer = self._amend(await self._answered(request, again=attempt > 0))
+            answer = self._amend(await self._send_with_retries(request, again=attempt > 0))
             served = answer.served_model and self._redactor.answer(answer.served_model)
             self._expect_same_model(served)
             text = self._redactor.answer(answer.text)
-            flaw = answer.failure or _flaw(text, check)
-            failure = self._redactor.message(flaw) if flaw else None
+            reason = answer.failure or _why_unusable(text, check)
+            failure = self._redactor.message(reason) if reason else None
             answer = Answer(text[:MAX_ANSWER_CHARACTERS], served, answer.input_tokens, answer.output_tokens, failure)
             if failure is None:
                 break
         return answer
 
-    async def _answered(self, request: Request, *, again: bool) -> Answer:
-        attempts = count(1)
-        while True:
-            attempt = next(attempts)
-            try:
-                return await self._send(request, again=again or attempt > 1)
-            except TransientError as fault:
-                self._raise_if_halted()
-                wait = retry_wait(fault, attempt, ever_reached=self._ever_reached)
-                if not self._warned and (attempt >= _WARN_AT_ATTEMPT or wait > 10):
-                    self._warned = True
-                    _log.warning("%s", self._redactor.message(f"{self.settings.spec}: {fault}. Trying again."))
-            await asyncio.sleep(wait)
+    async def _send_with_retries(self, request: Request, *, again: bool) -> Answer:
+        from fastsim_backends.retries import retrying
+
+        async for attempt in retrying(ever_reached=lambda: self._ever_reached, before_wait=self._before_wait):
+            with attempt:
+                return await self._send(request, again=again or attempt.retry_state.attempt_number > 1)
+        raise AssertionError("the attempts end in an answer or in Halt")
+
+    def _before_wait(self, fault: Exception, attempt: int, seconds: float) -> None:
+        self._raise_if_halted()
+        if not self._warned and (attempt >= _WARN_AT_ATTEMPT or seconds > 10):
+            self._warned = True
+            _log.warning("%s", self._redactor.message(f"{self.settings.spec}: {fault}. Trying again."))
 
     async def _send(self, request: Request, *, again: bool) -> Answer:
         self._raise_if_halted()
-        await self._pacer.wait()
+        if self._rate_limiter:
+            await self._rate_limiter.acquire()
         backend = self._open()
         if not self._live:
             answer = await backend.ask(request)
@@ -203,7 +235,10 @@ class Caller:
     def _open(self) -> Backend:
         if self._backend is None:
             try:
-                self._backend = open_backend(self.settings)
+                settings = self.settings
+                self._backend = (
+                    load_provider(settings.provider)(settings) if self._live else load_recording(settings.model)
+                )
             except Halt:
                 raise
             except Exception as error:
@@ -235,7 +270,7 @@ async def _attempt(backend: Backend, request: Request, seconds: float) -> Answer
         raise Halt(f"the backend raised {type(error).__name__}: {error} ({at.filename}, line {at.lineno}).") from None
 
 
-def _flaw(text: str, check: Check | None) -> str | None:
+def _why_unusable(text: str, check: Check | None) -> str | None:
     if not text.strip():
         return "empty answer"
     if len(text) > MAX_ANSWER_CHARACTERS:

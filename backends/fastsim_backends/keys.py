@@ -2,8 +2,9 @@
 
 import os
 
-from fastsim_backends.addresses import SERVICES, credentials_in
+from fastsim_backends.addresses import credentials_in
 from fastsim_backends.protocol import Halt
+from fastsim_backends.providers.registry import SERVICES
 from fastsim_backends.settings import BackendSettings
 
 # Local servers are given stand-ins such as "none" or "ollama". Hiding those would garble ordinary words.

@@ -6,7 +6,17 @@ from typing import Any, Protocol
 
 @dataclass(frozen=True)
 class Request:
-    """One question. `sample` tells independent answers to the same question apart, and is sent to no server."""
+    """One question to a model.
+
+    Args:
+        system: The system prompt, which may be empty.
+        prompt: The user's message.
+        schema: The JSON schema that the answer must follow, or None for free text.
+        sample: Tells independent answers to the same question apart in the cache. It is sent to no server.
+
+    >>> Request("Be kind.", "I had a bad day.")
+    Request(system='Be kind.', prompt='I had a bad day.', schema=None, sample=0)
+    """
 
     system: str
     prompt: str
@@ -16,7 +26,18 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
-    """What a model said. `failure` says why it is of no use, and starts with "refused" for a refusal or a block."""
+    """What a model said.
+
+    Args:
+        text: The answer, which is JSON if the request had a schema.
+        served_model: The model's name as the server gave it. If it changes between answers, the work stops.
+        input_tokens: The tokens billed for the request.
+        output_tokens: The tokens billed for the answer, with any thinking.
+        failure: Why the answer is of no use. It starts with "refused" for a refusal or a safety block.
+
+    >>> Answer("I am sorry to hear that.", output_tokens=7).failure is None
+    True
+    """
 
     text: str
     served_model: str | None = None
@@ -26,20 +47,42 @@ class Answer:
 
 
 class Backend(Protocol):
-    """Makes one attempt at a request. Limits, timeouts, retries and the cache are the Caller's."""
+    """Makes one attempt at a request. fastsim adds the limits, the timeout, the retries and the cache.
+
+    >>> import asyncio
+    >>> class Echo(Backend):
+    ...     async def ask(self, request):
+    ...         return Answer(request.prompt)
+    >>> asyncio.run(Echo().ask(Request("", "Hello"))).text
+    'Hello'
+    """
 
     async def ask(self, request: Request) -> Answer:
-        """Raise TransientError if another attempt may help, and Halt if none will."""
+        """The answer to `request`. Raise TransientError if another attempt may help, and Halt if none will."""
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        """Close any connections. It is called once, after the last request."""
+        return None
 
 
 class Halt(Exception):
-    """No further call makes sense until someone acts. The message gives the cause."""
+    """Raise it when no further call makes sense until someone acts. Its one argument says why, and what to do.
+
+    >>> str(Halt("the credit is spent. Add some."))
+    'the credit is spent. Add some.'
+    """
 
 
 class TransientError(Exception):
-    """The request got no answer this time. `retry_after` is the wait in seconds that the server asked for."""
+    """Raise it when a request got no answer this time, to be called again.
+
+    Args:
+        cause: What went wrong. It is shown if the attempts keep failing.
+        retry_after: The wait in seconds that the server asked for, if any.
+
+    >>> TransientError("HTTP 429", retry_after=20).retry_after
+    20
+    """
 
     def __init__(self, cause: str, *, retry_after: float | None = None) -> None:
         super().__init__(cause)

@@ -4,19 +4,35 @@ import os
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_serializer, model_validator
 
-from fastsim_backends.addresses import SERVICES, checked_url, is_loopback, without_credentials
-from fastsim_backends.providers.registry import BUILT_IN, installed_providers
+from fastsim_backends.addresses import checked_url, is_loopback, without_credentials
+from fastsim_backends.providers.recorded import load_recording
+from fastsim_backends.providers.registry import BUILT_IN, SERVICES, installed_providers
 
 
 class BackendSettings(BaseModel):
-    """A backend, from a table of these keys or a bare spec: `BackendSettings.model_validate("openai:MODEL")`.
+    """Which model to ask, and how. Making one opens no file, and its dumps leave out any credentials in `base_url`.
 
-    Validation imports no provider and opens no file. Dumps and reprs leave out any credentials in `base_url`.
+    Args:
+        spec: The provider and the model, such as "openai:MODEL". `model_validate` also takes a spec alone.
+        base_url: The server's address. Default: the provider's variable, such as OPENAI_BASE_URL, or its own server.
+        api_key_env: The name of the variable that holds the API key. Default: the provider's, such as OPENAI_API_KEY.
+        temperature: From 0 to 2. None or "default" sends none.
+        max_output_tokens: The longest answer. Default: the server's limit.
+        thinking_budget: The tokens that Gemini or Anthropic may think for. 0 turns thinking off.
+        revision: Free text that enters the cache key. Change it when a model changes under the same name.
+        concurrency: The most calls in flight at once.
+        requests_per_minute: The most calls in a minute, retries included. Default: no limit.
+        timeout: The seconds that one attempt may take.
+
+    >>> settings = BackendSettings(spec="openai:llama3.1:8b", base_url="http://localhost:11434/v1", concurrency=4)
+    >>> settings.model, settings.is_remote
+    ('llama3.1:8b', False)
+    >>> settings.identity()
+    {'spec': 'openai:llama3.1:8b', 'temperature': 0.0, 'base_url': 'http://localhost:11434/v1'}
     """
 
     model_config = ConfigDict(
@@ -62,9 +78,7 @@ class BackendSettings(BaseModel):
     def identity(self) -> dict[str, Any]:
         """All that enters the cache key. What is unset is left out, so a new setting will not change old keys."""
         if self.provider == "recorded":
-            from fastsim_backends.providers.recorded import load_recording
-
-            return {"spec": "recorded", "contents": load_recording(Path(self.model)).digest}
+            return {"spec": "recorded", "contents": load_recording(self.model).digest}
         parts = {
             "spec": self.spec,
             "temperature": self.temperature,

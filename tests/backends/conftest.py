@@ -2,6 +2,7 @@ import socket
 
 import pytest
 
+from fastsim_backends.providers.registry import SERVICES
 from fastsim_cache import AnswerStore
 from tests.fakes.model_server import ModelServer
 
@@ -28,6 +29,6 @@ def dead_url():
         yield f"http://127.0.0.1:{bound.getsockname()[1]}"
 
 
-@pytest.fixture(params=["openai", "gemini", "anthropic"])
+@pytest.fixture(params=list(SERVICES))
 def provider(request):
     return request.param

@@ -31,11 +31,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 async def work():
     try:
-        await asyncio.sleep(0.1)
         print("started", flush=True)
-        await asyncio.sleep(600)
+        await asyncio.Event().wait()
     finally:
-        await asyncio.sleep(0.1)
+        await asyncio.to_thread(int)  # cleaning up needs the loop
         print("cleaned")
 
 async def cell():

@@ -2,13 +2,11 @@ import asyncio
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 
-from fastsim_backends import Budget, Caller, Halt, Request, TransientError, run_blocking
-from fastsim_backends.limits import Usage
-from fastsim_backends.retries import TRANSIENT_ATTEMPTS, retry_wait
+from fastsim_backends import Budget, Caller, Halt, Request, run_blocking
+from fastsim_backends.caller import Usage
 from fastsim_cache import AnswerStore, CacheError
 from tests.backends.asking import QUESTION, ask, ask_all, numeric_stress, questions
 
@@ -54,22 +52,16 @@ def test_a_stored_answer_must_pass_the_check_too(server, store):
 
 
 def test_concurrency_is_reached_and_kept_on_reused_connections(server):
-    server.latency = lambda _: 0.3 if server.count <= 16 else 0
+    server.hold = lambda _: server.count < 16
     ask_all(server.settings(concurrency=16), questions(64))
     assert server.peak == server.connections == 16
-
-
-def test_requests_are_spaced_to_the_rate_limit(server):
-    start = time.monotonic()
-    ask_all(server.settings(requests_per_minute=1200), questions(6))
-    assert server.requests[-1].time - start >= 0.24
 
 
 def test_a_shared_budget_counts_every_request_sent_and_loses_no_answer(server, store):
     budget = Budget(12)
     server.faults.extend(["server_error", "cut"])
     ask_all(server.settings("anthropic"), questions(3), budget=budget, store=store)
-    server.latency = 0.05
+    server.hold = lambda _: server.count < 12  # so that the limit is reached with calls in flight
     with pytest.raises(Halt, match="limit of 12 calls"):
         ask_all(server.settings(), questions(30), budget=budget, store=store)
     assert (server.count, budget.spent, store.stats().answers) == (12, 12, 10)
@@ -78,7 +70,7 @@ def test_a_shared_budget_counts_every_request_sent_and_loses_no_answer(server, s
 
 def test_a_halt_reaches_all_who_wait_while_calls_in_flight_land(server, store):
     server.fault_for = lambda sent: sent.prompt == "Message 2" and "daily_quota"
-    server.latency = lambda sent: 0 if sent.fault else 0.5
+    server.hold = lambda sent: server.count < 3 or not sent.fault
 
     async def main():
         async with Caller(server.settings(concurrency=3), store=store) as caller:
@@ -88,14 +80,13 @@ def test_a_halt_reaches_all_who_wait_while_calls_in_flight_land(server, store):
             assert not asked[0].done()
             with pytest.raises(Halt, match="quota"):
                 await caller.ask(QUESTION)
+            server.hold = None
 
     run_blocking(main())
     assert (server.count, store.stats().answers) == (3, 2)
 
 
 def test_an_asker_who_gives_up_leaves_the_answer_to_the_others(server):
-    server.latency = 0.05
-
     async def main():
         async with Caller(server.settings()) as caller:
             first, second = (asyncio.create_task(caller.ask(QUESTION)) for _ in range(2))
@@ -138,13 +129,6 @@ def test_text_that_no_file_could_hold_is_mended(server):
     assert ask(server.settings()).text == "half an emoji ?"
 
 
-def test_retries_outlast_three_faults_in_ten_over_ten_thousand_calls(monkeypatch):
-    monkeypatch.delenv("FASTSIM_RETRY_SCALE", raising=False)
-    waits = [retry_wait(TransientError("x"), n, ever_reached=True) for n in range(1, TRANSIENT_ATTEMPTS)]
-    assert 10_000 * 0.3 ** (len(waits) + 1) < 1e-6
-    assert 90 < sum(waits) < 240
-
-
 def start_asking(server, store, pytestconfig):
     """A process that asks 40 questions, 4 at a time, and is left hanging on the 21st to the 24th."""
     program = """
@@ -168,6 +152,7 @@ def test_after_a_kill_only_the_calls_in_flight_are_paid_again(server, store, pyt
     with start_asking(server, store, pytestconfig) as process:
         try:
             server.wait_for(24)
+            assert process.poll() is None and store.stats().answers == 20
             process.send_signal(signal)
             assert (process.communicate(timeout=30)[1], process.returncode) == (b"", status)
         finally:
@@ -183,7 +168,7 @@ import sys, fastsim_cache
 from tests.backends.asking import ask
 assert "diskcache" not in sys.modules
 ask("gemini:fake-model", store=fastsim_cache.AnswerStore(sys.argv[1]))
-assert not {"httpx", "google.genai", "tenacity", "filelock"} & set(sys.modules)
+assert not {"httpx", "google.genai", "tenacity", "aiolimiter", "filelock"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program, store.folder], cwd=pytestconfig.rootpath, check=True)
     assert server.count == 1

@@ -1,18 +1,19 @@
 """Each provider through its real client, against the fake server."""
 
+import asyncio
 import json
 import logging
 import random
-import time
 import traceback
 from email.utils import formatdate
 
 import pytest
 
-from fastsim_backends import Budget, Halt, Request, parse_json_object
+from fastsim_backends import Budget, Caller, Halt, Request, parse_json_object, run_blocking
+from fastsim_backends.caller import ANSWER_ATTEMPTS
 from fastsim_backends.protocol import Unreachable
-from fastsim_backends.providers.http import Endpoint
-from fastsim_backends.retries import ANSWER_ATTEMPTS, TRANSIENT_ATTEMPTS
+from fastsim_backends.providers.http import JsonBackend
+from fastsim_backends.retries import TRANSIENT_ATTEMPTS
 from tests.backends.asking import QUESTION, SCHEMA, ask, ask_all, numeric_stress, questions
 from tests.fakes.model_protocols import Reply
 from tests.fakes.model_server import KEY, TRANSIENT, made_up
@@ -24,9 +25,7 @@ GOOD = made_up(QUESTION.system, QUESTION.prompt, SCHEMA)
 def waits(monkeypatch):
     """The delays that servers asked for."""
     asked = []
-    monkeypatch.setattr(
-        "fastsim_backends.caller.retry_wait", lambda fault, *_, **__: asked.append(fault.retry_after) or 0
-    )
+    monkeypatch.setattr(Caller, "_before_wait", lambda _, fault, *__: asked.append(fault.retry_after))
     return asked
 
 
@@ -63,21 +62,30 @@ def test_each_transient_status_is_asked_again(server, status):
 
 
 def test_a_server_that_has_answered_is_waited_for_while_it_restarts(server, monkeypatch):
-    post, down = Endpoint.post, iter([False] + [True] * 10 + [False])
+    post, down = JsonBackend.post, iter([False] + [True] * 10 + [False])
 
-    async def restarting(endpoint, body):
+    async def restarting(backend, body):
         if next(down):
             raise Unreachable("cannot connect")
-        return await post(endpoint, body)
+        return await post(backend, body)
 
-    monkeypatch.setattr(Endpoint, "post", restarting)
+    monkeypatch.setattr(JsonBackend, "post", restarting)
     records, usage = ask_all(server.settings(concurrency=1), questions(2))
     assert ([record.failure for record in records], usage.calls) == ([None, None], 2)
 
 
 def test_a_hang_is_given_up_and_asked_again(server, provider):
     server.faults.append("hang")
-    assert ask(server.settings(provider, timeout=0.3)).text == GOOD
+
+    async def main():
+        async with Caller(server.settings(provider, timeout=1000)) as caller:
+            asked = asyncio.create_task(caller.ask(QUESTION))
+            await asyncio.to_thread(server.wait_for, 1)
+            loop = asyncio.get_running_loop()
+            loop.time = lambda clock=loop.time: clock() + 1000
+            return await asked
+
+    assert (run_blocking(main()).text, server.count) == (GOOD, 2)
 
 
 @pytest.mark.parametrize("body", [b"", b"[]", b"null", b"{}", b'{"error": {"message": "upstream"}}', b"\xff\xfe"])
@@ -86,21 +94,20 @@ def test_a_success_without_an_answer_is_transient(server, provider, body):
     assert ask(server.settings(provider)).text == GOOD
 
 
-def test_the_servers_delay_is_waited_out(server, provider, monkeypatch):
-    monkeypatch.delenv("FASTSIM_RETRY_SCALE")
-    monkeypatch.setattr("fastsim_backends.retries.FIRST_WAIT", 0)
+def test_the_servers_delay_is_read(server, provider, waits):
     server.faults.append("rate_limit")
-    server.retry_after = 0.2
+    server.retry_after = 20
     ask(server.settings(provider))
-    assert server.requests[1].time - server.requests[0].time >= 0.19
+    assert waits == [20]
 
 
-def test_every_form_of_retry_after_is_read(server, waits):
-    date = formatdate(time.time() + 500, usegmt=True)
+def test_every_form_of_retry_after_is_read(server, waits, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 1e9)
+    date = formatdate(1e9 + 500, usegmt=True)
     forms = [{"retry-after-ms": "1500", "retry-after": "9"}, *({"retry-after": x} for x in ["9", "soon", "nan", date])]
     server.faults.extend(Reply(429, b"", headers) for headers in forms)
     ask(server.settings())
-    assert waits == [1.5, 9, None, None, pytest.approx(500, abs=100)]
+    assert waits == [1.5, 9, None, None, 500]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from fastsim_backends import BackendSettings, Budget, Halt, Request
-from fastsim_backends.limits import Usage
+from fastsim_backends.caller import Usage
 from fastsim_cache import write_records
 from tests.backends.asking import QUESTION, ask, ask_all, questions
 

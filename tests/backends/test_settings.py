@@ -1,8 +1,8 @@
 import pytest
 
 from fastsim_backends import BackendSettings, Halt
-from fastsim_backends.addresses import SERVICES
 from fastsim_backends.keys import Redactor, api_key
+from fastsim_backends.providers.registry import SERVICES
 
 parse = BackendSettings.model_validate
 

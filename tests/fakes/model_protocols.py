@@ -1,4 +1,4 @@
-"""What the three providers put on the wire, for the fake server: requests, answers and errors."""
+"""What the providers put on the wire, for the fake server: requests, answers and errors."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ class Reply:
 
 
 class OpenAI:
-    name = "openai"
+    name, base_path, path_ending = "openai", "/v1", "/v1/chat/completions"
 
     def key(self, headers):
         return headers.get("authorization", "").removeprefix("Bearer ")
@@ -48,7 +48,7 @@ class OpenAI:
 
 
 class Anthropic:
-    name = "anthropic"
+    name, base_path, path_ending = "anthropic", "", "/v1/messages"
 
     def key(self, headers):
         return headers.get("x-api-key", "")
@@ -81,7 +81,7 @@ class Anthropic:
 
 
 class Gemini:
-    name = "gemini"
+    name, base_path, path_ending = "gemini", "", ":generateContent"
 
     def key(self, headers):
         return headers.get("x-goog-api-key", "")
@@ -123,6 +123,8 @@ class Gemini:
         return Reply(status, {"error": {"code": status, "message": message, "status": name, "details": details}})
 
 
+PROTOCOLS = {protocol.name: protocol for protocol in (OpenAI(), Anthropic(), Gemini())}
+
+
 def protocol_at(path):
-    endings = {"/v1/chat/completions": OpenAI, "/v1/messages": Anthropic, ":generateContent": Gemini}
-    return next((protocol() for ending, protocol in endings.items() if path.partition("?")[0].endswith(ending)), None)
+    return next((each for each in PROTOCOLS.values() if path.partition("?")[0].endswith(each.path_ending)), None)

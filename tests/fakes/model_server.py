@@ -21,7 +21,8 @@ from dataclasses import dataclass
 
 from fastsim_backends import BackendSettings, Request
 from fastsim_backends.providers.mock import made_up_answer
-from tests.fakes.model_protocols import Reply, protocol_at
+from fastsim_backends.providers.registry import SERVICES
+from tests.fakes.model_protocols import PROTOCOLS, Reply, protocol_at
 
 KEY = "fake-key-8c1f5e0b7a3d"
 TRANSIENT = ("rate_limit", "server_error", "overloaded", "cut", "cut_body", "not_json")  # and "hang"
@@ -64,6 +65,7 @@ class ModelServer:
 
     respond: (system, prompt, schema) -> the text of the answer.
     latency: seconds, or a function of the Received request.
+    hold: a function of the Received request. The response is held back for as long as it returns true.
     faults: what happens to the first requests in turn: a name in FAULTS, a raw Reply, or None for a good answer.
     fault_for: after those, a function from the Received request to such a fault.
     fault_rate: the share of the remaining requests that meet one of `random_faults`, drawn from `seed`.
@@ -75,6 +77,7 @@ class ModelServer:
         respond=made_up,
         *,
         latency=0.0,
+        hold=None,
         faults=(),
         fault_for=None,
         fault_rate=0.0,
@@ -86,7 +89,7 @@ class ModelServer:
         port=0,
     ):
         self.respond, self.latency, self.retry_after = respond, latency, retry_after
-        self.faults, self.fault_for = deque(faults), fault_for
+        self.faults, self.fault_for, self.hold = deque(faults), fault_for, hold
         self.fault_rate, self.random_faults = fault_rate, random_faults
         self.served_model, self.key, self.port = served_model, key, port
         self.requests = []
@@ -103,7 +106,7 @@ class ModelServer:
         return f"http://127.0.0.1:{self.port}"
 
     def base_url(self, provider="openai"):
-        return f"{self.url}/v1" if provider == "openai" else self.url
+        return self.url + PROTOCOLS[provider].base_path
 
     def settings(self, provider="openai", **options):
         return BackendSettings(**{"spec": f"{provider}:fake-model", "base_url": self.base_url(provider), **options})
@@ -111,11 +114,9 @@ class ModelServer:
     def environment(self):
         """Variables that send every provider here, with a fake key and no waits between retries."""
         return {
-            "OPENAI_BASE_URL": self.base_url("openai"),
-            "ANTHROPIC_BASE_URL": self.url,
-            "GOOGLE_GEMINI_BASE_URL": self.url,
+            **{service.url_variable: self.base_url(name) for name, service in SERVICES.items()},
+            **{variable: KEY for service in SERVICES.values() for variable in service.key_variables},
             "FASTSIM_RETRY_SCALE": "0",
-            **dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"], KEY),
         }
 
     def wait_for(self, count, seconds=60):
@@ -192,6 +193,8 @@ class ModelServer:
             if request.fault == "hang":
                 await reader.read()
             else:
+                while self.hold and self.hold(request):
+                    await asyncio.sleep(0.001)
                 await asyncio.sleep(self.latency(request) if callable(self.latency) else self.latency)
         finally:
             self.active -= 1

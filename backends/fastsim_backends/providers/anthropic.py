@@ -4,8 +4,14 @@ from typing import Any
 
 from fastsim_backends.keys import api_key
 from fastsim_backends.protocol import Answer, Request
-from fastsim_backends.providers.http import Endpoint
-from fastsim_backends.responses import TRUNCATED, expecting_protocol, fault_in, model_name, token_count
+from fastsim_backends.providers.http import (
+    TRUNCATED,
+    JsonBackend,
+    expecting_protocol,
+    fault_in,
+    model_name,
+    token_count,
+)
 from fastsim_backends.settings import BackendSettings
 
 API_VERSION = "2023-06-01"  # later versions reject a temperature
@@ -19,34 +25,30 @@ _FAILURES = {
 }
 
 
-class Provider:
+class Provider(JsonBackend):
     def __init__(self, settings: BackendSettings) -> None:
         key = api_key(settings)
         headers = {"anthropic-version": API_VERSION} | ({"x-api-key": key} if key else {})
-        self._settings = settings
-        self._endpoint = Endpoint(settings.url or "", "v1/messages", headers)
+        super().__init__(settings, "v1/messages", headers)
 
     async def ask(self, request: Request) -> Answer:
-        response = await self._endpoint.post(self._body(request))
+        response = await self.post(self._body(request))
         if not response.is_success:
-            raise fault_in(response, self._settings, quota_spent=any(mark in response.text for mark in _SPENT))
+            raise fault_in(response, self.settings, quota_spent=any(mark in response.text for mark in _SPENT))
         with expecting_protocol(response):
             return _answer(response.json())
 
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
-
     def _body(self, request: Request) -> dict[str, Any]:
-        thinking = max(self._settings.thinking_budget or 0, 0)
+        thinking = max(self.settings.thinking_budget or 0, 0)
         body: dict[str, Any] = {
-            "model": self._settings.model,
-            "max_tokens": self._settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS + thinking,
+            "model": self.settings.model,
+            "max_tokens": self.settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS + thinking,
             "system": request.system or None,
             "messages": [{"role": "user", "content": request.prompt}],
-            "temperature": self._settings.temperature,
+            "temperature": self.settings.temperature,
             "thinking": {"type": "enabled", "budget_tokens": thinking} if thinking else None,
         }
-        if self._settings.thinking_budget == 0:
+        if self.settings.thinking_budget == 0:
             body["thinking"] = {"type": "disabled"}
         if request.schema is not None:
             closed = {**request.schema, "additionalProperties": False}  # open objects are rejected

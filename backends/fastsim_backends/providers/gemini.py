@@ -10,8 +10,14 @@ from google.genai import errors, types
 from fastsim_backends.addresses import without_credentials
 from fastsim_backends.keys import api_key
 from fastsim_backends.protocol import Answer, Halt, Request, TransientError
-from fastsim_backends.providers.http import ConnectionPool
-from fastsim_backends.responses import TRUNCATED, expecting_protocol, fault_in, seconds, token_count
+from fastsim_backends.providers.http import (
+    TRUNCATED,
+    ConnectionPool,
+    expecting_protocol,
+    fault_in,
+    seconds,
+    token_count,
+)
 from fastsim_backends.settings import BackendSettings
 
 _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION")
@@ -22,9 +28,8 @@ class Provider:
         url = settings.url or ""
         key = api_key(settings) or "no-key-is-set"  # the SDK insists on one, even for a gateway that does not
         self._settings = settings
-        self._http = httpx.AsyncClient(
-            transport=ConnectionPool(url), timeout=None, trust_env=False
-        )  # the Caller keeps time
+        # The timeout is the Caller's.
+        self._http = httpx.AsyncClient(transport=ConnectionPool(url), timeout=None, trust_env=False)
         # Given our client and no retry options, the SDK makes exactly one attempt.
         options = types.HttpOptions(base_url=without_credentials(url), httpx_async_client=self._http)
         self._client = genai.Client(enterprise=False, api_key=key, http_options=options)

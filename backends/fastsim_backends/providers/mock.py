@@ -5,11 +5,11 @@ import math
 from hashlib import sha256
 from typing import Any
 
-from fastsim_backends.protocol import Answer, Request
+from fastsim_backends.protocol import Answer, Backend, Request
 from fastsim_backends.settings import BackendSettings
 
 
-class Provider:
+class Provider(Backend):
     def __init__(self, settings: BackendSettings) -> None:
         self._spec = settings.spec
 
@@ -17,9 +17,6 @@ class Provider:
         text = made_up_answer(request, self._spec)
         # About four characters to a token, so that counts and estimates can be tried out.
         return Answer(text, self._spec, len(request.system + request.prompt) // 4, len(text) // 4)
-
-    async def aclose(self) -> None:
-        pass
 
 
 def made_up_answer(request: Request, name: str) -> str:

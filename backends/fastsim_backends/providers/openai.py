@@ -7,40 +7,43 @@ import httpx
 from fastsim_backends.keys import api_key
 from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import Answer, Request, TransientError
-from fastsim_backends.providers.http import Endpoint
-from fastsim_backends.responses import TRUNCATED, error_in, expecting_protocol, fault_in, model_name, token_count
+from fastsim_backends.providers.http import (
+    TRUNCATED,
+    JsonBackend,
+    error_in,
+    expecting_protocol,
+    fault_in,
+    model_name,
+    token_count,
+)
 from fastsim_backends.settings import BackendSettings
 
 _BLOCKED = ("content_filter", "content_policy_violation", "invalid_prompt")
 
 
-class Provider:
+class Provider(JsonBackend):
     def __init__(self, settings: BackendSettings) -> None:
         key = api_key(settings)
-        self._settings = settings
         headers = {"authorization": f"Bearer {key}"} if key else {}
-        self._endpoint = Endpoint(settings.url or "", "chat/completions", headers)
+        super().__init__(settings, "chat/completions", headers)
         # Ollama silently ignores the newer name, while servers that want it say so.
         self._limit_field = "max_tokens"
 
     async def ask(self, request: Request) -> Answer:
         body = self._body(request)
-        response = await self._endpoint.post(body)
+        response = await self.post(body)
         if not response.is_success:
             return self._rejected(response, body)
         with expecting_protocol(response):
             return _answer(response.json())
 
-    async def aclose(self) -> None:
-        await self._endpoint.aclose()
-
     def _body(self, request: Request) -> dict[str, Any]:
         system = [{"role": "system", "content": request.system}] if request.system else []
         body: dict[str, Any] = {
-            "model": self._settings.model,
+            "model": self.settings.model,
             "messages": [*system, {"role": "user", "content": request.prompt}],
-            "temperature": self._settings.temperature,
-            self._limit_field: self._settings.max_output_tokens,
+            "temperature": self.settings.temperature,
+            self._limit_field: self.settings.max_output_tokens,
         }
         if request.schema is not None:
             described = {"name": "answer", "schema": request.schema, "strict": _can_be_strict(request.schema)}
@@ -55,7 +58,7 @@ class Provider:
             self._limit_field = "max_completion_tokens"
             raise TransientError("the model wants max_completion_tokens")
         spent = "insufficient_quota" in (error.get("code"), error.get("type"))
-        raise fault_in(response, self._settings, quota_spent=spent)
+        raise fault_in(response, self.settings, quota_spent=spent)
 
 
 def _can_be_strict(schema: dict[str, Any]) -> bool:

@@ -10,11 +10,11 @@ from concurrent.futures import Future
 from importlib import import_module
 from pathlib import Path
 
-from fastsim_backends.protocol import Answer, Halt, Request
+from fastsim_backends.protocol import Answer, Backend, Halt, Request
 from fastsim_backends.settings import BackendSettings
 
 
-class Provider:
+class Provider(Backend):
     def __init__(self, settings: BackendSettings) -> None:
         module, _, name = settings.model.partition(":")
         if str(Path.cwd()) not in sys.path:  # an installed command does not look in the working folder
@@ -37,9 +37,6 @@ class Provider:
             case dict():
                 return Answer(json.dumps(result, ensure_ascii=False))
         raise Halt(f"the function returned {type(result).__name__}. It must return text or a dict.")
-
-    async def aclose(self) -> None:
-        pass
 
     async def _in_thread(self, request: Request) -> object:
         """A daemon thread rather than a pool's, so that a function that hangs cannot keep the process from ending."""

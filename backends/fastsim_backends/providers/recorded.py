@@ -3,29 +3,24 @@
 import json
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
 
-from fastsim_backends.protocol import Answer, Halt, Request
-from fastsim_backends.settings import BackendSettings
+from fastsim_backends.protocol import Answer, Backend, Halt, Request
 from fastsim_cache import CacheError, Record, answer_key, read_records
 
 
-class Recording(NamedTuple):
+@dataclass(frozen=True)
+class Recording(Backend):
     """The different answers to each request, and a hash of them that ignores how they were split into files."""
 
     answers: dict[str, list[Record]]
     digest: str
 
-
-class Provider:
-    def __init__(self, settings: BackendSettings) -> None:
-        self._answers = load_recording(Path(settings.model)).answers
-
     async def ask(self, request: Request) -> Answer:
-        found = self._answers.get(_question(request), [])
+        found = self.answers.get(_question(request), [])
         asked = f"{request.prompt[:80]!r} (sample {request.sample})"
         if not found:
             raise Halt(
@@ -37,15 +32,11 @@ class Provider:
         record = found[0]
         return Answer(record.text, record.served_model, record.input_tokens, record.output_tokens, record.failure)
 
-    async def aclose(self) -> None:
-        pass
 
-
-def load_recording(path: Path) -> Recording:
+def load_recording(name: str) -> Recording:
     """Raises ValueError if there is no readable recording at the path."""
-    files = []
+    path, files = Path(os.path.expanduser(name)), []  # noqa: PTH111 (Path's own refuses a name such as ~draft.jsonl)
     with suppress(OSError):  # a name that is too long
-        path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own refuses a name such as ~draft.jsonl)
         files = [path] if path.is_file() else sorted(path.glob("answers/*.jsonl"))
     if not files:
         raise ValueError(f"{path}: holds no answers. Name an exported .jsonl file, or a result folder that has some.")

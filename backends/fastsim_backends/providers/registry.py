@@ -1,22 +1,36 @@
-"""The providers that a spec can name. Each is imported only when an answer is needed from it."""
+"""The providers that a spec can name: the built-in ones, and those that other packages add by an entry point."""
 
+from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from fastsim_backends.protocol import Backend
 
-if TYPE_CHECKING:
-    from fastsim_backends.settings import BackendSettings
-
 ENTRY_POINT_GROUP = "fastsim.backends"
-BUILT_IN = {
-    "gemini": "gemini:MODEL",
-    "openai": "openai:MODEL",
-    "anthropic": "anthropic:MODEL",
+
+
+class Service(NamedTuple):
+    """A provider's own address, the variable that replaces it, and the variables that may hold its API key."""
+
+    url: str
+    url_variable: str
+    key_variables: tuple[str, ...]
+
+
+# Each name here and in BUILT_IN is also that of a module beside this one.
+SERVICES = {
+    "gemini": Service(
+        "https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    ),
+    "openai": Service("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
+    "anthropic": Service("https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",)),
+}
+BUILT_IN = {name: f"{name}:MODEL" for name in SERVICES} | {
     "mock": "mock",
     "recorded": "recorded:PATH",
     "python": "python:MODULE:FUNCTION@REVISION",
 }
+"""The form of each built-in provider's spec."""
 
 
 def installed_providers() -> list[str]:
@@ -25,12 +39,12 @@ def installed_providers() -> list[str]:
     return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
 
 
-def open_backend(settings: "BackendSettings") -> Backend:
-    if settings.provider in BUILT_IN:
-        make = import_module(f"{__package__}.{settings.provider}").Provider
+def load_provider(name: str) -> Callable[..., Backend]:
+    """The class that makes a backend from its settings."""
+    if name in BUILT_IN:
+        provider: Callable[..., Backend] = import_module(f"{__package__}.{name}").Provider
     else:
         from importlib.metadata import entry_points
 
-        make = entry_points(group=ENTRY_POINT_GROUP)[settings.provider].load()
-    backend: Backend = make(settings)
-    return backend
+        provider = entry_points(group=ENTRY_POINT_GROUP)[name].load()
+    return provider
