@@ -3,10 +3,10 @@
 import random
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing, suppress
 
 import pytest
@@ -48,36 +48,46 @@ def held(folder):
     return count
 
 
-def kill_when(ready, *arguments):
-    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and not ready():
-            time.sleep(0.001)
-        process.kill()
+def kill_at(function, call, *arguments):
+    """Run a command in a process that gets SIGKILL as it enters that call of `function`, and so in mid-run."""
+    program = f"""
+import itertools, os, pkgutil, signal, unittest.mock
+original, calls = pkgutil.resolve_name({function!r}), itertools.count(1)
 
+def dying(*arguments):
+    if next(calls) == {call}:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return original(*arguments)
 
-def size(path):
-    with suppress(FileNotFoundError):
-        return path.stat().st_size
-    return 0
+unittest.mock.patch({function!r}, dying).start()
+from fastsim.cli import main
+main()
+"""
+    assert subprocess.run([sys.executable, "-c", program, *map(str, arguments)]).returncode == -signal.SIGKILL
 
 
 @posix
 def test_a_killed_import_keeps_what_it_stored_and_goes_on(export, tmp_path):
-    folder, counts = tmp_path / "cache", []
+    folder = tmp_path / "cache"
     arguments = ("cache", "import", export, "--cache-dir", folder)
-    for ready in (folder.exists, *(lambda n=n: size(folder / "cache.db-wal") > n for n in (200_000, 800_000))):
-        kill_when(ready, *arguments)
-        counts.append(held(folder))
-    assert counts == sorted(counts) and counts[-1] > 0
+    for function, call, stored in [
+        ("os.fsync", 1, 0),  # while the cache is being made
+        ("fastsim_cache.database.Database.add", 1500, 1000),  # these two in the middle of a transaction
+        ("fastsim_cache.database.Database.add", 2999, 2000),
+    ]:
+        kill_at(function, call, *arguments)
+        assert folder.exists() and held(folder) == stored
     assert command(*arguments).status == 0
     assert held(folder) == len(RECORDS)
 
 
 @posix
 def test_a_killed_export_leaves_no_part_under_its_name(cache, tmp_path):
-    out = tmp_path / "out.jsonl"
-    kill_when(lambda: any(tmp_path.glob(".*.tmp")), "cache", "export", out, "--cache-dir", cache)
-    assert out.exists() or command("cache", "export", out, "--cache-dir", cache).status == 0
+    arguments = ("cache", "export", out := tmp_path / "out.jsonl", "--cache-dir", cache)
+    kill_at("fastsim_cache.jsonl_export.record_line", 2000, *arguments)
+    (part,) = tmp_path.glob(".*.tmp")
+    assert part.stat().st_size > 0 and not out.exists()
+    assert command(*arguments).status == 0
     assert count_sound(read_records(out)) == len(RECORDS)
 
 
@@ -158,14 +168,14 @@ def test_two_sweeps_at_once_on_one_cache_use_the_same_answers(tmp_path, monkeypa
     (tmp_path / "s.toml").write_text(
         'seeds = {count = 50}\nconditions = ["blaming"]\nsamples = 1\nmodel.students = 3\nmodel.days = 6'
     )
-    dice = random.Random(0)
-    with ModelServer(lambda system, prompt, schema: made_up(system, f"{prompt}{dice.random()}", schema)) as server:
+    noise = random.Random(0)
+    with ModelServer(lambda system, prompt, schema: made_up(system, f"{prompt}{noise.random()}", schema)) as server:
         for name, value in server.environment().items():
             monkeypatch.setenv(name, value)
-        server.latency = lambda _: 0.5 if server.peak < 2 else 0.005  # the first is slow until the second has begun
+        server.hold = lambda _: server.peak < 2  # the first waits until the second has begun
         arguments = ["sweep", tmp_path / "s.toml", "--backend", "openai:m", "--concurrency", "1", "--out"]
         sweeps = [subprocess.Popen([*COMMAND, *arguments, tmp_path / name]) for name in "ab"]
-        assert [sweep.wait(120) for sweep in sweeps] == [0, 0] and server.peak == 2
+        assert [sweep.wait(600) for sweep in sweeps] == [0, 0] and server.peak == 2
         assert command(*arguments, tmp_path / "c", "--max-calls", "0").status == 0
     first, *others = (fastsim.load(tmp_path / name).runs for name in "abc")
     assert first["ai_consultations"].sum() > 0 and all(first.equals(other) for other in others)
