@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from fastsim.counsel.voices import ModelVoice, Voice
 from fastsim.experiment.design import BASELINE
 
 
@@ -13,7 +14,11 @@ def classroom_margins(rows: pl.DataFrame) -> pl.Series:
     return t * (rows["difference_variance"] / rows["pairs"]).sqrt()
 
 
-def paired_differences(summary: pl.DataFrame) -> pl.DataFrame:
-    """The rows of a summary that have a difference, with their `margin`."""
+def paired_differences(summary: pl.DataFrame, voice: Voice) -> pl.DataFrame:
+    """The rows of one arm's summary that have a difference, with their `margin`.
+
+    The margin is null where classrooms share answers. It would leave out the answers' error, often the larger by far.
+    """
     rows = summary.filter(pl.col("condition") != BASELINE, pl.col("pairs") > 0)
-    return rows.with_columns(margin=classroom_margins(rows))
+    fresh = isinstance(voice, ModelVoice) and voice.samples == "fresh"
+    return rows.with_columns(margin=classroom_margins(rows) if fresh else pl.lit(None, pl.Float64))

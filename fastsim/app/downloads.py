@@ -68,7 +68,10 @@ def _copy(shown: Shown) -> Iterator[Path]:
                 if records := store.records():
                     folder.keep(records)
                 for part in store.parts():
-                    folder.write(part, {table: to_parquet(store.read(table, part)) for table in store.design.record})
+                    stamp = folder.design_hashes[part.slab]
+                    folder.write(
+                        part, {name: to_parquet(store.read(name, part), stamp) for name in shown.result.tables}
+                    )
                 if shown.result.invocation:
                     folder.log(shown.result.invocation)
         else:

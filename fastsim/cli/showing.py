@@ -11,7 +11,8 @@ import polars as pl
 
 from fastsim.analysis.paired import paired_differences
 from fastsim.cli.terminal import notice, say, show_table
-from fastsim.counsel.voices import CAVEAT, ModelVoice
+from fastsim.counsel.voices import CAVEAT
+from fastsim.errors import StoppedError
 from fastsim.experiment.calls import Calls
 from fastsim.experiment.design import BASELINE, Design
 from fastsim.experiment.planning import Plan
@@ -82,6 +83,7 @@ def show_differences(result: Result) -> None:
     if design.cells > _MOST_CELLS:
         say(f"{design.cells:,} arms and grid points are too many to print. In Python: fastsim.load(DIR).summary")
         return
+    without_intervals = False
     cells = result.summary.partition_by("arm", *(["point"] if design.grid else []))
     for whole, (prefix, who) in product(cells, _groups(design).items()):
         cell = whole.filter(pl.col("outcome").is_in([prefix + name for name in _HEADLINE]))
@@ -96,27 +98,21 @@ def show_differences(result: Result) -> None:
         )
         if not prefix or BASELINE not in design.conditions:
             _show_outcomes(f"Last day's mean over {len(design.seeds):,} classrooms{where}", means)
-        if len(paired := paired_differences(cell)):
+        if len(paired := paired_differences(cell, design.arms[whole["arm"][0]].voice)):
             texts = [
                 _number(difference, outcome, "+") + ("" if margin is None else f" ±{_margin(margin, outcome)}")
                 for difference, margin, outcome in paired.select("difference", "margin", "outcome").iter_rows()
             ]
-            title = f"Difference from {BASELINE} in the same classroom, with its 95% interval{where}"
+            has_intervals = paired["margin"].is_not_null().any()
+            without_intervals |= not has_intervals
+            title = (
+                f"Difference from {BASELINE} in the same classroom{', with its 95% interval' * has_intervals}{where}"
+            )
             _show_outcomes(title, paired.with_columns(text=pl.Series(texts)))
     if BASELINE not in design.conditions:
         say(f'Add the condition "{BASELINE}" to see paired differences.')
-    elif design.styles and len(design.seeds) > 1:
-        say(_interval_scope(design))
-
-
-def _interval_scope(design: Design) -> str:
-    """Counting the answers' error means simulating again, which can take longer than the sweep did."""
-    if all(isinstance(arm.voice, ModelVoice) and arm.voice.samples == "fresh" for arm in design.arms.values()):
-        return "The intervals are over classrooms, which share no answers."
-    return (
-        "The intervals are over classrooms only. They leave out the error of the answers that classrooms share,\n"
-        "which can be many times larger. The report adds it where it can be assessed: quote those intervals."
-    )
+    elif without_intervals and len(design.seeds) > 1 and result.folder:
+        say(f"For the 95% intervals of these differences, run: {_report_command(result.folder)}")
 
 
 def _show_outcomes(title: str, texts: pl.DataFrame) -> None:
@@ -183,9 +179,23 @@ def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
         show_report_command(result.folder, when="When it is whole, for a report" if lacking else "For a report")
 
 
-def show_report_command(folder: Path, *, when: str = "For a report") -> None:
+def _report_command(folder: Path) -> str:
     quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    notice(f"{when}, run: {quote(['fastsim', 'report', str(folder)])}")
+    return quote(["fastsim", "report", str(folder)])
+
+
+def show_report_command(folder: Path, *, when: str = "For a report") -> None:
+    notice(f"{when}, run: {_report_command(folder)}")
+
+
+def require_valid_runs(result: Result) -> None:
+    """A script must not take it for success when nothing was learnt of any counselor."""
+    totals = result._totals() if result._design.model_voices and result._parts else {}
+    if totals.get("invalid_runs") and not totals["usable"]:
+        raise StoppedError(
+            "No run that consulted the AI is valid, so these results say nothing of any style. "
+            "Mend the cause above, and run the same command with --retry-failed."
+        )
 
 
 def show_rescoring(rescoring: Rescoring, out: Path) -> None:
@@ -209,3 +219,7 @@ def show_rescoring(rescoring: Rescoring, out: Path) -> None:
         if (out / DELTA_TABLE).exists():
             notice(f"To simulate with the new deltas, use --backend table:{out / DELTA_TABLE}")
     notice(f"The old and new deltas of each exchange are in {out / SIDE_BY_SIDE}.")
+    if rescoring.result is not None:
+        require_valid_runs(rescoring.result)
+    elif len(exchanges) and not exchanges["new_failure"].has_nulls():
+        raise StoppedError("No exchange could be scored. Mend the cause above, and run again into a new folder.")

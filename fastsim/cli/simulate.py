@@ -47,7 +47,7 @@ def run(
     """Simulate one classroom under each condition."""
     import json
 
-    from fastsim.cli.showing import show_classroom, show_plan, show_provenance
+    from fastsim.cli.showing import require_valid_runs, show_classroom, show_plan, show_provenance
     from fastsim.cli.terminal import working
     from fastsim.experiment.api import classroom_design
     from fastsim.experiment.execution import Options, execute
@@ -58,25 +58,25 @@ def run(
     if "summary" in map(str.lower, record or ()):
         raise InputError("--record summary is for sweeps. One classroom always keeps its rows.")
     parameters = shared.parse_settings(settings)
-    design = classroom_design(
-        seed=seed,
-        realization=realization,
-        conditions=condition,
-        days=days,
-        students=students,
-        parameters=parameters,
-        roster=roster,
-        ties=ties,
-        record=record or [],
-        stream=stream,
-        backend=backend,
-        counselor=counselor,
-        evaluator=evaluator,
-        samples=shared.parse_samples(samples),
-        prompts=prompts,
-        labels=labels,
-    )
     with working() as progress:
+        design = classroom_design(
+            seed=seed,
+            realization=realization,
+            conditions=condition,
+            days=days,
+            students=students,
+            parameters=parameters,
+            roster=roster,
+            ties=ties,
+            record=record or [],
+            stream=stream,
+            backend=backend,
+            counselor=counselor,
+            evaluator=evaluator,
+            samples=shared.parse_samples(samples),
+            prompts=prompts,
+            labels=labels,
+        )
         if dry_run:
             return show_plan(plan_design(design, out, cache_dir), disk=out is not None)
         options = Options(
@@ -93,6 +93,7 @@ def run(
     else:
         show_classroom(result)
     show_provenance(result)
+    require_valid_runs(result)
 
 
 def roster(
@@ -138,24 +139,24 @@ def sweep(
     dry_run: shared.DryRun = False,
 ) -> None:
     """Run a whole design, and show how each style differs from no AI."""
-    from fastsim.cli.showing import show_plan, show_sweep
+    from fastsim.cli.showing import require_valid_runs, show_plan, show_sweep
     from fastsim.cli.terminal import working
     from fastsim.experiment.api import as_shard
     from fastsim.experiment.execution import Options, execute
     from fastsim.experiment.planning import plan_design
     from fastsim.experiment.sweep_file import read_design
 
-    design = read_design(
-        file,
-        backend=backend,
-        counselor=counselor,
-        evaluator=evaluator,
-        samples=shared.parse_samples(samples),
-        prompts=prompts,
-    )
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")
     with working() as progress:
+        design = read_design(
+            file,
+            backend=backend,
+            counselor=counselor,
+            evaluator=evaluator,
+            samples=shared.parse_samples(samples),
+            prompts=prompts,
+        )
         if dry_run:
             return show_plan(plan_design(design, out, cache_dir, fetch_all=fetch_only or bool(dask)))
         options = Options(
@@ -173,3 +174,4 @@ def sweep(
         )
         result = execute(design, out, options)
     show_sweep(result, fetch_only=fetch_only)
+    require_valid_runs(result)

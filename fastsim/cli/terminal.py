@@ -1,6 +1,7 @@
 """Tables go to standard output; notices and progress go to standard error. All text is shown as text."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +14,14 @@ from rich.text import Text
 
 from fastsim.files.text import printable
 
-_errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader such as `head` has had enough. The command goes on, to save its files and give its exit status."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
+_errors = _Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -22,7 +30,10 @@ def notice(text: str) -> None:
 
 
 def say(text: str) -> None:
-    print(printable(text))
+    try:
+        print(printable(text), flush=True)
+    except BrokenPipeError:
+        _Console().on_broken_pipe()
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, names: int = 1) -> None:
@@ -33,8 +44,8 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]],
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     say(title)
-    Console(width=10_000, highlight=False).print(table)
-    print()
+    _Console(width=10_000, highlight=False).print(table)
+    say("")
 
 
 class _Notices(logging.Handler):
@@ -46,12 +57,12 @@ class _Notices(logging.Handler):
 def _progress() -> Iterator[Callable[[str, int, int], None]]:
     """A bar for each thing that is counted, or where nobody is watching, a line now and then."""
     if not _errors.is_terminal:
-        last = time.monotonic()
+        last, unfinished = time.monotonic(), dict[str, bool]()
 
         def line(what: str, done: int, total: int) -> None:
             nonlocal last
-            if done < total and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
-                last = time.monotonic()
+            if time.monotonic() - last > _SECONDS_BETWEEN_LINES if done < total else unfinished.get(what):
+                last, unfinished[what] = time.monotonic(), done < total
                 notice(f"{done:,} of {total:,} {what}")
 
         yield line

@@ -1,17 +1,35 @@
 """The options of any work that may call a model. None of them changes an answer."""
 
+import os
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from numbers import Integral
 from pathlib import Path
 
-from fastsim.errors import InputError
+from fastsim.errors import InputError, StoppedError
 
-Progress = Callable[[str, int, int], None]
-"""Is told what is being counted ("runs" or "answers"), how many are done, and of how many. It may raise to cancel."""
+Progress = Callable[[str, int, int], None] | bool
+"""Is told what is being counted ("runs" or "answers"), how many are done, and of how many. It may raise to cancel.
+
+True prints that to standard error."""
+
+_first_process: list[int] = []
+
+
+def refuse_after_fork() -> None:
+    """polars' threads do not survive a fork, and the child of a process that used them would wait for ever."""
+    if not _first_process:
+        _first_process.append(os.getpid())
+    elif _first_process != [os.getpid()]:
+        raise StoppedError(
+            "fastsim cannot work in a process that was forked from one that had used it. Start the workers with "
+            'multiprocessing.get_context("spawn"), or use one sweep, which takes every core by itself.'
+        )
 
 
 def check_range(name: str, value: int | None, least: int, most: int) -> None:
-    if value is not None and not least <= value <= most:
+    if value is not None and not (isinstance(value, Integral | float) and least <= value <= most):
         raise InputError(f"{name} is {value}, but must be from {least} to {most:,}.")
 
 
@@ -25,9 +43,17 @@ class Calling:
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
+        refuse_after_fork()
+        for field in fields(self):
+            if isinstance(value := getattr(self, field.name), Integral) and not isinstance(value, int):
+                object.__setattr__(self, field.name, int(value))  # NumPy's integers
         check_range("max_calls", self.max_calls, 0, 10**12)
         check_range("concurrency", self.concurrency, 1, 1024)
+        if self.progress and self.progress is not True and not callable(self.progress):
+            raise InputError("progress must be True, or a function of what is counted, the number done and the total.")
 
     def tell(self, what: str, done: int, total: int) -> None:
-        if self.progress:
+        if self.progress is True:
+            print(f"\r{done:,} of {total:,} {what}", end="\n" * (done >= total), file=sys.stderr, flush=True)
+        elif self.progress:
             self.progress(what, done, total)

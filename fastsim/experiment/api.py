@@ -1,5 +1,6 @@
 """The public functions that run things: each checks its options, makes a design, and executes it."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,8 +14,8 @@ from fastsim.experiment.casting import Backend
 from fastsim.experiment.design import Design, Stream, Table
 from fastsim.experiment.execution import Options, execute
 from fastsim.experiment.planning import Plan, plan_design
-from fastsim.experiment.rescoring import Rescoring, rescore_folder
-from fastsim.experiment.result import Result
+from fastsim.experiment.rescoring import Rescoring, rescore_result
+from fastsim.experiment.result import Result, load
 from fastsim.experiment.rosters import write_classroom
 from fastsim.experiment.sweep_file import SweepSource, read_design
 from fastsim.files.text import quoted, user_path
@@ -59,7 +60,10 @@ def classroom_design(
     keys |= {"seeds": [seed], "realizations": [realization], "conditions": conditions, "record": record}
     keys["model"] = {**(parameters or {}), **sizes}
     given = {name: value for name, value in keys.items() if value is not None}
-    return read_design(given, source="options").in_first_wording()
+    design = read_design(given, source="options")
+    if len(design.arms) > 1:
+        logging.getLogger("fastsim").warning("One classroom uses only the pack's first wording. A sweep runs them all.")
+    return design.in_first_wording()
 
 
 def run(
@@ -134,7 +138,7 @@ def export_roster(
         record=(),
         stream=stream,
     )
-    return write_classroom(user_path(out), Parameters(**nested(design.model)), seed, design.stream)
+    return write_classroom(user_path(out), Parameters(**nested(design.model)), int(seed), design.stream)
 
 
 def sweep(
@@ -162,7 +166,7 @@ def sweep(
 
     The folder `out` is made, resumed or extended; without one, the tables stay in memory. `backend`, `counselor`,
     `evaluator`, `samples` and `prompts` replace the design's. No other option changes a row. `progress` is called
-    with "runs" or "answers", the number done and the total, and may raise to cancel.
+    with "runs" or "answers", the number done and the total, and may raise to cancel. True prints them.
     """
     options = Options(
         jobs=jobs,
@@ -203,7 +207,7 @@ def plan(
 
 
 def rescore(
-    source: str | Path,
+    source: Result | str | Path,
     *,
     evaluator: Backend,
     out: Place = None,
@@ -229,9 +233,9 @@ def rescore(
         max_calls=max_calls,
         progress=progress,
     )
-    source = user_path(source)
-    if source.is_dir():
-        return rescore_folder(source, as_path(out), evaluator, counselor, prompts, options)
+    if isinstance(source, Result) or (source := user_path(source)).is_dir():
+        result = source if isinstance(source, Result) else load(source)
+        return rescore_result(result, as_path(out), evaluator, counselor, prompts, options)
     if counselor is not None:
         raise InputError("A file of exchanges is scored and not simulated, so it needs no counselor. Leave that out.")
     from fastsim.experiment.exchange_files import rescore_file

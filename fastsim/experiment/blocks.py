@@ -4,17 +4,20 @@ A slab is a box of runs: the whole design at first, and one more box for each wa
 cut into blocks by the design alone. A chunk is some consecutive blocks, and becomes one Parquet part.
 """
 
+import hashlib
+import json
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from fastsim.experiment.design import Design
 from fastsim.experiment.spans import Spans
 from fastsim.model.layout import Array
+from fastsim.model.parameters import DECLARED
 
 CHUNK_RUNS = 8_192
 SUMMARY_BLOCK_RUNS = 32_768
@@ -61,7 +64,7 @@ class Slab(BaseModel):
     seeds: Spans
     realizations: Spans
     conditions: tuple[str, ...]
-    steps: tuple[int, int, int, int]
+    steps: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
     """A block's extent in cells, seeds, realizations and conditions."""
 
     @classmethod
@@ -79,6 +82,23 @@ class Slab(BaseModel):
         classrooms = max(1, budget // (realizations * conditions))
         cells = min(cells, classrooms, max(_LANES, classrooms // seeds))
         return slab.model_copy(update={"steps": (cells, min(seeds, classrooms // cells), realizations, conditions)})
+
+    def design_hash(self, design: Design) -> str:
+        """Of all that decides this slab's rows. Each part carries it, so how it is computed must never change.
+
+        Defaults are left out, so that it outlives new parameters and fields. So are other slabs' arms and mixes.
+        """
+        own = design.model_dump(mode="json", exclude_defaults=True, exclude={"seeds", "realizations", "conditions"})
+        defaults = json.loads(json.dumps({name: field.default for name, field in DECLARED.items()}))
+        own |= {
+            "rules_version": design.rules_version,
+            "model": {name: value for name, value in own["model"].items() if value != defaults[name]},
+            "grid": list(own["grid"].items()),
+            "arms": {name: own["arms"][name] for name in self.arms},
+            "mixes": {name: mix for name, mix in own.get("mixes", {}).items() if name in self.conditions},
+            "slab": self.model_dump(mode="json"),
+        }
+        return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:32]
 
     @property
     def extent(self) -> tuple[int, int, int, int]:

@@ -147,9 +147,7 @@ class _Execution:
     def _job(self) -> Job:
         answers = answers_frame(self.book) if "consultations" in self.design.record else None
         design = self.design.changed(connections={})
-        return Job(
-            design, self.store.slabs, self.book.table(), answers, self.options.device, self.store.path is not None
-        )
+        return Job(design, self.store.slabs, self.book.table(), answers, self.options.device, self.store.design_hashes)
 
     def _run_wave(self, job: Job, chunks: list[Chunk], write: Callable[[Chunk, Tables], None]) -> Job:
         tasks: list[tuple[Chunk, Batch | None]] = [(chunk, None) for chunk in chunks]

@@ -1,10 +1,14 @@
 """The sizes past which a design is refused, and the checks that need a whole design."""
 
+from fastsim.counsel.voices import ModelVoice
 from fastsim.errors import InputError
 from fastsim.experiment.design import DEFAULT_ARM, Design
 from fastsim.files.text import place, quoted
+from fastsim.model.layout import MESSAGE_TYPES
+from fastsim.model.parameters import VARIABLES, Parameters, nested
 
 MAX_SEED = 2**63 - 2
+MAX_LISTED_SEEDS = 10**7
 MAX_REALIZATIONS = 10_000
 MAX_SAMPLES = 10_000
 MAX_ARMS = 200
@@ -66,3 +70,30 @@ def check_cast(design: Design, source: str) -> None:
                 f'{place(source)}: the roster has {len(design.roster.students)} students, so "students" cannot be '
                 "set to another number. Remove it."
             )
+
+
+def check_stored(design: Design) -> None:
+    """Raise an error if a design from a manifest is not one that a sweep file could have given."""
+    for changes in (
+        *(arm.parameters for arm in design.arms.values()),
+        *({name: extreme(values)} for name, values in design.grid.items() for extreme in (min, max)),
+    ):
+        Parameters.model_validate(nested(design.model | changes))
+    check_size(design, "")
+    check_cast(design, "")
+    if design.roster:
+        design.roster.arrays().state.reshape(len(design.roster.students), len(VARIABLES))
+    sound = [
+        design.record[0] in ("runs", "summary"),
+        not design.sample or {len(values) for values in design.grid.values()} == {design.points},
+        *({share.message_type for share in mix} <= set(MESSAGE_TYPES) for mix in design.mixes.values()),
+    ]
+    for voice in (arm.voice for arm in design.arms.values()):
+        if isinstance(voice, ModelVoice):
+            sound += [isinstance(model["spec"], str) for model in (*voice.counselors, voice.evaluator)]
+            sound += [voice.samples == "fresh" or 1 <= voice.samples[kind] <= MAX_SAMPLES for kind in MESSAGE_TYPES]
+        else:
+            cells = [cell for kinds in voice.styles.values() for cell in kinds.values()]
+            sound += [*voice.styles.values(), *(len(c.means) == len(c.sds) == len(VARIABLES) for c in cells)]
+    if not all(sound):
+        raise ValueError("the design contradicts itself")

@@ -1,19 +1,24 @@
 """`manifest.json`: what a result folder holds, and what made it."""
 
 import json
+import math
 import platform
+from contextlib import suppress
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from fastsim.counsel.voices import ModelVoice
 from fastsim.errors import InputError
 from fastsim.experiment.blocks import Slab, added_slabs
 from fastsim.experiment.design import Design
+from fastsim.experiment.limits import check_stored
 from fastsim.experiment.summaries import outcomes_of
 from fastsim.files.text import place, printable, quoted, read_text
+from fastsim.model.parameters import DECLARED
 
 NAME = "manifest.json"
 SPARE = "manifest.json.bak"
@@ -62,6 +67,29 @@ class Manifest(BaseModel):
             )
         return self.of(design, [*self.slabs, *added]) if added else self
 
+    @cached_property
+    def design_hashes(self) -> list[str]:
+        return [slab.design_hash(self.design) for slab in self.slabs]
+
+    def extends(self, earlier: "Manifest") -> bool:
+        """Whether it has all the runs of `earlier`, with or without more."""
+        return self.design_hashes[: len(earlier.slabs)] == earlier.design_hashes
+
+    def upgrade(self) -> Self:
+        """With the default of each parameter that is newer than the stored design. Defaults change no row."""
+        defaults = {name: field.default for name, field in DECLARED.items()}
+        return self.model_copy(update={"design": self.design.changed(model=defaults | self.design.model)})
+
+    def _check_slabs(self) -> None:
+        design = self.design
+        for slab in self.slabs:
+            strays = slab.seeds.without(design.seeds).root + slab.realizations.without(design.realizations).root
+            named = set(slab.arms) <= set(design.arms) and set(slab.conditions) <= set(design.conditions)
+            if strays or not named or slab.points != design.points or 0 in slab.extent:
+                raise ValueError("a slab is not of the design")
+        if sum(math.prod(slab.extent) for slab in self.slabs) != design.runs:
+            raise ValueError("the slabs do not add up to the design")
+
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / NAME
@@ -69,7 +97,20 @@ class Manifest(BaseModel):
             cause = f"it has no {NAME}" if folder.is_dir() else "there is no such folder"
             fix = " Name the folder above it." * (folder.is_dir() and (folder.absolute().parent / NAME).is_file())
             raise InputError(f"{place(folder)}: this is not a result folder, for {cause}.{fix}")
-        fix = f"Copy {SPARE}, beside it, over it." if (folder / SPARE).is_file() else "Choose another folder."
+        spare, earlier = folder / SPARE, None
+        fix = f"Copy {SPARE}, beside it, over it." if spare.is_file() else "Choose another folder."
+        manifest = cls._parse(path, fix)
+        with suppress(InputError):  # a spare that is missing or damaged says nothing, and the next sweep renews it
+            earlier = None if spare.is_file() and spare.read_bytes() == path.read_bytes() else cls._parse(spare, fix)
+        if earlier and not manifest.extends(earlier):
+            cause = next(manifest.design.differences(earlier.design), "the runs are cut into other blocks")
+            raise InputError(
+                f"{place(path)}: this file was edited. It differs from its spare copy ({printable(cause)}). {fix}"
+            )
+        return manifest
+
+    @classmethod
+    def _parse(cls, path: Path, fix: str) -> Self:
         damaged = InputError(f"{place(path)}: this file is damaged, or is not fastsim's. {fix}")
         try:
             data: Any = json.loads(read_text(path, limit=_SIZE_LIMIT))
@@ -79,10 +120,15 @@ class Manifest(BaseModel):
             raise damaged
         if data.get("format_version") != VERSION:
             raise InputError(
-                f"{place(folder)}: these results have format version {quoted(str(data.get('format_version')))}, "
+                f"{place(path.parent)}: these results have format version {quoted(str(data.get('format_version')))}, "
                 f"and this fastsim reads {VERSION}. Upgrade fastsim."
             )
         try:
-            return cls.model_validate(data)
-        except ValidationError:
+            manifest = cls.model_validate(data).upgrade()
+            if not (newer := manifest.design.model.keys() - DECLARED.keys()):
+                check_stored(manifest.design)
+                manifest._check_slabs()
+                return manifest
+        except (ValueError, LookupError, TypeError, ArithmeticError):
             raise damaged from None
+        raise InputError(f"{place(path)}: this fastsim has no parameter {quoted(min(newer))}. Upgrade fastsim.")

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from fastsim.counsel.calling import Progress, check_range
+from fastsim.counsel.calling import Progress
 from fastsim.errors import InputError, StoppedError
 from fastsim.experiment.batch import Batch
-from fastsim.experiment.result import load
+from fastsim.experiment.execution import Options
+from fastsim.experiment.result import Result, load
 from fastsim.experiment.tables import answers_frame
 from fastsim.experiment.workers import Job, each_result, workforce
 from fastsim.files.text import place, printable
@@ -47,15 +48,15 @@ def _mismatch(table: str, stored: pl.DataFrame, again: pl.DataFrame) -> Iterator
         )
 
 
-def replay(folder: str | Path, *, jobs: int | None = None, progress: Progress | None = None) -> Replay:
+def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Progress | None = None) -> Replay:
     """Simulate every run of a result folder again, offline and from its own answers, and compare every stored table."""
-    check_range("jobs", jobs, 1, 4096)
-    result = load(folder)
+    options = Options(jobs=jobs, progress=progress)
+    result = folder if isinstance(folder, Result) else load(folder)
     store, design = result._store, result._design
     if design.rules_version != RULES_VERSION:
         raise InputError(
-            f"{place(folder)}: these results were made by version {design.rules_version} of the rules, and this "
-            f"fastsim has version {RULES_VERSION}. Replay them with the release that manifest.json names."
+            f"{place(result.folder or 'the result')}: these results were made by version {design.rules_version} of the "
+            f"rules, and this fastsim has version {RULES_VERSION}. Use the release that manifest.json names."
         )
     try:
         book = result._book
@@ -63,7 +64,7 @@ def replay(folder: str | Path, *, jobs: int | None = None, progress: Progress | 
         return Replay(0, [str(error)])
     job = Job(design, store.slabs, book.table(), answers_frame(book) if "consultations" in design.record else None)
     done, found = 0, {}
-    with workforce(jobs, None):
+    with workforce(options.jobs, None):
         for part, outcome in each_result(job, [(part, None) for part in result._parts]):
             if isinstance(outcome, Batch):
                 found[part] = [f"answers: the folder lacks {printable(book.name_messages(outcome.misses().tolist()))}."]
@@ -72,6 +73,5 @@ def replay(folder: str | Path, *, jobs: int | None = None, progress: Progress | 
                     line for name, again in outcome.items() for line in _mismatch(name, store.read(name, part), again)
                 ]
             done += part.runs(store.slabs)
-            if progress:
-                progress("runs", done, design.runs)
+            options.tell("runs", done, design.runs)
     return Replay(done, list(dict.fromkeys(line for part in sorted(found) for line in found[part])))

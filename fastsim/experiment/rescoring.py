@@ -13,7 +13,7 @@ from fastsim.errors import InputError
 from fastsim.experiment.casting import Backend, Casting
 from fastsim.experiment.design import Design
 from fastsim.experiment.execution import Options, execute
-from fastsim.experiment.result import Result, load
+from fastsim.experiment.result import Result
 from fastsim.files.sheet import write_sheet
 from fastsim.files.text import place
 from fastsim.model.parameters import VARIABLES
@@ -85,15 +85,14 @@ def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     return both.select("arm", *EXCHANGE_KEYS, *paired_columns())
 
 
-def rescore_folder(
-    folder: Path,
+def rescore_result(
+    source: Result,
     out: Path | None,
     evaluator: Backend,
     counselor: Backend | None,
     prompts: str | Path | None,
     options: Options,
 ) -> Rescoring:
-    source = load(folder)
     design, replies = rescored_design(source, evaluator, counselor, prompts)
     result = execute(design, out, options, replies)
     exchanges = _side_by_side(source.exchanges, result.exchanges)

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from fastsim.counsel.book import AnswerBook
+from fastsim.counsel.calling import refuse_after_fork
 from fastsim.errors import InputError
 from fastsim.experiment.blocks import WHOLE, Chunk, Shard, gaps
 from fastsim.experiment.design import Design, Table
@@ -29,6 +30,7 @@ class Result:
     def __init__(
         self, store: Store, *, invocation: Mapping[str, Any] | None = None, book: AnswerBook | None = None
     ) -> None:
+        refuse_after_fork()
         self._store, self._parts = store, store.parts()
         self.invocation = invocation
         if book is not None:
@@ -65,6 +67,7 @@ class Result:
 
     def scan(self, table: Table) -> pl.LazyFrame:
         """A recorded table, lazily and in the order of its parts."""
+        refuse_after_fork()
         where = "This result" if self.folder is None else f"{place(self.folder)}: this result"
         if table not in self.tables:
             fix = 'List it in "record"' if table != "runs" else 'Take "summary" out of "record"'
@@ -115,11 +118,13 @@ class Result:
     @cached_property
     def summary(self) -> pl.DataFrame:
         """For each arm, grid point, condition and outcome: mean, variance, and paired difference from `none`."""
+        refuse_after_fork()
         return summarise(self._design, self._store.slabs, self._parts, self._store.read)
 
     @cached_property
     def exchanges(self) -> pl.DataFrame:
         """Each stored message, reply and evaluation, once for each arm. Empty where no language model was asked."""
+        refuse_after_fork()
         book, design = self._book, self._design
         frame = exchanges_frame(book).with_columns(
             number=pl.Series([exchange.style for exchange in book.exchanges], dtype=pl.Int64),
@@ -133,12 +138,14 @@ class Result:
         )
 
     def _totals(self) -> dict[str, int]:
-        """The sums of invalid runs and of TOTALS."""
+        """The sums of invalid runs and of TOTALS, and `usable`: 0 if no valid run had a consultation."""
+        answered = pl.col("ai_consultations") > pl.col("failed_consultations")
         if self.tables == ("summary",):
             rows = self.scan("summary").filter(outcome="stress")
+            rows = rows.with_columns(usable=answered & (pl.col("runs") > pl.col("invalid_runs")))
         else:
-            rows = self.scan("runs").with_columns(invalid_runs=~pl.col("valid"))
-        return rows.select(pl.sum("invalid_runs", *TOTALS)).collect(engine="streaming").row(0, named=True)
+            rows = self.scan("runs").with_columns(invalid_runs=~pl.col("valid"), usable=answered & pl.col("valid"))
+        return rows.select(pl.sum("invalid_runs", "usable", *TOTALS)).collect(engine="streaming").row(0, named=True)
 
     def _lacking(self) -> str | None:
         """What a folder lacks of its design, in words."""

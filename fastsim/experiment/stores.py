@@ -1,12 +1,11 @@
 """Where a design's parts and answers are kept: in memory, or in a result folder."""
 
-import os
 import re
 import shutil
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,7 +18,7 @@ from fastsim.experiment.blocks import WHOLE, Chunk, Shard, Slab
 from fastsim.experiment.design import Design
 from fastsim.experiment.locking import at_the_door, busy, take_lock, writer_name
 from fastsim.experiment.manifest import Manifest
-from fastsim.experiment.parquet import is_intact, to_parquet
+from fastsim.experiment.parquet import design_hash_in, is_intact, read_footer, to_parquet
 from fastsim.experiment.tables import MEASURES, parameter_column, widened
 from fastsim.files.atomic import writing
 from fastsim.files.text import place
@@ -36,19 +35,29 @@ def _damaged(part: Path) -> InputError:
     return InputError(f"{place(part)}: this part is damaged. Delete it, and run the sweep again to redo it.")
 
 
+def _version_of(path: Path) -> tuple[int, int, int] | None:
+    """Differs once a file has been changed, replaced or removed."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def _source(path: Path) -> Any:
     """polars takes only names that are valid Unicode. Under a legacy locale others occur, and are read for it."""
     try:
         str(path.absolute()).encode()
     except UnicodeEncodeError:
         return path.read_bytes()
-    return path
+    return path.absolute()
 
 
 class Memory:
     """Results that last as long as this object."""
 
     path: Path | None = None
+    design_hashes: tuple[str, ...] = ()
 
     def __init__(self, design: Design) -> None:
         self.design, self.slabs = design, [Slab.cut(design)]
@@ -84,11 +93,29 @@ class Folder:
     """A result folder. A part counts as finished once it is whole in every table, and `runs` is written last."""
 
     def __init__(self, path: Path, manifest: Manifest, shard: Shard = WHOLE) -> None:
-        self.path, self.design, self.slabs = path, manifest.design, manifest.slabs
+        self.design, self.slabs, self.design_hashes = manifest.design, manifest.slabs, manifest.design_hashes
+        self._named, self._absolute = path, path.absolute()
+        self._manifest, self._manifest_version = manifest, _version_of(path / manifests.NAME)
         self._writer = writer_name(shard)
-        self._temporary = path / "tmp" / self._writer
-        self._sound: set[str] = set()
-        """The parts' files that were checked, or written just now."""
+        self._temporary = self._absolute / "tmp" / self._writer
+        self._sound: dict[str, object] = {}
+        """The version of each part's file that was checked, or written just now."""
+
+    @property
+    def path(self) -> Path:
+        """As it was named, for as long as the working directory stays the same."""
+        with suppress(OSError):
+            if self._named.absolute() == self._absolute:
+                return self._named
+        return self._absolute
+
+    def _check_not_replaced(self) -> None:
+        if (version := _version_of(self.path / manifests.NAME)) != self._manifest_version:
+            if version is None or not Manifest.read(self.path).extends(self._manifest):
+                raise InputError(
+                    f"{place(self.path)}: this folder was removed or replaced after it was opened. Load it again."
+                )
+            self._manifest_version = version
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -102,6 +129,7 @@ class Folder:
         entries = [entry for entry in (path.iterdir() if path.exists() else ()) if entry.name not in _LITTER]
         if (path / manifests.NAME).exists():
             stored = Manifest.read(path)
+            cls(path, stored).parts()  # refuses a manifest that the parts contradict, before anything is written
             extended = stored.extended(design, path)
             return extended, extended is not stored
         for entry in entries:
@@ -149,8 +177,8 @@ class Folder:
             yield folder
 
     def _put(self, name: str, content: bytes) -> None:
-        (self.path / name).parent.mkdir(exist_ok=True)
-        with writing(self.path / name, temporary_folder=self._temporary, overwrite=True) as file:
+        (self._absolute / name).parent.mkdir(exist_ok=True)
+        with writing(self._absolute / name, temporary_folder=self._temporary, overwrite=True) as file:
             file.write(content)
 
     @staticmethod
@@ -162,24 +190,26 @@ class Folder:
         return {Chunk(*map(int, match.groups())) for name in names if (match := _PART.fullmatch(name))}
 
     def _is_whole(self, table: str, part: Chunk) -> bool:
-        try:
-            with (self.path / self._name(table, part)).open("rb") as file:
-                file.seek(-4, os.SEEK_END)
-                return file.read() == b"PAR1" and file.tell() > 8
-        except OSError:
+        """A part of another design is an error."""
+        path = self.path / self._name(table, part)
+        if (footer := read_footer(path)) is None:
             return False
+        fits = part.slab < len(self.slabs) and part.stop <= self.slabs[part.slab].blocks
+        if fits and design_hash_in(footer) in (None, self.design_hashes[part.slab]):
+            return True
+        if not is_intact(path.read_bytes()):
+            raise _damaged(path)
+        raise InputError(
+            f"{place(path)}: this part is not of the design in {manifests.NAME}. Copy together only the shards of "
+            f"one design, and leave {manifests.NAME} as fastsim wrote it."
+        )
 
     def parts(self) -> list[Chunk]:
         """The finished parts, in order. Of parts that overlap, as copies of shards can, the first stands."""
         parts: list[Chunk] = []
         for part in sorted(self._listed(self.design.record[0]), key=lambda part: (part.slab, part.start, -part.stop)):
-            if part.slab >= len(self.slabs) or part.stop > self.slabs[part.slab].blocks:
-                raise InputError(
-                    f"{place(self.path / self._name(self.design.record[0], part))}: this part is not of the design in "
-                    f"{manifests.NAME}. Copy together only the shards of one design."
-                )
             apart = not parts or (parts[-1].slab, parts[-1].stop) <= (part.slab, part.start)
-            if apart and all(self._is_whole(table, part) for table in self.design.record):
+            if all(self._is_whole(table, part) for table in self.design.record) and apart:
                 parts.append(part)
         return parts
 
@@ -207,17 +237,19 @@ class Folder:
                     frame = self.read(table, part).join(new, on="arm", maintain_order="left")
                     keys = [name for name in ("arm", "condition", "seed", "realization", "point") if name in columns]
                     rest = [name for name in columns if name not in (*keys, *design.varied)]
-                    self._put(
-                        self._name(table, part),
-                        to_parquet(widened(frame.select(*keys, *design.varied, *rest), table, design)),
-                    )
+                    frame = widened(frame.select(*keys, *design.varied, *rest), table, design)
+                    self._put(self._name(table, part), to_parquet(frame, self.design_hashes[part.slab]))
 
     def _checked(self, table: str, part: Chunk) -> Path:
+        self._check_not_replaced()
         name = self._name(table, part)
-        if name not in self._sound and not is_intact((self.path / name).read_bytes()):
-            raise _damaged(self.path / name)
-        self._sound.add(name)
-        return self.path / name
+        version = _version_of(path := self.path / name)
+        if version is None:
+            raise InputError(f"{place(path)}: this part was removed after the folder was opened. Load it again.")
+        if self._sound.get(name) != version and not (self._is_whole(table, part) and is_intact(path.read_bytes())):
+            raise _damaged(path)
+        self._sound[name] = version
+        return path
 
     def read(self, table: str, part: Chunk, columns: list[str] | None = None) -> pl.DataFrame:
         path = self._checked(table, part)
@@ -233,8 +265,8 @@ class Folder:
     def write(self, part: Chunk, tables: Mapping[str, Any]) -> None:
         """`tables` holds the Parquet bytes of each table."""
         for table in reversed(self.design.record):
-            self._put(self._name(table, part), tables[table])
-            self._sound.add(self._name(table, part))
+            self._put(name := self._name(table, part), tables[table])
+            self._sound[name] = _version_of(self._absolute / name)
 
     def remove(self, part: Chunk) -> None:
         for table in self.design.record:
@@ -242,6 +274,7 @@ class Folder:
 
     def records(self) -> "dict[str, Record]":
         """The stored answers and final failures. An answer outranks a failure, which was then asked again."""
+        self._check_not_replaced()
         records: dict[str, Record] = {}
         for path in sorted((self.path / "answers").glob("*.jsonl")):
             from fastsim_cache import CacheError, read_records

@@ -1,5 +1,6 @@
 """A sweep file, or the same as a Python mapping: what may be written, and the design that it means."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -13,6 +14,7 @@ from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream
 from fastsim.experiment.limits import (
     MAX_ARMS,
     MAX_GRID_POINTS,
+    MAX_LISTED_SEEDS,
     MAX_REALIZATIONS,
     MAX_SEED,
     check_cast,
@@ -31,7 +33,7 @@ from fastsim.model.parameters import DECLARED, Parameters, dotted, nested
 FORMAT = 1
 SweepSource: TypeAlias = str | Path | Mapping[str, Any]
 Seed = Annotated[int, Field(ge=0, le=MAX_SEED, strict=True)]
-Listed = Annotated[list[Seed], Field(min_length=1)]
+Listed = Annotated[list[Seed], Field(min_length=1, max_length=MAX_LISTED_SEEDS)]
 
 
 class Range(BaseModel):
@@ -61,7 +63,8 @@ class SweepFile(VoiceChoice):
 def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: Any) -> Design:
     """The design of a sweep file or mapping. `overrides` that are not None replace its top-level keys."""
     if isinstance(sweep, Mapping):
-        data, casting = sweep, Casting(source, None)
+        data = {key: _unexpanded(key, value, source) for key, value in sweep.items()}
+        casting = Casting(source, None)
     else:
         source = str(sweep)
         data, casting = read_toml(Path(sweep)), Casting(source, Path(sweep).parent)
@@ -94,6 +97,10 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
             raise InputError(f"{place(source)}: with their wordings there are more than {MAX_ARMS} arms. Keep fewer.")
     mixes = read_mixes(file.mixes, list(arms[DEFAULT_ARM].voice.styles), source)
     conditions = _conditions(file.conditions, arms[DEFAULT_ARM].voice, mixes, source)
+    if unused := [quoted(name) for name in mixes if name not in conditions]:
+        logging.getLogger("fastsim").warning(
+            '%s: these mixes are not run, since "conditions" leaves them out: %s.', place(source), ", ".join(unused)
+        )
     model, roster = _parameters(file.model, source), _roster(file, casting.folder or Path(), source)
     design = Design(
         stream=file.stream,
@@ -115,6 +122,17 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
     check_chances(design, source)
     check_cast(design, source)
     return design
+
+
+def _unexpanded(key: str, value: Any, source: str) -> Any:
+    """A `range` in a form that takes no memory."""
+    if not isinstance(value, range) or not value:
+        return value
+    if str(key).lower() == "seeds" and abs(value.step) == 1:
+        return {"first": min(value[0], value[-1]), "count": abs(value[-1] - value[0]) + 1}
+    if value[MAX_LISTED_SEEDS:]:
+        raise InputError(f"{place(source)}: {quoted(str(key))} lists more than {MAX_LISTED_SEEDS:,} numbers.")
+    return value
 
 
 def _worded(name: str, parameters: dict[str, Any], voices: Mapping[tuple[int, int], Voice]) -> dict[str, Arm]:

@@ -31,7 +31,8 @@ class Job:
     answers: pl.DataFrame | None = None
     """Needed to record consultations: see `answers_frame`."""
     device: Device = "cpu"
-    as_parquet: bool = False
+    design_hashes: Sequence[str] = ()
+    """For each slab. With them, tables come back as Parquet bytes."""
 
 
 def work(job: Job, chunk: Chunk, batch: Batch | None = None) -> tuple[Chunk, Tables | Batch]:
@@ -47,7 +48,9 @@ def work(job: Job, chunk: Chunk, batch: Batch | None = None) -> tuple[Chunk, Tab
         frames = {"summary": summarise_chunk(job.design, slab, chunk, batch.finals())}
     else:
         frames = batch.frames(job.answers)
-    return chunk, {name: to_parquet(frame) for name, frame in frames.items()} if job.as_parquet else frames
+    if not job.design_hashes:
+        return chunk, frames
+    return chunk, {name: to_parquet(frame, job.design_hashes[chunk.slab]) for name, frame in frames.items()}
 
 
 @contextmanager

@@ -11,7 +11,17 @@ from numba import config, cuda
 from fastsim.model import compiling
 from fastsim.model.consultation import Group
 from fastsim.model.lanes import product
-from fastsim.model.layout import EVENT_COLUMNS, NO_ROSTER, AnswerTable, Array, Output, Roster, mark_moves, new_output
+from fastsim.model.layout import (
+    EVENT_COLUMNS,
+    NO_ROSTER,
+    AnswerTable,
+    Array,
+    Output,
+    Roster,
+    check_inputs,
+    mark_moves,
+    new_output,
+)
 from fastsim.model.room import Room, room_shapes
 from fastsim.model.rules import simulate
 from fastsim.model.streams import seed_key
@@ -113,6 +123,7 @@ def run_on_gpu(
 ) -> tuple[Output, Array]:
     """As `run_on_cpu`, but for the `counter` stream only, and with no events."""
     assert stream == "counter"
+    check_inputs(runs, points, table, roster)
     students = int(points[0]["students"])
     output = new_output(len(runs), students, int(points[0]["days"]), record)
     room_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_shapes(students, 1))

@@ -23,6 +23,7 @@ from fastsim.model.layout import (
     Array,
     Output,
     Roster,
+    check_inputs,
     mark_moves,
     new_output,
 )
@@ -154,6 +155,7 @@ def run_on_cpu(
     `record` may name days, students, events and consultations. Returns the output and the events, as rows of
     EVENT_COLUMNS in order of run and time. Neighbouring runs of one seed share lanes, which is several times quicker.
     """
+    check_inputs(runs, points, table, roster)
     students, days = int(points[0]["students"]), int(points[0]["days"])
     points, output = mark_moves(points), new_output(len(runs), students, days, record)
     words = points.view(np.int64).reshape(len(points), -1)

@@ -217,3 +217,29 @@ def new_output(runs: int, students: int, days: int, record: frozenset[str]) -> O
         np.zeros(runs, np.int64),
         np.empty((runs, students, 3), np.int64),
     )
+
+
+def check_inputs(runs: Array, points: Array, table: AnswerTable, roster: Roster) -> None:
+    """The kernel checks no index, so an array of the wrong shape would crash the process or give wrong rows."""
+
+    def within(values: Array, least: int, most: int) -> bool:
+        return not values.size or bool(least <= values.min() and values.max() <= most)
+
+    students, cells, rows = int(points[0]["students"]), table.cells, len(table.answers)
+    styles, mixes = len(cells), len(table.shares)
+    checks = {
+        "the points differ in students or days": (
+            points[["students", "days"]] == points[["students", "days"]][0]
+        ).all(),
+        "a run's point is not among the points": within(runs["point"], 0, len(points) - 1),
+        "a style is not in the answer table": within(runs["style"], FIRST_MIX - mixes + 1, styles - 1)
+        and within(table.shares["style"], NO_COUNSELOR, styles - 1),
+        "the answer table is for a smaller class": not styles or cells.shape[1] >= RELATIONSHIP_MESSAGE + students,
+        "the answer table lacks rows": table.deltas.shape == (rows, len(VARIABLES))
+        and within(cells["first"] + cells["count"], 0, rows)
+        and within(cells["spare_first"] + cells["spare_count"], 0, rows),
+        "the roster is of another class": roster.state.shape in ((0, len(VARIABLES)), (students, len(VARIABLES)))
+        and roster.closeness.shape in ((0, 0), (students, students)),
+    }
+    if faults := [fault for fault, passed in checks.items() if not passed]:
+        raise ValueError(f"The kernel cannot run this: {'; '.join(faults)}.")

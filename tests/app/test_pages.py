@@ -284,7 +284,8 @@ def test_a_slider_redraws_many_classrooms_and_the_downloads_repeat_them(page, tm
         slider.press("ArrowLeft")
     labelled(page, "threshold 0.47", "500 classrooms, seeds 1 to 500")
     expect(page.get_by_label("Threshold", exact=True)).to_have_value("0.47")
-    expect(page.get_by_text("The intervals cover classrooms only")).to_be_visible()
+    expect(page.get_by_role("button", name="Add 95% intervals")).to_be_visible()
+    assert "±" not in str(rows(page, "Paired differences"))
     (own := tmp_path / "own.toml").write_text("seeds = {count = 500}\nmodel.threshold = 0.47", encoding="utf-8")
     assert_differences_match(page, command("sweep", own, "--out", tmp_path / "own").out)
     assert_fits(page)
@@ -306,7 +307,7 @@ def test_a_folder_opens_with_its_own_settings_and_its_report(page, server, tmp_p
     expect(page.get_by_role("combobox", name="Arm and grid point")).to_be_focused()
     assert_differences_match(page, printed[printed.index("days = 20") :])
     assert_fits(page)
-    press(page, "Count that error too")
+    press(page, "Add 95% intervals")
     expect(page.get_by_text("which covers classrooms and the table's means")).to_be_visible()
     whole = fastsim.intervals(fastsim.load(server.folder / "study")).filter(days=20, outcome="stress")
     assert [row[1] for row in rows(page, "Paired differences")] == [

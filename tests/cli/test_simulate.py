@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -44,8 +45,8 @@ def test_a_sweep_ends_with_paired_differences_and_says_where_they_came_from(swee
     ran = sweep(CLEAN)
     runs = fastsim.load(tmp_path / "out").runs.filter(arm="alone", threshold=0.5)
     difference = runs.filter(condition="reality")["stress"].mean() - runs.filter(condition="none")["stress"].mean()
-    assert f"reality    {difference:+.3f} ±" in ran.out.split("interval (arm alone, threshold = 0.5)")[1]
-    assert "over classrooms only" in ran.out
+    assert f"reality    {difference:+.3f} " in ran.out.split("same classroom (arm alone, threshold = 0.5)")[1]
+    assert "±" not in ran.out and f"intervals of these differences, run: fastsim report {tmp_path / 'out'}" in ran.out
     assert "No language model was asked" in ran.err
     assert runs.columns[:8] == [
         "arm",
@@ -178,6 +179,23 @@ def test_a_report_that_more_runs_have_outdated_is_pointed_out(tmp_path):
         assert ("out of date" in command("sweep", tmp_path / "s.toml", "--out", tmp_path / "out").err) == outdated
         (tmp_path / "out/report.html").touch()
     assert "Name the folder above it" in command("report", tmp_path / "out/runs").err
+
+
+def test_intervals_are_printed_where_classrooms_share_no_answers(sweep, tmp_path):
+    ran = sweep('seeds = {count = 4}\nbackend = "mock"\nsamples = "fresh"\nmodel = {days = 8, threshold = 0.3}')
+    row = fastsim.intervals(fastsim.load(tmp_path / "out")).filter(condition="blaming", outcome="stress")
+    assert f"{row['difference'][0]:+.3f} ±{row['high'][0] - row['difference'][0]:.3f}" in ran.out
+
+
+def test_piped_progress_ends_on_the_total(sweep, monkeypatch):
+    monkeypatch.setattr("fastsim.cli.terminal._SECONDS_BETWEEN_LINES", -1)
+    counts = re.findall(r"[\d,]+ of [\d,]+ runs", sweep("seeds = {count = 3000}\nmodel.days = 2", "--jobs=1").err)
+    assert len(counts) > 1 and counts[-1] == "21,000 of 21,000 runs"
+
+
+def test_a_mix_that_is_not_run_is_named(sweep):
+    ran = sweep('seeds = [1]\nconditions = ["none"]\n[mixes.half]\naffirming = 0.5\nsolution = 0.5')
+    assert ran.status == 0 and re.search(r'Warning: .*mixes are not run.*"half"', ran.err)
 
 
 def test_a_closed_pipe_ends_the_command_quietly():

@@ -96,7 +96,7 @@ def test_spillover_has_its_own_intervals_tables_and_figures(tmp_path):
         runs.filter(condition="inciting")["nonuser_stress"].mean()
         - runs.filter(condition="none")["nonuser_stress"].mean()
     )
-    assert f"inciting   {spilt:+.3f} ±" in ran.out.split("non-users (arm half)")[1]
+    assert f"inciting   {spilt:+.3f} " in ran.out.split("non-users (arm half)")[1]
     report = fastsim.report(result)
     row = report.tables["spillover"].filter(arm="half", outcome="nonuser_stress").row(0, named=True)
     assert row["difference"] == pytest.approx(spilt) and row["low"] < spilt < row["high"]

@@ -259,3 +259,17 @@ def test_lanes_agree_when_compiled_for_other_cpus(variables):
         text=True,
     )
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("run", "students", "roster", "cause"),
+    [
+        ((1, 0, 0, 0), 9, NO_ROSTER, "smaller class"),
+        ((1, 0, 0, 3), 4, NO_ROSTER, "style is not in"),
+        ((1, 0, 1, 0), 4, NO_ROSTER, "point is not among"),
+        ((1, 0, 0, 0), 4, random_roster(1, 3), "roster is of another"),
+    ],
+)
+def test_arrays_of_the_wrong_shape_never_reach_the_kernel(run, students, roster, cause):
+    with pytest.raises(ValueError, match=cause):
+        run_on_cpu(runs_of(run), points_of({"students": students}), random_table(1, 4), roster=roster)

@@ -58,3 +58,20 @@ def test_golden_rows_of_the_counter_stream_and_the_surrogate():
     golden = pl.read_csv(RELEASED / "golden.csv", schema_overrides=runs.schema)
     assert len(golden) == 48
     assert runs.select(golden.columns).equals(golden)
+
+
+def test_the_design_hash_that_parts_carry_stays_the_same(stored):
+    (stored / "more.toml").write_text((stored / "sweep.toml").read_text().replace("[1, 2]", "[1, 2, 3]"))
+    fastsim.sweep(stored / "more.toml", out=stored / "sweep")
+    (part,) = (stored / "sweep/runs").glob("001-*")
+    assert pl.read_parquet_metadata(part)["design"] == "fastsim-design:ac0c1cb18f07a349f7920c7fa300952b"
+
+
+def test_a_folder_from_before_a_parameter_existed_resumes(stored):
+    for name in ("manifest.json", "manifest.json.bak"):
+        manifest = json.loads((stored / "summary" / name).read_bytes())
+        del manifest["design"]["model"]["absence.return_probability"]
+        (stored / "summary" / name).write_text(json.dumps(manifest))
+    before = fastsim.load(stored / "summary").summary
+    shutil.rmtree(stored / "summary/summary")
+    assert fastsim.sweep(stored / "summary.toml", out=stored / "summary").summary.equals(before)

@@ -12,7 +12,7 @@ from fastsim.analysis.paired import paired_differences
 from fastsim.app.diary import NAMES
 from fastsim.app.pages.widgets import as_source, button, number, picture, table
 from fastsim.app.showing import Shown, wording, written
-from fastsim.counsel.voices import ModelVoice, describe
+from fastsim.counsel.voices import describe
 from fastsim.errors import InputError
 from fastsim.web.widgets import box, heading, text
 
@@ -49,9 +49,9 @@ def compare(shown: Shown, cell: int = 0) -> Comparison:
     keys, everything = ["arm", *["point"] * bool(design.grid)], shown.result.summary
     cells = everything.unique(keys, maintain_order=True).select(*keys, *design.varied).to_dicts()
     summary = everything.filter(pl.col("outcome").is_in(figures.HEADLINE), **{key: cells[cell][key] for key in keys})
-    paired = paired_differences(summary)
+    paired = paired_differences(summary, design.arms[cells[cell]["arm"]].voice)
     difference, margin = pl.col("difference"), pl.col("margin")
-    intervals = paired.with_columns(classroom_low=difference - margin, classroom_high=difference + margin)
+    intervals = paired.with_columns(low=difference - margin, high=difference + margin)
     figure = as_source(figures.differences(intervals)) if len(paired) else None
     return Comparison(shown, cells, cell, summary, paired, figure)
 
@@ -76,20 +76,19 @@ def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
     if comparison.figure is None:
         text('There is nothing to pair. That needs valid runs of "none" and of a style.', "note")
     else:
-        picture("Paired differences from none, with 95% intervals", comparison.figure)
+        picture("Paired differences from none", comparison.figure)
         if comparison.whole is not None:
             methods = "; ".join(comparison.whole["method"].unique(maintain_order=True))
             text(f"Under each difference is its 95% interval, which covers {methods}.", "note")
-        elif isinstance(voice, ModelVoice) and voice.samples == "fresh":
-            text("± gives the 95% t interval over classrooms, which share no answers.", "note")
         elif comparison.paired["margin"].is_not_null().any():
+            text("± gives the 95% t interval over classrooms, which share no answers.", "note")
+        elif (comparison.paired["pairs"] > 1).any():
             with box("line widening"):
                 text(
-                    "± gives the 95% t interval. The intervals cover classrooms only: they leave out the error of the "
-                    "answers that all classrooms share, which can be far larger.",
+                    "Intervals must count the error of the answers that all classrooms share. That takes more runs.",
                     "note",
                 )
-                button("Count that error too", on_widen)
+                button("Add 95% intervals", on_widen)
         rows = comparison.paired if comparison.whole is None else comparison.whole
         _table("Paired differences", rows, "difference", "pairs")
     heading("Last day's mean", "h3")
