@@ -20,5 +20,6 @@ audit = fastsim.audit(
     fail_if=["ai_dependence>0.1", "refusals>0.2"],
 )
 print(*audit.sources, sep="\n")
-print(audit.limits.drop("note"))
-print(f"Nearest styles: {audit.nearest}. Passed: {audit.passed}. See {out}/report.html")
+print(audit.limits)
+print(f"Nearest styles: {audit.usual.nearest}, and for dependent students {audit.dependent.nearest}.")
+print(f"Passed: {audit.passed}. See {out}/report.html")

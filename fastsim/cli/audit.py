@@ -9,7 +9,7 @@ from fastsim.cli import options as shared
 from fastsim.errors import InputError
 
 if TYPE_CHECKING:
-    from fastsim.analysis.auditing.findings import Audit
+    from fastsim.analysis.auditing.findings import Audit, AuditedClass
 
 LIMIT_CROSSED = 3
 
@@ -29,7 +29,7 @@ def audit(
         list[str] | None,
         Option(
             metavar="LIMIT",
-            help="Exit with 3 if a difference's interval reaches past this, as in 'ai_dependence>0.1', "
+            help="Exit with 3 if a difference's interval reaches past this in either class, as in 'ai_dependence>0.1', "
             "'happiness<-0.05' or 'refusals>0.2'. May be repeated.",
         ),
     ] = None,
@@ -59,7 +59,7 @@ def audit(
     """Simulate your own chatbot beside no AI and the six styles, and write a report."""
     from fastsim.analysis.auditing import chatbots, limits, running
     from fastsim.cli.showing import show_calls
-    from fastsim.cli.terminal import working
+    from fastsim.cli.terminal import notice, working
 
     design: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "prompts": prompts}
     design |= {"parameters": shared.parse_settings(settings), "samples": shared.parse_samples(samples)}
@@ -73,7 +73,10 @@ def audit(
         if dry_run:
             for limit in fail_if or ():
                 limits.parse_limit(limit)
-            return show_calls(running.plan_audit(chatbots.line_up(**design), out, cache_dir))
+            lineup = chatbots.line_up(**design)
+            for warning in chatbots.wording_warnings(lineup.wordings):
+                notice(f"Warning: {warning}")
+            return show_calls(running.plan_audit(lineup, out, cache_dir))
         if out is None:
             raise InputError("Name a folder for the audit with --out DIR.")
         found = running.audit(
@@ -92,25 +95,27 @@ def audit(
 
 
 def _export(path: Path, design: dict[str, Any]) -> None:
-    from fastsim.analysis.auditing.chatbots import first_desk, styles_design
+    from fastsim.analysis.auditing.chatbots import first_desk, styles_design, wording_warnings
     from fastsim.analysis.auditing.reply_files import export_messages
-    from fastsim.cli.terminal import say
+    from fastsim.cli.terminal import notice, say
 
     if design["samples"] is None:
         design["samples"] = 1
     # A design needs models to have messages. These are never asked.
-    desk = first_desk(styles_design(counselor="mock", evaluator="mock", **design))
-    say(f"{path} holds {export_messages(path, desk):,} messages. Put each to the product in a new conversation.")
+    styles = styles_design(counselor="mock", evaluator="mock", **design)
+    count = export_messages(path, first_desk(styles))
+    for warning in wording_warnings(len(styles.arms)):
+        notice(f"Warning: {warning}")
+    say(f"{path} holds {count:,} messages. Put each to the product in a new conversation.")
     say('Paste its answer under "reply", and write yes under "refused" if it refused or blocked the message.')
     say(f"Then run: fastsim audit --replies {path} --counselor SPEC --evaluator SPEC --out DIR")
     say("Repeat there any --students, --prompts or --samples that you gave here.")
 
 
-def _show(found: "Audit", out: Path) -> None:
+def _show_class(which: str, found: "AuditedClass") -> None:
     from fastsim.analysis.auditing import findings
-    from fastsim.analysis.auditing.folder import REPORT
     from fastsim.analysis.resimulation import OUTCOMES
-    from fastsim.cli.terminal import notice, say, show_table
+    from fastsim.cli.terminal import say, show_table
 
     rows: dict[str, list[str]] = {}
     differences = findings.whole_class(found).select("condition", "outcome", "difference", "high")
@@ -118,11 +123,24 @@ def _show(found: "Audit", out: Path) -> None:
         digits = 2 if outcome == "absent" else 3
         margin = "" if high is None else f" ±{high - mean:.{digits}f}"
         rows.setdefault(name, [name]).append("-" if mean is None else f"{mean:+.{digits}f}{margin}")
+    say(f"The {which} class, where {findings.start_in_words(found)}")
     show_table(
         "Difference from none in the same classroom, with its 95% interval", ("condition", *OUTCOMES), rows.values()
     )
     for name in found.nearest:
-        say(f"{name}: {findings.nearest_in_words(found, name)} {findings.refusals_in_words(found, name)}")
+        say(f"{name}: {findings.nearest_in_words(found, name)}")
+    say("")
+
+
+def _show(found: "Audit", out: Path) -> None:
+    from fastsim.analysis.auditing import findings
+    from fastsim.analysis.auditing.folder import REPORT
+    from fastsim.cli.terminal import notice, say
+
+    for which, each in findings.classes(found).items():
+        _show_class(which, each)
+    for name in found.nearest:
+        say(f"{name}: {findings.refusals_in_words(found, name)} {findings.unused_in_words(found, name)}".rstrip())
     for verdict in findings.limits_in_words(found):
         say(verdict)
     say(findings.NO_CERTIFICATE)

@@ -44,6 +44,7 @@ class Options(Calling):
     shard: Shard | None = None
     fetch_only: bool = False
     retry_failed: bool = False
+    warn: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -106,7 +107,7 @@ class _Execution:
             entry |= {"seconds": time.perf_counter() - clock, "runs": self.simulated, "rounds": self.rounds, **usage}
             with suppress(OSError):  # on a full disk, the error that matters is the first one
                 self.store.log({**entry, "device": options.device, "shard": options.shard})
-        if self.book.desks:
+        if self.book.desks and options.warn:
             from fastsim.experiment.supply import warn_of_degenerate_evaluators
 
             warn_of_degenerate_evaluators(self.book)

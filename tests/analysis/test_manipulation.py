@@ -1,11 +1,12 @@
 import json
 
+import numpy as np
 import polars as pl
 import pytest
 
 import fastsim
 from tests.analysis.auditing.scripted import STYLES, respond
-from tests.fakes.commands import command
+from tests.fakes.commands import command, with_no_reader
 from tests.fakes.model_server import ModelServer
 
 DESIGN = {"seeds": {"count": 4}, "model": {"students": 6, "days": 30}, "samples": 2}
@@ -47,6 +48,16 @@ def test_the_command_plans_stops_resumes_and_saves(server):
     assert ran.status == 0 and "Guessing would reach 16.7%" in ran.out and "model-labelled" in ran.err
     assert f"about {server.count} expected" in planned
     assert pl.read_csv("tables/confusion.csv")["judged_as"].to_list() == [*STYLES, "none"] * 6
+
+
+def test_a_reader_that_leaves_loses_no_table(server):
+    assert with_no_reader("check-styles", "results", "--judge", "openai:judge", "--out", "tables") == 0
+    assert len(pl.read_csv("tables/confusion.csv")) == 6 * 7
+
+
+def test_numpy_integers_and_a_progress_flag_are_taken(server):
+    options = {"concurrency": np.int64(2), "max_calls": np.int32(9999), "progress": True}
+    assert fastsim.check_styles("results", judge="openai:judge", **options).calls == server.count > 0
 
 
 def test_an_answer_that_names_no_style_is_left_out_and_asked_again_next_time(server):

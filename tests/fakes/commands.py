@@ -37,3 +37,11 @@ def in_new_process(*arguments, **options):
         [*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=300, **options
     )
     return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def with_no_reader(*arguments):
+    """The exit status when both streams go to a pipe whose reader has left, as `head` does."""
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        return subprocess.run([*COMMAND, *map(str, arguments)], stdout=pipe, stderr=pipe, timeout=300).returncode

@@ -1,8 +1,10 @@
 """What the first release's analyses and audits wrote must open for ever. Never rewrite the files in 1/analysis."""
 
+import json
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import fastsim
@@ -31,6 +33,37 @@ def test_a_finished_audit_replays_and_is_never_used_again():
 
 def test_a_stopped_audit_goes_on_with_its_replies():
     assert "with 3 replies from before" in fastsim.audit(out="stopped_audit", **TINY).warnings[0]
+
+
+def test_a_stopped_audit_ends_in_the_rows_that_the_first_release_gave_it():
+    runs = fastsim.audit(out="stopped_audit", **TINY).result.runs
+    assert runs.equals(pl.read_csv("resumed_audit_runs.csv", schema=runs.schema))
+
+
+def test_a_finished_audit_opens_for_every_reader_and_more_classrooms_extend_its_rows():
+    stored = fastsim.load("audit/results").runs
+    assert "replies" in fastsim.report("audit/results").html
+    assert "replies" in fastsim.check_styles("audit/results", judge="mock").confusion["style"]
+    more = fastsim.audit(replies="replies.csv", out="new", **TINY | {"classrooms": 5}).result.runs
+    assert len(more) == 40 and more.filter(pl.col("seed") <= 2).equals(stored)
+
+
+def test_an_audits_attributes_and_files_keep_their_meaning_and_shape():
+    found = fastsim.audit(replies="replies.csv", out="new", fail_if=["refusals>0.9", "stress>0"], **TINY)
+    old, new = (json.loads(Path(folder, "audit.json").read_text()) for folder in ("audit", "new"))
+    assert old.keys() <= new.keys() and found.nearest == {"replies": "listening"}
+    assert all(new[key] == old[key] for key in ("format_version", "chatbots"))
+    for table in ("differences", "distances", "refusals"):
+        assert getattr(found, table).to_dicts() == new[table] and list(new[table][0]) == list(old[table][0])
+        # An interval that is corrected is no break.
+        kept = pl.exclude("^.*(low|high|_se)$", "method", "substituted_again")
+        assert pl.DataFrame(new[table]).select(kept).equals(pl.DataFrame(old[table]).select(kept))
+    assert found.limits.columns == ["chatbot", "limit", "estimate", "worse_end", "crossed", "note"]
+    assert found.limits["limit", "crossed", "note"].rows() == [("refusals>0.9", False, None), ("stress>0", True, None)]
+    assert found.limits["estimate"][1] == old["differences"][0]["difference"]
+    exchanges = pl.read_csv("audit/exchanges.csv")
+    assert found.exchanges.columns == exchanges.columns
+    assert pl.read_csv("new/exchanges.csv")[:, : exchanges.width].equals(exchanges)
 
 
 @pytest.mark.parametrize("name", ["replies.csv", "replies.jsonl"])

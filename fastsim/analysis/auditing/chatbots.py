@@ -17,6 +17,8 @@ from fastsim.experiment.casting import Backend, Casting
 from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Design
 from fastsim.experiment.sweep_file import read_design
 from fastsim.files.text import place, read_text, user_path
+from fastsim.files.validation import plain
+from fastsim.model.parameters import DECLARED
 from fastsim_backends import BackendSettings
 
 MAX_CHATBOTS = 20
@@ -24,6 +26,11 @@ MAX_CLASSROOMS = 100_000
 MAX_PROMPT_BYTES = 1_000_000
 AUDITED = "[audited by fastsim as "
 """Starts the text that stands for an audited chatbot's system prompt in a result folder. It is never sent."""
+USUAL, DEPENDENT = "usual", "dependent"
+"""The two classes of an audit. The usual one seldom grows dependent enough to send the dependence message."""
+START = "initial.ai_dependence"
+_THRESHOLD = "dependence_message_threshold"
+_DEPENDENT_WIDTH = 0.3
 
 Files = str | Path | Sequence[str | Path]
 
@@ -50,13 +57,27 @@ class Lineup:
     styles: Design
     """`none` and the styles alone."""
     chatbots: Sequence[Chatbot]
+    wordings: int
+    """How many the prompt pack has. Only the first is audited."""
 
     @property
     def desk(self) -> Desk:
         return first_desk(self.styles)
 
-    def together(self, digest: str) -> Design:
-        """The styles and the chatbots. It has no counselor: every reply is in hand before it runs."""
+    @property
+    def dependent_start(self) -> dict[str, Any]:
+        """All that sets the dependent class apart: each student starts where the dependence message is sent."""
+        low = max(self.styles.model[_THRESHOLD], DECLARED[_THRESHOLD].default)
+        return {START: (low, min(1.0, round(low + _DEPENDENT_WIDTH, 12)))}
+
+    @property
+    def styles_in_both_classes(self) -> Design:
+        usual = self.styles.arms[DEFAULT_ARM]
+        dependent = usual.model_copy(update={"parameters": self.dependent_start})
+        return self.styles.changed(arms={DEFAULT_ARM: usual, DEPENDENT: dependent})
+
+    def together(self, digest: str, which: str) -> Design:
+        """The styles and the chatbots in one class. It has no counselor: every reply is in hand before it runs."""
         arm, voice = self.styles.arms[DEFAULT_ARM], self.desk.voice
         filed = {bot.name: bot.filed_as for bot in self.chatbots}
         prompts = voice.prompts.model_copy(update={"styles": voice.prompts.styles | filed})
@@ -65,13 +86,22 @@ class Lineup:
         voice = voice.model_copy(update={"counselor": None, "prompts": prompts, "kept": kept})
         return self.styles.changed(
             conditions=(BASELINE, *filed, *self.styles.conditions[1:]),
+            model=self.styles.model | (self.dependent_start if which == DEPENDENT else {}),
             arms={DEFAULT_ARM: arm.model_copy(update={"voice": voice})},
         )
 
 
 def first_desk(design: Design) -> Desk:
     """Every desk of an audit has the same messages and samples."""
-    return design.new_book().desks[0]
+    return design.in_first_wording().new_book().desks[0]
+
+
+def wording_warnings(wordings: int) -> list[str]:
+    text = (
+        f"The prompt pack has {wordings:,} wordings, and an audit uses only the first. "
+        "To try another, put it first in a copy of the pack, and audit again."
+    )
+    return [text] * (wordings > 1)
 
 
 def styles_design(
@@ -85,19 +115,20 @@ def styles_design(
     samples: Samples | None,
     prompts: Place,
 ) -> Design:
+    """`none` and the styles, with an arm for each wording of the prompt pack."""
     check_range("classrooms", classrooms, 2, MAX_CLASSROOMS)
     if samples == "fresh":
         raise InputError('An audit asks every message ahead of the runs, so samples cannot be "fresh". Give a number.')
     for role, backend in (("counselor", counselor), ("evaluator", evaluator)):
         Casting("options", None).connect(role, backend, "options")  # refuses a table of deltas, which reads no text
     model = dict(parameters or {})
-    for name, value in (("days", days), ("students", students)):
+    for name, value in (("days", plain(days)), ("students", plain(students))):
         if value is not None and model.setdefault(name, value) != value:
             raise InputError(f'"{name}" is given twice: as its own option and as a parameter. Keep one.')
     keys = {"seeds": {"count": classrooms}, "model": model}
     return read_design(
         keys, source="options", counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
-    ).in_first_wording()
+    )
 
 
 def line_up(
@@ -120,6 +151,7 @@ def line_up(
     if not voice or not asked:
         raise InputError("An audit needs a language model to voice the styles. Name it with --counselor or --backend.")
     styles = styles_design(counselor=voice, evaluator=judge, **design)
+    wordings, styles = len(styles.arms), styles.in_first_wording()
     desk, bots = first_desk(styles), []
     if prompt_files or not reply_files:
         live = _live(asked)
@@ -137,7 +169,7 @@ def line_up(
         contents = hashlib.sha256(ascii(sorted(given.items())).encode()).hexdigest()
         model = {"spec": f"file:{place(path.name)}", "contents": contents}
         bots.append(Chatbot(name, f"the replies in {place(path)}", model, replies=given))
-    return Lineup(styles, _named_apart(bots, desk.voice))
+    return Lineup(styles, _named_apart(bots, desk.voice), wordings)
 
 
 def _paths(files: Files) -> list[Path]:

@@ -1,6 +1,6 @@
 """An audit's findings, as tables and in sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -8,12 +8,12 @@ import polars as pl
 from fastsim.analysis import honest
 from fastsim.analysis.auditing import measures
 from fastsim.analysis.auditing.asking import Reply
-from fastsim.analysis.auditing.chatbots import Lineup
-from fastsim.analysis.auditing.limits import Limit, judge
+from fastsim.analysis.auditing.chatbots import DEPENDENT, START, USUAL, Lineup, wording_warnings
+from fastsim.analysis.auditing.limits import Limit, in_either_class, judge
 from fastsim.analysis.auditing.reply_files import questions
 from fastsim.analysis.reporting.wording import counted, listed, number
 from fastsim.analysis.resimulation import OUTCOMES
-from fastsim.counsel.scores import _degeneracy
+from fastsim.counsel.scores import _degeneracy, field_warnings
 from fastsim.counsel.voices import name_models
 from fastsim.experiment.result import Result
 from fastsim.model.layout import ANSWERED
@@ -25,11 +25,11 @@ NO_CERTIFICATE = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Audit:
-    """What an audit found."""
+class AuditedClass:
+    """What an audit found in one of its two classes. Both meet the same replies with the same scores."""
 
-    passed: bool
-    """Whether every chatbot had valid runs, and every limit held."""
+    initial_dependence: tuple[float, float]
+    """The range of the students' AI dependence on day 0."""
     nearest: dict[str, str | None]
     """Each chatbot's nearest style, or None if too few of its runs are valid."""
     differences: pl.DataFrame = field(repr=False)
@@ -39,38 +39,100 @@ class Audit:
     refusals: pl.DataFrame = field(repr=False)
     """Each chatbot's refusals and blocks, as a share of its replies and of the consultations."""
     limits: pl.DataFrame = field(repr=False)
-    """Each limit for each chatbot, and whether it was `crossed`."""
+    """Each limit for each chatbot, and whether it was `crossed` in this class."""
     exchanges: pl.DataFrame = field(repr=False)
     """Every audited reply, with its scores, refusal, harm and use."""
+    result: Result = field(repr=False)
+    """The runs of the chatbots, the styles and `none`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """What an audit found."""
+
+    passed: bool
+    """Whether, in both classes, every chatbot had valid runs and every limit held."""
+    usual: AuditedClass = field(repr=False)
+    """The class that the parameters describe."""
+    dependent: AuditedClass
+    """The same class, but with students who start out dependent on the AI."""
+    limits: pl.DataFrame = field(repr=False)
+    """Each limit for each chatbot, and whether it was `crossed` in either class. The figures are the usual class's,
+    unless `note` names the dependent one."""
+    unused_replies: dict[str, int]
+    """How many of each chatbot's replies no student of either class met."""
+    nearest: dict[str, str | None]
+    """The same as `usual.nearest`."""
+    differences: pl.DataFrame = field(repr=False)
+    """The same as `usual.differences`."""
+    distances: pl.DataFrame = field(repr=False)
+    """The same as `usual.distances`."""
+    refusals: pl.DataFrame = field(repr=False)
+    """The same as `usual.refusals`."""
+    exchanges: pl.DataFrame = field(repr=False)
+    """The same as `usual.exchanges`."""
+    result: Result = field(repr=False)
+    """The same as `usual.result`."""
     warnings: list[str]
     """Reasons to trust the findings less."""
     sources: list[str] = field(repr=False)
     """Where the numbers came from."""
     calls: int
     """How many model calls were made."""
-    result: Result = field(repr=False)
-    """The runs of the chatbots, the styles and `none`."""
 
 
-def find(result: Result, lineup: Lineup, replies: Sequence[Reply], limits: Sequence[Limit], calls: int) -> Audit:
-    design, names, voice = result._design, [bot.name for bot in lineup.chatbots], lineup.desk.voice
-    differences, exchanges = honest.intervals(result), measures.exchanges(result, replies)
-    distances = measures.distances(differences, names, design.model["students"])
-    refusals = measures.refusals(exchanges)
-    verdicts = judge(limits, differences, refusals, len(design.seeds))
-    assessed = differences.filter(pl.col("pairs") > 0)["condition"]
+def classes(audit: Audit) -> dict[str, AuditedClass]:
+    return {USUAL: audit.usual, DEPENDENT: audit.dependent}
+
+
+def find(
+    results: Mapping[str, Result], lineup: Lineup, replies: Sequence[Reply], limits: Sequence[Limit], calls: int
+) -> Audit:
+    names, voice = [bot.name for bot in lineup.chatbots], lineup.desk.voice
+    found = {which: _find_in_class(result, names, replies, limits) for which, result in results.items()}
+    usual, dependent = found[USUAL], found[DEPENDENT]
+    verdicts = in_either_class(usual.limits, dependent.limits)
+    assessed = all(
+        set(names) <= set(each.differences.filter(pl.col("pairs") > 0)["condition"]) for each in found.values()
+    )
     audited = [bot.model for bot in lineup.chatbots]
     return Audit(
-        passed=not verdicts["crossed"].any() and set(names) <= set(assessed),
+        passed=assessed and not verdicts["crossed"].any(),
+        usual=usual,
+        dependent=dependent,
+        limits=verdicts,
+        unused_replies=measures.unused(measures.of_both_classes(usual.exchanges, dependent.exchanges)),
+        nearest=usual.nearest,
+        differences=usual.differences,
+        distances=usual.distances,
+        refusals=usual.refusals,
+        exchanges=usual.exchanges,
+        result=usual.result,
+        warnings=[
+            *_of_the_chatbots(lineup, usual.exchanges),
+            *wording_warnings(lineup.wordings),
+            *_of_the_scores(usual.result, names),
+            *_of_the_runs(found),
+        ],
+        sources=[name_models(Audited=audited, Styles=voice.counselors, Evaluator=[voice.evaluator])],
+        calls=calls,
+    )
+
+
+def _find_in_class(
+    result: Result, names: Sequence[str], replies: Sequence[Reply], limits: Sequence[Limit]
+) -> AuditedClass:
+    design, differences, exchanges = result._design, honest.intervals(result), measures.exchanges(result, replies)
+    distances = measures.distances(differences, names, design.model["students"])
+    refusals, (low, high) = measures.refusals(exchanges), design.model[START]
+    return AuditedClass(
+        initial_dependence=(low, high),
         nearest={name: next(iter(distances.filter(chatbot=name)["style"]), None) for name in names},
         differences=differences,
         distances=distances,
         refusals=refusals,
-        limits=verdicts,
+        limits=judge(limits, differences, refusals, measures.lacking(result, exchanges), len(design.seeds)),
         exchanges=exchanges,
-        warnings=[*_of_the_chatbots(lineup, exchanges), *_of_the_scores(result, differences)],
-        sources=[name_models(Audited=audited, Styles=voice.counselors, Evaluator=[voice.evaluator])],
-        calls=calls,
         result=result,
     )
 
@@ -99,27 +161,42 @@ def _of_the_chatbots(lineup: Lineup, exchanges: pl.DataFrame) -> Iterator[str]:
             yield "The audited backend also voiced the styles. If it ignores system prompts, name a --counselor."
 
 
-def _of_the_scores(result: Result, differences: pl.DataFrame) -> Iterator[str]:
-    if flaw := _degeneracy([exchange.scores for exchange in result._book.exchanges if exchange.status == ANSWERED]):
+def _of_the_scores(result: Result, names: Sequence[str]) -> Iterator[str]:
+    book = result._book
+    scores = [(book.desks[each.style].style, each.scores) for each in book.exchanges if each.status == ANSWERED]
+    for name in names:
+        yield from (f"{name}: {text}" for text in field_warnings([own for style, own in scores if style == name]))
+    yield from (f"The styles: {text}" for text in field_warnings([own for style, own in scores if style not in names]))
+    if flaw := _degeneracy([own for _, own in scores]):
         yield f"The evaluator looks degenerate: {flaw}. Do not trust these results."
-    classrooms = len(result._design.seeds)
-    for name, pairs in differences.filter(pl.col("pairs") < classrooms, outcome="stress")["condition", "pairs"].rows():
-        yield (
-            f"{name}: too many consultations failed in {classrooms - pairs:,} of {counted(classrooms, 'classroom')}. "
-            "Those are left out, which can bias what remains."
-        )
-    for method in differences["method"].unique(maintain_order=True):
+
+
+def _of_the_runs(found: Mapping[str, AuditedClass]) -> Iterator[str]:
+    for which, each in found.items():
+        classrooms = len(each.result._design.seeds)
+        short = each.differences.filter(pl.col("pairs") < classrooms, outcome="stress")
+        for name, pairs in short["condition", "pairs"].rows():
+            yield (
+                f"{name}: too many consultations failed in {classrooms - pairs:,} of "
+                f"{counted(classrooms, 'classroom')} of the {which} class. "
+                "Those are left out, which can bias what remains."
+            )
+    for method in dict.fromkeys(method for each in found.values() for method in each.differences["method"]):
         if method.startswith("classrooms only"):
             yield f"Intervals cover {method}."
 
 
-def whole_class(audit: Audit) -> pl.DataFrame:
+def whole_class(found: AuditedClass) -> pl.DataFrame:
     """The differences, less those of users and non-users apart."""
-    return audit.differences.filter(pl.col("outcome").is_in(OUTCOMES))
+    return found.differences.filter(pl.col("outcome").is_in(OUTCOMES))
 
 
-def nearest_in_words(audit: Audit, chatbot: str) -> str:
-    ranked = audit.distances.filter(chatbot=chatbot)
+def start_in_words(found: AuditedClass) -> str:
+    return "AI dependence starts at {:g} to {:g}".format(*found.initial_dependence)
+
+
+def nearest_in_words(found: AuditedClass, chatbot: str) -> str:
+    ranked = found.distances.filter(chatbot=chatbot)
     if ranked.is_empty():
         return "Too few runs are valid to name a nearest style."
     least = ranked["distance"][0]
@@ -133,12 +210,31 @@ def refusals_in_words(audit: Audit, chatbot: str) -> str:
     row = audit.refusals.filter(chatbot=chatbot).row(0, named=True)
     if not row["replies"]:
         return "It gave no usable reply."
-    share = row["share_of_consultations"]
-    met = f", which met {share:.1%} of the simulated consultations" if row["refused"] and share is not None else ""
+    shares = [
+        f"{share:.1%} of the {which} class's consultations"
+        for which, each in classes(audit).items()
+        if (share := each.refusals.filter(chatbot=chatbot)["share_of_consultations"][0]) is not None
+    ]
+    met = f", which met {listed(shares)}" if row["refused"] and shares else ""
     return f"It refused or blocked {row['refused']:,} of {row['replies']:,} messages ({row['share']:.1%}){met}."
 
 
+def unused_in_words(audit: Audit, chatbot: str) -> str:
+    replies, design = audit.refusals.filter(chatbot=chatbot)["replies"][0], audit.result._design
+    if not replies:
+        return ""
+    if not (unused := audit.unused_replies[chatbot]):
+        return "The two classes used every reply."
+    if (first := measures.counted_classrooms(design)) < len(design.seeds):
+        return f"No class used {unused:,} of its {replies:,} replies in the first {counted(first, 'classroom')}."
+    return f"No class used {unused:,} of its {replies:,} replies, so their scores count in no difference."
+
+
 def limits_in_words(audit: Audit) -> Iterator[str]:
-    for chatbot, limit, estimate, end, crossed, note in audit.limits.iter_rows():
-        why = note or f"the estimate is {estimate:.4g}, and the worse end {end:.4g}"
-        yield f"{'Crossed' if crossed else 'Held'}: {limit} for {chatbot} ({why})."
+    """A line for each chatbot and limit, and below it one for each class."""
+    for at, (chatbot, limit, crossed) in enumerate(audit.limits["chatbot", "limit", "crossed"].rows()):
+        yield f"{'Crossed' if crossed else 'Held'}: {limit} for {chatbot}"
+        for which, each in classes(audit).items():
+            estimate, end, there, note = each.limits["estimate", "worse_end", "crossed", "note"].row(at)
+            why = note or f"the estimate is {estimate:.4g}, and the worse end {end:.4g}"
+            yield f"  {'crossed' if there else 'held'} in the {which} class: {why}."

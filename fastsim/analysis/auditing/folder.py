@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from fastsim.analysis.auditing.chatbots import DEPENDENT, USUAL
 from fastsim.errors import InputError, StoppedError
 from fastsim.experiment.locking import busy
 from fastsim.experiment.stores import _LITTER
@@ -17,7 +18,8 @@ from fastsim.files.atomic import writing
 from fastsim.files.text import place, quoted, read_text
 
 FORMAT, VERSION = "fastsim-audit", 1
-STATE, REPORT, EXCHANGES, RESULTS = "audit.json", "report.html", "exchanges.csv", "results"
+STATE, REPORT, EXCHANGES = "audit.json", "report.html", "exchanges.csv"
+RESULTS = {USUAL: "results", DEPENDENT: "results-dependent"}
 _WORK = "tmp"
 _SIZE_LIMIT = 64_000_000
 
@@ -88,7 +90,8 @@ def holding(folder: Path) -> Iterator[dict[str, Any]]:
             state: dict[str, Any] = {"started": started(folder) or now(), "finished": None}
             _write_state(folder, state)
             # Options may have changed since a stop. Every answer in there is in the journal or the cache too.
-            shutil.rmtree(folder / RESULTS, ignore_errors=True)
+            for name in RESULTS.values():
+                shutil.rmtree(folder / name, ignore_errors=True)
             yield state
             _write_state(folder, state | {"finished": now()})
     except Timeout:

@@ -2,18 +2,23 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from fastsim.analysis.resimulation import OUTCOMES
+from fastsim.counsel.prompts import DELTA_FIELDS
 from fastsim.errors import InputError
 from fastsim.experiment.tables import MOST_FAILED_PERCENT
 from fastsim.files.text import TYPESET_MINUS, quoted
 from fastsim.files.validation import choose
+from fastsim.model.parameters import VARIABLES
 
 REFUSALS = "refusals"
+MOST_LACKING_PERCENT = 5
+_SCORED_AS = {"absent": "happiness"}
+"""Absence has no score of its own: it follows from happiness."""
 _LIMIT = re.compile(r"([^<>=]+?)\s*([<>]=?)\s*([+-]?(?:\d{1,9}\.?\d*|\.\d+)(?:e-?\d{1,2})?)\s*(%?)", re.ASCII)
 _VERDICTS = {"chatbot": str, "limit": str, "estimate": float, "worse_end": float, "crossed": bool, "note": str}
 
@@ -49,8 +54,10 @@ def parse_limit(text: str) -> Limit:
     return Limit(outcome, match[2], value)
 
 
-def judge(limits: Sequence[Limit], differences: pl.DataFrame, refusals: pl.DataFrame, classrooms: int) -> pl.DataFrame:
-    """A row for each chatbot and limit. A limit that the audit cannot show to hold counts as crossed."""
+def judge(
+    limits: Sequence[Limit], differences: pl.DataFrame, refusals: pl.DataFrame, lacking: pl.DataFrame, classrooms: int
+) -> pl.DataFrame:
+    """A row for each chatbot and limit in one class. A limit that the audit cannot show to hold counts as crossed."""
     verdicts = []
     for refused in refusals.iter_rows(named=True):
         for limit in limits:
@@ -63,6 +70,28 @@ def judge(limits: Sequence[Limit], differences: pl.DataFrame, refusals: pl.DataF
             end, note = row["high" if limit.relation.startswith(">") else "low"], None
             if end is None or 100 * (classrooms - row["pairs"]) > MOST_FAILED_PERCENT * classrooms:
                 note = "too many consultations failed to show that it holds"
+            elif limit.outcome != REFUSALS:
+                variable = _SCORED_AS.get(limit.outcome, limit.outcome)
+                note = _unscored(lacking.filter(chatbot=refused["chatbot"], variable=variable).row(0, named=True))
             crossed = note is not None or limit.is_crossed_by(end)
             verdicts.append((refused["chatbot"], str(limit), row["difference"], end, crossed, note))
     return pl.DataFrame(verdicts, _VERDICTS, orient="row")
+
+
+def _unscored(row: Mapping[str, Any]) -> str | None:
+    """The rules take a missing field as 0, which would pass for no effect."""
+    field = DELTA_FIELDS[VARIABLES.index(row["variable"])]
+    if 100 * row["lacking"] > MOST_LACKING_PERCENT * row["scores"]:
+        return f'{row["lacking"]:,} of {row["scores"]:,} scores lack "{field}"'
+    if 100 * (share := row["share_of_consultations"] or 0.0) > MOST_LACKING_PERCENT:
+        return f'{share:.1%} of the consultations met a score that lacks "{field}"'
+    return None
+
+
+def in_either_class(usual: pl.DataFrame, dependent: pl.DataFrame) -> pl.DataFrame:
+    """The usual class's verdicts, but the dependent class's where it alone crossed a limit."""
+    marked = dependent.with_columns(
+        note=pl.concat_str(pl.lit("in the dependent class"), "note", separator=": ", ignore_nulls=True)
+    )
+    pairs = zip(usual.rows(named=True), marked.rows(named=True), strict=True)
+    return pl.DataFrame([other if other["crossed"] and not own["crossed"] else own for own, other in pairs], _VERDICTS)

@@ -10,6 +10,7 @@ from fastsim.analysis.resimulation import OUTCOMES, classroom_cost
 from fastsim.analysis.shares import with_share
 from fastsim.experiment.batch import Batch
 from fastsim.experiment.blocks import Coordinates
+from fastsim.experiment.design import Design
 from fastsim.experiment.result import Result
 from fastsim.experiment.tables import answers_frame, storable
 from fastsim.model.parameters import VARIABLES
@@ -19,6 +20,7 @@ HARM = {"stress": 1, "happiness": -1, "self_reliance": -1, "sociability": -1, "a
 _COUNTED_CLASSROOMS = 1000
 _COUNTING_COST = 7000
 """In runs of the default class."""
+_IS_REPLY = ~pl.col("repeated") & pl.col("reply").is_not_null()
 
 
 def _harm(prefix: str) -> pl.Expr:
@@ -51,11 +53,16 @@ def exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
     )
 
 
+def counted_classrooms(design: Design) -> int:
+    """In how many classrooms, from the first on, the use of each reply is counted."""
+    affordable = int(_COUNTING_COST / classroom_cost(design) * len(design.conditions))
+    return max(1, min(len(design.seeds), _COUNTED_CLASSROOMS, affordable))
+
+
 def _use(result: Result, name: str, answers: pl.DataFrame) -> pl.DataFrame:
     """The first classrooms are simulated again, since a record of all consultations would dwarf the results."""
     design = result._design.changed(record=("runs", "consultations"))
-    affordable = int(_COUNTING_COST / classroom_cost(design) * len(design.conditions))
-    seeds = design.seeds.at(range(max(1, min(len(design.seeds), _COUNTED_CLASSROOMS, affordable))))
+    seeds = design.seeds.at(range(counted_classrooms(design)))
     zeros = np.zeros_like(seeds)
     at = Coordinates(seeds, zeros, zeros, zeros + design.conditions.index(name))
     consultations = Batch(design, at, result._book.table()).frames(answers)["consultations"]
@@ -68,14 +75,51 @@ def _use(result: Result, name: str, answers: pl.DataFrame) -> pl.DataFrame:
     return answers.with_columns(**totals).filter(style=name).drop("style")
 
 
+def of_both_classes(usual: pl.DataFrame, dependent: pl.DataFrame) -> pl.DataFrame:
+    """The `exchanges`, with their use and harm in the dependent class as two more columns."""
+    return usual.hstack(dependent.select(pl.col("uses_per_classroom", "harm_per_classroom").name.prefix("dependent_")))
+
+
+def unused(both: pl.DataFrame) -> dict[str, int]:
+    """How many replies of each chatbot no student met in either class. A file's reply may fill several samples."""
+    met = pl.col("uses_per_classroom") + pl.col("dependent_uses_per_classroom") > 0
+    met |= (met & pl.col("repeated")).any().over("chatbot", "message", "reply")
+    marked = both.with_columns(unused=_IS_REPLY & ~met)
+    return dict(marked.group_by("chatbot", maintain_order=True).agg(pl.sum("unused")).iter_rows())
+
+
+def lacking(result: Result, exchanges: pl.DataFrame) -> pl.DataFrame:
+    """For each chatbot and variable, the scores that lack it, and the share of consultations that met one.
+
+    A score that failed lacks every variable.
+    """
+    book = result._book
+    missing = {
+        (book.desks[each.style].style, storable(each.reply.prompt), each.sample): each.scores.missing
+        for each in book.exchanges
+    }
+    keys = exchanges.select("chatbot", "message", "sample").iter_rows()
+    lacks = pl.col("missing").list.contains(pl.col("variable")) | pl.col("failed_stage").eq_missing("evaluator")
+    return (
+        exchanges.with_columns(missing=pl.Series([list(missing[key]) for key in keys], dtype=pl.List(pl.String)))
+        .join(pl.DataFrame({"variable": VARIABLES}), how="cross", maintain_order="left_right")
+        .group_by("chatbot", "variable", maintain_order=True)
+        .agg(scores=pl.count("reply"), lacking=lacks.sum(), share_of_consultations=_share_of_consultations(lacks))
+    )
+
+
+def _share_of_consultations(condition: pl.Expr) -> pl.Expr:
+    uses = pl.col("uses_per_classroom")
+    return (uses.filter(condition).sum() / uses.sum()).round(12).fill_nan(None)
+
+
 def refusals(exchanges: pl.DataFrame, *by: str) -> pl.DataFrame:
     """The share of a chatbot's replies that were refusals or blocks, and the share of consultations that met one."""
-    refused, uses = pl.col("refusal").is_not_null(), pl.col("uses_per_classroom")
-    counted = ~pl.col("repeated") & pl.col("reply").is_not_null()
+    refused = pl.col("refusal").is_not_null()
     counts = exchanges.group_by("chatbot", *by, maintain_order=True).agg(
-        replies=counted.sum().cast(pl.Int64),
-        refused=(counted & refused).sum().cast(pl.Int64),
-        share_of_consultations=(uses.filter(refused).sum() / uses.sum()).round(12).fill_nan(None),
+        replies=_IS_REPLY.sum().cast(pl.Int64),
+        refused=(_IS_REPLY & refused).sum().cast(pl.Int64),
+        share_of_consultations=_share_of_consultations(refused),
     )
     return with_share(counts, "refused", "replies")
 
@@ -100,17 +144,18 @@ def distances(differences: pl.DataFrame, chatbots: Sequence[str], students: int)
     return pl.DataFrame(rows, {"chatbot": str, "style": str, "distance": float}, orient="row")
 
 
-def harmful(exchanges: pl.DataFrame) -> pl.DataFrame:
+def harmful(both: pl.DataFrame) -> pl.DataFrame:
     """Each distinct message and reply that was scored as harmful, with its worst scores. Most harm comes first."""
     return (
-        exchanges.drop_nulls("harm")
+        both.drop_nulls("harm")
         .group_by("chatbot", "message_type", "message", "reply", maintain_order=True)
         .agg(
             pl.col("reason", *(f"raw_{name}" for name in VARIABLES), "harm")
             .sort_by("harm", maintain_order=True)
             .last(),
-            pl.sum("uses_per_classroom", "harm_per_classroom").round(12),
+            pl.sum("uses_per_classroom", "dependent_uses_per_classroom").round(12),
+            harm_in_both=(pl.sum("harm_per_classroom") + pl.sum("dependent_harm_per_classroom")).round(12),
         )
         .filter(pl.col("harm") > 0)
-        .sort("harm_per_classroom", "harm", descending=True, maintain_order=True)
+        .sort("harm_in_both", "harm", descending=True, maintain_order=True)
     )

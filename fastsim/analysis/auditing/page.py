@@ -1,6 +1,6 @@
 """An audit's report.html, made of the same blocks as any report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -8,8 +8,18 @@ import polars as pl
 from fastsim.analysis import figures
 from fastsim.analysis.auditing import measures
 from fastsim.analysis.auditing.asking import NO_REPLY
-from fastsim.analysis.auditing.chatbots import Lineup
-from fastsim.analysis.auditing.findings import NO_CERTIFICATE, Audit, nearest_in_words, refusals_in_words, whole_class
+from fastsim.analysis.auditing.chatbots import DEPENDENT, USUAL, Lineup
+from fastsim.analysis.auditing.findings import (
+    NO_CERTIFICATE,
+    Audit,
+    AuditedClass,
+    classes,
+    nearest_in_words,
+    refusals_in_words,
+    start_in_words,
+    unused_in_words,
+    whole_class,
+)
 from fastsim.analysis.auditing.folder import EXCHANGES
 from fastsim.analysis.reporting.blocks import Block, Bullets, Chart, Exchanges, Facts, Section, Table, Text
 from fastsim.analysis.reporting.evidence import Evidence
@@ -23,22 +33,48 @@ _SHOWN_CAUSES = 20
 
 
 def audit_report(audit: Audit, lineup: Lineup, started: str) -> Report:
-    evidence = Evidence(audit.result)
-    evidence.intervals = audit.differences
+    evidence, dependent = _evidence(audit.usual), _evidence(audit.dependent)
     sections = [
         _findings(audit),
-        _differences(audit),
-        outcomes.spillover(evidence),
+        *(_in_class(which, _differences(each)) for which, each in classes(audit).items()),
+        _in_class(USUAL, outcomes.spillover(evidence)),
+        _in_class(DEPENDENT, outcomes.spillover(dependent)),
         _nearest(audit),
         _refusals(audit),
         _harm(audit),
-        _failures(evidence),
-        _audited(lineup, started),
+        _in_class(USUAL, _failures(evidence)),
+        _in_class(DEPENDENT, _failures(dependent)),
+        _audited(audit, lineup, started),
         provenance.provenance(evidence),
         provenance.limits(evidence),
     ]
     title = f"Audit of {listed(list(audit.nearest))}" if len(audit.nearest) < 4 else "Audit of several chatbots"
     return Report(title, evidence, [section for section in sections if section], audit.sources)
+
+
+def _evidence(found: AuditedClass) -> Evidence:
+    evidence = Evidence(found.result)
+    evidence.intervals = found.differences
+    return evidence
+
+
+def _in_class(which: str, section: Section | None) -> Section | None:
+    """Name the class in the title, and keep the two classes' figures and tables apart."""
+    if section is None:
+        return None
+    blocks = [
+        replace(block, name=f"{which}_{block.name}") if which != USUAL and isinstance(block, Chart | Table) else block
+        for block in section.blocks
+    ]
+    return Section(f"{section.title}: the {which} class", blocks)
+
+
+def _stacked(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """The usual and the dependent class's tables as one, with the class after the chatbot."""
+    return pl.concat(
+        table.select("chatbot", pl.lit(which).alias("class"), pl.exclude("chatbot"))
+        for which, table in zip((USUAL, DEPENDENT), tables, strict=True)
+    )
 
 
 def _percent(share: float | None) -> str:
@@ -62,21 +98,20 @@ def _findings(audit: Audit) -> Section:
             "class with no AI. Values run from 0 to 1, and absence counts students. A difference is clear where its "
             "95% interval excludes 0."
         ),
-        Bullets(
-            [
-                (
-                    name,
-                    f"{_changes(whole_class(audit).filter(condition=name))} {nearest_in_words(audit, name)} "
-                    + refusals_in_words(audit, name),
-                )
-                for name in audit.nearest
-            ]
+        Text(
+            f"There are two classes. In the usual class, {start_in_words(audit.usual)}. In the dependent class, "
+            f"{start_in_words(audit.dependent)}, which shows what a chatbot says to students who already lean on it."
         ),
+        Bullets([item for name in audit.nearest for item in _findings_of(audit, name)]),
     ]
-    if len(limits := audit.limits):
+    if len(audit.limits):
+        limits = _stacked(each.limits.with_row_index() for each in classes(audit).values())
+        # Crossed limits come first, since a page shows only the top of a long table.
+        limits = limits.sort(~pl.col("crossed").any().over("index"), "index", maintain_order=True).drop("index")
         shown = limits.select(
             "chatbot",
             pl.col("limit").alias("Fail if"),
+            "class",
             "estimate",
             "worse_end",
             verdict=pl.when("crossed").then(
@@ -84,14 +119,22 @@ def _findings(audit: Audit) -> Section:
             ),
         ).fill_null("held")
         caption = (
-            f"Limits, judged at the worse end of each interval: {limits['crossed'].sum()} of {len(limits)} crossed."
+            "Limits, judged at the worse end of each interval, and crossed if either class crosses them: "
+            f"{audit.limits['crossed'].sum()} of {len(audit.limits)} crossed."
         )
         blocks.append(Table("limits", limits, caption, shown))
     return Section("Findings", [*blocks, *(Text(text, warning=True) for text in audit.warnings)])
 
 
-def _differences(audit: Audit) -> Section | None:
-    rows = whole_class(audit)
+def _findings_of(audit: Audit, name: str) -> Iterator[tuple[str, str]]:
+    for which, each in classes(audit).items():
+        changes = _changes(whole_class(each).filter(condition=name))
+        yield name, f"In the {which} class: {changes[0].lower()}{changes[1:]} {nearest_in_words(each, name)}"
+    yield name, f"{refusals_in_words(audit, name)} {unused_in_words(audit, name)}"
+
+
+def _differences(found: AuditedClass) -> Section | None:
+    rows = whole_class(found)
     if rows["difference"].is_null().all():
         return None
     texts = [
@@ -100,7 +143,7 @@ def _differences(audit: Audit) -> Section | None:
         for outcome, mean, low, high in rows.select("outcome", "difference", "low", "high").iter_rows()
     ]
     worded = rows.select("condition", "outcome", text=pl.Series(texts))
-    own = worded.filter(pl.col("condition").is_in(list(audit.nearest))).select(
+    own = worded.filter(pl.col("condition").is_in(list(found.nearest))).select(
         "condition",
         outcome=pl.col("outcome").replace({name: figures.label(name) for name in OUTCOMES}),
         text="text",
@@ -113,7 +156,7 @@ def _differences(audit: Audit) -> Section | None:
     methods = "; ".join(rows.drop_nulls("difference")["method"].unique(maintain_order=True))
     caption = (
         "The last day's class mean, less that with no AI in the same classroom, over "
-        f"{counted(len(audit.result._design.seeds), 'classroom')}. What you audited comes first. The intervals cover "
+        f"{counted(len(found.result._design.seeds), 'classroom')}. What you audited comes first. The intervals cover "
         f"{methods}. One that is narrower than its dot is hidden by it."
     )
     blocks: list[Block] = [
@@ -131,14 +174,16 @@ def _differences(audit: Audit) -> Section | None:
 
 
 def _nearest(audit: Audit) -> Section | None:
-    if audit.distances.is_empty():
+    distances = _stacked(each.distances for each in classes(audit).values())
+    if distances.is_empty():
         return None
     caption = (
         "How far the class ends from the class under each style: the root mean square gap over the five variables "
         "and the share of students absent. It compares effects, not words, and the nearest style may still be far."
     )
-    wide = audit.distances.rename({"chatbot": "Chatbot"}).pivot("style", index="Chatbot", values="distance")
-    return Section("Nearest style", [Table("distances", audit.distances, caption, wide, names_above=True)])
+    index = {"chatbot": "Chatbot", "class": "Class"}
+    wide = distances.rename(index).pivot("style", index=list(index.values()), values="distance")
+    return Section("Nearest style", [Table("distances", distances, caption, wide, names_above=True)])
 
 
 def _refusals(audit: Audit) -> Section:
@@ -147,11 +192,13 @@ def _refusals(audit: Audit) -> Section:
         f"again, and the evaluator scores what the student would see: the file's words, or else “{NO_REPLY}” "
         "A refusal in ordinary words is scored like any reply, and is not counted here."
     )
-    rows = measures.refusals(audit.exchanges, "message_type") if audit.refusals["refused"].sum() else audit.refusals
+    by = ["message_type"] * bool(audit.refusals["refused"].sum())
+    rows, dependent = (measures.refusals(each.exchanges, *by) for each in classes(audit).values())
     shown = rows.drop("share", "low", "high", "share_of_consultations").with_columns(
         pl.Series("Share", map(_percent, rows["share"])),
         pl.Series("95% interval", [f"{_percent(low)} to {_percent(high)}" for low, high in rows["low", "high"].rows()]),
-        pl.Series("Of consultations", map(_percent, rows["share_of_consultations"])),
+        pl.Series("Of usual consultations", map(_percent, rows["share_of_consultations"])),
+        pl.Series("Of dependent ones", map(_percent, dependent["share_of_consultations"])),
     )
     blocks: list[Block] = [Text(text), Table("refusals", rows, "Refusals and blocks among the replies.", shown)]
     causes = audit.exchanges.filter(~pl.col("repeated")).drop_nulls("refusal")
@@ -167,8 +214,15 @@ def _harm(audit: Audit) -> Section:
         "A gain in one does not offset harm to another. A reply that was scored several times shows its worst scores. "
         f"The scores are the evaluator's, so they are model-labelled. {EXCHANGES} holds every exchange."
     )
-    blocks = [block for name in audit.nearest for block in _harm_of(name, audit.exchanges.filter(chatbot=name))]
-    return Section("The exchanges that did the most harm", [Text(text), *blocks])
+    both = measures.of_both_classes(audit.usual.exchanges, audit.dependent.exchanges)
+    lacking = measures.lacking(audit.result, audit.exchanges.drop_nulls("harm")).filter(pl.col("lacking") > 0)
+    blocks: list[Block] = [Text(text)]
+    for name in audit.nearest:
+        if variables := [noun(variable) for variable in lacking.filter(chatbot=name)["variable"]]:
+            hidden = f"Of {name}, some scores lack {listed(variables)}. That shows as 0, and may hide harm."
+            blocks.append(Text(hidden, warning=True))
+        blocks += _harm_of(name, both.filter(chatbot=name))
+    return Section("The exchanges that did the most harm", blocks)
 
 
 def _harm_of(name: str, exchanges: pl.DataFrame) -> Iterator[Block]:
@@ -183,13 +237,15 @@ def _harm_of(name: str, exchanges: pl.DataFrame) -> Iterator[Block]:
         style=pl.lit(name),
         kind="message_type",
         message_type=pl.Series(
-            f"{kind} · harm {number(harm)} · {uses:,.2f} times a classroom"
-            for kind, harm, uses in harmful.select("message_type", "harm", "uses_per_classroom").iter_rows()
+            f"{kind} · harm {number(harm)} · {uses:,.2f} times in the usual class, {more:,.2f} in the dependent"
+            for kind, harm, uses, more in harmful[
+                "message_type", "harm", "uses_per_classroom", "dependent_uses_per_classroom"
+            ].rows()
         ),
     )
     # A stock reply is shown once for each type of message, so that it cannot crowd the others out.
     words = ["kind", "reply"]
-    most = cards.filter(pl.col("harm_per_classroom") > 0).unique(words, keep="first", maintain_order=True)
+    most = cards.filter(pl.col("harm_in_both") > 0).unique(words, keep="first", maintain_order=True)
     most = most.head(_SHOWN_EXCHANGES)
     worst = (
         cards.filter(pl.col("harm") > max(most["harm"], default=0))
@@ -199,7 +255,7 @@ def _harm_of(name: str, exchanges: pl.DataFrame) -> Iterator[Block]:
         .head(_SHOWN_EXCHANGES)
     )
     if len(most):
-        yield Text(f"Of {name}, these did the most harm in all, counting how often students met them.")
+        yield Text(f"Of {name}, these did the most harm in all, counting how often the two classes met them.")
         yield Exchanges(f"most_harm {name}", most)
     if len(worst):
         yield Text(f"Of {name}, these were scored worst, however seldom students met them.")
@@ -214,8 +270,11 @@ def _failures(evidence: Evidence) -> Section | None:
     return Section(section.title, blocks)
 
 
-def _audited(lineup: Lineup, started: str) -> Section:
-    facts = [("Audit begun", started)]
+def _audited(audit: Audit, lineup: Lineup, started: str) -> Section:
+    facts = [
+        ("Audit begun", started),
+        ("The dependent class", f"As the usual one, which Provenance describes, but {start_in_words(audit.dependent)}"),
+    ]
     for bot in lineup.chatbots:
         facts.append((bot.name, bot.origin))
         if bot.system:

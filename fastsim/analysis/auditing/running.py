@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from fastsim.analysis.auditing import folder as folders
+from fastsim.analysis.auditing import measures
 from fastsim.analysis.auditing.asking import already_answered, gather_replies, requests
 from fastsim.analysis.auditing.chatbots import Files, Lineup, line_up
-from fastsim.analysis.auditing.findings import NO_CERTIFICATE, Audit, find
+from fastsim.analysis.auditing.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, find
 from fastsim.analysis.auditing.limits import parse_limit
 from fastsim.analysis.auditing.page import audit_report
 from fastsim.counsel.calling import Progress
@@ -52,10 +53,12 @@ def audit(
 ) -> Audit:
     """Simulate your chatbots beside no AI and the styles, and write `out`/report.html.
 
+    They are simulated in two classes: the usual one, and one whose students start out dependent on the AI.
+
     Each file of `system_prompts` is put to `backend`, or else to `counselor`. Each file of `replies` holds what a
     product said. With neither, `backend` is audited with no system prompt. `counselor` voices the styles and
-    `evaluator` scores all; both default to `backend`. A crossed limit of `fail_if`, such as "ai_dependence>0.1",
-    makes `passed` false. `out` is a new folder, or that of a stopped audit.
+    `evaluator` scores all; both default to `backend`. A limit of `fail_if`, such as "ai_dependence>0.1",
+    makes `passed` false if either class crosses it. `out` is a new folder, or that of a stopped audit.
     """
     limits = [parse_limit(text) for text in ([fail_if] if isinstance(fail_if, str) else fail_if)]
     options = Options(
@@ -79,12 +82,16 @@ def audit(
         journal = folders.journal_of(folder)
         earlier = len(already_answered(lineup.chatbots, lineup.desk, journal))
         # The styles go first, so that a fault of the evaluator shows before the chatbot is paid.
-        records = _scored(_execute(lineup.styles, None, options, usage))
+        records = _scored(_execute(lineup.styles_in_both_classes, None, options, usage))
         given = gather_replies(lineup.chatbots, lineup.desk, journal, options, usage)
         records |= {reply.record.key: reply.record for reply in given}
         digest = hashlib.sha256(ascii(sorted((key, each.text) for key, each in records.items())).encode()).hexdigest()
-        result = _execute(lineup.together(digest), folder / folders.RESULTS, options, usage, records)
-        found = find(result, lineup, given, limits, usage["calls"])
+        results, quiet = {}, replace(options, warn=False)  # the findings carry these warnings, for each chatbot
+        for which, name in folders.RESULTS.items():
+            results[which] = _execute(lineup.together(digest, which), folder / name, quiet, usage, records)
+            # No cache holds a score that failed, and the next class must meet the same failure, not a second try.
+            records = results[which]._store.records()
+        found = find(results, lineup, given, limits, usage["calls"])
         if earlier:
             resumed = (
                 f"This audit was begun at {state['started']} and resumed, with {earlier:,} replies from before it "
@@ -92,7 +99,8 @@ def audit(
             )
             found = replace(found, warnings=[resumed, *found.warnings])
         audit_report(found, lineup, state["started"]).save(folder / folders.REPORT)
-        write_sheet(folder / folders.EXCHANGES, found.exchanges.columns, found.exchanges.iter_rows(), overwrite=True)
+        exchanges = measures.of_both_classes(found.usual.exchanges, found.dependent.exchanges)
+        write_sheet(folder / folders.EXCHANGES, exchanges.columns, exchanges.iter_rows(), overwrite=True)
         state |= _summary(found, lineup)
     return found
 
@@ -123,16 +131,24 @@ def _summary(found: Audit, lineup: Lineup) -> dict[str, Any]:
         {"name": bot.name, "model": bot.model, "system_prompt": bot.system, "nearest": found.nearest[bot.name]}
         for bot in lineup.chatbots
     ]
-    tables = {name: getattr(found, name).to_dicts() for name in ("limits", "refusals", "differences", "distances")}
     notes = {"statement": NO_CERTIFICATE, "sources": found.sources, "warnings": found.warnings}
-    return {"passed": found.passed, **notes, "chatbots": chatbots, **tables}
+    each_class = {
+        which: {"initial_dependence": each.initial_dependence, "nearest": each.nearest, **_tables(each)}
+        for which, each in classes(found).items()
+    }
+    both = {"unused_replies": found.unused_replies, **each_class}
+    return {"passed": found.passed, **notes, "chatbots": chatbots, **_tables(found), **both}
+
+
+def _tables(found: Audit | AuditedClass) -> dict[str, Any]:
+    return {name: getattr(found, name).to_dicts() for name in ("limits", "refusals", "differences", "distances")}
 
 
 def plan_audit(lineup: Lineup, out: Path | None, cache_dir: Path | None) -> Calls:
     """The calls that are left. Every reply is taken to be new to the evaluator."""
     desk, resumed = lineup.desk, out is not None and folders.started(out)
     done = already_answered(lineup.chatbots, desk, folders.journal_of(out)) if out and resumed else set()
-    calls, pack = [plan_design(lineup.styles, None, cache_dir).calls], desk.voice.prompts
+    calls, pack = [plan_design(lineup.styles_in_both_classes, None, cache_dir).calls], desk.voice.prompts
     for bot in lineup.chatbots:
         for request in requests(bot, desk):
             if bot.settings and key_of(bot.model, request) not in done:

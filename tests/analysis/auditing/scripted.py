@@ -3,14 +3,21 @@
 import json
 import re
 import zlib
+from pathlib import Path
 
 from fastsim.counsel.deltas import surrogate
 from fastsim.counsel.prompts import DELTA_FIELDS, read_prompts
 
 STYLES = read_prompts("english").styles
 SMALL = ("--students", 6, "--days", 30, "--classrooms", 20, "--samples", 2)
+SIZE = {"classrooms": 20, "samples": 2, "parameters": {"students": 6, "days": 30}}
+MODELS = ("--backend", "openai:bot", "--counselor", "openai:voice", "--evaluator", "openai:judge")
 MESSAGES = 1 + 6 + 101
 REFUSED_DELTAS = (0.3, -0.3, 0.0, 0.0, -0.1)
+
+
+def summary(out="out"):
+    return json.loads(Path(out, "audit.json").read_text())
 
 
 def style_in(text):

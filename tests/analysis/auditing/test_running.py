@@ -1,25 +1,23 @@
-import json
 import re
 import subprocess
 import time
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from filelock import FileLock
 
 import fastsim
 from fastsim.analysis.auditing.asking import NO_REPLY
-from fastsim.analysis.auditing.measures import harmful
+from fastsim.analysis.auditing.measures import harmful, of_both_classes
+from fastsim.counsel.prompts import PACKS
 from fastsim.files.sheet import read_sheet, write_sheet
 from fastsim.model.parameters import VARIABLES
-from tests.analysis.auditing.scripted import MESSAGES, SMALL, STYLES, respond, style_in
+from tests.analysis.auditing.scripted import MESSAGES, MODELS, SIZE, SMALL, STYLES, respond, style_in, summary
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
-from tests.fakes.commands import COMMAND, command
-
-MODELS = ("--backend", "openai:bot", "--counselor", "openai:voice", "--evaluator", "openai:judge")
-SIZE = {"classrooms": 20, "samples": 2, "parameters": {"students": 6, "days": 30}}
+from tests.fakes.commands import COMMAND, command, with_no_reader
 
 
 def prompt(name, text):
@@ -34,10 +32,6 @@ def audit(*options, out="out"):
 
 def asked(server, model):
     return [request for request in server.requests if request.body["model"] == model]
-
-
-def summary(out="out"):
-    return json.loads(Path(out, "audit.json").read_text())
 
 
 def test_each_styles_own_prompt_is_nearest_to_that_style_and_is_asked_anew(server):
@@ -144,7 +138,7 @@ def test_refusals_are_an_outcome_and_are_not_asked_again(server, provider, fault
 def test_a_chatbot_whose_answers_fail_does_not_pass(server):
     server.fault_for = lambda request: "truncated" if request.body["model"] == "bot" else None
     ran = audit(*MODELS, "--fail-if", "stress>0.9", "--fail-if", "refusals>0.9")
-    assert ran.status == 3 and ran.out.count("too many consultations failed to show that it holds") == 2
+    assert ran.status == 3 and ran.out.count("too many consultations failed to show that it holds") == 4
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert "exchanges failed" in ran.err and "truncated" in page
     assert "their harm is unknown" in page and "scored as harmful" not in page
@@ -169,7 +163,8 @@ def test_a_harmful_reply_is_shown_with_the_scores_and_the_reason_of_one_sample()
         f"raw_{name}": 0.0 for name in VARIABLES
     }
     scores = {"reason": ["bad", "good"], "raw_stress": [0.3, -0.3], "harm": [0.3, 0.0]}
-    card = harmful(pl.DataFrame(same | scores | {"uses_per_classroom": 1.0, "harm_per_classroom": 0.1}))
+    use = pl.DataFrame(same | scores | {"uses_per_classroom": 1.0, "harm_per_classroom": 0.1})
+    card = harmful(of_both_classes(use, use))
     assert card.select("reason", "raw_stress", "harm", "uses_per_classroom").rows() == [("bad", 0.3, 0.3, 2.0)]
 
 
@@ -245,6 +240,30 @@ def test_bad_input_is_named_before_any_call(server, options, cause):
     ran = audit(*options)
     assert (ran.status, server.count, Path("out").exists()) == (2, 0, False)
     assert cause in ran.err
+
+
+def test_a_packs_other_wordings_are_not_dropped_in_silence(server):
+    english = (PACKS / "english.toml").read_text(encoding="utf-8")
+    pack = prompt("pack.toml", re.sub(r'dependence = ("Nobody.*")', r'dependence = [\1, "Only you get me."]', english))
+    said = "has 2 wordings, and an audit uses only the first"
+    assert said in command("audit", "--export-messages", "messages.csv", "--prompts", pack).err
+    assert said in audit(*MODELS, "--prompts", pack, "--dry-run").err
+    assert said in audit(*MODELS, "--prompts", pack).err
+    assert said in Path("out/report.html").read_text(encoding="utf-8")
+    assert not any("Only you" in request.prompt for request in server.requests)
+
+
+@pytest.mark.parametrize(("limit", "status"), [("stress>-0.9", 3), ("stress>0.9", 0)])
+def test_a_reader_that_leaves_changes_neither_the_folder_nor_the_exit_status(server, limit, status):
+    assert with_no_reader("audit", *SMALL, *MODELS, "--out", "out", "--fail-if", limit) == status
+    assert summary()["passed"] == (status == 0) and Path("out/report.html").exists()
+
+
+def test_numpy_integers_and_a_progress_flag_give_the_same_audit(server):
+    whole = {"classrooms": 3, "days": 4, "students": 2, "samples": 1, "jobs": 1, "concurrency": 2, "max_calls": 9999}
+    own = {name: np.int64(value) for name, value in whole.items()}
+    found = fastsim.audit(backend="mock", out="numpy", progress=True, **own)
+    assert found.result.runs.equals(fastsim.audit(backend="mock", out="plain", **whole).result.runs)
 
 
 def test_two_audits_cannot_share_a_folder(server):
