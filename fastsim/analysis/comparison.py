@@ -1,6 +1,6 @@
 """Several results side by side, in the classrooms that they share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,7 +26,8 @@ class Comparison:
     differences: pl.DataFrame
     """Each folder's `intervals` over the shared classrooms, with a `finding`: "higher", "lower" or "unclear"."""
     changes: pl.DataFrame
-    """How far each finding shifts from the first folder's, with its interval, and whether it `changed`."""
+    """How far each finding shifts from the first folder's. It has `shifted` if the shift's interval excludes 0, and
+    `changed` if that is so or its `finding` is another."""
     agreement: pl.DataFrame
     """For each variable, the evaluator against the first folder's, over the exchanges that they share."""
     disagreements: pl.DataFrame
@@ -45,11 +46,16 @@ class _Side(NamedTuple):
     repeats: Mapping[int, Repeats]
 
 
-def compare(*results: Source, baseline: str = BASELINE) -> Comparison:
-    """Compare result folders with the first of them, paired by seed. It calls no model."""
-    if not results:
+def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Comparison:
+    """Compare results, named one by one or in a list, with the first of them, paired by seed. It calls no model."""
+    sources = [
+        source
+        for each in results
+        for source in (each if isinstance(each, Iterable) and not isinstance(each, Source) else [each])
+    ]
+    if not sources:
         raise InputError("There is nothing to compare. Name one result folder or more.")
-    folders = _by_name([opened(source) for source in results])
+    folders = _by_name([opened(source) for source in sources])
     seeds = _shared_seeds(list(folders.values()))
     baseline = {chosen_baseline(result, baseline) for result in folders.values()}.pop()
     sides = {}
@@ -135,6 +141,7 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: Spans) -> pl.DataF
         pl.col("index").is_in(list(side.repeats)) | pl.col("index_first").is_in(list(first.repeats))
     )
     noises = {row["at"]: _shift_noise(side, first, row) for row in assessed.iter_rows(named=True)}
+    shifted = _finding() != "unclear"
     return with_intervals(rows, noises).select(
         *finding,
         "pairs",
@@ -142,7 +149,8 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: Spans) -> pl.DataF
         *("low", "high", "method"),
         first_finding="finding_first",
         finding="finding",
-        changed=pl.col("finding") != pl.col("finding_first"),
+        changed=shifted | (pl.col("finding") != pl.col("finding_first")),
+        shifted=shifted,
     )
 
 

@@ -1,6 +1,6 @@
 """How far a result's findings rest on its parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -26,6 +26,8 @@ class Sensitivity:
     """Each finding's `difference` and clear `sign` at each `value` of the parameter."""
     sources: list[str]
     """Where the numbers came from."""
+    warnings: list[str] = field(default_factory=list)
+    """Each parameter of the grid that the scan holds at a value which the grid lacks."""
 
 
 def sensitivity(
@@ -56,4 +58,9 @@ def sensitivity(
         tipping_points=tips,
         scan=steps,
         sources=result.sources,
+        warnings=[
+            f"The scan holds {name} at {design.model[name]}, its value in [model], which is not in the grid."
+            for name, values in design.grid.items()
+            if steps is not None and not design.sample and name != parameter and design.model[name] not in values
+        ],
     )

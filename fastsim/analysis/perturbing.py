@@ -8,12 +8,13 @@ import numpy as np
 from fastsim.analysis.resimulation import stored_answers
 from fastsim.analysis.uncertainty import FEW_REPEATS
 from fastsim.counsel.book import AnswerBook
-from fastsim.counsel.deltas import Cell, DeltaTable
+from fastsim.counsel.deltas import ROWS, Cell, DeltaTable
 from fastsim.counsel.voices import ModelVoice, Voice
 from fastsim.model.layout import AnswerTable, Array, message_type
 
 REDRAWS = 30
 MOST_GROUPS = 20
+MEANS_AS_EXACT = f"classrooms and the table's {ROWS:,} draws, but not its means: it lacks n or SDs"
 
 
 class Perturbation(NamedTuple):
@@ -49,24 +50,39 @@ def _leaving_out(book: AnswerBook, voice: ModelVoice) -> Perturbation:
 def _redrawing(book: AnswerBook, voice: DeltaTable) -> Perturbation:
     cells = [cell for kinds in voice.styles.values() for cell in kinds.values()]
     sds = np.array([cell.sds for cell in cells], float)
-    if any(cell.n is None for cell in cells) or np.isnan(sds).all(axis=0).any():
-        return Perturbation("classrooms only: the table of deltas lacks n or SDs")
-    typical = np.sqrt(np.nanmean(sds**2, axis=0))  # for a cell of one answer, which has no SD of its own
+    measured = all(cell.n is not None for cell in cells) and not np.isnan(sds).all(axis=0).any()
     stored = stored_answers(book)
+    if not measured and not np.ptp(book.drawn.reshape(-1, ROWS, sds.shape[1]), axis=1).any():
+        return Perturbation("classrooms only: the table of deltas lacks n or SDs")
+    # For a cell of one answer, which has no SD of its own.
+    typical = np.sqrt(np.nanmean(sds**2, axis=0)) if measured else None
 
     def table(repeat: int) -> AnswerTable:
         deltas = stored.deltas.copy()
         for index, (own, style) in enumerate(book.styles):
             if own == voice:
                 # Seeded by the style's name, so that its interval does not depend on which other styles were run.
-                generator = np.random.default_rng([repeat, *style.encode()])
-                kinds = {kind: _redrawn(cell, typical, generator) for kind, cell in sorted(voice.styles[style].items())}
+                generator, kinds = np.random.default_rng([repeat, *style.encode()]), voice.styles[style]
+                if typical is not None:
+                    kinds = {kind: _redrawn(cell, typical, generator) for kind, cell in sorted(kinds.items())}
                 drawn = AnswerBook([(DeltaTable(kind="table", styles={style: kinds}), style)], 1).drawn
                 first = stored.cells[index]["first"].min()
-                deltas[first : first + len(drawn)] = drawn
+                deltas[first : first + len(drawn)] = _with_error_of_draws(drawn, generator)
         return stored._replace(deltas=deltas)
 
-    return Perturbation("classrooms and the table's means (redrawn from n and SD)", REDRAWS, table)
+    method = "classrooms and the table's means (redrawn from n and SD)" if measured else MEANS_AS_EXACT
+    return Perturbation(method, REDRAWS, table)
+
+
+def _with_error_of_draws(drawn: Array, generator: np.random.Generator) -> Array:
+    """Every run reads the same ROWS draws of a cell, whose own mean misses the cell's, however large n is.
+
+    Each cell is shifted by such an error (a multiplier bootstrap). New draws would add far more chance to a repeat.
+    """
+    cells = drawn.reshape(-1, ROWS, drawn.shape[1])
+    errors = (cells - cells.mean(axis=1, keepdims=True)) * generator.normal(size=(len(cells), ROWS, 1))
+    shifted: Array = (cells + errors.mean(axis=1, keepdims=True)).reshape(drawn.shape)
+    return shifted
 
 
 def _redrawn(cell: Cell, typical: Array, generator: np.random.Generator) -> Cell:

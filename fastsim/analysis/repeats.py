@@ -35,11 +35,17 @@ def arm_values(observed: pl.DataFrame, baseline: str) -> pl.DataFrame:
     )
 
 
+def signs_kept(differences: pl.Expr, others: pl.Expr) -> pl.Expr:
+    """How many have the sign of the other, or null if one side is 0 throughout, as when nobody consults the AI."""
+    signed = (differences.abs() > TOLERANCE).any() & (others.abs() > TOLERANCE).any()
+    return pl.when(signed).then((differences.sign() == others.sign()).sum())
+
+
 def compare_arms(arms: pl.DataFrame, ranges: pl.DataFrame) -> pl.DataFrame:
     """`arm_values` summed up: `arm, seed, outcome, differences, signs_kept, rho, outside_range`.
 
     `ranges` is the `realization_spread` of the values. Both counts are out of `differences`, so they leave out the
-    baseline; `outside_range` is null without repeated realizations.
+    baseline. `outside_range` is null without repeated realizations.
     """
     compared = pl.col("difference").is_not_null() & pl.col("default_difference").is_not_null()
     outside = ~pl.col("value").is_between(pl.col("min") - TOLERANCE, pl.col("max") + TOLERANCE)
@@ -48,7 +54,7 @@ def compare_arms(arms: pl.DataFrame, ranges: pl.DataFrame) -> pl.DataFrame:
         .group_by("arm", "seed", "outcome")
         .agg(
             differences=compared.sum(),
-            signs_kept=(pl.col("difference").sign() == pl.col("default_difference").sign()).sum(),
+            signs_kept=signs_kept(pl.col("difference"), pl.col("default_difference")),
             rho=pl.col("rho").first(),
             outside_range=pl.when(pl.col("realizations").count() > 0).then((outside & compared).sum()),
         )

@@ -1,6 +1,16 @@
-"""A count out of a total, with its interval."""
+"""A count out of a total, in words or with its interval."""
 
 import polars as pl
+
+
+def out_of(part: str, whole: str, form: str = "{}/{}") -> pl.Expr:
+    """Two columns as "3/6", or null where there was nothing to count."""
+    return pl.when(pl.col(whole) > 0).then(pl.format(form, part, whole))
+
+
+def same_sign_out_of(whole: str, form: str = "{}/{}") -> pl.Expr:
+    """A `difference` of 0 has no sign that others could share."""
+    return pl.when(pl.col("difference") != 0).then(out_of("same_sign", whole, form))
 
 
 def with_share(counts: pl.DataFrame, part: str, whole: str) -> pl.DataFrame:

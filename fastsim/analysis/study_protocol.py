@@ -233,13 +233,13 @@ def verdict_table(found: Robustness) -> pl.DataFrame:
     )
 
 
-def stored_verdicts(result: Result) -> pl.DataFrame | None:
-    """The `verdict_table` against `none` of a folder that `robustness` made and finished, or else None."""
+def stored_verdicts(result: Result, baseline: str = BASELINE) -> pl.DataFrame | None:
+    """The `verdict_table` of a folder that `robustness` made and finished, or else None."""
     if result.folder is None or not (result.folder / "arms" / SCALED).is_dir():
         return None
     folders = {name: result.folder / "arms" / name for name in (REPEATS, SCALED)}
     try:
         arms = {name: load(folder) for name, folder in folders.items() if folder.is_dir()}
-        return verdict_table(judge_results({DEFAULT_ARM: result, **arms}))
+        return verdict_table(judge_results({DEFAULT_ARM: result, **arms}, baseline))
     except InputError:  # unfinished, or with no valid run to compare
         return None

@@ -65,7 +65,9 @@ def scan(result: Result, design: Design, arm: str, baseline: str) -> pl.DataFram
 
     (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
     some = first_classrooms(design, BUDGET / classroom_cost(design) / len(values))
-    simulated = simulate_again(some, stored_answers(result._book), range(first, first + len(values)))
+    book = design.new_book()  # the result's own has the messages of its grid's class sizes, which may be fewer
+    book.file(result._book.records)
+    simulated = simulate_again(some, stored_answers(book), range(first, first + len(values)))
     differences = simulated.against(design.conditions.index(baseline))
     pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -11,7 +11,7 @@ import numpy as np
 from fastsim.analysis.inference import Floats
 
 FEW_REPEATS = 5
-"""With fewer, a variance often comes out near 0 by chance, so it is neither corrected nor pooled."""
+"""With fewer, a variance often comes out near 0 by chance, so nothing is taken off it."""
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,19 @@ class Noise:
 
     variance: float
     degrees_of_freedom: float
+    taken_off: float = 0.0
+    """What was subtracted from the measured spread to leave `variance`. The degrees of freedom are the spread's."""
+
+    @property
+    def spread(self) -> float:
+        return self.variance + self.taken_off
 
     def __add__(self, other: "Noise") -> "Noise":
         """The sum of independent sources, with Satterthwaite's degrees of freedom."""
-        if not (variance := self.variance + other.variance):
+        if not (spread := self.spread + other.spread):
             return Noise(0.0, 1)
-        return Noise(variance, 1 / sum((n.variance / variance) ** 2 / n.degrees_of_freedom for n in (self, other)))
+        freedom = 1 / sum((n.spread / spread) ** 2 / n.degrees_of_freedom for n in (self, other))
+        return Noise(self.variance + other.variance, freedom, self.taken_off + other.taken_off)
 
     @property
     def margin(self) -> float:
@@ -54,14 +61,21 @@ def answer_noise(values: Floats, *, jackknife: bool, classrooms: int) -> Noise |
     chance = interaction / simulated / means.var(ddof=1)
     # A few classrooms cannot rule out an error below their own chance, and the many would feel it.
     unresolved = chance * math.sqrt(2 / (repeats - 1)) * max(0.0, 1 - simulated / classrooms)
-    return Noise(raw * float(max(1 - chance, unresolved)), repeats - 1)
+    variance = raw * float(max(1 - chance, unresolved))
+    return Noise(variance, repeats - 1, max(0.0, raw - variance))
 
 
 def joint_margin(classrooms: Noise, answers: Noise) -> float:
-    """Of the 95% interval: Satterthwaite's, or with few repeats Banerjee's, which errs on the wide side."""
-    if answers.degrees_of_freedom < FEW_REPEATS - 1:
-        return math.hypot(classrooms.margin, answers.margin)
-    return (classrooms + answers).margin
+    """Of the 95% interval: the wider of Banerjee's and Satterthwaite's.
+
+    Satterthwaite's alone is too narrow with few repeats. Banerjee's alone trusts a variance that came out near 0 once
+    chance was taken off, though what is left is as uncertain as the whole spread was.
+    """
+    both, fewest = classrooms + answers, min(classrooms.degrees_of_freedom, answers.degrees_of_freedom)
+    if not both.variance:
+        return 0.0
+    freedom = max(fewest, both.degrees_of_freedom * (both.variance / both.spread) ** 2)
+    return max(math.hypot(classrooms.margin, answers.margin), Noise(both.variance, freedom).margin)
 
 
 def added(*noises: Noise | None) -> Noise | None:

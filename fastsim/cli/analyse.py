@@ -53,7 +53,7 @@ def robustness(
     """Run the study's robustness protocol, and give each finding a verdict."""
     import fastsim
     from fastsim.analysis.study_protocol import plan_protocol, protocol_designs
-    from fastsim.cli.findings import finish, show_robustness
+    from fastsim.cli.findings import saved, show_robustness
     from fastsim.cli.showing import show_plan, show_report_command
     from fastsim.cli.terminal import notice, working
 
@@ -83,13 +83,13 @@ def robustness(
             progress=progress,
             **design,
         )
-    show_robustness(found, baseline, simulated=not runs)
-    if runs or out is None:
-        return finish(vars(found), out)
-    if found.calls:
-        notice(f"{found.calls:,} model calls were made.")
-    finish(vars(found), out / "robustness")
-    show_report_command(out)
+    simulated_in = None if runs else out
+    with saved(vars(found), simulated_in / "robustness" if simulated_in else out):
+        show_robustness(found, baseline, simulated=not runs)
+        if found.calls:
+            notice(f"{found.calls:,} model calls were made.")
+    if simulated_in:
+        show_report_command(simulated_in)
 
 
 def compare(
@@ -99,13 +99,13 @@ def compare(
 ) -> None:
     """Compare result folders, paired by seed: findings, and evaluators of the same exchanges."""
     import fastsim
-    from fastsim.cli.findings import finish, show_comparison
+    from fastsim.cli.findings import saved, show_comparison
     from fastsim.cli.terminal import working
 
     with working():
         found = fastsim.compare(*folders, baseline=baseline)
-    show_comparison(found, baseline)
-    finish(vars(found), out)
+    with saved(vars(found), out):
+        show_comparison(found, baseline)
 
 
 def sensitivity(
@@ -119,23 +119,23 @@ def sensitivity(
 ) -> None:
     """Show which parameters matter, and where each finding changes its sign."""
     import fastsim
-    from fastsim.cli.findings import finish, show_sensitivity
+    from fastsim.cli.findings import saved, show_sensitivity
     from fastsim.cli.terminal import working
 
     with working():
         found = fastsim.sensitivity(folder, parameter=parameter, low=low, high=high, arm=arm, baseline=baseline)
-    show_sensitivity(found, baseline)
-    finish(vars(found), out)
+    with saved(vars(found), out):
+        show_sensitivity(found, baseline)
 
 
 def wording(folder: Folder, baseline: Baseline = "none", out: Tables = None) -> None:
     """Show how much of each finding is the wording of prompts and messages."""
     import fastsim
-    from fastsim.cli.findings import finish, show_wording
+    from fastsim.cli.findings import saved, show_wording
     from fastsim.cli.terminal import working
 
     with working():
         result = fastsim.load(folder)
         found = fastsim.wording(result, baseline=baseline)
-    show_wording(found, baseline)
-    finish({"wording": found, "sources": result.sources}, out)
+    with saved({"wording": found, "sources": result.sources}, out):
+        show_wording(found, baseline)

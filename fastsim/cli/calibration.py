@@ -42,10 +42,10 @@ def fit(
 ) -> None:
     """Report agreement with the ratings, fit a scale for each variable, and simulate with it."""
     import fastsim
-    from fastsim.cli.findings import finish, show_calibration
+    from fastsim.cli.findings import saved, show_calibration
     from fastsim.cli.terminal import working
 
     with working():
         found = fastsim.calibrate(folder, ratings=ratings, arm=arm, baseline=baseline)
-    show_calibration(found, baseline)
-    finish(vars(found), out, calibrated=True)
+    with saved(vars(found), out, calibrated=True):
+        show_calibration(found, baseline)

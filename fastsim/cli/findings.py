@@ -1,6 +1,7 @@
 """What the analyses found, as the commands show it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ import polars as pl
 from fastsim.analysis.calibration import Calibration
 from fastsim.analysis.comparison import Comparison
 from fastsim.analysis.influence import Sensitivity
+from fastsim.analysis.notes import SPILLOVER
 from fastsim.analysis.paraphrases import EXPLANATION
 from fastsim.analysis.protocol import Robustness
 from fastsim.analysis.saving import save_tables
+from fastsim.analysis.shares import out_of, same_sign_out_of
 from fastsim.analysis.study_protocol import NEUTRAL, verdict_table
 from fastsim.cli.terminal import notice, say, show_table
 from fastsim.counsel.voices import CAVEAT
@@ -44,6 +47,8 @@ def _show(title: str, table: pl.DataFrame, *columns: str) -> None:
     show_table(title, names, rows, names=left)
     if len(table) > _MOST_ROWS:
         say(f"Only {_MOST_ROWS} of {len(table):,} rows are shown. Python, or --out, gives them all.\n")
+    if "outcome" in names and table["outcome"].str.starts_with("nonuser_").any():
+        say(f"{SPILLOVER}\n")
 
 
 def _say_methods(table: pl.DataFrame) -> None:
@@ -62,7 +67,7 @@ def _say_substituted(table: pl.DataFrame) -> None:
 
 
 def show_wording(found: pl.DataFrame, baseline: str) -> None:
-    table = found.with_columns(same_sign=pl.format("{}/{}", "same_sign", "wordings"))
+    table = found.with_columns(same_sign=same_sign_out_of("wordings"))
     columns = ("difference", "least", "most", "same_sign", "noise_sd", "wording_sd", "wording_share")
     _show(f"Each difference from {baseline}, over its wordings", table, "condition", "outcome", *columns)
     say(EXPLANATION if len(found) else "No condition has two wordings with valid runs to compare.")
@@ -72,8 +77,8 @@ def show_robustness(found: Robustness, baseline: str, *, simulated: bool) -> Non
     consistent = pl.when("consistent").then(pl.lit("descriptive, consistent")).otherwise("verdict")
     table = verdict_table(found).with_columns(
         verdict=consistent.fill_null("undecided"),
-        same_sign=pl.format("{}/{}", "same_sign", "pairs"),
-        recurs=pl.format("{}/{}", "recurs", "classrooms"),
+        same_sign=same_sign_out_of("pairs"),
+        recurs=out_of("recurs", "classrooms"),
     )
     columns = ["condition", "outcome", "difference", "low", "high", "same_sign", "p", "p_holm"]
     columns += ["rule_1", "rule_2", "rule_3", "verdict", *["recurs"] * bool((table["classrooms"] > 1).any())]
@@ -99,12 +104,16 @@ def _show_arms(found: Robustness) -> None:
     arms = found.arms.filter(seed=found.focus)
     if not arms.is_empty():
         texts = [
-            f"{row['signs_kept']}/{row['differences']} {_cell('rho', row)} {_cell('outside_range', row)}"
+            "no sign"
+            if row["signs_kept"] is None
+            else f"{row['signs_kept']}/{row['differences']} {_cell('rho', row)} {_cell('outside_range', row)}"
             for row in arms.iter_rows(named=True)
         ]
         wide = arms.with_columns(text=pl.Series(texts)).pivot("outcome", index="arm", values="text").fill_null("-")
         title = f"Arms in seed {found.focus}: signs kept, Spearman's rho, and values outside the realizations' range"
         show_table(title, wide.columns, wide.iter_rows())
+        if arms["signs_kept"].has_nulls():
+            say('"no sign": every difference is 0, as when nobody consults the AI, so there is nothing to compare.')
 
 
 def show_comparison(found: Comparison, baseline: str) -> None:
@@ -129,7 +138,14 @@ def _show_changes(found: Comparison, first: str) -> None:
     changed = found.changes.filter("changed")
     columns = ("folder", "condition", "outcome", "first_finding", "finding", "shift", "low", "high")
     _show(f"Findings that differ from those of {first}, with the shift in the same classroom", changed, *columns)
-    say(f"{len(changed):,} of the {len(found.changes):,} findings that are shared with {first} change.\n")
+    shifted = found.changes["shifted"].sum()
+    say(f"{len(changed):,} of the {len(found.changes):,} findings that are shared with {first} change.")
+    say(f"In {shifted:,}, the shift's 95% interval excludes 0. The intervals are not adjusted for their number.")
+    if others := len(changed.filter(~pl.col("shifted"))):
+        say(f"In {others:,}, only the word differs, which may be chance.")
+    if unknown := found.changes["low"].null_count():
+        say(f"{unknown:,} shifts have no interval, for want of classrooms, and could not be judged.")
+    say("")
 
 
 def _show_agreement(found: Comparison, first: str) -> None:
@@ -182,10 +198,16 @@ def show_sensitivity(found: Sensitivity, baseline: str) -> None:
     _say_substituted(steps)
 
 
-def finish(found: Mapping[str, Any], tables: Path | None, *, calibrated: bool = False) -> None:
-    """Say where the numbers came from, and save the tables if there is a place for them."""
+@contextmanager
+def saved(found: Mapping[str, Any], tables: Path | None, *, calibrated: bool = False) -> Iterator[None]:
+    """Save the tables if there is a place for them, let the body show them, and say where the numbers came from.
+
+    Saving comes first, since printing ends the command when a reader such as `head` has had enough.
+    """
+    folder = None if tables is None else save_tables(found, tables)
+    yield
     for line in (*found["sources"], *(f"Warning: {warning}" for warning in found.get("warnings", ()))):
         notice(line)
     notice("These are simulation quantities, not psychological measurements." if calibrated else CAVEAT)
-    if tables is not None:
-        notice(f"The tables are in {save_tables(found, tables)}.")
+    if folder is not None:
+        notice(f"The tables are in {folder}.")

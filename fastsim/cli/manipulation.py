@@ -39,6 +39,7 @@ def check_styles(
     if found.accuracy is None:
         cause = f" One cause: {failures[0]}." if len(failures) else ""
         raise StoppedError(f"No reply of a style was judged.{cause} Name another --judge, or run this again.")
+    tables = None if out is None else save_tables(vars(found), out)  # before printing, which a closed pipe ends
     shares = {
         row["style"]: f"{row['share']:.0%} ({row['low']:.0%} to {row['high']:.0%})"
         for row in found.recognised.drop_nulls("share").iter_rows(named=True)
@@ -54,4 +55,4 @@ def check_styles(
     for line in (*found.sources, f"{found.calls:,} model calls were made."):
         notice(line)
     if out is not None:
-        notice(f"The tables are in {save_tables(vars(found), out)}.")
+        notice(f"The tables are in {tables}.")

@@ -28,10 +28,11 @@ def report(
     out = out or folder / "report.html"
     with working():
         made = reporting.report(folder, out=out, baseline=baseline, arm=arm, point=point)
-        for finding in made.findings:
-            say(finding)
-        for source in made.sources:
-            notice(source)
-        notice(f"The report is in {out}.")
-        if export is not None:
-            notice(f"{len(made.export(export))} figure and table files are in {export}.")
+        exported = [] if export is None else made.export(export)  # before printing, which a closed pipe ends
+    for finding in made.findings:
+        say(finding)
+    for line in (*made.sources, *(f"Warning: {warning}" for warning in made.warnings)):
+        notice(line)
+    notice(f"The report is in {out}.")
+    if export is not None:
+        notice(f"{len(exported)} figure and table files are in {export}.")

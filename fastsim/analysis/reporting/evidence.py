@@ -10,6 +10,7 @@ import polars as pl
 
 from fastsim.analysis import honest
 from fastsim.analysis.choosing import chosen_arm, chosen_baseline, named
+from fastsim.analysis.inference import TOLERANCE
 from fastsim.analysis.reporting.wording import counted, setting
 from fastsim.analysis.resimulation import MOST_CELLS, classroom_cost, first_classrooms
 from fastsim.analysis.study_protocol import stored_verdicts
@@ -26,6 +27,7 @@ from fastsim.model.layout import RULES_VERSION, AnswerTable, Array
 
 MOST_CONDITIONS = 16
 """In a figure. The tables of means and differences have them all."""
+CLEAR = ((pl.col("low") > TOLERANCE) | (pl.col("high") < -TOLERANCE)).fill_null(False)
 _SAMPLE_ROWS, _SLICE_ROWS = 2_000_000, 150_000
 _SAMPLE_COST = 30_000
 """In runs of the default class."""
@@ -120,7 +122,16 @@ class Evidence:
 
     @cached_property
     def verdicts(self) -> pl.DataFrame | None:
-        return stored_verdicts(self.result)
+        """Each finding's one verdict: the protocol's, whose bootstrap leaves out the answers' error, unless the
+        interval that counts it holds 0. None unless the protocol made the folder."""
+        if not self.paired or (verdicts := stored_verdicts(self.result, self.baseline)) is None:
+            return None
+        clear = self.differences.select("condition", "outcome", clear=CLEAR)
+        return verdicts.join(clear, on=["condition", "outcome"], maintain_order="left").with_columns(
+            verdict=pl.when("clear").then("verdict").otherwise(pl.lit("descriptive")),
+            consistent=pl.col("consistent") & pl.col("clear"),
+            overruled=((pl.col("verdict") == "robust") | pl.col("consistent")) & ~pl.col("clear"),
+        )
 
     @property
     def measured_note(self) -> str:

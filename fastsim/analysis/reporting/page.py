@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from fastsim.analysis import figures
 from fastsim.analysis.reporting import wording
-from fastsim.analysis.reporting.blocks import MOST_ROWS, Bullets, Chart, Exchanges, Section, Table
+from fastsim.analysis.reporting.blocks import MOST_ROWS, Bullets, Chart, Exchanges, Section, Table, Text
 from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.analysis.saving import naming_write_faults
 from fastsim.counsel.voices import CAVEAT
@@ -64,6 +64,8 @@ class Report:
 
     findings: list[str]
     """The opening sentences."""
+    warnings: list[str]
+    """What the page warns of, such as invalid runs and the fields that an evaluator left out."""
     figures: dict[str, Figure]
     """The matplotlib figures, by name."""
     tables: dict[str, pl.DataFrame]
@@ -76,6 +78,7 @@ class Report:
         self._where = evidence.where
         blocks = [block for section in sections for block in section.blocks]
         self.sources = sources
+        self.warnings = [block.text for block in blocks if isinstance(block, Text) and block.warning]
         self.figures = {block.name: block.figure for block in blocks if isinstance(block, Chart)}
         self.tables = {block.name: block.frame for block in blocks if isinstance(block, Table | Exchanges)}
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})

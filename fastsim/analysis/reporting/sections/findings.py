@@ -5,14 +5,16 @@ from typing import Any
 
 import polars as pl
 
+from fastsim.analysis.notes import FRIENDLESS
+from fastsim.analysis.perturbing import MEANS_AS_EXACT
 from fastsim.analysis.reporting.blocks import Block, Bullets, Section, Text
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.reporting.sections.robustness import tally
+from fastsim.analysis.reporting.evidence import CLEAR, Evidence
+from fastsim.analysis.reporting.sections.robustness import VERDICT, tally
 from fastsim.analysis.reporting.wording import counted, listed, noun, number
 from fastsim.analysis.resimulation import OUTCOMES
+from fastsim.counsel.scores import Scores, field_warnings
 from fastsim.experiment.design import BASELINE
-
-_CLEAR = ((pl.col("low") > 0) | (pl.col("high") < 0)).fill_null(False)
+from fastsim.model.layout import ANSWERED
 
 
 def findings(evidence: Evidence) -> Section:
@@ -34,13 +36,18 @@ def findings(evidence: Evidence) -> Section:
     rows = evidence.differences.filter(pl.col("outcome").is_in(OUTCOMES))
     against = "no AI" if evidence.baseline == BASELINE else evidence.baseline
     named = [name for name in evidence.conditions if name != evidence.baseline]
+    if evidence.verdicts is None:
+        sentences, notes = _changes, [" ".join(_extremes(rows)), " ".join(_certainty(rows))]
+    else:
+        verdicts = evidence.verdicts.select("condition", "outcome", verdict=VERDICT)
+        rows = rows.join(verdicts, on=["condition", "outcome"], maintain_order="left")
+        counts = f"{tally(evidence.verdicts, evidence.baseline)} See Robustness, which does not judge sociability."
+        sentences, notes = _verdicts, [counts]
     blocks += [
         Text(f"How a class of {setting} differs from the same class with {against}. Values run from 0 to 1."),
-        Bullets([(name, _changes(rows.filter(condition=name))) for name in named]),
-        *(Text(text) for text in (" ".join(_extremes(rows)), " ".join(_certainty(rows))) if text),
+        Bullets([(name, sentences(rows.filter(condition=name))) for name in named]),
+        *(Text(text) for text in notes if text),
     ]
-    if evidence.verdicts is not None:
-        blocks.append(Text(tally(evidence.verdicts)))
     if len(evidence.points.columns) > 1:
         blocks.append(Text(f"This is one of {design.points:,} points. See Across the parameters for the others."))
     return Section("Findings", blocks)
@@ -54,11 +61,24 @@ def _warnings(evidence: Evidence) -> Iterator[str]:
             f"Too many consultations failed in {invalid:,} of {counted(evidence.design.runs, 'run')}. "
             "Those are not valid and are left out, which can bias what remains. See Failures."
         )
+    yield from _field_warnings(evidence)
+    if evidence.design.roster and evidence.design.roster.ties:
+        yield FRIENDLESS
     if (shown := len(evidence.conditions)) < len(evidence.design.conditions):
         yield f"Sentences and figures cover the first {shown} conditions. The tables of differences have them all."
     absent = evidence.means.filter(pl.col("mean") == evidence.parameters["students"], outcome="absent")
     if emptied := [name for name in absent["condition"] if name in evidence.conditions]:
         yield f"Under {listed(emptied)}, every student stopped attending. Means there are of their last values."
+
+
+def _field_warnings(evidence: Evidence) -> Iterator[str]:
+    book = evidence.result._book
+    scores: dict[str, list[Scores]] = {}
+    for exchange in book.exchanges:
+        if exchange.status == ANSWERED:
+            scores.setdefault(book.desks[exchange.style].voice.evaluator["spec"], []).append(exchange.scores)
+    for evaluator, own in scores.items():
+        yield from (f"The evaluator {evaluator}: {warning}" for warning in field_warnings(own))
 
 
 def _state(means: pl.DataFrame) -> str:
@@ -81,7 +101,7 @@ def _changes(rows: pl.DataFrame) -> str:
     if rows["difference"].is_null().all():
         return "No valid run can be compared."
     judged = rows["low"].is_not_null().any()
-    stated = _CLEAR if judged else pl.col("difference") != 0
+    stated = CLEAR if judged else pl.col("difference") != 0
     text = listed([_change(row) for row in rows.filter(stated).iter_rows(named=True)])
     sentences = [f"{text[0].upper()}{text[1:]}."] if text else []
     if rest := [noun(name) for name in rows.filter(~stated)["outcome"]]:
@@ -89,12 +109,23 @@ def _changes(rows: pl.DataFrame) -> str:
     return " ".join(sentences)
 
 
+def _verdicts(rows: pl.DataFrame) -> str:
+    sentences = []
+    for verdict, lead in (("robust", "Robust"), ("consistent", "Consistent in direction")):
+        if changes := [_change(row) for row in rows.filter(verdict=verdict).iter_rows(named=True)]:
+            sentences.append(f"{lead}: {listed(changes)}.")
+    for verdict, lead in (("descriptive", "Descriptive only"), ("undecided", "Undecided")):
+        if rest := [noun(name) for name in rows.filter(verdict=verdict)["outcome"]]:
+            sentences.append(f"{lead}, so no conclusion: {listed(rest)}.")
+    return " ".join(sentences) or "No valid run can be compared."
+
+
 def _extremes(rows: pl.DataFrame) -> Iterator[str]:
     """Conditions whose estimates lie within the leader's interval are named with it."""
     if rows["condition"].n_unique() < 2:
         return
     for outcome, sign in (("happiness", -1), ("ai_dependence", 1), ("absent", 1)):
-        worse = rows.filter(_CLEAR, sign * pl.col("difference") > 0, outcome=outcome)
+        worse = rows.filter(CLEAR, sign * pl.col("difference") > 0, outcome=outcome)
         if len(worse):
             leader = worse.sort(pl.col("difference").abs()).row(-1, named=True)
             names = worse.filter(pl.col("difference").is_between(leader["low"], leader["high"]))["condition"].to_list()
@@ -110,12 +141,12 @@ def _certainty(rows: pl.DataFrame) -> Iterator[str]:
         yield "One classroom gives no interval, so any of these differences may be chance. Sweep more seeds to tell."
         return
     yield (
-        f"A difference is called clear where its 95% interval excludes 0, as {len(rows.filter(_CLEAR))} of "
+        f"A difference is called clear where its 95% interval excludes 0, as {len(rows.filter(CLEAR))} of "
         f"{len(rows)} do. The intervals are not adjusted for their number."
     )
-    assessed = rows.drop_nulls("answer_se")
+    assessed = rows.filter(pl.col("method") != MEANS_AS_EXACT).drop_nulls("answer_se")
     if not len(assessed):
-        yield "They cover the classrooms alone, and no error in the evaluator's answers."
+        yield "They cover the classrooms, and no error in the evaluator's answers."
     elif 2 * (wider := int((assessed["answer_se"] > assessed["classroom_se"]).sum())) > len(rows):
         yield (
             f"In {wider} of the {len(rows)}, the evaluator's answers add more error than the classrooms do, "

@@ -5,7 +5,9 @@ import polars as pl
 from fastsim.analysis import figures
 from fastsim.analysis.classrooms import concordance
 from fastsim.analysis.figures import HEADLINE
+from fastsim.analysis.notes import SPILLOVER
 from fastsim.analysis.observations import observations
+from fastsim.analysis.repeats import signs_kept
 from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
 from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.analysis.reporting.wording import counted, number, setting
@@ -98,7 +100,7 @@ def spillover(evidence: Evidence) -> Section | None:
         f"Only some students can consult the AI, and they are the same ones under {evidence.baseline}. So what differs "
         "for the non-users has reached them through their classmates. The two figures have scales of their own."
     )
-    blocks: list[Block] = [Text(text)]
+    blocks: list[Block] = [Text(text), Text(SPILLOVER, warning=True)]
     index, shown = [*["arm"] * (len(names) > 1), "condition", "who"], []
     # What reaches the non-users is often a hundredth of what the users feel.
     for who, digits in (("users", 3), ("non-users", 4)):
@@ -120,7 +122,7 @@ def arms(evidence: Evidence) -> Section | None:
     compared = rows.filter(pl.col("arm") != evidence.arm).join(own, on=["condition", "outcome"], maintain_order="left")
     kept = compared.group_by("arm", maintain_order=True).agg(
         differences=(pl.col("difference") * pl.col("own")).count(),
-        same_sign=(pl.col("difference").sign() == pl.col("own").sign()).sum(),
+        same_sign=signs_kept(pl.col("difference"), pl.col("own")),
     )
     changes = [_changed(evidence, name) for name in kept["arm"]]
     drawn = rows.filter(
@@ -131,7 +133,8 @@ def arms(evidence: Evidence) -> Section | None:
         Table(
             "arms",
             kept.insert_column(1, pl.Series("changes", changes)),
-            f"How many differences have the same sign as in the arm {evidence.arm}. Each arm has its own baseline.",
+            f"How many differences have the same sign as in the arm {evidence.arm}. Each arm has its own baseline."
+            + " Where every difference is 0, there is no sign to compare." * kept["same_sign"].has_nulls(),
         ),
         Chart(
             "arms",

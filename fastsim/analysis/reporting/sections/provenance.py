@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from fastsim.analysis.notes import FRIENDLESS, SPILLOVER
 from fastsim.analysis.reporting.blocks import Bullets, Facts, Section, Table
 from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.analysis.reporting.wording import setting
@@ -70,6 +71,8 @@ def limits(evidence: Evidence) -> Section:
             "Another evaluator, scale or wording can change a difference's size, and its sign.",
         ),
         ("Few messages", "Students send one of three kinds of message, and the counselor remembers none of them."),
+        ("Spillover", SPILLOVER),
+        ("Friendship", FRIENDLESS),
     ]
     if any(arm.voice.kind == "surrogate" for arm in evidence.design.arms.values()):
         text = (

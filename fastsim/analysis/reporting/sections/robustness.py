@@ -6,21 +6,30 @@ from fastsim.analysis.figures import label
 from fastsim.analysis.reporting.blocks import Section, Table, Text
 from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.analysis.reporting.wording import number
+from fastsim.analysis.shares import out_of, same_sign_out_of
 
+VERDICT = pl.when("consistent").then(pl.lit("consistent")).otherwise("verdict").fill_null("undecided")
 _RULES = (
-    "A difference from none is robust if (1) its bootstrap interval excludes 0 and nine classrooms in ten share its "
+    "A difference is robust if (1) its bootstrap interval excludes 0 and nine classrooms in ten share its "
     "sign; (2) over repeats of one classroom it keeps its sign, and its mean is at least twice their SD; and (3) with "
-    "the evaluator's deltas scaled by 0.3 it keeps its sign, and the conditions keep their order (ρ ≥ 0.8). Otherwise "
-    "it is descriptive, and consistent in direction if only ρ fails."
+    "the evaluator's deltas scaled by 0.3 it keeps its sign, and the conditions keep their order (ρ ≥ 0.8). It is "
+    "consistent in direction if only ρ fails. Either way it must also be clear: its interval under Paired differences "
+    "excludes 0. Any other is descriptive, and supports no conclusion."
 )
 
 
-def tally(verdicts: pl.DataFrame) -> str:
+def tally(verdicts: pl.DataFrame, baseline: str) -> str:
     robust, consistent = (verdicts["verdict"] == "robust").sum(), verdicts["consistent"].sum()
-    return (
-        f"By the study's protocol, {robust} of {len(verdicts)} differences from none are robust, "
+    text = (
+        f"{robust} of {len(verdicts)} differences from {baseline} are robust, "
         f"and {consistent} more are consistent in direction."
     )
+    if overruled := verdicts["overruled"].sum():
+        text += (
+            f" The study's protocol alone would count {overruled} more, but it leaves out the error of the shared "
+            "answers, and with that their intervals hold 0."
+        )
+    return text
 
 
 def robustness(evidence: Evidence) -> Section | None:
@@ -31,7 +40,7 @@ def robustness(evidence: Evidence) -> Section | None:
         "condition",
         pl.Series("outcome", [label(row["outcome"]) for row in rows]),
         pl.Series("difference", [number(row["difference"], row["outcome"], signed=True) for row in rows]),
-        pl.format("{} of {}", "same_sign", "pairs").alias("same_sign"),
+        same_sign_out_of("pairs", "{} of {}").alias("same_sign"),
         *(
             pl.Series(words, ["<0.001" if p < 0.001 else number(p) for p in verdicts[name]])
             for name, words in (("p", "Raw p"), ("p_holm", "Holm p"))
@@ -39,10 +48,15 @@ def robustness(evidence: Evidence) -> Section | None:
         "rule_1",
         "rule_2",
         "rule_3",
-        verdict=pl.when("consistent").then(pl.lit("consistent")).otherwise("verdict"),
-        recurs=pl.format("{} of {}", "recurs", "classrooms"),
+        "clear",
+        verdict=VERDICT,
+        recurs=out_of("recurs", "classrooms", "{} of {}"),
     )
-    caption = "Rules 2 and 3 rest on one classroom. The last column says how many classrooms give the same verdict."
+    caption = "Rules 2 and 3 rest on one classroom. The last column says in how many the rules agree with it."
     return Section(
-        "Robustness", [Text(f"{tally(verdicts)} {_RULES}"), Table("verdicts", verdicts.drop("recurs"), caption, shown)]
+        "Robustness",
+        [
+            Text(f"{tally(verdicts, evidence.baseline)} {_RULES}"),
+            Table("verdicts", verdicts.drop("recurs"), caption, shown),
+        ],
     )

@@ -1,0 +1,12 @@
+"""Results that follow from the rules themselves, in words that go with every display of them."""
+
+SPILLOVER = (
+    "Spillover is about 0 by the rules themselves: no rule passes a student's stress, happiness or dependence on to a "
+    "classmate. Users touch the others only by how often they chat, quarrel and make up, and by their absence. "
+    "It is no evidence that a real chatbot leaves non-users untouched."
+)
+FRIENDLESS = (
+    "A student with no friends can come out happiest. No rule rewards a tie: closeness only picks partners, and a chat "
+    "does as much good with a stranger as with a friend. Equal closeness goes to the lowest id, so low ids are picked "
+    "more often. Do not read the results as the effect of friendship, or to find a child at risk."
+)
