@@ -15,7 +15,7 @@ from fastsim_backends.protocol import Unreachable
 from fastsim_backends.providers.http import JsonBackend
 from fastsim_backends.retries import TRANSIENT_ATTEMPTS
 from tests.backends.asking import QUESTION, SCHEMA, ask, ask_all, numeric_stress, questions
-from tests.fakes.model_protocols import Reply
+from tests.fakes.model_protocols import PROTOCOLS, UNSET, Reply
 from tests.fakes.model_server import KEY, TRANSIENT, made_up
 
 GOOD = made_up(QUESTION.system, QUESTION.prompt, SCHEMA)
@@ -42,9 +42,8 @@ def test_the_question_and_the_key_arrive_and_the_answer_returns(server, provider
 def test_sampling_settings_arrive_and_an_unset_temperature_does_not(server, provider):
     ask(server.settings(provider, max_output_tokens=77))
     ask(server.settings(provider, temperature="default"))
-    first, second = (sent.body.get("generationConfig", sent.body) for sent in server.requests)
-    assert first["temperature"] == 0 and "temperature" not in second
-    assert first["maxOutputTokens" if provider == "gemini" else "max_tokens"] == 77
+    first, second = (PROTOCOLS[provider].sampling(sent.body) for sent in server.requests)
+    assert first == (0, 77) and second[0] == UNSET
 
 
 @pytest.mark.parametrize("fault", TRANSIENT)

@@ -1,6 +1,12 @@
-"""What the providers put on the wire, for the fake server: requests, answers and errors."""
+"""What the providers put on the wire, for the fake server: a class for each, listed in PROTOCOLS.
+
+`key`, `question` (system prompt, prompt, schema) and `sampling` (temperature, token limit) read a request.
+`answer` and `error` make a response.
+"""
 
 from dataclasses import dataclass, field
+
+UNSET = "not sent"
 
 
 @dataclass
@@ -23,6 +29,9 @@ class OpenAI:
             said["user"],
             body.get("response_format", {}).get("json_schema", {}).get("schema"),
         )
+
+    def sampling(self, body):
+        return body.get("temperature", UNSET), body.get("max_tokens")
 
     def answer(self, text, model, tokens, ending):
         message = {"role": "assistant", "content": text, "refusal": None}
@@ -57,6 +66,9 @@ class Anthropic:
         schema = body.get("output_config", {}).get("format", {}).get("schema")
         return body.get("system", ""), body["messages"][0]["content"], schema
 
+    def sampling(self, body):
+        return body.get("temperature", UNSET), body.get("max_tokens")
+
     def answer(self, text, model, tokens, ending):
         stop = {"truncated": "max_tokens", "refusal": "refusal", "blocked": "refusal"}.get(ending, "end_turn")
         content = [{"type": "text", "text": text}] if text and stop != "refusal" else []
@@ -90,6 +102,10 @@ class Gemini:
         system = body["systemInstruction"]["parts"][0]["text"] if "systemInstruction" in body else ""
         schema = body.get("generationConfig", {}).get("responseJsonSchema")
         return system, body["contents"][0]["parts"][0]["text"], schema
+
+    def sampling(self, body):
+        config = body["generationConfig"]
+        return config.get("temperature", UNSET), config.get("maxOutputTokens")
 
     def answer(self, text, model, tokens, ending):
         usage = {"promptTokenCount": tokens[0], "candidatesTokenCount": tokens[1]}

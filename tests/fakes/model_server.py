@@ -56,7 +56,6 @@ class Received:
     system: str
     prompt: str
     schema: dict | None
-    time: float
     fault: str | Reply | None = None
 
 
@@ -168,7 +167,7 @@ class ModelServer:
             writer.write(_encode(Reply(200, {"count": self.count}) if path == "/count" else Reply(404, b"Not found")))
             return True
         body = json.loads(content)
-        request = Received(protocol.name, path, headers, body, *protocol.question(body), time.monotonic())
+        request = Received(protocol.name, path, headers, body, *protocol.question(body))
         request.fault = self._fault(request, protocol)
         self.requests.append(request)
         await self._delay(request, reader)
