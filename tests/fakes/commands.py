@@ -43,5 +43,5 @@ def with_no_reader(*arguments):
     """The exit status when both streams go to a pipe whose reader has left, as `head` does."""
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb") as pipe:
+    with os.fdopen(writer, "wb") as pipe:
         return subprocess.run([*COMMAND, *map(str, arguments)], stdout=pipe, stderr=pipe, timeout=300).returncode
