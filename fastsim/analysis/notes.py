@@ -1,5 +1,7 @@
 """Results that follow from the rules themselves, in words that go with every display of them."""
 
+from fastsim.experiment.design import Design
+
 SPILLOVER = (
     "Spillover is about 0 by the rules themselves: no rule passes a student's stress, happiness or dependence on to a "
     "classmate. Users touch the others only by how often they chat, quarrel and make up, and by their absence. "
@@ -10,3 +12,9 @@ FRIENDLESS = (
     "does as much good with a stranger as with a friend. Equal closeness goes to the lowest id, so low ids are picked "
     "more often. Do not read the results as the effect of friendship, or to find a child at risk."
 )
+
+
+def notes_on(design: Design) -> list[str]:
+    """Those that apply: where some students have no access to the AI, and where the user gave the ties."""
+    has_ties = bool(design.roster and design.roster.ties)
+    return [SPILLOVER] * ("users" not in design.unused_columns) + [FRIENDLESS] * has_ties

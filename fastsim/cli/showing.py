@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from fastsim.analysis.notes import notes_on
 from fastsim.analysis.paired import paired_differences
 from fastsim.cli.terminal import notice, say, show_table
 from fastsim.counsel.voices import CAVEAT
@@ -75,6 +76,8 @@ def show_classroom(result: Result) -> None:
             [row["condition"], *(_number(row[prefix + n], n) for n in columns)] for row in runs.iter_rows(named=True)
         )
         show_table(title + who, ("condition", *columns), rows)
+    for note in notes_on(design):
+        say(note)
 
 
 def show_differences(result: Result) -> None:
@@ -109,6 +112,8 @@ def show_differences(result: Result) -> None:
                 f"Difference from {BASELINE} in the same classroom{', with its 95% interval' * has_intervals}{where}"
             )
             _show_outcomes(title, paired.with_columns(text=pl.Series(texts)))
+    for note in notes_on(design):
+        say(note)
     if BASELINE not in design.conditions:
         say(f'Add the condition "{BASELINE}" to see paired differences.')
     elif without_intervals and len(design.seeds) > 1 and result.folder:

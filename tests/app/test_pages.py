@@ -179,6 +179,7 @@ def test_every_view_of_one_classroom_shows_the_command_lines_numbers(page, tmp_p
     view(page, "Network")
     parting = stored.consultations.filter(condition="inciting")["day"].min()
     press(page, f"They part on day {parting}")
+    expect(page.get_by_text("A student with no friends can come out happiest")).to_be_visible()
     today = stored.consultations.filter(condition="inciting", day=parting)["student"]
     side = page.get_by_role("group", name=f"inciting on day {parting}")
     expect(side.locator(".student.today text")).to_have_text(list(map(str, today)))

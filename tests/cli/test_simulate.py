@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastsim
-from tests.fakes.commands import COMMAND, command, in_new_process
+from tests.fakes.commands import COMMAND, ROOT, command, in_new_process
 
 CLEAN = """seeds = { first = 3, count = 4 }
 conditions = ["none", "reality"]
@@ -232,3 +232,17 @@ def test_commands_load_only_what_they_need(argument, unloaded):
     code += "; import fastsim.__main__"
     done = subprocess.run([sys.executable, "-c", code, argument], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == "[]"
+
+
+def test_results_that_the_rules_themselves_decide_come_with_a_note(tmp_path):
+    spillover, friendless = "Spillover is about 0 by the rules", "no friends can come out happiest"
+    (tmp_path / "half.toml").write_text('seeds = { count = 3 }\n[model]\n"access.share" = 0.5\n')
+    class_files = [f"--{name}={ROOT / 'examples/roster' / name}.csv" for name in ("roster", "ties")]
+    shown = [
+        command("run").out,
+        command("run", "--set", "access.share=0.5").out,
+        command("sweep", tmp_path / "half.toml", "--out", tmp_path / "half").out,
+        command("run", *class_files).out,
+    ]
+    assert [spillover in text for text in shown] == [False, True, True, False]
+    assert [friendless in text for text in shown] == [False, False, False, True]

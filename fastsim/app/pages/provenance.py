@@ -5,6 +5,7 @@ from functools import partial
 
 from nicegui import ui
 
+from fastsim.analysis.notes import notes_on
 from fastsim.app import downloads
 from fastsim.app.pages.widgets import button
 from fastsim.app.pages.work import Work
@@ -22,7 +23,7 @@ def draw(shown: Shown) -> None:
         with box("phrases"):
             for phrase in shown.settings():
                 text(phrase, "phrase")
-        text(" ".join([*shown.result.sources, CAVEAT]), "note")
+        text(" ".join([*shown.result.sources, CAVEAT, *notes_on(shown.design)]), "note")
         for warning in shown.warnings():
             text(warning, "warning")
 

@@ -2,6 +2,7 @@
 
 from nicegui import ui
 
+from fastsim.analysis.notes import FRIENDLESS
 from fastsim.app import drawing
 from fastsim.app.network import network_on, parting_day
 from fastsim.app.pages.position import Position
@@ -46,6 +47,7 @@ def draw(result: Result, position: Position) -> None:
     with box("legend"):
         for kind, words in _LEGEND.items():
             text(words, f"key {kind}")
+    text(FRIENDLESS, "note")
     compare()
 
 
