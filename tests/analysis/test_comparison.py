@@ -58,6 +58,23 @@ def test_a_finding_that_reverses_is_marked():
     assert stress.select("first_finding", "finding", "changed").row(0) == ("lower", "higher", True)
 
 
+def test_an_effect_that_halves_is_reported_though_it_keeps_its_sign(tmp_path):
+    for name, scale in (("whole", 1), ("half", 0.5)):
+        fastsim.sweep(SMALL | {"model": SMALL["model"] | {"evaluator_scale": scale}}, out=tmp_path / name)
+    changes = fastsim.compare(tmp_path / "whole", tmp_path / "half").changes
+    shifted = changes.filter(pl.col("low") * pl.col("high") > 0)
+    dependence = shifted.filter(outcome="ai_dependence")
+    assert dependence.select("first_finding", "finding", "changed").row(0) == ("higher", "higher", True)
+    assert shifted["changed"].all() and shifted.equals(changes.filter("shifted"))
+    shown = command("compare", tmp_path / "whole", tmp_path / "half").out.partition("Findings that differ")[2]
+    assert f"In {len(shifted)}, the shift's 95% interval excludes 0" in shown
+    assert all(f" {outcome} " in shown for outcome in shifted["outcome"])
+
+
+def test_results_may_come_in_a_list(folders, compared):
+    assert fastsim.compare(list(folders)).changes.equals(compared.changes)
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"), [({"seeds": [99]}, "no seed is in all"), ({"grid": {"days": [1, 2]}}, "another grid")]
 )

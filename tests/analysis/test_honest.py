@@ -56,6 +56,23 @@ def test_redrawing_a_table_gives_the_standard_error_of_its_mean(tmp_path):
     assert row["low"] < row["classroom_low"] < row["difference"] < row["classroom_high"] < row["high"]
 
 
+@pytest.mark.parametrize("n", [100_000, ""])
+def test_identical_styles_seldom_differ_though_each_has_its_own_draws(tmp_path, n):
+    sds = ",".join(f"{name}_sd" for name in HEADER.split(",")[2:])
+    styles = [f"style{number}" for number in range(12)]
+    rows = "".join(f"{style},dependence,0,0,0,0,0,{n},0.1,0.1,0.1,0.1,0.1\n" for style in styles)
+    (tmp_path / "t.csv").write_text(f"{HEADER},n,{sds}\n{rows}", "utf-8")
+    design = LINEAR | {"conditions": styles, "seeds": {"count": 4000}, "backend": f"table:{tmp_path / 't.csv'}"}
+    table = fastsim.intervals(fastsim.sweep(design, jobs=1), baseline="style0").filter(pl.col("outcome") != "absent")
+    both, alone = (
+        table.select((pl.col(f"{kind}low") * pl.col(f"{kind}high") > 0).mean()).item() for kind in ("", "classroom_")
+    )
+    assert both <= 0.1 < 0.4 <= alone
+    # Half the class consults, and each of two styles has 1,024 draws.
+    reliance = table.filter(outcome="self_reliance")["answer_se"].mean()
+    assert reliance == pytest.approx(0.5 * 0.1 * (2 / 1024) ** 0.5, rel=0.25)
+
+
 def test_the_chance_of_simulating_again_is_not_taken_for_the_answers_error():
     generator = np.random.default_rng(0)
     found = [

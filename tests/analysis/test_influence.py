@@ -91,3 +91,10 @@ def test_a_bad_sample_is_refused(sample, cause):
 def test_a_scan_needs_a_range_that_the_model_allows(linear, options, cause):
     with pytest.raises(fastsim.InputError, match=cause):
         fastsim.sensitivity(fastsim.sweep(linear), **options)
+
+
+def test_a_grid_of_class_sizes_is_scanned_at_the_models_size_and_says_so():
+    design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "model": {"days": 5}}
+    found = fastsim.sensitivity(fastsim.sweep(design | {"grid": {"students": [6, 8]}}))
+    assert found.scan.equals(fastsim.sensitivity(fastsim.sweep(design)).scan)
+    assert found.warnings == ["The scan holds students at 20, its value in [model], which is not in the grid."]

@@ -1,5 +1,3 @@
-from dataclasses import astuple
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -56,7 +54,7 @@ def test_the_sources_combine_as_in_welchs_interval():
 
 
 def test_redraws_give_their_own_variance():
-    assert astuple(of_answers([1, 2, 3], jackknife=False)) == (1, 2)
+    assert of_answers([1, 2, 3], jackknife=False) == Noise(1, 2)
 
 
 @pytest.mark.parametrize("means", [[], [1], [1, np.nan]])

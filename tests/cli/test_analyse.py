@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 import fastsim
 from fastsim.analysis.study_protocol import stored_verdicts, verdict_table
-from tests.fakes.commands import ROOT, command
+from tests.fakes.commands import ROOT, command, with_no_reader
 
 STUDY = Path(__file__).parents[1] / "data" / "study"
 QUICK = ("--classrooms", 3, "--realizations", 2, "--setting", "basic", "--condition", "none", "--condition", "blaming")
@@ -56,6 +56,27 @@ def test_the_manuals_table_of_verdicts_is_what_the_study_and_the_surrogate_give(
             bold = "**" * (letter(theirs) != letter(ours))
             cells.append(f"{bold}{letter(theirs)}, {letter(ours)}{bold}, {ours['recurs']}")
         assert f"| {condition} | {' | '.join(cells)} |" in manual
+
+
+def test_an_arm_in_which_nobody_consults_has_no_signs_to_keep(tmp_path):
+    ran = command("robustness", *QUICK, "--out", tmp_path / "r")
+    assert re.search(r"no_initial_dependence( +no sign){5}", ran.out)
+    assert "nothing to compare" in ran.out
+    arms = pl.read_csv(tmp_path / "r" / "robustness" / "arms.csv")
+    assert set(arms.filter(pl.col("signs_kept").is_null(), outcome="stress")["arm"]) == {"no_initial_dependence"}
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_the_non_users_differences_come_with_the_reason_that_they_are_small(tmp_path, share):
+    design = {"seeds": [1, 2], "conditions": ["none", "affirming"], "model": {"days": 3, "access.share": share}}
+    shown = command("compare", fastsim.sweep(design, out=tmp_path / "r").folder).out
+    assert ("nonuser_stress" in shown, "Spillover is about 0" in shown) == (share < 1, share < 1)
+
+
+def test_tables_are_saved_though_nobody_reads_what_is_printed(tmp_path):
+    fastsim.sweep({"seeds": [1, 2], "conditions": ["none", "affirming"], "model": {"days": 3}}, out=tmp_path / "r")
+    with_no_reader("compare", tmp_path / "r", "--out", tmp_path / "tables")
+    assert len(pl.read_csv(tmp_path / "tables" / "differences.csv")) == 6
 
 
 def test_python_too_refuses_a_design_beside_a_file_of_runs():

@@ -1,4 +1,5 @@
 import csv
+import re
 from unittest import mock
 
 import polars as pl
@@ -20,6 +21,7 @@ from fastsim.analysis.reporting.sections import (
     robustness,
     sensitivity,
 )
+from fastsim.counsel.prompts import DELTA_FIELDS
 from fastsim.counsel.voices import CAVEAT
 from tests.analysis.reporting.unruly_models import REPLY, backend
 
@@ -157,6 +159,56 @@ def test_a_robustness_folder_gets_its_verdicts(tmp_path):
     assert (
         made.html.count(f"{(found.verdicts['verdict'] == 'robust').sum()} of 5 differences from none are robust") == 2
     )
+
+
+def test_the_opening_sentences_give_each_finding_the_verdict_of_the_robustness_section(tmp_path):
+    fastsim.robustness(out=tmp_path)
+    made = report(tmp_path, sections=[findings.findings, robustness.robustness])
+    sentences = dict(finding.split(": ", 1) for finding in made.findings)
+    assert sentences["solution"] == (
+        "Descriptive only, so no conclusion: stress, happiness, self-reliance, AI dependence and absence."
+    )
+    words = {"self_reliance": "self-reliance", "ai_dependence": "AI dependence", "absent": "absen|attending"}
+    for row in made.tables["verdicts"].iter_rows(named=True):
+        named = words.get(row["outcome"], row["outcome"])
+        (sentence,) = (text for text in sentences[row["condition"]].split(". ") if re.search(named, text))
+        assert sentence.lower().startswith("consistent" if row["consistent"] else row["verdict"])
+
+
+def test_no_finding_is_robust_while_its_interval_holds_zero(tmp_path):
+    variables = "stress,happiness,self_reliance,sociability,ai_dependence"
+    header = f"style,message_type,n,{variables},{variables.replace(',', '_sd,')}_sd"
+    (tmp_path / "t.csv").write_text(f"{header}\nkind,dependence,2,0,0,-0.03,0,0,0,0,0.05,0,0\n", "utf-8")
+    parameters = {"threshold": 0, "initial.ai_dependence": [0.5, 0.5]}
+    found = fastsim.robustness(out=tmp_path / "r", backend=f"table:{tmp_path / 't.csv'}", parameters=parameters)
+    made = report(tmp_path / "r", sections=[findings.findings, outcomes.differences, robustness.robustness])
+    verdicts = made.tables["verdicts"].join(made.tables["differences"], on=["condition", "outcome"], suffix="_honest")
+    unclear = verdicts.filter(pl.col("low_honest") < 0, pl.col("high_honest") > 0)
+    assert "robust" in found.verdicts.join(unclear, on=["condition", "outcome"], how="semi")["verdict"]
+    assert set(unclear.select("verdict", "consistent").rows()) == {("descriptive", False)}
+    assert "protocol alone would count" in made.html
+
+
+def test_an_arm_in_which_nobody_consults_has_no_signs_to_compare():
+    made = report(swept(arms={"unused": {"initial.ai_dependence": [0, 0]}}), sections=[outcomes.arms])
+    assert made.tables["arms"]["same_sign"].to_list() == [None]
+    assert "no sign to compare" in made.html
+
+
+def test_results_that_the_rules_themselves_dictate_are_said_to_be(tmp_path):
+    (tmp_path / "roster.csv").write_text("student\na\nb\nc\n", "utf-8")
+    (tmp_path / "ties.csv").write_text("student,classmate,closeness\na,b,0.9\nc,a,0\nc,b,0\n", "utf-8")
+    tied = swept(roster=str(tmp_path / "roster.csv"), ties=str(tmp_path / "ties.csv"))
+    split = swept(model=SMALL["model"] | {"access.share": 0.5})
+    assert "no friends can come out happiest" in report(tied, sections=[findings.findings]).html
+    assert "Spillover is about 0" in report(split, sections=[outcomes.spillover]).html
+    assert report(swept(), sections=[findings.findings, outcomes.spillover]).warnings == []
+
+
+def test_fields_that_the_evaluator_omits_or_puts_out_of_range_are_warned_of():
+    made = report(swept(counselor="mock", evaluator=backend("careless"), samples=1), sections=[findings.findings])
+    beyond, lacking = made.warnings
+    assert f'"{DELTA_FIELDS[0]}" outside' in beyond and f'lack "{DELTA_FIELDS[-1]}"' in lacking
 
 
 def test_the_non_users_small_differences_keep_their_digits():
