@@ -233,11 +233,11 @@ def rescore(
         max_calls=max_calls,
         progress=progress,
     )
-    if isinstance(source, Result) or (source := user_path(source)).is_dir():
+    if isinstance(source, Result) or user_path(source).is_dir():
         result = source if isinstance(source, Result) else load(source)
         return rescore_result(result, as_path(out), evaluator, counselor, prompts, options)
     if counselor is not None:
         raise InputError("A file of exchanges is scored and not simulated, so it needs no counselor. Leave that out.")
     from fastsim.experiment.exchange_files import rescore_file
 
-    return rescore_file(source, as_path(out), evaluator, prompts, options)
+    return rescore_file(user_path(source), as_path(out), evaluator, prompts, options)

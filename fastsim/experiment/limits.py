@@ -94,6 +94,6 @@ def check_stored(design: Design) -> None:
             sound += [voice.samples == "fresh" or 1 <= voice.samples[kind] <= MAX_SAMPLES for kind in MESSAGE_TYPES]
         else:
             cells = [cell for kinds in voice.styles.values() for cell in kinds.values()]
-            sound += [*voice.styles.values(), *(len(c.means) == len(c.sds) == len(VARIABLES) for c in cells)]
+            sound += [all(voice.styles.values()), *(len(c.means) == len(c.sds) == len(VARIABLES) for c in cells)]
     if not all(sound):
         raise ValueError("the design contradicts itself")
