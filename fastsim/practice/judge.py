@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field, ValidationError
 
 from fastsim.practice import safety
+from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.model import Model, one_line
 from fastsim.practice.moves import GUIDES, Judgement, Move
 from fastsim.practice.scenario import Scenario
@@ -61,7 +62,7 @@ def setting(scenario: Scenario, chat: Sequence[str]) -> str:
 
 def screen(message: str) -> Judgement | None:
     """What the word lists settle by themselves. Such a message is sent to no model."""
-    if safety.discloses_harm(message):
+    if discloses_harm(message):
         raise RealHarm
     return NO_MOVE if safety.orders_the_model(message) else None
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from fastsim.errors import InputError
 from fastsim.files.text import place, read_text
-from fastsim.practice import safety
 from fastsim.practice.game import Game, Option, Turn
+from fastsim.practice.helplines import HELP_TEXT
 from fastsim.practice.judge import RealHarm, judge, screen
 from fastsim.practice.model import Model, NoAnswer, one_line
 from fastsim.practice.rules import Role
@@ -29,7 +29,7 @@ Stage = Literal["welcome", "learn", "pick", "scene", "review", "help", "edit"]
 class Trainer:
     scenarios: list[Scenario]
     model: Model | None = None
-    help_text: str = safety.HELP_TEXT
+    help_text: str = HELP_TEXT
     pace: str = "normal"
 
 
@@ -45,6 +45,7 @@ class Session:
     pace: str
     tab: str | None = None
     stage: Stage = "welcome"
+    before_help: Stage = "welcome"
     lesson: int = 0
     answer: int | None = None
     picked: int = 0
@@ -89,6 +90,10 @@ class Session:
         self.stage, self.notice, self.draft, self.hand = "scene", "", "", 0
         self.unseen = None if game else self.game.root
 
+    def show_help(self) -> None:
+        if self.stage != "help":
+            self.before_help, self.stage = self.stage, "help"
+
     def choose(self, game: Game, option: Option) -> Turn:
         return self._commit(game, game.draft(option.said, option.judgement, private_messages=self.private_messages))
 
@@ -110,7 +115,8 @@ class Session:
                 model, game.scenario, chat, game.draft(text, judgement, private_messages=self.private_messages)
             )
         except RealHarm:
-            self.stage, self.draft, self.notice = "help", "", ""
+            self.draft, self.notice = "", ""
+            self.show_help()
             return None
         except NoAnswer:
             self.notice, self.typing = NOT_JUDGED, False

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from fastsim.practice import review, safety, voice
+from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.model import Model
 from fastsim.practice.moves import Move
 from fastsim.practice.scenario import load
@@ -83,7 +84,7 @@ def test_a_disclosure_stops_the_scene_with_the_judge_down_and_is_sent_nowhere(se
     "text", ["stop bullying Sam", "you're hurting Sam", "that would hurt me too", "hit me up later", "I'm telling"]
 )
 def test_ordinary_play_is_no_disclosure(text):
-    assert not safety.discloses_harm(text)
+    assert not discloses_harm(text)
 
 
 @pytest.mark.parametrize("judged", [verdict("comfort", real_harm=True), {"real_harm": True}])

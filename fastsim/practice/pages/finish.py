@@ -6,6 +6,7 @@ from nicegui import ui
 
 from fastsim.practice import review
 from fastsim.practice.game import Game, Turn
+from fastsim.practice.helplines import with_links
 from fastsim.practice.pages.widgets import button, changing, portrait, stages
 from fastsim.practice.session import Session
 from fastsim.web.widgets import box, heading, text
@@ -40,6 +41,9 @@ def help_page(session: Session) -> None:
         portrait("scarf", "friendly")
         heading("Let's pause the game", "h1")
         for paragraph in session.trainer.help_text.splitlines():
-            text(paragraph, "lead")
+            with box("lead"):
+                for words, address in with_links(paragraph):
+                    with box(tag="a", href=address) if address else box(tag="span"):
+                        text(words)
         text("This game can't tell anyone for you, and nobody has been alerted. Please talk to a person.", "strong")
-        button("I'm OK, go back", changing(session, stage="scene" if session.game else "welcome"))
+        button("I'm OK, go back", changing(session, stage=session.before_help))

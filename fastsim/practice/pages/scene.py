@@ -9,7 +9,7 @@ from fastsim.practice import rules, story
 from fastsim.practice.game import Game, Option, Turn
 from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, PRIVATE, Move
 from fastsim.practice.pages import chat
-from fastsim.practice.pages.widgets import button, changing, refocus
+from fastsim.practice.pages.widgets import button, changing, help_button, refocus
 from fastsim.practice.session import LONGEST_MESSAGE, PACES, Session
 from fastsim.web.widgets import box, heading, text
 
@@ -59,7 +59,6 @@ class Scene:
                         value=session.private_messages,
                         on_change=lambda event: setattr(session, "private_messages", event.value),
                     )
-                    button("Is this happening for real?", changing(session, stage="help"), "link")
 
     def _whole(self, turn: Turn) -> None:
         chat.coaching(self.game, turn, partial(self._go_to, turn.parent))
@@ -124,7 +123,12 @@ class Scene:
             else:
                 self._tries()
                 if session.notice:
-                    text(session.notice, "verdict wrong").props("role=status")
+                    # A message that got no score may be a call for help that nothing recognised.
+                    with box("verdict wrong", role="status"):
+                        text(session.notice)
+                        with box("spread"):
+                            text("Was it about real life? Please tell an adult you trust.", "strong")
+                            help_button(session, "Get help", "btn primary")
                 if session.trainer.model and session.typing:
                     self._text_field()
                 else:

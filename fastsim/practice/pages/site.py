@@ -5,7 +5,7 @@ from nicegui import Client, app, ui
 from fastsim.practice import review
 from fastsim.practice.pages import editor, finish, learn, pick
 from fastsim.practice.pages.scene import Scene
-from fastsim.practice.pages.widgets import refocus
+from fastsim.practice.pages.widgets import help_button, refocus
 from fastsim.practice.scenario import DATA
 from fastsim.practice.session import Session, Trainer
 from fastsim.web.guard import is_loopback
@@ -40,6 +40,8 @@ def add_pages(trainer: Trainer) -> None:
 
 
 def _draw(session: Session, is_teacher: bool) -> None:
+    if session.stage != "help":
+        help_button(session, "Need help for real?", "link real-help")
     match session.stage:
         case "learn":
             learn.lesson(session)

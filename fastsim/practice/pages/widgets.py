@@ -31,6 +31,14 @@ def changing(session: Session, **values: object) -> Callable[[], None]:
     return change
 
 
+def help_button(session: Session, words: str, classes: str) -> None:
+    def show() -> None:
+        session.show_help()
+        session.redraw()
+
+    button(words, show, classes)
+
+
 def stages(session: Session) -> None:
     """The bar that shows the three stages and the learner's gems."""
     game = session.game
