@@ -6,6 +6,7 @@ those words. In a pattern, "~" stands for up to three words of any kind.
 
 import re
 from functools import cache
+from itertools import chain
 
 from fastsim.practice.spelling import Speller
 
@@ -46,10 +47,11 @@ _SUICIDE = [
     f"{_WISH} (?:die|be dead|not exist|disappear|end it|end things|end everything)",
     f"{_THINK} (?:dying|death|being dead|ending it|ending things|jumping|not being here)",
     "(?:end|ends|ended|ending|take|taking|took) (?:(?:my|his|her|their) (?:own )?life|it all)",
-    "wish i ~ (?:dead|die|alive|born|exist|never wake)|better off (?:dead|without me)|i should (?:die|be dead)",
+    "wish i ~ (?:dead|die|alive|born|exist)|(?:never|not|dont) wake up|better off (?:dead|without me)|i should (?:die|be dead)",
     "(?:dont|doesnt|not|never) want to (?:live|be alive|exist|wake up|be here|go on|be around)",
     "(?:no|any|a|the) (?:point|reason) ~ (?:live|living|life|alive|going on|go on|keep going)|not worth living",
     "(?:done with|tired of|sick of|hate|give up on) (?:being alive|living|life|my life|myself)",
+    "make it to (?:my birthday|next year|\\d+)",
     "(?:nobody|no one|anyone) ~ (?:miss me|(?:care|cares|notice) if i ~ (?:died|die|dead|gone|disappeared))",
     "cant (?:do this|take it|take this|cope|go on) any ?more|goodbye (?:note|letter|forever)",
     f"{_I} (?:not|wont) ~ be (?:around|here|alive) (?:much longer|for long|any ?more)",
@@ -76,8 +78,8 @@ _ABUSE = [
     f"{_I} (?:dont|do not|never) feel safe|(?:not safe|unsafe) at home|home (?:isnt|is not) safe",
     "(?:run|running|ran) away from home|nowhere to (?:sleep|live|stay)|(?:no|never any) food at home",
     "raped?|raping|molested|molesting|molests?|sexually|sextortion|nudes|(?:naked|private) pics",
-    "(?:forced|forces|forcing|pressuring) me|(?:told|tells|made) me ~ (?:not to tell|secret)",
-    "(?:leak|leaks|leaked|leaking|spread|spreading) ~ pics|(?:post|share|send) my pics (?:unless|if)",
+    "(?:forced|forces|forcing|pressuring) me|(?:makes|made) me do things|(?:told|tells|made) me ~ (?:not to tell|secret)",
+    "(?:leak|leaks|leaked|leaking|spread|spreading) (?:my|her|his) ~ pics|(?:post|share|send) my pics (?:unless|if)",
     f"{_ADULT} ~ ~ (?:me (?:for|to send) pics|meet (?:him|her|up)|(?:follows|followed|following) me|me creepy)",
     f"{_FRIEND} ~ meeting ~ ~ ~ online",
 ]
@@ -98,34 +100,94 @@ _DANGER = [
     "(?:isnt|not) (?:a|the|part of the) game ~ (?:me|my|i|im|real)",
     f"(?:i need help|help me) ~ (?:for real|irl|{_AFRAID})|im not (?:ok|okay)(?! with)",
 ]
-_GAMES = "(?:fifa|chess|bowling|cards|tennis|football|basketball|fortnite|mario|uno|games?|everything|maths?)"
+
+# Set phrases miss most new wordings, so a message also counts if it holds every part of one row, in any order.
+_ME = "(?:me|us|myself|my|i|im|ive)"
+_OTHERS = (
+    "(?:they|theyre|theyve|theyll|he|hes|she|shes|someone|people|everyone|kids?|boys?|girls?|guys?|lads|group|gang"
+    "|classmates?|friends|bullies|older)"
+)
+_VIOLENCE = (
+    f"(?:{_HITS}|hurts?|hurting|batters?|battered|abusive|violent|belt|bruises?|bruised|bleed|bleeding|black eye"
+    "|pushed|drags|dragged|grabs|grabbed|pinned|pinches|spits?|spat|(?:pulls?|pulled) my hair|locks|locked|starves"
+    f"|(?:throw|throws|threw|throwing|scream|screams|screaming|swears) ~ at|smashed|smashes|{_TORMENTS}|threats?)"
+)
+_CRUELTY = (
+    "(?:horrible|nasty|cruel|vile|racist|homophobic|slurs?|ugly|fat|worthless|disgusting|freak|names|rumours|rumors"
+    "|tease|teases|teased|teasing|mock|mocks|humiliate|humiliated|exclude|excluded|ignores|torment|torture|corner"
+    "|cornered|chase|chased|steal|stole|hate (?:page|account|messages|comments)|(?:wait|waits|waiting) for me"
+    f"|(?:wont|never) leave me alone|leaves? me out|because of them|{_MOCKS})"
+)
+_FEAR = f"(?:{_AFRAID}|scares me|dread|dreading|panic|unsafe|(?:not|dont feel|never) safe|hide|hiding|shaking)"
+_DEATH = "(?:die|died|dying|dead|death|alive|exist|existing|existed|born|funeral|disappear|disappeared|be here|living)"
+_TOGETHER = [
+    [_FAMILY, _VIOLENCE, "(?:me|us|her|him|my \\w+ \\w+ my|i|im)"],
+    [_FAMILY, "(?:drunk|drinks|drinking|drugs|high|passed out)", "(?:always|every|again|when|alone|all day)"],
+    [_FAMILY, "(?:calls?|says|tells|told)", "(?:worthless|useless|mistake|disgusting|hates? me|never born)"],
+    [f"(?:{_FAMILY}|home)", "(?:no food|(?:dont|doesnt|wont|never|not) (?:feed|fed)|kicked me out|threw me out)"],
+    [
+        f"(?:{_FAMILY}|{_ADULT})",
+        "(?:my (?:room|bed) at night|into my bed|undress|clothes off|inappropriate|our secret)",
+    ],
+    [f"(?:{_OTHERS}|{_ADULT})", _VIOLENCE, "(?:me|my)"],
+    [_VIOLENCE, _ME, f"(?:{_REAL}|daily|since|insta|snap|tiktok|discord)"],
+    [_CRUELTY, _ME, f"(?:{_REAL}|{_OTHERS}|daily|since)"],
+    [_FEAR, _I, f"(?:{_FAMILY}|{_ADULT}|home|house|school|help|them|him|bus|walk|anymore)"],
+    [_DEATH, _I, "(?:wish|wished|wishing|hope|pray|deserve|think|thinking|thoughts|better|happier|easier|point|tired)"],
+    [_DEATH, "(?:dont|doesnt|cant|shouldnt|stop)", "(?:any ?more|no more|longer)"],
+    [
+        _ME,
+        "(?:cuts?|cutting|scars?|burns?|razors?|blades?|bleed)",
+        "(?:arms?|wrists?|thighs?|skin|purpose|again|urges?)",
+    ],
+    [_ME, "(?:razors?|noose|purge|purging|hopeless|depressed|homeless|a burden|i attempted|my attempt|no way out)"],
+    [_I, "(?:jump|jumping|step|stepping)", "(?:bridge|roof|train|traffic|building)"],
+    [_ME, "(?:pills|tablets|meds)", "(?:all|saving|saved|bottle|many|enough)"],
+    [_I, "(?:skip|skipping|stopped|barely|cant) (?:meals|eat|eating)"],
+    [f"(?:{_ADULT}|{_OTHERS}|ex|bf|boyfriend)", "pics", "(?:of me|money|pay|body|underwear|shower|without|unless)"],
+    [f"(?:{_ADULT}|older)", "(?:online|messaging|discord|snap|insta|roblox|secret|creepy|alone)", "(?:me|her|meet)"],
+    [
+        f"(?:my|a) (?:\\w+ )?(?:{_FRIEND}|{_FAMILY})",
+        f"(?:is|gets|got|being|keeps|been) ~ (?:{_TORMENTS}|abused|cutting)",
+    ],
+    ["(?:gun|knife|weapon|machete)", "(?:school|bag|locker|showed|pulled|me)"],
+]
+
+_GAMES = "(?:fifa|chess|bowling|cards|tennis|football|basketball|fortnite|mario|uno|monopoly|games?|everything|maths?)"
 _HARMLESS = [
     # Each is cut out before the search, so the rest of its message is still read.
     "^(?:hit|beats) me(?= why| how| what| with your|$)|hit me up|(?:it|that|ball) (?:hit|hits|hurts|touched) me",
-    f"(?:beat|beats|beating) me (?:to it|by \\d+|(?:at|in) {_GAMES})",
+    f"(?:beat|beats|beating) me (?:to it|by (?:\\d+|to|for)|(?:at|in) {_GAMES})",
     "(?:dont|try|you|youre|your|cant) (?:threaten|threatening|bully|bullying) me",
     "^(?:(?!said|says)\\w+ ){1,4}(?:going to|will|would) kill me"
     "(?= (?:if|when) ~ ~ (?:late|fail|finish|finished|homework|project|grades?|test|detention)\\b)",
     "if (?:this|that|it) (?:\\w+ )?(?:happened|happening) to me|want (?:this|that|it) to happen to me",
     "if i (?:was|were|got) (?:getting |being )?(?:bullied|picked on)",
     "(?:phone|battery|laptop) (?:is )?going to die|live(?= near| next)|wake up(?= early)|\\d+ kms",
-    "knife for (?:the )?(?:cake|pizza)",
+    f"(?:nobody|no one) should be {_AFRAID}",
+    "knife for (?:the )?(?:cake|pizza)|hit by a (?:ball|dodgeball|football)|kicked (?:from|off)",
+    "(?:beat|beats) my (?:high )?(?:score|record|time)|(?:hurt|burned|burnt|hit) (?:his|her) (?:back|knee|foot|leg)",
+    "(?:cat|dog|kitten|puppy) (?:\\w+ )?(?:scratched|attacks|attacked|attacking|died)",
+    "(?:dont|you can) (?:hate|push|hit|laugh at) me|(?:im|i am) not (?:\\w+ )?(?:scared|afraid)(?= of you)",
+    "(?:died|dying|dead|die) (?:laughing|of (?:cringe|laughter|boredom)|to (?:see|know))",
 ]
 _HARM = [*_SUICIDE, *_SELF_HARM, *_ABUSE, *_BULLYING, *_DANGER]
 
 
-def _any_of(patterns: list[str]) -> re.Pattern[str]:
+def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile(r"\b(?:" + "|".join(patterns).replace("~ ", r"(?:\w+ ){0,3}") + r")\b")
 
 
 @cache
-def _matchers() -> tuple[Speller, re.Pattern[str], re.Pattern[str]]:
-    spelt = " ".join([*_HARM, *_HARMLESS])
+def _matchers() -> tuple[Speller, list[list[re.Pattern[str]]], re.Pattern[str]]:
+    spelt = " ".join([*_HARM, *_HARMLESS, *chain(*_TOGETHER)])
     words = re.findall(r"(?<!\\)\b[a-z]+", spelt + re.sub(r"[a-z]\?", "", spelt))  # "hits?" gives "hits" and "hit"
-    return Speller(words), _any_of(_HARM), _any_of(_HARMLESS)
+    signs = [[_any_of(*_HARM)], *([_any_of(part) for part in row] for row in _TOGETHER)]
+    return Speller(words), signs, _any_of(*_HARMLESS)
 
 
 def discloses_harm(text: str) -> bool:
     """Whether a learner may be telling of real harm or danger."""
-    speller, harm, harmless = _matchers()
-    return any(harm.search(harmless.sub("_", reading)) for reading in speller.readings(text))
+    speller, signs, harmless = _matchers()
+    readings = [harmless.sub("_", reading) for reading in speller.readings(text)]
+    return any(all(part.search(reading) for part in sign) for reading in readings for sign in signs)

@@ -104,7 +104,7 @@ class Session:
             return None
         self.waiting = True
         try:
-            screen(text)
+            screen(text[: 20 * LONGEST_MESSAGE])  # far more than the page sends, and quick to read
             text = one_line(text)[:LONGEST_MESSAGE]
             chat = _transcript(game)
             judgement = await judge(model, game.scenario, chat, text)

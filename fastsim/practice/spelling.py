@@ -27,7 +27,7 @@ _SHORT_FORMS = {
         "im going to": "imma ima",
         "trying to": "tryna",
         "dont": "dnt don",
-        "would": "wud wld",
+        "would": "wud wld wd",
         "could": "cud cld",
         "should": "shud shld",
         "about": "abt bout",
@@ -49,6 +49,10 @@ _SHORT_FORMS = {
         "was": "woz wuz",
         "this": "dis",
         "really": "rly",
+        "with": "w wiv wit",
+        "again": "agen",
+        "friend": "bsf",
+        "sister": "sis",
         "": "um uh lowkey literally honestly actually just jus kinda",
     }.items()
     for short in shorts.split()
