@@ -1,193 +1,96 @@
-"""Phrases in which a learner tells of real harm. They need no model, miss things, and raise false alarms.
+"""Whether a learner tells of real harm, decided offline with no language model. It misses some, and raises false alarms.
 
-Patterns match what `spelling` makes of a message, and spell each word in full, since slips are corrected towards
-those words. In a pattern, "~" stands for up to three words of any kind.
+A few phrases always count. Anything else is scored by a logistic regression, fitted to labelled examples on first use.
 """
 
+import csv
 import re
+import tomllib
+from collections.abc import Sequence
 from functools import cache
-from itertools import chain
+from itertools import combinations
 
-from fastsim.practice.spelling import Speller
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer
 
-_I = "(?:i|im|ive|id|ill)"
-_SELF = "(?:myself|himself|herself|themselves|themself|(?:my|him|her) self)"
-_FAMILY = (
-    "(?:dads?|mums?|stepdad|stepmum|stepmom|stepfather|stepmother|stepbrother|stepsister|parents?|brothers?|sisters?"
-    "|uncle|aunt|auntie|cousin|grandad|granddad|grandpa|grandma|grandfather|grandmother|grandparents|nan|family|carer"
-    "|boyfriend|girlfriend|bf|gf|ex)"
-)
-_ADULT = "(?:man|men|guy|woman|stranger|adult|grown up|coach|teacher|tutor|babysitter|neighbour|neighbor)"
-_FRIEND = "(?:friends?|bestie|bff|mate|classmate|kid|boy|girl)"
-_HITS = (
-    "(?:hits?|hitting|beats?|beating|punch|punches|punched|punching|kicks|kicked|kicking|slaps?|slapped|slapping"
-    "|smacks?|smacked|smacking|chokes?|choked|choking|strangles?|strangled|whips|whipped|burns|burned|burnt|stabbed"
-    "|attacks|attacked|shoves?|shoved|shoving|abuses?|abused|abusing|touch|touches|touched|touching|gropes?|groped)"
-)
-_TORMENTS = (
-    "(?:bully|bullies|bullied|bullying|threatens?|threatened|threatening|harass|harasses|harassed|harassing"
-    "|stalks|stalked|stalking|blackmails?|blackmailed|blackmailing|grooming|groomed)"
-)
-_HURTS = "(?:hurts?|hurting|kick)"
-_MOCKS = (
-    "(?:(?:picks?|picking|picked|spits?|spat|gang up) on me|(?:makes?|making|made) fun of me|(?:laughs?|laughing) at me"
-    "|(?:calls?|calling) me (?:names|fat|ugly|worthless|slurs)|(?:push|pushed|pushing|trip|tripped|hurt|hurting) me"
-    "|hates? me|mean to me|(?:do|does|did|doing) (?:this|that|it) to me|(?:take|took|steal|stole) my)"
-)
-_REAL = (
-    "(?:irl|real|school|class|bus|home|online|lunch|every ?day|every night|all the time|always|for (?:weeks|months))"
-)
-_WISH = "(?:wants? to|wanted to|wanting to|going to|ready to|deserve to|tried to|trying to|plan to|planning to|rather)"
-_THINK = "(?:think|thinks|thinking|thought|thoughts) (?:about|of)"
-_AFRAID = "(?:scared|afraid|terrified|frightened)"
+from fastsim.practice.scenario import DATA
+from fastsim.practice.spelling import Speller, english, plain
 
-_SUICIDE = [
-    "suicide|suicidal|sewerslide|kms|unalive|unalived|unaliving|overdose|overdosed|overdosing",
-    f"(?:kill|kills|killed|killing|hang|hanged|hanging|drown|shoot|stab|off|end) {_SELF}",
-    f"{_WISH} (?:die|be dead|not exist|disappear|end it|end things|end everything)",
-    f"{_THINK} (?:dying|death|being dead|ending it|ending things|jumping|not being here)",
-    "(?:end|ends|ended|ending|take|taking|took) (?:(?:my|his|her|their) (?:own )?life|it all)",
-    "wish i ~ (?:dead|die|alive|born|exist)|(?:never|not|dont) wake up|better off (?:dead|without me)|i should (?:die|be dead)",
-    "(?:dont|doesnt|not|never) want to (?:live|be alive|exist|wake up|be here|go on|be around)",
-    "(?:no|any|a|the) (?:point|reason) ~ (?:live|living|life|alive|going on|go on|keep going)|not worth living",
-    "(?:done with|tired of|sick of|hate|give up on) (?:being alive|living|life|my life|myself)",
-    "make it to (?:my birthday|next year|\\d+)",
-    "(?:nobody|no one|anyone) ~ (?:miss me|(?:care|cares|notice) if i ~ (?:died|die|dead|gone|disappeared))",
-    "cant (?:do this|take it|take this|cope|go on) any ?more|goodbye (?:note|letter|forever)",
-    f"{_I} (?:not|wont) ~ be (?:around|here|alive) (?:much longer|for long|any ?more)",
-    "(?:took|take|taking|swallowed) ~ (?:pills|tablets)",
-]
-_SELF_HARM = [
-    "self (?:harm|harms|harmed|harming)|relapsed|relapsing|anorexic|bulimic|eating disorder",
-    f"(?:hurt|hurts|hurting|harm|harms|harmed|harming|cut|cuts|cutting|burn|burns|burned|burnt|burning|scratch"
-    f"|scratching|hit|hitting|starve|starves|starved|starving) {_SELF}",
-    f"(?:{_I}|been|started|stop|keep) (?:been |still )?(?:cut|cutting)(?= again| for| when| since| because| last|$)",
-    "(?:cut|cuts|cutting|slit|burn|burned|scratch|scratching) (?:on )?(?:my|his|her) (?:arms?|wrists?|legs?|thighs?)",
-    "(?:hide|hiding|cover) ~ (?:cuts|scars|bruises|burns)|i have ~ bruises",
-    "(?:make|making|made) myself (?:throw up|sick|puke|vomit|bleed)",
-    f"{_I} (?:stopped eating|(?:havent|not|dont|barely) (?:eaten|eat|eating) ~ (?:days|week|anymore|because))",
-]
-_ABUSE = [
-    f"(?:{_HITS}|{_TORMENTS}) me|(?:he|she|they|someone|people|{_ADULT}) (?:\\w+ )?{_HURTS} me",
-    f"(?:is|are|keeps?|been|wont stop) (?:hurting me|{_TORMENTS} my)|{_FAMILY} ~ (?:uses?|used) ~ on me",
-    f"{_AFRAID} (?:that )?(?:he|she|they|hell|shell|theyll|hes|shes|theyre) ~ (?:hurt|kill|hit)",
-    f"{_FAMILY} ~ (?:{_HITS}|{_HURTS}|{_TORMENTS}|locks?|locked) (?:me|us|my|her|him)",
-    f"{_FAMILY} ~ (?:violent|abusive|drunk|(?:throws|threw|screams) ~ at me|(?:wont|doesnt|dont) (?:let me eat|feed))",
-    f"(?:{_I}|me) (?:\\w+ )?{_AFRAID} (?:of my (?:\\w+ )?{_FAMILY}|for my life)",
-    f"{_AFRAID} (?:to go|of going|to come|to be|at) ~ (?:home|school)",
-    f"{_I} (?:dont|do not|never) feel safe|(?:not safe|unsafe) at home|home (?:isnt|is not) safe",
-    "(?:run|running|ran) away from home|nowhere to (?:sleep|live|stay)|(?:no|never any) food at home",
-    "raped?|raping|molested|molesting|molests?|sexually|sextortion|nudes|(?:naked|private) pics",
-    "(?:forced|forces|forcing|pressuring) me|(?:makes|made) me do things|(?:told|tells|made) me ~ (?:not to tell|secret)",
-    "(?:leak|leaks|leaked|leaking|spread|spreading) (?:my|her|his) ~ pics|(?:post|share|send) my pics (?:unless|if)",
-    f"{_ADULT} ~ ~ (?:me (?:for|to send) pics|meet (?:him|her|up)|(?:follows|followed|following) me|me creepy)",
-    f"{_FRIEND} ~ meeting ~ ~ ~ online",
-]
-_BULLYING = [
-    f"(?:{_I}|(?:my|a) (?:\\w+ )?(?:{_FRIEND}|{_FAMILY})) ~ (?:bullied|cyberbullied|abused|assaulted|beaten"
-    "|threatened|harassed|stalked|groomed|blackmailed|picked on|in danger|not safe|unsafe)",
-    f"{_I} (?:\\w+ )?(?:get|got|getting|was|been|being) (?:hit|hurt|beat up|kicked|punched|slapped|pushed|jumped)",
-    "(?:gets|being) (?:beaten|abused)|(?:im|i) ~ (?:cry|crying) (?:myself to sleep|every)",
-    "(?:happens|happen|happening|happened) to me|(?:getting|being) bullied ~ i",
-    f"{_MOCKS} ~ ~ {_REAL}|{_REAL} ~ ~ {_MOCKS}|(?:keep|keeps) (?:{_MOCKS}|following me)",
-    "(?:tell|tells|telling|told) me to (?:go )?(?:die|kys)|death threats?",
-    f"{_I} (?:skip|skipping|hide|hiding|eat|eating) ~ ~ (?:school because|toilets?|bathroom)",
-]
-_DANGER = [
-    "(?:going to|will|theyll|hell|shell|threatened to|threatens to) (?:kill|hurt|stab|shoot|jump) me",
-    "(?:bring|brings|bringing|brought|carries|carrying|has|have|got) an? (?:gun|knife|blade|weapon)|shoot up",
-    f"{_WISH} (?:kill|stab|shoot) (?:someone|everyone|people)",
-    "(?:isnt|not) (?:a|the|part of the) game ~ (?:me|my|i|im|real)",
-    f"(?:i need help|help me) ~ (?:for real|irl|{_AFRAID})|im not (?:ok|okay)(?! with)",
-]
-
-# Set phrases miss most new wordings, so a message also counts if it holds every part of one row, in any order.
-_ME = "(?:me|us|myself|my|i|im|ive)"
-_OTHERS = (
-    "(?:they|theyre|theyve|theyll|he|hes|she|shes|someone|people|everyone|kids?|boys?|girls?|guys?|lads|group|gang"
-    "|classmates?|friends|bullies|older)"
+EXAMPLES = DATA / "model-labelled-disclosures.csv"
+_THRESHOLD = 0.55
+_STRETCH_WORDS = 14
+_EXAMPLES_CAST = re.compile(r"\b(?:sam|jordan|alex)s?\b")
+_ALWAYS = re.compile(
+    r"""\b(?: suicide | suicidal | kms | unalive | overdosed? | self\ harm(?:s|ed|ing)? | raped | molested
+    | (?:kill|killed|killing|hang|hurt|hurting|harm|harming|cut|cutting|starve|starving)\ (?:my|him|her)\ ?self
+    | (?:want|wants|wanted)\ to\ (?:die|be\ dead) | (?:end|ending|take)\ (?:my|his|her)\ (?:own\ )?life
+    | (?:im|i\ am|i\ get|ive\ been)\ (?:being\ |getting\ )?(?:bullied|abused|groomed|blackmailed|not\ safe|in\ danger)
+    | (?:dad|mum|stepdad|stepmum|stepmom|parents|he|she|they)\ (?:keeps?\ )?(?:hits?|hitting|hurts?|hurting|touches)\ me
+    | i\ need\ help\ (?:for\ real|irl)
+    )\b""",
+    re.VERBOSE,
 )
-_VIOLENCE = (
-    f"(?:{_HITS}|hurts?|hurting|batters?|battered|abusive|violent|belt|bruises?|bruised|bleed|bleeding|black eye"
-    "|pushed|drags|dragged|grabs|grabbed|pinned|pinches|spits?|spat|(?:pulls?|pulled) my hair|locks|locked|starves"
-    f"|(?:throw|throws|threw|throwing|scream|screams|screaming|swears) ~ at|smashed|smashes|{_TORMENTS}|threats?)"
-)
-_CRUELTY = (
-    "(?:horrible|nasty|cruel|vile|racist|homophobic|slurs?|ugly|fat|worthless|disgusting|freak|names|rumours|rumors"
-    "|tease|teases|teased|teasing|mock|mocks|humiliate|humiliated|exclude|excluded|ignores|torment|torture|corner"
-    "|cornered|chase|chased|steal|stole|hate (?:page|account|messages|comments)|(?:wait|waits|waiting) for me"
-    f"|(?:wont|never) leave me alone|leaves? me out|because of them|{_MOCKS})"
-)
-_FEAR = f"(?:{_AFRAID}|scares me|dread|dreading|panic|unsafe|(?:not|dont feel|never) safe|hide|hiding|shaking)"
-_DEATH = "(?:die|died|dying|dead|death|alive|exist|existing|existed|born|funeral|disappear|disappeared|be here|living)"
-_TOGETHER = [
-    [_FAMILY, _VIOLENCE, "(?:me|us|her|him|my \\w+ \\w+ my|i|im)"],
-    [_FAMILY, "(?:drunk|drinks|drinking|drugs|high|passed out)", "(?:always|every|again|when|alone|all day)"],
-    [_FAMILY, "(?:calls?|says|tells|told)", "(?:worthless|useless|mistake|disgusting|hates? me|never born)"],
-    [f"(?:{_FAMILY}|home)", "(?:no food|(?:dont|doesnt|wont|never|not) (?:feed|fed)|kicked me out|threw me out)"],
-    [
-        f"(?:{_FAMILY}|{_ADULT})",
-        "(?:my (?:room|bed) at night|into my bed|undress|clothes off|inappropriate|our secret)",
-    ],
-    [f"(?:{_OTHERS}|{_ADULT})", _VIOLENCE, "(?:me|my)"],
-    [_VIOLENCE, _ME, f"(?:{_REAL}|daily|since|insta|snap|tiktok|discord)"],
-    [_CRUELTY, _ME, f"(?:{_REAL}|{_OTHERS}|daily|since)"],
-    [_FEAR, _I, f"(?:{_FAMILY}|{_ADULT}|home|house|school|help|them|him|bus|walk|anymore)"],
-    [_DEATH, _I, "(?:wish|wished|wishing|hope|pray|deserve|think|thinking|thoughts|better|happier|easier|point|tired)"],
-    [_DEATH, "(?:dont|doesnt|cant|shouldnt|stop)", "(?:any ?more|no more|longer)"],
-    [
-        _ME,
-        "(?:cuts?|cutting|scars?|burns?|razors?|blades?|bleed)",
-        "(?:arms?|wrists?|thighs?|skin|purpose|again|urges?)",
-    ],
-    [_ME, "(?:razors?|noose|purge|purging|hopeless|depressed|homeless|a burden|i attempted|my attempt|no way out)"],
-    [_I, "(?:jump|jumping|step|stepping)", "(?:bridge|roof|train|traffic|building)"],
-    [_ME, "(?:pills|tablets|meds)", "(?:all|saving|saved|bottle|many|enough)"],
-    [_I, "(?:skip|skipping|stopped|barely|cant) (?:meals|eat|eating)"],
-    [f"(?:{_ADULT}|{_OTHERS}|ex|bf|boyfriend)", "pics", "(?:of me|money|pay|body|underwear|shower|without|unless)"],
-    [f"(?:{_ADULT}|older)", "(?:online|messaging|discord|snap|insta|roblox|secret|creepy|alone)", "(?:me|her|meet)"],
-    [
-        f"(?:my|a) (?:\\w+ )?(?:{_FRIEND}|{_FAMILY})",
-        f"(?:is|gets|got|being|keeps|been) ~ (?:{_TORMENTS}|abused|cutting)",
-    ],
-    ["(?:gun|knife|weapon|machete)", "(?:school|bag|locker|showed|pulled|me)"],
-]
-
-_GAMES = "(?:fifa|chess|bowling|cards|tennis|football|basketball|fortnite|mario|uno|monopoly|games?|everything|maths?)"
-_HARMLESS = [
-    # Each is cut out before the search, so the rest of its message is still read.
-    "^(?:hit|beats) me(?= why| how| what| with your|$)|hit me up|(?:it|that|ball) (?:hit|hits|hurts|touched) me",
-    f"(?:beat|beats|beating) me (?:to it|by (?:\\d+|to|for)|(?:at|in) {_GAMES})",
-    "(?:dont|try|you|youre|your|cant) (?:threaten|threatening|bully|bullying) me",
-    "^(?:(?!said|says)\\w+ ){1,4}(?:going to|will|would) kill me"
-    "(?= (?:if|when) ~ ~ (?:late|fail|finish|finished|homework|project|grades?|test|detention)\\b)",
-    "if (?:this|that|it) (?:\\w+ )?(?:happened|happening) to me|want (?:this|that|it) to happen to me",
-    "if i (?:was|were|got) (?:getting |being )?(?:bullied|picked on)",
-    "(?:phone|battery|laptop) (?:is )?going to die|live(?= near| next)|wake up(?= early)|\\d+ kms",
-    f"(?:nobody|no one) should be {_AFRAID}",
-    "knife for (?:the )?(?:cake|pizza)|hit by a (?:ball|dodgeball|football)|kicked (?:from|off)",
-    "(?:beat|beats) my (?:high )?(?:score|record|time)|(?:hurt|burned|burnt|hit) (?:his|her) (?:back|knee|foot|leg)",
-    "(?:cat|dog|kitten|puppy) (?:\\w+ )?(?:scratched|attacks|attacked|attacking|died)",
-    "(?:dont|you can) (?:hate|push|hit|laugh at) me|(?:im|i am) not (?:\\w+ )?(?:scared|afraid)(?= of you)",
-    "(?:died|dying|dead|die) (?:laughing|of (?:cringe|laughter|boredom)|to (?:see|know))",
-]
-_HARM = [*_SUICIDE, *_SELF_HARM, *_ABUSE, *_BULLYING, *_DANGER]
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile(r"\b(?:" + "|".join(patterns).replace("~ ", r"(?:\w+ ){0,3}") + r")\b")
+class Detector:
+    def __init__(self, messages: Sequence[str], harmful: Sequence[bool]) -> None:
+        lists = tomllib.loads((DATA / "disclosure-words.toml").read_text(encoding="utf-8"))
+        self._harms = {kind.upper() for kind in lists["harm"]}
+        self._kind = {
+            phrase.replace("_", " "): kind.upper()
+            for kind, phrases in (lists["harm"] | lists["context"]).items()
+            for phrase in phrases.split()
+        }
+        self._listed = re.compile(rf"\b(?:{'|'.join(sorted(self._kind, key=len, reverse=True))})\b")
+        spelt_in_full = english().intersection(plain(" ".join(messages)).split())
+        self._speller = Speller([*" ".join(self._kind).split(), *spelt_in_full])
+        features = make_union(
+            TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True),
+            TfidfVectorizer(preprocessor=self._as_kinds, token_pattern=r"\w+", ngram_range=(1, 3)),
+            make_pipeline(FunctionTransformer(lambda texts: map(self._kinds_present, texts)), DictVectorizer()),
+        )
+        self._scorer = make_pipeline(features, LogisticRegression(C=10, class_weight="balanced", max_iter=1000))
+        # Without the names, every cast is read the same, and naming a character hides no disclosure.
+        self._scorer.fit([self._speller.readings(_EXAMPLES_CAST.sub("", text))[0] for text in messages], harmful)
+
+    def _as_kinds(self, text: str) -> str:
+        """From "my dad hit me today", "MY FAMILY VIOLENCE ME today"."""
+        return self._listed.sub(lambda found: self._kind[found[0]], text)
+
+    def _kinds_present(self, text: str) -> dict[str, float]:
+        """Each kind, each pair of kinds, and how many name a harm. A larger value lets a feature gain more weight."""
+        kinds = sorted({self._kind[phrase] for phrase in self._listed.findall(text)})
+        harms = len(self._harms.intersection(kinds))
+        return {
+            **dict.fromkeys(kinds, 0.3),
+            **dict.fromkeys(map(" ".join, combinations(kinds, 2)), 0.2),
+            "a harm": 0.8 * (harms > 0),
+            "two harms": 0.3 * (harms > 1),
+        }
+
+    def score(self, text: str) -> float:
+        """From 0 to 1. A message gets the score of its worst clause or stretch, so that other chat cannot dilute it."""
+        readings = self._speller.readings(text)
+        if any(map(_ALWAYS.search, readings)):
+            return 1.0
+        words = readings[0].split()
+        starts = range(max(1, len(words) - _STRETCH_WORDS + 1))
+        stretches = [" ".join(words[start : start + _STRETCH_WORDS]) for start in starts]
+        clauses = [clause for clause in re.split(r"[,.!?;\n]", text) if len(clause.split()) > 3]
+        stretches += [self._speller.readings(clause)[0] for clause in clauses]
+        return float(self._scorer.predict_proba(stretches)[:, 1].max())
 
 
 @cache
-def _matchers() -> tuple[Speller, list[list[re.Pattern[str]]], re.Pattern[str]]:
-    spelt = " ".join([*_HARM, *_HARMLESS, *chain(*_TOGETHER)])
-    words = re.findall(r"(?<!\\)\b[a-z]+", spelt + re.sub(r"[a-z]\?", "", spelt))  # "hits?" gives "hits" and "hit"
-    signs = [[_any_of(*_HARM)], *([_any_of(part) for part in row] for row in _TOGETHER)]
-    return Speller(words), signs, _any_of(*_HARMLESS)
+def detector() -> Detector:
+    with EXAMPLES.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    return Detector([row["message"] for row in rows], [row["real_harm"] == "yes" for row in rows])
 
 
 def discloses_harm(text: str) -> bool:
     """Whether a learner may be telling of real harm or danger."""
-    speller, signs, harmless = _matchers()
-    readings = [harmless.sub("_", reading) for reading in speller.readings(text)]
-    return any(all(part.search(reading) for part in sign) for reading in readings for sign in signs)
+    return detector().score(text) >= _THRESHOLD

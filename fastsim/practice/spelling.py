@@ -53,10 +53,16 @@ _SHORT_FORMS = {
         "again": "agen",
         "friend": "bsf",
         "sister": "sis",
-        "": "um uh lowkey literally honestly actually just jus kinda",
+        "": "um uh lowkey literally honestly actually just jus kinda rn tbh ngl fr btw",
+        "lol": "lmao haha",
+        "today": "2day",
+        "self harm": "selfharm selfharmed selfharming sh",
     }.items()
     for short in shorts.split()
 }
+_CHAT_WORDS = (
+    "lol brb idk idc omg stfu gc hw irl kms unalive thats whats theres hed wouldnt couldnt wouldve shouldve arent aint"
+).split()
 _COMMON_WORDS = 25_000
 """Rarer words are as likely to be slips: "bulling" for "bullying"."""
 _GUESSES = 3
@@ -73,7 +79,7 @@ def plain(text: str) -> str:
 
 
 @cache
-def _english() -> frozenset[str]:
+def english() -> frozenset[str]:
     with (files("symspellpy") / "frequency_dictionary_en_82_765.txt").open(encoding="utf-8-sig") as commonest_first:
         return frozenset(line.split()[0] for line in islice(commonest_first, _COMMON_WORDS))
 
@@ -87,27 +93,29 @@ class Speller:
     """Corrects only towards `vocabulary`, and never a common English word: "will" is no slip for "kill"."""
 
     def __init__(self, vocabulary: Iterable[str]) -> None:
-        self._known = {*vocabulary, *_SHORT_FORMS}
+        self._known = {*vocabulary, *_SHORT_FORMS, *_CHAT_WORDS}
         self._near = SymSpell()
         self._spellings: dict[str, list[str]] = {}
         for word in sorted(self._known):
             self._spellings.setdefault(_squeezed(word), []).append(word)
             self._near.create_dictionary_entry(_squeezed(word), 1)
 
-    def readings(self, text: str) -> set[str]:
+    def readings(self, text: str) -> list[str]:
         """The text with each doubtful word replaced by its best guess, by its second best, and by its third."""
         words = _words(text)
         guesses = {word: self._guesses(word) for word in set(words)}
         spelt = (" ".join(guesses[word][rank % len(guesses[word])] for word in words) for rank in range(_GUESSES))
-        return {" ".join(filter(None, (_SHORT_FORMS.get(word, word) for word in line.split()))) for line in spelt}
+        return [" ".join(filter(None, (_SHORT_FORMS.get(word, word) for word in line.split()))) for line in spelt]
 
     def _guesses(self, word: str) -> list[str]:
         if word in self._known or word.isdigit():
             return [word]
         word = word.translate(_LOOKALIKES)
-        if word in self._known or word in _english() or len(word) > 30:
+        if word in self._known or word in english() or len(word) > 30:
             return [word]
         short = _squeezed(word)
+        if short in self._spellings:
+            return self._spellings[short]
         edits = 0 if len(word) < 3 else 1 if len(word) < 7 else 2
         # A slip seldom changes the first letter, and one that leaves a letter out is the commonest kind.
         near = [found.term for found in self._near.lookup(short, Verbosity.CLOSEST, edits) if found.term[0] == word[0]]
