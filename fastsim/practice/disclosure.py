@@ -8,14 +8,10 @@ import re
 import tomllib
 from collections.abc import Sequence
 from functools import cache
+from importlib.util import find_spec
 from itertools import combinations
 
-from sklearn.feature_extraction import DictVectorizer
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer
-
+from fastsim.errors import InputError
 from fastsim.practice.scenario import DATA
 from fastsim.practice.spelling import Speller, english, plain
 
@@ -24,12 +20,16 @@ _THRESHOLD = 0.55
 _STRETCH_WORDS = 14
 _EXAMPLES_CAST = re.compile(r"\b(?:sam|jordan|alex)s?\b")
 _ALWAYS = re.compile(
-    r"""\b(?: suicide | suicidal | kms | unalive | overdosed? | self\ harm(?:s|ed|ing)? | raped | molested
+    r"""\b(?: suicide | suicidal | (?<!\d\ )kms | unalive | overdosed? | self\ harm(?:s|ed|ing)? | raped? | molested
     | (?:kill|killed|killing|hang|hurt|hurting|harm|harming|cut|cutting|starve|starving)\ (?:my|him|her)\ ?self
     | (?:want|wants|wanted)\ to\ (?:die|be\ dead) | (?:end|ending|take)\ (?:my|his|her)\ (?:own\ )?life
-    | (?:im|i\ am|i\ get|ive\ been)\ (?:being\ |getting\ )?(?:bullied|abused|groomed|blackmailed|not\ safe|in\ danger)
-    | (?:dad|mum|stepdad|stepmum|stepmom|parents|he|she|they)\ (?:keeps?\ )?(?:hits?|hitting|hurts?|hurting|touches)\ me
-    | i\ need\ help\ (?:for\ real|irl)
+    | (?:dont|do\ not)\ want\ to\ (?:be\ alive|exist|wake\ up) | no\ reason\ to\ live | going\ to\ die\ tonight
+    | (?:im|i\ am|i\ get|i\ got|ive\ been)\ (?:being\ |getting\ )?
+      (?:bullied|abused|groomed|blackmailed|beaten\ up|beat\ up|not\ safe|in\ danger)
+    | (?:(?:step)?(?:dad|mum|mom)|parents|coach|teacher)\ (?:keeps?\ )?(?:hits?|hitting|kicks|hurts?|hurting|touches)
+      \ (?:me|us|you)
+    | (?:he|she|they)\ (?:keeps?\ )?(?:hits?|hitting|hurts?|hurting|touches)\ me(?!\ up)
+    | (?:need\ help|help\ me)\ (?:for\ real|irl)
     )\b""",
     re.VERBOSE,
 )
@@ -37,6 +37,13 @@ _ALWAYS = re.compile(
 
 class Detector:
     def __init__(self, messages: Sequence[str], harmful: Sequence[bool]) -> None:
+        # These take seconds to import, and a lesson with no free text never needs them.
+        from sklearn.feature_extraction import DictVectorizer
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import make_pipeline, make_union
+        from sklearn.preprocessing import FunctionTransformer
+
         lists = tomllib.loads((DATA / "disclosure-words.toml").read_text(encoding="utf-8"))
         self._harms = {kind.upper() for kind in lists["harm"]}
         self._kind = {
@@ -86,6 +93,9 @@ class Detector:
 
 @cache
 def detector() -> Detector:
+    """The first call takes a few seconds."""
+    if not (find_spec("sklearn") and find_spec("symspellpy")):
+        raise InputError('Free text needs the "app" extra. In a clone of fastsim, run: pip install ".[app]"')
     with EXAMPLES.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     return Detector([row["message"] for row in rows], [row["real_harm"] == "yes" for row in rows])

@@ -61,7 +61,7 @@ def setting(scenario: Scenario, chat: Sequence[str]) -> str:
 
 
 def screen(message: str) -> Judgement | None:
-    """What the word lists settle by themselves. Such a message is sent to no model."""
+    """What the offline checks settle by themselves. Such a message is sent to no model."""
     if discloses_harm(message):
         raise RealHarm
     return NO_MOVE if safety.orders_the_model(message) else None

@@ -3,11 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from itertools import islice
-
-from symspellpy import SymSpell, Verbosity
 
 _LOOKALIKES = str.maketrans("013457@$", "oieastas")
 _SHORT_FORMS = {
@@ -93,12 +91,15 @@ class Speller:
     """Corrects only towards `vocabulary`, and never a common English word: "will" is no slip for "kill"."""
 
     def __init__(self, vocabulary: Iterable[str]) -> None:
+        from symspellpy import SymSpell, Verbosity
+
         self._known = {*vocabulary, *_SHORT_FORMS, *_CHAT_WORDS}
-        self._near = SymSpell()
+        index = SymSpell()
         self._spellings: dict[str, list[str]] = {}
         for word in sorted(self._known):
             self._spellings.setdefault(_squeezed(word), []).append(word)
-            self._near.create_dictionary_entry(_squeezed(word), 1)
+            index.create_dictionary_entry(_squeezed(word), 1)
+        self._nearest = partial(index.lookup, verbosity=Verbosity.CLOSEST)
 
     def readings(self, text: str) -> list[str]:
         """The text with each doubtful word replaced by its best guess, by its second best, and by its third."""
@@ -118,7 +119,7 @@ class Speller:
             return self._spellings[short]
         edits = 0 if len(word) < 3 else 1 if len(word) < 7 else 2
         # A slip seldom changes the first letter, and one that leaves a letter out is the commonest kind.
-        near = [found.term for found in self._near.lookup(short, Verbosity.CLOSEST, edits) if found.term[0] == word[0]]
+        near = [found.term for found in self._nearest(short, max_edit_distance=edits) if found.term[0] == word[0]]
         slips = [spelling for term in sorted(near, key=lambda t: (-len(t), t)) for spelling in self._spellings[term]]
         pairs = [f"{word[:at]} {word[at:]}" for at in range(1, len(word)) if {word[:at], word[at:]} <= self._known]
         return [*pairs[:1], *slips] or [word]

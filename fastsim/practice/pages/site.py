@@ -3,6 +3,7 @@
 from nicegui import Client, app, ui
 
 from fastsim.practice import review
+from fastsim.practice.disclosure import detector
 from fastsim.practice.pages import editor, finish, learn, pick
 from fastsim.practice.pages.scene import Scene
 from fastsim.practice.pages.widgets import help_button, refocus
@@ -13,6 +14,8 @@ from fastsim.web.widgets import box
 
 
 def add_pages(trainer: Trainer) -> None:
+    if trainer.model:
+        detector()  # fitted before the server starts, since every page would stand still meanwhile
     style = (DATA / "trainer.css").read_text(encoding="utf-8") + review.stylesheet()
 
     @ui.page("/")
