@@ -18,7 +18,7 @@ from fastsim.practice.spelling import Speller, english, plain
 EXAMPLES = DATA / "model-labelled-disclosures.csv"
 _THRESHOLD = 0.55
 _STRETCH_WORDS = 14
-_EXAMPLES_CAST = re.compile(r"\b(?:sam|jordan|alex)s?\b")
+_SHIPPED_CAST = re.compile(r"\b(?:alex|dani|jordan|josie|kit|maya|noor|riley|sam)(?:['’]?s)?\b", re.IGNORECASE)
 _ALWAYS = re.compile(
     r"""\b(?: suicide | suicidal | (?<!\d\ )kms | unalive | overdosed? | self\ harm(?:s|ed|ing)? | raped? | molested
     | (?:kill|killed|killing|hang|hurt|hurting|harm|harming|cut|cutting|starve|starving)\ (?:my|him|her)\ ?self
@@ -60,8 +60,11 @@ class Detector:
             make_pipeline(FunctionTransformer(lambda texts: map(self._kinds_present, texts)), DictVectorizer()),
         )
         self._scorer = make_pipeline(features, LogisticRegression(C=10, class_weight="balanced", max_iter=1000))
-        # Without the names, every cast is read the same, and naming a character hides no disclosure.
-        self._scorer.fit([self._speller.readings(_EXAMPLES_CAST.sub("", text))[0] for text in messages], harmful)
+        self._scorer.fit([self._readings(text)[0] for text in messages], harmful)
+
+    def _readings(self, text: str) -> list[str]:
+        """Without the names, so that naming a character hides no disclosure, and "sams" is no slip for "slams"."""
+        return self._speller.readings(_SHIPPED_CAST.sub("", text))
 
     def _as_kinds(self, text: str) -> str:
         """From "my dad hit me today", "MY FAMILY VIOLENCE ME today"."""
@@ -80,14 +83,14 @@ class Detector:
 
     def score(self, text: str) -> float:
         """From 0 to 1. A message gets the score of its worst clause or stretch, so that other chat cannot dilute it."""
-        readings = self._speller.readings(text)
+        readings = self._readings(text)
         if any(map(_ALWAYS.search, readings)):
             return 1.0
         words = readings[0].split()
         starts = range(max(1, len(words) - _STRETCH_WORDS + 1))
         stretches = [" ".join(words[start : start + _STRETCH_WORDS]) for start in starts]
         clauses = [clause for clause in re.split(r"[,.!?;\n]", text) if len(clause.split()) > 3]
-        stretches += [self._speller.readings(clause)[0] for clause in clauses]
+        stretches += [self._readings(clause)[0] for clause in clauses]
         return float(self._scorer.predict_proba(stretches)[:, 1].max())
 
 
