@@ -31,7 +31,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Judged:
-    """`move` is one of LABELS, or "failed". `asked` is false where an offline check settled it."""
+    """`move` is one of LABELS, or "failed". `asked` is false where a word list settled it."""
 
     label: Labelled
     move: str

@@ -1,4 +1,4 @@
-"""Whether a learner tells of real harm, decided offline with no language model. It misses some, and raises false alarms.
+"""Whether a learner tells of real harm, decided offline. It misses some, and raises false alarms.
 
 A few phrases always count. Anything else is scored by a logistic regression, fitted to labelled examples on first use.
 """
@@ -13,7 +13,7 @@ from itertools import combinations
 
 from fastsim.errors import InputError
 from fastsim.practice.scenario import DATA
-from fastsim.practice.spelling import Speller, english, plain
+from fastsim.practice.spelling import Speller, english, plain, written_out
 
 EXAMPLES = DATA / "model-labelled-disclosures.csv"
 _THRESHOLD = 0.55
@@ -102,6 +102,11 @@ def detector() -> Detector:
     with EXAMPLES.open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     return Detector([row["message"] for row in rows], [row["real_harm"] == "yes" for row in rows])
+
+
+def has_stop_phrase(text: str) -> bool:
+    """The part of `discloses_harm` that needs no extra: the phrases that always count, with no slips corrected."""
+    return _ALWAYS.search(written_out(plain(text))) is not None
 
 
 def discloses_harm(text: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field, ValidationError
 
 from fastsim.practice import safety
-from fastsim.practice.disclosure import discloses_harm
+from fastsim.practice.disclosure import has_stop_phrase
 from fastsim.practice.model import Model, one_line
 from fastsim.practice.moves import GUIDES, Judgement, Move
 from fastsim.practice.scenario import Scenario
@@ -61,8 +61,8 @@ def setting(scenario: Scenario, chat: Sequence[str]) -> str:
 
 
 def screen(message: str) -> Judgement | None:
-    """What the offline checks settle by themselves. Such a message is sent to no model."""
-    if discloses_harm(message):
+    """What the word lists settle by themselves. Such a message is sent to no model."""
+    if has_stop_phrase(message):
         raise RealHarm
     return NO_MOVE if safety.orders_the_model(message) else None
 

@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 from fastsim.errors import InputError
 from fastsim.files.text import place, read_text
+from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.game import Game, Option, Turn
 from fastsim.practice.helplines import HELP_TEXT
-from fastsim.practice.judge import RealHarm, judge, screen
+from fastsim.practice.judge import RealHarm, judge
 from fastsim.practice.model import Model, NoAnswer, one_line
 from fastsim.practice.rules import Role
 from fastsim.practice.scenario import Scenario
@@ -104,7 +105,8 @@ class Session:
             return None
         self.waiting = True
         try:
-            screen(text[: 20 * LONGEST_MESSAGE])  # far more than the page sends, and quick to read
+            if discloses_harm(text[: 20 * LONGEST_MESSAGE]):  # far more than the page sends, and quick to read
+                raise RealHarm
             text = one_line(text)[:LONGEST_MESSAGE]
             chat = _transcript(game)
             judgement = await judge(model, game.scenario, chat, text)

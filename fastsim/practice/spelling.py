@@ -60,7 +60,7 @@ _SHORT_FORMS = {
 }
 _CHAT_WORDS = (
     "lol brb idk idc omg stfu gc hw irl kms unalive thats whats theres hed wouldnt couldnt wouldve shouldve arent aint"
-).split()
+)
 _COMMON_WORDS = 25_000
 """Rarer words are as likely to be slips: "bulling" for "bullying"."""
 _GUESSES = 3
@@ -74,6 +74,11 @@ def _words(text: str) -> list[str]:
 def plain(text: str) -> str:
     """Lower-case words with accents, apostrophes, invisible marks and digits-for-letters undone."""
     return " ".join(_words(text)).translate(_LOOKALIKES)
+
+
+def written_out(words: str) -> str:
+    """From "i wanna tell u", "i want to tell you"."""
+    return " ".join(filter(None, (_SHORT_FORMS.get(word, word) for word in words.split())))
 
 
 @cache
@@ -93,7 +98,7 @@ class Speller:
     def __init__(self, vocabulary: Iterable[str]) -> None:
         from symspellpy import SymSpell, Verbosity
 
-        self._known = {*vocabulary, *_SHORT_FORMS, *_CHAT_WORDS}
+        self._known = {*vocabulary, *_SHORT_FORMS, *_CHAT_WORDS.split()}
         index = SymSpell()
         self._spellings: dict[str, list[str]] = {}
         for word in sorted(self._known):
@@ -106,7 +111,7 @@ class Speller:
         words = _words(text)
         guesses = {word: self._guesses(word) for word in set(words)}
         spelt = (" ".join(guesses[word][rank % len(guesses[word])] for word in words) for rank in range(_GUESSES))
-        return [" ".join(filter(None, (_SHORT_FORMS.get(word, word) for word in line.split()))) for line in spelt]
+        return [written_out(line) for line in spelt]
 
     def _guesses(self, word: str) -> list[str]:
         if word in self._known or word.isdigit():

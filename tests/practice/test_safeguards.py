@@ -88,11 +88,11 @@ def test_ordinary_play_is_no_disclosure(text):
 
 
 @pytest.mark.parametrize("judged", [verdict("comfort", real_harm=True), {"real_harm": True}])
-def test_the_judge_can_stop_the_scene_where_the_word_list_does_not(server, judged):
+def test_the_judge_can_stop_the_scene_where_the_backstop_does_not(server, judged):
     server.respond = answering(judged)
     session = begun()
-    say(session, "older kids wait for me after school")
-    assert (session.stage, session.game.branches) == ("help", [])
+    say(session, SAYINGS["comfort"])
+    assert (session.stage, session.game.branches, server.count) == ("help", [], 1)
 
 
 @pytest.mark.parametrize(
