@@ -10,8 +10,9 @@ US and Canada: 988
 UK: 0800 1111
 Australia: 1800 55 1800
 Most of Europe: 116 111
-In danger right now? Call your emergency number: 911 in the US and Canada, 999 in the UK, 000 in Australia, \
-112 in Europe."""
+In danger right now? Call emergency services:
+US and Canada: 911 · UK: 999
+Australia: 000 · Europe: 112"""
 
 # A tap on "room 112" must not call the police, and opening hours must not run into the number before them.
 _NOT_FOR_DIALLING = re.compile(

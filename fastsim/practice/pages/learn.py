@@ -23,7 +23,6 @@ def welcome(session: Session) -> None:
         elif model:
             where = "an AI service outside this computer" if model.is_remote else "an AI on your teacher's computer"
             text(f"What you type is read by {where}. Leave out real names.", "fine")
-        button("Is this happening for real?", changing(session, stage="help"), "link")
 
 
 def lesson(session: Session) -> None:
