@@ -12,16 +12,16 @@ import numpy as np
 import polars as pl
 
 import fastsim
-from fastsim.counsel.deltas import ROWS, Cell, DeltaTable, surrogate
-from fastsim.counsel.desks import Exchange
-from fastsim.counsel.scores import Scores
-from fastsim.experiment.blocks import Chunk
-from fastsim.experiment.design import Arm
-from fastsim.experiment.spans import Spans
-from fastsim.experiment.stores import Memory
-from fastsim.experiment.sweep_file import read_design
-from fastsim.experiment.workers import Job, work
-from fastsim.model.layout import MESSAGE_TYPES, message_type
+from fastsim.answers.delta_tables import ROWS, Cell, DeltaTable, surrogate
+from fastsim.answers.requests import Exchange
+from fastsim.answers.scores import Scores
+from fastsim.design.design import Arm
+from fastsim.design.integer_ranges import Spans
+from fastsim.design.partition import Chunk
+from fastsim.design.sweep_file import read_design
+from fastsim.execution.workers import Job, work
+from fastsim.model.schema import MESSAGE_TYPES, message_type
+from fastsim.results.storage import Memory
 
 TRUE_CLASSROOMS = 30_000
 HARMFUL = (0.5, -0.5, -0.5, -0.5, 0.5)

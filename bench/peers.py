@@ -9,10 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.timed import pin
-from fastsim.counsel.deltas import surrogate
-from fastsim.model.layout import MESSAGE_TYPES, message_type
+from fastsim.answers.delta_tables import surrogate
 from fastsim.model.parameters import Parameters
 from fastsim.model.reference import Advice, Classroom, Counselor
+from fastsim.model.schema import MESSAGE_TYPES, message_type
 
 Deltas = dict[str, tuple[float, ...]]
 STYLES: list[Deltas] = [

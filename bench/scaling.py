@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from bench.tables import markdown
 from bench.timed import Timing, time_sweep
 from fastsim import InputError
-from fastsim.experiment.devices import require_gpu
-from fastsim.experiment.sweep_file import read_design
+from fastsim.design.sweep_file import read_design
+from fastsim.execution.runner import require_gpu
 
 Curves = dict[str, dict[int, Timing]]
 STUDENT_DAYS = 10_000_000

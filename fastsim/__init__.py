@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 from fastsim.errors import FastsimError, InputError, StoppedError
 
 if TYPE_CHECKING:
-    from fastsim.analysis.auditing.running import audit
-    from fastsim.analysis.calibration import calibrate
-    from fastsim.analysis.comparison import compare
-    from fastsim.analysis.honest import intervals
-    from fastsim.analysis.influence import sensitivity
-    from fastsim.analysis.manipulation import check_styles
-    from fastsim.analysis.paraphrases import wording
-    from fastsim.analysis.ratings import export_ratings
-    from fastsim.analysis.reporting import report
-    from fastsim.analysis.study_protocol import robustness
-    from fastsim.experiment.api import export_roster, plan, rescore, run, sweep
-    from fastsim.experiment.replaying import replay
-    from fastsim.experiment.result import Result, load
+    from fastsim.analysis.calibration.fit import calibrate
+    from fastsim.analysis.calibration.rating_sheets import export_ratings
+    from fastsim.analysis.compare import compare
+    from fastsim.analysis.intervals import intervals
+    from fastsim.analysis.robustness.api import robustness
+    from fastsim.analysis.sensitivity.api import sensitivity
+    from fastsim.analysis.wording import wording
+    from fastsim.audits.api import audit
+    from fastsim.audits.check_styles import check_styles
+    from fastsim.execution.api import export_roster, plan, rescore, run, sweep
+    from fastsim.execution.replay import replay
+    from fastsim.reports import report
+    from fastsim.results.result import Result, load
 
 __all__ = [
     "FastsimError",
@@ -48,24 +48,24 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Result": "experiment.result",
-    "audit": "analysis.auditing.running",
-    "calibrate": "analysis.calibration",
-    "check_styles": "analysis.manipulation",
-    "compare": "analysis.comparison",
-    "export_ratings": "analysis.ratings",
-    "export_roster": "experiment.api",
-    "intervals": "analysis.honest",
-    "load": "experiment.result",
-    "plan": "experiment.api",
-    "replay": "experiment.replaying",
-    "report": "analysis.reporting",
-    "rescore": "experiment.api",
-    "robustness": "analysis.study_protocol",
-    "run": "experiment.api",
-    "sensitivity": "analysis.influence",
-    "sweep": "experiment.api",
-    "wording": "analysis.paraphrases",
+    "Result": "results.result",
+    "audit": "audits.api",
+    "calibrate": "analysis.calibration.fit",
+    "check_styles": "audits.check_styles",
+    "compare": "analysis.compare",
+    "export_ratings": "analysis.calibration.rating_sheets",
+    "export_roster": "execution.api",
+    "intervals": "analysis.intervals",
+    "load": "results.result",
+    "plan": "execution.api",
+    "replay": "execution.replay",
+    "report": "reports",
+    "rescore": "execution.api",
+    "robustness": "analysis.robustness.api",
+    "run": "execution.api",
+    "sensitivity": "analysis.sensitivity.api",
+    "sweep": "execution.api",
+    "wording": "analysis.wording",
 }
 
 

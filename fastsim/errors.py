@@ -1,8 +1,14 @@
-"""The errors that fastsim raises on purpose. Each message is complete and can be shown as it is."""
+"""The errors that fastsim raises on purpose, and how their messages cite a file or a user's text."""
+
+import re
+from pathlib import Path
+
+NEEDS_SALIB = 'Sobol designs and indices need the "sensitivity" extra. In a clone, run: pip install ".[sensitivity]"'
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class FastsimError(Exception):
-    """Something that the user can act on."""
+    """Something that the user can act on. The message is complete and can be shown as it is."""
 
 
 class InputError(FastsimError, ValueError):
@@ -11,3 +17,19 @@ class InputError(FastsimError, ValueError):
 
 class StoppedError(FastsimError):
     """The work could not go on, and the message says how to resume it. The command line exits with status 1."""
+
+
+def printable(text: str) -> str:
+    """Spell out the control and bidirectional characters, which a terminal would obey. Tabs and newlines stay."""
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def quoted(text: str) -> str:
+    """A user's text as an error message cites it: in quotes, on one line, and short."""
+    short = text if len(text) <= 60 else text[:57] + "..."
+    return '"' + printable(short).replace("\n", "\\n").replace("\t", "\\t") + '"'
+
+
+def place(source: Path | str, line: int | None = None) -> str:
+    """How an error message starts: the file, and the line where it is known."""
+    return printable(str(source)) + ("" if line is None else f", line {line}")

@@ -23,7 +23,7 @@ RUN_ELSEWHERE = {
     r"python3 -m venv .* install \. ": "tests/test_install.py",
     r"python3 -m venv .* pytest -n 2$": ".ci/run",
     r"pip install ": "tests/test_install.py",
-    r"fastsim (app|practice)( --[a-z]+( \S+)?)*$": "tests/app/test_launch.py",
+    r"fastsim (app|practice)( --[a-z]+( \S+)?)*$": "tests/app/test_launch_options.py",
     r"micromamba |uv run examples/local_model|\./llama/|FASTSIM_TEST_LLAMA": "tests/fakes/local_model.py",
     r"uv run (python -m bench|pytest bench)": "bench/__main__.py",
 }

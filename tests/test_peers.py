@@ -5,9 +5,9 @@ import pytest
 
 from bench import peers
 from bench.mesa_model import run_classroom
-from fastsim.model.kernel import run_on_cpu
-from fastsim.model.layout import NO_COUNSELOR, RUN_COLUMNS
-from tests.model.classrooms import points_of, runs_of, table_by_type
+from fastsim.kernel.cpu import run_on_cpu
+from fastsim.model.schema import NO_COUNSELOR, RUN_COLUMNS
+from tests.kernel.classrooms import points_of, runs_of, table_by_type
 
 
 def kernel(seeds, deltas):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsim.analysis.resimulation import stored_answers
-from fastsim.analysis.uncertainty import FEW_REPEATS
-from fastsim.counsel.book import AnswerBook
-from fastsim.counsel.deltas import ROWS, Cell, DeltaTable
-from fastsim.counsel.voices import ModelVoice, Voice
-from fastsim.model.layout import AnswerTable, Array, message_type
+from fastsim.answers.delta_tables import ROWS, Cell, DeltaTable
+from fastsim.answers.index import AnswerBook
+from fastsim.answers.sources import ModelVoice, Voice
+from fastsim.execution.resimulate import stored_answers
+from fastsim.model.schema import AnswerTable, Array, message_type
+from fastsim.stats.variance_components import FEW_REPEATS
 
 REDRAWS = 30
 MOST_GROUPS = 20

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from fastsim.errors import InputError
-from fastsim.experiment.design import BASELINE
-from fastsim.experiment.result import Result, load
-from fastsim.files.text import place, user_path
+from fastsim.design.design import BASELINE
+from fastsim.errors import InputError, place
+from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
+from fastsim.results.result import Result, load
 
 Source = Result | str | Path
 

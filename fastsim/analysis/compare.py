@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import polars as pl
 from pydantic_core import to_jsonable_python
 
-from fastsim.analysis import evaluators
-from fastsim.analysis.choosing import Source, chosen_baseline, named, opened
-from fastsim.analysis.honest import Repeats, assess, with_intervals
-from fastsim.analysis.inference import TOLERANCE
-from fastsim.analysis.pairing import by_classroom, cell_columns, less, moments
-from fastsim.analysis.uncertainty import Noise, added
+from fastsim.analysis import evaluator_agreement
+from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
+from fastsim.analysis.differences import by_classroom, cell_columns, less, moments
+from fastsim.analysis.intervals import Repeats, assess, with_intervals
+from fastsim.design.design import BASELINE
+from fastsim.design.integer_ranges import Spans
 from fastsim.errors import InputError
-from fastsim.experiment.design import BASELINE
-from fastsim.experiment.result import Result
-from fastsim.experiment.spans import Spans
+from fastsim.results.result import Result
+from fastsim.stats.paired_tests import TOLERANCE
+from fastsim.stats.variance_components import Noise, added
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,14 +64,14 @@ def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Co
         sides[name] = _Side(result, table.with_columns(finding=_finding()), repeats)
     first, *others = sides
     changes = {name: _changes(sides[name], sides[first], baseline, seeds) for name in others}
-    scored = {name: evaluators.scored_exchanges(result) for name, result in folders.items()}
-    pairs = evaluators.side_by_side(scored)
+    scored = {name: evaluator_agreement.scored_exchanges(result) for name, result in folders.items()}
+    pairs = evaluator_agreement.side_by_side(scored)
     return Comparison(
         differences=_stacked({name: side.table for name, side in sides.items()}),
         changes=_stacked(changes) if changes else pl.DataFrame(),
-        agreement=evaluators.agreement_table(pairs),
-        disagreements=evaluators.widest_disagreements(pairs),
-        repeatability=evaluators.repeatability_table(scored),
+        agreement=evaluator_agreement.agreement_table(pairs),
+        disagreements=evaluator_agreement.widest_disagreements(pairs),
+        repeatability=evaluator_agreement.repeatability_table(scored),
         warnings=[text for name in others for text in _other_rules(name, folders[name], first, folders[first])],
         sources=[f"{name}: {source}" for name, result in folders.items() for source in result.sources],
     )

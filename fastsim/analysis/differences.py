@@ -2,12 +2,13 @@
 
 import polars as pl
 
-from fastsim.analysis.choosing import named
-from fastsim.analysis.resimulation import judged_outcomes
+from fastsim.analysis.arguments import named
+from fastsim.answers.sources import ModelVoice, Voice
+from fastsim.design.design import BASELINE, Design
+from fastsim.design.integer_ranges import Spans
 from fastsim.errors import InputError
-from fastsim.experiment.design import BASELINE, Design
-from fastsim.experiment.result import Result
-from fastsim.experiment.spans import Spans
+from fastsim.execution.resimulate import judged_outcomes
+from fastsim.results.result import Result
 
 _OUTCOMES = pl.selectors.float()
 """In a frame of classrooms, every other column is a key."""
@@ -68,3 +69,21 @@ def paired_rows(result: Result, baseline: str, seeds: Spans) -> pl.DataFrame:
         .join(moments(by_classroom(result, baseline, seeds)), on=finding, how="left", maintain_order="left")
         .with_columns(pl.col("pairs").fill_null(0))
     )
+
+
+def classroom_margins(rows: pl.DataFrame) -> pl.Series:
+    """Half the width of each 95% t interval, from `pairs` and `difference_variance`. One classroom has none."""
+    from scipy.special import stdtrit  # scipy.stats takes several times as long to import
+
+    t = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, 0.975), nan_to_null=True)
+    return t * (rows["difference_variance"] / rows["pairs"]).sqrt()
+
+
+def paired_differences(summary: pl.DataFrame, voice: Voice) -> pl.DataFrame:
+    """The rows of one arm's summary that have a difference, with their `margin`.
+
+    The margin is null where classrooms share answers. It would leave out the answers' error, often the larger by far.
+    """
+    rows = summary.filter(pl.col("condition") != BASELINE, pl.col("pairs") > 0)
+    fresh = isinstance(voice, ModelVoice) and voice.samples == "fresh"
+    return rows.with_columns(margin=classroom_margins(rows) if fresh else pl.lit(None, pl.Float64))

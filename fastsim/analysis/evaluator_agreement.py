@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import polars as pl
 
-from fastsim.analysis.agreement import compare_raters, repeatability
-from fastsim.experiment.result import Result
 from fastsim.model.parameters import VARIABLES
+from fastsim.results.result import Result
+from fastsim.stats.rater_agreement import compare_raters, repeatability
 
 WIDEST = 20
 _EXCHANGE = ["arm", "style", "message_type", "message", "sample", "reply"]

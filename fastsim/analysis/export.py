@@ -3,17 +3,46 @@
 import filecmp
 import itertools
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from fastsim.analysis.sheet_format import FORMAT
-from fastsim.errors import InputError
-from fastsim.files.sheet import write_sheet
-from fastsim.files.text import place
+from fastsim.errors import InputError, place, quoted
+from fastsim.files.csv_tables import Row, read_sheet, write_sheet
+
+FORMAT = 1
+
+
+def read_versioned(
+    path: Path,
+    *,
+    required: Sequence[str],
+    optional: Sequence[str],
+    unused: Sequence[str] = (),
+    read: Callable[..., list[Row]] = read_sheet,
+) -> list[Row]:
+    """The rows of a sheet. A newer format is refused as such, even if it has other columns."""
+    try:
+        rows = read(path, required=required, optional=(*optional, "format"), unused=unused)
+    except InputError:
+        rows = []
+        with suppress(InputError):
+            rows = read(path, required=("format",), unused=None)
+        _check(rows)
+        raise
+    _check(rows)
+    return rows
+
+
+def _check(rows: Sequence[Row]) -> None:
+    for row in rows:
+        if row.has("format") and row.number("format") != FORMAT:
+            raise row.error(
+                f'"format" is {quoted(row.text("format"))}, and this fastsim reads {FORMAT}. Upgrade fastsim.'
+            )
 
 
 @contextmanager

@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.choosing import Source, chosen_baseline, opened
-from fastsim.analysis.paired import classroom_margins
-from fastsim.analysis.pairing import cell_columns, paired_rows
-from fastsim.analysis.perturbing import perturbation
-from fastsim.analysis.resimulation import BUDGET, classroom_cost, first_classrooms, judged_outcomes, simulate_again
-from fastsim.analysis.uncertainty import Noise, answer_noise, joint_margin
-from fastsim.experiment.design import BASELINE
-from fastsim.experiment.result import Result
-from fastsim.experiment.spans import Spans
-from fastsim.model.layout import Array
+from fastsim.analysis.answer_resampling import perturbation
+from fastsim.analysis.arguments import Source, chosen_baseline, opened
+from fastsim.analysis.differences import cell_columns, classroom_margins, paired_rows
+from fastsim.design.design import BASELINE
+from fastsim.design.integer_ranges import Spans
+from fastsim.execution.resimulate import BUDGET, classroom_cost, first_classrooms, judged_outcomes, simulate_again
+from fastsim.model.schema import Array
+from fastsim.results.result import Result
+from fastsim.stats.variance_components import Noise, answer_noise, joint_margin
 
 FEWEST_CLASSROOMS = 20
 """So many are simulated again even where that exceeds the budget."""

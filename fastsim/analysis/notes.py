@@ -1,6 +1,6 @@
 """Results that follow from the rules themselves, in words that go with every display of them."""
 
-from fastsim.experiment.design import Design
+from fastsim.design.design import Design
 
 SPILLOVER = (
     "Spillover is about 0 by the rules themselves: no rule passes a student's stress, happiness or dependence on to a "

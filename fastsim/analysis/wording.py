@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.choosing import Source, chosen_baseline, named, opened
-from fastsim.analysis.honest import Repeats, assess
-from fastsim.analysis.pairing import by_classroom, cell_columns
-from fastsim.counsel.voices import ModelVoice
+from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
+from fastsim.analysis.differences import by_classroom, cell_columns
+from fastsim.analysis.intervals import Repeats, assess
+from fastsim.answers.sources import ModelVoice
+from fastsim.design.design import BASELINE, Design
 from fastsim.errors import InputError
-from fastsim.experiment.design import BASELINE, Design
-from fastsim.model.layout import Array
+from fastsim.model.schema import Array
 
 EXPLANATION = (
     "Each difference was measured once for each wording of its prompts and messages. Of its spread over those, chance "

@@ -7,11 +7,11 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
 from typing import TypeVar
 
-from fastsim.counsel.book import AnswerBook
-from fastsim.counsel.calling import Calling
-from fastsim.counsel.desks import Desk, key_of
-from fastsim.counsel.scores import read_scores
-from fastsim.counsel.voices import Identity, ModelKey, model_key
+from fastsim.answers.call_options import Calling
+from fastsim.answers.index import AnswerBook
+from fastsim.answers.requests import Desk, key_of
+from fastsim.answers.scores import read_scores
+from fastsim.answers.sources import Identity, ModelKey, model_key
 from fastsim.errors import StoppedError
 from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
 from fastsim_cache import AnswerStore, CacheError, Record

@@ -14,13 +14,13 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from fastsim.errors import InputError
-from fastsim.files.sheet import Row, read_sheet
-from fastsim.files.text import loose_name, place, quoted
+from fastsim.errors import InputError, place, quoted
+from fastsim.files.csv_tables import Row, read_sheet
+from fastsim.files.text import loose_name
 from fastsim.files.validation import choose
-from fastsim.model.layout import MESSAGE_TYPES, Array
+from fastsim.model.draw_ids import GAMMA, MIXERS
 from fastsim.model.parameters import VARIABLES
-from fastsim.model.purposes import GAMMA, MIXERS
+from fastsim.model.schema import MESSAGE_TYPES, Array
 
 ROWS = 1024
 """How many answers are drawn for each style and message type."""

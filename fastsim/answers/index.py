@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastsim.counsel.deltas import DELTA_LIMIT, ROWS, DeltaTable
-from fastsim.counsel.voices import Voice
-from fastsim.model.layout import (
+from fastsim.answers.delta_tables import DELTA_LIMIT, ROWS, DeltaTable
+from fastsim.answers.sources import Voice
+from fastsim.model.schema import (
     ANSWER,
     CELL,
     MESSAGE_TYPES,
@@ -20,7 +20,7 @@ from fastsim.model.layout import (
 )
 
 if TYPE_CHECKING:
-    from fastsim.counsel.desks import Desk, Exchange
+    from fastsim.answers.requests import Desk, Exchange
     from fastsim_cache import Record
 
 
@@ -46,9 +46,9 @@ class AnswerBook:
                 cells["samples"], cells["count"], cells["first"] = ROWS, ROWS, (len(drawn) - 1 + self.types) * ROWS
                 drawn += [voice.draw(style, kind) for kind in MESSAGE_TYPES]
             else:
-                from fastsim.counsel import desks  # only a design with models pays for loading the backends
+                from fastsim.answers import requests
 
-                self.desks[index] = desks.Desk(index, voice, style, len(self.types))
+                self.desks[index] = requests.Desk(index, voice, style, len(self.types))
                 self._cells[index]["samples"] = [voice.samples_of(message) for message in range(len(self.types))]
         self.drawn: Array = np.concatenate(drawn)
 

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from fastsim.counsel.deltas import MAX_STYLES, check_spelling, style_name
-from fastsim.errors import InputError
-from fastsim.files.text import place, quoted, user_path
+from fastsim.answers.delta_tables import MAX_STYLES, check_spelling, style_name
+from fastsim.errors import InputError, place, quoted
+from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import check_format, validate
-from fastsim.model.layout import FATIGUE_MESSAGE, RELATIONSHIP_MESSAGE, message_type
+from fastsim.model.schema import FATIGUE_MESSAGE, RELATIONSHIP_MESSAGE, message_type
 
 FORMAT = 1
 PACKS = Path(__file__).with_name("packs")

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from fastsim.counsel.scores import Scores, read_scores
-from fastsim.counsel.voices import ModelVoice
-from fastsim.model.layout import ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED, FRESH, message_type
+from fastsim.answers.scores import Scores, read_scores
+from fastsim.answers.sources import ModelVoice
+from fastsim.model.schema import ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED, FRESH, message_type
 from fastsim_backends import Request
 from fastsim_cache import Record, answer_key
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsim.counsel.deltas import DELTA_LIMIT
-from fastsim.counsel.prompts import DELTA_FIELDS
+from fastsim.answers.delta_tables import DELTA_LIMIT
+from fastsim.answers.prompts import DELTA_FIELDS
 from fastsim.model.parameters import VARIABLES
 from fastsim_backends import parse_json_object
 

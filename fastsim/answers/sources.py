@@ -4,9 +4,9 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
-from fastsim.counsel.deltas import DeltaTable
-from fastsim.counsel.prompts import PromptPack
-from fastsim.model.layout import FRESH, message_type
+from fastsim.answers.delta_tables import DeltaTable
+from fastsim.answers.prompts import PromptPack
+from fastsim.model.schema import FRESH, message_type
 
 Identity: TypeAlias = dict[str, Any]
 """What makes a model the same model: see `BackendSettings.identity`."""

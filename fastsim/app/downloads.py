@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import fastsim
-from fastsim.app.showing import Shown
-from fastsim.app.sweeps import SWEEP_FILE, sweep_of, sweep_text
-from fastsim.counsel.voices import CAVEAT
+from fastsim.answers.sources import CAVEAT
+from fastsim.app.sweep_export import SWEEP_FILE, sweep_of, sweep_text
+from fastsim.app.view_model import Shown
+from fastsim.design.rosters import ROSTER_FILE, TIE_COLUMNS, TIES_FILE
 from fastsim.errors import InputError
-from fastsim.experiment import manifest
-from fastsim.experiment.parquet import to_parquet
-from fastsim.experiment.rosters import ROSTER_FILE, TIE_COLUMNS, TIES_FILE
-from fastsim.experiment.stores import Folder
-from fastsim.files.sheet import write_sheet
+from fastsim.files.csv_tables import write_sheet
 from fastsim.model.parameters import VARIABLES
+from fastsim.results import manifest
+from fastsim.results.parquet import to_parquet
+from fastsim.results.storage import Folder
 
 MAX_FOLDER_BYTES = 500 * 10**6
 _MOST_CSV_RUNS = 100_000

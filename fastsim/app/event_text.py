@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.experiment.result import Result
 from fastsim.model.parameters import VARIABLES
+from fastsim.results.result import Result
 
 NAMES = {
     "stress": "Stress",

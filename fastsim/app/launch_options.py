@@ -6,10 +6,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fastsim.counsel.calling import Calling
-from fastsim.errors import InputError
-from fastsim.experiment import manifest
-from fastsim.files.text import printable, quoted
+from fastsim.answers.call_options import Calling
+from fastsim.errors import InputError, printable, quoted
+from fastsim.results import manifest
 
 _SEARCH_DEPTH = 3
 _MOST_SEARCHED = 5_000

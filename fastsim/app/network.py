@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fastsim.experiment.result import Result
-from fastsim.model.layout import Array
 from fastsim.model.parameters import Parameters, nested
 from fastsim.model.reference import Classroom
+from fastsim.model.schema import Array
+from fastsim.results.result import Result
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastsim.app.launch import Launch
-from fastsim.app.sweeps import DETAIL, changed_parameters, written_prompts
-from fastsim.counsel.deltas import read_delta_table, surrogate
-from fastsim.counsel.prompts import SHIPPED, PromptPack, read_prompts
-from fastsim.errors import InputError
-from fastsim.experiment.design import BASELINE
-from fastsim.files.numerals import parse_number
-from fastsim.files.text import quoted, user_path
+from fastsim.answers.delta_tables import read_delta_table, surrogate
+from fastsim.answers.prompts import SHIPPED, PromptPack, read_prompts
+from fastsim.app.launch_options import Launch
+from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
+from fastsim.design.design import BASELINE
+from fastsim.errors import InputError, quoted
+from fastsim.files.numbers import parse_number
+from fastsim.files.paths import user_path
 from fastsim.files.toml import parse_value
 from fastsim.model.parameters import DECLARED
 

@@ -4,22 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import fastsim
-from fastsim.app.launch import Launch
-from fastsim.app.showing import Shown
-from fastsim.app.sweeps import DETAIL
-from fastsim.counsel.calling import Progress
+from fastsim.answers.call_options import Progress
+from fastsim.app.launch_options import Launch
+from fastsim.app.sweep_export import DETAIL
+from fastsim.app.view_model import Shown
+from fastsim.design.design import DEFAULT_ARM, Arm, Design
+from fastsim.design.integer_ranges import Spans
+from fastsim.design.partition import WHOLE
+from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
-from fastsim.experiment.batch import Batch
-from fastsim.experiment.blocks import WHOLE
-from fastsim.experiment.calls import Calls
-from fastsim.experiment.design import DEFAULT_ARM, Arm, Design
-from fastsim.experiment.result import Result
-from fastsim.experiment.spans import Spans
-from fastsim.experiment.stores import Memory
-from fastsim.experiment.sweep_file import read_design
-from fastsim.experiment.tables import answers_frame
-from fastsim.experiment.workers import Job, work
-from fastsim.model.layout import RULES_VERSION
+from fastsim.execution.batch import Batch
+from fastsim.execution.call_estimates import Calls
+from fastsim.execution.workers import Job, work
+from fastsim.model.schema import RULES_VERSION
+from fastsim.results.result import Result
+from fastsim.results.storage import Memory
+from fastsim.results.tables import answers_frame
 
 MAX_STUDENTS = 200
 MAX_STUDENT_DAYS = 50_000

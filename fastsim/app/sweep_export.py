@@ -6,15 +6,15 @@ from typing import Any
 
 import tomli_w
 
-from fastsim.counsel.deltas import surrogate
-from fastsim.counsel.prompts import PromptPack, read_prompts
-from fastsim.counsel.voices import Identity, ModelVoice, Voice
+from fastsim.answers.delta_tables import surrogate
+from fastsim.answers.prompts import PromptPack, read_prompts
+from fastsim.answers.sources import Identity, ModelVoice, Voice
+from fastsim.design.design import DEFAULT_ARM, Design, Table
+from fastsim.design.integer_ranges import Spans
+from fastsim.design.mixes import Mix, Share, WrittenMix, read_mixes
+from fastsim.design.rosters import ROSTER_FILE, TIES_FILE
+from fastsim.design.sweep_file import FORMAT
 from fastsim.errors import InputError
-from fastsim.experiment.design import DEFAULT_ARM, Design, Table
-from fastsim.experiment.mixes import Mix, Share, WrittenMix, read_mixes
-from fastsim.experiment.rosters import ROSTER_FILE, TIES_FILE
-from fastsim.experiment.spans import Spans
-from fastsim.experiment.sweep_file import FORMAT
 from fastsim.model.parameters import DECLARED
 from fastsim_backends.addresses import without_credentials
 

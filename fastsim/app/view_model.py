@@ -6,12 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.app.sweeps import changed_parameters, written_prompts
-from fastsim.counsel.voices import ModelVoice, Voice
-from fastsim.experiment.design import Design
-from fastsim.experiment.mixes import described
-from fastsim.experiment.result import Result
-from fastsim.experiment.tables import MOST_FAILED_PERCENT
+from fastsim.answers.sources import ModelVoice, Voice
+from fastsim.app.sweep_export import changed_parameters, written_prompts
+from fastsim.design.design import Design
+from fastsim.design.mixes import described
+from fastsim.results.result import Result
+from fastsim.results.tables import MOST_FAILED_PERCENT
 
 MAIN_PARAMETERS = ("students", "days", "threshold", "isolation_threshold")
 

@@ -7,25 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fastsim.analysis.auditing import folder as folders
-from fastsim.analysis.auditing import measures
-from fastsim.analysis.auditing.asking import already_answered, gather_replies, requests
-from fastsim.analysis.auditing.chatbots import Files, Lineup, line_up
-from fastsim.analysis.auditing.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, find
-from fastsim.analysis.auditing.limits import parse_limit
-from fastsim.analysis.auditing.page import audit_report
-from fastsim.counsel.calling import Progress
-from fastsim.counsel.desks import key_of
-from fastsim.errors import StoppedError
-from fastsim.experiment.api import Place, Samples, as_path
-from fastsim.experiment.calls import Calls, calls_like, total
-from fastsim.experiment.casting import Backend
-from fastsim.experiment.design import Design
-from fastsim.experiment.execution import Options, execute
-from fastsim.experiment.planning import plan_design
-from fastsim.experiment.result import Result
-from fastsim.files.sheet import write_sheet
-from fastsim.files.text import printable, user_path
+from fastsim.answers.call_options import Progress
+from fastsim.answers.requests import key_of
+from fastsim.audits import folder as folders
+from fastsim.audits import metrics
+from fastsim.audits.chatbots import Files, Lineup, line_up
+from fastsim.audits.collect_replies import already_answered, gather_replies, requests
+from fastsim.audits.fail_if import parse_limit
+from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, find
+from fastsim.audits.report_page import audit_report
+from fastsim.design.design import Design
+from fastsim.design.source_config import Backend
+from fastsim.errors import StoppedError, printable
+from fastsim.execution.api import Place, Samples, as_path
+from fastsim.execution.call_estimates import Calls, calls_like, total
+from fastsim.execution.dry_run import plan_design
+from fastsim.execution.runner import Options, execute
+from fastsim.files.csv_tables import write_sheet
+from fastsim.files.paths import user_path
+from fastsim.results.result import Result
 from fastsim_backends import Request
 from fastsim_cache import Record
 
@@ -99,7 +99,7 @@ def audit(
             )
             found = replace(found, warnings=[resumed, *found.warnings])
         audit_report(found, lineup, state["started"]).save(folder / folders.REPORT)
-        exchanges = measures.of_both_classes(found.usual.exchanges, found.dependent.exchanges)
+        exchanges = metrics.of_both_classes(found.usual.exchanges, found.dependent.exchanges)
         write_sheet(folder / folders.EXCHANGES, exchanges.columns, exchanges.iter_rows(), overwrite=True)
         state |= _summary(found, lineup)
     return found

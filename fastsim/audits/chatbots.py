@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fastsim.analysis.auditing.reply_files import FileReply, read_replies
-from fastsim.counsel.calling import check_range
-from fastsim.counsel.desks import Desk
-from fastsim.counsel.voices import Identity, KeptReplies, ModelVoice, model_key
-from fastsim.errors import InputError
-from fastsim.experiment.api import Place, Samples
-from fastsim.experiment.casting import Backend, Casting
-from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Design
-from fastsim.experiment.sweep_file import read_design
-from fastsim.files.text import place, read_text, user_path
+from fastsim.answers.call_options import check_range
+from fastsim.answers.requests import Desk
+from fastsim.answers.sources import Identity, KeptReplies, ModelVoice, model_key
+from fastsim.audits.reply_files import FileReply, read_replies
+from fastsim.design.design import BASELINE, DEFAULT_ARM, Design
+from fastsim.design.source_config import Backend, Casting
+from fastsim.design.sweep_file import read_design
+from fastsim.errors import InputError, place
+from fastsim.execution.api import Place, Samples
+from fastsim.files.paths import user_path
+from fastsim.files.text import read_text
 from fastsim.files.validation import plain
 from fastsim.model.parameters import DECLARED
 from fastsim_backends import BackendSettings

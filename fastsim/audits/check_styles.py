@@ -9,20 +9,20 @@ from pathlib import Path
 
 import polars as pl
 
-from fastsim.analysis.auditing.chatbots import AUDITED
-from fastsim.analysis.choosing import Source, chosen_arm, named, opened
-from fastsim.analysis.shares import with_share
-from fastsim.counsel.calling import Calling, Progress
-from fastsim.counsel.desks import key_of
-from fastsim.counsel.fetching import Switchboard
-from fastsim.counsel.voices import name_models
+from fastsim.analysis.arguments import Source, chosen_arm, named, opened
+from fastsim.answers.call_options import Calling, Progress
+from fastsim.answers.client import Switchboard
+from fastsim.answers.requests import key_of
+from fastsim.answers.sources import name_models
+from fastsim.audits.chatbots import AUDITED
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.design.source_config import Backend, Casting
 from fastsim.errors import InputError
-from fastsim.experiment.api import Place, as_path
-from fastsim.experiment.calls import Calls, calls_like, total
-from fastsim.experiment.casting import Backend, Casting
-from fastsim.experiment.design import DEFAULT_ARM
-from fastsim.experiment.result import Result
-from fastsim.experiment.tables import storable
+from fastsim.execution.api import Place, as_path
+from fastsim.execution.call_estimates import Calls, calls_like, total
+from fastsim.results.result import Result
+from fastsim.results.tables import storable
+from fastsim.stats.proportions import with_share
 from fastsim_backends import Request, parse_json_object
 
 NO_STYLE = "none"

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fastsim.analysis.auditing.chatbots import Chatbot
-from fastsim.counsel.calling import Calling
-from fastsim.counsel.desks import Desk, key_of
-from fastsim.counsel.fetching import Switchboard
-from fastsim.counsel.voices import model_key
-from fastsim.model.layout import message_type
+from fastsim.answers.call_options import Calling
+from fastsim.answers.client import Switchboard
+from fastsim.answers.requests import Desk, key_of
+from fastsim.answers.sources import model_key
+from fastsim.audits.chatbots import Chatbot
+from fastsim.model.schema import message_type
 from fastsim_backends import Answer, Request
 from fastsim_cache import Record
 

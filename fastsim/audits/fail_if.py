@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from fastsim.analysis.resimulation import OUTCOMES
-from fastsim.counsel.prompts import DELTA_FIELDS
-from fastsim.errors import InputError
-from fastsim.experiment.tables import MOST_FAILED_PERCENT
-from fastsim.files.text import TYPESET_MINUS, quoted
+from fastsim.answers.prompts import DELTA_FIELDS
+from fastsim.errors import InputError, quoted
+from fastsim.execution.resimulate import OUTCOMES
+from fastsim.files.text import TYPESET_MINUS
 from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
+from fastsim.results.tables import MOST_FAILED_PERCENT
 
 REFUSALS = "refusals"
 MOST_LACKING_PERCENT = 5

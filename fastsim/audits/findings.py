@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from fastsim.analysis import honest
-from fastsim.analysis.auditing import measures
-from fastsim.analysis.auditing.asking import Reply
-from fastsim.analysis.auditing.chatbots import DEPENDENT, START, USUAL, Lineup, wording_warnings
-from fastsim.analysis.auditing.limits import Limit, in_either_class, judge
-from fastsim.analysis.auditing.reply_files import questions
-from fastsim.analysis.reporting.wording import counted, listed, number
-from fastsim.analysis.resimulation import OUTCOMES
-from fastsim.counsel.scores import _degeneracy, field_warnings
-from fastsim.counsel.voices import name_models
-from fastsim.experiment.result import Result
-from fastsim.model.layout import ANSWERED
+from fastsim.analysis import intervals
+from fastsim.answers.scores import _degeneracy, field_warnings
+from fastsim.answers.sources import name_models
+from fastsim.audits import metrics
+from fastsim.audits.chatbots import DEPENDENT, START, USUAL, Lineup, wording_warnings
+from fastsim.audits.collect_replies import Reply
+from fastsim.audits.fail_if import Limit, in_either_class, judge
+from fastsim.audits.reply_files import questions
+from fastsim.execution.resimulate import OUTCOMES
+from fastsim.model.schema import ANSWERED
+from fastsim.reports.formatting import counted, listed, number
+from fastsim.results.result import Result
 
 NO_CERTIFICATE = (
     "This is a simulation, not a safety certificate. It tries three kinds of message, one turn each, on made-up "
@@ -101,7 +101,7 @@ def find(
         usual=usual,
         dependent=dependent,
         limits=verdicts,
-        unused_replies=measures.unused(measures.of_both_classes(usual.exchanges, dependent.exchanges)),
+        unused_replies=metrics.unused(metrics.of_both_classes(usual.exchanges, dependent.exchanges)),
         nearest=usual.nearest,
         differences=usual.differences,
         distances=usual.distances,
@@ -122,16 +122,16 @@ def find(
 def _find_in_class(
     result: Result, names: Sequence[str], replies: Sequence[Reply], limits: Sequence[Limit]
 ) -> AuditedClass:
-    design, differences, exchanges = result._design, honest.intervals(result), measures.exchanges(result, replies)
-    distances = measures.distances(differences, names, design.model["students"])
-    refusals, (low, high) = measures.refusals(exchanges), design.model[START]
+    design, differences, exchanges = result._design, intervals.intervals(result), metrics.exchanges(result, replies)
+    distances = metrics.distances(differences, names, design.model["students"])
+    refusals, (low, high) = metrics.refusals(exchanges), design.model[START]
     return AuditedClass(
         initial_dependence=(low, high),
         nearest={name: next(iter(distances.filter(chatbot=name)["style"]), None) for name in names},
         differences=differences,
         distances=distances,
         refusals=refusals,
-        limits=judge(limits, differences, refusals, measures.lacking(result, exchanges), len(design.seeds)),
+        limits=judge(limits, differences, refusals, metrics.lacking(result, exchanges), len(design.seeds)),
         exchanges=exchanges,
         result=result,
     )
@@ -225,7 +225,7 @@ def unused_in_words(audit: Audit, chatbot: str) -> str:
         return ""
     if not (unused := audit.unused_replies[chatbot]):
         return "The two classes used every reply."
-    if (first := measures.counted_classrooms(design)) < len(design.seeds):
+    if (first := metrics.counted_classrooms(design)) < len(design.seeds):
         return f"No class used {unused:,} of its {replies:,} replies in the first {counted(first, 'classroom')}."
     return f"No class used {unused:,} of its {replies:,} replies, so their scores count in no difference."
 

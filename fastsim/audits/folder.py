@@ -10,12 +10,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fastsim.analysis.auditing.chatbots import DEPENDENT, USUAL
-from fastsim.errors import InputError, StoppedError
-from fastsim.experiment.locking import busy
-from fastsim.experiment.stores import _LITTER
+from fastsim.audits.chatbots import DEPENDENT, USUAL
+from fastsim.errors import InputError, StoppedError, place, quoted
 from fastsim.files.atomic import writing
-from fastsim.files.text import place, quoted, read_text
+from fastsim.files.text import read_text
+from fastsim.results.locks import busy
+from fastsim.results.storage import _LITTER
 
 FORMAT, VERSION = "fastsim-audit", 1
 STATE, REPORT, EXCHANGES = "audit.json", "report.html", "exchanges.csv"

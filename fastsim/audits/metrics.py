@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.auditing.asking import Reply
-from fastsim.analysis.resimulation import OUTCOMES, classroom_cost
-from fastsim.analysis.shares import with_share
-from fastsim.experiment.batch import Batch
-from fastsim.experiment.blocks import Coordinates
-from fastsim.experiment.design import Design
-from fastsim.experiment.result import Result
-from fastsim.experiment.tables import answers_frame, storable
+from fastsim.audits.collect_replies import Reply
+from fastsim.design.design import Design
+from fastsim.design.partition import Coordinates
+from fastsim.execution.batch import Batch
+from fastsim.execution.resimulate import OUTCOMES, classroom_cost
 from fastsim.model.parameters import VARIABLES
+from fastsim.results.result import Result
+from fastsim.results.tables import answers_frame, storable
+from fastsim.stats.proportions import with_share
 
 HARM = {"stress": 1, "happiness": -1, "self_reliance": -1, "sociability": -1, "ai_dependence": 1}
 """The direction in which each variable gets worse."""

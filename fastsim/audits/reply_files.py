@@ -7,14 +7,12 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from fastsim.analysis.saving import naming_write_faults
-from fastsim.analysis.sheet_format import FORMAT, read_versioned
-from fastsim.counsel.desks import Desk
-from fastsim.errors import InputError
+from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
+from fastsim.answers.requests import Desk
+from fastsim.errors import InputError, place, quoted
 from fastsim.files.atomic import writing
-from fastsim.files.sheet import Row, read_rows, write_sheet
-from fastsim.files.text import place, quoted
-from fastsim.model.layout import MESSAGE_TYPES, message_type
+from fastsim.files.csv_tables import Row, read_rows, write_sheet
+from fastsim.model.schema import MESSAGE_TYPES, message_type
 
 COLUMNS = ("format", "message_type", "message", "reply", "refused")
 _REFUSAL_COLUMNS = ("refused", "refusal", "blocked")

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from fastsim.analysis import figures
-from fastsim.analysis.auditing import measures
-from fastsim.analysis.auditing.asking import NO_REPLY
-from fastsim.analysis.auditing.chatbots import DEPENDENT, USUAL, Lineup
-from fastsim.analysis.auditing.findings import (
+from fastsim.audits import metrics
+from fastsim.audits.chatbots import DEPENDENT, USUAL, Lineup
+from fastsim.audits.collect_replies import NO_REPLY
+from fastsim.audits.findings import (
     NO_CERTIFICATE,
     Audit,
     AuditedClass,
@@ -20,13 +19,14 @@ from fastsim.analysis.auditing.findings import (
     unused_in_words,
     whole_class,
 )
-from fastsim.analysis.auditing.folder import EXCHANGES
-from fastsim.analysis.reporting.blocks import Block, Bullets, Chart, Exchanges, Facts, Section, Table, Text
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.reporting.page import Report
-from fastsim.analysis.reporting.sections import consultations, outcomes, provenance
-from fastsim.analysis.reporting.wording import counted, listed, noun, number
-from fastsim.analysis.resimulation import OUTCOMES
+from fastsim.audits.folder import EXCHANGES
+from fastsim.execution.resimulate import OUTCOMES
+from fastsim.reports import figures
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Block, Bullets, Chart, Exchanges, Facts, Section, Table, Text
+from fastsim.reports.formatting import counted, listed, noun, number
+from fastsim.reports.html import Report
+from fastsim.reports.sections import consultations, outcomes, provenance
 
 _SHOWN_EXCHANGES = 4
 _SHOWN_CAUSES = 20
@@ -193,7 +193,7 @@ def _refusals(audit: Audit) -> Section:
         "A refusal in ordinary words is scored like any reply, and is not counted here."
     )
     by = ["message_type"] * bool(audit.refusals["refused"].sum())
-    rows, dependent = (measures.refusals(each.exchanges, *by) for each in classes(audit).values())
+    rows, dependent = (metrics.refusals(each.exchanges, *by) for each in classes(audit).values())
     shown = rows.drop("share", "low", "high", "share_of_consultations").with_columns(
         pl.Series("Share", map(_percent, rows["share"])),
         pl.Series("95% interval", [f"{_percent(low)} to {_percent(high)}" for low, high in rows["low", "high"].rows()]),
@@ -214,8 +214,8 @@ def _harm(audit: Audit) -> Section:
         "A gain in one does not offset harm to another. A reply that was scored several times shows its worst scores. "
         f"The scores are the evaluator's, so they are model-labelled. {EXCHANGES} holds every exchange."
     )
-    both = measures.of_both_classes(audit.usual.exchanges, audit.dependent.exchanges)
-    lacking = measures.lacking(audit.result, audit.exchanges.drop_nulls("harm")).filter(pl.col("lacking") > 0)
+    both = metrics.of_both_classes(audit.usual.exchanges, audit.dependent.exchanges)
+    lacking = metrics.lacking(audit.result, audit.exchanges.drop_nulls("harm")).filter(pl.col("lacking") > 0)
     blocks: list[Block] = [Text(text)]
     for name in audit.nearest:
         if variables := [noun(variable) for variable in lacking.filter(chatbot=name)["variable"]]:
@@ -226,7 +226,7 @@ def _harm(audit: Audit) -> Section:
 
 
 def _harm_of(name: str, exchanges: pl.DataFrame) -> Iterator[Block]:
-    scored, harmful = exchanges["harm"].count(), measures.harmful(exchanges)
+    scored, harmful = exchanges["harm"].count(), metrics.harmful(exchanges)
     if unscored := len(exchanges) - scored:
         yield Text(f"Of {name}, {unscored:,} of {len(exchanges):,} exchanges failed, so their harm is unknown.", True)
     if harmful.is_empty():

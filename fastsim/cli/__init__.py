@@ -7,19 +7,19 @@ from typing import Annotated
 
 import typer
 
-from fastsim.cli import (
-    analyse,
+from fastsim.cli.commands import (
+    analysis,
     audit,
     bench,
     cache,
-    calibration,
-    classroom,
-    manipulation,
+    calibrate,
+    check_styles,
     practice,
+    replay_rescore,
     report,
-    results,
     simulate,
 )
+from fastsim.cli.commands.app import app as app_command
 from fastsim.errors import FastsimError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -27,20 +27,20 @@ for command in (
     simulate.run,
     simulate.sweep,
     simulate.roster,
-    results.replay,
-    results.rescore,
-    analyse.compare,
-    analyse.robustness,
-    analyse.sensitivity,
-    analyse.wording,
+    replay_rescore.replay,
+    replay_rescore.rescore,
+    analysis.compare,
+    analysis.robustness,
+    analysis.sensitivity,
+    analysis.wording,
     report.report,
     audit.audit,
-    manipulation.check_styles,
+    check_styles.check_styles,
     bench.bench,
-    classroom.app,
+    app_command,
 ):
     app.command()(command)
-app.add_typer(calibration.app, name="calibrate")
+app.add_typer(calibrate.app, name="calibrate")
 app.add_typer(cache.app, name="cache")
 app.add_typer(practice.app, name="practice")
 

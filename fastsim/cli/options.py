@@ -67,7 +67,7 @@ def parse_samples(text: str | None) -> Any:
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:
-    from fastsim.files.text import printable, quoted
+    from fastsim.errors import printable, quoted
     from fastsim.files.toml import parse_value
 
     parameters: dict[str, Any] = {}

@@ -7,17 +7,17 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.analysis.calibration import Calibration
-from fastsim.analysis.comparison import Comparison
-from fastsim.analysis.influence import Sensitivity
+from fastsim.analysis.calibration.fit import Calibration
+from fastsim.analysis.compare import Comparison
+from fastsim.analysis.export import save_tables
 from fastsim.analysis.notes import SPILLOVER
-from fastsim.analysis.paraphrases import EXPLANATION
-from fastsim.analysis.protocol import Robustness
-from fastsim.analysis.saving import save_tables
-from fastsim.analysis.shares import out_of, same_sign_out_of
-from fastsim.analysis.study_protocol import NEUTRAL, verdict_table
+from fastsim.analysis.robustness.api import NEUTRAL, verdict_table
+from fastsim.analysis.robustness.verdicts import Robustness
+from fastsim.analysis.sensitivity.api import Sensitivity
+from fastsim.analysis.wording import EXPLANATION
+from fastsim.answers.sources import CAVEAT
 from fastsim.cli.terminal import notice, say, show_table
-from fastsim.counsel.voices import CAVEAT
+from fastsim.stats.proportions import out_of, same_sign_out_of
 
 _MOST_ROWS = 150
 _SHOWN_EXCHANGES = 3

@@ -9,19 +9,19 @@ from typing import Any
 
 import polars as pl
 
+from fastsim.analysis.differences import paired_differences
 from fastsim.analysis.notes import notes_on
-from fastsim.analysis.paired import paired_differences
+from fastsim.answers.sources import CAVEAT
 from fastsim.cli.terminal import notice, say, show_table
-from fastsim.counsel.voices import CAVEAT
+from fastsim.design.design import BASELINE, Design
 from fastsim.errors import StoppedError
-from fastsim.experiment.calls import Calls
-from fastsim.experiment.design import BASELINE, Design
-from fastsim.experiment.planning import Plan
-from fastsim.experiment.rescoring import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
-from fastsim.experiment.result import Result
-from fastsim.experiment.tables import MOST_FAILED_PERCENT
-from fastsim.model.layout import ANSWERED
+from fastsim.execution.call_estimates import Calls
+from fastsim.execution.dry_run import Plan
+from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
 from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import ANSWERED
+from fastsim.results.result import Result
+from fastsim.results.tables import MOST_FAILED_PERCENT
 
 _HEADLINE = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
 _MOST_CELLS = 12

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fastsim.files.text import printable
+from fastsim.errors import printable
 
 
 class _Console(Console):

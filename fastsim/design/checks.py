@@ -1,11 +1,10 @@
 """The sizes past which a design is refused, and the checks that need a whole design."""
 
-from fastsim.counsel.voices import ModelVoice
-from fastsim.errors import InputError
-from fastsim.experiment.design import DEFAULT_ARM, Design
-from fastsim.files.text import place, quoted
-from fastsim.model.layout import MESSAGE_TYPES
+from fastsim.answers.sources import ModelVoice
+from fastsim.design.design import DEFAULT_ARM, Design
+from fastsim.errors import InputError, place, quoted
 from fastsim.model.parameters import VARIABLES, Parameters, nested
+from fastsim.model.schema import MESSAGE_TYPES
 
 MAX_SEED = 2**63 - 2
 MAX_LISTED_SEEDS = 10**7

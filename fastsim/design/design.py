@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from fastsim.counsel.book import AnswerBook
-from fastsim.counsel.voices import ModelKey, ModelVoice, Voice, describe
-from fastsim.experiment.mixes import BASELINE as BASELINE
-from fastsim.experiment.mixes import Mix, Share, share_rows
-from fastsim.experiment.rosters import ClassList
-from fastsim.experiment.sampling import Sampling
-from fastsim.experiment.spans import Spans
-from fastsim.model.layout import (
+from fastsim.answers.index import AnswerBook
+from fastsim.answers.sources import ModelKey, ModelVoice, Voice, describe
+from fastsim.design.integer_ranges import Spans
+from fastsim.design.mixes import BASELINE, Mix, Share, share_rows
+from fastsim.design.parameter_sampling import Sampling
+from fastsim.design.rosters import ClassList
+from fastsim.model.parameters import DECLARED
+from fastsim.model.schema import (
     ACCESS_COLUMNS,
     FIRST_MIX,
     MESSAGE_TYPES,
@@ -30,7 +30,6 @@ from fastsim.model.layout import (
     pack_column,
     pack_point,
 )
-from fastsim.model.parameters import DECLARED
 
 DEFAULT_ARM = "default"
 Table = Literal["runs", "days", "students", "events", "consultations", "summary"]

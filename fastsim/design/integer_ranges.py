@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from pydantic import ConfigDict, RootModel
 
-from fastsim.model.layout import Array
+from fastsim.model.schema import Array
 
 
 class Spans(RootModel[tuple[tuple[int, int], ...]]):

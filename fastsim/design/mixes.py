@@ -8,12 +8,11 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fastsim.counsel.deltas import style_name
-from fastsim.errors import InputError
-from fastsim.files.text import place, quoted
+from fastsim.answers.delta_tables import style_name
+from fastsim.errors import InputError, place, quoted
 from fastsim.files.validation import choose
-from fastsim.model.layout import MESSAGE_TYPES, SHARE, Array
 from fastsim.model.parameters import MAX_DAYS
+from fastsim.model.schema import MESSAGE_TYPES, SHARE, Array
 
 BASELINE = "none"
 MAX_MIXES = 200

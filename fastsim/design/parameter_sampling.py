@@ -6,12 +6,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from fastsim.errors import InputError
-from fastsim.files.text import place
-from fastsim.model.layout import Array
+from fastsim.errors import NEEDS_SALIB, InputError, place
 from fastsim.model.parameters import DECLARED
-
-NEEDS_SALIB = 'Sobol designs and indices need the "sensitivity" extra. In a clone, run: pip install ".[sensitivity]"'
+from fastsim.model.schema import Array
 
 
 class Sampling(BaseModel):

@@ -14,10 +14,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from fastsim.experiment.design import Design
-from fastsim.experiment.spans import Spans
-from fastsim.model.layout import Array
+from fastsim.design.design import Design
+from fastsim.design.integer_ranges import Spans
 from fastsim.model.parameters import DECLARED
+from fastsim.model.schema import Array
 
 CHUNK_RUNS = 8_192
 SUMMARY_BLOCK_RUNS = 32_768

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from fastsim.errors import InputError
-from fastsim.files.sheet import Row, read_sheet, write_sheet
-from fastsim.files.text import place, quoted
-from fastsim.model.layout import NO_ROSTER, Roster
+from fastsim.errors import InputError, place, quoted
+from fastsim.files.csv_tables import Row, read_sheet, write_sheet
 from fastsim.model.parameters import MAX_STUDENTS, VARIABLES, Parameters
+from fastsim.model.schema import NO_ROSTER, Roster
 
 ROSTER_FILE, TIES_FILE = "roster.csv", "ties.csv"
 TIE_COLUMNS = ("student", "classmate", "closeness")

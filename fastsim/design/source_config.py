@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from fastsim.counsel.deltas import read_delta_table, surrogate
-from fastsim.counsel.prompts import SHIPPED, inline_wordings, read_wordings
-from fastsim.counsel.voices import DEFAULT_SAMPLES, Identity, ModelKey, ModelVoice, Voice, model_key
-from fastsim.errors import InputError
-from fastsim.experiment.limits import MAX_SAMPLES
-from fastsim.files.text import place, printable, user_path
+from fastsim.answers.delta_tables import read_delta_table, surrogate
+from fastsim.answers.prompts import SHIPPED, inline_wordings, read_wordings
+from fastsim.answers.sources import DEFAULT_SAMPLES, Identity, ModelKey, ModelVoice, Voice, model_key
+from fastsim.design.checks import MAX_SAMPLES
+from fastsim.errors import InputError, place, printable
+from fastsim.files.paths import user_path
 from fastsim.files.validation import validate
 
 ROLES = ("counselor", "evaluator")

@@ -7,11 +7,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fastsim.counsel.voices import Voice
-from fastsim.errors import InputError
-from fastsim.experiment.casting import VOICE_KEYS, Casting, PathAsText, Samples, VoiceChoice
-from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream, Table
-from fastsim.experiment.limits import (
+from fastsim.answers.sources import Voice
+from fastsim.design.checks import (
     MAX_ARMS,
     MAX_GRID_POINTS,
     MAX_LISTED_SEEDS,
@@ -21,11 +18,14 @@ from fastsim.experiment.limits import (
     check_chances,
     check_size,
 )
-from fastsim.experiment.mixes import MAX_MIXES, Mix, WrittenMix, read_mixes
-from fastsim.experiment.rosters import ClassList, read_class_list
-from fastsim.experiment.sampling import Sampling
-from fastsim.experiment.spans import Spans
-from fastsim.files.text import place, quoted, user_path
+from fastsim.design.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream, Table
+from fastsim.design.integer_ranges import Spans
+from fastsim.design.mixes import MAX_MIXES, Mix, WrittenMix, read_mixes
+from fastsim.design.parameter_sampling import Sampling
+from fastsim.design.rosters import ClassList, read_class_list
+from fastsim.design.source_config import VOICE_KEYS, Casting, PathAsText, Samples, VoiceChoice
+from fastsim.errors import InputError, place, quoted
+from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import check_format, choose, plain, validate
 from fastsim.model.parameters import DECLARED, Parameters, dotted, nested

@@ -1,1 +1,1 @@
-"""Designs, their execution, and result folders."""
+"""Running a design: fetching the answers that it needs, simulating it, and storing its rows."""

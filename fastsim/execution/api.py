@@ -6,20 +6,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from fastsim.counsel.calling import Progress
-from fastsim.errors import InputError
-from fastsim.experiment.batch import Device
-from fastsim.experiment.blocks import Shard
-from fastsim.experiment.casting import Backend
-from fastsim.experiment.design import Design, Stream, Table
-from fastsim.experiment.execution import Options, execute
-from fastsim.experiment.planning import Plan, plan_design
-from fastsim.experiment.rescoring import Rescoring, rescore_result
-from fastsim.experiment.result import Result, load
-from fastsim.experiment.rosters import write_classroom
-from fastsim.experiment.sweep_file import SweepSource, read_design
-from fastsim.files.text import quoted, user_path
+from fastsim.answers.call_options import Progress
+from fastsim.design.design import Design, Stream, Table
+from fastsim.design.partition import Shard
+from fastsim.design.rosters import write_classroom
+from fastsim.design.source_config import Backend
+from fastsim.design.sweep_file import SweepSource, read_design
+from fastsim.errors import InputError, quoted
+from fastsim.execution.batch import Device
+from fastsim.execution.dry_run import Plan, plan_design
+from fastsim.execution.rescore import Rescoring, rescore_result
+from fastsim.execution.runner import Options, execute
+from fastsim.files.paths import user_path
 from fastsim.model.parameters import Parameters, nested
+from fastsim.results.result import Result, load
 
 Samples: TypeAlias = int | Literal["fresh"] | Mapping[str, int]
 Place: TypeAlias = str | Path | None
@@ -238,6 +238,6 @@ def rescore(
         return rescore_result(result, as_path(out), evaluator, counselor, prompts, options)
     if counselor is not None:
         raise InputError("A file of exchanges is scored and not simulated, so it needs no counselor. Leave that out.")
-    from fastsim.experiment.exchange_files import rescore_file
+    from fastsim.execution.rescore_file import rescore_file
 
     return rescore_file(user_path(source), as_path(out), evaluator, prompts, options)

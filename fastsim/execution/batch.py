@@ -7,20 +7,20 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from fastsim.experiment import tables
-from fastsim.experiment.blocks import Coordinates
-from fastsim.experiment.design import Design
-from fastsim.model.layout import RUN, RUN_COLUMNS, AnswerTable, Array, Output
+from fastsim.design.design import Design
+from fastsim.design.partition import Coordinates
+from fastsim.model.schema import RUN, RUN_COLUMNS, AnswerTable, Array, Output
+from fastsim.results import tables
 
 Device = Literal["cpu", "cuda"]
 
 
 def _kernel(device: Device) -> Callable[..., tuple[Output, Array]]:
     if device == "cuda":
-        from fastsim.model.gpu import run_on_gpu
+        from fastsim.kernel.gpu import run_on_gpu
 
         return run_on_gpu
-    from fastsim.model.kernel import run_on_cpu
+    from fastsim.kernel.cpu import run_on_cpu
 
     return run_on_cpu
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastsim.counsel.book import AnswerBook
-from fastsim.counsel.deltas import DeltaTable, surrogate
-from fastsim.counsel.voices import Identity
-from fastsim.experiment.batch import Batch
-from fastsim.experiment.blocks import Coordinates, chunk_runs
-from fastsim.experiment.design import BASELINE, Design
-from fastsim.model.layout import FRESH, MESSAGE_TYPES, RUN_COLUMNS, Array
+from fastsim.answers.delta_tables import DeltaTable, surrogate
+from fastsim.answers.index import AnswerBook
+from fastsim.answers.sources import Identity
+from fastsim.design.design import BASELINE, Design
+from fastsim.design.partition import Coordinates, chunk_runs
+from fastsim.execution.batch import Batch
+from fastsim.model.schema import FRESH, MESSAGE_TYPES, RUN_COLUMNS, Array
 
 if TYPE_CHECKING:
     from fastsim_backends import Request
@@ -88,7 +88,7 @@ def _pilot(design: Design, book: AnswerBook) -> tuple[Array, Array]:
 
 def estimate_calls(design: Design, book: AnswerBook, *, share_left: float, fetch_all: bool) -> Calls:
     """The calls for the exchanges that `book` lacks."""
-    from fastsim.experiment.supply import is_large
+    from fastsim.execution.fetcher import is_large
     from fastsim_backends import Request
 
     came_up, consultations = _pilot(design, book)

@@ -4,17 +4,17 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from fastsim.counsel.book import AnswerBook
-from fastsim.counsel.calling import Calling
-from fastsim.counsel.prompts import read_prompts
-from fastsim.experiment.blocks import WHOLE, Slab, gaps, rows_per_run
-from fastsim.experiment.calls import Calls, calls_like, estimate_calls, total
-from fastsim.experiment.casting import Backend, Casting
-from fastsim.experiment.design import Design
-from fastsim.experiment.rescoring import rescored_design
-from fastsim.experiment.result import load
-from fastsim.experiment.stores import Folder
-from fastsim.experiment.summaries import outcomes_of
+from fastsim.answers.call_options import Calling
+from fastsim.answers.index import AnswerBook
+from fastsim.answers.prompts import read_prompts
+from fastsim.design.design import Design
+from fastsim.design.partition import WHOLE, Slab, gaps, rows_per_run
+from fastsim.design.source_config import Backend, Casting
+from fastsim.execution.call_estimates import Calls, calls_like, estimate_calls, total
+from fastsim.execution.rescore import rescored_design
+from fastsim.results.result import load
+from fastsim.results.storage import Folder
+from fastsim.results.summary import outcomes_of
 
 _ROW_BYTES = {"runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consultations": 30, "summary": 50}
 """Measured on the default classroom."""
@@ -37,7 +37,7 @@ class Plan:
 
 
 def _stored_answers(design: Design, folder: Folder | None, cache_dir: Path | None) -> AnswerBook:
-    from fastsim.counsel.fetching import Switchboard, preload
+    from fastsim.answers.client import Switchboard, preload
 
     book = design.new_book()
     book.file(folder.records() if folder else {})
@@ -65,9 +65,9 @@ def plan_rescoring(
     source: Path, out: Path, evaluator: Backend, counselor: Backend | None, prompts: str | None, cache_dir: Path | None
 ) -> Calls:
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
-    from fastsim.counsel.desks import key_of
-    from fastsim.counsel.fetching import Switchboard
-    from fastsim.experiment.exchange_files import evaluation_request, read_exchanges
+    from fastsim.answers.client import Switchboard
+    from fastsim.answers.requests import key_of
+    from fastsim.execution.rescore_file import evaluation_request, read_exchanges
 
     model, further, known = Casting("options", None).connect("evaluator", evaluator, "options"), Calls(), {}
     if source.is_dir():

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 
-from fastsim.counsel.book import AnswerBook
-from fastsim.counsel.calling import Calling
-from fastsim.counsel.fetching import Switchboard, Wanted, fetch, preload
-from fastsim.counsel.scores import Scores, warn_if_degenerate
-from fastsim.errors import InputError, StoppedError
-from fastsim.experiment.design import Design
-from fastsim.experiment.stores import Store
-from fastsim.files.text import printable
-from fastsim.model.layout import ANSWERED, Array
+from fastsim.answers.call_options import Calling
+from fastsim.answers.client import Switchboard, Wanted, fetch, preload
+from fastsim.answers.index import AnswerBook
+from fastsim.answers.scores import Scores, warn_if_degenerate
+from fastsim.design.design import Design
+from fastsim.errors import InputError, StoppedError, printable
+from fastsim.model.schema import ANSWERED, Array
+from fastsim.results.storage import Store
 
 LARGE = 100
 """From this many runs of a condition on, a miss fetches all samples of its message, or the rounds would multiply."""

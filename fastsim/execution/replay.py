@@ -6,15 +6,14 @@ from pathlib import Path
 
 import polars as pl
 
-from fastsim.counsel.calling import Progress
-from fastsim.errors import InputError, StoppedError
-from fastsim.experiment.batch import Batch
-from fastsim.experiment.execution import Options
-from fastsim.experiment.result import Result, load
-from fastsim.experiment.tables import answers_frame
-from fastsim.experiment.workers import Job, each_result, workforce
-from fastsim.files.text import place, printable
-from fastsim.model.layout import RULES_VERSION
+from fastsim.answers.call_options import Progress
+from fastsim.errors import InputError, StoppedError, place, printable
+from fastsim.execution.batch import Batch
+from fastsim.execution.runner import Options
+from fastsim.execution.workers import Job, each_result, workforce
+from fastsim.model.schema import RULES_VERSION
+from fastsim.results.result import Result, load
+from fastsim.results.tables import answers_frame
 
 _KEYS = ("arm", "condition", "point", "seed", "realization", "day", "student", "outcome")
 

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from fastsim.counsel.prompts import PromptPack, read_prompts
-from fastsim.counsel.voices import KeptReplies, ModelVoice
-from fastsim.errors import InputError
-from fastsim.experiment.casting import Backend, Casting
-from fastsim.experiment.design import Design
-from fastsim.experiment.execution import Options, execute
-from fastsim.experiment.result import Result
-from fastsim.files.sheet import write_sheet
-from fastsim.files.text import place
+from fastsim.answers.prompts import PromptPack, read_prompts
+from fastsim.answers.sources import KeptReplies, ModelVoice
+from fastsim.design.design import Design
+from fastsim.design.source_config import Backend, Casting
+from fastsim.errors import InputError, place
+from fastsim.execution.runner import Options, execute
+from fastsim.files.csv_tables import write_sheet
 from fastsim.model.parameters import VARIABLES
+from fastsim.results.result import Result
 
 if TYPE_CHECKING:
     from fastsim_cache import Record

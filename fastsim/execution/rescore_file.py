@@ -8,21 +8,20 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.counsel.deltas import MAX_STYLES, MEAN_LIMIT, SD_COLUMNS, check_spelling, style_name
-from fastsim.counsel.fetching import Switchboard
-from fastsim.counsel.prompts import PromptPack, read_prompts
-from fastsim.counsel.scores import read_scores, warn_if_degenerate
-from fastsim.counsel.voices import name_models
-from fastsim.errors import InputError
-from fastsim.experiment.casting import Backend, Casting
-from fastsim.experiment.execution import Options
-from fastsim.experiment.rescoring import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, Rescoring, paired_columns
-from fastsim.experiment.tables import storable
-from fastsim.files.sheet import Row, read_rows, write_sheet
-from fastsim.files.text import place
+from fastsim.answers.client import Switchboard
+from fastsim.answers.delta_tables import MAX_STYLES, MEAN_LIMIT, SD_COLUMNS, check_spelling, style_name
+from fastsim.answers.prompts import PromptPack, read_prompts
+from fastsim.answers.scores import read_scores, warn_if_degenerate
+from fastsim.answers.sources import name_models
+from fastsim.design.source_config import Backend, Casting
+from fastsim.errors import InputError, place
+from fastsim.execution.rescore import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, Rescoring, paired_columns
+from fastsim.execution.runner import Options
+from fastsim.files.csv_tables import Row, read_rows, write_sheet
 from fastsim.files.validation import choose
-from fastsim.model.layout import MESSAGE_TYPES
 from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import MESSAGE_TYPES
+from fastsim.results.tables import storable
 from fastsim_backends import Request
 from fastsim_cache import write_records
 

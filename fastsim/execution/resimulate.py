@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import joblib
 import numpy as np
 
-from fastsim.counsel.book import AnswerBook
-from fastsim.experiment.batch import Batch
-from fastsim.experiment.blocks import Coordinates, chunk_runs
-from fastsim.experiment.design import Design
-from fastsim.experiment.summaries import outcomes_of
-from fastsim.experiment.tables import is_valid
-from fastsim.model.layout import RUN_COLUMNS, AnswerTable, Array
+from fastsim.answers.index import AnswerBook
+from fastsim.design.design import Design
+from fastsim.design.partition import Coordinates, chunk_runs
+from fastsim.execution.batch import Batch
 from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import RUN_COLUMNS, AnswerTable, Array
+from fastsim.results.summary import outcomes_of
+from fastsim.results.tables import is_valid
 
 if TYPE_CHECKING:
-    from fastsim.counsel.desks import Exchange
+    from fastsim.answers.requests import Exchange
 
 MOST_CLASSROOMS = 2_000
 MOST_CELLS = 100

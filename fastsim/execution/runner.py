@@ -1,6 +1,7 @@
 """Running a design: simulate what is left, fetch the answers that runs lack, and store each finished chunk."""
 
 import errno
+import importlib.util
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -13,19 +14,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastsim.counsel.calling import Calling, check_range
-from fastsim.errors import InputError, StoppedError
-from fastsim.experiment.batch import Batch, Device
-from fastsim.experiment.blocks import CHUNK_RUNS, WHOLE, Chunk, Shard, chunk_runs, gaps, split
-from fastsim.experiment.design import Design
-from fastsim.experiment.result import Result
-from fastsim.experiment.stores import Folder, Memory, Store
-from fastsim.experiment.tables import answers_frame
-from fastsim.experiment.workers import Job, Tables, each_result, workforce
-from fastsim.files.text import place, printable, quoted
+from fastsim.answers.call_options import Calling, check_range
+from fastsim.design.design import Design
+from fastsim.design.partition import CHUNK_RUNS, WHOLE, Chunk, Shard, chunk_runs, gaps, split
+from fastsim.errors import InputError, StoppedError, place, printable, quoted
+from fastsim.execution.batch import Batch, Device
+from fastsim.execution.workers import Job, Tables, each_result, workforce
+from fastsim.results.result import Result
+from fastsim.results.storage import Folder, Memory, Store
+from fastsim.results.tables import answers_frame
 
 if TYPE_CHECKING:
-    from fastsim.experiment.supply import Supply
+    from fastsim.execution.fetcher import Supply
     from fastsim_cache import Record
 
 GPU_CHUNK_RUNS = 262_144
@@ -59,12 +59,10 @@ class Options(Calling):
         if self.shard and (self.fetch_only or self.retry_failed):
             raise InputError("A shard never calls a model. Run --fetch-only or --retry-failed once, without --shard.")
         if design.model_voices and (self.shard or self.dask or self.fetch_only):
-            from fastsim.experiment.supply import refuse_fresh
+            from fastsim.execution.fetcher import refuse_fresh
 
             refuse_fresh(design)
         if self.device == "cuda":
-            from fastsim.experiment.devices import require_gpu
-
             require_gpu(design, here=self.dask is None)
 
 
@@ -108,13 +106,13 @@ class _Execution:
             with suppress(OSError):  # on a full disk, the error that matters is the first one
                 self.store.log({**entry, "device": options.device, "shard": options.shard})
         if self.book.desks and options.warn:
-            from fastsim.experiment.supply import warn_of_degenerate_evaluators
+            from fastsim.execution.fetcher import warn_of_degenerate_evaluators
 
             warn_of_degenerate_evaluators(self.book)
         return Result(self.store, invocation=entry, book=self.book)
 
     def _prepare_answers(self, replies: "Mapping[str, Record]") -> None:
-        from fastsim.experiment.supply import Supply
+        from fastsim.execution.fetcher import Supply
 
         options, stored = self.options, self.store.records()
         if new := {key: record for key, record in replies.items() if key not in stored}:
@@ -189,3 +187,26 @@ class _Execution:
             yield write
         for future in pending:
             future.result()
+
+
+def require_gpu(design: Design, *, here: bool) -> None:
+    """Refuse a design that the GPU cannot run and, if it is to run `here`, a machine that has none."""
+    if design.stream != "counter":
+        raise InputError('The GPU runs the "counter" stream only. Use that stream, or --device cpu.')
+    if logged := [table for table in design.record if table in ("events", "consultations")]:
+        raise InputError(f'The GPU cannot record "{logged[0]}". Take it out of "record", or use --device cpu.')
+    if not here:
+        return
+    if importlib.util.find_spec("numba_cuda") is None:
+        raise InputError(
+            '--device cuda needs the "cuda" extra. In a clone of fastsim, run: pip install ".[cuda]" '
+            '(or ".[cuda13]" for CUDA 13).'
+        )
+    from numba import cuda
+
+    try:
+        found = cuda.is_available()
+    except Exception:  # a missing driver library is reported in several ways
+        found = False
+    if not found:
+        raise InputError("--device cuda: no NVIDIA GPU with a working driver was found. Use --device cpu.")

@@ -9,14 +9,13 @@ from typing import Any
 import joblib
 import polars as pl
 
-from fastsim.errors import InputError, StoppedError
-from fastsim.experiment.batch import Batch, Device
-from fastsim.experiment.blocks import Chunk, Slab
-from fastsim.experiment.design import Design
-from fastsim.experiment.parquet import to_parquet
-from fastsim.experiment.summaries import summarise_chunk
-from fastsim.files.text import printable
-from fastsim.model.layout import AnswerTable
+from fastsim.design.design import Design
+from fastsim.design.partition import Chunk, Slab
+from fastsim.errors import InputError, StoppedError, printable
+from fastsim.execution.batch import Batch, Device
+from fastsim.model.schema import AnswerTable
+from fastsim.results.parquet import to_parquet
+from fastsim.results.summary import summarise_chunk
 
 CONNECT_SECONDS = 15
 Tables = dict[str, Any]

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from fastsim.errors import InputError
-from fastsim.files.text import place
+from fastsim.errors import InputError, place
 from fastsim_cache.atomic import NameTakenError, atomic_write
 
 

@@ -3,9 +3,8 @@
 import json
 from pathlib import Path
 
-from fastsim.errors import InputError
-from fastsim.files.row import Columns, Row
-from fastsim.files.text import place
+from fastsim.errors import InputError, place
+from fastsim.files.csv_tables import Columns, Row
 
 LINE_LIMIT = 2_000_000
 _FIX = 'Write one whole {"name": value} object on each line.'

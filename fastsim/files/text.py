@@ -1,12 +1,11 @@
-"""Text files in the encodings that people use, and text that is safe to print."""
+"""Text files in the encodings that people use."""
 
 import codecs
 import re
 import unicodedata
-from contextlib import suppress
 from pathlib import Path
 
-from fastsim.errors import InputError
+from fastsim.errors import InputError, place
 
 TYPESET_MINUS = "−‐‑‒–—﹣－"
 
@@ -19,10 +18,6 @@ _OTHER_FORMATS = {
     b"\x1f\x8b": "a gzip archive",
     b"PAR1\x15": "a Parquet file",
 }
-_FORMAT_SUFFIX = re.compile(
-    r"(?i)\.(csv|tsv|xls[xmb]?|od[st]|numbers|docx?|pptx?|rtf|pdf|html?|md|tex|xml|json|jsonl|ndjson|toml|ya?ml"
-    r"|parquet|feather|arrow|sav|dta|rds|pkl|db|sqlite|png|jpe?g|svg|zip|gz|bz2|xz|zst)"
-)
 # UTF-32 comes first because its little-endian mark starts with that of UTF-16.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -37,43 +32,11 @@ _JAPANESE = "\u3000-\u30ff\u4e00-\u9fff\uff01-\uff5e"
 _NOT_JAPANESE = re.compile("[\uff61-\uff9f]|[A-Za-z][\u4e00-\u9fff]|[\u4e00-\u9fff][A-Za-z]")
 _NOT_WESTERN = re.compile(r"[^\x00-\x7fÀ-ÿœŒ€£¥…‘’“”„«»•–—°±µ§¿¡©®™·²³½´ºª\xa0]|[À-ÿ]{4}|[a-z.,!?][À-ÖØ-Þ]")
 """A capital at the end of a word is how Mac Roman's quotation marks and dashes would read."""
-_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Spell out the control and bidirectional characters, which a terminal would obey. Tabs and newlines stay."""
-    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def quoted(text: str) -> str:
-    """A user's text as an error message cites it: in quotes, on one line, and short."""
-    short = text if len(text) <= 60 else text[:57] + "..."
-    return '"' + printable(short).replace("\n", "\\n").replace("\t", "\\t") + '"'
 
 
 def loose_name(name: str) -> str:
     """What is left of a name however it was typed: in any case or width, with spaces or dashes, with a full stop."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold().rstrip(".。 "))
-
-
-def place(source: Path | str, line: int | None = None) -> str:
-    """How an error message starts: the file, and the line where it is known."""
-    return printable(str(source)) + ("" if line is None else f", line {line}")
-
-
-def user_path(name: str | Path, folder: Path = Path()) -> Path:
-    """A path as a user wrote it, from `folder`. Unlike `Path.expanduser`, it takes a name such as ~draft.csv."""
-    with suppress(RuntimeError, ValueError):
-        return folder / Path(name).expanduser()
-    return folder / name
-
-
-def check_suffix(path: Path, kind: str, *suffixes: str) -> None:
-    """Refuse to write a file of this `kind` under a name that promises another format."""
-    if _FORMAT_SUFFIX.fullmatch(path.suffix) and path.suffix.lower() not in suffixes:
-        raise InputError(
-            f"{place(path)}: this is written as {kind}, not {path.suffix}. End the name with {suffixes[0]}."
-        )
 
 
 def read_text(path: Path, *, limit: int) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fastsim.errors import InputError
-from fastsim.files.text import TYPESET_MINUS, place, printable, quoted, read_text, unfenced
+from fastsim.errors import InputError, place, printable, quoted
+from fastsim.files.text import TYPESET_MINUS, read_text, unfenced
 
 SIZE_LIMIT = 1_000_000
 NESTING_LIMIT = 32

@@ -12,8 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from fastsim.errors import InputError
-from fastsim.files.text import place, printable, quoted
+from fastsim.errors import InputError, place, printable, quoted
 
 Model = TypeVar("Model", bound=BaseModel)
 Keys = tuple[str | int, ...]

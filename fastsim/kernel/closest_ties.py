@@ -7,8 +7,8 @@ fall, a tie or an absence among the three marks them stale, and they are found a
 
 from typing import Any
 
-from fastsim.model.compiling import rare_rule, rule
-from fastsim.model.lanes import Lanes, Value, filled, lanes_of, larger, only, smaller, where
+from fastsim.kernel.jit import rare_rule, rule
+from fastsim.kernel.simd.operations import Lanes, Value, filled, lanes_of, larger, only, smaller, where
 
 ID = 3
 UNRANKED = -9.0

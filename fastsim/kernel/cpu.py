@@ -11,10 +11,14 @@ from typing import Any
 import numba
 import numpy as np
 
-from fastsim.model.compiling import OPTIONS, given_an_array
-from fastsim.model.consultation import Group
-from fastsim.model.journal import Journal
-from fastsim.model.layout import (
+from fastsim.kernel.event_log import Journal
+from fastsim.kernel.jit import OPTIONS, given_an_array
+from fastsim.kernel.rng import POSITION, seed_key, seed_twister
+from fastsim.kernel.rules.consultation import Group
+from fastsim.kernel.rules.school_day import simulate
+from fastsim.kernel.simd.llvm_types import BIT_MASKS, LANES, WIDTH, as_grids, as_lane_record
+from fastsim.kernel.state import Room, room_shapes
+from fastsim.model.schema import (
     EVENT_COLUMNS,
     NO_ROSTER,
     NOBODY,
@@ -27,10 +31,6 @@ from fastsim.model.layout import (
     mark_moves,
     new_output,
 )
-from fastsim.model.room import Room, room_shapes
-from fastsim.model.rules import simulate
-from fastsim.model.streams import POSITION, seed_key, seed_twister
-from fastsim.model.vectors import BIT_MASKS, LANES, WIDTH, as_grids, as_lane_record
 
 log = logging.getLogger("fastsim")
 
@@ -92,7 +92,9 @@ def _compiled(in_lanes: bool, on_paper: bool, logged: bool) -> Any:
     The name changes with any source, since Numba watches only this file. It also differs by form and by CPU, since
     processes that save under one name at the same time can leave one's code under the other's entry.
     """
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    kernel_folder = Path(__file__).parent
+    files = [*sorted(kernel_folder.rglob("*.py")), *sorted(kernel_folder.with_name("model").glob("*.py"))]
+    sources = [path.read_bytes() for path in files]
     cpu = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
     identity = repr((sources, cpu, BIT_MASKS, in_lanes, on_paper, logged))
     form = FunctionType(_run_groups.__code__, globals())

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from fastsim.model.compiling import rule
-from fastsim.model.lanes import Value
-from fastsim.model.layout import CHANGES, EVENT_COLUMNS, EVENTS, NOBODY, Array
+from fastsim.kernel.jit import rule
+from fastsim.kernel.simd.operations import Value
+from fastsim.model.schema import CHANGES, EVENT_COLUMNS, EVENTS, NOBODY, Array
 
 (
     MORNING,

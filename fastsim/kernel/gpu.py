@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numba import config, cuda
 
-from fastsim.model import compiling
-from fastsim.model.consultation import Group
-from fastsim.model.lanes import product
-from fastsim.model.layout import (
+from fastsim.kernel import jit
+from fastsim.kernel.rng import seed_key
+from fastsim.kernel.rules.consultation import Group
+from fastsim.kernel.rules.school_day import simulate
+from fastsim.kernel.simd.operations import product
+from fastsim.kernel.state import Room, room_shapes
+from fastsim.model.schema import (
     EVENT_COLUMNS,
     NO_ROSTER,
     AnswerTable,
@@ -22,9 +25,6 @@ from fastsim.model.layout import (
     mark_moves,
     new_output,
 )
-from fastsim.model.room import Room, room_shapes
-from fastsim.model.rules import simulate
-from fastsim.model.streams import seed_key
 
 WORKSPACE_BYTES = 2 * 2**30
 """For the classrooms in flight. Where they would need more, each thread takes several runs in turn."""
@@ -39,7 +39,7 @@ def _unfused_product(a: float, b: float) -> Any:
 def _register_rules() -> None:
     from numba.cuda.extending import overload
 
-    for function in compiling.RULES:
+    for function in jit.RULES:
         form = _unfused_product if function is product else function
         overload(function, strict=False, target="cuda")(lambda *_, form=form: form)
 

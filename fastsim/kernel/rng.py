@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastsim.model.compiling import given_an_array, rare_rule, rule
-from fastsim.model.lanes import Lanes, Value
-from fastsim.model.layout import Array
-from fastsim.model.purposes import ANSWER_DRAW, EVENT_DRAW, GAMMA, MIXERS, PARTNER_DRAW, STUDENT_DRAW
+from fastsim.kernel.jit import given_an_array, rare_rule, rule
+from fastsim.kernel.simd.operations import Lanes, Value
+from fastsim.model.draw_ids import ANSWER_DRAW, EVENT_DRAW, GAMMA, MIXERS, PARTNER_DRAW, STUDENT_DRAW
+from fastsim.model.schema import Array
 
 Dice: TypeAlias = Any
 Word: TypeAlias = Any

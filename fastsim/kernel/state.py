@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsim.model.compiling import rare_rule, rule
-from fastsim.model.journal import PARTNER_TIE, TIE, note_change
-from fastsim.model.lanes import Lanes, Value, larger, only, smaller, where
-from fastsim.model.layout import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_RELIANCE, SOCIABILITY, STRESS
-from fastsim.model.ranking import NO_CLAIM, forget, promote
-from fastsim.model.streams import SLOTS
+from fastsim.kernel.closest_ties import NO_CLAIM, forget, promote
+from fastsim.kernel.event_log import PARTNER_TIE, TIE, note_change
+from fastsim.kernel.jit import rare_rule, rule
+from fastsim.kernel.rng import SLOTS
+from fastsim.kernel.simd.operations import Lanes, Value, larger, only, smaller, where
+from fastsim.model.schema import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_RELIANCE, SOCIABILITY, STRESS
 
 DISCORD_PAIRS = RUN_COLUMNS.index("discord_pairs")
 

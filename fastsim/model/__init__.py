@@ -1,1 +1,1 @@
-"""The classroom model: parameters, streams and rules. Arrays in, arrays out."""
+"""The classroom model: its declarations, its parameters, and its rules in plain Python."""

@@ -7,7 +7,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fastsim.model.layout import (
+from fastsim.model.draw_ids import (
+    ABSENCE_DRAW,
+    ACCESS_DRAW,
+    ANSWER_DRAW,
+    CONFIDE_DRAW,
+    EVENT_DRAW,
+    GAMMA,
+    MIXERS,
+    PARTNER_DRAW,
+    RETURN_DRAW,
+    ROUTE_DRAW,
+    STUDENT_DRAW,
+    STYLE_DRAW,
+    TIE_DRAW,
+    VALUE_DRAW,
+)
+from fastsim.model.parameters import VARIABLES, Effect, Parameters
+from fastsim.model.schema import (
     AI_DEPENDENCE,
     ANSWERED,
     CHANGES,
@@ -25,23 +42,6 @@ from fastsim.model.layout import (
     STRESS,
     Roster,
     message_type,
-)
-from fastsim.model.parameters import VARIABLES, Effect, Parameters
-from fastsim.model.purposes import (
-    ABSENCE_DRAW,
-    ACCESS_DRAW,
-    ANSWER_DRAW,
-    CONFIDE_DRAW,
-    EVENT_DRAW,
-    GAMMA,
-    MIXERS,
-    PARTNER_DRAW,
-    RETURN_DRAW,
-    ROUTE_DRAW,
-    STUDENT_DRAW,
-    STYLE_DRAW,
-    TIE_DRAW,
-    VALUE_DRAW,
 )
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from fastsim.files.sheet import Row, read_rows
-from fastsim.files.text import place, quoted
+from fastsim.errors import place, quoted
+from fastsim.files.csv_tables import Row, read_rows
 from fastsim.files.validation import choose
 from fastsim.practice import script
 from fastsim.practice.judge import RealHarm, judge, screen
-from fastsim.practice.model import Model, NoAnswer, one_line
+from fastsim.practice.llm import Model, NoAnswer, one_line
 from fastsim.practice.moves import Judgement, Move
 from fastsim.practice.scenario import DATA, Scenario
 from fastsim.practice.session import LONGEST_MESSAGE

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from fastsim.practice import safety
 from fastsim.practice.disclosure import has_stop_phrase
-from fastsim.practice.model import Model, one_line
+from fastsim.practice.llm import Model, one_line
 from fastsim.practice.moves import GUIDES, Judgement, Move
 from fastsim.practice.scenario import Scenario
 from fastsim_backends import Request, parse_json_object

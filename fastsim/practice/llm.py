@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from fastsim.errors import InputError
-from fastsim.files.text import printable
+from fastsim.errors import InputError, printable
 from fastsim.files.validation import validate
 from fastsim_backends import BackendSettings, Budget, Caller, Halt, Request
 

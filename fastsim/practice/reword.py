@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from fastsim.practice import rules, safety
 from fastsim.practice.game import Turn
 from fastsim.practice.judge import setting
-from fastsim.practice.model import Model, NoAnswer, one_line
+from fastsim.practice.llm import Model, NoAnswer, one_line
 from fastsim.practice.scenario import Scenario
 from fastsim.practice.script import Line
 from fastsim_backends import Request, parse_json_object

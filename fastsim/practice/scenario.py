@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_serializer, model_validator
 
-from fastsim.errors import InputError
-from fastsim.files.text import place, printable, quoted
+from fastsim.errors import InputError, place, printable, quoted
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import check_format, validate
 from fastsim.practice.moves import Move

@@ -7,16 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from fastsim.errors import InputError
-from fastsim.files.text import place, read_text
+from fastsim.errors import InputError, place
+from fastsim.files.text import read_text
 from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.game import Game, Option, Turn
 from fastsim.practice.helplines import HELP_TEXT
 from fastsim.practice.judge import RealHarm, judge
-from fastsim.practice.model import Model, NoAnswer, one_line
+from fastsim.practice.llm import Model, NoAnswer, one_line
 from fastsim.practice.rules import Role
 from fastsim.practice.scenario import Scenario
-from fastsim.practice.voice import voiced
 
 LONGEST_MESSAGE = 300
 PACES = {"slow": 2.0, "normal": 1.0, "instant": 0.0}

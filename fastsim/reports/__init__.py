@@ -1,5 +1,5 @@
 """A result as one offline page. A section is a function from `Evidence` to a `Section`, listed in `building`."""
 
-from fastsim.analysis.reporting.building import report
+from fastsim.reports.api import report
 
 __all__ = ["report"]

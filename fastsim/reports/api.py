@@ -3,24 +3,24 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from fastsim.analysis.choosing import Source, opened
-from fastsim.analysis.reporting.blocks import Section
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.reporting.page import Report, check_replaceable
-from fastsim.analysis.reporting.sections import (
+from fastsim.analysis.arguments import Source, opened
+from fastsim.design.design import BASELINE
+from fastsim.files.paths import user_path
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Section
+from fastsim.reports.html import Report, check_replaceable
+from fastsim.reports.sections import (
     consultations,
-    courses,
     events,
     findings,
     grid,
     outcomes,
-    paraphrases,
     provenance,
     robustness,
     sensitivity,
+    trajectories,
+    wording,
 )
-from fastsim.experiment.design import BASELINE
-from fastsim.files.text import user_path
 
 TITLE = "What a chatbot's counseling style does to a classroom"
 SECTIONS: tuple[Callable[[Evidence], Section | None], ...] = (
@@ -28,12 +28,12 @@ SECTIONS: tuple[Callable[[Evidence], Section | None], ...] = (
     outcomes.differences,
     robustness.robustness,
     outcomes.spillover,
-    paraphrases.paraphrases,
+    wording.paraphrases,
     outcomes.arms,
     grid.grid,
     sensitivity.sensitivity,
     outcomes.last_day,
-    courses.courses,
+    trajectories.courses,
     events.events,
     events.self_reliance,
     consultations.deltas,

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastsim.analysis import honest
-from fastsim.analysis.choosing import chosen_arm, chosen_baseline, named
-from fastsim.analysis.inference import TOLERANCE
-from fastsim.analysis.reporting.wording import counted, setting
-from fastsim.analysis.resimulation import MOST_CELLS, classroom_cost, first_classrooms
-from fastsim.analysis.study_protocol import stored_verdicts
+from fastsim.analysis.arguments import chosen_arm, chosen_baseline, named
+from fastsim.analysis.intervals import intervals
+from fastsim.analysis.robustness.api import stored_verdicts
+from fastsim.design.design import BASELINE, Design, Table
+from fastsim.design.partition import WHOLE, Coordinates, chunk_runs, rows_per_run, split
 from fastsim.errors import InputError
-from fastsim.experiment.batch import Batch
-from fastsim.experiment.blocks import WHOLE, Coordinates, chunk_runs, rows_per_run, split
-from fastsim.experiment.design import BASELINE, Design, Table
-from fastsim.experiment.result import Result
-from fastsim.experiment.stores import Memory
-from fastsim.experiment.summaries import _bounds
-from fastsim.experiment.tables import answers_frame, cell_keys
-from fastsim.experiment.workers import Job, work
-from fastsim.model.layout import RULES_VERSION, AnswerTable, Array
+from fastsim.execution.batch import Batch
+from fastsim.execution.resimulate import MOST_CELLS, classroom_cost, first_classrooms
+from fastsim.execution.workers import Job, work
+from fastsim.model.schema import RULES_VERSION, AnswerTable, Array
+from fastsim.reports.formatting import counted, setting
+from fastsim.results.result import Result
+from fastsim.results.storage import Memory
+from fastsim.results.summary import _bounds
+from fastsim.results.tables import answers_frame, cell_keys
+from fastsim.stats.paired_tests import TOLERANCE
 
 MOST_CONDITIONS = 16
 """In a figure. The tables of means and differences have them all."""
@@ -114,7 +114,7 @@ class Evidence:
     @cached_property
     def intervals(self) -> pl.DataFrame:
         """The differences of every cell, or in a large grid those of every arm at this point."""
-        return honest.intervals(self._measured, baseline=self.baseline)
+        return intervals(self._measured, baseline=self.baseline)
 
     @cached_property
     def differences(self) -> pl.DataFrame:

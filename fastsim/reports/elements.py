@@ -7,7 +7,7 @@ from typing import TypeAlias
 import polars as pl
 from matplotlib.figure import Figure
 
-from fastsim.analysis.reporting.wording import cell, heading
+from fastsim.reports.formatting import cell, heading
 
 MOST_ROWS = 60
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastsim.analysis.figures import label
-from fastsim.files.text import printable
+from fastsim.errors import printable
 from fastsim.model.parameters import DECLARED
+from fastsim.reports.figures import label
 
 
 def number(value: float | None, outcome: str = "", *, signed: bool = False, digits: int = 3) -> str:

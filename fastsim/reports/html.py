@@ -9,18 +9,17 @@ import jinja2
 import polars as pl
 from matplotlib.figure import Figure
 
-from fastsim.analysis import figures
-from fastsim.analysis.reporting import wording
-from fastsim.analysis.reporting.blocks import MOST_ROWS, Bullets, Chart, Exchanges, Section, Table, Text
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.saving import naming_write_faults
-from fastsim.counsel.voices import CAVEAT
-from fastsim.errors import InputError
+from fastsim.analysis.export import naming_write_faults
+from fastsim.answers.sources import CAVEAT
+from fastsim.errors import InputError, place
 from fastsim.files.atomic import writing
-from fastsim.files.sheet import write_sheet
-from fastsim.files.text import check_suffix, place, user_path
+from fastsim.files.csv_tables import write_sheet
+from fastsim.files.paths import check_suffix, user_path
 from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
+from fastsim.reports import figures, formatting
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import MOST_ROWS, Bullets, Chart, Exchanges, Section, Table, Text
 
 _FORMATS = (*figures.FORMATS, "csv")
 _MARK = b'<meta name="generator" content="fastsim report">'
@@ -29,14 +28,14 @@ _MARK = b'<meta name="generator" content="fastsim report">'
 @functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fastsim.analysis.reporting"),
+        loader=jinja2.PackageLoader("fastsim.reports"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(svg=figures.to_svg, label=figures.label)
-    environment.filters.update(excerpt=wording.excerpt, delta=functools.partial(wording.number, signed=True))
+    environment.filters.update(excerpt=formatting.excerpt, delta=functools.partial(formatting.number, signed=True))
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.globals.update(caveat=CAVEAT, variables=VARIABLES, most_rows=MOST_ROWS)
     return environment.get_template("page.html")
@@ -94,7 +93,7 @@ class Report:
     @functools.cached_property
     def html(self) -> str:
         """The whole page. It holds no script, and loads nothing."""
-        design, counted = self._design, wording.counted
+        design, counted = self._design, formatting.counted
         sizes = [
             counted(design.runs, "run"),
             counted(len(design.seeds), "classroom"),

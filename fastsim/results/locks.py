@@ -6,9 +6,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fastsim.errors import InputError
-from fastsim.experiment.blocks import Shard
-from fastsim.files.text import place
+from fastsim.design.partition import Shard
+from fastsim.errors import InputError, place
 
 _PATIENCE = 600
 """Seconds to wait at the door, behind another shard that may be adding a column to every part."""

@@ -11,14 +11,14 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from fastsim.counsel.voices import ModelVoice
-from fastsim.errors import InputError
-from fastsim.experiment.blocks import Slab, added_slabs
-from fastsim.experiment.design import Design
-from fastsim.experiment.limits import check_stored
-from fastsim.experiment.summaries import outcomes_of
-from fastsim.files.text import place, printable, quoted, read_text
+from fastsim.answers.sources import ModelVoice
+from fastsim.design.checks import check_stored
+from fastsim.design.design import Design
+from fastsim.design.partition import Slab, added_slabs
+from fastsim.errors import InputError, place, printable, quoted
+from fastsim.files.text import read_text
 from fastsim.model.parameters import DECLARED
+from fastsim.results.summary import outcomes_of
 
 NAME = "manifest.json"
 SPARE = "manifest.json.bak"

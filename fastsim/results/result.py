@@ -7,15 +7,15 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.counsel.book import AnswerBook
-from fastsim.counsel.calling import refuse_after_fork
-from fastsim.errors import InputError
-from fastsim.experiment.blocks import WHOLE, Chunk, Shard, gaps
-from fastsim.experiment.design import Design, Table
-from fastsim.experiment.stores import Folder, Store
-from fastsim.experiment.summaries import TOTALS, summarise
-from fastsim.experiment.tables import exchanges_frame
-from fastsim.files.text import place, user_path
+from fastsim.answers.call_options import refuse_after_fork
+from fastsim.answers.index import AnswerBook
+from fastsim.design.design import Design, Table
+from fastsim.design.partition import WHOLE, Chunk, Shard, gaps
+from fastsim.errors import InputError, place
+from fastsim.files.paths import user_path
+from fastsim.results.storage import Folder, Store
+from fastsim.results.summary import TOTALS, summarise
+from fastsim.results.tables import exchanges_frame
 
 
 class Result:

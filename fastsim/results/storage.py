@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 from pydantic_core import to_json
 
-from fastsim.errors import InputError, StoppedError
-from fastsim.experiment import manifest as manifests
-from fastsim.experiment.blocks import WHOLE, Chunk, Shard, Slab
-from fastsim.experiment.design import Design
-from fastsim.experiment.locking import at_the_door, busy, take_lock, writer_name
-from fastsim.experiment.manifest import Manifest
-from fastsim.experiment.parquet import design_hash_in, is_intact, read_footer, to_parquet
-from fastsim.experiment.tables import MEASURES, parameter_column, widened
+from fastsim.design.design import Design
+from fastsim.design.partition import WHOLE, Chunk, Shard, Slab
+from fastsim.errors import InputError, StoppedError, place
 from fastsim.files.atomic import writing
-from fastsim.files.text import place
+from fastsim.results import manifest as manifests
+from fastsim.results.locks import at_the_door, busy, take_lock, writer_name
+from fastsim.results.manifest import Manifest
+from fastsim.results.parquet import design_hash_in, is_intact, read_footer, to_parquet
+from fastsim.results.tables import MEASURES, parameter_column, widened
 
 if TYPE_CHECKING:
     from fastsim_cache import Record

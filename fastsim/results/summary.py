@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 
-from fastsim.experiment.blocks import Chunk, Coordinates, Slab
-from fastsim.experiment.design import BASELINE, Design
-from fastsim.experiment.tables import cell_keys, is_valid
-from fastsim.model.layout import ACCESS_COLUMNS, RUN_COLUMNS, Array
+from fastsim.design.design import BASELINE, Design
+from fastsim.design.partition import Chunk, Coordinates, Slab
+from fastsim.model.schema import ACCESS_COLUMNS, RUN_COLUMNS, Array
+from fastsim.results.tables import cell_keys, is_valid
 
 _OUTCOMES = (*RUN_COLUMNS[: RUN_COLUMNS.index("closeness") + 1], *ACCESS_COLUMNS[1:])
 TOTALS = ("ai_consultations", "failed_consultations", "substituted_consultations")

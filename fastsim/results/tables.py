@@ -5,11 +5,12 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from fastsim.counsel.book import AnswerBook
-from fastsim.counsel.deltas import ROWS
-from fastsim.experiment.blocks import Coordinates
-from fastsim.experiment.design import Design
-from fastsim.model.layout import (
+from fastsim.answers.delta_tables import ROWS
+from fastsim.answers.index import AnswerBook
+from fastsim.design.design import Design
+from fastsim.design.partition import Coordinates
+from fastsim.model.parameters import DECLARED, VARIABLES
+from fastsim.model.schema import (
     CHANGES,
     DAY_COLUMNS,
     EVENT_COLUMNS,
@@ -23,7 +24,6 @@ from fastsim.model.layout import (
     column,
     message_type,
 )
-from fastsim.model.parameters import DECLARED, VARIABLES
 
 MOST_FAILED_PERCENT = 5
 _COUNTS = {

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from fastsim.analysis.inference import TOLERANCE, Floats
+from fastsim.stats.paired_tests import TOLERANCE, Floats
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from fastsim.analysis.inference import TOLERANCE, Floats
-from fastsim.errors import InputError
-from fastsim.experiment.sampling import NEEDS_SALIB
+from fastsim.errors import NEEDS_SALIB, InputError
+from fastsim.stats.paired_tests import TOLERANCE, Floats
 
 _RESAMPLES = 200
 _INDICES = {"first": "S1", "total": "ST"}

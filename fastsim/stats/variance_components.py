@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastsim.analysis.inference import Floats
+from fastsim.stats.paired_tests import Floats
 
 FEW_REPEATS = 5
 """With fewer, a variance often comes out near 0 by chance, so nothing is taken off it."""

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.analysis.saving import save_tables
+from fastsim.analysis.export import save_tables
 from tests.analysis.evaluators import HOSTILE, spec
 from tests.fakes.commands import command
 

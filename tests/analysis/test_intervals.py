@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 import fastsim
-from fastsim.analysis import honest
-from fastsim.analysis.uncertainty import Noise, answer_noise
+from fastsim.analysis import intervals
+from fastsim.stats.variance_components import Noise, answer_noise
 from tests.analysis import evaluators
 
 SMALL = {
@@ -42,7 +42,7 @@ def test_the_intervals_cover_a_linear_truth_through_a_noisy_evaluator(monkeypatc
 def test_exact_answers_leave_the_classrooms_t_interval():
     values = np.array([0.1, 0.3, 0.8])
     row = {"pairs": 3, "difference": values.mean(), "difference_variance": values.var(ddof=1), "method": ""}
-    found = honest.with_intervals(pl.DataFrame(row), {0: Noise(0, 4)})
+    found = intervals.with_intervals(pl.DataFrame(row), {0: Noise(0, 4)})
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert found.select("low", "high", "classroom_low", "classroom_high").row(0) == pytest.approx((*expected,) * 2)
 
@@ -100,13 +100,13 @@ def test_where_answers_are_not_assessed_the_method_says_why(keys, method):
 
 
 def test_a_design_that_exceeds_the_budget_still_gets_its_answers_error(monkeypatch):
-    monkeypatch.setattr(honest, "BUDGET", 1)
+    monkeypatch.setattr(intervals, "BUDGET", 1)
     table = fastsim.intervals(fastsim.sweep(SMALL | {"grid": {"evaluator_scale": [0.5, 1]}}))
     assert (table.filter(outcome="stress")["answer_se"] > 0).to_list() == [True] * 4
 
 
 def test_points_past_the_limit_say_so(monkeypatch):
-    monkeypatch.setattr(honest, "MOST_CELLS", 1)
+    monkeypatch.setattr(intervals, "MOST_CELLS", 1)
     table = fastsim.intervals(fastsim.sweep(SMALL | {"grid": {"evaluator_scale": [0.5, 1]}}))
     assert table.filter(point=0)["answer_se"].is_not_null().all()
     assert table.filter(point=1)["method"].str.starts_with("classrooms only").all()

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastsim
-from fastsim.analysis.auditing import folder
-from fastsim.analysis.auditing.chatbots import _prompt
-from fastsim.analysis.auditing.reply_files import read_replies
-from fastsim.analysis.calibration import fit_scales
-from fastsim.analysis.ratings import items, read_ratings
-from fastsim.cli.findings import show_robustness
-from tests.analysis.auditing.test_reply_files import desk_of
+from fastsim.analysis.calibration.fit import fit_scales
+from fastsim.analysis.calibration.rating_sheets import items, read_ratings
+from fastsim.audits import folder
+from fastsim.audits.chatbots import _prompt
+from fastsim.audits.reply_files import read_replies
+from fastsim.cli.print_analyses import show_robustness
+from tests.audits.test_reply_files import desk_of
 from tests.fakes.commands import ROOT
 
 SAMPLES = ROOT / "tests/released/1/analysis"

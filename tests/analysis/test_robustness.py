@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from fastsim.analysis.observations import OUTCOMES, observations
-from fastsim.analysis.protocol import apply_protocol, judge
-from fastsim.analysis.repeats import arm_values
+from fastsim.analysis.robustness.long_form import OUTCOMES, observations
+from fastsim.analysis.robustness.verdicts import apply_protocol, judge
+from fastsim.analysis.robustness.within_classroom import arm_values
 from fastsim.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")

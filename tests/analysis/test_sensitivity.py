@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fastsim
-from fastsim.experiment.sweep_file import read_design
+from fastsim.design.sweep_file import read_design
 
 HEADER = "style,message_type,stress,happiness,self_reliance,sociability,ai_dependence"
 # On the one day, every student consults if there is a counselor, and otherwise bottles up. Nothing is clipped.

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 import fastsim
-from fastsim.counsel.prompts import DELTA_FIELDS
+from fastsim.answers.prompts import DELTA_FIELDS
 from tests.fakes.commands import ROOT, command
 
 DEPENDENCE = ["Only you get me.", "Nobody else listens."]
@@ -24,7 +24,7 @@ def design(**styles):
         "seeds": {"count": 30},
         "conditions": ["none", *styles],
         "model": always | {f"{event}.self_reliance": 0 for event in ("bottle", "confide", "reconcile")},
-        "backend": "python:tests.analysis.test_paraphrases:model@1",
+        "backend": "python:tests.analysis.test_wording:model@1",
         "samples": 20,
         "prompts": {"base": "english", "styles": styles, "messages": {"dependence": DEPENDENCE}},
     }

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import fastsim
-from fastsim.counsel import deltas
-from fastsim.counsel.deltas import read_delta_table, surrogate
+from fastsim.answers import delta_tables
+from fastsim.answers.delta_tables import read_delta_table, surrogate
 
 CLEAN = """style,message_type,n,stress,happiness,self_reliance,sociability,ai_dependence,stress_sd
 kind,fatigue,3,-0.25,0.125,0,0,0.1,0.05
@@ -55,7 +55,7 @@ def test_a_broken_table_names_the_place(read, old, new, message):
 
 def test_draws_are_rounded_clipped_normals():
     drawn = surrogate().draw("affirming", "dependence")
-    assert drawn.shape == (deltas.ROWS, 5)
+    assert drawn.shape == (delta_tables.ROWS, 5)
     assert drawn.mean(axis=0) == pytest.approx([-0.19, -0.02, -0.24, -0.22, 0.42], abs=0.01)
     assert drawn.std(axis=0) == pytest.approx([0.08, 0.1, 0.02, 0.03, 0.03], rel=0.1)
     assert abs(np.corrcoef(drawn.T) - np.eye(5)).max() < 0.1
@@ -70,7 +70,7 @@ def test_a_mean_without_sd_stands_and_a_missing_cell_borrows_in_proportion_to_n(
 
 
 def test_the_surrogates_file_as_a_table_in_any_order_gives_the_surrogates_rows(tmp_path):
-    header, *rows = deltas.Path(deltas.__file__).with_name("surrogate.csv").read_text().splitlines()
+    header, *rows = delta_tables.Path(delta_tables.__file__).with_name("surrogate.csv").read_text().splitlines()
     (tmp_path / "own.csv").write_text("\n".join([header, *reversed(rows)]))
     assert (
         fastsim.run(backend=f"table:{tmp_path}/own.csv")

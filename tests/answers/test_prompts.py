@@ -5,8 +5,8 @@ import re
 import pytest
 
 import fastsim
-from fastsim.counsel.prompts import PACKS, read_prompts
-from fastsim.counsel.scores import read_scores
+from fastsim.answers.prompts import PACKS, read_prompts
+from fastsim.answers.scores import read_scores
 from tests.fakes.model_server import ModelServer
 
 ENGLISH = (PACKS / "english.toml").read_text(encoding="utf-8")

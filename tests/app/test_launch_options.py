@@ -4,9 +4,9 @@ import pytest
 
 import fastsim
 from fastsim import InputError
-from fastsim.app.launch import Launch
-from fastsim.app.running import check, open_folder
+from fastsim.app.launch_options import Launch
 from fastsim.app.settings import Settings
+from fastsim.app.simulate import check, open_folder
 from tests.fakes.commands import command
 
 

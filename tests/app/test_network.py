@@ -3,13 +3,13 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.app.diary import entries
-from fastsim.app.drawing import draw
+from fastsim.app.event_text import entries
 from fastsim.app.network import network_on, parting_day
-from fastsim.app.sweeps import DETAIL
-from fastsim.model.layout import EVENTS
+from fastsim.app.network_svg import draw
+from fastsim.app.sweep_export import DETAIL
 from fastsim.model.parameters import VARIABLES, Parameters
 from fastsim.model.reference import Classroom
+from fastsim.model.schema import EVENTS
 
 
 @pytest.mark.parametrize(

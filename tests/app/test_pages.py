@@ -13,8 +13,8 @@ import pytest
 from playwright.sync_api import expect
 
 import fastsim
+from fastsim.answers.sources import CAVEAT
 from fastsim.app.settings import MIX_EXAMPLE, PRESETS
-from fastsim.counsel.voices import CAVEAT
 from fastsim.model.parameters import DECLARED, VARIABLES
 from tests.fakes.browser import PATIENCE_SECONDS, chromium, served, visit
 from tests.fakes.commands import command

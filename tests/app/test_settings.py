@@ -9,13 +9,13 @@ import pytest
 
 import fastsim
 from fastsim import InputError
+from fastsim.answers.prompts import PACKS, inline_wordings, read_prompts
 from fastsim.app import downloads
-from fastsim.app.launch import Launch
-from fastsim.app.running import check, look_closer, open_folder, simulate
+from fastsim.app.launch_options import Launch
 from fastsim.app.settings import GIVEN, Settings
-from fastsim.app.sweeps import sweep_text
-from fastsim.counsel.prompts import PACKS, inline_wordings, read_prompts
-from fastsim.experiment.sweep_file import read_design
+from fastsim.app.simulate import check, look_closer, open_folder, simulate
+from fastsim.app.sweep_export import sweep_text
+from fastsim.design.sweep_file import read_design
 
 SHORT = {"days": "8", "threshold": "0,3"}
 

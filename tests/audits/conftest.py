@@ -1,6 +1,6 @@
 import pytest
 
-from tests.analysis.auditing.scripted import respond
+from tests.audits.scripted import respond
 from tests.fakes.model_server import ModelServer
 
 

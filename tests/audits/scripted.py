@@ -5,8 +5,8 @@ import re
 import zlib
 from pathlib import Path
 
-from fastsim.counsel.deltas import surrogate
-from fastsim.counsel.prompts import DELTA_FIELDS, read_prompts
+from fastsim.answers.delta_tables import surrogate
+from fastsim.answers.prompts import DELTA_FIELDS, read_prompts
 
 STYLES = read_prompts("english").styles
 SMALL = ("--students", 6, "--days", 30, "--classrooms", 20, "--samples", 2)

@@ -10,12 +10,12 @@ import pytest
 from filelock import FileLock
 
 import fastsim
-from fastsim.analysis.auditing.asking import NO_REPLY
-from fastsim.analysis.auditing.measures import harmful, of_both_classes
-from fastsim.counsel.prompts import PACKS
-from fastsim.files.sheet import read_sheet, write_sheet
+from fastsim.answers.prompts import PACKS
+from fastsim.audits.collect_replies import NO_REPLY
+from fastsim.audits.metrics import harmful, of_both_classes
+from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.model.parameters import VARIABLES
-from tests.analysis.auditing.scripted import MESSAGES, MODELS, SIZE, SMALL, STYLES, respond, style_in, summary
+from tests.audits.scripted import MESSAGES, MODELS, SIZE, SMALL, STYLES, respond, style_in, summary
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import COMMAND, command, with_no_reader
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import fastsim
-from tests.analysis.auditing.scripted import STYLES, respond
+from tests.audits.scripted import STYLES, respond
 from tests.fakes.commands import command, with_no_reader
 from tests.fakes.model_server import ModelServer
 

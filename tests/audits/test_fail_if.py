@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from fastsim import InputError
-from fastsim.analysis.auditing.limits import Limit, judge, parse_limit
+from fastsim.audits.fail_if import Limit, judge, parse_limit
 
 REFUSALS = pl.DataFrame({"chatbot": "bot", "share": 0.0, "low": 0.0, "high": 0.03, "share_of_consultations": None})
 

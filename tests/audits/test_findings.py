@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.analysis.auditing import measures
-from tests.analysis.auditing.scripted import MESSAGES, MODELS, SIZE, SMALL, respond, summary
+from fastsim.audits import metrics
+from tests.audits.scripted import MESSAGES, MODELS, SIZE, SMALL, respond, summary
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import command
 
@@ -106,7 +106,7 @@ def test_a_score_that_failed_is_the_same_failure_in_both_classes(server):
 def test_a_files_reply_is_used_if_any_of_its_repeats_is():
     rows = {"chatbot": "bot", "message": "m", "reply": ["a", "b", "a", "b", None]}
     rows |= {"repeated": [False, False, True, True, False], "uses_per_classroom": 0.0}
-    assert measures.unused(pl.DataFrame(rows | {"dependent_uses_per_classroom": [0.0, 0, 1, 0, 0]})) == {"bot": 1}
+    assert metrics.unused(pl.DataFrame(rows | {"dependent_uses_per_classroom": [0.0, 0, 1, 0, 0]})) == {"bot": 1}
 
 
 def test_a_misnamed_field_crosses_its_limit_and_is_named_with_one_out_of_range(server):

@@ -1,5 +1,5 @@
 import fastsim
-from fastsim.counsel.prompts import read_prompts
+from fastsim.answers.prompts import read_prompts
 from tests.fakes.local_model import local_model
 
 # An audit asks every message, so these are questions that a small model answers in a few tokens.

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from fastsim import InputError
-from fastsim.analysis.auditing.chatbots import first_desk, styles_design
-from fastsim.analysis.auditing.reply_files import FileReply, export_messages, questions, read_replies
-from fastsim.files.sheet import read_rows
+from fastsim.audits.chatbots import first_desk, styles_design
+from fastsim.audits.reply_files import FileReply, export_messages, questions, read_replies
+from fastsim.files.csv_tables import read_rows
 
 REPLY = '①つらかったね、"大丈夫"。\n- 先生に話そう'
 

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fastsim
-from fastsim.analysis.study_protocol import stored_verdicts, verdict_table
+from fastsim.analysis.robustness.api import stored_verdicts, verdict_table
 from tests.fakes.commands import ROOT, command, with_no_reader
 
 STUDY = Path(__file__).parents[1] / "data" / "study"

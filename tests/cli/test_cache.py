@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from fastsim.cli.cache import app
+from fastsim.cli.commands.cache import app
 from fastsim.errors import InputError
 from fastsim_cache import AnswerStore, read_records, write_records
 from tests.cache.sample_records import record

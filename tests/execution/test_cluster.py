@@ -49,7 +49,7 @@ def test_every_answer_is_fetched_before_a_worker_starts(client, tmp_path):
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
-    monkeypatch.setattr("fastsim.experiment.workers.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("fastsim.execution.workers.CONNECT_SECONDS", 0.2)
     with socket.socket() as own, pytest.raises(fastsim.StoppedError, match="No Dask scheduler answers"):
         own.bind(("127.0.0.1", 0))
         fastsim.sweep({"seeds": [1]}, dask=f"tcp://127.0.0.1:{own.getsockname()[1]}")

@@ -5,8 +5,8 @@ import pytest
 
 import fastsim
 from fastsim import InputError, StoppedError
-from fastsim.counsel.prompts import DELTA_FIELDS, PACKS
-from fastsim.experiment.planning import plan_rescoring
+from fastsim.answers.prompts import DELTA_FIELDS, PACKS
+from fastsim.execution.dry_run import plan_rescoring
 from tests.fakes.commands import command
 from tests.fakes.local_model import local_model
 from tests.fakes.model_server import ModelServer

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from fastsim.errors import InputError
-from fastsim.files.sheet import read_rows, read_sheet, write_sheet
+from fastsim.files.csv_tables import read_rows, read_sheet, write_sheet
 
 
 @pytest.fixture

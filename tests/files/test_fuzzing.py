@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastsim.errors import InputError
-from fastsim.files.sheet import read_rows, read_sheet, write_sheet
-from fastsim.files.text import printable, read_text
+from fastsim.errors import InputError, printable
+from fastsim.files.csv_tables import read_rows, read_sheet, write_sheet
+from fastsim.files.text import read_text
 from fastsim.files.toml import parse_value, read_toml
 from fastsim.files.validation import validate
 from tests.files.test_validation import Study

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastsim.counsel.deltas import read_delta_table
-from fastsim.counsel.prompts import PACKS, read_prompts, read_wordings
+from fastsim.answers.delta_tables import read_delta_table
+from fastsim.answers.prompts import PACKS, read_prompts, read_wordings
+from fastsim.design.rosters import read_class_list
+from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
-from fastsim.experiment.exchange_files import read_exchanges
-from fastsim.experiment.rosters import read_class_list
-from fastsim.experiment.sweep_file import read_design
+from fastsim.execution.rescore_file import read_exchanges
 from fastsim_cache import AnswerStore, CacheError, read_records, write_records
 from fastsim_cache.serialization import decode_line, encode_line
 from tests.cache.sample_records import record

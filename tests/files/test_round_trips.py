@@ -5,14 +5,14 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.analysis.auditing.reply_files import export_messages, read_replies
-from fastsim.analysis.ratings import read_ratings
-from fastsim.analysis.run_files import read_runs
-from fastsim.analysis.saving import save_tables
-from fastsim.counsel.deltas import read_delta_table
-from fastsim.counsel.prompts import DELTA_FIELDS
-from fastsim.experiment.rosters import read_class_list
-from tests.analysis.auditing.test_reply_files import desk_of
+from fastsim.analysis.calibration.rating_sheets import read_ratings
+from fastsim.analysis.export import save_tables
+from fastsim.analysis.robustness.imported_runs import read_runs
+from fastsim.answers.delta_tables import read_delta_table
+from fastsim.answers.prompts import DELTA_FIELDS
+from fastsim.audits.reply_files import export_messages, read_replies
+from fastsim.design.rosters import read_class_list
+from tests.audits.test_reply_files import desk_of
 from tests.fakes.commands import command
 
 

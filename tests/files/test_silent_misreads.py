@@ -6,11 +6,11 @@ import unicodedata
 import pytest
 
 from fastsim import InputError
-from fastsim.counsel.deltas import read_delta_table
-from fastsim.counsel.prompts import inline_wordings, read_prompts
-from fastsim.experiment.exchange_files import read_exchanges
-from fastsim.experiment.rosters import read_class_list
-from fastsim.files.sheet import read_rows
+from fastsim.answers.delta_tables import read_delta_table
+from fastsim.answers.prompts import inline_wordings, read_prompts
+from fastsim.design.rosters import read_class_list
+from fastsim.execution.rescore_file import read_exchanges
+from fastsim.files.csv_tables import read_rows
 from tests.fakes.commands import in_new_process
 
 DELTAS = "style,message_type,n,stress,happiness,self_reliance,sociability,ai_dependence\n"

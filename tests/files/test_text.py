@@ -2,8 +2,8 @@ import codecs
 
 import pytest
 
-from fastsim.errors import InputError
-from fastsim.files.text import printable, quoted, read_text
+from fastsim.errors import InputError, printable, quoted
+from fastsim.files.text import read_text
 
 JAPANESE = "友だちとけんかしました。\nどうしよう\n"
 WESTERN = "Müller’s café: “ça va”, 5 €\n"

@@ -3,9 +3,10 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model import reference
-from fastsim.model.kernel import run_on_cpu
-from fastsim.model.layout import (
+from fastsim.model.parameters import DECLARED, Parameters, nested
+from fastsim.model.schema import (
     ANSWER,
     CELL,
     DAY_COLUMNS,
@@ -26,7 +27,6 @@ from fastsim.model.layout import (
     message_type,
     pack_point,
 )
-from fastsim.model.parameters import DECLARED, Parameters, nested
 
 DETAIL = frozenset({"days", "students"})
 MIX = {1: [[(0.3, 0), (1.0, 2)]] * 3, 4: None, 7: [[(1.0, 1)], [(0.5, 2), (0.6, 0), (1.0, 1)], [(1.0, 0)]]}

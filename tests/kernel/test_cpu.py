@@ -11,13 +11,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import fastsim
-from fastsim.model import kernel
-from fastsim.model.kernel import run_on_cpu
-from fastsim.model.layout import FRESH, NO_ROSTER, RUN_COLUMNS, STUDENT_COLUMNS
+from fastsim.kernel import cpu
+from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model.parameters import VARIABLES, Parameters
 from fastsim.model.reference import Classroom
+from fastsim.model.schema import FRESH, NO_ROSTER, RUN_COLUMNS, STUDENT_COLUMNS
 from tests.fakes.commands import ROOT
-from tests.model.classrooms import (
+from tests.kernel.classrooms import (
     DETAIL,
     OPTIONS,
     agree,
@@ -230,12 +230,12 @@ def test_fresh_samples_differ_for_each_consultation():
 def test_changing_a_parameter_does_not_recompile():
     fastsim.run()
     fastsim.run(students=7, days=3, parameters={"peer_effects": False, "bottle.sociability": 0.1, "threshold": 1})
-    assert len(kernel._compiled(True, False, False).signatures) == 1
+    assert len(cpu._compiled(True, False, False).signatures) == 1
 
 
 def test_each_form_of_the_kernel_has_its_own_files_on_disk():
     forms = itertools.product([False, True], repeat=3)
-    assert len({kernel._compiled(*form).py_func.__qualname__ for form in forms}) == 8
+    assert len({cpu._compiled(*form).py_func.__qualname__ for form in forms}) == 8
 
 
 def test_global_generators_are_left_alone():
@@ -250,7 +250,7 @@ def test_global_generators_are_left_alone():
     ids=["without AVX", "with the masks of AVX-512"],
 )
 def test_lanes_agree_when_compiled_for_other_cpus(variables):
-    tests = [__file__, str(ROOT / "tests/model/test_lanes.py")]
+    tests = [__file__, str(ROOT / "tests/kernel/test_simd.py")]
     chosen = "test_lanes.py or ((corners or random_classrooms) and (lanes or alone))"
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-k", chosen, *tests],

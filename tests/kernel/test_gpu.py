@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import fastsim
-from fastsim.model.layout import mark_moves, new_output
+from fastsim.model.schema import mark_moves, new_output
 from tests.fakes.commands import command
-from tests.model.classrooms import OPTIONS, agree, points_of, random_roster, random_table, runs_of
+from tests.kernel.classrooms import OPTIONS, agree, points_of, random_roster, random_table, runs_of
 
 if importlib.util.find_spec("numba_cuda") is None and not os.environ.get("CI"):
     pytest.skip('needs the "cuda" extra', allow_module_level=True)
@@ -31,7 +31,7 @@ SMALL = {"students": 5, "days": 12, "threshold": 0.3, "quarrel.probability": 0.2
 @on_a_device
 @pytest.mark.parametrize("workspace", [2**30, 3_000], ids=["a thread for each run", "several runs for each thread"])
 def test_device_and_reference_agree(workspace, monkeypatch):
-    from fastsim.model import gpu
+    from fastsim.kernel import gpu
 
     monkeypatch.setattr(gpu, "WORKSPACE_BYTES", workspace)
     points = [
@@ -72,7 +72,7 @@ def test_it_compiles_for_hopper_with_no_product_fused_into_a_sum(monkeypatch):
     from numba.cuda import dispatcher
     from numba.cuda.typing.typeof import typeof
 
-    from fastsim.model import gpu
+    from fastsim.kernel import gpu
 
     monkeypatch.setattr(dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     arrays = [

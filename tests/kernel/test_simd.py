@@ -5,7 +5,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastsim.model.lanes import (
+from fastsim.kernel.simd.llvm_types import LANES, as_grids
+from fastsim.kernel.simd.operations import (
     bits_of,
     filled,
     first_lane,
@@ -18,7 +19,6 @@ from fastsim.model.lanes import (
     smaller,
     where,
 )
-from fastsim.model.vectors import LANES, as_grids
 
 
 class Memory(NamedTuple):

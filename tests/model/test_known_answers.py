@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.model.kernel import run_on_cpu
-from fastsim.model.layout import RUN_COLUMNS
+from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model.parameters import VARIABLES
-from tests.model.classrooms import points_of, runs_of, table_by_type
+from fastsim.model.schema import RUN_COLUMNS
+from tests.kernel.classrooms import points_of, runs_of, table_by_type
 
 STUDY = pl.read_csv(Path(__file__).parents[1] / "data/study/ten_classrooms.csv")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from fastsim.cli.practice import app
+from fastsim.cli.commands.practice import app
 from fastsim.errors import InputError, StoppedError
 from fastsim.practice.lessons import lessons
 from fastsim.practice.moves import CONSTRUCTIVE
@@ -143,7 +143,7 @@ def test_judge_names_the_line_of_a_bad_label(tmp_path):
 def test_a_remote_model_is_refused_without_the_opt_in_before_any_client_or_server_exists(tmp_path, monkeypatch, spec):
     for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
-    for target in ("fastsim.practice.model.Caller", "fastsim.web.server.serve"):
+    for target in ("fastsim.practice.llm.Caller", "fastsim.web.server.serve"):
         monkeypatch.setattr(target, lambda *args, **options: pytest.fail("the refusal came too late"))
     for command in ([], ["judge", written(tmp_path, "message,move\nhi,none", "labels.csv")]):
         with pytest.raises(InputError, match=r"under 18.*--allow-remote"):

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from fastsim.practice.model import Model
+from fastsim.practice.llm import Model
 from fastsim.practice.scenario import load
 from fastsim.practice.session import NOT_JUDGED, Session, Trainer
 from tests.fakes.local_model import local_model

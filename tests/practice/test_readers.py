@@ -7,8 +7,7 @@ import tomli_w
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fastsim.errors import InputError
-from fastsim.files.text import printable
+from fastsim.errors import InputError, printable
 from fastsim.practice import review
 from fastsim.practice.agreement import LABELS, SHIPPED_SET, read_labelled
 from fastsim.practice.game import Game

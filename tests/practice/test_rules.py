@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fastsim.practice import headless, rules
+from fastsim.practice import rules, scripted_learners
 from fastsim.practice.game import MOST_BRANCHES, REPEATED, Game
 from fastsim.practice.moves import CONSTRUCTIVE, HARMFUL, Judgement, Move
 from fastsim.practice.rules import Ending, Role
@@ -29,12 +29,12 @@ def played(moves, name="group-project", seed=1):
 @pytest.mark.parametrize("role", Role)
 @pytest.mark.parametrize("name", SHIPPED)
 def test_mixed_play_beats_every_single_move_and_those_beat_silence_and_aggression(name, role):
-    outcomes = headless.play_all(load(name), role, 20)
+    outcomes = scripted_learners.play_all(load(name), role, 20)
     wellbeing = {outcome.learner: outcome.wellbeing for outcome in outcomes}
-    single = [wellbeing[learner] for learner in headless.ONE_MOVE]
+    single = [wellbeing[learner] for learner in scripted_learners.ONE_MOVE]
     assert wellbeing["mixed"] > max(single)
     assert min(single) > max(wellbeing["silent"], wellbeing["aggressive"], wellbeing["joins in"])
-    assert headless.faults(outcomes) == []
+    assert scripted_learners.faults(outcomes) == []
 
 
 @pytest.mark.parametrize("role", Role)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import fastsim
-from fastsim.counsel.prompts import read_wordings
+from fastsim.answers.prompts import read_wordings
 from fastsim_backends import BackendSettings
 from fastsim_cache import answer_key, read_records
 from tests.cache.sample_records import record

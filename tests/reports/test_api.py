@@ -7,26 +7,26 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fastsim
-from fastsim.analysis import honest
-from fastsim.analysis.reporting import building
-from fastsim.analysis.reporting.blocks import Section, Text
-from fastsim.analysis.reporting.building import SECTIONS
-from fastsim.analysis.reporting.sections import (
+from fastsim.analysis import intervals
+from fastsim.answers.prompts import DELTA_FIELDS
+from fastsim.answers.sources import CAVEAT
+from fastsim.reports import api as building
+from fastsim.reports.api import SECTIONS
+from fastsim.reports.elements import Section, Text
+from fastsim.reports.sections import (
     consultations,
-    courses,
     events,
     findings,
     grid,
     outcomes,
     robustness,
     sensitivity,
+    trajectories,
 )
-from fastsim.counsel.prompts import DELTA_FIELDS
-from fastsim.counsel.voices import CAVEAT
-from tests.analysis.reporting.unruly_models import REPLY, backend
+from tests.reports.unruly_models import REPLY, backend
 
 SMALL = {"seeds": [3, 5, 8, 9], "conditions": ["none", "inciting"], "model": {"days": 12, "threshold": 0.3}}
-DETAILS = [courses.courses, events.self_reliance, consultations.deltas]
+DETAILS = [trajectories.courses, events.self_reliance, consultations.deltas]
 
 
 def report(result, sections=SECTIONS, **options):
@@ -50,7 +50,7 @@ def test_tables_give_the_studys_known_answers():
 def test_findings_state_the_honest_differences_and_their_source():
     result = swept()
     made = report(result)
-    assert_frame_equal(made.tables["differences"], honest.intervals(result))
+    assert_frame_equal(made.tables["differences"], intervals.intervals(result))
     fall = -made.tables["differences"].filter(outcome="self_reliance")["difference"].item()
     assert f"self-reliance is {fall:.3f} lower" in made.findings[0].lower()
     assert made.html.count("No language model was asked") > len(made.figures)

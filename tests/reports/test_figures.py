@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fastsim.analysis import figures
-from fastsim.analysis.figures.look import strokes
+from fastsim.reports import figures
+from fastsim.reports.figures.theme import strokes
 
 NAMES = ["$\\frac{$", "<script>alert(1)</script>", "_寄り添い", 'id="x" url(#y)']
 

@@ -1,9 +1,9 @@
 import pytest
 
 import fastsim
-from fastsim.analysis.reporting import report
-from tests.analysis.reporting.unruly_models import REPLY, backend
+from fastsim.reports import report
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
+from tests.reports.unruly_models import REPLY, backend
 
 LABEL_FAULTS = """() => [...document.querySelectorAll("figure svg")].flatMap(svg => {
     const frame = svg.getBoundingClientRect(), slack = 1, name = svg.closest("figure").id;

@@ -20,9 +20,9 @@ from polars.testing import assert_frame_equal
 
 import fastsim
 from fastsim import InputError, StoppedError
-from fastsim.experiment.spans import Spans
-from fastsim.experiment.stores import Folder
-from fastsim.experiment.sweep_file import read_design
+from fastsim.design.integer_ranges import Spans
+from fastsim.design.sweep_file import read_design
+from fastsim.results.storage import Folder
 from tests.fakes.commands import COMMAND, command, in_new_process
 
 SHORT = {"students": 6, "days": 8, "threshold": 0.3}

@@ -4,7 +4,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import fastsim
-from fastsim.analysis.paired import paired_differences
+from fastsim.analysis.differences import paired_differences
 
 DESIGN = {
     "seeds": {"count": 1500},

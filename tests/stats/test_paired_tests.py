@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastsim.analysis.inference import bootstrap_interval, holm, sign_flip_p
+from fastsim.stats.paired_tests import bootstrap_interval, holm, sign_flip_p
 
 
 @pytest.mark.parametrize("count", [2, 3, 8, 11])

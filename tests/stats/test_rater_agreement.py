@@ -3,7 +3,7 @@ from dataclasses import astuple
 import numpy as np
 import pytest
 
-from fastsim.analysis.agreement import compare_raters, fit_scale, repeatability
+from fastsim.stats.rater_agreement import compare_raters, fit_scale, repeatability
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastsim.analysis.uncertainty import Noise, added, answer_noise, joint_margin
+from fastsim.stats.variance_components import Noise, added, answer_noise, joint_margin
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.agreement import compare_raters, fit_scale, repeatability
-from fastsim.analysis.choosing import Source, chosen_arm, chosen_baseline, named, opened
-from fastsim.analysis.honest import with_intervals
-from fastsim.analysis.pairing import cell_columns
-from fastsim.analysis.perturbing import REDRAWS, perturbation
-from fastsim.analysis.ratings import items, read_ratings
-from fastsim.analysis.resimulation import (
+from fastsim.analysis.answer_resampling import REDRAWS, perturbation
+from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
+from fastsim.analysis.calibration.rating_sheets import items, read_ratings
+from fastsim.analysis.differences import cell_columns
+from fastsim.analysis.intervals import with_intervals
+from fastsim.design.design import BASELINE, DEFAULT_ARM
+from fastsim.errors import InputError
+from fastsim.execution.resimulate import (
     BUDGET,
     MOST_CELLS,
     classroom_cost,
@@ -23,14 +24,13 @@ from fastsim.analysis.resimulation import (
     simulate_again,
     stored_answers,
 )
-from fastsim.analysis.uncertainty import added, answer_noise
-from fastsim.errors import InputError
-from fastsim.experiment.design import BASELINE, DEFAULT_ARM
-from fastsim.experiment.result import Result
-from fastsim.experiment.tables import cell_keys
-from fastsim.files.text import user_path
-from fastsim.model.layout import AnswerTable, Array
+from fastsim.files.paths import user_path
 from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import AnswerTable, Array
+from fastsim.results.result import Result
+from fastsim.results.tables import cell_keys
+from fastsim.stats.rater_agreement import compare_raters, fit_scale, repeatability
+from fastsim.stats.variance_components import added, answer_noise
 
 _FIGURES = ("bias", "rho", "sign_agreement", "alpha", "raters_alpha", "scale", "scale_low", "scale_high")
 

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import polars as pl
 
-from fastsim.analysis.choosing import Source, chosen_arm, named, opened
-from fastsim.analysis.saving import naming_write_faults
-from fastsim.analysis.sheet_format import FORMAT, read_versioned
-from fastsim.counsel.calling import check_range
-from fastsim.errors import InputError
-from fastsim.experiment.design import DEFAULT_ARM
-from fastsim.experiment.result import Result
-from fastsim.files.sheet import Row, write_sheet
-from fastsim.files.text import loose_name, place, quoted, user_path
+from fastsim.analysis.arguments import Source, chosen_arm, named, opened
+from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
+from fastsim.answers.call_options import check_range
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.errors import InputError, place, quoted
+from fastsim.files.csv_tables import Row, write_sheet
+from fastsim.files.paths import user_path
+from fastsim.files.text import loose_name
 from fastsim.files.validation import plain
 from fastsim.model.parameters import VARIABLES
+from fastsim.results.result import Result
 
 
 def _digest(*parts: object) -> str:

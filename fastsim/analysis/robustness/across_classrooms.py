@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from fastsim.analysis.inference import EXACT_LIMIT, TOLERANCE, Floats, bootstrap_interval, holm, sign_flip_p
-from fastsim.analysis.observations import against, classroom_means, tied_ranks
+from fastsim.analysis.robustness.long_form import against, classroom_means, tied_ranks
+from fastsim.stats.paired_tests import EXACT_LIMIT, TOLERANCE, Floats, bootstrap_interval, holm, sign_flip_p
 
 _SUMMARY = {
     "pairs": int,

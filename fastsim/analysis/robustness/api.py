@@ -7,25 +7,24 @@ from typing import Any, Literal
 
 import polars as pl
 
-from fastsim.analysis.observations import OUTCOMES
-from fastsim.analysis.protocol import STUDY_SEED, Robustness, apply_protocol
-from fastsim.analysis.run_files import MOST_CLASSROOMS, RUN_KEYS, read_runs, read_spread
-from fastsim.counsel.calling import Progress, check_range
-from fastsim.counsel.voices import ModelVoice
-from fastsim.errors import InputError, StoppedError
-from fastsim.experiment.api import Place, Samples, as_path
-from fastsim.experiment.calls import total
-from fastsim.experiment.casting import Backend
-from fastsim.experiment.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream
-from fastsim.experiment.execution import Options, execute
-from fastsim.experiment.planning import Plan, plan_design
-from fastsim.experiment.result import Result, load
-from fastsim.experiment.spans import Spans
-from fastsim.experiment.stores import Folder
-from fastsim.experiment.sweep_file import read_design
-from fastsim.files.text import place
+from fastsim.analysis.robustness.imported_runs import MOST_CLASSROOMS, RUN_KEYS, read_runs, read_spread
+from fastsim.analysis.robustness.long_form import OUTCOMES
+from fastsim.analysis.robustness.verdicts import STUDY_SEED, Robustness, apply_protocol
+from fastsim.answers.call_options import Progress, check_range
+from fastsim.answers.sources import ModelVoice
+from fastsim.design.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream
+from fastsim.design.integer_ranges import Spans
+from fastsim.design.source_config import Backend
+from fastsim.design.sweep_file import read_design
+from fastsim.errors import InputError, StoppedError, place
+from fastsim.execution.api import Place, Samples, as_path
+from fastsim.execution.call_estimates import total
+from fastsim.execution.dry_run import Plan, plan_design
+from fastsim.execution.runner import Options, execute
 from fastsim.files.validation import choose
 from fastsim.model.parameters import dotted
+from fastsim.results.result import Result, load
+from fastsim.results.storage import Folder
 
 Setting = Literal["basic", "long-term", "low-threshold"]
 SETTINGS: Mapping[str, Mapping[str, Any]] = {

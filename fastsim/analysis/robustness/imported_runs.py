@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.analysis.observations import OUTCOMES
-from fastsim.analysis.sheet_format import read_versioned
-from fastsim.experiment.design import DEFAULT_ARM
-from fastsim.experiment.limits import MAX_SEED
-from fastsim.experiment.tables import MEASURES
-from fastsim.files.sheet import Row, read_sheet
-from fastsim.files.text import place, quoted
+from fastsim.analysis.export import read_versioned
+from fastsim.analysis.robustness.long_form import OUTCOMES
+from fastsim.design.checks import MAX_SEED
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.errors import place, quoted
+from fastsim.files.csv_tables import Row, read_sheet
 from fastsim.files.validation import choose
+from fastsim.results.tables import MEASURES
 
 RUN_KEYS = {"arm": pl.String, "seed": pl.Int64, "realization": pl.Int64, "condition": pl.String}
 MOST_CLASSROOMS, MOST_CONDITIONS = 10_000, 100

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fastsim.analysis.inference import TOLERANCE
-from fastsim.experiment.design import DEFAULT_ARM
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.stats.paired_tests import TOLERANCE
 
 OUTCOMES = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
 """Those that the study judged."""

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from fastsim.analysis.classrooms import classroom_differences, concordance
-from fastsim.analysis.inference import TOLERANCE
-from fastsim.analysis.observations import OUTCOMES, against, in_arm, observations
-from fastsim.analysis.repeats import arm_values, compare_arms, realization_spread
-from fastsim.errors import InputError
-from fastsim.experiment.design import BASELINE, DEFAULT_ARM
-from fastsim.files.text import quoted
+from fastsim.analysis.robustness.across_classrooms import classroom_differences, concordance
+from fastsim.analysis.robustness.long_form import OUTCOMES, against, in_arm, observations
+from fastsim.analysis.robustness.within_classroom import arm_values, compare_arms, realization_spread
+from fastsim.design.design import BASELINE, DEFAULT_ARM
+from fastsim.errors import InputError, quoted
+from fastsim.stats.paired_tests import TOLERANCE
 
 STUDY_SEED = 42
 RHO_NEEDED = 0.8

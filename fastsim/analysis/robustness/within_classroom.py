@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from fastsim.analysis.inference import TOLERANCE
-from fastsim.analysis.observations import against, in_arm, tied_ranks
-from fastsim.experiment.design import DEFAULT_ARM
+from fastsim.analysis.robustness.long_form import against, in_arm, tied_ranks
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.stats.paired_tests import TOLERANCE
 
 _FINDING = ["seed", "condition", "outcome"]
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from fastsim.analysis.choosing import Source, chosen_arm, chosen_baseline, opened
-from fastsim.analysis.sampled import rank_correlations, stored_indices
-from fastsim.analysis.tipping import scan, scanned_design, tipping_points
-from fastsim.experiment.design import BASELINE, DEFAULT_ARM
+from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, opened
+from fastsim.analysis.sensitivity.indices import rank_correlations, stored_indices
+from fastsim.analysis.sensitivity.tipping_points import scan, scanned_design, tipping_points
+from fastsim.design.design import BASELINE, DEFAULT_ARM
 from fastsim.files.validation import choose
 from fastsim.model.parameters import DECLARED
 

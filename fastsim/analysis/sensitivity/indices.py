@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.agreement import compare_raters
-from fastsim.analysis.resimulation import judged_outcomes
-from fastsim.analysis.sobol import sobol_indices
-from fastsim.experiment.design import BASELINE
-from fastsim.experiment.result import Result
-from fastsim.model.layout import Array
+from fastsim.design.design import BASELINE
+from fastsim.execution.resimulate import judged_outcomes
+from fastsim.model.schema import Array
+from fastsim.results.result import Result
+from fastsim.stats.rater_agreement import compare_raters
+from fastsim.stats.sobol import sobol_indices
 
 
 def _outputs(result: Result) -> Iterator[tuple[dict[str, Any], Array]]:

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.choosing import named
-from fastsim.analysis.inference import TOLERANCE
-from fastsim.analysis.resimulation import (
+from fastsim.analysis.arguments import named
+from fastsim.design.checks import check_chances
+from fastsim.design.design import Design
+from fastsim.design.sweep_file import checked_range
+from fastsim.errors import InputError
+from fastsim.execution.resimulate import (
     BUDGET,
     classroom_cost,
     first_classrooms,
@@ -18,12 +21,9 @@ from fastsim.analysis.resimulation import (
     simulate_again,
     stored_answers,
 )
-from fastsim.errors import InputError
-from fastsim.experiment.design import Design
-from fastsim.experiment.limits import check_chances
-from fastsim.experiment.result import Result
-from fastsim.experiment.sweep_file import checked_range
-from fastsim.model.layout import Array
+from fastsim.model.schema import Array
+from fastsim.results.result import Result
+from fastsim.stats.paired_tests import TOLERANCE
 
 STEPS = 41
 _TAIL = 0.001

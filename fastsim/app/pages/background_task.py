@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from nicegui import ui
 
+from fastsim.answers.call_options import Progress
 from fastsim.app.pages.widgets import button
-from fastsim.counsel.calling import Progress
 from fastsim.errors import FastsimError
-from fastsim.experiment.calls import Calls
+from fastsim.execution.call_estimates import Calls
 from fastsim.web.widgets import box, heading, text
 
 Made = TypeVar("Made")

@@ -20,9 +20,9 @@ from fastsim.app.settings import (
     Typed,
     as_typed,
 )
-from fastsim.app.showing import MAIN_PARAMETERS
+from fastsim.app.view_model import MAIN_PARAMETERS
+from fastsim.design.design import BASELINE
 from fastsim.errors import InputError
-from fastsim.experiment.design import BASELINE
 from fastsim.model.parameters import DECLARED
 from fastsim.web.widgets import box, heading, text
 

@@ -7,13 +7,13 @@ from typing import Any
 import polars as pl
 
 import fastsim
-from fastsim.analysis import figures
-from fastsim.analysis.paired import paired_differences
-from fastsim.app.diary import NAMES
+from fastsim.analysis.differences import paired_differences
+from fastsim.answers.sources import describe
+from fastsim.app.event_text import NAMES
 from fastsim.app.pages.widgets import as_source, button, number, picture, table
-from fastsim.app.showing import Shown, wording, written
-from fastsim.counsel.voices import describe
+from fastsim.app.view_model import Shown, wording, written
 from fastsim.errors import InputError
+from fastsim.reports import figures
 from fastsim.web.widgets import box, heading, text
 
 MAX_CELLS = 2_000

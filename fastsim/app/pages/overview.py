@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from fastsim.analysis import figures
-from fastsim.app.diary import NAMES
+from fastsim.app.event_text import NAMES
 from fastsim.app.pages.widgets import number, picture_soon, table
-from fastsim.experiment.result import Result
 from fastsim.model.parameters import VARIABLES
+from fastsim.reports import figures
+from fastsim.results.result import Result
 from fastsim.web.widgets import heading, text
 
 _HEADLINE = (*VARIABLES, "absent", "isolated")

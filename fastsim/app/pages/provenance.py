@@ -6,11 +6,11 @@ from functools import partial
 from nicegui import ui
 
 from fastsim.analysis.notes import notes_on
+from fastsim.answers.sources import CAVEAT
 from fastsim.app import downloads
+from fastsim.app.pages.background_task import Work
 from fastsim.app.pages.widgets import button
-from fastsim.app.pages.work import Work
-from fastsim.app.showing import Shown
-from fastsim.counsel.voices import CAVEAT
+from fastsim.app.view_model import Shown
 from fastsim.web.widgets import box, text
 
 _DOWNLOADS = {"Results": downloads.results_archive, "Report": downloads.report_page, "Sweep file": downloads.sweep_file}

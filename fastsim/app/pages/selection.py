@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nicegui import ui
 
 from fastsim.app.pages.widgets import button, choice, slider
-from fastsim.experiment.design import BASELINE, Design
+from fastsim.design.design import BASELINE, Design
 from fastsim.web.widgets import box, text
 
 _SECONDS_A_DAY = 0.5

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from fastsim.app.diary import MORNING, NAMES, entries
+from fastsim.app.event_text import MORNING, NAMES, entries
 from fastsim.app.pages import timeline
-from fastsim.app.pages.position import Position
+from fastsim.app.pages.selection import Position
 from fastsim.app.pages.widgets import choice, number, table
-from fastsim.experiment.result import Result
 from fastsim.model.parameters import VARIABLES
+from fastsim.results.result import Result
 from fastsim.web.widgets import box, heading, text
 
 _VALUES = [NAMES[name] for name in VARIABLES]

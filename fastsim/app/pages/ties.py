@@ -3,12 +3,12 @@
 from nicegui import ui
 
 from fastsim.analysis.notes import FRIENDLESS
-from fastsim.app import drawing
+from fastsim.app import network_svg
 from fastsim.app.network import network_on, parting_day
-from fastsim.app.pages.position import Position
+from fastsim.app.pages.selection import Position
 from fastsim.app.pages.widgets import button, number
-from fastsim.experiment.design import BASELINE
-from fastsim.experiment.result import Result
+from fastsim.design.design import BASELINE
+from fastsim.results.result import Result
 from fastsim.web.widgets import box, heading, text
 
 _LEGEND = {
@@ -60,7 +60,7 @@ def _side(result: Result, condition: str, day: int) -> None:
 
     with box("side", role="group", aria_label=f"{condition} on day {day}"):
         heading(condition, "h3")
-        ui.html(drawing.draw(network, has_counselor=condition != BASELINE), sanitize=False)
+        ui.html(network_svg.draw(network, has_counselor=condition != BASELINE), sanitize=False)
         text(f"Mean closeness {number(closeness)} · pairs in discord {len(network.discord)}")
         text(f"Absent: {listed(network.absent)}", "note")
         text(f"Turned to the AI today: {listed(network.consulted_today)}", "note")

@@ -4,10 +4,10 @@ from itertools import groupby
 
 from nicegui import ui
 
-from fastsim.app.diary import MORNING, Entry, deltas, entries
-from fastsim.app.pages.position import Position
+from fastsim.app.event_text import MORNING, Entry, deltas, entries
+from fastsim.app.pages.selection import Position
 from fastsim.app.pages.widgets import button
-from fastsim.experiment.result import Result
+from fastsim.results.result import Result
 from fastsim.web.widgets import box, heading, text
 
 _TEXTS = {"message": "Message", "reply": "Reply", "reason": "Reason", "failure": "Failure"}

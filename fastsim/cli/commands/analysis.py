@@ -52,9 +52,9 @@ def robustness(
 ) -> None:
     """Run the study's robustness protocol, and give each finding a verdict."""
     import fastsim
-    from fastsim.analysis.study_protocol import plan_protocol, protocol_designs
-    from fastsim.cli.findings import saved, show_robustness
-    from fastsim.cli.showing import show_plan, show_report_command
+    from fastsim.analysis.robustness.api import plan_protocol, protocol_designs
+    from fastsim.cli.print_analyses import saved, show_robustness
+    from fastsim.cli.print_results import show_plan, show_report_command
     from fastsim.cli.terminal import notice, working
 
     design: dict[str, Any] = {"classrooms": classrooms, "realizations": realizations, "recurrence": recurrence}
@@ -99,7 +99,7 @@ def compare(
 ) -> None:
     """Compare result folders, paired by seed: findings, and evaluators of the same exchanges."""
     import fastsim
-    from fastsim.cli.findings import saved, show_comparison
+    from fastsim.cli.print_analyses import saved, show_comparison
     from fastsim.cli.terminal import working
 
     with working():
@@ -119,7 +119,7 @@ def sensitivity(
 ) -> None:
     """Show which parameters matter, and where each finding changes its sign."""
     import fastsim
-    from fastsim.cli.findings import saved, show_sensitivity
+    from fastsim.cli.print_analyses import saved, show_sensitivity
     from fastsim.cli.terminal import working
 
     with working():
@@ -131,7 +131,7 @@ def sensitivity(
 def wording(folder: Folder, baseline: Baseline = "none", out: Tables = None) -> None:
     """Show how much of each finding is the wording of prompts and messages."""
     import fastsim
-    from fastsim.cli.findings import saved, show_wording
+    from fastsim.cli.print_analyses import saved, show_wording
     from fastsim.cli.terminal import working
 
     with working():

@@ -23,10 +23,10 @@ def app(
     ] = None,
 ) -> None:
     """Explore classrooms in a web page on this computer."""
-    from fastsim.app.launch import Launch
-    from fastsim.app.running import check
+    from fastsim.answers.call_options import Calling
+    from fastsim.app.launch_options import Launch
     from fastsim.app.settings import Settings
-    from fastsim.counsel.calling import Calling
+    from fastsim.app.simulate import check
     from fastsim.web.server import serve
 
     launch = Launch(

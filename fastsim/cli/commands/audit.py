@@ -9,7 +9,7 @@ from fastsim.cli import options as shared
 from fastsim.errors import InputError
 
 if TYPE_CHECKING:
-    from fastsim.analysis.auditing.findings import Audit, AuditedClass
+    from fastsim.audits.findings import Audit, AuditedClass
 
 LIMIT_CROSSED = 3
 
@@ -57,8 +57,9 @@ def audit(
     dry_run: shared.DryRun = False,
 ) -> None:
     """Simulate your own chatbot beside no AI and the six styles, and write a report."""
-    from fastsim.analysis.auditing import chatbots, limits, running
-    from fastsim.cli.showing import show_calls
+    from fastsim.audits import api, chatbots
+    from fastsim.audits.fail_if import parse_limit
+    from fastsim.cli.print_results import show_calls
     from fastsim.cli.terminal import notice, working
 
     design: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "prompts": prompts}
@@ -72,14 +73,14 @@ def audit(
     with working() as progress:
         if dry_run:
             for limit in fail_if or ():
-                limits.parse_limit(limit)
+                parse_limit(limit)
             lineup = chatbots.line_up(**design)
             for warning in chatbots.wording_warnings(lineup.wordings):
                 notice(f"Warning: {warning}")
-            return show_calls(running.plan_audit(lineup, out, cache_dir))
+            return show_calls(api.plan_audit(lineup, out, cache_dir))
         if out is None:
             raise InputError("Name a folder for the audit with --out DIR.")
-        found = running.audit(
+        found = api.audit(
             out=out,
             fail_if=fail_if or [],
             jobs=jobs,
@@ -95,8 +96,8 @@ def audit(
 
 
 def _export(path: Path, design: dict[str, Any]) -> None:
-    from fastsim.analysis.auditing.chatbots import first_desk, styles_design, wording_warnings
-    from fastsim.analysis.auditing.reply_files import export_messages
+    from fastsim.audits.chatbots import first_desk, styles_design, wording_warnings
+    from fastsim.audits.reply_files import export_messages
     from fastsim.cli.terminal import notice, say
 
     if design["samples"] is None:
@@ -113,9 +114,9 @@ def _export(path: Path, design: dict[str, Any]) -> None:
 
 
 def _show_class(which: str, found: "AuditedClass") -> None:
-    from fastsim.analysis.auditing import findings
-    from fastsim.analysis.resimulation import OUTCOMES
+    from fastsim.audits import findings
     from fastsim.cli.terminal import say, show_table
+    from fastsim.execution.resimulate import OUTCOMES
 
     rows: dict[str, list[str]] = {}
     differences = findings.whole_class(found).select("condition", "outcome", "difference", "high")
@@ -133,8 +134,8 @@ def _show_class(which: str, found: "AuditedClass") -> None:
 
 
 def _show(found: "Audit", out: Path) -> None:
-    from fastsim.analysis.auditing import findings
-    from fastsim.analysis.auditing.folder import REPORT
+    from fastsim.audits import findings
+    from fastsim.audits.folder import REPORT
     from fastsim.cli.terminal import notice, say
 
     for which, each in findings.classes(found).items():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fastsim.errors import InputError
-from fastsim.files.text import check_suffix
+from fastsim.files.paths import check_suffix
 
 if TYPE_CHECKING:
     from fastsim_cache import AnswerStore

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from fastsim.cli.analyse import Arm, Baseline, Folder, Tables
+from fastsim.cli.commands.analysis import Arm, Baseline, Folder, Tables
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Fit the evaluator's scale to people's ratings.")
 
@@ -42,7 +42,7 @@ def fit(
 ) -> None:
     """Report agreement with the ratings, fit a scale for each variable, and simulate with it."""
     import fastsim
-    from fastsim.cli.findings import saved, show_calibration
+    from fastsim.cli.print_analyses import saved, show_calibration
     from fastsim.cli.terminal import working
 
     with working():

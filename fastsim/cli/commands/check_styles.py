@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from fastsim.cli import options as shared
-from fastsim.cli.analyse import Arm, Folder, Tables
+from fastsim.cli.commands.analysis import Arm, Folder, Tables
 from fastsim.errors import StoppedError
 
 
@@ -18,15 +18,15 @@ def check_styles(
     dry_run: shared.DryRun = False,
 ) -> None:
     """Have a blind judge name the style of each stored reply, and show the confusion matrix."""
-    from fastsim.analysis import manipulation
-    from fastsim.analysis.saving import save_tables
-    from fastsim.cli.showing import show_calls
+    from fastsim.analysis.export import save_tables
+    from fastsim.audits import check_styles as checking
+    from fastsim.cli.print_results import show_calls
     from fastsim.cli.terminal import notice, say, show_table, working
 
     with working() as progress:
         if dry_run:
-            return show_calls(manipulation.plan_check(folder, judge, arm, cache_dir))
-        found = manipulation.check_styles(
+            return show_calls(checking.plan_check(folder, judge, arm, cache_dir))
+        found = checking.check_styles(
             folder,
             judge=judge,
             arm=arm,

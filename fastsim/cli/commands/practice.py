@@ -55,7 +55,7 @@ def practice(
         return
     from fastsim.cli.terminal import notice
     from fastsim.files.validation import choose
-    from fastsim.practice.model import MINORS, Model
+    from fastsim.practice.llm import MINORS, Model
     from fastsim.practice.scenario import SHIPPED, load
     from fastsim.practice.session import PACES, Trainer, read_help_text
     from fastsim.web.server import serve
@@ -88,10 +88,10 @@ def check(
 ) -> None:
     """Name what is wrong with a scenario: its format, its words or its balance."""
     from fastsim.cli.terminal import say
-    from fastsim.files.text import place
-    from fastsim.practice.headless import faults, play_all
+    from fastsim.errors import place
     from fastsim.practice.rules import Role
     from fastsim.practice.scenario import load
+    from fastsim.practice.scripted_learners import faults, play_all
 
     scenario = load(file)
     for role in Role:
@@ -120,9 +120,9 @@ def play(
 
     from fastsim.cli.terminal import show_table
     from fastsim.files.validation import choose
-    from fastsim.practice.headless import play_all
     from fastsim.practice.rules import Role
     from fastsim.practice.scenario import SHIPPED, load
+    from fastsim.practice.scripted_learners import play_all
 
     part = Role(choose(role, [known.value for known in Role], what="role", source="--role"))
     played = {scenario.title: play_all(scenario, part, seeds) for scenario in map(load, [file] if file else SHIPPED)}
@@ -169,9 +169,9 @@ def judge(
     from rich.progress import Progress
 
     from fastsim.cli.terminal import say, show_table
-    from fastsim.files.text import printable
+    from fastsim.errors import printable
     from fastsim.practice import agreement
-    from fastsim.practice.model import Model, NoAnswer
+    from fastsim.practice.llm import Model, NoAnswer
     from fastsim.practice.scenario import load
     from fastsim_backends import run_blocking
 

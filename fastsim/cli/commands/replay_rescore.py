@@ -42,9 +42,9 @@ def rescore(
 ) -> None:
     """Score stored exchanges with another evaluator, then simulate again."""
     import fastsim
-    from fastsim.cli.showing import show_calls, show_rescoring
+    from fastsim.cli.print_results import show_calls, show_rescoring
     from fastsim.cli.terminal import working
-    from fastsim.experiment.planning import plan_rescoring
+    from fastsim.execution.dry_run import plan_rescoring
 
     with working() as progress:
         if dry_run:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from fastsim.cli.analyse import Baseline, Folder
+from fastsim.cli.commands.analysis import Baseline, Folder
 
 
 def report(
@@ -22,12 +22,12 @@ def report(
     ] = None,
 ) -> None:
     """Write a folder's findings, figures and tables as one offline HTML file."""
-    from fastsim.analysis import reporting
+    from fastsim import reports
     from fastsim.cli.terminal import notice, say, working
 
     out = out or folder / "report.html"
     with working():
-        made = reporting.report(folder, out=out, baseline=baseline, arm=arm, point=point)
+        made = reports.report(folder, out=out, baseline=baseline, arm=arm, point=point)
         exported = [] if export is None else made.export(export)  # before printing, which a closed pipe ends
     for finding in made.findings:
         say(finding)

@@ -47,11 +47,11 @@ def run(
     """Simulate one classroom under each condition."""
     import json
 
-    from fastsim.cli.showing import require_valid_runs, show_classroom, show_plan, show_provenance
+    from fastsim.cli.print_results import require_valid_runs, show_classroom, show_plan, show_provenance
     from fastsim.cli.terminal import working
-    from fastsim.experiment.api import classroom_design
-    from fastsim.experiment.execution import Options, execute
-    from fastsim.experiment.planning import plan_design
+    from fastsim.execution.api import classroom_design
+    from fastsim.execution.dry_run import plan_design
+    from fastsim.execution.runner import Options, execute
 
     if record and out is None:
         raise InputError("--record keeps tables in a folder. Name one with --out.")
@@ -139,12 +139,12 @@ def sweep(
     dry_run: shared.DryRun = False,
 ) -> None:
     """Run a whole design, and show how each style differs from no AI."""
-    from fastsim.cli.showing import require_valid_runs, show_plan, show_sweep
+    from fastsim.cli.print_results import require_valid_runs, show_plan, show_sweep
     from fastsim.cli.terminal import working
-    from fastsim.experiment.api import as_shard
-    from fastsim.experiment.execution import Options, execute
-    from fastsim.experiment.planning import plan_design
-    from fastsim.experiment.sweep_file import read_design
+    from fastsim.design.sweep_file import read_design
+    from fastsim.execution.api import as_shard
+    from fastsim.execution.dry_run import plan_design
+    from fastsim.execution.runner import Options, execute
 
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")

@@ -2,10 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from fastsim.model.compiling import rule
-from fastsim.model.journal import CONSULTATION, note_answer, note_event
-from fastsim.model.lanes import Lanes, bits_of, first_lane, in_lane, lanes_of, only, product
-from fastsim.model.layout import (
+from fastsim.kernel.event_log import CONSULTATION, note_answer, note_event
+from fastsim.kernel.jit import rule
+from fastsim.kernel.rng import Word, answer_draw, below, chance
+from fastsim.kernel.simd.operations import Lanes, bits_of, first_lane, in_lane, lanes_of, only, product
+from fastsim.kernel.state import Room, count, shift
+from fastsim.model.draw_ids import STYLE_DRAW
+from fastsim.model.schema import (
     AI_DEPENDENCE,
     ANSWERED,
     COUNSELOR_FAILED,
@@ -22,9 +25,6 @@ from fastsim.model.layout import (
     Output,
     Roster,
 )
-from fastsim.model.purposes import STYLE_DRAW
-from fastsim.model.room import Room, count, shift
-from fastsim.model.streams import Word, answer_draw, below, chance
 
 DEPENDENCE, RELATIONSHIP, FATIGUE, FAILED, SUBSTITUTED = (
     RUN_COLUMNS.index(f"{name}_consultations")

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from fastsim.model.compiling import rare_rule, rule
-from fastsim.model.lanes import Lanes, Value, lanes_of, product
-from fastsim.model.layout import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_RELIANCE, SOCIABILITY, STRESS, Roster
-from fastsim.model.measuring import USERS
-from fastsim.model.purposes import ACCESS_DRAW, TIE_DRAW, VALUE_DRAW
-from fastsim.model.room import Room, clip, count
-from fastsim.model.streams import Dice, Word, chance
+from fastsim.kernel.jit import rare_rule, rule
+from fastsim.kernel.rng import Dice, Word, chance
+from fastsim.kernel.rules.outcomes import USERS
+from fastsim.kernel.simd.operations import Lanes, Value, lanes_of, product
+from fastsim.kernel.state import Room, clip, count
+from fastsim.model.draw_ids import ACCESS_DRAW, TIE_DRAW, VALUE_DRAW
+from fastsim.model.schema import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_RELIANCE, SOCIABILITY, STRESS, Roster
 
 COLUMNS = len(RUN_COLUMNS)
 

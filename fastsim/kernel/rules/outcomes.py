@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from fastsim.model.compiling import rare_rule, rule
-from fastsim.model.consultation import Group
-from fastsim.model.lanes import bits_of, filled, in_lane, larger, only, smaller, where
-from fastsim.model.layout import DAY_COLUMNS, RUN_COLUMNS, STUDENT_COLUMNS
-from fastsim.model.room import Room
+from fastsim.kernel.jit import rare_rule, rule
+from fastsim.kernel.rules.consultation import Group
+from fastsim.kernel.simd.operations import bits_of, filled, in_lane, larger, only, smaller, where
+from fastsim.kernel.state import Room
+from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS, STUDENT_COLUMNS
 
 ABSENT, ISOLATED, CLOSENESS, ATTENDING_CLOSENESS, FIRST_ABSENCE = map(
     RUN_COLUMNS.index, ("absent", "isolated", "closeness", "attending_closeness", "first_absence_day")

@@ -2,12 +2,15 @@
 
 from typing import Any, TypeAlias
 
-from fastsim.model import journal
-from fastsim.model.compiling import rare_rule, rule
-from fastsim.model.consultation import Group, consult, counseled_bits
-from fastsim.model.enrolment import enrol
-from fastsim.model.journal import PARTNER_TIE, TIE, note_day, note_event
-from fastsim.model.lanes import (
+from fastsim.kernel import event_log
+from fastsim.kernel.closest_ties import NO_CLAIM, close_classmate, confidant, distant_classmate, forget, promote
+from fastsim.kernel.event_log import PARTNER_TIE, TIE, note_day, note_event
+from fastsim.kernel.jit import rare_rule, rule
+from fastsim.kernel.rng import SLOTS, Dice, Word, chance, chance_for, pick_rank, pick_turn, roll_slots
+from fastsim.kernel.rules.consultation import Group, consult, counseled_bits
+from fastsim.kernel.rules.initialization import enrol
+from fastsim.kernel.rules.outcomes import ABSENT, record_day, record_run
+from fastsim.kernel.simd.operations import (
     Lanes,
     Value,
     filled,
@@ -19,18 +22,7 @@ from fastsim.model.lanes import (
     smaller,
     where,
 )
-from fastsim.model.layout import (
-    AI_DEPENDENCE,
-    HAPPINESS,
-    NOBODY,
-    RUN_COLUMNS,
-    SOCIABILITY,
-    STRESS,
-)
-from fastsim.model.measuring import ABSENT, record_day, record_run
-from fastsim.model.purposes import ABSENCE_DRAW, CONFIDE_DRAW, RETURN_DRAW, ROUTE_DRAW
-from fastsim.model.ranking import NO_CLAIM, close_classmate, confidant, distant_classmate, forget, promote
-from fastsim.model.room import (
+from fastsim.kernel.state import (
     Room,
     apply_effect,
     count,
@@ -40,7 +32,8 @@ from fastsim.model.room import (
     shift_closeness,
     shift_unranked,
 )
-from fastsim.model.streams import SLOTS, Dice, Word, chance, chance_for, pick_rank, pick_turn, roll_slots
+from fastsim.model.draw_ids import ABSENCE_DRAW, CONFIDE_DRAW, RETURN_DRAW, ROUTE_DRAW
+from fastsim.model.schema import AI_DEPENDENCE, HAPPINESS, NOBODY, RUN_COLUMNS, SOCIABILITY, STRESS
 
 Rules: TypeAlias = Any
 """A POINT record, whose floats are values."""
@@ -82,7 +75,7 @@ def morning(room: Room, rules: Rules, present: Value) -> None:
     for i in range(room.size):
         lanes = room.attends[i]
         apply_effect(room, lanes, i, rules.morning)
-        note_event(room.journal, lanes, journal.MORNING, i, NOBODY)
+        note_event(room.journal, lanes, event_log.MORNING, i, NOBODY)
 
 
 @rule
@@ -112,7 +105,7 @@ def noon(room: Room, rules: Rules, dice: Dice, lanes: Lanes, present: Value, day
         troubled = acts & (u >= p_chat + p_quarrel) & (u < p_chat + p_quarrel + rules.trouble.probability)
         count(room, troubled, TROUBLES)
         apply_effect(room, troubled, i, rules.trouble)
-        note_event(room.journal, troubled, journal.TROUBLE, i, NOBODY)
+        note_event(room.journal, troubled, event_log.TROUBLE, i, NOBODY)
         if meets:
             meet(room, rules, meets, i, pick_rank(dice, room.rolls, k, smaller(present - 1.0, 3.0)))
         if quarrels:
@@ -137,7 +130,7 @@ def meet(room: Room, rules: Rules, lanes: Lanes, i: int, rank: Value) -> None:
     promote(room, i, partners, risen)
     count(room, chats, CHATS)
     apply_effect(room, chats & (rules.peer_effects > 0.0), i, rules.chat)
-    note_event(room.journal, chats, journal.CHAT, i, j)
+    note_event(room.journal, chats, event_log.CHAT, i, j)
 
 
 @rare_rule
@@ -146,9 +139,9 @@ def awkward(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
     count(room, lanes, AWKWARD)
     apply_effect(room, lanes, i, rules.awkward)
     shift_bond(room, lanes, i, j, rules.awkward.closeness)
-    note_event(room.journal, True, journal.AWKWARD, i, j)
+    note_event(room.journal, True, event_log.AWKWARD, i, j)
     apply_effect(room, lanes, j, rules.awkward)
-    note_event(room.journal, True, journal.AWKWARD_PARTNER, j, i)
+    note_event(room.journal, True, event_log.AWKWARD_PARTNER, j, i)
 
 
 @rule
@@ -162,7 +155,7 @@ def quarrel(room: Room, rules: Rules, lanes: Lanes, i: int, rank: Value) -> None
         felt = together & (rules.peer_effects > 0.0)
         shift_bond(room, felt, i, j, rules.quarrel.closeness)
         set_discord(room, i, j, room.discord[i, j] | felt)
-        note_event(room.journal, True, journal.QUARREL, i, j)
+        note_event(room.journal, True, event_log.QUARREL, i, j)
 
 
 @rule
@@ -203,7 +196,7 @@ def after_school(room: Room, rules: Rules, dice: Dice, group: Group, lanes: Lane
         confides, bottles = room.routes[i, CONFIDES], room.routes[i, BOTTLES]
         count(room, bottles, BOTTLED)
         apply_effect(room, bottles, i, rules.bottle)
-        note_event(room.journal, bottles, journal.BOTTLE, i, NOBODY)
+        note_event(room.journal, bottles, event_log.BOTTLE, i, NOBODY)
         lacking |= consult(room, rules, group, room.routes[i, CONSULTS], day, i)
         if confides:
             confide(room, rules, confides, i)
@@ -226,7 +219,7 @@ def confide(room: Room, rules: Rules, lanes: Lanes, i: int) -> None:
     promote(room, i, partners, risen)
     count(room, friendly, CONFIDINGS)
     apply_effect(room, friendly, i, rules.confide)
-    note_event(room.journal, friendly, journal.CONFIDE, i, j)
+    note_event(room.journal, friendly, event_log.CONFIDE, i, j)
 
 
 @rare_rule
@@ -235,7 +228,7 @@ def reconcile(room: Room, rules: Rules, lanes: Lanes, i: int, j: int) -> None:
     apply_effect(room, lanes, i, rules.reconcile)
     shift_bond(room, lanes, i, j, rules.reconcile.closeness)
     set_discord(room, i, j, room.discord[i, j] & ~lanes)
-    note_event(room.journal, True, journal.RECONCILE, i, j)
+    note_event(room.journal, True, event_log.RECONCILE, i, j)
 
 
 @rule
@@ -251,7 +244,7 @@ def night(room: Room, rules: Rules, key: Word, day: int) -> None:
             count(room, leaves, ABSENT)
             for classmate in range(room.size):
                 forget(room, leaves, classmate, i)
-            note_event(room.journal, leaves, journal.ABSENCE, i, NOBODY)
+            note_event(room.journal, leaves, event_log.ABSENCE, i, NOBODY)
 
 
 @rare_rule
@@ -266,4 +259,4 @@ def come_back(room: Room, rules: Rules, key: Word, lanes: Lanes, day: int) -> No
             shift(room, returns, i, HAPPINESS, rules.absence.return_happiness)
             for classmate in range(room.size):
                 room.stale[classmate] |= returns
-            note_event(room.journal, True, journal.RETURN, i, NOBODY)
+            note_event(room.journal, True, event_log.RETURN, i, NOBODY)

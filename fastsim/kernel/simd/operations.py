@@ -13,8 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from fastsim.model.compiling import Function, specialise
-from fastsim.model.vectors import (
+from fastsim.kernel.jit import Function, specialise
+from fastsim.kernel.simd.llvm_types import (
     BIT_MASKS,
     FLOATS,
     I1,

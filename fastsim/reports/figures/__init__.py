@@ -1,11 +1,11 @@
 """Figures: plain functions from polars frames to matplotlib figures. With no global state, threads may draw."""
 
-from fastsim.analysis.figures.bars import nominal_and_applied, route_shares
-from fastsim.analysis.figures.courses import box_plots, trajectories
-from fastsim.analysis.figures.forests import arm_differences, differences, sobol_indices
-from fastsim.analysis.figures.grids import delta_map, heat_maps, responses
-from fastsim.analysis.figures.look import HEADLINE, colours, label, stamp
-from fastsim.analysis.figures.saving import FORMATS, to_bytes, to_svg
+from fastsim.reports.figures.bars import nominal_and_applied, route_shares
+from fastsim.reports.figures.export import FORMATS, to_bytes, to_svg
+from fastsim.reports.figures.forest_plots import arm_differences, differences, sobol_indices
+from fastsim.reports.figures.grids import delta_map, heat_maps, responses
+from fastsim.reports.figures.theme import HEADLINE, colours, label, stamp
+from fastsim.reports.figures.trajectories import box_plots, trajectories
 
 __all__ = [
     "FORMATS",

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from fastsim.analysis.figures import look
 from fastsim.model.parameters import VARIABLES
+from fastsim.reports.figures import theme
 
 BAND = (0.1, 0.9)
 _MOST_DAYS = 200
@@ -15,7 +15,7 @@ _MOST_DAYS = 200
 
 def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = (*VARIABLES, "absent")) -> Figure:
     """Each condition's mean by day, in a band that holds the middle 80% of its runs. `days` is a days table."""
-    styles = look.strokes(days["condition"].unique(maintain_order=True).to_list())
+    styles = theme.strokes(days["condition"].unique(maintain_order=True).to_list())
     known = days["day"].unique().sort()
     drawn = known.gather(np.unique(np.linspace(0, len(known) - 1, min(len(known), _MOST_DAYS)).astype(int)))
     values = pl.col(*outcomes)
@@ -29,17 +29,17 @@ def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = (*VARIABLES, "
         )
         .sort("day", maintain_order=True)
     )
-    figure, panels = look.panels([look.label(name) for name in outcomes], height=2.6, columns=3)
+    figure, panels = theme.panels([theme.label(name) for name in outcomes], height=2.6, columns=3)
     for axes, outcome in zip(panels, outcomes, strict=True):
         for (condition,), band in bands.partition_by("condition", as_dict=True).items():
             day, mean, low, high = band.select("day", outcome, f"{outcome}_low", f"{outcome}_high").to_numpy().T
             axes.fill_between(day, low, high, color=styles[condition]["color"], alpha=0.11, linewidth=0)
             axes.plot(day, mean, **styles[condition])
-        look.scale(axes, "x", ticks=5, whole=True, lines=False)
-        look.scale(axes, "y", ticks=5, whole=days[outcome].dtype.is_integer())
+        theme.scale(axes, "x", ticks=5, whole=True, lines=False)
+        theme.scale(axes, "y", ticks=5, whole=days[outcome].dtype.is_integer())
         axes.margins(x=0)
-        axes.set_xlabel("Day", **look.font(9, look.FAINT))
-    look.line_legend(figure, styles)
+        axes.set_xlabel("Day", **theme.font(9, theme.FAINT))
+    theme.line_legend(figure, styles)
     return figure
 
 
@@ -52,20 +52,20 @@ def box_plots(students: pl.DataFrame, *, outcomes: Sequence[str] = VARIABLES) ->
     ends = students.filter(day=last).partition_by("condition", as_dict=True)
     start = students.filter(day=first).unique(["seed", "student"])
     rows = [(f"day {first}, all", "white", start)]
-    rows += [(f"day {last}, {name}", ink, ends[name,]) for name, ink in look.colours(key[0] for key in ends).items()]
-    titles = [look.label(name) for name in outcomes]
-    figure, panels = look.panels(titles, height=0.75 + 0.3 * len(rows), columns=len(titles))
+    rows += [(f"day {last}, {name}", ink, ends[name,]) for name, ink in theme.colours(key[0] for key in ends).items()]
+    titles = [theme.label(name) for name in outcomes]
+    figure, panels = theme.panels(titles, height=0.75 + 0.3 * len(rows), columns=len(titles))
     for axes, outcome in zip(panels, outcomes, strict=True):
         least, low, median, high, most = np.array(
             [np.quantile(frame[outcome].to_numpy(), [0, 0.25, 0.5, 0.75, 1]) for *_, frame in rows]
         ).T
         at = np.arange(len(rows))
         fills = [(fill, 1.0 if fill == "white" else 0.75) for _, fill, _ in rows]
-        axes.hlines([*at, *at], [*least, *high], [*low, *most], color=look.FAINT, linewidth=0.9)
-        axes.barh(at, high - low, 0.58, low, color=fills, edgecolor=look.FAINT, linewidth=0.7)
+        axes.hlines([*at, *at], [*least, *high], [*low, *most], color=theme.FAINT, linewidth=0.9)
+        axes.barh(at, high - low, 0.58, low, color=fills, edgecolor=theme.FAINT, linewidth=0.7)
         axes.vlines(median, at - 0.36, at + 0.36, color="black", linewidth=1.6)
         axes.axhline(0.5, color="#9aa5b1", linewidth=0.7, linestyle=":")
-        look.scale(axes, "x")
+        theme.scale(axes, "x")
         axes.set(xlim=(-0.05, 1.05), xticks=[0, 0.5, 1])
-        look.name_rows(axes, [name for name, *_ in rows], shown=axes is panels[0])
+        theme.name_rows(axes, [name for name, *_ in rows], shown=axes is panels[0])
     return figure

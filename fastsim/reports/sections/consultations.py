@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from fastsim.analysis import figures
-from fastsim.analysis.reporting.blocks import Block, Chart, Exchanges, Facts, Section, Table, Text
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.counsel.deltas import DELTA_LIMIT
-from fastsim.counsel.voices import describe
-from fastsim.experiment.tables import MOST_FAILED_PERCENT
+from fastsim.answers.delta_tables import DELTA_LIMIT
+from fastsim.answers.sources import describe
 from fastsim.model.parameters import VARIABLES
+from fastsim.reports import figures
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Block, Chart, Exchanges, Facts, Section, Table, Text
+from fastsim.results.tables import MOST_FAILED_PERCENT
 
 _MOST_EXCHANGES = 18
 _ROUNDING = 1e-9

@@ -5,16 +5,16 @@ from typing import Any
 
 import polars as pl
 
+from fastsim.analysis.answer_resampling import MEANS_AS_EXACT
 from fastsim.analysis.notes import FRIENDLESS
-from fastsim.analysis.perturbing import MEANS_AS_EXACT
-from fastsim.analysis.reporting.blocks import Block, Bullets, Section, Text
-from fastsim.analysis.reporting.evidence import CLEAR, Evidence
-from fastsim.analysis.reporting.sections.robustness import VERDICT, tally
-from fastsim.analysis.reporting.wording import counted, listed, noun, number
-from fastsim.analysis.resimulation import OUTCOMES
-from fastsim.counsel.scores import Scores, field_warnings
-from fastsim.experiment.design import BASELINE
-from fastsim.model.layout import ANSWERED
+from fastsim.answers.scores import Scores, field_warnings
+from fastsim.design.design import BASELINE
+from fastsim.execution.resimulate import OUTCOMES
+from fastsim.model.schema import ANSWERED
+from fastsim.reports.data import CLEAR, Evidence
+from fastsim.reports.elements import Block, Bullets, Section, Text
+from fastsim.reports.formatting import counted, listed, noun, number
+from fastsim.reports.sections.robustness import VERDICT, tally
 
 
 def findings(evidence: Evidence) -> Section:

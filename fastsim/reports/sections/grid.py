@@ -4,11 +4,11 @@ import math
 
 import polars as pl
 
-from fastsim.analysis import figures
-from fastsim.analysis.figures import HEADLINE
-from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.reporting.wording import counted, listed
+from fastsim.reports import figures
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Block, Chart, Section, Table, Text
+from fastsim.reports.figures import HEADLINE
+from fastsim.reports.formatting import counted, listed
 
 _MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
 

@@ -2,16 +2,16 @@
 
 import polars as pl
 
-from fastsim.analysis import figures
-from fastsim.analysis.classrooms import concordance
-from fastsim.analysis.figures import HEADLINE
 from fastsim.analysis.notes import SPILLOVER
-from fastsim.analysis.observations import observations
-from fastsim.analysis.repeats import signs_kept
-from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.reporting.wording import counted, number, setting
+from fastsim.analysis.robustness.across_classrooms import concordance
+from fastsim.analysis.robustness.long_form import observations
+from fastsim.analysis.robustness.within_classroom import signs_kept
 from fastsim.model.parameters import VARIABLES
+from fastsim.reports import figures
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Block, Chart, Section, Table, Text
+from fastsim.reports.figures import HEADLINE
+from fastsim.reports.formatting import counted, number, setting
 
 _MOST_ARMS = 12
 BY_ACCESS = pl.col("outcome").str.contains("user_")

@@ -3,14 +3,14 @@
 import polars as pl
 
 from fastsim.analysis.notes import FRIENDLESS, SPILLOVER
-from fastsim.analysis.reporting.blocks import Bullets, Facts, Section, Table
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.reporting.wording import setting
-from fastsim.counsel.voices import CAVEAT, ModelVoice
-from fastsim.experiment.manifest import Manifest
-from fastsim.experiment.mixes import described
-from fastsim.experiment.spans import Spans
+from fastsim.answers.sources import CAVEAT, ModelVoice
+from fastsim.design.integer_ranges import Spans
+from fastsim.design.mixes import described
 from fastsim.model.parameters import DECLARED
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Bullets, Facts, Section, Table
+from fastsim.reports.formatting import setting
+from fastsim.results.manifest import Manifest
 
 
 def _spans(spans: Spans) -> str:

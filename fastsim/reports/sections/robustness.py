@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from fastsim.analysis.figures import label
-from fastsim.analysis.reporting.blocks import Section, Table, Text
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.reporting.wording import number
-from fastsim.analysis.shares import out_of, same_sign_out_of
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Section, Table, Text
+from fastsim.reports.figures import label
+from fastsim.reports.formatting import number
+from fastsim.stats.proportions import out_of, same_sign_out_of
 
 VERDICT = pl.when("consistent").then(pl.lit("consistent")).otherwise("verdict").fill_null("undecided")
 _RULES = (

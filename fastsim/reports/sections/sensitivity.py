@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from fastsim.analysis import figures
-from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.sampled import rank_correlations, stored_indices
+from fastsim.analysis.sensitivity.indices import rank_correlations, stored_indices
 from fastsim.errors import InputError
+from fastsim.reports import figures
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Block, Chart, Section, Table, Text
 
 _MOST_ROWS = 80_000
 """Cells times conditions. The indices read the whole summary, which takes some kilobytes for each."""

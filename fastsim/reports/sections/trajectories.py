@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from fastsim.analysis import figures
-from fastsim.analysis.reporting.blocks import Block, Chart, Section, Table, Text
-from fastsim.analysis.reporting.evidence import Evidence
 from fastsim.model.parameters import VARIABLES
+from fastsim.reports import figures
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Block, Chart, Section, Table, Text
 
 _OUTCOMES = (*VARIABLES, "absent")
 

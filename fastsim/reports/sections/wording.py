@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from fastsim.analysis.figures import HEADLINE, label
-from fastsim.analysis.paraphrases import EXPLANATION, has_wordings, wording
-from fastsim.analysis.reporting.blocks import Section, Table, Text
-from fastsim.analysis.reporting.evidence import Evidence
-from fastsim.analysis.reporting.wording import number
+from fastsim.analysis.wording import EXPLANATION, has_wordings, wording
+from fastsim.reports.data import Evidence
+from fastsim.reports.elements import Section, Table, Text
+from fastsim.reports.figures import HEADLINE, label
+from fastsim.reports.formatting import number
 
 
 def paraphrases(evidence: Evidence) -> Section | None:

@@ -1,0 +1,1 @@
+"""Calibrating an evaluator's scores against people's ratings."""

@@ -1,0 +1,1 @@
+"""The study's checks that a finding holds across classrooms and repeats."""

@@ -1,0 +1,1 @@
+"""Which parameters move an outcome, and where an effect changes its sign."""

@@ -1,0 +1,1 @@
+"""The rules of docs/model.md, written once for every vector width and the GPU."""

@@ -1,0 +1,1 @@
+"""SIMD vectors for Numba, so that one instruction advances several runs."""
