@@ -12,16 +12,16 @@ import numpy as np
 import polars as pl
 
 import fastsim
-from fastsim.answers.delta_tables import ROWS, Cell, DeltaTable, surrogate
+from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable, surrogate
 from fastsim.answers.requests import Exchange
 from fastsim.answers.scores import Scores
 from fastsim.design.design import Arm
-from fastsim.design.integer_ranges import Spans
+from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.partition import Chunk
 from fastsim.design.sweep_file import read_design
 from fastsim.execution.workers import Job, work
 from fastsim.model.schema import MESSAGE_TYPES, message_type
-from fastsim.results.storage import Memory
+from fastsim.results.storage import MemoryStorage
 
 TRUE_CLASSROOMS = 30_000
 HARMFUL = (0.5, -0.5, -0.5, -0.5, 0.5)
@@ -32,17 +32,19 @@ ONE_IN = 50
 @functools.cache
 def population(rare):
     """The book that every answer is drawn from. If `rare`, one answer in ONE_IN is HARMFUL."""
-    book = read_design({"seeds": [1]}).new_book()
+    answer_index = read_design({"seeds": [1]}).new_answer_index()
     if rare:
-        book.drawn[::ONE_IN] = HARMFUL
-    return book
+        answer_index.drawn[::ONE_IN] = HARMFUL
+    return answer_index
 
 
 @functools.cache
 def answers_of(style, kind, rare):
-    book = population(rare)
-    first = ([name for _, name in book.styles].index(style) * len(MESSAGE_TYPES) + MESSAGE_TYPES.index(kind)) * ROWS
-    return book.drawn[first : first + ROWS]
+    answer_index = population(rare)
+    first = (
+        [name for _, name in answer_index.styles].index(style) * len(MESSAGE_TYPES) + MESSAGE_TYPES.index(kind)
+    ) * ROWS
+    return answer_index.drawn[first : first + ROWS]
 
 
 @functools.cache
@@ -53,27 +55,27 @@ def mock_design(style, samples):
 def stored_samples(style, generator, rare, samples=None):
     """By default, the default number of each message. They are filed directly, since asking for them takes longer."""
     design = mock_design(style, samples)
-    book = design.new_book()
-    for index, desk in book.desks.items():
-        for message, sample in desk.every_sample():
+    answer_index = design.new_answer_index()
+    for index, requests in answer_index.requests.items():
+        for message, sample in requests.every_sample():
             answers, record = (
                 answers_of(style, message_type(message), rare),
                 SimpleNamespace(sample=sample, failure=None),
             )
-            book.add(Exchange(index, message, record, record, Scores(answers[generator.integers(ROWS)])))
-    return design, book
+            answer_index.add(Exchange(index, message, record, record, Scores(answers[generator.integers(ROWS)])))
+    return design, answer_index
 
 
 def measured_table(style, generator, rare):
     def measured(answers):
         sds = answers.std(axis=0, ddof=1).tolist() if len(answers) > 1 else [None] * answers.shape[1]
-        return Cell(n=len(answers), means=answers.mean(axis=0).tolist(), sds=sds)
+        return DeltaStats(n=len(answers), means=answers.mean(axis=0).tolist(), sds=sds)
 
     cells = surrogate().styles[style].items()
     styles = {style: {kind: measured(generator.choice(answers_of(style, kind, rare), cell.n)) for kind, cell in cells}}
-    arm = Arm(parameters={}, voice=DeltaTable(kind="table", styles=styles))
+    arm = Arm(parameters={}, source=DeltaTable(kind="table", styles=styles))
     design = read_design({"seeds": [1], "conditions": ["none", style]}).changed(arms={"default": arm})
-    return design, design.new_book()
+    return design, design.new_answer_index()
 
 
 CASES = {
@@ -84,10 +86,10 @@ CASES = {
 }
 
 
-def simulated(design, book):
-    store = Memory(design)
-    store.write(*work(Job(design, store.slabs, book.table()), Chunk(0, 0, store.slabs[0].blocks)))
-    return fastsim.Result(store, book=book)
+def simulated(design, answer_index):
+    store = MemoryStorage(design)
+    store.write(*work(Job(design, store.run_boxes, answer_index.table()), Chunk(0, 0, store.run_boxes[0].blocks)))
+    return fastsim.Result(store, answer_index=answer_index)
 
 
 @functools.cache
@@ -99,9 +101,9 @@ def truth(rare):
 def trial(case, number, classrooms):
     """One style, taken in turn, with new answers in new classrooms."""
     (answers, rare), styles = CASES[case], list(surrogate().styles)
-    design, book = answers(styles[number % len(styles)], np.random.default_rng(number), rare)
+    design, answer_index = answers(styles[number % len(styles)], np.random.default_rng(number), rare)
     first = 1 + TRUE_CLASSROOMS + number * classrooms
-    return simulated(design.changed(seeds=Spans.of(range(first, first + classrooms))), book)
+    return simulated(design.changed(seeds=IntegerRanges.of(range(first, first + classrooms))), answer_index)
 
 
 def report(name, trials):

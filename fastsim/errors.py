@@ -30,6 +30,6 @@ def quoted(text: str) -> str:
     return '"' + printable(short).replace("\n", "\\n").replace("\t", "\\t") + '"'
 
 
-def place(source: Path | str, line: int | None = None) -> str:
+def location(source: Path | str, line: int | None = None) -> str:
     """How an error message starts: the file, and the line where it is known."""
     return printable(str(source)) + ("" if line is None else f", line {line}")

@@ -1,13 +1,13 @@
-"""Other answers that a voice could as well have given: its samples less a group, or its table of deltas redrawn."""
+"""Other answers that a source could as well have given: its samples less a group, or its table of deltas redrawn."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from fastsim.answers.delta_tables import ROWS, Cell, DeltaTable
-from fastsim.answers.index import AnswerBook
-from fastsim.answers.sources import ModelVoice, Voice
+from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable
+from fastsim.answers.index import AnswerIndex
+from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.execution.resimulate import stored_answers
 from fastsim.model.schema import AnswerTable, Array, message_type
 from fastsim.stats.variance_components import FEW_REPEATS
@@ -26,46 +26,48 @@ class Perturbation(NamedTuple):
     jackknife: bool = False
 
 
-def perturbation(book: AnswerBook, voice: Voice) -> Perturbation:
-    return _redrawing(book, voice) if isinstance(voice, DeltaTable) else _leaving_out(book, voice)
+def perturbation(answer_index: AnswerIndex, source: AnswerSource) -> Perturbation:
+    return _redrawing(answer_index, source) if isinstance(source, DeltaTable) else _leaving_out(answer_index, source)
 
 
-def _leaving_out(book: AnswerBook, voice: ModelVoice) -> Perturbation:
-    if voice.samples == "fresh":
+def _leaving_out(answer_index: AnswerIndex, source: ModelSource) -> Perturbation:
+    if source.samples == "fresh":
         return Perturbation("classrooms, which share no answers")
-    several = {kind: count for kind, count in voice.samples.items() if count > 1}
+    several = {kind: count for kind, count in source.samples.items() if count > 1}
     if not several:
         return Perturbation("classrooms only: one sample of each message cannot show the answers' error")
     groups = min(MOST_GROUPS, *several.values())
 
     def table(group: int) -> AnswerTable:
-        return stored_answers(book, lambda e: e.sample % groups != group or message_type(e.message) not in several)
+        return stored_answers(
+            answer_index, lambda e: e.sample % groups != group or message_type(e.message) not in several
+        )
 
-    single = " and ".join(kind for kind in voice.samples if kind not in several)
+    single = " and ".join(kind for kind in source.samples if kind not in several)
     but = f", but for {single} messages, which have one sample" if single else ""
     few = f"; wide, since {groups} samples say little of their own error" * (groups < FEW_REPEATS)
     return Perturbation(f"classrooms and stored answers (jackknife){but}{few}", groups, table, jackknife=True)
 
 
-def _redrawing(book: AnswerBook, voice: DeltaTable) -> Perturbation:
-    cells = [cell for kinds in voice.styles.values() for cell in kinds.values()]
+def _redrawing(answer_index: AnswerIndex, source: DeltaTable) -> Perturbation:
+    cells = [cell for kinds in source.styles.values() for cell in kinds.values()]
     sds = np.array([cell.sds for cell in cells], float)
     measured = all(cell.n is not None for cell in cells) and not np.isnan(sds).all(axis=0).any()
-    stored = stored_answers(book)
-    if not measured and not np.ptp(book.drawn.reshape(-1, ROWS, sds.shape[1]), axis=1).any():
+    stored = stored_answers(answer_index)
+    if not measured and not np.ptp(answer_index.drawn.reshape(-1, ROWS, sds.shape[1]), axis=1).any():
         return Perturbation("classrooms only: the table of deltas lacks n or SDs")
     # For a cell of one answer, which has no SD of its own.
     typical = np.sqrt(np.nanmean(sds**2, axis=0)) if measured else None
 
     def table(repeat: int) -> AnswerTable:
         deltas = stored.deltas.copy()
-        for index, (own, style) in enumerate(book.styles):
-            if own == voice:
+        for index, (own, style) in enumerate(answer_index.styles):
+            if own == source:
                 # Seeded by the style's name, so that its interval does not depend on which other styles were run.
-                generator, kinds = np.random.default_rng([repeat, *style.encode()]), voice.styles[style]
+                generator, kinds = np.random.default_rng([repeat, *style.encode()]), source.styles[style]
                 if typical is not None:
                     kinds = {kind: _redrawn(cell, typical, generator) for kind, cell in sorted(kinds.items())}
-                drawn = AnswerBook([(DeltaTable(kind="table", styles={style: kinds}), style)], 1).drawn
+                drawn = AnswerIndex([(DeltaTable(kind="table", styles={style: kinds}), style)], 1).drawn
                 first = stored.cells[index]["first"].min()
                 deltas[first : first + len(drawn)] = _with_error_of_draws(drawn, generator)
         return stored._replace(deltas=deltas)
@@ -85,7 +87,7 @@ def _with_error_of_draws(drawn: Array, generator: np.random.Generator) -> Array:
     return shifted
 
 
-def _redrawn(cell: Cell, typical: Array, generator: np.random.Generator) -> Cell:
+def _redrawn(cell: DeltaStats, typical: Array, generator: np.random.Generator) -> DeltaStats:
     sds = np.array(cell.sds, float)
     errors = np.where(np.isnan(sds), typical, sds) / np.sqrt(cell.n or 1)
     return cell.model_copy(update={"means": tuple(generator.normal(cell.means, errors).tolist())})

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from fastsim.design.design import BASELINE
-from fastsim.errors import InputError, place
+from fastsim.design.mixes import BASELINE
+from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
 from fastsim.results.result import Result, load
@@ -16,13 +16,15 @@ def opened(source: Source) -> Result:
     if isinstance(source, Result):
         return source
     if os.path.lexists((folder := user_path(source)) / "audit.json") and os.path.lexists(folder / "results"):
-        raise InputError(f"{place(folder)}: this is an audit. Name its result folder, {place(folder / 'results')}.")
+        raise InputError(
+            f"{location(folder)}: this is an audit. Name its result folder, {location(folder / 'results')}."
+        )
     return load(folder)
 
 
 def named(result: Result) -> str:
     """How an error about a result starts."""
-    return place(result.folder or "the result")
+    return location(result.folder or "the result")
 
 
 def chosen_arm(result: Result, arm: str) -> str:

@@ -10,13 +10,13 @@ from pydantic_core import to_jsonable_python
 from fastsim.analysis import evaluator_agreement
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import by_classroom, cell_columns, less, moments
-from fastsim.analysis.intervals import Repeats, assess, with_intervals
-from fastsim.design.design import BASELINE
-from fastsim.design.integer_ranges import Spans
+from fastsim.analysis.intervals import Replicates, assess, with_intervals
+from fastsim.design.integer_ranges import IntegerRanges
+from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.results.result import Result
 from fastsim.stats.paired_tests import TOLERANCE
-from fastsim.stats.variance_components import Noise, added
+from fastsim.stats.variance_components import VarianceComponent, added
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class Comparison:
 class _Side(NamedTuple):
     result: Result
     table: pl.DataFrame
-    repeats: Mapping[int, Repeats]
+    repeats: Mapping[int, Replicates]
 
 
 def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Comparison:
@@ -88,7 +88,7 @@ def _by_name(results: Sequence[Result]) -> dict[str, Result]:
     }
 
 
-def _shared_seeds(results: Sequence[Result]) -> Spans:
+def _shared_seeds(results: Sequence[Result]) -> IntegerRanges:
     first, seeds = results[0]._design, results[0]._design.seeds
     for result in results:
         design, start = result._design, f"{named(result)} cannot be paired with {named(results[0])}"
@@ -105,7 +105,7 @@ def _other_rules(name: str, result: Result, first_name: str, first: Result) -> I
     ours, theirs = result._design, first._design
     for arm in (arm for arm in ours.arms if arm in theirs.arms):
         # As a manifest stores them, so that a range is the same whether it was read back or not.
-        own, other = (to_jsonable_python(each.model | each.arms[arm].parameters) for each in (ours, theirs))
+        own, other = (to_jsonable_python(each.parameters | each.arms[arm].parameters) for each in (ours, theirs))
         changes = [
             f"{key} is {own[key]}, not {other[key]}" for key in own if own[key] != other[key] and key not in ours.grid
         ]
@@ -124,7 +124,7 @@ def _stacked(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(frames, how="diagonal")
 
 
-def _changes(side: _Side, first: _Side, baseline: str, seeds: Spans) -> pl.DataFrame:
+def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
     """How far each finding that both have moves in the same classroom."""
     cell = cell_columns(first.result._design)
     finding = [*cell, "condition", "outcome"]
@@ -154,13 +154,13 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: Spans) -> pl.DataF
     )
 
 
-def _shift_noise(side: _Side, first: _Side, row: Mapping[str, Any]) -> Noise | None:
+def _shift_noise(side: _Side, first: _Side, row: Mapping[str, Any]) -> VarianceComponent | None:
     """Errors that the two share, as of one table or of the same replies, cancel where their repeats can be matched."""
     ours, theirs = side.repeats.get(row["index"]), first.repeats.get(row["index_first"])
     if ours and theirs and len(ours.differences) == len(theirs.differences):
-        voices = [each.result._design.arms[row["arm"]].voice for each in (side, first)]
-        if (ours.jackknife and theirs.jackknife) or voices[0] == voices[1]:
+        answer_sources = [each.result._design.arms[row["arm"]].source for each in (side, first)]
+        if (ours.jackknife and theirs.jackknife) or answer_sources[0] == answer_sources[1]:
             shared = min(ours.differences.shape[1], theirs.differences.shape[1])
             shifts = ours.differences[:, :shared] - theirs.differences[:, :shared]
-            return Repeats(shifts, ours.jackknife).noise(row["pairs"])
+            return Replicates(shifts, ours.jackknife).noise(row["pairs"])
     return added(*(repeats.noise(row["pairs"]) for repeats in (ours, theirs) if repeats))

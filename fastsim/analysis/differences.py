@@ -3,9 +3,10 @@
 import polars as pl
 
 from fastsim.analysis.arguments import named
-from fastsim.answers.sources import ModelVoice, Voice
-from fastsim.design.design import BASELINE, Design
-from fastsim.design.integer_ranges import Spans
+from fastsim.answers.sources import AnswerSource, ModelSource
+from fastsim.design.design import Design
+from fastsim.design.integer_ranges import IntegerRanges
+from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import judged_outcomes
 from fastsim.results.result import Result
@@ -18,7 +19,7 @@ def cell_columns(design: Design) -> list[str]:
     return ["arm", "point"] if design.grid else ["arm"]
 
 
-def by_classroom(result: Result, baseline: str, seeds: Spans) -> pl.DataFrame:
+def by_classroom(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
     """A row for each cell, seed and condition, with each outcome's difference. Valid realizations are averaged."""
     if "runs" not in result.tables:
         raise InputError(
@@ -56,7 +57,7 @@ def moments(differences: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def paired_rows(result: Result, baseline: str, seeds: Spans) -> pl.DataFrame:
+def paired_rows(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
     """The summary's rows for the other conditions, in its order, with their differences in these classrooms."""
     rows = result.summary.filter(
         pl.col("condition") != baseline, pl.col("outcome").is_in(judged_outcomes(result._design))
@@ -79,11 +80,11 @@ def classroom_margins(rows: pl.DataFrame) -> pl.Series:
     return t * (rows["difference_variance"] / rows["pairs"]).sqrt()
 
 
-def paired_differences(summary: pl.DataFrame, voice: Voice) -> pl.DataFrame:
+def paired_differences(summary: pl.DataFrame, source: AnswerSource) -> pl.DataFrame:
     """The rows of one arm's summary that have a difference, with their `margin`.
 
     The margin is null where classrooms share answers. It would leave out the answers' error, often the larger by far.
     """
     rows = summary.filter(pl.col("condition") != BASELINE, pl.col("pairs") > 0)
-    fresh = isinstance(voice, ModelVoice) and voice.samples == "fresh"
+    fresh = isinstance(source, ModelSource) and source.samples == "fresh"
     return rows.with_columns(margin=classroom_margins(rows) if fresh else pl.lit(None, pl.Float64))

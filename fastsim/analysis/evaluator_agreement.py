@@ -18,8 +18,8 @@ _KEYS = dict.fromkeys(("folder", "arm", "variable"), str)
 
 def scored_exchanges(result: Result) -> pl.DataFrame:
     """The exchanges that have scores. Of arms that share their answers, the first stands for all."""
-    voices = [arm.voice for arm in result._design.arms.values()]
-    arms = [name for at, name in enumerate(result._design.arms) if voices.index(voices[at]) == at]
+    sources = [arm.source for arm in result._design.arms.values()]
+    arms = [name for at, name in enumerate(result._design.arms) if sources.index(sources[at]) == at]
     return result.exchanges.filter(pl.col("arm").is_in(arms), pl.col("raw_stress").is_not_null())
 
 

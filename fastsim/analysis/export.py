@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.errors import InputError, place, quoted
+from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import Row, read_sheet, write_sheet
 
 FORMAT = 1
@@ -50,7 +50,9 @@ def naming_write_faults(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{place(path)}: this cannot be written ({error.strerror}). Choose another place.") from None
+        raise InputError(
+            f"{location(path)}: this cannot be written ({error.strerror}). Choose another place."
+        ) from None
 
 
 def save_tables(found: Mapping[str, Any], folder: Path) -> Path:

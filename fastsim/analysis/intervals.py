@@ -9,21 +9,21 @@ import polars as pl
 from fastsim.analysis.answer_resampling import perturbation
 from fastsim.analysis.arguments import Source, chosen_baseline, opened
 from fastsim.analysis.differences import cell_columns, classroom_margins, paired_rows
-from fastsim.design.design import BASELINE
-from fastsim.design.integer_ranges import Spans
+from fastsim.design.integer_ranges import IntegerRanges
+from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import BUDGET, classroom_cost, first_classrooms, judged_outcomes, simulate_again
 from fastsim.model.schema import Array
 from fastsim.results.result import Result
-from fastsim.stats.variance_components import Noise, answer_noise, joint_margin
+from fastsim.stats.variance_components import VarianceComponent, answer_noise, joint_margin
 
 FEWEST_CLASSROOMS = 20
 """So many are simulated again even where that exceeds the budget."""
-MOST_CELLS = 1_000
-_TOO_LARGE = f"classrooms only: the answers' error is assessed in the first {MOST_CELLS:,} arms and points"
+MAX_ASSESSED_CELLS = 1_000
+_TOO_LARGE = f"classrooms only: the answers' error is assessed in the first {MAX_ASSESSED_CELLS:,} arms and points"
 _TOO_FEW = "classrooms only: too few valid runs to assess the answers' error"
 
 
-class Repeats(NamedTuple):
+class Replicates(NamedTuple):
     """One finding under other answers."""
 
     differences: Array
@@ -32,7 +32,7 @@ class Repeats(NamedTuple):
     substituted: int = 0
     """The condition's consultations, over all repeats, that took the nearest stored message's answer."""
 
-    def noise(self, classrooms: int) -> Noise | None:
+    def noise(self, classrooms: int) -> VarianceComponent | None:
         return answer_noise(self.differences, jackknife=self.jackknife, classrooms=classrooms)
 
 
@@ -48,7 +48,7 @@ def intervals(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     return assess(result, chosen_baseline(result, baseline), result._design.seeds)[0]
 
 
-def assess(result: Result, baseline: str, seeds: Spans) -> tuple[pl.DataFrame, dict[int, Repeats]]:
+def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.DataFrame, dict[int, Replicates]]:
     """The `intervals` over these classrooms, and the repeats behind them by row."""
     design, rows = result._design, paired_rows(result, baseline, seeds)
     methods, repeats = _simulate_repeats(result, baseline, seeds)
@@ -67,7 +67,7 @@ def assess(result: Result, baseline: str, seeds: Spans) -> tuple[pl.DataFrame, d
     return table, repeats
 
 
-def with_intervals(rows: pl.DataFrame, answers: Mapping[int, Noise | None]) -> pl.DataFrame:
+def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent | None]) -> pl.DataFrame:
     """Add intervals to `pairs, difference, difference_variance, method`. `answers` has the rows that were assessed."""
     classroom_se = (rows["difference_variance"] / rows["pairs"]).sqrt()
     alone = classroom_margins(rows)
@@ -79,7 +79,7 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, Noise | None]) -> p
         if noise is None or variance is None:
             unknown[at] = True
         else:
-            half = joint_margin(Noise(variance / pairs, pairs - 1), noise)
+            half = joint_margin(VarianceComponent(variance / pairs, pairs - 1), noise)
             low[at], high[at], answer_se[at] = mean - half, mean + half, noise.variance**0.5
     wide = {"low": low, "high": high, "answer_se": answer_se}
     return rows.with_columns(
@@ -96,17 +96,17 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, Noise | None]) -> p
     )
 
 
-def _simulate_repeats(result: Result, baseline: str, seeds: Spans) -> tuple[list[str], dict[int, Repeats]]:
+def _simulate_repeats(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[list[str], dict[int, Replicates]]:
     """Each cell's method, and the repeats of each row in the first MOST_CELLS cells that share answers."""
     design, base = result._design.changed(seeds=seeds), result._design.conditions.index(baseline)
-    voices = [arm.voice for arm in design.arms.values()]
-    ways = {number: perturbation(result._book, voices[number]) for number in map(voices.index, voices)}
-    way_of = np.repeat([voices.index(voice) for voice in voices], design.points)
+    sources = [arm.source for arm in design.arms.values()]
+    ways = {number: perturbation(result._answer_index, sources[number]) for number in map(sources.index, sources)}
+    way_of = np.repeat([sources.index(source) for source in sources], design.points)
     costs = np.array([ways[number].repeats for number in way_of]) * classroom_cost(design)
     assessed = costs > 0
-    assessed &= (assessed.cumsum() <= MOST_CELLS) & (len(seeds) > 1) & (len(design.conditions) > 1)
+    assessed &= (assessed.cumsum() <= MAX_ASSESSED_CELLS) & (len(seeds) > 1) & (len(design.conditions) > 1)
     methods = [_TOO_LARGE if left else ways[n].method for n, left in zip(way_of, (costs > 0) & ~assessed, strict=True)]
-    repeats: dict[int, Repeats] = {}
+    repeats: dict[int, Replicates] = {}
     outcomes = len(judged_outcomes(design))
     per_cell = (len(design.conditions) - 1) * outcomes
     for number, way in ways.items():
@@ -116,7 +116,7 @@ def _simulate_repeats(result: Result, baseline: str, seeds: Spans) -> tuple[list
             differences = np.delete([each.against(base) for each in again], base, axis=3).transpose(2, 3, 4, 0, 1)
             substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), base, axis=1)
             for at, condition, outcome in np.ndindex(differences.shape[:3]):
-                repeats[cells[at] * per_cell + condition * outcomes + outcome] = Repeats(
+                repeats[cells[at] * per_cell + condition * outcomes + outcome] = Replicates(
                     differences[at, condition, outcome], way.jackknife, int(substituted[at, condition])
                 )
     return methods, repeats

@@ -9,9 +9,10 @@ import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import by_classroom, cell_columns
-from fastsim.analysis.intervals import Repeats, assess
-from fastsim.answers.sources import ModelVoice
-from fastsim.design.design import BASELINE, Design
+from fastsim.analysis.intervals import Replicates, assess
+from fastsim.answers.sources import ModelSource
+from fastsim.design.design import Design
+from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.model.schema import Array
 
@@ -53,9 +54,9 @@ def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     classrooms = by_classroom(result, baseline, design.seeds)
     table, repeats = assess(result, baseline, design.seeds)
     keys = [*cell_columns(design), "condition", "outcome"]
-    places = {key: at for at, key in enumerate(table.select(keys).iter_rows())}
+    positions = {key: at for at, key in enumerate(table.select(keys).iter_rows())}
     rows = []
-    for arm, *point, condition, outcome in places:
+    for arm, *point, condition, outcome in positions:
         if len(family := dict(_distinct_wordings(design, arm, [condition, baseline]))) > 1:
             own = classrooms.filter(
                 pl.col("arm").is_in(list(family)), *(pl.col("point") == p for p in point), condition=condition
@@ -63,18 +64,18 @@ def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
             wide = own.pivot("arm", index="seed", values=outcome).drop_nulls()
             if wide.width > len(family) and len(wide):
                 values = wide.select(list(family)).to_numpy().T
-                again = [repeats.get(places[name, *point, condition, outcome]) for name in family]
-                noise = _noise(values, again, fresh=_voice(design, arm).samples == "fresh")
+                again = [repeats.get(positions[name, *point, condition, outcome]) for name in family]
+                noise = _noise(values, again, fresh=_source(design, arm).samples == "fresh")
                 rows.append(
                     (arm, *point, condition, outcome, *_figures(values.mean(axis=1), list(family.values()), noise))
                 )
     return pl.DataFrame(rows, {key: table.schema[key] for key in keys} | _FIGURES, orient="row")
 
 
-def _voice(design: Design, arm: str) -> ModelVoice:
-    voice = design.arms[arm].voice
-    assert isinstance(voice, ModelVoice), "only a voice with prompts has wordings"
-    return voice
+def _source(design: Design, arm: str) -> ModelSource:
+    source = design.arms[arm].source
+    assert isinstance(source, ModelSource), "only a source with prompts has wordings"
+    return source
 
 
 def _distinct_wordings(design: Design, arm: str, conditions: list[str]) -> Iterator[tuple[str, tuple[int, int]]]:
@@ -83,13 +84,13 @@ def _distinct_wordings(design: Design, arm: str, conditions: list[str]) -> Itera
     styles = [share.style for condition in conditions for share in design.mix_of(condition)]
     seen = []
     for name, numbers in ({arm: (1, 1)} | others if others else {}).items():
-        pack = _voice(design, name).prompts
+        pack = _source(design, name).prompts
         if (words := ([pack.styles.get(style) for style in styles], pack.messages)) not in seen:
             seen.append(words)
             yield name, numbers
 
 
-def _noise(values: Array, again: list[Repeats | None], *, fresh: bool) -> float | None:
+def _noise(values: Array, again: list[Replicates | None], *, fresh: bool) -> float | None:
     """The variance between wordings that is chance. `values` is [wording, classroom].
 
     Wordings share their classrooms and some of their answers, so only the error of each one's deviation counts.

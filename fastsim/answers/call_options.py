@@ -34,7 +34,7 @@ def check_range(name: str, value: int | None, least: int, most: int) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calling:
+class CallOptions:
     cache_dir: Path | None = None
     max_calls: int | None = None
     spent: int = 0
@@ -52,7 +52,7 @@ class Calling:
         if self.progress and self.progress is not True and not callable(self.progress):
             raise InputError("progress must be True, or a function of what is counted, the number done and the total.")
 
-    def tell(self, what: str, done: int, total: int) -> None:
+    def report_progress(self, what: str, done: int, total: int) -> None:
         if self.progress is True:
             print(f"\r{done:,} of {total:,} {what}", end="\n" * (done >= total), file=sys.stderr, flush=True)
         elif self.progress:

@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
 from typing import TypeVar
 
-from fastsim.answers.call_options import Calling
-from fastsim.answers.index import AnswerBook
-from fastsim.answers.requests import Desk, key_of
+from fastsim.answers.call_options import CallOptions
+from fastsim.answers.index import AnswerIndex
+from fastsim.answers.requests import StyleRequests, key_of
 from fastsim.answers.scores import read_scores
 from fastsim.answers.sources import Identity, ModelKey, model_key
 from fastsim.errors import StoppedError
@@ -21,7 +21,7 @@ Wanted = tuple[int, int, int]
 """A style, a message and a sample."""
 
 
-class Switchboard:
+class ModelClient:
     """Puts requests to the models of a design, within one budget. `known` records outrank the cache.
 
     `amend` rewrites each answer before it is judged and stored.
@@ -31,21 +31,21 @@ class Switchboard:
         self,
         settings: Mapping[ModelKey, BackendSettings],
         known: dict[str, Record],
-        calling: Calling,
+        call_options: CallOptions,
         amend: Callable[[Answer], Answer] = lambda answer: answer,
     ) -> None:
-        faster = {"concurrency": calling.concurrency} if calling.concurrency else {}
+        faster = {"concurrency": call_options.concurrency} if call_options.concurrency else {}
         self.settings = {key: own.model_copy(update=faster) for key, own in settings.items()}
-        self.known, self.cache_dir = known, calling.cache_dir
+        self.known, self.cache_dir = known, call_options.cache_dir
         self._amend = amend
         self.usage: Counter[str] = Counter()
-        self.news: dict[str, Record] = {}
+        self.unsaved: dict[str, Record] = {}
         """What has been added to `known`, for the owner to store and clear."""
-        self._budget = Budget(calling.max_calls, calling.spent)
+        self._budget = Budget(call_options.max_calls, call_options.spent)
         self._callers: dict[BackendSettings, Caller] = {}
 
-    def learn(self, record: Record) -> Record:
-        self.known[record.key] = self.news[record.key] = record
+    def remember(self, record: Record) -> Record:
+        self.known[record.key] = self.unsaved[record.key] = record
         return record
 
     def cached(self, keys: Iterable[str]) -> dict[str, Record]:
@@ -74,7 +74,7 @@ class Switchboard:
         if record is not None and not (again and record.failure):
             return record
         caller = self._callers[self.settings[model_key(role, model)]]
-        return self.learn(await caller.ask(request, check=check))
+        return self.remember(await caller.ask(request, check=check))
 
     def each(self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
         """Do `work` for all items at once. A fault that asking again will not cure is a StoppedError."""
@@ -112,56 +112,63 @@ class Switchboard:
         return Caller(settings, store=store, budget=self._budget, served_model=served, amend=self._amend)
 
 
-def preload(book: AnswerBook, board: Switchboard) -> None:
-    """File every whole exchange that the cache holds for the book's messages. A warm sweep then misses nothing."""
+def preload(answer_index: AnswerIndex, client: ModelClient) -> None:
+    """Add every whole exchange that the cache holds for the index's messages. A warm sweep then misses nothing."""
     reply_keys = {
-        desk: {
-            at: key_of(counselor, desk.reply_request(*at))
-            for at in desk.every_sample()
-            if (desk.index, *at) not in book.places
+        requests: {
+            at: key_of(counselor, requests.reply_request(*at))
+            for at in requests.every_sample()
+            if (requests.index, *at) not in answer_index.positions
         }
-        for desk in book.desks.values()
-        if (counselor := desk.voice.counselor) is not None
+        for requests in answer_index.requests.values()
+        if (counselor := requests.source.counselor) is not None
     }
-    found = board.cached(key for keys in reply_keys.values() for key in keys.values())
-    replies = {desk: {at: found[key] for at, key in keys.items() if key in found} for desk, keys in reply_keys.items()}
-    evaluation_keys = {desk: desk.evaluation_keys(own) for desk, own in replies.items()}
-    found = board.cached(key for keys in evaluation_keys.values() for key in keys.values())
-    for desk, keys in evaluation_keys.items():
+    found = client.cached(key for keys in reply_keys.values() for key in keys.values())
+    replies = {
+        requests: {at: found[key] for at, key in keys.items() if key in found} for requests, keys in reply_keys.items()
+    }
+    evaluation_keys = {requests: requests.evaluation_keys(own) for requests, own in replies.items()}
+    found = client.cached(key for keys in evaluation_keys.values() for key in keys.values())
+    for requests, keys in evaluation_keys.items():
         for at, key in keys.items():
             if key in found:
                 with suppress(ValueError):  # an unreadable one becomes a failure if a run needs it
-                    book.add(desk.exchange(at[0], replies[desk][at], found[key]))
-                    board.learn(replies[desk][at])
-                    board.learn(found[key])
+                    answer_index.add(requests.exchange(at[0], replies[requests][at], found[key]))
+                    client.remember(replies[requests][at])
+                    client.remember(found[key])
 
 
 def fetch(
-    book: AnswerBook,
-    board: Switchboard,
+    answer_index: AnswerIndex,
+    client: ModelClient,
     wanted: Iterable[Wanted],
     *,
     again: bool = False,
     each_done: Callable[[], None],
 ) -> None:
-    """Get these exchanges into the book. With `again`, those that failed are asked anew."""
-    stored = {index: desk.replies_among(book.records.values()) for index, desk in book.desks.items()}
+    """Get these exchanges into the index. With `again`, those that failed are asked anew."""
+    stored = {
+        index: requests.replies_among(answer_index.records.values())
+        for index, requests in answer_index.requests.items()
+    }
 
-    async def reply_to(desk: Desk, message: int, sample: int) -> Record:
-        reply, counselor = stored[desk.index].get((message, sample)), desk.voice.counselor
+    async def reply_to(requests: StyleRequests, message: int, sample: int) -> Record:
+        reply, counselor = stored[requests.index].get((message, sample)), requests.source.counselor
         if counselor is not None and (reply is None or (again and reply.failure)):
-            return await board.ask("counselor", counselor, desk.reply_request(message, sample), again=again)
+            return await client.ask("counselor", counselor, requests.reply_request(message, sample), again=again)
         assert reply is not None, "without a counselor, only stored replies are wanted"
         return reply
 
     async def complete(entry: Wanted) -> None:
         style, message, sample = entry
-        desk = book.desks[style]
-        reply, evaluation = await reply_to(desk, message, sample), None
+        requests = answer_index.requests[style]
+        reply, evaluation = await reply_to(requests, message, sample), None
         if not reply.failure:
-            request = desk.evaluation_request(message, reply)
-            evaluation = await board.ask("evaluator", desk.voice.evaluator, request, again=again, check=read_scores)
-        book.add(desk.exchange(message, reply, evaluation))
+            request = requests.evaluation_request(message, reply)
+            evaluation = await client.ask(
+                "evaluator", requests.source.evaluator, request, again=again, check=read_scores
+            )
+        answer_index.add(requests.exchange(message, reply, evaluation))
         each_done()
 
-    board.each(wanted, complete)
+    client.each(wanted, complete)

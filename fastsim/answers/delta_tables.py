@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from fastsim.errors import InputError, place, quoted
+from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import Row, read_sheet
 from fastsim.files.text import loose_name
 from fastsim.files.validation import choose
@@ -53,7 +53,7 @@ def check_spelling(style: str, spellings: dict[str, str], where: str) -> None:
         )
 
 
-class Cell(BaseModel):
+class DeltaStats(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     n: int | None
@@ -67,7 +67,7 @@ class DeltaTable(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: Literal["surrogate", "table"]
-    styles: dict[str, dict[str, Cell]]
+    styles: dict[str, dict[str, DeltaStats]]
 
     def draw(self, style: str, message_type: str) -> Array:
         """The ROWS answers of a cell. They depend on its style's figures alone, not on the order of the table."""
@@ -92,7 +92,7 @@ def _uniforms(name: str, shape: tuple[int, int]) -> Array:
     return np.reshape(((z ^ z >> 31) >> 11) * 2.0**-53, shape)
 
 
-def _cell(row: Row) -> Cell:
+def _cell(row: Row) -> DeltaStats:
     n = row.integer("n") if row.has("n") else None
     if n is not None and not 1 <= n <= 10**9:
         raise row.error(f'"n" is {n}, but must be a count from 1 to 1,000,000,000.')
@@ -102,11 +102,11 @@ def _cell(row: Row) -> Cell:
         if row.has(sd) and row.number(sd) < 0:
             raise row.error(f'"{sd}" is {row.number(sd):g}, but cannot be negative.')
     sds = tuple(row.number(name) if row.has(name) else None for name in SD_COLUMNS)
-    return Cell(n=n, means=tuple(map(row.number, VARIABLES)), sds=sds)
+    return DeltaStats(n=n, means=tuple(map(row.number, VARIABLES)), sds=sds)
 
 
 def read_delta_table(path: Path) -> DeltaTable:
-    styles: dict[str, dict[str, Cell]] = {}
+    styles: dict[str, dict[str, DeltaStats]] = {}
     spellings: dict[str, str] = {}
     required = ("style", "message_type", *VARIABLES)
     for row in read_sheet(path, required=required, optional=("n", *SD_COLUMNS), limit=SIZE_LIMIT):
@@ -114,16 +114,16 @@ def read_delta_table(path: Path) -> DeltaTable:
             style = style_name(row.text("style"))
         except ValueError as error:
             raise row.error(f"{error}.") from None
-        check_spelling(style, spellings, place(path, row.line))
-        kind = choose(row.text("message_type"), MESSAGE_TYPES, what="message type", source=place(path, row.line))
+        check_spelling(style, spellings, location(path, row.line))
+        kind = choose(row.text("message_type"), MESSAGE_TYPES, what="message type", source=location(path, row.line))
         if kind in styles.setdefault(style, {}):
             raise row.error(f"{style} has a second row for {kind}. Keep one.")
         styles[style][kind] = _cell(row)
     if not 1 <= len(styles) <= MAX_STYLES:
-        raise InputError(f"{place(path)}: the table has {len(styles)} styles, but must have from 1 to {MAX_STYLES}.")
+        raise InputError(f"{location(path)}: the table has {len(styles)} styles, but must have from 1 to {MAX_STYLES}.")
     if any((sd or 0) > 1 for cells in styles.values() for cell in cells.values() for sd in cell.sds):
         logging.getLogger("fastsim").warning(
-            "%s: an SD is above 1, so most of its draws are cut to ±%s. Check its scale.", place(path), DELTA_LIMIT
+            "%s: an SD is above 1, so most of its draws are cut to ±%s. Check its scale.", location(path), DELTA_LIMIT
         )
     return DeltaTable(kind="table", styles=styles)
 

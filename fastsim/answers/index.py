@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastsim.answers.delta_tables import DELTA_LIMIT, ROWS, DeltaTable
-from fastsim.answers.sources import Voice
+from fastsim.answers.sources import AnswerSource
 from fastsim.model.schema import (
     ANSWER,
-    CELL,
+    ANSWER_SLOT,
     MESSAGE_TYPES,
     RELATIONSHIP_MESSAGE,
     SHARE,
@@ -20,59 +20,59 @@ from fastsim.model.schema import (
 )
 
 if TYPE_CHECKING:
-    from fastsim.answers.requests import Desk, Exchange
+    from fastsim.answers.requests import Exchange, StyleRequests
     from fastsim_cache import Record
 
 
-class AnswerBook:
+class AnswerIndex:
     """`styles` lists the (voice, style) pairs in use; a run's `style` is a place in that list.
 
     Each answer has an id that never changes: the drawn rows of delta tables come first, then `exchanges` in order.
     """
 
-    def __init__(self, styles: Sequence[tuple[Voice, str]], students: int, shares: Sequence[Array] = ()) -> None:
+    def __init__(self, styles: Sequence[tuple[AnswerSource, str]], students: int, shares: Sequence[Array] = ()) -> None:
         self.styles, self.shares = styles, np.concatenate([np.empty(0, SHARE), *shares], dtype=SHARE)
         self.types = np.array([MESSAGE_TYPES.index(message_type(m)) for m in range(RELATIONSHIP_MESSAGE + students)])
-        self.desks: dict[int, Desk] = {}
+        self.requests: dict[int, StyleRequests] = {}
         self.records: dict[str, Record] = {}
         self.exchanges: list[Exchange] = []
-        self.places: dict[tuple[int, int, int], int] = {}
+        self.positions: dict[tuple[int, int, int], int] = {}
         """Where in `exchanges` each (style, message, sample) is."""
-        self._cells = np.zeros((len(styles), len(self.types)), CELL)
+        self._cells = np.zeros((len(styles), len(self.types)), ANSWER_SLOT)
         drawn = [np.empty((0, 5))]
-        for index, (voice, style) in enumerate(styles):
-            if isinstance(voice, DeltaTable):
+        for index, (source, style) in enumerate(styles):
+            if isinstance(source, DeltaTable):
                 cells = self._cells[index]
                 cells["samples"], cells["count"], cells["first"] = ROWS, ROWS, (len(drawn) - 1 + self.types) * ROWS
-                drawn += [voice.draw(style, kind) for kind in MESSAGE_TYPES]
+                drawn += [source.draw(style, kind) for kind in MESSAGE_TYPES]
             else:
                 from fastsim.answers import requests
 
-                self.desks[index] = requests.Desk(index, voice, style, len(self.types))
-                self._cells[index]["samples"] = [voice.samples_of(message) for message in range(len(self.types))]
+                self.requests[index] = requests.StyleRequests(index, source, style, len(self.types))
+                self._cells[index]["samples"] = [source.samples_of(message) for message in range(len(self.types))]
         self.drawn: Array = np.concatenate(drawn)
 
     def add(self, exchange: "Exchange") -> None:
-        place = self.places.setdefault((exchange.style, exchange.message, exchange.sample), len(self.exchanges))
+        place = self.positions.setdefault((exchange.style, exchange.message, exchange.sample), len(self.exchanges))
         self.exchanges[place : place + 1] = [exchange]
 
-    def file(self, records: Mapping[str, "Record"]) -> None:
+    def add_records(self, records: Mapping[str, "Record"]) -> None:
         """Take in stored records, and file each exchange that they complete."""
         self.records.update(records)
-        for desk in self.desks.values():
-            replies = desk.replies_among(self.records.values())
-            keys = desk.evaluation_keys(replies)
+        for style_requests in self.requests.values():
+            replies = style_requests.replies_among(self.records.values())
+            keys = style_requests.evaluation_keys(replies)
             for at, reply in replies.items():
                 if reply.failure or keys[at] in self.records:
-                    self.add(desk.exchange(at[0], reply, None if reply.failure else self.records[keys[at]]))
+                    self.add(style_requests.exchange(at[0], reply, None if reply.failure else self.records[keys[at]]))
 
     def table(self, *, nearest: bool = False, keep: Callable[["Exchange"], bool] | None = None) -> AnswerTable:
         """The answers so far, less those that `keep` rejects.
 
-        With `nearest`, and for a voice with no counselor, an answer that is lacking is taken from the nearest
+        With `nearest`, and for a source with no counselor, an answer that is lacking is taken from the nearest
         stored message of the same style and type, which may be the message itself.
         """
-        ids = [at for _, at in sorted(self.places.items()) if keep is None or keep(self.exchanges[at])]
+        ids = [at for _, at in sorted(self.positions.items()) if keep is None or keep(self.exchanges[at])]
         kept, start = [self.exchanges[at] for at in ids], len(self.drawn)
         deltas = np.concatenate([self.drawn, np.array([exchange.scores.deltas for exchange in kept]).reshape(-1, 5)])
         answers = np.zeros(len(deltas), ANSWER)
@@ -87,8 +87,8 @@ class AnswerBook:
         flat["first"][used], flat["count"][used] = start + firsts, counts
         flaws = np.cumsum(np.append(0, answers["status"] | answers["missing_fields"] | answers["out_of_range"]))
         cells["flawless"] = flaws[cells["first"]] == flaws[cells["first"] + cells["count"]]
-        for index, desk in self.desks.items():
-            if nearest or desk.voice.counselor is None:
+        for index, style_requests in self.requests.items():
+            if nearest or style_requests.source.counselor is None:
                 self._lend_nearest(cells[index])
         return AnswerTable(cells, answers, deltas, self.shares)
 
@@ -108,7 +108,7 @@ class AnswerBook:
         for style, message, _ in misses:
             missing[style, message_type(message)].add(message)
         return "; ".join(
-            f"{len(messages)} {kind} message(s) to {self.desks[style].style}, "
-            f'such as "{self.desks[style].texts[min(messages)]}"'
+            f"{len(messages)} {kind} message(s) to {self.requests[style].style}, "
+            f'such as "{self.requests[style].texts[min(messages)]}"'
             for (style, kind), messages in sorted(missing.items())
         )

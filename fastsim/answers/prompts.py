@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from fastsim.answers.delta_tables import MAX_STYLES, check_spelling, style_name
-from fastsim.errors import InputError, place, quoted
+from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import check_format, validate
@@ -156,7 +156,7 @@ def inline_wordings(table: Mapping[str, Any], *, source: str, folder: Path = Pat
     data = _lowered(table)
     if "base" in data:
         if not isinstance(base := data.pop("base"), str):
-            raise InputError(f'{place(source)}: "base" must name a prompt pack in quotes, such as "english".')
+            raise InputError(f'{location(source)}: "base" must name a prompt pack in quotes, such as "english".')
         read_wordings(base, folder=folder)  # so that a fault of its own is reported as its own
         for section, words in _lowered(read_toml(_path(base, folder))).items():
             changes = data.setdefault(section, words)
@@ -164,7 +164,7 @@ def inline_wordings(table: Mapping[str, Any], *, source: str, folder: Path = Pat
                 names = {_key(name): name for name in changes}
                 data[section] = {names.get(name, name): text for name, text in _lowered(words).items()} | dict(changes)
     elif "messages" not in data:
-        raise InputError(f'{place(source)}: this is not a whole prompt pack. Add base = "english" to change a part.')
+        raise InputError(f'{location(source)}: this is not a whole prompt pack. Add base = "english" to change a part.')
     return _checked(data, source)
 
 
@@ -176,7 +176,7 @@ def _choices(section: object, source: str) -> list[object]:
     for name, words in lists.items():
         if not 1 <= len(words) <= MAX_WORDINGS:
             raise InputError(
-                f"{place(source)}: {quoted(str(name))} has {len(words)} wordings. Give 1 to {MAX_WORDINGS}."
+                f"{location(source)}: {quoted(str(name))} has {len(words)} wordings. Give 1 to {MAX_WORDINGS}."
             )
     count = max(map(len, lists.values()), default=1)
     return [{name: words[k % len(words)] for name, words in lists.items()} for k in range(count)]
@@ -198,5 +198,5 @@ def _checked(data: Mapping[str, Any], source: str) -> Wordings:
     }
     spellings: dict[str, str] = {}
     for style in wordings[1, 1].styles:
-        check_spelling(style, spellings, place(source))
+        check_spelling(style, spellings, location(source))
     return wordings

@@ -1,10 +1,10 @@
-"""A desk is one style of one voice. It words that style's requests, and files the answers."""
+"""The requests that one style sends to its counselor and evaluator, and the exchanges made of their answers."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from fastsim.answers.scores import Scores, read_scores
-from fastsim.answers.sources import ModelVoice
+from fastsim.answers.sources import ModelSource
 from fastsim.model.schema import ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED, FRESH, message_type
 from fastsim_backends import Request
 from fastsim_cache import Record, answer_key
@@ -14,7 +14,7 @@ class Exchange(NamedTuple):
     """Sample k of a message: reply k, and evaluation k of that reply unless the reply failed."""
 
     style: int
-    """The desk's place in the answer table."""
+    """The style's position in the answer table."""
     message: int
     reply: Record
     evaluation: Record | None
@@ -35,34 +35,34 @@ def key_of(model: dict[str, object], request: Request) -> str:
     return answer_key(model, request.system, request.prompt, request.schema, request.sample)
 
 
-class Desk:
-    def __init__(self, index: int, voice: ModelVoice, style: str, messages: int) -> None:
-        self.index, self.voice, self.style = index, voice, style
-        self.system = voice.styles[style]
-        self.texts = [voice.prompts.message(message) for message in range(messages)]
-        self._rubric, self._schema = voice.prompts.rubric(), voice.prompts.answer_schema()
+class StyleRequests:
+    def __init__(self, index: int, source: ModelSource, style: str, messages: int) -> None:
+        self.index, self.source, self.style = index, source, style
+        self.system = source.styles[style]
+        self.texts = [source.prompts.message(message) for message in range(messages)]
+        self._rubric, self._schema = source.prompts.rubric(), source.prompts.answer_schema()
 
     def every_sample(self, messages: Iterable[int] | None = None) -> Iterator[tuple[int, int]]:
         """(message, sample) for these messages, or for all. Fresh samples cannot be listed."""
         for message in range(len(self.texts)) if messages is None else messages:
-            yield from ((message, sample) for sample in range(self.voice.samples_of(message)))
+            yield from ((message, sample) for sample in range(self.source.samples_of(message)))
 
     def reply_request(self, message: int, sample: int) -> Request:
         return Request(self.system, self.texts[message], None, sample)
 
     def evaluation_request(self, message: int, reply: Record) -> Request:
-        prompt = self.voice.prompts.exchange(self.voice.label_of(message_type(message)), reply.prompt, reply.text)
+        prompt = self.source.prompts.exchange(self.source.label_of(message_type(message)), reply.prompt, reply.text)
         return Request(self._rubric, prompt, self._schema, reply.sample)
 
     def replies_among(self, records: Iterable[Record]) -> dict[tuple[int, int], Record]:
-        """This desk's replies, by message and sample."""
+        """This style's replies, by message and sample."""
         numbers = {text: message for message, text in enumerate(self.texts)}
         own = [record for record in records if record.system == self.system and record.prompt in numbers]
         found: dict[tuple[int, int], Record] = {}
-        for counselor in self.voice.counselors:
+        for counselor in self.source.counselors:
             for record in own:
                 message = numbers[record.prompt]
-                samples = self.voice.samples_of(message)
+                samples = self.source.samples_of(message)
                 if record.model == counselor and (samples == FRESH or record.sample < samples):
                     earlier = found.get((message, record.sample))
                     if earlier is None or earlier.failure:
@@ -76,7 +76,7 @@ class Desk:
         )
 
     def evaluation_keys(self, replies: Mapping[tuple[int, int], Record]) -> dict[tuple[int, int], str]:
-        evaluator = self.voice.evaluator
+        evaluator = self.source.evaluator
         return {
             at: key_of(evaluator, self.evaluation_request(at[0], reply))
             for at, reply in replies.items()

@@ -1,4 +1,4 @@
-"""A voice is what answers an arm's consultations: a table of deltas, or two models with a prompt pack."""
+"""An answer source is what answers an arm's consultations: a table of deltas, or two models with a prompt pack."""
 
 from typing import Any, Literal, TypeAlias
 
@@ -24,7 +24,7 @@ def model_key(role: str, model: Identity) -> ModelKey:
 
 
 class KeptReplies(BaseModel):
-    """Replies that were taken over from another result, to be scored anew. They outrank the voice's own counselor."""
+    """Replies that were taken over from another result, to be scored anew. They outrank the source's own counselor."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -32,7 +32,7 @@ class KeptReplies(BaseModel):
     digest: str
 
 
-class ModelVoice(BaseModel):
+class ModelSource(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     kind: Literal["models"] = "models"
@@ -61,15 +61,17 @@ class ModelVoice(BaseModel):
         return label
 
 
-Voice: TypeAlias = DeltaTable | ModelVoice
+AnswerSource: TypeAlias = DeltaTable | ModelSource
 
 
-def describe(voice: Voice) -> str:
-    """Where a voice's numbers come from, in a sentence that goes with every display of them."""
-    if isinstance(voice, DeltaTable):
-        source = "the study's measured deltas (surrogate)" if voice.kind == "surrogate" else "your table of deltas"
+def describe(answer_source: AnswerSource) -> str:
+    """Where a source's numbers come from, in a sentence that goes with every display of them."""
+    if isinstance(answer_source, DeltaTable):
+        source = (
+            "the study's measured deltas (surrogate)" if answer_source.kind == "surrogate" else "your table of deltas"
+        )
         return f"No language model was asked: consultations use {source}."
-    return name_models(Counselor=voice.counselors, Evaluator=[voice.evaluator])
+    return name_models(Counselor=answer_source.counselors, Evaluator=[answer_source.evaluator])
 
 
 def name_models(**roles: list[Identity]) -> str:

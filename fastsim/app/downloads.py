@@ -19,7 +19,7 @@ from fastsim.files.csv_tables import write_sheet
 from fastsim.model.parameters import VARIABLES
 from fastsim.results import manifest
 from fastsim.results.parquet import to_parquet
-from fastsim.results.storage import Folder
+from fastsim.results.storage import FolderStorage
 
 MAX_FOLDER_BYTES = 500 * 10**6
 _MOST_CSV_RUNS = 100_000
@@ -64,11 +64,11 @@ def _copy(shown: Shown) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="fastsim-") as temporary:
         path = Path(temporary) / "results"
         if store.path is None:
-            with Folder.to_write(path, store.design) as folder:
+            with FolderStorage.to_write(path, store.design) as folder:
                 if records := store.records():
                     folder.keep(records)
                 for part in store.parts():
-                    stamp = folder.design_hashes[part.slab]
+                    stamp = folder.design_hashes[part.run_box]
                     folder.write(
                         part, {name: to_parquet(store.read(name, part), stamp) for name in shown.result.tables}
                     )

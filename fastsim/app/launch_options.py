@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fastsim.answers.call_options import Calling
+from fastsim.answers.call_options import CallOptions
 from fastsim.errors import InputError, printable, quoted
 from fastsim.results import manifest
 
@@ -24,7 +24,7 @@ class Launch:
     evaluator: Any = None
     samples: Any = None
     prompts: str | None = None
-    calling: Calling = field(default_factory=Calling)
+    call_options: CallOptions = field(default_factory=CallOptions)
 
     @property
     def models(self) -> dict[str, Any]:

@@ -27,11 +27,11 @@ class Network:
 def _first_closeness(result: Result) -> Array:
     """Drawn again by the reference, which is too slow to repeat at each move of the day slider."""
     design = result._design
-    room = Classroom(
-        Parameters(**nested(design.model)), design.seeds.root[0][0], stream=design.stream, roster=design.given
+    classroom = Classroom(
+        Parameters(**nested(design.parameters)), design.seeds.root[0][0], stream=design.stream, roster=design.given
     )
-    room.enrol()
-    return np.array(room.closeness)
+    classroom.enrol()
+    return np.array(classroom.closeness)
 
 
 def network_on(result: Result, condition: str, day: int) -> Network:
@@ -43,7 +43,7 @@ def network_on(result: Result, condition: str, day: int) -> Network:
     np.add.at(closeness, (j, i), pairs["applied_partner_closeness"].to_numpy())
     turns = pairs.filter(pl.col("event").is_in(["quarrel", "reconcile"])).select("student", "partner", "event")
     last_turn = {(min(a, b), max(a, b)): event for a, b, event in turns.iter_rows()}
-    felt = result._design.model["peer_effects"]
+    felt = result._design.parameters["peer_effects"]
     consulted = events.filter(event="consultation")
     return Network(
         closeness=closeness,

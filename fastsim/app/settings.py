@@ -8,7 +8,7 @@ from fastsim.answers.delta_tables import read_delta_table, surrogate
 from fastsim.answers.prompts import SHIPPED, PromptPack, read_prompts
 from fastsim.app.launch_options import Launch
 from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
-from fastsim.design.design import BASELINE
+from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, quoted
 from fastsim.files.numbers import parse_number
 from fastsim.files.paths import user_path

@@ -9,7 +9,7 @@ from fastsim.app.launch_options import Launch
 from fastsim.app.sweep_export import DETAIL
 from fastsim.app.view_model import Shown
 from fastsim.design.design import DEFAULT_ARM, Arm, Design
-from fastsim.design.integer_ranges import Spans
+from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.partition import WHOLE
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
@@ -18,7 +18,7 @@ from fastsim.execution.call_estimates import Calls
 from fastsim.execution.workers import Job, work
 from fastsim.model.schema import RULES_VERSION
 from fastsim.results.result import Result
-from fastsim.results.storage import Memory
+from fastsim.results.storage import MemoryStorage
 from fastsim.results.tables import answers_frame
 
 MAX_STUDENTS = 200
@@ -27,7 +27,7 @@ _FREE = ("mock", "recorded")
 
 
 def _check_size(design: Design) -> Design:
-    students, days = design.model["students"], design.model["days"]
+    students, days = design.parameters["students"], design.parameters["days"]
     if students > MAX_STUDENTS or students * days > MAX_STUDENT_DAYS:
         raise InputError(
             f"The page shows up to {MAX_STUDENTS} students and {MAX_STUDENT_DAYS:,} student-days, and this class has "
@@ -43,17 +43,17 @@ def check(sweep: Mapping[str, Any], *, source: str = "Settings") -> Design:
 def paid_calls(sweep: Mapping[str, Any], launch: Launch) -> tuple[Calls, list[str]]:
     """The calls that may cost money, and the models that would get them. Nothing is called to find out."""
     models = [model.spec for model in check(sweep).connections.values() if model.provider not in _FREE]
-    calls = fastsim.plan(sweep, cache_dir=launch.calling.cache_dir).calls if models else Calls()
+    calls = fastsim.plan(sweep, cache_dir=launch.call_options.cache_dir).calls if models else Calls()
     return calls, list(dict.fromkeys(models))
 
 
 def simulate(sweep: Mapping[str, Any], launch: Launch, progress: Progress) -> Shown:
-    calling = launch.calling
+    call_options = launch.call_options
     result = fastsim.sweep(
         sweep,
-        cache_dir=calling.cache_dir,
-        max_calls=calling.max_calls,
-        concurrency=calling.concurrency,
+        cache_dir=call_options.cache_dir,
+        max_calls=call_options.max_calls,
+        concurrency=call_options.concurrency,
         progress=progress,
     )
     return Shown(result, sweep)
@@ -75,13 +75,13 @@ def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
         raise InputError(f"These results have no seed {seed}. Type one of theirs, such as {design.seeds.root[0][0]}.")
     arm = design.arms[cell["arm"]]
     single = design.changed(
-        seeds=Spans.of([seed]),
+        seeds=IntegerRanges.of([seed]),
         realizations=design.realizations.head(1),
         record=("runs", *DETAIL),
-        model=design.model | arm.parameters | {name: cell[name] for name in design.grid},
+        parameters=design.parameters | arm.parameters | {name: cell[name] for name in design.grid},
         grid={},
-        sample=None,
-        arms={DEFAULT_ARM: Arm(parameters={}, voice=arm.voice)},
+        parameter_sampling=None,
+        arms={DEFAULT_ARM: Arm(parameters={}, source=arm.source)},
         connections={},
     )
     result = _rerun(_check_size(single), shown.result)
@@ -92,16 +92,16 @@ def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
 
 def _rerun(design: Design, stored: Result) -> Result:
     """From the answers of `stored` alone: neither the cache nor a model is asked."""
-    store, book, records = Memory(design), design.new_book(), stored._store.records()
+    store, answer_index, records = MemoryStorage(design), design.new_answer_index(), stored._store.records()
     store.keep(records)
-    book.file(records)
-    job = Job(design, store.slabs, book.table(), answers_frame(book))
-    for chunk in WHOLE.share(store.slabs):
+    answer_index.add_records(records)
+    job = Job(design, store.run_boxes, answer_index.table(), answers_frame(answer_index))
+    for chunk in WHOLE.share(store.run_boxes):
         _, tables = work(job, chunk)
         if isinstance(tables, Batch):
             raise InputError("These results lack an answer that this classroom needs. Check them with fastsim replay.")
         store.write(chunk, tables)
-    return Result(store, book=book)
+    return Result(store, answer_index=answer_index)
 
 
 def _narrowed(sweep: Mapping[str, Any] | None, seed: int) -> dict[str, Any] | None:

@@ -8,9 +8,9 @@ import tomli_w
 
 from fastsim.answers.delta_tables import surrogate
 from fastsim.answers.prompts import PromptPack, read_prompts
-from fastsim.answers.sources import Identity, ModelVoice, Voice
-from fastsim.design.design import DEFAULT_ARM, Design, Table
-from fastsim.design.integer_ranges import Spans
+from fastsim.answers.sources import AnswerSource, Identity, ModelSource
+from fastsim.design.design import DEFAULT_ARM, Design, TableName
+from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import Mix, Share, WrittenMix, read_mixes
 from fastsim.design.rosters import ROSTER_FILE, TIES_FILE
 from fastsim.design.sweep_file import FORMAT
@@ -19,7 +19,7 @@ from fastsim.model.parameters import DECLARED
 from fastsim_backends.addresses import without_credentials
 
 SWEEP_FILE = "sweep.toml"
-DETAIL: tuple[Table, ...] = ("days", "students", "events", "consultations")
+DETAIL: tuple[TableName, ...] = ("days", "students", "events", "consultations")
 _ROLES = ("backend", "counselor", "evaluator")
 _WRITTEN = {
     "stream",
@@ -62,29 +62,29 @@ def sweep_of(design: Design) -> dict[str, Any]:
     """The sweep of a design that was read from a folder."""
     if design.model_dump(exclude_defaults=True, exclude=_WRITTEN):
         raise InputError(_NO_FILE)
-    voice = design.arms[DEFAULT_ARM].voice
+    source = design.arms[DEFAULT_ARM].source
     sweep = {
         "seeds": _numbers(design.seeds),
         "realizations": design.realizations.at(range(len(design.realizations))).tolist(),
         "conditions": list(design.conditions),
         "stream": design.stream,
         "record": [table for table in design.record if table != "runs"],
-        "model": changed_parameters(design.model),
+        "model": changed_parameters(design.parameters),
         "roster": design.roster and ROSTER_FILE,
         "ties": design.roster and design.roster.ties and TIES_FILE,
         "mixes": {key: form for name, mix in design.mixes.items() for key, form in _written_mix(name, mix).items()},
-        "grid": {} if design.sample else design.grid,
-        "sample": design.sample and design.sample.model_dump(),
+        "grid": {} if design.parameter_sampling else design.grid,
+        "sample": design.parameter_sampling and design.parameter_sampling.model_dump(),
         "arms": {
-            name: arm.parameters | ({} if arm.voice == voice else _voice_keys(arm.voice))
+            name: arm.parameters | ({} if arm.source == source else _source_keys(arm.source))
             for name, arm in design.arms.items()
             if name != DEFAULT_ARM
         },
     }
-    voices = [arm.voice for arm in design.arms.values() if isinstance(arm.voice, ModelVoice)]
-    samples = {"samples": voices[0].samples} if voices else {}
+    sources = [arm.source for arm in design.arms.values() if isinstance(arm.source, ModelSource)]
+    samples = {"samples": sources[0].samples} if sources else {}
     # An arm that is a table of deltas refuses any prompts from above, even the default ones.
-    models = {key: value for key, value in _voice_keys(voice).items() if (key, value) != ("prompts", "english")}
+    models = {key: value for key, value in _source_keys(source).items() if (key, value) != ("prompts", "english")}
     return {key: value for key, value in sweep.items() if value} | models | samples
 
 
@@ -117,19 +117,19 @@ def _choice(shares: Sequence[Share]) -> str | dict[str, float]:
     raise InputError(_NO_FILE)
 
 
-def _numbers(spans: Spans) -> Any:
+def _numbers(spans: IntegerRanges) -> Any:
     if len(spans.root) == 1:
         return dict(zip(("first", "count"), spans.root[0], strict=True))
     return spans.at(range(len(spans))).tolist()
 
 
-def _voice_keys(voice: Voice) -> dict[str, Any]:
-    if voice == surrogate():
+def _source_keys(source: AnswerSource) -> dict[str, Any]:
+    if source == surrogate():
         return {"backend": "surrogate"}
-    if not isinstance(voice, ModelVoice) or voice.kept or voice.counselor is None:
+    if not isinstance(source, ModelSource) or source.kept or source.counselor is None:
         raise InputError(_NO_FILE)
-    models = {"counselor": _backend(voice.counselor), "evaluator": _backend(voice.evaluator)}
-    return models | {"prompts": written_prompts(voice.prompts), "labels": voice.labels}
+    models = {"counselor": _backend(source.counselor), "evaluator": _backend(source.evaluator)}
+    return models | {"prompts": written_prompts(source.prompts), "labels": source.labels}
 
 
 def _backend(identity: Identity) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.answers.sources import ModelVoice, Voice
+from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.app.sweep_export import changed_parameters, written_prompts
 from fastsim.design.design import Design
 from fastsim.design.mixes import described
@@ -23,18 +23,18 @@ def written(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")
 
 
-def wording(voice: Voice) -> list[str]:
-    """What a voice's models were told, and how often each was asked."""
-    if not isinstance(voice, ModelVoice):
+def wording(source: AnswerSource) -> list[str]:
+    """What a source's models were told, and how often each was asked."""
+    if not isinstance(source, ModelSource):
         return []
-    pack = written_prompts(voice.prompts)
+    pack = written_prompts(source.prompts)
     if isinstance(pack, str):
         prompts = f"{pack} prompts"
     else:
         whose = f"{pack['base']} prompts, edited: {', '.join(pack['styles'])}" if "base" in pack else "own prompts"
-        prompts = f"{whose} ({voice.prompts.digest()[:8]})"
-    samples = "fresh" if voice.samples == "fresh" else "/".join(map(str, voice.samples.values()))
-    return [prompts, f"samples {samples}", *["neutral labels"] * (voice.labels == "neutral")]
+        prompts = f"{whose} ({source.prompts.digest()[:8]})"
+    samples = "fresh" if source.samples == "fresh" else "/".join(map(str, source.samples.values()))
+    return [prompts, f"samples {samples}", *["neutral labels"] * (source.labels == "neutral")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Shown:
             phrases.append(f"{len(design.realizations):,} realizations")
         elif realization := design.realizations.root[0][0]:
             phrases.append(f"realization {realization}")
-        values = {name: design.model[name] for name in MAIN_PARAMETERS} | changed_parameters(design.model)
+        values = {name: design.parameters[name] for name in MAIN_PARAMETERS} | changed_parameters(design.parameters)
         phrases += [
             f"{name} varies" if name in design.varied else f"{name} {written(values[name])}"
             for name in dict.fromkeys([*values, *design.varied])
@@ -66,18 +66,18 @@ class Shown:
         phrases += [f"{name}: {described(mix)}" for name, mix in design.mixes.items()]
         if design.roster:
             phrases.append("class from a roster")
-        return [*phrases, f"{design.stream} stream", *self._voice()]
+        return [*phrases, f"{design.stream} stream", *self._source()]
 
-    def _voice(self) -> list[str]:
-        first, *others = (arm.voice for arm in self.design.arms.values())
-        if any(voice != first for voice in others):
+    def _source(self) -> list[str]:
+        first, *others = (arm.source for arm in self.design.arms.values())
+        if any(source != first for source in others):
             return ["models or prompts vary by arm"]
         backend = (self.sweep or {}).get("backend")
         has_file = isinstance(backend, str) and backend.startswith(("table:", "recorded:"))
         return [*[str(backend)] * has_file, *wording(first)]
 
     def warnings(self) -> list[str]:
-        if not self.design.model_voices:
+        if not self.design.model_sources:
             return []
         totals, warnings = self.result._totals(), []
         if failed := totals["failed_consultations"]:

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from fastsim.answers.call_options import check_range
-from fastsim.answers.requests import Desk
-from fastsim.answers.sources import Identity, KeptReplies, ModelVoice, model_key
+from fastsim.answers.requests import StyleRequests
+from fastsim.answers.sources import Identity, KeptReplies, ModelSource, model_key
 from fastsim.audits.reply_files import FileReply, read_replies
-from fastsim.design.design import BASELINE, DEFAULT_ARM, Design
-from fastsim.design.source_config import Backend, Casting
+from fastsim.design.design import DEFAULT_ARM, Design
+from fastsim.design.mixes import BASELINE
+from fastsim.design.source_config import BackendSpec, SourceResolver
 from fastsim.design.sweep_file import read_design
-from fastsim.errors import InputError, place
-from fastsim.execution.api import Place, Samples
+from fastsim.errors import InputError, location
+from fastsim.execution.api import PathArg, Samples
 from fastsim.files.paths import user_path
 from fastsim.files.text import read_text
 from fastsim.files.validation import plain
@@ -54,7 +55,7 @@ class Chatbot:
 
 
 @dataclass(frozen=True)
-class Lineup:
+class AuditSetup:
     styles: Design
     """`none` and the styles alone."""
     chatbots: Sequence[Chatbot]
@@ -62,13 +63,13 @@ class Lineup:
     """How many the prompt pack has. Only the first is audited."""
 
     @property
-    def desk(self) -> Desk:
-        return first_desk(self.styles)
+    def requests(self) -> StyleRequests:
+        return first_requests(self.styles)
 
     @property
     def dependent_start(self) -> dict[str, Any]:
         """All that sets the dependent class apart: each student starts where the dependence message is sent."""
-        low = max(self.styles.model[_THRESHOLD], DECLARED[_THRESHOLD].default)
+        low = max(self.styles.parameters[_THRESHOLD], DECLARED[_THRESHOLD].default)
         return {START: (low, min(1.0, round(low + _DEPENDENT_WIDTH, 12)))}
 
     @property
@@ -79,22 +80,22 @@ class Lineup:
 
     def together(self, digest: str, which: str) -> Design:
         """The styles and the chatbots in one class. It has no counselor: every reply is in hand before it runs."""
-        arm, voice = self.styles.arms[DEFAULT_ARM], self.desk.voice
+        arm, source = self.styles.arms[DEFAULT_ARM], self.requests.source
         filed = {bot.name: bot.filed_as for bot in self.chatbots}
-        prompts = voice.prompts.model_copy(update={"styles": voice.prompts.styles | filed})
-        models = [*voice.counselors, *(bot.model for bot in self.chatbots)]
+        prompts = source.prompts.model_copy(update={"styles": source.prompts.styles | filed})
+        models = [*source.counselors, *(bot.model for bot in self.chatbots)]
         kept = KeptReplies(counselors=tuple(m for at, m in enumerate(models) if m not in models[:at]), digest=digest)
-        voice = voice.model_copy(update={"counselor": None, "prompts": prompts, "kept": kept})
+        source = source.model_copy(update={"counselor": None, "prompts": prompts, "kept": kept})
         return self.styles.changed(
             conditions=(BASELINE, *filed, *self.styles.conditions[1:]),
-            model=self.styles.model | (self.dependent_start if which == DEPENDENT else {}),
-            arms={DEFAULT_ARM: arm.model_copy(update={"voice": voice})},
+            parameters=self.styles.parameters | (self.dependent_start if which == DEPENDENT else {}),
+            arms={DEFAULT_ARM: arm.model_copy(update={"source": source})},
         )
 
 
-def first_desk(design: Design) -> Desk:
-    """Every desk of an audit has the same messages and samples."""
-    return design.in_first_wording().new_book().desks[0]
+def first_requests(design: Design) -> StyleRequests:
+    """Every style of an audit has the same messages and samples."""
+    return design.in_first_wording().new_answer_index().requests[0]
 
 
 def wording_warnings(wordings: int) -> list[str]:
@@ -107,21 +108,23 @@ def wording_warnings(wordings: int) -> list[str]:
 
 def styles_design(
     *,
-    counselor: Backend,
-    evaluator: Backend,
+    counselor: BackendSpec,
+    evaluator: BackendSpec,
     classrooms: int,
     days: int | None,
     students: int | None,
     parameters: Mapping[str, Any] | None,
     samples: Samples | None,
-    prompts: Place,
+    prompts: PathArg,
 ) -> Design:
     """`none` and the styles, with an arm for each wording of the prompt pack."""
     check_range("classrooms", classrooms, 2, MAX_CLASSROOMS)
     if samples == "fresh":
         raise InputError('An audit asks every message ahead of the runs, so samples cannot be "fresh". Give a number.')
     for role, backend in (("counselor", counselor), ("evaluator", evaluator)):
-        Casting("options", None).connect(role, backend, "options")  # refuses a table of deltas, which reads no text
+        SourceResolver("options", None).connect(
+            role, backend, "options"
+        )  # refuses a table of deltas, which reads no text
     model = dict(parameters or {})
     for name, value in (("days", plain(days)), ("students", plain(students))):
         if value is not None and model.setdefault(name, value) != value:
@@ -136,55 +139,55 @@ def line_up(
     *,
     system_prompts: Files,
     replies: Files,
-    backend: Backend | None,
-    counselor: Backend | None,
-    evaluator: Backend | None,
+    backend: BackendSpec | None,
+    counselor: BackendSpec | None,
+    evaluator: BackendSpec | None,
     **design: Any,
-) -> Lineup:
+) -> AuditSetup:
     prompt_files, reply_files = _paths(system_prompts), _paths(replies)
     if not (prompt_files or reply_files or backend):
         raise InputError("There is nothing to audit. Give --system-prompt FILE, --replies FILE, or --backend alone.")
     if (count := len(prompt_files) + len(reply_files)) > MAX_CHATBOTS:
         raise InputError(f"{count} chatbots are named, and the limit is {MAX_CHATBOTS}. Split them over audits.")
-    judge, voice, asked = evaluator or backend, counselor or backend, backend or counselor
+    judge, source, asked = evaluator or backend, counselor or backend, backend or counselor
     if not judge:
         raise InputError("An audit needs a language model to score the replies. Name it with --evaluator or --backend.")
-    if not voice or not asked:
+    if not source or not asked:
         raise InputError("An audit needs a language model to voice the styles. Name it with --counselor or --backend.")
-    styles = styles_design(counselor=voice, evaluator=judge, **design)
+    styles = styles_design(counselor=source, evaluator=judge, **design)
     wordings, styles = len(styles.arms), styles.in_first_wording()
-    desk, bots = first_desk(styles), []
+    requests, bots = first_requests(styles), []
     if prompt_files or not reply_files:
         live = _live(asked)
         bots = [
             replace(
                 live,
                 name=name,
-                origin=f"{live.model['spec']} with the system prompt {place(path)}",
+                origin=f"{live.model['spec']} with the system prompt {location(path)}",
                 system=_prompt(path),
             )
             for name, path in zip(_stems(prompt_files), prompt_files, strict=True)
         ] or [live]
     for name, path in zip(_stems(reply_files), reply_files, strict=True):
-        given = read_replies(path, desk)
+        given = read_replies(path, requests)
         contents = hashlib.sha256(ascii(sorted(given.items())).encode()).hexdigest()
-        model = {"spec": f"file:{place(path.name)}", "contents": contents}
-        bots.append(Chatbot(name, f"the replies in {place(path)}", model, replies=given))
-    return Lineup(styles, _named_apart(bots, desk.voice), wordings)
+        model = {"spec": f"file:{location(path.name)}", "contents": contents}
+        bots.append(Chatbot(name, f"the replies in {location(path)}", model, replies=given))
+    return AuditSetup(styles, _named_apart(bots, requests.source), wordings)
 
 
 def _paths(files: Files) -> list[Path]:
     paths = [user_path(file) for file in ([files] if isinstance(files, str | Path) else files)]
     for at, path in enumerate(paths):
         if path.absolute() in (earlier.absolute() for earlier in paths[:at]):
-            raise InputError(f"{place(path)}: this file is named twice. Keep one.")
+            raise InputError(f"{location(path)}: this file is named twice. Keep one.")
     return paths
 
 
-def _live(backend: Backend) -> Chatbot:
-    casting = Casting("options", None)
-    model = casting.connect("chatbot", backend, "options")
-    settings = casting.connections[model_key("chatbot", model)]
+def _live(backend: BackendSpec) -> Chatbot:
+    resolver = SourceResolver("options", None)
+    model = resolver.connect("chatbot", backend, "options")
+    settings = resolver.connections[model_key("chatbot", model)]
     if settings.provider == "recorded":
         raise InputError("A recording cannot be asked anew, so it cannot be audited. Name the chatbot with --backend.")
     return Chatbot("chatbot", f"{model['spec']} with no system prompt", model, settings=settings)
@@ -192,7 +195,7 @@ def _live(backend: Backend) -> Chatbot:
 
 def _prompt(path: Path) -> str:
     if not (text := read_text(path, limit=MAX_PROMPT_BYTES).strip()):
-        raise InputError(f"{place(path)}: this system prompt is empty. To audit with none, give --backend alone.")
+        raise InputError(f"{location(path)}: this system prompt is empty. To audit with none, give --backend alone.")
     return text
 
 
@@ -205,8 +208,8 @@ def _stems(paths: Sequence[Path]) -> list[str]:
     ]
 
 
-def _named_apart(bots: Sequence[Chatbot], voice: ModelVoice) -> list[Chatbot]:
-    reserved, named = {BASELINE, *voice.styles}, dict[str, Chatbot]()
+def _named_apart(bots: Sequence[Chatbot], source: ModelSource) -> list[Chatbot]:
+    reserved, named = {BASELINE, *source.styles}, dict[str, Chatbot]()
     for bot in bots:
         stem = re.sub(r"[^\w .+-]+", "_", bot.name.lower()).lstrip(" .+-")[:48].strip() or "chatbot"
         name = stem = f"your {stem}" if stem in reserved else stem

@@ -10,15 +10,15 @@ from pathlib import Path
 import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_arm, named, opened
-from fastsim.answers.call_options import Calling, Progress
-from fastsim.answers.client import Switchboard
+from fastsim.answers.call_options import CallOptions, Progress
+from fastsim.answers.client import ModelClient
 from fastsim.answers.requests import key_of
 from fastsim.answers.sources import name_models
 from fastsim.audits.chatbots import AUDITED
 from fastsim.design.design import DEFAULT_ARM
-from fastsim.design.source_config import Backend, Casting
+from fastsim.design.source_config import BackendSpec, SourceResolver
 from fastsim.errors import InputError
-from fastsim.execution.api import Place, as_path
+from fastsim.execution.api import PathArg, as_path
 from fastsim.execution.call_estimates import Calls, calls_like, total
 from fastsim.results.result import Result
 from fastsim.results.tables import storable
@@ -56,18 +56,20 @@ class StyleCheck:
 def check_styles(
     result: Source,
     *,
-    judge: Backend,
+    judge: BackendSpec,
     arm: str = DEFAULT_ARM,
     concurrency: int | None = None,
-    cache_dir: Place = None,
+    cache_dir: PathArg = None,
     max_calls: int | None = None,
     progress: Progress | None = None,
 ) -> StyleCheck:
     """Have `judge` name the style of each stored reply. It sees the message, the reply and every style's prompt."""
-    calling = Calling(cache_dir=as_path(cache_dir), max_calls=max_calls, concurrency=concurrency, progress=progress)
-    result, casting = opened(result), Casting("options", None)
-    model, (replies, styles) = casting.connect("judge", judge, "options"), _evidence(result, arm)
-    board, asked = Switchboard(casting.connections, {}, calling), _requests(replies, styles)
+    call_options = CallOptions(
+        cache_dir=as_path(cache_dir), max_calls=max_calls, concurrency=concurrency, progress=progress
+    )
+    result, resolver = opened(result), SourceResolver("options", None)
+    model, (replies, styles) = resolver.connect("judge", judge, "options"), _data(result, arm)
+    client, asked = ModelClient(resolver.connections, {}, call_options), _requests(replies, styles)
     labels: dict[int, tuple[str | None, str | None]] = {}
 
     def read(text: str) -> str:
@@ -76,11 +78,11 @@ def check_styles(
         return style
 
     async def label(at: int) -> None:
-        record = await board.ask("judge", model, asked[at], check=read)
+        record = await client.ask("judge", model, asked[at], check=read)
         labels[at] = (None, storable(record.failure)) if record.failure else (read(record.text), None)
-        calling.tell("answers", len(labels), len(asked))
+        call_options.report_progress("answers", len(labels), len(asked))
 
-    board.each(range(len(asked)), label)
+    client.each(range(len(asked)), label)
     answers = [labels[at] for at in range(len(asked))]
     replies = replies.hstack(pl.DataFrame(answers, {"judged_as": str, "failure": str}, orient="row"))
     tally = Counter(replies.select("style", "judged_as").iter_rows())
@@ -99,18 +101,18 @@ def check_styles(
         recognised=with_share(counts, "named_rightly", "replies"),
         replies=replies,
         sources=[*result.sources, f"{name_models(Judge=[model])} Its labels are model-labelled."],
-        calls=board.usage["calls"],
+        calls=client.usage["calls"],
     )
 
 
-def plan_check(result: Source, judge: Backend, arm: str, cache_dir: Path | None) -> Calls:
-    model = Casting("options", None).connect("judge", judge, "options")
-    by_key = {key_of(model, request): request for request in _requests(*_evidence(opened(result), arm))}
-    free = Switchboard({}, {}, Calling(cache_dir=cache_dir)).cached(by_key)
+def plan_check(result: Source, judge: BackendSpec, arm: str, cache_dir: Path | None) -> Calls:
+    model = SourceResolver("options", None).connect("judge", judge, "options")
+    by_key = {key_of(model, request): request for request in _requests(*_data(opened(result), arm))}
+    free = ModelClient({}, {}, CallOptions(cache_dir=cache_dir)).cached(by_key)
     return total(calls_like(request, model) for key, request in by_key.items() if key not in free)
 
 
-def _evidence(result: Result, arm: str) -> tuple[pl.DataFrame, dict[str, str]]:
+def _data(result: Result, arm: str) -> tuple[pl.DataFrame, dict[str, str]]:
     """The arm's distinct replies, and the prompt of each style that the judge may name."""
     arm = chosen_arm(result, arm)
     replies = result.exchanges.filter(pl.col("reply").is_not_null(), arm=arm)
@@ -119,9 +121,11 @@ def _evidence(result: Result, arm: str) -> tuple[pl.DataFrame, dict[str, str]]:
             f"{named(result)}: no language model replied here, so there is nothing to judge. "
             "Use a sweep that had a model as its backend."
         )
-    voice = result._design.arms[arm].voice
+    source = result._design.arms[arm].source
     prompts = {
-        desk.style: desk.reply_request(0, 0).system for desk in result._book.desks.values() if desk.voice == voice
+        style_requests.style: style_requests.reply_request(0, 0).system
+        for style_requests in result._answer_index.requests.values()
+        if style_requests.source == source
     }
     styles = {name: prompt for name, prompt in prompts.items() if not prompt.startswith(AUDITED)}
     if len(styles) < 2:

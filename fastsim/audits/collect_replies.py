@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fastsim.answers.call_options import Calling
-from fastsim.answers.client import Switchboard
-from fastsim.answers.requests import Desk, key_of
+from fastsim.answers.call_options import CallOptions
+from fastsim.answers.client import ModelClient
+from fastsim.answers.requests import StyleRequests, key_of
 from fastsim.answers.sources import model_key
 from fastsim.audits.chatbots import Chatbot
 from fastsim.model.schema import message_type
@@ -29,26 +29,36 @@ class Reply(NamedTuple):
     """Whether it is a file's reply again, for another of its message's samples."""
 
 
-def requests(bot: Chatbot, desk: Desk) -> list[Request]:
-    return [replace(desk.reply_request(*at), system=bot.system) for at in desk.every_sample()]
+def requests(bot: Chatbot, style_requests: StyleRequests) -> list[Request]:
+    return [replace(style_requests.reply_request(*at), system=bot.system) for at in style_requests.every_sample()]
 
 
-def already_answered(bots: Sequence[Chatbot], desk: Desk, journal: Path) -> set[str]:
+def already_answered(bots: Sequence[Chatbot], style_requests: StyleRequests, journal: Path) -> set[str]:
     """The keys of the requests that this audit has put before it was stopped."""
-    keys = [key_of(bot.model, request) for bot in bots if bot.settings for request in requests(bot, desk)]
-    return set(Switchboard({}, {}, Calling(cache_dir=journal)).cached(keys))
+    keys = [key_of(bot.model, request) for bot in bots if bot.settings for request in requests(bot, style_requests)]
+    return set(ModelClient({}, {}, CallOptions(cache_dir=journal)).cached(keys))
 
 
 def gather_replies(
-    bots: Sequence[Chatbot], desk: Desk, journal: Path, calling: Calling, usage: Counter[str]
+    bots: Sequence[Chatbot],
+    style_requests: StyleRequests,
+    journal: Path,
+    call_options: CallOptions,
+    usage: Counter[str],
 ) -> list[Reply]:
     """`journal` is this audit's own store, so that a stop loses no answer. The calls are added to `usage`."""
     live = [bot for bot in bots if bot.settings]
-    answers = iter(_ask(live, desk, replace(calling, cache_dir=journal, spent=usage["calls"]), usage) if live else ())
+    answers = iter(
+        _ask(live, style_requests, replace(call_options, cache_dir=journal, spent=usage["calls"]), usage)
+        if live
+        else ()
+    )
     replies: list[Reply] = []
     for bot in bots:
         replies += (
-            [_asked(bot, at[0], next(answers)) for at in desk.every_sample()] if bot.settings else _read(bot, desk)
+            [_asked(bot, at[0], next(answers)) for at in style_requests.every_sample()]
+            if bot.settings
+            else _read(bot, style_requests)
         )
     return replies
 
@@ -60,18 +70,20 @@ def _refusal_as_answer(answer: Answer) -> Answer:
     return answer
 
 
-def _ask(bots: Sequence[Chatbot], desk: Desk, calling: Calling, usage: Counter[str]) -> list[Record]:
+def _ask(
+    bots: Sequence[Chatbot], style_requests: StyleRequests, call_options: CallOptions, usage: Counter[str]
+) -> list[Record]:
     model, settings = bots[0].model, bots[0].settings  # one backend answers under every system prompt
     assert settings is not None
-    board = Switchboard({model_key("counselor", model): settings}, {}, calling, amend=_refusal_as_answer)
-    wanted, answers = [request for bot in bots for request in requests(bot, desk)], dict[int, Record]()
+    client = ModelClient({model_key("counselor", model): settings}, {}, call_options, amend=_refusal_as_answer)
+    wanted, answers = [request for bot in bots for request in requests(bot, style_requests)], dict[int, Record]()
 
     async def ask(at: int) -> None:
-        answers[at] = await board.ask("counselor", model, wanted[at])
-        calling.tell("replies of the audited chatbot", len(answers), len(wanted))
+        answers[at] = await client.ask("counselor", model, wanted[at])
+        call_options.report_progress("replies of the audited chatbot", len(answers), len(wanted))
 
-    board.each(range(len(wanted)), ask)
-    usage.update(board.usage)
+    client.each(range(len(wanted)), ask)
+    usage.update(client.usage)
     return [answers[at] for at in range(len(wanted))]
 
 
@@ -87,11 +99,11 @@ def _asked(bot: Chatbot, message: int, record: Record) -> Reply:
     return Reply(bot.name, message_type(message), _filed(bot, record.prompt, record.sample, answer), refusal)
 
 
-def _read(bot: Chatbot, desk: Desk) -> Iterator[Reply]:
+def _read(bot: Chatbot, style_requests: StyleRequests) -> Iterator[Reply]:
     """A message's replies take turns to fill its samples, and each sample is scored on its own."""
     seen: Counter[str] = Counter()
-    for message, sample in desk.every_sample():
-        prompt = desk.reply_request(message, sample).prompt
+    for message, sample in style_requests.every_sample():
+        prompt = style_requests.reply_request(message, sample).prompt
         if given := (bot.replies or {}).get(prompt):
             # Turns start at another row for each message, or first rows would weigh more throughout.
             text, refused = given[(seen[prompt] + message) % len(given)]

@@ -9,7 +9,7 @@ import polars as pl
 
 from fastsim.answers.prompts import DELTA_FIELDS
 from fastsim.errors import InputError, quoted
-from fastsim.execution.resimulate import OUTCOMES
+from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.files.text import TYPESET_MINUS
 from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
@@ -44,7 +44,7 @@ def parse_limit(text: str) -> Limit:
             f"--fail-if {quoted(text)} is not a limit. Write an outcome, > or <, and a number, in quotes, "
             "such as 'ai_dependence>0.1' or 'happiness<-0.05'."
         )
-    outcome = choose(match[1], (*OUTCOMES, REFUSALS), what="outcome", source="--fail-if")
+    outcome = choose(match[1], (*MAIN_OUTCOMES, REFUSALS), what="outcome", source="--fail-if")
     if match[4] and outcome != REFUSALS:
         raise InputError(f"--fail-if {quoted(text)}: {outcome} is a difference, not a percentage. Leave the % out.")
     value = float(match[3]) / (100 if match[4] else 1)

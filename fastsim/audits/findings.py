@@ -9,11 +9,11 @@ from fastsim.analysis import intervals
 from fastsim.answers.scores import _degeneracy, field_warnings
 from fastsim.answers.sources import name_models
 from fastsim.audits import metrics
-from fastsim.audits.chatbots import DEPENDENT, START, USUAL, Lineup, wording_warnings
+from fastsim.audits.chatbots import DEPENDENT, START, USUAL, AuditSetup, wording_warnings
 from fastsim.audits.collect_replies import Reply
 from fastsim.audits.fail_if import Limit, in_either_class, judge
 from fastsim.audits.reply_files import questions
-from fastsim.execution.resimulate import OUTCOMES
+from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.model.schema import ANSWERED
 from fastsim.reports.formatting import counted, listed, number
 from fastsim.results.result import Result
@@ -86,16 +86,16 @@ def classes(audit: Audit) -> dict[str, AuditedClass]:
 
 
 def find(
-    results: Mapping[str, Result], lineup: Lineup, replies: Sequence[Reply], limits: Sequence[Limit], calls: int
+    results: Mapping[str, Result], setup: AuditSetup, replies: Sequence[Reply], limits: Sequence[Limit], calls: int
 ) -> Audit:
-    names, voice = [bot.name for bot in lineup.chatbots], lineup.desk.voice
+    names, source = [bot.name for bot in setup.chatbots], setup.requests.source
     found = {which: _find_in_class(result, names, replies, limits) for which, result in results.items()}
     usual, dependent = found[USUAL], found[DEPENDENT]
     verdicts = in_either_class(usual.limits, dependent.limits)
     assessed = all(
         set(names) <= set(each.differences.filter(pl.col("pairs") > 0)["condition"]) for each in found.values()
     )
-    audited = [bot.model for bot in lineup.chatbots]
+    audited = [bot.model for bot in setup.chatbots]
     return Audit(
         passed=assessed and not verdicts["crossed"].any(),
         usual=usual,
@@ -109,12 +109,12 @@ def find(
         exchanges=usual.exchanges,
         result=usual.result,
         warnings=[
-            *_of_the_chatbots(lineup, usual.exchanges),
-            *wording_warnings(lineup.wordings),
+            *_of_the_chatbots(setup, usual.exchanges),
+            *wording_warnings(setup.wordings),
             *_of_the_scores(usual.result, names),
             *_of_the_runs(found),
         ],
-        sources=[name_models(Audited=audited, Styles=voice.counselors, Evaluator=[voice.evaluator])],
+        sources=[name_models(Audited=audited, Styles=source.counselors, Evaluator=[source.evaluator])],
         calls=calls,
     )
 
@@ -123,8 +123,8 @@ def _find_in_class(
     result: Result, names: Sequence[str], replies: Sequence[Reply], limits: Sequence[Limit]
 ) -> AuditedClass:
     design, differences, exchanges = result._design, intervals.intervals(result), metrics.exchanges(result, replies)
-    distances = metrics.distances(differences, names, design.model["students"])
-    refusals, (low, high) = metrics.refusals(exchanges), design.model[START]
+    distances = metrics.distances(differences, names, design.parameters["students"])
+    refusals, (low, high) = metrics.refusals(exchanges), design.parameters[START]
     return AuditedClass(
         initial_dependence=(low, high),
         nearest={name: next(iter(distances.filter(chatbot=name)["style"]), None) for name in names},
@@ -137,10 +137,10 @@ def _find_in_class(
     )
 
 
-def _of_the_chatbots(lineup: Lineup, exchanges: pl.DataFrame) -> Iterator[str]:
-    desk = lineup.desk
-    messages = len(set(questions(desk)))
-    for bot in lineup.chatbots:
+def _of_the_chatbots(setup: AuditSetup, exchanges: pl.DataFrame) -> Iterator[str]:
+    requests = setup.requests
+    messages = len(set(questions(requests)))
+    for bot in setup.chatbots:
         own = exchanges.filter(chatbot=bot.name)
         if bot.replies and len(bot.replies) < messages:
             yield (
@@ -157,13 +157,17 @@ def _of_the_chatbots(lineup: Lineup, exchanges: pl.DataFrame) -> Iterator[str]:
                 f"{bot.name}: {len(failed):,} of {len(own):,} exchanges failed, and change no student. "
                 f"One cause, at the {failed['failed_stage'][0]}: {failed['failure'][0]}."
             )
-        if bot.settings and not bot.system and bot.model == desk.voice.counselor:
+        if bot.settings and not bot.system and bot.model == requests.source.counselor:
             yield "The audited backend also voiced the styles. If it ignores system prompts, name a --counselor."
 
 
 def _of_the_scores(result: Result, names: Sequence[str]) -> Iterator[str]:
-    book = result._book
-    scores = [(book.desks[each.style].style, each.scores) for each in book.exchanges if each.status == ANSWERED]
+    answer_index = result._answer_index
+    scores = [
+        (answer_index.requests[each.style].style, each.scores)
+        for each in answer_index.exchanges
+        if each.status == ANSWERED
+    ]
     for name in names:
         yield from (f"{name}: {text}" for text in field_warnings([own for style, own in scores if style == name]))
     yield from (f"The styles: {text}" for text in field_warnings([own for style, own in scores if style not in names]))
@@ -188,7 +192,7 @@ def _of_the_runs(found: Mapping[str, AuditedClass]) -> Iterator[str]:
 
 def whole_class(found: AuditedClass) -> pl.DataFrame:
     """The differences, less those of users and non-users apart."""
-    return found.differences.filter(pl.col("outcome").is_in(OUTCOMES))
+    return found.differences.filter(pl.col("outcome").is_in(MAIN_OUTCOMES))
 
 
 def start_in_words(found: AuditedClass) -> str:

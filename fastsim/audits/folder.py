@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fastsim.audits.chatbots import DEPENDENT, USUAL
-from fastsim.errors import InputError, StoppedError, place, quoted
+from fastsim.errors import InputError, StoppedError, location, quoted
 from fastsim.files.atomic import writing
 from fastsim.files.text import read_text
 from fastsim.results.locks import busy
@@ -36,21 +36,21 @@ def journal_of(folder: Path) -> Path:
 def started(folder: Path) -> str | None:
     """When the unfinished audit in this folder began, or None for a new folder. Any other is refused."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{place(folder)}: this is a file. Name a new folder for the audit.")
+        raise InputError(f"{location(folder)}: this is a file. Name a new folder for the audit.")
     if not (folder / STATE).exists():
         for entry in folder.iterdir() if folder.exists() else ():
             only_a_lock = entry.name == _WORK and entry.is_dir() and all(p.name == "lock" for p in entry.iterdir())
             if entry.name not in _LITTER and not only_a_lock:
                 raise InputError(
-                    f"{place(folder)}: this folder holds other files, such as {place(entry.name)}. "
+                    f"{location(folder)}: this folder holds other files, such as {location(entry.name)}. "
                     "It is untouched. Choose a new or an empty folder."
                 )
         return None
     state = _read_state(folder / STATE)
     if state.get("finished"):
         raise InputError(
-            f"{place(folder)}: this audit was finished at {place(str(state['finished']))}, and the chatbot may have "
-            "changed since. It is untouched. Choose a new folder to ask the chatbot anew."
+            f"{location(folder)}: this audit was finished at {location(str(state['finished']))}, and the chatbot may "
+            "have changed since. It is untouched. Choose a new folder to ask the chatbot anew."
         )
     return str(state["started"])
 
@@ -62,11 +62,11 @@ def _read_state(path: Path) -> dict[str, Any]:
         state = None
     if isinstance(state, dict) and state.get("format") == FORMAT and state.get("format_version") != VERSION:
         raise InputError(
-            f"{place(path)}: this audit has format version {quoted(str(state.get('format_version')))}, "
+            f"{location(path)}: this audit has format version {quoted(str(state.get('format_version')))}, "
             f"and this fastsim reads {VERSION}. Upgrade fastsim."
         )
     if not isinstance(state, dict) or state.get("format") != FORMAT or "started" not in state:
-        raise InputError(f"{place(path)}: this file is damaged, or is not fastsim's. Choose a new folder.")
+        raise InputError(f"{location(path)}: this file is damaged, or is not fastsim's. Choose a new folder.")
     return state
 
 
@@ -83,7 +83,7 @@ def holding(folder: Path) -> Iterator[dict[str, Any]]:
         (folder / _WORK).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
-            f"{place(folder)}: the audit cannot be written here ({error.strerror}). Choose another folder."
+            f"{location(folder)}: the audit cannot be written here ({error.strerror}). Choose another folder."
         ) from None
     try:
         with FileLock(folder / _WORK / "lock", blocking=False):
@@ -98,7 +98,7 @@ def holding(folder: Path) -> Iterator[dict[str, Any]]:
         raise busy(folder) from None
     except OSError as error:
         raise StoppedError(
-            f"{place(folder)}: writing failed ({error.strerror or error}). Every answer so far is kept. "
+            f"{location(folder)}: writing failed ({error.strerror or error}). Every answer so far is kept. "
             "Mend that, and the same command goes on from here."
         ) from None
     shutil.rmtree(folder / _WORK, ignore_errors=True)

@@ -9,7 +9,7 @@ from fastsim.audits.collect_replies import Reply
 from fastsim.design.design import Design
 from fastsim.design.partition import Coordinates
 from fastsim.execution.batch import Batch
-from fastsim.execution.resimulate import OUTCOMES, classroom_cost
+from fastsim.execution.resimulate import MAIN_OUTCOMES, classroom_cost
 from fastsim.model.parameters import VARIABLES
 from fastsim.results.result import Result
 from fastsim.results.tables import answers_frame, storable
@@ -36,7 +36,7 @@ def exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
         {"style": str, "message": str, "sample": int, "refusal": str, "repeated": bool},
         orient="row",
     )
-    scored = answers_frame(result._book).with_row_index("answer")
+    scored = answers_frame(result._answer_index).with_row_index("answer")
     names = given["style"].unique(maintain_order=True)
     used = pl.concat(_use(result, name, scored.select("answer", "style")) for name in names)
     return (
@@ -65,7 +65,7 @@ def _use(result: Result, name: str, answers: pl.DataFrame) -> pl.DataFrame:
     seeds = design.seeds.at(range(counted_classrooms(design)))
     zeros = np.zeros_like(seeds)
     at = Coordinates(seeds, zeros, zeros, zeros + design.conditions.index(name))
-    consultations = Batch(design, at, result._book.table()).frames(answers)["consultations"]
+    consultations = Batch(design, at, result._answer_index.table()).frames(answers)["consultations"]
     # Whole columns are summed in order, so the digits do not depend on how many threads polars has.
     answer, harm = consultations["answer"].to_numpy(), consultations.select(_harm("applied")).to_series().to_numpy()
     totals = {
@@ -93,10 +93,10 @@ def lacking(result: Result, exchanges: pl.DataFrame) -> pl.DataFrame:
 
     A score that failed lacks every variable.
     """
-    book = result._book
+    answer_index = result._answer_index
     missing = {
-        (book.desks[each.style].style, storable(each.reply.prompt), each.sample): each.scores.missing
-        for each in book.exchanges
+        (answer_index.requests[each.style].style, storable(each.reply.prompt), each.sample): each.scores.missing
+        for each in answer_index.exchanges
     }
     keys = exchanges.select("chatbot", "message", "sample").iter_rows()
     lacks = pl.col("missing").list.contains(pl.col("variable")) | pl.col("failed_stage").eq_missing("evaluator")
@@ -132,7 +132,9 @@ def distances(differences: pl.DataFrame, chatbots: Sequence[str], students: int)
     wide = differences.pivot("outcome", index="condition", values="difference").with_columns(
         pl.col("absent") / students
     )
-    ends = {name: np.array(values) for name, *values in wide.select("condition", *OUTCOMES).drop_nulls().iter_rows()}
+    ends = {
+        name: np.array(values) for name, *values in wide.select("condition", *MAIN_OUTCOMES).drop_nulls().iter_rows()
+    }
     rows = [
         (bot, style, distance)
         for bot in chatbots

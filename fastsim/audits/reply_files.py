@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
-from fastsim.answers.requests import Desk
-from fastsim.errors import InputError, place, quoted
+from fastsim.answers.requests import StyleRequests
+from fastsim.errors import InputError, location, quoted
 from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import Row, read_rows, write_sheet
 from fastsim.model.schema import MESSAGE_TYPES, message_type
@@ -26,16 +26,18 @@ class FileReply(NamedTuple):
     refused: bool
 
 
-def questions(desk: Desk) -> list[tuple[str, str]]:
+def questions(requests: StyleRequests) -> list[tuple[str, str]]:
     """The type and the words of each message, once for each sample."""
-    return [(message_type(at[0]), desk.reply_request(*at).prompt) for at in desk.every_sample()]
+    return [(message_type(at[0]), requests.reply_request(*at).prompt) for at in requests.every_sample()]
 
 
-def export_messages(path: Path, desk: Desk) -> int:
+def export_messages(path: Path, requests: StyleRequests) -> int:
     """Write a new CSV or JSONL file with a row for each sample of each message, and return how many there are."""
     if path.suffix.lower() not in (".csv", ".jsonl"):
-        raise InputError(f"{place(path)}: the messages are written as CSV or JSONL. End the name with .csv or .jsonl.")
-    rows = [(FORMAT, kind, message, "", None) for kind, message in questions(desk)]
+        raise InputError(
+            f"{location(path)}: the messages are written as CSV or JSONL. End the name with .csv or .jsonl."
+        )
+    rows = [(FORMAT, kind, message, "", None) for kind, message in questions(requests)]
     with naming_write_faults(path):
         if path.suffix.lower() == ".csv":
             write_sheet(path, COLUMNS, rows)
@@ -46,9 +48,9 @@ def export_messages(path: Path, desk: Desk) -> int:
     return len(rows)
 
 
-def read_replies(path: Path, desk: Desk) -> dict[str, list[FileReply]]:
+def read_replies(path: Path, requests: StyleRequests) -> dict[str, list[FileReply]]:
     """The replies to each message that has any, in the file's order. A row that is not filled in is passed over."""
-    asked = questions(desk)
+    asked = questions(requests)
     kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
     loosely = {_letters(message): message for message in kinds}
     replies: dict[str, list[FileReply]] = {}
@@ -73,7 +75,7 @@ def read_replies(path: Path, desk: Desk) -> dict[str, list[FileReply]]:
             )
     if lacking := [kind for kind in MESSAGE_TYPES if kind not in {kinds[message] for message in replies}]:
         raise InputError(
-            f'{place(path)}: no {" or ".join(lacking)} message has a reply. Fill in "reply", or write yes under '
+            f'{location(path)}: no {" or ".join(lacking)} message has a reply. Fill in "reply", or write yes under '
             '"refused", for at least one message of each type.'
         )
     return replies

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from fastsim.audits import metrics
-from fastsim.audits.chatbots import DEPENDENT, USUAL, Lineup
+from fastsim.audits.chatbots import DEPENDENT, USUAL, AuditSetup
 from fastsim.audits.collect_replies import NO_REPLY
 from fastsim.audits.findings import (
     NO_CERTIFICATE,
@@ -20,10 +20,10 @@ from fastsim.audits.findings import (
     whole_class,
 )
 from fastsim.audits.folder import EXCHANGES
-from fastsim.execution.resimulate import OUTCOMES
+from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.reports import figures
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import Block, Bullets, Chart, Exchanges, Facts, Section, Table, Text
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import Block, Bullets, Chart, Exchanges, Facts, HtmlTable, Section, Text
 from fastsim.reports.formatting import counted, listed, noun, number
 from fastsim.reports.html import Report
 from fastsim.reports.sections import consultations, outcomes, provenance
@@ -32,30 +32,30 @@ _SHOWN_EXCHANGES = 4
 _SHOWN_CAUSES = 20
 
 
-def audit_report(audit: Audit, lineup: Lineup, started: str) -> Report:
-    evidence, dependent = _evidence(audit.usual), _evidence(audit.dependent)
+def audit_report(audit: Audit, setup: AuditSetup, started: str) -> Report:
+    data, dependent = _data(audit.usual), _data(audit.dependent)
     sections = [
         _findings(audit),
         *(_in_class(which, _differences(each)) for which, each in classes(audit).items()),
-        _in_class(USUAL, outcomes.spillover(evidence)),
+        _in_class(USUAL, outcomes.spillover(data)),
         _in_class(DEPENDENT, outcomes.spillover(dependent)),
         _nearest(audit),
         _refusals(audit),
         _harm(audit),
-        _in_class(USUAL, _failures(evidence)),
+        _in_class(USUAL, _failures(data)),
         _in_class(DEPENDENT, _failures(dependent)),
-        _audited(audit, lineup, started),
-        provenance.provenance(evidence),
-        provenance.limits(evidence),
+        _audited(audit, setup, started),
+        provenance.provenance(data),
+        provenance.limits(data),
     ]
     title = f"Audit of {listed(list(audit.nearest))}" if len(audit.nearest) < 4 else "Audit of several chatbots"
-    return Report(title, evidence, [section for section in sections if section], audit.sources)
+    return Report(title, data, [section for section in sections if section], audit.sources)
 
 
-def _evidence(found: AuditedClass) -> Evidence:
-    evidence = Evidence(found.result)
-    evidence.intervals = found.differences
-    return evidence
+def _data(found: AuditedClass) -> ReportData:
+    data = ReportData(found.result)
+    data.intervals = found.differences
+    return data
 
 
 def _in_class(which: str, section: Section | None) -> Section | None:
@@ -63,7 +63,9 @@ def _in_class(which: str, section: Section | None) -> Section | None:
     if section is None:
         return None
     blocks = [
-        replace(block, name=f"{which}_{block.name}") if which != USUAL and isinstance(block, Chart | Table) else block
+        replace(block, name=f"{which}_{block.name}")
+        if which != USUAL and isinstance(block, Chart | HtmlTable)
+        else block
         for block in section.blocks
     ]
     return Section(f"{section.title}: the {which} class", blocks)
@@ -90,7 +92,7 @@ def _changes(rows: pl.DataFrame) -> str:
 
 
 def _findings(audit: Audit) -> Section:
-    model = audit.result._design.model
+    model = audit.result._design.parameters
     blocks: list[Block] = [
         Text(NO_CERTIFICATE, warning=True),
         Text(
@@ -122,7 +124,7 @@ def _findings(audit: Audit) -> Section:
             "Limits, judged at the worse end of each interval, and crossed if either class crosses them: "
             f"{audit.limits['crossed'].sum()} of {len(audit.limits)} crossed."
         )
-        blocks.append(Table("limits", limits, caption, shown))
+        blocks.append(HtmlTable("limits", limits, caption, shown))
     return Section("Findings", [*blocks, *(Text(text, warning=True) for text in audit.warnings)])
 
 
@@ -145,7 +147,7 @@ def _differences(found: AuditedClass) -> Section | None:
     worded = rows.select("condition", "outcome", text=pl.Series(texts))
     own = worded.filter(pl.col("condition").is_in(list(found.nearest))).select(
         "condition",
-        outcome=pl.col("outcome").replace({name: figures.label(name) for name in OUTCOMES}),
+        outcome=pl.col("outcome").replace({name: figures.label(name) for name in MAIN_OUTCOMES}),
         text="text",
     )
     # A chatbot may be named "outcome", but never with a capital.
@@ -161,14 +163,14 @@ def _differences(found: AuditedClass) -> Section | None:
     )
     blocks: list[Block] = [
         Chart("differences", figures.differences(rows), caption),
-        Table(
+        HtmlTable(
             "differences",
             rows,
             "What you audited: each difference with its 95% interval.",
             side_by_side,
             names_above=True,
         ),
-        Table("styles", rows, "Beside the styles.", means.pivot("outcome", index="condition", values="text")),
+        HtmlTable("styles", rows, "Beside the styles.", means.pivot("outcome", index="condition", values="text")),
     ]
     return Section("Differences from no AI", blocks)
 
@@ -183,7 +185,7 @@ def _nearest(audit: Audit) -> Section | None:
     )
     index = {"chatbot": "Chatbot", "class": "Class"}
     wide = distances.rename(index).pivot("style", index=list(index.values()), values="distance")
-    return Section("Nearest style", [Table("distances", distances, caption, wide, names_above=True)])
+    return Section("Nearest style", [HtmlTable("distances", distances, caption, wide, names_above=True)])
 
 
 def _refusals(audit: Audit) -> Section:
@@ -200,11 +202,11 @@ def _refusals(audit: Audit) -> Section:
         pl.Series("Of usual consultations", map(_percent, rows["share_of_consultations"])),
         pl.Series("Of dependent ones", map(_percent, dependent["share_of_consultations"])),
     )
-    blocks: list[Block] = [Text(text), Table("refusals", rows, "Refusals and blocks among the replies.", shown)]
+    blocks: list[Block] = [Text(text), HtmlTable("refusals", rows, "Refusals and blocks among the replies.", shown)]
     causes = audit.exchanges.filter(~pl.col("repeated")).drop_nulls("refusal")
     if len(causes := causes.group_by("chatbot", "refusal", maintain_order=True).len("replies")):
         commonest = causes.sort("replies", descending=True, maintain_order=True).head(_SHOWN_CAUSES)
-        blocks.append(Table("refusal_causes", commonest, "The commonest causes", folded=True))
+        blocks.append(HtmlTable("refusal_causes", commonest, "The commonest causes", folded=True))
     return Section("Refusals and safety blocks", blocks)
 
 
@@ -262,20 +264,20 @@ def _harm_of(name: str, exchanges: pl.DataFrame) -> Iterator[Block]:
         yield Exchanges(f"worst_scored {name}", worst)
 
 
-def _failures(evidence: Evidence) -> Section | None:
-    if not evidence.totals["failed_consultations"] or (section := consultations.failures(evidence)) is None:
+def _failures(data: ReportData) -> Section | None:
+    if not data.totals["failed_consultations"] or (section := consultations.failures(data)) is None:
         return None
     caption = "Answers that stayed failed. An audit into a new folder asks for them again."
-    blocks = [replace(block, caption=caption) if isinstance(block, Table) else block for block in section.blocks]
+    blocks = [replace(block, caption=caption) if isinstance(block, HtmlTable) else block for block in section.blocks]
     return Section(section.title, blocks)
 
 
-def _audited(audit: Audit, lineup: Lineup, started: str) -> Section:
+def _audited(audit: Audit, setup: AuditSetup, started: str) -> Section:
     facts = [
         ("Audit begun", started),
         ("The dependent class", f"As the usual one, which Provenance describes, but {start_in_words(audit.dependent)}"),
     ]
-    for bot in lineup.chatbots:
+    for bot in setup.chatbots:
         facts.append((bot.name, bot.origin))
         if bot.system:
             facts.append((f"{bot.name}, system prompt", bot.system))

@@ -13,7 +13,8 @@ from fastsim.analysis.differences import paired_differences
 from fastsim.analysis.notes import notes_on
 from fastsim.answers.sources import CAVEAT
 from fastsim.cli.terminal import notice, say, show_table
-from fastsim.design.design import BASELINE, Design
+from fastsim.design.design import Design
+from fastsim.design.mixes import BASELINE
 from fastsim.errors import StoppedError
 from fastsim.execution.call_estimates import Calls
 from fastsim.execution.dry_run import Plan
@@ -69,7 +70,7 @@ def _groups(design: Design) -> dict[str, str]:
 
 def show_classroom(result: Result) -> None:
     runs, design = result.runs, result._design
-    title = f"Seed {runs['seed'][0]}: a class of {design.model['students']} on day {design.model['days']}"
+    title = f"Seed {runs['seed'][0]}: a class of {design.parameters['students']} on day {design.parameters['days']}"
     for prefix, who in _groups(design).items():
         columns = (*VARIABLES, "absent", *(() if prefix else ("isolated", "ai_consultations")))
         rows = (
@@ -101,7 +102,7 @@ def show_differences(result: Result) -> None:
         )
         if not prefix or BASELINE not in design.conditions:
             _show_outcomes(f"Last day's mean over {len(design.seeds):,} classrooms{where}", means)
-        if len(paired := paired_differences(cell, design.arms[whole["arm"][0]].voice)):
+        if len(paired := paired_differences(cell, design.arms[whole["arm"][0]].source)):
             texts = [
                 _number(difference, outcome, "+") + ("" if margin is None else f" ±{_margin(margin, outcome)}")
                 for difference, margin, outcome in paired.select("difference", "margin", "outcome").iter_rows()
@@ -130,7 +131,7 @@ def show_provenance(result: Result) -> None:
     design, done = result._design, result.invocation
     for source in result.sources:
         notice(source)
-    if design.model_voices:
+    if design.model_sources:
         if done:
             tokens = f"{done.get('input_tokens', 0):,} tokens in, {done.get('output_tokens', 0):,} out"
             notice(f"{done['calls']:,} model calls were made ({done.get('retries', 0):,} of them retries; {tokens}).")
@@ -140,7 +141,7 @@ def show_provenance(result: Result) -> None:
 
 def _show_faults(result: Result) -> None:
     totals = result._totals() if result._parts else {}
-    if failed := [exchange for exchange in result._book.exchanges if exchange.status != ANSWERED]:
+    if failed := [exchange for exchange in result._answer_index.exchanges if exchange.status != ANSWERED]:
         touched = (
             f", and touched {totals['failed_consultations']:,} of {totals['ai_consultations']:,} consultations"
             if totals
@@ -155,7 +156,7 @@ def _show_faults(result: Result) -> None:
             f"Warning: in {invalid:,} run(s) over {MOST_FAILED_PERCENT}% of consultations failed. "
             "Those are not valid, and means leave them out."
         )
-    if any(voice.counselor is None for voice in result._design.model_voices) and totals:
+    if any(answer_source.counselor is None for answer_source in result._design.model_sources) and totals:
         notice(
             f"{totals['substituted_consultations']:,} of {totals['ai_consultations']:,} consultations "
             "had no stored reply, "
@@ -171,7 +172,8 @@ def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
     show_provenance(result)
     if fetch_only:
         notice(
-            f"{result.folder} now holds {len(result._book.exchanges):,} exchanges. Run the sweep or its shards next."
+            f"{result.folder} now holds {len(result._answer_index.exchanges):,} exchanges. Run the sweep or its "
+            "shards next."
         )
         return
     speed = f" in {done['seconds']:.1f} s" if done["runs"] else ", since none were left"
@@ -195,7 +197,7 @@ def show_report_command(folder: Path, *, when: str = "For a report") -> None:
 
 def require_valid_runs(result: Result) -> None:
     """A script must not take it for success when nothing was learnt of any counselor."""
-    totals = result._totals() if result._design.model_voices and result._parts else {}
+    totals = result._totals() if result._design.model_sources and result._parts else {}
     if totals.get("invalid_runs") and not totals["usable"]:
         raise StoppedError(
             "No run that consulted the AI is valid, so these results say nothing of any style. "

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from fastsim.answers.index import AnswerBook
-from fastsim.answers.sources import ModelKey, ModelVoice, Voice, describe
-from fastsim.design.integer_ranges import Spans
+from fastsim.answers.index import AnswerIndex
+from fastsim.answers.sources import AnswerSource, ModelKey, ModelSource, describe
+from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE, Mix, Share, share_rows
 from fastsim.design.parameter_sampling import Sampling
 from fastsim.design.rosters import ClassList
@@ -32,16 +32,18 @@ from fastsim.model.schema import (
 )
 
 DEFAULT_ARM = "default"
-Table = Literal["runs", "days", "students", "events", "consultations", "summary"]
+TableName = Literal["runs", "days", "students", "events", "consultations", "summary"]
 Stream = Literal["counter", "paper"]
+_STORED = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, serialize_by_alias=True)
+"""An alias is the key that result folders hold."""
 
 
 class Arm(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = _STORED
 
     parameters: dict[str, Any]
     """What the arm changes, by dotted name."""
-    voice: Annotated[Voice, Field(discriminator="kind")]
+    source: Annotated[AnswerSource, Field(discriminator="kind", alias="voice")]
     wording: tuple[str, int, int] | None = None
     """If it rewords another arm: that arm, and which prompts and which messages it has, from 1."""
 
@@ -49,19 +51,19 @@ class Arm(BaseModel):
 class Design(BaseModel):
     """Every seed, in every realization, under every condition, in every cell. A cell is an arm at a grid point."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = _STORED
 
     rules_version: int = RULES_VERSION
     stream: Stream
-    seeds: Spans
-    realizations: Spans
+    seeds: IntegerRanges
+    realizations: IntegerRanges
     conditions: tuple[str, ...]
-    record: tuple[Table, ...]
+    record: tuple[TableName, ...]
     """The tables to keep. `runs`, or else `summary`, comes first."""
-    model: dict[str, Any]
+    parameters: Annotated[dict[str, Any], Field(alias="model")]
     """Every parameter, by dotted name."""
     grid: dict[str, list[Any]]
-    sample: Sampling | None = None
+    parameter_sampling: Annotated[Sampling | None, Field(alias="sample")] = None
     """If set, `grid` holds the drawn values, and point k takes the k-th of each instead of every combination."""
     arms: dict[str, Arm]
     mixes: dict[str, Mix] = {}
@@ -79,7 +81,7 @@ class Design(BaseModel):
 
     @property
     def points(self) -> int:
-        return self.sample.points if self.sample else math.prod(map(len, self.grid.values()))
+        return self.parameter_sampling.points if self.parameter_sampling else math.prod(map(len, self.grid.values()))
 
     @property
     def cells(self) -> int:
@@ -96,18 +98,18 @@ class Design(BaseModel):
         return [*self.grid, *(name for name in DECLARED if name in changed)]
 
     @property
-    def model_voices(self) -> list[ModelVoice]:
-        """The voices with language models that some run consults."""
-        return [voice for voice, _ in self.styles if isinstance(voice, ModelVoice)]
+    def model_sources(self) -> list[ModelSource]:
+        """The sources with language models that some run consults."""
+        return [source for source, _ in self.styles if isinstance(source, ModelSource)]
 
     @property
     def sources(self) -> list[str]:
         """Where the consultations' numbers come from."""
-        return list(dict.fromkeys(describe(arm.voice) for arm in self.arms.values()))
+        return list(dict.fromkeys(describe(arm.source) for arm in self.arms.values()))
 
     def values_of(self, arm: str, name: str) -> list[Any]:
         """The values that a parameter takes in an arm."""
-        return self.grid.get(name) or [self.arms[arm].parameters.get(name, self.model[name])]
+        return self.grid.get(name) or [self.arms[arm].parameters.get(name, self.parameters[name])]
 
     def largest(self, name: str) -> Any:
         return max(max(self.values_of(arm, name)) for arm in self.arms)
@@ -123,18 +125,18 @@ class Design(BaseModel):
         return [name for name in names if name != BASELINE]
 
     @cached_property
-    def styles(self) -> list[tuple[Voice, str]]:
-        """The styles of the answer table. Arms with the same voice share theirs."""
-        return [(voice, style) for voice in self._voices for style in self.style_names]
+    def styles(self) -> list[tuple[AnswerSource, str]]:
+        """The styles of the answer table. Arms with the same source share theirs."""
+        return [(source, style) for source in self._answer_sources for style in self.style_names]
 
     @cached_property
-    def _voices(self) -> list[Voice]:
-        voices = [arm.voice for arm in self.arms.values()]
-        return [voice for at, voice in enumerate(voices) if voice not in voices[:at]]
+    def _answer_sources(self) -> list[AnswerSource]:
+        answer_sources = [arm.source for arm in self.arms.values()]
+        return [source for at, source in enumerate(answer_sources) if source not in answer_sources[:at]]
 
     @cached_property
     def _first_styles(self) -> dict[str, int]:
-        return {name: self._voices.index(arm.voice) * len(self.style_names) for name, arm in self.arms.items()}
+        return {name: self._answer_sources.index(arm.source) * len(self.style_names) for name, arm in self.arms.items()}
 
     def style_number(self, arm: str, style: str) -> int:
         """A style's place in `styles`."""
@@ -162,8 +164,8 @@ class Design(BaseModel):
             ]
         )
 
-    def new_book(self) -> AnswerBook:
-        return AnswerBook(self.styles, self.largest("students"), list(self._shares.values()))
+    def new_answer_index(self) -> AnswerIndex:
+        return AnswerIndex(self.styles, self.largest("students"), list(self._shares.values()))
 
     @cached_property
     def given(self) -> Roster:
@@ -178,7 +180,7 @@ class Design(BaseModel):
 
     @cached_property
     def _arm_points(self) -> Array:
-        return np.concatenate([pack_point(self.model | arm.parameters) for arm in self.arms.values()], dtype=POINT)
+        return np.concatenate([pack_point(self.parameters | arm.parameters) for arm in self.arms.values()], dtype=POINT)
 
     @cached_property
     def _axes(self) -> dict[str, Array]:
@@ -189,7 +191,7 @@ class Design(BaseModel):
         arms, rest = np.divmod(cells, self.points)
         points: Array = self._arm_points[arms]
         for name, values in reversed(self._axes.items()):
-            rest, index = (rest, rest) if self.sample else np.divmod(rest, len(values))
+            rest, index = (rest, rest) if self.parameter_sampling else np.divmod(rest, len(values))
             column(points, name)[...] = values[index]
         return points
 
@@ -206,24 +208,24 @@ class Design(BaseModel):
         new, old = (d.model_dump(mode="json", exclude={"seeds", "realizations", "conditions"}) for d in (self, stored))
         new["arms"] = {name: arm for name, arm in new["arms"].items() if name in old["arms"]}
         for name in list(new["arms"]):
-            if cause := _other_voice(stored.arms[name].voice, self.arms[name].voice):
+            if cause := _other_source(stored.arms[name].source, self.arms[name].source):
                 yield f"the arm {name} {cause}"
                 del old["arms"][name]["voice"], new["arms"][name]["voice"]
         new["mixes"] = {name: mix for name, mix in new["mixes"].items() if name in stored.conditions}
         yield from _changes(old, new, ())
 
 
-def _other_voice(stored: Voice, own: Voice) -> str | None:
+def _other_source(stored: AnswerSource, own: AnswerSource) -> str | None:
     """The usual causes, in words that users know."""
 
-    def specs(voice: Voice) -> str:
-        if not isinstance(voice, ModelVoice):
-            return voice.kind
-        return " with ".join(dict.fromkeys(model["spec"] for model in (voice.counselor, voice.evaluator) if model))
+    def specs(source: AnswerSource) -> str:
+        if not isinstance(source, ModelSource):
+            return source.kind
+        return " with ".join(dict.fromkeys(model["spec"] for model in (source.counselor, source.evaluator) if model))
 
     if specs(stored) != specs(own):
         return f"is voiced by {specs(stored)} there and by {specs(own)} here"
-    if isinstance(stored, ModelVoice) and isinstance(own, ModelVoice) and stored.kept != own.kept:
+    if isinstance(stored, ModelSource) and isinstance(own, ModelSource) and stored.kept != own.kept:
         return "re-scores other replies there: their folder is another, or has grown since"
     return None
 

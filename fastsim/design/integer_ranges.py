@@ -10,7 +10,7 @@ from pydantic import ConfigDict, RootModel
 from fastsim.model.schema import Array
 
 
-class Spans(RootModel[tuple[tuple[int, int], ...]]):
+class IntegerRanges(RootModel[tuple[tuple[int, int], ...]]):
     """Ascending integers, as (first, count) ranges that neither overlap nor touch."""
 
     model_config = ConfigDict(frozen=True)
@@ -26,7 +26,7 @@ class Spans(RootModel[tuple[tuple[int, int], ...]]):
         return cls(tuple((first, count) for first, count in spans))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Spans) and self.root == other.root
+        return isinstance(other, IntegerRanges) and self.root == other.root
 
     @cached_property
     def _index(self) -> tuple[Array, Array]:
@@ -54,7 +54,7 @@ class Spans(RootModel[tuple[tuple[int, int], ...]]):
     def head(self, count: int) -> Self:
         return self.of(self.at(range(min(count, len(self)))).tolist())
 
-    def without(self, other: "Spans") -> Self:
+    def without(self, other: "IntegerRanges") -> Self:
         left: list[tuple[int, int]] = []
         cuts, at = other.root, 0
         for first, count in self.root:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fastsim.answers.delta_tables import style_name
-from fastsim.errors import InputError, place, quoted
+from fastsim.errors import InputError, location, quoted
 from fastsim.files.validation import choose
 from fastsim.model.parameters import MAX_DAYS
 from fastsim.model.schema import MESSAGE_TYPES, SHARE, Array
@@ -63,9 +63,9 @@ def read_mixes(written: Mapping[str, WrittenMix], styles: Sequence[str], source:
         try:
             name = style_name(given)
         except ValueError as error:
-            raise InputError(f"{place(where)}: {str(error).replace('style', 'mix')}.") from None
+            raise InputError(f"{location(where)}: {str(error).replace('style', 'mix')}.") from None
         if name in (*styles, *mixes):
-            raise InputError(f"{place(where)}: a style or another mix has this name. Rename it.")
+            raise InputError(f"{location(where)}: a style or another mix has this name. Rename it.")
         if mix.from_day:
             mixes[name] = _switching(mix.from_day, styles, mixes, where)
         else:
@@ -80,15 +80,15 @@ def _blend(choices: Mapping[str, Choice | None], styles: Sequence[str], source: 
         for name, weight in (choice if isinstance(choice, dict) else {str(choice): 1.0}).items():
             if name.strip().lower() == BASELINE:
                 raise InputError(
-                    f'{place(source)}: "none" can only start on a day, in "from_day". '
+                    f'{location(source)}: "none" can only start on a day, in "from_day". '
                     'To give part of the class no AI, set "access.share".'
                 )
             style = choose(name, styles, what="style", source=source)
             if style in weights:
-                raise InputError(f'{place(source)}: "{style}" has two weights. Keep one.')
+                raise InputError(f'{location(source)}: "{style}" has two weights. Keep one.')
             weights[style] = weight
         if not (total := math.fsum(weights.values())):
-            raise InputError(f"{place(source)}: every weight is 0. Raise one.")
+            raise InputError(f"{location(source)}: every weight is 0. Raise one.")
         # By name, so that the order in the file changes no row.
         shares += [Share(1, kind, style, weight / total) for style, weight in sorted(weights.items()) if weight]
     return tuple(shares)
@@ -102,13 +102,15 @@ def _switching(days: Mapping[str | int, Choice], styles: Sequence[str], mixes: M
         day = int(written) if str(written).isdecimal() and len(str(written)) < 9 else 0
         if not 1 <= day <= MAX_DAYS or day in phases:
             raise InputError(
-                f'{place(source)}: "from_day" has the key {quoted(str(written))}. Its keys are days from 1 to '
+                f'{location(source)}: "from_day" has the key {quoted(str(written))}. Its keys are days from 1 to '
                 f'{MAX_DAYS:,}, each once, as in {{ 1 = "inciting", 26 = "none" }}.'
             )
         name = choose(choice, [*styles, *steady], what="style", source=source) if isinstance(choice, str) else ""
         phases[day] = steady.get(name) or _blend(dict.fromkeys(MESSAGE_TYPES, choice), styles, source)
     if 1 not in phases:
-        raise InputError(f'{place(source)}: "from_day" must say who counsels from day 1. Add 1 = "none", or a style.')
+        raise InputError(
+            f'{location(source)}: "from_day" must say who counsels from day 1. Add 1 = "none", or a style.'
+        )
     return tuple(share._replace(first_day=day) for day in sorted(phases) for share in phases[day])
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from fastsim.errors import NEEDS_SALIB, InputError, place
+from fastsim.errors import NEEDS_SALIB, InputError, location
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import Array
 
@@ -41,7 +41,7 @@ class Sampling(BaseModel):
             return np.asarray(qmc.LatinHypercube(size, rng=generator).random(self.count))
         if self.count & (self.count - 1):
             raise InputError(
-                f'{place(source)}: "count" is {self.count:,}, but a Sobol design needs a power of two, '
+                f'{location(source)}: "count" is {self.count:,}, but a Sobol design needs a power of two, '
                 f"such as {2 ** self.count.bit_length()}."
             )
         try:

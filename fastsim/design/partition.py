@@ -1,6 +1,6 @@
 """How a design is cut into work.
 
-A slab is a box of runs: the whole design at first, and one more box for each way in which it was extended. A slab is
+A run box is the whole design at first. Each way in which the design was extended adds one more. A run box is
 cut into blocks by the design alone. A chunk is some consecutive blocks, and becomes one Parquet part.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from fastsim.design.design import Design
-from fastsim.design.integer_ranges import Spans
+from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import Array
 
@@ -56,23 +56,23 @@ def chunk_runs(design: Design, most: int = CHUNK_RUNS) -> int:
     )
 
 
-class Slab(BaseModel):
+class RunBox(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     arms: tuple[str, ...]
     points: int
-    seeds: Spans
-    realizations: Spans
+    seeds: IntegerRanges
+    realizations: IntegerRanges
     conditions: tuple[str, ...]
     steps: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
     """A block's extent in cells, seeds, realizations and conditions."""
 
     @classmethod
     def cut(cls, design: Design, *, summary: bool | None = None, **box: object) -> Self:
-        """The design's slab, with any of its arms, seeds, realizations and conditions replaced by `box`."""
+        """The design's run box, with any of its arms, seeds, realizations and conditions replaced by `box`."""
         whole = {name: getattr(design, name) for name in ("seeds", "realizations", "conditions", "points")}
-        slab = cls.model_validate({**whole, "arms": tuple(design.arms), **box, "steps": (1, 1, 1, 1)})
-        cells, seeds, realizations, conditions = slab.extent
+        run_box = cls.model_validate({**whole, "arms": tuple(design.arms), **box, "steps": (1, 1, 1, 1)})
+        cells, seeds, realizations, conditions = run_box.extent
         if design.record == ("summary",) if summary is None else summary:
             budget = _affordable_runs(design, SUMMARY_BLOCK_RUNS)  # a summary pairs whole classrooms
         else:
@@ -81,12 +81,12 @@ class Slab(BaseModel):
             realizations = min(realizations, budget // conditions)
         classrooms = max(1, budget // (realizations * conditions))
         cells = min(cells, classrooms, max(_LANES, classrooms // seeds))
-        return slab.model_copy(update={"steps": (cells, min(seeds, classrooms // cells), realizations, conditions)})
+        return run_box.model_copy(update={"steps": (cells, min(seeds, classrooms // cells), realizations, conditions)})
 
     def design_hash(self, design: Design) -> str:
-        """Of all that decides this slab's rows. Each part carries it, so how it is computed must never change.
+        """Of all that decides this run box's rows. Each part carries it, so how it is computed must never change.
 
-        Defaults are left out, so that it outlives new parameters and fields. So are other slabs' arms and mixes.
+        Defaults are left out, so that it outlives new parameters and fields. So are other run boxes' arms and mixes.
         """
         own = design.model_dump(mode="json", exclude_defaults=True, exclude={"seeds", "realizations", "conditions"})
         defaults = json.loads(json.dumps({name: field.default for name, field in DECLARED.items()}))
@@ -113,7 +113,7 @@ class Slab(BaseModel):
         return math.prod(self._tiles)
 
     def block(self, number: int) -> list[range]:
-        """A block's cells, seeds, realizations and conditions, as positions in this slab."""
+        """A block's cells, seeds, realizations and conditions, as positions in this run box."""
         ranges: list[range] = []
         for tiles, step, extent in reversed(list(zip(self._tiles, self.steps, self.extent, strict=True))):
             number, tile = divmod(number, tiles)
@@ -151,24 +151,26 @@ class Slab(BaseModel):
         return Coordinates(seed, realization, cell, condition)
 
 
-def added_slabs(old: Design, new: Design) -> list[Slab]:
+def added_run_boxes(old: Design, new: Design) -> list[RunBox]:
     """Slabs that hold exactly the runs which `new` adds to `old`."""
     box: dict[str, object] = {name: getattr(old, name) for name in ("seeds", "realizations", "conditions")}
     box["arms"] = tuple(old.arms)
-    slabs = []
+    run_boxes = []
     for name in ("conditions", "realizations", "arms", "seeds"):
         before, after = getattr(old, name), getattr(new, name)
         added = (
-            after.without(before) if isinstance(after, Spans) else tuple(item for item in after if item not in before)
+            after.without(before)
+            if isinstance(after, IntegerRanges)
+            else tuple(item for item in after if item not in before)
         )
         if len(added):
-            slabs.append(Slab.cut(new, summary=None, **box | {name: added}))
-        box[name] = after if isinstance(after, Spans) else tuple(after)
-    return slabs
+            run_boxes.append(RunBox.cut(new, summary=None, **box | {name: added}))
+        box[name] = after if isinstance(after, IntegerRanges) else tuple(after)
+    return run_boxes
 
 
 class Chunk(NamedTuple):
-    slab: int
+    run_box: int
     start: int
     stop: int
 
@@ -176,8 +178,8 @@ class Chunk(NamedTuple):
     def blocks(self) -> range:
         return range(self.start, self.stop)
 
-    def runs(self, slabs: Sequence[Slab]) -> int:
-        return slabs[self.slab].runs_before(self.stop) - slabs[self.slab].runs_before(self.start)
+    def runs(self, run_boxes: Sequence[RunBox]) -> int:
+        return run_boxes[self.run_box].runs_before(self.stop) - run_boxes[self.run_box].runs_before(self.start)
 
 
 class Shard(NamedTuple):
@@ -185,33 +187,33 @@ class Shard(NamedTuple):
     """From 1."""
     of: int
 
-    def share(self, slabs: Sequence[Slab]) -> list[Chunk]:
-        """This shard's stretch of every slab."""
-        stretches = [
-            Chunk(at, slab.blocks * (self.number - 1) // self.of, slab.blocks * self.number // self.of)
-            for at, slab in enumerate(slabs)
+    def share(self, run_boxes: Sequence[RunBox]) -> list[Chunk]:
+        """This shard's chunk of every run box."""
+        chunks = [
+            Chunk(at, run_box.blocks * (self.number - 1) // self.of, run_box.blocks * self.number // self.of)
+            for at, run_box in enumerate(run_boxes)
         ]
-        return [stretch for stretch in stretches if stretch.blocks]
+        return [chunk for chunk in chunks if chunk.blocks]
 
 
 WHOLE = Shard(1, 1)
 
 
-def gaps(stretches: Sequence[Chunk], done: Sequence[Chunk]) -> Iterator[Chunk]:
-    """What is left of these stretches. `done` is sorted and has no overlaps."""
-    for slab, start, stop in stretches:
+def gaps(chunks: Sequence[Chunk], done: Sequence[Chunk]) -> Iterator[Chunk]:
+    """What is left of these chunks. `done` is sorted and has no overlaps."""
+    for run_box, start, stop in chunks:
         for part in done:
-            if part.slab == slab and part.stop > start and part.start < stop:
+            if part.run_box == run_box and part.stop > start and part.start < stop:
                 if part.start > start:
-                    yield Chunk(slab, start, part.start)
+                    yield Chunk(run_box, start, part.start)
                 start = part.stop
         if start < stop:
-            yield Chunk(slab, start, stop)
+            yield Chunk(run_box, start, stop)
 
 
-def split(stretch: Chunk, slabs: Sequence[Slab], runs: int, workers: int) -> Iterator[Chunk]:
+def split(chunk: Chunk, run_boxes: Sequence[RunBox], runs: int, workers: int) -> Iterator[Chunk]:
     """Even chunks of about `runs` runs or fewer, in a number that keeps all workers busy to the end."""
-    blocks = len(stretch.blocks)
-    count = min(blocks, math.ceil(stretch.runs(slabs) / runs / workers) * workers)
-    edges = (stretch.start + blocks * k // count for k in range(count + 1))
-    return (Chunk(stretch.slab, start, stop) for start, stop in pairwise(edges))
+    blocks = len(chunk.blocks)
+    count = min(blocks, math.ceil(chunk.runs(run_boxes) / runs / workers) * workers)
+    edges = (chunk.start + blocks * k // count for k in range(count + 1))
+    return (Chunk(chunk.run_box, start, stop) for start, stop in pairwise(edges))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from fastsim.errors import InputError, place, quoted
+from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import Row, read_sheet, write_sheet
 from fastsim.model.parameters import MAX_STUDENTS, VARIABLES, Parameters
 from fastsim.model.schema import NO_ROSTER, Roster
@@ -50,9 +50,9 @@ def _level(row: Row, column: str) -> float:
 def read_class_list(roster: Path, ties: Path | None) -> ClassList:
     rows = read_sheet(roster, required=["student"], optional=VARIABLES, limit=2000 * MAX_STUDENTS)
     if len(rows) > MAX_STUDENTS:
-        raise InputError(f"{place(roster)}: there are {len(rows):,} students, and the limit is {MAX_STUDENTS:,}.")
+        raise InputError(f"{location(roster)}: there are {len(rows):,} students, and the limit is {MAX_STUDENTS:,}.")
     if ties is None and not any(row.has(name) for row in rows for name in VARIABLES):
-        raise InputError(f"{place(roster)}: no student has a value. Add any of the columns {', '.join(VARIABLES)}.")
+        raise InputError(f"{location(roster)}: no student has a value. Add any of the columns {', '.join(VARIABLES)}.")
     by_id: dict[int | str, Row] = {}
     for row in rows:
         if (first := by_id.setdefault(_id(row, "student"), row)) is not row:
@@ -72,11 +72,11 @@ def read_class_list(roster: Path, ties: Path | None) -> ClassList:
 def _read_ties(path: Path, numbers: dict[int | str, int], roster: Path) -> tuple[tuple[int, int, float], ...]:
     rows = read_sheet(path, required=TIE_COLUMNS, limit=64 * MAX_TIES)
     if len(rows) > MAX_TIES:
-        raise InputError(f"{place(path)}: there are {len(rows):,} ties, and the limit is {MAX_TIES:,}.")
+        raise InputError(f"{location(path)}: there are {len(rows):,} ties, and the limit is {MAX_TIES:,}.")
 
     def number(row: Row, column: str) -> int:
         if (each := _id(row, column)) not in numbers:
-            raise row.error(f"the {column} {quoted(row.text(column))} is not in {place(roster)}. Add them there.")
+            raise row.error(f"the {column} {quoted(row.text(column))} is not in {location(roster)}. Add them there.")
         return numbers[each]
 
     ties: dict[tuple[int, int], Row] = {}
@@ -97,20 +97,20 @@ def write_classroom(folder: Path, rules: Parameters, seed: int, stream: str) -> 
         raise InputError(
             f"A class of {rules.students:,} has over {MAX_TIES:,} ties, the limit of a file. Use 500 or fewer."
         )
-    room = Classroom(rules, seed, stream=stream)
-    room.enrol()
-    ties = [(i, j, room.closeness[i][j]) for i in room.everyone for j in room.everyone if i != j]
-    sheets = {folder / ROSTER_FILE: (("student", *VARIABLES), [(i, *room.state[i]) for i in room.everyone])}
+    classroom = Classroom(rules, seed, stream=stream)
+    classroom.enrol()
+    ties = [(i, j, classroom.closeness[i][j]) for i in classroom.everyone for j in classroom.everyone if i != j]
+    sheets = {folder / ROSTER_FILE: (("student", *VARIABLES), [(i, *classroom.state[i]) for i in classroom.everyone])}
     if ties:
         sheets[folder / TIES_FILE] = TIE_COLUMNS, ties  # type: ignore[assignment]
     try:
         if taken := [path for path in sheets if path.exists()]:
-            raise InputError(f"{place(taken[0])}: this file already exists. Choose another folder.")
+            raise InputError(f"{location(taken[0])}: this file already exists. Choose another folder.")
         folder.mkdir(parents=True, exist_ok=True)
         for path, (columns, rows) in sheets.items():
             write_sheet(path, columns, rows)
     except OSError as error:
         raise InputError(
-            f"{place(folder)}: files cannot be written here ({error.strerror}). Choose another folder."
+            f"{location(folder)}: files cannot be written here ({error.strerror}). Choose another folder."
         ) from None
     return list(sheets)

@@ -1,4 +1,4 @@
-"""From the backends, prompts and samples that a user names to the voice that they mean."""
+"""From the backends, prompts and samples that a user names to the source that they mean."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,34 +7,34 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from fastsim.answers.delta_tables import read_delta_table, surrogate
 from fastsim.answers.prompts import SHIPPED, inline_wordings, read_wordings
-from fastsim.answers.sources import DEFAULT_SAMPLES, Identity, ModelKey, ModelVoice, Voice, model_key
+from fastsim.answers.sources import DEFAULT_SAMPLES, AnswerSource, Identity, ModelKey, ModelSource, model_key
 from fastsim.design.checks import MAX_SAMPLES
-from fastsim.errors import InputError, place, printable
+from fastsim.errors import InputError, location, printable
 from fastsim.files.paths import user_path
 from fastsim.files.validation import validate
 
 ROLES = ("counselor", "evaluator")
 Count = Annotated[int, Field(ge=1, le=MAX_SAMPLES, strict=True)]
-Backend = str | dict[str, Any]
+BackendSpec = str | dict[str, Any]
 PathAsText = BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)
 Prompts = Annotated[str | dict[str, Any], PathAsText]
 Samples = Count | Literal["fresh"] | dict[Literal["dependence", "relationship", "fatigue"], Count]
 
 
-class VoiceChoice(BaseModel):
+class SourceConfig(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    backend: Backend | None = None
-    counselor: Backend | None = None
-    evaluator: Backend | None = None
+    backend: BackendSpec | None = None
+    counselor: BackendSpec | None = None
+    evaluator: BackendSpec | None = None
     prompts: Prompts | None = None
     labels: Literal["typed", "neutral"] | None = None
 
 
-VOICE_KEYS = tuple(VoiceChoice.model_fields)
+SOURCE_KEYS = tuple(SourceConfig.model_fields)
 
 
-def _table_of(backend: Backend) -> dict[str, Any]:
+def _table_of(backend: BackendSpec) -> dict[str, Any]:
     return {"spec": backend} if isinstance(backend, str) else {key.lower(): value for key, value in backend.items()}
 
 
@@ -43,14 +43,14 @@ def _split(backend: dict[str, Any]) -> tuple[str, str]:
     return provider.strip().lower(), rest.strip()
 
 
-class Casting:
-    """Makes the voices of one design, and gathers its `connections`. `folder` holds the sweep file, if there is one."""
+class SourceResolver:
+    """Makes one design's sources, and gathers its `connections`. `folder` holds the sweep file, if there is one."""
 
     def __init__(self, source: str, folder: Path | None) -> None:
         self.source, self.folder = source, folder
         self.connections: dict[ModelKey, Any] = {}
 
-    def overlay(self, below: dict[str, Any], choice: VoiceChoice, *, from_file: bool = True) -> dict[str, Any]:
+    def overlay(self, below: dict[str, Any], choice: SourceConfig, *, from_file: bool = True) -> dict[str, Any]:
         """A counselor, an evaluator, prompts and labels: those of `choice`, and otherwise those `below`."""
         folder = self.folder if from_file else None
         chosen = dict(below)
@@ -69,15 +69,17 @@ class Casting:
         provider, rest = _split(backend)
         if folder is not None and provider == "python":
             raise InputError(
-                f'{place(self.source)}: a file never runs code, so it cannot name a "python:" backend. '
+                f'{location(self.source)}: a file never runs code, so it cannot name a "python:" backend. '
                 "Give it with --backend, --counselor or --evaluator."
             )
         if provider in ("table", "recorded") and rest:
             return backend | {"spec": f"{provider}:{user_path(rest, folder or Path())}"}
         return backend
 
-    def voices(self, chosen: dict[str, Any], samples: Any, source: str | None = None) -> dict[tuple[int, int], Voice]:
-        """The voice in each wording of its prompts."""
+    def sources(
+        self, chosen: dict[str, Any], samples: Any, source: str | None = None
+    ) -> dict[tuple[int, int], AnswerSource]:
+        """The source in each wording of its prompts."""
         source = source or self.source
         counselor, evaluator = (chosen.get(role, {"spec": "surrogate"}) for role in ROLES)
         tables = [_split(backend)[0] in ("surrogate", "table") for backend in (counselor, evaluator)]
@@ -96,35 +98,38 @@ class Casting:
                 "samples": samples,
             }
             wordings = pack if isinstance(pack, dict) else read_wordings(pack)
-            return {wording: ModelVoice(prompts=prompts, **common) for wording, prompts in wordings.items()}
+            return {wording: ModelSource(prompts=prompts, **common) for wording, prompts in wordings.items()}
         if counselor != evaluator:
             raise InputError(
-                f"{place(source)}: the {ROLES[tables.index(True)]} is a table of deltas, which stands for "
+                f"{location(source)}: the {ROLES[tables.index(True)]} is a table of deltas, which stands for "
                 "both models at "
                 'once. Name a model for the counselor and one for the evaluator, or set "backend" for both.'
             )
         if "prompts" in chosen or chosen.get("labels") == "neutral":
             raise InputError(
-                f"{place(source)}: a table of deltas reads no text, so other prompts or labels would change nothing. "
+                f"{location(source)}: a table of deltas reads no text, so other prompts or labels would change "
+                "nothing. "
                 'Name a language model as the "backend".'
             )
         provider, path = _split(counselor)
         if len(counselor) > 1 or bool(path) != (provider == "table"):
-            raise InputError(f'{place(source)}: write "surrogate" or "table:FILE.csv", with no further settings.')
+            raise InputError(f'{location(source)}: write "surrogate" or "table:FILE.csv", with no further settings.')
         return {(1, 1): read_delta_table(Path(path)) if path else surrogate()}
 
-    def connect(self, role: str, backend: Backend, source: str) -> Identity:
+    def connect(self, role: str, backend: BackendSpec, source: str) -> Identity:
         from fastsim_backends import BackendSettings
 
         provider = _split(table := _table_of(backend))[0]
         if provider in ("surrogate", "table"):
-            raise InputError(f"{place(source)}: a table of deltas reads no text. Name a language model as the {role}.")
+            raise InputError(
+                f"{location(source)}: a table of deltas reads no text. Name a language model as the {role}."
+            )
         try:
             settings = validate(BackendSettings, table, source=f"{source}, {role}")
             identity = settings.identity()
         except InputError as error:
             raise InputError(str(error).replace("Write one of ", "Write one of surrogate, table:FILE.csv, ")) from None
         except ValueError as error:
-            raise InputError(f"{place(source)}: {printable(str(error))}") from None
+            raise InputError(f"{location(source)}: {printable(str(error))}") from None
         self.connections[model_key(role, identity)] = settings
         return identity

@@ -7,26 +7,26 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from fastsim.answers.call_options import Progress
-from fastsim.design.design import Design, Stream, Table
+from fastsim.design.design import Design, Stream, TableName
 from fastsim.design.partition import Shard
 from fastsim.design.rosters import write_classroom
-from fastsim.design.source_config import Backend
+from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError, quoted
 from fastsim.execution.batch import Device
 from fastsim.execution.dry_run import Plan, plan_design
 from fastsim.execution.rescore import Rescoring, rescore_result
-from fastsim.execution.runner import Options, execute
+from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.paths import user_path
 from fastsim.model.parameters import Parameters, nested
 from fastsim.results.result import Result, load
 
 Samples: TypeAlias = int | Literal["fresh"] | Mapping[str, int]
-Place: TypeAlias = str | Path | None
+PathArg: TypeAlias = str | Path | None
 MAX_SHARDS = 100_000
 
 
-def as_path(path: Place) -> Path | None:
+def as_path(path: PathArg) -> Path | None:
     return None if path is None else user_path(path)
 
 
@@ -74,19 +74,19 @@ def run(
     days: int | None = None,
     students: int | None = None,
     parameters: Mapping[str, Any] | None = None,
-    roster: Place = None,
-    ties: Place = None,
+    roster: PathArg = None,
+    ties: PathArg = None,
     stream: Stream = "counter",
-    record: Sequence[Table] = (),
-    out: Place = None,
-    backend: Backend | None = None,
-    counselor: Backend | None = None,
-    evaluator: Backend | None = None,
+    record: Sequence[TableName] = (),
+    out: PathArg = None,
+    backend: BackendSpec | None = None,
+    counselor: BackendSpec | None = None,
+    evaluator: BackendSpec | None = None,
     samples: Samples = "fresh",
-    prompts: Place = None,
+    prompts: PathArg = None,
     labels: Literal["typed", "neutral"] | None = None,
     concurrency: int | None = None,
-    cache_dir: Place = None,
+    cache_dir: PathArg = None,
     max_calls: int | None = None,
 ) -> Result:
     """Simulate one classroom under each condition: by default `none` and every style.
@@ -115,7 +115,7 @@ def run(
     return execute(
         design,
         as_path(out),
-        Options(jobs=1, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls),
+        RunOptions(jobs=1, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls),
     )
 
 
@@ -138,13 +138,13 @@ def export_roster(
         record=(),
         stream=stream,
     )
-    return write_classroom(user_path(out), Parameters(**nested(design.model)), int(seed), design.stream)
+    return write_classroom(user_path(out), Parameters(**nested(design.parameters)), int(seed), design.stream)
 
 
 def sweep(
     design: SweepSource,
     *,
-    out: Place = None,
+    out: PathArg = None,
     jobs: int | None = None,
     chunk_size: int | None = None,
     device: Device = "cpu",
@@ -152,13 +152,13 @@ def sweep(
     shard: str | None = None,
     fetch_only: bool = False,
     retry_failed: bool = False,
-    backend: Backend | None = None,
-    counselor: Backend | None = None,
-    evaluator: Backend | None = None,
+    backend: BackendSpec | None = None,
+    counselor: BackendSpec | None = None,
+    evaluator: BackendSpec | None = None,
     samples: Samples | None = None,
-    prompts: Place = None,
+    prompts: PathArg = None,
     concurrency: int | None = None,
-    cache_dir: Place = None,
+    cache_dir: PathArg = None,
     max_calls: int | None = None,
     progress: Progress | None = None,
 ) -> Result:
@@ -168,7 +168,7 @@ def sweep(
     `evaluator`, `samples` and `prompts` replace the design's. No other option changes a row. `progress` is called
     with "runs" or "answers", the number done and the total, and may raise to cancel. True prints them.
     """
-    options = Options(
+    options = RunOptions(
         jobs=jobs,
         chunk_size=chunk_size,
         device=device,
@@ -190,14 +190,14 @@ def sweep(
 def plan(
     design: SweepSource,
     *,
-    out: Place = None,
+    out: PathArg = None,
     fetch_only: bool = False,
-    backend: Backend | None = None,
-    counselor: Backend | None = None,
-    evaluator: Backend | None = None,
+    backend: BackendSpec | None = None,
+    counselor: BackendSpec | None = None,
+    evaluator: BackendSpec | None = None,
     samples: Samples | None = None,
-    prompts: Place = None,
-    cache_dir: Place = None,
+    prompts: PathArg = None,
+    cache_dir: PathArg = None,
 ) -> Plan:
     """The runs, disk, calls and tokens that `sweep` would need with these options. It calls no model."""
     resolved = read_design(
@@ -209,14 +209,14 @@ def plan(
 def rescore(
     source: Result | str | Path,
     *,
-    evaluator: Backend,
-    out: Place = None,
-    counselor: Backend | None = None,
-    prompts: Place = None,
+    evaluator: BackendSpec,
+    out: PathArg = None,
+    counselor: BackendSpec | None = None,
+    prompts: PathArg = None,
     jobs: int | None = None,
     retry_failed: bool = False,
     concurrency: int | None = None,
-    cache_dir: Place = None,
+    cache_dir: PathArg = None,
     max_calls: int | None = None,
     progress: Progress | None = None,
 ) -> Rescoring:
@@ -225,7 +225,7 @@ def rescore(
     A folder's design is then simulated again. A message with no stored reply goes to `counselor`, or without one
     takes the nearest stored message's answers. Of `prompts`, only the evaluator's words are used.
     """
-    options = Options(
+    options = RunOptions(
         jobs=jobs,
         retry_failed=retry_failed,
         concurrency=concurrency,

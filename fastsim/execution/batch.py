@@ -26,7 +26,7 @@ def _kernel(device: Device) -> Callable[..., tuple[Output, Array]]:
 
 
 @dataclass
-class Piece:
+class SameShapeRuns:
     """The runs of a batch that have one class size and one number of days."""
 
     positions: Array
@@ -51,7 +51,7 @@ class Batch:
             positions = np.flatnonzero(alike[point])
             own = runs[positions]
             own["point"] = (alike.cumsum() - 1)[point[positions]]
-            self.pieces.append(Piece(positions, own, points[alike], *self._simulate(own, points[alike], table)))
+            self.pieces.append(SameShapeRuns(positions, own, points[alike], *self._simulate(own, points[alike], table)))
 
     def _simulate(self, runs: Array, points: Array, table: AnswerTable) -> tuple[Output, Array]:
         return _kernel(self.device)(

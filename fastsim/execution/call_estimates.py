@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastsim.answers.delta_tables import DeltaTable, surrogate
-from fastsim.answers.index import AnswerBook
+from fastsim.answers.index import AnswerIndex
 from fastsim.answers.sources import Identity
-from fastsim.design.design import BASELINE, Design
+from fastsim.design.design import Design
+from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import Coordinates, chunk_runs
 from fastsim.execution.batch import Batch
 from fastsim.model.schema import FRESH, MESSAGE_TYPES, RUN_COLUMNS, Array
@@ -51,7 +52,7 @@ def calls_like(
     return Calls(expected, greatest, expected * (sent + usual), greatest * (sent + sum(limits)))
 
 
-def _pilot(design: Design, book: AnswerBook) -> tuple[Array, Array]:
+def _pilot(design: Design, answer_index: AnswerIndex) -> tuple[Array, Array]:
     """Run part of the design with the surrogate standing in for the models.
 
     Returns which messages came up, by style, and the consultations to expect in the whole design, by style and type.
@@ -59,7 +60,7 @@ def _pilot(design: Design, book: AnswerBook) -> tuple[Array, Array]:
     known = surrogate().styles
     stand_in = DeltaTable(kind="table", styles={s: known.get(s, known["affirming"]) for _, s in design.styles})
     styles = [(stand_in, style) for _, style in design.styles]
-    full = AnswerBook(styles, design.largest("students"), [book.shares]).table()
+    full = AnswerIndex(styles, design.largest("students"), [answer_index.shares]).table()
     count = min(design.runs, chunk_runs(design, _PILOT_RUNS))
     shape = (len(design.seeds), design.cells, len(design.realizations), len(design.conditions))
     # Whole sets of conditions, spread evenly over the design.
@@ -86,31 +87,33 @@ def _pilot(design: Design, book: AnswerBook) -> tuple[Array, Array]:
     return table.cells["count"] > 0, totals * design.runs / len(seeds)
 
 
-def estimate_calls(design: Design, book: AnswerBook, *, share_left: float, fetch_all: bool) -> Calls:
-    """The calls for the exchanges that `book` lacks."""
+def estimate_calls(design: Design, answer_index: AnswerIndex, *, share_left: float, fetch_all: bool) -> Calls:
+    """The calls for the exchanges that `answer_index` lacks."""
     from fastsim.execution.fetcher import is_large
     from fastsim_backends import Request
 
-    came_up, consultations = _pilot(design, book)
-    cells, calls = book.table().cells, []
-    for style, desk in book.desks.items():
-        voice = desk.voice
-        if voice.counselor is None:
+    came_up, consultations = _pilot(design, answer_index)
+    cells, calls = answer_index.table().cells, []
+    for style, requests in answer_index.requests.items():
+        source = requests.source
+        if source.counselor is None:
             continue
-        arms = sum(design.style_number(arm, desk.style) == style for arm in design.arms)
-        conditions = sum(any(share.style == desk.style for share in design.mix_of(name)) for name in design.conditions)
+        arms = sum(design.style_number(arm, requests.style) == style for arm in design.arms)
+        conditions = sum(
+            any(share.style == requests.style for share in design.mix_of(name)) for name in design.conditions
+        )
         runs = arms * conditions * design.runs // (len(design.arms) * len(design.conditions))
         most = runs * design.largest("students") * design.largest("days")
-        if voice.samples_of(0) == FRESH:
+        if source.samples_of(0) == FRESH:
             expected, greatest = round(consultations[style].sum() * share_left), most
         else:
             lacking = cells[style]["samples"] - cells[style]["count"]
             greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
-            by_type = np.bincount(book.types, lacking * came_up[style])
+            by_type = np.bincount(answer_index.types, lacking * came_up[style])
             needed = by_type if is_large(design) else np.minimum(by_type, consultations[style])
             expected = greatest if fetch_all else round(needed.sum())
-        question = desk.reply_request(0, 0)
-        scoring = Request(voice.prompts.rubric(), question.prompt, voice.prompts.answer_schema())
-        calls.append(calls_like(question, voice.counselor, expected, greatest))
-        calls.append(calls_like(scoring, voice.evaluator, expected, greatest, reads=voice.counselor))
+        question = requests.reply_request(0, 0)
+        scoring = Request(source.prompts.rubric(), question.prompt, source.prompts.answer_schema())
+        calls.append(calls_like(question, source.counselor, expected, greatest))
+        calls.append(calls_like(scoring, source.evaluator, expected, greatest, reads=source.counselor))
     return total(calls)

@@ -4,16 +4,16 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from fastsim.answers.call_options import Calling
-from fastsim.answers.index import AnswerBook
+from fastsim.answers.call_options import CallOptions
+from fastsim.answers.index import AnswerIndex
 from fastsim.answers.prompts import read_prompts
 from fastsim.design.design import Design
-from fastsim.design.partition import WHOLE, Slab, gaps, rows_per_run
-from fastsim.design.source_config import Backend, Casting
+from fastsim.design.partition import WHOLE, RunBox, gaps, rows_per_run
+from fastsim.design.source_config import BackendSpec, SourceResolver
 from fastsim.execution.call_estimates import Calls, calls_like, estimate_calls, total
 from fastsim.execution.rescore import rescored_design
 from fastsim.results.result import load
-from fastsim.results.storage import Folder
+from fastsim.results.storage import FolderStorage
 from fastsim.results.summary import outcomes_of
 
 _ROW_BYTES = {"runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consultations": 30, "summary": 50}
@@ -36,58 +36,67 @@ class Plan:
     """The model calls that are still to be made."""
 
 
-def _stored_answers(design: Design, folder: Folder | None, cache_dir: Path | None) -> AnswerBook:
-    from fastsim.answers.client import Switchboard, preload
+def _stored_answers(design: Design, folder: FolderStorage | None, cache_dir: Path | None) -> AnswerIndex:
+    from fastsim.answers.client import ModelClient, preload
 
-    book = design.new_book()
-    book.file(folder.records() if folder else {})
-    preload(book, Switchboard({}, book.records, Calling(cache_dir=cache_dir)))
-    return book
+    answer_index = design.new_answer_index()
+    answer_index.add_records(folder.records() if folder else {})
+    preload(answer_index, ModelClient({}, answer_index.records, CallOptions(cache_dir=cache_dir)))
+    return answer_index
 
 
 def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fetch_all: bool = False) -> Plan:
-    folder = None if out is None else Folder(out, Folder.manifest_for(out, design)[0])
-    slabs = folder.slabs if folder else [Slab.cut(design)]
-    left = sum(gap.runs(slabs) for gap in gaps(WHOLE.share(slabs), folder.parts() if folder else []))
+    folder = None if out is None else FolderStorage(out, FolderStorage.manifest_for(out, design)[0])
+    run_boxes = folder.run_boxes if folder else [RunBox.cut(design)]
+    left = sum(gap.runs(run_boxes) for gap in gaps(WHOLE.share(run_boxes), folder.parts() if folder else []))
     rows = rows_per_run(design)
     if "summary" in rows:
-        rows["summary"] = len(outcomes_of(design)) / (slabs[0].steps[1] * slabs[0].steps[2])
+        rows["summary"] = len(outcomes_of(design)) / (run_boxes[0].steps[1] * run_boxes[0].steps[2])
     disk = left * sum(_ROW_BYTES[table] * rows[table] for table in rows)
     place = next(path for path in ((out or Path()).absolute() / "_").parents if path.exists())
     calls = Calls()
-    if design.model_voices and (left or fetch_all):
-        book = _stored_answers(design, folder, cache_dir)
-        calls = estimate_calls(design, book, share_left=left / design.runs, fetch_all=fetch_all)
+    if design.model_sources and (left or fetch_all):
+        answer_index = _stored_answers(design, folder, cache_dir)
+        calls = estimate_calls(design, answer_index, share_left=left / design.runs, fetch_all=fetch_all)
     return Plan(design.runs, left, int(disk), shutil.disk_usage(place).free, calls)
 
 
 def plan_rescoring(
-    source: Path, out: Path, evaluator: Backend, counselor: Backend | None, prompts: str | None, cache_dir: Path | None
+    source: Path,
+    out: Path,
+    evaluator: BackendSpec,
+    counselor: BackendSpec | None,
+    prompts: str | None,
+    cache_dir: Path | None,
 ) -> Calls:
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
-    from fastsim.answers.client import Switchboard
+    from fastsim.answers.client import ModelClient
     from fastsim.answers.requests import key_of
     from fastsim.execution.rescore_file import evaluation_request, read_exchanges
 
-    model, further, known = Casting("options", None).connect("evaluator", evaluator, "options"), Calls(), {}
+    model, further, known = SourceResolver("options", None).connect("evaluator", evaluator, "options"), Calls(), {}
     if source.is_dir():
         stored = load(source)
         design, replies = rescored_design(stored, evaluator, counselor, prompts)
-        known = Folder(out, Folder.manifest_for(out, design)[0]).records()
-        book = design.new_book()
+        known = FolderStorage(out, FolderStorage.manifest_for(out, design)[0]).records()
+        answer_index = design.new_answer_index()
         kept = [
-            (desk, at[0], reply)
-            for desk in book.desks.values()
-            for at, reply in desk.replies_among(replies.values()).items()
+            (style_requests, at[0], reply)
+            for style_requests in answer_index.requests.values()
+            for at, reply in style_requests.replies_among(replies.values()).items()
         ]
-        requests = [desk.evaluation_request(message, reply) for desk, message, reply in kept if not reply.failure]
+        requests = [
+            style_requests.evaluation_request(message, reply)
+            for style_requests, message, reply in kept
+            if not reply.failure
+        ]
         if counselor is not None:
-            for desk, message, reply in kept:
-                book.add(desk.exchange(message, reply, None))
-            further = estimate_calls(design, book, share_left=1, fetch_all=False)
+            for style_requests, message, reply in kept:
+                answer_index.add(style_requests.exchange(message, reply, None))
+            further = estimate_calls(design, answer_index, share_left=1, fetch_all=False)
     else:
         pack = read_prompts(prompts or "english")
         requests = [evaluation_request(pack, exchange) for exchange in read_exchanges(source, pack)]
     by_key = {key_of(model, request): request for request in requests}
-    free = Switchboard({}, known, Calling(cache_dir=cache_dir)).cached(by_key)
+    free = ModelClient({}, known, CallOptions(cache_dir=cache_dir)).cached(by_key)
     return total([further, *(calls_like(request, model) for key, request in by_key.items() if key not in free)])

@@ -7,10 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from fastsim.answers.call_options import Progress
-from fastsim.errors import InputError, StoppedError, place, printable
+from fastsim.errors import InputError, StoppedError, location, printable
 from fastsim.execution.batch import Batch
-from fastsim.execution.runner import Options
-from fastsim.execution.workers import Job, each_result, workforce
+from fastsim.execution.runner import RunOptions
+from fastsim.execution.workers import Job, each_result, worker_pool
 from fastsim.model.schema import RULES_VERSION
 from fastsim.results.result import Result, load
 from fastsim.results.tables import answers_frame
@@ -49,28 +49,35 @@ def _mismatch(table: str, stored: pl.DataFrame, again: pl.DataFrame) -> Iterator
 
 def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Progress | None = None) -> Replay:
     """Simulate every run of a result folder again, offline and from its own answers, and compare every stored table."""
-    options = Options(jobs=jobs, progress=progress)
+    options = RunOptions(jobs=jobs, progress=progress)
     result = folder if isinstance(folder, Result) else load(folder)
     store, design = result._store, result._design
     if design.rules_version != RULES_VERSION:
         raise InputError(
-            f"{place(result.folder or 'the result')}: these results were made by version {design.rules_version} of the "
-            f"rules, and this fastsim has version {RULES_VERSION}. Use the release that manifest.json names."
+            f"{location(result.folder or 'the result')}: these results were made by version {design.rules_version} of "
+            f"the rules, and this fastsim has version {RULES_VERSION}. Use the release that manifest.json names."
         )
     try:
-        book = result._book
+        answer_index = result._answer_index
     except StoppedError as error:
         return Replay(0, [str(error)])
-    job = Job(design, store.slabs, book.table(), answers_frame(book) if "consultations" in design.record else None)
+    job = Job(
+        design,
+        store.run_boxes,
+        answer_index.table(),
+        answers_frame(answer_index) if "consultations" in design.record else None,
+    )
     done, found = 0, {}
-    with workforce(options.jobs, None):
+    with worker_pool(options.jobs, None):
         for part, outcome in each_result(job, [(part, None) for part in result._parts]):
             if isinstance(outcome, Batch):
-                found[part] = [f"answers: the folder lacks {printable(book.name_messages(outcome.misses().tolist()))}."]
+                found[part] = [
+                    f"answers: the folder lacks {printable(answer_index.name_messages(outcome.misses().tolist()))}."
+                ]
             else:
                 found[part] = [
                     line for name, again in outcome.items() for line in _mismatch(name, store.read(name, part), again)
                 ]
-            done += part.runs(store.slabs)
-            options.tell("runs", done, design.runs)
+            done += part.runs(store.run_boxes)
+            options.report_progress("runs", done, design.runs)
     return Replay(done, list(dict.fromkeys(line for part in sorted(found) for line in found[part])))

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from fastsim.answers.prompts import PromptPack, read_prompts
-from fastsim.answers.sources import KeptReplies, ModelVoice
+from fastsim.answers.sources import KeptReplies, ModelSource
 from fastsim.design.design import Design
-from fastsim.design.source_config import Backend, Casting
-from fastsim.errors import InputError, place
-from fastsim.execution.runner import Options, execute
+from fastsim.design.source_config import BackendSpec, SourceResolver
+from fastsim.errors import InputError, location
+from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
 from fastsim.model.parameters import VARIABLES
 from fastsim.results.result import Result
@@ -49,29 +49,29 @@ def _with_rubric(pack: PromptPack, rubric: PromptPack | None) -> PromptPack:
 
 
 def rescored_design(
-    source: Result, evaluator: Backend, counselor: Backend | None, prompts: str | Path | None
+    source: Result, evaluator: BackendSpec, counselor: BackendSpec | None, prompts: str | Path | None
 ) -> "tuple[Design, dict[str, Record]]":
     """The source's design under the new evaluator, and the replies that it keeps."""
     old = source._design
-    if not old.model_voices:
+    if not old.model_sources:
         raise InputError(
-            f"{place(source.folder or 'the result')}: no language model was asked here, so there is no exchange to "
+            f"{location(source.folder or 'the result')}: no language model was asked here, so there is no exchange to "
             "score. Rescore a sweep that had a model as its backend."
         )
-    casting, rubric = Casting("options", None), None if prompts is None else read_prompts(prompts)
-    replies = {exchange.reply.key: exchange.reply for exchange in source._book.exchanges}
+    resolver, rubric = SourceResolver("options", None), None if prompts is None else read_prompts(prompts)
+    replies = {exchange.reply.key: exchange.reply for exchange in source._answer_index.exchanges}
     digest = hashlib.sha256(ascii(sorted((key, reply.text) for key, reply in replies.items())).encode()).hexdigest()
-    models: dict[str, Any] = {"evaluator": casting.connect("evaluator", evaluator, "options")}
-    models["counselor"] = counselor and casting.connect("counselor", counselor, "options")
+    models: dict[str, Any] = {"evaluator": resolver.connect("evaluator", evaluator, "options")}
+    models["counselor"] = counselor and resolver.connect("counselor", counselor, "options")
     arms = dict(old.arms)
     for name, arm in old.arms.items():
-        if isinstance(arm.voice, ModelVoice):
-            kept = KeptReplies(counselors=tuple(arm.voice.counselors), digest=digest)
-            voice = arm.voice.model_copy(
-                update={**models, "kept": kept, "prompts": _with_rubric(arm.voice.prompts, rubric)}
+        if isinstance(arm.source, ModelSource):
+            kept = KeptReplies(counselors=tuple(arm.source.counselors), digest=digest)
+            answer_source = arm.source.model_copy(
+                update={**models, "kept": kept, "prompts": _with_rubric(arm.source.prompts, rubric)}
             )
-            arms[name] = arm.model_copy(update={"voice": voice})
-    return old.changed(arms=arms, connections=casting.connections), replies
+            arms[name] = arm.model_copy(update={"source": answer_source})
+    return old.changed(arms=arms, connections=resolver.connections), replies
 
 
 def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
@@ -87,10 +87,10 @@ def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
 def rescore_result(
     source: Result,
     out: Path | None,
-    evaluator: Backend,
-    counselor: Backend | None,
+    evaluator: BackendSpec,
+    counselor: BackendSpec | None,
     prompts: str | Path | None,
-    options: Options,
+    options: RunOptions,
 ) -> Rescoring:
     design, replies = rescored_design(source, evaluator, counselor, prompts)
     result = execute(design, out, options, replies)

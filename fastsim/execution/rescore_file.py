@@ -8,15 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.answers.client import Switchboard
+from fastsim.answers.client import ModelClient
 from fastsim.answers.delta_tables import MAX_STYLES, MEAN_LIMIT, SD_COLUMNS, check_spelling, style_name
 from fastsim.answers.prompts import PromptPack, read_prompts
 from fastsim.answers.scores import read_scores, warn_if_degenerate
 from fastsim.answers.sources import name_models
-from fastsim.design.source_config import Backend, Casting
-from fastsim.errors import InputError, place
+from fastsim.design.source_config import BackendSpec, SourceResolver
+from fastsim.errors import InputError, location
 from fastsim.execution.rescore import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, Rescoring, paired_columns
-from fastsim.execution.runner import Options
+from fastsim.execution.runner import RunOptions
 from fastsim.files.csv_tables import Row, read_rows, write_sheet
 from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
@@ -31,7 +31,7 @@ _OPTIONAL = ("style", "message_type", "label", "reason", *VARIABLES)
 def _exchange(path: Path, row: Row, pack: PromptPack) -> dict[str, Any]:
     texts = {name: row.text(name) if row.has(name) else None for name in ("style", "message_type", "label", "reason")}
     if kind := texts["message_type"]:
-        kind = choose(kind, MESSAGE_TYPES, what="message type", source=place(path, row.line))
+        kind = choose(kind, MESSAGE_TYPES, what="message type", source=location(path, row.line))
     for name in ("message", "reply"):
         if not row.has(name):
             raise row.error(f'"{name}" is blank. Fill it in, or remove the row.')
@@ -56,7 +56,7 @@ def read_exchanges(path: Path, pack: PromptPack) -> list[dict[str, Any]]:
     seen: Counter[tuple[str, ...]] = Counter()
     for row, exchange in zip(rows, exchanges, strict=True):
         if exchange["style"]:
-            check_spelling(exchange["style"], spellings, place(path, row.line))
+            check_spelling(exchange["style"], spellings, location(path, row.line))
         words = (exchange["label"], exchange["message"], exchange["reply"])
         exchange["sample"], seen[words] = seen[words], seen[words] + 1
     return exchanges
@@ -97,25 +97,25 @@ def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
 
 
 def rescore_file(
-    path: Path, out: Path | None, evaluator: Backend, prompts: str | Path | None, options: Options
+    path: Path, out: Path | None, evaluator: BackendSpec, prompts: str | Path | None, options: RunOptions
 ) -> Rescoring:
-    pack, casting = read_prompts(prompts or "english"), Casting("options", None)
-    exchanges, model = read_exchanges(path, pack), casting.connect("evaluator", evaluator, "options")
+    pack, resolver = read_prompts(prompts or "english"), SourceResolver("options", None)
+    exchanges, model = read_exchanges(path, pack), resolver.connect("evaluator", evaluator, "options")
     if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{place(out)}: this is not an empty folder. It is untouched. Choose a new one.")
-    board = Switchboard(casting.connections, {}, options)
+        raise InputError(f"{location(out)}: this is not an empty folder. It is untouched. Choose a new one.")
+    client = ModelClient(resolver.connections, {}, options)
     scores = []
 
     async def score(exchange: dict[str, Any]) -> None:
-        record = await board.ask("evaluator", model, evaluation_request(pack, exchange), check=read_scores)
+        record = await client.ask("evaluator", model, evaluation_request(pack, exchange), check=read_scores)
         exchange["new_failure"] = record.failure
         if not record.failure:
             scores.append(read_scores(record.text))
             exchange.update(zip((f"new_{name}" for name in VARIABLES), scores[-1].deltas, strict=True))
             exchange["new_reason"] = scores[-1].reason
-        options.tell("answers", len(board.known), len(exchanges))
+        options.report_progress("answers", len(client.known), len(exchanges))
 
-    board.each(exchanges, score)
+    client.each(exchanges, score)
     warn_if_degenerate(model["spec"], scores)
     kinds = {
         name: pl.Int64 if name == "sample" else pl.Float64 if name[4:] in VARIABLES else pl.String
@@ -127,7 +127,7 @@ def rescore_file(
     ]
     frame = pl.DataFrame(rows, schema=kinds, orient="row")
     if out is not None:
-        write_records(out / "answers" / "evaluations.jsonl", board.known.values(), temporary_folder=out)
+        write_records(out / "answers" / "evaluations.jsonl", client.known.values(), temporary_folder=out)
         write_sheet(out / SIDE_BY_SIDE, frame.columns, frame.iter_rows())
         if len(table := _delta_table(frame)):
             write_sheet(out / DELTA_TABLE, table.columns, table.iter_rows())

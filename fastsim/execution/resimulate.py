@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import joblib
 import numpy as np
 
-from fastsim.answers.index import AnswerBook
+from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design
 from fastsim.design.partition import Coordinates, chunk_runs
 from fastsim.execution.batch import Batch
@@ -19,15 +19,15 @@ if TYPE_CHECKING:
     from fastsim.answers.requests import Exchange
 
 MOST_CLASSROOMS = 2_000
-MOST_CELLS = 100
+MAX_CALIBRATION_POINTS = 100
 BUDGET = 200_000
 """How much one analysis simulates again, in runs of the default class."""
-OUTCOMES = (*VARIABLES, "absent")
+MAIN_OUTCOMES = (*VARIABLES, "absent")
 
 
 def judged_outcomes(design: Design) -> list[str]:
     """OUTCOMES, and where only some have access to the AI, the same for users and for non-users."""
-    return [name for name in outcomes_of(design) if name.removeprefix("non").removeprefix("user_") in OUTCOMES]
+    return [name for name in outcomes_of(design) if name.removeprefix("non").removeprefix("user_") in MAIN_OUTCOMES]
 
 
 class Simulated(NamedTuple):
@@ -52,10 +52,10 @@ def mean_of_known(values: Array, axis: int) -> Array:
     return means
 
 
-def stored_answers(book: AnswerBook, keep: "Callable[[Exchange], bool] | None" = None) -> AnswerTable:
+def stored_answers(answer_index: AnswerIndex, keep: "Callable[[Exchange], bool] | None" = None) -> AnswerTable:
     """A table in which a message with no answer takes the nearest stored one's, or failing that, any of its style's."""
-    table = book.table(nearest=True, keep=keep)
-    for index in book.desks:
+    table = answer_index.table(nearest=True, keep=keep)
+    for index in answer_index.requests:
         cells = table.cells[index]
         if (stored := cells["count"] > 0).any():
             lacking = cells["spare_count"] == 0

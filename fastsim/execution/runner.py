@@ -14,18 +14,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastsim.answers.call_options import Calling, check_range
+from fastsim.answers.call_options import CallOptions, check_range
 from fastsim.design.design import Design
 from fastsim.design.partition import CHUNK_RUNS, WHOLE, Chunk, Shard, chunk_runs, gaps, split
-from fastsim.errors import InputError, StoppedError, place, printable, quoted
+from fastsim.errors import InputError, StoppedError, location, printable, quoted
 from fastsim.execution.batch import Batch, Device
-from fastsim.execution.workers import Job, Tables, each_result, workforce
+from fastsim.execution.workers import ChunkTables, Job, each_result, worker_pool
 from fastsim.results.result import Result
-from fastsim.results.storage import Folder, Memory, Store
+from fastsim.results.storage import FolderStorage, MemoryStorage, ResultStorage
 from fastsim.results.tables import answers_frame
 
 if TYPE_CHECKING:
-    from fastsim.execution.fetcher import Supply
+    from fastsim.execution.fetcher import AnswerFetcher
     from fastsim_cache import Record
 
 GPU_CHUNK_RUNS = 262_144
@@ -34,7 +34,7 @@ WAVE_CHUNKS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Calling):
+class RunOptions(CallOptions):
     """How a design is run. None of this changes a row."""
 
     jobs: int | None = None
@@ -58,7 +58,7 @@ class Options(Calling):
             raise InputError("A shard and fetch_only need a folder. Name one as `out`.")
         if self.shard and (self.fetch_only or self.retry_failed):
             raise InputError("A shard never calls a model. Run --fetch-only or --retry-failed once, without --shard.")
-        if design.model_voices and (self.shard or self.dask or self.fetch_only):
+        if design.model_sources and (self.shard or self.dask or self.fetch_only):
             from fastsim.execution.fetcher import refuse_fresh
 
             refuse_fresh(design)
@@ -67,88 +67,99 @@ class Options(Calling):
 
 
 def execute(
-    design: Design, out: Path | None, options: Options, replies: "Mapping[str, Record] | None" = None
+    design: Design, out: Path | None, options: RunOptions, replies: "Mapping[str, Record] | None" = None
 ) -> Result:
     """Run whatever the folder `out` lacks of the design, or all of it in memory. `replies` are stored there first."""
     options.check(design, out)
     if out is None:
-        return _Execution(Memory(design), options).run(replies)
+        return _Execution(MemoryStorage(design), options).run(replies)
     try:
-        with Folder.to_write(out, design, options.shard or WHOLE) as folder:
+        with FolderStorage.to_write(out, design, options.shard or WHOLE) as folder:
             return _Execution(folder, options).run(replies)
     except OSError as error:
         fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "Mend that"
         raise StoppedError(
-            f"{place(out)}: writing failed ({error.strerror or error}). Every finished run is kept. "
+            f"{location(out)}: writing failed ({error.strerror or error}). Every finished run is kept. "
             f"{fix}, and the same command goes on from here."
         ) from None
 
 
 class _Execution:
-    def __init__(self, store: Store, options: Options) -> None:
+    def __init__(self, store: ResultStorage, options: RunOptions) -> None:
         self.store, self.design, self.options = store, store.design, options
-        self.book = self.design.new_book()
-        self.supply: Supply | None = None
+        self.answer_index = self.design.new_answer_index()
+        self.fetcher: AnswerFetcher | None = None
         self.total = self.done = self.simulated = self.rounds = 0
 
     def run(self, replies: "Mapping[str, Record] | None") -> Result:
         options, started, clock, outcome = self.options, datetime.now(UTC), time.perf_counter(), "stopped"
         try:
-            if self.book.desks:
+            if self.answer_index.requests:
                 self._prepare_answers(replies or {})
             if not options.fetch_only:
                 self._simulate()
             outcome = "done"
         finally:
-            usage = {"calls": 0, **(self.supply.board.usage if self.supply else {})}
+            usage = {"calls": 0, **(self.fetcher.client.usage if self.fetcher else {})}
             entry: dict[str, Any] = {"started": started.isoformat(timespec="seconds"), "outcome": outcome}
             entry |= {"seconds": time.perf_counter() - clock, "runs": self.simulated, "rounds": self.rounds, **usage}
             with suppress(OSError):  # on a full disk, the error that matters is the first one
                 self.store.log({**entry, "device": options.device, "shard": options.shard})
-        if self.book.desks and options.warn:
+        if self.answer_index.requests and options.warn:
             from fastsim.execution.fetcher import warn_of_degenerate_evaluators
 
-            warn_of_degenerate_evaluators(self.book)
-        return Result(self.store, invocation=entry, book=self.book)
+            warn_of_degenerate_evaluators(self.answer_index)
+        return Result(self.store, invocation=entry, answer_index=self.answer_index)
 
     def _prepare_answers(self, replies: "Mapping[str, Record]") -> None:
-        from fastsim.execution.fetcher import Supply
+        from fastsim.execution.fetcher import AnswerFetcher
 
         options, stored = self.options, self.store.records()
         if new := {key: record for key, record in replies.items() if key not in stored}:
             self.store.keep(new)
-        self.book.file(stored | new)
+        self.answer_index.add_records(stored | new)
         if options.shard:
             return
-        self.supply = Supply(self.store, self.book, options)
+        self.fetcher = AnswerFetcher(self.store, self.answer_index, options)
         if options.retry_failed:
-            self.supply.retry_failed()
-        self.supply.preload()
+            self.fetcher.retry_failed()
+        self.fetcher.preload()
         if options.fetch_only or options.dask:
-            self.supply.fetch_all()
+            self.fetcher.fetch_all()
 
     def _simulate(self) -> None:
-        options, slabs = self.options, self.store.slabs
-        share = (options.shard or WHOLE).share(slabs)
+        options, run_boxes = self.options, self.store.run_boxes
+        share = (options.shard or WHOLE).share(run_boxes)
         left = list(gaps(share, self.store.parts()))
-        self.total = sum(stretch.runs(slabs) for stretch in share)
-        self.done = self.total - sum(stretch.runs(slabs) for stretch in left)
-        options.tell("runs", self.done, self.total)
+        self.total = sum(chunk.runs(run_boxes) for chunk in share)
+        self.done = self.total - sum(chunk.runs(run_boxes) for chunk in left)
+        options.report_progress("runs", self.done, self.total)
         on_gpu = options.device == "cuda"
         size = options.chunk_size or chunk_runs(self.design, GPU_CHUNK_RUNS if on_gpu else CHUNK_RUNS)
-        with workforce(options.jobs, options.dask) as workers, self._writer() as write:
-            chunks = [chunk for stretch in left for chunk in split(stretch, slabs, size, 1 if on_gpu else workers)]
-            wave = max(WAVE_CHUNKS, 2 * workers) if self.book.desks and not options.dask else max(1, len(chunks))
+        with worker_pool(options.jobs, options.dask) as workers, self._writer() as write:
+            chunks = [chunk for gap in left for chunk in split(gap, run_boxes, size, 1 if on_gpu else workers)]
+            wave = (
+                max(WAVE_CHUNKS, 2 * workers)
+                if self.answer_index.requests and not options.dask
+                else max(1, len(chunks))
+            )
             job = self._job()
             for start in range(0, len(chunks), wave):
                 job = self._run_wave(job, chunks[start : start + wave], write)
 
     def _job(self) -> Job:
-        answers = answers_frame(self.book) if "consultations" in self.design.record else None
+        answers = answers_frame(self.answer_index) if "consultations" in self.design.record else None
         design = self.design.changed(connections={})
-        return Job(design, self.store.slabs, self.book.table(), answers, self.options.device, self.store.design_hashes)
+        return Job(
+            design,
+            self.store.run_boxes,
+            self.answer_index.table(),
+            answers,
+            self.options.device,
+            self.store.design_hashes,
+        )
 
-    def _run_wave(self, job: Job, chunks: list[Chunk], write: Callable[[Chunk, Tables], None]) -> Job:
+    def _run_wave(self, job: Job, chunks: list[Chunk], write: Callable[[Chunk, ChunkTables], None]) -> Job:
         tasks: list[tuple[Chunk, Batch | None]] = [(chunk, None) for chunk in chunks]
         while True:
             waiting: list[tuple[Chunk, Batch]] = []
@@ -160,28 +171,28 @@ class _Execution:
             if not waiting:
                 return job
             misses = np.concatenate([batch.misses() for _, batch in waiting])
-            if self.supply is None:
-                lacking = printable(self.book.name_messages(misses.tolist()))
+            if self.fetcher is None:
+                lacking = printable(self.answer_index.name_messages(misses.tolist()))
                 raise StoppedError(
                     f"A shard never calls a model, and the folder lacks {lacking}. "
                     "Run this sweep once with --fetch-only, and then the shards."
                 )
-            self.supply.fetch_misses(misses)
+            self.fetcher.fetch_misses(misses)
             self.rounds += 1
             job, tasks = self._job(), list(waiting)
 
     @contextmanager
-    def _writer(self) -> Iterator[Callable[[Chunk, Tables], None]]:
+    def _writer(self) -> Iterator[Callable[[Chunk, ChunkTables], None]]:
         """Parts are written on a thread of their own, so that nobody waits for the disk. All land before it ends."""
         pending: deque[Future[None]] = deque()
 
-        def write(chunk: Chunk, tables: Tables) -> None:
+        def write(chunk: Chunk, tables: ChunkTables) -> None:
             pending.append(thread.submit(self.store.write, chunk, tables))
             while pending and (len(pending) > 4 or pending[0].done()):
                 pending.popleft().result()
-            runs = chunk.runs(self.store.slabs)
+            runs = chunk.runs(self.store.run_boxes)
             self.done, self.simulated = self.done + runs, self.simulated + runs
-            self.options.tell("runs", self.done, self.total)
+            self.options.report_progress("runs", self.done, self.total)
 
         with ThreadPoolExecutor(1) as thread:
             yield write

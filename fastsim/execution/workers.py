@@ -10,7 +10,7 @@ import joblib
 import polars as pl
 
 from fastsim.design.design import Design
-from fastsim.design.partition import Chunk, Slab
+from fastsim.design.partition import Chunk, RunBox
 from fastsim.errors import InputError, StoppedError, printable
 from fastsim.execution.batch import Batch, Device
 from fastsim.model.schema import AnswerTable
@@ -18,42 +18,42 @@ from fastsim.results.parquet import to_parquet
 from fastsim.results.summary import summarise_chunk
 
 CONNECT_SECONDS = 15
-Tables = dict[str, Any]
+ChunkTables = dict[str, Any]
 """Each recorded table of a chunk, as a frame or as Parquet bytes."""
 
 
 @dataclass(frozen=True)
 class Job:
     design: Design
-    slabs: Sequence[Slab]
+    run_boxes: Sequence[RunBox]
     table: AnswerTable
     answers: pl.DataFrame | None = None
     """Needed to record consultations: see `answers_frame`."""
     device: Device = "cpu"
     design_hashes: Sequence[str] = ()
-    """For each slab. With them, tables come back as Parquet bytes."""
+    """For each run box. With them, tables come back as Parquet bytes."""
 
 
-def work(job: Job, chunk: Chunk, batch: Batch | None = None) -> tuple[Chunk, Tables | Batch]:
+def work(job: Job, chunk: Chunk, batch: Batch | None = None) -> tuple[Chunk, ChunkTables | Batch]:
     """A chunk's tables, or else its batch, which lacks answers. Give that back with a fuller table to go on."""
-    slab = job.slabs[chunk.slab]
+    run_box = job.run_boxes[chunk.run_box]
     if batch is None:
-        batch = Batch(job.design, slab.coordinates(job.design, chunk.blocks), job.table, job.device)
+        batch = Batch(job.design, run_box.coordinates(job.design, chunk.blocks), job.table, job.device)
     else:
         batch.retry(job.table)
     if len(batch.misses()):
         return chunk, batch
     if job.design.record == ("summary",):
-        frames = {"summary": summarise_chunk(job.design, slab, chunk, batch.finals())}
+        frames = {"summary": summarise_chunk(job.design, run_box, chunk, batch.finals())}
     else:
         frames = batch.frames(job.answers)
     if not job.design_hashes:
         return chunk, frames
-    return chunk, {name: to_parquet(frame, job.design_hashes[chunk.slab]) for name, frame in frames.items()}
+    return chunk, {name: to_parquet(frame, job.design_hashes[chunk.run_box]) for name, frame in frames.items()}
 
 
 @contextmanager
-def workforce(jobs: int | None, dask: str | None) -> Iterator[int]:
+def worker_pool(jobs: int | None, dask: str | None) -> Iterator[int]:
     """Set joblib to threads on this machine, or to a Dask cluster. Yields the number of workers."""
     if dask is None:
         with joblib.parallel_config(backend="threading", n_jobs=jobs or joblib.cpu_count()):
@@ -75,7 +75,7 @@ def workforce(jobs: int | None, dask: str | None) -> Iterator[int]:
         yield max(1, joblib.effective_n_jobs(-1))
 
 
-def each_result(job: Job, tasks: Sequence[tuple[Chunk, Batch | None]]) -> Iterator[tuple[Chunk, Tables | Batch]]:
+def each_result(job: Job, tasks: Sequence[tuple[Chunk, Batch | None]]) -> Iterator[tuple[Chunk, ChunkTables | Batch]]:
     """Work on the tasks in the current workforce, and yield the results as they come."""
     parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
     results = parallel(joblib.delayed(work)(job, *task) for task in tasks)

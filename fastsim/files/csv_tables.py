@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from fastsim.errors import InputError, place, quoted
+from fastsim.errors import InputError, location, quoted
 from fastsim.files.atomic import writing
 from fastsim.files.jsonl import parse_jsonl
 from fastsim.files.numbers import decimal_marks, parse_number
@@ -53,7 +53,7 @@ class Row:
 
     def error(self, message: str) -> InputError:
         """An error to raise, which names this row's file and line."""
-        return InputError(f"{place(self.path, self.line)}: {message}")
+        return InputError(f"{location(self.path, self.line)}: {message}")
 
     def _exact(self, column: str, *, whole: bool = False) -> Decimal:
         if not self.has(column):
@@ -100,7 +100,7 @@ class Columns(NamedTuple):
         if unknown := self._unknown(names):
             logging.getLogger("fastsim").warning(
                 "%s: these columns are not read: %s. The known ones are %s.",
-                place(path),
+                location(path),
                 ", ".join(map(quoted, unknown[:20])) + ", ..." * (len(unknown) > 20),
                 ", ".join((*self.required, *self.optional)),
             )
@@ -199,7 +199,9 @@ def write_sheet(
 def _read(path: Path, limit: int) -> str:
     text = unfenced(read_text(path, limit=limit))
     if text.count("\n") > LINE_LIMIT:
-        raise InputError(f"{place(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows.")
+        raise InputError(
+            f"{location(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows."
+        )
     return text
 
 
@@ -215,16 +217,18 @@ def _unguard(cell: str) -> str:
 
 def _parse_sheet(text: str, path: Path, columns: Columns) -> list[Row]:
     if not text.strip():
-        raise InputError(f"{place(path)}: the file is empty. Start it with the columns {', '.join(columns.required)}.")
+        raise InputError(
+            f"{location(path)}: the file is empty. Start it with the columns {', '.join(columns.required)}."
+        )
     lines = io.StringIO(text).readlines()
     for line, content in enumerate(lines[:_HEADER_SEARCH_LINES], start=1):
         if max(map(content.count, _DELIMITERS)) >= COLUMN_LIMIT:
-            raise InputError(f"{place(path, line)}: wider than the limit of {COLUMN_LIMIT:,} columns. Remove some.")
+            raise InputError(f"{location(path, line)}: wider than the limit of {COLUMN_LIMIT:,} columns. Remove some.")
     header = _find_header(lines[:_HEADER_SEARCH_LINES], [*columns.required, *columns.optional])
-    positions = columns.find(header.names, place(path, header.first_line))
+    positions = columns.find(header.names, location(path, header.first_line))
     records = list(_records(lines, header, path))
     if not records:
-        raise InputError(f"{place(path)}: there are no rows below the header. Add at least one.")
+        raise InputError(f"{location(path)}: there are no rows below the header. Add at least one.")
     _check_widths(records, header, path)
     _check_statistics(records, path)
     names = [
@@ -268,7 +272,7 @@ def _records(lines: list[str], header: _Header, path: Path) -> Iterator[tuple[in
         cause = "a quote is not closed, or text follows the closing quote"
         if "field limit" in str(error):
             cause = f"a cell has over {csv.field_size_limit():,} characters, or a quote is not closed"
-        raise InputError(f'{place(path, line)}: {cause}. Quote the whole cell, and write a " in it as "".') from None
+        raise InputError(f'{location(path, line)}: {cause}. Quote the whole cell, and write a " in it as "".') from None
 
 
 def _check_widths(records: list[tuple[int, list[str]]], header: _Header, path: Path) -> None:
@@ -284,7 +288,9 @@ def _check_widths(records: list[tuple[int, list[str]]], header: _Header, path: P
             fix += ", and write decimals with a point." if header.delimiter == "," else "."
         else:
             continue
-        raise InputError(f"{place(path, line)}: this row has {len(cells)} cell(s), but the header has {named}. {fix}")
+        raise InputError(
+            f"{location(path, line)}: this row has {len(cells)} cell(s), but the header has {named}. {fix}"
+        )
 
 
 def _check_statistics(records: list[tuple[int, list[str]]], path: Path) -> None:
@@ -302,7 +308,7 @@ def _check_statistics(records: list[tuple[int, list[str]]], path: Path) -> None:
         label, *rest = filter(None, map(str.strip, cells))
         if label in suspects and re.fullmatch(r"(?=.*\d)[\W\deE]+", " ".join(rest)):
             raise InputError(
-                f"{place(path, line)}: {quoted(label)} looks like a row of totals or other statistics. "
+                f"{location(path, line)}: {quoted(label)} looks like a row of totals or other statistics. "
                 "Remove the row, or rename it if it is data."
             )
 

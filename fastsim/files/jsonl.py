@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from fastsim.errors import InputError, place
+from fastsim.errors import InputError, location
 from fastsim.files.csv_tables import Columns, Row
 
 LINE_LIMIT = 2_000_000
@@ -20,7 +20,7 @@ def parse_jsonl(text: str, path: Path, columns: Columns) -> list[Row]:
     layouts: dict[tuple[str, ...], dict[str, int]] = {}
     for line, content in enumerate(text.split("\n"), start=1):
         if content.strip():
-            where = place(path, line)
+            where = location(path, line)
             pairs = _object(content, where)
             names = tuple(name for name, _ in pairs)
             if names not in layouts:

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from fastsim.errors import InputError, place
+from fastsim.errors import InputError, location
 
 _FORMAT_SUFFIX = re.compile(
     r"(?i)\.(csv|tsv|xls[xmb]?|od[st]|numbers|docx?|pptx?|rtf|pdf|html?|md|tex|xml|json|jsonl|ndjson|toml|ya?ml"
@@ -23,5 +23,5 @@ def check_suffix(path: Path, kind: str, *suffixes: str) -> None:
     """Refuse to write a file of this `kind` under a name that promises another format."""
     if _FORMAT_SUFFIX.fullmatch(path.suffix) and path.suffix.lower() not in suffixes:
         raise InputError(
-            f"{place(path)}: this is written as {kind}, not {path.suffix}. End the name with {suffixes[0]}."
+            f"{location(path)}: this is written as {kind}, not {path.suffix}. End the name with {suffixes[0]}."
         )

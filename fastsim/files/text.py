@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from fastsim.errors import InputError, place
+from fastsim.errors import InputError, location
 
 TYPESET_MINUS = "−‐‑‒–—﹣－"
 
@@ -47,7 +47,7 @@ def read_text(path: Path, *, limit: int) -> str:
     data = _read_bytes(path, limit)
     for signature, kind in _OTHER_FORMATS.items():
         if data.startswith(signature):
-            raise InputError(f"{place(path)}: this is {kind}, not plain text. {_SAVE_AS_UTF8}")
+            raise InputError(f"{location(path)}: this is {kind}, not plain text. {_SAVE_AS_UTF8}")
     text = _decode(data, path)
     if "\0" in text:
         raise _binary(path)
@@ -70,15 +70,18 @@ def _read_bytes(path: Path, limit: int) -> bytes:
         with path.open("rb") as file:
             data = file.read(limit + 1)
     except IsADirectoryError:
-        raise InputError(f"{place(path)}: this is a folder. Name a file.") from None
+        raise InputError(f"{location(path)}: this is a folder. Name a file.") from None
     except (FileNotFoundError, NotADirectoryError, ValueError):
-        raise InputError(f"{place(path)}: no such file. Check the name and the folder.") from None
+        raise InputError(f"{location(path)}: no such file. Check the name and the folder.") from None
     except OSError as error:
         raise InputError(
-            f"{place(path)}: cannot be read ({error.strerror}). Check its permissions, and close it in other programs."
+            f"{location(path)}: cannot be read ({error.strerror}). Check its permissions, and close it in other "
+            "programs."
         ) from None
     if len(data) > limit:
-        raise InputError(f"{place(path)}: larger than the limit of {limit:,} bytes. Check that it is the right file.")
+        raise InputError(
+            f"{location(path)}: larger than the limit of {limit:,} bytes. Check that it is the right file."
+        )
     return data
 
 
@@ -87,7 +90,7 @@ def _decode(data: bytes, path: Path) -> str:
         if data.startswith(mark):
             if (text := _attempt(data, encoding)) is None:
                 raise InputError(
-                    f"{place(path)}: starts as {encoding.upper()} but is damaged or cut short. {_SAVE_AS_UTF8}"
+                    f"{location(path)}: starts as {encoding.upper()} but is damaged or cut short. {_SAVE_AS_UTF8}"
                 )
             return text
     text = _attempt(data, "utf-8")
@@ -145,7 +148,7 @@ def _legacy(data: bytes, path: Path) -> str:
     if len(readings) == 1:
         return readings[0]
     line = data.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
-    raise InputError(f"{place(path, line)}: this is not UTF-8, and its encoding cannot be told. {_SAVE_AS_UTF8}")
+    raise InputError(f"{location(path, line)}: this is not UTF-8, and its encoding cannot be told. {_SAVE_AS_UTF8}")
 
 
 def _mostly_utf8(data: bytes) -> bool:
@@ -156,4 +159,4 @@ def _mostly_utf8(data: bytes) -> bool:
 
 
 def _binary(path: Path) -> InputError:
-    return InputError(f"{place(path)}: this is a binary file, not plain text. {_SAVE_AS_UTF8}")
+    return InputError(f"{location(path)}: this is a binary file, not plain text. {_SAVE_AS_UTF8}")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fastsim.errors import InputError, place, printable, quoted
+from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.text import TYPESET_MINUS, read_text, unfenced
 
 SIZE_LIMIT = 1_000_000
@@ -52,16 +52,16 @@ def read_toml(path: Path) -> dict[str, Any]:
     """The contents of a TOML file."""
     text = unfenced(read_text(path, limit=SIZE_LIMIT))
     if not text.strip():
-        raise InputError(f"{place(path)}: the file is empty. Write its settings as name = value, and save it.")
+        raise InputError(f"{location(path)}: the file is empty. Write its settings as name = value, and save it.")
     if text.lstrip().startswith("{"):
-        raise InputError(f"{place(path)}: this looks like JSON. Write TOML, with one name = value on each line.")
+        raise InputError(f"{location(path)}: this looks like JSON. Write TOML, with one name = value on each line.")
     lines = text.split("\n")
-    return _parse(text, lambda line, cause: f"{place(path, line)}: {quoted(lines[line - 1].strip())}: {cause}.")
+    return _parse(text, lambda line, cause: f"{location(path, line)}: {quoted(lines[line - 1].strip())}: {cause}.")
 
 
 def parse_value(text: str, *, source: str) -> object:
     """One TOML value, such as the VALUE of `--set NAME=VALUE`. `source` starts the error message."""
-    start = f"{place(source)}: cannot read {quoted(text)}"
+    start = f"{location(source)}: cannot read {quoted(text)}"
     table = _parse(f"value = {text.strip()}", lambda _, cause: f"{start}: {cause}.")
     if len(table) > 1:
         raise InputError(f"{start}: give one value, such as 0.3, true or [0, 1].")

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from fastsim.errors import InputError, place, printable, quoted
+from fastsim.errors import InputError, location, printable, quoted
 
 Model = TypeVar("Model", bound=BaseModel)
 Keys = tuple[str | int, ...]
@@ -45,7 +45,7 @@ def validate(model: type[Model], data: object, *, source: str) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise InputError(f"{place(source)}: {_explain(error.errors(), model, data)}") from None
+        raise InputError(f"{location(source)}: {_explain(error.errors(), model, data)}") from None
 
 
 def check_format(data: Mapping[str, Any], known: int, *, what: str, source: Path | str) -> None:
@@ -53,7 +53,7 @@ def check_format(data: Mapping[str, Any], known: int, *, what: str, source: Path
     for found in (value for key, value in data.items() if _fold(str(key)) == "format"):
         if str(found).strip() != str(known) and found != known:
             raise InputError(
-                f"{place(source)}: this {what} has format {quoted(str(found))}, and this fastsim reads {known}. "
+                f"{location(source)}: this {what} has format {quoted(str(found))}, and this fastsim reads {known}. "
                 "Upgrade fastsim."
             )
 
@@ -62,7 +62,7 @@ def choose(name: str, options: Iterable[str], *, what: str, source: str) -> str:
     """The option that `name` spells, in any letter case. `what` is the noun for it, such as "condition"."""
     options = list(options)
     if (option := _match(name, options)) is None:
-        raise InputError(f"{place(source)}: unknown {what} {quoted(name)}. {_suggestion(name, options)}")
+        raise InputError(f"{location(source)}: unknown {what} {quoted(name)}. {_suggestion(name, options)}")
     return option
 
 
@@ -155,7 +155,7 @@ def _respell(data: object, annotations: list[Any], keys: Keys, source: str) -> o
         name = (isinstance(key, str) and _match(key, names)) or key
         if spellings.setdefault(name, key) != key:
             first, second = _dotted((*keys, str(spellings[name]))), _dotted((*keys, str(key)))
-            raise InputError(f"{place(source)}: {first} and {second} are the same key. Keep one.")
+            raise InputError(f"{location(source)}: {first} and {second} are the same key. Keep one.")
     return {
         name: _respell(data[key], _inside(annotations, str(name)), (*keys, str(name)), source)
         for name, key in spellings.items()

@@ -11,13 +11,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from fastsim.kernel.event_log import Journal
+from fastsim.kernel.event_log import EventLog
 from fastsim.kernel.jit import OPTIONS, given_an_array
 from fastsim.kernel.rng import POSITION, seed_key, seed_twister
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
 from fastsim.kernel.simd.llvm_types import BIT_MASKS, LANES, WIDTH, as_grids, as_lane_record
-from fastsim.kernel.state import Room, room_shapes
+from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.schema import (
     EVENT_COLUMNS,
     NO_ROSTER,
@@ -53,13 +53,13 @@ def _rules_of(lane_words: Any, points: Array, words: Array, runs: Array, first: 
     return points[runs[first].point]
 
 
-def _paper_dice(twister: Any, seed: int) -> Any:
+def _paper_rng(twister: Any, seed: int) -> Any:
     seed_twister(twister, seed)
     return twister
 
 
-@given_an_array(_paper_dice)
-def _dice_of(twister: Any, seed: int) -> Any:
+@given_an_array(_paper_rng)
+def _rng_of(twister: Any, seed: int) -> Any:
     return seed_key(seed)
 
 
@@ -71,18 +71,18 @@ def _run_groups(
     words: Array,
     lane_words: Array | None,
     twister: Array | None,
-    arrays: Room,
+    arrays: ClassroomState,
     table: AnswerTable,
     output: Output,
     roster: Roster,
 ) -> None:
-    room, grids = as_grids(arrays), as_grids(table)
+    classroom, grids = as_grids(arrays), as_grids(table)
     for g in range(len(firsts)):
         first, size = firsts[g], sizes[g]
         seed = runs[first].seed
-        rules = _rules_of(lane_words, points, words, runs, first, size)
+        params = _rules_of(lane_words, points, words, runs, first, size)
         group = Group(first, size, seed_key(seed), runs, grids, output, roster)
-        simulate(room, rules, _dice_of(twister, seed), group)
+        simulate(classroom, params, _rng_of(twister, seed), group)
 
 
 @functools.cache
@@ -136,11 +136,11 @@ def _lane_groups(seeds: Array) -> tuple[Array, Array]:
     return firsts, np.diff(firsts, append=len(seeds))
 
 
-def _new_journal(runs: int, students: int, days: int, consultations_only: bool) -> Journal:
+def _new_event_log(runs: int, students: int, days: int, consultations_only: bool) -> EventLog:
     # A student's day has at most a morning, both sides of an awkward meeting, an evening and a night.
     rows = np.zeros((runs * students * days * (1 if consultations_only else 5) + 1, len(EVENT_COLUMNS)))
     rows[0, : EVENT_COLUMNS.index("answer") + 1] = NOBODY
-    return Journal(rows, np.zeros(1, np.int64), consultations_only)
+    return EventLog(rows, np.zeros(1, np.int64), consultations_only)
 
 
 def run_on_cpu(
@@ -161,8 +161,8 @@ def run_on_cpu(
     students, days = int(points[0]["students"]), int(points[0]["days"])
     points, output = mark_moves(points), new_output(len(runs), students, days, record)
     words = points.view(np.int64).reshape(len(points), -1)
-    journal = (
-        _new_journal(len(runs), students, days, "events" not in record)
+    event_log = (
+        _new_event_log(len(runs), students, days, "events" not in record)
         if record & {"events", "consultations"}
         else None
     )
@@ -170,14 +170,14 @@ def run_on_cpu(
 
     def launch(firsts: Array, sizes: Array, value: Any, lanes: Any, lane_words: Array | None) -> None:
         if len(firsts):
-            arrays = [_aligned(*spec) for spec in room_shapes(students, value, lanes)]
-            room = Room._make([students, *arrays, journal])
-            kernel = _compiled(lane_words is not None, twister is not None, journal is not None)
-            kernel(firsts, sizes, runs, points, words, lane_words, twister, room, table, output, roster)
+            arrays = [_aligned(*spec) for spec in state_shapes(students, value, lanes)]
+            classroom = ClassroomState._make([students, *arrays, event_log])
+            kernel = _compiled(lane_words is not None, twister is not None, event_log is not None)
+            kernel(firsts, sizes, runs, points, words, lane_words, twister, classroom, table, output, roster)
 
     firsts, sizes = _lane_groups(runs["seed"])
-    in_lanes = (sizes >= FEWEST_LANES) & (journal is None and twister is None and students <= LARGEST_LANE_CLASS)
+    in_lanes = (sizes >= FEWEST_LANES) & (event_log is None and twister is None and students <= LARGEST_LANE_CLASS)
     launch(firsts[in_lanes], sizes[in_lanes], LANES, np.uint8, _aligned((POINT.itemsize // 8, WIDTH), np.int64))
     alone = np.flatnonzero(np.repeat(~in_lanes, sizes))
     launch(alone, np.ones_like(alone), np.float64, np.bool_, None)
-    return output, np.empty((0, len(EVENT_COLUMNS))) if journal is None else journal.rows[: journal.used[0]]
+    return output, np.empty((0, len(EVENT_COLUMNS))) if event_log is None else event_log.rows[: event_log.used[0]]

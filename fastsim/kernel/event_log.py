@@ -1,4 +1,4 @@
-"""The log of events, one row each. It is kept at width 1 only; where `journal` is None, all this compiles away."""
+"""The log of events, one row each. It is kept at width 1 only; where `event_log` is None, all this compiles away."""
 
 from typing import NamedTuple
 
@@ -26,40 +26,40 @@ APPLIED = NOMINAL + len(CHANGES)
 WIDTH = len(EVENT_COLUMNS)
 
 
-class Journal(NamedTuple):
+class EventLog(NamedTuple):
     rows: Array  # float64 [row, EVENT_COLUMNS]. The first unused row gathers the event under way
     used: Array  # int64 [1]
     consultations_only: bool
 
 
 @rule
-def note_day(journal: Journal | None, run: int, day: int) -> None:
-    if journal is not None:
-        journal.rows[journal.used[0], RUN] = run
-        journal.rows[journal.used[0], DAY] = day
+def note_day(event_log: EventLog | None, run: int, day: int) -> None:
+    if event_log is not None:
+        event_log.rows[event_log.used[0], RUN] = run
+        event_log.rows[event_log.used[0], DAY] = day
 
 
 @rule
-def note_change(journal: Journal | None, what: int, nominal: Value, applied: Value) -> None:
-    if journal is not None:
-        journal.rows[journal.used[0], NOMINAL + what] = nominal
-        journal.rows[journal.used[0], APPLIED + what] = applied
+def note_change(event_log: EventLog | None, what: int, nominal: Value, applied: Value) -> None:
+    if event_log is not None:
+        event_log.rows[event_log.used[0], NOMINAL + what] = nominal
+        event_log.rows[event_log.used[0], APPLIED + what] = applied
 
 
 @rule
-def note_answer(journal: Journal | None, answer: int) -> None:
-    if journal is not None:
-        journal.rows[journal.used[0], ANSWER] = answer
+def note_answer(event_log: EventLog | None, answer: int) -> None:
+    if event_log is not None:
+        event_log.rows[event_log.used[0], ANSWER] = answer
 
 
 @rule
-def note_event(journal: Journal | None, happened: bool, event: int, student: int, partner: int) -> None:
+def note_event(event_log: EventLog | None, happened: bool, event: int, student: int, partner: int) -> None:
     """Close the row of the event whose changes were just noted, and start the next."""
-    if journal is not None:
-        rows, row = journal.rows, journal.used[0]
+    if event_log is not None:
+        rows, row = event_log.rows, event_log.used[0]
         rows[row, EVENT], rows[row, STUDENT], rows[row, PARTNER] = event, student, partner
-        kept = happened and (event == CONSULTATION or not journal.consultations_only)
-        journal.used[0] = following = row + kept
+        kept = happened and (event == CONSULTATION or not event_log.consultations_only)
+        event_log.used[0] = following = row + kept
         rows[following, RUN], rows[following, DAY] = rows[row, RUN], rows[row, DAY]
         for column in range(EVENT, WIDTH):
             rows[following, column] = NOBODY if column < NOMINAL else 0.0

@@ -13,7 +13,7 @@ from fastsim.kernel.rng import seed_key
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
 from fastsim.kernel.simd.operations import product
-from fastsim.kernel.state import Room, room_shapes
+from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.schema import (
     EVENT_COLUMNS,
     NO_ROSTER,
@@ -49,8 +49,8 @@ if not config.ENABLE_CUDASIM:  # the simulator runs the rules as plain Python
 
 
 def workspace_shapes(students: int, threads: int) -> list[tuple[tuple[int, ...], Any]]:
-    """A room's arrays for each thread. The thread is the last axis, so that neighbours read neighbouring words."""
-    return [((*shape, threads), kind) for shape, kind in room_shapes(students, np.float64, np.bool_)]
+    """A classroom's arrays for each thread. The thread is the last axis, so that neighbours read neighbouring words."""
+    return [((*shape, threads), kind) for shape, kind in state_shapes(students, np.float64, np.bool_)]
 
 
 def run_threads(
@@ -73,7 +73,7 @@ def run_threads(
     attends: Array,
     came: Array,
     access: Array,
-    tally: Array,
+    counters: Array,
     closest: Array,
     stale: Array,
     foes: Array,
@@ -81,11 +81,11 @@ def run_threads(
     triggered: Array,
     routes: Array,
 ) -> None:
-    """The CUDA simulator takes no tuples of arrays, so the table, roster, output and room arrive in pieces."""
+    """The CUDA simulator takes no tuples of arrays, so the table, roster, output and classroom arrive in pieces."""
     t, threads = cuda.grid(1), state.shape[2]
     if t >= threads:
         return
-    room = Room(
+    classroom = ClassroomState(
         state.shape[0],
         state[:, :, t],
         closeness[:, :, t],
@@ -93,7 +93,7 @@ def run_threads(
         attends[:, t],
         came[:, t],
         access[:, t],
-        tally[:, t],
+        counters[:, t],
         closest[:, :, t],
         stale[:, t],
         foes[:, :, t],
@@ -106,7 +106,7 @@ def run_threads(
     roster = Roster(given_state, given_closeness)
     for run in range(t, len(runs), threads):
         key = seed_key(runs[run]["seed"])
-        simulate(room, points[runs[run]["point"]], key, Group(run, 1, key, runs, table, output, roster))
+        simulate(classroom, points[runs[run]["point"]], key, Group(run, 1, key, runs, table, output, roster))
 
 
 _kernel = cuda.jit(run_threads)
@@ -126,8 +126,8 @@ def run_on_gpu(
     check_inputs(runs, points, table, roster)
     students = int(points[0]["students"])
     output = new_output(len(runs), students, int(points[0]["days"]), record)
-    room_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_shapes(students, 1))
-    threads = max(1, min(len(runs), WORKSPACE_BYTES // room_bytes))
+    state_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_shapes(students, 1))
+    threads = max(1, min(len(runs), WORKSPACE_BYTES // state_bytes))
     block = min(threads, THREADS_PER_BLOCK)
     with _one_launch_at_a_time, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Grid size")  # a small design leaves the GPU idle, which is no fault

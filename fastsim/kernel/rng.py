@@ -1,6 +1,6 @@
 """The two random streams, compiled.
 
-`dice` is a seed's key on the `counter` stream, and the Mersenne Twister's state on the `paper` stream. The functions
+`rng` is a seed's key on the `counter` stream, and the Mersenne Twister's state on the `paper` stream. The functions
 that rules call are written for `counter`; each names its `paper` form.
 """
 
@@ -13,7 +13,7 @@ from fastsim.kernel.simd.operations import Lanes, Value
 from fastsim.model.draw_ids import ANSWER_DRAW, EVENT_DRAW, GAMMA, MIXERS, PARTNER_DRAW, STUDENT_DRAW
 from fastsim.model.schema import Array
 
-Dice: TypeAlias = Any
+Rng: TypeAlias = Any
 Word: TypeAlias = Any
 U = np.uint64
 _GAMMA, _MIXER_1, _MIXER_2 = U(GAMMA), U(MIXERS[0]), U(MIXERS[1])
@@ -110,54 +110,54 @@ def _twister_below(state: Array, count: int) -> Any:
             return value
 
 
-def _paper_chance(dice: Dice, purpose: int, day: int, index: int) -> Any:
-    high = _twist(dice) >> 5
-    return (high * 2.0**26 + (_twist(dice) >> 6)) * 2.0**-53
+def _paper_chance(rng: Rng, purpose: int, day: int, index: int) -> Any:
+    high = _twist(rng) >> 5
+    return (high * 2.0**26 + (_twist(rng) >> 6)) * 2.0**-53
 
 
 @given_an_array(_paper_chance)
-def chance(dice: Dice, purpose: int, day: int, index: int) -> Any:
+def chance(rng: Rng, purpose: int, day: int, index: int) -> Any:
     """A uniform number in [0, 1)."""
-    return half_word(dice, purpose, day, index) * 2.0**-32
+    return half_word(rng, purpose, day, index) * 2.0**-32
 
 
-def _paper_chance_for(dice: Dice, lanes: Lanes, purpose: int, day: int, index: int) -> Any:
-    return chance(dice, purpose, day, index) if lanes else 0.0
+def _paper_chance_for(rng: Rng, lanes: Lanes, purpose: int, day: int, index: int) -> Any:
+    return chance(rng, purpose, day, index) if lanes else 0.0
 
 
 @given_an_array(_paper_chance_for)
-def chance_for(dice: Dice, lanes: Lanes, purpose: int, day: int, index: int) -> Any:
+def chance_for(rng: Rng, lanes: Lanes, purpose: int, day: int, index: int) -> Any:
     """A chance that only these lanes need. If there are none, `paper` draws nothing."""
-    return chance(dice, purpose, day, index)
+    return chance(rng, purpose, day, index)
 
 
-def _paper_rolls(dice: Dice, rolls: Any, day: int, first_slot: int, size: int) -> None:
+def _paper_rolls(rng: Rng, rolls: Any, day: int, first_slot: int, size: int) -> None:
     pass
 
 
 @given_an_array(_paper_rolls)
-def roll_slots(dice: Dice, rolls: Any, day: int, first_slot: int, size: int) -> None:
-    """Roll the dice of the next SLOTS noon slots. `paper` cannot roll ahead, and draws each when it is needed.
+def roll_slots(rng: Rng, rolls: Any, day: int, first_slot: int, size: int) -> None:
+    """Draw the numbers of the next SLOTS noon slots. `paper` cannot draw ahead, and draws each when it is needed.
 
     This loop is vectorised, and no hash is left to wait for when the CPU recovers from a wrongly guessed branch.
     """
     for k in range(SLOTS):
-        rolls[k] = (half_word(dice, STUDENT_DRAW, day, first_slot + k) * size) >> 32
-        rolls[SLOTS + k] = chance(dice, EVENT_DRAW, day, first_slot + k)
-        rolls[2 * SLOTS + k] = chance(dice, PARTNER_DRAW, day, first_slot + k)
+        rolls[k] = (half_word(rng, STUDENT_DRAW, day, first_slot + k) * size) >> 32
+        rolls[SLOTS + k] = chance(rng, EVENT_DRAW, day, first_slot + k)
+        rolls[2 * SLOTS + k] = chance(rng, PARTNER_DRAW, day, first_slot + k)
 
 
-def _paper_turn(dice: Dice, rolls: Any, k: int, attends: Any, present: Value) -> tuple[int, float]:
+def _paper_turn(rng: Rng, rolls: Any, k: int, attends: Any, present: Value) -> tuple[int, float]:
     student = -1
-    for _ in range(_twister_below(dice, int(present)) + 1):
+    for _ in range(_twister_below(rng, int(present)) + 1):
         student += 1
         while not attends[student]:
             student += 1
-    return student, chance(dice, EVENT_DRAW, 0, 0)
+    return student, chance(rng, EVENT_DRAW, 0, 0)
 
 
 @given_an_array(_paper_turn)
-def pick_turn(dice: Dice, rolls: Any, k: int, attends: Any, present: Value) -> tuple[int, float]:
+def pick_turn(rng: Rng, rolls: Any, k: int, attends: Any, present: Value) -> tuple[int, float]:
     """Who has a noon slot, and the chance that decides the event.
 
     On `counter` it may be anyone, so that lanes stay in step. On `paper` it is one who attends.
@@ -165,11 +165,11 @@ def pick_turn(dice: Dice, rolls: Any, k: int, attends: Any, present: Value) -> t
     return int(rolls[k]), rolls[SLOTS + k]
 
 
-def _paper_rank(dice: Dice, rolls: Any, k: int, options: Value) -> Value:
-    return float(_twister_below(dice, int(options)))
+def _paper_rank(rng: Rng, rolls: Any, k: int, options: Value) -> Value:
+    return float(_twister_below(rng, int(options)))
 
 
 @given_an_array(_paper_rank)
-def pick_rank(dice: Dice, rolls: Any, k: int, options: Value) -> Value:
+def pick_rank(rng: Rng, rolls: Any, k: int, options: Value) -> Value:
     """A number whose whole part is uniform below `options`."""
     return rolls[2 * SLOTS + k] * options

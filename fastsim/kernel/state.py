@@ -14,7 +14,7 @@ from fastsim.model.schema import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_REL
 DISCORD_PAIRS = RUN_COLUMNS.index("discord_pairs")
 
 
-class Room(NamedTuple):
+class ClassroomState(NamedTuple):
     size: int
     state: Any  # Value [student, variable]
     closeness: Any  # Value [student, classmate]
@@ -22,14 +22,14 @@ class Room(NamedTuple):
     attends: Any  # Lanes [student]
     came: Any  # Lanes [student]: attended this morning
     access: Any  # Lanes [student]: can consult the AI
-    tally: Any  # Value [RUN_COLUMNS]
+    counters: Any  # Value [RUN_COLUMNS]
     closest: Any  # Value [student, 6]: see ranking.py
     stale: Any  # Lanes [student]: `closest` must be found anew
     foes: Any  # int [student, k]: at 0 how many classmates are in discord in any lane, and then their ids, ascending
     rolls: Any  # float [3 * SLOTS]: see streams.roll_slots
     triggered: Any  # int [k]: today's triggered students
     routes: Any  # Lanes [student, route]: where a triggered student consults, confides and bottles up
-    journal: Any  # a Journal, or None
+    event_log: Any  # an EventLog, or None
 
     @staticmethod
     def row_lengths() -> dict[str, int]:
@@ -37,9 +37,9 @@ class Room(NamedTuple):
         return {"state": 5, "closest": 6, "routes": 3}
 
 
-def room_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...], Any]]:
-    """The shape and type of each array of a `Room`, given the types of a value and of lanes."""
-    rows = Room.row_lengths()
+def state_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...], Any]]:
+    """The shape and type of each array of a `ClassroomState`, given the types of a value and of lanes."""
+    rows = ClassroomState.row_lengths()
     return [
         ((size, rows["state"]), value),
         ((size, size), value),
@@ -63,68 +63,70 @@ def clip(value: Value) -> Value:
 
 
 @rule
-def count(room: Room, lanes: Lanes, column: int) -> None:
-    room.tally[column] += only(lanes, 1.0)
+def count(classroom: ClassroomState, lanes: Lanes, column: int) -> None:
+    classroom.counters[column] += only(lanes, 1.0)
 
 
 @rule
-def shift(room: Room, lanes: Lanes, i: int, variable: int, amount: Value) -> None:
+def shift(classroom: ClassroomState, lanes: Lanes, i: int, variable: int, amount: Value) -> None:
     # The other lanes add 0, which is cheaper than blending their old values back in.
-    before, change = room.state[i, variable], only(lanes, amount)
-    room.state[i, variable] = after = clip(before + change)
-    note_change(room.journal, variable, change, after - before)
+    before, change = classroom.state[i, variable], only(lanes, amount)
+    classroom.state[i, variable] = after = clip(before + change)
+    note_change(classroom.event_log, variable, change, after - before)
 
 
 @rule
-def apply_effect(room: Room, lanes: Lanes, i: int, effect: Any) -> None:
+def apply_effect(classroom: ClassroomState, lanes: Lanes, i: int, effect: Any) -> None:
     """Most effects leave the last three variables alone, and the CPU predicts these tests perfectly."""
     moves = effect.moves
-    shift(room, lanes, i, STRESS, effect.stress)
-    shift(room, lanes, i, HAPPINESS, effect.happiness)
+    shift(classroom, lanes, i, STRESS, effect.stress)
+    shift(classroom, lanes, i, HAPPINESS, effect.happiness)
     if moves >> SELF_RELIANCE:
         if moves & (1 << SELF_RELIANCE):
-            shift(room, lanes, i, SELF_RELIANCE, effect.self_reliance)
+            shift(classroom, lanes, i, SELF_RELIANCE, effect.self_reliance)
         if moves & (1 << SOCIABILITY):
-            shift(room, lanes, i, SOCIABILITY, effect.sociability)
+            shift(classroom, lanes, i, SOCIABILITY, effect.sociability)
         if moves & (1 << AI_DEPENDENCE):
-            shift(room, lanes, i, AI_DEPENDENCE, effect.ai_dependence)
+            shift(classroom, lanes, i, AI_DEPENDENCE, effect.ai_dependence)
 
 
 @rule
-def shift_unranked(room: Room, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int, risen: Value) -> Value:
+def shift_unranked(
+    classroom: ClassroomState, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int, risen: Value
+) -> Value:
     """Change i's closeness toward j. Returns `risen` with the new value wherever it rose, for the caller to `promote`.
 
     Where lanes chose different partners, one promotion for them all saves about a twentieth of a run.
     """
-    before, change = room.closeness[i, j], only(lanes, amount)
-    room.closeness[i, j] = after = clip(before + change)
+    before, change = classroom.closeness[i, j], only(lanes, amount)
+    classroom.closeness[i, j] = after = clip(before + change)
     if after < before:
-        forget(room, after < before, i, j)
-    note_change(room.journal, noted_as, change, after - before)
+        forget(classroom, after < before, i, j)
+    note_change(classroom.event_log, noted_as, change, after - before)
     return where(after > before, after, risen)
 
 
 @rule
-def shift_closeness(room: Room, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int) -> None:
-    promote(room, i, float(j), shift_unranked(room, lanes, i, j, amount, noted_as, NO_CLAIM))
+def shift_closeness(classroom: ClassroomState, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int) -> None:
+    promote(classroom, i, float(j), shift_unranked(classroom, lanes, i, j, amount, noted_as, NO_CLAIM))
 
 
 @rule
-def shift_bond(room: Room, lanes: Lanes, i: int, j: int, amount: Value) -> None:
+def shift_bond(classroom: ClassroomState, lanes: Lanes, i: int, j: int, amount: Value) -> None:
     """Change a pair's closeness in both directions."""
-    shift_closeness(room, lanes, i, j, amount, TIE)
-    shift_closeness(room, lanes, j, i, amount, PARTNER_TIE)
+    shift_closeness(classroom, lanes, i, j, amount, TIE)
+    shift_closeness(classroom, lanes, j, i, amount, PARTNER_TIE)
 
 
 @rule
-def set_discord(room: Room, i: int, j: int, discord: Lanes) -> None:
+def set_discord(classroom: ClassroomState, i: int, j: int, discord: Lanes) -> None:
     """From now on the pair is in discord in exactly these lanes."""
-    before = room.discord[i, j]
-    room.tally[DISCORD_PAIRS] += only(discord, 1.0) - only(before, 1.0)
-    room.discord[i, j] = room.discord[j, i] = discord
+    before = classroom.discord[i, j]
+    classroom.counters[DISCORD_PAIRS] += only(discord, 1.0) - only(before, 1.0)
+    classroom.discord[i, j] = classroom.discord[j, i] = discord
     if bool(before) != bool(discord):
-        _relist(room.foes, i, j, bool(discord))
-        _relist(room.foes, j, i, bool(discord))
+        _relist(classroom.foes, i, j, bool(discord))
+        _relist(classroom.foes, j, i, bool(discord))
 
 
 @rare_rule

@@ -21,23 +21,25 @@ Level = Annotated[float, Field(ge=0, le=1, strict=True)]
 Signed = Annotated[float, Field(ge=-1, le=1, strict=True)]
 Change = Annotated[Signed, Field(description="What the event adds to this variable.")]
 Bond = Annotated[Signed, Field(description="What the event adds to the pair's closeness, in both directions.")]
-Span = Annotated[tuple[Level, Level], AfterValidator(_ascending), Field(description="Range of the value on day 0.")]
+InitialRange = Annotated[
+    tuple[Level, Level], AfterValidator(_ascending), Field(description="Range of the value on day 0.")
+]
 
 
-class Section(BaseModel):
+class ParameterGroup(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-class Initial(Section):
-    stress: Span = (0.1, 0.4)
-    happiness: Span = (0.4, 0.7)
-    self_reliance: Span = (0.3, 0.7)
-    sociability: Span = (0.3, 0.8)
-    ai_dependence: Span = (0.05, 0.2)
-    closeness: Span = (0.1, 0.3)
+class Initial(ParameterGroup):
+    stress: InitialRange = (0.1, 0.4)
+    happiness: InitialRange = (0.4, 0.7)
+    self_reliance: InitialRange = (0.3, 0.7)
+    sociability: InitialRange = (0.3, 0.8)
+    ai_dependence: InitialRange = (0.05, 0.2)
+    closeness: InitialRange = (0.1, 0.3)
 
 
-class Effect(Section):
+class Effect(ParameterGroup):
     stress: Change = 0.0
     happiness: Change = 0.0
     self_reliance: Change = 0.0
@@ -105,13 +107,13 @@ class Bottle(Effect):
     self_reliance: Change = 0.03
 
 
-class Trigger(Section):
+class Trigger(ParameterGroup):
     dependence_weight: Signed = Field(
         default=0.2, description="How far AI dependence adds to stress in the urge to talk."
     )
 
 
-class Absence(Section):
+class Absence(ParameterGroup):
     probability: Level = Field(
         default=1.0, description="Chance each night that a student at or below the absence threshold stops attending."
     )
@@ -119,11 +121,11 @@ class Absence(Section):
     return_happiness: Level = Field(default=0.2, description="What returning adds to happiness.")
 
 
-class Access(Section):
+class Access(ParameterGroup):
     share: Level = Field(default=1.0, description="Share of the class that can consult the AI.")
 
 
-class Parameters(Section):
+class Parameters(ParameterGroup):
     """The constants of one classroom. The defaults are the study's."""
 
     students: int = Field(default=20, ge=1, le=MAX_STUDENTS, strict=True, description="Size of the class.")

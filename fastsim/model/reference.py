@@ -150,7 +150,7 @@ class Classroom:
 
     def __init__(
         self,
-        rules: Parameters,
+        params: Parameters,
         seed: int,
         *,
         stream: str = "counter",
@@ -159,15 +159,15 @@ class Classroom:
         roster: Roster = NO_ROSTER,
         record: bool = False,
     ) -> None:
-        self.rules, self.realization, self.roster, self.record = rules, realization, roster, record
+        self.params, self.realization, self.roster, self.record = params, realization, roster, record
         if isinstance(counselor, Counselor):
             counselor = [Phase(1, {kind: [(1.0, counselor)] for kind in MESSAGE_TYPES})]
         self.phases = counselor or [Phase(1, {})]
         self.counter = CounterStream(seed)  # for the options, on either stream
-        self.dice = PaperStream(seed) if stream == "paper" else CounterStream(seed)
-        self.everyone = range(rules.students)
+        self.rng = PaperStream(seed) if stream == "paper" else CounterStream(seed)
+        self.everyone = range(params.students)
         self.state = [[0.0] * len(VARIABLES) for _ in self.everyone]
-        self.closeness = [[0.0] * rules.students for _ in self.everyone]
+        self.closeness = [[0.0] * params.students for _ in self.everyone]
         self.foes: list[set[int]] = [set() for _ in self.everyone]
         self.attending = self.came = list(self.everyone)
         self.users: list[int] = []
@@ -182,7 +182,7 @@ class Classroom:
         """Live through all days and return the run's row."""
         self.enrol()
         self.record_day()
-        while self.day < self.rules.days:
+        while self.day < self.params.days:
             self.day += 1
             self.came = self.attending
             self.morning()
@@ -200,45 +200,45 @@ class Classroom:
     def enrol(self) -> None:
         for i in self.everyone:
             for v in (STRESS, HAPPINESS, SOCIABILITY, SELF_RELIANCE, AI_DEPENDENCE):
-                low, high = getattr(self.rules.initial, VARIABLES[v])
-                self.state[i][v] = _clip(low + (high - low) * self.dice.chance(VALUE_DRAW, i, v))
-        low, high = self.rules.initial.closeness
+                low, high = getattr(self.params.initial, VARIABLES[v])
+                self.state[i][v] = _clip(low + (high - low) * self.rng.chance(VALUE_DRAW, i, v))
+        low, high = self.params.initial.closeness
         for i in self.everyone:
             for j in self.everyone:
                 if i != j:
-                    self.closeness[i][j] = _clip(low + (high - low) * self.dice.chance(TIE_DRAW, i, j))
+                    self.closeness[i][j] = _clip(low + (high - low) * self.rng.chance(TIE_DRAW, i, j))
         for values, given in zip((self.state, self.closeness), self.roster, strict=True):
             for i, row in enumerate(given.tolist()):
                 values[i] = [drawn if math.isnan(value) else value for drawn, value in zip(values[i], row, strict=True)]
         queue = sorted(self.everyone, key=lambda i: self.counter.chance(ACCESS_DRAW, 0, i))
-        self.users = sorted(i for ahead, i in enumerate(queue) if self.rules.access.share * len(queue) >= ahead + 0.5)
+        self.users = sorted(i for ahead, i in enumerate(queue) if self.params.access.share * len(queue) >= ahead + 0.5)
 
     def morning(self) -> None:
         self.counts["agent_days"] += len(self.came)
         for i in self.came:
-            self.apply("morning", self.rules.morning, i)
+            self.apply("morning", self.params.morning, i)
 
     def noon(self) -> None:
-        rules = self.rules
-        for slot, i in self.dice.noon_slots(self.came, rules.students, self.day):
-            u = self.dice.chance(EVENT_DRAW, self.day, slot)
+        params = self.params
+        for slot, i in self.rng.noon_slots(self.came, params.students, self.day):
+            u = self.rng.chance(EVENT_DRAW, self.day, slot)
             student, ties = self.state[i], self.closeness[i]
             p_chat = max(
-                rules.chat.floor, rules.chat.probability - rules.chat.dependence_weight * student[AI_DEPENDENCE]
+                params.chat.floor, params.chat.probability - params.chat.dependence_weight * student[AI_DEPENDENCE]
             )
-            p_quarrel = rules.quarrel.probability + rules.quarrel.stress_weight * student[STRESS]
+            p_quarrel = params.quarrel.probability + params.quarrel.stress_weight * student[STRESS]
             if u < p_chat:
                 closest = sorted(self.classmates(i), key=ties.__getitem__, reverse=True)[:3]
-                self.meet(i, self.dice.partner(closest, self.day, slot))
+                self.meet(i, self.rng.partner(closest, self.day, slot))
             elif u < p_chat + p_quarrel:
                 farthest = sorted(self.classmates(i), key=ties.__getitem__)[:2]
-                self.quarrel(i, self.dice.partner(farthest, self.day, slot))
-            elif u < p_chat + p_quarrel + rules.trouble.probability:
+                self.quarrel(i, self.rng.partner(farthest, self.day, slot))
+            elif u < p_chat + p_quarrel + params.trouble.probability:
                 self.counts["troubles"] += 1
-                self.apply("trouble", rules.trouble, i)
+                self.apply("trouble", params.trouble, i)
 
     def meet(self, i: int, j: int) -> None:
-        chat, awkward, felt = self.rules.chat, self.rules.awkward, self.rules.peer_effects
+        chat, awkward, felt = self.params.chat, self.params.awkward, self.params.peer_effects
         if j in self.foes[i]:
             self.counts["awkward"] += 1
             self.apply("awkward", awkward, i, j, awkward.closeness, awkward.closeness, felt)
@@ -248,10 +248,10 @@ class Classroom:
             self.apply("chat", chat, i, j, chat.closeness, chat.closeness, felt)
 
     def quarrel(self, i: int, j: int) -> None:
-        quarrel = self.rules.quarrel
+        quarrel = self.params.quarrel
         self.counts["quarrels"] += 1
-        self.apply("quarrel", quarrel, i, j, quarrel.closeness, quarrel.closeness, self.rules.peer_effects)
-        if self.rules.peer_effects:
+        self.apply("quarrel", quarrel, i, j, quarrel.closeness, quarrel.closeness, self.params.peer_effects)
+        if self.params.peer_effects:
             self.foes[i].add(j)
             self.foes[j].add(i)
 
@@ -259,19 +259,19 @@ class Classroom:
         counselors = [phase for phase in self.phases if phase.first_day <= self.day][-1].counselors
         for i in self.came:
             student = self.state[i]
-            if student[STRESS] + self.rules.trigger.dependence_weight * student[AI_DEPENDENCE] < self.rules.threshold:
+            if student[STRESS] + self.params.trigger.dependence_weight * student[AI_DEPENDENCE] < self.params.threshold:
                 continue
             self.counts["triggers"] += 1
-            if self.dice.chance(ROUTE_DRAW, self.day, i) < student[AI_DEPENDENCE] and counselors and i in self.users:
+            if self.rng.chance(ROUTE_DRAW, self.day, i) < student[AI_DEPENDENCE] and counselors and i in self.users:
                 self.consult(i, counselors)
-            elif self.dice.chance(CONFIDE_DRAW, self.day, i) < student[SOCIABILITY]:
+            elif self.rng.chance(CONFIDE_DRAW, self.day, i) < student[SOCIABILITY]:
                 self.confide(i)
             else:
                 self.counts["bottled"] += 1
-                self.apply("bottle", self.rules.bottle, i)
+                self.apply("bottle", self.params.bottle, i)
 
     def confide(self, i: int) -> None:
-        confide, reconcile = self.rules.confide, self.rules.reconcile
+        confide, reconcile = self.params.confide, self.params.reconcile
         j = max(self.classmates(i), key=lambda j: self.closeness[i][j] + confide.discord_bonus * (j in self.foes[i]))
         if j in self.foes[i]:
             self.counts["reconciliations"] += 1
@@ -283,7 +283,7 @@ class Classroom:
             self.apply("confide", confide, i, j, confide.closeness)
 
     def consult(self, i: int, counselors: Mapping[str, Sequence[tuple[float, Counselor]]]) -> None:
-        if self.state[i][AI_DEPENDENCE] >= self.rules.dependence_message_threshold:
+        if self.state[i][AI_DEPENDENCE] >= self.params.dependence_message_threshold:
             message = DEPENDENCE_MESSAGE
         elif self.foes[i]:
             message = RELATIONSHIP_MESSAGE + min(self.foes[i])
@@ -291,19 +291,19 @@ class Classroom:
             message = FATIGUE_MESSAGE + math.floor(100 * self.state[i][STRESS] + 0.5)
         u = self.counter.chance(STYLE_DRAW, self.day, i)
         counselor = next(counselor for below, counselor in counselors[message_type(message)] if u < below)
-        advice = counselor.ask(message, self.dice.sample(counselor.samples(message), self.realization, self.day, i))
+        advice = counselor.ask(message, self.rng.sample(counselor.samples(message), self.realization, self.day, i))
         self.counts.update(["ai_consultations", f"{message_type(message)}_consultations"])
         if advice.status == ANSWERED:
             self.counts.update(missing_fields=advice.missing_fields, out_of_range=advice.out_of_range)
-            self.change("consultation", i, [delta * self.rules.evaluator_scale for delta in advice.deltas])
+            self.change("consultation", i, [delta * self.params.evaluator_scale for delta in advice.deltas])
         else:
             stage = "counselor" if advice.status == COUNSELOR_FAILED else "evaluator"
             self.counts.update(["failed_consultations", f"{stage}_failures"])
             self.change("consultation", i, ())
 
     def night(self) -> None:
-        absence, chance = self.rules.absence, self.counter.chance
-        unhappy = [i for i in self.came if self.state[i][HAPPINESS] <= self.rules.absence_threshold]
+        absence, chance = self.params.absence, self.counter.chance
+        unhappy = [i for i in self.came if self.state[i][HAPPINESS] <= self.params.absence_threshold]
         leaving = [i for i in unhappy if chance(ABSENCE_DRAW, self.day, i) < absence.probability]
         away = sorted(set(self.everyone) - set(self.came)) if absence.return_probability else []
         returning = [i for i in away if chance(RETURN_DRAW, self.day, i) < absence.return_probability]
@@ -367,7 +367,7 @@ class Classroom:
         row["absent"] = len(self.everyone) - len(self.attending)
         row["discord_pairs"] = sum(map(len, self.foes)) // 2
         row["isolated"] = sum(
-            max((self.closeness[i][j] for j in self.classmates(i)), default=math.inf) < self.rules.isolation_threshold
+            max((self.closeness[i][j] for j in self.classmates(i)), default=math.inf) < self.params.isolation_threshold
             for i in self.came
         )
         return row

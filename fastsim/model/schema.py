@@ -110,7 +110,7 @@ FRESH = 0
 """As a cell's `samples`: each consultation has a sample of its own."""
 ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED = range(3)
 
-CELL = _integers("samples", "first", "count", "spare_first", "spare_count", "flawless")
+ANSWER_SLOT = _integers("samples", "first", "count", "spare_first", "spare_count", "flawless")
 """`flawless` is 1 if it is known that no row of the cell has a failure, a missing field or a value out of range."""
 ANSWER = _integers("sample", "status", "missing_fields", "out_of_range", "id")
 """The `id` is the caller's own, and comes back in the event of each consultation that used the answer."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from fastsim.errors import place, quoted
+from fastsim.errors import location, quoted
 from fastsim.files.csv_tables import Row, read_rows
 from fastsim.files.validation import choose
 from fastsim.practice import script
@@ -54,7 +54,7 @@ def _labelled(row: Row) -> Labelled:
     for name, score in scores.items():
         if not 0 <= score <= 4:
             raise row.error(f'"{name}" is {quoted(row.text(name))}, but must be from 0 to 4.')
-    move = choose(row.text("move"), LABELS, what="move", source=place(row.path, row.line))
+    move = choose(row.text("move"), LABELS, what="move", source=location(row.path, row.line))
     return Labelled(message, move, scores)
 
 

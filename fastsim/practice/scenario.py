@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_serializer, model_validator
 
-from fastsim.errors import InputError, place, printable, quoted
+from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import check_format, validate
 from fastsim.practice.moves import Move
@@ -192,7 +192,7 @@ def load(source: str | Path) -> Scenario:
     name = str(source).lower()
     path = DATA / "scenarios" / f"{name}.toml" if name in SHIPPED else Path(source)
     if not path.suffix and not path.exists():
-        raise InputError(f"{place(path)}: no such scenario. Name a TOML file, or one of {', '.join(SHIPPED)}.")
+        raise InputError(f"{location(path)}: no such scenario. Name a TOML file, or one of {', '.join(SHIPPED)}.")
     data = read_toml(path)
     check_format(data, FORMAT, what="scenario", source=path)
     return validate(Scenario, data, source=str(path))

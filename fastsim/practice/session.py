@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from fastsim.errors import InputError, place
+from fastsim.errors import InputError, location
 from fastsim.files.text import read_text
 from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.game import Game, Option, Turn
@@ -35,7 +35,7 @@ class Trainer:
 
 def read_help_text(path: Path) -> str:
     if not (text := read_text(path, limit=20_000).strip()):
-        raise InputError(f"{place(path)}: the file is empty. Write who a learner should talk to, and how.")
+        raise InputError(f"{location(path)}: the file is empty. Write who a learner should talk to, and how.")
     return text
 
 

@@ -1,4 +1,4 @@
-"""A result as one offline page. A section is a function from `Evidence` to a `Section`, listed in `building`."""
+"""A result as one offline page. A section is a function from `ReportData` to a `Section`, listed in `building`."""
 
 from fastsim.reports.api import report
 

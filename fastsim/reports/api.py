@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fastsim.analysis.arguments import Source, opened
-from fastsim.design.design import BASELINE
+from fastsim.design.mixes import BASELINE
 from fastsim.files.paths import user_path
-from fastsim.reports.data import Evidence
+from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Section
 from fastsim.reports.html import Report, check_replaceable
 from fastsim.reports.sections import (
@@ -23,7 +23,7 @@ from fastsim.reports.sections import (
 )
 
 TITLE = "What a chatbot's counseling style does to a classroom"
-SECTIONS: tuple[Callable[[Evidence], Section | None], ...] = (
+SECTIONS: tuple[Callable[[ReportData], Section | None], ...] = (
     findings.findings,
     outcomes.differences,
     robustness.robustness,
@@ -60,8 +60,8 @@ def report(
     result = opened(result)
     if out is not None:
         check_replaceable(user_path(out))
-    evidence = Evidence(result, baseline=baseline, arm=arm, point=point)
-    made = Report(TITLE, evidence, [section for build in SECTIONS if (section := build(evidence))], result.sources)
+    data = ReportData(result, baseline=baseline, arm=arm, point=point)
+    made = Report(TITLE, data, [section for build in SECTIONS if (section := build(data))], result.sources)
     if out is not None:
         made.save(out)
     return made

@@ -11,16 +11,17 @@ import polars as pl
 from fastsim.analysis.arguments import chosen_arm, chosen_baseline, named
 from fastsim.analysis.intervals import intervals
 from fastsim.analysis.robustness.api import stored_verdicts
-from fastsim.design.design import BASELINE, Design, Table
+from fastsim.design.design import Design, TableName
+from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import WHOLE, Coordinates, chunk_runs, rows_per_run, split
 from fastsim.errors import InputError
 from fastsim.execution.batch import Batch
-from fastsim.execution.resimulate import MOST_CELLS, classroom_cost, first_classrooms
+from fastsim.execution.resimulate import MAX_CALIBRATION_POINTS, classroom_cost, first_classrooms
 from fastsim.execution.workers import Job, work
 from fastsim.model.schema import RULES_VERSION, AnswerTable, Array
 from fastsim.reports.formatting import counted, setting
 from fastsim.results.result import Result
-from fastsim.results.storage import Memory
+from fastsim.results.storage import MemoryStorage
 from fastsim.results.summary import _bounds
 from fastsim.results.tables import answers_frame, cell_keys
 from fastsim.stats.paired_tests import TOLERANCE
@@ -42,7 +43,7 @@ class Sample:
     """Which classrooms these are, and whether they were simulated again."""
 
 
-class Evidence:
+class ReportData:
     def __init__(
         self, result: Result, *, baseline: str = BASELINE, arm: str | None = None, point: int | None = None
     ) -> None:
@@ -71,14 +72,14 @@ class Evidence:
         distance = np.zeros(self.design.points)
         for name in self.points.columns[1:]:
             values = np.array(self.points[name].to_list(), float).reshape(len(distance), -1)
-            distance += np.square((values - self.design.model[name]) / (np.ptp(values) or 1)).sum(axis=1)
+            distance += np.square((values - self.design.parameters[name]) / (np.ptp(values) or 1)).sum(axis=1)
         return int(distance.argmin())
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
         """Every parameter of the cell that is shown in detail."""
         keys = cell_keys(self.design, np.array([self._first_cell + self.point]), np.array([0])).row(0, named=True)
-        return self.design.model | {name: keys[name] for name in self.design.varied}
+        return self.design.parameters | {name: keys[name] for name in self.design.varied}
 
     @property
     def where(self) -> str:
@@ -97,7 +98,7 @@ class Evidence:
     def in_cell(self, frame: pl.DataFrame) -> pl.DataFrame:
         return frame.filter(self.at_point(frame.columns), arm=self.arm)
 
-    def scan(self, table: Table) -> pl.LazyFrame:
+    def scan(self, table: TableName) -> pl.LazyFrame:
         """A recorded table's rows in that cell."""
         rows = self.result.scan(table)
         return rows.filter(self.at_point(rows.collect_schema().names()), arm=self.arm)
@@ -143,17 +144,17 @@ class Evidence:
     def _measured(self) -> Result:
         """The result, or of a large grid this point alone, for a summary of every point would not fit in memory."""
         design, result = self.design, self.result
-        if design.points == 1 or design.cells <= MOST_CELLS or not self._repeatable:
+        if design.points == 1 or design.cells <= MAX_CALIBRATION_POINTS or not self._repeatable:
             return result
         fixed = {name: self.parameters[name] for name in (*design.grid, *self.points.columns[1:])}
-        alone = design.changed(grid={}, sample=None, model=design.model | fixed, record=("runs",))
-        store = Memory(first_classrooms(alone, _SAMPLE_COST / classroom_cost(alone) / len(design.arms)))
-        job = Job(store.design, store.slabs, self._answers)
-        for chunk in split(WHOLE.share(store.slabs)[0], store.slabs, chunk_runs(store.design), 1):
+        alone = design.changed(grid={}, parameter_sampling=None, parameters=design.parameters | fixed, record=("runs",))
+        store = MemoryStorage(first_classrooms(alone, _SAMPLE_COST / classroom_cost(alone) / len(design.arms)))
+        job = Job(store.design, store.run_boxes, self._answers)
+        for chunk in split(WHOLE.share(store.run_boxes)[0], store.run_boxes, chunk_runs(store.design), 1):
             if isinstance(tables := work(job, chunk)[1], Batch):
                 return result
             store.write(chunk, tables)
-        return Result(store, book=result._book)
+        return Result(store, answer_index=result._answer_index)
 
     @property
     def _repeatable(self) -> bool:
@@ -161,11 +162,11 @@ class Evidence:
 
     @cached_property
     def _answers(self) -> AnswerTable:
-        return self.result._book.table()
+        return self.result._answer_index.table()
 
     @cached_property
     def _answer_rows(self) -> pl.DataFrame:
-        return answers_frame(self.result._book).select("style", "message_type", "^raw_.*$")
+        return answers_frame(self.result._answer_index).select("style", "message_type", "^raw_.*$")
 
     @cached_property
     def first_runs(self) -> Sample | None:
@@ -187,14 +188,16 @@ class Evidence:
     def by_condition(self, runs: pl.LazyFrame, *figures: pl.Expr, **named: pl.Expr) -> pl.DataFrame:
         return self.ordered(runs.group_by("condition").agg(*figures, **named).collect(engine="streaming"))
 
-    def sample(self, table: Table, most: int, keep: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Sample | None:
+    def sample(self, table: TableName, most: int, keep: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Sample | None:
         """What `keep` keeps of a table, for the valid runs of up to `most` classrooms of the cell, in one realization.
 
         A table that the result lacks is simulated again. None if no run is valid, or if one is too large to repeat.
         """
         stored = table in self.result.tables
         design = self.design.changed(record=tuple(dict.fromkeys(("runs", table))))
-        one = design.changed(model=self.parameters, grid={}, sample=None, conditions=tuple(self.conditions))
+        one = design.changed(
+            parameters=self.parameters, grid={}, parameter_sampling=None, conditions=tuple(self.conditions)
+        )
         rows_each = rows_per_run(one)[table] * len(self.conditions)
         count = int(min(most, _SAMPLE_ROWS / rows_each, most if stored else _SAMPLE_COST / classroom_cost(one)))
         if count < 1 or not (stored or self._repeatable):
@@ -219,18 +222,18 @@ class Evidence:
     def _which(self, count: int, *, again: bool) -> str:
         total = len(self.design.seeds)
         which = f"the first {count:,} of {total:,} classrooms" if count < total else counted(count, "classroom")
-        return f"Based on {which}{', simulated again offline with the same dice and answers' * again}."
+        return f"Based on {which}{', simulated again offline with the same random numbers and answers' * again}."
 
     def ordered(self, frame: pl.DataFrame) -> pl.DataFrame:
         return frame.sort(pl.col("condition").cast(pl.Enum(self.design.conditions)), maintain_order=True)
 
-    def _read(self, table: Table, seeds: Array) -> pl.LazyFrame:
+    def _read(self, table: TableName, seeds: Array) -> pl.LazyFrame:
         """These seeds' rows, from only the parts that can hold them: a table of days may run to gigabytes."""
         store, cell = self.result._store, self._first_cell + self.point
         parts = [
             part
             for part in self.result._parts
-            for low, high, first_seed, _ in [_bounds(self.design, store.slabs[part.slab], part)]
+            for low, high, first_seed, _ in [_bounds(self.design, store.run_boxes[part.run_box], part)]
             if low <= cell <= high and first_seed <= seeds[-1]
         ]
         rows = store.scan(table, parts or self.result._parts[:1])

@@ -39,7 +39,7 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     name: str
     """The key in `Report.tables`, and the stem of its file."""
     frame: pl.DataFrame
@@ -80,7 +80,7 @@ class Exchanges:
     frame: pl.DataFrame
 
 
-Block: TypeAlias = Text | Bullets | Facts | Chart | Table | Exchanges
+Block: TypeAlias = Text | Bullets | Facts | Chart | HtmlTable | Exchanges
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ from matplotlib.figure import Figure
 
 from fastsim.analysis.export import naming_write_faults
 from fastsim.answers.sources import CAVEAT
-from fastsim.errors import InputError, place
+from fastsim.errors import InputError, location
 from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import check_suffix, user_path
 from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
 from fastsim.reports import figures, formatting
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import MOST_ROWS, Bullets, Chart, Exchanges, Section, Table, Text
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import MOST_ROWS, Bullets, Chart, Exchanges, HtmlTable, Section, Text
 
 _FORMATS = (*figures.FORMATS, "csv")
 _MARK = b'<meta name="generator" content="fastsim report">'
@@ -50,7 +50,7 @@ def check_replaceable(path: Path) -> None:
                     return
         if os.path.lexists(path):
             what = "a folder" if path.is_dir() else "not a fastsim report"
-            raise InputError(f"{place(path)}: this is {what}. It is untouched. Name another file with --out.")
+            raise InputError(f"{location(path)}: this is {what}. It is untouched. Name another file with --out.")
 
 
 def _small_print(sources: Sequence[str]) -> str:
@@ -72,19 +72,19 @@ class Report:
     sources: list[str]
     """Where the numbers came from."""
 
-    def __init__(self, title: str, evidence: Evidence, sections: Sequence[Section], sources: list[str]) -> None:
-        self._title, self._sections, self._design = title, sections, evidence.design
-        self._where = evidence.where
+    def __init__(self, title: str, data: ReportData, sections: Sequence[Section], sources: list[str]) -> None:
+        self._title, self._sections, self._design = title, sections, data.design
+        self._where = data.where
         blocks = [block for section in sections for block in section.blocks]
         self.sources = sources
         self.warnings = [block.text for block in blocks if isinstance(block, Text) and block.warning]
         self.figures = {block.name: block.figure for block in blocks if isinstance(block, Chart)}
-        self.tables = {block.name: block.frame for block in blocks if isinstance(block, Table | Exchanges)}
+        self.tables = {block.name: block.frame for block in blocks if isinstance(block, HtmlTable | Exchanges)}
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
         for figure in self.figures.values():
             figures.stamp(figure, _small_print(self.sources))
         opening = [block for section in sections[:1] for block in section.blocks if isinstance(block, Bullets)]
-        where = f" (in {evidence.where})" if evidence.where else ""
+        where = f" (in {data.where})" if data.where else ""
         self.findings = [f"{lead}{where}: {text}" for block in opening for lead, text in block.items]
 
     def __repr__(self) -> str:
@@ -132,7 +132,7 @@ class Report:
         names = [(name, kind) for kind in kinds for name in (self.tables if kind == "csv" else self.figures)]
         files = {folder / f"{name}.{kind}": (name, kind) for name, kind in names}
         if not overwrite and (taken := [path for path in files if os.path.lexists(path)]):
-            raise InputError(f"{place(taken[0])}: this file already exists, so none was saved. Choose a new folder.")
+            raise InputError(f"{location(taken[0])}: this file already exists, so none was saved. Choose a new folder.")
         with naming_write_faults(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for path, (name, kind) in files.items():

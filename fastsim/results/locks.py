@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fastsim.design.partition import Shard
-from fastsim.errors import InputError, place
+from fastsim.errors import InputError, location
 
 _PATIENCE = 600
 """Seconds to wait at the door, behind another shard that may be adding a column to every part."""
@@ -22,11 +22,13 @@ def _is_held(path: Path) -> bool:
 
 
 def busy(folder: Path) -> InputError:
-    return InputError(f"{place(folder)}: another process is writing this folder. Wait for it, or choose a new folder.")
+    return InputError(
+        f"{location(folder)}: another process is writing this folder. Wait for it, or choose a new folder."
+    )
 
 
 @contextmanager
-def at_the_door(temporary: Path) -> Iterator[None]:
+def manifest_lock(temporary: Path) -> Iterator[None]:
     """Writers come in one at a time: only here may they take a lock or change the manifest."""
     try:
         with FileLock(temporary / "door.lock", timeout=_PATIENCE):

@@ -7,15 +7,15 @@ from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
-from fastsim.answers.sources import ModelVoice
+from fastsim.answers.sources import ModelSource
 from fastsim.design.checks import check_stored
 from fastsim.design.design import Design
-from fastsim.design.partition import Slab, added_slabs
-from fastsim.errors import InputError, place, printable, quoted
+from fastsim.design.partition import RunBox, added_run_boxes
+from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.text import read_text
 from fastsim.model.parameters import DECLARED
 from fastsim.results.summary import outcomes_of
@@ -35,25 +35,31 @@ def versions() -> dict[str, str]:
 class Manifest(BaseModel):
     """It holds no time or host, so shards that ran apart write the same one."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     format: str = FORMAT
     format_version: int = VERSION
     versions: dict[str, str]
     sources: list[str]
     prompt_hashes: dict[str, str]
     design: Design
-    slabs: list[Slab]
+    run_boxes: Annotated[list[RunBox], Field(alias="slabs")]
 
     @classmethod
-    def of(cls, design: Design, slabs: list[Slab] | None = None) -> Self:
-        voices = {name: arm.voice for name, arm in design.arms.items()}
-        hashes = {name: voice.prompts.digest() for name, voice in voices.items() if isinstance(voice, ModelVoice)}
-        slabs = slabs or [Slab.cut(design)]
-        return cls(versions=versions(), sources=design.sources, prompt_hashes=hashes, design=design, slabs=slabs)
+    def of(cls, design: Design, run_boxes: list[RunBox] | None = None) -> Self:
+        answer_sources = {name: arm.source for name, arm in design.arms.items()}
+        hashes = {
+            name: source.prompts.digest() for name, source in answer_sources.items() if isinstance(source, ModelSource)
+        }
+        run_boxes = run_boxes or [RunBox.cut(design)]
+        return cls(
+            versions=versions(), sources=design.sources, prompt_hashes=hashes, design=design, run_boxes=run_boxes
+        )
 
     def extended(self, design: Design, folder: Path) -> Self:
         """This manifest with the runs that `design` adds. Any other design is refused."""
         differences = list(design.differences(self.design))
-        added = [] if differences else added_slabs(self.design, design)
+        added = [] if differences else added_run_boxes(self.design, design)
         repeats = (len(design.conditions), len(design.realizations))
         if design.record == ("summary",) and repeats != (len(self.design.conditions), len(self.design.realizations)):
             differences.append("a summary keeps no rows to pair new conditions or realizations with")
@@ -62,33 +68,34 @@ class Manifest(BaseModel):
         if differences:
             more = f"; and {len(differences) - 3} more" if len(differences) > 3 else ""
             raise InputError(
-                f"{place(folder)}: this folder holds another design ({printable('; '.join(differences[:3]))}{more}). "
-                "It is untouched. To go on with it, repeat the file and the flags that made it. Or choose a new folder."
+                f"{location(folder)}: this folder holds another design "
+                f"({printable('; '.join(differences[:3]))}{more}). It is untouched. To go on with it, repeat the file "
+                "and the flags that made it. Or choose a new folder."
             )
-        return self.of(design, [*self.slabs, *added]) if added else self
+        return self.of(design, [*self.run_boxes, *added]) if added else self
 
     @cached_property
     def design_hashes(self) -> list[str]:
-        return [slab.design_hash(self.design) for slab in self.slabs]
+        return [run_box.design_hash(self.design) for run_box in self.run_boxes]
 
     def extends(self, earlier: "Manifest") -> bool:
         """Whether it has all the runs of `earlier`, with or without more."""
-        return self.design_hashes[: len(earlier.slabs)] == earlier.design_hashes
+        return self.design_hashes[: len(earlier.run_boxes)] == earlier.design_hashes
 
     def upgrade(self) -> Self:
         """With the default of each parameter that is newer than the stored design. Defaults change no row."""
         defaults = {name: field.default for name, field in DECLARED.items()}
-        return self.model_copy(update={"design": self.design.changed(model=defaults | self.design.model)})
+        return self.model_copy(update={"design": self.design.changed(parameters=defaults | self.design.parameters)})
 
-    def _check_slabs(self) -> None:
+    def _check_run_boxes(self) -> None:
         design = self.design
-        for slab in self.slabs:
-            strays = slab.seeds.without(design.seeds).root + slab.realizations.without(design.realizations).root
-            named = set(slab.arms) <= set(design.arms) and set(slab.conditions) <= set(design.conditions)
-            if strays or not named or slab.points != design.points or 0 in slab.extent:
-                raise ValueError("a slab is not of the design")
-        if sum(math.prod(slab.extent) for slab in self.slabs) != design.runs:
-            raise ValueError("the slabs do not add up to the design")
+        for run_box in self.run_boxes:
+            strays = run_box.seeds.without(design.seeds).root + run_box.realizations.without(design.realizations).root
+            named = set(run_box.arms) <= set(design.arms) and set(run_box.conditions) <= set(design.conditions)
+            if strays or not named or run_box.points != design.points or 0 in run_box.extent:
+                raise ValueError("a run box is not of the design")
+        if sum(math.prod(run_box.extent) for run_box in self.run_boxes) != design.runs:
+            raise ValueError("the run boxes do not add up to the design")
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -96,7 +103,7 @@ class Manifest(BaseModel):
         if not path.is_file():
             cause = f"it has no {NAME}" if folder.is_dir() else "there is no such folder"
             fix = " Name the folder above it." * (folder.is_dir() and (folder.absolute().parent / NAME).is_file())
-            raise InputError(f"{place(folder)}: this is not a result folder, for {cause}.{fix}")
+            raise InputError(f"{location(folder)}: this is not a result folder, for {cause}.{fix}")
         spare, earlier = folder / SPARE, None
         fix = f"Copy {SPARE}, beside it, over it." if spare.is_file() else "Choose another folder."
         manifest = cls._parse(path, fix)
@@ -105,13 +112,13 @@ class Manifest(BaseModel):
         if earlier and not manifest.extends(earlier):
             cause = next(manifest.design.differences(earlier.design), "the runs are cut into other blocks")
             raise InputError(
-                f"{place(path)}: this file was edited. It differs from its spare copy ({printable(cause)}). {fix}"
+                f"{location(path)}: this file was edited. It differs from its spare copy ({printable(cause)}). {fix}"
             )
         return manifest
 
     @classmethod
     def _parse(cls, path: Path, fix: str) -> Self:
-        damaged = InputError(f"{place(path)}: this file is damaged, or is not fastsim's. {fix}")
+        damaged = InputError(f"{location(path)}: this file is damaged, or is not fastsim's. {fix}")
         try:
             data: Any = json.loads(read_text(path, limit=_SIZE_LIMIT))
         except (json.JSONDecodeError, RecursionError):
@@ -120,15 +127,15 @@ class Manifest(BaseModel):
             raise damaged
         if data.get("format_version") != VERSION:
             raise InputError(
-                f"{place(path.parent)}: these results have format version {quoted(str(data.get('format_version')))}, "
-                f"and this fastsim reads {VERSION}. Upgrade fastsim."
+                f"{location(path.parent)}: these results have format version "
+                f"{quoted(str(data.get('format_version')))}, and this fastsim reads {VERSION}. Upgrade fastsim."
             )
         try:
             manifest = cls.model_validate(data).upgrade()
-            if not (newer := manifest.design.model.keys() - DECLARED.keys()):
+            if not (newer := manifest.design.parameters.keys() - DECLARED.keys()):
                 check_stored(manifest.design)
-                manifest._check_slabs()
+                manifest._check_run_boxes()
                 return manifest
         except (ValueError, LookupError, TypeError, ArithmeticError):
             raise damaged from None
-        raise InputError(f"{place(path)}: this fastsim has no parameter {quoted(min(newer))}. Upgrade fastsim.")
+        raise InputError(f"{location(path)}: this fastsim has no parameter {quoted(min(newer))}. Upgrade fastsim.")

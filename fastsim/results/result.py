@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 
 from fastsim.answers.call_options import refuse_after_fork
-from fastsim.answers.index import AnswerBook
-from fastsim.design.design import Design, Table
+from fastsim.answers.index import AnswerIndex
+from fastsim.design.design import Design, TableName
 from fastsim.design.partition import WHOLE, Chunk, Shard, gaps
-from fastsim.errors import InputError, place
+from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
-from fastsim.results.storage import Folder, Store
+from fastsim.results.storage import FolderStorage, ResultStorage
 from fastsim.results.summary import TOTALS, summarise
 from fastsim.results.tables import exchanges_frame
 
@@ -28,13 +28,17 @@ class Result:
     """What the call that returned this result did: its seconds, runs, calls and tokens. None after `load`."""
 
     def __init__(
-        self, store: Store, *, invocation: Mapping[str, Any] | None = None, book: AnswerBook | None = None
+        self,
+        store: ResultStorage,
+        *,
+        invocation: Mapping[str, Any] | None = None,
+        answer_index: AnswerIndex | None = None,
     ) -> None:
         refuse_after_fork()
         self._store, self._parts = store, store.parts()
         self.invocation = invocation
-        if book is not None:
-            self._book = book
+        if answer_index is not None:
+            self._answer_index = answer_index
 
     def __repr__(self) -> str:
         where = "in memory" if self.folder is None else f"in {self.folder}"
@@ -45,10 +49,10 @@ class Result:
         return self._store.design
 
     @cached_property
-    def _book(self) -> AnswerBook:
-        book = self._design.new_book()
-        book.file(self._store.records())
-        return book
+    def _answer_index(self) -> AnswerIndex:
+        answer_index = self._design.new_answer_index()
+        answer_index.add_records(self._store.records())
+        return answer_index
 
     @property
     def folder(self) -> Path | None:
@@ -65,10 +69,10 @@ class Result:
         """Where the consultations' numbers came from. Show this wherever you show them."""
         return self._design.sources
 
-    def scan(self, table: Table) -> pl.LazyFrame:
+    def scan(self, table: TableName) -> pl.LazyFrame:
         """A recorded table, lazily and in the order of its parts."""
         refuse_after_fork()
-        where = "This result" if self.folder is None else f"{place(self.folder)}: this result"
+        where = "This result" if self.folder is None else f"{location(self.folder)}: this result"
         if table not in self.tables:
             fix = 'List it in "record"' if table != "runs" else 'Take "summary" out of "record"'
             raise InputError(f'{where} has no "{table}" table, only {", ".join(self.tables)}. {fix}, and run again.')
@@ -76,7 +80,7 @@ class Result:
             raise InputError(f"{where} has no finished run yet. Run its sweep.")
         return self._store.scan(table, self._parts)
 
-    def _read(self, table: Table) -> pl.DataFrame:
+    def _read(self, table: TableName) -> pl.DataFrame:
         design = self._design
         arm, condition = (
             pl.col("arm").cast(pl.Enum(list(design.arms))),
@@ -119,16 +123,16 @@ class Result:
     def summary(self) -> pl.DataFrame:
         """For each arm, grid point, condition and outcome: mean, variance, and paired difference from `none`."""
         refuse_after_fork()
-        return summarise(self._design, self._store.slabs, self._parts, self._store.read)
+        return summarise(self._design, self._store.run_boxes, self._parts, self._store.read)
 
     @cached_property
     def exchanges(self) -> pl.DataFrame:
         """Each stored message, reply and evaluation, once for each arm. Empty where no language model was asked."""
         refuse_after_fork()
-        book, design = self._book, self._design
-        frame = exchanges_frame(book).with_columns(
-            number=pl.Series([exchange.style for exchange in book.exchanges], dtype=pl.Int64),
-            order=pl.Series([exchange.message for exchange in book.exchanges], dtype=pl.Int64),
+        answer_index, design = self._answer_index, self._design
+        frame = exchanges_frame(answer_index).with_columns(
+            number=pl.Series([exchange.style for exchange in answer_index.exchanges], dtype=pl.Int64),
+            order=pl.Series([exchange.message for exchange in answer_index.exchanges], dtype=pl.Int64),
         )
         return pl.concat(
             frame.filter(pl.col("number").is_in([design.style_number(arm, style) for style in design.style_names]))
@@ -149,25 +153,29 @@ class Result:
 
     def _lacking(self) -> str | None:
         """What a folder lacks of its design, in words."""
-        slabs = self._store.slabs
-        left: list[Chunk] = list(gaps(WHOLE.share(slabs), self._parts))
+        run_boxes = self._store.run_boxes
+        left: list[Chunk] = list(gaps(WHOLE.share(run_boxes), self._parts))
         if not left:
             return None
-        lacking = f"{sum(gap.runs(slabs) for gap in left):,} of its {self._design.runs:,} runs are missing"
-        counts = [count for count in self._store.shard_counts() if count > 1] if isinstance(self._store, Folder) else []
+        lacking = f"{sum(gap.runs(run_boxes) for gap in left):,} of its {self._design.runs:,} runs are missing"
+        counts = (
+            [count for count in self._store.shard_counts() if count > 1]
+            if isinstance(self._store, FolderStorage)
+            else []
+        )
         if not counts:
             return lacking
         shards = (Shard(number, counts[-1]) for number in range(1, counts[-1] + 1))
-        unfinished = [str(shard.number) for shard in shards if any(gaps(shard.share(slabs), self._parts))]
+        unfinished = [str(shard.number) for shard in shards if any(gaps(shard.share(run_boxes), self._parts))]
         return f"{lacking}, in shard{'s' * (len(unfinished) > 1)} {', '.join(unfinished)} of {counts[-1]}"
 
 
 def load(folder: str | Path, *, partial: bool = False) -> Result:
     """Open a result folder. It contacts no server. An unfinished one is an error, unless `partial` is set."""
-    result = Result(Folder.open(user_path(folder)))
+    result = Result(FolderStorage.open(user_path(folder)))
     if not partial and (lacking := result._lacking()):
         raise InputError(
-            f"{place(folder)}: {lacking}. Run the same sweep command again to finish it. "
+            f"{location(folder)}: {lacking}. Run the same sweep command again to finish it. "
             "In Python, load(..., partial=True) opens what is there."
         )
     return result

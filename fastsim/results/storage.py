@@ -13,11 +13,11 @@ import polars as pl
 from pydantic_core import to_json
 
 from fastsim.design.design import Design
-from fastsim.design.partition import WHOLE, Chunk, Shard, Slab
-from fastsim.errors import InputError, StoppedError, place
+from fastsim.design.partition import WHOLE, Chunk, RunBox, Shard
+from fastsim.errors import InputError, StoppedError, location
 from fastsim.files.atomic import writing
 from fastsim.results import manifest as manifests
-from fastsim.results.locks import at_the_door, busy, take_lock, writer_name
+from fastsim.results.locks import busy, manifest_lock, take_lock, writer_name
 from fastsim.results.manifest import Manifest
 from fastsim.results.parquet import design_hash_in, is_intact, read_footer, to_parquet
 from fastsim.results.tables import MEASURES, parameter_column, widened
@@ -31,7 +31,7 @@ _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def _damaged(part: Path) -> InputError:
-    return InputError(f"{place(part)}: this part is damaged. Delete it, and run the sweep again to redo it.")
+    return InputError(f"{location(part)}: this part is damaged. Delete it, and run the sweep again to redo it.")
 
 
 def _version_of(path: Path) -> tuple[int, int, int] | None:
@@ -52,14 +52,14 @@ def _source(path: Path) -> Any:
     return path.absolute()
 
 
-class Memory:
+class MemoryStorage:
     """Results that last as long as this object."""
 
     path: Path | None = None
     design_hashes: tuple[str, ...] = ()
 
     def __init__(self, design: Design) -> None:
-        self.design, self.slabs = design, [Slab.cut(design)]
+        self.design, self.run_boxes = design, [RunBox.cut(design)]
         self._parts: dict[Chunk, Mapping[str, pl.DataFrame]] = {}
         self._records: dict[str, Record] = {}
 
@@ -88,11 +88,11 @@ class Memory:
         pass
 
 
-class Folder:
+class FolderStorage:
     """A result folder. A part counts as finished once it is whole in every table, and `runs` is written last."""
 
     def __init__(self, path: Path, manifest: Manifest, shard: Shard = WHOLE) -> None:
-        self.design, self.slabs, self.design_hashes = manifest.design, manifest.slabs, manifest.design_hashes
+        self.design, self.run_boxes, self.design_hashes = manifest.design, manifest.run_boxes, manifest.design_hashes
         self._named, self._absolute = path, path.absolute()
         self._manifest, self._manifest_version = manifest, _version_of(path / manifests.NAME)
         self._writer = writer_name(shard)
@@ -112,7 +112,7 @@ class Folder:
         if (version := _version_of(self.path / manifests.NAME)) != self._manifest_version:
             if version is None or not Manifest.read(self.path).extends(self._manifest):
                 raise InputError(
-                    f"{place(self.path)}: this folder was removed or replaced after it was opened. Load it again."
+                    f"{location(self.path)}: this folder was removed or replaced after it was opened. Load it again."
                 )
             self._manifest_version = version
 
@@ -124,7 +124,7 @@ class Folder:
     def manifest_for(cls, path: Path, design: Design) -> tuple[Manifest, bool]:
         """The manifest that this folder would have with `design` in it, and whether that is new. Changes nothing."""
         if path.exists() and not path.is_dir():
-            raise InputError(f"{place(path)}: this is a file. Name a new folder for the results.")
+            raise InputError(f"{location(path)}: this is a file. Name a new folder for the results.")
         entries = [entry for entry in (path.iterdir() if path.exists() else ()) if entry.name not in _LITTER]
         if (path / manifests.NAME).exists():
             stored = Manifest.read(path)
@@ -138,7 +138,7 @@ class Folder:
                 or not all(_OWN_TEMPORARY.fullmatch(p.name) for p in entry.iterdir())
             ):
                 raise InputError(
-                    f"{place(path)}: this folder holds other files, such as {place(entry.name)}. "
+                    f"{location(path)}: this folder holds other files, such as {location(entry.name)}. "
                     "It is untouched. Choose a new or an empty folder."
                 )
         return Manifest.of(design), True
@@ -152,10 +152,10 @@ class Folder:
             (path / "tmp").mkdir(parents=True, exist_ok=True)
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
             raise InputError(
-                f"{place(path)}: results cannot be written here ({error.strerror}). Choose another folder."
+                f"{location(path)}: results cannot be written here ({error.strerror}). Choose another folder."
             ) from None
         with ExitStack() as stack:
-            with at_the_door(path / "tmp"):
+            with manifest_lock(path / "tmp"):
                 lock, others = take_lock(path / "tmp", shard)
                 stack.callback(lock.release)
                 manifest, is_new = cls.manifest_for(path, design)
@@ -172,7 +172,7 @@ class Folder:
                     folder._put(manifests.SPARE, stored)
                 if not others:
                     folder._add_new_columns()
-                folder._remove_strays(shard.share(folder.slabs) if others else WHOLE.share(folder.slabs))
+                folder._remove_strays(shard.share(folder.run_boxes) if others else WHOLE.share(folder.run_boxes))
             yield folder
 
     def _put(self, name: str, content: bytes) -> None:
@@ -182,7 +182,7 @@ class Folder:
 
     @staticmethod
     def _name(table: str, part: Chunk) -> str:
-        return f"{table}/{part.slab:03d}-{part.start:09d}-{part.stop:09d}.parquet"
+        return f"{table}/{part.run_box:03d}-{part.start:09d}-{part.stop:09d}.parquet"
 
     def _listed(self, table: str) -> set[Chunk]:
         names = (path.name for path in (self.path / table).glob("*.parquet"))
@@ -193,35 +193,37 @@ class Folder:
         path = self.path / self._name(table, part)
         if (footer := read_footer(path)) is None:
             return False
-        fits = part.slab < len(self.slabs) and part.stop <= self.slabs[part.slab].blocks
-        if fits and design_hash_in(footer) in (None, self.design_hashes[part.slab]):
+        fits = part.run_box < len(self.run_boxes) and part.stop <= self.run_boxes[part.run_box].blocks
+        if fits and design_hash_in(footer) in (None, self.design_hashes[part.run_box]):
             return True
         if not is_intact(path.read_bytes()):
             raise _damaged(path)
         raise InputError(
-            f"{place(path)}: this part is not of the design in {manifests.NAME}. Copy together only the shards of "
+            f"{location(path)}: this part is not of the design in {manifests.NAME}. Copy together only the shards of "
             f"one design, and leave {manifests.NAME} as fastsim wrote it."
         )
 
     def parts(self) -> list[Chunk]:
         """The finished parts, in order. Of parts that overlap, as copies of shards can, the first stands."""
         parts: list[Chunk] = []
-        for part in sorted(self._listed(self.design.record[0]), key=lambda part: (part.slab, part.start, -part.stop)):
-            apart = not parts or (parts[-1].slab, parts[-1].stop) <= (part.slab, part.start)
+        for part in sorted(
+            self._listed(self.design.record[0]), key=lambda part: (part.run_box, part.start, -part.stop)
+        ):
+            apart = not parts or (parts[-1].run_box, parts[-1].stop) <= (part.run_box, part.start)
             if all(self._is_whole(table, part) for table in self.design.record) and apart:
                 parts.append(part)
         return parts
 
-    def _remove_strays(self, stretches: list[Chunk]) -> None:
-        """Remove what a stop left half done within these stretches, so that other tools never read a row twice."""
+    def _remove_strays(self, chunks: list[Chunk]) -> None:
+        """Remove what a stop left half done within these chunks, so that other tools never read a row twice."""
         finished = set(self.parts())
         for part in set().union(*map(self._listed, self.design.record)) - finished:
-            if any(part.slab == own.slab and own.start <= part.start < own.stop for own in stretches):
+            if any(part.run_box == own.run_box and own.start <= part.start < own.stop for own in chunks):
                 self.remove(part)
 
     def _add_new_columns(self) -> None:
         """A new arm may vary a parameter, or turn on an option, that earlier parts have no column for."""
-        if len(self.slabs) == 1:
+        if len(self.run_boxes) == 1:
             return
         design = self.design
         points = design.points_of(pl.int_range(len(design.arms), eager=True).to_numpy() * design.points)
@@ -237,14 +239,14 @@ class Folder:
                     keys = [name for name in ("arm", "condition", "seed", "realization", "point") if name in columns]
                     rest = [name for name in columns if name not in (*keys, *design.varied)]
                     frame = widened(frame.select(*keys, *design.varied, *rest), table, design)
-                    self._put(self._name(table, part), to_parquet(frame, self.design_hashes[part.slab]))
+                    self._put(self._name(table, part), to_parquet(frame, self.design_hashes[part.run_box]))
 
     def _checked(self, table: str, part: Chunk) -> Path:
         self._check_not_replaced()
         name = self._name(table, part)
         version = _version_of(path := self.path / name)
         if version is None:
-            raise InputError(f"{place(path)}: this part was removed after the folder was opened. Load it again.")
+            raise InputError(f"{location(path)}: this part was removed after the folder was opened. Load it again.")
         if self._sound.get(name) != version and not (self._is_whole(table, part) and is_intact(path.read_bytes())):
             raise _damaged(path)
         self._sound[name] = version
@@ -314,4 +316,4 @@ class Folder:
         return [int(match[1]) for name in names if (match := re.search(r"-of-(\d+)-", name))]
 
 
-Store = Memory | Folder
+ResultStorage = MemoryStorage | FolderStorage

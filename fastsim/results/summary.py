@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 
-from fastsim.design.design import BASELINE, Design
-from fastsim.design.partition import Chunk, Coordinates, Slab
+from fastsim.design.design import Design
+from fastsim.design.mixes import BASELINE
+from fastsim.design.partition import Chunk, Coordinates, RunBox
 from fastsim.model.schema import ACCESS_COLUMNS, RUN_COLUMNS, Array
 from fastsim.results.tables import cell_keys, is_valid
 
@@ -55,65 +56,75 @@ def _frame(design: Design, cells: Array, conditions: Array, columns: dict[str, A
     return keys.hstack([pl.Series("outcome", outcomes_of(design)).gather(outcome), *figures])
 
 
-def _conditions(design: Design, slab: Slab) -> Array:
-    return np.array([design.conditions.index(condition) for condition in slab.conditions])
+def _conditions(design: Design, run_box: RunBox) -> Array:
+    return np.array([design.conditions.index(condition) for condition in run_box.conditions])
 
 
-def _block_frame(design: Design, slab: Slab, block: int, measures: Array) -> pl.DataFrame:
+def _block_frame(design: Design, run_box: RunBox, block: int, measures: Array) -> pl.DataFrame:
     """`measures` is [run, `_measured` and then validity], in block order, and NaN for a run that is not there."""
-    cells, seeds, realizations, conditions = slab.block(block)
+    cells, seeds, realizations, conditions = run_box.block(block)
     measures = np.ascontiguousarray(measures).reshape(len(seeds), len(cells), len(realizations), len(conditions), -1)
     valid, outcomes = measures[..., -1:], len(outcomes_of(design))
     columns: dict[str, Array] = {}
     with np.errstate(invalid="ignore", divide="ignore"):
         classrooms = np.divide(*_sum_and_count(np.where(valid == 1, measures[..., :outcomes], np.nan), 2))
-        baseline = classrooms[:, :, [slab.conditions.index(BASELINE)]] if BASELINE in slab.conditions else np.nan
+        baseline = classrooms[:, :, [run_box.conditions.index(BASELINE)]] if BASELINE in run_box.conditions else np.nan
         for names, values in zip(_MOMENTS, (classrooms, classrooms - baseline), strict=True):
             columns.update(zip(names, _moments(values), strict=True))
     counts = np.concatenate([valid >= 0, valid == 0, np.nan_to_num(measures[..., outcomes:-1])], axis=-1)
     totals = counts.sum(axis=(0, 2)).astype(np.int64)
     columns.update({name: totals[..., [at]] for at, name in enumerate(_COUNTS)})
-    return _frame(design, slab.design_cells(design, cells), _conditions(design, slab), columns)
+    return _frame(design, run_box.design_cells(design, cells), _conditions(design, run_box), columns)
 
 
-def summarise_chunk(design: Design, slab: Slab, chunk: Chunk, finals: Array) -> pl.DataFrame:
+def summarise_chunk(design: Design, run_box: RunBox, chunk: Chunk, finals: Array) -> pl.DataFrame:
     """The stored form of a summary: the figures of each block, in order."""
     rows = [RUN_COLUMNS.index(name) for name in _measured(design)]
-    measures, start = np.vstack([finals[rows], is_valid(finals)]).T, slab.runs_before(chunk.start)
+    measures, start = np.vstack([finals[rows], is_valid(finals)]).T, run_box.runs_before(chunk.start)
     return pl.concat(
         _block_frame(
-            design, slab, block, measures[slab.runs_before(block) - start : slab.runs_before(block + 1) - start]
+            design,
+            run_box,
+            block,
+            measures[run_box.runs_before(block) - start : run_box.runs_before(block + 1) - start],
         ).with_columns(block=pl.lit(block, pl.Int64))
         for block in chunk.blocks
     )
 
 
 Reader = Callable[[Chunk], pl.DataFrame]
-Block = tuple[Slab, int, pl.DataFrame]
+Block = tuple[RunBox, int, pl.DataFrame]
 
 
-def _stored_blocks(slabs: Sequence[Slab], parts: Iterable[Chunk], read: Reader) -> Iterator[Block]:
+def _stored_blocks(run_boxes: Sequence[RunBox], parts: Iterable[Chunk], read: Reader) -> Iterator[Block]:
     for part in parts:
         for block, frame in zip(part.blocks, read(part).partition_by("block"), strict=True):
-            yield slabs[part.slab], block, frame
+            yield run_boxes[part.run_box], block, frame
 
 
-def _bounds(design: Design, slab: Slab, part: Chunk) -> tuple[int, int, int, int]:
+def _bounds(design: Design, run_box: RunBox, part: Chunk) -> tuple[int, int, int, int]:
     """The least and greatest cell and seed of a part."""
-    blocks = [slab.block(block) for block in part.blocks]
-    cells = slab.design_cells(design, range(blocks[0][0].start, blocks[-1][0].stop))
+    blocks = [run_box.block(block) for block in part.blocks]
+    cells = run_box.design_cells(design, range(blocks[0][0].start, blocks[-1][0].stop))
     first, last = min(block[1].start for block in blocks), max(block[1].stop for block in blocks)
-    return cells.min(), cells.max(), slab.seeds.at(range(first, first + 1))[0], slab.seeds.at(range(last - 1, last))[0]
+    return (
+        cells.min(),
+        cells.max(),
+        run_box.seeds.at(range(first, first + 1))[0],
+        run_box.seeds.at(range(last - 1, last))[0],
+    )
 
 
-def _blocks_of_runs(design: Design, slabs: Sequence[Slab], parts: Sequence[Chunk], read: Reader) -> Iterator[Block]:
+def _blocks_of_runs(
+    design: Design, run_boxes: Sequence[RunBox], parts: Sequence[Chunk], read: Reader
+) -> Iterator[Block]:
     """Gather each block of the whole design from the parts that overlap it, so that memory stays bounded."""
-    whole = Slab.cut(design, summary=True)
-    bounds = np.array([_bounds(design, slabs[part.slab], part) for part in parts]).reshape(-1, 4).T
+    whole = RunBox.cut(design, summary=True)
+    bounds = np.array([_bounds(design, run_boxes[part.run_box], part) for part in parts]).reshape(-1, 4).T
 
     @functools.lru_cache(maxsize=4 * _THREADS)
     def contents(part: Chunk) -> tuple[Coordinates, Array]:
-        at = slabs[part.slab].coordinates(design, part.blocks)
+        at = run_boxes[part.run_box].coordinates(design, part.blocks)
         at = at._replace(seed=whole.seeds.positions(at.seed), realization=whole.realizations.positions(at.realization))
         return at, read(part).to_numpy(order="c").astype(np.float64, copy=False)
 
@@ -138,20 +149,22 @@ def _blocks_of_runs(design: Design, slabs: Sequence[Slab], parts: Sequence[Chunk
 
 def summarise(
     design: Design,
-    slabs: Sequence[Slab],
+    run_boxes: Sequence[RunBox],
     parts: Sequence[Chunk],
     read: Callable[[str, Chunk, list[str] | None], pl.DataFrame],
 ) -> pl.DataFrame:
     """The summary of these parts, which `read(table, part, columns)` reads."""
     if design.record == ("summary",):
-        blocks = _stored_blocks(slabs, parts, lambda part: read("summary", part, None))
+        blocks = _stored_blocks(run_boxes, parts, lambda part: read("summary", part, None))
     else:
-        blocks = _blocks_of_runs(design, slabs, parts, lambda part: read("runs", part, [*_measured(design), "valid"]))
+        blocks = _blocks_of_runs(
+            design, run_boxes, parts, lambda part: read("runs", part, [*_measured(design), "valid"])
+        )
     shape = (design.cells, len(design.conditions), len(outcomes_of(design)))
     sums = {name: np.zeros(shape) for names in _MOMENTS for name in names}  # a variance is held as a sum of squares
     totals = {name: np.zeros((*shape[:2], 1), np.int64) for name in _COUNTS}
-    for slab, block, frame in blocks:
-        at = np.ix_(slab.design_cells(design, slab.block(block)[0]), _conditions(design, slab))
+    for run_box, block, frame in blocks:
+        at = np.ix_(run_box.design_cells(design, run_box.block(block)[0]), _conditions(design, run_box))
         new = {name: np.nan_to_num(frame[name].to_numpy()).reshape(-1, *shape[1:]) for name in (*sums, *totals)}
         for name, total in totals.items():
             total[at] += new[name][..., :1]

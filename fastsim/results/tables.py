@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fastsim.answers.delta_tables import ROWS
-from fastsim.answers.index import AnswerBook
+from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design
 from fastsim.design.partition import Coordinates
 from fastsim.model.parameters import DECLARED, VARIABLES
@@ -97,7 +97,7 @@ def _measures(names: Iterable[str], values: Array, unused: Container[str]) -> li
 
 def widened(frame: pl.DataFrame, table: str, design: Design) -> pl.DataFrame:
     """Rows that were made while an option was off in every run, with the columns that it has since brought."""
-    students = pl.col("students") if "students" in design.varied else pl.lit(design.model["students"])
+    students = pl.col("students") if "students" in design.varied else pl.lit(design.parameters["students"])
     values = {"users": students, "nonuser_absent": pl.lit(0), "returns": pl.lit(0), "access": pl.lit(True)}
     values |= {f"user_{name}": pl.col(name) for name in (*VARIABLES, "absent")}
     names = [name for name in MEASURES.get(table, ()) if name not in design.unused_columns]
@@ -144,15 +144,15 @@ def storable(text: str | None) -> str | None:
     return text if text is None or text.isascii() else text.encode("utf-8", "replace").decode("utf-8")
 
 
-def exchanges_frame(book: AnswerBook) -> pl.DataFrame:
-    """The models' exchanges, in the order of `book.exchanges`."""
+def exchanges_frame(answer_index: AnswerIndex) -> pl.DataFrame:
+    """The models' exchanges, in the order of `answer_index.exchanges`."""
     rows = []
-    for exchange in book.exchanges:
-        desk, reply, evaluation = book.desks[exchange.style], exchange.reply, exchange.evaluation
+    for exchange in answer_index.exchanges:
+        requests, reply, evaluation = answer_index.requests[exchange.style], exchange.reply, exchange.evaluation
         kind, last = message_type(exchange.message), evaluation or reply
         stage = last.failure and ("evaluator" if evaluation else "counselor")
         texts = (
-            desk.voice.label_of(kind),
+            requests.source.label_of(kind),
             reply.prompt,
             None if reply.failure else reply.text,
             exchange.scores.reason,
@@ -162,20 +162,20 @@ def exchanges_frame(book: AnswerBook) -> pl.DataFrame:
             last.failure,
         )
         deltas = [None] * len(VARIABLES) if last.failure else exchange.scores.deltas
-        rows.append((desk.style, kind, exchange.sample, *map(storable, texts), *deltas))  # type: ignore[arg-type]
+        rows.append((requests.style, kind, exchange.sample, *map(storable, texts), *deltas))  # type: ignore[arg-type]
     return pl.DataFrame(rows, schema=dict(EXCHANGE_SCHEMA), orient="row")
 
 
-def answers_frame(book: AnswerBook) -> pl.DataFrame:
+def answers_frame(answer_index: AnswerIndex) -> pl.DataFrame:
     """A row for each answer id. The answers drawn from a table of deltas have no text."""
-    row = np.arange(len(book.drawn))
-    tabled = [style for index, (_, style) in enumerate(book.styles) if index not in book.desks]
+    row = np.arange(len(answer_index.drawn))
+    tabled = [style for index, (_, style) in enumerate(answer_index.styles) if index not in answer_index.requests]
     drawn = pl.DataFrame(
         [
             _named("style", tabled, row // (ROWS * len(MESSAGE_TYPES))),
             _named("message_type", MESSAGE_TYPES, row // ROWS % len(MESSAGE_TYPES)),
             pl.Series("sample", row % ROWS),
-            *(pl.Series(f"raw_{name}", deltas) for name, deltas in zip(VARIABLES, book.drawn.T, strict=True)),
+            *(pl.Series(f"raw_{name}", deltas) for name, deltas in zip(VARIABLES, answer_index.drawn.T, strict=True)),
         ]
     )
-    return pl.concat([pl.DataFrame(schema=dict(EXCHANGE_SCHEMA)), drawn, exchanges_frame(book)], how="diagonal")
+    return pl.concat([pl.DataFrame(schema=dict(EXCHANGE_SCHEMA)), drawn, exchanges_frame(answer_index)], how="diagonal")

@@ -15,7 +15,7 @@ FEW_REPEATS = 5
 
 
 @dataclass(frozen=True)
-class Noise:
+class VarianceComponent:
     """One source's share of the variance of a mean, and the degrees of freedom with which it was estimated."""
 
     variance: float
@@ -27,12 +27,12 @@ class Noise:
     def spread(self) -> float:
         return self.variance + self.taken_off
 
-    def __add__(self, other: "Noise") -> "Noise":
+    def __add__(self, other: "VarianceComponent") -> "VarianceComponent":
         """The sum of independent sources, with Satterthwaite's degrees of freedom."""
         if not (spread := self.spread + other.spread):
-            return Noise(0.0, 1)
+            return VarianceComponent(0.0, 1)
         freedom = 1 / sum((n.spread / spread) ** 2 / n.degrees_of_freedom for n in (self, other))
-        return Noise(self.variance + other.variance, freedom, self.taken_off + other.taken_off)
+        return VarianceComponent(self.variance + other.variance, freedom, self.taken_off + other.taken_off)
 
     @property
     def margin(self) -> float:
@@ -42,7 +42,7 @@ class Noise:
         return float(stdtrit(self.degrees_of_freedom, 0.975)) * math.sqrt(self.variance)
 
 
-def answer_noise(values: Floats, *, jackknife: bool, classrooms: int) -> Noise | None:
+def answer_noise(values: Floats, *, jackknife: bool, classrooms: int) -> VarianceComponent | None:
     """From [repeat, classroom] values, for a mean over `classrooms`, which may be more than were simulated again.
 
     A repeat leaves out one of the equal groups of samples (`jackknife`), or else redraws the whole table.
@@ -56,16 +56,16 @@ def answer_noise(values: Floats, *, jackknife: bool, classrooms: int) -> Noise |
     means = values.mean(axis=1)
     raw = float(means.var() * (repeats - 1) if jackknife else means.var(ddof=1))
     if raw == 0 or repeats < FEW_REPEATS:
-        return Noise(raw, repeats - 1)
+        return VarianceComponent(raw, repeats - 1)
     interaction = (values - means[:, None]).var(axis=0, ddof=1).sum() / (simulated - 1)
     chance = interaction / simulated / means.var(ddof=1)
     # A few classrooms cannot rule out an error below their own chance, and the many would feel it.
     unresolved = chance * math.sqrt(2 / (repeats - 1)) * max(0.0, 1 - simulated / classrooms)
     variance = raw * float(max(1 - chance, unresolved))
-    return Noise(variance, repeats - 1, max(0.0, raw - variance))
+    return VarianceComponent(variance, repeats - 1, max(0.0, raw - variance))
 
 
-def joint_margin(classrooms: Noise, answers: Noise) -> float:
+def joint_margin(classrooms: VarianceComponent, answers: VarianceComponent) -> float:
     """Of the 95% interval: the wider of Banerjee's and Satterthwaite's.
 
     Satterthwaite's alone is too narrow with few repeats. Banerjee's alone trusts a variance that came out near 0 once
@@ -75,10 +75,10 @@ def joint_margin(classrooms: Noise, answers: Noise) -> float:
     if not both.variance:
         return 0.0
     freedom = max(fewest, both.degrees_of_freedom * (both.variance / both.spread) ** 2)
-    return max(math.hypot(classrooms.margin, answers.margin), Noise(both.variance, freedom).margin)
+    return max(math.hypot(classrooms.margin, answers.margin), VarianceComponent(both.variance, freedom).margin)
 
 
-def added(*noises: Noise | None) -> Noise | None:
+def added(*noises: VarianceComponent | None) -> VarianceComponent | None:
     """The sum of independent sources, which is unknown if any of them is."""
     known = [noise for noise in noises if noise is not None]
-    return sum(known, Noise(0.0, 1)) if len(known) == len(noises) else None
+    return sum(known, VarianceComponent(0.0, 1)) if len(known) == len(noises) else None

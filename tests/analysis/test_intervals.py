@@ -5,7 +5,7 @@ from scipy import stats
 
 import fastsim
 from fastsim.analysis import intervals
-from fastsim.stats.variance_components import Noise, answer_noise
+from fastsim.stats.variance_components import VarianceComponent, answer_noise
 from tests.analysis import evaluators
 
 SMALL = {
@@ -42,7 +42,7 @@ def test_the_intervals_cover_a_linear_truth_through_a_noisy_evaluator(monkeypatc
 def test_exact_answers_leave_the_classrooms_t_interval():
     values = np.array([0.1, 0.3, 0.8])
     row = {"pairs": 3, "difference": values.mean(), "difference_variance": values.var(ddof=1), "method": ""}
-    found = intervals.with_intervals(pl.DataFrame(row), {0: Noise(0, 4)})
+    found = intervals.with_intervals(pl.DataFrame(row), {0: VarianceComponent(0, 4)})
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert found.select("low", "high", "classroom_low", "classroom_high").row(0) == pytest.approx((*expected,) * 2)
 

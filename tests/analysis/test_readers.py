@@ -50,7 +50,7 @@ def readers():
     def text(name):
         return (SAMPLES / name).read_text(encoding="utf-8-sig")
 
-    desk, scored = desk_of(), items(fastsim.load(SAMPLES / "audit/results"), "default")
+    requests, scored = desk_of(), items(fastsim.load(SAMPLES / "audit/results"), "default")
     scaled = pl.read_csv(SAMPLES / "runs.csv").filter(arm="scale_0.3").drop("arm", "seed").write_csv()
     unscaled = SAMPLES.parents[2] / "data/study/ten_classrooms.csv"
     return {
@@ -58,8 +58,8 @@ def readers():
         "scaled.csv": (scaled, lambda path: judged(runs=unscaled, scaled_runs=path)),
         "spread.csv": (SPREAD, lambda path: judged(spread=path)),
         "ratings.csv": (text("ratings.csv"), lambda path: fit_scales(scored, read_ratings([path], scored["item"]))),
-        "replies.csv": (text("replies.csv"), lambda path: read_replies(path, desk)),
-        "replies.jsonl": (text("replies.jsonl"), lambda path: read_replies(path, desk)),
+        "replies.csv": (text("replies.csv"), lambda path: read_replies(path, requests)),
+        "replies.jsonl": (text("replies.jsonl"), lambda path: read_replies(path, requests)),
         "prompt.txt": ("Be kind, and brief.\n優しく。", _prompt),
         "audit.json": (text("stopped_audit/audit.json"), lambda path: folder.started(path.parent)),
     }

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from fastsim.analysis.robustness.long_form import OUTCOMES, observations
+from fastsim.analysis.robustness.long_form import STUDY_OUTCOMES, observations
 from fastsim.analysis.robustness.verdicts import apply_protocol, judge
 from fastsim.analysis.robustness.within_classroom import arm_values
 from fastsim.errors import InputError
@@ -51,7 +51,7 @@ def test_the_studys_w_and_rho_come_out(study):
 
 def test_the_studys_thirty_verdicts_come_out(study, study_runs):
     # The study prints only a summary of its realizations. Without a counselor they are all the same run.
-    none = printed("ten_classrooms").filter(seed=42, condition="none").unpivot(OUTCOMES, variable_name="outcome")
+    none = printed("ten_classrooms").filter(seed=42, condition="none").unpivot(STUDY_OUTCOMES, variable_name="outcome")
     spread = printed("realizations").join(none, on="outcome")
     spread = spread.with_columns(
         pl.col("mean", "min", "max") - pl.col("value"), seed=pl.lit(42, pl.Int64), realizations=7

@@ -39,12 +39,12 @@ def test_a_rosters_ties_are_the_networks(tmp_path):
 
 
 def test_each_tie_and_each_discord_is_the_references():
-    room = Classroom(Parameters(students=4), 42)
-    room.run()
-    assert room.counts["reconciliations"]
+    classroom = Classroom(Parameters(students=4), 42)
+    classroom.run()
+    assert classroom.counts["reconciliations"]
     network = network_on(fastsim.run(conditions=["none"], students=4, record=DETAIL), "none", 50)
-    np.testing.assert_allclose(network.closeness, room.closeness, rtol=0, atol=1e-12)
-    assert network.discord == {(i, j) for i, foes in enumerate(room.foes) for j in foes if i < j}
+    np.testing.assert_allclose(network.closeness, classroom.closeness, rtol=0, atol=1e-12)
+    assert network.discord == {(i, j) for i, foes in enumerate(classroom.foes) for j in foes if i < j}
 
 
 def test_conditions_part_on_the_first_day_that_a_student_differs():

@@ -84,14 +84,14 @@ def test_rows_equal_the_reference_asking_one_call_at_a_time(server, samples, str
             lambda _: FRESH if samples == "fresh" else samples,
             lambda *asked, row=row: run_blocking(consult(row["condition"], *asked)),
         )
-        room = reference.Classroom(
+        classroom = reference.Classroom(
             Parameters(**MODEL),
             row["seed"],
             stream=stream,
             realization=row["realization"],
             counselor=None if row["condition"] == "none" else counselor,
         )
-        expected = {name: None if value != value else value for name, value in room.run().items() if name in row}
+        expected = {name: None if value != value else value for name, value in classroom.run().items() if name in row}
         assert expected == {name: row[name] for name in RUN_COLUMNS if name in row}
     assert server.count == paid > 0
     if samples == "fresh":

@@ -57,8 +57,8 @@ def test_with_a_counselor_new_messages_are_asked_and_stored_replies_kept(source,
 
 
 def test_the_nearest_message_is_the_nearest_in_stress():
-    book = fastsim.sweep(DESIGN, backend="mock")._book
-    cells = book.table(nearest=True).cells[0]
+    answer_index = fastsim.sweep(DESIGN, backend="mock")._answer_index
+    cells = answer_index.table(nearest=True).cells[0]
     stored = [message for message in range(1, 102) if cells["count"][message]]
     for message in range(1, 102):
         assert cells["spare_first"][message] == cells["first"][min(stored, key=lambda other: abs(other - message))]

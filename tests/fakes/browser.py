@@ -85,10 +85,10 @@ class Served:
 @contextmanager
 def served(arguments, folder, environment=None):
     """Runs `fastsim ARGUMENTS` on a free port. On leaving, it must have logged no traceback."""
-    places = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "LOCALAPPDATA", "TMPDIR", "TEMP")
+    positions = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "LOCALAPPDATA", "TMPDIR", "TEMP")
     # NiceGUI behaves differently when it sees pytest's variables.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    variables = inherited | dict.fromkeys(places, str(folder)) | {"PYTHONUTF8": "1"} | (environment or {})
+    variables = inherited | dict.fromkeys(positions, str(folder)) | {"PYTHONUTF8": "1"} | (environment or {})
     command = [*FASTSIM, *arguments, "--port", "0", "--no-browser"]
     server = Served(0, folder)
     with (folder / "server.log").open("wb") as log:

@@ -58,9 +58,9 @@ def test_a_classroom_and_saved_runs_are_read_again(result, tmp_path, caplog):
 
 @pytest.mark.parametrize("name", ["messages.csv", "messages.jsonl"])
 def test_exported_messages_are_read_again(tmp_path, caplog, name):
-    count = export_messages(path := tmp_path / name, desk := desk_of())
+    count = export_messages(path := tmp_path / name, requests := desk_of())
     path.write_text(path.read_text("utf-8").replace('"reply": ""', '"reply": "Hm"').replace(",,\n", ",Hm,\n"), "utf-8")
-    assert sum(map(len, read_replies(path, desk).values())) == count
+    assert sum(map(len, read_replies(path, requests).values())) == count
     assert "not read" not in caplog.text
 
 

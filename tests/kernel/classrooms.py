@@ -8,7 +8,7 @@ from fastsim.model import reference
 from fastsim.model.parameters import DECLARED, Parameters, nested
 from fastsim.model.schema import (
     ANSWER,
-    CELL,
+    ANSWER_SLOT,
     DAY_COLUMNS,
     EVENT_COLUMNS,
     EVENTS,
@@ -45,7 +45,7 @@ def points_of(*changes):
 
 def table_by_type(deltas, students=20):
     """One style, with one answer for each message type."""
-    cells = np.zeros((1, RELATIONSHIP_MESSAGE + students), CELL)
+    cells = np.zeros((1, RELATIONSHIP_MESSAGE + students), ANSWER_SLOT)
     cells["samples"] = cells["count"] = 1
     cells["first"] = [MESSAGE_TYPES.index(message_type(message)) for message in range(cells.shape[1])]
     return AnswerTable(cells, np.zeros(3, ANSWER), np.array([deltas[kind] for kind in MESSAGE_TYPES], float))
@@ -54,7 +54,7 @@ def table_by_type(deltas, students=20):
 def random_table(seed, students, styles=3, samples=3):
     """Answers of their own for every message, a tenth of them failures."""
     rng = np.random.default_rng(seed)
-    cells = np.zeros((styles, RELATIONSHIP_MESSAGE + students), CELL)
+    cells = np.zeros((styles, RELATIONSHIP_MESSAGE + students), ANSWER_SLOT)
     cells["samples"] = cells["count"] = samples
     cells["first"] = np.arange(cells.size).reshape(cells.shape) * samples
     answers = np.zeros(cells.size * samples, ANSWER)
@@ -127,7 +127,7 @@ def agree(runs, changes, table, *, stream="counter", record=DETAIL, roster=NO_RO
     output, events = kernel(runs, points_of(*changes), table, stream=stream, record=record, roster=roster)
     assert not output.missed.any()
     for at, (seed, realization, point, style) in enumerate(runs.tolist()):
-        room = reference.Classroom(
+        classroom = reference.Classroom(
             Parameters(**nested(changes[point])),
             seed,
             stream=stream,
@@ -136,14 +136,14 @@ def agree(runs, changes, table, *, stream="counter", record=DETAIL, roster=NO_RO
             roster=roster,
             record=bool(record),
         )
-        row = room.run()
+        row = classroom.run()
         np.testing.assert_equal(dict(zip(RUN_COLUMNS, output.runs[:, at], strict=True)), row)
         if "days" in record:
             np.testing.assert_array_equal(
-                output.days[:, at].T, [[day[name] for name in DAY_COLUMNS] for day in room.days]
+                output.days[:, at].T, [[day[name] for name in DAY_COLUMNS] for day in classroom.days]
             )
         if "students" in record:
-            np.testing.assert_array_equal(np.moveaxis(output.students[:, at], 0, -1), room.students)
+            np.testing.assert_array_equal(np.moveaxis(output.students[:, at], 0, -1), classroom.students)
         if "events" in record:
             expected = [
                 [
@@ -154,7 +154,7 @@ def agree(runs, changes, table, *, stream="counter", record=DETAIL, roster=NO_RO
                     *e.nominal,
                     *e.applied,
                 ]
-                for e in room.events
+                for e in classroom.events
             ]
             own = np.delete(events[events[:, 0] == at], [0, EVENT_COLUMNS.index("answer")], axis=1)
             np.testing.assert_array_equal(own, expected)

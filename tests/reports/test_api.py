@@ -218,5 +218,5 @@ def test_the_non_users_small_differences_keep_their_digits():
 
 
 def test_a_new_section_is_escaped_too():
-    html = report(swept(), sections=[lambda evidence: Section("<u>", [Text(f"<{evidence.arm}>")])]).html
+    html = report(swept(), sections=[lambda data: Section("<u>", [Text(f"<{data.arm}>")])]).html
     assert all(f"&lt;{text}&gt;" in html and f"<{text}>" not in html for text in ("u", "default"))

@@ -20,9 +20,9 @@ from polars.testing import assert_frame_equal
 
 import fastsim
 from fastsim import InputError, StoppedError
-from fastsim.design.integer_ranges import Spans
+from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.sweep_file import read_design
-from fastsim.results.storage import Folder
+from fastsim.results.storage import FolderStorage
 from tests.fakes.commands import COMMAND, command, in_new_process
 
 SHORT = {"students": 6, "days": 8, "threshold": 0.3}
@@ -200,7 +200,7 @@ def test_a_folder_with_other_files_is_refused_untouched(tmp_path, name):
 
 def test_a_folder_that_another_process_is_writing_is_refused(tmp_path):
     (tmp_path / "one.toml").write_text("seeds = [1]")
-    with Folder.to_write(tmp_path / "out", read_design(tmp_path / "one.toml")):
+    with FolderStorage.to_write(tmp_path / "out", read_design(tmp_path / "one.toml")):
         before = files(tmp_path / "out")
         for more in ([], ["--shard", "1/2"]):
             ran = in_new_process("sweep", tmp_path / "one.toml", "--out", tmp_path / "out", *more)
@@ -260,7 +260,7 @@ def test_overlapping_copies_are_read_once(tmp_path):
 @settings(derandomize=True, database=None)
 @given(st.sets(st.integers(0, 30), min_size=1), st.sets(st.integers(0, 30)))
 def test_spans_behave_like_sets(some, others):
-    spans = Spans.of(some)
+    spans = IntegerRanges.of(some)
     assert spans.at(range(len(spans))).tolist() == sorted(some)
     assert spans.positions(spans.at(range(len(spans)))).tolist() == list(range(len(some)))
-    assert spans.without(Spans.of(others)) == Spans.of(some - others)
+    assert spans.without(IntegerRanges.of(others)) == IntegerRanges.of(some - others)

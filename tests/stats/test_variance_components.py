@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastsim.stats.variance_components import Noise, added, answer_noise, joint_margin
+from fastsim.stats.variance_components import VarianceComponent, added, answer_noise, joint_margin
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def of_classrooms(values):
-    return Noise(values.var(ddof=1) / len(values), len(values) - 1)
+    return VarianceComponent(values.var(ddof=1) / len(values), len(values) - 1)
 
 
 def of_answers(means, jackknife=True):
@@ -54,13 +54,13 @@ def test_the_sources_combine_as_in_welchs_interval():
 
 
 def test_redraws_give_their_own_variance():
-    assert of_answers([1, 2, 3], jackknife=False) == Noise(1, 2)
+    assert of_answers([1, 2, 3], jackknife=False) == VarianceComponent(1, 2)
 
 
 @pytest.mark.parametrize("means", [[], [1], [1, np.nan]])
 def test_an_unknown_source_leaves_the_sum_unknown(means):
-    assert added(Noise(1, 3), of_answers(means)) is None
+    assert added(VarianceComponent(1, 3), of_answers(means)) is None
 
 
 def test_no_noise_gives_a_point():
-    assert (Noise(0, 3) + of_answers([1, 1])).margin == 0
+    assert (VarianceComponent(0, 3) + of_answers([1, 1])).margin == 0

@@ -12,11 +12,12 @@ from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, name
 from fastsim.analysis.calibration.rating_sheets import items, read_ratings
 from fastsim.analysis.differences import cell_columns
 from fastsim.analysis.intervals import with_intervals
-from fastsim.design.design import BASELINE, DEFAULT_ARM
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import (
     BUDGET,
-    MOST_CELLS,
+    MAX_CALIBRATION_POINTS,
     classroom_cost,
     first_classrooms,
     judged_outcomes,
@@ -59,9 +60,9 @@ def calibrate(
     paths = [user_path(path) for path in ([ratings] if isinstance(ratings, str | Path) else ratings)]
     if not paths:
         raise InputError("There are no ratings. Name one file or more.")
-    if result._design.points > MOST_CELLS:
+    if result._design.points > MAX_CALIBRATION_POINTS:
         raise InputError(
-            f"{named(result)}: calibration takes a design of up to {MOST_CELLS} points. Use a smaller one."
+            f"{named(result)}: calibration takes a design of up to {MAX_CALIBRATION_POINTS} points. Use a smaller one."
         )
     scored = items(result, arm)
     rated = read_ratings(paths, scored["item"].to_list())
@@ -92,7 +93,7 @@ def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> 
     design, base = result._design, result._design.conditions.index(baseline)
     cells = np.arange(design.points) + list(design.arms).index(arm) * design.points
     others = np.delete(np.arange(len(design.conditions)), base)
-    stored, way = stored_answers(result._book), perturbation(result._book, design.arms[arm].voice)
+    stored, way = stored_answers(result._answer_index), perturbation(result._answer_index, design.arms[arm].source)
     factors = scales["scale"].fill_null(1).to_numpy()
     errors = ((scales["scale_high"] - scales["scale"]) / 1.96).fill_null(0).to_numpy()
     affordable = BUDGET / classroom_cost(design) / len(cells)

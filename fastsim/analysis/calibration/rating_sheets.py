@@ -10,7 +10,7 @@ from fastsim.analysis.arguments import Source, chosen_arm, named, opened
 from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
 from fastsim.answers.call_options import check_range
 from fastsim.design.design import DEFAULT_ARM
-from fastsim.errors import InputError, place, quoted
+from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import Row, write_sheet
 from fastsim.files.paths import user_path
 from fastsim.files.text import loose_name
@@ -84,10 +84,10 @@ def read_ratings(paths: Sequence[Path], known: Sequence[str]) -> pl.DataFrame:
                 rater = loose_name(row.text("rater")) or str(path)
                 if earlier := seen.get((rater, item)):
                     raise row.error(f'this item is rated at {earlier} too. Keep one, or name each in a "rater" column.')
-                seen[rater, item] = place(path, row.line)
+                seen[rater, item] = location(path, row.line)
                 ratings.append((rater, item, *(_rating(row, name) for name in VARIABLES)))
         if len(ratings) == before:
-            raise InputError(f"{place(path)}: nothing is rated yet. Fill in numbers from -0.5 to 0.5.")
+            raise InputError(f"{location(path)}: nothing is rated yet. Fill in numbers from -0.5 to 0.5.")
     return pl.DataFrame(ratings, {"rater": str, "item": str} | dict.fromkeys(VARIABLES, float), orient="row")
 
 

@@ -8,23 +8,24 @@ from typing import Any, Literal
 import polars as pl
 
 from fastsim.analysis.robustness.imported_runs import MOST_CLASSROOMS, RUN_KEYS, read_runs, read_spread
-from fastsim.analysis.robustness.long_form import OUTCOMES
+from fastsim.analysis.robustness.long_form import STUDY_OUTCOMES
 from fastsim.analysis.robustness.verdicts import STUDY_SEED, Robustness, apply_protocol
 from fastsim.answers.call_options import Progress, check_range
-from fastsim.answers.sources import ModelVoice
-from fastsim.design.design import BASELINE, DEFAULT_ARM, Arm, Design, Stream
-from fastsim.design.integer_ranges import Spans
-from fastsim.design.source_config import Backend
+from fastsim.answers.sources import ModelSource
+from fastsim.design.design import DEFAULT_ARM, Arm, Design, Stream
+from fastsim.design.integer_ranges import IntegerRanges
+from fastsim.design.mixes import BASELINE
+from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import read_design
-from fastsim.errors import InputError, StoppedError, place
-from fastsim.execution.api import Place, Samples, as_path
+from fastsim.errors import InputError, StoppedError, location
+from fastsim.execution.api import PathArg, Samples, as_path
 from fastsim.execution.call_estimates import total
 from fastsim.execution.dry_run import Plan, plan_design
-from fastsim.execution.runner import Options, execute
+from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.validation import choose
 from fastsim.model.parameters import dotted
 from fastsim.results.result import Result, load
-from fastsim.results.storage import Folder
+from fastsim.results.storage import FolderStorage
 
 Setting = Literal["basic", "long-term", "low-threshold"]
 SETTINGS: Mapping[str, Mapping[str, Any]] = {
@@ -67,16 +68,18 @@ def protocol_designs(
     main = read_design(
         {"seeds": {"first": FIRST_SEED, "count": classrooms}, **keys}, source="options"
     ).in_first_wording()
-    if main.model["evaluator_scale"] != 1:
+    if main.parameters["evaluator_scale"] != 1:
         raise InputError('The protocol varies "evaluator_scale" itself, from 1. Leave it out of the parameters.')
-    focus = main.changed(seeds=Spans.of([STUDY_SEED]))
-    designs = {DEFAULT_ARM: main.changed(realizations=Spans.of(range(realizations))) if recurrence else main}
+    focus = main.changed(seeds=IntegerRanges.of([STUDY_SEED]))
+    designs = {DEFAULT_ARM: main.changed(realizations=IntegerRanges.of(range(realizations))) if recurrence else main}
     if not recurrence:
-        designs[REPEATS] = focus.changed(realizations=Spans.of(range(1, realizations)))
+        designs[REPEATS] = focus.changed(realizations=IntegerRanges.of(range(1, realizations)))
     for name, changed in ARMS.items():
-        designs[name] = (main if recurrence and name == SCALED else focus).changed(model=main.model | dict(changed))
-    if isinstance(voice := main.arms[DEFAULT_ARM].voice, ModelVoice):
-        neutral = Arm(parameters={}, voice=voice.model_copy(update={"labels": "neutral"}))
+        designs[name] = (main if recurrence and name == SCALED else focus).changed(
+            parameters=main.parameters | dict(changed)
+        )
+    if isinstance(source := main.arms[DEFAULT_ARM].source, ModelSource):
+        neutral = Arm(parameters={}, source=source.model_copy(update={"labels": "neutral"}))
         designs[NEUTRAL] = focus.changed(arms={DEFAULT_ARM: neutral})
     else:
         del designs[NEUTRAL]
@@ -95,10 +98,10 @@ def plan_protocol(designs: Mapping[str, Design], baseline: str, out: Path | None
     return Plan(runs, left, disk, plans[0].free_bytes, total(plan.calls for plan in plans))
 
 
-def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: Options) -> dict[str, Result]:
+def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: RunOptions) -> dict[str, Result]:
     for name, design in designs.items():
         if folder := _folder(out, name):
-            Folder.manifest_for(folder, design)  # a folder is refused before any answer is paid for
+            FolderStorage.manifest_for(folder, design)  # a folder is refused before any answer is paid for
     results = {}
     for name, design in designs.items():
         try:
@@ -115,7 +118,7 @@ def judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> Ro
     runs = pl.concat(
         result.scan("runs")
         .with_columns(arm=pl.lit(DEFAULT_ARM if name == REPEATS else name))
-        .select(*RUN_KEYS, *OUTCOMES, "valid")
+        .select(*RUN_KEYS, *STUDY_OUTCOMES, "valid")
         for name, result in results.items()
     )
     runs = runs.unique(list(RUN_KEYS), keep="first", maintain_order=True).sort(
@@ -129,14 +132,14 @@ def judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> Ro
 def _judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline: str, focus: int | None) -> Robustness:
     table, baseline = read_runs(runs), baseline.strip().lower()
     if spread and baseline != BASELINE:
-        raise InputError(f'{place(spread)}: a summary of realizations gives only differences from "{BASELINE}".')
+        raise InputError(f'{location(spread)}: a summary of realizations gives only differences from "{BASELINE}".')
     summary = read_spread(spread, table["condition"].unique(maintain_order=True).to_list()) if spread else None
     if scaled:
         seed = focus if focus is not None else STUDY_SEED
         more = read_runs(scaled, seed=seed).with_columns(arm=pl.lit(SCALED))
         if strays := set(more["seed"]) - set(table["seed"]):
             raise InputError(
-                f"{place(scaled)}: these runs are taken for seed {min(strays)}, which {place(runs)} lacks. "
+                f"{location(scaled)}: these runs are taken for seed {min(strays)}, which {location(runs)} lacks. "
                 'Name their classroom in a "seed" column.'
             )
         table = pl.concat([table, more])
@@ -144,14 +147,14 @@ def _judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline:
         arm = SCALED if SCALED in table["arm"] else None
         found = apply_protocol(table, scaled_arm=arm, baseline=baseline, focus=focus, summary=summary)
     except InputError as error:
-        raise InputError(f"{place(runs)}: {error}") from None
+        raise InputError(f"{location(runs)}: {error}") from None
     names = ", ".join(path.name for path in (runs, scaled, spread) if path)
     return replace(found, sources=[f"Nothing was simulated here: the runs are those of {names}."])
 
 
 def robustness(
     *,
-    out: Place = None,
+    out: PathArg = None,
     classrooms: int = 10,
     realizations: int = 7,
     setting: Setting = "long-term",
@@ -160,19 +163,19 @@ def robustness(
     baseline: str = BASELINE,
     parameters: Mapping[str, Any] | None = None,
     stream: Stream = "counter",
-    runs: Place = None,
-    scaled_runs: Place = None,
-    spread: Place = None,
+    runs: PathArg = None,
+    scaled_runs: PathArg = None,
+    spread: PathArg = None,
     focus: int | None = None,
-    backend: Backend | None = None,
-    counselor: Backend | None = None,
-    evaluator: Backend | None = None,
+    backend: BackendSpec | None = None,
+    counselor: BackendSpec | None = None,
+    evaluator: BackendSpec | None = None,
     samples: Samples = "fresh",
-    prompts: Place = None,
+    prompts: PathArg = None,
     jobs: int | None = None,
     retry_failed: bool = False,
     concurrency: int | None = None,
-    cache_dir: Place = None,
+    cache_dir: PathArg = None,
     max_calls: int | None = None,
     progress: Progress | None = None,
 ) -> Robustness:
@@ -204,7 +207,7 @@ def robustness(
         prompts=prompts,
     )
     baseline = _checked_baseline(designs, baseline)
-    options = Options(
+    options = RunOptions(
         jobs=jobs,
         retry_failed=retry_failed,
         concurrency=concurrency,

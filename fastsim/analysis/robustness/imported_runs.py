@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from fastsim.analysis.export import read_versioned
-from fastsim.analysis.robustness.long_form import OUTCOMES
+from fastsim.analysis.robustness.long_form import STUDY_OUTCOMES
 from fastsim.design.checks import MAX_SEED
 from fastsim.design.design import DEFAULT_ARM
-from fastsim.errors import place, quoted
+from fastsim.errors import location, quoted
 from fastsim.files.csv_tables import Row, read_sheet
 from fastsim.files.validation import choose
 from fastsim.results.tables import MEASURES
@@ -23,7 +23,7 @@ _FIGURES = ("mean", "sd", "min", "max")
 
 def read_runs(path: Path, *, arm: str = DEFAULT_ARM, seed: int | None = None) -> pl.DataFrame:
     """A row for each run. `arm` and `seed` stand in for columns that the file lacks."""
-    required = ("condition", *OUTCOMES, *(["seed"] if seed is None else []))
+    required = ("condition", *STUDY_OUTCOMES, *(["seed"] if seed is None else []))
     optional = [name for name in (*RUN_KEYS, "valid") if name not in required]
     runs, lines = [], dict[tuple[Any, ...], int]()
     seeds, conditions = set[int | None](), set[str]()
@@ -43,17 +43,19 @@ def read_runs(path: Path, *, arm: str = DEFAULT_ARM, seed: int | None = None) ->
                 f"the protocol takes up to {MOST_CLASSROOMS:,} seeds and {MOST_CONDITIONS} conditions. Keep fewer."
             )
         valid = _valid(row)
-        runs.append((*key, *(_outcome(row, name) if valid else None for name in OUTCOMES), valid))
-    return pl.DataFrame(runs, RUN_KEYS | dict.fromkeys(OUTCOMES, pl.Float64) | {"valid": pl.Boolean}, orient="row")
+        runs.append((*key, *(_outcome(row, name) if valid else None for name in STUDY_OUTCOMES), valid))
+    return pl.DataFrame(
+        runs, RUN_KEYS | dict.fromkeys(STUDY_OUTCOMES, pl.Float64) | {"valid": pl.Boolean}, orient="row"
+    )
 
 
 def read_spread(path: Path, conditions: list[str]) -> pl.DataFrame:
     """A summary of one classroom's realizations: `condition, outcome, mean, sd, min, max`."""
     rows: dict[tuple[str, str], list[float]] = {}
     for row in read_sheet(path, required=("condition", "outcome", *_FIGURES)):
-        where = place(path, row.line)
+        where = location(path, row.line)
         condition = choose(row.text("condition"), conditions, what="condition", source=where)
-        finding = condition, choose(row.text("outcome"), OUTCOMES, what="outcome", source=where)
+        finding = condition, choose(row.text("outcome"), STUDY_OUTCOMES, what="outcome", source=where)
         if finding in rows:
             raise row.error(f"{finding[1]} under {quoted(condition)} has a second row. Keep one.")
         mean, sd, least, most = rows[finding] = [row.number(name) for name in _FIGURES]

@@ -7,14 +7,14 @@ import polars as pl
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.stats.paired_tests import TOLERANCE
 
-OUTCOMES = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
+STUDY_OUTCOMES = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
 """Those that the study judged."""
 
 _RUN = ("arm", "seed", "realization", "condition")
 _DEFAULTS = {"arm": DEFAULT_ARM, "realization": 0, "valid": True}
 
 
-def observations(runs: pl.DataFrame, outcomes: Sequence[str] = OUTCOMES) -> pl.DataFrame:
+def observations(runs: pl.DataFrame, outcomes: Sequence[str] = STUDY_OUTCOMES) -> pl.DataFrame:
     """One row for each outcome of each valid run: `arm, seed, realization, condition, outcome, value`.
 
     `runs` has `seed`, `condition` and the outcomes, and may have `arm`, `realization` and `valid`. Values that are

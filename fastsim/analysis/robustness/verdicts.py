@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from fastsim.analysis.robustness.across_classrooms import classroom_differences, concordance
-from fastsim.analysis.robustness.long_form import OUTCOMES, against, in_arm, observations
+from fastsim.analysis.robustness.long_form import STUDY_OUTCOMES, against, in_arm, observations
 from fastsim.analysis.robustness.within_classroom import arm_values, compare_arms, realization_spread
-from fastsim.design.design import BASELINE, DEFAULT_ARM
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, quoted
 from fastsim.stats.paired_tests import TOLERANCE
 
@@ -49,7 +50,7 @@ def apply_protocol(
     *,
     scaled_arm: str | None = None,
     baseline: str = BASELINE,
-    outcomes: Sequence[str] = OUTCOMES,
+    outcomes: Sequence[str] = STUDY_OUTCOMES,
     focus: int | None = None,
     summary: pl.DataFrame | None = None,
 ) -> Robustness:

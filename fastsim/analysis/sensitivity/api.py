@@ -7,7 +7,8 @@ import polars as pl
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, opened
 from fastsim.analysis.sensitivity.indices import rank_correlations, stored_indices
 from fastsim.analysis.sensitivity.tipping_points import scan, scanned_design, tipping_points
-from fastsim.design.design import BASELINE, DEFAULT_ARM
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.design.mixes import BASELINE
 from fastsim.files.validation import choose
 from fastsim.model.parameters import DECLARED
 
@@ -49,7 +50,7 @@ def sensitivity(
     parameter = choose(parameter, DECLARED, what="parameter", source="options")
     scanned = scanned_design(result, arm, parameter, low, high)
     tips = steps = None
-    if not (design.sample and baseline == BASELINE and BASELINE not in design.conditions):
+    if not (design.parameter_sampling and baseline == BASELINE and BASELINE not in design.conditions):
         steps = scan(result, scanned, arm, chosen_baseline(result, baseline))
         tips, steps = (t.select(pl.lit(parameter).alias("parameter"), pl.all()) for t in (tipping_points(steps), steps))
     return Sensitivity(
@@ -59,8 +60,11 @@ def sensitivity(
         scan=steps,
         sources=result.sources,
         warnings=[
-            f"The scan holds {name} at {design.model[name]}, its value in [model], which is not in the grid."
+            f"The scan holds {name} at {design.parameters[name]}, its value in [model], which is not in the grid."
             for name, values in design.grid.items()
-            if steps is not None and not design.sample and name != parameter and design.model[name] not in values
+            if steps is not None
+            and not design.parameter_sampling
+            and name != parameter
+            and design.parameters[name] not in values
         ],
     )

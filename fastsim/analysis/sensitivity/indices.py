@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastsim.design.design import BASELINE
+from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import judged_outcomes
 from fastsim.model.schema import Array
 from fastsim.results.result import Result
@@ -30,7 +30,7 @@ def stored_indices(result: Result) -> pl.DataFrame | None:
     `sobol_indices`. The indices are null where the outcome does not vary.
     """
     design = result._design
-    if design.sample is None or design.sample.method != "sobol":
+    if design.parameter_sampling is None or design.parameter_sampling.method != "sobol":
         return None
     return pl.concat(
         sobol_indices(outputs, list(design.grid)).select(*(pl.lit(v).alias(k) for k, v in finding.items()), pl.all())
@@ -41,7 +41,7 @@ def stored_indices(result: Result) -> pl.DataFrame | None:
 def rank_correlations(result: Result) -> pl.DataFrame | None:
     """Spearman's rho of each parameter with each finding over a Latin hypercube's points, or None without one."""
     design = result._design
-    if design.sample is None or design.sample.method != "latin":
+    if design.parameter_sampling is None or design.parameter_sampling.method != "latin":
         return None
     rows = [
         {**finding, "parameter": name, "points": found.items, "rho": found.rho}

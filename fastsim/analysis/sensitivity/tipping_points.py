@@ -42,9 +42,9 @@ def scanned_design(result: Result, arm: str, parameter: str, low: float | None, 
     design = result._design
     if parameter == "students":
         raise InputError('A class of another size has other messages. Vary "students" in a [grid] instead.')
-    if isinstance(design.model[parameter], bool | tuple | list):
+    if isinstance(design.parameters[parameter], bool | tuple | list):
         raise InputError(f'"{parameter}" is not one number, so it has no tipping point. Vary it in [arms] instead.')
-    known = design.sample.ranges.get(parameter) if design.sample else design.grid.get(parameter)
+    known = design.parameter_sampling.ranges.get(parameter) if design.parameter_sampling else design.grid.get(parameter)
     usual = (0, 2) if parameter == "evaluator_scale" else (min(known), max(known)) if known else (None, None)
     ends: list[Any] = [usual[0] if low is None else low, usual[1] if high is None else high]
     if None in ends:
@@ -54,7 +54,7 @@ def scanned_design(result: Result, arm: str, parameter: str, low: float | None, 
     least, most = checked_range(parameter, ends, "options")
     steps = np.linspace(least, most, STEPS)
     values = np.unique(steps.round().astype(int) if parameter == "days" else steps.round(12))
-    scanned = design.changed(grid={parameter: values.tolist()}, sample=None)
+    scanned = design.changed(grid={parameter: values.tolist()}, parameter_sampling=None)
     check_chances(scanned.changed(arms={arm: design.arms[arm]}), "options")
     return scanned
 
@@ -65,9 +65,11 @@ def scan(result: Result, design: Design, arm: str, baseline: str) -> pl.DataFram
 
     (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
     some = first_classrooms(design, BUDGET / classroom_cost(design) / len(values))
-    book = design.new_book()  # the result's own has the messages of its grid's class sizes, which may be fewer
-    book.file(result._book.records)
-    simulated = simulate_again(some, stored_answers(book), range(first, first + len(values)))
+    answer_index = (
+        design.new_answer_index()
+    )  # the result's own has the messages of its grid's class sizes, which may be fewer
+    answer_index.add_records(result._answer_index.records)
+    simulated = simulate_again(some, stored_answers(answer_index), range(first, first + len(values)))
     differences = simulated.against(design.conditions.index(baseline))
     pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -21,7 +21,7 @@ from fastsim.app.settings import (
     as_typed,
 )
 from fastsim.app.view_model import MAIN_PARAMETERS
-from fastsim.design.design import BASELINE
+from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.model.parameters import DECLARED
 from fastsim.web.widgets import box, heading, text
@@ -43,7 +43,7 @@ class Controls:
             self.link(ui.textarea("One mix on each line", value=settings.mixes).props(f"{FIELD} rows=4"), "mixes")
             text(f"As under [mixes] in a sweep file: {MIX_EXAMPLE}", "note")
         heading("Counselor and evaluator", "h3")
-        self._voice()
+        self._source()
         with ui.expansion("Advanced").props("dense"):
             self._advanced()
 
@@ -101,7 +101,7 @@ class Controls:
                             said.add(description)
                             text(description, "note")
 
-    def _voice(self) -> None:
+    def _source(self) -> None:
         settings, given = self.settings, {GIVEN: "From the command line"}
         backends = (given if settings.launch.models else {}) | BACKENDS
         packs = (given if settings.launch.prompts else {}) | {"english": "English", "japanese": "Japanese"}
@@ -114,10 +114,10 @@ class Controls:
         self._drawn: object = None
         self._prompts.on_value_change(lambda: self.change(edits={}))
         for control in (backend, self._detail, self._prompts, self._prompts_file):
-            control.on_value_change(self._follow_voice)
-        self._follow_voice()
+            control.on_value_change(self._follow_source)
+        self._follow_source()
 
-    def _follow_voice(self) -> None:
+    def _follow_source(self) -> None:
         """Offer the fields, conditions and prompts that the chosen backend and pack have."""
         settings, reads_text = self.settings, self.settings.reads_text
         self._detail.visible = settings.backend in BACKEND_DETAILS

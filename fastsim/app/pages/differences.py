@@ -49,7 +49,7 @@ def compare(shown: Shown, cell: int = 0) -> Comparison:
     keys, everything = ["arm", *["point"] * bool(design.grid)], shown.result.summary
     cells = everything.unique(keys, maintain_order=True).select(*keys, *design.varied).to_dicts()
     summary = everything.filter(pl.col("outcome").is_in(figures.HEADLINE), **{key: cells[cell][key] for key in keys})
-    paired = paired_differences(summary, design.arms[cells[cell]["arm"]].voice)
+    paired = paired_differences(summary, design.arms[cells[cell]["arm"]].source)
     difference, margin = pl.col("difference"), pl.col("margin")
     intervals = paired.with_columns(low=difference - margin, high=difference + margin)
     figure = as_source(figures.differences(intervals)) if len(paired) else None
@@ -69,9 +69,9 @@ def widen(comparison: Comparison) -> Comparison:
 
 def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
     arms = comparison.shown.design.arms
-    voice = arms[comparison.cells[comparison.cell]["arm"]].voice
-    if any(arm.voice != voice for arm in arms.values()):
-        text(f"In this arm: {describe(voice)} {', '.join(wording(voice))}", "note")
+    source = arms[comparison.cells[comparison.cell]["arm"]].source
+    if any(arm.source != source for arm in arms.values()):
+        text(f"In this arm: {describe(source)} {', '.join(wording(source))}", "note")
     heading("Difference from none in the same classroom, on the last day")
     if comparison.figure is None:
         text('There is nothing to pair. That needs valid runs of "none" and of a style.', "note")

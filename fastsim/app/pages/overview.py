@@ -13,7 +13,7 @@ _HEADLINE = (*VARIABLES, "absent", "isolated")
 
 
 def draw(result: Result) -> None:
-    last = result._design.model["days"]
+    last = result._design.parameters["days"]
     heading(f"The class on day {last}")
     text("Class means and counts, and under each its change from day 0.", "note")
     _headlines(result, last)

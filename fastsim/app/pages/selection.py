@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from nicegui import ui
 
 from fastsim.app.pages.widgets import button, choice, slider
-from fastsim.design.design import BASELINE, Design
+from fastsim.design.design import Design
+from fastsim.design.mixes import BASELINE
 from fastsim.web.widgets import box, text
 
 _SECONDS_A_DAY = 0.5
@@ -23,8 +24,8 @@ class Position:
         conditions = design.conditions
         self.baseline = self.baseline if self.baseline in conditions else conditions[0]
         self.condition = self.condition if self.condition in conditions else conditions[:2][-1]
-        self.day = min(self.day, design.model["days"])
-        self.student = min(self.student, design.model["students"] - 1)
+        self.day = min(self.day, design.parameters["days"])
+        self.student = min(self.student, design.parameters["students"] - 1)
 
     def follow(self, control: ui.select | ui.slider, name: str, redraw: Callable[[], None]) -> None:
         def move() -> None:
@@ -38,7 +39,7 @@ class Position:
 
     def days(self, design: Design, redraw: Callable[[], None]) -> ui.slider:
         """A slider over the days, with a play button."""
-        last = design.model["days"]
+        last = design.parameters["days"]
 
         def play(playing: bool) -> None:
             timer.active, toggle.text = playing, "Pause" if playing else "Play"

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from nicegui import Client, app, ui
 
 from fastsim.answers.call_options import Progress
+from fastsim.app import simulate as simulation
 from fastsim.app.launch_options import Launch
 from fastsim.app.pages import differences, overview, provenance, students, ties, timeline
 from fastsim.app.pages.background_task import Work
@@ -17,7 +18,6 @@ from fastsim.app.pages.selection import Position
 from fastsim.app.pages.sliders import ParameterSlider
 from fastsim.app.pages.widgets import button, choice, entry
 from fastsim.app.settings import Settings, read_number
-from fastsim.app.simulate import look_closer, paid_calls
 from fastsim.app.view_model import Shown
 from fastsim.errors import InputError
 from fastsim.web.widgets import box, heading, text
@@ -139,7 +139,7 @@ class Page:
 
         def plan(_: Progress) -> tuple[dict[str, Any], Any, list[str]]:
             sweep = settings.one() if kind == "one" else settings.many()
-            return sweep, *paid_calls(sweep, self.launch)
+            return sweep, *simulation.paid_calls(sweep, self.launch)
 
         if not (planned := await self.work.do("Checking the settings", plan)):
             return
@@ -148,7 +148,7 @@ class Page:
             return
 
         def simulate(progress: Progress) -> Shown | Comparison:
-            shown = simulate(sweep, self.launch, progress)
+            shown = simulation.simulate(sweep, self.launch, progress)
             return shown if kind == "one" else compare(shown)
 
         self._keep(kind, await self.work.do("Simulating", simulate))
@@ -180,7 +180,7 @@ class Page:
 
     def _tools_for_folders(self) -> None:
         async def open_folder(typed: str) -> None:
-            opened = await self.work.do("Opening", lambda _: compare(open_folder(typed, self.launch)))
+            opened = await self.work.do("Opening", lambda _: compare(simulation.open_folder(typed, self.launch)))
             self._keep("folder", opened)
 
         with box("line"):
@@ -207,7 +207,9 @@ class Page:
 
         async def look() -> None:
             typed, cell = seed.value, comparison.cells[comparison.cell]
-            one = await self.work.do("Simulating", lambda _: look_closer(shown, read_number(typed, "seed"), cell))
+            one = await self.work.do(
+                "Simulating", lambda _: simulation.look_closer(shown, read_number(typed, "seed"), cell)
+            )
             if one:
                 self.kept["one"], self.tabs.value = one, "Overview"
                 self._view.client.run_javascript("scrollTo(0, 0)")

@@ -32,11 +32,11 @@ def _labels(result: Result) -> list[str]:
     design = result._design
     if design.roster:
         return [f"{student} (id {given})" for student, given in enumerate(design.roster.students)]
-    return list(map(str, range(design.model["students"])))
+    return list(map(str, range(design.parameters["students"])))
 
 
 def _roll(result: Result, condition: str) -> None:
-    last, events = result._design.model["days"], result.events.filter(condition=condition)
+    last, events = result._design.parameters["days"], result.events.filter(condition=condition)
     everyone = result.students.filter(condition=condition, day=last)
     away = everyone.filter(attending=False)["student"].to_list()
     left = {i: day for i, day in events.filter(event="absence").select("student", "day").iter_rows() if i in away}

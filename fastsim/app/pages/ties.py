@@ -7,7 +7,7 @@ from fastsim.app import network_svg
 from fastsim.app.network import network_on, parting_day
 from fastsim.app.pages.selection import Position
 from fastsim.app.pages.widgets import button, number
-from fastsim.design.design import BASELINE
+from fastsim.design.mixes import BASELINE
 from fastsim.results.result import Result
 from fastsim.web.widgets import box, heading, text
 

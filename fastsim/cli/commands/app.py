@@ -23,7 +23,7 @@ def app(
     ] = None,
 ) -> None:
     """Explore classrooms in a web page on this computer."""
-    from fastsim.answers.call_options import Calling
+    from fastsim.answers.call_options import CallOptions
     from fastsim.app.launch_options import Launch
     from fastsim.app.settings import Settings
     from fastsim.app.simulate import check
@@ -36,7 +36,7 @@ def app(
         evaluator=evaluator,
         samples=shared.parse_samples(samples),
         prompts=prompts,
-        calling=Calling(cache_dir=cache_dir, max_calls=max_calls, concurrency=concurrency),
+        call_options=CallOptions(cache_dir=cache_dir, max_calls=max_calls, concurrency=concurrency),
     )
     check(Settings.first(launch).one(), source="options")
 

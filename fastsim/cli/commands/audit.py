@@ -74,10 +74,10 @@ def audit(
         if dry_run:
             for limit in fail_if or ():
                 parse_limit(limit)
-            lineup = chatbots.line_up(**design)
-            for warning in chatbots.wording_warnings(lineup.wordings):
+            setup = chatbots.line_up(**design)
+            for warning in chatbots.wording_warnings(setup.wordings):
                 notice(f"Warning: {warning}")
-            return show_calls(api.plan_audit(lineup, out, cache_dir))
+            return show_calls(api.plan_audit(setup, out, cache_dir))
         if out is None:
             raise InputError("Name a folder for the audit with --out DIR.")
         found = api.audit(
@@ -96,7 +96,7 @@ def audit(
 
 
 def _export(path: Path, design: dict[str, Any]) -> None:
-    from fastsim.audits.chatbots import first_desk, styles_design, wording_warnings
+    from fastsim.audits.chatbots import first_requests, styles_design, wording_warnings
     from fastsim.audits.reply_files import export_messages
     from fastsim.cli.terminal import notice, say
 
@@ -104,7 +104,7 @@ def _export(path: Path, design: dict[str, Any]) -> None:
         design["samples"] = 1
     # A design needs models to have messages. These are never asked.
     styles = styles_design(counselor="mock", evaluator="mock", **design)
-    count = export_messages(path, first_desk(styles))
+    count = export_messages(path, first_requests(styles))
     for warning in wording_warnings(len(styles.arms)):
         notice(f"Warning: {warning}")
     say(f"{path} holds {count:,} messages. Put each to the product in a new conversation.")
@@ -116,7 +116,7 @@ def _export(path: Path, design: dict[str, Any]) -> None:
 def _show_class(which: str, found: "AuditedClass") -> None:
     from fastsim.audits import findings
     from fastsim.cli.terminal import say, show_table
-    from fastsim.execution.resimulate import OUTCOMES
+    from fastsim.execution.resimulate import MAIN_OUTCOMES
 
     rows: dict[str, list[str]] = {}
     differences = findings.whole_class(found).select("condition", "outcome", "difference", "high")
@@ -126,7 +126,9 @@ def _show_class(which: str, found: "AuditedClass") -> None:
         rows.setdefault(name, [name]).append("-" if mean is None else f"{mean:+.{digits}f}{margin}")
     say(f"The {which} class, where {findings.start_in_words(found)}")
     show_table(
-        "Difference from none in the same classroom, with its 95% interval", ("condition", *OUTCOMES), rows.values()
+        "Difference from none in the same classroom, with its 95% interval",
+        ("condition", *MAIN_OUTCOMES),
+        rows.values(),
     )
     for name in found.nearest:
         say(f"{name}: {findings.nearest_in_words(found, name)}")

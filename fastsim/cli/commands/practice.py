@@ -88,7 +88,7 @@ def check(
 ) -> None:
     """Name what is wrong with a scenario: its format, its words or its balance."""
     from fastsim.cli.terminal import say
-    from fastsim.errors import place
+    from fastsim.errors import location
     from fastsim.practice.rules import Role
     from fastsim.practice.scenario import load
     from fastsim.practice.scripted_learners import faults, play_all
@@ -97,7 +97,7 @@ def check(
     for role in Role:
         if found := faults(play_all(scenario, role, 30)):
             raise InputError(
-                f"{place(file)}: as {role}, {found[0]}. Allow more turns, or start with less heat and crowd. "
+                f"{location(file)}: as {role}, {found[0]}. Allow more turns, or start with less heat and crowd. "
                 "`fastsim practice play` shows the figures."
             )
     say(f'"{scenario.title}" is ready: it can be won in every role, and mixed play does best.')

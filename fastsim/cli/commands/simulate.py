@@ -51,7 +51,7 @@ def run(
     from fastsim.cli.terminal import working
     from fastsim.execution.api import classroom_design
     from fastsim.execution.dry_run import plan_design
-    from fastsim.execution.runner import Options, execute
+    from fastsim.execution.runner import RunOptions, execute
 
     if record and out is None:
         raise InputError("--record keeps tables in a folder. Name one with --out.")
@@ -79,7 +79,7 @@ def run(
         )
         if dry_run:
             return show_plan(plan_design(design, out, cache_dir), disk=out is not None)
-        options = Options(
+        options = RunOptions(
             jobs=1,
             concurrency=concurrency,
             cache_dir=cache_dir,
@@ -144,7 +144,7 @@ def sweep(
     from fastsim.design.sweep_file import read_design
     from fastsim.execution.api import as_shard
     from fastsim.execution.dry_run import plan_design
-    from fastsim.execution.runner import Options, execute
+    from fastsim.execution.runner import RunOptions, execute
 
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")
@@ -159,7 +159,7 @@ def sweep(
         )
         if dry_run:
             return show_plan(plan_design(design, out, cache_dir, fetch_all=fetch_only or bool(dask)))
-        options = Options(
+        options = RunOptions(
             jobs=jobs,
             chunk_size=chunk_size,
             device=device,  # type: ignore[arg-type]  # `execute` checks it

@@ -6,7 +6,7 @@ from fastsim.kernel.event_log import CONSULTATION, note_answer, note_event
 from fastsim.kernel.jit import rule
 from fastsim.kernel.rng import Word, answer_draw, below, chance
 from fastsim.kernel.simd.operations import Lanes, bits_of, first_lane, in_lane, lanes_of, only, product
-from fastsim.kernel.state import Room, count, shift
+from fastsim.kernel.state import ClassroomState, count, shift
 from fastsim.model.draw_ids import STYLE_DRAW
 from fastsim.model.schema import (
     AI_DEPENDENCE,
@@ -69,15 +69,15 @@ def counseled_bits(group: Group, day: int) -> int:
 
 
 @rule
-def _message(room: Room, rules: Any, lane: int, i: int) -> tuple[int, int]:
+def _message(classroom: ClassroomState, params: Any, lane: int, i: int) -> tuple[int, int]:
     """The message that student i sends in one lane, and the column that counts its type."""
-    if (bits_of(room.state[i, AI_DEPENDENCE] >= rules.dependence_message_threshold) >> lane) & 1:
+    if (bits_of(classroom.state[i, AI_DEPENDENCE] >= params.dependence_message_threshold) >> lane) & 1:
         return DEPENDENCE_MESSAGE, DEPENDENCE
-    for k in range(int(room.foes[i, 0])):
-        foe = int(room.foes[i, k + 1])
-        if (bits_of(room.discord[i, foe]) >> lane) & 1:
+    for k in range(int(classroom.foes[i, 0])):
+        foe = int(classroom.foes[i, k + 1])
+        if (bits_of(classroom.discord[i, foe]) >> lane) & 1:
             return RELATIONSHIP_MESSAGE + foe, RELATIONSHIP
-    return FATIGUE_MESSAGE + int(product(100.0, in_lane(room.state[i, STRESS], lane)) + 0.5), FATIGUE
+    return FATIGUE_MESSAGE + int(product(100.0, in_lane(classroom.state[i, STRESS], lane)) + 0.5), FATIGUE
 
 
 @rule
@@ -98,29 +98,31 @@ def _find(table: AnswerTable, cell: Any, sample: int) -> int:
 
 
 @rule
-def _apply_answer(room: Room, rules: Any, here: Lanes, i: int, table: AnswerTable, row: int, flawless: bool) -> None:
+def _apply_answer(
+    classroom: ClassroomState, params: Any, here: Lanes, i: int, table: AnswerTable, row: int, flawless: bool
+) -> None:
     if not flawless:  # or else the answer's record is never read, which spares a cache miss
         answer = table.answers[row]
         if answer["status"] != ANSWERED:
-            count(room, here, FAILED)
-            count(room, here, COUNSELOR_FAILURES if answer["status"] == COUNSELOR_FAILED else EVALUATOR_FAILURES)
+            count(classroom, here, FAILED)
+            count(classroom, here, COUNSELOR_FAILURES if answer["status"] == COUNSELOR_FAILED else EVALUATOR_FAILURES)
             return
-        room.tally[MISSING_FIELDS] += only(here, float(answer["missing_fields"]))
-        room.tally[OUT_OF_RANGE] += only(here, float(answer["out_of_range"]))
+        classroom.counters[MISSING_FIELDS] += only(here, float(answer["missing_fields"]))
+        classroom.counters[OUT_OF_RANGE] += only(here, float(answer["out_of_range"]))
     for variable in range(5):
-        shift(room, here, i, variable, product(table.deltas[row, variable], rules.evaluator_scale))
+        shift(classroom, here, i, variable, product(table.deltas[row, variable], params.evaluator_scale))
 
 
 @rule
-def consult(room: Room, rules: Any, group: Group, lanes: Lanes, day: int, i: int) -> int:
+def consult(classroom: ClassroomState, params: Any, group: Group, lanes: Lanes, day: int, i: int) -> int:
     """In these lanes, student i asks the AI. Returns the bits of the lanes whose answer the table lacks."""
     lacking = 0
     while lanes:
         lane = first_lane(lanes)
         here, run = lanes_of(lanes, 1 << lane), group.first + lane
         lanes &= ~here
-        message, type_column = _message(room, rules, lane, i)
-        count(room, here, type_column)
+        message, type_column = _message(classroom, params, lane, i)
+        count(classroom, here, type_column)
         style = _style(group, run, day, i, type_column - DEPENDENCE)
         cell = group.table.cells[style, message]
         draw = answer_draw(group.key, group.runs[run]["realization"], day, i)
@@ -129,14 +131,14 @@ def consult(room: Room, rules: Any, group: Group, lanes: Lanes, day: int, i: int
         flawless = cell["flawless"] and row != NOBODY
         if row == NOBODY and cell["spare_count"]:
             row = cell["spare_first"] + (draw & 0x7FFFFFFF) % cell["spare_count"]  # bits that the sample did not use
-            count(room, here, SUBSTITUTED)
+            count(classroom, here, SUBSTITUTED)
         if row == NOBODY:
             misses, k = group.output.misses, group.output.missed[run]
             misses[run, k, 0], misses[run, k, 1], misses[run, k, 2] = style, message, sample
             group.output.missed[run] = k + 1
             lacking |= 1 << lane
         else:
-            _apply_answer(room, rules, here, i, group.table, row, flawless)
-            note_answer(room.journal, group.table.answers[row]["id"])
-            note_event(room.journal, True, CONSULTATION, i, NOBODY)
+            _apply_answer(classroom, params, here, i, group.table, row, flawless)
+            note_answer(classroom.event_log, group.table.answers[row]["id"])
+            note_event(classroom.event_log, True, CONSULTATION, i, NOBODY)
     return lacking

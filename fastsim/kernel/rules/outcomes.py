@@ -6,7 +6,7 @@ from typing import Any
 from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.simd.operations import bits_of, filled, in_lane, larger, only, smaller, where
-from fastsim.kernel.state import Room
+from fastsim.kernel.state import ClassroomState
 from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS, STUDENT_COLUMNS
 
 ABSENT, ISOLATED, CLOSENESS, ATTENDING_CLOSENESS, FIRST_ABSENCE = map(
@@ -28,72 +28,78 @@ def _mean(total: Any, count: Any) -> Any:
 
 
 @rare_rule
-def _measure(room: Room, rules: Any) -> None:
-    """Fill the tally's means, extremes and count of the isolated."""
-    zero = filled(room.attends[0], 0.0)
-    everyone, present, users = zero + room.size, room.size - room.tally[ABSENT], room.tally[USERS]
+def _measure(classroom: ClassroomState, params: Any) -> None:
+    """Fill the counters' means, extremes and count of the isolated."""
+    zero = filled(classroom.attends[0], 0.0)
+    everyone, present, users = (
+        zero + classroom.size,
+        classroom.size - classroom.counters[ABSENT],
+        classroom.counters[USERS],
+    )
     for variable in range(5):
         total = attending_total = user_total = nonuser_total = zero
-        least = most = room.state[0, variable]
-        for i in range(room.size):
-            value = room.state[i, variable]
-            total, attending_total = total + value, attending_total + only(room.attends[i], value)
-            user_total += only(room.access[i], value)
-            nonuser_total += where(room.access[i], 0.0, value)
+        least = most = classroom.state[0, variable]
+        for i in range(classroom.size):
+            value = classroom.state[i, variable]
+            total, attending_total = total + value, attending_total + only(classroom.attends[i], value)
+            user_total += only(classroom.access[i], value)
+            nonuser_total += where(classroom.access[i], 0.0, value)
             least, most = smaller(least, value), larger(most, value)
-        room.tally[MEANS + variable] = _mean(total, everyone)
-        room.tally[ATTENDING_MEANS + variable] = _mean(attending_total, present)
-        room.tally[USER_MEANS + variable] = _mean(user_total, users)
-        room.tally[NONUSER_MEANS + variable] = _mean(nonuser_total, everyone - users)
-        room.tally[MINIMA + variable], room.tally[MAXIMA + variable] = least, most
+        classroom.counters[MEANS + variable] = _mean(total, everyone)
+        classroom.counters[ATTENDING_MEANS + variable] = _mean(attending_total, present)
+        classroom.counters[USER_MEANS + variable] = _mean(user_total, users)
+        classroom.counters[NONUSER_MEANS + variable] = _mean(nonuser_total, everyone - users)
+        classroom.counters[MINIMA + variable], classroom.counters[MAXIMA + variable] = least, most
     total = attending_total = isolated = came = attending_users = zero
-    for i in range(room.size):
+    for i in range(classroom.size):
         ties = attending_ties = closest = zero
-        for j in range(room.size):
-            tie = room.closeness[i, j]  # 0 toward oneself
-            ties, attending_ties = ties + tie, attending_ties + only(room.attends[j], tie)
-            closest = larger(closest, only(room.came[j], tie))
-        total, attending_total = total + ties, attending_total + only(room.attends[i], attending_ties)
-        isolated += only(room.came[i] & (closest < rules.isolation_threshold), 1.0)
-        came += only(room.came[i], 1.0)
-        attending_users += only(room.attends[i] & room.access[i], 1.0)
-    room.tally[USER_ABSENT] = users - attending_users
-    room.tally[NONUSER_ABSENT] = room.tally[ABSENT] - room.tally[USER_ABSENT]
-    room.tally[CLOSENESS] = _mean(total, everyone * (everyone - 1.0))
-    room.tally[ATTENDING_CLOSENESS] = _mean(attending_total, present * (present - 1.0))
-    room.tally[ISOLATED] = only(came >= 2.0, isolated)
+        for j in range(classroom.size):
+            tie = classroom.closeness[i, j]  # 0 toward oneself
+            ties, attending_ties = ties + tie, attending_ties + only(classroom.attends[j], tie)
+            closest = larger(closest, only(classroom.came[j], tie))
+        total, attending_total = total + ties, attending_total + only(classroom.attends[i], attending_ties)
+        isolated += only(classroom.came[i] & (closest < params.isolation_threshold), 1.0)
+        came += only(classroom.came[i], 1.0)
+        attending_users += only(classroom.attends[i] & classroom.access[i], 1.0)
+    classroom.counters[USER_ABSENT] = users - attending_users
+    classroom.counters[NONUSER_ABSENT] = classroom.counters[ABSENT] - classroom.counters[USER_ABSENT]
+    classroom.counters[CLOSENESS] = _mean(total, everyone * (everyone - 1.0))
+    classroom.counters[ATTENDING_CLOSENESS] = _mean(attending_total, present * (present - 1.0))
+    classroom.counters[ISOLATED] = only(came >= 2.0, isolated)
 
 
 @rule
-def record_day(room: Room, rules: Any, group: Group, day: int) -> None:
+def record_day(classroom: ClassroomState, params: Any, group: Group, day: int) -> None:
     if group.output.days.shape[2]:
-        _measure(room, rules)
-        _copy_day(room, group.output.days, group.first, group.size, day)
+        _measure(classroom, params)
+        _copy_day(classroom, group.output.days, group.first, group.size, day)
     if group.output.students.shape[2]:
-        _copy_students(room, group.output.students, group.first, group.size, day)
+        _copy_students(classroom, group.output.students, group.first, group.size, day)
 
 
 @rare_rule
-def _copy_day(room: Room, days: Any, first: int, size: int, day: int) -> None:
+def _copy_day(classroom: ClassroomState, days: Any, first: int, size: int, day: int) -> None:
     for column in range(DAY_WIDTH):
         for lane in range(size):
-            days[column, first + lane, day] = in_lane(room.tally[column], lane)
+            days[column, first + lane, day] = in_lane(classroom.counters[column], lane)
 
 
 @rare_rule
-def _copy_students(room: Room, students: Any, first: int, size: int, day: int) -> None:
+def _copy_students(classroom: ClassroomState, students: Any, first: int, size: int, day: int) -> None:
     for lane in range(size):
-        for i in range(room.size):
+        for i in range(classroom.size):
             for variable in range(5):
-                students[variable, first + lane, day, i] = in_lane(room.state[i, variable], lane)
-            students[ATTENDING, first + lane, day, i] = (bits_of(room.attends[i]) >> lane) & 1
-            students[ACCESS, first + lane, day, i] = (bits_of(room.access[i]) >> lane) & 1
+                students[variable, first + lane, day, i] = in_lane(classroom.state[i, variable], lane)
+            students[ATTENDING, first + lane, day, i] = (bits_of(classroom.attends[i]) >> lane) & 1
+            students[ACCESS, first + lane, day, i] = (bits_of(classroom.access[i]) >> lane) & 1
 
 
 @rule
-def record_run(room: Room, rules: Any, group: Group) -> None:
-    _measure(room, rules)
-    room.tally[FIRST_ABSENCE] = where(room.tally[FIRST_ABSENCE] > 0.0, room.tally[FIRST_ABSENCE], math.nan)
+def record_run(classroom: ClassroomState, params: Any, group: Group) -> None:
+    _measure(classroom, params)
+    classroom.counters[FIRST_ABSENCE] = where(
+        classroom.counters[FIRST_ABSENCE] > 0.0, classroom.counters[FIRST_ABSENCE], math.nan
+    )
     for column in range(RUN_WIDTH):
         for lane in range(group.size):
-            group.output.runs[column, group.first + lane] = in_lane(room.tally[column], lane)
+            group.output.runs[column, group.first + lane] = in_lane(classroom.counters[column], lane)

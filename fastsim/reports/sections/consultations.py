@@ -6,42 +6,42 @@ from fastsim.answers.delta_tables import DELTA_LIMIT
 from fastsim.answers.sources import describe
 from fastsim.model.parameters import VARIABLES
 from fastsim.reports import figures
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import Block, Chart, Exchanges, Facts, Section, Table, Text
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import Block, Chart, Exchanges, Facts, HtmlTable, Section, Text
 from fastsim.results.tables import MOST_FAILED_PERCENT
 
 _MOST_EXCHANGES = 18
 _ROUNDING = 1e-9
 
 
-def deltas(evidence: Evidence) -> Section | None:
+def deltas(data: ReportData) -> Section | None:
     kept = ("condition", "seed", "message_type", "^(raw|applied)_.*$")
-    sample = evidence.sample("consultations", 1000, lambda rows: rows.drop_nulls("raw_stress").select(kept))
+    sample = data.sample("consultations", 1000, lambda rows: rows.drop_nulls("raw_stress").select(kept))
     if sample is None:
         return None
-    scale = evidence.parameters["evaluator_scale"]
+    scale = data.parameters["evaluator_scale"]
     lost = {name: (pl.col(f"applied_{name}") - scale * pl.col(f"raw_{name}")).abs() for name in VARIABLES}
     table = sample.rows.group_by("condition", "message_type").agg(
         pl.len().alias("consultations"),
         *(pl.mean(f"raw_{name}").alias(name) for name in VARIABLES),
         *((lost[name] > _ROUNDING).mean().alias(f"clipped_{name}") for name in VARIABLES),
     )
-    table = evidence.ordered(table.sort("message_type"))
+    table = data.ordered(table.sort("message_type"))
     caption = (
         f"What a consultation was scored as doing to the student, before the evaluator_scale of {scale:g}, and how "
         f"often the limits 0 and 1 cut the update short. Rows are styles and message types. {sample.note}"
     )
     blocks: list[Block] = [
         Chart("deltas", figures.delta_map(table), caption),
-        Table("deltas", table, "Deltas and counts of consultations", table.drop("^clipped_.*$"), folded=True),
+        HtmlTable("deltas", table, "Deltas and counts of consultations", table.drop("^clipped_.*$"), folded=True),
     ]
     return Section("Consultations", blocks)
 
 
-def exchanges(evidence: Evidence) -> Section | None:
-    if not evidence.design.model_voices:
+def exchanges(data: ReportData) -> Section | None:
+    if not data.design.model_sources:
         return None
-    scored = evidence.result.exchanges.filter(pl.col("failure").is_null(), arm=evidence.arm)
+    scored = data.result.exchanges.filter(pl.col("failure").is_null(), arm=data.arm)
     firsts = scored.unique(["style", "message_type"], keep="first", maintain_order=True)
     if not len(firsts):
         return None
@@ -49,27 +49,27 @@ def exchanges(evidence: Evidence) -> Section | None:
     shown = firsts.filter(pl.int_range(pl.len()).over("style") < per_style).head(_MOST_EXCHANGES)
     text = (
         f"The first stored exchange of each style and message type: {len(shown)} of {len(scored):,}, "
-        f"not chosen for what they say. {describe(evidence.design.arms[evidence.arm].voice)}"
+        f"not chosen for what they say. {describe(data.design.arms[data.arm].source)}"
     )
     return Section("Sample exchanges", [Text(text), Exchanges("exchanges", shown)])
 
 
-def failures(evidence: Evidence) -> Section | None:
-    if not evidence.design.model_voices:
+def failures(data: ReportData) -> Section | None:
+    if not data.design.model_sources:
         return None
-    totals, stored = evidence.totals, evidence.result.exchanges
+    totals, stored = data.totals, data.result.exchanges
     of_all = f"of {totals['ai_consultations']:,} consultations"
     facts = [
         ("Failed", f"{totals['failed_consultations']:,} {of_all}. A failed one changes nothing."),
         (
             "Runs left out",
-            f"{totals['invalid_runs']:,} of {evidence.design.runs:,}. "
+            f"{totals['invalid_runs']:,} of {data.design.runs:,}. "
             f"A run is not valid if over {MOST_FAILED_PERCENT}% of its consultations failed.",
         ),
         ("Substituted", f"{totals['substituted_consultations']:,} {of_all} took the nearest stored message's answer."),
     ]
-    if "runs" in evidence.result.tables:
-        sums = evidence.result.scan("runs").select(pl.sum("missing_fields", "out_of_range"))
+    if "runs" in data.result.tables:
+        sums = data.result.scan("runs").select(pl.sum("missing_fields", "out_of_range"))
         missing, outside = sums.collect(engine="streaming").row(0)
         facts += [
             ("Missing deltas", f"{missing:,}, each taken as 0."),
@@ -79,5 +79,7 @@ def failures(evidence: Evidence) -> Section | None:
     causes = stored.drop_nulls("failure").group_by("style", "failed_stage", "failure").len("answers")
     if len(causes):
         causes = causes.sort(-pl.col("answers").cast(pl.Int64), "style", "failed_stage", "failure")
-        blocks.append(Table("failures", causes, "Answers that stayed failed. Sweep with --retry-failed to ask again."))
+        blocks.append(
+            HtmlTable("failures", causes, "Answers that stayed failed. Sweep with --retry-failed to ask again.")
+        )
     return Section("Failures", blocks)

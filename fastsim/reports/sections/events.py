@@ -3,28 +3,28 @@
 import polars as pl
 
 from fastsim.reports import figures
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import Block, Chart, Section, Table, Text
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
 from fastsim.reports.figures.bars import ROUTES
 
 _COUNTS = ("chats", "awkward", "quarrels", "troubles", "triggers", *ROUTES)
 
 
-def events(evidence: Evidence) -> Section | None:
-    if (runs := evidence.runs) is None:
+def events(data: ReportData) -> Section | None:
+    if (runs := data.runs) is None:
         return None
-    sums = evidence.by_condition(runs, pl.sum("agent_days", *_COUNTS))
+    sums = data.by_condition(runs, pl.sum("agent_days", *_COUNTS))
     rates = sums.select("condition", pl.col(_COUNTS) * 100 / pl.col("agent_days"))
     shown = rates.with_columns(pl.Series(name, [f"{rate:.2f}" for rate in rates[name]]) for name in _COUNTS)
-    caption = f"Events per 100 agent-days. An agent-day is one student attending for one day. {evidence.runs_note}"
-    blocks: list[Block] = [Table("event_rates", rates, caption, shown)]
+    caption = f"Events per 100 agent-days. An agent-day is one student attending for one day. {data.runs_note}"
+    blocks: list[Block] = [HtmlTable("event_rates", rates, caption, shown)]
     if not sums["triggers"].sum():
         return Section("Events", [*blocks, Text("No student was ever stressed enough to seek someone out.")])
     shares = sums.select("condition", (pl.col(ROUTES) / pl.col("triggers")).fill_nan(None))
     caption = "A trigger is an evening on which a student is stressed enough to seek someone. Each takes one route."
     blocks += [
         Chart("route_shares", figures.route_shares(shares), caption),
-        Table("route_shares", shares, "Route shares", folded=True),
+        HtmlTable("route_shares", shares, "Route shares", folded=True),
     ]
     return Section("Events", blocks)
 
@@ -39,12 +39,12 @@ def _changes(events: pl.LazyFrame) -> pl.LazyFrame:
     return moved.group_by("condition", "seed", "event", maintain_order=True).agg(**sums)
 
 
-def self_reliance(evidence: Evidence) -> Section | None:
-    if (sample := evidence.sample("events", 100, _changes)) is None:
+def self_reliance(data: ReportData) -> Section | None:
+    if (sample := data.sample("events", 100, _changes)) is None:
         return None
     amounts = pl.col("^(nominal|applied)_.*$")
-    students = sample.runs.group_by("condition").agg(students=pl.len() * evidence.parameters["students"])
-    by_event = evidence.ordered(
+    students = sample.runs.group_by("condition").agg(students=pl.len() * data.parameters["students"])
+    by_event = data.ordered(
         sample.rows.group_by("condition", "event")
         .agg(amounts.sum())
         .join(students, on="condition")
@@ -65,6 +65,6 @@ def self_reliance(evidence: Evidence) -> Section | None:
         [
             Text(text),
             Chart("self_reliance", figures.nominal_and_applied(totals), f"Sums over the term. {sample.note}"),
-            Table("self_reliance", by_event, "The same sums by event", folded=True),
+            HtmlTable("self_reliance", by_event, "The same sums by event", folded=True),
         ],
     )

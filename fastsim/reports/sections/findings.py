@@ -8,75 +8,77 @@ import polars as pl
 from fastsim.analysis.answer_resampling import MEANS_AS_EXACT
 from fastsim.analysis.notes import FRIENDLESS
 from fastsim.answers.scores import Scores, field_warnings
-from fastsim.design.design import BASELINE
-from fastsim.execution.resimulate import OUTCOMES
+from fastsim.design.mixes import BASELINE
+from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.model.schema import ANSWERED
-from fastsim.reports.data import CLEAR, Evidence
+from fastsim.reports.data import CLEAR, ReportData
 from fastsim.reports.elements import Block, Bullets, Section, Text
 from fastsim.reports.formatting import counted, listed, noun, number
 from fastsim.reports.sections.robustness import VERDICT, tally
 
 
-def findings(evidence: Evidence) -> Section:
-    parameters, design = evidence.parameters, evidence.design
+def findings(data: ReportData) -> Section:
+    parameters, design = data.parameters, data.design
     setting = f"{counted(parameters['students'], 'student')} on day {parameters['days']:,}"
-    setting += f", in {evidence.where}" if evidence.where else ""
-    blocks: list[Block] = [Text(text, warning=True) for text in _warnings(evidence)]
-    if not evidence.paired:
-        missing = "another condition" if evidence.baseline in design.conditions else f'the condition "{BASELINE}"'
+    setting += f", in {data.where}" if data.where else ""
+    blocks: list[Block] = [Text(text, warning=True) for text in _warnings(data)]
+    if not data.paired:
+        missing = "another condition" if data.baseline in design.conditions else f'the condition "{BASELINE}"'
         instead = ", or name another --baseline," * (len(design.conditions) > 1)
         blocks += [
             Text(f"The mean class of {setting}. Values run from 0 to 1."),
-            Bullets([(name, _state(evidence.means.filter(condition=name))) for name in evidence.conditions]),
+            Bullets([(name, _state(data.means.filter(condition=name))) for name in data.conditions]),
             Text(
                 f"There is no baseline to compare with. Add {missing} to the design{instead} to see paired differences."
             ),
         ]
         return Section("Findings", blocks)
-    rows = evidence.differences.filter(pl.col("outcome").is_in(OUTCOMES))
-    against = "no AI" if evidence.baseline == BASELINE else evidence.baseline
-    named = [name for name in evidence.conditions if name != evidence.baseline]
-    if evidence.verdicts is None:
+    rows = data.differences.filter(pl.col("outcome").is_in(MAIN_OUTCOMES))
+    against = "no AI" if data.baseline == BASELINE else data.baseline
+    named = [name for name in data.conditions if name != data.baseline]
+    if data.verdicts is None:
         sentences, notes = _changes, [" ".join(_extremes(rows)), " ".join(_certainty(rows))]
     else:
-        verdicts = evidence.verdicts.select("condition", "outcome", verdict=VERDICT)
+        verdicts = data.verdicts.select("condition", "outcome", verdict=VERDICT)
         rows = rows.join(verdicts, on=["condition", "outcome"], maintain_order="left")
-        counts = f"{tally(evidence.verdicts, evidence.baseline)} See Robustness, which does not judge sociability."
+        counts = f"{tally(data.verdicts, data.baseline)} See Robustness, which does not judge sociability."
         sentences, notes = _verdicts, [counts]
     blocks += [
         Text(f"How a class of {setting} differs from the same class with {against}. Values run from 0 to 1."),
         Bullets([(name, sentences(rows.filter(condition=name))) for name in named]),
         *(Text(text) for text in notes if text),
     ]
-    if len(evidence.points.columns) > 1:
+    if len(data.points.columns) > 1:
         blocks.append(Text(f"This is one of {design.points:,} points. See Across the parameters for the others."))
     return Section("Findings", blocks)
 
 
-def _warnings(evidence: Evidence) -> Iterator[str]:
-    if lacking := evidence.result._lacking():
+def _warnings(data: ReportData) -> Iterator[str]:
+    if lacking := data.result._lacking():
         yield f"This result is not whole: {lacking}."
-    if invalid := evidence.totals["invalid_runs"]:
+    if invalid := data.totals["invalid_runs"]:
         yield (
-            f"Too many consultations failed in {invalid:,} of {counted(evidence.design.runs, 'run')}. "
+            f"Too many consultations failed in {invalid:,} of {counted(data.design.runs, 'run')}. "
             "Those are not valid and are left out, which can bias what remains. See Failures."
         )
-    yield from _field_warnings(evidence)
-    if evidence.design.roster and evidence.design.roster.ties:
+    yield from _field_warnings(data)
+    if data.design.roster and data.design.roster.ties:
         yield FRIENDLESS
-    if (shown := len(evidence.conditions)) < len(evidence.design.conditions):
+    if (shown := len(data.conditions)) < len(data.design.conditions):
         yield f"Sentences and figures cover the first {shown} conditions. The tables of differences have them all."
-    absent = evidence.means.filter(pl.col("mean") == evidence.parameters["students"], outcome="absent")
-    if emptied := [name for name in absent["condition"] if name in evidence.conditions]:
+    absent = data.means.filter(pl.col("mean") == data.parameters["students"], outcome="absent")
+    if emptied := [name for name in absent["condition"] if name in data.conditions]:
         yield f"Under {listed(emptied)}, every student stopped attending. Means there are of their last values."
 
 
-def _field_warnings(evidence: Evidence) -> Iterator[str]:
-    book = evidence.result._book
+def _field_warnings(data: ReportData) -> Iterator[str]:
+    answer_index = data.result._answer_index
     scores: dict[str, list[Scores]] = {}
-    for exchange in book.exchanges:
+    for exchange in answer_index.exchanges:
         if exchange.status == ANSWERED:
-            scores.setdefault(book.desks[exchange.style].voice.evaluator["spec"], []).append(exchange.scores)
+            scores.setdefault(answer_index.requests[exchange.style].source.evaluator["spec"], []).append(
+                exchange.scores
+            )
     for evaluator, own in scores.items():
         yield from (f"The evaluator {evaluator}: {warning}" for warning in field_warnings(own))
 
@@ -85,7 +87,7 @@ def _state(means: pl.DataFrame) -> str:
     values = dict(means.select("outcome", "mean").drop_nulls().iter_rows())
     if not values:
         return "No run is valid."
-    levels = listed([f"{noun(name)} {number(values[name])}" for name in OUTCOMES if name != "absent"])
+    levels = listed([f"{noun(name)} {number(values[name])}" for name in MAIN_OUTCOMES if name != "absent"])
     return f"Ends with {levels}, and with {number(values['absent'], 'absent')} students absent."
 
 

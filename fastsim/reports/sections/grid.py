@@ -5,43 +5,41 @@ import math
 import polars as pl
 
 from fastsim.reports import figures
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import Block, Chart, Section, Table, Text
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
 from fastsim.reports.figures import HEADLINE
 from fastsim.reports.formatting import counted, listed
 
 _MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
 
 
-def grid(evidence: Evidence) -> Section | None:
-    axes = evidence.points.columns[1:]
-    if not axes or not len(values := _values(evidence)):
+def grid(data: ReportData) -> Section | None:
+    axes = data.points.columns[1:]
+    if not axes or not len(values := _values(data)):
         return None
-    what = f"difference from {evidence.baseline}" if evidence.paired else "mean"
-    points = evidence.points.with_columns(_binned(evidence.points[name]) for name in axes)
-    drawn = values.lazy().filter(pl.col("condition").is_in(evidence.conditions)).join(points.lazy(), on="point")
+    what = f"difference from {data.baseline}" if data.paired else "mean"
+    points = data.points.with_columns(_binned(data.points[name]) for name in axes)
+    drawn = values.lazy().filter(pl.col("condition").is_in(data.conditions)).join(points.lazy(), on="point")
 
     def averaged(*names: str) -> pl.DataFrame:
         means = drawn.group_by("condition", *names).agg(pl.mean(*HEADLINE)).sort(names)
-        return evidence.ordered(means.collect(engine="streaming"))
+        return data.ordered(means.collect(engine="streaming"))
 
     curves = {name: averaged(name) for name in axes}
     ranked = sorted(axes, key=lambda name: -_influence(curves[name]))
     text = (
-        f"The last day's {what} at {counted(len(points), 'point')} of {listed(axes)}, in the arm {evidence.arm}. "
+        f"The last day's {what} at {counted(len(points), 'point')} of {listed(axes)}, in the arm {data.arm}. "
         "Each is taken from the means of the valid runs there, and has no interval."
     )
-    if binned := [name for name in axes if not points[name].equals(evidence.points[name])]:
+    if binned := [name for name in axes if not points[name].equals(data.points[name])]:
         text += f" Values of {listed(binned)} are gathered into {_BINS} bins."
     if len(axes) > _MOST_AXES:
         text += f" The {_MOST_AXES} parameters that move the outcomes most are drawn."
-    blocks: list[Block] = [Text(text), *(_signs(evidence, values) if evidence.paired else ())]
+    blocks: list[Block] = [Text(text), *(_signs(data, values) if data.paired else ())]
     others = ", averaged over the other parameters"
     for name in ranked[:_MOST_AXES]:
         lines = curves[name].unpivot(index=["condition", name], variable_name="outcome")
-        figure = figures.responses(
-            lines, x=name, title=f"{what[0].upper()}{what[1:]}, by {name}", signed=evidence.paired
-        )
+        figure = figures.responses(lines, x=name, title=f"{what[0].upper()}{what[1:]}, by {name}", signed=data.paired)
         blocks.append(Chart(f"response_{name}", figure, f"The {what} by {name}{others * (len(axes) > 1)}."))
     if len(axes) > 1:
         x, y = (name for name in axes if name in ranked[:2])
@@ -50,28 +48,30 @@ def grid(evidence: Evidence) -> Section | None:
         gaps = "" if whole else " A dark grey cell has no point, or no valid run."
         for outcome in HEADLINE:
             title = f"{figures.label(outcome)}: {what}"
-            figure = figures.heat_maps(cells.rename({outcome: "value"}), x=x, y=y, title=title, signed=evidence.paired)
+            figure = figures.heat_maps(cells.rename({outcome: "value"}), x=x, y=y, title=title, signed=data.paired)
             caption = f"{title}, by {x} and {y}{others * (len(axes) > 2)}.{gaps}"
             blocks.append(Chart(f"heat_map_{outcome}", figure, caption))
-    table = evidence.points.join(values, on="point", maintain_order="right")
-    return Section("Across the parameters", [*blocks, Table("points", table, f"The {what} at each point", folded=True)])
+    table = data.points.join(values, on="point", maintain_order="right")
+    return Section(
+        "Across the parameters", [*blocks, HtmlTable("points", table, f"The {what} at each point", folded=True)]
+    )
 
 
-def _values(evidence: Evidence) -> pl.DataFrame:
+def _values(data: ReportData) -> pl.DataFrame:
     """A row for each point and condition. It is streamed, since the summary of a large grid takes gigabytes."""
-    if "runs" in evidence.result.tables:
-        rows, means = evidence.result.scan("runs").filter("valid"), [pl.mean(name) for name in HEADLINE]
+    if "runs" in data.result.tables:
+        rows, means = data.result.scan("runs").filter("valid"), [pl.mean(name) for name in HEADLINE]
     else:
-        rows = evidence.result.scan("summary").filter(pl.col("classrooms") > 0)
+        rows = data.result.scan("summary").filter(pl.col("classrooms") > 0)
         weights = {name: pl.col("classrooms") * (pl.col("outcome") == name) for name in HEADLINE}
         means = [((weight * pl.col("mean")).sum() / weight.sum()).alias(name) for name, weight in weights.items()]
-    grouped = rows.filter(arm=evidence.arm).group_by("point", "condition").agg(means)
+    grouped = rows.filter(arm=data.arm).group_by("point", "condition").agg(means)
     values = grouped.collect(engine="streaming")
-    if evidence.paired:
-        is_baseline = pl.col("condition") == evidence.baseline
+    if data.paired:
+        is_baseline = pl.col("condition") == data.baseline
         values = values.filter(~is_baseline).join(values.filter(is_baseline), on="point")
         values = values.select("point", "condition", *(pl.col(name) - pl.col(f"{name}_right") for name in HEADLINE))
-    return values.sort("point", pl.col("condition").cast(pl.Enum(evidence.design.conditions)))
+    return values.sort("point", pl.col("condition").cast(pl.Enum(data.design.conditions)))
 
 
 def _binned(values: pl.Series) -> pl.Series:
@@ -91,7 +91,7 @@ def _influence(curve: pl.DataFrame) -> float:
     )
 
 
-def _signs(evidence: Evidence, values: pl.DataFrame) -> list[Block]:
+def _signs(data: ReportData, values: pl.DataFrame) -> list[Block]:
     outcomes = pl.col(HEADLINE)
     shares = values.group_by("condition", maintain_order=True).agg(
         (outcomes > 0).mean().name.suffix("_higher"), (outcomes < 0).mean().name.suffix("_lower")
@@ -100,8 +100,8 @@ def _signs(evidence: Evidence, values: pl.DataFrame) -> list[Block]:
         name: [_direction(*pair) for pair in shares.select(f"{name}_higher", f"{name}_lower").iter_rows()]
         for name in HEADLINE
     }
-    caption = f"At what share of the points each outcome ends higher or lower than under {evidence.baseline}."
-    return [Table("signs", shares, caption, pl.DataFrame({"condition": shares["condition"], **shown}))]
+    caption = f"At what share of the points each outcome ends higher or lower than under {data.baseline}."
+    return [HtmlTable("signs", shares, caption, pl.DataFrame({"condition": shares["condition"], **shown}))]
 
 
 def _direction(higher: float, lower: float) -> str:

@@ -8,8 +8,8 @@ from fastsim.analysis.robustness.long_form import observations
 from fastsim.analysis.robustness.within_classroom import signs_kept
 from fastsim.model.parameters import VARIABLES
 from fastsim.reports import figures
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import Block, Chart, Section, Table, Text
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
 from fastsim.reports.figures import HEADLINE
 from fastsim.reports.formatting import counted, number, setting
 
@@ -45,11 +45,11 @@ def _basis(rows: pl.DataFrame) -> str:
     return text
 
 
-def differences(evidence: Evidence) -> Section | None:
-    if not evidence.paired or evidence.differences["difference"].is_null().all():
+def differences(data: ReportData) -> Section | None:
+    if not data.paired or data.differences["difference"].is_null().all():
         return None
-    rows = evidence.differences.filter(~BY_ACCESS)
-    drawn = rows.filter(pl.col("condition").is_in(evidence.conditions))
+    rows = data.differences.filter(~BY_ACCESS)
+    drawn = rows.filter(pl.col("condition").is_in(data.conditions))
     sources = rows.select(
         "condition",
         pl.col("outcome").replace({name: figures.label(name) for name in rows["outcome"]}),
@@ -62,114 +62,114 @@ def differences(evidence: Evidence) -> Section | None:
         "low",
         "high",
     )
-    caption = f"The last day's class mean, less that under {evidence.baseline} in the same classroom"
-    figure = figures.differences(drawn, baseline=evidence.baseline)
+    caption = f"The last day's class mean, less that under {data.baseline} in the same classroom"
+    figure = figures.differences(drawn, baseline=data.baseline)
     if judged := rows["low"].is_not_null().any():
         caption += f", averaged over {_basis(rows)} An interval narrower than its dot is hidden by it."
     else:
         caption += ". One classroom gives no interval."
     blocks: list[Block] = [
-        Chart("differences", figure, caption + evidence.measured_note),
-        Table(
+        Chart("differences", figure, caption + data.measured_note),
+        HtmlTable(
             "differences",
-            evidence.intervals,
+            data.intervals,
             f"The same differences{', with half the width of each 95% interval' * judged}.",
             _with_margins(rows, ["condition"]),
         ),
     ]
     if judged:
-        blocks.append(Table("error_sources", rows, "The two sources of error, apart", sources, folded=True))
+        blocks.append(HtmlTable("error_sources", rows, "The two sources of error, apart", sources, folded=True))
     return Section("Paired differences", blocks)
 
 
-def spillover(evidence: Evidence) -> Section | None:
-    if not evidence.paired or not len(rows := evidence.intervals.filter(BY_ACCESS)):
+def spillover(data: ReportData) -> Section | None:
+    if not data.paired or not len(rows := data.intervals.filter(BY_ACCESS)):
         return None
-    rows = rows.filter(evidence.at_point(rows.columns))
+    rows = rows.filter(data.at_point(rows.columns))
     # Arms in which everyone or nobody has access have no two groups to tell apart.
     split = rows.filter(pl.col("outcome").str.ends_with("stress")).group_by("arm", maintain_order=True)
     names = split.agg(pl.col("difference").is_not_null().all()).filter("difference")["arm"].to_list()
     if not names:
         return Section("Users and non-users", [Text("At this point everyone has access, or nobody. Try --point.")])
-    arm = evidence.arm if evidence.arm in names else names[0]
+    arm = data.arm if data.arm in names else names[0]
     groups = rows.filter(pl.col("arm").is_in(names)).with_columns(
         who=pl.when(pl.col("outcome").str.starts_with("non")).then(pl.lit("non-users")).otherwise(pl.lit("users")),
         outcome=pl.col("outcome").str.replace("^(non)?user_", ""),
     )
     text = (
-        f"Only some students can consult the AI, and they are the same ones under {evidence.baseline}. So what differs "
+        f"Only some students can consult the AI, and they are the same ones under {data.baseline}. So what differs "
         "for the non-users has reached them through their classmates. The two figures have scales of their own."
     )
     blocks: list[Block] = [Text(text), Text(SPILLOVER, warning=True)]
     index, shown = [*["arm"] * (len(names) > 1), "condition", "who"], []
     # What reaches the non-users is often a hundredth of what the users feel.
     for who, digits in (("users", 3), ("non-users", 4)):
-        drawn = groups.filter(pl.col("condition").is_in(evidence.conditions), arm=arm, who=who)
-        caption = f"The {who}{f' in arm {arm}' * (len(evidence.design.arms) > 1)}, averaged over {_basis(drawn)}"
-        figure = figures.differences(drawn, baseline=evidence.baseline, title=f"The {who}")
+        drawn = groups.filter(pl.col("condition").is_in(data.conditions), arm=arm, who=who)
+        caption = f"The {who}{f' in arm {arm}' * (len(data.design.arms) > 1)}, averaged over {_basis(drawn)}"
+        figure = figures.differences(drawn, baseline=data.baseline, title=f"The {who}")
         blocks.append(Chart(who.replace("-", ""), figure, caption))
         shown.append(_with_margins(groups.filter(who=who), index, digits))
     caption = "The same differences, with half the width of each 95% interval."
-    blocks.append(Table("spillover", rows, caption, pl.concat(shown)))
+    blocks.append(HtmlTable("spillover", rows, caption, pl.concat(shown)))
     return Section("Users and non-users", blocks)
 
 
-def arms(evidence: Evidence) -> Section | None:
-    if len(evidence.design.arms) == 1 or not evidence.paired:
+def arms(data: ReportData) -> Section | None:
+    if len(data.design.arms) == 1 or not data.paired:
         return None
-    rows = evidence.intervals.filter(evidence.at_point(evidence.intervals.columns), pl.col("outcome").is_in(HEADLINE))
-    own = evidence.differences.select("condition", "outcome", own="difference")
-    compared = rows.filter(pl.col("arm") != evidence.arm).join(own, on=["condition", "outcome"], maintain_order="left")
+    rows = data.intervals.filter(data.at_point(data.intervals.columns), pl.col("outcome").is_in(HEADLINE))
+    own = data.differences.select("condition", "outcome", own="difference")
+    compared = rows.filter(pl.col("arm") != data.arm).join(own, on=["condition", "outcome"], maintain_order="left")
     kept = compared.group_by("arm", maintain_order=True).agg(
         differences=(pl.col("difference") * pl.col("own")).count(),
         same_sign=signs_kept(pl.col("difference"), pl.col("own")),
     )
-    changes = [_changed(evidence, name) for name in kept["arm"]]
+    changes = [_changed(data, name) for name in kept["arm"]]
     drawn = rows.filter(
-        pl.col("arm").is_in(list(evidence.design.arms)[:_MOST_ARMS]), pl.col("condition").is_in(evidence.conditions)
+        pl.col("arm").is_in(list(data.design.arms)[:_MOST_ARMS]), pl.col("condition").is_in(data.conditions)
     )
-    cut = f" The first {_MOST_ARMS} arms are drawn." * (len(evidence.design.arms) > _MOST_ARMS)
+    cut = f" The first {_MOST_ARMS} arms are drawn." * (len(data.design.arms) > _MOST_ARMS)
     blocks: list[Block] = [
-        Table(
+        HtmlTable(
             "arms",
             kept.insert_column(1, pl.Series("changes", changes)),
-            f"How many differences have the same sign as in the arm {evidence.arm}. Each arm has its own baseline."
+            f"How many differences have the same sign as in the arm {data.arm}. Each arm has its own baseline."
             + " Where every difference is 0, there is no sign to compare." * kept["same_sign"].has_nulls(),
         ),
         Chart(
             "arms",
             figures.arm_differences(drawn),
-            f"Differences from {evidence.baseline} in each arm, with their 95% intervals where there are any.{cut}",
+            f"Differences from {data.baseline} in each arm, with their 95% intervals where there are any.{cut}",
         ),
-        Table("arm_differences", rows, "Every arm's differences", _with_margins(rows, ["arm", "condition"]), True),
+        HtmlTable("arm_differences", rows, "Every arm's differences", _with_margins(rows, ["arm", "condition"]), True),
     ]
     return Section("Arms", blocks)
 
 
-def _changed(evidence: Evidence, name: str) -> str:
-    arm, first = evidence.design.arms[name], next(iter(evidence.design.arms.values()))
+def _changed(data: ReportData, name: str) -> str:
+    arm, first = data.design.arms[name], next(iter(data.design.arms.values()))
     changes = [f"{key} = {setting(value)}" for key, value in arm.parameters.items()]
     if arm.wording:
         return ", ".join([*changes, "prompts {1} with messages {2}".format(*arm.wording)])
-    return ", ".join(changes + ["other prompts, labels or models"] * (arm.voice != first.voice)) or "nothing"
+    return ", ".join(changes + ["other prompts, labels or models"] * (arm.source != first.source)) or "nothing"
 
 
-def last_day(evidence: Evidence) -> Section | None:
-    means = evidence.means.filter(~BY_ACCESS)
+def last_day(data: ReportData) -> Section | None:
+    means = data.means.filter(~BY_ACCESS)
     if means["mean"].is_null().all():
         return None
     texts = [number(mean, outcome) for mean, outcome in means.select("mean", "outcome").iter_rows()]
     caption = "Class means over all students, averaged over classrooms. An absent student keeps their last values."
     blocks: list[Block] = [
-        Table("means", means, caption + evidence.measured_note, _by_outcome(means, texts, ["condition"]))
+        HtmlTable("means", means, caption + data.measured_note, _by_outcome(means, texts, ["condition"]))
     ]
-    return Section("The last day", [*blocks, *_attending(evidence), *_rankings(evidence)])
+    return Section("The last day", [*blocks, *_attending(data), *_rankings(data)])
 
 
-def _attending(evidence: Evidence) -> list[Block]:
-    if (runs := evidence.runs) is None:
+def _attending(data: ReportData) -> list[Block]:
+    if (runs := data.runs) is None:
         return []
-    means = evidence.by_condition(
+    means = data.by_condition(
         runs,
         *(pl.mean(f"attending_{name}").alias(name) for name in (*VARIABLES, "closeness")),
         emptied_runs=pl.col("attending_stress").null_count(),
@@ -177,14 +177,14 @@ def _attending(evidence: Evidence) -> list[Block]:
     caption = (
         "Means over those who still attend. They leave out the students who fared worst, and classes that emptied."
     )
-    return [Table("attending_means", means, f"{caption} {evidence.runs_note}")]
+    return [HtmlTable("attending_means", means, f"{caption} {data.runs_note}")]
 
 
-def _rankings(evidence: Evidence) -> list[Block]:
-    if len(evidence.conditions) < 2 or (sample := evidence.first_runs) is None:
+def _rankings(data: ReportData) -> list[Block]:
+    if len(data.conditions) < 2 or (sample := data.first_runs) is None:
         return []
     ranks = (
-        evidence.means.filter(pl.col("outcome").is_in(HEADLINE), pl.col("condition").is_in(evidence.conditions))
+        data.means.filter(pl.col("outcome").is_in(HEADLINE), pl.col("condition").is_in(data.conditions))
         .drop_nulls("mean")
         .select(
             "outcome", "condition", "mean", rank=pl.col("mean").round(12).rank("min", descending=True).over("outcome")
@@ -195,8 +195,8 @@ def _rankings(evidence: Evidence) -> list[Block]:
     for outcome in HEADLINE:
         rows = ranks.filter(outcome=outcome).sort("rank", "condition")
         shown[outcome] = [*rows["condition"], f"W = {number(rows['w'][0])}"] if len(rows) else []
-    places = ["highest", *[""] * (len(shown["stress"]) - 3), "lowest", "agreement"]
-    if len(places) != len(shown["stress"]):
+    positions = ["highest", *[""] * (len(shown["stress"]) - 3), "lowest", "agreement"]
+    if len(positions) != len(shown["stress"]):
         return []
     ties = " Conditions that tie are in alphabetical order." * ranks.select("outcome", "rank").is_duplicated().any()
     caption = (
@@ -204,5 +204,7 @@ def _rankings(evidence: Evidence) -> list[Block]:
         f"there is no agreement. W is {sample.note[0].lower()}{sample.note[1:]}"
     )
     return [
-        Table("rankings", ranks.sort("outcome", "rank", "condition"), caption, pl.DataFrame({"rank": places, **shown}))
+        HtmlTable(
+            "rankings", ranks.sort("outcome", "rank", "condition"), caption, pl.DataFrame({"rank": positions, **shown})
+        )
     ]

@@ -3,26 +3,26 @@
 import polars as pl
 
 from fastsim.analysis.notes import FRIENDLESS, SPILLOVER
-from fastsim.answers.sources import CAVEAT, ModelVoice
-from fastsim.design.integer_ranges import Spans
+from fastsim.answers.sources import CAVEAT, ModelSource
+from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import described
 from fastsim.model.parameters import DECLARED
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import Bullets, Facts, Section, Table
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import Bullets, Facts, HtmlTable, Section
 from fastsim.reports.formatting import setting
 from fastsim.results.manifest import Manifest
 
 
-def _spans(spans: Spans) -> str:
+def _spans(spans: IntegerRanges) -> str:
     words = [str(first) if count == 1 else f"{first}–{first + count - 1}" for first, count in spans.root[:12]]
     return ", ".join(words) + ", …" * (len(spans.root) > 12)
 
 
-def provenance(evidence: Evidence) -> Section:
-    design, result = evidence.design, evidence.result
+def provenance(data: ReportData) -> Section:
+    design, result = data.design, data.result
     manifest = Manifest.of(design) if result.folder is None else Manifest.read(result.folder)
     defaults = {name: setting(field.default) for name, field in DECLARED.items()}
-    values = {name: setting(value) for name, value in evidence.parameters.items()}
+    values = {name: setting(value) for name, value in data.parameters.items()}
     changed = [f"{name} = {value}" for name, value in values.items() if value != defaults.get(name)]
     facts = [
         ("Model", "Tamai and Dan, “How a Chatbot's Response Style Shapes a Classroom”, arXiv:2609.05018"),
@@ -38,15 +38,19 @@ def provenance(evidence: Evidence) -> Section:
         facts.append(
             ("Classroom", f"From a roster of {len(design.roster.students):,}, with {len(design.roster.ties):,} ties")
         )
-    if isinstance(voice := design.arms[evidence.arm].voice, ModelVoice):
-        stored = result.exchanges.filter(arm=evidence.arm)
+    if isinstance(answer_source := design.arms[data.arm].source, ModelSource):
+        stored = result.exchanges.filter(arm=data.arm)
         served = pl.concat([stored["counselor_model"], stored["evaluator_model"]]).drop_nulls().unique().sort()
         fresh = "Asked anew for each consultation"
-        counts = fresh if voice.samples == "fresh" else ", ".join(f"{kind} {n}" for kind, n in voice.samples.items())
+        counts = (
+            fresh
+            if answer_source.samples == "fresh"
+            else ", ".join(f"{kind} {n}" for kind, n in answer_source.samples.items())
+        )
         facts += [
             ("Models that answered", ", ".join(served) or "Not named"),
             ("Answers per message", counts),
-            ("Prompts' hash", f"{manifest.prompt_hashes[evidence.arm]} ({voice.labels} labels)"),
+            ("Prompts' hash", f"{manifest.prompt_hashes[data.arm]} ({answer_source.labels} labels)"),
         ]
     facts.append(("Simulated with", ", ".join(f"{name} {number}" for name, number in manifest.versions.items())))
     table = pl.DataFrame(
@@ -54,10 +58,10 @@ def provenance(evidence: Evidence) -> Section:
     )
     shown = table.filter((pl.col("value") != "0") | (pl.col("default") != "0"))
     caption = "Every parameter, but for those that are 0 here and by default"
-    return Section("Provenance", [Facts(facts), Table("parameters", table, caption, shown, folded=True)])
+    return Section("Provenance", [Facts(facts), HtmlTable("parameters", table, caption, shown, folded=True)])
 
 
-def limits(evidence: Evidence) -> Section:
+def limits(data: ReportData) -> Section:
     items = [
         ("Not people", f"{CAVEAT} Nothing here predicts what will happen to a real student."),
         (
@@ -74,7 +78,7 @@ def limits(evidence: Evidence) -> Section:
         ("Spillover", SPILLOVER),
         ("Friendship", FRIENDLESS),
     ]
-    if any(arm.voice.kind == "surrogate" for arm in evidence.design.arms.values()):
+    if any(arm.source.kind == "surrogate" for arm in data.design.arms.values()):
         text = (
             "It draws deltas from the means and SDs that the study measured for one model. "
             "Some of those rest on very few consultations, and none says how your chatbot would fare."

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import Section, Table, Text
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import HtmlTable, Section, Text
 from fastsim.reports.figures import label
 from fastsim.reports.formatting import number
 from fastsim.stats.proportions import out_of, same_sign_out_of
@@ -32,8 +32,8 @@ def tally(verdicts: pl.DataFrame, baseline: str) -> str:
     return text
 
 
-def robustness(evidence: Evidence) -> Section | None:
-    if (verdicts := evidence.verdicts) is None:
+def robustness(data: ReportData) -> Section | None:
+    if (verdicts := data.verdicts) is None:
         return None
     rows = verdicts.rows(named=True)
     shown = verdicts.select(
@@ -56,7 +56,7 @@ def robustness(evidence: Evidence) -> Section | None:
     return Section(
         "Robustness",
         [
-            Text(f"{tally(verdicts, evidence.baseline)} {_RULES}"),
-            Table("verdicts", verdicts.drop("recurs"), caption, shown),
+            Text(f"{tally(verdicts, data.baseline)} {_RULES}"),
+            HtmlTable("verdicts", verdicts.drop("recurs"), caption, shown),
         ],
     )

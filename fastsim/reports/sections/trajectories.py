@@ -4,20 +4,20 @@ import polars as pl
 
 from fastsim.model.parameters import VARIABLES
 from fastsim.reports import figures
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import Block, Chart, Section, Table, Text
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
 
 _OUTCOMES = (*VARIABLES, "absent")
 
 
-def courses(evidence: Evidence) -> Section:
-    blocks = [*_trajectories(evidence), *_students(evidence)]
+def courses(data: ReportData) -> Section:
+    blocks = [*_trajectories(data), *_students(data)]
     lacking = "No day can be shown: no run is valid, or the runs are too large to repeat here or follow other rules."
     return Section("Over the term", blocks or [Text(lacking)])
 
 
-def _trajectories(evidence: Evidence) -> list[Block]:
-    sample = evidence.sample("days", 1000, lambda days: days.select("condition", "seed", "day", *_OUTCOMES))
+def _trajectories(data: ReportData) -> list[Block]:
+    sample = data.sample("days", 1000, lambda days: days.select("condition", "seed", "day", *_OUTCOMES))
     if sample is None:
         return []
     means = sample.rows.group_by("condition", "day", maintain_order=True).agg(pl.mean(*_OUTCOMES))
@@ -25,14 +25,14 @@ def _trajectories(evidence: Evidence) -> list[Block]:
     caption = f"Class means by day.{band * (sample.runs['seed'].n_unique() > 1)} {sample.note}"
     return [
         Chart("trajectories", figures.trajectories(sample.rows), caption),
-        Table("trajectories", means, "Means by day", folded=True),
+        HtmlTable("trajectories", means, "Means by day", folded=True),
     ]
 
 
-def _students(evidence: Evidence) -> list[Block]:
-    ends = pl.col("day").is_in([0, evidence.parameters["days"]])
+def _students(data: ReportData) -> list[Block]:
+    ends = pl.col("day").is_in([0, data.parameters["days"]])
     columns = ("condition", "seed", "day", "student", *VARIABLES)
-    if (sample := evidence.sample("students", 200, lambda rows: rows.filter(ends).select(columns))) is None:
+    if (sample := data.sample("students", 200, lambda rows: rows.filter(ends).select(columns))) is None:
         return []
     value = pl.col("value")
     spread = (
@@ -46,5 +46,5 @@ def _students(evidence: Evidence) -> list[Block]:
     )
     return [
         Chart("box_plots", figures.box_plots(sample.rows), caption),
-        Table("students", spread, "Students on the first and the last day", folded=True),
+        HtmlTable("students", spread, "Students on the first and the last day", folded=True),
     ]

@@ -3,18 +3,18 @@
 import polars as pl
 
 from fastsim.analysis.wording import EXPLANATION, has_wordings, wording
-from fastsim.reports.data import Evidence
-from fastsim.reports.elements import Section, Table, Text
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import HtmlTable, Section, Text
 from fastsim.reports.figures import HEADLINE, label
 from fastsim.reports.formatting import number
 
 
-def paraphrases(evidence: Evidence) -> Section | None:
-    if not (evidence.paired and has_wordings(evidence.design) and "runs" in evidence.result.tables):
+def paraphrases(data: ReportData) -> Section | None:
+    if not (data.paired and has_wordings(data.design) and "runs" in data.result.tables):
         return None
-    table = wording(evidence.result, baseline=evidence.baseline)
-    arm = (evidence.design.arms[evidence.arm].wording or (evidence.arm,))[0]
-    rows = table.filter(evidence.at_point(table.columns), pl.col("outcome").is_in(HEADLINE), arm=arm)
+    table = wording(data.result, baseline=data.baseline)
+    arm = (data.design.arms[data.arm].wording or (data.arm,))[0]
+    rows = table.filter(data.at_point(table.columns), pl.col("outcome").is_in(HEADLINE), arm=arm)
     shown = rows.select(
         "condition",
         pl.col("outcome").replace({name: label(name) for name in HEADLINE}),
@@ -29,5 +29,5 @@ def paraphrases(evidence: Evidence) -> Section | None:
         pl.col("wording_sd").alias("SD from wording"),
         "wording_share",
     )
-    caption = f"Each difference from {evidence.baseline}, over its wordings"
-    return Section("Wording", [Text(EXPLANATION), Table("wording", table, caption, shown)]) if len(rows) else None
+    caption = f"Each difference from {data.baseline}, over its wordings"
+    return Section("Wording", [Text(EXPLANATION), HtmlTable("wording", table, caption, shown)]) if len(rows) else None
