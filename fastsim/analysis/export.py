@@ -11,7 +11,8 @@ from typing import Any
 import polars as pl
 
 from fastsim.errors import InputError, location, quoted
-from fastsim.files.csv_tables import Row, read_sheet, write_sheet
+from fastsim.files.csv_tables import read_sheet, write_sheet
+from fastsim.files.rows import Row
 
 FORMAT = 1
 

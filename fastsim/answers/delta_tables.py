@@ -15,7 +15,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fastsim.errors import InputError, location, quoted
-from fastsim.files.csv_tables import Row, read_sheet
+from fastsim.files.csv_tables import read_sheet
+from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
 from fastsim.files.validation import choose
 from fastsim.model.draw_ids import GAMMA, MIXERS

@@ -11,7 +11,8 @@ from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
 from fastsim.answers.requests import StyleRequests
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.atomic import writing
-from fastsim.files.csv_tables import Row, read_rows, write_sheet
+from fastsim.files.csv_tables import read_rows, write_sheet
+from fastsim.files.rows import Row
 from fastsim.model.schema import MESSAGE_TYPES, message_type
 
 COLUMNS = ("format", "message_type", "message", "reply", "refused")

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fastsim.errors import InputError, location, quoted
-from fastsim.files.csv_tables import Row, read_sheet, write_sheet
+from fastsim.files.csv_tables import read_sheet, write_sheet
+from fastsim.files.rows import Row
 from fastsim.model.parameters import MAX_STUDENTS, VARIABLES, Parameters
 from fastsim.model.schema import NO_ROSTER, Roster
 

@@ -17,7 +17,8 @@ from fastsim.design.source_config import BackendSpec, SourceResolver
 from fastsim.errors import InputError, location
 from fastsim.execution.rescore import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, Rescoring, paired_columns
 from fastsim.execution.runner import RunOptions
-from fastsim.files.csv_tables import Row, read_rows, write_sheet
+from fastsim.files.csv_tables import read_rows, write_sheet
+from fastsim.files.rows import Row
 from fastsim.files.validation import choose
 from fastsim.model.parameters import VARIABLES
 from fastsim.model.schema import MESSAGE_TYPES

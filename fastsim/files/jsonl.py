@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from fastsim.errors import InputError, location
-from fastsim.files.csv_tables import Columns, Row
+from fastsim.files.rows import Columns, Row
 
 LINE_LIMIT = 2_000_000
 _FIX = 'Write one whole {"name": value} object on each line.'

@@ -7,7 +7,8 @@ from pathlib import Path
 from statistics import fmean
 
 from fastsim.errors import location, quoted
-from fastsim.files.csv_tables import Row, read_rows
+from fastsim.files.csv_tables import read_rows
+from fastsim.files.rows import Row
 from fastsim.files.validation import choose
 from fastsim.practice import script
 from fastsim.practice.judge import RealHarm, judge, screen

@@ -14,6 +14,7 @@ from fastsim.practice.game import Game, Option, Turn
 from fastsim.practice.helplines import HELP_TEXT
 from fastsim.practice.judge import RealHarm, judge
 from fastsim.practice.llm import Model, NoAnswer, one_line
+from fastsim.practice.reword import voiced
 from fastsim.practice.rules import Role
 from fastsim.practice.scenario import Scenario
 

@@ -11,8 +11,9 @@ from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
 from fastsim.answers.call_options import check_range
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.errors import InputError, location, quoted
-from fastsim.files.csv_tables import Row, write_sheet
+from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import user_path
+from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
 from fastsim.files.validation import plain
 from fastsim.model.parameters import VARIABLES

@@ -11,7 +11,8 @@ from fastsim.analysis.robustness.long_form import STUDY_OUTCOMES
 from fastsim.design.checks import MAX_SEED
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.errors import location, quoted
-from fastsim.files.csv_tables import Row, read_sheet
+from fastsim.files.csv_tables import read_sheet
+from fastsim.files.rows import Row
 from fastsim.files.validation import choose
 from fastsim.results.tables import MEASURES
 
