@@ -2,6 +2,7 @@
 
 The truth is the surrogate, over many classrooms. Each trial takes one style, new classrooms, and only a few of the
 surrogate's answers: as stored samples of each message, or as a table of deltas measured with the study's n.
+In the case "identical", a trial takes two styles with the same figures, so the truth is 0.
 """
 
 import argparse
@@ -27,6 +28,8 @@ TRUE_CLASSROOMS = 30_000
 HARMFUL = (0.5, -0.5, -0.5, -0.5, 0.5)
 """The worst that an evaluator may say: stress and AI dependence rise as far as they can, and the rest fall."""
 ONE_IN = 50
+FREQUENT = {"days": 2, "threshold": 0, "initial.ai_dependence": [0.5, 0.5]}
+"""Half the class consults on the first day, so each draw is read several times and their own mean matters."""
 
 
 @functools.cache
@@ -78,9 +81,19 @@ def measured_table(style, generator, rare):
     return design, design.new_answer_index()
 
 
+def identical_styles(style, generator, rare):
+    """A style's draws follow from its name. Each trial takes two new names."""
+    cell = DeltaStats(n=100_000, means=[-0.05, 0, 0, 0, 0.05], sds=[0.1] * 5)
+    styles = {f"style{number}": dict.fromkeys(MESSAGE_TYPES, cell) for number in generator.integers(2**40, size=2)}
+    arm = Arm(parameters={}, source=DeltaTable(kind="table", styles=styles))
+    design = read_design({"seeds": [1], "model": FREQUENT}).changed(arms={"default": arm}, conditions=tuple(styles))
+    return design, design.new_answer_index()
+
+
 CASES = {
     "default": (stored_samples, False),
     "rare": (stored_samples, True),
+    "identical": (identical_styles, False),
     "two": (functools.partial(stored_samples, samples=2), False),
     "table": (measured_table, False),
 }
@@ -99,18 +112,29 @@ def truth(rare):
 
 
 def trial(case, number, classrooms):
-    """One style, taken in turn, with new answers in new classrooms."""
+    """The intervals of one style, taken in turn, with new answers in new classrooms."""
     (answers, rare), styles = CASES[case], list(surrogate().styles)
     design, answer_index = answers(styles[number % len(styles)], np.random.default_rng(number), rare)
     first = 1 + TRUE_CLASSROOMS + number * classrooms
-    return simulated(design.changed(seeds=IntegerRanges.of(range(first, first + classrooms))), answer_index)
+    result = simulated(design.changed(seeds=IntegerRanges.of(range(first, first + classrooms))), answer_index)
+    return fastsim.intervals(result, baseline=design.conditions[0]).with_columns(trial=number)
 
 
-def report(name, trials):
-    truth = pl.col("truth")
-    held = trials.with_columns(
-        both=truth.is_between("low", "high"), classrooms_alone=truth.is_between("classroom_low", "classroom_high")
+def coverage(case, numbers, classrooms):
+    """Whether each interval holds the truth: that of `both` sources, and that of `classrooms_alone`."""
+    found = pl.concat(trial(case, number, classrooms) for number in numbers)
+    if case == "identical":  # nobody is absent so soon, and an interval from 0 to 0 would count as a success
+        found = found.filter(pl.col("outcome") != "absent").with_columns(truth=0.0, condition=pl.lit("its twin"))
+    else:
+        found = found.join(truth(CASES[case][1]), on=["condition", "outcome"])
+    return found.select(
+        *("trial", "condition", "outcome"),
+        both=pl.col("truth").is_between("low", "high"),
+        classrooms_alone=pl.col("truth").is_between("classroom_low", "classroom_high"),
     )
+
+
+def report(name, held):
     by_trial, by_finding = (held.group_by(keys).agg(pl.mean("both")) for keys in ("trial", ["condition", "outcome"]))
     error = by_trial["both"].std() / len(by_trial) ** 0.5  # the findings of one trial are not independent
     condition, outcome, least = by_finding.sort("both", "condition", "outcome").row(0)
@@ -125,14 +149,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=0, help="the first trial's seed; tune on others than you report")
     parser.add_argument("--classrooms", type=int, default=200)
     options = parser.parse_args()
     for case in options.cases:
-        trials = pl.concat(
-            fastsim.intervals(trial(case, number, options.classrooms)).with_columns(trial=number)
-            for number in range(options.trials)
-        )
-        report(case, trials.join(truth(CASES[case][1]), on=["condition", "outcome"]))
+        report(case, coverage(case, range(options.first, options.first + options.trials), options.classrooms))
 
 
 if __name__ == "__main__":

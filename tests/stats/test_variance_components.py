@@ -46,6 +46,18 @@ def test_few_groups_still_cover_the_truth(groups):
     assert 0.94 <= np.mean(covered) <= 0.99
 
 
+@pytest.mark.parametrize("harm", [0, 5])
+def test_five_samples_cover_94_to_96_percent_also_with_a_rare_harmful_answer(harm):
+    generator, covered = np.random.default_rng(3), []
+    for _ in range(4000):
+        answers = generator.normal(0, 1, (5, 20)) + harm * ((generator.random((5, 20)) < 0.02) - 0.02)
+        luck = generator.normal(0, 0.5, (6, 50))
+        left_out = np.array([np.delete(answers, group, axis=0).mean() for group in range(5)])
+        noise = answer_noise(left_out[:, None] + luck[0] + 0.3 * luck[1:], jackknife=True, classrooms=50)
+        covered.append(abs(answers.mean() + luck[0].mean()) <= joint_margin(of_classrooms(luck[0]), noise))
+    assert 0.94 <= np.mean(covered) <= 0.96  # Satterthwaite's interval covers 0.93
+
+
 def test_the_sources_combine_as_in_welchs_interval():
     first, second = np.array([1.0, 2, 4, 9]), np.array([0.0, 1, 1, 2, 3])
     both = added(of_classrooms(first), of_answers([np.delete(second, group).mean() for group in range(5)]))
