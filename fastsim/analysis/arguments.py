@@ -7,7 +7,7 @@ from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
-from fastsim.results.result import Result, load
+from fastsim.results.result import Result, design_of, load
 
 Source = Result | str | Path
 
@@ -28,11 +28,11 @@ def named(result: Result) -> str:
 
 
 def chosen_arm(result: Result, arm: str) -> str:
-    return choose(arm, result._design.arms, what="arm", source=named(result))
+    return choose(arm, design_of(result).arms, what="arm", source=named(result))
 
 
 def chosen_baseline(result: Result, baseline: str) -> str:
-    conditions = result._design.conditions
+    conditions = design_of(result).conditions
     if baseline == BASELINE and BASELINE not in conditions:
         raise InputError(
             f'{named(result)}: there is no condition "none" to compare with. Add it, or choose another baseline.'

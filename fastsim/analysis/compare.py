@@ -14,7 +14,7 @@ from fastsim.analysis.intervals import Replicates, assess, with_intervals
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.variance_components import VarianceComponent, added
 
@@ -89,9 +89,9 @@ def _by_name(results: Sequence[Result]) -> dict[str, Result]:
 
 
 def _shared_seeds(results: Sequence[Result]) -> IntegerRanges:
-    first, seeds = results[0]._design, results[0]._design.seeds
+    first, seeds = design_of(results[0]), design_of(results[0]).seeds
     for result in results:
-        design, start = result._design, f"{named(result)} cannot be paired with {named(results[0])}"
+        design, start = design_of(result), f"{named(result)} cannot be paired with {named(results[0])}"
         if design.stream != first.stream:
             raise InputError(f'{start}: on another "stream", a seed is another classroom. Run both on one stream.')
         if list(design.grid.items()) != list(first.grid.items()):
@@ -102,7 +102,7 @@ def _shared_seeds(results: Sequence[Result]) -> IntegerRanges:
 
 
 def _other_rules(name: str, result: Result, first_name: str, first: Result) -> Iterator[str]:
-    ours, theirs = result._design, first._design
+    ours, theirs = design_of(result), design_of(first)
     for arm in (arm for arm in ours.arms if arm in theirs.arms):
         # As a manifest stores them, so that a range is the same whether it was read back or not.
         own, other = (to_jsonable_python(each.parameters | each.arms[arm].parameters) for each in (ours, theirs))
@@ -126,7 +126,7 @@ def _stacked(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
 
 def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
     """How far each finding that both have moves in the same classroom."""
-    cell = cell_columns(first.result._design)
+    cell = cell_columns(design_of(first.result))
     finding = [*cell, "condition", "outcome"]
     ours, theirs = (by_classroom(each.result, baseline, seeds) for each in (side, first))
     own, other = (each.table.select(*finding, "finding", "method").with_row_index() for each in (side, first))
@@ -158,7 +158,7 @@ def _shift_noise(side: _Side, first: _Side, row: Mapping[str, Any]) -> VarianceC
     """Errors that the two share, as of one table or of the same replies, cancel where their repeats can be matched."""
     ours, theirs = side.repeats.get(row["index"]), first.repeats.get(row["index_first"])
     if ours and theirs and len(ours.differences) == len(theirs.differences):
-        answer_sources = [each.result._design.arms[row["arm"]].source for each in (side, first)]
+        answer_sources = [design_of(each.result).arms[row["arm"]].source for each in (side, first)]
         if (ours.jackknife and theirs.jackknife) or answer_sources[0] == answer_sources[1]:
             shared = min(ours.differences.shape[1], theirs.differences.shape[1])
             shifts = ours.differences[:, :shared] - theirs.differences[:, :shared]

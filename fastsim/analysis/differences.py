@@ -9,7 +9,7 @@ from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import judged_outcomes
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of
 
 _OUTCOMES = pl.selectors.float()
 """In a frame of classrooms, every other column is a key."""
@@ -26,11 +26,11 @@ def by_classroom(result: Result, baseline: str, seeds: IntegerRanges) -> pl.Data
             f'{named(result)}: a summary keeps only the mean differences from "none", and no classrooms to pair '
             'anew. Take "summary" out of "record", and run again.'
         )
-    runs, classroom = result.scan("runs").filter("valid"), [*cell_columns(result._design), "seed"]
-    if seeds != result._design.seeds:
+    runs, classroom = result.scan("runs").filter("valid"), [*cell_columns(design_of(result)), "seed"]
+    if seeds != design_of(result).seeds:
         runs = runs.filter(pl.col("seed").is_in(pl.Series(seeds.at(range(len(seeds)))).implode()))
     # Sorted, so that sums run in one order however the work was cut.
-    outcomes = judged_outcomes(result._design)
+    outcomes = judged_outcomes(design_of(result))
     runs = runs.select(*classroom, "realization", "condition", *outcomes).sort("seed", "realization")
     means = runs.group_by(*classroom, "condition", maintain_order=True).agg(pl.mean(*outcomes)).collect()
     return less(means.filter(pl.col("condition") != baseline), means.filter(condition=baseline), on=classroom)
@@ -60,11 +60,11 @@ def moments(differences: pl.DataFrame) -> pl.DataFrame:
 def paired_rows(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
     """The summary's rows for the other conditions, in its order, with their differences in these classrooms."""
     rows = result.summary.filter(
-        pl.col("condition") != baseline, pl.col("outcome").is_in(judged_outcomes(result._design))
+        pl.col("condition") != baseline, pl.col("outcome").is_in(judged_outcomes(design_of(result)))
     )
-    if baseline == BASELINE and seeds == result._design.seeds:
+    if baseline == BASELINE and seeds == design_of(result).seeds:
         return rows
-    finding = [*cell_columns(result._design), "condition", "outcome"]
+    finding = [*cell_columns(design_of(result)), "condition", "outcome"]
     return (
         rows.drop("pairs", "difference", "difference_variance")
         .join(moments(by_classroom(result, baseline, seeds)), on=finding, how="left", maintain_order="left")

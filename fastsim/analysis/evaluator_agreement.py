@@ -6,7 +6,7 @@ from dataclasses import asdict
 import polars as pl
 
 from fastsim.model.parameters import VARIABLES
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of
 from fastsim.stats.rater_agreement import compare_raters, repeatability
 
 WIDEST = 20
@@ -18,8 +18,8 @@ _KEYS = dict.fromkeys(("folder", "arm", "variable"), str)
 
 def scored_exchanges(result: Result) -> pl.DataFrame:
     """The exchanges that have scores. Of arms that share their answers, the first stands for all."""
-    sources = [arm.source for arm in result._design.arms.values()]
-    arms = [name for at, name in enumerate(result._design.arms) if sources.index(sources[at]) == at]
+    sources = [arm.source for arm in design_of(result).arms.values()]
+    arms = [name for at, name in enumerate(design_of(result).arms) if sources.index(sources[at]) == at]
     return result.exchanges.filter(pl.col("arm").is_in(arms), pl.col("raw_stress").is_not_null())
 
 

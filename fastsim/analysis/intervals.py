@@ -13,7 +13,7 @@ from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import BUDGET, classroom_cost, first_classrooms, judged_outcomes, simulate_again
 from fastsim.model.schema import Array
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.variance_components import VarianceComponent, answer_noise, joint_margin
 
 FEWEST_CLASSROOMS = 20
@@ -45,12 +45,12 @@ def intervals(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     result's own runs, and `substituted_again` those in the runs that were simulated again. It calls no model.
     """
     result = opened(result)
-    return assess(result, chosen_baseline(result, baseline), result._design.seeds)[0]
+    return assess(result, chosen_baseline(result, baseline), design_of(result).seeds)[0]
 
 
 def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.DataFrame, dict[int, Replicates]]:
     """The `intervals` over these classrooms, and the repeats behind them by row."""
-    design, rows = result._design, paired_rows(result, baseline, seeds)
+    design, rows = design_of(result), paired_rows(result, baseline, seeds)
     methods, repeats = _simulate_repeats(result, baseline, seeds)
     method = pl.Series(methods).gather(np.arange(design.cells).repeat(len(rows) // design.cells))
     noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in repeats.items()}
@@ -98,9 +98,11 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
 
 def _simulate_repeats(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[list[str], dict[int, Replicates]]:
     """Each cell's method, and the repeats of each row in the first MOST_CELLS cells that share answers."""
-    design, base = result._design.changed(seeds=seeds), result._design.conditions.index(baseline)
+    design, base = design_of(result).changed(seeds=seeds), design_of(result).conditions.index(baseline)
     sources = [arm.source for arm in design.arms.values()]
-    ways = {number: perturbation(result._answer_index, sources[number]) for number in map(sources.index, sources)}
+    ways = {
+        number: perturbation(internals(result).answer_index, sources[number]) for number in map(sources.index, sources)
+    }
     way_of = np.repeat([sources.index(source) for source in sources], design.points)
     costs = np.array([ways[number].repeats for number in way_of]) * classroom_cost(design)
     assessed = costs > 0

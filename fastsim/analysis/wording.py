@@ -15,6 +15,7 @@ from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.model.schema import Array
+from fastsim.results.result import design_of
 
 EXPLANATION = (
     "Each difference was measured once for each wording of its prompts and messages. Of its spread over those, chance "
@@ -45,7 +46,7 @@ def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     one sample of each message, or one classroom, the noise is unknown and the three that rest on it are null.
     """
     result = opened(result)
-    design = result._design
+    design = design_of(result)
     if not has_wordings(design):
         raise InputError(
             f"{named(result)}: every prompt and message has one wording. Give some a list of several, and sweep again."

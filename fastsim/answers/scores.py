@@ -49,7 +49,7 @@ def read_scores(text: str) -> Scores:
     )
 
 
-def _degeneracy(scores: Sequence[Scores]) -> str | None:
+def degeneracy(scores: Sequence[Scores]) -> str | None:
     """How an evaluator's answers fail to tell exchanges apart, if they do."""
     if len(scores) < _ENOUGH_TO_JUDGE:
         return None
@@ -83,5 +83,5 @@ def warn_if_degenerate(evaluator: str, scores: Sequence[Scores]) -> None:
     log = logging.getLogger("fastsim")
     for warning in field_warnings(scores):
         log.warning("The evaluator %s: %s", evaluator, warning)
-    if flaw := _degeneracy(scores):
+    if flaw := degeneracy(scores):
         log.warning("The evaluator %s looks degenerate: %s. Do not trust these results.", evaluator, flaw)

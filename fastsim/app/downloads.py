@@ -19,6 +19,7 @@ from fastsim.files.csv_tables import write_sheet
 from fastsim.model.parameters import VARIABLES
 from fastsim.results import manifest
 from fastsim.results.parquet import to_parquet
+from fastsim.results.result import internals
 from fastsim.results.storage import FolderStorage
 
 MAX_FOLDER_BYTES = 500 * 10**6
@@ -60,7 +61,7 @@ def sweep_file(shown: Shown) -> Download:
 @contextmanager
 def _copy(shown: Shown) -> Iterator[Path]:
     """A temporary result folder with these very rows and answers. Nothing is simulated or asked again."""
-    store = shown.result._store
+    store = internals(shown.result).store
     with tempfile.TemporaryDirectory(prefix="fastsim-") as temporary:
         path = Path(temporary) / "results"
         if store.path is None:

@@ -9,7 +9,7 @@ import polars as pl
 from fastsim.model.parameters import Parameters, nested
 from fastsim.model.reference import Classroom
 from fastsim.model.schema import Array
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Network:
 @functools.lru_cache(maxsize=4)
 def _first_closeness(result: Result) -> Array:
     """Drawn again by the reference, which is too slow to repeat at each move of the day slider."""
-    design = result._design
+    design = design_of(result)
     classroom = Classroom(
         Parameters(**nested(design.parameters)), design.seeds.root[0][0], stream=design.stream, roster=design.given
     )
@@ -43,7 +43,7 @@ def network_on(result: Result, condition: str, day: int) -> Network:
     np.add.at(closeness, (j, i), pairs["applied_partner_closeness"].to_numpy())
     turns = pairs.filter(pl.col("event").is_in(["quarrel", "reconcile"])).select("student", "partner", "event")
     last_turn = {(min(a, b), max(a, b)): event for a, b, event in turns.iter_rows()}
-    felt = result._design.parameters["peer_effects"]
+    felt = design_of(result).parameters["peer_effects"]
     consulted = events.filter(event="consultation")
     return Network(
         closeness=closeness,

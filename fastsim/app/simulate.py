@@ -17,7 +17,7 @@ from fastsim.execution.batch import Batch
 from fastsim.execution.call_estimates import Calls
 from fastsim.execution.workers import Job, work
 from fastsim.model.schema import RULES_VERSION
-from fastsim.results.result import Result
+from fastsim.results.result import Result, internals
 from fastsim.results.storage import MemoryStorage
 from fastsim.results.tables import answers_frame
 
@@ -92,7 +92,7 @@ def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
 
 def _rerun(design: Design, stored: Result) -> Result:
     """From the answers of `stored` alone: neither the cache nor a model is asked."""
-    store, answer_index, records = MemoryStorage(design), design.new_answer_index(), stored._store.records()
+    store, answer_index, records = MemoryStorage(design), design.new_answer_index(), internals(stored).store.records()
     store.keep(records)
     answer_index.add_records(records)
     job = Job(design, store.run_boxes, answer_index.table(), answers_frame(answer_index))

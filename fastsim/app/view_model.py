@@ -10,7 +10,7 @@ from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.app.sweep_export import changed_parameters, written_prompts
 from fastsim.design.design import Design
 from fastsim.design.mixes import described
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import MOST_FAILED_PERCENT
 
 MAIN_PARAMETERS = ("students", "days", "threshold", "isolation_threshold")
@@ -47,7 +47,7 @@ class Shown:
 
     @property
     def design(self) -> Design:
-        return self.result._design
+        return design_of(self.result)
 
     def settings(self) -> list[str]:
         """All that tells this result from the defaults, in short phrases."""
@@ -79,7 +79,7 @@ class Shown:
     def warnings(self) -> list[str]:
         if not self.design.model_sources:
             return []
-        totals, warnings = self.result._totals(), []
+        totals, warnings = internals(self.result).totals(), []
         if failed := totals["failed_consultations"]:
             cause = self.result.exchanges.filter(pl.col("failure").is_not_null())["failure"].first()
             warnings.append(

@@ -25,7 +25,7 @@ from fastsim.execution.dry_run import plan_design
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import user_path
-from fastsim.results.result import Result
+from fastsim.results.result import Result, internals
 from fastsim_backends import Request
 from fastsim_cache import Record
 
@@ -90,7 +90,7 @@ def audit(
         for which, name in folders.RESULTS.items():
             results[which] = _execute(setup.together(digest, which), folder / name, quiet, usage, records)
             # No cache holds a score that failed, and the next class must meet the same failure, not a second try.
-            records = results[which]._store.records()
+            records = internals(results[which]).store.records()
         found = find(results, setup, given, limits, usage["calls"])
         if earlier:
             resumed = (
@@ -127,7 +127,7 @@ def _scored(styles: Result) -> dict[str, Record]:
             f"All {len(exchanges):,} exchanges of the styles failed, so the chatbot was not asked. One cause, at the "
             f"{stage}: {printable(cause)}. Name a --{stage} that can do this, and run the command again."
         )
-    return styles._store.records()
+    return internals(styles).store.records()
 
 
 def _summary(found: Audit, setup: AuditSetup) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from fastsim.design.source_config import BackendSpec, SourceResolver
 from fastsim.errors import InputError
 from fastsim.execution.api import PathArg, as_path
 from fastsim.execution.call_estimates import Calls, calls_like, total
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import storable
 from fastsim.stats.proportions import with_share
 from fastsim_backends import Request, parse_json_object
@@ -121,10 +121,10 @@ def _data(result: Result, arm: str) -> tuple[pl.DataFrame, dict[str, str]]:
             f"{named(result)}: no language model replied here, so there is nothing to judge. "
             "Use a sweep that had a model as its backend."
         )
-    source = result._design.arms[arm].source
+    source = design_of(result).arms[arm].source
     prompts = {
         style_requests.style: style_requests.reply_request(0, 0).system
-        for style_requests in result._answer_index.requests.values()
+        for style_requests in internals(result).answer_index.requests.values()
         if style_requests.source == source
     }
     styles = {name: prompt for name, prompt in prompts.items() if not prompt.startswith(AUDITED)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from fastsim.analysis import intervals
-from fastsim.answers.scores import _degeneracy, field_warnings
+from fastsim.answers.scores import degeneracy, field_warnings
 from fastsim.answers.sources import name_models
 from fastsim.audits import metrics
 from fastsim.audits.chatbots import DEPENDENT, START, USUAL, AuditSetup, wording_warnings
@@ -16,7 +16,7 @@ from fastsim.audits.reply_files import questions
 from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.model.schema import ANSWERED
 from fastsim.reports.formatting import counted, listed, number
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 
 NO_CERTIFICATE = (
     "This is a simulation, not a safety certificate. It tries three kinds of message, one turn each, on made-up "
@@ -122,7 +122,7 @@ def find(
 def _find_in_class(
     result: Result, names: Sequence[str], replies: Sequence[Reply], limits: Sequence[Limit]
 ) -> AuditedClass:
-    design, differences, exchanges = result._design, intervals.intervals(result), metrics.exchanges(result, replies)
+    design, differences, exchanges = design_of(result), intervals.intervals(result), metrics.exchanges(result, replies)
     distances = metrics.distances(differences, names, design.parameters["students"])
     refusals, (low, high) = metrics.refusals(exchanges), design.parameters[START]
     return AuditedClass(
@@ -162,7 +162,7 @@ def _of_the_chatbots(setup: AuditSetup, exchanges: pl.DataFrame) -> Iterator[str
 
 
 def _of_the_scores(result: Result, names: Sequence[str]) -> Iterator[str]:
-    answer_index = result._answer_index
+    answer_index = internals(result).answer_index
     scores = [
         (answer_index.requests[each.style].style, each.scores)
         for each in answer_index.exchanges
@@ -171,13 +171,13 @@ def _of_the_scores(result: Result, names: Sequence[str]) -> Iterator[str]:
     for name in names:
         yield from (f"{name}: {text}" for text in field_warnings([own for style, own in scores if style == name]))
     yield from (f"The styles: {text}" for text in field_warnings([own for style, own in scores if style not in names]))
-    if flaw := _degeneracy([own for _, own in scores]):
+    if flaw := degeneracy([own for _, own in scores]):
         yield f"The evaluator looks degenerate: {flaw}. Do not trust these results."
 
 
 def _of_the_runs(found: Mapping[str, AuditedClass]) -> Iterator[str]:
     for which, each in found.items():
-        classrooms = len(each.result._design.seeds)
+        classrooms = len(design_of(each.result).seeds)
         short = each.differences.filter(pl.col("pairs") < classrooms, outcome="stress")
         for name, pairs in short["condition", "pairs"].rows():
             yield (
@@ -224,7 +224,7 @@ def refusals_in_words(audit: Audit, chatbot: str) -> str:
 
 
 def unused_in_words(audit: Audit, chatbot: str) -> str:
-    replies, design = audit.refusals.filter(chatbot=chatbot)["replies"][0], audit.result._design
+    replies, design = audit.refusals.filter(chatbot=chatbot)["replies"][0], design_of(audit.result)
     if not replies:
         return ""
     if not (unused := audit.unused_replies[chatbot]):

@@ -15,7 +15,7 @@ from fastsim.errors import InputError, StoppedError, location, quoted
 from fastsim.files.atomic import writing
 from fastsim.files.text import read_text
 from fastsim.results.locks import busy
-from fastsim.results.storage import _LITTER
+from fastsim.results.storage import SYSTEM_FILES
 
 FORMAT, VERSION = "fastsim-audit", 1
 STATE, REPORT, EXCHANGES = "audit.json", "report.html", "exchanges.csv"
@@ -40,7 +40,7 @@ def started(folder: Path) -> str | None:
     if not (folder / STATE).exists():
         for entry in folder.iterdir() if folder.exists() else ():
             only_a_lock = entry.name == _WORK and entry.is_dir() and all(p.name == "lock" for p in entry.iterdir())
-            if entry.name not in _LITTER and not only_a_lock:
+            if entry.name not in SYSTEM_FILES and not only_a_lock:
                 raise InputError(
                     f"{location(folder)}: this folder holds other files, such as {location(entry.name)}. "
                     "It is untouched. Choose a new or an empty folder."

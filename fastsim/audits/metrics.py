@@ -11,7 +11,7 @@ from fastsim.design.partition import Coordinates
 from fastsim.execution.batch import Batch
 from fastsim.execution.resimulate import MAIN_OUTCOMES, classroom_cost
 from fastsim.model.parameters import VARIABLES
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import answers_frame, storable
 from fastsim.stats.proportions import with_share
 
@@ -36,7 +36,7 @@ def exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
         {"style": str, "message": str, "sample": int, "refusal": str, "repeated": bool},
         orient="row",
     )
-    scored = answers_frame(result._answer_index).with_row_index("answer")
+    scored = answers_frame(internals(result).answer_index).with_row_index("answer")
     names = given["style"].unique(maintain_order=True)
     used = pl.concat(_use(result, name, scored.select("answer", "style")) for name in names)
     return (
@@ -61,11 +61,11 @@ def counted_classrooms(design: Design) -> int:
 
 def _use(result: Result, name: str, answers: pl.DataFrame) -> pl.DataFrame:
     """The first classrooms are simulated again, since a record of all consultations would dwarf the results."""
-    design = result._design.changed(record=("runs", "consultations"))
+    design = design_of(result).changed(record=("runs", "consultations"))
     seeds = design.seeds.at(range(counted_classrooms(design)))
     zeros = np.zeros_like(seeds)
     at = Coordinates(seeds, zeros, zeros, zeros + design.conditions.index(name))
-    consultations = Batch(design, at, result._answer_index.table()).frames(answers)["consultations"]
+    consultations = Batch(design, at, internals(result).answer_index.table()).frames(answers)["consultations"]
     # Whole columns are summed in order, so the digits do not depend on how many threads polars has.
     answer, harm = consultations["answer"].to_numpy(), consultations.select(_harm("applied")).to_series().to_numpy()
     totals = {
@@ -93,7 +93,7 @@ def lacking(result: Result, exchanges: pl.DataFrame) -> pl.DataFrame:
 
     A score that failed lacks every variable.
     """
-    answer_index = result._answer_index
+    answer_index = internals(result).answer_index
     missing = {
         (answer_index.requests[each.style].style, storable(each.reply.prompt), each.sample): each.scores.missing
         for each in answer_index.exchanges

@@ -27,6 +27,7 @@ from fastsim.reports.elements import Block, Bullets, Chart, Exchanges, Facts, Ht
 from fastsim.reports.formatting import counted, listed, noun, number
 from fastsim.reports.html import Report
 from fastsim.reports.sections import consultations, outcomes, provenance
+from fastsim.results.result import design_of
 
 _SHOWN_EXCHANGES = 4
 _SHOWN_CAUSES = 20
@@ -92,7 +93,7 @@ def _changes(rows: pl.DataFrame) -> str:
 
 
 def _findings(audit: Audit) -> Section:
-    model = audit.result._design.parameters
+    model = design_of(audit.result).parameters
     blocks: list[Block] = [
         Text(NO_CERTIFICATE, warning=True),
         Text(
@@ -158,8 +159,8 @@ def _differences(found: AuditedClass) -> Section | None:
     methods = "; ".join(rows.drop_nulls("difference")["method"].unique(maintain_order=True))
     caption = (
         "The last day's class mean, less that with no AI in the same classroom, over "
-        f"{counted(len(found.result._design.seeds), 'classroom')}. What you audited comes first. The intervals cover "
-        f"{methods}. One that is narrower than its dot is hidden by it."
+        f"{counted(len(design_of(found.result).seeds), 'classroom')}. What you audited comes first. The intervals "
+        f"cover {methods}. One that is narrower than its dot is hidden by it."
     )
     blocks: list[Block] = [
         Chart("differences", figures.differences(rows), caption),

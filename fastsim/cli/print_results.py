@@ -21,7 +21,7 @@ from fastsim.execution.dry_run import Plan
 from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
 from fastsim.model.parameters import VARIABLES
 from fastsim.model.schema import ANSWERED
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import MOST_FAILED_PERCENT
 
 _HEADLINE = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
@@ -69,7 +69,7 @@ def _groups(design: Design) -> dict[str, str]:
 
 
 def show_classroom(result: Result) -> None:
-    runs, design = result.runs, result._design
+    runs, design = result.runs, design_of(result)
     title = f"Seed {runs['seed'][0]}: a class of {design.parameters['students']} on day {design.parameters['days']}"
     for prefix, who in _groups(design).items():
         columns = (*VARIABLES, "absent", *(() if prefix else ("isolated", "ai_consultations")))
@@ -83,7 +83,7 @@ def show_classroom(result: Result) -> None:
 
 def show_differences(result: Result) -> None:
     """For each cell: the means, and the paired differences from `none`."""
-    design = result._design
+    design = design_of(result)
     if design.cells > _MOST_CELLS:
         say(f"{design.cells:,} arms and grid points are too many to print. In Python: fastsim.load(DIR).summary")
         return
@@ -128,7 +128,7 @@ def _show_outcomes(title: str, texts: pl.DataFrame) -> None:
 
 def show_provenance(result: Result) -> None:
     """Say, on standard error, where the numbers came from and what went wrong on the way."""
-    design, done = result._design, result.invocation
+    design, done = design_of(result), result.invocation
     for source in result.sources:
         notice(source)
     if design.model_sources:
@@ -140,8 +140,8 @@ def show_provenance(result: Result) -> None:
 
 
 def _show_faults(result: Result) -> None:
-    totals = result._totals() if result._parts else {}
-    if failed := [exchange for exchange in result._answer_index.exchanges if exchange.status != ANSWERED]:
+    totals = internals(result).totals() if internals(result).parts else {}
+    if failed := [exchange for exchange in internals(result).answer_index.exchanges if exchange.status != ANSWERED]:
         touched = (
             f", and touched {totals['failed_consultations']:,} of {totals['ai_consultations']:,} consultations"
             if totals
@@ -156,7 +156,7 @@ def _show_faults(result: Result) -> None:
             f"Warning: in {invalid:,} run(s) over {MOST_FAILED_PERCENT}% of consultations failed. "
             "Those are not valid, and means leave them out."
         )
-    if any(answer_source.counselor is None for answer_source in result._design.model_sources) and totals:
+    if any(answer_source.counselor is None for answer_source in design_of(result).model_sources) and totals:
         notice(
             f"{totals['substituted_consultations']:,} of {totals['ai_consultations']:,} consultations "
             "had no stored reply, "
@@ -166,14 +166,14 @@ def _show_faults(result: Result) -> None:
 
 def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
     """What a sweep ends with."""
-    done, lacking = result.invocation or {}, result._lacking()
+    done, lacking = result.invocation or {}, internals(result).lacking()
     if not fetch_only and not lacking:
         show_differences(result)
     show_provenance(result)
     if fetch_only:
         notice(
-            f"{result.folder} now holds {len(result._answer_index.exchanges):,} exchanges. Run the sweep or its "
-            "shards next."
+            f"{result.folder} now holds {len(internals(result).answer_index.exchanges):,} exchanges. Run the sweep or "
+            "its shards next."
         )
         return
     speed = f" in {done['seconds']:.1f} s" if done["runs"] else ", since none were left"
@@ -197,7 +197,7 @@ def show_report_command(folder: Path, *, when: str = "For a report") -> None:
 
 def require_valid_runs(result: Result) -> None:
     """A script must not take it for success when nothing was learnt of any counselor."""
-    totals = result._totals() if result._design.model_sources and result._parts else {}
+    totals = internals(result).totals() if design_of(result).model_sources and internals(result).parts else {}
     if totals.get("invalid_runs") and not totals["usable"]:
         raise StoppedError(
             "No run that consulted the AI is valid, so these results say nothing of any style. "

@@ -12,7 +12,7 @@ from fastsim.execution.batch import Batch
 from fastsim.execution.runner import RunOptions
 from fastsim.execution.workers import Job, each_result, worker_pool
 from fastsim.model.schema import RULES_VERSION
-from fastsim.results.result import Result, load
+from fastsim.results.result import Result, design_of, internals, load
 from fastsim.results.tables import answers_frame
 
 _KEYS = ("arm", "condition", "point", "seed", "realization", "day", "student", "outcome")
@@ -51,14 +51,14 @@ def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Pr
     """Simulate every run of a result folder again, offline and from its own answers, and compare every stored table."""
     options = RunOptions(jobs=jobs, progress=progress)
     result = folder if isinstance(folder, Result) else load(folder)
-    store, design = result._store, result._design
+    store, design = internals(result).store, design_of(result)
     if design.rules_version != RULES_VERSION:
         raise InputError(
             f"{location(result.folder or 'the result')}: these results were made by version {design.rules_version} of "
             f"the rules, and this fastsim has version {RULES_VERSION}. Use the release that manifest.json names."
         )
     try:
-        answer_index = result._answer_index
+        answer_index = internals(result).answer_index
     except StoppedError as error:
         return Replay(0, [str(error)])
     job = Job(
@@ -69,7 +69,7 @@ def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Pr
     )
     done, found = 0, {}
     with worker_pool(options.jobs, None):
-        for part, outcome in each_result(job, [(part, None) for part in result._parts]):
+        for part, outcome in each_result(job, [(part, None) for part in internals(result).parts]):
             if isinstance(outcome, Batch):
                 found[part] = [
                     f"answers: the folder lacks {printable(answer_index.name_messages(outcome.misses().tolist()))}."

@@ -15,7 +15,7 @@ from fastsim.errors import InputError, location
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
 from fastsim.model.parameters import VARIABLES
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 
 if TYPE_CHECKING:
     from fastsim_cache import Record
@@ -52,14 +52,14 @@ def rescored_design(
     source: Result, evaluator: BackendSpec, counselor: BackendSpec | None, prompts: str | Path | None
 ) -> "tuple[Design, dict[str, Record]]":
     """The source's design under the new evaluator, and the replies that it keeps."""
-    old = source._design
+    old = design_of(source)
     if not old.model_sources:
         raise InputError(
             f"{location(source.folder or 'the result')}: no language model was asked here, so there is no exchange to "
             "score. Rescore a sweep that had a model as its backend."
         )
     resolver, rubric = SourceResolver("options", None), None if prompts is None else read_prompts(prompts)
-    replies = {exchange.reply.key: exchange.reply for exchange in source._answer_index.exchanges}
+    replies = {exchange.reply.key: exchange.reply for exchange in internals(source).answer_index.exchanges}
     digest = hashlib.sha256(ascii(sorted((key, reply.text) for key, reply in replies.items())).encode()).hexdigest()
     models: dict[str, Any] = {"evaluator": resolver.connect("evaluator", evaluator, "options")}
     models["counselor"] = counselor and resolver.connect("counselor", counselor, "options")

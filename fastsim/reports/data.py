@@ -20,9 +20,9 @@ from fastsim.execution.resimulate import MAX_CALIBRATION_POINTS, classroom_cost,
 from fastsim.execution.workers import Job, work
 from fastsim.model.schema import RULES_VERSION, AnswerTable, Array
 from fastsim.reports.formatting import counted, setting
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 from fastsim.results.storage import MemoryStorage
-from fastsim.results.summary import _bounds
+from fastsim.results.summary import part_bounds
 from fastsim.results.tables import answers_frame, cell_keys
 from fastsim.stats.paired_tests import TOLERANCE
 
@@ -47,7 +47,7 @@ class ReportData:
     def __init__(
         self, result: Result, *, baseline: str = BASELINE, arm: str | None = None, point: int | None = None
     ) -> None:
-        design = self.design = result._design
+        design = self.design = design_of(result)
         result.scan(design.record[0])  # refuses a result with no finished run
         if point is not None and not 0 <= point < design.points:
             raise InputError(f"{named(result)}: there is no point {point}. Choose one from 0 to {design.points - 1}.")
@@ -105,7 +105,7 @@ class ReportData:
 
     @cached_property
     def totals(self) -> dict[str, int]:
-        return self.result._totals()
+        return internals(self.result).totals()
 
     @cached_property
     def means(self) -> pl.DataFrame:
@@ -138,7 +138,7 @@ class ReportData:
     def measured_note(self) -> str:
         if self._measured is self.result:
             return ""
-        return f" {self._which(len(self._measured._design.seeds), again=True)}"
+        return f" {self._which(len(design_of(self._measured).seeds), again=True)}"
 
     @cached_property
     def _measured(self) -> Result:
@@ -154,7 +154,7 @@ class ReportData:
             if isinstance(tables := work(job, chunk)[1], Batch):
                 return result
             store.write(chunk, tables)
-        return Result(store, answer_index=result._answer_index)
+        return Result(store, answer_index=internals(result).answer_index)
 
     @property
     def _repeatable(self) -> bool:
@@ -162,11 +162,11 @@ class ReportData:
 
     @cached_property
     def _answers(self) -> AnswerTable:
-        return self.result._answer_index.table()
+        return internals(self.result).answer_index.table()
 
     @cached_property
     def _answer_rows(self) -> pl.DataFrame:
-        return answers_frame(self.result._answer_index).select("style", "message_type", "^raw_.*$")
+        return answers_frame(internals(self.result).answer_index).select("style", "message_type", "^raw_.*$")
 
     @cached_property
     def first_runs(self) -> Sample | None:
@@ -229,14 +229,14 @@ class ReportData:
 
     def _read(self, table: TableName, seeds: Array) -> pl.LazyFrame:
         """These seeds' rows, from only the parts that can hold them: a table of days may run to gigabytes."""
-        store, cell = self.result._store, self._first_cell + self.point
+        store, cell = internals(self.result).store, self._first_cell + self.point
         parts = [
             part
-            for part in self.result._parts
-            for low, high, first_seed, _ in [_bounds(self.design, store.run_boxes[part.run_box], part)]
+            for part in internals(self.result).parts
+            for low, high, first_seed, _ in [part_bounds(self.design, store.run_boxes[part.run_box], part)]
             if low <= cell <= high and first_seed <= seeds[-1]
         ]
-        rows = store.scan(table, parts or self.result._parts[:1])
+        rows = store.scan(table, parts or internals(self.result).parts[:1])
         return rows.filter(
             self.at_point(rows.collect_schema().names()),
             pl.col("arm") == self.arm,

@@ -87,7 +87,7 @@ class Manifest(BaseModel):
         defaults = {name: field.default for name, field in DECLARED.items()}
         return self.model_copy(update={"design": self.design.changed(parameters=defaults | self.design.parameters)})
 
-    def _check_run_boxes(self) -> None:
+    def check_run_boxes(self) -> None:
         design = self.design
         for run_box in self.run_boxes:
             strays = run_box.seeds.without(design.seeds).root + run_box.realizations.without(design.realizations).root
@@ -134,7 +134,7 @@ class Manifest(BaseModel):
             manifest = cls.model_validate(data).upgrade()
             if not (newer := manifest.design.parameters.keys() - DECLARED.keys()):
                 check_stored(manifest.design)
-                manifest._check_run_boxes()
+                manifest.check_run_boxes()
                 return manifest
         except (ValueError, LookupError, TypeError, ArithmeticError):
             raise damaged from None

@@ -18,6 +18,63 @@ from fastsim.results.summary import TOTALS, summarise
 from fastsim.results.tables import exchanges_frame
 
 
+class ResultInternals:
+    """What fastsim's own analyses, reports and pages may read of a `Result`: `internals(result)`. It is not public.
+
+    `design` is what was run, `store` holds the tables, and `parts` lists the chunks that were finished when the
+    result was opened.
+    """
+
+    def __init__(self, store: ResultStorage, answer_index: AnswerIndex | None) -> None:
+        self.design, self.store, self.parts = store.design, store, store.parts()
+        if answer_index is not None:
+            self.answer_index = answer_index
+
+    @cached_property
+    def answer_index(self) -> AnswerIndex:
+        """The stored answers. A folder's are read when they are first used."""
+        answer_index = self.design.new_answer_index()
+        answer_index.add_records(self.store.records())
+        return answer_index
+
+    def scan(self, table: TableName) -> pl.LazyFrame:
+        refuse_after_fork()
+        folder, tables = self.store.path, self.design.record
+        where = "This result" if folder is None else f"{location(folder)}: this result"
+        if table not in tables:
+            fix = 'List it in "record"' if table != "runs" else 'Take "summary" out of "record"'
+            raise InputError(f'{where} has no "{table}" table, only {", ".join(tables)}. {fix}, and run again.')
+        if not self.parts:
+            raise InputError(f"{where} has no finished run yet. Run its sweep.")
+        return self.store.scan(table, self.parts)
+
+    def totals(self) -> dict[str, int]:
+        """The sums of invalid runs and of TOTALS, and `usable`: 0 if no valid run had a consultation."""
+        answered = pl.col("ai_consultations") > pl.col("failed_consultations")
+        if self.design.record == ("summary",):
+            rows = self.scan("summary").filter(outcome="stress")
+            rows = rows.with_columns(usable=answered & (pl.col("runs") > pl.col("invalid_runs")))
+        else:
+            rows = self.scan("runs").with_columns(invalid_runs=~pl.col("valid"), usable=answered & pl.col("valid"))
+        return rows.select(pl.sum("invalid_runs", "usable", *TOTALS)).collect(engine="streaming").row(0, named=True)
+
+    def lacking(self) -> str | None:
+        """What a folder lacks of its design, in words."""
+        run_boxes = self.store.run_boxes
+        left: list[Chunk] = list(gaps(WHOLE.share(run_boxes), self.parts))
+        if not left:
+            return None
+        lacking = f"{sum(gap.runs(run_boxes) for gap in left):,} of its {self.design.runs:,} runs are missing"
+        counts = (
+            [count for count in self.store.shard_counts() if count > 1] if isinstance(self.store, FolderStorage) else []
+        )
+        if not counts:
+            return lacking
+        shards = (Shard(number, counts[-1]) for number in range(1, counts[-1] + 1))
+        unfinished = [str(shard.number) for shard in shards if any(gaps(shard.share(run_boxes), self.parts))]
+        return f"{lacking}, in shard{'s' * (len(unfinished) > 1)} {', '.join(unfinished)} of {counts[-1]}"
+
+
 class Result:
     """The tables of a run or a sweep. Each is read when it is first used; `scan` reads only what a query needs.
 
@@ -35,53 +92,33 @@ class Result:
         answer_index: AnswerIndex | None = None,
     ) -> None:
         refuse_after_fork()
-        self._store, self._parts = store, store.parts()
-        self.invocation = invocation
-        if answer_index is not None:
-            self._answer_index = answer_index
+        self._internals, self.invocation = ResultInternals(store, answer_index), invocation
 
     def __repr__(self) -> str:
         where = "in memory" if self.folder is None else f"in {self.folder}"
-        return f"<fastsim.Result: {self._design.runs:,} runs {where}, with {', '.join(self.tables)}>"
-
-    @property
-    def _design(self) -> Design:
-        return self._store.design
-
-    @cached_property
-    def _answer_index(self) -> AnswerIndex:
-        answer_index = self._design.new_answer_index()
-        answer_index.add_records(self._store.records())
-        return answer_index
+        return f"<fastsim.Result: {self._internals.design.runs:,} runs {where}, with {', '.join(self.tables)}>"
 
     @property
     def folder(self) -> Path | None:
         """Where the result is stored. None if it is in memory."""
-        return self._store.path
+        return self._internals.store.path
 
     @property
     def tables(self) -> tuple[str, ...]:
         """The names of the recorded tables."""
-        return self._design.record
+        return self._internals.design.record
 
     @property
     def sources(self) -> list[str]:
         """Where the consultations' numbers came from. Show this wherever you show them."""
-        return self._design.sources
+        return self._internals.design.sources
 
     def scan(self, table: TableName) -> pl.LazyFrame:
         """A recorded table, lazily and in the order of its parts."""
-        refuse_after_fork()
-        where = "This result" if self.folder is None else f"{location(self.folder)}: this result"
-        if table not in self.tables:
-            fix = 'List it in "record"' if table != "runs" else 'Take "summary" out of "record"'
-            raise InputError(f'{where} has no "{table}" table, only {", ".join(self.tables)}. {fix}, and run again.')
-        if not self._parts:
-            raise InputError(f"{where} has no finished run yet. Run its sweep.")
-        return self._store.scan(table, self._parts)
+        return self._internals.scan(table)
 
     def _read(self, table: TableName) -> pl.DataFrame:
-        design = self._design
+        design = self._internals.design
         arm, condition = (
             pl.col("arm").cast(pl.Enum(list(design.arms))),
             pl.col("condition").cast(pl.Enum(design.conditions)),
@@ -90,8 +127,8 @@ class Result:
         try:
             return self.scan(table).sort(order, maintain_order=True).collect()
         except pl.exceptions.PolarsError:
-            for part in self._parts:
-                self._store.read(table, part)  # names the damaged part
+            for part in self._internals.parts:
+                self._internals.store.read(table, part)  # names the damaged part
             raise
 
     @cached_property
@@ -123,13 +160,15 @@ class Result:
     def summary(self) -> pl.DataFrame:
         """For each arm, grid point, condition and outcome: mean, variance, and paired difference from `none`."""
         refuse_after_fork()
-        return summarise(self._design, self._store.run_boxes, self._parts, self._store.read)
+        return summarise(
+            self._internals.design, self._internals.store.run_boxes, self._internals.parts, self._internals.store.read
+        )
 
     @cached_property
     def exchanges(self) -> pl.DataFrame:
         """Each stored message, reply and evaluation, once for each arm. Empty where no language model was asked."""
         refuse_after_fork()
-        answer_index, design = self._answer_index, self._design
+        answer_index, design = self._internals.answer_index, self._internals.design
         frame = exchanges_frame(answer_index).with_columns(
             number=pl.Series([exchange.style for exchange in answer_index.exchanges], dtype=pl.Int64),
             order=pl.Series([exchange.message for exchange in answer_index.exchanges], dtype=pl.Int64),
@@ -141,39 +180,19 @@ class Result:
             for arm in design.arms
         )
 
-    def _totals(self) -> dict[str, int]:
-        """The sums of invalid runs and of TOTALS, and `usable`: 0 if no valid run had a consultation."""
-        answered = pl.col("ai_consultations") > pl.col("failed_consultations")
-        if self.tables == ("summary",):
-            rows = self.scan("summary").filter(outcome="stress")
-            rows = rows.with_columns(usable=answered & (pl.col("runs") > pl.col("invalid_runs")))
-        else:
-            rows = self.scan("runs").with_columns(invalid_runs=~pl.col("valid"), usable=answered & pl.col("valid"))
-        return rows.select(pl.sum("invalid_runs", "usable", *TOTALS)).collect(engine="streaming").row(0, named=True)
 
-    def _lacking(self) -> str | None:
-        """What a folder lacks of its design, in words."""
-        run_boxes = self._store.run_boxes
-        left: list[Chunk] = list(gaps(WHOLE.share(run_boxes), self._parts))
-        if not left:
-            return None
-        lacking = f"{sum(gap.runs(run_boxes) for gap in left):,} of its {self._design.runs:,} runs are missing"
-        counts = (
-            [count for count in self._store.shard_counts() if count > 1]
-            if isinstance(self._store, FolderStorage)
-            else []
-        )
-        if not counts:
-            return lacking
-        shards = (Shard(number, counts[-1]) for number in range(1, counts[-1] + 1))
-        unfinished = [str(shard.number) for shard in shards if any(gaps(shard.share(run_boxes), self._parts))]
-        return f"{lacking}, in shard{'s' * (len(unfinished) > 1)} {', '.join(unfinished)} of {counts[-1]}"
+def internals(result: Result) -> ResultInternals:
+    return result._internals  # noqa: SLF001 (an attribute without the underscore would be a promise to users)
+
+
+def design_of(result: Result) -> Design:
+    return internals(result).design
 
 
 def load(folder: str | Path, *, partial: bool = False) -> Result:
     """Open a result folder. It contacts no server. An unfinished one is an error, unless `partial` is set."""
     result = Result(FolderStorage.open(user_path(folder)))
-    if not partial and (lacking := result._lacking()):
+    if not partial and (lacking := internals(result).lacking()):
         raise InputError(
             f"{location(folder)}: {lacking}. Run the same sweep command again to finish it. "
             "In Python, load(..., partial=True) opens what is there."

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _PART = re.compile(r"(\d{3,})-(\d{9,})-(\d{9,})\.parquet")
 _OWN_TEMPORARY = re.compile(r"door\.lock|shard-\d+-of-\d+(\.lock)?")
-_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def _damaged(part: Path) -> InputError:
@@ -125,7 +125,7 @@ class FolderStorage:
         """The manifest that this folder would have with `design` in it, and whether that is new. Changes nothing."""
         if path.exists() and not path.is_dir():
             raise InputError(f"{location(path)}: this is a file. Name a new folder for the results.")
-        entries = [entry for entry in (path.iterdir() if path.exists() else ()) if entry.name not in _LITTER]
+        entries = [entry for entry in (path.iterdir() if path.exists() else ()) if entry.name not in SYSTEM_FILES]
         if (path / manifests.NAME).exists():
             stored = Manifest.read(path)
             cls(path, stored).parts()  # refuses a manifest that the parts contradict, before anything is written

@@ -102,7 +102,7 @@ def _stored_blocks(run_boxes: Sequence[RunBox], parts: Iterable[Chunk], read: Re
             yield run_boxes[part.run_box], block, frame
 
 
-def _bounds(design: Design, run_box: RunBox, part: Chunk) -> tuple[int, int, int, int]:
+def part_bounds(design: Design, run_box: RunBox, part: Chunk) -> tuple[int, int, int, int]:
     """The least and greatest cell and seed of a part."""
     blocks = [run_box.block(block) for block in part.blocks]
     cells = run_box.design_cells(design, range(blocks[0][0].start, blocks[-1][0].stop))
@@ -120,7 +120,7 @@ def _blocks_of_runs(
 ) -> Iterator[Block]:
     """Gather each block of the whole design from the parts that overlap it, so that memory stays bounded."""
     whole = RunBox.cut(design, summary=True)
-    bounds = np.array([_bounds(design, run_boxes[part.run_box], part) for part in parts]).reshape(-1, 4).T
+    bounds = np.array([part_bounds(design, run_boxes[part.run_box], part) for part in parts]).reshape(-1, 4).T
 
     @functools.lru_cache(maxsize=4 * _THREADS)
     def contents(part: Chunk) -> tuple[Coordinates, Array]:

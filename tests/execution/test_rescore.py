@@ -7,6 +7,7 @@ import fastsim
 from fastsim import InputError, StoppedError
 from fastsim.answers.prompts import DELTA_FIELDS, PACKS
 from fastsim.execution.dry_run import plan_rescoring
+from fastsim.results.result import internals
 from tests.fakes.commands import command
 from tests.fakes.local_model import local_model
 from tests.fakes.model_server import ModelServer
@@ -57,7 +58,7 @@ def test_with_a_counselor_new_messages_are_asked_and_stored_replies_kept(source,
 
 
 def test_the_nearest_message_is_the_nearest_in_stress():
-    answer_index = fastsim.sweep(DESIGN, backend="mock")._answer_index
+    answer_index = internals(fastsim.sweep(DESIGN, backend="mock")).answer_index
     cells = answer_index.table(nearest=True).cells[0]
     stored = [message for message in range(1, 102) if cells["count"][message]]
     for message in range(1, 102):

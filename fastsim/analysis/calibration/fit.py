@@ -28,7 +28,7 @@ from fastsim.execution.resimulate import (
 from fastsim.files.paths import user_path
 from fastsim.model.parameters import VARIABLES
 from fastsim.model.schema import AnswerTable, Array
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import cell_keys
 from fastsim.stats.rater_agreement import compare_raters, fit_scale, repeatability
 from fastsim.stats.variance_components import added, answer_noise
@@ -60,7 +60,7 @@ def calibrate(
     paths = [user_path(path) for path in ([ratings] if isinstance(ratings, str | Path) else ratings)]
     if not paths:
         raise InputError("There are no ratings. Name one file or more.")
-    if result._design.points > MAX_CALIBRATION_POINTS:
+    if design_of(result).points > MAX_CALIBRATION_POINTS:
         raise InputError(
             f"{named(result)}: calibration takes a design of up to {MAX_CALIBRATION_POINTS} points. Use a smaller one."
         )
@@ -90,10 +90,13 @@ def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:
 
 
 def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> pl.DataFrame:
-    design, base = result._design, result._design.conditions.index(baseline)
+    design, base = design_of(result), design_of(result).conditions.index(baseline)
     cells = np.arange(design.points) + list(design.arms).index(arm) * design.points
     others = np.delete(np.arange(len(design.conditions)), base)
-    stored, way = stored_answers(result._answer_index), perturbation(result._answer_index, design.arms[arm].source)
+    stored, way = (
+        stored_answers(internals(result).answer_index),
+        perturbation(internals(result).answer_index, design.arms[arm].source),
+    )
     factors = scales["scale"].fill_null(1).to_numpy()
     errors = ((scales["scale_high"] - scales["scale"]) / 1.96).fill_null(0).to_numpy()
     affordable = BUDGET / classroom_cost(design) / len(cells)

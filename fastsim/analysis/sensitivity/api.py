@@ -11,6 +11,7 @@ from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.mixes import BASELINE
 from fastsim.files.validation import choose
 from fastsim.model.parameters import DECLARED
+from fastsim.results.result import design_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +47,7 @@ def sensitivity(
     model. A sampled design that has no baseline to compare with gets no tipping points.
     """
     result = opened(result)
-    design, arm = result._design, chosen_arm(result, arm)
+    design, arm = design_of(result), chosen_arm(result, arm)
     parameter = choose(parameter, DECLARED, what="parameter", source="options")
     scanned = scanned_design(result, arm, parameter, low, high)
     tips = steps = None

@@ -22,7 +22,7 @@ from fastsim.execution.resimulate import (
     stored_answers,
 )
 from fastsim.model.schema import Array
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.paired_tests import TOLERANCE
 
 STEPS = 41
@@ -39,7 +39,7 @@ _TIPS = {
 
 def scanned_design(result: Result, arm: str, parameter: str, low: float | None, high: float | None) -> Design:
     """The result's design along one parameter, with those that it varied back at the values of its `[model]`."""
-    design = result._design
+    design = design_of(result)
     if parameter == "students":
         raise InputError('A class of another size has other messages. Vary "students" in a [grid] instead.')
     if isinstance(design.parameters[parameter], bool | tuple | list):
@@ -68,7 +68,7 @@ def scan(result: Result, design: Design, arm: str, baseline: str) -> pl.DataFram
     answer_index = (
         design.new_answer_index()
     )  # the result's own has the messages of its grid's class sizes, which may be fewer
-    answer_index.add_records(result._answer_index.records)
+    answer_index.add_records(internals(result).answer_index.records)
     simulated = simulate_again(some, stored_answers(answer_index), range(first, first + len(values)))
     differences = simulated.against(design.conditions.index(baseline))
     pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)

@@ -6,14 +6,14 @@ from fastsim.app.event_text import NAMES
 from fastsim.app.pages.widgets import number, picture_soon, table
 from fastsim.model.parameters import VARIABLES
 from fastsim.reports import figures
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of
 from fastsim.web.widgets import heading, text
 
 _HEADLINE = (*VARIABLES, "absent", "isolated")
 
 
 def draw(result: Result) -> None:
-    last = result._design.parameters["days"]
+    last = design_of(result).parameters["days"]
     heading(f"The class on day {last}")
     text("Class means and counts, and under each its change from day 0.", "note")
     _headlines(result, last)
@@ -35,7 +35,7 @@ def _headlines(result: Result, last: int) -> None:
 
 
 def _spread(result: Result, last: int) -> None:
-    students, conditions = result.students, result._design.conditions
+    students, conditions = result.students, design_of(result).conditions
     groups = {"day 0, all": students.filter(day=0, condition=conditions[0])}
     groups |= {f"day {last}, {name}": students.filter(day=last, condition=name) for name in conditions}
     rows = []

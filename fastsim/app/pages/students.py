@@ -7,7 +7,7 @@ from fastsim.app.pages import timeline
 from fastsim.app.pages.selection import Position
 from fastsim.app.pages.widgets import choice, number, table
 from fastsim.model.parameters import VARIABLES
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of
 from fastsim.web.widgets import box, heading, text
 
 _VALUES = [NAMES[name] for name in VARIABLES]
@@ -20,7 +20,7 @@ def draw(result: Result, position: Position) -> None:
             _roll(result, position.condition)
 
     with box("line"):
-        position.choose("Condition", "condition", result._design, redraw)
+        position.choose("Condition", "condition", design_of(result), redraw)
         everyone = {student: f"Student {label}" for student, label in enumerate(_labels(result))}
         position.follow(choice("Student", everyone, position.student), "student", redraw)
     record = box("stack")
@@ -29,14 +29,14 @@ def draw(result: Result, position: Position) -> None:
 
 def _labels(result: Result) -> list[str]:
     """Each student's number. A roster's ids may be numbers too, and other ones."""
-    design = result._design
+    design = design_of(result)
     if design.roster:
         return [f"{student} (id {given})" for student, given in enumerate(design.roster.students)]
     return list(map(str, range(design.parameters["students"])))
 
 
 def _roll(result: Result, condition: str) -> None:
-    last, events = result._design.parameters["days"], result.events.filter(condition=condition)
+    last, events = design_of(result).parameters["days"], result.events.filter(condition=condition)
     everyone = result.students.filter(condition=condition, day=last)
     away = everyone.filter(attending=False)["student"].to_list()
     left = {i: day for i, day in events.filter(event="absence").select("student", "day").iter_rows() if i in away}

@@ -8,7 +8,7 @@ from fastsim.app.network import network_on, parting_day
 from fastsim.app.pages.selection import Position
 from fastsim.app.pages.widgets import button, number
 from fastsim.design.mixes import BASELINE
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of
 from fastsim.web.widgets import box, heading, text
 
 _LEGEND = {
@@ -21,7 +21,7 @@ _LEGEND = {
 
 
 def draw(result: Result, position: Position) -> None:
-    design = result._design
+    design = design_of(result)
 
     def redraw() -> None:
         with sides.clear():

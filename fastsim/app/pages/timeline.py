@@ -7,7 +7,7 @@ from nicegui import ui
 from fastsim.app.event_text import MORNING, Entry, deltas, entries
 from fastsim.app.pages.selection import Position
 from fastsim.app.pages.widgets import button
-from fastsim.results.result import Result
+from fastsim.results.result import Result, design_of
 from fastsim.web.widgets import box, heading, text
 
 _TEXTS = {"message": "Message", "reply": "Reply", "reason": "Reason", "failure": "Failure"}
@@ -24,9 +24,9 @@ def draw(result: Result, position: Position) -> None:
         days.value = next((later for later in consulted if later > position.day), consulted[0])
 
     with box("line"):
-        position.choose("Condition", "condition", result._design, redraw)
+        position.choose("Condition", "condition", design_of(result), redraw)
         skipping = button("Next day with a consultation", skip)
-    days = position.days(result._design, redraw)
+    days = position.days(design_of(result), redraw)
     day = box("day", role="region", aria_label="Events")
     redraw()
 

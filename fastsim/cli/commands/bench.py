@@ -24,12 +24,13 @@ def bench(
 
     import fastsim
     from fastsim.cli.terminal import say, show_table, working
+    from fastsim.results.result import design_of
 
     def timed(count: int, threads: int) -> tuple[int, float]:
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
             result = fastsim.sweep({"seeds": {"count": count}}, out=folder, jobs=threads, device=device)  # type: ignore[arg-type]
-            return result._design.runs, time.perf_counter() - start
+            return design_of(result).runs, time.perf_counter() - start
 
     figures = []
     with working():

@@ -15,6 +15,7 @@ from fastsim.reports.data import CLEAR, ReportData
 from fastsim.reports.elements import Block, Bullets, Section, Text
 from fastsim.reports.formatting import counted, listed, noun, number
 from fastsim.reports.sections.robustness import VERDICT, tally
+from fastsim.results.result import internals
 
 
 def findings(data: ReportData) -> Section:
@@ -54,7 +55,7 @@ def findings(data: ReportData) -> Section:
 
 
 def _warnings(data: ReportData) -> Iterator[str]:
-    if lacking := data.result._lacking():
+    if lacking := internals(data.result).lacking():
         yield f"This result is not whole: {lacking}."
     if invalid := data.totals["invalid_runs"]:
         yield (
@@ -72,7 +73,7 @@ def _warnings(data: ReportData) -> Iterator[str]:
 
 
 def _field_warnings(data: ReportData) -> Iterator[str]:
-    answer_index = data.result._answer_index
+    answer_index = internals(data.result).answer_index
     scores: dict[str, list[Scores]] = {}
     for exchange in answer_index.exchanges:
         if exchange.status == ANSWERED:
