@@ -96,6 +96,8 @@ def show_robustness(found: Robustness, baseline: str, *, simulated: bool) -> Non
     if not table["p_exact"].all():
         say("With this many classrooms, p is a seeded Monte Carlo estimate.")
     say("The protocol's intervals are a bootstrap over classrooms. They leave out the error of any shared answers.")
+    if simulated:
+        say("Quote the report's verdicts. It counts that error too, which can make a difference descriptive.")
     if invalid := (~found.runs["valid"]).sum():
         notice(f"Warning: {invalid:,} run(s) are not valid, and were left out.")
 

@@ -106,7 +106,7 @@ def test_a_design_that_exceeds_the_budget_still_gets_its_answers_error(monkeypat
 
 
 def test_points_past_the_limit_say_so(monkeypatch):
-    monkeypatch.setattr(intervals, "MOST_CELLS", 1)
+    monkeypatch.setattr(intervals, "MAX_ASSESSED_CELLS", 1)
     table = fastsim.intervals(fastsim.sweep(SMALL | {"grid": {"evaluator_scale": [0.5, 1]}}))
     assert table.filter(point=0)["answer_se"].is_not_null().all()
     assert table.filter(point=1)["method"].str.starts_with("classrooms only").all()

@@ -58,6 +58,11 @@ def test_findings_state_the_honest_differences_and_their_source():
     assert made.html == report(result).html
 
 
+def test_the_page_shows_its_tables():
+    made = report(swept(), sections=[outcomes.differences])
+    assert re.findall(r'id="table-(\w+)".*?<td', made.html, re.DOTALL) == ["differences", "error_sources"]
+
+
 def test_a_difference_whose_interval_holds_zero_is_not_stated():
     made = report(swept(model={"days": 3, "evaluator_scale": 0, "threshold": 2}), sections=[findings.findings])
     assert made.findings == [
