@@ -149,7 +149,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--first", type=int, default=0, help="the first trial's seed; tune on others than you report")
+    parser.add_argument(
+        "--first", type=int, default=1000, help="the first trial; lower ones served to choose the method"
+    )
     parser.add_argument("--classrooms", type=int, default=200)
     options = parser.parse_args()
     for case in options.cases:

@@ -20,14 +20,19 @@ class VarianceComponent:
 
     variance: float
     degrees_of_freedom: float
+    taken_off: float = 0.0
+    """What was subtracted from the measured spread to leave `variance`. The degrees of freedom are the spread's."""
+
+    @property
+    def spread(self) -> float:
+        return self.variance + self.taken_off
 
     def __add__(self, other: "VarianceComponent") -> "VarianceComponent":
         """The sum of independent sources, with Satterthwaite's degrees of freedom."""
-        if not (variance := self.variance + other.variance):
+        if not (spread := self.spread + other.spread):
             return VarianceComponent(0.0, 1)
-        return VarianceComponent(
-            variance, 1 / sum((n.variance / variance) ** 2 / n.degrees_of_freedom for n in (self, other))
-        )
+        freedom = 1 / sum((n.spread / spread) ** 2 / n.degrees_of_freedom for n in (self, other))
+        return VarianceComponent(self.variance + other.variance, freedom, self.taken_off + other.taken_off)
 
     @property
     def margin(self) -> float:
@@ -56,12 +61,21 @@ def answer_noise(values: Floats, *, jackknife: bool, classrooms: int) -> Varianc
     chance = interaction / simulated / means.var(ddof=1)
     # A few classrooms cannot rule out an error below their own chance, and the many would feel it.
     unresolved = chance * math.sqrt(2 / (repeats - 1)) * max(0.0, 1 - simulated / classrooms)
-    return VarianceComponent(raw * float(max(1 - chance, unresolved)), repeats - 1)
+    variance = raw * float(max(1 - chance, unresolved))
+    return VarianceComponent(variance, repeats - 1, max(0.0, raw - variance))
 
 
 def joint_margin(classrooms: VarianceComponent, answers: VarianceComponent) -> float:
-    """Of the 95% interval, by Banerjee's rule. Satterthwaite's pooling is too narrow with five groups of samples."""
-    return math.hypot(classrooms.margin, answers.margin)
+    """Of the 95% interval: the wider of Banerjee's and Satterthwaite's.
+
+    Satterthwaite's alone is too narrow with few repeats. Banerjee's alone trusts a variance that came out near 0 once
+    chance was taken off, though what is left is as uncertain as the whole spread was.
+    """
+    both, fewest = classrooms + answers, min(classrooms.degrees_of_freedom, answers.degrees_of_freedom)
+    if not both.variance:
+        return 0.0
+    freedom = max(fewest, both.degrees_of_freedom * (both.variance / both.spread) ** 2)
+    return max(math.hypot(classrooms.margin, answers.margin), VarianceComponent(both.variance, freedom).margin)
 
 
 def added(*noises: VarianceComponent | None) -> VarianceComponent | None:
