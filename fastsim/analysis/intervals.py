@@ -11,7 +11,14 @@ from fastsim.analysis.arguments import Source, chosen_baseline, opened
 from fastsim.analysis.differences import cell_columns, classroom_margins, paired_rows
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
-from fastsim.execution.resimulate import BUDGET, classroom_cost, first_classrooms, judged_outcomes, simulate_again
+from fastsim.execution.resimulate import (
+    BUDGET,
+    classroom_cost,
+    first_classrooms,
+    has_current_rules,
+    judged_outcomes,
+    simulate_stored,
+)
 from fastsim.model.schema import Array
 from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.variance_components import VarianceComponent, answer_noise, joint_margin
@@ -19,6 +26,7 @@ from fastsim.stats.variance_components import VarianceComponent, answer_noise, j
 FEWEST_CLASSROOMS = 20
 """So many are simulated again even where that exceeds the budget."""
 MAX_ASSESSED_CELLS = 1_000
+_OTHER_RULES = "classrooms only: these runs were made by another version of the rules"
 _TOO_LARGE = f"classrooms only: the answers' error is assessed in the first {MAX_ASSESSED_CELLS:,} arms and points"
 _TOO_FEW = "classrooms only: too few valid runs to assess the answers' error"
 
@@ -99,6 +107,8 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
 def _simulate_repeats(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[list[str], dict[int, Replicates]]:
     """Each cell's method, and the repeats of each row in the first MOST_CELLS cells that share answers."""
     design, base = design_of(result).changed(seeds=seeds), design_of(result).conditions.index(baseline)
+    if not has_current_rules(design):
+        return [_OTHER_RULES] * design.cells, {}
     sources = [arm.source for arm in design.arms.values()]
     ways = {
         number: perturbation(internals(result).answer_index, sources[number]) for number in map(sources.index, sources)
@@ -114,7 +124,7 @@ def _simulate_repeats(result: Result, baseline: str, seeds: IntegerRanges) -> tu
     for number, way in ways.items():
         if way.table and (cells := np.flatnonzero(assessed & (way_of == number)).tolist()):
             some = first_classrooms(design, max(FEWEST_CLASSROOMS, BUDGET / costs[assessed].sum()))
-            again = [simulate_again(some, way.table(repeat), cells) for repeat in range(way.repeats)]
+            again = [simulate_stored(result, some, way.table(repeat)).outcomes(cells) for repeat in range(way.repeats)]
             differences = np.delete([each.against(base) for each in again], base, axis=3).transpose(2, 3, 4, 0, 1)
             substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), base, axis=1)
             for at, condition, outcome in np.ndindex(differences.shape[:3]):

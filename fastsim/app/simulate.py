@@ -10,16 +10,10 @@ from fastsim.app.sweep_export import DETAIL
 from fastsim.app.view_model import Shown
 from fastsim.design.design import DEFAULT_ARM, Arm, Design
 from fastsim.design.integer_ranges import IntegerRanges
-from fastsim.design.partition import WHOLE
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
-from fastsim.execution.batch import Batch
 from fastsim.execution.call_estimates import Calls
-from fastsim.execution.workers import Job, work
-from fastsim.model.schema import RULES_VERSION
-from fastsim.results.result import Result, internals
-from fastsim.results.storage import MemoryStorage
-from fastsim.results.tables import answers_frame
+from fastsim.execution.resimulate import simulate_stored
 
 MAX_STUDENTS = 200
 MAX_STUDENT_DAYS = 50_000
@@ -67,10 +61,6 @@ def open_folder(typed: str, launch: Launch) -> Shown:
 def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
     """One classroom of a result, with everything recorded. It is run again from the stored answers, offline."""
     design = shown.design
-    if design.rules_version != RULES_VERSION:
-        raise InputError(
-            f"These results were made by version {design.rules_version} of the rules, and cannot be rerun."
-        )
     if type(seed) is not int or not any(0 <= seed - first < count for first, count in design.seeds.root):
         raise InputError(f"These results have no seed {seed}. Type one of theirs, such as {design.seeds.root[0][0]}.")
     arm = design.arms[cell["arm"]]
@@ -84,24 +74,11 @@ def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
         arms={DEFAULT_ARM: Arm(parameters={}, source=arm.source)},
         connections={},
     )
-    result = _rerun(_check_size(single), shown.result)
+    if (result := simulate_stored(shown.result, _check_size(single)).as_result()) is None:
+        raise InputError("These results lack an answer that this classroom needs. Check them with fastsim replay.")
     where = shown.origin.removeprefix("Opened from ") or "the many classrooms"
     where += f", arm {cell['arm']}" * (len(design.arms) > 1)
     return Shown(result, _narrowed(shown.sweep, seed), f"One classroom of {where}")
-
-
-def _rerun(design: Design, stored: Result) -> Result:
-    """From the answers of `stored` alone: neither the cache nor a model is asked."""
-    store, answer_index, records = MemoryStorage(design), design.new_answer_index(), internals(stored).store.records()
-    store.keep(records)
-    answer_index.add_records(records)
-    job = Job(design, store.run_boxes, answer_index.table(), answers_frame(answer_index))
-    for chunk in WHOLE.share(store.run_boxes):
-        _, tables = work(job, chunk)
-        if isinstance(tables, Batch):
-            raise InputError("These results lack an answer that this classroom needs. Check them with fastsim replay.")
-        store.write(chunk, tables)
-    return Result(store, answer_index=answer_index)
 
 
 def _narrowed(sweep: Mapping[str, Any] | None, seed: int) -> dict[str, Any] | None:

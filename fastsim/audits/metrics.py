@@ -7,9 +7,7 @@ import polars as pl
 
 from fastsim.audits.collect_replies import Reply
 from fastsim.design.design import Design
-from fastsim.design.partition import Coordinates
-from fastsim.execution.batch import Batch
-from fastsim.execution.resimulate import MAIN_OUTCOMES, classroom_cost
+from fastsim.execution.resimulate import MAIN_OUTCOMES, classroom_cost, simulate_stored
 from fastsim.model.parameters import VARIABLES
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import answers_frame, storable
@@ -63,9 +61,9 @@ def _use(result: Result, name: str, answers: pl.DataFrame) -> pl.DataFrame:
     """The first classrooms are simulated again, since a record of all consultations would dwarf the results."""
     design = design_of(result).changed(record=("runs", "consultations"))
     seeds = design.seeds.at(range(counted_classrooms(design)))
-    zeros = np.zeros_like(seeds)
-    at = Coordinates(seeds, zeros, zeros, zeros + design.conditions.index(name))
-    consultations = Batch(design, at, internals(result).answer_index.table()).frames(answers)["consultations"]
+    tables = simulate_stored(result, design).tables(seeds, 0, [design.conditions.index(name)], answers)
+    assert tables is not None, "these runs have just been made from the same answers"
+    consultations = tables["consultations"]
     # Whole columns are summed in order, so the digits do not depend on how many threads polars has.
     answer, harm = consultations["answer"].to_numpy(), consultations.select(_harm("applied")).to_series().to_numpy()
     totals = {

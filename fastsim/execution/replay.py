@@ -7,13 +7,12 @@ from pathlib import Path
 import polars as pl
 
 from fastsim.answers.call_options import Progress
-from fastsim.errors import InputError, StoppedError, location, printable
+from fastsim.errors import StoppedError, printable
 from fastsim.execution.batch import Batch
+from fastsim.execution.resimulate import simulate_stored
 from fastsim.execution.runner import RunOptions
-from fastsim.execution.workers import Job, each_result, worker_pool
-from fastsim.model.schema import RULES_VERSION
-from fastsim.results.result import Result, design_of, internals, load
-from fastsim.results.tables import answers_frame
+from fastsim.execution.workers import worker_pool
+from fastsim.results.result import Result, internals, load
 
 _KEYS = ("arm", "condition", "point", "seed", "realization", "day", "student", "outcome")
 
@@ -51,33 +50,23 @@ def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Pr
     """Simulate every run of a result folder again, offline and from its own answers, and compare every stored table."""
     options = RunOptions(jobs=jobs, progress=progress)
     result = folder if isinstance(folder, Result) else load(folder)
-    store, design = internals(result).store, design_of(result)
-    if design.rules_version != RULES_VERSION:
-        raise InputError(
-            f"{location(result.folder or 'the result')}: these results were made by version {design.rules_version} of "
-            f"the rules, and this fastsim has version {RULES_VERSION}. Use the release that manifest.json names."
-        )
+    stored = internals(result)
     try:
-        answer_index = internals(result).answer_index
-    except StoppedError as error:
+        simulation = simulate_stored(result, stored.design)
+    except StoppedError as error:  # its answers are damaged
         return Replay(0, [str(error)])
-    job = Job(
-        design,
-        store.run_boxes,
-        answer_index.table(),
-        answers_frame(answer_index) if "consultations" in design.record else None,
-    )
     done, found = 0, {}
     with worker_pool(options.jobs, None):
-        for part, outcome in each_result(job, [(part, None) for part in internals(result).parts]):
+        for part, outcome in simulation.each_part(stored.store.run_boxes, stored.parts):
             if isinstance(outcome, Batch):
-                found[part] = [
-                    f"answers: the folder lacks {printable(answer_index.name_messages(outcome.misses().tolist()))}."
-                ]
+                lacking = printable(stored.answer_index.name_messages(outcome.misses().tolist()))
+                found[part] = [f"answers: the folder lacks {lacking}."]
             else:
                 found[part] = [
-                    line for name, again in outcome.items() for line in _mismatch(name, store.read(name, part), again)
+                    line
+                    for name, again in outcome.items()
+                    for line in _mismatch(name, stored.store.read(name, part), again)
                 ]
-            done += part.runs(store.run_boxes)
-            options.report_progress("runs", done, design.runs)
+            done += part.runs(stored.store.run_boxes)
+            options.report_progress("runs", done, stored.design.runs)
     return Replay(done, list(dict.fromkeys(line for part in sorted(found) for line in found[part])))

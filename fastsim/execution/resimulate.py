@@ -1,19 +1,26 @@
-"""Simulating a result's classrooms again with other answers or parameters. No model is called and no file written."""
+"""Running a stored design again, as it was or with other answers or parameters. Nothing is fetched or written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import joblib
 import numpy as np
+import polars as pl
 
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design
-from fastsim.design.partition import Coordinates, chunk_runs
+from fastsim.design.partition import WHOLE, Chunk, Coordinates, RunBox, chunk_runs, split
+from fastsim.errors import InputError, location
 from fastsim.execution.batch import Batch
+from fastsim.execution.workers import ChunkTables, Job, each_result
 from fastsim.model.parameters import VARIABLES
-from fastsim.model.schema import RUN_COLUMNS, AnswerTable, Array
+from fastsim.model.schema import RELATIONSHIP_MESSAGE, RULES_VERSION, RUN_COLUMNS, AnswerTable, Array
+from fastsim.results.result import Result, internals
+from fastsim.results.storage import MemoryStorage
 from fastsim.results.summary import outcomes_of
-from fastsim.results.tables import is_valid
+from fastsim.results.tables import answers_frame, is_valid
 
 if TYPE_CHECKING:
     from fastsim.answers.requests import Exchange
@@ -26,7 +33,7 @@ MAIN_OUTCOMES = (*VARIABLES, "absent")
 
 
 def judged_outcomes(design: Design) -> list[str]:
-    """OUTCOMES, and where only some have access to the AI, the same for users and for non-users."""
+    """MAIN_OUTCOMES, and where only some have access to the AI, the same for users and for non-users."""
     return [name for name in outcomes_of(design) if name.removeprefix("non").removeprefix("user_") in MAIN_OUTCOMES]
 
 
@@ -87,25 +94,99 @@ def _marking_borrowed(table: AnswerTable) -> AnswerTable:
     return table._replace(cells=cells, answers=answers, deltas=np.tile(table.deltas, (2, 1)))
 
 
-def simulate_again(design: Design, table: AnswerTable, cells: Sequence[int]) -> Simulated:
-    """Every run of these cells. A run that lacks an answer is left out, like one that is not valid."""
-    design, table = design.changed(record=("runs",)), _marking_borrowed(table)
-    seeds, realizations = (spans.at(range(len(spans))) for spans in (design.seeds, design.realizations))
-    shape = (len(seeds), len(cells), len(realizations), len(design.conditions))
-    total, step, numbers = int(np.prod(shape)), chunk_runs(design, 4096), np.asarray(cells)
-    rows = [RUN_COLUMNS.index(n) for n in (*judged_outcomes(design), "substituted_consultations", "missing_fields")]
+def has_current_rules(design: Design) -> bool:
+    """Whether this fastsim would give the rows that were stored for the design."""
+    return design.rules_version == RULES_VERSION
 
-    def simulate(start: int) -> Array:
-        seed, cell, realization, condition = np.unravel_index(np.arange(start, min(start + step, total)), shape)
-        batch = Batch(design, Coordinates(seeds[seed], realizations[realization], numbers[cell], condition), table)
-        finals = batch.finals()
-        usable = is_valid(finals)
-        for piece in batch.pieces:
-            usable[piece.positions[piece.output.missed > 0]] = False
-        return np.where(usable, finals[rows], np.nan).T
 
-    starts = range(0, total, step)
-    threads = joblib.Parallel(min(len(starts), joblib.cpu_count()), backend="threading")
-    runs = np.concatenate(threads(map(joblib.delayed(simulate), starts))).reshape(*shape, -1)
-    counts = np.nansum(runs[..., -2:], axis=(0, 2)).astype(np.int64)
-    return Simulated(mean_of_known(runs[..., :-2], 2), counts[..., 0], counts[..., 1])
+def simulate_stored(result: Result, design: Design, answers: AnswerTable | None = None) -> "Resimulation":
+    """The one way to run `design`, which is the result's own or made from it, on the result's answers.
+
+    `answers`, a table made from the result's own answer index, replaces those. The methods of what is returned run it.
+    """
+    stored = internals(result)
+    if not has_current_rules(stored.design):
+        raise InputError(
+            f"{location(result.folder or 'the result')}: these results were made by version {design.rules_version} of "
+            f"the rules, and this fastsim has version {RULES_VERSION}. Use the release that manifest.json names."
+        )
+    own, given = ((d.styles, d.arms, d.mixes, d.largest("students")) for d in (stored.design, design))
+    if answers is None and given != own:
+        answer_index = design.new_answer_index()
+        answer_index.add_records(stored.store.records())
+        return Resimulation(design, answer_index, None)
+    if answers is not None:
+        styles, messages = answers.cells.shape
+        # The kernel checks no bounds.
+        if styles != len(design.styles) or messages < RELATIONSHIP_MESSAGE + design.largest("students"):
+            raise ValueError("this answer table has other styles or fewer messages than the design")
+    return Resimulation(design, stored.answer_index, answers)
+
+
+@dataclass
+class Resimulation:
+    """A design with the answers to run it on: see `simulate_stored`."""
+
+    design: Design
+    answer_index: AnswerIndex
+    answers: AnswerTable | None
+
+    @cached_property
+    def _table(self) -> AnswerTable:
+        return self.answers or self.answer_index.table()
+
+    def each_part(
+        self, run_boxes: Sequence[RunBox], parts: Sequence[Chunk]
+    ) -> Iterator[tuple[Chunk, ChunkTables | Batch]]:
+        """Each part's tables, or its batch if that lacks an answer. They run in the current `worker_pool`, if any."""
+        rows = answers_frame(self.answer_index) if "consultations" in self.design.record else None
+        return each_result(Job(self.design, run_boxes, self._table, rows), [(part, None) for part in parts])
+
+    def as_result(self) -> Result | None:
+        """The whole design, in memory. None if a run lacks an answer."""
+        store = MemoryStorage(self.design)
+        store.keep(self.answer_index.records)
+        parts = list(split(WHOLE.share(store.run_boxes)[0], store.run_boxes, chunk_runs(self.design), 1))
+        for part, tables in self.each_part(store.run_boxes, parts):
+            if isinstance(tables, Batch):
+                return None
+            store.write(part, tables)
+        return Result(store, answer_index=self.answer_index)
+
+    def tables(
+        self, seeds: Array, cell: int, conditions: Sequence[int], answer_rows: pl.DataFrame | None
+    ) -> dict[str, pl.DataFrame] | None:
+        """The recorded tables of these runs, in the first realization. None if one of them lacks an answer.
+
+        Each consultation gets the columns of its answer's row in `answer_rows`, which are ordered as `answers_frame`.
+        """
+        axes = (seeds, self.design.realizations.at(range(1)), [cell], conditions)
+        batch = Batch(self.design, Coordinates(*np.reshape(np.meshgrid(*axes, indexing="ij"), (4, -1))), self._table)
+        return None if len(batch.misses()) else batch.frames(answer_rows)
+
+    def outcomes(self, cells: Sequence[int]) -> Simulated:
+        """The judged outcomes of every run of these cells, by default on `stored_answers`.
+
+        A run that still lacks an answer is left out, like one that is not valid.
+        """
+        design = self.design.changed(record=("runs",))
+        table = _marking_borrowed(self.answers or stored_answers(self.answer_index))
+        seeds, realizations = (ranges.at(range(len(ranges))) for ranges in (design.seeds, design.realizations))
+        shape = (len(seeds), len(cells), len(realizations), len(design.conditions))
+        total, step, numbers = int(np.prod(shape)), chunk_runs(design, 4096), np.asarray(cells)
+        rows = [RUN_COLUMNS.index(n) for n in (*judged_outcomes(design), "substituted_consultations", "missing_fields")]
+
+        def simulate(start: int) -> Array:
+            seed, cell, realization, condition = np.unravel_index(np.arange(start, min(start + step, total)), shape)
+            batch = Batch(design, Coordinates(seeds[seed], realizations[realization], numbers[cell], condition), table)
+            finals = batch.finals()
+            usable = is_valid(finals)
+            for piece in batch.pieces:
+                usable[piece.positions[piece.output.missed > 0]] = False
+            return np.where(usable, finals[rows], np.nan).T
+
+        starts = range(0, total, step)
+        threads = joblib.Parallel(min(len(starts), joblib.cpu_count()), backend="threading")
+        runs = np.concatenate(threads(map(joblib.delayed(simulate), starts))).reshape(*shape, -1)
+        counts = np.nansum(runs[..., -2:], axis=(0, 2)).astype(np.int64)
+        return Simulated(mean_of_known(runs[..., :-2], 2), counts[..., 0], counts[..., 1])

@@ -11,17 +11,20 @@ import polars as pl
 from fastsim.analysis.arguments import chosen_arm, chosen_baseline, named
 from fastsim.analysis.intervals import intervals
 from fastsim.analysis.robustness.api import stored_verdicts
-from fastsim.design.design import Design, TableName
+from fastsim.design.design import TableName
 from fastsim.design.mixes import BASELINE
-from fastsim.design.partition import WHOLE, Coordinates, chunk_runs, rows_per_run, split
+from fastsim.design.partition import rows_per_run
 from fastsim.errors import InputError
-from fastsim.execution.batch import Batch
-from fastsim.execution.resimulate import MAX_CALIBRATION_POINTS, classroom_cost, first_classrooms
-from fastsim.execution.workers import Job, work
-from fastsim.model.schema import RULES_VERSION, AnswerTable, Array
+from fastsim.execution.resimulate import (
+    MAX_CALIBRATION_POINTS,
+    classroom_cost,
+    first_classrooms,
+    has_current_rules,
+    simulate_stored,
+)
+from fastsim.model.schema import Array
 from fastsim.reports.formatting import counted, setting
 from fastsim.results.result import Result, design_of, internals
-from fastsim.results.storage import MemoryStorage
 from fastsim.results.summary import part_bounds
 from fastsim.results.tables import answers_frame, cell_keys
 from fastsim.stats.paired_tests import TOLERANCE
@@ -144,25 +147,13 @@ class ReportData:
     def _measured(self) -> Result:
         """The result, or of a large grid this point alone, for a summary of every point would not fit in memory."""
         design, result = self.design, self.result
-        if design.points == 1 or design.cells <= MAX_CALIBRATION_POINTS or not self._repeatable:
+        if design.points == 1 or design.cells <= MAX_CALIBRATION_POINTS or not has_current_rules(design):
             return result
         fixed = {name: self.parameters[name] for name in (*design.grid, *self.points.columns[1:])}
         alone = design.changed(grid={}, parameter_sampling=None, parameters=design.parameters | fixed, record=("runs",))
-        store = MemoryStorage(first_classrooms(alone, _SAMPLE_COST / classroom_cost(alone) / len(design.arms)))
-        job = Job(store.design, store.run_boxes, self._answers)
-        for chunk in split(WHOLE.share(store.run_boxes)[0], store.run_boxes, chunk_runs(store.design), 1):
-            if isinstance(tables := work(job, chunk)[1], Batch):
-                return result
-            store.write(chunk, tables)
-        return Result(store, answer_index=internals(result).answer_index)
-
-    @property
-    def _repeatable(self) -> bool:
-        return self.design.rules_version == RULES_VERSION
-
-    @cached_property
-    def _answers(self) -> AnswerTable:
-        return internals(self.result).answer_index.table()
+        some = first_classrooms(alone, _SAMPLE_COST / classroom_cost(alone) / len(design.arms))
+        # The table of the whole grid: a smaller class may have borrowed the answer to a larger one's message.
+        return simulate_stored(result, some, internals(result).answer_index.table()).as_result() or result
 
     @cached_property
     def _answer_rows(self) -> pl.DataFrame:
@@ -200,15 +191,16 @@ class ReportData:
         )
         rows_each = rows_per_run(one)[table] * len(self.conditions)
         count = int(min(most, _SAMPLE_ROWS / rows_each, most if stored else _SAMPLE_COST / classroom_cost(one)))
-        if count < 1 or not (stored or self._repeatable):
+        if count < 1 or not (stored or has_current_rules(design)):
             return None
         seeds = design.seeds.at(range(min(count, len(design.seeds))))
         if stored:
             pieces = [(self._read("runs", seeds).collect(engine="streaming"), keep(self._read(table, seeds)))]
         else:
-            pieces = []
+            pieces, simulation, cell = [], simulate_stored(self.result, design), self._first_cell + self.point
+            answer_rows = self._answer_rows if table == "consultations" else None
             for some in np.array_split(seeds, min(len(seeds), 1 + int(len(seeds) * rows_each / _SLICE_ROWS))):
-                if (frames := self._simulate(design, some)) is None:
+                if (frames := simulation.tables(some, cell, range(len(self.conditions)), answer_rows)) is None:
                     return None
                 pieces.append((frames["runs"], keep(frames[table].lazy()).collect().lazy()))
         runs = pl.concat(runs for runs, _ in pieces).filter("valid")
@@ -244,10 +236,3 @@ class ReportData:
             pl.col("condition").is_in(self.conditions),
             realization=int(self.design.realizations.at(range(1))[0]),
         )
-
-    def _simulate(self, design: Design, seeds: Array) -> dict[str, pl.DataFrame] | None:
-        axes = (seeds, design.realizations.at(range(1)), [self._first_cell + self.point], range(len(self.conditions)))
-        batch = Batch(design, Coordinates(*np.reshape(np.meshgrid(*axes, indexing="ij"), (4, -1))), self._answers)
-        if len(batch.misses()):
-            return None
-        return batch.frames(self._answer_rows if "consultations" in design.record else None)

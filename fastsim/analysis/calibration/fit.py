@@ -22,7 +22,7 @@ from fastsim.execution.resimulate import (
     first_classrooms,
     judged_outcomes,
     mean_of_known,
-    simulate_again,
+    simulate_stored,
     stored_answers,
 )
 from fastsim.files.paths import user_path
@@ -109,9 +109,13 @@ def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> 
         return values[:, :, others].reshape(len(values), -1).T
 
     def repeats(tables: list[AnswerTable]) -> Array:
-        return np.stack([by_finding(simulate_again(few, t, cells.tolist()).against(base)) for t in tables], axis=1)
+        return np.stack(
+            [by_finding(simulate_stored(result, few, t).outcomes(cells.tolist()).against(base)) for t in tables], axis=1
+        )
 
-    before, after = (simulate_again(many, table, cells.tolist()) for table in (stored, scaled(stored, factors)))
+    before, after = (
+        simulate_stored(result, many, table).outcomes(cells.tolist()) for table in (stored, scaled(stored, factors))
+    )
     values = by_finding(after.against(base))
     draws = np.random.default_rng(0).normal(factors, errors, (REDRAWS, len(factors)))
     sources = [(repeats([scaled(stored, draw) for draw in draws]), False)]

@@ -18,11 +18,10 @@ from fastsim.execution.resimulate import (
     first_classrooms,
     judged_outcomes,
     mean_of_known,
-    simulate_again,
-    stored_answers,
+    simulate_stored,
 )
 from fastsim.model.schema import Array
-from fastsim.results.result import Result, design_of, internals
+from fastsim.results.result import Result, design_of
 from fastsim.stats.paired_tests import TOLERANCE
 
 STEPS = 41
@@ -65,11 +64,7 @@ def scan(result: Result, design: Design, arm: str, baseline: str) -> pl.DataFram
 
     (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
     some = first_classrooms(design, BUDGET / classroom_cost(design) / len(values))
-    answer_index = (
-        design.new_answer_index()
-    )  # the result's own has the messages of its grid's class sizes, which may be fewer
-    answer_index.add_records(internals(result).answer_index.records)
-    simulated = simulate_again(some, stored_answers(answer_index), range(first, first + len(values)))
+    simulated = simulate_stored(result, some).outcomes(range(first, first + len(values)))
     differences = simulated.against(design.conditions.index(baseline))
     pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)
     with np.errstate(invalid="ignore", divide="ignore"):
