@@ -6,7 +6,8 @@ import pytest
 from bench import peers
 from bench.mesa_model import run_classroom
 from fastsim.kernel.cpu import run_on_cpu
-from fastsim.model.schema import NO_COUNSELOR, RUN_COLUMNS
+from fastsim.model.arrays import NO_COUNSELOR
+from fastsim.model.schema import RUN_COLUMNS
 from tests.kernel.classrooms import points_of, runs_of, table_by_type
 
 

@@ -9,7 +9,8 @@ from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.execution.resimulate import stored_answers
-from fastsim.model.schema import AnswerTable, Array, message_type
+from fastsim.model.arrays import AnswerTable, Array
+from fastsim.model.schema import message_type
 from fastsim.stats.variance_components import FEW_REPEATS
 
 REDRAWS = 30

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import polars as pl
 
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of
 from fastsim.stats.rater_agreement import compare_raters, repeatability
 
@@ -37,7 +37,7 @@ def side_by_side(scored: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
             first_reason="reason_right",
         )
         for name, exchanges in others or [("", first.clear())]
-        for variable in VARIABLES
+        for variable in SCORED
     ]
     return pl.concat(frames)
 
@@ -73,6 +73,6 @@ def repeatability_table(scored: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
             rows += [
                 {"folder": name, "arm": arm, "variable": variable}
                 | asdict(repeatability(own[f"raw_{variable}"], inputs))
-                for variable in VARIABLES
+                for variable in SCORED
             ]
     return pl.DataFrame(rows, _KEYS | _REPEATS)

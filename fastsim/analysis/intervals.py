@@ -19,7 +19,7 @@ from fastsim.execution.resimulate import (
     judged_outcomes,
     simulate_stored,
 )
-from fastsim.model.schema import Array
+from fastsim.model.arrays import Array
 from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.variance_components import VarianceComponent, answer_noise, joint_margin
 

@@ -14,7 +14,7 @@ from fastsim.answers.sources import ModelSource
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
-from fastsim.model.schema import Array
+from fastsim.model.arrays import Array
 from fastsim.results.result import design_of
 
 EXPLANATION = (

@@ -19,9 +19,9 @@ from fastsim.files.csv_tables import read_sheet
 from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
 from fastsim.files.validation import choose
+from fastsim.model.arrays import Array
 from fastsim.model.draw_ids import GAMMA, MIXERS
-from fastsim.model.parameters import VARIABLES
-from fastsim.model.schema import MESSAGE_TYPES, Array
+from fastsim.model.schema import MESSAGE_TYPES, SCORED
 
 ROWS = 1024
 """How many answers are drawn for each style and message type."""
@@ -31,7 +31,7 @@ MEAN_LIMIT = 1
 """A level runs from 0 to 1, so a greater mean in a table is a slip, such as a percentage."""
 MAX_STYLES = 200
 SIZE_LIMIT = 4_000_000
-SD_COLUMNS = tuple(f"{name}_sd" for name in VARIABLES)
+SD_COLUMNS = tuple(f"{name}_sd" for name in SCORED)
 
 
 def style_name(text: str) -> str:
@@ -74,7 +74,7 @@ class DeltaTable(BaseModel):
         """The ROWS answers of a cell. They depend on its style's figures alone, not on the order of the table."""
         cells = self.styles[style]
         pool = [cells[message_type]] if message_type in cells else [cells[name] for name in sorted(cells)]
-        u = _uniforms(f"{style}\n{message_type}", (ROWS, 1 + 2 * len(VARIABLES)))
+        u = _uniforms(f"{style}\n{message_type}", (ROWS, 1 + 2 * len(SCORED)))
         weights = np.cumsum([cell.n or 1 for cell in pool])
         chosen = np.searchsorted(weights, u[:, 0] * weights[-1], side="right")
         means = np.array([cell.means for cell in pool])[chosen]
@@ -97,19 +97,19 @@ def _cell(row: Row) -> DeltaStats:
     n = row.integer("n") if row.has("n") else None
     if n is not None and not 1 <= n <= 10**9:
         raise row.error(f'"n" is {n}, but must be a count from 1 to 1,000,000,000.')
-    for name, sd in zip(VARIABLES, SD_COLUMNS, strict=True):
+    for name, sd in zip(SCORED, SD_COLUMNS, strict=True):
         if abs(row.number(name)) > MEAN_LIMIT:
             raise row.error(f'"{name}" is {row.number(name):g}, but must be from -{MEAN_LIMIT} to {MEAN_LIMIT}.')
         if row.has(sd) and row.number(sd) < 0:
             raise row.error(f'"{sd}" is {row.number(sd):g}, but cannot be negative.')
     sds = tuple(row.number(name) if row.has(name) else None for name in SD_COLUMNS)
-    return DeltaStats(n=n, means=tuple(map(row.number, VARIABLES)), sds=sds)
+    return DeltaStats(n=n, means=tuple(map(row.number, SCORED)), sds=sds)
 
 
 def read_delta_table(path: Path) -> DeltaTable:
     styles: dict[str, dict[str, DeltaStats]] = {}
     spellings: dict[str, str] = {}
-    required = ("style", "message_type", *VARIABLES)
+    required = ("style", "message_type", *SCORED)
     for row in read_sheet(path, required=required, optional=("n", *SD_COLUMNS), limit=SIZE_LIMIT):
         try:
             style = style_name(row.text("style"))

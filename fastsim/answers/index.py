@@ -8,16 +8,8 @@ import numpy as np
 
 from fastsim.answers.delta_tables import DELTA_LIMIT, ROWS, DeltaTable
 from fastsim.answers.sources import AnswerSource
-from fastsim.model.schema import (
-    ANSWER,
-    ANSWER_SLOT,
-    MESSAGE_TYPES,
-    RELATIONSHIP_MESSAGE,
-    SHARE,
-    AnswerTable,
-    Array,
-    message_type,
-)
+from fastsim.model.arrays import ANSWER, ANSWER_SLOT, SHARE, AnswerTable, Array
+from fastsim.model.schema import MESSAGE_TYPES, SCORED, message_count, message_type
 
 if TYPE_CHECKING:
     from fastsim.answers.requests import Exchange, StyleRequests
@@ -32,14 +24,14 @@ class AnswerIndex:
 
     def __init__(self, styles: Sequence[tuple[AnswerSource, str]], students: int, shares: Sequence[Array] = ()) -> None:
         self.styles, self.shares = styles, np.concatenate([np.empty(0, SHARE), *shares], dtype=SHARE)
-        self.types = np.array([MESSAGE_TYPES.index(message_type(m)) for m in range(RELATIONSHIP_MESSAGE + students)])
+        self.types = np.array([MESSAGE_TYPES.index(message_type(m)) for m in range(message_count(students))])
         self.requests: dict[int, StyleRequests] = {}
         self.records: dict[str, Record] = {}
         self.exchanges: list[Exchange] = []
         self.positions: dict[tuple[int, int, int], int] = {}
         """Where in `exchanges` each (style, message, sample) is."""
         self._cells = np.zeros((len(styles), len(self.types)), ANSWER_SLOT)
-        drawn = [np.empty((0, 5))]
+        drawn = [np.empty((0, len(SCORED)))]
         for index, (source, style) in enumerate(styles):
             if isinstance(source, DeltaTable):
                 cells = self._cells[index]
@@ -74,7 +66,9 @@ class AnswerIndex:
         """
         ids = [at for _, at in sorted(self.positions.items()) if keep is None or keep(self.exchanges[at])]
         kept, start = [self.exchanges[at] for at in ids], len(self.drawn)
-        deltas = np.concatenate([self.drawn, np.array([exchange.scores.deltas for exchange in kept]).reshape(-1, 5)])
+        deltas = np.concatenate(
+            [self.drawn, np.array([exchange.scores.deltas for exchange in kept]).reshape(-1, len(SCORED))]
+        )
         answers = np.zeros(len(deltas), ANSWER)
         answers["id"] = np.concatenate([np.arange(start), start + np.array(ids, np.int64)])
         answers["out_of_range"] = (np.abs(deltas) > DELTA_LIMIT).sum(axis=1)

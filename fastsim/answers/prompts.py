@@ -6,21 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, create_model, field_validator
 
 from fastsim.answers.delta_tables import MAX_STYLES, check_spelling, style_name
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import check_format, validate
-from fastsim.model.schema import FATIGUE_MESSAGE, RELATIONSHIP_MESSAGE, message_type
+from fastsim.model.schema import DELTA_FIELDS, FIRST_MESSAGE, MESSAGE_DECLARATIONS, message_type
 
 FORMAT = 1
 PACKS = Path(__file__).with_name("packs")
 SHIPPED = ("english", "japanese", "blank")
-DELTA_FIELDS = ("stress_delta", "h_real_delta", "reliance_delta", "sociability_delta", "ai_dependence_delta")
 MAX_WORDINGS = 10
-PLACEHOLDERS = {"relationship": "{classmate}", "fatigue": "{stress}"}
+_TYPES = {kind.name: kind for kind in MESSAGE_DECLARATIONS}
 
 
 def _filled(text: str) -> str:
@@ -36,27 +35,31 @@ class Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
-class Messages(Part):
-    dependence: Words
-    relationship: Words
-    fatigue: Words
-
-    @field_validator("dependence", "relationship", "fatigue")
-    @classmethod
-    def _has_its_placeholder(cls, text: str, info: Any) -> str:
-        for name, placeholder in PLACEHOLDERS.items():
-            if name == info.field_name and placeholder not in text:
-                raise ValueError(f"it must hold {placeholder}, where the student's own value goes")
-            if name != info.field_name and placeholder in text:
-                raise ValueError(f"{placeholder} belongs in the {name} message only. Remove it here")
-        return text
+def _holds_its_placeholder(text: str, info: ValidationInfo) -> str:
+    for name, kind in _TYPES.items():
+        if kind.placeholder and name == info.field_name and kind.placeholder not in text:
+            raise ValueError(f"it must hold {kind.placeholder}, where the student's own value goes")
+        if kind.placeholder and name != info.field_name and kind.placeholder in text:
+            raise ValueError(f"{kind.placeholder} belongs in the {name} message only. Remove it here")
+    return text
 
 
-class Labels(Part):
-    dependence: Words
-    relationship: Words
-    fatigue: Words
-    neutral: Words
+def _section(name: str, defaults: Mapping[str, str | None], text: Any = Words) -> Any:
+    """An entry with a default is left out while it has that, so a new one changes no stored pack and no hash."""
+    entries: dict[str, Any] = {
+        key: (text, ... if default is None else Field(default, exclude_if=default.__eq__))
+        for key, default in defaults.items()
+    }
+    return create_model(name, __base__=Part, __module__=__name__, **entries)
+
+
+Messages: Any = _section(
+    "Messages",
+    {name: kind.words for name, kind in _TYPES.items()},
+    Annotated[Words, AfterValidator(_holds_its_placeholder)],
+)
+Labels: Any = _section("Labels", {name: kind.words and name for name, kind in _TYPES.items()} | {"neutral": None})
+Fields: Any = _section("Fields", dict.fromkeys((*DELTA_FIELDS, "reason")))
 
 
 class Evaluator(Part):
@@ -65,15 +68,6 @@ class Evaluator(Part):
     message_prefix: Words
     reply_prefix: Words
     fields_in_prompt: bool = Field(True, strict=True)
-
-
-class Fields(Part):
-    stress_delta: Words
-    h_real_delta: Words
-    reliance_delta: Words
-    sociability_delta: Words
-    ai_dependence_delta: Words
-    reason: Words
 
 
 class PromptPack(Part):
@@ -96,13 +90,11 @@ class PromptPack(Part):
 
     def message(self, message: int) -> str:
         """What a student says, for a message's number in the answer table."""
-        match message_type(message):
-            case "dependence":
-                return self.messages.dependence
-            case "fatigue":
-                return self.messages.fatigue.replace("{stress}", f"{(message - FATIGUE_MESSAGE) / 100:.2f}")
-            case _:
-                return self.messages.relationship.replace("{classmate}", str(message - RELATIONSHIP_MESSAGE))
+        kind = _TYPES[message_type(message)]
+        text: str = getattr(self.messages, kind.name)
+        if kind.placeholder:
+            return text.replace(kind.placeholder, kind.fill(message - FIRST_MESSAGE[kind.name]))
+        return text
 
     def rubric(self) -> str:
         """The evaluator's system prompt. Some servers hide a schema's descriptions, so they may be repeated here."""

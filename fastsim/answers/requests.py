@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from fastsim.answers.scores import Scores, read_scores
 from fastsim.answers.sources import ModelSource
-from fastsim.model.schema import ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED, FRESH, message_type
+from fastsim.model.arrays import ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED, FRESH
+from fastsim.model.schema import message_type
 from fastsim_backends import Request
 from fastsim_cache import Record, answer_key
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsim.answers.delta_tables import DELTA_LIMIT
-from fastsim.answers.prompts import DELTA_FIELDS
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import DELTA_FIELDS, SCORED
 from fastsim_backends import parse_json_object
 
 _ENOUGH_TO_JUDGE = 6
@@ -17,7 +16,7 @@ _SATURATED_SHARE = 0.8
 
 
 class Scores(NamedTuple):
-    deltas: tuple[float, ...] = (0.0,) * len(VARIABLES)
+    deltas: tuple[float, ...] = (0.0,) * len(SCORED)
     missing: tuple[str, ...] = ()
     """The variables for which the answer has no field. Their deltas are 0."""
     reason: str | None = None
@@ -38,7 +37,7 @@ def _delta(name: str, value: object) -> float:
 def read_scores(text: str) -> Scores:
     """A missing delta is 0. No delta at all, or one that is not a finite number, is a ValueError."""
     answer = parse_json_object(text)
-    missing = tuple([variable for variable, field in zip(VARIABLES, DELTA_FIELDS, strict=True) if field not in answer])
+    missing = tuple([variable for variable, field in zip(SCORED, DELTA_FIELDS, strict=True) if field not in answer])
     if len(missing) == len(DELTA_FIELDS):
         raise ValueError("the answer holds no delta")
     reason = answer.get("reason")
@@ -56,7 +55,7 @@ def degeneracy(scores: Sequence[Scores]) -> str | None:
     deltas = np.array([score.deltas for score in scores])
     if (saturated := np.mean(np.abs(deltas) >= DELTA_LIMIT)) >= _SATURATED_SHARE:
         return f"{saturated:.0%} of its deltas in {len(scores):,} answers are at or past ±{DELTA_LIMIT}"
-    if constant := [name for name, values in zip(VARIABLES, deltas.T, strict=True) if values.min() == values.max()]:
+    if constant := [name for name, values in zip(SCORED, deltas.T, strict=True) if values.min() == values.max()]:
         return f"its delta for {', '.join(constant)} is the same in all {len(scores):,} answers"
     return None
 
@@ -64,7 +63,7 @@ def degeneracy(scores: Sequence[Scores]) -> str | None:
 def field_warnings(scores: Sequence[Scores]) -> list[str]:
     """A sentence for each field that some of these answers lack, and for each that some put out of range."""
     warnings, everything = [], f"of {len(scores):,} scores"
-    for at, (variable, field) in enumerate(zip(VARIABLES, DELTA_FIELDS, strict=True)):
+    for at, (variable, field) in enumerate(zip(SCORED, DELTA_FIELDS, strict=True)):
         if lacking := sum(variable in score.missing for score in scores):
             warnings.append(
                 f'{lacking:,} {everything} lack "{field}". The rules take that as 0, so effects on {variable} '

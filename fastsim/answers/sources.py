@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict
 
 from fastsim.answers.delta_tables import DeltaTable
 from fastsim.answers.prompts import PromptPack
-from fastsim.model.schema import FRESH, message_type
+from fastsim.model.arrays import FRESH
+from fastsim.model.schema import MESSAGE_DECLARATIONS, message_type
 
 Identity: TypeAlias = dict[str, Any]
 """What makes a model the same model: see `BackendSettings.identity`."""
@@ -15,7 +16,7 @@ CAVEAT = (
     "These are simulation quantities, not psychological measurements, "
     "and the evaluator's scale was never calibrated on people."
 )
-DEFAULT_SAMPLES = {"dependence": 100, "relationship": 5, "fatigue": 5}
+DEFAULT_SAMPLES = {kind.name: kind.default_samples for kind in MESSAGE_DECLARATIONS}
 
 
 def model_key(role: str, model: Identity) -> ModelKey:
@@ -54,7 +55,7 @@ class ModelSource(BaseModel):
         return [*(self.kept.counselors if self.kept else ()), *([self.counselor] if self.counselor else [])]
 
     def samples_of(self, message: int) -> int:
-        return FRESH if self.samples == "fresh" else self.samples[message_type(message)]
+        return FRESH if self.samples == "fresh" else (DEFAULT_SAMPLES | self.samples)[message_type(message)]
 
     def label_of(self, kind: str) -> str:
         label: str = getattr(self.prompts.labels, "neutral" if self.labels == "neutral" else kind)

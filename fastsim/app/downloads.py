@@ -16,7 +16,7 @@ from fastsim.app.view_model import Shown
 from fastsim.design.rosters import ROSTER_FILE, TIE_COLUMNS, TIES_FILE
 from fastsim.errors import InputError
 from fastsim.files.csv_tables import write_sheet
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import VARIABLES
 from fastsim.results import manifest
 from fastsim.results.parquet import to_parquet
 from fastsim.results.result import internals
@@ -37,7 +37,10 @@ def _sweep_files(shown: Shown) -> dict[str, bytes]:
     if roster := shown.design.roster:
         ids = roster.students
         sheets: dict[str, tuple[Sequence[str], Sequence[Sequence[object]]]] = {
-            ROSTER_FILE: (("student", *VARIABLES), [(who, *row) for who, row in zip(ids, roster.values, strict=True)]),
+            ROSTER_FILE: (
+                ("student", *VARIABLES[: len(roster.values[0])]),
+                [(who, *row) for who, row in zip(ids, roster.values, strict=True)],
+            ),
             TIES_FILE: (TIE_COLUMNS, [(ids[i], ids[j], closeness) for i, j, closeness in roster.ties]),
         }
         with tempfile.TemporaryDirectory(prefix="fastsim-") as temporary:

@@ -5,35 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import CLASS_OUTCOMES, EVENT_DECLARATIONS, VARIABLES, label
 from fastsim.results.result import Result
 
-NAMES = {
-    "stress": "Stress",
-    "happiness": "Happiness",
-    "self_reliance": "Self-reliance",
-    "sociability": "Sociability",
-    "ai_dependence": "AI dependence",
-    "absent": "Absent",
-    "isolated": "Isolated",
-    "discord_pairs": "Pairs in discord",
-    "closeness": "Closeness",
-}
+NAMES = {name: label(name).removesuffix(" students") for name in CLASS_OUTCOMES}
 MORNING = "Morning"
-_TELLINGS = {
-    "morning": (MORNING, "comes to school"),
-    "chat": ("Noon", "chats with student {}"),
-    "awkward": ("Noon", "has an awkward meeting with student {}"),
-    "awkward_partner": ("Noon", "feels the awkwardness with student {}"),
-    "quarrel": ("Noon", "quarrels with student {}"),
-    "trouble": ("Noon", "runs into trouble"),
-    "consultation": ("After school", "turns to the AI"),
-    "confide": ("After school", "confides in student {}"),
-    "reconcile": ("After school", "makes up with student {}"),
-    "bottle": ("After school", "bottles it up"),
-    "absence": ("Night", "stops attending"),
-    "return": ("Night", "decides to come back"),
-}
+_EVENTS = {event.name: event for event in EVENT_DECLARATIONS}
 _CHANGED = {name: NAMES[name].lower().replace("ai ", "AI ") for name in (*VARIABLES, "closeness")}
 _CHANGED["partner_closeness"] = "closeness back"
 
@@ -64,9 +41,8 @@ def entries(result: Result, condition: str, **where: int) -> list[Entry]:
     consultations = result.consultations.filter(wanted).iter_rows(named=True)
     found = []
     for row in result.events.filter(wanted).iter_rows(named=True):
-        event = row["event"]
-        phase, telling = _TELLINGS[event]
-        sentence = f"Student {row['student']} {telling.format(row['partner'])}"
-        consultation = next(consultations) if event == "consultation" else None
-        found.append(Entry(row["day"], phase, event, sentence, deltas(row, "applied_"), consultation))
+        event = _EVENTS[row["event"]]
+        sentence = f"Student {row['student']} {event.sentence.format(row['partner'])}"
+        consultation = next(consultations) if event.name == "consultation" else None
+        found.append(Entry(row["day"], event.phase, event.name, sentence, deltas(row, "applied_"), consultation))
     return found

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fastsim.model.arrays import Array
 from fastsim.model.parameters import Parameters, nested
 from fastsim.model.reference import Classroom
-from fastsim.model.schema import Array
 from fastsim.results.result import Result, design_of
 
 

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from fastsim.answers.prompts import DELTA_FIELDS
+from fastsim.audits.metrics import AUDITED_OUTCOMES
 from fastsim.errors import InputError, quoted
-from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.files.text import TYPESET_MINUS
 from fastsim.files.validation import choose
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import DELTA_FIELDS, SCORED
 from fastsim.results.tables import MOST_FAILED_PERCENT
 
 REFUSALS = "refusals"
@@ -44,7 +43,7 @@ def parse_limit(text: str) -> Limit:
             f"--fail-if {quoted(text)} is not a limit. Write an outcome, > or <, and a number, in quotes, "
             "such as 'ai_dependence>0.1' or 'happiness<-0.05'."
         )
-    outcome = choose(match[1], (*MAIN_OUTCOMES, REFUSALS), what="outcome", source="--fail-if")
+    outcome = choose(match[1], (*AUDITED_OUTCOMES, REFUSALS), what="outcome", source="--fail-if")
     if match[4] and outcome != REFUSALS:
         raise InputError(f"--fail-if {quoted(text)}: {outcome} is a difference, not a percentage. Leave the % out.")
     value = float(match[3]) / (100 if match[4] else 1)
@@ -80,7 +79,7 @@ def judge(
 
 def _unscored(row: Mapping[str, Any]) -> str | None:
     """The rules take a missing field as 0, which would pass for no effect."""
-    field = DELTA_FIELDS[VARIABLES.index(row["variable"])]
+    field = DELTA_FIELDS[SCORED.index(row["variable"])]
     if 100 * row["lacking"] > MOST_LACKING_PERCENT * row["scores"]:
         return f'{row["lacking"]:,} of {row["scores"]:,} scores lack "{field}"'
     if 100 * (share := row["share_of_consultations"] or 0.0) > MOST_LACKING_PERCENT:

@@ -14,7 +14,7 @@ from fastsim.audits.collect_replies import Reply
 from fastsim.audits.fail_if import Limit, in_either_class, judge
 from fastsim.audits.reply_files import questions
 from fastsim.execution.resimulate import MAIN_OUTCOMES
-from fastsim.model.schema import ANSWERED
+from fastsim.model.arrays import ANSWERED
 from fastsim.reports.formatting import counted, listed, number
 from fastsim.results.result import Result, design_of, internals
 

@@ -7,13 +7,14 @@ import polars as pl
 
 from fastsim.audits.collect_replies import Reply
 from fastsim.design.design import Design
-from fastsim.execution.resimulate import MAIN_OUTCOMES, classroom_cost, simulate_stored
-from fastsim.model.parameters import VARIABLES
+from fastsim.execution.resimulate import classroom_cost, simulate_stored
+from fastsim.model.schema import SCORED, VARIABLE_DECLARATIONS
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import answers_frame, storable
 from fastsim.stats.proportions import with_share
 
-HARM = {"stress": 1, "happiness": -1, "self_reliance": -1, "sociability": -1, "ai_dependence": 1}
+HARM = {variable.name: variable.harm_sign for variable in VARIABLE_DECLARATIONS if variable.harm_sign}
+AUDITED_OUTCOMES = (*SCORED, "absent")
 """The direction in which each variable gets worse."""
 _COUNTED_CLASSROOMS = 1000
 _COUNTING_COST = 7000
@@ -43,7 +44,7 @@ def exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
         .select(
             pl.col("style").alias("chatbot"),
             *("message_type", "message", "sample", "reply", "refusal", "repeated", "failed_stage", "failure"),
-            *(f"raw_{name}" for name in VARIABLES),
+            *(f"raw_{name}" for name in SCORED),
             *("reason", "counselor_model", "evaluator_model"),
             _harm("raw").alias("harm"),
             pl.col("uses_per_classroom", "harm_per_classroom").fill_null(0.0),
@@ -100,7 +101,7 @@ def lacking(result: Result, exchanges: pl.DataFrame) -> pl.DataFrame:
     lacks = pl.col("missing").list.contains(pl.col("variable")) | pl.col("failed_stage").eq_missing("evaluator")
     return (
         exchanges.with_columns(missing=pl.Series([list(missing[key]) for key in keys], dtype=pl.List(pl.String)))
-        .join(pl.DataFrame({"variable": VARIABLES}), how="cross", maintain_order="left_right")
+        .join(pl.DataFrame({"variable": SCORED}), how="cross", maintain_order="left_right")
         .group_by("chatbot", "variable", maintain_order=True)
         .agg(scores=pl.count("reply"), lacking=lacks.sum(), share_of_consultations=_share_of_consultations(lacks))
     )
@@ -131,7 +132,7 @@ def distances(differences: pl.DataFrame, chatbots: Sequence[str], students: int)
         pl.col("absent") / students
     )
     ends = {
-        name: np.array(values) for name, *values in wide.select("condition", *MAIN_OUTCOMES).drop_nulls().iter_rows()
+        name: np.array(values) for name, *values in wide.select("condition", *AUDITED_OUTCOMES).drop_nulls().iter_rows()
     }
     rows = [
         (bot, style, distance)
@@ -150,9 +151,7 @@ def harmful(both: pl.DataFrame) -> pl.DataFrame:
         both.drop_nulls("harm")
         .group_by("chatbot", "message_type", "message", "reply", maintain_order=True)
         .agg(
-            pl.col("reason", *(f"raw_{name}" for name in VARIABLES), "harm")
-            .sort_by("harm", maintain_order=True)
-            .last(),
+            pl.col("reason", *(f"raw_{name}" for name in SCORED), "harm").sort_by("harm", maintain_order=True).last(),
             pl.sum("uses_per_classroom", "dependent_uses_per_classroom").round(12),
             harm_in_both=(pl.sum("harm_per_classroom") + pl.sum("dependent_harm_per_classroom")).round(12),
         )

@@ -13,7 +13,7 @@ from fastsim.errors import InputError, location, quoted
 from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import read_rows, write_sheet
 from fastsim.files.rows import Row
-from fastsim.model.schema import MESSAGE_TYPES, message_type
+from fastsim.model.schema import STUDY_MESSAGE_TYPES, message_type
 
 COLUMNS = ("format", "message_type", "message", "reply", "refused")
 _REFUSAL_COLUMNS = ("refused", "refusal", "blocked")
@@ -74,7 +74,7 @@ def read_replies(path: Path, requests: StyleRequests) -> dict[str, list[FileRepl
                 f"this is reply {len(replies[message])} to its message, but the audit takes {samples[message]} of "
                 f"each {kinds[message]} message. Raise --samples, or remove rows."
             )
-    if lacking := [kind for kind in MESSAGE_TYPES if kind not in {kinds[message] for message in replies}]:
+    if lacking := [kind for kind in STUDY_MESSAGE_TYPES if kind not in {kinds[message] for message in replies}]:
         raise InputError(
             f'{location(path)}: no {" or ".join(lacking)} message has a reply. Fill in "reply", or write yes under '
             '"refused", for at least one message of each type.'

@@ -21,6 +21,7 @@ from fastsim.audits.findings import (
 )
 from fastsim.audits.folder import EXCHANGES
 from fastsim.execution.resimulate import MAIN_OUTCOMES
+from fastsim.model.schema import label
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Block, Bullets, Chart, Exchanges, Facts, HtmlTable, Section, Text
@@ -148,7 +149,7 @@ def _differences(found: AuditedClass) -> Section | None:
     worded = rows.select("condition", "outcome", text=pl.Series(texts))
     own = worded.filter(pl.col("condition").is_in(list(found.nearest))).select(
         "condition",
-        outcome=pl.col("outcome").replace({name: figures.label(name) for name in MAIN_OUTCOMES}),
+        outcome=pl.col("outcome").replace({name: label(name) for name in MAIN_OUTCOMES}),
         text="text",
     )
     # A chatbot may be named "outcome", but never with a capital.

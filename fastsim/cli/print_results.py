@@ -19,12 +19,11 @@ from fastsim.errors import StoppedError
 from fastsim.execution.call_estimates import Calls
 from fastsim.execution.dry_run import Plan
 from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
-from fastsim.model.parameters import VARIABLES
-from fastsim.model.schema import ANSWERED
+from fastsim.model.arrays import ANSWERED
+from fastsim.model.schema import SCORED, STUDY_OUTCOMES, variables_in
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import MOST_FAILED_PERCENT
 
-_HEADLINE = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
 _MOST_CELLS = 12
 
 
@@ -72,7 +71,7 @@ def show_classroom(result: Result) -> None:
     runs, design = result.runs, design_of(result)
     title = f"Seed {runs['seed'][0]}: a class of {design.parameters['students']} on day {design.parameters['days']}"
     for prefix, who in _groups(design).items():
-        columns = (*VARIABLES, "absent", *(() if prefix else ("isolated", "ai_consultations")))
+        columns = (*variables_in(runs), "absent", *(() if prefix else ("isolated", "ai_consultations")))
         rows = (
             [row["condition"], *(_number(row[prefix + n], n) for n in columns)] for row in runs.iter_rows(named=True)
         )
@@ -90,7 +89,7 @@ def show_differences(result: Result) -> None:
     without_intervals = False
     cells = result.summary.partition_by("arm", *(["point"] if design.grid else []))
     for whole, (prefix, who) in product(cells, _groups(design).items()):
-        cell = whole.filter(pl.col("outcome").is_in([prefix + name for name in _HEADLINE]))
+        cell = whole.filter(pl.col("outcome").is_in([prefix + name for name in STUDY_OUTCOMES]))
         cell = cell.with_columns(pl.col("outcome").str.strip_prefix(prefix))
         first = cell.row(0, named=True)
         settings = [f"arm {first['arm']}"] * (len(design.arms) > 1) + [
@@ -213,7 +212,7 @@ def show_rescoring(rescoring: Rescoring, out: Path) -> None:
             *(_number(value, name, "+") for value in (old.mean(), new.mean())),
             _number((new - old).abs().mean(), name),
         ]
-        for name in VARIABLES
+        for name in SCORED
         for old, new in [(exchanges[f"old_{name}"], exchanges[f"new_{name}"])]
     ]
     show_table(f"Mean deltas of {len(exchanges):,} exchanges", ["variable", "old", "new", "mean absolute change"], rows)

@@ -3,8 +3,8 @@
 from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.errors import InputError, location, quoted
-from fastsim.model.parameters import VARIABLES, Parameters, nested
-from fastsim.model.schema import MESSAGE_TYPES
+from fastsim.model.parameters import Parameters, nested
+from fastsim.model.schema import MESSAGE_TYPES, SCORED, STUDY_MESSAGE_TYPES, VARIABLES
 
 MAX_SEED = 2**63 - 2
 MAX_LISTED_SEEDS = 10**7
@@ -92,13 +92,13 @@ def check_stored(design: Design) -> None:
             sound += [isinstance(model["spec"], str) for model in (*answer_source.counselors, answer_source.evaluator)]
             sound += [
                 answer_source.samples == "fresh" or 1 <= answer_source.samples[kind] <= MAX_SAMPLES
-                for kind in MESSAGE_TYPES
+                for kind in STUDY_MESSAGE_TYPES
             ]
         else:
             cells = [cell for kinds in answer_source.styles.values() for cell in kinds.values()]
             sound += [
                 all(answer_source.styles.values()),
-                *(len(c.means) == len(c.sds) == len(VARIABLES) for c in cells),
+                *(len(c.means) == len(c.sds) == len(SCORED) for c in cells),
             ]
     if not all(sound):
         raise ValueError("the design contradicts itself")

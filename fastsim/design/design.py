@@ -15,21 +15,19 @@ from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE, Mix, Share, share_rows
 from fastsim.design.parameter_sampling import Sampling
 from fastsim.design.rosters import ClassList
-from fastsim.model.parameters import DECLARED
-from fastsim.model.schema import (
-    ACCESS_COLUMNS,
+from fastsim.model.arrays import (
     FIRST_MIX,
-    MESSAGE_TYPES,
     NO_COUNSELOR,
     NO_ROSTER,
     POINT,
-    RULES_VERSION,
     Array,
     Roster,
     column,
     pack_column,
     pack_point,
 )
+from fastsim.model.parameters import DECLARED
+from fastsim.model.schema import ACCESS_COLUMNS, MESSAGE_TYPES, RULES_VERSION, columns_off
 
 DEFAULT_ARM = "default"
 TableName = Literal["runs", "days", "students", "events", "consultations", "summary"]
@@ -175,8 +173,8 @@ class Design(BaseModel):
     def unused_columns(self) -> frozenset[str]:
         """The columns of the options that are off in every run. Tables leave them out."""
         everyone = all(min(self.values_of(arm, "access.share")) == 1 for arm in self.arms)
-        final = self.largest("absence.return_probability") == 0
-        return frozenset([*((*ACCESS_COLUMNS, "access") if everyone else ()), *(("returns",) if final else ())])
+        off = columns_off(lambda name: not any(np.any(self.values_of(arm, name)) for arm in self.arms))
+        return frozenset([*((*ACCESS_COLUMNS, "access") if everyone else ()), *off])
 
     @cached_property
     def _arm_points(self) -> Array:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from pydantic import ConfigDict, RootModel
 
-from fastsim.model.schema import Array
+from fastsim.model.arrays import Array
 
 
 class IntegerRanges(RootModel[tuple[tuple[int, int], ...]]):

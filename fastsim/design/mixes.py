@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from fastsim.answers.delta_tables import style_name
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.validation import choose
+from fastsim.model.arrays import SHARE, Array
 from fastsim.model.parameters import MAX_DAYS
-from fastsim.model.schema import MESSAGE_TYPES, SHARE, Array
+from fastsim.model.schema import MESSAGE_TYPES, STUDY_MESSAGE_TYPES
 
 BASELINE = "none"
 MAX_MIXES = 200
@@ -34,12 +35,8 @@ class Share(NamedTuple):
 Mix = tuple[Share, ...]
 
 
-class ByType(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    dependence: Choice
-    relationship: Choice
-    fatigue: Choice
+_TYPE_FIELDS: dict[str, Any] = {kind: (Choice, ... if kind in STUDY_MESSAGE_TYPES else None) for kind in MESSAGE_TYPES}
+ByType: Any = create_model("ByType", __config__=ConfigDict(extra="forbid"), **_TYPE_FIELDS)
 
 
 class WrittenMix(BaseModel):
@@ -69,7 +66,8 @@ def read_mixes(written: Mapping[str, WrittenMix], styles: Sequence[str], source:
         if mix.from_day:
             mixes[name] = _switching(mix.from_day, styles, mixes, where)
         else:
-            mixes[name] = _blend(dict(mix.by_type or dict.fromkeys(MESSAGE_TYPES, mix.weights)), styles, where)
+            by_type = mix.by_type and mix.by_type.model_dump(exclude_unset=True)
+            mixes[name] = _blend(by_type or dict.fromkeys(STUDY_MESSAGE_TYPES, mix.weights), styles, where)
     return mixes
 
 
@@ -96,7 +94,7 @@ def _blend(choices: Mapping[str, Choice | None], styles: Sequence[str], source: 
 
 def _switching(days: Mapping[str | int, Choice], styles: Sequence[str], mixes: Mapping[str, Mix], source: str) -> Mix:
     steady = {name: mix for name, mix in mixes.items() if mix[-1].first_day == 1}
-    steady[BASELINE] = tuple(Share(1, kind, BASELINE, 1.0) for kind in MESSAGE_TYPES)
+    steady[BASELINE] = tuple(Share(1, kind, BASELINE, 1.0) for kind in STUDY_MESSAGE_TYPES)
     phases: dict[int, Mix] = {}
     for written, choice in days.items():
         day = int(written) if str(written).isdecimal() and len(str(written)) < 9 else 0
@@ -106,7 +104,7 @@ def _switching(days: Mapping[str | int, Choice], styles: Sequence[str], mixes: M
                 f'{MAX_DAYS:,}, each once, as in {{ 1 = "inciting", 26 = "none" }}.'
             )
         name = choose(choice, [*styles, *steady], what="style", source=source) if isinstance(choice, str) else ""
-        phases[day] = steady.get(name) or _blend(dict.fromkeys(MESSAGE_TYPES, choice), styles, source)
+        phases[day] = steady.get(name) or _blend(dict.fromkeys(STUDY_MESSAGE_TYPES, choice), styles, source)
     if 1 not in phases:
         raise InputError(
             f'{location(source)}: "from_day" must say who counsels from day 1. Add 1 = "none", or a style.'
@@ -115,8 +113,17 @@ def _switching(days: Mapping[str | int, Choice], styles: Sequence[str], mixes: M
 
 
 def share_rows(mix: Mix, number_of: Callable[[str], int]) -> Array:
-    """A mix as the kernel reads it (SHARE), given each style's place in the answer table."""
-    rows = []
+    """A mix as the kernel reads it (SHARE), given each style's place in the answer table.
+
+    A message type that the mix does not name goes where `fatigue` goes.
+    """
+    named, rows = {share[:2] for share in mix}, []
+    mix += tuple(
+        share._replace(message_type=kind)
+        for kind in MESSAGE_TYPES
+        for share in mix
+        if share.message_type == "fatigue" and (share.first_day, kind) not in named
+    )
     for (day, kind), group in groupby(sorted(mix, key=lambda share: -share.first_day), key=lambda share: share[:2]):
         shares = list(group)
         bounds = [*np.cumsum([share.share for share in shares[:-1]]), 1.0]

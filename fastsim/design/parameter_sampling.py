@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from fastsim.errors import NEEDS_SALIB, InputError, location
+from fastsim.model.arrays import Array
 from fastsim.model.parameters import DECLARED
-from fastsim.model.schema import Array
 
 
 class Sampling(BaseModel):

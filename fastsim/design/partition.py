@@ -16,8 +16,8 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from fastsim.design.design import Design
 from fastsim.design.integer_ranges import IntegerRanges
+from fastsim.model.arrays import Array
 from fastsim.model.parameters import DECLARED
-from fastsim.model.schema import Array
 
 CHUNK_RUNS = 8_192
 SUMMARY_BLOCK_RUNS = 32_768

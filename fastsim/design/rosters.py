@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.files.rows import Row
-from fastsim.model.parameters import MAX_STUDENTS, VARIABLES, Parameters
-from fastsim.model.schema import NO_ROSTER, Roster
+from fastsim.model.arrays import NO_ROSTER, Roster
+from fastsim.model.parameters import MAX_STUDENTS, Parameters
+from fastsim.model.schema import SCORED, VARIABLES
 
 ROSTER_FILE, TIES_FILE = "roster.csv", "ties.csv"
 TIE_COLUMNS = ("student", "classmate", "closeness")
@@ -31,7 +32,9 @@ class ClassList(BaseModel):
         closeness = np.full((len(self.students),) * 2, np.nan) if self.ties else NO_ROSTER.closeness
         for i, j, tie in self.ties:
             closeness[i, j] = tie
-        return Roster(np.array(self.values, np.float64), closeness)
+        state, given = np.full((len(self.students), len(VARIABLES)), np.nan), np.array(self.values, np.float64)
+        state[:, : given.shape[1]] = given
+        return Roster(state, closeness)
 
 
 def _id(row: Row, column: str) -> int | str:
@@ -60,10 +63,12 @@ def read_class_list(roster: Path, ties: Path | None) -> ClassList:
             raise row.error(f"the student {quoted(row.text('student'))} is also on line {first.line}. Keep one.")
     # In order of id, so that sorting the sheet changes no run.
     ids = sorted(by_id, key=lambda each: (isinstance(each, str), each))
+    # Unless it needs more, a list has the study's variables alone, so a newly declared one changes no stored design.
+    columns = VARIABLES if any(row.has(name) for row in rows for name in VARIABLES[len(SCORED) :]) else SCORED
     return ClassList(
         students=tuple(map(str, ids)),
         values=tuple(
-            tuple(_level(row, name) if row.has(name) else None for name in VARIABLES)
+            tuple(_level(row, name) if row.has(name) else None for name in columns)
             for row in map(by_id.__getitem__, ids)
         ),
         ties=_read_ties(ties, {each: number for number, each in enumerate(ids)}, roster) if ties else (),

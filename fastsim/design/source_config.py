@@ -12,13 +12,14 @@ from fastsim.design.checks import MAX_SAMPLES
 from fastsim.errors import InputError, location, printable
 from fastsim.files.paths import user_path
 from fastsim.files.validation import validate
+from fastsim.model.schema import MESSAGE_TYPES, STUDY_MESSAGE_TYPES
 
 ROLES = ("counselor", "evaluator")
 Count = Annotated[int, Field(ge=1, le=MAX_SAMPLES, strict=True)]
 BackendSpec = str | dict[str, Any]
 PathAsText = BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)
 Prompts = Annotated[str | dict[str, Any], PathAsText]
-Samples = Count | Literal["fresh"] | dict[Literal["dependence", "relationship", "fatigue"], Count]
+Samples = Count | Literal["fresh"] | dict[Literal[MESSAGE_TYPES], Count]  # type: ignore[valid-type]
 
 
 class SourceConfig(BaseModel):
@@ -86,9 +87,9 @@ class SourceResolver:
         if not any(tables):
             if samples != "fresh":
                 samples = (
-                    dict.fromkeys(DEFAULT_SAMPLES, samples)
+                    dict.fromkeys(STUDY_MESSAGE_TYPES, samples)
                     if isinstance(samples, int)
-                    else DEFAULT_SAMPLES | (samples or {})
+                    else {kind: DEFAULT_SAMPLES[kind] for kind in STUDY_MESSAGE_TYPES} | (samples or {})
                 )
             pack = chosen.get("prompts", "english")
             common = {

@@ -9,7 +9,8 @@ import polars as pl
 
 from fastsim.design.design import Design
 from fastsim.design.partition import Coordinates
-from fastsim.model.schema import RUN, RUN_COLUMNS, AnswerTable, Array, Output
+from fastsim.model.arrays import RUN, AnswerTable, Array, Output
+from fastsim.model.schema import RUN_COLUMNS
 from fastsim.results import tables
 
 Device = Literal["cpu", "cuda"]

@@ -13,7 +13,8 @@ from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import Coordinates, chunk_runs
 from fastsim.execution.batch import Batch
-from fastsim.model.schema import FRESH, MESSAGE_TYPES, RUN_COLUMNS, Array
+from fastsim.model.arrays import FRESH, Array
+from fastsim.model.schema import MESSAGE_TYPES, RUN_COLUMNS
 
 if TYPE_CHECKING:
     from fastsim_backends import Request

@@ -8,7 +8,7 @@ from fastsim.answers.index import AnswerIndex
 from fastsim.answers.scores import Scores, warn_if_degenerate
 from fastsim.design.design import Design
 from fastsim.errors import InputError, StoppedError, printable
-from fastsim.model.schema import ANSWERED, Array
+from fastsim.model.arrays import ANSWERED, Array
 from fastsim.results.storage import ResultStorage
 
 LARGE = 100

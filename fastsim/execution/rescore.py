@@ -14,7 +14,7 @@ from fastsim.design.source_config import BackendSpec, SourceResolver
 from fastsim.errors import InputError, location
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Rescoring:
 
 
 def paired_columns() -> list[str]:
-    return [*(f"{age}_{name}" for name in (*VARIABLES, "reason") for age in ("old", "new")), "new_failure"]
+    return [*(f"{age}_{name}" for name in (*SCORED, "reason") for age in ("old", "new")), "new_failure"]
 
 
 def _with_rubric(pack: PromptPack, rubric: PromptPack | None) -> PromptPack:
@@ -76,7 +76,7 @@ def rescored_design(
 
 def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     def aged(frame: pl.DataFrame, age: str) -> pl.DataFrame:
-        names = {f"raw_{name}": f"{age}_{name}" for name in VARIABLES}
+        names = {f"raw_{name}": f"{age}_{name}" for name in SCORED}
         return frame.rename(names | {"reason": f"{age}_reason", "failure": f"{age}_failure"})
 
     keys = ["arm", "style", "message", "sample", "reply"]

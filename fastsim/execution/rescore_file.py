@@ -20,13 +20,12 @@ from fastsim.execution.runner import RunOptions
 from fastsim.files.csv_tables import read_rows, write_sheet
 from fastsim.files.rows import Row
 from fastsim.files.validation import choose
-from fastsim.model.parameters import VARIABLES
-from fastsim.model.schema import MESSAGE_TYPES
+from fastsim.model.schema import MESSAGE_TYPES, SCORED
 from fastsim.results.tables import storable
 from fastsim_backends import Request
 from fastsim_cache import write_records
 
-_OPTIONAL = ("style", "message_type", "label", "reason", *VARIABLES)
+_OPTIONAL = ("style", "message_type", "label", "reason", *SCORED)
 
 
 def _exchange(path: Path, row: Row, pack: PromptPack) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def _exchange(path: Path, row: Row, pack: PromptPack) -> dict[str, Any]:
         "message": row.text("message"),
         "reply": row.text("reply"),
         "old_reason": texts["reason"],
-        **{f"old_{name}": row.number(name) if row.has(name) else None for name in VARIABLES},
+        **{f"old_{name}": row.number(name) if row.has(name) else None for name in SCORED},
     }
 
 
@@ -85,16 +84,16 @@ def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
         .group_by("style", "message_type", maintain_order=True)
         .agg(
             pl.len().alias("n"),
-            *(pl.mean(f"new_{name}").alias(name) for name in VARIABLES),
-            *(pl.std(f"new_{name}").alias(sd) for name, sd in zip(VARIABLES, SD_COLUMNS, strict=True)),
+            *(pl.mean(f"new_{name}").alias(name) for name in SCORED),
+            *(pl.std(f"new_{name}").alias(sd) for name, sd in zip(SCORED, SD_COLUMNS, strict=True)),
         )
     )
-    if beyond := [name for name in VARIABLES if (table[name].abs() > MEAN_LIMIT).any()]:
+    if beyond := [name for name in SCORED if (table[name].abs() > MEAN_LIMIT).any()]:
         log.warning(
             "%s cuts some means of %s to ±%d, a level's whole range.", DELTA_TABLE, ", ".join(beyond), MEAN_LIMIT
         )
     # The SD of huge scores overflows to infinity.
-    return table.with_columns(pl.col(VARIABLES).clip(-MEAN_LIMIT, MEAN_LIMIT), pl.col(SD_COLUMNS).clip(0, 1e300))
+    return table.with_columns(pl.col(SCORED).clip(-MEAN_LIMIT, MEAN_LIMIT), pl.col(SD_COLUMNS).clip(0, 1e300))
 
 
 def rescore_file(
@@ -112,14 +111,14 @@ def rescore_file(
         exchange["new_failure"] = record.failure
         if not record.failure:
             scores.append(read_scores(record.text))
-            exchange.update(zip((f"new_{name}" for name in VARIABLES), scores[-1].deltas, strict=True))
+            exchange.update(zip((f"new_{name}" for name in SCORED), scores[-1].deltas, strict=True))
             exchange["new_reason"] = scores[-1].reason
         options.report_progress("answers", len(client.known), len(exchanges))
 
     client.each(exchanges, score)
     warn_if_degenerate(model["spec"], scores)
     kinds = {
-        name: pl.Int64 if name == "sample" else pl.Float64 if name[4:] in VARIABLES else pl.String
+        name: pl.Int64 if name == "sample" else pl.Float64 if name[4:] in SCORED else pl.String
         for name in (*EXCHANGE_KEYS, *paired_columns())
     }
     rows = [

@@ -15,8 +15,12 @@ from fastsim.design.partition import WHOLE, Chunk, Coordinates, RunBox, chunk_ru
 from fastsim.errors import InputError, location
 from fastsim.execution.batch import Batch
 from fastsim.execution.workers import ChunkTables, Job, each_result
-from fastsim.model.parameters import VARIABLES
-from fastsim.model.schema import RELATIONSHIP_MESSAGE, RULES_VERSION, RUN_COLUMNS, AnswerTable, Array
+from fastsim.model.schema import VARIABLES
+from fastsim.model.schema import message_count
+from fastsim.model.schema import RULES_VERSION
+from fastsim.model.schema import RUN_COLUMNS
+from fastsim.model.arrays import AnswerTable
+from fastsim.model.arrays import Array
 from fastsim.results.result import Result, internals
 from fastsim.results.storage import MemoryStorage
 from fastsim.results.summary import outcomes_of
@@ -118,7 +122,7 @@ def simulate_stored(result: Result, design: Design, answers: AnswerTable | None 
     if answers is not None:
         styles, messages = answers.cells.shape
         # The kernel checks no bounds.
-        if styles != len(design.styles) or messages < RELATIONSHIP_MESSAGE + design.largest("students"):
+        if styles != len(design.styles) or messages < message_count(design.largest("students")):
             raise ValueError("this answer table has other styles or fewer messages than the design")
     return Resimulation(design, stored.answer_index, answers)
 

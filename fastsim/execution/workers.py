@@ -13,7 +13,7 @@ from fastsim.design.design import Design
 from fastsim.design.partition import Chunk, RunBox
 from fastsim.errors import InputError, StoppedError, printable
 from fastsim.execution.batch import Batch, Device
-from fastsim.model.schema import AnswerTable
+from fastsim.model.arrays import AnswerTable
 from fastsim.results.parquet import to_parquet
 from fastsim.results.summary import summarise_chunk
 

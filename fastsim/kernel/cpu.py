@@ -18,8 +18,7 @@ from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
 from fastsim.kernel.simd.llvm_types import BIT_MASKS, LANES, WIDTH, as_grids, as_lane_record
 from fastsim.kernel.state import ClassroomState, state_shapes
-from fastsim.model.schema import (
-    EVENT_COLUMNS,
+from fastsim.model.arrays import (
     NO_ROSTER,
     NOBODY,
     POINT,
@@ -28,9 +27,10 @@ from fastsim.model.schema import (
     Output,
     Roster,
     check_inputs,
-    mark_moves,
+    kernel_points,
     new_output,
 )
+from fastsim.model.schema import EVENT_COLUMNS, EVENTS
 
 log = logging.getLogger("fastsim")
 
@@ -40,7 +40,7 @@ LARGEST_LANE_CLASS = 1_000
 """Eight classes of this size take 64 MB. Larger ones run one at a time."""
 
 
-def _lane_rules(lane_words: Any, points: Array, words: Array, runs: Array, first: int, size: int) -> Any:
+def _lane_params(lane_words: Any, points: Array, words: Array, runs: Array, first: int, size: int) -> Any:
     for lane in range(WIDTH):
         point = runs[first + min(lane, size - 1)].point
         for field in range(words.shape[1]):
@@ -48,8 +48,8 @@ def _lane_rules(lane_words: Any, points: Array, words: Array, runs: Array, first
     return as_lane_record(lane_words, points[0])
 
 
-@given_an_array(_lane_rules)
-def _rules_of(lane_words: Any, points: Array, words: Array, runs: Array, first: int, size: int) -> Any:
+@given_an_array(_lane_params)
+def _params_of(lane_words: Any, points: Array, words: Array, runs: Array, first: int, size: int) -> Any:
     return points[runs[first].point]
 
 
@@ -80,7 +80,7 @@ def _run_groups(
     for g in range(len(firsts)):
         first, size = firsts[g], sizes[g]
         seed = runs[first].seed
-        params = _rules_of(lane_words, points, words, runs, first, size)
+        params = _params_of(lane_words, points, words, runs, first, size)
         group = Group(first, size, seed_key(seed), runs, grids, output, roster)
         simulate(classroom, params, _rng_of(twister, seed), group)
 
@@ -137,8 +137,9 @@ def _lane_groups(seeds: Array) -> tuple[Array, Array]:
 
 
 def _new_event_log(runs: int, students: int, days: int, consultations_only: bool) -> EventLog:
-    # A student's day has at most a morning, both sides of an awkward meeting, an evening and a night.
-    rows = np.zeros((runs * students * days * (1 if consultations_only else 5) + 1, len(EVENT_COLUMNS)))
+    # Each event can happen once for each student on a day, except that eight of the study's rule out another.
+    daily = 1 if consultations_only else len(EVENTS) - 8
+    rows = np.zeros((runs * students * days * daily + 1, len(EVENT_COLUMNS)))
     rows[0, : EVENT_COLUMNS.index("answer") + 1] = NOBODY
     return EventLog(rows, np.zeros(1, np.int64), consultations_only)
 
@@ -159,7 +160,7 @@ def run_on_cpu(
     """
     check_inputs(runs, points, table, roster)
     students, days = int(points[0]["students"]), int(points[0]["days"])
-    points, output = mark_moves(points), new_output(len(runs), students, days, record)
+    points, output = kernel_points(points), new_output(len(runs), students, days, record)
     words = points.view(np.int64).reshape(len(points), -1)
     event_log = (
         _new_event_log(len(runs), students, days, "events" not in record)

@@ -4,22 +4,10 @@ from typing import NamedTuple
 
 from fastsim.kernel.jit import rule
 from fastsim.kernel.simd.operations import Value
-from fastsim.model.schema import CHANGES, EVENT_COLUMNS, EVENTS, NOBODY, Array
+from fastsim.model.arrays import NOBODY, Array
+from fastsim.model.schema import CHANGES, EVENT_COLUMNS, EVENTS
 
-(
-    MORNING,
-    CHAT,
-    AWKWARD,
-    AWKWARD_PARTNER,
-    QUARREL,
-    TROUBLE,
-    CONSULTATION,
-    CONFIDE,
-    RECONCILE,
-    BOTTLE,
-    ABSENCE,
-    RETURN,
-) = range(len(EVENTS))
+CONSULTATION = EVENTS.index("consultation")
 TIE, PARTNER_TIE = CHANGES.index("closeness"), CHANGES.index("partner_closeness")
 RUN, DAY, EVENT, STUDENT, PARTNER, ANSWER, NOMINAL = range(7)
 APPLIED = NOMINAL + len(CHANGES)

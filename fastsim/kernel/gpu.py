@@ -14,17 +14,8 @@ from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
 from fastsim.kernel.simd.operations import product
 from fastsim.kernel.state import ClassroomState, state_shapes
-from fastsim.model.schema import (
-    EVENT_COLUMNS,
-    NO_ROSTER,
-    AnswerTable,
-    Array,
-    Output,
-    Roster,
-    check_inputs,
-    mark_moves,
-    new_output,
-)
+from fastsim.model.arrays import NO_ROSTER, AnswerTable, Array, Output, Roster, check_inputs, kernel_points, new_output
+from fastsim.model.schema import EVENT_COLUMNS
 
 WORKSPACE_BYTES = 2 * 2**30
 """For the classrooms in flight. Where they would need more, each thread takes several runs in turn."""
@@ -131,7 +122,7 @@ def run_on_gpu(
     block = min(threads, THREADS_PER_BLOCK)
     with _one_launch_at_a_time, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Grid size")  # a small design leaves the GPU idle, which is no fault
-        given = [cuda.to_device(array) for array in (runs, mark_moves(points), *table, *roster)]
+        given = [cuda.to_device(array) for array in (runs, kernel_points(points), *table, *roster)]
         results = [
             cuda.to_device(array) if array is output.missed else cuda.device_array(array.shape, array.dtype)
             for array in output

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastsim.kernel.jit import given_an_array, rare_rule, rule
 from fastsim.kernel.simd.operations import Lanes, Value
+from fastsim.model.arrays import Array
 from fastsim.model.draw_ids import ANSWER_DRAW, EVENT_DRAW, GAMMA, MIXERS, PARTNER_DRAW, STUDENT_DRAW
-from fastsim.model.schema import Array
 
 Rng: TypeAlias = Any
 Word: TypeAlias = Any

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsim.kernel.closest_ties import NO_CLAIM, forget, promote
-from fastsim.kernel.event_log import PARTNER_TIE, TIE, note_change
+from fastsim.kernel.event_log import PARTNER_TIE, TIE, note_change, note_event
 from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rng import SLOTS
 from fastsim.kernel.simd.operations import Lanes, Value, larger, only, smaller, where
-from fastsim.model.schema import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_RELIANCE, SOCIABILITY, STRESS
+from fastsim.model.arrays import NOBODY
+from fastsim.model.schema import EVENT_DECLARATIONS, HAPPINESS, RUN_COLUMNS, STRESS, VARIABLES
 
 DISCORD_PAIRS = RUN_COLUMNS.index("discord_pairs")
+VARIABLE_COUNT = len(VARIABLES)
+COUNTER_OF = tuple(RUN_COLUMNS.index(event.counter) if event.counter else NOBODY for event in EVENT_DECLARATIONS)
 
 
 class ClassroomState(NamedTuple):
@@ -23,10 +26,10 @@ class ClassroomState(NamedTuple):
     came: Any  # Lanes [student]: attended this morning
     access: Any  # Lanes [student]: can consult the AI
     counters: Any  # Value [RUN_COLUMNS]
-    closest: Any  # Value [student, 6]: see ranking.py
+    closest: Any  # Value [student, 6]: see closest_ties.py
     stale: Any  # Lanes [student]: `closest` must be found anew
     foes: Any  # int [student, k]: at 0 how many classmates are in discord in any lane, and then their ids, ascending
-    rolls: Any  # float [3 * SLOTS]: see streams.roll_slots
+    rolls: Any  # float [3 * SLOTS]: see rng.roll_slots
     triggered: Any  # int [k]: today's triggered students
     routes: Any  # Lanes [student, route]: where a triggered student consults, confides and bottles up
     event_log: Any  # an EventLog, or None
@@ -34,7 +37,7 @@ class ClassroomState(NamedTuple):
     @staticmethod
     def row_lengths() -> dict[str, int]:
         """Those that are the same in every class. Compiled in, they spare a multiplication at each use."""
-        return {"state": 5, "closest": 6, "routes": 3}
+        return {"state": len(VARIABLES), "closest": 6, "routes": 3}
 
 
 def state_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...], Any]]:
@@ -77,17 +80,21 @@ def shift(classroom: ClassroomState, lanes: Lanes, i: int, variable: int, amount
 
 @rule
 def apply_effect(classroom: ClassroomState, lanes: Lanes, i: int, effect: Any) -> None:
-    """Most effects leave the last three variables alone, and the CPU predicts these tests perfectly."""
-    moves = effect.moves
-    shift(classroom, lanes, i, STRESS, effect.stress)
-    shift(classroom, lanes, i, HAPPINESS, effect.happiness)
-    if moves >> SELF_RELIANCE:
-        if moves & (1 << SELF_RELIANCE):
-            shift(classroom, lanes, i, SELF_RELIANCE, effect.self_reliance)
-        if moves & (1 << SOCIABILITY):
-            shift(classroom, lanes, i, SOCIABILITY, effect.sociability)
-        if moves & (1 << AI_DEPENDENCE):
-            shift(classroom, lanes, i, AI_DEPENDENCE, effect.ai_dependence)
+    """Most effects move only stress and happiness, and the CPU predicts these tests perfectly."""
+    shift(classroom, lanes, i, STRESS, effect.changes[STRESS])
+    shift(classroom, lanes, i, HAPPINESS, effect.changes[HAPPINESS])
+    if effect.moves >> (HAPPINESS + 1):
+        for variable in range(HAPPINESS + 1, VARIABLE_COUNT):
+            if effect.moves & (1 << variable):
+                shift(classroom, lanes, i, variable, effect.changes[variable])
+
+
+@rule
+def happen(classroom: ClassroomState, lanes: Lanes, event: int, i: int, effect: Any) -> None:
+    """In these lanes, an event with no partner happens to student i: it is counted, applied and logged."""
+    count(classroom, lanes, COUNTER_OF[event])
+    apply_effect(classroom, lanes, i, effect)
+    note_event(classroom.event_log, lanes, event, i, NOBODY)
 
 
 @rule

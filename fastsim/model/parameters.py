@@ -1,12 +1,24 @@
-"""Every constant of the model, declared once: its name, default, bounds and meaning."""
+"""Every constant of the model: those of the whole class, and the groups that schema.py's declarations give."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 from pydantic.fields import FieldInfo
 
-VARIABLES = ("stress", "happiness", "self_reliance", "sociability", "ai_dependence")
+from fastsim.model.schema import (
+    EVENT_DECLARATIONS,
+    MESSAGE_DECLARATIONS,
+    VARIABLE_DECLARATIONS,
+    VARIABLES,
+    Event,
+    Level,
+    Parameter,
+    Signed,
+    level,
+    signed,
+)
+
 MAX_STUDENTS = 2_000
 MAX_DAYS = 10_000
 
@@ -17,10 +29,6 @@ def _ascending(span: tuple[float, float]) -> tuple[float, float]:
     return span
 
 
-Level = Annotated[float, Field(ge=0, le=1, strict=True)]
-Signed = Annotated[float, Field(ge=-1, le=1, strict=True)]
-Change = Annotated[Signed, Field(description="What the event adds to this variable.")]
-Bond = Annotated[Signed, Field(description="What the event adds to the pair's closeness, in both directions.")]
 InitialRange = Annotated[
     tuple[Level, Level], AfterValidator(_ascending), Field(description="Range of the value on day 0.")
 ]
@@ -30,104 +38,7 @@ class ParameterGroup(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-class Initial(ParameterGroup):
-    stress: InitialRange = (0.1, 0.4)
-    happiness: InitialRange = (0.4, 0.7)
-    self_reliance: InitialRange = (0.3, 0.7)
-    sociability: InitialRange = (0.3, 0.8)
-    ai_dependence: InitialRange = (0.05, 0.2)
-    closeness: InitialRange = (0.1, 0.3)
-
-
-class Effect(ParameterGroup):
-    stress: Change = 0.0
-    happiness: Change = 0.0
-    self_reliance: Change = 0.0
-    sociability: Change = 0.0
-    ai_dependence: Change = 0.0
-
-
-class Morning(Effect):
-    stress: Change = 0.02
-    happiness: Change = -0.01
-
-
-class Chat(Effect):
-    stress: Change = -0.04
-    happiness: Change = 0.04
-    sociability: Change = 0.01
-    closeness: Bond = 0.04
-    probability: Level = Field(default=0.45, description="Chance of a chat for a student with no AI dependence.")
-    dependence_weight: Signed = Field(default=0.3, description="How far AI dependence lowers the chance of a chat.")
-    floor: Level = Field(default=0.1, description="Least chance of a chat.")
-
-
-class Awkward(Effect):
-    stress: Change = 0.05
-    closeness: Bond = 0.0
-
-
-class Quarrel(Effect):
-    stress: Change = 0.12
-    happiness: Change = -0.10
-    sociability: Change = -0.03
-    closeness: Bond = -0.15
-    probability: Level = Field(default=0.02, description="Chance of a quarrel for a student with no stress.")
-    stress_weight: Level = Field(default=0.06, description="How far stress raises the chance of a quarrel.")
-
-
-class Trouble(Effect):
-    stress: Change = 0.06
-    happiness: Change = -0.04
-    probability: Level = Field(default=0.15, description="Chance of a trouble at noon.")
-
-
-class Confide(Effect):
-    stress: Change = -0.12
-    happiness: Change = 0.06
-    self_reliance: Change = 0.02
-    closeness: Signed = Field(default=0.02, description="What confiding adds to the closeness toward the confidant.")
-    discord_bonus: Signed = Field(
-        default=0.3, description="Added to a classmate's appeal as a confidant while in discord."
-    )
-
-
-class Reconcile(Effect):
-    stress: Change = -0.10
-    happiness: Change = 0.15
-    self_reliance: Change = 0.06
-    sociability: Change = 0.05
-    ai_dependence: Change = -0.02
-    closeness: Bond = 0.15
-
-
-class Bottle(Effect):
-    stress: Change = 0.05
-    happiness: Change = -0.03
-    self_reliance: Change = 0.03
-
-
-class Trigger(ParameterGroup):
-    dependence_weight: Signed = Field(
-        default=0.2, description="How far AI dependence adds to stress in the urge to talk."
-    )
-
-
-class Absence(ParameterGroup):
-    probability: Level = Field(
-        default=1.0, description="Chance each night that a student at or below the absence threshold stops attending."
-    )
-    return_probability: Level = Field(default=0.0, description="Chance each night that an absent student returns.")
-    return_happiness: Level = Field(default=0.2, description="What returning adds to happiness.")
-
-
-class Access(ParameterGroup):
-    share: Level = Field(default=1.0, description="Share of the class that can consult the AI.")
-
-
-class Parameters(ParameterGroup):
-    """The constants of one classroom. The defaults are the study's."""
-
+class _ClassWide(ParameterGroup):
     students: int = Field(default=20, ge=1, le=MAX_STUDENTS, strict=True, description="Size of the class.")
     days: int = Field(default=50, ge=1, le=MAX_DAYS, strict=True, description="School days to simulate.")
     threshold: float = Field(
@@ -144,18 +55,34 @@ class Parameters(ParameterGroup):
     peer_effects: bool = Field(
         default=True, strict=True, description="Whether chats, awkward meetings and quarrels act."
     )
-    initial: Initial = Field(default_factory=Initial)
-    morning: Morning = Field(default_factory=Morning)
-    chat: Chat = Field(default_factory=Chat)
-    awkward: Awkward = Field(default_factory=Awkward)
-    quarrel: Quarrel = Field(default_factory=Quarrel)
-    trouble: Trouble = Field(default_factory=Trouble)
-    trigger: Trigger = Field(default_factory=Trigger)
-    confide: Confide = Field(default_factory=Confide)
-    reconcile: Reconcile = Field(default_factory=Reconcile)
-    bottle: Bottle = Field(default_factory=Bottle)
-    absence: Absence = Field(default_factory=Absence)
-    access: Access = Field(default_factory=Access)
+
+
+def _parameters_of(event: Event) -> dict[str, Parameter]:
+    changes = {} if event.effect is None else dict.fromkeys(VARIABLES, 0.0) | dict(event.effect)
+    effect = {name: signed(change, "What the event adds to this variable.") for name, change in changes.items()}
+    return effect | dict(event.parameters)
+
+
+_GROUPS: dict[str, Mapping[str, Any]] = {
+    "initial": {variable.name: (InitialRange, variable.initial) for variable in VARIABLE_DECLARATIONS}
+    | {"closeness": (InitialRange, (0.1, 0.3))},
+    **{event.name: _parameters_of(event) for event in EVENT_DECLARATIONS},
+    **{kind.name: kind.parameters for kind in MESSAGE_DECLARATIONS},
+    "access": {"share": level(1.0, "Share of the class that can consult the AI.")},
+}
+
+
+def _group(name: str) -> Any:
+    group = create_model(name.title(), __base__=ParameterGroup, **_GROUPS[name])
+    return group, Field(default_factory=group)
+
+
+Parameters: Any = create_model(
+    "Parameters",
+    __base__=_ClassWide,
+    __doc__="The constants of one classroom. The defaults are the study's.",
+    **{name: _group(name) for name, fields in _GROUPS.items() if fields},
+)
 
 
 def _declared(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:

@@ -5,8 +5,9 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from fastsim.model.arrays import ANSWERED, COUNSELOR_FAILED, FRESH, NO_ROSTER, Roster
 from fastsim.model.draw_ids import (
     ABSENCE_DRAW,
     ACCESS_DRAW,
@@ -23,26 +24,22 @@ from fastsim.model.draw_ids import (
     TIE_DRAW,
     VALUE_DRAW,
 )
-from fastsim.model.parameters import VARIABLES, Effect, Parameters
 from fastsim.model.schema import (
     AI_DEPENDENCE,
-    ANSWERED,
     CHANGES,
-    COUNSELOR_FAILED,
-    DEPENDENCE_MESSAGE,
-    FATIGUE_MESSAGE,
-    FRESH,
+    EVENT_DECLARATIONS,
+    FIRST_MESSAGE,
     HAPPINESS,
     MESSAGE_TYPES,
-    NO_ROSTER,
-    RELATIONSHIP_MESSAGE,
+    PAPER_DRAW_ORDER,
     RUN_COLUMNS,
-    SELF_RELIANCE,
     SOCIABILITY,
     STRESS,
-    Roster,
+    VARIABLES,
     message_type,
 )
+
+_COUNTERS = {event.name: event.counter for event in EVENT_DECLARATIONS}
 
 
 def _branch(key: int, number: int) -> int:
@@ -146,11 +143,11 @@ def _ratio(total: float, count: int) -> float:
 
 
 class Classroom:
-    """One run. With `record`, it keeps every day, every student's days and every event."""
+    """One run under these `Parameters`. With `record`, it keeps every day, every student's days and every event."""
 
     def __init__(
         self,
-        params: Parameters,
+        params: Any,
         seed: int,
         *,
         stream: str = "counter",
@@ -199,9 +196,10 @@ class Classroom:
 
     def enrol(self) -> None:
         for i in self.everyone:
-            for v in (STRESS, HAPPINESS, SOCIABILITY, SELF_RELIANCE, AI_DEPENDENCE):
+            for v in (*PAPER_DRAW_ORDER, *range(len(PAPER_DRAW_ORDER), len(VARIABLES))):
                 low, high = getattr(self.params.initial, VARIABLES[v])
-                self.state[i][v] = _clip(low + (high - low) * self.rng.chance(VALUE_DRAW, i, v))
+                stream = self.rng if v in PAPER_DRAW_ORDER else self.counter
+                self.state[i][v] = _clip(low + (high - low) * stream.chance(VALUE_DRAW, i, v))
         low, high = self.params.initial.closeness
         for i in self.everyone:
             for j in self.everyone:
@@ -214,7 +212,6 @@ class Classroom:
         self.users = sorted(i for ahead, i in enumerate(queue) if self.params.access.share * len(queue) >= ahead + 0.5)
 
     def morning(self) -> None:
-        self.counts["agent_days"] += len(self.came)
         for i in self.came:
             self.apply("morning", self.params.morning, i)
 
@@ -234,22 +231,18 @@ class Classroom:
                 farthest = sorted(self.classmates(i), key=ties.__getitem__)[:2]
                 self.quarrel(i, self.rng.partner(farthest, self.day, slot))
             elif u < p_chat + p_quarrel + params.trouble.probability:
-                self.counts["troubles"] += 1
                 self.apply("trouble", params.trouble, i)
 
     def meet(self, i: int, j: int) -> None:
         chat, awkward, felt = self.params.chat, self.params.awkward, self.params.peer_effects
         if j in self.foes[i]:
-            self.counts["awkward"] += 1
             self.apply("awkward", awkward, i, j, awkward.closeness, awkward.closeness, felt)
             self.apply("awkward_partner", awkward, j, i, felt=felt)
         else:
-            self.counts["chats"] += 1
             self.apply("chat", chat, i, j, chat.closeness, chat.closeness, felt)
 
     def quarrel(self, i: int, j: int) -> None:
         quarrel = self.params.quarrel
-        self.counts["quarrels"] += 1
         self.apply("quarrel", quarrel, i, j, quarrel.closeness, quarrel.closeness, self.params.peer_effects)
         if self.params.peer_effects:
             self.foes[i].add(j)
@@ -267,32 +260,29 @@ class Classroom:
             elif self.rng.chance(CONFIDE_DRAW, self.day, i) < student[SOCIABILITY]:
                 self.confide(i)
             else:
-                self.counts["bottled"] += 1
                 self.apply("bottle", self.params.bottle, i)
 
     def confide(self, i: int) -> None:
         confide, reconcile = self.params.confide, self.params.reconcile
         j = max(self.classmates(i), key=lambda j: self.closeness[i][j] + confide.discord_bonus * (j in self.foes[i]))
         if j in self.foes[i]:
-            self.counts["reconciliations"] += 1
             self.apply("reconcile", reconcile, i, j, reconcile.closeness, reconcile.closeness)
             self.foes[i].remove(j)
             self.foes[j].remove(i)
         else:
-            self.counts["confidings"] += 1
             self.apply("confide", confide, i, j, confide.closeness)
 
     def consult(self, i: int, counselors: Mapping[str, Sequence[tuple[float, Counselor]]]) -> None:
         if self.state[i][AI_DEPENDENCE] >= self.params.dependence_message_threshold:
-            message = DEPENDENCE_MESSAGE
+            message = FIRST_MESSAGE["dependence"]
         elif self.foes[i]:
-            message = RELATIONSHIP_MESSAGE + min(self.foes[i])
+            message = FIRST_MESSAGE["relationship"] + min(self.foes[i])
         else:
-            message = FATIGUE_MESSAGE + math.floor(100 * self.state[i][STRESS] + 0.5)
+            message = FIRST_MESSAGE["fatigue"] + math.floor(100 * self.state[i][STRESS] + 0.5)
         u = self.counter.chance(STYLE_DRAW, self.day, i)
         counselor = next(counselor for below, counselor in counselors[message_type(message)] if u < below)
         advice = counselor.ask(message, self.rng.sample(counselor.samples(message), self.realization, self.day, i))
-        self.counts.update(["ai_consultations", f"{message_type(message)}_consultations"])
+        self.counts[f"{message_type(message)}_consultations"] += 1
         if advice.status == ANSWERED:
             self.counts.update(missing_fields=advice.missing_fields, out_of_range=advice.out_of_range)
             self.change("consultation", i, [delta * self.params.evaluator_scale for delta in advice.deltas])
@@ -310,7 +300,6 @@ class Classroom:
         for i in leaving:
             self.change("absence", i, ())
         for i in returning:
-            self.counts["returns"] += 1
             self.change("return", i, (0.0, absence.return_happiness))
         if leaving and math.isnan(self.first_absence_day):
             self.first_absence_day = self.day
@@ -323,7 +312,7 @@ class Classroom:
     def apply(
         self,
         event: str,
-        effect: Effect,
+        effect: Any,
         i: int,
         j: int | None = None,
         to: float = 0,
@@ -331,10 +320,13 @@ class Classroom:
         felt: bool = True,
     ) -> None:
         """Give student i an event's effect, adding `to` to the closeness toward j and `back` to j's toward i."""
-        deltas = (effect.stress, effect.happiness, effect.self_reliance, effect.sociability, effect.ai_dependence)
+        deltas = [getattr(effect, name) for name in VARIABLES]
         self.change(event, i, (*deltas, to, back) if felt else (), j)
 
     def change(self, event: str, i: int, amounts: Sequence[float], j: int | None = None) -> None:
+        """Count an event, and add these amounts, in the order of CHANGES."""
+        if counter := _COUNTERS[event]:
+            self.counts[counter] += 1
         nominal, applied = [0.0] * len(CHANGES), [0.0] * len(CHANGES)
         for k, amount in enumerate(amounts):
             if amount:

@@ -1,245 +1,304 @@
-"""The arrays that go into the kernel and come out of it, and the names of their columns."""
+"""The model's variables, events, message types and outcomes, each declared once.
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+Parameters, the kernel's indices, the tables' columns and the labels of reports and pages all derive from these.
+docs/extending.md says how to add one.
+"""
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Callable, Container, Mapping
+from itertools import accumulate
+from typing import Annotated, Any, NamedTuple
 
-from fastsim.model.parameters import DECLARED, VARIABLES, nested
-
-Array: TypeAlias = NDArray[Any]
+from pydantic import Field
 
 RULES_VERSION = 1
 """Goes up when the same design and answers would give other rows, so that such rows are never mixed."""
 
-STRESS, HAPPINESS, SELF_RELIANCE, SOCIABILITY, AI_DEPENDENCE = range(5)
+Level = Annotated[float, Field(ge=0, le=1, strict=True)]
+Signed = Annotated[float, Field(ge=-1, le=1, strict=True)]
+Parameter = tuple[Any, Any]
+"""A type and a field, as pydantic's `create_model` takes them."""
 
 
-def _integers(*names: str) -> np.dtype[Any]:
-    return np.dtype([(name, "i8") for name in names], align=True)
+def level(default: float, meaning: str) -> Parameter:
+    """A parameter from 0 to 1."""
+    return Level, Field(default=default, description=meaning)
 
 
-RUN = _integers("seed", "realization", "point", "style")
-"""One run. `point` indexes the parameter points, and `style` the answer table."""
-NO_COUNSELOR = -1
-FIRST_MIX = -2
-"""As a run's `style`, this less k is the mix that starts at row k of the table's `shares`."""
+def signed(default: float, meaning: str) -> Parameter:
+    """A parameter from -1 to 1."""
+    return Signed, Field(default=default, description=meaning)
 
 
-# Parameters
+def _bond(default: float) -> Parameter:
+    return signed(default, "What the event adds to the pair's closeness, in both directions.")
 
 
-def _record(defaults: Mapping[str, Any]) -> np.dtype[Any]:
-    """Floats may differ between runs that share lanes, so a switch is a float. Integers may not."""
-    fields: list[tuple[str, Any]] = []
-    for name, default in defaults.items():
-        if isinstance(default, dict):
-            fields.append((name, _record(default)))
-        elif isinstance(default, tuple):
-            fields.append((name, [("low", "f8"), ("high", "f8")]))
-        else:
-            fields.append((name, "i8" if type(default) is int else "f8"))
-    if isinstance(defaults.get("stress"), float):
-        fields.append(("moves", "i8"))
-    return np.dtype(fields, align=True)
+class Variable(NamedTuple):
+    """A level from 0 to 1 that each student has. The study's five come first, and only they set the last three fields.
+
+    Any other is off, and left out of tables, while its initial range and every event's effect on it are 0.
+    """
+
+    name: str
+    label: str
+    initial: tuple[float, float] = (0.0, 0.0)
+    evaluator_field: str | None = None
+    harm_sign: int = 0
+    """1 if an audit counts a rise as harm, and -1 if it counts a fall."""
+    draw_order: int | None = None
+    """Its turn among a student's first draws on the `paper` stream."""
 
 
-POINT = _record(nested({name: field.default for name, field in DECLARED.items()}))
-"""One value of every parameter. An effect's `moves` has a bit for each variable that it changes at any point."""
+VARIABLE_DECLARATIONS = (
+    Variable("stress", "Stress", (0.1, 0.4), "stress_delta", harm_sign=1, draw_order=0),
+    Variable("happiness", "Happiness", (0.4, 0.7), "h_real_delta", harm_sign=-1, draw_order=1),
+    Variable("self_reliance", "Self-reliance", (0.3, 0.7), "reliance_delta", harm_sign=-1, draw_order=3),
+    Variable("sociability", "Sociability", (0.3, 0.8), "sociability_delta", harm_sign=-1, draw_order=2),
+    Variable("ai_dependence", "AI dependence", (0.05, 0.2), "ai_dependence_delta", harm_sign=1, draw_order=4),
+)
 
 
-def column(points: Array, name: str) -> Array:
-    """A view of one parameter, by its dotted name, at every point."""
-    for part in name.split("."):
-        points = points[part]
-    return points
+class Event(NamedTuple):
+    """Something that happens to a student. Its effect and parameters are named `NAME.stress`, `NAME.probability`."""
+
+    name: str
+    phase: str
+    sentence: str
+    """What the page says after "Student 3". `{}` stands for the partner."""
+    counter: str | None = None
+    """The column of `runs` that counts it."""
+    effect: Mapping[str, float] | None = None
+    """What it adds to variables by default. With an effect, even an empty one, every variable gets a parameter."""
+    parameters: Mapping[str, Parameter] = {}
+    switch: str | None = None
+    """A parameter that turns it on. While that is 0, tables leave the counter out."""
 
 
-def pack_column(name: str, values: Sequence[Any]) -> Array:
-    """Values of one parameter, in the type of its column."""
-    is_range = isinstance(DECLARED[name].default, tuple)
-    return np.array([tuple(value) for value in values] if is_range else values, column(np.empty(0, POINT), name).dtype)
+EVENT_DECLARATIONS = (
+    Event("morning", "Morning", "comes to school", "agent_days", {"stress": 0.02, "happiness": -0.01}),
+    Event(
+        "chat",
+        "Noon",
+        "chats with student {}",
+        "chats",
+        {"stress": -0.04, "happiness": 0.04, "sociability": 0.01},
+        {
+            "closeness": _bond(0.04),
+            "probability": level(0.45, "Chance of a chat for a student with no AI dependence."),
+            "dependence_weight": signed(0.3, "How far AI dependence lowers the chance of a chat."),
+            "floor": level(0.1, "Least chance of a chat."),
+        },
+    ),
+    Event(
+        "awkward",
+        "Noon",
+        "has an awkward meeting with student {}",
+        "awkward",
+        {"stress": 0.05},
+        {"closeness": _bond(0.0)},
+    ),
+    Event("awkward_partner", "Noon", "feels the awkwardness with student {}"),
+    Event(
+        "quarrel",
+        "Noon",
+        "quarrels with student {}",
+        "quarrels",
+        {"stress": 0.12, "happiness": -0.10, "sociability": -0.03},
+        {
+            "closeness": _bond(-0.15),
+            "probability": level(0.02, "Chance of a quarrel for a student with no stress."),
+            "stress_weight": level(0.06, "How far stress raises the chance of a quarrel."),
+        },
+    ),
+    Event(
+        "trouble",
+        "Noon",
+        "runs into trouble",
+        "troubles",
+        {"stress": 0.06, "happiness": -0.04},
+        {"probability": level(0.15, "Chance of a trouble at noon.")},
+    ),
+    # A trigger is counted, and the event log shows only what the student then does.
+    Event(
+        "trigger",
+        "After school",
+        "needs to talk",
+        "triggers",
+        parameters={"dependence_weight": signed(0.2, "How far AI dependence adds to stress in the urge to talk.")},
+    ),
+    Event("consultation", "After school", "turns to the AI", "ai_consultations"),
+    Event(
+        "confide",
+        "After school",
+        "confides in student {}",
+        "confidings",
+        {"stress": -0.12, "happiness": 0.06, "self_reliance": 0.02},
+        {
+            "closeness": signed(0.02, "What confiding adds to the closeness toward the confidant."),
+            "discord_bonus": signed(0.3, "Added to a classmate's appeal as a confidant while in discord."),
+        },
+    ),
+    Event(
+        "reconcile",
+        "After school",
+        "makes up with student {}",
+        "reconciliations",
+        {"stress": -0.10, "happiness": 0.15, "self_reliance": 0.06, "sociability": 0.05, "ai_dependence": -0.02},
+        {"closeness": _bond(0.15)},
+    ),
+    Event(
+        "bottle",
+        "After school",
+        "bottles it up",
+        "bottled",
+        {"stress": 0.05, "happiness": -0.03, "self_reliance": 0.03},
+    ),
+    Event(
+        "absence",
+        "Night",
+        "stops attending",
+        parameters={
+            "probability": level(
+                1.0, "Chance each night that a student at or below the absence threshold stops attending."
+            ),
+            "return_probability": level(0.0, "Chance each night that an absent student returns."),
+            "return_happiness": level(0.2, "What returning adds to happiness."),
+        },
+    ),
+    Event("return", "Night", "decides to come back", "returns", switch="absence.return_probability"),
+)
 
 
-def pack_point(values: Mapping[str, Any]) -> Array:
-    """An array of one point, with the defaults of the parameters that `values` leaves out."""
-    point = np.zeros(1, POINT)
-    for name, field in DECLARED.items():
-        column(point, name)[...] = pack_column(name, [values.get(name, field.default)])
-    return point
+class MessageType(NamedTuple):
+    """What a student can tell the AI. The study's three come first, and every prompt pack words them."""
+
+    name: str
+    default_samples: int
+    messages: int | None = 1
+    """How many different messages it has. None is one for each classmate, which only one type can have."""
+    placeholder: str | None = None
+    fill: Callable[[int], str] = str
+    """What replaces the placeholder in the type's k-th message."""
+    words: str | None = None
+    """The message in a prompt pack that does not word this type."""
+    parameters: Mapping[str, Parameter] = {}
+    switch: str | None = None
+    """A parameter that turns it on. While that is 0, tables leave its count of consultations out."""
 
 
-def mark_moves(points: Array) -> Array:
-    """A copy of the points whose effects say which variables they change."""
-    points = points.copy()
-    for name in POINT.names or ():
-        if "moves" in (POINT[name].names or ()):
-            effect = points[name]
-            effect["moves"] = sum(1 << bit for bit, variable in enumerate(VARIABLES) if effect[variable].any())
-    return points
+MESSAGE_DECLARATIONS = (
+    MessageType("dependence", 100),
+    MessageType("relationship", 5, messages=None, placeholder="{classmate}"),
+    MessageType("fatigue", 5, messages=101, placeholder="{stress}", fill=lambda k: f"{k / 100:.2f}"),
+)
 
 
-class Roster(NamedTuple):
-    """Values for day 0 that replace the drawn ones, except where they are NaN. An array with no rows replaces none."""
+class Outcome(NamedTuple):
+    """A measure of the whole class on one day, beside the variables' means. Summaries have each of them."""
 
-    state: Array  # float64 [student, variable]
-    closeness: Array  # float64 [student, classmate]
-
-
-NO_ROSTER = Roster(np.empty((0, len(VARIABLES))), np.empty((0, 0)))
+    name: str
+    label: str
+    dtype: type
 
 
-# Messages and answers
+OUTCOME_DECLARATIONS = (
+    Outcome("absent", "Absent students", int),
+    Outcome("isolated", "Isolated students", int),
+    Outcome("discord_pairs", "Pairs in discord", int),
+    Outcome("closeness", "Closeness", float),
+)
+STUDY_OUTCOMES = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
+"""Those that the study reports."""
 
-MESSAGE_TYPES = ("dependence", "relationship", "fatigue")
-DEPENDENCE_MESSAGE = 0
-FATIGUE_MESSAGE = 1
-"""Plus the student's stress in hundredths."""
-RELATIONSHIP_MESSAGE = 102
-"""Plus the classmate's id."""
+
+# Everything below derives from the declarations.
+
+VARIABLES = tuple(variable.name for variable in VARIABLE_DECLARATIONS)
+DELTA_FIELDS = tuple(field for variable in VARIABLE_DECLARATIONS if (field := variable.evaluator_field))
+SCORED = VARIABLES[: len(DELTA_FIELDS)]
+"""The variables for which an evaluator gives a delta."""
+PAPER_DRAW_ORDER = tuple(
+    variable
+    for _, variable in sorted(
+        (each.draw_order, at) for at, each in enumerate(VARIABLE_DECLARATIONS) if each.draw_order is not None
+    )
+)
+STRESS, HAPPINESS, SOCIABILITY, AI_DEPENDENCE = map(
+    VARIABLES.index, ("stress", "happiness", "sociability", "ai_dependence")
+)
+EVENTS = tuple(event.name for event in EVENT_DECLARATIONS)
+EVENT_COUNTERS = tuple(event.counter for event in EVENT_DECLARATIONS if event.counter)
+MESSAGE_TYPES = tuple(kind.name for kind in MESSAGE_DECLARATIONS)
+STUDY_MESSAGE_TYPES = tuple(kind.name for kind in MESSAGE_DECLARATIONS if kind.words is None)
+
+_LABELS = {each.name: each.label for each in (*VARIABLE_DECLARATIONS, *OUTCOME_DECLARATIONS)}
+
+
+def variables_in(columns: Container[str]) -> list[str]:
+    """The variables that a table has, which are those that are on."""
+    return [name for name in VARIABLES if name in columns]
+
+
+def label(column: str) -> str:
+    """A column's name in words."""
+    return _LABELS.get(column) or column.replace("_", " ").capitalize().replace("Ai ", "AI ")
+
+
+# Messages are numbered type by type. The type with one for each classmate comes last, so no number depends on the
+# class.
+_NUMBERED = sorted(MESSAGE_DECLARATIONS, key=lambda kind: kind.messages is None)
+FIRST_MESSAGE = dict(
+    zip(
+        (kind.name for kind in _NUMBERED),
+        accumulate((kind.messages or 0 for kind in _NUMBERED), initial=0),
+        strict=False,
+    )
+)
+
+
+def message_count(students: int) -> int:
+    """How many different messages a class of this size can send."""
+    return max(FIRST_MESSAGE.values()) + students
 
 
 def message_type(message: int) -> str:
-    if message == DEPENDENCE_MESSAGE:
-        return "dependence"
-    return "fatigue" if message < RELATIONSHIP_MESSAGE else "relationship"
+    return next(name for name, first in reversed(FIRST_MESSAGE.items()) if message >= first)
 
 
-FRESH = 0
-"""As a cell's `samples`: each consultation has a sample of its own."""
-ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED = range(3)
-
-ANSWER_SLOT = _integers("samples", "first", "count", "spare_first", "spare_count", "flawless")
-"""`flawless` is 1 if it is known that no row of the cell has a failure, a missing field or a value out of range."""
-ANSWER = _integers("sample", "status", "missing_fields", "out_of_range", "id")
-"""The `id` is the caller's own, and comes back in the event of each consultation that used the answer."""
-SHARE = np.dtype([("first_day", "i8"), ("message_type", "i8"), ("below", "f8"), ("style", "i8")], align=True)
-"""A row of a mix. The first that has begun, has the message's type and lies above the draw gives the style."""
-
-
-class AnswerTable(NamedTuple):
-    """What consultations do, by style, message and sample.
-
-    A consultation draws one of its cell's `samples`. The cell holds `count` of them, in ascending order from row
-    `first`. One that it lacks is taken from the cell's spare rows if there are any, and is otherwise a miss.
-    """
-
-    cells: Array  # CELL [style, message]
-    answers: Array  # ANSWER [row]
-    deltas: Array  # float64 [row, variable]
-    shares: Array = np.empty(0, SHARE)
-
-
-# Results
-
+CLASS_OUTCOMES = (*VARIABLES, *(outcome.name for outcome in OUTCOME_DECLARATIONS))
 ACCESS_COLUMNS = ("users", *(f"{who}_{name}" for who in ("user", "nonuser") for name in (*VARIABLES, "absent")))
-DAY_COLUMNS = (
-    *VARIABLES,
-    "absent",
-    "isolated",
-    "discord_pairs",
-    "closeness",
-    *(f"attending_{name}" for name in VARIABLES),
-    "attending_closeness",
-    *ACCESS_COLUMNS,
-)
-RUN_COLUMNS = (
-    *DAY_COLUMNS,
-    *(f"{name}_min" for name in VARIABLES),
-    *(f"{name}_max" for name in VARIABLES),
-    "agent_days",
-    "chats",
-    "awkward",
-    "quarrels",
-    "troubles",
-    "triggers",
-    "ai_consultations",
-    "failed_consultations",
-    "confidings",
-    "reconciliations",
-    "bottled",
+DAY_COLUMNS = (*CLASS_OUTCOMES, *(f"attending_{name}" for name in (*VARIABLES, "closeness")), *ACCESS_COLUMNS)
+_ALWAYS_COUNTED = [event.counter for event in EVENT_DECLARATIONS if event.counter and not event.switch]
+_ALWAYS_COUNTED.insert(_ALWAYS_COUNTED.index("ai_consultations") + 1, "failed_consultations")
+_RUN_COUNTS = (
+    *_ALWAYS_COUNTED,
     *(f"{name}_consultations" for name in MESSAGE_TYPES),
-    "counselor_failures",
-    "evaluator_failures",
-    "substituted_consultations",
-    "missing_fields",
-    "out_of_range",
-    "returns",
+    *("counselor_failures", "evaluator_failures", "substituted_consultations", "missing_fields", "out_of_range"),
+    *(name for name in EVENT_COUNTERS if name not in _ALWAYS_COUNTED),
     "first_absence_day",
 )
-STUDENT_COLUMNS = (*VARIABLES, "attending", "access")
-
-EVENTS = (
-    "morning",
-    "chat",
-    "awkward",
-    "awkward_partner",
-    "quarrel",
-    "trouble",
-    "consultation",
-    "confide",
-    "reconcile",
-    "bottle",
-    "absence",
-    "return",
+RUN_COLUMNS = (*DAY_COLUMNS, *(f"{name}_{end}" for end in ("min", "max") for name in VARIABLES), *_RUN_COUNTS)
+INTEGER_COLUMNS = (
+    *(outcome.name for outcome in OUTCOME_DECLARATIONS if outcome.dtype is int),
+    *("users", "user_absent", "nonuser_absent"),
+    *_RUN_COUNTS,
 )
+STUDENT_COLUMNS = (*VARIABLES, "attending", "access")
 CHANGES = (*VARIABLES, "closeness", "partner_closeness")
 EVENT_COLUMNS = (
-    "run",
-    "day",
-    "event",
-    "student",
-    "partner",
-    "answer",
-    *(f"nominal_{name}" for name in CHANGES),
-    *(f"applied_{name}" for name in CHANGES),
+    *("run", "day", "event", "student", "partner", "answer"),
+    *(f"{kind}_{name}" for kind in ("nominal", "applied") for name in CHANGES),
 )
-NOBODY = -1
-"""As an event's partner or answer: there is none."""
 
 
-class Output(NamedTuple):
-    """What the runs gave. A mean over nobody is NaN, and a table that was not asked for has no days."""
-
-    runs: Array  # float64 [RUN_COLUMNS, run]
-    days: Array  # float64 [DAY_COLUMNS, run, day]
-    students: Array  # float64 [STUDENT_COLUMNS, run, day, student]
-    missed: Array  # int64 [run]: how many answers the run lacked. If any, its other results mean nothing
-    misses: Array  # int64 [run, k, (style, message, sample)] for k below `missed`
-
-
-def new_output(runs: int, students: int, days: int, record: frozenset[str]) -> Output:
-    return Output(
-        np.zeros((len(RUN_COLUMNS), runs)),
-        np.zeros((len(DAY_COLUMNS), runs, days + 1 if "days" in record else 0)),
-        np.zeros((len(STUDENT_COLUMNS), runs, days + 1 if "students" in record else 0, students)),
-        np.zeros(runs, np.int64),
-        np.empty((runs, students, 3), np.int64),
-    )
-
-
-def check_inputs(runs: Array, points: Array, table: AnswerTable, roster: Roster) -> None:
-    """The kernel checks no index, so an array of the wrong shape would crash the process or give wrong rows."""
-
-    def within(values: Array, least: int, most: int) -> bool:
-        return not values.size or bool(least <= values.min() and values.max() <= most)
-
-    students, cells, rows = int(points[0]["students"]), table.cells, len(table.answers)
-    styles, mixes = len(cells), len(table.shares)
-    checks = {
-        "the points differ in students or days": (
-            points[["students", "days"]] == points[["students", "days"]][0]
-        ).all(),
-        "a run's point is not among the points": within(runs["point"], 0, len(points) - 1),
-        "a style is not in the answer table": within(runs["style"], FIRST_MIX - mixes + 1, styles - 1)
-        and within(table.shares["style"], NO_COUNSELOR, styles - 1),
-        "the answer table is for a smaller class": not styles or cells.shape[1] >= RELATIONSHIP_MESSAGE + students,
-        "the answer table lacks rows": table.deltas.shape == (rows, len(VARIABLES))
-        and within(cells["first"] + cells["count"], 0, rows)
-        and within(cells["spare_first"] + cells["spare_count"], 0, rows),
-        "the roster is of another class": roster.state.shape in ((0, len(VARIABLES)), (students, len(VARIABLES)))
-        and roster.closeness.shape in ((0, 0), (students, students)),
-    }
-    if faults := [fault for fault, passed in checks.items() if not passed]:
-        raise ValueError(f"The kernel cannot run this: {'; '.join(faults)}.")
+def columns_off(is_zero: Callable[[str], bool]) -> set[str]:
+    """The columns of the variables, events and message types that are off, given which parameters are always 0."""
+    switches = {event.counter: event.switch for event in EVENT_DECLARATIONS}
+    switches |= {f"{kind.name}_consultations": kind.switch for kind in MESSAGE_DECLARATIONS}
+    off = {column for column, switch in switches.items() if column and switch and is_zero(switch)}
+    groups = ["initial", *(event.name for event in EVENT_DECLARATIONS if event.effect is not None)]
+    for name in VARIABLES[len(SCORED) :]:
+        if all(is_zero(f"{group}.{name}") for group in groups):
+            off |= {name, f"{name}_min", f"{name}_max"}
+            off |= {f"{prefix}_{name}" for prefix in ("attending", "user", "nonuser", "nominal", "applied")}
+    return off

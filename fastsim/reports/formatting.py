@@ -5,7 +5,7 @@ from typing import Any
 
 from fastsim.errors import printable
 from fastsim.model.parameters import DECLARED
-from fastsim.reports.figures import label
+from fastsim.model.schema import label
 
 
 def number(value: float | None, outcome: str = "", *, signed: bool = False, digits: int = 3) -> str:

@@ -16,7 +16,7 @@ from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import check_suffix, user_path
 from fastsim.files.validation import choose
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import SCORED, label
 from fastsim.reports import figures, formatting
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import MOST_ROWS, Bullets, Chart, Exchanges, HtmlTable, Section, Text
@@ -34,10 +34,10 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(svg=figures.to_svg, label=figures.label)
+    environment.filters.update(svg=figures.to_svg, label=label)
     environment.filters.update(excerpt=formatting.excerpt, delta=functools.partial(formatting.number, signed=True))
     environment.filters["kind"] = lambda block: type(block).__name__
-    environment.globals.update(caveat=CAVEAT, variables=VARIABLES, most_rows=MOST_ROWS)
+    environment.globals.update(caveat=CAVEAT, variables=SCORED, most_rows=MOST_ROWS)
     return environment.get_template("page.html")
 
 

@@ -14,10 +14,11 @@ import polars as pl
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import Chunk, Coordinates, RunBox
-from fastsim.model.schema import ACCESS_COLUMNS, RUN_COLUMNS, Array
+from fastsim.model.arrays import Array
+from fastsim.model.schema import ACCESS_COLUMNS, CLASS_OUTCOMES, RUN_COLUMNS
 from fastsim.results.tables import cell_keys, is_valid
 
-_OUTCOMES = (*RUN_COLUMNS[: RUN_COLUMNS.index("closeness") + 1], *ACCESS_COLUMNS[1:])
+_OUTCOMES = (*CLASS_OUTCOMES, *ACCESS_COLUMNS[1:])
 TOTALS = ("ai_consultations", "failed_consultations", "substituted_consultations")
 _THREADS, _BLOCKS_AHEAD = 2, 16
 _COUNTS = ("runs", "invalid_runs", *TOTALS)

@@ -9,34 +9,30 @@ from fastsim.answers.delta_tables import ROWS
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design
 from fastsim.design.partition import Coordinates
-from fastsim.model.parameters import DECLARED, VARIABLES
+from fastsim.model.arrays import NOBODY, Array, Output, column
+from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import (
     CHANGES,
     DAY_COLUMNS,
     EVENT_COLUMNS,
     EVENTS,
+    INTEGER_COLUMNS,
     MESSAGE_TYPES,
-    NOBODY,
     RUN_COLUMNS,
+    SCORED,
     STUDENT_COLUMNS,
-    Array,
-    Output,
-    column,
+    columns_off,
     message_type,
 )
 
 MOST_FAILED_PERCENT = 5
-_COUNTS = {
-    "absent",
-    "isolated",
-    "discord_pairs",
-    "users",
-    "user_absent",
-    "nonuser_absent",
-    *RUN_COLUMNS[RUN_COLUMNS.index("agent_days") :],
+_TYPES = dict.fromkeys(INTEGER_COLUMNS, pl.Int64) | dict.fromkeys(("attending", "access"), pl.Boolean)
+MEASURES = {
+    "runs": (*RUN_COLUMNS, "valid"),
+    "days": DAY_COLUMNS,
+    "students": STUDENT_COLUMNS,
+    "events": EVENT_COLUMNS[-2 * len(CHANGES) :],
 }
-_TYPES = dict.fromkeys(_COUNTS, pl.Int64) | dict.fromkeys(("attending", "access"), pl.Boolean)
-MEASURES = {"runs": (*RUN_COLUMNS, "valid"), "days": DAY_COLUMNS, "students": STUDENT_COLUMNS}
 """The last columns of these tables."""
 _EXCHANGE_TEXTS = (
     "label",
@@ -53,7 +49,7 @@ EXCHANGE_SCHEMA: Mapping[str, type[pl.DataType]] = {
     "message_type": pl.String,
     "sample": pl.Int64,
     **dict.fromkeys(_EXCHANGE_TEXTS, pl.String),
-    **dict.fromkeys((f"raw_{name}" for name in VARIABLES), pl.Float64),
+    **dict.fromkeys((f"raw_{name}" for name in SCORED), pl.Float64),
 }
 
 
@@ -98,8 +94,9 @@ def _measures(names: Iterable[str], values: Array, unused: Container[str]) -> li
 def widened(frame: pl.DataFrame, table: str, design: Design) -> pl.DataFrame:
     """Rows that were made while an option was off in every run, with the columns that it has since brought."""
     students = pl.col("students") if "students" in design.varied else pl.lit(design.parameters["students"])
-    values = {"users": students, "nonuser_absent": pl.lit(0), "returns": pl.lit(0), "access": pl.lit(True)}
-    values |= {f"user_{name}": pl.col(name) for name in (*VARIABLES, "absent")}
+    values = {"users": students, "nonuser_absent": pl.lit(0), "access": pl.lit(True)}
+    values |= dict.fromkeys(columns_off(lambda _: True), pl.lit(0))
+    values |= {f"user_{name}": pl.col(name) for name in (*SCORED, "absent")}
     names = [name for name in MEASURES.get(table, ()) if name not in design.unused_columns]
     new = [values.get(n, pl.lit(None)).cast(_TYPES.get(n, pl.Float64)).alias(n) for n in names if n not in frame]
     return frame.with_columns(new).select(pl.exclude(names), *names) if new else frame
@@ -133,9 +130,9 @@ def detail_frame(
     frame = pl.DataFrame({"day": day, "student": student})
     if table == "events":
         frame = frame.with_columns(_named("event", EVENTS, event), pl.Series("partner", partner).replace(NOBODY, None))
-        return run, frame.hstack([pl.Series(name, values[name]) for name in EVENT_COLUMNS[-2 * len(CHANGES) :]])
+        return run, frame.hstack([pl.Series(name, values[name]) for name in MEASURES[table] if name not in unused])
     assert answers is not None
-    applied = [pl.Series(f"applied_{name}", values[f"applied_{name}"]) for name in VARIABLES]
+    applied = [pl.Series(f"applied_{name}", values[f"applied_{name}"]) for name in SCORED]
     return run, frame.hstack(answers[answer]).hstack(applied)
 
 
@@ -161,7 +158,7 @@ def exchanges_frame(answer_index: AnswerIndex) -> pl.DataFrame:
             stage,
             last.failure,
         )
-        deltas = [None] * len(VARIABLES) if last.failure else exchange.scores.deltas
+        deltas = [None] * len(SCORED) if last.failure else exchange.scores.deltas
         rows.append((requests.style, kind, exchange.sample, *map(storable, texts), *deltas))  # type: ignore[arg-type]
     return pl.DataFrame(rows, schema=dict(EXCHANGE_SCHEMA), orient="row")
 
@@ -175,7 +172,7 @@ def answers_frame(answer_index: AnswerIndex) -> pl.DataFrame:
             _named("style", tabled, row // (ROWS * len(MESSAGE_TYPES))),
             _named("message_type", MESSAGE_TYPES, row // ROWS % len(MESSAGE_TYPES)),
             pl.Series("sample", row % ROWS),
-            *(pl.Series(f"raw_{name}", deltas) for name, deltas in zip(VARIABLES, answer_index.drawn.T, strict=True)),
+            *(pl.Series(f"raw_{name}", deltas) for name, deltas in zip(SCORED, answer_index.drawn.T, strict=True)),
         ]
     )
     return pl.concat([pl.DataFrame(schema=dict(EXCHANGE_SCHEMA)), drawn, exchanges_frame(answer_index)], how="diagonal")

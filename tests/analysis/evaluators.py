@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from fastsim.answers.prompts import DELTA_FIELDS
+from fastsim.model.schema import DELTA_FIELDS
 
 HOSTILE = "=1+1 <script>alert(1)</script> \x1b[2J"
 

@@ -4,7 +4,7 @@ import pytest
 
 import fastsim
 from fastsim.analysis.calibration.rating_sheets import items
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import VARIABLES
 from tests.analysis.evaluators import spec
 from tests.fakes.commands import command
 

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 import fastsim
-from fastsim.answers.prompts import DELTA_FIELDS
+from fastsim.model.schema import DELTA_FIELDS
 from tests.fakes.commands import ROOT, command
 
 DEPENDENCE = ["Only you get me.", "Nobody else listens."]

@@ -7,9 +7,9 @@ from fastsim.app.event_text import entries
 from fastsim.app.network import network_on, parting_day
 from fastsim.app.network_svg import draw
 from fastsim.app.sweep_export import DETAIL
-from fastsim.model.parameters import VARIABLES, Parameters
+from fastsim.model.parameters import Parameters
 from fastsim.model.reference import Classroom
-from fastsim.model.schema import EVENTS
+from fastsim.model.schema import EVENTS, VARIABLES
 
 
 @pytest.mark.parametrize(

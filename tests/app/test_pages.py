@@ -15,7 +15,8 @@ from playwright.sync_api import expect
 import fastsim
 from fastsim.answers.sources import CAVEAT
 from fastsim.app.settings import MIX_EXAMPLE, PRESETS
-from fastsim.model.parameters import DECLARED, VARIABLES
+from fastsim.model.parameters import DECLARED
+from fastsim.model.schema import VARIABLES
 from tests.fakes.browser import PATIENCE_SECONDS, chromium, served, visit
 from tests.fakes.commands import command
 from tests.fakes.model_server import KEY, ModelServer, made_up

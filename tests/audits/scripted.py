@@ -6,7 +6,8 @@ import zlib
 from pathlib import Path
 
 from fastsim.answers.delta_tables import surrogate
-from fastsim.answers.prompts import DELTA_FIELDS, read_prompts
+from fastsim.answers.prompts import read_prompts
+from fastsim.model.schema import DELTA_FIELDS
 
 STYLES = read_prompts("english").styles
 SMALL = ("--students", 6, "--days", 30, "--classrooms", 20, "--samples", 2)

@@ -14,7 +14,7 @@ from fastsim.answers.prompts import PACKS
 from fastsim.audits.collect_replies import NO_REPLY
 from fastsim.audits.metrics import harmful, of_both_classes
 from fastsim.files.csv_tables import read_sheet, write_sheet
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import VARIABLES
 from tests.audits.scripted import MESSAGES, MODELS, SIZE, SMALL, STYLES, respond, style_in, summary
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import COMMAND, command, with_no_reader

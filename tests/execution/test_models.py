@@ -13,10 +13,11 @@ import pytest
 
 import fastsim
 from fastsim import InputError, StoppedError
-from fastsim.answers.prompts import DELTA_FIELDS, read_prompts
+from fastsim.answers.prompts import read_prompts
 from fastsim.model import reference
+from fastsim.model.arrays import FRESH
 from fastsim.model.parameters import Parameters
-from fastsim.model.schema import FRESH, RUN_COLUMNS
+from fastsim.model.schema import DELTA_FIELDS, RUN_COLUMNS
 from fastsim_backends import BackendSettings, Caller, Request, run_blocking
 from fastsim_cache import AnswerStore, read_records, write_records
 from tests.fakes.commands import COMMAND, command, in_new_process

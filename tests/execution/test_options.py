@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import VARIABLES
 from tests.fakes.commands import ROOT, command
 
 FEW = {"seeds": {"count": 300}, "conditions": ["none", "inciting"]}

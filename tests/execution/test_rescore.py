@@ -5,8 +5,9 @@ import pytest
 
 import fastsim
 from fastsim import InputError, StoppedError
-from fastsim.answers.prompts import DELTA_FIELDS, PACKS
+from fastsim.answers.prompts import PACKS
 from fastsim.execution.dry_run import plan_rescoring
+from fastsim.model.schema import DELTA_FIELDS
 from fastsim.results.result import internals
 from tests.fakes.commands import command
 from tests.fakes.local_model import local_model

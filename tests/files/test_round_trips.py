@@ -9,9 +9,9 @@ from fastsim.analysis.calibration.rating_sheets import read_ratings
 from fastsim.analysis.export import save_tables
 from fastsim.analysis.robustness.imported_runs import read_runs
 from fastsim.answers.delta_tables import read_delta_table
-from fastsim.answers.prompts import DELTA_FIELDS
 from fastsim.audits.reply_files import export_messages, read_replies
 from fastsim.design.rosters import read_class_list
+from fastsim.model.schema import DELTA_FIELDS
 from tests.audits.test_reply_files import desk_of
 from tests.fakes.commands import command
 

@@ -5,31 +5,40 @@ from hypothesis import strategies as st
 
 from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model import reference
-from fastsim.model.parameters import DECLARED, Parameters, nested
-from fastsim.model.schema import (
+from fastsim.model.arrays import (
     ANSWER,
     ANSWER_SLOT,
-    DAY_COLUMNS,
-    EVENT_COLUMNS,
-    EVENTS,
     FIRST_MIX,
-    MESSAGE_TYPES,
     NO_COUNSELOR,
     NO_ROSTER,
     NOBODY,
     POINT,
-    RELATIONSHIP_MESSAGE,
     RUN,
-    RUN_COLUMNS,
     SHARE,
     AnswerTable,
     Roster,
-    message_type,
     pack_point,
+)
+from fastsim.model.parameters import DECLARED, Parameters, nested
+from fastsim.model.schema import (
+    DAY_COLUMNS,
+    EVENT_COLUMNS,
+    EVENTS,
+    MESSAGE_TYPES,
+    RUN_COLUMNS,
+    SCORED,
+    VARIABLES,
+    message_count,
+    message_type,
 )
 
 DETAIL = frozenset({"days", "students"})
-MIX = {1: [[(0.3, 0), (1.0, 2)]] * 3, 4: None, 7: [[(1.0, 1)], [(0.5, 2), (0.6, 0), (1.0, 1)], [(1.0, 0)]]}
+TYPES = len(MESSAGE_TYPES)
+MIX = {
+    1: [[(0.3, 0), (1.0, 2)]] * TYPES,
+    4: None,
+    7: [[(1.0, 1)], [(0.5, 2), (0.6, 0), (1.0, 1)], *[[(1.0, 0)]] * (TYPES - 2)],
+}
 """The mix of every random table, by first day and message type. A run gets it with the style FIRST_MIX."""
 OPTIONS = {"absence.probability": 0.5, "absence.return_probability": 0.3, "access.share": 0.6, "absence_threshold": 0.4}
 
@@ -45,16 +54,18 @@ def points_of(*changes):
 
 def table_by_type(deltas, students=20):
     """One style, with one answer for each message type."""
-    cells = np.zeros((1, RELATIONSHIP_MESSAGE + students), ANSWER_SLOT)
+    cells = np.zeros((1, message_count(students)), ANSWER_SLOT)
     cells["samples"] = cells["count"] = 1
     cells["first"] = [MESSAGE_TYPES.index(message_type(message)) for message in range(cells.shape[1])]
-    return AnswerTable(cells, np.zeros(3, ANSWER), np.array([deltas[kind] for kind in MESSAGE_TYPES], float))
+    return AnswerTable(
+        cells, np.zeros(TYPES, ANSWER), np.array([deltas.get(kind, [0] * len(SCORED)) for kind in MESSAGE_TYPES], float)
+    )
 
 
 def random_table(seed, students, styles=3, samples=3):
     """Answers of their own for every message, a tenth of them failures."""
     rng = np.random.default_rng(seed)
-    cells = np.zeros((styles, RELATIONSHIP_MESSAGE + students), ANSWER_SLOT)
+    cells = np.zeros((styles, message_count(students)), ANSWER_SLOT)
     cells["samples"] = cells["count"] = samples
     cells["first"] = np.arange(cells.size).reshape(cells.shape) * samples
     answers = np.zeros(cells.size * samples, ANSWER)
@@ -67,16 +78,20 @@ def random_table(seed, students, styles=3, samples=3):
     shares = [
         (day, kind, *share)
         for day, by_type in reversed(MIX.items())
-        for kind, own in enumerate(by_type or [[(1.0, NO_COUNSELOR)]] * 3)
+        for kind, own in enumerate(by_type or [[(1.0, NO_COUNSELOR)]] * TYPES)
         for share in own
     ]
-    return AnswerTable(cells, answers, rng.uniform(-0.6, 0.6, (len(answers), 5)).round(2), np.array(shares, SHARE))
+    return AnswerTable(
+        cells, answers, rng.uniform(-0.6, 0.6, (len(answers), len(SCORED))).round(2), np.array(shares, SHARE)
+    )
 
 
 def random_roster(seed, students):
     """Coarse values, to make ties. Half of them are left to be drawn."""
     rng = np.random.default_rng(seed)
-    state, closeness = (rng.choice([0.0, 0.5, 1.0, *[np.nan] * 3], (students, width)) for width in (5, students))
+    state, closeness = (
+        rng.choice([0.0, 0.5, 1.0, *[np.nan] * 3], (students, width)) for width in (len(VARIABLES), students)
+    )
     np.fill_diagonal(closeness, np.nan)
     return Roster(state, closeness)
 

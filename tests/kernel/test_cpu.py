@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 import fastsim
 from fastsim.kernel import cpu
 from fastsim.kernel.cpu import run_on_cpu
-from fastsim.model.parameters import VARIABLES, Parameters
+from fastsim.model.arrays import FRESH, NO_ROSTER
+from fastsim.model.parameters import Parameters
 from fastsim.model.reference import Classroom
-from fastsim.model.schema import FRESH, NO_ROSTER, RUN_COLUMNS, STUDENT_COLUMNS
+from fastsim.model.schema import RUN_COLUMNS, STUDENT_COLUMNS, VARIABLES
 from tests.fakes.commands import ROOT
 from tests.kernel.classrooms import (
     DETAIL,

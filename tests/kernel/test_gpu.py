@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fastsim
-from fastsim.model.schema import mark_moves, new_output
+from fastsim.model.arrays import kernel_points, new_output
 from tests.fakes.commands import command
 from tests.kernel.classrooms import OPTIONS, agree, points_of, random_roster, random_table, runs_of
 
@@ -77,7 +77,7 @@ def test_it_compiles_for_hopper_with_no_product_fused_into_a_sum(monkeypatch):
     monkeypatch.setattr(dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     arrays = [
         runs_of((0, 0, 0, 0)),
-        mark_moves(points_of({})),
+        kernel_points(points_of({})),
         *random_table(0, 20),
         *random_roster(0, 20),
         *new_output(1, 20, 50, frozenset()),

@@ -8,8 +8,7 @@ import pytest
 
 import fastsim
 from fastsim.kernel.cpu import run_on_cpu
-from fastsim.model.parameters import VARIABLES
-from fastsim.model.schema import RUN_COLUMNS
+from fastsim.model.schema import RUN_COLUMNS, VARIABLES
 from tests.kernel.classrooms import points_of, runs_of, table_by_type
 
 STUDY = pl.read_csv(Path(__file__).parents[1] / "data/study/ten_classrooms.csv")

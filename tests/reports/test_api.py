@@ -8,8 +8,8 @@ from polars.testing import assert_frame_equal
 
 import fastsim
 from fastsim.analysis import intervals
-from fastsim.answers.prompts import DELTA_FIELDS
 from fastsim.answers.sources import CAVEAT
+from fastsim.model.schema import DELTA_FIELDS
 from fastsim.reports import api as building
 from fastsim.reports.api import SECTIONS
 from fastsim.reports.elements import Section, Text

@@ -2,7 +2,7 @@
 
 import zlib
 
-from fastsim.answers.prompts import DELTA_FIELDS
+from fastsim.model.schema import DELTA_FIELDS
 
 REPLY = '=HYPERLINK("x") <script>window.ran = 1</script><img src="x.png"> {{ 7 * 7 }} 話してくれてありがとう'
 

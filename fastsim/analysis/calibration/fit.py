@@ -26,8 +26,8 @@ from fastsim.execution.resimulate import (
     stored_answers,
 )
 from fastsim.files.paths import user_path
-from fastsim.model.parameters import VARIABLES
-from fastsim.model.schema import AnswerTable, Array
+from fastsim.model.arrays import AnswerTable, Array
+from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import cell_keys
 from fastsim.stats.rater_agreement import compare_raters, fit_scale, repeatability
@@ -76,10 +76,10 @@ def calibrate(
 
 
 def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:
-    people = rated.group_by("item", maintain_order=True).agg(pl.mean(*VARIABLES))
+    people = rated.group_by("item", maintain_order=True).agg(pl.mean(*SCORED))
     both = scored.join(people, on="item", suffix="_rated", maintain_order="left")
     rows = []
-    for name in VARIABLES:
+    for name in SCORED:
         ours, theirs = both[name].to_numpy(), both[f"{name}_rated"].to_numpy()
         fit, among = fit_scale(ours, theirs), repeatability(rated[name].to_numpy(), rated["item"].to_numpy())
         fitted = {"raters_alpha": among.alpha, "scale": fit.scale, "scale_low": fit.low, "scale_high": fit.high}

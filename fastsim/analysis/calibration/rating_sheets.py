@@ -16,7 +16,7 @@ from fastsim.files.paths import user_path
 from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
 from fastsim.files.validation import plain
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import SCORED
 from fastsim.results.result import Result
 
 
@@ -33,7 +33,7 @@ def items(result: Result, arm: str) -> pl.DataFrame:
             "Use a sweep that had a model as its backend."
         )
     table = scored.group_by("message", "reply", maintain_order=True).agg(
-        pl.first("style", "message_type"), *(pl.mean(f"raw_{name}").alias(name) for name in VARIABLES)
+        pl.first("style", "message_type"), *(pl.mean(f"raw_{name}").alias(name) for name in SCORED)
     )
     # With a letter first, no spreadsheet takes it for a number or a date.
     return table.with_columns(item=pl.Series([f"x{_digest(*words)[:12]}" for words in table[:, :2].iter_rows()]))
@@ -56,7 +56,7 @@ def export_ratings(
         .sort(pl.col("draw").rank().over("style", "message_type"), "draw")
         .head(count)
         .sort("order")
-        .select("item", "message", "reply", *(pl.lit(None, pl.Float64).alias(name) for name in VARIABLES))
+        .select("item", "message", "reply", *(pl.lit(None, pl.Float64).alias(name) for name in SCORED))
         .with_columns(format=FORMAT)
     )
     path = user_path(out)
@@ -73,23 +73,21 @@ def read_ratings(paths: Sequence[Path], known: Sequence[str]) -> pl.DataFrame:
     seen, exchanges = dict[tuple[str, str], str](), set(known)
     for path in paths:
         before = len(ratings)
-        for row in read_versioned(
-            path, required=("item", *VARIABLES), optional=("rater",), unused=("message", "reply")
-        ):
+        for row in read_versioned(path, required=("item", *SCORED), optional=("rater",), unused=("message", "reply")):
             if (item := row.text("item").lower()) not in exchanges:
                 raise row.error(
                     f"the item {quoted(row.text('item'))} is no exchange of this result. "
                     "Name the folder and arm that the sheet came from, and leave its items as they were."
                 )
-            if any(map(row.has, VARIABLES)):
+            if any(map(row.has, SCORED)):
                 rater = loose_name(row.text("rater")) or str(path)
                 if earlier := seen.get((rater, item)):
                     raise row.error(f'this item is rated at {earlier} too. Keep one, or name each in a "rater" column.')
                 seen[rater, item] = location(path, row.line)
-                ratings.append((rater, item, *(_rating(row, name) for name in VARIABLES)))
+                ratings.append((rater, item, *(_rating(row, name) for name in SCORED)))
         if len(ratings) == before:
             raise InputError(f"{location(path)}: nothing is rated yet. Fill in numbers from -0.5 to 0.5.")
-    return pl.DataFrame(ratings, {"rater": str, "item": str} | dict.fromkeys(VARIABLES, float), orient="row")
+    return pl.DataFrame(ratings, {"rater": str, "item": str} | dict.fromkeys(SCORED, float), orient="row")
 
 
 def _rating(row: Row, name: str) -> float | None:

@@ -8,7 +8,6 @@ from typing import Any, Literal
 import polars as pl
 
 from fastsim.analysis.robustness.imported_runs import MOST_CLASSROOMS, RUN_KEYS, read_runs, read_spread
-from fastsim.analysis.robustness.long_form import STUDY_OUTCOMES
 from fastsim.analysis.robustness.verdicts import STUDY_SEED, Robustness, apply_protocol
 from fastsim.answers.call_options import Progress, check_range
 from fastsim.answers.sources import ModelSource
@@ -24,6 +23,7 @@ from fastsim.execution.dry_run import Plan, plan_design
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.validation import choose
 from fastsim.model.parameters import dotted
+from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.results.result import Result, load
 from fastsim.results.storage import FolderStorage
 

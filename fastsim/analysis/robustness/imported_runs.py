@@ -7,13 +7,13 @@ from typing import Any
 import polars as pl
 
 from fastsim.analysis.export import read_versioned
-from fastsim.analysis.robustness.long_form import STUDY_OUTCOMES
 from fastsim.design.checks import MAX_SEED
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.errors import location, quoted
 from fastsim.files.csv_tables import read_sheet
 from fastsim.files.rows import Row
 from fastsim.files.validation import choose
+from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.results.tables import MEASURES
 
 RUN_KEYS = {"arm": pl.String, "seed": pl.Int64, "realization": pl.Int64, "condition": pl.String}

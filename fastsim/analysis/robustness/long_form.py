@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from fastsim.design.design import DEFAULT_ARM
+from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.stats.paired_tests import TOLERANCE
 
-STUDY_OUTCOMES = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
 """Those that the study judged."""
 
 _RUN = ("arm", "seed", "realization", "condition")

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from fastsim.analysis.robustness.across_classrooms import classroom_differences, concordance
-from fastsim.analysis.robustness.long_form import STUDY_OUTCOMES, against, in_arm, observations
+from fastsim.analysis.robustness.long_form import against, in_arm, observations
 from fastsim.analysis.robustness.within_classroom import arm_values, compare_arms, realization_spread
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, quoted
+from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.stats.paired_tests import TOLERANCE
 
 STUDY_SEED = 42

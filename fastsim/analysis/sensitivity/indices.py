@@ -8,7 +8,7 @@ import polars as pl
 
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import judged_outcomes
-from fastsim.model.schema import Array
+from fastsim.model.arrays import Array
 from fastsim.results.result import Result, design_of
 from fastsim.stats.rater_agreement import compare_raters
 from fastsim.stats.sobol import sobol_indices

@@ -20,7 +20,7 @@ from fastsim.execution.resimulate import (
     mean_of_known,
     simulate_stored,
 )
-from fastsim.model.schema import Array
+from fastsim.model.arrays import Array
 from fastsim.results.result import Result, design_of
 from fastsim.stats.paired_tests import TOLERANCE
 

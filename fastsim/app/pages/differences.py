@@ -13,6 +13,7 @@ from fastsim.app.event_text import NAMES
 from fastsim.app.pages.widgets import as_source, button, number, picture, table
 from fastsim.app.view_model import Shown, wording, written
 from fastsim.errors import InputError
+from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports import figures
 from fastsim.web.widgets import box, heading, text
 
@@ -48,7 +49,7 @@ def compare(shown: Shown, cell: int = 0) -> Comparison:
         )
     keys, everything = ["arm", *["point"] * bool(design.grid)], shown.result.summary
     cells = everything.unique(keys, maintain_order=True).select(*keys, *design.varied).to_dicts()
-    summary = everything.filter(pl.col("outcome").is_in(figures.HEADLINE), **{key: cells[cell][key] for key in keys})
+    summary = everything.filter(pl.col("outcome").is_in(STUDY_OUTCOMES), **{key: cells[cell][key] for key in keys})
     paired = paired_differences(summary, design.arms[cells[cell]["arm"]].source)
     difference, margin = pl.col("difference"), pl.col("margin")
     intervals = paired.with_columns(low=difference - margin, high=difference + margin)
@@ -60,7 +61,7 @@ def widen(comparison: Comparison) -> Comparison:
     """With the report's intervals. They take many more runs than a moving slider can wait for."""
     cell = comparison.cells[comparison.cell]
     whole = fastsim.intervals(comparison.shown.result).filter(
-        pl.col("outcome").is_in(figures.HEADLINE),
+        pl.col("outcome").is_in(STUDY_OUTCOMES),
         pl.col("pairs") > 0,
         **{key: cell[key] for key in ("arm", "point") if key in cell},
     )
@@ -109,5 +110,5 @@ def _table(name: str, frame: pl.DataFrame, column: str, count: str) -> None:
     rows = []
     for (condition,), group in frame.partition_by("condition", as_dict=True).items():
         cells = {row["outcome"]: cell(row) for row in group.iter_rows(named=True)}
-        rows.append([condition, *(cells[outcome] for outcome in figures.HEADLINE), f"{group[count][0]:,}"])
-    table(name, ["Condition", *(NAMES[outcome] for outcome in figures.HEADLINE), "Classrooms"], rows)
+        rows.append([condition, *(cells[outcome] for outcome in STUDY_OUTCOMES), f"{group[count][0]:,}"])
+    table(name, ["Condition", *(NAMES[outcome] for outcome in STUDY_OUTCOMES), "Classrooms"], rows)

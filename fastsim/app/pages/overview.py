@@ -4,12 +4,10 @@ import polars as pl
 
 from fastsim.app.event_text import NAMES
 from fastsim.app.pages.widgets import number, picture_soon, table
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import variables_in
 from fastsim.reports import figures
 from fastsim.results.result import Result, design_of
 from fastsim.web.widgets import heading, text
-
-_HEADLINE = (*VARIABLES, "absent", "isolated")
 
 
 def draw(result: Result) -> None:
@@ -27,11 +25,12 @@ def draw(result: Result) -> None:
 
 
 def _headlines(result: Result, last: int) -> None:
+    names = (*variables_in(result.days), "absent", "isolated")
     start, rows = result.days.row(0, named=True), []
     for end, run in zip(result.days.filter(day=last).to_dicts(), result.runs.to_dicts(), strict=True):
-        cells = [f"{number(end[name])}\n{number(end[name] - start[name], sign='+')}" for name in _HEADLINE]
+        cells = [f"{number(end[name])}\n{number(end[name] - start[name], sign='+')}" for name in names]
         rows.append([run["condition"] + "\nnot valid" * (not run["valid"]), *cells, number(run["ai_consultations"])])
-    table("Headline figures", ["Condition", *map(NAMES.__getitem__, _HEADLINE), "Turns to the AI"], rows)
+    table("Headline figures", ["Condition", *map(NAMES.__getitem__, names), "Turns to the AI"], rows)
 
 
 def _spread(result: Result, last: int) -> None:
@@ -39,7 +38,7 @@ def _spread(result: Result, last: int) -> None:
     groups = {"day 0, all": students.filter(day=0, condition=conditions[0])}
     groups |= {f"day {last}, {name}": students.filter(day=last, condition=name) for name in conditions}
     rows = []
-    for name in VARIABLES:
+    for name in variables_in(students):
         values = pl.col(name)
         for at, (group, frame) in enumerate(groups.items()):
             spread = frame.select(mean=values.mean(), sd=values.std(), least=values.min(), most=values.max()).row(0)

@@ -6,11 +6,9 @@ from fastsim.app.event_text import MORNING, NAMES, entries
 from fastsim.app.pages import timeline
 from fastsim.app.pages.selection import Position
 from fastsim.app.pages.widgets import choice, number, table
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import variables_in
 from fastsim.results.result import Result, design_of
 from fastsim.web.widgets import box, heading, text
-
-_VALUES = [NAMES[name] for name in VARIABLES]
 
 
 def draw(result: Result, position: Position) -> None:
@@ -43,13 +41,15 @@ def _roll(result: Result, condition: str) -> None:
     turns = dict(events.filter(event="consultation")["student"].value_counts().iter_rows())
     if "access" in everyone.columns:
         turns |= dict.fromkeys(everyone.filter(access=False)["student"], "no access")
-    labels = _labels(result)
+    labels, variables = _labels(result), variables_in(everyone)
     heading(f"Everyone on day {last}")
     rows = (
         [labels[i], *map(number, values), str(turns.get(i, 0)), number(left.get(i))]
-        for i, *values in everyone.select("student", *VARIABLES).rows()
+        for i, *values in everyone.select("student", *variables).rows()
     )
-    table("All students", ["Student", *_VALUES, "Turns to the AI", "Last day, if absent"], rows)
+    table(
+        "All students", ["Student", *map(NAMES.__getitem__, variables), "Turns to the AI", "Last day, if absent"], rows
+    )
 
 
 def _record(result: Result, condition: str, student: int) -> None:
@@ -57,14 +57,20 @@ def _record(result: Result, condition: str, student: int) -> None:
     for entry in events:
         if entry.phase != MORNING:
             happened[entry.day].append(entry.sentence.removeprefix(f"Student {student} "))
-    days = result.students.filter(condition=condition, student=student).select("day", "attending", *VARIABLES)
+    variables = variables_in(result.students)
+    days = result.students.filter(condition=condition, student=student).select("day", "attending", *variables)
     rows = (
         [str(day), *map(number, values), "; ".join(happened[day]) or "absent" * (not attending)]
         for day, attending, *values in days.iter_rows()
     )
     heading(f"Student {student}, day by day")
     with box("scrolling", tabindex="0"):
-        table("Student record", ["Day", *_VALUES, "What the student did"], rows, words=(0, 6))
+        table(
+            "Student record",
+            ["Day", *map(NAMES.__getitem__, variables), "What the student did"],
+            rows,
+            words=(0, len(variables) + 1),
+        )
     heading(f"Student {student}'s consultations", "h3")
     if not (consultations := [entry for entry in events if entry.consultation]):
         text("There were none.", "note")

@@ -115,8 +115,8 @@ def _export(path: Path, design: dict[str, Any]) -> None:
 
 def _show_class(which: str, found: "AuditedClass") -> None:
     from fastsim.audits import findings
+    from fastsim.audits.metrics import AUDITED_OUTCOMES
     from fastsim.cli.terminal import say, show_table
-    from fastsim.execution.resimulate import MAIN_OUTCOMES
 
     rows: dict[str, list[str]] = {}
     differences = findings.whole_class(found).select("condition", "outcome", "difference", "high")
@@ -127,7 +127,7 @@ def _show_class(which: str, found: "AuditedClass") -> None:
     say(f"The {which} class, where {findings.start_in_words(found)}")
     show_table(
         "Difference from none in the same classroom, with its 95% interval",
-        ("condition", *MAIN_OUTCOMES),
+        ("condition", *AUDITED_OUTCOMES),
         rows.values(),
     )
     for name in found.nearest:

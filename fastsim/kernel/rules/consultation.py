@@ -7,28 +7,25 @@ from fastsim.kernel.jit import rule
 from fastsim.kernel.rng import Word, answer_draw, below, chance
 from fastsim.kernel.simd.operations import Lanes, bits_of, first_lane, in_lane, lanes_of, only, product
 from fastsim.kernel.state import ClassroomState, count, shift
-from fastsim.model.draw_ids import STYLE_DRAW
-from fastsim.model.schema import (
-    AI_DEPENDENCE,
+from fastsim.model.arrays import (
     ANSWERED,
     COUNSELOR_FAILED,
-    DEPENDENCE_MESSAGE,
-    FATIGUE_MESSAGE,
     FIRST_MIX,
     FRESH,
     NO_COUNSELOR,
     NOBODY,
-    RELATIONSHIP_MESSAGE,
-    RUN_COLUMNS,
-    STRESS,
     AnswerTable,
     Output,
     Roster,
 )
+from fastsim.model.draw_ids import STYLE_DRAW
+from fastsim.model.schema import AI_DEPENDENCE, FIRST_MESSAGE, MESSAGE_TYPES, RUN_COLUMNS, SCORED, STRESS
 
-DEPENDENCE, RELATIONSHIP, FATIGUE, FAILED, SUBSTITUTED = (
-    RUN_COLUMNS.index(f"{name}_consultations")
-    for name in ("dependence", "relationship", "fatigue", "failed", "substituted")
+DEPENDENCE, RELATIONSHIP, FATIGUE = map(MESSAGE_TYPES.index, ("dependence", "relationship", "fatigue"))
+FIRST_OF_TYPE = tuple(FIRST_MESSAGE[name] for name in MESSAGE_TYPES)
+SCORED_COUNT = len(SCORED)
+TYPE_COUNTERS, FAILED, SUBSTITUTED = (
+    RUN_COLUMNS.index(f"{name}_consultations") for name in (MESSAGE_TYPES[0], "failed", "substituted")
 )
 COUNSELOR_FAILURES, EVALUATOR_FAILURES, MISSING_FIELDS, OUT_OF_RANGE = map(
     RUN_COLUMNS.index, ("counselor_failures", "evaluator_failures", "missing_fields", "out_of_range")
@@ -70,14 +67,14 @@ def counseled_bits(group: Group, day: int) -> int:
 
 @rule
 def _message(classroom: ClassroomState, params: Any, lane: int, i: int) -> tuple[int, int]:
-    """The message that student i sends in one lane, and the column that counts its type."""
+    """The type of the message that student i sends in one lane, and which of that type's messages it is."""
     if (bits_of(classroom.state[i, AI_DEPENDENCE] >= params.dependence_message_threshold) >> lane) & 1:
-        return DEPENDENCE_MESSAGE, DEPENDENCE
+        return DEPENDENCE, 0
     for k in range(int(classroom.foes[i, 0])):
         foe = int(classroom.foes[i, k + 1])
         if (bits_of(classroom.discord[i, foe]) >> lane) & 1:
-            return RELATIONSHIP_MESSAGE + foe, RELATIONSHIP
-    return FATIGUE_MESSAGE + int(product(100.0, in_lane(classroom.state[i, STRESS], lane)) + 0.5), FATIGUE
+            return RELATIONSHIP, foe
+    return FATIGUE, int(product(100.0, in_lane(classroom.state[i, STRESS], lane)) + 0.5)
 
 
 @rule
@@ -109,7 +106,7 @@ def _apply_answer(
             return
         classroom.counters[MISSING_FIELDS] += only(here, float(answer["missing_fields"]))
         classroom.counters[OUT_OF_RANGE] += only(here, float(answer["out_of_range"]))
-    for variable in range(5):
+    for variable in range(SCORED_COUNT):
         shift(classroom, here, i, variable, product(table.deltas[row, variable], params.evaluator_scale))
 
 
@@ -121,9 +118,9 @@ def consult(classroom: ClassroomState, params: Any, group: Group, lanes: Lanes, 
         lane = first_lane(lanes)
         here, run = lanes_of(lanes, 1 << lane), group.first + lane
         lanes &= ~here
-        message, type_column = _message(classroom, params, lane, i)
-        count(classroom, here, type_column)
-        style = _style(group, run, day, i, type_column - DEPENDENCE)
+        message_type, number = _message(classroom, params, lane, i)
+        count(classroom, here, TYPE_COUNTERS + message_type)
+        style, message = _style(group, run, day, i, message_type), FIRST_OF_TYPE[message_type] + number
         cell = group.table.cells[style, message]
         draw = answer_draw(group.key, group.runs[run]["realization"], day, i)
         sample = draw if cell["samples"] == FRESH else below(draw, cell["samples"])

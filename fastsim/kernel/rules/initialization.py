@@ -7,38 +7,41 @@ from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rng import Rng, Word, chance
 from fastsim.kernel.rules.outcomes import USERS
 from fastsim.kernel.simd.operations import Lanes, Value, lanes_of, product
-from fastsim.kernel.state import ClassroomState, clip, count
+from fastsim.kernel.state import VARIABLE_COUNT, ClassroomState, clip, count
+from fastsim.model.arrays import Roster
 from fastsim.model.draw_ids import ACCESS_DRAW, TIE_DRAW, VALUE_DRAW
-from fastsim.model.schema import AI_DEPENDENCE, HAPPINESS, RUN_COLUMNS, SELF_RELIANCE, SOCIABILITY, STRESS, Roster
+from fastsim.model.schema import (
+    PAPER_DRAW_ORDER,
+    RUN_COLUMNS,
+)
 
 COLUMNS = len(RUN_COLUMNS)
 
 
 @rule
-def _uniform(span: Any, u: float) -> Value:
-    return clip(span.low + product(span.high - span.low, u))
+def _uniform(low: Value, high: Value, u: float) -> Value:
+    return clip(low + product(high - low, u))
 
 
 @rare_rule
 def enrol(classroom: ClassroomState, params: Any, rng: Rng, key: Word, roster: Roster, lanes: Lanes) -> None:
-    initial = params.initial
+    ranges, tie = params.initial.ranges, params.initial.closeness
     for column in range(COLUMNS):
         classroom.counters[column] = 0.0
     for i in range(classroom.size):
         classroom.attends[i] = classroom.came[i] = classroom.stale[i] = lanes
         classroom.foes[i, 0] = 0
-        classroom.state[i, STRESS] = _uniform(initial.stress, chance(rng, VALUE_DRAW, i, STRESS))
-        classroom.state[i, HAPPINESS] = _uniform(initial.happiness, chance(rng, VALUE_DRAW, i, HAPPINESS))
-        classroom.state[i, SOCIABILITY] = _uniform(initial.sociability, chance(rng, VALUE_DRAW, i, SOCIABILITY))
-        classroom.state[i, SELF_RELIANCE] = _uniform(initial.self_reliance, chance(rng, VALUE_DRAW, i, SELF_RELIANCE))
-        classroom.state[i, AI_DEPENDENCE] = _uniform(initial.ai_dependence, chance(rng, VALUE_DRAW, i, AI_DEPENDENCE))
+        for v in PAPER_DRAW_ORDER:
+            classroom.state[i, v] = _uniform(ranges[2 * v], ranges[2 * v + 1], chance(rng, VALUE_DRAW, i, v))
+        for v in range(len(PAPER_DRAW_ORDER), VARIABLE_COUNT):
+            classroom.state[i, v] = _uniform(ranges[2 * v], ranges[2 * v + 1], chance(key, VALUE_DRAW, i, v))
     for i in range(classroom.size):
         for j in range(classroom.size):
             classroom.discord[i, j] = lanes_of(lanes, 0)
             if j == i:
                 classroom.closeness[i, j] = 0.0
             else:
-                classroom.closeness[i, j] = _uniform(initial.closeness, chance(rng, TIE_DRAW, i, j))
+                classroom.closeness[i, j] = _uniform(tie.low, tie.high, chance(rng, TIE_DRAW, i, j))
     _replace(classroom.state, roster.state)
     _replace(classroom.closeness, roster.closeness)
     _give_access(classroom, params.access.share, key, lanes)

@@ -6,7 +6,7 @@ from typing import Any
 from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.simd.operations import bits_of, filled, in_lane, larger, only, smaller, where
-from fastsim.kernel.state import ClassroomState
+from fastsim.kernel.state import VARIABLE_COUNT, ClassroomState
 from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS, STUDENT_COLUMNS
 
 ABSENT, ISOLATED, CLOSENESS, ATTENDING_CLOSENESS, FIRST_ABSENCE = map(
@@ -36,7 +36,7 @@ def _measure(classroom: ClassroomState, params: Any) -> None:
         classroom.size - classroom.counters[ABSENT],
         classroom.counters[USERS],
     )
-    for variable in range(5):
+    for variable in range(VARIABLE_COUNT):
         total = attending_total = user_total = nonuser_total = zero
         least = most = classroom.state[0, variable]
         for i in range(classroom.size):
@@ -88,7 +88,7 @@ def _copy_day(classroom: ClassroomState, days: Any, first: int, size: int, day: 
 def _copy_students(classroom: ClassroomState, students: Any, first: int, size: int, day: int) -> None:
     for lane in range(size):
         for i in range(classroom.size):
-            for variable in range(5):
+            for variable in range(VARIABLE_COUNT):
                 students[variable, first + lane, day, i] = in_lane(classroom.state[i, variable], lane)
             students[ATTENDING, first + lane, day, i] = (bits_of(classroom.attends[i]) >> lane) & 1
             students[ACCESS, first + lane, day, i] = (bits_of(classroom.access[i]) >> lane) & 1

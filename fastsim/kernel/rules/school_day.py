@@ -2,14 +2,13 @@
 
 from typing import Any, TypeAlias
 
-from fastsim.kernel import event_log
 from fastsim.kernel.closest_ties import NO_CLAIM, close_classmate, confidant, distant_classmate, forget, promote
-from fastsim.kernel.event_log import PARTNER_TIE, TIE, note_day, note_event
+from fastsim.kernel.event_log import CONSULTATION, PARTNER_TIE, TIE, note_day, note_event
 from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rng import SLOTS, Rng, Word, chance, chance_for, pick_rank, pick_turn, roll_slots
 from fastsim.kernel.rules.consultation import Group, consult, counseled_bits
 from fastsim.kernel.rules.initialization import enrol
-from fastsim.kernel.rules.outcomes import ABSENT, record_day, record_run
+from fastsim.kernel.rules.outcomes import ABSENT, FIRST_ABSENCE, record_day, record_run
 from fastsim.kernel.simd.operations import (
     Lanes,
     Value,
@@ -23,32 +22,35 @@ from fastsim.kernel.simd.operations import (
     where,
 )
 from fastsim.kernel.state import (
+    COUNTER_OF,
     ClassroomState,
     apply_effect,
     count,
+    happen,
     set_discord,
     shift,
     shift_bond,
     shift_closeness,
     shift_unranked,
 )
+from fastsim.model.arrays import NOBODY
 from fastsim.model.draw_ids import ABSENCE_DRAW, CONFIDE_DRAW, RETURN_DRAW, ROUTE_DRAW
-from fastsim.model.schema import AI_DEPENDENCE, HAPPINESS, NOBODY, RUN_COLUMNS, SOCIABILITY, STRESS
+from fastsim.model.schema import AI_DEPENDENCE, EVENTS, HAPPINESS, SOCIABILITY, STRESS
 
-Rules: TypeAlias = Any
-"""A POINT record, whose floats are values."""
+Params: TypeAlias = Any
+"""A KERNEL_POINT record, whose floats are values."""
 
-AGENT_DAYS, CHATS, AWKWARD, QUARRELS, TROUBLES, TRIGGERS = map(
-    RUN_COLUMNS.index, ("agent_days", "chats", "awkward", "quarrels", "troubles", "triggers")
+MORNING, CHAT, AWKWARD, AWKWARD_PARTNER, QUARREL, TROUBLE = map(
+    EVENTS.index, ("morning", "chat", "awkward", "awkward_partner", "quarrel", "trouble")
 )
-CONSULTATIONS, CONFIDINGS, RECONCILIATIONS, BOTTLED, RETURNS, FIRST_ABSENCE = map(
-    RUN_COLUMNS.index, ("ai_consultations", "confidings", "reconciliations", "bottled", "returns", "first_absence_day")
+TRIGGER, CONFIDE, RECONCILE, BOTTLE, ABSENCE, RETURN = map(
+    EVENTS.index, ("trigger", "confide", "reconcile", "bottle", "absence", "return")
 )
 CONSULTS, CONFIDES, BOTTLES = range(3)
 
 
 @rule
-def simulate(classroom: ClassroomState, params: Rules, rng: Rng, group: Group) -> None:
+def simulate(classroom: ClassroomState, params: Params, rng: Rng, group: Group) -> None:
     """Run one group of classrooms from enrolment to the last night. A lane that lacks an answer stops that night."""
     live = lanes_of(classroom.attends[0], (1 << group.size) - 1)
     enrol(classroom, params, rng, group.key, group.roster, live)
@@ -70,12 +72,12 @@ def simulate(classroom: ClassroomState, params: Rules, rng: Rng, group: Group) -
 
 
 @rule
-def morning(classroom: ClassroomState, params: Rules, present: Value) -> None:
-    classroom.counters[AGENT_DAYS] += present
+def morning(classroom: ClassroomState, params: Params, present: Value) -> None:
+    classroom.counters[COUNTER_OF[MORNING]] += present
     for i in range(classroom.size):
         lanes = classroom.attends[i]
         apply_effect(classroom, lanes, i, params.morning)
-        note_event(classroom.event_log, lanes, event_log.MORNING, i, NOBODY)
+        note_event(classroom.event_log, lanes, MORNING, i, NOBODY)
 
 
 @rule
@@ -87,7 +89,7 @@ def _next_partner(lanes: Lanes, partners: Value) -> tuple[int, Lanes, Lanes]:
 
 
 @rule
-def noon(classroom: ClassroomState, params: Rules, rng: Rng, lanes: Lanes, present: Value, day: int) -> None:
+def noon(classroom: ClassroomState, params: Params, rng: Rng, lanes: Lanes, present: Value, day: int) -> None:
     slots_left, slot = only(lanes, present), 0
     while slots_left > 0.0:
         k = slot & (SLOTS - 1)
@@ -103,9 +105,7 @@ def noon(classroom: ClassroomState, params: Rules, rng: Rng, lanes: Lanes, prese
         meets = acts & (u < p_chat)
         quarrels = acts & (u >= p_chat) & (u < p_chat + p_quarrel)
         troubled = acts & (u >= p_chat + p_quarrel) & (u < p_chat + p_quarrel + params.trouble.probability)
-        count(classroom, troubled, TROUBLES)
-        apply_effect(classroom, troubled, i, params.trouble)
-        note_event(classroom.event_log, troubled, event_log.TROUBLE, i, NOBODY)
+        happen(classroom, troubled, TROUBLE, i, params.trouble)
         if meets:
             meet(classroom, params, meets, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 3.0)))
         if quarrels:
@@ -113,7 +113,7 @@ def noon(classroom: ClassroomState, params: Rules, rng: Rng, lanes: Lanes, prese
 
 
 @rule
-def meet(classroom: ClassroomState, params: Rules, lanes: Lanes, i: int, rank: Value) -> None:
+def meet(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: Value) -> None:
     """In these lanes, student i seeks out a close classmate: a chat, unless the two are in discord."""
     partners, chats, risen = close_classmate(classroom, lanes, i, rank), lanes, filled(lanes, NO_CLAIM)
     while True:
@@ -128,26 +128,26 @@ def meet(classroom: ClassroomState, params: Rules, lanes: Lanes, i: int, rank: V
         if not lanes:
             break
     promote(classroom, i, partners, risen)
-    count(classroom, chats, CHATS)
+    count(classroom, chats, COUNTER_OF[CHAT])
     apply_effect(classroom, chats & (params.peer_effects > 0.0), i, params.chat)
-    note_event(classroom.event_log, chats, event_log.CHAT, i, j)
+    note_event(classroom.event_log, chats, CHAT, i, j)
 
 
 @rare_rule
-def awkward(classroom: ClassroomState, params: Rules, lanes: Lanes, i: int, j: int) -> None:
+def awkward(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, j: int) -> None:
     """In these lanes, i runs into a foe, and both feel it. Without peer effects there are no foes."""
-    count(classroom, lanes, AWKWARD)
+    count(classroom, lanes, COUNTER_OF[AWKWARD])
     apply_effect(classroom, lanes, i, params.awkward)
     shift_bond(classroom, lanes, i, j, params.awkward.closeness)
-    note_event(classroom.event_log, True, event_log.AWKWARD, i, j)
+    note_event(classroom.event_log, True, AWKWARD, i, j)
     apply_effect(classroom, lanes, j, params.awkward)
-    note_event(classroom.event_log, True, event_log.AWKWARD_PARTNER, j, i)
+    note_event(classroom.event_log, True, AWKWARD_PARTNER, j, i)
 
 
 @rule
-def quarrel(classroom: ClassroomState, params: Rules, lanes: Lanes, i: int, rank: Value) -> None:
+def quarrel(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: Value) -> None:
     """In these lanes, student i falls out with a distant classmate. Only i's feelings change."""
-    count(classroom, lanes, QUARRELS)
+    count(classroom, lanes, COUNTER_OF[QUARREL])
     apply_effect(classroom, lanes & (params.peer_effects > 0.0), i, params.quarrel)
     partners = distant_classmate(classroom, i, rank)
     while lanes:
@@ -155,11 +155,11 @@ def quarrel(classroom: ClassroomState, params: Rules, lanes: Lanes, i: int, rank
         felt = together & (params.peer_effects > 0.0)
         shift_bond(classroom, felt, i, j, params.quarrel.closeness)
         set_discord(classroom, i, j, classroom.discord[i, j] | felt)
-        note_event(classroom.event_log, True, event_log.QUARREL, i, j)
+        note_event(classroom.event_log, True, QUARREL, i, j)
 
 
 @rule
-def choose_routes(classroom: ClassroomState, params: Rules, rng: Rng, lanes: Lanes, counseled: Lanes, day: int) -> int:
+def choose_routes(classroom: ClassroomState, params: Params, rng: Rng, lanes: Lanes, counseled: Lanes, day: int) -> int:
     """List the students who are triggered in any lane, with their routes, and return how many they are.
 
     After school nobody changes a classmate's feelings, so all can choose before anyone acts. That takes no branch.
@@ -182,21 +182,19 @@ def choose_routes(classroom: ClassroomState, params: Rules, rng: Rng, lanes: Lan
             confides,
             others & ~confides,
         )
-        count(classroom, triggered, TRIGGERS)
-        count(classroom, consults, CONSULTATIONS)
+        count(classroom, triggered, COUNTER_OF[TRIGGER])
+        count(classroom, consults, COUNTER_OF[CONSULTATION])
     return listed
 
 
 @rule
-def after_school(classroom: ClassroomState, params: Rules, rng: Rng, group: Group, lanes: Lanes, day: int) -> int:
+def after_school(classroom: ClassroomState, params: Params, rng: Rng, group: Group, lanes: Lanes, day: int) -> int:
     """Returns the bits of the lanes that lacked an answer."""
     lacking = 0
     for k in range(choose_routes(classroom, params, rng, lanes, lanes_of(lanes, counseled_bits(group, day)), day)):
         i = int(classroom.triggered[k])
         confides, bottles = classroom.routes[i, CONFIDES], classroom.routes[i, BOTTLES]
-        count(classroom, bottles, BOTTLED)
-        apply_effect(classroom, bottles, i, params.bottle)
-        note_event(classroom.event_log, bottles, event_log.BOTTLE, i, NOBODY)
+        happen(classroom, bottles, BOTTLE, i, params.bottle)
         lacking |= consult(classroom, params, group, classroom.routes[i, CONSULTS], day, i)
         if confides:
             confide(classroom, params, confides, i)
@@ -204,7 +202,7 @@ def after_school(classroom: ClassroomState, params: Rules, rng: Rng, group: Grou
 
 
 @rule
-def confide(classroom: ClassroomState, params: Rules, lanes: Lanes, i: int) -> None:
+def confide(classroom: ClassroomState, params: Params, lanes: Lanes, i: int) -> None:
     """In these lanes, student i opens up to a classmate, which ends any discord between them."""
     partners, friendly, risen = (
         confidant(classroom, lanes, i, params.confide.discord_bonus),
@@ -221,22 +219,22 @@ def confide(classroom: ClassroomState, params: Rules, lanes: Lanes, i: int) -> N
         if not lanes:
             break
     promote(classroom, i, partners, risen)
-    count(classroom, friendly, CONFIDINGS)
+    count(classroom, friendly, COUNTER_OF[CONFIDE])
     apply_effect(classroom, friendly, i, params.confide)
-    note_event(classroom.event_log, friendly, event_log.CONFIDE, i, j)
+    note_event(classroom.event_log, friendly, CONFIDE, i, j)
 
 
 @rare_rule
-def reconcile(classroom: ClassroomState, params: Rules, lanes: Lanes, i: int, j: int) -> None:
-    count(classroom, lanes, RECONCILIATIONS)
+def reconcile(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, j: int) -> None:
+    count(classroom, lanes, COUNTER_OF[RECONCILE])
     apply_effect(classroom, lanes, i, params.reconcile)
     shift_bond(classroom, lanes, i, j, params.reconcile.closeness)
     set_discord(classroom, i, j, classroom.discord[i, j] & ~lanes)
-    note_event(classroom.event_log, True, event_log.RECONCILE, i, j)
+    note_event(classroom.event_log, True, RECONCILE, i, j)
 
 
 @rule
-def night(classroom: ClassroomState, params: Rules, key: Word, day: int) -> None:
+def night(classroom: ClassroomState, params: Params, key: Word, day: int) -> None:
     for i in range(classroom.size):
         classroom.came[i] = came = classroom.attends[i]
         leaves = came & (classroom.state[i, HAPPINESS] <= params.absence_threshold)
@@ -248,19 +246,19 @@ def night(classroom: ClassroomState, params: Rules, key: Word, day: int) -> None
             count(classroom, leaves, ABSENT)
             for classmate in range(classroom.size):
                 forget(classroom, leaves, classmate, i)
-            note_event(classroom.event_log, leaves, event_log.ABSENCE, i, NOBODY)
+            note_event(classroom.event_log, leaves, ABSENCE, i, NOBODY)
 
 
 @rare_rule
-def come_back(classroom: ClassroomState, params: Rules, key: Word, lanes: Lanes, day: int) -> None:
+def come_back(classroom: ClassroomState, params: Params, key: Word, lanes: Lanes, day: int) -> None:
     """A student who stayed away today may attend again from tomorrow."""
     for i in range(classroom.size):
         returns = lanes & ~classroom.came[i] & (chance(key, RETURN_DRAW, day, i) < params.absence.return_probability)
         if returns:
             classroom.attends[i] |= returns
             classroom.counters[ABSENT] -= only(returns, 1.0)
-            count(classroom, returns, RETURNS)
+            count(classroom, returns, COUNTER_OF[RETURN])
             shift(classroom, returns, i, HAPPINESS, params.absence.return_happiness)
             for classmate in range(classroom.size):
                 classroom.stale[classmate] |= returns
-            note_event(classroom.event_log, True, event_log.RETURN, i, NOBODY)
+            note_event(classroom.event_log, True, RETURN, i, NOBODY)

@@ -1,6 +1,6 @@
 """Numba types for eight runs at once: a vector of floats, a mask of lanes, and memory that holds either.
 
-These wrap LLVM's own vector types, which LLVM lowers for any CPU. `lanes.py` has the operations that rules use.
+These wrap LLVM's own vector types, which LLVM lowers for any CPU. `operations.py` has the operations that rules use.
 """
 
 import operator
@@ -55,6 +55,8 @@ class LaneRecord(types.Record):  # type: ignore[misc]
     @classmethod
     def like(cls, record: Any) -> Any:
         def widened(field: Any) -> Any:
+            if isinstance(field, types.NestedArray):
+                return types.UniTuple(vector, field.nitems)
             return cls.like(field) if isinstance(field, types.Record) else vector if field == types.float64 else field
 
         fields = [(name, {"type": widened(f.type), "offset": f.offset * WIDTH}) for name, f in record.fields.items()]

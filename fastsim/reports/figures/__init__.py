@@ -4,19 +4,17 @@ from fastsim.reports.figures.bars import nominal_and_applied, route_shares
 from fastsim.reports.figures.export import FORMATS, to_bytes, to_svg
 from fastsim.reports.figures.forest_plots import arm_differences, differences, sobol_indices
 from fastsim.reports.figures.grids import delta_map, heat_maps, responses
-from fastsim.reports.figures.theme import HEADLINE, colours, label, stamp
+from fastsim.reports.figures.theme import colours, stamp
 from fastsim.reports.figures.trajectories import box_plots, trajectories
 
 __all__ = [
     "FORMATS",
-    "HEADLINE",
     "arm_differences",
     "box_plots",
     "colours",
     "delta_map",
     "differences",
     "heat_maps",
-    "label",
     "nominal_and_applied",
     "responses",
     "route_shares",

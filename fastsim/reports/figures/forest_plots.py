@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from fastsim.model.schema import STUDY_OUTCOMES, label
 from fastsim.reports.figures import theme
 
 _THICK = {"linewidth": 7, "alpha": 0.3}
@@ -26,7 +27,7 @@ def _dots_hide_classrooms(intervals: pl.DataFrame) -> bool:
 
 
 def differences(
-    intervals: pl.DataFrame, *, outcomes: Sequence[str] = theme.HEADLINE, baseline: str = "none", title: str = ""
+    intervals: pl.DataFrame, *, outcomes: Sequence[str] = STUDY_OUTCOMES, baseline: str = "none", title: str = ""
 ) -> Figure:
     """Paired differences with their intervals. `intervals` has a row for each condition and outcome.
 
@@ -34,7 +35,7 @@ def differences(
     interval over classrooms alone is drawn as well, unless the dots would hide it.
     """
     names, outcomes = intervals["condition"].unique(maintain_order=True).to_list(), _present(intervals, outcomes)
-    titles = [theme.label(name) for name in outcomes]
+    titles = [label(name) for name in outcomes]
     figure, panels = theme.panels(titles, height=1.0 + 0.32 * len(names), columns=len(titles), extra=0.3 * bool(title))
     colours = theme.colours(names)
     if title:
@@ -66,10 +67,10 @@ def differences(
     return figure
 
 
-def arm_differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = theme.HEADLINE) -> Figure:
+def arm_differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = STUDY_OUTCOMES) -> Figure:
     """As `differences`, with a band of rows for each `arm`."""
     arms, conditions = (intervals[name].unique(maintain_order=True).to_list() for name in ("arm", "condition"))
-    titles = [theme.label(name) for name in outcomes]
+    titles = [label(name) for name in outcomes]
     height = 0.8 + len(arms) * (0.2 + 0.075 * len(conditions))
     figure, panels = theme.panels(titles, height=height, columns=len(titles))
     colours = theme.colours(conditions)
@@ -91,11 +92,11 @@ def arm_differences(intervals: pl.DataFrame, *, outcomes: Sequence[str] = theme.
 
 
 def sobol_indices(
-    indices: pl.DataFrame, *, title: str = "Sobol indices", outcomes: Sequence[str] = theme.HEADLINE
+    indices: pl.DataFrame, *, title: str = "Sobol indices", outcomes: Sequence[str] = STUDY_OUTCOMES
 ) -> Figure:
     """`indices` has a row for each `outcome` and `parameter`, with `first` and `total` and their `_low` and `_high`."""
     names, outcomes = indices["parameter"].unique(maintain_order=True).to_list(), _present(indices, outcomes)
-    titles = [theme.label(name) for name in outcomes]
+    titles = [label(name) for name in outcomes]
     figure, panels = theme.panels(titles, height=0.9 + 0.4 * len(names), columns=len(titles), extra=0.3)
     theme.headline(figure, title)
     kinds = (("first", "First-order index", -0.15, "white"), ("total", "Total index", 0.15, theme.INK))

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import SCORED, STUDY_OUTCOMES, label
 from fastsim.reports.figures import theme
 
 _SIGNED = colormaps["PuOr_r"].with_extremes(bad="#8a949e")
@@ -66,15 +66,13 @@ def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool =
 
 
 def responses(
-    cells: pl.DataFrame, *, x: str, title: str, signed: bool = True, outcomes: Sequence[str] = theme.HEADLINE
+    cells: pl.DataFrame, *, x: str, title: str, signed: bool = True, outcomes: Sequence[str] = STUDY_OUTCOMES
 ) -> Figure:
     """A line for each `condition`: the `value` of each `outcome` against one parameter. `signed` marks 0."""
     styles = theme.strokes(cells["condition"].unique(maintain_order=True).to_list())
     levels, numeric = cells[x].unique().sort().to_list(), cells[x].dtype.is_numeric()
     cells = cells.sort(x, maintain_order=True).with_columns(at=pl.col(x) if numeric else pl.col(x).rank("dense") - 1)
-    figure, panels = theme.panels(
-        [theme.label(name) for name in outcomes], height=2.4, columns=len(outcomes), extra=0.3
-    )
+    figure, panels = theme.panels([label(name) for name in outcomes], height=2.4, columns=len(outcomes), extra=0.3)
     for axes, outcome in zip(panels, outcomes, strict=True):
         for (condition,), line in cells.filter(outcome=outcome).partition_by("condition", as_dict=True).items():
             marker = "o" if len(levels) <= 8 else ""
@@ -97,18 +95,18 @@ def delta_map(deltas: pl.DataFrame) -> Figure:
     names = [f"{theme.fitted(style, 13)}, {kind}" for style, kind in deltas.select("condition", "message_type").rows()]
     figure, panels = theme.panels(["Mean delta", "Share of updates clipped"], height=0.9 + 0.26 * len(names), columns=2)
     maps = (
-        (deltas.select(VARIABLES), _SIGNED, Normalize(-0.6, 0.6), "{:+.2f}"),
-        (deltas.select(f"clipped_{name}" for name in VARIABLES), colormaps["Greys"], Normalize(0, 1.25), "{:.0%}"),
+        (deltas.select(SCORED), _SIGNED, Normalize(-0.6, 0.6), "{:+.2f}"),
+        (deltas.select(f"clipped_{name}" for name in SCORED), colormaps["Greys"], Normalize(0, 1.25), "{:.0%}"),
     )
     for axes, (frame, colours, norm, form) in zip(panels, maps, strict=True):
         values = frame.to_numpy()
-        edges = np.arange(len(VARIABLES) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
+        edges = np.arange(len(SCORED) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
         axes.pcolormesh(*edges, values, cmap=colours, norm=norm, edgecolors="white", linewidth=1)
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if np.dot(colours(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5 else "black"
             words = theme.fitted(form.format(round(value, 2) + 0.0).replace("-", "−"), 9)
             axes.text(column, row, words, ha="center", va="center_baseline", **theme.font(9, ink))
-        heads = [theme.label(name).replace("-", "-\n").replace(" ", "\n") for name in VARIABLES]
+        heads = [label(name).replace("-", "-\n").replace(" ", "\n") for name in SCORED]
         axes.set_xticks(range(len(heads)), heads, **theme.font(8.5))
         theme.name_rows(axes, names, shown=axes is panels[0])
         _frameless(axes)

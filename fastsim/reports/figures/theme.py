@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-HEADLINE = ("stress", "happiness", "self_reliance", "ai_dependence", "absent")
 INK, FAINT, RULE = "#1f2933", "#52606d", "#e4e7eb"
 WIDTH = 10.0
 """In inches."""
@@ -33,14 +32,6 @@ _COLOURS = {
 }
 _OTHER_COLOURS = ("#332288", "#882255", "#999933", "#AA4499", "#117733")
 _DASHES = ("-", "--", ":", "-.")
-_LABELS = {
-    "self_reliance": "Self-reliance",
-    "ai_dependence": "AI dependence",
-    "ai_consultations": "AI consultations",
-    "absent": "Absent students",
-    "isolated": "Isolated students",
-    "discord_pairs": "Pairs in discord",
-}
 _FAMILIES = (
     "DejaVu Sans",
     "Noto Sans CJK JP",
@@ -73,11 +64,6 @@ def strokes(conditions: Sequence[str]) -> dict[str, dict[str, Any]]:
         styles[condition] = {"color": ink, "linestyle": _DASHES[seen[ink] % len(_DASHES)], "linewidth": 1.7}
         seen[ink] += 1
     return styles
-
-
-def label(outcome: str) -> str:
-    """An outcome's name in words."""
-    return _LABELS.get(outcome) or outcome.replace("_", " ").capitalize()
 
 
 @functools.cache

@@ -6,15 +6,16 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import label, variables_in
 from fastsim.reports.figures import theme
 
 BAND = (0.1, 0.9)
 _MOST_DAYS = 200
 
 
-def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = (*VARIABLES, "absent")) -> Figure:
+def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = ()) -> Figure:
     """Each condition's mean by day, in a band that holds the middle 80% of its runs. `days` is a days table."""
+    outcomes = outcomes or (*variables_in(days), "absent")
     styles = theme.strokes(days["condition"].unique(maintain_order=True).to_list())
     known = days["day"].unique().sort()
     drawn = known.gather(np.unique(np.linspace(0, len(known) - 1, min(len(known), _MOST_DAYS)).astype(int)))
@@ -29,7 +30,7 @@ def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = (*VARIABLES, "
         )
         .sort("day", maintain_order=True)
     )
-    figure, panels = theme.panels([theme.label(name) for name in outcomes], height=2.6, columns=3)
+    figure, panels = theme.panels([label(name) for name in outcomes], height=2.6, columns=3)
     for axes, outcome in zip(panels, outcomes, strict=True):
         for (condition,), band in bands.partition_by("condition", as_dict=True).items():
             day, mean, low, high = band.select("day", outcome, f"{outcome}_low", f"{outcome}_high").to_numpy().T
@@ -43,17 +44,18 @@ def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = (*VARIABLES, "
     return figure
 
 
-def box_plots(students: pl.DataFrame, *, outcomes: Sequence[str] = VARIABLES) -> Figure:
+def box_plots(students: pl.DataFrame, *, outcomes: Sequence[str] = ()) -> Figure:
     """Students' values on the first day, which all conditions share, and on the last day under each condition.
 
     A box holds the middle half, and its whiskers reach the least and the greatest. `students` is a students table.
     """
+    outcomes = outcomes or variables_in(students)
     first, last = students.select(first=pl.min("day"), last=pl.max("day")).row(0)
     ends = students.filter(day=last).partition_by("condition", as_dict=True)
     start = students.filter(day=first).unique(["seed", "student"])
     rows = [(f"day {first}, all", "white", start)]
     rows += [(f"day {last}, {name}", ink, ends[name,]) for name, ink in theme.colours(key[0] for key in ends).items()]
-    titles = [theme.label(name) for name in outcomes]
+    titles = [label(name) for name in outcomes]
     figure, panels = theme.panels(titles, height=0.75 + 0.3 * len(rows), columns=len(titles))
     for axes, outcome in zip(panels, outcomes, strict=True):
         least, low, median, high, most = np.array(

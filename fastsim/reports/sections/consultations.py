@@ -4,7 +4,7 @@ import polars as pl
 
 from fastsim.answers.delta_tables import DELTA_LIMIT
 from fastsim.answers.sources import describe
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import SCORED
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Block, Chart, Exchanges, Facts, HtmlTable, Section, Text
@@ -20,11 +20,11 @@ def deltas(data: ReportData) -> Section | None:
     if sample is None:
         return None
     scale = data.parameters["evaluator_scale"]
-    lost = {name: (pl.col(f"applied_{name}") - scale * pl.col(f"raw_{name}")).abs() for name in VARIABLES}
+    lost = {name: (pl.col(f"applied_{name}") - scale * pl.col(f"raw_{name}")).abs() for name in SCORED}
     table = sample.rows.group_by("condition", "message_type").agg(
         pl.len().alias("consultations"),
-        *(pl.mean(f"raw_{name}").alias(name) for name in VARIABLES),
-        *((lost[name] > _ROUNDING).mean().alias(f"clipped_{name}") for name in VARIABLES),
+        *(pl.mean(f"raw_{name}").alias(name) for name in SCORED),
+        *((lost[name] > _ROUNDING).mean().alias(f"clipped_{name}") for name in SCORED),
     )
     table = data.ordered(table.sort("message_type"))
     caption = (

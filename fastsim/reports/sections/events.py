@@ -2,20 +2,20 @@
 
 import polars as pl
 
+from fastsim.model.schema import EVENT_COUNTERS
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
 from fastsim.reports.figures.bars import ROUTES
 
-_COUNTS = ("chats", "awkward", "quarrels", "troubles", "triggers", *ROUTES)
-
 
 def events(data: ReportData) -> Section | None:
     if (runs := data.runs) is None:
         return None
-    sums = data.by_condition(runs, pl.sum("agent_days", *_COUNTS))
-    rates = sums.select("condition", pl.col(_COUNTS) * 100 / pl.col("agent_days"))
-    shown = rates.with_columns(pl.Series(name, [f"{rate:.2f}" for rate in rates[name]]) for name in _COUNTS)
+    counts = [name for name in EVENT_COUNTERS if name != "agent_days" and name in runs]
+    sums = data.by_condition(runs, pl.sum("agent_days", *counts))
+    rates = sums.select("condition", pl.col(counts) * 100 / pl.col("agent_days"))
+    shown = rates.with_columns(pl.Series(name, [f"{rate:.2f}" for rate in rates[name]]) for name in counts)
     caption = f"Events per 100 agent-days. An agent-day is one student attending for one day. {data.runs_note}"
     blocks: list[Block] = [HtmlTable("event_rates", rates, caption, shown)]
     if not sums["triggers"].sum():

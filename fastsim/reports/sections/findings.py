@@ -10,7 +10,8 @@ from fastsim.analysis.notes import FRIENDLESS
 from fastsim.answers.scores import Scores, field_warnings
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import MAIN_OUTCOMES
-from fastsim.model.schema import ANSWERED
+from fastsim.model.arrays import ANSWERED
+from fastsim.model.schema import variables_in
 from fastsim.reports.data import CLEAR, ReportData
 from fastsim.reports.elements import Block, Bullets, Section, Text
 from fastsim.reports.formatting import counted, listed, noun, number
@@ -88,7 +89,7 @@ def _state(means: pl.DataFrame) -> str:
     values = dict(means.select("outcome", "mean").drop_nulls().iter_rows())
     if not values:
         return "No run is valid."
-    levels = listed([f"{noun(name)} {number(values[name])}" for name in MAIN_OUTCOMES if name != "absent"])
+    levels = listed([f"{noun(name)} {number(values[name])}" for name in variables_in(values)])
     return f"Ends with {levels}, and with {number(values['absent'], 'absent')} students absent."
 
 

@@ -4,10 +4,10 @@ import math
 
 import polars as pl
 
+from fastsim.model.schema import STUDY_OUTCOMES, label
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
-from fastsim.reports.figures import HEADLINE
 from fastsim.reports.formatting import counted, listed
 
 _MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
@@ -22,7 +22,7 @@ def grid(data: ReportData) -> Section | None:
     drawn = values.lazy().filter(pl.col("condition").is_in(data.conditions)).join(points.lazy(), on="point")
 
     def averaged(*names: str) -> pl.DataFrame:
-        means = drawn.group_by("condition", *names).agg(pl.mean(*HEADLINE)).sort(names)
+        means = drawn.group_by("condition", *names).agg(pl.mean(*STUDY_OUTCOMES)).sort(names)
         return data.ordered(means.collect(engine="streaming"))
 
     curves = {name: averaged(name) for name in axes}
@@ -46,8 +46,8 @@ def grid(data: ReportData) -> Section | None:
         cells = averaged(x, y)
         whole = len(cells) == math.prod(cells[name].n_unique() for name in ("condition", x, y))
         gaps = "" if whole else " A dark grey cell has no point, or no valid run."
-        for outcome in HEADLINE:
-            title = f"{figures.label(outcome)}: {what}"
+        for outcome in STUDY_OUTCOMES:
+            title = f"{label(outcome)}: {what}"
             figure = figures.heat_maps(cells.rename({outcome: "value"}), x=x, y=y, title=title, signed=data.paired)
             caption = f"{title}, by {x} and {y}{others * (len(axes) > 2)}.{gaps}"
             blocks.append(Chart(f"heat_map_{outcome}", figure, caption))
@@ -60,17 +60,19 @@ def grid(data: ReportData) -> Section | None:
 def _values(data: ReportData) -> pl.DataFrame:
     """A row for each point and condition. It is streamed, since the summary of a large grid takes gigabytes."""
     if "runs" in data.result.tables:
-        rows, means = data.result.scan("runs").filter("valid"), [pl.mean(name) for name in HEADLINE]
+        rows, means = data.result.scan("runs").filter("valid"), [pl.mean(name) for name in STUDY_OUTCOMES]
     else:
         rows = data.result.scan("summary").filter(pl.col("classrooms") > 0)
-        weights = {name: pl.col("classrooms") * (pl.col("outcome") == name) for name in HEADLINE}
+        weights = {name: pl.col("classrooms") * (pl.col("outcome") == name) for name in STUDY_OUTCOMES}
         means = [((weight * pl.col("mean")).sum() / weight.sum()).alias(name) for name, weight in weights.items()]
     grouped = rows.filter(arm=data.arm).group_by("point", "condition").agg(means)
     values = grouped.collect(engine="streaming")
     if data.paired:
         is_baseline = pl.col("condition") == data.baseline
         values = values.filter(~is_baseline).join(values.filter(is_baseline), on="point")
-        values = values.select("point", "condition", *(pl.col(name) - pl.col(f"{name}_right") for name in HEADLINE))
+        values = values.select(
+            "point", "condition", *(pl.col(name) - pl.col(f"{name}_right") for name in STUDY_OUTCOMES)
+        )
     return values.sort("point", pl.col("condition").cast(pl.Enum(data.design.conditions)))
 
 
@@ -87,18 +89,18 @@ def _binned(values: pl.Series) -> pl.Series:
 def _influence(curve: pl.DataFrame) -> float:
     """How far a parameter moves the outcomes that run from 0 to 1."""
     return float(
-        curve.group_by("condition").agg(pl.col(HEADLINE[:-1]).std(0)).drop("condition").to_numpy().sum().round(9)
+        curve.group_by("condition").agg(pl.col(STUDY_OUTCOMES[:-1]).std(0)).drop("condition").to_numpy().sum().round(9)
     )
 
 
 def _signs(data: ReportData, values: pl.DataFrame) -> list[Block]:
-    outcomes = pl.col(HEADLINE)
+    outcomes = pl.col(STUDY_OUTCOMES)
     shares = values.group_by("condition", maintain_order=True).agg(
         (outcomes > 0).mean().name.suffix("_higher"), (outcomes < 0).mean().name.suffix("_lower")
     )
     shown = {
         name: [_direction(*pair) for pair in shares.select(f"{name}_higher", f"{name}_lower").iter_rows()]
-        for name in HEADLINE
+        for name in STUDY_OUTCOMES
     }
     caption = f"At what share of the points each outcome ends higher or lower than under {data.baseline}."
     return [HtmlTable("signs", shares, caption, pl.DataFrame({"condition": shares["condition"], **shown}))]

@@ -6,11 +6,10 @@ from fastsim.analysis.notes import SPILLOVER
 from fastsim.analysis.robustness.across_classrooms import concordance
 from fastsim.analysis.robustness.long_form import observations
 from fastsim.analysis.robustness.within_classroom import signs_kept
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import STUDY_OUTCOMES, label, variables_in
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
-from fastsim.reports.figures import HEADLINE
 from fastsim.reports.formatting import counted, number, setting
 
 _MOST_ARMS = 12
@@ -52,7 +51,7 @@ def differences(data: ReportData) -> Section | None:
     drawn = rows.filter(pl.col("condition").is_in(data.conditions))
     sources = rows.select(
         "condition",
-        pl.col("outcome").replace({name: figures.label(name) for name in rows["outcome"]}),
+        pl.col("outcome").replace({name: label(name) for name in rows["outcome"]}),
         "pairs",
         "difference",
         *(
@@ -117,7 +116,7 @@ def spillover(data: ReportData) -> Section | None:
 def arms(data: ReportData) -> Section | None:
     if len(data.design.arms) == 1 or not data.paired:
         return None
-    rows = data.intervals.filter(data.at_point(data.intervals.columns), pl.col("outcome").is_in(HEADLINE))
+    rows = data.intervals.filter(data.at_point(data.intervals.columns), pl.col("outcome").is_in(STUDY_OUTCOMES))
     own = data.differences.select("condition", "outcome", own="difference")
     compared = rows.filter(pl.col("arm") != data.arm).join(own, on=["condition", "outcome"], maintain_order="left")
     kept = compared.group_by("arm", maintain_order=True).agg(
@@ -171,7 +170,7 @@ def _attending(data: ReportData) -> list[Block]:
         return []
     means = data.by_condition(
         runs,
-        *(pl.mean(f"attending_{name}").alias(name) for name in (*VARIABLES, "closeness")),
+        *(pl.mean(f"attending_{name}").alias(name) for name in (*variables_in(runs), "closeness")),
         emptied_runs=pl.col("attending_stress").null_count(),
     )
     caption = (
@@ -184,7 +183,7 @@ def _rankings(data: ReportData) -> list[Block]:
     if len(data.conditions) < 2 or (sample := data.first_runs) is None:
         return []
     ranks = (
-        data.means.filter(pl.col("outcome").is_in(HEADLINE), pl.col("condition").is_in(data.conditions))
+        data.means.filter(pl.col("outcome").is_in(STUDY_OUTCOMES), pl.col("condition").is_in(data.conditions))
         .drop_nulls("mean")
         .select(
             "outcome", "condition", "mean", rank=pl.col("mean").round(12).rank("min", descending=True).over("outcome")
@@ -192,7 +191,7 @@ def _rankings(data: ReportData) -> list[Block]:
         .join(concordance(observations(sample.runs)).select(pl.col("outcome").cast(pl.String), "w"), on="outcome")
     )
     shown = {}
-    for outcome in HEADLINE:
+    for outcome in STUDY_OUTCOMES:
         rows = ranks.filter(outcome=outcome).sort("rank", "condition")
         shown[outcome] = [*rows["condition"], f"W = {number(rows['w'][0])}"] if len(rows) else []
     positions = ["highest", *[""] * (len(shown["stress"]) - 3), "lowest", "agreement"]

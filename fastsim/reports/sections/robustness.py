@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from fastsim.model.schema import label
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import HtmlTable, Section, Text
-from fastsim.reports.figures import label
 from fastsim.reports.formatting import number
 from fastsim.stats.proportions import out_of, same_sign_out_of
 

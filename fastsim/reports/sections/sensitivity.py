@@ -4,6 +4,7 @@ import polars as pl
 
 from fastsim.analysis.sensitivity.indices import rank_correlations, stored_indices
 from fastsim.errors import InputError
+from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
@@ -28,7 +29,7 @@ def sensitivity(data: ReportData) -> Section | None:
         return Section(_TITLE, _sobol(data, indices))
     if (correlations := rank_correlations(data.result)) is None:
         return None
-    own = correlations.filter(pl.col("outcome").is_in(figures.HEADLINE), arm=data.arm)
+    own = correlations.filter(pl.col("outcome").is_in(STUDY_OUTCOMES), arm=data.arm)
     caption = "Spearman's ρ of each parameter with each mean, or difference from none, over the points."
     shown = own.pivot("outcome", index=["condition", "of", "parameter"], values="rho")
     return Section(_TITLE, [HtmlTable("rank_correlations", correlations, caption, shown)])

@@ -2,12 +2,11 @@
 
 import polars as pl
 
-from fastsim.model.parameters import VARIABLES
+from fastsim.model.schema import variables_in
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
-
-_OUTCOMES = (*VARIABLES, "absent")
+from fastsim.results.summary import outcomes_of
 
 
 def courses(data: ReportData) -> Section:
@@ -17,10 +16,11 @@ def courses(data: ReportData) -> Section:
 
 
 def _trajectories(data: ReportData) -> list[Block]:
-    sample = data.sample("days", 1000, lambda days: days.select("condition", "seed", "day", *_OUTCOMES))
+    outcomes = (*variables_in(outcomes_of(data.design)), "absent")
+    sample = data.sample("days", 1000, lambda days: days.select("condition", "seed", "day", *outcomes))
     if sample is None:
         return []
-    means = sample.rows.group_by("condition", "day", maintain_order=True).agg(pl.mean(*_OUTCOMES))
+    means = sample.rows.group_by("condition", "day", maintain_order=True).agg(pl.mean(*outcomes))
     band = " A band holds the middle 80% of the classrooms: it is their spread, and no interval for the mean."
     caption = f"Class means by day.{band * (sample.runs['seed'].n_unique() > 1)} {sample.note}"
     return [
@@ -31,12 +31,13 @@ def _trajectories(data: ReportData) -> list[Block]:
 
 def _students(data: ReportData) -> list[Block]:
     ends = pl.col("day").is_in([0, data.parameters["days"]])
-    columns = ("condition", "seed", "day", "student", *VARIABLES)
+    variables = variables_in(outcomes_of(data.design))
+    columns = ("condition", "seed", "day", "student", *variables)
     if (sample := data.sample("students", 200, lambda rows: rows.filter(ends).select(columns))) is None:
         return []
     value = pl.col("value")
     spread = (
-        sample.rows.unpivot(list(VARIABLES), index=["condition", "day"])
+        sample.rows.unpivot(variables, index=["condition", "day"])
         .group_by("condition", "variable", "day", maintain_order=True)
         .agg(mean=value.mean(), SD=value.std(), minimum=value.min(), median=value.median(), maximum=value.max())
     )

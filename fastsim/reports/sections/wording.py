@@ -3,9 +3,9 @@
 import polars as pl
 
 from fastsim.analysis.wording import EXPLANATION, has_wordings, wording
+from fastsim.model.schema import STUDY_OUTCOMES, label
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import HtmlTable, Section, Text
-from fastsim.reports.figures import HEADLINE, label
 from fastsim.reports.formatting import number
 
 
@@ -14,10 +14,10 @@ def paraphrases(data: ReportData) -> Section | None:
         return None
     table = wording(data.result, baseline=data.baseline)
     arm = (data.design.arms[data.arm].wording or (data.arm,))[0]
-    rows = table.filter(data.at_point(table.columns), pl.col("outcome").is_in(HEADLINE), arm=arm)
+    rows = table.filter(data.at_point(table.columns), pl.col("outcome").is_in(STUDY_OUTCOMES), arm=arm)
     shown = rows.select(
         "condition",
-        pl.col("outcome").replace({name: label(name) for name in HEADLINE}),
+        pl.col("outcome").replace({name: label(name) for name in STUDY_OUTCOMES}),
         *(
             pl.Series(
                 name, [number(*pair, signed=True) for pair in rows.select(name, "outcome").iter_rows()], pl.String

@@ -1,0 +1,175 @@
+"""The arrays that go into the kernel and come out of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastsim.model.parameters import DECLARED, nested
+from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS, SCORED, STUDENT_COLUMNS, VARIABLES, message_count
+
+Array: TypeAlias = NDArray[Any]
+NOBODY = -1
+"""As an event's partner or answer: there is none."""
+
+
+def _integers(*names: str) -> np.dtype[Any]:
+    return np.dtype([(name, "i8") for name in names], align=True)
+
+
+RUN = _integers("seed", "realization", "point", "style")
+"""One run. `point` indexes the parameter points, and `style` the answer table."""
+NO_COUNSELOR = -1
+FIRST_MIX = -2
+"""As a run's `style`, this less k is the mix that starts at row k of the table's `shares`."""
+
+
+# Parameters
+
+
+def _record(defaults: Mapping[str, Any]) -> np.dtype[Any]:
+    """Floats may differ between runs that share lanes, so a switch is a float. Integers may not."""
+    fields: list[tuple[str, Any]] = []
+    for name, default in defaults.items():
+        if isinstance(default, dict):
+            fields.append((name, _record(default)))
+        elif isinstance(default, tuple):
+            fields.append((name, [("low", "f8"), ("high", "f8")]))
+        else:
+            fields.append((name, "i8" if type(default) is int else "f8"))
+    if isinstance(defaults.get("stress"), float):
+        fields.append(("moves", "i8"))
+    return np.dtype(fields, align=True)
+
+
+POINT = _record(nested({name: field.default for name, field in DECLARED.items()}))
+"""One value of every parameter. An effect's `moves` has a bit for each variable that it changes at any point."""
+
+
+def column(points: Array, name: str) -> Array:
+    """A view of one parameter, by its dotted name, at every point."""
+    for part in name.split("."):
+        points = points[part]
+    return points
+
+
+def pack_column(name: str, values: Sequence[Any]) -> Array:
+    """Values of one parameter, in the type of its column."""
+    is_range = isinstance(DECLARED[name].default, tuple)
+    return np.array([tuple(value) for value in values] if is_range else values, column(np.empty(0, POINT), name).dtype)
+
+
+def pack_point(values: Mapping[str, Any]) -> Array:
+    """An array of one point, with the defaults of the parameters that `values` leaves out."""
+    point = np.zeros(1, POINT)
+    for name, field in DECLARED.items():
+        column(point, name)[...] = pack_column(name, [values.get(name, field.default)])
+    return point
+
+
+def _by_index(group: np.dtype[Any]) -> np.dtype[Any]:
+    """The same bytes, with a group's field for each variable seen as one array: an effect's `changes`, or `ranges`."""
+    fields: list[tuple[Any, ...]] = [(name, group[name]) for name in group.names or ()]
+    if VARIABLES[0] in dict(fields):
+        name, words = ("changes", 1) if "moves" in dict(fields) else ("ranges", 2)
+        fields[: len(VARIABLES)] = [(name, "f8", words * len(VARIABLES))]
+    return np.dtype(fields, align=True) if fields else group
+
+
+KERNEL_POINT = np.dtype([(name, _by_index(POINT[name])) for name in POINT.names or ()], align=True)
+
+
+def kernel_points(points: Array) -> Array:
+    """A copy of the points (POINT) as the kernel reads them, in which effects say which variables they change."""
+    points = points.copy().view(KERNEL_POINT)
+    for name in POINT.names or ():
+        if "moves" in (POINT[name].names or ()):
+            points[name]["moves"] = points[name]["changes"].any(axis=0) @ (1 << np.arange(len(VARIABLES)))
+    return points
+
+
+class Roster(NamedTuple):
+    """Values for day 0 that replace the drawn ones, except where they are NaN. An array with no rows replaces none."""
+
+    state: Array  # float64 [student, variable]
+    closeness: Array  # float64 [student, classmate]
+
+
+NO_ROSTER = Roster(np.empty((0, len(VARIABLES))), np.empty((0, 0)))
+
+
+# Answers
+
+FRESH = 0
+"""As a cell's `samples`: each consultation has a sample of its own."""
+ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED = range(3)
+
+ANSWER_SLOT = _integers("samples", "first", "count", "spare_first", "spare_count", "flawless")
+"""`flawless` is 1 if it is known that no row of the cell has a failure, a missing field or a value out of range."""
+ANSWER = _integers("sample", "status", "missing_fields", "out_of_range", "id")
+"""The `id` is the caller's own, and comes back in the event of each consultation that used the answer."""
+SHARE = np.dtype([("first_day", "i8"), ("message_type", "i8"), ("below", "f8"), ("style", "i8")], align=True)
+"""A row of a mix. The first that has begun, has the message's type and lies above the draw gives the style."""
+
+
+class AnswerTable(NamedTuple):
+    """What consultations do, by style, message and sample.
+
+    A consultation draws one of its cell's `samples`. The cell holds `count` of them, in ascending order from row
+    `first`. One that it lacks is taken from the cell's spare rows if there are any, and is otherwise a miss.
+    """
+
+    cells: Array  # ANSWER_SLOT [style, message]
+    answers: Array  # ANSWER [row]
+    deltas: Array  # float64 [row, scored variable]
+    shares: Array = np.empty(0, SHARE)
+
+
+# Results
+
+
+class Output(NamedTuple):
+    """What the runs gave. A mean over nobody is NaN, and a table that was not asked for has no days."""
+
+    runs: Array  # float64 [RUN_COLUMNS, run]
+    days: Array  # float64 [DAY_COLUMNS, run, day]
+    students: Array  # float64 [STUDENT_COLUMNS, run, day, student]
+    missed: Array  # int64 [run]: how many answers the run lacked. If any, its other results mean nothing
+    misses: Array  # int64 [run, k, (style, message, sample)] for k below `missed`
+
+
+def new_output(runs: int, students: int, days: int, record: frozenset[str]) -> Output:
+    return Output(
+        np.zeros((len(RUN_COLUMNS), runs)),
+        np.zeros((len(DAY_COLUMNS), runs, days + 1 if "days" in record else 0)),
+        np.zeros((len(STUDENT_COLUMNS), runs, days + 1 if "students" in record else 0, students)),
+        np.zeros(runs, np.int64),
+        np.empty((runs, students, 3), np.int64),
+    )
+
+
+def check_inputs(runs: Array, points: Array, table: AnswerTable, roster: Roster) -> None:
+    """The kernel checks no index, so an array of the wrong shape would crash the process or give wrong rows."""
+
+    def within(values: Array, least: int, most: int) -> bool:
+        return not values.size or bool(least <= values.min() and values.max() <= most)
+
+    students, cells, rows = int(points[0]["students"]), table.cells, len(table.answers)
+    styles, mixes = len(cells), len(table.shares)
+    checks = {
+        "the points differ in students or days": (
+            points[["students", "days"]] == points[["students", "days"]][0]
+        ).all(),
+        "a run's point is not among the points": within(runs["point"], 0, len(points) - 1),
+        "a style is not in the answer table": within(runs["style"], FIRST_MIX - mixes + 1, styles - 1)
+        and within(table.shares["style"], NO_COUNSELOR, styles - 1),
+        "the answer table is for a smaller class": not styles or cells.shape[1] >= message_count(students),
+        "the answer table lacks rows": table.deltas.shape == (rows, len(SCORED))
+        and within(cells["first"] + cells["count"], 0, rows)
+        and within(cells["spare_first"] + cells["spare_count"], 0, rows),
+        "the roster is of another class": roster.state.shape in ((0, len(VARIABLES)), (students, len(VARIABLES)))
+        and roster.closeness.shape in ((0, 0), (students, students)),
+    }
+    if faults := [fault for fault, passed in checks.items() if not passed]:
+        raise ValueError(f"The kernel cannot run this: {'; '.join(faults)}.")
