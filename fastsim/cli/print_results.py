@@ -71,7 +71,7 @@ def show_classroom(result: Result) -> None:
     runs, design = result.runs, design_of(result)
     title = f"Seed {runs['seed'][0]}: a class of {design.parameters['students']} on day {design.parameters['days']}"
     for prefix, who in _groups(design).items():
-        columns = (*variables_in(runs), "absent", *(() if prefix else ("isolated", "ai_consultations")))
+        columns = (*variables_in(runs.columns), "absent", *(() if prefix else ("isolated", "ai_consultations")))
         rows = (
             [row["condition"], *(_number(row[prefix + n], n) for n in columns)] for row in runs.iter_rows(named=True)
         )

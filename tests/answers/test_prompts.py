@@ -68,6 +68,10 @@ def test_a_delta_that_is_no_finite_number_fails_the_whole_answer(value):
 
 
 def test_a_missing_delta_is_zero_and_no_delta_is_a_failure():
-    assert read_scores('```json\n{"reliance_delta": -2}\n```') == ((0, 0, -2, 0, 0), 4, None)
+    assert read_scores('```json\n{"reliance_delta": -2}\n```') == (
+        (0, 0, -2, 0, 0),
+        ("stress", "happiness", "sociability", "ai_dependence"),
+        None,
+    )
     with pytest.raises(ValueError, match="no delta"):
         read_scores(json.dumps({"reason": "fine"}))

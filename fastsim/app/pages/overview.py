@@ -25,7 +25,7 @@ def draw(result: Result) -> None:
 
 
 def _headlines(result: Result, last: int) -> None:
-    names = (*variables_in(result.days), "absent", "isolated")
+    names = (*variables_in(result.days.columns), "absent", "isolated")
     start, rows = result.days.row(0, named=True), []
     for end, run in zip(result.days.filter(day=last).to_dicts(), result.runs.to_dicts(), strict=True):
         cells = [f"{number(end[name])}\n{number(end[name] - start[name], sign='+')}" for name in names]
@@ -38,7 +38,7 @@ def _spread(result: Result, last: int) -> None:
     groups = {"day 0, all": students.filter(day=0, condition=conditions[0])}
     groups |= {f"day {last}, {name}": students.filter(day=last, condition=name) for name in conditions}
     rows = []
-    for name in variables_in(students):
+    for name in variables_in(students.columns):
         values = pl.col(name)
         for at, (group, frame) in enumerate(groups.items()):
             spread = frame.select(mean=values.mean(), sd=values.std(), least=values.min(), most=values.max()).row(0)

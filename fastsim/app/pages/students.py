@@ -41,7 +41,7 @@ def _roll(result: Result, condition: str) -> None:
     turns = dict(events.filter(event="consultation")["student"].value_counts().iter_rows())
     if "access" in everyone.columns:
         turns |= dict.fromkeys(everyone.filter(access=False)["student"], "no access")
-    labels, variables = _labels(result), variables_in(everyone)
+    labels, variables = _labels(result), variables_in(everyone.columns)
     heading(f"Everyone on day {last}")
     rows = (
         [labels[i], *map(number, values), str(turns.get(i, 0)), number(left.get(i))]
@@ -57,7 +57,7 @@ def _record(result: Result, condition: str, student: int) -> None:
     for entry in events:
         if entry.phase != MORNING:
             happened[entry.day].append(entry.sentence.removeprefix(f"Student {student} "))
-    variables = variables_in(result.students)
+    variables = variables_in(result.students.columns)
     days = result.students.filter(condition=condition, student=student).select("day", "attending", *variables)
     rows = (
         [str(day), *map(number, values), "; ".join(happened[day]) or "absent" * (not attending)]

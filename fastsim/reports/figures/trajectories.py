@@ -15,7 +15,7 @@ _MOST_DAYS = 200
 
 def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = ()) -> Figure:
     """Each condition's mean by day, in a band that holds the middle 80% of its runs. `days` is a days table."""
-    outcomes = outcomes or (*variables_in(days), "absent")
+    outcomes = outcomes or (*variables_in(days.columns), "absent")
     styles = theme.strokes(days["condition"].unique(maintain_order=True).to_list())
     known = days["day"].unique().sort()
     drawn = known.gather(np.unique(np.linspace(0, len(known) - 1, min(len(known), _MOST_DAYS)).astype(int)))
@@ -49,7 +49,7 @@ def box_plots(students: pl.DataFrame, *, outcomes: Sequence[str] = ()) -> Figure
 
     A box holds the middle half, and its whiskers reach the least and the greatest. `students` is a students table.
     """
-    outcomes = outcomes or variables_in(students)
+    outcomes = outcomes or variables_in(students.columns)
     first, last = students.select(first=pl.min("day"), last=pl.max("day")).row(0)
     ends = students.filter(day=last).partition_by("condition", as_dict=True)
     start = students.filter(day=first).unique(["seed", "student"])

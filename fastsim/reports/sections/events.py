@@ -12,7 +12,7 @@ from fastsim.reports.figures.bars import ROUTES
 def events(data: ReportData) -> Section | None:
     if (runs := data.runs) is None:
         return None
-    counts = [name for name in EVENT_COUNTERS if name != "agent_days" and name in runs]
+    counts = [name for name in EVENT_COUNTERS if name != "agent_days" and name in runs.collect_schema()]
     sums = data.by_condition(runs, pl.sum("agent_days", *counts))
     rates = sums.select("condition", pl.col(counts) * 100 / pl.col("agent_days"))
     shown = rates.with_columns(pl.Series(name, [f"{rate:.2f}" for rate in rates[name]]) for name in counts)

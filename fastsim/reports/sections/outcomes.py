@@ -170,7 +170,7 @@ def _attending(data: ReportData) -> list[Block]:
         return []
     means = data.by_condition(
         runs,
-        *(pl.mean(f"attending_{name}").alias(name) for name in (*variables_in(runs), "closeness")),
+        *(pl.mean(f"attending_{name}").alias(name) for name in (*variables_in(runs.collect_schema()), "closeness")),
         emptied_runs=pl.col("attending_stress").null_count(),
     )
     caption = (
