@@ -15,12 +15,8 @@ from fastsim.design.partition import WHOLE, Chunk, Coordinates, RunBox, chunk_ru
 from fastsim.errors import InputError, location
 from fastsim.execution.batch import Batch
 from fastsim.execution.workers import ChunkTables, Job, each_result
-from fastsim.model.schema import VARIABLES
-from fastsim.model.schema import message_count
-from fastsim.model.schema import RULES_VERSION
-from fastsim.model.schema import RUN_COLUMNS
-from fastsim.model.arrays import AnswerTable
-from fastsim.model.arrays import Array
+from fastsim.model.arrays import AnswerTable, Array
+from fastsim.model.schema import RULES_VERSION, RUN_COLUMNS, VARIABLES, message_count
 from fastsim.results.result import Result, internals
 from fastsim.results.storage import MemoryStorage
 from fastsim.results.summary import outcomes_of

@@ -126,15 +126,17 @@ class ReportData:
 
     @cached_property
     def verdicts(self) -> pl.DataFrame | None:
-        """Each finding's one verdict: the protocol's, whose bootstrap leaves out the answers' error, unless the
-        interval that counts it holds 0. None unless the protocol made the folder."""
+        """The protocol's verdicts, or None unless it made the folder.
+
+        Its bootstrap leaves out the answers' error. So `conclusion`, the one verdict that the report states, is the
+        protocol's only where the interval that counts that error is `clear` of 0.
+        """
         if not self.paired or (verdicts := stored_verdicts(self.result, self.baseline)) is None:
             return None
         clear = self.differences.select("condition", "outcome", clear=CLEAR)
+        own = pl.when("consistent").then(pl.lit("consistent")).otherwise("verdict").fill_null("undecided")
         return verdicts.join(clear, on=["condition", "outcome"], maintain_order="left").with_columns(
-            verdict=pl.when("clear").then("verdict").otherwise(pl.lit("descriptive")),
-            consistent=pl.col("consistent") & pl.col("clear"),
-            overruled=((pl.col("verdict") == "robust") | pl.col("consistent")) & ~pl.col("clear"),
+            conclusion=pl.when("clear").then(own).otherwise(pl.lit("descriptive"))
         )
 
     @property

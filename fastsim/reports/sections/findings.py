@@ -15,7 +15,7 @@ from fastsim.model.schema import variables_in
 from fastsim.reports.data import CLEAR, ReportData
 from fastsim.reports.elements import Block, Bullets, Section, Text
 from fastsim.reports.formatting import counted, listed, noun, number
-from fastsim.reports.sections.robustness import VERDICT, tally
+from fastsim.reports.sections.robustness import tally
 from fastsim.results.result import internals
 
 
@@ -41,7 +41,7 @@ def findings(data: ReportData) -> Section:
     if data.verdicts is None:
         sentences, notes = _changes, [" ".join(_extremes(rows)), " ".join(_certainty(rows))]
     else:
-        verdicts = data.verdicts.select("condition", "outcome", verdict=VERDICT)
+        verdicts = data.verdicts.select("condition", "outcome", verdict="conclusion")
         rows = rows.join(verdicts, on=["condition", "outcome"], maintain_order="left")
         counts = f"{tally(data.verdicts, data.baseline)} See Robustness, which does not judge sociability."
         sentences, notes = _verdicts, [counts]

@@ -8,7 +8,6 @@ from fastsim.reports.elements import HtmlTable, Section, Text
 from fastsim.reports.formatting import number
 from fastsim.stats.proportions import out_of, same_sign_out_of
 
-VERDICT = pl.when("consistent").then(pl.lit("consistent")).otherwise("verdict").fill_null("undecided")
 _RULES = (
     "A difference is robust if (1) its bootstrap interval excludes 0 and nine classrooms in ten share its "
     "sign; (2) over repeats of one classroom it keeps its sign, and its mean is at least twice their SD; and (3) with "
@@ -19,12 +18,12 @@ _RULES = (
 
 
 def tally(verdicts: pl.DataFrame, baseline: str) -> str:
-    robust, consistent = (verdicts["verdict"] == "robust").sum(), verdicts["consistent"].sum()
+    robust, consistent = ((verdicts["conclusion"] == word).sum() for word in ("robust", "consistent"))
     text = (
         f"{robust} of {len(verdicts)} differences from {baseline} are robust, "
         f"and {consistent} more are consistent in direction."
     )
-    if overruled := verdicts["overruled"].sum():
+    if overruled := len(verdicts.filter((pl.col("verdict") == "robust") | pl.col("consistent"), ~pl.col("clear"))):
         text += (
             f" The study's protocol alone would count {overruled} more, but it leaves out the error of the shared "
             "answers, and with that their intervals hold 0."
@@ -49,7 +48,7 @@ def robustness(data: ReportData) -> Section | None:
         "rule_2",
         "rule_3",
         "clear",
-        verdict=VERDICT,
+        verdict="conclusion",
         recurs=out_of("recurs", "classrooms", "{} of {}"),
     )
     caption = "Rules 2 and 3 rest on one classroom. The last column says in how many the rules agree with it."
