@@ -1,11 +1,14 @@
 """Text files in the encodings that people use."""
 
-import codecs
+import logging
 import re
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
-from fastsim.errors import InputError, location
+import chardet
+
+from fastsim.errors import InputError, location, quoted
 
 TYPESET_MINUS = "−‐‑‒–—﹣－"
 
@@ -18,20 +21,8 @@ _OTHER_FORMATS = {
     b"\x1f\x8b": "a gzip archive",
     b"PAR1\x15": "a Parquet file",
 }
-# UTF-32 comes first because its little-endian mark starts with that of UTF-16.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f\x80-\x9f\ue000-\uf8ff]")
-_KANA = re.compile("[ぁ-ヶ]")
-_JAPANESE = "\u3000-\u30ff\u4e00-\u9fff\uff01-\uff5e"
-_NOT_JAPANESE = re.compile("[\uff61-\uff9f]|[A-Za-z][\u4e00-\u9fff]|[\u4e00-\u9fff][A-Za-z]")
-_NOT_WESTERN = re.compile(r"[^\x00-\x7fÀ-ÿœŒ€£¥…‘’“”„«»•–—°±µ§¿¡©®™·²³½´ºª\xa0]|[À-ÿ]{4}|[a-z.,!?][À-ÖØ-Þ]")
-"""A capital at the end of a word is how Mac Roman's quotation marks and dashes would read."""
+_CERTAIN = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "iso2022_jp_2")
+_GUESSED = {"cp932": "Shift-JIS", "cp1252": "Windows-1252"}
 
 
 def loose_name(name: str) -> str:
@@ -42,17 +33,24 @@ def loose_name(name: str) -> str:
 def read_text(path: Path, *, limit: int) -> str:
     """The text of a file of at most `limit` bytes, with every line ending as a newline.
 
-    Reads UTF-8, UTF-16, UTF-32, Shift-JIS and Windows-1252. A file whose encoding is in doubt is refused.
+    Reads UTF-8, UTF-16, UTF-32, ISO-2022-JP, Shift-JIS and Windows-1252. The last two can only be guessed, so a
+    warning shows how the first line beyond ASCII was read.
     """
     data = _read_bytes(path, limit)
     for signature, kind in _OTHER_FORMATS.items():
         if data.startswith(signature):
             raise InputError(f"{location(path)}: this is {kind}, not plain text. {_SAVE_AS_UTF8}")
-    text = _decode(data, path)
-    if "\0" in text:
-        raise _binary(path)
-    # DOS programs end a file with Ctrl-Z.
-    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text, encoding = _decode(data.removesuffix(b"\x1a"), path)  # DOS programs end a file with Ctrl-Z
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if encoding in _GUESSED and (found := re.search(r"[ -~]{0,20}[^\0-\x7f].*", text)):
+        logging.getLogger("fastsim").warning(
+            "%s: this is not UTF-8. Read as %s, it says %s. Is that wrong? %s",
+            location(path, text.count("\n", 0, found.start()) + 1),
+            _GUESSED[encoding],
+            quoted(found[0]),
+            _SAVE_AS_UTF8,
+        )
+    return text
 
 
 def unfenced(text: str) -> str:
@@ -85,78 +83,21 @@ def _read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def _decode(data: bytes, path: Path) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
-            if (text := _attempt(data, encoding)) is None:
-                raise InputError(
-                    f"{location(path)}: starts as {encoding.upper()} but is damaged or cut short. {_SAVE_AS_UTF8}"
-                )
-            return text
-    text = _attempt(data, "utf-8")
-    # Japanese in UTF-16 or ISO-2022-JP can be all ASCII bytes, which is valid UTF-8 too.
-    if text is not None and "\0" not in text and not (text.isascii() and (_CONTROL.search(text) or "\x1b$B" in text)):
-        return text
-    if (wide := _unmarked_utf16(data)) is not None:
-        return wide
-    if b"\0" in data:
-        raise _binary(path)
-    if text is not None and "\x1b$B" in text:  # ISO-2022-JP's shift into Japanese
-        text = _attempt(data, "iso2022_jp")
-    return text if text is not None else _legacy(data, path)
-
-
-def _attempt(data: bytes, encoding: str) -> str | None:
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError:
-        return None
-
-
-def _unmarked_utf16(data: bytes) -> str | None:
-    """The byte order in which most characters are Latin or Japanese, if there is one."""
-    if b"\0" not in data and not _KANA.search(_attempt(data, "utf-16-le") or ""):
-        return _kana_only(_attempt(data, "utf-16-be"))
-    readings = [text for order in ("le", "be") if (text := _attempt(data, f"utf-16-{order}"))]
-    for text in readings:
-        start = text[:4096]
-        if 4 * len(re.findall("[\t\n\r -\xffぁ-ヶ]", start)) >= len(start) and not _CONTROL.search(text):
-            return text if b"\0" in data else _kana_only(text)
-    return None
-
-
-def _kana_only(text: str | None) -> str | None:
-    """Without a zero byte, UTF-16 shows only in being Japanese throughout."""
-    if text and re.fullmatch(f"[{_JAPANESE}]+", text) and 3 * len(_KANA.findall(text)) >= len(text):
-        return text
-    return None
-
-
-def _legacy(data: bytes, path: Path) -> str:
-    """Shift-JIS or Windows-1252, when exactly one of them gives believable text. Most bytes decode in both."""
-    japanese, western = _attempt(data, "cp932"), _attempt(data, "cp1252")
-    readings = []
-    if _mostly_utf8(data):
-        japanese = western = None
-    if japanese is not None and not _CONTROL.search(japanese):
-        if _KANA.search(japanese):
-            return japanese
-        if not _NOT_JAPANESE.search(japanese):
-            readings.append(japanese)
-    if western is not None and not _CONTROL.search(western) and not _NOT_WESTERN.search(western):
-        readings.append(western)
-    if len(readings) == 1:
-        return readings[0]
-    line = data.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
-    raise InputError(f"{location(path, line)}: this is not UTF-8, and its encoding cannot be told. {_SAVE_AS_UTF8}")
-
-
-def _mostly_utf8(data: bytes) -> bool:
-    """Whether this is UTF-8 with some damage, which any other encoding would garble."""
-    text = data.decode("utf-8", "replace")
-    damaged = text.count("\ufffd")
-    return len(text) - len(text.encode("ascii", "ignore")) - damaged >= 2 * damaged
-
-
-def _binary(path: Path) -> InputError:
-    return InputError(f"{location(path)}: this is a binary file, not plain text. {_SAVE_AS_UTF8}")
+def _decode(data: bytes, path: Path) -> tuple[str, str]:
+    # chardet, because it checks UTF-8 over all of `max_bytes` and prefers it, where charset-normalizer garbles some
+    # short UTF-8 files. With every encoding allowed it misreads most short Shift-JIS files. It rules out Shift-JIS
+    # for text that is nearly all hiragana, which is what `no_match_encoding` brings back.
+    encoding = chardet.detect(
+        data,
+        max_bytes=len(data) + 1,
+        include_encodings=[*_CERTAIN, *_GUESSED],
+        no_match_encoding="cp932",
+        compat_names=False,
+    )["encoding"]
+    with suppress(UnicodeDecodeError):
+        if encoding and "\0" not in (text := data.decode(encoding)):
+            return text, encoding
+    raise InputError(
+        f"{location(path)}: this is a binary file, or text that is damaged, cut short or in an unknown encoding. "
+        f"{_SAVE_AS_UTF8}"
+    )

@@ -9,6 +9,10 @@ JAPANESE = "友だちとけんかしました。\nどうしよう\n"
 WESTERN = "Müller’s café: “ça va”, 5 €\n"
 
 
+def roster(names):
+    return "student,stress\n" + "".join(f"{name},0.5\n" for name in names.split())
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(data, limit=10_000):
@@ -18,10 +22,11 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("text", [JAPANESE, WESTERN, "plain", "つらい気持ちを聞いてください"])
+@pytest.mark.parametrize("text", [JAPANESE, WESTERN, "plain", "つらい気持ちを聞いてください\n"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_every_form_of_unicode_reads_alike(read, text, encoding):
+def test_every_form_of_unicode_reads_alike_and_without_a_warning(read, caplog, text, encoding):
     assert read(text.encode(encoding)) == text
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize(
@@ -31,6 +36,14 @@ def test_every_form_of_unicode_reads_alike(read, text, encoding):
         (JAPANESE, "iso2022_jp"),
         ("name\n田中\n", "cp932"),
         ("name\n山本\n", "cp932"),
+        ("あなたはカウンセラーです。", "cp932"),
+        ("message,reply\nLINEで既読無視された,休もう\n", "cp932"),
+        (roster("鈴木 渡辺 林 齋藤 大翔"), "cp932"),
+        (roster("髙橋 山﨑 伊藤 渡辺 中村"), "cp932"),  # the first two are Windows's additions to Shift-JIS
+        (roster("小林 加藤 さくら ハナコ ﾀﾅｶ"), "cp932"),
+        (roster("ｽｽﾞｷ 生徒A A組1番 ①太郎 林"), "cp932"),
+        *((roster(f"{name} Ben"), "cp1252") for name in ("Élodie", "Zoë", "Åsa", "Inês", "João", "Ève", "O’Brien")),
+        ("message,reply\nI’m tired,We fought…\nÇa va mal,“Why me?”\n", "cp1252"),
         (WESTERN, "cp1252"),
         ("don’t", "cp1252"),  # these three are valid Shift-JIS too
         ("Müller", "cp1252"),
@@ -39,6 +52,12 @@ def test_every_form_of_unicode_reads_alike(read, text, encoding):
 )
 def test_legacy_encodings_are_told_apart(read, text, encoding):
     assert read(text.encode(encoding)) == text
+
+
+def test_a_guessed_encoding_is_shown_with_its_first_line_beyond_ascii(read, caplog):
+    read(roster("Ben Élodie Zoë").replace("\n", "\r\n").encode("cp1252"))
+    (warning,) = caplog.messages
+    assert 'note.txt, line 3: this is not UTF-8. Read as Windows-1252, it says "Élodie,0.5".' in warning
 
 
 @pytest.mark.parametrize(
@@ -51,18 +70,25 @@ def test_legacy_encodings_are_told_apart(read, text, encoding):
         "Müller, café".encode("mac_roman"),
         "That’s hard, let’s talk.".encode("mac_roman"),
         "She said “no.” So I left".encode("mac_roman"),
-        JAPANESE.encode()[:-2],
-        "café crème ".encode() + b"\xe9",
+        roster("田中 Ben").encode("cp932"),  # valid Windows-1252 too, and too little Japanese to tell
     ],
 )
-def test_other_encodings_are_refused_and_not_garbled(read, data):
-    with pytest.raises(InputError, match=r"note.txt, line \d: .*Save it as UTF-8"):
-        read(data)
+def test_nothing_is_garbled_without_a_warning(read, caplog, data):
+    read(data)
+    assert "Save it as UTF-8" in caplog.text
 
 
-@pytest.mark.parametrize("text", ["0N0W0", "h0i0j0k0", "a0b0c0", "00", "\x1b[31mred", "0À\x1f"])
-def test_utf8_that_could_be_utf16_stays_utf8(read, text):
+@pytest.mark.parametrize(
+    "text",
+    ["0N0W0", "h0i0j0k0", "00", "0À\x1f", "Pay £5", "It’s 20°C", roster("①太郎 Ben"), "# coding: cp1252\né", ""],
+)
+def test_utf8_that_could_be_something_else_stays_utf8(read, text):
     assert read(text.encode()) == text
+
+
+def test_utf8_is_recognised_from_the_end_of_a_long_file(read):
+    text = "I am tired,Rest\n" * 100_000 + "é"
+    assert read(text.encode(), limit=10**7) == text
 
 
 def test_every_line_ending_becomes_a_newline(read):
@@ -76,6 +102,8 @@ def test_every_line_ending_becomes_a_newline(read):
         (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "binary"),
         (bytes(64), "binary"),
         (codecs.BOM_UTF16_LE + b"a\x00b", "cut short"),
+        (JAPANESE.encode()[:-2], "cut short"),
+        ("café crème ".encode() + b"\xe9", "damaged"),
         (b"x" * 10_001, "limit of 10,000 bytes"),
     ],
 )
