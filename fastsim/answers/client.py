@@ -1,99 +1,87 @@
-"""Getting the answers that runs lack: from the cache if it has them, and otherwise from the models, all at once."""
+"""Putting many requests to language models at once. Each is looked up in the cache first, and cached once answered."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import AsyncExitStack
 from dataclasses import asdict
+from pathlib import Path
 from typing import TypeVar
 
 from fastsim.answers.call_options import CallOptions
-from fastsim.answers.index import AnswerIndex
-from fastsim.answers.requests import StyleRequests, key_of
-from fastsim.answers.scores import read_scores
-from fastsim.answers.sources import Identity, ModelKey, model_key
+from fastsim.answers.requests import key_of
 from fastsim.errors import StoppedError
 from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
 from fastsim_cache import AnswerStore, CacheError, Record
 
 Item = TypeVar("Item")
-Wanted = tuple[int, int, int]
-"""A style, a message and a sample."""
+
+
+def cached(keys: Iterable[str], cache_dir: Path | None) -> dict[str, Record]:
+    """Those of these records that the cache holds."""
+    try:
+        with AnswerStore(cache_dir) as cache:
+            return cache.get_many(keys) if cache.folder.exists() else {}
+    except CacheError as error:
+        raise StoppedError(str(error)) from None
 
 
 class ModelClient:
-    """Puts requests to the models of a design, within one budget. `known` records outrank the cache.
+    """Asks these models within one budget, and asks no request twice.
 
-    `amend` rewrites each answer before it is judged and stored.
+    `amend` rewrites each answer before it is judged and cached.
     """
 
     def __init__(
         self,
-        settings: Mapping[ModelKey, BackendSettings],
-        known: dict[str, Record],
-        call_options: CallOptions,
+        models: Iterable[BackendSettings],
+        options: CallOptions,
         amend: Callable[[Answer], Answer] = lambda answer: answer,
     ) -> None:
-        faster = {"concurrency": call_options.concurrency} if call_options.concurrency else {}
-        self.settings = {key: own.model_copy(update=faster) for key, own in settings.items()}
-        self.known, self.cache_dir = known, call_options.cache_dir
-        self._amend = amend
-        self.usage: Counter[str] = Counter()
-        self.unsaved: dict[str, Record] = {}
-        """What has been added to `known`, for the owner to store and clear."""
-        self._budget = Budget(call_options.max_calls, call_options.spent)
+        faster = {"concurrency": options.concurrency} if options.concurrency else {}
+        self._settings = {model: model.model_copy(update=faster) for model in models}
+        self._cache_dir, self._amend = options.cache_dir, amend
+        self._budget = Budget(options.max_calls, options.spent)
         self._callers: dict[BackendSettings, Caller] = {}
-
-    def remember(self, record: Record) -> Record:
-        self.known[record.key] = self.unsaved[record.key] = record
-        return record
-
-    def cached(self, keys: Iterable[str]) -> dict[str, Record]:
-        """Those of these records that cost nothing."""
-        keys = list(keys)
-        found = {key: self.known[key] for key in keys if key in self.known}
-        try:
-            with AnswerStore(self.cache_dir) as store:
-                return found | (
-                    store.get_many(key for key in keys if key not in found) if store.folder.exists() else {}
-                )
-        except CacheError as error:
-            raise StoppedError(str(error)) from None
+        self.usage: Counter[str] = Counter()
+        self.asked: dict[str, Record] = {}
+        """What `ask` has returned. It includes the failures, which the cache never holds."""
 
     async def ask(
-        self,
-        role: str,
-        model: Identity,
-        request: Request,
-        *,
-        again: bool = False,
-        check: Callable[[str], object] | None = None,
+        self, model: BackendSettings, request: Request, *, check: Callable[[str], object] | None = None
     ) -> Record:
-        """For use within `each`. With `again`, a known failure is asked anew. `check` rejects unusable answers."""
-        record = self.known.get(key_of(model, request))
-        if record is not None and not (again and record.failure):
-            return record
-        caller = self._callers[self.settings[model_key(role, model)]]
-        return self.remember(await caller.ask(request, check=check))
+        """For use within `each`. `check` raises ValueError for an unusable answer."""
+        caller = self._callers[self._settings[model]]
+        if (key := key_of(caller.identity, request)) not in self.asked:
+            self.asked[key] = await caller.ask(request, check=check)
+        return self.asked[key]
 
-    def each(self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
-        """Do `work` for all items at once. A fault that asking again will not cure is a StoppedError."""
-        assert self.settings, "a design that was read from a folder can call nobody"
+    def each(
+        self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]], *, earlier: Collection[Record] = ()
+    ) -> None:
+        """Do `work` for all items at once. A fault that asking again will not cure is a StoppedError.
+
+        So is a model that now answers under another name than it did in the `earlier` records.
+        """
+        assert self._settings, "a design that was read from a folder can call nobody"
         try:
-            run_blocking(self._each(items, work))
+            run_blocking(self._each(items, work, earlier))
         except (Halt, CacheError) as error:
             raise StoppedError(f"{error} Every answer so far is kept; the same command goes on from here.") from None
 
-    async def _each(self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]]) -> None:
+    async def _each(
+        self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]], earlier: Collection[Record]
+    ) -> None:
         queue = iter(items)
 
         async def worker() -> None:
             for item in queue:
                 await work(item)
 
+        # Connections belong to an event loop, and none runs between two calls of `each`, so they are opened here.
         async with AsyncExitStack() as stack:
-            store = stack.enter_context(AnswerStore(self.cache_dir))
-            self._callers = {settings: self._caller(settings, store) for settings in set(self.settings.values())}
+            cache = stack.enter_context(AnswerStore(self._cache_dir))
+            self._callers = {model: self._caller(model, cache, earlier) for model in set(self._settings.values())}
             for caller in self._callers.values():
                 stack.callback(lambda caller=caller: self.usage.update(asdict(caller.usage)))  # type: ignore[misc]
                 await stack.enter_async_context(caller)
@@ -106,69 +94,7 @@ class ModelClient:
                     task.cancel()
                 await asyncio.gather(*workers, return_exceptions=True)
 
-    def _caller(self, settings: BackendSettings, store: AnswerStore) -> Caller:
-        identity = settings.identity()
-        served = next((r.served_model for r in self.known.values() if r.served_model and r.model == identity), None)
-        return Caller(settings, store=store, budget=self._budget, served_model=served, amend=self._amend)
-
-
-def preload(answer_index: AnswerIndex, client: ModelClient) -> None:
-    """Add every whole exchange that the cache holds for the index's messages. A warm sweep then misses nothing."""
-    reply_keys = {
-        requests: {
-            at: key_of(counselor, requests.reply_request(*at))
-            for at in requests.every_sample()
-            if (requests.index, *at) not in answer_index.positions
-        }
-        for requests in answer_index.requests.values()
-        if (counselor := requests.source.counselor) is not None
-    }
-    found = client.cached(key for keys in reply_keys.values() for key in keys.values())
-    replies = {
-        requests: {at: found[key] for at, key in keys.items() if key in found} for requests, keys in reply_keys.items()
-    }
-    evaluation_keys = {requests: requests.evaluation_keys(own) for requests, own in replies.items()}
-    found = client.cached(key for keys in evaluation_keys.values() for key in keys.values())
-    for requests, keys in evaluation_keys.items():
-        for at, key in keys.items():
-            if key in found:
-                with suppress(ValueError):  # an unreadable one becomes a failure if a run needs it
-                    answer_index.add(requests.exchange(at[0], replies[requests][at], found[key]))
-                    client.remember(replies[requests][at])
-                    client.remember(found[key])
-
-
-def fetch(
-    answer_index: AnswerIndex,
-    client: ModelClient,
-    wanted: Iterable[Wanted],
-    *,
-    again: bool = False,
-    each_done: Callable[[], None],
-) -> None:
-    """Get these exchanges into the index. With `again`, those that failed are asked anew."""
-    stored = {
-        index: requests.replies_among(answer_index.records.values())
-        for index, requests in answer_index.requests.items()
-    }
-
-    async def reply_to(requests: StyleRequests, message: int, sample: int) -> Record:
-        reply, counselor = stored[requests.index].get((message, sample)), requests.source.counselor
-        if counselor is not None and (reply is None or (again and reply.failure)):
-            return await client.ask("counselor", counselor, requests.reply_request(message, sample), again=again)
-        assert reply is not None, "without a counselor, only stored replies are wanted"
-        return reply
-
-    async def complete(entry: Wanted) -> None:
-        style, message, sample = entry
-        requests = answer_index.requests[style]
-        reply, evaluation = await reply_to(requests, message, sample), None
-        if not reply.failure:
-            request = requests.evaluation_request(message, reply)
-            evaluation = await client.ask(
-                "evaluator", requests.source.evaluator, request, again=again, check=read_scores
-            )
-        answer_index.add(requests.exchange(message, reply, evaluation))
-        each_done()
-
-    client.each(wanted, complete)
+    def _caller(self, model: BackendSettings, cache: AnswerStore, earlier: Collection[Record]) -> Caller:
+        identity = model.identity()
+        served = next((r.served_model for r in earlier if r.served_model and r.model == identity), None)
+        return Caller(model, store=cache, budget=self._budget, served_model=served, amend=self._amend)

@@ -8,16 +8,19 @@ import numpy as np
 
 from fastsim.answers.delta_tables import DELTA_LIMIT, ROWS, DeltaTable
 from fastsim.answers.sources import AnswerSource
-from fastsim.model.arrays import ANSWER, ANSWER_SLOT, SHARE, AnswerTable, Array
+from fastsim.model.arrays import ANSWER, ANSWER_SLOT, ANSWERED, SHARE, AnswerTable, Array
 from fastsim.model.schema import MESSAGE_TYPES, SCORED, message_count, message_type
 
 if TYPE_CHECKING:
     from fastsim.answers.requests import Exchange, StyleRequests
+    from fastsim.answers.scores import Scores
     from fastsim_cache import Record
 
 
 class AnswerIndex:
-    """`styles` lists the (voice, style) pairs in use; a run's `style` is a place in that list.
+    """Holds a design's answers. `execution/fetcher.py` adds to them, and `table` arranges them for the kernel.
+
+    `styles` lists the (source, style) pairs in use; a run's `style` is a place in that list.
 
     Each answer has an id that never changes: the drawn rows of delta tables come first, then `exchanges` in order.
     """
@@ -26,7 +29,11 @@ class AnswerIndex:
         self.styles, self.shares = styles, np.concatenate([np.empty(0, SHARE), *shares], dtype=SHARE)
         self.types = np.array([MESSAGE_TYPES.index(message_type(m)) for m in range(message_count(students))])
         self.requests: dict[int, StyleRequests] = {}
+        """What to ask for each style that a language model answers, by its place in `styles`."""
         self.records: dict[str, Record] = {}
+        """Every reply and evaluation, by its cache key."""
+        self.unsaved: dict[str, Record] = {}
+        """Those of them that the result does not hold yet."""
         self.exchanges: list[Exchange] = []
         self.positions: dict[tuple[int, int, int], int] = {}
         """Where in `exchanges` each (style, message, sample) is."""
@@ -48,15 +55,25 @@ class AnswerIndex:
         place = self.positions.setdefault((exchange.style, exchange.message, exchange.sample), len(self.exchanges))
         self.exchanges[place : place + 1] = [exchange]
 
+    def remember(self, record: "Record") -> None:
+        """Take in a record from the cache or a model."""
+        self.records[record.key] = self.unsaved[record.key] = record
+
+    def save(self, keep: Callable[[Mapping[str, "Record"]], None]) -> None:
+        """Hand the unsaved records to `keep`, if there are any."""
+        if self.unsaved:
+            keep(self.unsaved)
+            self.unsaved = {}
+
     def add_records(self, records: Mapping[str, "Record"]) -> None:
-        """Take in stored records, and file each exchange that they complete."""
+        """Take in stored records, and add each exchange that they complete."""
         self.records.update(records)
-        for style_requests in self.requests.values():
-            replies = style_requests.replies_among(self.records.values())
-            keys = style_requests.evaluation_keys(replies)
+        for style in self.requests.values():
+            replies = style.replies_among(self.records.values())
+            keys = style.evaluation_keys(replies)
             for at, reply in replies.items():
                 if reply.failure or keys[at] in self.records:
-                    self.add(style_requests.exchange(at[0], reply, None if reply.failure else self.records[keys[at]]))
+                    self.add(style.exchange(at[0], reply, None if reply.failure else self.records[keys[at]]))
 
     def table(self, *, nearest: bool = False, keep: Callable[["Exchange"], bool] | None = None) -> AnswerTable:
         """The answers so far, less those that `keep` rejects.
@@ -81,8 +98,8 @@ class AnswerIndex:
         flat["first"][used], flat["count"][used] = start + firsts, counts
         flaws = np.cumsum(np.append(0, answers["status"] | answers["missing_fields"] | answers["out_of_range"]))
         cells["flawless"] = flaws[cells["first"]] == flaws[cells["first"] + cells["count"]]
-        for index, style_requests in self.requests.items():
-            if nearest or style_requests.source.counselor is None:
+        for index, style in self.requests.items():
+            if nearest or style.source.counselor is None:
                 self._lend_nearest(cells[index])
         return AnswerTable(cells, answers, deltas, self.shares)
 
@@ -95,6 +112,14 @@ class AnswerIndex:
                     cells[nearest]["first"],
                     cells[nearest]["count"],
                 )
+
+    def scores_by_evaluator(self) -> dict[str, list["Scores"]]:
+        """The scores of the answered exchanges, under each evaluator's spec."""
+        scores = defaultdict(list)
+        for exchange in self.exchanges:
+            if exchange.status == ANSWERED:
+                scores[self.requests[exchange.style].source.evaluator["spec"]].append(exchange.scores)
+        return scores
 
     def name_messages(self, misses: Iterable[Sequence[int]]) -> str:
         """Missing (style, message, sample) entries, in words."""

@@ -37,6 +37,8 @@ def key_of(model: dict[str, object], request: Request) -> str:
 
 
 class StyleRequests:
+    """One style that language models answer. `index` is its position in the answer table."""
+
     def __init__(self, index: int, source: ModelSource, style: str, messages: int) -> None:
         self.index, self.source, self.style = index, source, style
         self.system = source.styles[style]

@@ -9,11 +9,11 @@ from typing import Any
 
 from fastsim.answers.call_options import check_range
 from fastsim.answers.requests import StyleRequests
-from fastsim.answers.sources import Identity, KeptReplies, ModelSource, model_key
+from fastsim.answers.sources import Identity, KeptReplies, ModelSource
 from fastsim.audits.reply_files import FileReply, read_replies
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
-from fastsim.design.source_config import BackendSpec, SourceResolver
+from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError, location
 from fastsim.execution.api import PathArg, Samples
@@ -122,9 +122,7 @@ def styles_design(
     if samples == "fresh":
         raise InputError('An audit asks every message ahead of the runs, so samples cannot be "fresh". Give a number.')
     for role, backend in (("counselor", counselor), ("evaluator", evaluator)):
-        SourceResolver("options", None).connect(
-            role, backend, "options"
-        )  # refuses a table of deltas, which reads no text
+        resolve_model(role, backend)  # refuses a table of deltas, which reads no text
     model = dict(parameters or {})
     for name, value in (("days", plain(days)), ("students", plain(students))):
         if value is not None and model.setdefault(name, value) != value:
@@ -185,9 +183,8 @@ def _paths(files: Files) -> list[Path]:
 
 
 def _live(backend: BackendSpec) -> Chatbot:
-    resolver = SourceResolver("options", None)
-    model = resolver.connect("chatbot", backend, "options")
-    settings = resolver.connections[model_key("chatbot", model)]
+    settings = resolve_model("chatbot", backend)
+    model = settings.identity()
     if settings.provider == "recorded":
         raise InputError("A recording cannot be asked anew, so it cannot be audited. Name the chatbot with --backend.")
     return Chatbot("chatbot", f"{model['spec']} with no system prompt", model, settings=settings)

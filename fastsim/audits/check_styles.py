@@ -12,14 +12,13 @@ import polars as pl
 from fastsim.analysis.arguments import Source, chosen_arm, named, opened
 from fastsim.answers.call_options import CallOptions, Progress
 from fastsim.answers.client import ModelClient
-from fastsim.answers.requests import key_of
 from fastsim.answers.sources import name_models
 from fastsim.audits.chatbots import AUDITED
 from fastsim.design.design import DEFAULT_ARM
-from fastsim.design.source_config import BackendSpec, SourceResolver
+from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.errors import InputError
 from fastsim.execution.api import PathArg, as_path
-from fastsim.execution.call_estimates import Calls, calls_like, total
+from fastsim.execution.call_estimates import Calls, uncached_calls
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import storable
 from fastsim.stats.proportions import with_share
@@ -67,9 +66,9 @@ def check_styles(
     call_options = CallOptions(
         cache_dir=as_path(cache_dir), max_calls=max_calls, concurrency=concurrency, progress=progress
     )
-    result, resolver = opened(result), SourceResolver("options", None)
-    model, (replies, styles) = resolver.connect("judge", judge, "options"), _data(result, arm)
-    client, asked = ModelClient(resolver.connections, {}, call_options), _requests(replies, styles)
+    result, model = opened(result), resolve_model("judge", judge)
+    replies, styles = _data(result, arm)
+    client, asked = ModelClient([model], call_options), _requests(replies, styles)
     labels: dict[int, tuple[str | None, str | None]] = {}
 
     def read(text: str) -> str:
@@ -78,7 +77,7 @@ def check_styles(
         return style
 
     async def label(at: int) -> None:
-        record = await client.ask("judge", model, asked[at], check=read)
+        record = await client.ask(model, asked[at], check=read)
         labels[at] = (None, storable(record.failure)) if record.failure else (read(record.text), None)
         call_options.report_progress("answers", len(labels), len(asked))
 
@@ -100,16 +99,14 @@ def check_styles(
         confusion=confusion,
         recognised=with_share(counts, "named_rightly", "replies"),
         replies=replies,
-        sources=[*result.sources, f"{name_models(Judge=[model])} Its labels are model-labelled."],
+        sources=[*result.sources, f"{name_models(Judge=[model.identity()])} Its labels are model-labelled."],
         calls=client.usage["calls"],
     )
 
 
 def plan_check(result: Source, judge: BackendSpec, arm: str, cache_dir: Path | None) -> Calls:
-    model = SourceResolver("options", None).connect("judge", judge, "options")
-    by_key = {key_of(model, request): request for request in _requests(*_data(opened(result), arm))}
-    free = ModelClient({}, {}, CallOptions(cache_dir=cache_dir)).cached(by_key)
-    return total(calls_like(request, model) for key, request in by_key.items() if key not in free)
+    model = resolve_model("judge", judge).identity()
+    return uncached_calls(_requests(*_data(opened(result), arm)), model, cache_dir)
 
 
 def _data(result: Result, arm: str) -> tuple[pl.DataFrame, dict[str, str]]:

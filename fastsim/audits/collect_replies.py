@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fastsim.answers.call_options import CallOptions
-from fastsim.answers.client import ModelClient
+from fastsim.answers.client import ModelClient, cached
 from fastsim.answers.requests import StyleRequests, key_of
-from fastsim.answers.sources import model_key
 from fastsim.audits.chatbots import Chatbot
 from fastsim.model.schema import message_type
 from fastsim_backends import Answer, Request
@@ -36,7 +35,7 @@ def requests(bot: Chatbot, style_requests: StyleRequests) -> list[Request]:
 def already_answered(bots: Sequence[Chatbot], style_requests: StyleRequests, journal: Path) -> set[str]:
     """The keys of the requests that this audit has put before it was stopped."""
     keys = [key_of(bot.model, request) for bot in bots if bot.settings for request in requests(bot, style_requests)]
-    return set(ModelClient({}, {}, CallOptions(cache_dir=journal)).cached(keys))
+    return set(cached(keys, journal))
 
 
 def gather_replies(
@@ -73,13 +72,13 @@ def _refusal_as_answer(answer: Answer) -> Answer:
 def _ask(
     bots: Sequence[Chatbot], style_requests: StyleRequests, call_options: CallOptions, usage: Counter[str]
 ) -> list[Record]:
-    model, settings = bots[0].model, bots[0].settings  # one backend answers under every system prompt
-    assert settings is not None
-    client = ModelClient({model_key("counselor", model): settings}, {}, call_options, amend=_refusal_as_answer)
+    model = bots[0].settings  # one backend answers under every system prompt
+    assert model is not None
+    client = ModelClient([model], call_options, amend=_refusal_as_answer)
     wanted, answers = [request for bot in bots for request in requests(bot, style_requests)], dict[int, Record]()
 
     async def ask(at: int) -> None:
-        answers[at] = await client.ask("counselor", model, wanted[at])
+        answers[at] = await client.ask(model, wanted[at])
         call_options.report_progress("replies of the audited chatbot", len(answers), len(wanted))
 
     client.each(range(len(wanted)), ask)

@@ -1,7 +1,7 @@
-"""From the backends, prompts and samples that a user names to the source that they mean."""
+"""From the backends, prompts and samples that a user names to the answer source that they mean."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -13,6 +13,9 @@ from fastsim.errors import InputError, location, printable
 from fastsim.files.paths import user_path
 from fastsim.files.validation import validate
 from fastsim.model.schema import MESSAGE_TYPES, STUDY_MESSAGE_TYPES
+
+if TYPE_CHECKING:
+    from fastsim_backends import BackendSettings
 
 ROLES = ("counselor", "evaluator")
 Count = Annotated[int, Field(ge=1, le=MAX_SAMPLES, strict=True)]
@@ -42,6 +45,22 @@ def _table_of(backend: BackendSpec) -> dict[str, Any]:
 def _split(backend: dict[str, Any]) -> tuple[str, str]:
     provider, _, rest = str(backend.get("spec", "")).partition(":")
     return provider.strip().lower(), rest.strip()
+
+
+def resolve_model(role: str, backend: BackendSpec, source: str = "options") -> "BackendSettings":
+    """The settings of the language model that a user named. Errors name its `role`, and the `source` of the name."""
+    from fastsim_backends import BackendSettings
+
+    if _split(table := _table_of(backend))[0] in ("surrogate", "table"):
+        raise InputError(f"{location(source)}: a table of deltas reads no text. Name a language model as the {role}.")
+    try:
+        settings = validate(BackendSettings, table, source=f"{source}, {role}")
+        settings.identity()  # reads a recording, which may be missing
+    except InputError as error:
+        raise InputError(str(error).replace("Write one of ", "Write one of surrogate, table:FILE.csv, ")) from None
+    except ValueError as error:
+        raise InputError(f"{location(source)}: {printable(str(error))}") from None
+    return settings
 
 
 class SourceResolver:
@@ -93,8 +112,8 @@ class SourceResolver:
                 )
             pack = chosen.get("prompts", "english")
             common = {
-                "counselor": self.connect("counselor", counselor, source),
-                "evaluator": self.connect("evaluator", evaluator, source),
+                "counselor": self._connect("counselor", counselor, source),
+                "evaluator": self._connect("evaluator", evaluator, source),
                 "labels": chosen.get("labels", "typed"),
                 "samples": samples,
             }
@@ -102,35 +121,20 @@ class SourceResolver:
             return {wording: ModelSource(prompts=prompts, **common) for wording, prompts in wordings.items()}
         if counselor != evaluator:
             raise InputError(
-                f"{location(source)}: the {ROLES[tables.index(True)]} is a table of deltas, which stands for "
-                "both models at "
-                'once. Name a model for the counselor and one for the evaluator, or set "backend" for both.'
+                f"{location(source)}: the {ROLES[tables.index(True)]} is a table of deltas, which stands for both "
+                'models at once. Name a model for the counselor and one for the evaluator, or set "backend" for both.'
             )
         if "prompts" in chosen or chosen.get("labels") == "neutral":
             raise InputError(
                 f"{location(source)}: a table of deltas reads no text, so other prompts or labels would change "
-                "nothing. "
-                'Name a language model as the "backend".'
+                'nothing. Name a language model as the "backend".'
             )
         provider, path = _split(counselor)
         if len(counselor) > 1 or bool(path) != (provider == "table"):
             raise InputError(f'{location(source)}: write "surrogate" or "table:FILE.csv", with no further settings.')
         return {(1, 1): read_delta_table(Path(path)) if path else surrogate()}
 
-    def connect(self, role: str, backend: BackendSpec, source: str) -> Identity:
-        from fastsim_backends import BackendSettings
-
-        provider = _split(table := _table_of(backend))[0]
-        if provider in ("surrogate", "table"):
-            raise InputError(
-                f"{location(source)}: a table of deltas reads no text. Name a language model as the {role}."
-            )
-        try:
-            settings = validate(BackendSettings, table, source=f"{source}, {role}")
-            identity = settings.identity()
-        except InputError as error:
-            raise InputError(str(error).replace("Write one of ", "Write one of surrogate, table:FILE.csv, ")) from None
-        except ValueError as error:
-            raise InputError(f"{location(source)}: {printable(str(error))}") from None
-        self.connections[model_key(role, identity)] = settings
+    def _connect(self, role: str, backend: BackendSpec, source: str) -> Identity:
+        settings = resolve_model(role, backend, source)
+        self.connections[model_key(role, identity := settings.identity())] = settings
         return identity

@@ -1,7 +1,8 @@
 """How many calls and tokens a design will take, estimated without calling a model."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import product
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -53,6 +54,18 @@ def calls_like(
     return Calls(expected, greatest, expected * (sent + usual), greatest * (sent + sum(limits)))
 
 
+def uncached_calls(
+    requests: Iterable["Request"], model: Identity, cache_dir: Path | None, stored: Container[str] = ()
+) -> Calls:
+    """One call for each distinct request whose answer is neither among the `stored` keys nor in the cache."""
+    from fastsim.answers.client import cached
+    from fastsim.answers.requests import key_of
+
+    by_key = {key: request for request in requests if (key := key_of(model, request)) not in stored}
+    free = cached(by_key, cache_dir)
+    return total(calls_like(request, model) for key, request in by_key.items() if key not in free)
+
+
 def _pilot(design: Design, answer_index: AnswerIndex) -> tuple[Array, Array]:
     """Run part of the design with the surrogate standing in for the models.
 
@@ -95,25 +108,23 @@ def estimate_calls(design: Design, answer_index: AnswerIndex, *, share_left: flo
 
     came_up, consultations = _pilot(design, answer_index)
     cells, calls = answer_index.table().cells, []
-    for style, requests in answer_index.requests.items():
-        source = requests.source
+    for index, style in answer_index.requests.items():
+        source = style.source
         if source.counselor is None:
             continue
-        arms = sum(design.style_number(arm, requests.style) == style for arm in design.arms)
-        conditions = sum(
-            any(share.style == requests.style for share in design.mix_of(name)) for name in design.conditions
-        )
+        arms = sum(design.style_number(arm, style.style) == index for arm in design.arms)
+        conditions = sum(any(share.style == style.style for share in design.mix_of(name)) for name in design.conditions)
         runs = arms * conditions * design.runs // (len(design.arms) * len(design.conditions))
         most = runs * design.largest("students") * design.largest("days")
         if source.samples_of(0) == FRESH:
-            expected, greatest = round(consultations[style].sum() * share_left), most
+            expected, greatest = round(consultations[index].sum() * share_left), most
         else:
-            lacking = cells[style]["samples"] - cells[style]["count"]
+            lacking = cells[index]["samples"] - cells[index]["count"]
             greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
-            by_type = np.bincount(answer_index.types, lacking * came_up[style])
-            needed = by_type if is_large(design) else np.minimum(by_type, consultations[style])
+            by_type = np.bincount(answer_index.types, lacking * came_up[index])
+            needed = by_type if is_large(design) else np.minimum(by_type, consultations[index])
             expected = greatest if fetch_all else round(needed.sum())
-        question = requests.reply_request(0, 0)
+        question = style.reply_request(0, 0)
         scoring = Request(source.prompts.rubric(), question.prompt, source.prompts.answer_schema())
         calls.append(calls_like(question, source.counselor, expected, greatest))
         calls.append(calls_like(scoring, source.evaluator, expected, greatest, reads=source.counselor))

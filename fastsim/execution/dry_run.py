@@ -4,13 +4,11 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from fastsim.answers.call_options import CallOptions
-from fastsim.answers.index import AnswerIndex
 from fastsim.answers.prompts import read_prompts
 from fastsim.design.design import Design
 from fastsim.design.partition import WHOLE, RunBox, gaps, rows_per_run
-from fastsim.design.source_config import BackendSpec, SourceResolver
-from fastsim.execution.call_estimates import Calls, calls_like, estimate_calls, total
+from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.execution.call_estimates import Calls, estimate_calls, total, uncached_calls
 from fastsim.execution.rescore import rescored_design
 from fastsim.results.result import load
 from fastsim.results.storage import FolderStorage
@@ -36,15 +34,6 @@ class Plan:
     """The model calls that are still to be made."""
 
 
-def _stored_answers(design: Design, folder: FolderStorage | None, cache_dir: Path | None) -> AnswerIndex:
-    from fastsim.answers.client import ModelClient, preload
-
-    answer_index = design.new_answer_index()
-    answer_index.add_records(folder.records() if folder else {})
-    preload(answer_index, ModelClient({}, answer_index.records, CallOptions(cache_dir=cache_dir)))
-    return answer_index
-
-
 def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fetch_all: bool = False) -> Plan:
     folder = None if out is None else FolderStorage(out, FolderStorage.manifest_for(out, design)[0])
     run_boxes = folder.run_boxes if folder else [RunBox.cut(design)]
@@ -56,7 +45,11 @@ def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fet
     place = next(path for path in ((out or Path()).absolute() / "_").parents if path.exists())
     calls = Calls()
     if design.model_sources and (left or fetch_all):
-        answer_index = _stored_answers(design, folder, cache_dir)
+        from fastsim.execution.fetcher import preload
+
+        answer_index = design.new_answer_index()
+        answer_index.add_records(folder.records() if folder else {})
+        preload(answer_index, cache_dir)
         calls = estimate_calls(design, answer_index, share_left=left / design.runs, fetch_all=fetch_all)
     return Plan(design.runs, left, int(disk), shutil.disk_usage(place).free, calls)
 
@@ -70,33 +63,24 @@ def plan_rescoring(
     cache_dir: Path | None,
 ) -> Calls:
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
-    from fastsim.answers.client import ModelClient
-    from fastsim.answers.requests import key_of
     from fastsim.execution.rescore_file import evaluation_request, read_exchanges
 
-    model, further, known = SourceResolver("options", None).connect("evaluator", evaluator, "options"), Calls(), {}
+    model, further, known = resolve_model("evaluator", evaluator).identity(), Calls(), {}
     if source.is_dir():
-        stored = load(source)
-        design, replies = rescored_design(stored, evaluator, counselor, prompts)
+        design, replies = rescored_design(load(source), evaluator, counselor, prompts)
         known = FolderStorage(out, FolderStorage.manifest_for(out, design)[0]).records()
         answer_index = design.new_answer_index()
         kept = [
-            (style_requests, at[0], reply)
-            for style_requests in answer_index.requests.values()
-            for at, reply in style_requests.replies_among(replies.values()).items()
+            (style, at[0], reply)
+            for style in answer_index.requests.values()
+            for at, reply in style.replies_among(replies.values()).items()
         ]
-        requests = [
-            style_requests.evaluation_request(message, reply)
-            for style_requests, message, reply in kept
-            if not reply.failure
-        ]
+        requests = [style.evaluation_request(message, reply) for style, message, reply in kept if not reply.failure]
         if counselor is not None:
-            for style_requests, message, reply in kept:
-                answer_index.add(style_requests.exchange(message, reply, None))
+            for style, message, reply in kept:
+                answer_index.add(style.exchange(message, reply, None))
             further = estimate_calls(design, answer_index, share_left=1, fetch_all=False)
     else:
         pack = read_prompts(prompts or "english")
         requests = [evaluation_request(pack, exchange) for exchange in read_exchanges(source, pack)]
-    by_key = {key_of(model, request): request for request in requests}
-    free = ModelClient({}, known, CallOptions(cache_dir=cache_dir)).cached(by_key)
-    return total([further, *(calls_like(request, model) for key, request in by_key.items() if key not in free)])
+    return total([further, uncached_calls(requests, model, cache_dir, known)])

@@ -3,14 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from fastsim.answers.prompts import PromptPack, read_prompts
-from fastsim.answers.sources import KeptReplies, ModelSource
+from fastsim.answers.sources import KeptReplies, ModelSource, model_key
 from fastsim.design.design import Design
-from fastsim.design.source_config import BackendSpec, SourceResolver
+from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.errors import InputError, location
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
@@ -58,20 +58,23 @@ def rescored_design(
             f"{location(source.folder or 'the result')}: no language model was asked here, so there is no exchange to "
             "score. Rescore a sweep that had a model as its backend."
         )
-    resolver, rubric = SourceResolver("options", None), None if prompts is None else read_prompts(prompts)
+    rubric = None if prompts is None else read_prompts(prompts)
     replies = {exchange.reply.key: exchange.reply for exchange in internals(source).answer_index.exchanges}
     digest = hashlib.sha256(ascii(sorted((key, reply.text) for key, reply in replies.items())).encode()).hexdigest()
-    models: dict[str, Any] = {"evaluator": resolver.connect("evaluator", evaluator, "options")}
-    models["counselor"] = counselor and resolver.connect("counselor", counselor, "options")
+    specs = {"evaluator": evaluator} | ({"counselor": counselor} if counselor else {})
+    settings = {role: resolve_model(role, spec) for role, spec in specs.items()}
+    models = {role: model.identity() for role, model in settings.items()}
     arms = dict(old.arms)
     for name, arm in old.arms.items():
         if isinstance(arm.source, ModelSource):
             kept = KeptReplies(counselors=tuple(arm.source.counselors), digest=digest)
             answer_source = arm.source.model_copy(
-                update={**models, "kept": kept, "prompts": _with_rubric(arm.source.prompts, rubric)}
+                update={"counselor": None, **models, "kept": kept, "prompts": _with_rubric(arm.source.prompts, rubric)}
             )
             arms[name] = arm.model_copy(update={"source": answer_source})
-    return old.changed(arms=arms, connections=resolver.connections), replies
+    return old.changed(
+        arms=arms, connections={model_key(role, models[role]): settings[role] for role in models}
+    ), replies
 
 
 def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from fastsim.answers.delta_tables import MAX_STYLES, MEAN_LIMIT, SD_COLUMNS, che
 from fastsim.answers.prompts import PromptPack, read_prompts
 from fastsim.answers.scores import read_scores, warn_if_degenerate
 from fastsim.answers.sources import name_models
-from fastsim.design.source_config import BackendSpec, SourceResolver
+from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.errors import InputError, location
 from fastsim.execution.rescore import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, Rescoring, paired_columns
 from fastsim.execution.runner import RunOptions
@@ -99,24 +99,24 @@ def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
 def rescore_file(
     path: Path, out: Path | None, evaluator: BackendSpec, prompts: str | Path | None, options: RunOptions
 ) -> Rescoring:
-    pack, resolver = read_prompts(prompts or "english"), SourceResolver("options", None)
-    exchanges, model = read_exchanges(path, pack), resolver.connect("evaluator", evaluator, "options")
+    pack = read_prompts(prompts or "english")
+    exchanges, model = read_exchanges(path, pack), resolve_model("evaluator", evaluator)
     if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{location(out)}: this is not an empty folder. It is untouched. Choose a new one.")
-    client = ModelClient(resolver.connections, {}, options)
+    client = ModelClient([model], options)
     scores = []
 
     async def score(exchange: dict[str, Any]) -> None:
-        record = await client.ask("evaluator", model, evaluation_request(pack, exchange), check=read_scores)
+        record = await client.ask(model, evaluation_request(pack, exchange), check=read_scores)
         exchange["new_failure"] = record.failure
         if not record.failure:
             scores.append(read_scores(record.text))
             exchange.update(zip((f"new_{name}" for name in SCORED), scores[-1].deltas, strict=True))
             exchange["new_reason"] = scores[-1].reason
-        options.report_progress("answers", len(client.known), len(exchanges))
+        options.report_progress("answers", len(client.asked), len(exchanges))
 
     client.each(exchanges, score)
-    warn_if_degenerate(model["spec"], scores)
+    warn_if_degenerate(model.identity()["spec"], scores)
     kinds = {
         name: pl.Int64 if name == "sample" else pl.Float64 if name[4:] in SCORED else pl.String
         for name in (*EXCHANGE_KEYS, *paired_columns())
@@ -127,8 +127,8 @@ def rescore_file(
     ]
     frame = pl.DataFrame(rows, schema=kinds, orient="row")
     if out is not None:
-        write_records(out / "answers" / "evaluations.jsonl", client.known.values(), temporary_folder=out)
+        write_records(out / "answers" / "evaluations.jsonl", client.asked.values(), temporary_folder=out)
         write_sheet(out / SIDE_BY_SIDE, frame.columns, frame.iter_rows())
         if len(table := _delta_table(frame)):
             write_sheet(out / DELTA_TABLE, table.columns, table.iter_rows())
-    return Rescoring(frame, None, [name_models(Evaluator=[model])])
+    return Rescoring(frame, None, [name_models(Evaluator=[model.identity()])])

@@ -58,10 +58,11 @@ class RunOptions(CallOptions):
             raise InputError("A shard and fetch_only need a folder. Name one as `out`.")
         if self.shard and (self.fetch_only or self.retry_failed):
             raise InputError("A shard never calls a model. Run --fetch-only or --retry-failed once, without --shard.")
-        if design.model_sources and (self.shard or self.dask or self.fetch_only):
-            from fastsim.execution.fetcher import refuse_fresh
-
-            refuse_fresh(design)
+        if (self.shard or self.dask or self.fetch_only) and any(s.samples == "fresh" for s in design.model_sources):
+            raise InputError(
+                'With samples = "fresh", the answers cannot be fetched ahead, and workers never call a model. '
+                "Give a number of samples."
+            )
         if self.device == "cuda":
             require_gpu(design, here=self.dask is None)
 
@@ -106,9 +107,10 @@ class _Execution:
             with suppress(OSError):  # on a full disk, the error that matters is the first one
                 self.store.log({**entry, "device": options.device, "shard": options.shard})
         if self.answer_index.requests and options.warn:
-            from fastsim.execution.fetcher import warn_of_degenerate_evaluators
+            from fastsim.answers.scores import warn_if_degenerate
 
-            warn_of_degenerate_evaluators(self.answer_index)
+            for evaluator, scores in self.answer_index.scores_by_evaluator().items():
+                warn_if_degenerate(evaluator, scores)
         return Result(self.store, invocation=entry, answer_index=self.answer_index)
 
     def _prepare_answers(self, replies: "Mapping[str, Record]") -> None:
@@ -123,7 +125,7 @@ class _Execution:
         self.fetcher = AnswerFetcher(self.store, self.answer_index, options)
         if options.retry_failed:
             self.fetcher.retry_failed()
-        self.fetcher.preload()
+        self.fetcher.prepare()
         if options.fetch_only or options.dask:
             self.fetcher.fetch_all()
 

@@ -7,10 +7,9 @@ import polars as pl
 
 from fastsim.analysis.answer_resampling import MEANS_AS_EXACT
 from fastsim.analysis.notes import FRIENDLESS
-from fastsim.answers.scores import Scores, field_warnings
+from fastsim.answers.scores import field_warnings
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import MAIN_OUTCOMES
-from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import variables_in
 from fastsim.reports.data import CLEAR, ReportData
 from fastsim.reports.elements import Block, Bullets, Section, Text
@@ -74,14 +73,7 @@ def _warnings(data: ReportData) -> Iterator[str]:
 
 
 def _field_warnings(data: ReportData) -> Iterator[str]:
-    answer_index = internals(data.result).answer_index
-    scores: dict[str, list[Scores]] = {}
-    for exchange in answer_index.exchanges:
-        if exchange.status == ANSWERED:
-            scores.setdefault(answer_index.requests[exchange.style].source.evaluator["spec"], []).append(
-                exchange.scores
-            )
-    for evaluator, own in scores.items():
+    for evaluator, own in internals(data.result).answer_index.scores_by_evaluator().items():
         yield from (f"The evaluator {evaluator}: {warning}" for warning in field_warnings(own))
 
 
