@@ -104,7 +104,7 @@ def python() -> Iterator[str]:
             for key, member in members.items():
                 called = _signature(member) if inspect.isfunction(member) else ""
                 meaning = _field_docs(kind).get(key) if member is None else inspect.getdoc(member)
-                yield _row(f"`{key}{called}`", " ".join((meaning or "").split()))
+                yield _row(f"`{key}{called}`", " ".join((meaning or "").split("\n\n")[0].split()))
 
 
 def pages() -> dict[Path, str]:

@@ -30,7 +30,7 @@ def as_path(path: PathArg) -> Path | None:
     return None if path is None else user_path(path)
 
 
-def as_shard(text: str | None) -> Shard | None:
+def _shard(text: str | None) -> Shard | None:
     if text is None:
         return None
     match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", str(text).strip())
@@ -88,11 +88,44 @@ def run(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    retry_failed: bool = False,
+    progress: Progress | None = None,
 ) -> Result:
-    """Simulate one classroom under each condition: by default `none` and every style.
+    """Simulate one classroom under each condition.
 
-    `parameters` takes dotted names, as in `{"bottle.self_reliance": 0}`. The other options mean what the keys of a
-    sweep file mean. With a sweep's seed, realization, parameters and samples, this gives that sweep's rows.
+    With a sweep's seed, realization, parameters and samples, this gives that sweep's rows.
+
+    Args:
+        seed: Which classroom. It fixes the students, their ties and the chance events of each day.
+        realization: Which draw of the counselor's answers. All other chance stays the same.
+        conditions: "none" for no AI, and the names of counseling styles. Default: "none" and every style.
+        days: The number of school days. Default: 50.
+        students: The class size. Default: 20.
+        parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
+        roster: A CSV file of the students' first values, in place of a generated class. See `export_roster`.
+        ties: With `roster`, a CSV file of how close the students are to each other.
+        stream: The random numbers: "counter", or "paper" to repeat the study's.
+        record: The tables to keep beside `runs`: "days", "students", "events" or "consultations".
+        out: A folder to keep the results in. Without one, they stay in memory.
+        backend: Both the counselor and the evaluator: "surrogate" (the study's measured effects), "table:FILE.csv",
+            "mock", a language model such as "openai:MODEL", or a mapping of a model's settings.
+        counselor: The language model that replies to students, in place of `backend`.
+        evaluator: The language model that scores each reply, in place of `backend`.
+        samples: How many answers to keep for each message: a number, a number for each message type, or "fresh"
+            for a new answer to every consultation.
+        prompts: A prompt pack: "english", "japanese" or a TOML file.
+        labels: "typed", the default, tells the evaluator each message's type. "neutral" does not.
+        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
+        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
+        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
+            True prints them.
+
+    >>> import fastsim
+    >>> result = fastsim.run(seed=7, days=10, conditions=["none", "affirming"])
+    >>> result.runs["condition"].to_list()
+    ['none', 'affirming']
     """
     design = classroom_design(
         seed=seed,
@@ -112,11 +145,15 @@ def run(
         prompts=prompts,
         labels=labels,
     )
-    return execute(
-        design,
-        as_path(out),
-        RunOptions(jobs=1, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls),
+    options = RunOptions(
+        jobs=1,
+        retry_failed=retry_failed,
+        concurrency=concurrency,
+        cache_dir=as_path(cache_dir),
+        max_calls=max_calls,
+        progress=progress,
     )
+    return execute(design, as_path(out), options)
 
 
 def export_roster(
@@ -127,7 +164,20 @@ def export_roster(
     parameters: Mapping[str, Any] | None = None,
     stream: Stream = "counter",
 ) -> list[Path]:
-    """Write a seed's classroom on day 0 as `roster.csv` and `ties.csv` in the folder `out`, and return their paths."""
+    """Write a generated classroom on day 0 as `roster.csv` and `ties.csv`, to edit and run. Returns their paths.
+
+    Args:
+        out: The folder for the two files.
+        seed: Which classroom. It fixes the students, their ties and the chance events of each day.
+        students: The class size. Default: 20.
+        parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
+        stream: The random numbers: "counter", or "paper" to repeat the study's.
+
+    >>> import fastsim
+    >>> roster, ties = fastsim.export_roster("my-class", students=12)
+    >>> len(fastsim.run(roster=roster, ties=ties, days=5, conditions=["none"]).runs)
+    1
+    """
     design = classroom_design(
         seed=seed,
         realization=0,
@@ -162,18 +212,44 @@ def sweep(
     max_calls: int | None = None,
     progress: Progress | None = None,
 ) -> Result:
-    """Run a design: a sweep file, or a mapping with the same keys.
+    """Run a design: many classrooms, each under every condition.
 
-    The folder `out` is made, resumed or extended; without one, the tables stay in memory. `backend`, `counselor`,
-    `evaluator`, `samples` and `prompts` replace the design's. No other option changes a row. `progress` is called
-    with "runs" or "answers", the number done and the total, and may raise to cancel. True prints them.
+    `backend`, `counselor`, `evaluator`, `samples` and `prompts` replace the design's. No other option changes a row.
+
+    Args:
+        design: A sweep file, or a mapping with the same keys.
+        out: The result folder, which is made, resumed or extended. Without one, the tables stay in memory.
+        jobs: The number of threads. Default: one for each core.
+        chunk_size: About how many runs go into each Parquet file.
+        device: "cpu", or "cuda" for an NVIDIA GPU.
+        dask: The address of a Dask scheduler, whose workers then simulate.
+        shard: "I/N" runs only share I of N, as one task of a job array does. It never calls a model.
+        fetch_only: Store the models' answers to every message in `out`, and simulate nothing.
+        retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
+        backend: Both the counselor and the evaluator: "surrogate" (the study's measured effects), "table:FILE.csv",
+            "mock", a language model such as "openai:MODEL", or a mapping of a model's settings.
+        counselor: The language model that replies to students, in place of `backend`.
+        evaluator: The language model that scores each reply, in place of `backend`.
+        samples: How many answers to keep for each message: a number, a number for each message type, or "fresh"
+            for a new answer to every consultation.
+        prompts: A prompt pack: "english", "japanese" or a TOML file.
+        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
+        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
+            True prints them.
+
+    >>> import fastsim
+    >>> result = fastsim.sweep({"seeds": {"count": 10}, "conditions": ["none", "solution"]}, out="ten-classrooms")
+    >>> len(result.runs)
+    20
     """
     options = RunOptions(
         jobs=jobs,
         chunk_size=chunk_size,
         device=device,
         dask=dask,
-        shard=as_shard(shard),
+        shard=_shard(shard),
         fetch_only=fetch_only,
         retry_failed=retry_failed,
         concurrency=concurrency,
@@ -199,7 +275,24 @@ def plan(
     prompts: PathArg = None,
     cache_dir: PathArg = None,
 ) -> Plan:
-    """The runs, disk, calls and tokens that `sweep` would need with these options. It calls no model."""
+    """Estimate the runs, disk, calls and tokens that `sweep` would need. It calls no model.
+
+    Args:
+        design: A sweep file, or a mapping with the same keys.
+        out: The result folder. The runs and answers that it already holds are not counted.
+        fetch_only: Count the calls for every message, and not only for those that students would write.
+        backend: As in `sweep`.
+        counselor: As in `sweep`.
+        evaluator: As in `sweep`.
+        samples: As in `sweep`.
+        prompts: As in `sweep`.
+        cache_dir: The cache, whose answers need no call. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+
+    >>> import fastsim
+    >>> needed = fastsim.plan({"seeds": {"count": 100}, "conditions": ["none", "solution"]})
+    >>> needed.runs, needed.calls.expected
+    (200, 0)
+    """
     resolved = read_design(
         design, backend=backend, counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
     )
@@ -220,10 +313,28 @@ def rescore(
     max_calls: int | None = None,
     progress: Progress | None = None,
 ) -> Rescoring:
-    """Score the exchanges of a result folder, or of a CSV or JSONL file, with another evaluator.
+    """Score stored replies with another evaluator. A result's design is then simulated again with the new scores.
 
-    A folder's design is then simulated again. A message with no stored reply goes to `counselor`, or without one
-    takes the nearest stored message's answers. Of `prompts`, only the evaluator's words are used.
+    Args:
+        source: A result or its folder, or a CSV or JSONL file with the columns `message` and `reply`.
+        evaluator: The language model that scores the replies, such as "openai:MODEL".
+        out: A new folder for the results. Without one, they stay in memory.
+        counselor: The language model that answers a message with no stored reply. Without one, such a message takes
+            the answers of the nearest stored message.
+        prompts: A prompt pack, of which only the evaluator's words are used.
+        jobs: The number of threads. Default: one for each core.
+        retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
+        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
+        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
+            True prints them.
+
+    >>> import fastsim
+    >>> first = fastsim.run(backend="mock", samples=2, conditions=["affirming"], cache_dir="cache")
+    >>> again = fastsim.rescore(first, evaluator="mock:other", cache_dir="cache")
+    >>> {"old_stress", "new_stress"} < set(again.exchanges.columns)
+    True
     """
     options = RunOptions(
         jobs=jobs,

@@ -47,7 +47,18 @@ def _mismatch(table: str, stored: pl.DataFrame, again: pl.DataFrame) -> Iterator
 
 
 def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Progress | None = None) -> Replay:
-    """Simulate every run of a result folder again, offline and from its own answers, and compare every stored table."""
+    """Simulate every run of a result again, offline and from its own answers, and compare every stored table.
+
+    Args:
+        folder: A result, or its folder.
+        jobs: The number of threads. Default: one for each core.
+        progress: A function of "runs", the number done and the total. It may raise to cancel. True prints them.
+
+    >>> import fastsim
+    >>> result = fastsim.sweep({"seeds": {"count": 3}}, out="to-replay")
+    >>> fastsim.replay("to-replay").matches
+    True
+    """
     options = RunOptions(jobs=jobs, progress=progress)
     result = folder if isinstance(folder, Result) else load(folder)
     stored = internals(result)

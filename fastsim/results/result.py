@@ -114,7 +114,16 @@ class Result:
         return self._internals.design.sources
 
     def scan(self, table: TableName) -> pl.LazyFrame:
-        """A recorded table, lazily and in the order of its parts."""
+        """A recorded table, lazily and in the order of its parts.
+
+        Args:
+            table: One of `tables`.
+
+        >>> import fastsim
+        >>> result = fastsim.run(days=5, conditions=["none"], record=["days"])
+        >>> result.scan("days").filter(day=5).collect().height
+        1
+        """
         return self._internals.scan(table)
 
     def _read(self, table: TableName) -> pl.DataFrame:
@@ -182,6 +191,7 @@ class Result:
 
 
 def internals(result: Result) -> ResultInternals:
+    """For fastsim's own modules. Users get only what `Result` shows."""
     return result._internals  # noqa: SLF001 (an attribute without the underscore would be a promise to users)
 
 
@@ -190,7 +200,17 @@ def design_of(result: Result) -> Design:
 
 
 def load(folder: str | Path, *, partial: bool = False) -> Result:
-    """Open a result folder. It contacts no server. An unfinished one is an error, unless `partial` is set."""
+    """Open a result folder. It contacts no server.
+
+    Args:
+        folder: The `out` of a sweep or a run.
+        partial: Open an unfinished folder too, with the runs that it has. Otherwise that is an error.
+
+    >>> import fastsim
+    >>> result = fastsim.sweep({"seeds": {"count": 3}}, out="to-load")
+    >>> fastsim.load("to-load").runs.equals(result.runs)
+    True
+    """
     result = Result(FolderStorage.open(user_path(folder)))
     if not partial and (lacking := internals(result).lacking()):
         raise InputError(

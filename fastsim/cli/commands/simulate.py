@@ -1,7 +1,7 @@
 """`fastsim run`, `fastsim roster` and `fastsim sweep`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,6 +11,11 @@ from fastsim.errors import InputError
 Seed = Annotated[int, Option(metavar="N", help="The classroom.")]
 Students = Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")]
 Stream = Annotated[str, Option(metavar="counter|paper", help="paper repeats the study's random numbers.")]
+
+
+def _models(backend: Any, counselor: Any, evaluator: Any, samples: str | None, prompts: str | None) -> dict[str, Any]:
+    models = {"backend": backend, "counselor": counselor, "evaluator": evaluator}
+    return models | {"samples": shared.parse_samples(samples), "prompts": prompts}
 
 
 def run(
@@ -47,47 +52,32 @@ def run(
     """Simulate one classroom under each condition."""
     import json
 
+    import fastsim
     from fastsim.cli.print_results import require_valid_runs, show_classroom, show_plan, show_provenance
     from fastsim.cli.terminal import working
     from fastsim.execution.api import classroom_design
     from fastsim.execution.dry_run import plan_design
-    from fastsim.execution.runner import RunOptions, execute
 
     if record and out is None:
         raise InputError("--record keeps tables in a folder. Name one with --out.")
     if "summary" in map(str.lower, record or ()):
         raise InputError("--record summary is for sweeps. One classroom always keeps its rows.")
-    parameters = shared.parse_settings(settings)
+    classroom: dict[str, Any] = {"seed": seed, "realization": realization, "conditions": condition, "stream": stream}
+    classroom |= {"days": days, "students": students, "parameters": shared.parse_settings(settings)}
+    classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels}
+    classroom |= _models(backend, counselor, evaluator, samples, prompts)
     with working() as progress:
-        design = classroom_design(
-            seed=seed,
-            realization=realization,
-            conditions=condition,
-            days=days,
-            students=students,
-            parameters=parameters,
-            roster=roster,
-            ties=ties,
-            record=record or [],
-            stream=stream,
-            backend=backend,
-            counselor=counselor,
-            evaluator=evaluator,
-            samples=shared.parse_samples(samples),
-            prompts=prompts,
-            labels=labels,
-        )
         if dry_run:
-            return show_plan(plan_design(design, out, cache_dir), disk=out is not None)
-        options = RunOptions(
-            jobs=1,
+            return show_plan(plan_design(classroom_design(**classroom), out, cache_dir), disk=out is not None)
+        result = fastsim.run(
+            **classroom,
+            out=out,
             concurrency=concurrency,
             cache_dir=cache_dir,
             max_calls=max_calls,
             retry_failed=retry_failed,
             progress=progress,
         )
-        result = execute(design, out, options)
     if as_json:
         print(json.dumps({"runs": result.runs.to_dicts()}))
     else:
@@ -139,39 +129,32 @@ def sweep(
     dry_run: shared.DryRun = False,
 ) -> None:
     """Run a whole design, and show how each style differs from no AI."""
+    import fastsim
     from fastsim.cli.print_results import require_valid_runs, show_plan, show_sweep
     from fastsim.cli.terminal import working
-    from fastsim.design.sweep_file import read_design
-    from fastsim.execution.api import as_shard
-    from fastsim.execution.dry_run import plan_design
-    from fastsim.execution.runner import RunOptions, execute
 
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")
+    models = _models(backend, counselor, evaluator, samples, prompts)
     with working() as progress:
-        design = read_design(
-            file,
-            backend=backend,
-            counselor=counselor,
-            evaluator=evaluator,
-            samples=shared.parse_samples(samples),
-            prompts=prompts,
-        )
         if dry_run:
-            return show_plan(plan_design(design, out, cache_dir, fetch_all=fetch_only or bool(dask)))
-        options = RunOptions(
+            fetch_all = fetch_only or bool(dask)
+            return show_plan(fastsim.plan(file, out=out, fetch_only=fetch_all, cache_dir=cache_dir, **models))
+        result = fastsim.sweep(
+            file,
+            out=out,
             jobs=jobs,
             chunk_size=chunk_size,
-            device=device,  # type: ignore[arg-type]  # `execute` checks it
+            device=device,  # type: ignore[arg-type]  # `sweep` checks it
             dask=dask,
-            shard=as_shard(shard),
+            shard=shard,
             fetch_only=fetch_only,
             retry_failed=retry_failed,
             concurrency=concurrency,
             cache_dir=cache_dir,
             max_calls=max_calls,
             progress=progress,
+            **models,
         )
-        result = execute(design, out, options)
     show_sweep(result, fetch_only=fetch_only)
     require_valid_runs(result)
