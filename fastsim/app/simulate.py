@@ -12,7 +12,7 @@ from fastsim.design.design import DEFAULT_ARM, Arm, Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
-from fastsim.execution.call_estimates import Calls
+from fastsim.execution.dry_run import Calls
 from fastsim.execution.resimulate import simulate_stored
 
 MAX_STUDENTS = 200

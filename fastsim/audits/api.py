@@ -20,8 +20,7 @@ from fastsim.design.design import Design
 from fastsim.design.source_config import BackendSpec
 from fastsim.errors import StoppedError, printable
 from fastsim.execution.api import PathArg, Samples, as_path
-from fastsim.execution.call_estimates import Calls, calls_like, total
-from fastsim.execution.dry_run import plan_design
+from fastsim.execution.dry_run import Calls, calls_like, plan_design, total
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import user_path

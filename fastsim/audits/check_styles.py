@@ -18,7 +18,7 @@ from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.errors import InputError
 from fastsim.execution.api import PathArg, as_path
-from fastsim.execution.call_estimates import Calls, uncached_calls
+from fastsim.execution.dry_run import Calls, uncached_calls
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import storable
 from fastsim.stats.proportions import with_share

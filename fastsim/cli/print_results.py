@@ -16,8 +16,7 @@ from fastsim.cli.terminal import notice, say, show_table
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import StoppedError
-from fastsim.execution.call_estimates import Calls
-from fastsim.execution.dry_run import Plan
+from fastsim.execution.dry_run import Calls, Plan
 from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, STUDY_OUTCOMES, variables_in

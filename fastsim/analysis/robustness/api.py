@@ -18,8 +18,7 @@ from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError, StoppedError, location
 from fastsim.execution.api import PathArg, Samples, as_path
-from fastsim.execution.call_estimates import total
-from fastsim.execution.dry_run import Plan, plan_design
+from fastsim.execution.dry_run import Plan, plan_design, total
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.validation import choose
 from fastsim.model.parameters import dotted
