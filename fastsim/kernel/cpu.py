@@ -85,6 +85,12 @@ def _run_groups(
         simulate(classroom, params, _rng_of(twister, seed), group)
 
 
+def source_digest(package: Path) -> str:
+    """Of every file that the compiled code may have come from."""
+    files = sorted(path for folder in ("kernel", "model") for path in (package / folder).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
 @functools.cache
 def _compiled(in_lanes: bool, on_paper: bool, logged: bool) -> Any:
     """One form of the kernel, cached on disk under a name of its own.
@@ -92,11 +98,8 @@ def _compiled(in_lanes: bool, on_paper: bool, logged: bool) -> Any:
     The name changes with any source, since Numba watches only this file. It also differs by form and by CPU, since
     processes that save under one name at the same time can leave one's code under the other's entry.
     """
-    kernel_folder = Path(__file__).parent
-    files = [*sorted(kernel_folder.rglob("*.py")), *sorted(kernel_folder.with_name("model").glob("*.py"))]
-    sources = [path.read_bytes() for path in files]
     cpu = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
-    identity = repr((sources, cpu, BIT_MASKS, in_lanes, on_paper, logged))
+    identity = repr((source_digest(Path(__file__).parents[1]), cpu, BIT_MASKS, in_lanes, on_paper, logged))
     form = FunctionType(_run_groups.__code__, globals())
     form.__qualname__ = f"kernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     try:

@@ -1,5 +1,7 @@
 """The constants that define the `counter` stream. Changing one changes every result."""
 
+import zlib
+
 # SplitMix64 (Steele, Lea and Flood, 2014), with Stafford's mixers.
 GAMMA = 0x9E3779B97F4A7C15
 MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
@@ -15,3 +17,8 @@ ANSWER_DRAW = 10  # by day, student and realization; takes the whole word
 ABSENCE_DRAW, RETURN_DRAW = 12, 13  # by day and student
 STYLE_DRAW = 14  # by day and student
 ACCESS_DRAW = 16  # by student
+
+
+def named_draw(name: str) -> int:
+    """A purpose for a new rule's draws. It depends on the name alone, so adding a rule moves no other draw."""
+    return 2 * (2**30 + zlib.crc32(name.encode()) // 4)

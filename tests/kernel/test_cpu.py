@@ -1,8 +1,10 @@
 import itertools
 import os
 import random
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import fastsim
-from fastsim.kernel import cpu
+from fastsim.kernel import cpu, jit
 from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model.arrays import FRESH, NO_ROSTER
 from fastsim.model.parameters import Parameters
@@ -239,6 +241,19 @@ def test_each_form_of_the_kernel_has_its_own_files_on_disk():
     assert len({cpu._compiled(*form).py_func.__qualname__ for form in forms}) == 8
 
 
+def test_editing_any_rule_file_gives_the_kernel_a_new_name_on_disk(tmp_path, monkeypatch):
+    package = shutil.copytree(ROOT / "fastsim", tmp_path / "fastsim", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(cpu, "__file__", str(package / "kernel/cpu.py"))
+    rule_files = {Path(function.__code__.co_filename).relative_to(ROOT) for function in jit.RULES}
+    assert Path("fastsim/kernel/rules/school_day.py") in rule_files
+    names = [cpu._compiled.__wrapped__(True, False, False).py_func.__qualname__]
+    for path in (*rule_files, "fastsim/model/schema.py", "fastsim/model/draw_ids.py"):
+        with (tmp_path / path).open("a") as file:
+            file.write("# edited\n")
+        names.append(cpu._compiled.__wrapped__(True, False, False).py_func.__qualname__)
+    assert len(set(names)) == len(names)
+
+
 def test_global_generators_are_left_alone():
     before = random.getstate(), np.random.get_state()[1].tolist()
     fastsim.run(stream="paper")
@@ -252,7 +267,7 @@ def test_global_generators_are_left_alone():
 )
 def test_lanes_agree_when_compiled_for_other_cpus(variables):
     tests = [__file__, str(ROOT / "tests/kernel/test_simd.py")]
-    chosen = "test_lanes.py or ((corners or random_classrooms) and (lanes or alone))"
+    chosen = "test_simd.py or ((corners or random_classrooms) and (lanes or alone))"
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-k", chosen, *tests],
         env=os.environ | variables,

@@ -177,7 +177,7 @@ def test_the_opening_sentences_give_each_finding_the_verdict_of_the_robustness_s
     for row in made.tables["verdicts"].iter_rows(named=True):
         named = words.get(row["outcome"], row["outcome"])
         (sentence,) = (text for text in sentences[row["condition"]].split(". ") if re.search(named, text))
-        assert sentence.lower().startswith("consistent" if row["consistent"] else row["verdict"])
+        assert sentence.lower().startswith(row["conclusion"])
 
 
 def test_no_finding_is_robust_while_its_interval_holds_zero(tmp_path):
@@ -190,7 +190,7 @@ def test_no_finding_is_robust_while_its_interval_holds_zero(tmp_path):
     verdicts = made.tables["verdicts"].join(made.tables["differences"], on=["condition", "outcome"], suffix="_honest")
     unclear = verdicts.filter(pl.col("low_honest") < 0, pl.col("high_honest") > 0)
     assert "robust" in found.verdicts.join(unclear, on=["condition", "outcome"], how="semi")["verdict"]
-    assert set(unclear.select("verdict", "consistent").rows()) == {("descriptive", False)}
+    assert set(unclear["conclusion"]) == {"descriptive"}
     assert "protocol alone would count" in made.html
 
 
