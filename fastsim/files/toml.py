@@ -1,8 +1,12 @@
-"""TOML as people type it: harmless slips are mended, and the others are named."""
+"""TOML as people type it: harmless slips are mended, and the others are named.
+
+tomllib does the parsing. It refuses a typeset minus, True and .5, takes [0,3, 0,5] for four numbers, and explains most
+slips as "Invalid value" or "Expected newline", which tells nobody that the cause is a decimal comma or a curly quote.
+"""
 
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +34,14 @@ _WINDOWS_PATH = re.compile(r'"(?:(?:\w+:)?[A-Za-z]:\\\S*|.*\.(?i:csv|tsv|txt|md|
 _DECIMAL_COMMA = "this looks like a decimal comma. Write 0.5 with a point, and put a space after every comma in a list"
 _BACKSLASH = "a backslash between double quotes starts an escape. Write a path with / or between single quotes"
 _UNCLOSED = "a quote is not closed. Add the closing one"
+# Looked for before parsing: tomllib accepts these, or places them on another line. The first is what `_emptied`
+# leaves of "data\new.csv", which holds a newline. Python cannot print an integer of thousands of digits.
+_UNNOTICED = {
+    r'"\\"': _BACKSLASH,
+    r"(?m)(^|[=\[,])[ \t]*+'": _UNCLOSED,
+    r"\[(?=[\d\s,+-]*\d,\d)(?=[\d\s,+-]*, +[\d+-])[\d\s,+-]*+\]": _DECIMAL_COMMA,
+    r"(?<!\w)\d\w{500}": "this number is too long",
+}
 # Each is tried on the line that failed, with its strings emptied; the first match names the cause.
 _CAUSES = {
     r"[“”„‘’‚«»＂「」]": 'these are curly quotes. Use straight ones: "text"',
@@ -72,8 +84,8 @@ def _parse(text: str, message: Callable[[int, str], str]) -> dict[str, Any]:
     pieces = _STRING_OR_COMMENT.split(text)
     pieces[::2] = map(_mend, pieces[::2])
     syntax = "".join(_emptied(piece) if index % 2 else piece for index, piece in enumerate(pieces))
-    if found := _too_deep(syntax) or _too_long(syntax) or _bad_string(pieces) or _comma_in_list(syntax):
-        raise InputError(message(*found))
+    if fault := next(_early_faults(syntax), None):
+        raise InputError(message(syntax.count("\n", 0, fault[0]) + 1, fault[1]))
     try:
         return tomllib.loads("".join(pieces))
     except tomllib.TOMLDecodeError as error:
@@ -87,50 +99,27 @@ def _mend(syntax: str) -> str:
 
 
 def _emptied(piece: str) -> str:
-    return "" if piece.startswith("#") else '""' + "\n" * piece.count("\n")
+    """A comment as nothing, and a string as its quotes, its line breaks and any sign of a fault."""
+    if piece[0] == "#":
+        return ""
+    if piece[0] == "'" and not piece[1:].endswith("'"):
+        return "'"
+    if re.search(r'\\[^"u]', piece.replace("\\\\", "")) and _WINDOWS_PATH.fullmatch(piece):
+        return r'"\"'
+    return '""' + "\n" * piece.count("\n")
 
 
-def _line_at(text: str, position: int) -> int:
-    return text.count("\n", 0, position) + 1
-
-
-def _too_deep(syntax: str) -> tuple[int, str] | None:
-    """Checked before parsing, since the parser recurses on brackets and is quadratic in the dots of a key."""
+def _early_faults(syntax: str) -> Iterator[tuple[int, str]]:
+    """Each fault's position and cause. tomllib recurses on brackets, and is quadratic in the dots of a key."""
     depth = dots = 0
     for mark in re.finditer(r"[\[\]{}.,=\n]", syntax):
         depth += (mark[0] in "[{") - (mark[0] in "]}")
         dots = dots + 1 if mark[0] == "." else 0
         if max(depth, dots) > NESTING_LIMIT:
-            return _line_at(syntax, mark.start()), f"nested deeper than {NESTING_LIMIT} levels. Check the brackets"
-    return None
-
-
-def _too_long(syntax: str) -> tuple[int, str] | None:
-    """Python neither reads nor prints an integer of thousands of digits."""
-    found = re.search(r"(?<!\w)\d\w{500}", syntax)
-    return (_line_at(syntax, found.start()), "this number is too long") if found else None
-
-
-def _bad_string(pieces: list[str]) -> tuple[int, str] | None:
-    """The parser places an unclosed quote far below its line, and accepts "data\\new.csv", which holds a newline."""
-    for index in range(1, len(pieces), 2):
-        piece = pieces[index]
-        if re.search(r'\\[^"u]', piece.replace("\\\\", "")) and _WINDOWS_PATH.fullmatch(piece):
-            cause = _BACKSLASH
-        elif piece[0] == "'" and not piece[1:].endswith("'") and pieces[index - 1].rstrip().endswith(("=", "[", ",")):
-            cause = _UNCLOSED
-        else:
-            continue
-        return "".join(pieces[:index]).count("\n") + 1, cause
-    return None
-
-
-def _comma_in_list(syntax: str) -> tuple[int, str] | None:
-    """[0,3, 0,5] is valid TOML, but was meant as two numbers: some of its commas have a space and some have none."""
-    for numbers in re.finditer(r"\[[\d\s,+-]*+\]", syntax):
-        if re.search(r"\d,\d", numbers[0]) and re.search(r", +[\d+-]", numbers[0]):
-            return _line_at(syntax, numbers.start()), _DECIMAL_COMMA
-    return None
+            yield mark.start(), f"nested deeper than {NESTING_LIMIT} levels. Check the brackets"
+    for pattern, cause in _UNNOTICED.items():
+        if found := re.search(pattern, syntax):
+            yield found.start(), cause
 
 
 def _diagnose(complaint: str, syntax: str) -> tuple[int, str]:

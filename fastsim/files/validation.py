@@ -1,8 +1,12 @@
-"""Checking users' settings against a pydantic model, with one plain sentence for what is wrong."""
+"""Checking users' settings against a pydantic model, with one plain sentence for what is wrong.
+
+pydantic does the checking. It matches keys and choices only as they are spelt, suggests nothing for a misspelt one,
+and gives one error for each branch of a union, with the branch's class name in its location. The rest is for that.
+"""
 
 import difflib
+import math
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -13,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from fastsim.errors import InputError, location, printable, quoted
+from fastsim.files.text import loose_name
 
 Model = TypeVar("Model", bound=BaseModel)
 Keys = tuple[str | int, ...]
@@ -27,15 +32,13 @@ _KINDS = {
     **dict.fromkeys(["list", "tuple", "set", "frozen_set", "sequence"], "a list in [brackets]"),
     **dict.fromkeys(["dict", "mapping", "model", "model_attributes", "dataclass"], "a table of name = value"),
 }
-_BOUNDS = {
-    "greater_than": "be above {gt}",
-    "greater_than_equal": "be at least {ge}",
-    "less_than": "be below {lt}",
-    "less_than_equal": "be at most {le}",
-    "finite_number": "be a finite number",
-    "int_from_float": "be a whole number",
-    "too_short": "have at least {min_length} item(s)",
-    "too_long": "have at most {max_length} item(s)",
+_REWORDINGS = {
+    r"^\w+ should": "must",
+    "greater than or equal to": "at least",
+    "less than or equal to": "at most",
+    "greater than": "above",
+    "less than": "below",
+    " after validation.*": "",
 }
 
 
@@ -50,7 +53,7 @@ def validate(model: type[Model], data: object, *, source: str) -> Model:
 
 def check_format(data: Mapping[str, Any], known: int, *, what: str, source: Path | str) -> None:
     """Refuse a file of another format before its keys are looked at. `what` is its noun, such as "sweep file"."""
-    for found in (value for key, value in data.items() if _fold(str(key)) == "format"):
+    for found in (value for key, value in data.items() if loose_name(str(key)) == "format"):
         if str(found).strip() != str(known) and found != known:
             raise InputError(
                 f"{location(source)}: this {what} has format {quoted(str(found))}, and this fastsim reads {known}. "
@@ -66,20 +69,16 @@ def choose(name: str, options: Iterable[str], *, what: str, source: str) -> str:
     return option
 
 
-def _fold(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
-
-
 def _match(name: str, options: Sequence[str]) -> str | None:
     if name in options:
         return name
-    matches = {option for option in options if _fold(option) == _fold(name)}
+    matches = {option for option in options if loose_name(option) == loose_name(name)}
     return matches.pop() if len(matches) == 1 else None
 
 
 def _suggestion(name: str, options: Sequence[str]) -> str:
-    folded = {_fold(option): option for option in options}
-    if close := difflib.get_close_matches(_fold(name[:100]), folded, n=1, cutoff=0.7):
+    folded = {loose_name(option): option for option in options}
+    if close := difflib.get_close_matches(loose_name(name[:100]), folded, n=1, cutoff=0.7):
         return f"Did you mean {quoted(folded[close[0]])}?"
     if not options:
         return "Remove it."
@@ -136,17 +135,16 @@ def plain(value: Any) -> Any:
     return convert() if convert else value
 
 
-def _respell(data: object, annotations: list[Any], keys: Keys, source: str) -> object:
+def _respell(data: Any, annotations: list[Any], keys: Keys, source: str) -> object:
     """`data` with its keys and choices spelt as the model spells them."""
     if not annotations:
         return data
     data = plain(data)
     if isinstance(data, str):
         return _match(data, _literals(annotations)) or data
-    if type(data) in (list, tuple) and isinstance(data, list | tuple):
+    if type(data) in (list, tuple):
         inner = _inside(annotations, 0)
-        items = [_respell(item, inner, (*keys, index), source) for index, item in enumerate(data)]
-        return items if isinstance(data, list) else tuple(items)
+        return type(data)(_respell(item, inner, (*keys, index), source) for index, item in enumerate(data))
     if not isinstance(data, Mapping):
         return data
     names = [*_fields(annotations), *_literals(kind for both in _containers(annotations, Mapping) for kind in both[:1])]
@@ -190,8 +188,8 @@ def _wanted_kind(error: ErrorDetails) -> str | None:
     """What the value should have been, if it is of the wrong kind altogether."""
     if error["type"] in ("literal_error", "enum"):
         return str(error["ctx"]["expected"]).replace("'", '"')
-    kind, _, fault = error["type"].rpartition("_")
-    return _KINDS.get(kind) if fault in ("type", "parsing") else None
+    found = re.fullmatch(r"(\w+)_(type|parsing|from_float)", error["type"])
+    return _KINDS.get(found[1]) if found else None
 
 
 def _explain(errors: list[ErrorDetails], model: type[BaseModel], data: object) -> str:
@@ -203,13 +201,10 @@ def _explain(errors: list[ErrorDetails], model: type[BaseModel], data: object) -
     ]
     error, keys, holder = max(candidates, key=lambda entry: (len(entry[1]), _wanted_kind(entry[0]) is None))
     subject = _dotted(keys) if keys else "the input"
-    if (
-        len(keys) > 1
-        and keys[-1] in model.model_fields
-        and (error["type"] == "extra_forbidden" or error["loc"][-1] == "[key]")
-    ):
+    unknown = error["type"] == "extra_forbidden"
+    if len(keys) > 1 and keys[-1] in model.model_fields and (unknown or error["loc"][-1] == "[key]"):
         return f"unknown key {subject}. Move {quoted(str(keys[-1]))} above the first [section]."
-    if error["type"] == "extra_forbidden":
+    if unknown:
         return f"unknown key {subject}. {_suggestion(str(keys[-1]), list(_fields(holder)))}"
     if error["type"] == "missing":
         return f"{subject} is missing. Add it."
@@ -226,12 +221,12 @@ def _explain(errors: list[ErrorDetails], model: type[BaseModel], data: object) -
 
 
 def _requirement(error: ErrorDetails) -> str:
-    if error["type"] not in _BOUNDS:
-        return re.sub(r"^\w+ should", "must", printable(error["msg"]))
-    if isinstance(error["input"], float) and error["input"] != error["input"]:
+    if isinstance(error["input"], float) and math.isnan(error["input"]):  # pydantic says that NaN is out of bounds
         return "must be a finite number"
-    limits = {name: str(limit).removesuffix(".0") for name, limit in error.get("ctx", {}).items()}
-    return "must " + _BOUNDS[error["type"]].format(**limits)
+    words = printable(error["msg"])
+    for pattern, replacement in _REWORDINGS.items():
+        words = re.sub(pattern, replacement, words)
+    return words
 
 
 def _shown(value: object) -> str:
