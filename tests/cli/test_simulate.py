@@ -194,7 +194,7 @@ def test_piped_progress_ends_on_the_total(sweep, monkeypatch):
 
 
 def test_a_mix_that_is_not_run_is_named(sweep):
-    ran = sweep('seeds = [1]\nconditions = ["none"]\n[mixes.half]\naffirming = 0.5\nsolution = 0.5')
+    ran = sweep('seeds = [1]\nconditions = ["none"]\n[mixes.half.weights]\naffirming = 0.5\nsolution = 0.5')
     assert ran.status == 0 and re.search(r'Warning: .*mixes are not run.*"half"', ran.err)
 
 
