@@ -1,4 +1,7 @@
-"""Tables as spreadsheets save them, and tables that are safe to open in one."""
+"""Tables as spreadsheets save them, and tables that are safe to open in one.
+
+The csv module splits the cells. Neither its Sniffer nor polars finds a header below a title, or gives a row's line.
+"""
 
 import csv
 import io
@@ -17,8 +20,6 @@ from fastsim.files.numbers import decimal_marks
 from fastsim.files.paths import check_suffix
 from fastsim.files.rows import Columns, Row, column_key
 from fastsim.files.text import read_text, unfenced
-
-__all__ = ["SIZE_LIMIT", "Row", "read_rows", "read_sheet", "write_sheet"]
 
 SIZE_LIMIT = 64_000_000
 LINE_LIMIT = 1_000_000

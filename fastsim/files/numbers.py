@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them in different locales."""
+"""Numbers as spreadsheets write them in different locales. A library needs the locale, which no file states."""
 
 import math
 import re

@@ -3,7 +3,6 @@
 import logging
 import re
 import unicodedata
-from contextlib import suppress
 from pathlib import Path
 
 import chardet
@@ -42,12 +41,13 @@ def read_text(path: Path, *, limit: int) -> str:
             raise InputError(f"{location(path)}: this is {kind}, not plain text. {_SAVE_AS_UTF8}")
     text, encoding = _decode(data.removesuffix(b"\x1a"), path)  # DOS programs end a file with Ctrl-Z
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if encoding in _GUESSED and (found := re.search(r"[ -~]{0,20}[^\0-\x7f].*", text)):
+    if encoding in _GUESSED and (found := re.search(r"[^\0-\x7f].*", text)):
+        *above, start = text[: found.start()].split("\n")
         logging.getLogger("fastsim").warning(
             "%s: this is not UTF-8. Read as %s, it says %s. Is that wrong? %s",
-            location(path, text.count("\n", 0, found.start()) + 1),
+            location(path, len(above) + 1),
             _GUESSED[encoding],
-            quoted(found[0]),
+            quoted(start[-20:] + found[0]),
             _SAVE_AS_UTF8,
         )
     return text
@@ -94,10 +94,14 @@ def _decode(data: bytes, path: Path) -> tuple[str, str]:
         no_match_encoding="cp932",
         compat_names=False,
     )["encoding"]
-    with suppress(UnicodeDecodeError):
+    try:
         if encoding and "\0" not in (text := data.decode(encoding)):
             return text, encoding
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{location(path)}: this text is damaged, cut short or in an unknown encoding. {_SAVE_AS_UTF8}"
+        ) from None
     raise InputError(
-        f"{location(path)}: this is a binary file, or text that is damaged, cut short or in an unknown encoding. "
-        f"{_SAVE_AS_UTF8}"
+        f"{location(path)}: this is a binary file, or text with control characters such as NUL or a terminal's colour "
+        f"codes. Remove any. {_SAVE_AS_UTF8}"
     )

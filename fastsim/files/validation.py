@@ -217,6 +217,8 @@ def _explain(errors: list[ErrorDetails], model: type[BaseModel], data: object) -
     kinds = dict.fromkeys(kind for other, at, _ in located if at == keys and (kind := _wanted_kind(other)))
     hint = _suggestion(value, _literals(_inside(holder, keys[-1]))) if keys and isinstance(value, str) else ""
     sentence = f"{subject} is {_shown(value)}, but must be {' or '.join(kinds)}."
+    if isinstance(value, str) and re.fullmatch(r"-?[\d.]+", value) and {value, "a number", "a whole number"} & {*kinds}:
+        return f"{sentence} Write it without quotes."
     return f"{sentence} {hint}" if hint.endswith("?") else sentence
 
 

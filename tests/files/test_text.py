@@ -101,6 +101,8 @@ def test_every_line_ending_becomes_a_newline(read):
         (b"PK\x03\x04\x14\x00", "xlsx"),
         (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "binary"),
         (bytes(64), "binary"),
+        (b"student,stress\nAna\0,0.2\nBen,0.25\n", "NUL"),
+        (b"student,stress\n\x1b[32mAna\x1b[0m,0.2\n", "colour codes"),
         (codecs.BOM_UTF16_LE + b"a\x00b", "cut short"),
         (JAPANESE.encode()[:-2], "cut short"),
         ("café crème ".encode() + b"\xe9", "damaged"),

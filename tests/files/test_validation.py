@@ -89,6 +89,16 @@ def test_a_fault_becomes_one_sentence(data, message):
     assert str(raised.value) == f"study.toml: {message}"
 
 
+@pytest.mark.parametrize("data", [{"format": "1"}, {"share": "0.45"}])
+def test_a_number_in_quotes_is_told_to_drop_them(data):
+    class File(Strict):
+        format: Literal[1] = 1
+        share: float = Field(0, strict=True)
+
+    with pytest.raises(InputError, match="Write it without quotes"):
+        validate(File, data, source="s")
+
+
 @pytest.mark.parametrize("name", ["self_reliance", " Self-Reliance", "ｓｅｌｆ reliance"])
 def test_a_choice_matches_however_it_is_typed(name):
     assert choose(name, ["stress", "self_reliance"], what="outcome", source="s") == "self_reliance"
