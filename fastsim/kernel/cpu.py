@@ -16,7 +16,7 @@ from fastsim.kernel.jit import OPTIONS, given_an_array
 from fastsim.kernel.rng import POSITION, seed_key, seed_twister
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
-from fastsim.kernel.simd.llvm_types import BIT_MASKS, LANES, WIDTH, as_grids, as_lane_record
+from fastsim.kernel.simd.llvm_types import BIT_MASKS, CHECKS_BOUNDS, LANES, WIDTH, as_grids, as_lane_record
 from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.arrays import (
     NO_ROSTER,
@@ -99,7 +99,9 @@ def _compiled(in_lanes: bool, on_paper: bool, logged: bool) -> Any:
     processes that save under one name at the same time can leave one's code under the other's entry.
     """
     cpu = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
-    identity = repr((source_digest(Path(__file__).parents[1]), cpu, BIT_MASKS, in_lanes, on_paper, logged))
+    identity = repr(
+        (source_digest(Path(__file__).parents[1]), cpu, BIT_MASKS, CHECKS_BOUNDS, in_lanes, on_paper, logged)
+    )
     form = FunctionType(_run_groups.__code__, globals())
     form.__qualname__ = f"kernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     try:

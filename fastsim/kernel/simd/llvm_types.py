@@ -29,6 +29,9 @@ def _has_mask_registers() -> bool:
 BIT_MASKS = _has_mask_registers()
 """With AVX-512 a mask is eight bits. Elsewhere it is eight full words, which compare and blend without conversion."""
 
+CHECKS_BOUNDS = bool(config.BOUNDSCHECK)
+"""Numba's own check under NUMBA_BOUNDSCHECK=1 cannot see into a grid, so a grid then keeps its size and checks it."""
+
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 FLOATS, FLAGS, WORDS = (ir.VectorType(item, WIDTH) for item in (ir.DoubleType(), I1, I64))
 
@@ -71,9 +74,8 @@ vector, mask = Vector("Vector"), Mask("Mask")
 register_model(Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
 register_model(Mask)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLAGS if BIT_MASKS else WORDS))
 register_model(LaneRecord)(models.RecordModel)
-register_model(Grid)(
-    lambda manager, kind: models.StructModel(manager, kind, [("data", types.voidptr), ("row", types.intp)])
-)
+_GRID_MEMBERS = [("data", types.voidptr), ("row", types.intp), *([("size", types.intp)] if CHECKS_BOUNDS else [])]
+register_model(Grid)(lambda manager, kind: models.StructModel(manager, kind, _GRID_MEMBERS))
 
 
 # Conversions, as LLVM instructions
@@ -184,13 +186,17 @@ _operator(operator.not_, mask, types.boolean, lambda b, a: b.icmp_unsigned("==",
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, index_kind = signature.args[:2]
-    data, row = cgutils.unpack_tuple(builder, values[0], 2)
+    data, row, *size = cgutils.unpack_tuple(builder, values[0])
     if isinstance(index_kind, types.BaseTuple):
         parts = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
         i, j = (context.cast(builder, part, part_kind, types.intp) for part, part_kind in parts)
         index = builder.add(builder.mul(i, row), j)
+        if CHECKS_BOUNDS:
+            cgutils.do_boundscheck(context, builder, j, row)
     else:
         index = context.cast(builder, values[1], index_kind, types.intp)
+    if CHECKS_BOUNDS:
+        cgutils.do_boundscheck(context, builder, index, *size)
     stored = I8 if kind.item == mask else context.get_data_type(kind.item)
     return builder.gep(builder.bitcast(data, stored.as_pointer()), [index], inbounds=True)
 
@@ -240,9 +246,8 @@ def as_grids(typing_context: Any, arrays: Any) -> Any:
                 array = context.make_array(kind)(context, builder, members[at])
                 fixed = getattr(arrays.instance_class, "row_lengths", dict)().get(arrays.fields[at])
                 row = I64(fixed) if fixed else builder.extract_value(array.shape, kind.ndim - 1)
-                members[at] = cgutils.make_anonymous_struct(
-                    builder, [builder.bitcast(array.data, cgutils.voidptr_t), row]
-                )
+                grid = [builder.bitcast(array.data, cgutils.voidptr_t), row, array.nitems]
+                members[at] = cgutils.make_anonymous_struct(builder, grid[: len(_GRID_MEMBERS)])
         return context.make_tuple(builder, result, members)
 
     return result(arrays), lower

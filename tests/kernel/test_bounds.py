@@ -1,0 +1,35 @@
+"""The kernel checks no index, except under NUMBA_BOUNDSCHECK=1, which Numba reads when it is imported."""
+
+import os
+import subprocess
+import sys
+
+from tests.fakes.commands import ROOT
+
+SHORT_ARRAYS = """
+import pytest
+from fastsim.kernel import cpu
+from tests.kernel.classrooms import points_of, random_table, runs_of
+
+cpu.check_inputs = lambda *_: None  # or these arrays would never reach the kernel
+table, points = random_table(0, 20), points_of({"threshold": 0.0})
+for lanes in (1, 8):
+    for short in (table.deltas[:1], table.deltas.reshape(-1, 1)):
+        with pytest.raises(IndexError):
+            cpu.run_on_cpu(runs_of(*[(1, 0, 0, 0)] * lanes), points, table._replace(deltas=short))
+"""
+
+
+def with_bounds_checked(*arguments):
+    variables = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=variables, capture_output=True, text=True)
+
+
+def test_the_check_catches_a_row_and_a_column_past_the_end():
+    done = with_bounds_checked("-c", SHORT_ARRAYS)
+    assert done.returncode == 0, done.stderr
+
+
+def test_no_index_is_out_of_bounds_in_the_comparisons_with_the_reference():
+    done = with_bounds_checked("-m", "pytest", "-q", "tests/kernel/test_cpu.py", "-k", "they_agree or reference_agree")
+    assert done.returncode == 0, done.stdout
