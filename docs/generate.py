@@ -3,6 +3,7 @@
 import ast
 import inspect
 import json
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -88,17 +89,29 @@ def _field_docs(kind: type) -> dict[str, str]:
     }
 
 
+def _markdown(thing: Any) -> str:
+    """A docstring, with its arguments as a table and its example as a block of code."""
+    paragraphs = []
+    for text in inspect.getdoc(thing).split("\n\n"):
+        if text.startswith("Args:"):
+            arguments = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", text, re.MULTILINE)
+            rows = [_row(f"`{name}`", " ".join(meaning.split())) for name, meaning in arguments]
+            text = "\n".join([_row("Argument", "Meaning"), "|---|---|", *rows])
+        paragraphs.append(f"```pycon\n{text}\n```" if text.startswith(">>>") else text)
+    return "\n\n".join(paragraphs)
+
+
 def python() -> Iterator[str]:
     yield "# Python\n"
     yield "These are the functions of `fastsim`, and then its errors and what the functions return. Options are"
     yield "keyword-only, all is typed, tables are polars frames, and every function works in a notebook's event loop."
     for name in sorted(filter(str.islower, fastsim.__all__)):
         function = getattr(fastsim, name)
-        yield f"\n## {name}\n\n`fastsim.{name}{_signature(function)}`\n\n{inspect.getdoc(function)}"
+        yield f"\n## {name}\n\n`fastsim.{name}{_signature(function)}`\n\n{_markdown(function)}"
         if (returned := inspect.signature(function).return_annotation) in public_classes():
             yield f"\nReturns [`{returned.__name__}`](#class-{returned.__name__.lower()})."
     for kind in public_classes():
-        yield f"\n## Class {kind.__name__}\n\n{inspect.getdoc(kind)}"
+        yield f"\n## Class {kind.__name__}\n\n{_markdown(kind)}"
         if members := members_of(kind):
             yield "\n" + _row("Member", "Is") + "\n|---|---|"
             for key, member in members.items():

@@ -8,15 +8,39 @@ _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\
 
 
 class FastsimError(Exception):
-    """Something that the user can act on. The message is complete and can be shown as it is."""
+    """Something that the user can act on. The message is complete and can be shown as it is.
+
+    >>> import fastsim
+    >>> try:
+    ...     fastsim.load("no-such-folder")
+    ... except fastsim.FastsimError as error:
+    ...     print(type(error).__name__)
+    InputError
+    """
 
 
 class InputError(FastsimError, ValueError):
-    """A file, a flag or an argument is wrong. The command line exits with status 2."""
+    """A file, a flag or an argument is wrong. The command line exits with status 2.
+
+    >>> import fastsim
+    >>> try:
+    ...     fastsim.run(parameters={"treshold": 0.3})
+    ... except fastsim.InputError as error:
+    ...     print(error)
+    options: unknown parameter "treshold". Did you mean "threshold"?
+    """
 
 
 class StoppedError(FastsimError):
-    """The work could not go on, and the message says how to resume it. The command line exits with status 1."""
+    """The work could not go on, and the message says how to resume it. The command line exits with status 1.
+
+    >>> import fastsim
+    >>> try:
+    ...     fastsim.run(backend="mock", max_calls=5, cache_dir="cache")
+    ... except fastsim.StoppedError as error:
+    ...     print(error)
+    mock: the limit of 5 calls is spent. Every answer so far is kept; the same command goes on from here.
+    """
 
 
 def printable(text: str) -> str:

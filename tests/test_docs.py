@@ -1,6 +1,7 @@
 """Every command and Python block in the README and docs/ runs, each page in a folder of its own.
 
 A block of another language that starts with a file's name is saved under that name. Models are the fake server's.
+The `pycon` blocks come from docstrings, and tests/test_docstrings.py runs those.
 """
 
 import os
@@ -36,7 +37,7 @@ for task in $(seq "$count"); do SLURM_ARRAY_TASK_ID=$task SLURM_ARRAY_TASK_COUNT
 
 
 def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(r"^```(?!pycon)(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def run_line(line):

@@ -47,7 +47,19 @@ class _Side(NamedTuple):
 
 
 def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Comparison:
-    """Compare results, named one by one or in a list, with the first of them, paired by seed. It calls no model."""
+    """Compare results with the first of them, in the classrooms that they share. It calls no model.
+
+    Args:
+        results: Results or their folders, one by one or in a list.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+
+    >>> import fastsim
+    >>> design = {"seeds": {"count": 20}, "conditions": ["none", "affirming"]}
+    >>> full = fastsim.sweep(design, out="full")
+    >>> halved = fastsim.sweep(design | {"model": {"evaluator_scale": 0.5}}, out="halved")
+    >>> fastsim.compare(full, halved).changes.filter(outcome="ai_dependence")["shifted"].item()
+    True
+    """
     sources = [
         source
         for each in results

@@ -51,6 +51,16 @@ def intervals(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     `classroom_low` and `classroom_high` the classrooms alone. `classroom_se` and `answer_se` are the two sources'
     standard errors. `substituted` counts the consultations that took the nearest stored message's answer in the
     result's own runs, and `substituted_again` those in the runs that were simulated again. It calls no model.
+
+    Args:
+        result: A result, or its folder.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+
+    >>> import fastsim
+    >>> result = fastsim.sweep({"seeds": {"count": 20}, "conditions": ["none", "affirming"]})
+    >>> row = fastsim.intervals(result).filter(outcome="ai_dependence").row(0, named=True)
+    >>> 0 < row["low"] < row["difference"] < row["high"]
+    True
     """
     result = opened(result)
     return assess(result, chosen_baseline(result, baseline), design_of(result).seeds)[0]

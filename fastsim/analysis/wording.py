@@ -44,6 +44,17 @@ def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     alone would give, and `wording_sd` what is left. `wording_share` is the part of the mean squared difference that is
     wording. `prompt_sd` and `message_sd` are the spreads, noise included, of the means by prompt and by message. With
     one sample of each message, or one classroom, the noise is unknown and the three that rest on it are null.
+
+    Args:
+        result: A result, or its folder, in whose prompts a style or a message has a list of wordings.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+
+    >>> import fastsim
+    >>> prompts = {"base": "english", "styles": {"affirming": ["Praise the student.", "Take the student's side."]}}
+    >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "prompts": prompts, "samples": 2}
+    >>> result = fastsim.sweep(design, backend="mock", cache_dir="cache")
+    >>> fastsim.wording(result).filter(outcome="stress")["wordings"].item()
+    2
     """
     result = opened(result)
     design = design_of(result)

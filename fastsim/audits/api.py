@@ -50,14 +50,44 @@ def audit(
     max_calls: int | None = None,
     progress: Progress | None = None,
 ) -> Audit:
-    """Simulate your chatbots beside no AI and the styles, and write `out`/report.html.
+    """Simulate your chatbots beside no AI and the built-in counseling styles, and write `out`/report.html.
 
     They are simulated in two classes: the usual one, and one whose students start out dependent on the AI.
 
-    Each file of `system_prompts` is put to `backend`, or else to `counselor`. Each file of `replies` holds what a
-    product said. With neither, `backend` is audited with no system prompt. `counselor` voices the styles and
-    `evaluator` scores all; both default to `backend`. A limit of `fail_if`, such as "ai_dependence>0.1",
-    makes `passed` false if either class crosses it. `out` is a new folder, or that of a stopped audit.
+    Args:
+        out: A new folder, or that of a stopped audit, which is then resumed.
+        system_prompts: Text files, each with a system prompt to audit. They are put to `backend`, or else to
+            `counselor`.
+        replies: CSV or JSONL files, each with what a product replied to the messages that `fastsim audit
+            --export-messages FILE` writes.
+        backend: The audited language model: "mock", a model such as "openai:MODEL", or a mapping of a model's settings.
+            Without `system_prompts` and `replies`, it is audited with no system prompt.
+        counselor: The language model that replies in the built-in styles. Default: `backend`.
+        evaluator: The language model that scores every reply. Default: `backend`.
+        fail_if: Limits on a chatbot's difference from no AI, such as "ai_dependence>0.1" or "happiness<-0.05", or on
+            its share of refusals, as in "refusals>0.2". `passed` is false if either class crosses one.
+        classrooms: How many classrooms to simulate. Their seeds count from 1.
+        days: The number of school days. Default: 50.
+        students: The class size. Default: 20.
+        parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
+        samples: How many replies to get to each message: a number, or a number for each message type. Default:
+            `{"dependence": 100, "relationship": 5, "fatigue": 5}`.
+        prompts: A prompt pack: "english", "japanese" or a TOML file.
+        jobs: The number of threads. Default: one for each core.
+        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
+        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel. True prints
+            them.
+
+    >>> import fastsim
+    >>> from pathlib import Path
+    >>> _ = Path("kind.txt").write_text("Listen, and suggest talking to a friend.")
+    >>> found = fastsim.audit(
+    ...     system_prompts="kind.txt", backend="mock", classrooms=5, days=10, samples=1, cache_dir="cache", out="audit"
+    ... )
+    >>> list(found.nearest), Path("audit/report.html").exists()
+    (['kind'], True)
     """
     limits = [parse_limit(text) for text in ([fail_if] if isinstance(fail_if, str) else fail_if)]
     options = RunOptions(

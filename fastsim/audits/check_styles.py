@@ -62,7 +62,25 @@ def check_styles(
     max_calls: int | None = None,
     progress: Progress | None = None,
 ) -> StyleCheck:
-    """Have `judge` name the style of each stored reply. It sees the message, the reply and every style's prompt."""
+    """Have a language model name the style of each stored reply, to check that the styles can be told apart.
+
+    It sees the message, the reply and every style's prompt.
+
+    Args:
+        result: A result whose replies came from a language model, or its folder.
+        judge: The language model that names the styles, such as "openai:MODEL".
+        arm: Which arm to use, if the design has several variants of its settings.
+        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
+        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        progress: A function of "answers", the number done and the total. It may raise to cancel. True prints them.
+
+    >>> import fastsim
+    >>> replied = fastsim.run(backend="mock", samples=1, conditions=["affirming", "solution"], cache_dir="cache")
+    >>> checked = fastsim.check_styles(replied, judge="mock:judge", cache_dir="cache")
+    >>> checked.recognised["style"].to_list()
+    ['affirming', 'solution']
+    """
     call_options = CallOptions(
         cache_dir=as_path(cache_dir), max_calls=max_calls, concurrency=concurrency, progress=progress
     )

@@ -52,10 +52,20 @@ def report(
     arm: str | None = None,
     point: int | None = None,
 ) -> Report:
-    """The report of a result or a result folder, also written to the file `out` if one is named. It calls no model.
+    """Make a result's report: its findings, figures and tables as one HTML page. It calls no model.
 
-    One `arm` at one grid `point` is shown in detail: by default the first arm, at the point nearest to the model's own
-    values. `out` may replace an earlier report, and no other file.
+    Args:
+        result: A result, or its folder.
+        out: A file to write the page to. It may replace an earlier report, and no other file.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+        arm: The arm to show in detail, if the design has several variants of its settings. Default: the first.
+        point: The number of the grid point to show in detail. Default: the nearest to the model's own values.
+
+    >>> import fastsim
+    >>> result = fastsim.sweep({"seeds": {"count": 10}, "conditions": ["none", "solution"]})
+    >>> made = fastsim.report(result, out="report.html")
+    >>> "No language model was asked" in made.html
+    True
     """
     result = opened(result)
     if out is not None:

@@ -78,7 +78,12 @@ class ResultInternals:
 class Result:
     """The tables of a run or a sweep. Each is read when it is first used; `scan` reads only what a query needs.
 
-    Rows are in order of arm, grid point, seed, realization and condition.
+    Rows are in order of arm, grid point, seed, realization and condition. `run`, `sweep` and `load` make a result.
+
+    >>> import fastsim
+    >>> result = fastsim.run(days=3, conditions=["none"], record=["days"])
+    >>> result.tables, result.days["day"].to_list()
+    (('runs', 'days'), [0, 1, 2, 3])
     """
 
     invocation: Mapping[str, Any] | None

@@ -51,9 +51,24 @@ class Calibration:
 def calibrate(
     result: Source, *, ratings: str | Path | Sequence[str | Path], arm: str = DEFAULT_ARM, baseline: str = BASELINE
 ) -> Calibration:
-    """Read back the sheets of `export_ratings`, fit a scale for each variable, and simulate with the scaled deltas.
+    """Scale the evaluator's scores to fit people's ratings, and simulate again with the scaled scores.
 
-    It calls no model. The scales multiply whatever `evaluator_scale` the design has.
+    It calls no model. Each variable gets its own scale, which multiplies the design's `evaluator_scale`.
+
+    Args:
+        result: The result that the ratings were exported from, or its folder.
+        ratings: The sheets of `export_ratings`, filled in: a file for each rater, or one with a `rater` column.
+        arm: Which arm to use, if the design has several variants of its settings.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+
+    >>> import fastsim
+    >>> import polars as pl
+    >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}
+    >>> scored = fastsim.sweep(design, cache_dir="cache")
+    >>> sheet = fastsim.export_ratings(scored, out="blank.csv", count=10)
+    >>> sheet.with_columns(stress=pl.lit(-0.1)).write_csv("rated.csv")  # a rater's part, made up
+    >>> fastsim.calibrate(scored, ratings="rated.csv").scales.drop_nulls("scale")["variable"].to_list()
+    ['stress']
     """
     result = opened(result)
     arm, baseline = chosen_arm(result, arm), chosen_baseline(result, baseline)

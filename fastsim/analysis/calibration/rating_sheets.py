@@ -42,9 +42,23 @@ def items(result: Result, arm: str) -> pl.DataFrame:
 def export_ratings(
     result: Source, *, out: str | Path, count: int = 100, seed: int = 0, arm: str = DEFAULT_ARM
 ) -> pl.DataFrame:
-    """Write up to `count` exchanges to a new CSV file for people to rate, and return its rows.
+    """Write messages and their replies to a CSV file for people to rate, and return its rows. See `calibrate`.
 
     They are drawn evenly from the styles and message types, shuffled, and show neither the style nor the scores.
+
+    Args:
+        result: A result that a language model scored, or its folder.
+        out: The file to write. It must be new.
+        count: How many replies, at most.
+        seed: Which draw of the replies, and which order.
+        arm: Which arm to use, if the design has several variants of its settings.
+
+    >>> import fastsim
+    >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}
+    >>> scored = fastsim.sweep(design, cache_dir="cache")
+    >>> sheet = fastsim.export_ratings(scored, out="to-rate.csv", count=10)
+    >>> len(sheet), sheet.columns[:4]
+    (10, ['item', 'message', 'reply', 'stress'])
     """
     count, seed = plain(count), plain(seed)
     check_range("count", count, 1, 100_000)

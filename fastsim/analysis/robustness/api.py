@@ -180,9 +180,44 @@ def robustness(
 ) -> Robustness:
     """Run the study's robustness protocol, and judge each difference from the baseline.
 
-    `out` is made, resumed or extended: it holds the default runs, and `out/arms/NAME` each arm's. Without
-    `recurrence`, only seed 42 is repeated, as in the study. With `runs`, a CSV file, nothing is simulated:
-    `scaled_runs` may add the runs at scale 0.3, and `spread` a summary of the realizations of the classroom `focus`.
+    A difference is robust if it holds (1) across classrooms, (2) when only the answers are drawn again, and (3) with
+    the evaluator's scores scaled by 0.3.
+
+    Args:
+        out: A folder that is made, resumed or extended. It holds the default runs, and `out/arms/NAME` those of each
+            variant. Without one, the runs stay in memory.
+        classrooms: How many classrooms to simulate. Their seeds count from 41.
+        realizations: How many times the answers are drawn in a classroom.
+        setting: "long-term" is 50 days, "basic" 15 days, and "low-threshold" 15 days with `threshold` at 0.3.
+        recurrence: Apply rules 2 and 3 in every classroom. False applies them in seed 42 only, as the study did, with
+            far fewer runs.
+        conditions: "none" for no AI, and the names of counseling styles. Default: "none" and every style.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+        parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
+        stream: The random numbers: "counter", or "paper" for the study's own classrooms.
+        runs: A CSV file of runs that were made elsewhere. They are judged, and nothing is simulated.
+        scaled_runs: With `runs`, a CSV file of the runs at scale 0.3.
+        spread: With `runs`, a CSV file that summarises the realizations of the classroom `focus`.
+        focus: With `runs`, the seed of the classroom for rules 2 and 3.
+        backend: Both the counselor and the evaluator: "surrogate" (the study's measured effects, and the default),
+            "table:FILE.csv", "mock", a language model such as "openai:MODEL", or a mapping of a model's settings.
+        counselor: The language model that replies to students, in place of `backend`.
+        evaluator: The language model that scores each reply, in place of `backend`.
+        samples: How many answers to keep for each message: a number, a number for each message type, or "fresh" for a
+            new answer to every consultation.
+        prompts: A prompt pack: "english", "japanese" or a TOML file.
+        jobs: The number of threads. Default: one for each core.
+        retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
+        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
+        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel. True prints
+            them.
+
+    >>> import fastsim
+    >>> found = fastsim.robustness(recurrence=False)
+    >>> found.verdicts.filter(condition="affirming", outcome="ai_dependence")["verdict"].item()
+    'robust'
     """
     if path := as_path(runs):
         usual = (classrooms, realizations, setting, recurrence, stream, samples) == _USUAL

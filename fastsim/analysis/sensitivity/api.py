@@ -41,10 +41,23 @@ def sensitivity(
     arm: str = DEFAULT_ARM,
     baseline: str = BASELINE,
 ) -> Sensitivity:
-    """Which parameters of a sampled design matter, and where along `parameter` each finding changes its sign.
+    """Find which parameters matter, and where along one of them each difference from the baseline changes its sign.
 
-    `low` and `high` default to 0 and 2 for `evaluator_scale`, and otherwise to the design's own range. It calls no
-    model. A sampled design that has no baseline to compare with gets no tipping points.
+    The first needs a design with a `[sample]` table, and the second one with a baseline. It calls no model.
+
+    Args:
+        result: A result, or its folder.
+        parameter: The parameter along which to look for changes of sign, by dotted name.
+        low: Its least value. Default: 0 for `evaluator_scale`, and otherwise the design's least.
+        high: Its greatest value. Default: 2 for `evaluator_scale`, and otherwise the design's greatest.
+        arm: Which arm to use, if the design has several variants of its settings.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+
+    >>> import fastsim
+    >>> result = fastsim.sweep({"seeds": {"count": 20}, "conditions": ["none", "affirming"]})
+    >>> found = fastsim.sensitivity(result, parameter="threshold", low=0.3, high=0.7)
+    >>> found.scan["value"].min(), found.scan["value"].max()
+    (0.3, 0.7)
     """
     result = opened(result)
     design, arm = design_of(result), chosen_arm(result, arm)
