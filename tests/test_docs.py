@@ -81,7 +81,7 @@ def test_the_tutorial_runs_from_a_first_run_to_a_report(tmp_path, monkeypatch):
     assert "No language model was asked" in (tmp_path / "tutorial/report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page
