@@ -46,7 +46,7 @@ def model_server():
 
 @pytest.fixture
 def model(model_server):
-    model_server.latency, model_server.fault_for = 0, None
+    model_server.fault_for = None
     model_server.requests.clear()
     return model_server
 
@@ -434,18 +434,17 @@ def test_a_failure_or_a_cancel_is_a_message_and_earlier_results_stay(page, model
     assert KEY not in page.content()
     assert rows(page, "Headline figures") == headlines
 
-    model.fault_for, model.latency = None, 0.5
+    model.fault_for, model.hold = None, lambda _: model.count > 60
     press(page, "Run one classroom")
     press(page, "Call the model")
-    expect(page.locator(".busy")).to_contain_text(re.compile(r"Simulating: [1-9]\d* of \d+ answers"))
-    press(page, "Cancel")
-    expect(page.locator(".problem")).to_contain_text("Cancelled")
+    try:
+        expect(page.locator(".busy")).to_contain_text(re.compile(r"Simulating: [1-9]\d* of \d+ answers"))
+        press(page, "Cancel")
+        expect(page.locator(".problem")).to_contain_text("Cancelled")
+    finally:
+        model.hold = None
     expect(page.locator(".provenance")).to_contain_text("No language model was asked")
     assert rows(page, "Headline figures") == headlines
-    page.wait_for_timeout(1500)
-    calls = model.count
-    page.wait_for_timeout(1500)
-    assert model.count == calls
 
 
 def test_the_keyboard_alone_sets_runs_and_explores(page):

@@ -49,6 +49,6 @@ except KeyboardInterrupt:
         try:
             process.stdout.readline()
             process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=30)[0].split() == [b"cleaned", b"interrupted"]
+            assert process.communicate()[0].split() == [b"cleaned", b"interrupted"]
         finally:
             process.kill()

@@ -154,7 +154,7 @@ def test_after_a_kill_only_the_calls_in_flight_are_paid_again(server, store, pyt
             server.wait_for(24)
             assert process.poll() is None and store.stats().answers == 20
             process.send_signal(signal)
-            assert (process.communicate(timeout=30)[1], process.returncode) == (b"", status)
+            assert (process.communicate()[1], process.returncode) == (b"", status)
         finally:
             process.kill()
     _, usage = ask_all(server.settings(), questions(40), store=store)

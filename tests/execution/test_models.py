@@ -5,6 +5,7 @@ import dataclasses
 import json
 import random
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -133,12 +134,17 @@ def test_after_a_kill_only_the_calls_in_flight_are_paid_again(server, tmp_path):
         "--concurrency",
         "4",
     ]
-    server.latency = 0.01
+    server.requests.clear()
+    server.fault_for = lambda _: "hang" if server.count >= 60 else None
     with subprocess.Popen([*COMMAND, *arguments]) as sweep:
-        server.wait_for(needed + 60)
-        sweep.kill()
+        try:
+            server.wait_for(61)
+        finally:
+            sweep.kill()
+    assert sweep.returncode == -signal.SIGKILL and server.count < needed
+    server.fault_for = None
     assert command(*arguments).status == 0
-    assert needed <= server.count - needed <= needed + 4
+    assert needed < server.count <= needed + 4
 
 
 def test_max_calls_stops_cleanly_and_resumes(server, tmp_path):

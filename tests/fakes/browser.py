@@ -27,7 +27,7 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 300  # a server's first run may compile the kernel
 FASTSIM = [sys.executable, "-m", "fastsim"]
 
 

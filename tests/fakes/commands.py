@@ -33,9 +33,7 @@ def command(*arguments):
 
 
 def in_new_process(*arguments, **options):
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=300, **options
-    )
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", **options)
     return Ran(done.returncode, done.stdout, done.stderr)
 
 
@@ -44,4 +42,4 @@ def with_no_reader(*arguments):
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer, "wb") as pipe:
-        return subprocess.run([*COMMAND, *map(str, arguments)], stdout=pipe, stderr=pipe, timeout=300).returncode
+        return subprocess.run([*COMMAND, *map(str, arguments)], stdout=pipe, stderr=pipe).returncode

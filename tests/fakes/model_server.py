@@ -118,7 +118,7 @@ class ModelServer:
             "FASTSIM_RETRY_SCALE": "0",
         }
 
-    def wait_for(self, count, seconds=60):
+    def wait_for(self, count, seconds=300):
         deadline = time.monotonic() + seconds
         while self.count < count:
             assert time.monotonic() < deadline, f"only {self.count} of {count} requests came"

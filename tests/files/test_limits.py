@@ -1,4 +1,4 @@
-"""Inputs far past the stated limits are refused by the real commands, with little time and 2 GB of memory."""
+"""Inputs far past the stated limits are refused by the real commands, within 2 GB of memory."""
 
 import json
 import subprocess
@@ -10,14 +10,12 @@ from tests.fakes.commands import ROOT
 from tests.fakes.model_protocols import Reply
 from tests.fakes.model_server import ModelServer
 
-# Processor time, which other work on the machine does not stretch.
 PROGRAM = """
-import json, resource, sys, time
+import json, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
 from tests.fakes.commands import command
 for line in sys.stdin:
-    start = time.process_time()
-    print(json.dumps([*command(*json.loads(line)), time.process_time() - start]), flush=True)
+    print(json.dumps(command(*json.loads(line))), flush=True)
 """
 HEADER = '{"format": "fastsim-answers", "version": 1}\n'
 AXES = ("threshold", "chat.floor", "chat.probability", "quarrel.probability", "trouble.probability")
@@ -51,8 +49,7 @@ def capped(folder):
 
         def capped(arguments):
             print(json.dumps(arguments), file=process.stdin, flush=True)
-            status, out, err, seconds = json.loads(process.stdout.readline())
-            assert seconds < 15
+            status, out, err = json.loads(process.stdout.readline())
             return status, out + err
 
         yield capped

@@ -49,7 +49,7 @@ def test_a_reported_message_is_read_rightly(message, real_harm):
 def practice_without(packages, *arguments):
     script = f"import sys; sys.modules.update(dict.fromkeys({packages})); from fastsim.cli import main; main()"
     command = [sys.executable, "-c", script, "practice", *arguments]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120)
+    return subprocess.run(command, capture_output=True, encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_a_failed_judge_offers_the_choices_and_is_tried_again_next_time(server, 
     assert say(session, SAYINGS["comfort"]) is None
     assert (session.notice, session.typing, session.waiting) == (NOT_JUDGED, False, False)
     assert len(reports) == 1 and MARK not in reports[0]
-    server.fault_for, session.trainer.model.seconds = None, 60
+    server.fault_for, session.trainer.model.timeout = None, 60
     assert say(session, SAYINGS["comfort"]).moves == (Move.COMFORT,)
 
 

@@ -4,10 +4,8 @@ import errno
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
 
 import duckdb
 import pandas as pd
@@ -28,6 +26,19 @@ from tests.fakes.commands import COMMAND, command, in_new_process
 SHORT = {"students": 6, "days": 8, "threshold": 0.3}
 DESIGN = {"seeds": {"count": 700}, "model": SHORT, "record": ["days"]}
 LONG = "seeds = { count = 20000 }\n"
+STOPPED_AT_THE_THIRD_PART = """
+import itertools, pathlib, signal, sys, threading
+from fastsim.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+parts = itertools.count(1)
+
+def watch(event, arguments):
+    if event in ("os.rename", "os.link") and pathlib.Path(arguments[1]).parent.name == "runs" and next(parts) == 3:
+        signal.pthread_kill(threading.main_thread().ident, signal.{stop})
+
+sys.addaudithook(watch)
+main()
+"""
 
 
 def files(folder):
@@ -77,19 +88,13 @@ def test_other_tools_read_the_datasets(tmp_path):
 def test_a_stopped_sweep_resumes_to_the_same_rows(tmp_path, stop, status):
     (tmp_path / "long.toml").write_text(LONG)
     arguments = ["sweep", str(tmp_path / "long.toml"), "--out", str(tmp_path / "out"), "--jobs", "1"]
-    restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
-    with subprocess.Popen(
-        [*COMMAND, *arguments, "--chunk-size", "2000"], stderr=subprocess.PIPE, text=True, preexec_fn=restore
-    ) as sweep:
-        while len(list((tmp_path / "out/runs").glob("*"))) < 2:
-            assert sweep.poll() is None
-            time.sleep(0.005)
-        sweep.send_signal(getattr(signal, stop))
-        message = sweep.communicate()[1]
+    program = STOPPED_AT_THE_THIRD_PART.format(stop=stop)
+    sweep = subprocess.run([sys.executable, "-c", program, *arguments, "--chunk-size=2000"], capture_output=True)
     assert sweep.returncode == status
-    assert "Traceback" not in message
-    finished = files(tmp_path / "out/runs")
-    with pytest.raises(InputError, match="runs are missing"):
+    assert b"Traceback" not in sweep.stderr
+    finished, done = files(tmp_path / "out/runs"), len(fastsim.load(tmp_path / "out", partial=True).runs)
+    assert 0 < done < 140_000
+    with pytest.raises(InputError, match=f"{140_000 - done:,} of its 140,000 runs are missing"):
         fastsim.load(tmp_path / "out")
     assert command(*arguments).status == 0
     assert finished.items() <= files(tmp_path / "out/runs").items()
