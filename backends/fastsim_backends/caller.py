@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from fastsim_backends.keys import Redactor
 from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable
+from fastsim_backends.providers import load_provider
 from fastsim_backends.providers.recorded import load_recording
-from fastsim_backends.providers.registry import load_provider
 from fastsim_backends.settings import BackendSettings
 from fastsim_cache import AnswerStore, CacheError, Record, answer_key
 
@@ -44,7 +44,7 @@ class Budget:
 
     def spend(self) -> None:
         if self.max_calls is not None and self.spent >= self.max_calls:
-            raise Halt(f"the limit of {self.max_calls:,} calls is spent.")
+            raise Halt(f"the limit of {self.max_calls:,} call{'s' * (self.max_calls != 1)} is spent.")
         self.spent += 1
 
 
@@ -115,7 +115,9 @@ class Caller:
             if key not in self._fetches:
                 if stored := self._look_up(key, check):
                     return stored
-                self._start(key, request, check)
+                self._raise_if_halted()
+                self._fetches[key] = asyncio.create_task(self._fetch(key, request, check))
+                self._fetches[key].add_done_callback(partial(self._forget, key))
             # Shielded, so that an asker who gives up takes the answer from neither the others nor the store.
             return await asyncio.shield(self._fetches[key])
         except (Halt, CacheError) as error:
@@ -150,11 +152,6 @@ class Caller:
             return replace(record, failure=self._redactor.message(reason))
         return record
 
-    def _start(self, key: str, request: Request, check: Check | None) -> None:
-        self._raise_if_halted()
-        self._fetches[key] = asyncio.create_task(self._fetch(key, request, check))
-        self._fetches[key].add_done_callback(partial(self._forget, key))
-
     def _forget(self, key: str, fetch: asyncio.Task[Record]) -> None:
         del self._fetches[key]
         if not fetch.cancelled():
@@ -165,18 +162,14 @@ class Caller:
         async with self._semaphore:
             try:
                 # Another process may have stored the answer while this request stood in line.
-                return self._look_up(key, check) or self._save(
-                    key, request, await self._ask_until_usable(request, check)
-                )
+                if stored := self._look_up(key, check):
+                    return stored
+                answer = await self._ask_until_usable(request, check)
+                record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
+                self.usage.failures += record.failure is not None
+                return self._store.add(record) if self._store and record.failure is None else record
             except (Halt, CacheError) as error:
                 raise Halt(self._halt(str(error))) from None
-
-    def _save(self, key: str, request: Request, answer: Answer) -> Record:
-        record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
-        if record.failure is not None:
-            self.usage.failures += 1
-            return record
-        return self._store.add(record) if self._store else record
 
     async def _ask_until_usable(self, request: Request, check: Check | None) -> Answer:
         for attempt in range(ANSWER_ATTEMPTS if self._live else 1):
@@ -235,10 +228,8 @@ class Caller:
     def _open(self) -> Backend:
         if self._backend is None:
             try:
-                settings = self.settings
-                self._backend = (
-                    load_provider(settings.provider)(settings) if self._live else load_recording(settings.model)
-                )
+                provider, model = self.settings.provider, self.settings.model
+                self._backend = load_provider(provider)(self.settings) if self._live else load_recording(model)
             except Halt:
                 raise
             except Exception as error:

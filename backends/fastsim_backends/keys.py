@@ -1,10 +1,11 @@
-"""API keys: read from the environment, and kept out of everything that is shown or stored."""
+"""API keys and the logins in addresses, which are sent to the server and kept out of all that is shown or stored."""
 
 import os
+from base64 import b64encode
+from urllib.parse import parse_qsl, unquote, urlsplit
 
-from fastsim_backends.addresses import credentials_in
 from fastsim_backends.protocol import Halt
-from fastsim_backends.providers.registry import SERVICES
+from fastsim_backends.providers import SERVICES
 from fastsim_backends.settings import BackendSettings
 
 # Local servers are given stand-ins such as "none" or "ollama". Hiding those would garble ordinary words.
@@ -15,7 +16,7 @@ _LONGEST_MESSAGE = 700
 
 def api_key(settings: BackendSettings) -> str | None:
     """The key to send. Only a server at a custom address may go without, and only if no variable was named."""
-    names = _variables(settings)
+    names = key_variables(settings)
     for name in names:
         if key := os.environ.get(name, "").strip():
             if not (key.isascii() and key.isprintable()):
@@ -26,16 +27,23 @@ def api_key(settings: BackendSettings) -> str | None:
     return None
 
 
-def key_advice(settings: BackendSettings) -> str:
-    return f"Check {' or '.join(_variables(settings))}."
+def basic_login(url: str) -> str:
+    """The address's user and password as HTTP sends them, or nothing."""
+    parts = urlsplit(url)
+    login = unquote(f"{parts.username or ''}:{parts.password or ''}")
+    return "" if login == ":" else b64encode(login.encode("utf-8")).decode("ascii")
 
 
 class Redactor:
     """Removes a backend's secrets from text, since servers echo what they were sent."""
 
     def __init__(self, settings: BackendSettings) -> None:
-        keys = [os.environ.get(name, "").strip() for name in _variables(settings)]
-        self._secrets = sorted([*keys, *credentials_in(settings.url or "")], key=len, reverse=True)
+        keys = [os.environ.get(name, "").strip() for name in key_variables(settings)]
+        url = urlsplit(settings.url or "")
+        login = url.password or url.username or ""
+        values = [value for name, value in parse_qsl(url.query) if name != "api-version"]
+        secrets = [*keys, login, unquote(login), basic_login(settings.url or ""), url.query, *values]
+        self._secrets = sorted(secrets, key=len, reverse=True)
 
     def answer(self, text: str) -> str:
         """The text without secrets, and without the lone surrogates that no UTF-8 file could hold."""
@@ -55,7 +63,7 @@ class Redactor:
         return text
 
 
-def _variables(settings: BackendSettings) -> tuple[str, ...]:
+def key_variables(settings: BackendSettings) -> tuple[str, ...]:
     if settings.api_key_env:
         return (settings.api_key_env,)
     return SERVICES[settings.provider].key_variables if settings.provider in SERVICES else ()

@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
+from ipaddress import ip_address
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_serializer, model_validator
 
-from fastsim_backends.addresses import checked_url, is_loopback, without_credentials
+from fastsim_backends.providers import BUILT_IN, SERVICES, installed_providers
 from fastsim_backends.providers.recorded import load_recording
-from fastsim_backends.providers.registry import BUILT_IN, SERVICES, installed_providers
 
 
 class BackendSettings(BaseModel):
@@ -66,7 +67,7 @@ class BackendSettings(BaseModel):
         service = SERVICES.get(self.provider)
         if self.base_url or service is None:
             return self.base_url
-        return checked_url(os.environ.get(service.url_variable) or service.url, service.url_variable)
+        return _checked_url(os.environ.get(service.url_variable) or service.url, service.url_variable)
 
     @property
     def is_remote(self) -> bool:
@@ -114,7 +115,7 @@ class BackendSettings(BaseModel):
         provider, _, model = (part.strip() for part in spec.partition(":"))
         if provider.lower() in BUILT_IN:
             provider = provider.lower()
-        elif provider not in (installed := installed_providers()):
+        elif provider not in (installed := sorted(installed_providers().names)):
             close = get_close_matches(provider.lower(), [*BUILT_IN, *installed], n=1)
             hint = f' Did you mean "{close[0]}"?' if close else ""
             choices = ", ".join([*BUILT_IN.values(), *installed])
@@ -129,7 +130,7 @@ class BackendSettings(BaseModel):
     @field_validator("base_url")
     @classmethod
     def _web_address(cls, url: str | None) -> str | None:
-        return None if url is None else checked_url(url, "base_url")
+        return None if url is None else _checked_url(url, "base_url")
 
     @field_validator("api_key_env")
     @classmethod
@@ -164,3 +165,29 @@ class BackendSettings(BaseModel):
     def _with_unset_temperature(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
         """Dumps for TOML drop None, and a missing temperature would be read back as 0."""
         return dump(self) | ({"temperature": "default"} if self.temperature is None else {})
+
+
+def _checked_url(url: str, origin: str) -> str:
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or " " in url or not url.isprintable():
+        # The value is not shown: it may hold a password.
+        raise ValueError(f"{origin} is not a web address. Write it like http://localhost:8080/v1")
+    return url
+
+
+def without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{parts.path.rstrip('/')}"
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

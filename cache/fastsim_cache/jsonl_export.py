@@ -3,23 +3,14 @@
 import codecs
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
 from fastsim_cache.atomic import NameTakenError, atomic_write
+from fastsim_cache.lines import CHECKSUM, context_line, decode_line, encode_line, record_line, to_context, to_record
 from fastsim_cache.records import CacheError, Context, Record, context_id
-from fastsim_cache.serialization import (
-    CHECKSUM,
-    check_types,
-    context_line,
-    decode_line,
-    encode_line,
-    record_line,
-    to_context,
-    to_record,
-    without_reformatting,
-)
 
 FORMAT = "fastsim-answers"
 VERSION = 1
@@ -133,19 +124,38 @@ def _read_lines(path: Path | str, lines: Iterator[tuple[int, bytes]]) -> Iterato
             try:
                 fields = decode_line(line)
             except ValueError:
-                fields = decode_line(line := without_reformatting(line))
+                fields = decode_line(line := _without_reformatting(line))
             if "records" in fields:
                 ended = True
-                if (fields["records"], fields.get("total")) != (count, total):
-                    raise ValueError(
-                        f"the {count} records above it are not the {fields['records']!r} that were written"
-                    )
+                if (written := fields["records"], fields.get("total")) != (count, total):
+                    raise ValueError(f"the {count} records above it are not the {written!r} that were written")
             elif "id" in fields:
                 contexts[str(fields["id"])] = to_context(fields)
             else:
                 count, total = count + 1, crc32(line[CHECKSUM], total)
-                yield check_types(to_record(fields, contexts))
+                yield _check_types(to_record(fields, contexts))
         except (ValueError, RecursionError) as error:
             raise CacheError(f"{path}, line {number}: was changed or damaged, for {error}. {_RESTORE}") from None
     if not ended:
         raise CacheError(f"{path}, line {number}: the file is cut short after this line. {_RESTORE}")
+
+
+def _without_reformatting(line: bytes) -> bytes:
+    """The line as it was written, if a JSON tool has since changed its spacing or its escapes and nothing else."""
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        fields = json.loads(line)
+        checksum = fields.pop("crc")
+        if (original := encode_line(fields))[CHECKSUM].decode("ascii") == checksum:
+            return original
+    return line
+
+
+def _check_types(record: Record) -> Record:
+    """For lines that another program may have written."""
+    if not (
+        type(record.key) is type(record.prompt) is type(record.text) is str
+        and type(record.sample) is type(record.input_tokens) is type(record.output_tokens) is int
+        and {type(record.served_model), type(record.failure)} <= {str, type(None)}
+    ):
+        raise ValueError("one of its fields is of the wrong kind")
+    return record

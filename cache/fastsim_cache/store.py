@@ -3,14 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from fastsim_cache.jsonl_export import read_records, write_records
+from fastsim_cache.lines import context_line, decode_line, record_line, to_context, to_record
 from fastsim_cache.records import CacheError, Context, DamagedError, Record, answer_key, context_id
-from fastsim_cache.serialization import context_line, decode_line, record_line, to_context, to_record
 
 if TYPE_CHECKING:
     from fastsim_cache.database import Database
@@ -19,27 +18,12 @@ _CONTEXT = "context:"
 _IMPORT_BATCH = 1000  # short transactions let a running sweep write in between
 
 
-@dataclass(frozen=True)
-class Stats:
+class Stats(NamedTuple):
     answers: int
     input_tokens: int
     output_tokens: int
     size_bytes: int
     answers_by_model: dict[str, int]
-
-
-@dataclass(frozen=True)
-class Exported:
-    answers: int
-    salvaged: bool  # the store is damaged, and these are the answers that were still sound
-
-
-@dataclass(frozen=True)
-class Imported:
-    added: int
-    already_present: int
-    conflicts: int  # the store held another answer under the same key, and kept it
-    failures: int
 
 
 class AnswerStore:
@@ -89,20 +73,20 @@ class AnswerStore:
         size = self._database.size() if self._opened else 0
         return Stats(models.total(), input_tokens, output_tokens, size, dict(models.most_common()))
 
-    def export_to(self, path: Path | str, *, skip_damaged: bool = False) -> Exported:
-        """Write every answer to a new JSONL file, in the order of the keys."""
+    def export_to(self, path: Path | str, *, skip_damaged: bool = False) -> tuple[int, bool]:
+        """Write the answers to a new JSONL file, by key. Returns their number, and whether the store is damaged."""
         try:
-            return Exported(write_records(path, self._records(), overwrite=False), salvaged=False)
+            return write_records(path, self._records(), overwrite=False), False
         except DamagedError:
             if not skip_damaged:
                 raise
         from fastsim_cache.salvage import salvaged_records
 
         self.close()
-        return Exported(write_records(path, salvaged_records(self.folder), overwrite=False), salvaged=True)
+        return write_records(path, salvaged_records(self.folder), overwrite=False), True
 
-    def import_from(self, *paths: Path | str) -> Imported:
-        """Add the answers in JSONL files. If any of the files is damaged, nothing is added."""
+    def import_from(self, *paths: Path | str) -> Counter[str]:
+        """Add the answers in JSONL files, or none if any file is damaged. Counts what `_merge` made of them."""
         for path in paths:
             for record in read_records(path):
                 if not _key_matches(record):
@@ -112,7 +96,7 @@ class AnswerStore:
         while batch := list(islice(records, _IMPORT_BATCH)):
             with self._database.transaction():
                 counts.update(self._merge(record) for record in batch)
-        return Imported(counts["added"], counts["present"], counts["conflict"], counts["failure"])
+        return counts
 
     @property
     def _database(self) -> "Database":
@@ -127,7 +111,7 @@ class AnswerStore:
             return "failure"
         if (earlier := self._insert(record)) is None:
             return "added"
-        return "present" if earlier.text == record.text else "conflict"
+        return "present" if earlier.text == record.text else "conflict"  # the store keeps its own
 
     def _insert(self, record: Record) -> Record | None:
         """The earlier record under the same key, if there is one. It stays."""

@@ -16,7 +16,7 @@ from fastsim.design.rosters import ROSTER_FILE, TIES_FILE
 from fastsim.design.sweep_file import FORMAT
 from fastsim.errors import InputError
 from fastsim.model.parameters import DECLARED
-from fastsim_backends.addresses import without_credentials
+from fastsim_backends.settings import without_credentials
 
 SWEEP_FILE = "sweep.toml"
 DETAIL: tuple[TableName, ...] = ("days", "students", "events", "consultations")

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from fastsim_backends.providers.registry import SERVICES
+from fastsim_backends.providers import SERVICES
 from fastsim_cache import AnswerStore
 from tests.fakes.model_server import ModelServer
 

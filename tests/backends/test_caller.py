@@ -172,3 +172,8 @@ assert not {"httpx", "google.genai", "tenacity", "aiolimiter", "filelock"} & set
 """
     subprocess.run([sys.executable, "-c", program, store.folder], cwd=pytestconfig.rootpath, check=True)
     assert server.count == 1
+
+
+def test_a_limit_of_one_call_is_worded_in_the_singular():
+    with pytest.raises(Halt, match="the limit of 1 call is spent"):
+        ask_all("mock", questions(2), budget=Budget(1))

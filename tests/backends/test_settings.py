@@ -2,7 +2,7 @@ import pytest
 
 from fastsim_backends import BackendSettings, Halt
 from fastsim_backends.keys import Redactor, api_key
-from fastsim_backends.providers.registry import SERVICES
+from fastsim_backends.providers import SERVICES
 
 parse = BackendSettings.model_validate
 

@@ -7,7 +7,6 @@ import diskcache
 import pytest
 
 from fastsim_cache import AnswerStore, CacheError, read_records, write_records
-from fastsim_cache.store import Exported, Imported
 from tests.cache.sample_records import record
 
 
@@ -84,7 +83,7 @@ def test_a_damaged_answer_is_refused_and_the_others_can_be_saved(store, tmp_path
         store.get_many([record(0).key])
     with pytest.raises(CacheError):
         store.export_to(tmp_path / "saved.jsonl")
-    assert store.export_to(tmp_path / "saved.jsonl", skip_damaged=True) == Exported(answers=1, salvaged=True)
+    assert store.export_to(tmp_path / "saved.jsonl", skip_damaged=True) == (1, True)
     assert list(read_records(tmp_path / "saved.jsonl")) == [record(1)]
 
 
@@ -109,7 +108,7 @@ def test_import_keeps_earlier_answers_and_skips_failures(store, tmp_path):
     store.add(record(0))
     store.add(record(1))
     write_records(tmp_path / "in.jsonl", [record(0), record(1, text="other"), record(2), record(3, failure="empty")])
-    assert store.import_from(tmp_path / "in.jsonl") == Imported(added=1, already_present=1, conflicts=1, failures=1)
+    assert store.import_from(tmp_path / "in.jsonl") == {"added": 1, "present": 1, "conflict": 1, "failure": 1}
     assert [found.text for found in store.get_many(record(n).key for n in range(4)).values()] == ["An answer"] * 3
 
 

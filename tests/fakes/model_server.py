@@ -20,8 +20,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fastsim_backends import BackendSettings, Request
+from fastsim_backends.providers import SERVICES
 from fastsim_backends.providers.mock import made_up_answer
-from fastsim_backends.providers.registry import SERVICES
 from tests.fakes.model_protocols import PROTOCOLS, Reply, protocol_at
 
 KEY = "fake-key-8c1f5e0b7a3d"

@@ -7,18 +7,10 @@ import httpx
 from google import genai
 from google.genai import errors, types
 
-from fastsim_backends.addresses import without_credentials
 from fastsim_backends.keys import api_key
 from fastsim_backends.protocol import Answer, Halt, Request, TransientError
-from fastsim_backends.providers.http import (
-    TRUNCATED,
-    ConnectionPool,
-    expecting_protocol,
-    fault_in,
-    seconds,
-    token_count,
-)
-from fastsim_backends.settings import BackendSettings
+from fastsim_backends.providers import http
+from fastsim_backends.settings import BackendSettings, without_credentials
 
 _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION")
 
@@ -29,7 +21,7 @@ class Provider:
         key = api_key(settings) or "no-key-is-set"  # the SDK insists on one, even for a gateway that does not
         self._settings = settings
         # The timeout is the Caller's.
-        self._http = httpx.AsyncClient(transport=ConnectionPool(url), timeout=None, trust_env=False)
+        self._http = httpx.AsyncClient(transport=http.ConnectionPool(url), timeout=None, trust_env=False)
         # Given our client and no retry options, the SDK makes exactly one attempt.
         options = types.HttpOptions(base_url=without_credentials(url), httpx_async_client=self._http)
         self._client = genai.Client(enterprise=False, api_key=key, http_options=options)
@@ -37,7 +29,7 @@ class Provider:
     async def ask(self, request: Request) -> Answer:
         config = self._config(request)
         try:
-            with expecting_protocol():
+            with http.expecting_protocol():
                 reply = await self._client.aio.models.generate_content(
                     model=self._settings.model, contents=request.prompt, config=config
                 )
@@ -67,13 +59,13 @@ class Provider:
 
     def _fault(self, response: httpx.Response) -> Halt | TransientError:
         delay = re.search(r'"retryDelay"\s*:\s*"([\d.]+)s"', response.text)
-        return fault_in(
+        return http.fault_in(
             response,
             self._settings,
             bad_key="API_KEY_INVALID" in response.text,
             # A daily quota also comes with a short delay, but waiting for that will not help.
             quota_spent=response.status_code == 429 and "PerDay" in response.text,
-            retry_after=seconds(delay[1]) if delay else None,
+            retry_after=http.seconds(delay[1]) if delay else None,
         )
 
 
@@ -84,18 +76,16 @@ def _answer(reply: types.GenerateContentResponse) -> Answer:
     parts = (candidate.content and candidate.content.parts) or []
     text = "".join(part.text or "" for part in parts if not part.thought)
     usage = reply.usage_metadata or types.GenerateContentResponseUsageMetadata()
-    output_tokens = token_count(usage.candidates_token_count) + token_count(usage.thoughts_token_count)
-    failure = _failure(reply.prompt_feedback, candidate.finish_reason)
-    return Answer(text, reply.model_version, token_count(usage.prompt_token_count), output_tokens, failure)
+    output_tokens = http.token_count(usage.candidates_token_count) + http.token_count(usage.thoughts_token_count)
+    failure = _failure(reply, candidate.finish_reason.value if candidate.finish_reason else "STOP")
+    return Answer(text, reply.model_version, http.token_count(usage.prompt_token_count), output_tokens, failure)
 
 
-def _failure(
-    feedback: types.GenerateContentResponsePromptFeedback | None, finish: types.FinishReason | None
-) -> str | None:
-    if feedback and feedback.block_reason:
-        return f"refused: the prompt was blocked ({feedback.block_reason.value})"
-    if finish is None or finish.value in ("STOP", "FINISH_REASON_UNSPECIFIED"):
+def _failure(reply: types.GenerateContentResponse, finish: str) -> str | None:
+    if reply.prompt_feedback and reply.prompt_feedback.block_reason:
+        return f"refused: the prompt was blocked ({reply.prompt_feedback.block_reason.value})"
+    if finish in ("STOP", "FINISH_REASON_UNSPECIFIED"):
         return None
-    if finish.value in _BLOCKED:
-        return f"refused: the answer was blocked ({finish.value})"
-    return TRUNCATED if finish.value in ("MAX_TOKENS", "CONTINUATION") else f"unusable: it ended with {finish.value}"
+    if finish in _BLOCKED:
+        return f"refused: the answer was blocked ({finish})"
+    return http.TRUNCATED if finish in ("MAX_TOKENS", "CONTINUATION") else f"unusable: it ended with {finish}"

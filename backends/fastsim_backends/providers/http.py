@@ -11,10 +11,9 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from fastsim_backends.addresses import basic_login, is_loopback, without_credentials
-from fastsim_backends.keys import key_advice
-from fastsim_backends.protocol import Backend, Halt, TransientError, Unreachable
-from fastsim_backends.settings import BackendSettings
+from fastsim_backends.keys import basic_login, key_variables
+from fastsim_backends.protocol import Answer, Backend, Halt, TransientError, Unreachable
+from fastsim_backends.settings import BackendSettings, is_loopback, without_credentials
 
 MAX_RESPONSE_BYTES = 8 * 2**20
 CONNECT_SECONDS = 10.0
@@ -122,7 +121,8 @@ def fault_in(
     if quota_spent or status == 402:
         return Halt(f"the quota or credit is spent ({said}). Raise it, or wait until it is renewed.")
     if bad_key or status in (401, 403):
-        return Halt(f"the API key is missing, wrong or not allowed ({said}). {key_advice(settings)}")
+        names = " or ".join(key_variables(settings))
+        return Halt(f"the API key is missing, wrong or not allowed ({said}). Check {names}.")
     if status == 404:
         return Halt(f"the server knows no such model or path ({said}). Check the model's name and the base URL.")
     if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
@@ -149,8 +149,10 @@ def token_count(value: object) -> int:
     return value if type(value) is int and 0 <= value < 2**40 else 0
 
 
-def model_name(value: object) -> str | None:
-    return value if isinstance(value, str) and value else None
+def to_answer(text: str, model: object, input_tokens: object, output_tokens: object, failure: str | None) -> Answer:
+    """An answer from a response's fields, of which a server may leave out or garble the name and the counts."""
+    served = model if isinstance(model, str) and model else None
+    return Answer(text, served, token_count(input_tokens), token_count(output_tokens), failure)
 
 
 def seconds(text: object) -> float | None:

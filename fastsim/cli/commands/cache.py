@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fastsim.cli.options import CacheDir
 from fastsim.errors import InputError
 from fastsim.files.paths import check_suffix
 
@@ -15,16 +16,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Look at, export or import the stored answers of language models.", no_args_is_help=True)
 
-CacheFolder = Annotated[
-    Path | None,
-    typer.Option(
-        "--cache-dir", metavar="DIR", help="The cache. Default: FASTSIM_CACHE_DIR, or else your user cache folder."
-    ),
-]
-
 
 @app.command()
-def stats(cache_dir: CacheFolder = None) -> None:
+def stats(cache_dir: CacheDir = None) -> None:
     """Count the stored answers, by model, and check each against its checksum."""
     with _opened(cache_dir) as store:
         found = store.stats()
@@ -38,7 +32,7 @@ def stats(cache_dir: CacheFolder = None) -> None:
 @app.command()
 def export(
     file: Annotated[Path, typer.Argument(help="The JSONL file to create.")],
-    cache_dir: CacheFolder = None,
+    cache_dir: CacheDir = None,
     skip_damaged: Annotated[
         bool, typer.Option("--skip-damaged", help="Save the sound answers of a damaged cache.")
     ] = False,
@@ -48,26 +42,26 @@ def export(
     with _opened(cache_dir) as store:
         if not store.folder.exists():
             raise InputError(f"{store.folder}: there is no cache here, so nothing to export. Check --cache-dir.")
-        done = store.export_to(file, skip_damaged=skip_damaged)
-    _say(f"Wrote {_count(done.answers, 'answer')} to {file}.")
-    if done.salvaged:
+        answers, damaged = store.export_to(file, skip_damaged=skip_damaged)
+    _say(f"Wrote {_count(answers, 'answer')} to {file}.")
+    if damaged:
         _say("The cache is damaged, and those are its sound answers. Your result folders may hold others.")
 
 
 @app.command("import")
 def import_(
     sources: Annotated[list[Path], typer.Argument(help="Exported JSONL files, or result folders.")],
-    cache_dir: CacheFolder = None,
+    cache_dir: CacheDir = None,
 ) -> None:
     """Add answers to the cache. An answer that is there already stays."""
     files = [file for source in sources for file in _answer_files(source)]
     with _opened(cache_dir) as store:
         done = store.import_from(*files)
-    _say(f"Added {_count(done.added, 'answer')} to {store.folder}, which had {done.already_present:,} already.")
-    if done.conflicts:
-        _say(f"Kept the cache's own, different answer to {_count(done.conflicts, 'request')}.")
-    if done.failures:
-        _say(f"Skipped {_count(done.failures, 'failure')}, since a failure is never stored as an answer.")
+    _say(f"Added {_count(done['added'], 'answer')} to {store.folder}, which had {done['present']:,} already.")
+    if done["conflict"]:
+        _say(f"Kept the cache's own, different answer to {_count(done['conflict'], 'request')}.")
+    if done["failure"]:
+        _say(f"Skipped {_count(done['failure'], 'failure')}, since a failure is never stored as an answer.")
 
 
 @contextmanager

@@ -6,8 +6,6 @@ as fast as the standard library's.
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import fields as fields_of
 from typing import Any
 from zlib import crc32
 
@@ -19,8 +17,7 @@ LINE_START = b'{"crc":"'
 _HEAD = LINE_START + b'%08x",'
 _HEAD_LENGTH = len(_HEAD % 0)
 CHECKSUM = slice(len(LINE_START), _HEAD_LENGTH - 2)
-_OPTIONAL_TEXT = (str, type(None))
-_RECORD_FIELDS = {field.name for field in fields_of(Record)}
+_RECORD_FIELDS = set(Record.__dataclass_fields__)
 
 
 def encode_line(fields: dict[str, Any]) -> bytes:
@@ -42,16 +39,6 @@ def decode_line(line: bytes) -> dict[str, Any]:
         fields = json.loads(line)
     del fields["crc"]
     return fields
-
-
-def without_reformatting(line: bytes) -> bytes:
-    """The line as it was written, if a JSON tool has since changed its spacing or its escapes and nothing else."""
-    with suppress(ValueError, KeyError, TypeError, AttributeError):
-        fields = json.loads(line)
-        checksum = fields.pop("crc")
-        if (original := encode_line(fields))[CHECKSUM].decode("ascii") == checksum:
-            return original
-    return line
 
 
 def context_line(identifier: str, record: Record) -> bytes:
@@ -79,18 +66,6 @@ def record_line(identifier: str, record: Record) -> bytes:
             "failure": record.failure,
         }
     )
-
-
-def check_types(record: Record) -> Record:
-    """For lines that another program may have written."""
-    if not (
-        type(record.key) is type(record.prompt) is type(record.text) is str
-        and type(record.sample) is type(record.input_tokens) is type(record.output_tokens) is int
-        and type(record.served_model) in _OPTIONAL_TEXT
-        and type(record.failure) in _OPTIONAL_TEXT
-    ):
-        raise ValueError("one of its fields is of the wrong kind")
-    return record
 
 
 def to_record(fields: dict[str, Any], contexts: Mapping[str, Context]) -> Record:
