@@ -3,13 +3,12 @@
 import ipaddress
 import re
 import socket
-from collections.abc import Awaitable, Callable, Mapping, MutableMapping
-from typing import Any
+from collections.abc import Mapping
 
-Message = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
-Asgi = Callable[[Message, Receive, Send], Awaitable[None]]
+from starlette.datastructures import MutableHeaders
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?")
 # Vue compiles its templates in the page, and NiceGUI starts from inline scripts. No source but this server is allowed.
@@ -53,36 +52,28 @@ def refusal(headers: Mapping[str, str], method: str, *, network: bool) -> str | 
     return None
 
 
-class Guard:
-    """ASGI middleware that applies `refusal` to HTTP and to websockets."""
+def guarded(app: ASGIApp, *, network: bool) -> ASGIApp:
+    """The same app, with `refusal` applied to HTTP and to websockets."""
 
-    def __init__(self, app: Asgi, *, network: bool) -> None:
-        self.app, self.network = app, network
-
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await self.app(scope, receive, send)
+            return await app(scope, receive, send)
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        if reason := refusal(headers, scope.get("method", ""), network=self.network):
-            return await _refuse(scope, send, reason)
-        added = [
-            (b"content-security-policy", _POLICY.format(host=headers["host"]).encode("latin-1")),
-            (b"x-content-type-options", b"nosniff"),
-            (b"referrer-policy", b"same-origin"),
-        ]
+        if reason := refusal(headers, scope.get("method", ""), network=network):
+            refuse = WebSocketClose(1008) if scope["type"] == "websocket" else PlainTextResponse(reason, 403)
+            return await refuse(scope, receive, send)
 
         async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *added]
+                message.setdefault("headers", [])
+                sent = MutableHeaders(scope=message)
+                sent.append("content-security-policy", _POLICY.format(host=headers["host"]))
+                sent.append("x-content-type-options", "nosniff")
+                sent.append("referrer-policy", "same-origin")
             await send(message)
 
         # NiceGUI would build its script addresses from this header, and no proxy stands in front of this server.
-        scope["headers"] = [pair for pair in scope["headers"] if pair[0] != b"x-forwarded-prefix"]
-        await self.app(scope, receive, send_with_policy)
+        del MutableHeaders(scope=scope)["x-forwarded-prefix"]
+        await app(scope, receive, send_with_policy)
 
-
-async def _refuse(scope: Message, send: Send, reason: str) -> None:
-    if scope["type"] == "websocket":
-        return await send({"type": "websocket.close", "code": 1008})
-    await send({"type": "http.response.start", "status": 403, "headers": [(b"content-type", b"text/plain")]})
-    await send({"type": "http.response.body", "body": reason.encode("ascii")})
+    return guard

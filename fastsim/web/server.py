@@ -10,7 +10,6 @@ import webbrowser
 from collections.abc import Callable
 
 from fastsim.errors import InputError
-from fastsim.web.guard import Guard, is_loopback
 
 TAB_LIFETIME_SECONDS = 12 * 3600
 
@@ -37,6 +36,8 @@ def serve(
         from fastapi import FastAPI
         from nicegui import app, ui
 
+        from fastsim.web.guard import guarded
+
         add_pages()
         app.storage.max_tab_storage_age = TAB_LIFETIME_SECONDS
         app.on_startup(lambda: _announce(title, listener.getsockname()[1], network, open_browser))
@@ -51,7 +52,7 @@ def serve(
             show_welcome_message=False,
         )
         config = uvicorn.Config(
-            Guard(site, network=network),
+            guarded(site, network=network),
             ws="wsproto",
             log_level="warning",
             access_log=False,
@@ -70,17 +71,13 @@ def _listen(port: int, network: bool) -> socket.socket:
 
 
 def _announce(title: str, port: int, network: bool, open_browser: bool) -> None:
+    import ifaddr
+
     url = f"http://127.0.0.1:{port}/"
     lines = [f"{title} is at {url} (Ctrl+C stops it)."]
     if network:
-        lines += [f"Others on this network can open http://{address}:{port}/" for address in _own_addresses()]
+        own = (str(ip.ip) for adapter in ifaddr.get_adapters() for ip in adapter.ips if ip.is_IPv4)
+        lines += [f"Others on this network can open http://{ip}:{port}/" for ip in own if not ip.startswith("127.")]
     print(*lines, sep="\n", file=sys.stderr, flush=True)
     if open_browser:
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-
-
-def _own_addresses() -> list[str]:
-    import ifaddr
-
-    found = (ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips)
-    return [address for address in found if isinstance(address, str) and not is_loopback(address)]

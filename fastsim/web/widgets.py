@@ -3,9 +3,10 @@
 from nicegui import ui
 
 
-def box(classes: str = "", tag: str = "div", **attributes: str) -> ui.element:
+def box(classes: str = "", tag: str = "div", **attributes: str | bool) -> ui.element:
     element = ui.element(tag).classes(classes)
-    element.props.update({name.replace("_", "-"): value for name, value in attributes.items()})
+    for name, value in attributes.items():
+        element.props[name.replace("_", "-")] = str(value).lower() if isinstance(value, bool) else value
     return element
 
 
