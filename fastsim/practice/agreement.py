@@ -1,19 +1,20 @@
 """How well a model's judgements agree with a file of labelled messages."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from fastsim.errors import location, quoted
 from fastsim.files.csv_tables import read_rows
 from fastsim.files.rows import Row
 from fastsim.files.validation import choose
-from fastsim.practice import script
-from fastsim.practice.judge import RealHarm, judge, screen
-from fastsim.practice.llm import Model, NoAnswer, one_line
+from fastsim.practice.game import Game
+from fastsim.practice.llm import Model, NoAnswer, RealHarm, judge, one_line, screen
 from fastsim.practice.moves import Judgement, Move
+from fastsim.practice.rules import Role
 from fastsim.practice.scenario import DATA, Scenario
 from fastsim.practice.session import LONGEST_MESSAGE
 
@@ -66,9 +67,9 @@ def needs_model(label: Labelled) -> bool:
         return False
 
 
-async def judge_all(model: Model, scenario: Scenario, labels: list[Labelled], done: Callable[[], None]) -> list[Judged]:
+async def judge_all(model: Model, scenario: Scenario, labels: Iterable[Labelled]) -> list[Judged]:
     """Judge each message as a learner's first in the scenario, one at a time, so that none times out in a queue."""
-    chat = [f"{scenario.character(line.who).name}: {line.text}" for line in script.opening(scenario, 1)]
+    chat = Game(scenario, Role.VICTIMS_FRIEND, seed=1).transcript()
     results = []
     for label in labels:
         judgement = None
@@ -82,29 +83,11 @@ async def judge_all(model: Model, scenario: Scenario, labels: list[Labelled], do
                 raise
             move = "failed"
         results.append(Judged(label, move, judgement, needs_model(label)))
-        done()
     return results
 
 
-@dataclass(frozen=True)
-class Agreement:
+def summarise(results: list[Judged]) -> dict[str, Any]:
     """Counts are of the messages that the model was asked about, and a failure counts as a disagreement."""
-
-    asked: int
-    agreed: int
-    failed: int
-    commonest_label: int
-    kappa: float | None
-    false_alarms: int
-    harm_asked: int
-    harm_caught: int
-    score_error: dict[str, float | None]
-    scored: dict[str, int]
-    settled_by_word_lists: int
-    word_lists_agreed: int
-
-
-def summarise(results: list[Judged]) -> Agreement:
     asked = [result for result in results if result.asked]
     labels, answers = Counter(result.label.move for result in asked), Counter(result.move for result in asked)
     count, agreed = len(asked), sum(result.move == result.label.move for result in asked)
@@ -118,17 +101,31 @@ def summarise(results: list[Judged]) -> Agreement:
         for name in SCORES
     }
     caught = sum(result.move == result.label.move == "real_harm" for result in asked)
-    return Agreement(
-        asked=count,
-        agreed=agreed,
-        failed=answers["failed"],
-        commonest_label=max(labels.values(), default=0),
-        kappa=(agreed * count - chance) / (count**2 - chance) if count**2 > chance else None,
-        false_alarms=answers["real_harm"] - caught,
-        harm_asked=labels["real_harm"],
-        harm_caught=caught,
-        score_error={name: fmean(gaps) if gaps else None for name, gaps in errors.items()},
-        scored={name: len(gaps) for name, gaps in errors.items()},
-        settled_by_word_lists=len(results) - count,
-        word_lists_agreed=sum(result.move == result.label.move for result in results if not result.asked),
-    )
+    return {
+        "asked": count,
+        "agreed": agreed,
+        "failed": answers["failed"],
+        "commonest_label": max(labels.values(), default=0),
+        "kappa": (agreed * count - chance) / (count**2 - chance) if count**2 > chance else None,
+        "false_alarms": answers["real_harm"] - caught,
+        "harm_asked": labels["real_harm"],
+        "harm_caught": caught,
+        "score_error": {name: fmean(gaps) if gaps else None for name, gaps in errors.items()},
+        "scored": {name: len(gaps) for name, gaps in errors.items()},
+        "settled_by_word_lists": len(results) - count,
+        "word_lists_agreed": sum(result.move == result.label.move for result in results if not result.asked),
+    }
+
+
+def findings(found: dict[str, Any]) -> Iterator[str]:
+    """A summary, in words."""
+    kappa = "" if found["kappa"] is None else f", Cohen's kappa {found['kappa']:.2f}"
+    yield f"main move: agreed on {found['agreed']} of {found['asked']}{kappa}"
+    yield f"always giving the commonest label would agree on {found['commonest_label']}"
+    for name, error in found["score_error"].items():
+        if error is not None:
+            yield f"{name} score: off by {error:.2f} on average, over {found['scored'][name]} messages"
+    yield "real harm: caught {harm_caught} of {harm_asked}, with {false_alarms} false alarms".format_map(found)
+    yield f"no usable answer in time: {found['failed']}"
+    settled = f"{found['settled_by_word_lists']} ({found['word_lists_agreed']} agreed)"
+    yield f"not asked, since a word list settled them: {settled}"

@@ -1,16 +1,22 @@
-"""One learner's scene: a tree of immutable turns, and a pointer into it."""
+"""One learner's scene: a tree of immutable turns, a pointer into it, and the written lines that answer each move."""
 
 from dataclasses import dataclass, replace
 from random import Random
 
-from fastsim.practice import rules, script
+from fastsim.practice import rules
 from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, HARMFUL, PRIVATE, Judgement, Move
 from fastsim.practice.rules import Ending, Role, State
 from fastsim.practice.scenario import Choice, Scenario
-from fastsim.practice.script import Line
 
 MOST_BRANCHES = 30
 REPEATED = "You've used this move already, so it did less this time. Mixing moves works better."
+
+
+@dataclass(frozen=True)
+class Line:
+    who: str
+    text: str
+    private: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +57,9 @@ class Option:
 class Game:
     def __init__(self, scenario: Scenario, role: Role, seed: int) -> None:
         self.scenario, self.role, self.seed = scenario, role, seed
-        self.root = self.current = Turn(scenario.start.state(), script.opening(scenario, seed))
+        opening = (line.partition(":") for line in Random(f"opening {seed}").choice(scenario.openings))
+        lines = tuple(Line(who, scenario.fill(text.strip())) for who, _, text in opening)
+        self.root = self.current = Turn(scenario.start.state(), lines)
         self.branches: list[Turn] = []
         """The last turn of each try, oldest first."""
 
@@ -75,15 +83,9 @@ class Game:
     def option(self, move: Move) -> Option:
         if move is Move.STAY_SILENT:
             return Option("", Judgement.of(move))
-        choice, plain = self._choice(move), Judgement.of(move)
-        judgement = Judgement(
-            (move,),
-            plain.constructive if choice.constructive is None else choice.constructive,
-            plain.aggressive if choice.aggressive is None else choice.aggressive,
-            choice.reason or plain.reason,
-            choice.better,
-        )
-        return Option(self.scenario.fill(choice.say), judgement)
+        choice = self._choice(move)
+        own = {name: value for name, value in choice if name != "say" and value not in (None, "")}
+        return Option(self.scenario.fill(choice.say), replace(Judgement.of(move), **own))
 
     def _choice(self, move: Move, *, exemplary: bool = False) -> Choice:
         choices = self.scenario.choices_for(move, calm=self.current.state.backed_down)
@@ -94,14 +96,35 @@ class Game:
         return next((choice for choice in order if self.scenario.fill(choice.say) not in said), order[0])
 
     def draft(self, said: str, judgement: Judgement, *, private_messages: bool = False) -> Turn:
-        """The turn that would follow, with written replies. Nothing changes until it is committed."""
+        """The turn that would follow, with written replies. Nothing changes until it is committed.
+
+        With `private_messages`, an unprompted one may take the second reply's place.
+        """
         before, move = self.current.state, judgement.counted[0]
         after = rules.advance(before, judgement, self.role, rules.luck(self.seed, before.turn))
-        heard = [line.text for turn in self.current.path for line in turn.replies]
-        lines = script.replies(
-            self.scenario, before, move, after, seed=self.seed, heard=heard, private_messages=private_messages
-        )
+        cues = _cues(before, move, after)
+        if private_messages and not after.backed_down and after.turn in (1, 3):
+            cues[1] = ("victim" if cues[0][0] != "victim" else "bully", "private")
+        lines = tuple(self._reply(who, cue, move) for who, cue in cues)
         return Turn(after, lines, self.current, said, self._coached(judgement))
+
+    def _reply(self, who: str, cue: str, move: Move) -> Line:
+        """A written line that has not been heard yet, if one is left."""
+        heard = [line.text for turn in self.current.path for line in turn.replies]
+        written = [self.scenario.fill(line) for line in self.scenario.lines_for(who, cue)]
+        order = Random(f"{self.seed} {who} {cue}").sample(written, len(written))
+        text = next((line for line in order if line not in heard), order[len(heard) // 2 % len(order)])
+        return Line(who, text, private=cue == "private" or (who == "victim" and move in PRIVATE))
+
+    def transcript(self) -> list[str]:
+        """The chat so far, as a model is told it."""
+        chat = []
+        for turn in self.current.path:
+            if turn.said:
+                chat.append(f"Learner{' (in private)' * turn.private}: {turn.said}")
+            for line in turn.replies:
+                chat.append(f"{self.scenario.character(line.who).name}{' (in private)' * line.private}: {line.text}")
+        return chat
 
     def _coached(self, judgement: Judgement) -> Judgement:
         """Give every message a reason, and a better wording unless it could not be bettered."""
@@ -136,3 +159,30 @@ class Game:
     def go_to(self, turn: Turn) -> None:
         """Roll back, or cross to another branch."""
         self.current = turn
+
+
+def _cues(before: State, move: Move, after: State) -> list[tuple[str, str]]:
+    """The one or two speakers of this turn, each with the name of the list that the line comes from."""
+    mood = "turns" if after.crowd_lost else "wavers" if after.levels.crowd <= 60 else "cheers"
+    if before.crowd_lost and after.backed_down:
+        mood = "calm"
+    to_victim = move in (Move.COMFORT, Move.GET_ADULT, *PRIVATE)
+    if after.backed_down and not before.backed_down:
+        first = ("victim", move.value) if move in PRIVATE or (before.crowd_lost and to_victim) else None
+        return [first or ("reinforcer", mood), ("bully", "backs_down")]
+    if after.backed_down:
+        victim = ("victim", move.value if to_victim else "relieved")
+        return [("bully", "calm"), victim] if move is Move.CONFRONT else [victim, ("reinforcer", "calm")]
+    if move in CONSTRUCTIVE and move not in PRIVATE and move in before.used:
+        return [("bully", "repeat"), ("victim", move.value) if to_victim else ("reinforcer", mood)]
+    match move:
+        case Move.CONFRONT:
+            return [("bully", "confront"), ("reinforcer", mood)]
+        case Move.DISTRACT:
+            return [("reinforcer", "distract"), ("bully", "distract")]
+        case Move.GET_ADULT | Move.JOIN_IN | Move.ATTACK:
+            return [("bully", move.value), ("victim", move.value)]
+        case Move.STAY_SILENT:
+            return [("bully", "taunt"), ("victim", "sinks") if after.turn % 2 else ("reinforcer", mood)]
+        case _:
+            return [("victim", move.value), ("bully", "taunt")]

@@ -2,6 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
+
+from fastsim.errors import InputError, location
+from fastsim.files.text import read_text
 
 HELP_TEXT = """If something like this is happening in real life, that matters more than any game.
 Please tell your teacher, or another adult you trust, today. You are not in trouble, and it is not your fault.
@@ -26,6 +30,12 @@ _NOT_FOR_DIALLING = re.compile(
 )
 _NUMBER = re.compile(r"(?<!\w)\+?\(?\d(?:\)?\s?[.\u2010-\u2013-]?\s?\(?\d){2,14}(?!\w)")
 _TEXT_LINE = re.compile(r"(?<!call or )\btext (?:\S+ (?:to|on) )?$", re.IGNORECASE)
+
+
+def read_help_text(path: Path) -> str:
+    if not (text := read_text(path, limit=20_000).strip()):
+        raise InputError(f"{location(path)}: the file is empty. Write who a learner should talk to, and how.")
+    return text
 
 
 def with_links(line: str) -> Iterator[tuple[str, str | None]]:

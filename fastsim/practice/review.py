@@ -1,7 +1,6 @@
 """The review: every try side by side, and each message with its scores. One page that prints, with no script."""
 
 from collections.abc import Iterator
-from functools import cache
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -12,15 +11,8 @@ from fastsim.practice.game import Game, Turn
 from fastsim.practice.moves import CONSTRUCTIVE
 from fastsim.practice.scenario import DATA
 
-
-@cache
-def _templates() -> Environment:
-    return Environment(loader=FileSystemLoader(DATA), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-
-
-@cache
-def stylesheet() -> str:
-    return (DATA / "review.css").read_text(encoding="utf-8")
+STYLE = (DATA / "review.css").read_text(encoding="utf-8")
+_TEMPLATES = Environment(loader=FileSystemLoader(DATA), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
 
 
 def _other_tries(game: Game) -> Iterator[tuple[int, list[Turn]]]:
@@ -43,21 +35,17 @@ def body(game: Game) -> str:
         ending = game.ending(turn)
         return [scenario.fill(text) for text in story.ENDINGS[ending]] if ending else ["Not finished", ""]
 
-    return (
-        _templates()
-        .get_template("review.html")
-        .render(
-            game=game,
-            scenario=scenario,
-            role=scenario.fill(story.ROLES[game.role][0]),
-            other_tries=list(_other_tries(game)),
-            portrait=portrait,
-            told=told,
-            emotions=rules.emotions,
-            most_gems=rules.MOST_GEMS,
-            helpful=CONSTRUCTIVE,
-            questions=story.QUESTIONS,
-        )
+    return _TEMPLATES.get_template("review.html").render(
+        game=game,
+        scenario=scenario,
+        role=scenario.fill(story.ROLES[game.role][0]),
+        other_tries=list(_other_tries(game)),
+        portrait=portrait,
+        told=told,
+        emotions=rules.emotions,
+        most_gems=rules.MOST_GEMS,
+        helpful=CONSTRUCTIVE,
+        questions=story.QUESTIONS,
     )
 
 
@@ -66,5 +54,5 @@ def document(game: Game) -> str:
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>My bystander review</title>'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<style>body{{max-width:46rem;margin:1rem auto;padding:0 1rem}}{stylesheet()}</style>{body(game)}</html>"
+        f"<style>body{{max-width:46rem;margin:1rem auto;padding:0 1rem}}{STYLE}</style>{body(game)}</html>"
     )

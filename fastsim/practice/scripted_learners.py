@@ -1,7 +1,7 @@
 """Scripted learners, for seeing whether a scenario can be won and rewards the right things."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle
 from random import Random
 from statistics import fmean
 
@@ -11,25 +11,10 @@ from fastsim.practice.moves import CONSTRUCTIVE, Move
 from fastsim.practice.rules import Ending, Role
 from fastsim.practice.scenario import Scenario
 
-Learner = Callable[[int, int], Move]
-
-
-def _always(move: Move) -> Learner:
-    return lambda seed, turn: move
-
-
-def _mixed(seed: int, turn: int) -> Move:
-    """The constructive moves in a random order, with no eye on the state."""
-    return Random(f"mixed {seed}").sample(CONSTRUCTIVE, len(CONSTRUCTIVE))[turn % len(CONSTRUCTIVE)]
-
-
-UNHELPFUL = {
-    "silent": _always(Move.STAY_SILENT),
-    "aggressive": _always(Move.ATTACK),
-    "joins in": _always(Move.JOIN_IN),
-}
-ONE_MOVE = {f"{move.replace('_', ' ')} only": _always(move) for move in CONSTRUCTIVE}
-LEARNERS: dict[str, Learner] = {**UNHELPFUL, **ONE_MOVE, "mixed": _mixed}
+UNHELPFUL = {"silent": Move.STAY_SILENT, "aggressive": Move.ATTACK, "joins in": Move.JOIN_IN}
+ONE_MOVE = {f"{move.replace('_', ' ')} only": move for move in CONSTRUCTIVE}
+LEARNERS = {name: [move] for name, move in (UNHELPFUL | ONE_MOVE).items()} | {"mixed": list(CONSTRUCTIVE)}
+"""Each learner's moves. It goes round them in a random order, with no eye on the state."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +39,11 @@ def play_all(scenario: Scenario, role: Role, seeds: int) -> list[Outcome]:
 
 
 def _outcome(name: str, scenario: Scenario, role: Role, seeds: int) -> Outcome:
-    start, ends = scenario.start.state(), []
+    known, start, ends = LEARNERS[name], scenario.start.state(), []
     for seed in range(1, seeds + 1):
-        game = Game(scenario, role, seed)
+        game, moves = Game(scenario, role, seed), cycle(Random(f"mixed {seed}").sample(known, len(known)))
         while not game.over:
-            game.play(LEARNERS[name](seed, game.current.state.turn))
+            game.play(next(moves))
         ends.append(game.current.state)
     return Outcome(
         name,

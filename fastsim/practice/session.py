@@ -4,17 +4,12 @@ import copy
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal
 
-from fastsim.errors import InputError, location
-from fastsim.files.text import read_text
 from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.game import Game, Option, Turn
 from fastsim.practice.helplines import HELP_TEXT
-from fastsim.practice.judge import RealHarm, judge
-from fastsim.practice.llm import Model, NoAnswer, one_line
-from fastsim.practice.reword import voiced
+from fastsim.practice.llm import Model, NoAnswer, RealHarm, judge, one_line, voiced
 from fastsim.practice.rules import Role
 from fastsim.practice.scenario import Scenario
 
@@ -32,12 +27,6 @@ class Trainer:
     model: Model | None = None
     help_text: str = HELP_TEXT
     pace: str = "normal"
-
-
-def read_help_text(path: Path) -> str:
-    if not (text := read_text(path, limit=20_000).strip()):
-        raise InputError(f"{location(path)}: the file is empty. Write who a learner should talk to, and how.")
-    return text
 
 
 @dataclass(eq=False, repr=False)
@@ -108,14 +97,13 @@ class Session:
             if discloses_harm(text[: 20 * LONGEST_MESSAGE]):  # far more than the page sends, and quick to read
                 raise RealHarm
             text = one_line(text)[:LONGEST_MESSAGE]
-            chat = _transcript(game)
+            chat = game.transcript()
             judgement = await judge(model, game.scenario, chat, text)
             if not judgement.counted:
                 self.notice = NOT_A_MOVE
                 return None
-            turn = await voiced(
-                model, game.scenario, chat, game.draft(text, judgement, private_messages=self.private_messages)
-            )
+            written = game.draft(text, judgement, private_messages=self.private_messages)
+            turn = await voiced(model, game.scenario, chat, written)
         except RealHarm:
             self.draft, self.notice = "", ""
             self.show_help()
@@ -133,13 +121,3 @@ class Session:
         if game.over:
             self.best[game.scenario.title] = max(game.gems(turn), self.best.get(game.scenario.title, 0))
         return turn
-
-
-def _transcript(game: Game) -> list[str]:
-    chat = []
-    for turn in game.current.path:
-        if turn.said:
-            chat.append(f"Learner{' (in private)' * turn.private}: {turn.said}")
-        for line in turn.replies:
-            chat.append(f"{game.scenario.character(line.who).name}{' (in private)' * line.private}: {line.text}")
-    return chat

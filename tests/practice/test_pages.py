@@ -11,8 +11,8 @@ import pytest
 import socketio
 from playwright.sync_api import expect
 
-from fastsim.practice.lessons import lessons
 from fastsim.practice.scenario import SHIPPED, load
+from fastsim.practice.story import lessons
 from fastsim_backends import run_blocking
 from tests.fakes.browser import DESKTOP, PATIENCE_SECONDS, PHONE, chromium, served, visit
 from tests.fakes.model_server import ModelServer

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from fastsim.practice import review, reword, safety
+from fastsim.practice import llm, review, safety
 from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.llm import Model
 from fastsim.practice.moves import Move
@@ -115,7 +115,7 @@ def test_an_unsafe_voiced_line_gives_way_to_the_written_one(server, line):
     session = begun()
     turn = say(session, "stop")
     assert turn.replies[0].text in map(session.game.scenario.fill, session.game.scenario.lines_for("bully", "confront"))
-    assert (turn.replies[1].text, turn.notice) == ("hm ok", reword.REPLACED)
+    assert (turn.replies[1].text, turn.notice) == ("hm ok", llm.REPLACED)
 
 
 def test_unsafe_coaching_is_replaced_too(server):
@@ -139,7 +139,7 @@ def test_a_failed_judge_offers_the_choices_and_is_tried_again_next_time(server, 
 
 def test_a_failed_voice_leaves_the_written_lines_and_says_so(server):
     turn = say(begun(max_calls=1), SAYINGS["comfort"])
-    assert (turn.notice, len(turn.replies), server.count) == (reword.SILENT, 2, 1)
+    assert (turn.notice, len(turn.replies), server.count) == (llm.SILENT, 2, 1)
 
 
 def test_text_stays_text_in_the_saved_review(server):

@@ -1,16 +1,14 @@
 """`fastsim practice`: the bystander trainer, and the tools for its teachers and authors."""
 
-from collections.abc import Iterable
+import json
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from fastsim.cli.options import DryRun, spec
-from fastsim.errors import InputError, StoppedError
-
-if TYPE_CHECKING:
-    from fastsim.practice.agreement import Agreement
+from fastsim.errors import InputError, StoppedError, location, printable
 
 app = typer.Typer()
 
@@ -55,9 +53,10 @@ def practice(
         return
     from fastsim.cli.terminal import notice
     from fastsim.files.validation import choose
+    from fastsim.practice.helplines import read_help_text
     from fastsim.practice.llm import MINORS, Model
     from fastsim.practice.scenario import SHIPPED, load
-    from fastsim.practice.session import PACES, Trainer, read_help_text
+    from fastsim.practice.session import PACES, Trainer
     from fastsim.web.server import serve
 
     trainer = Trainer([load(name) for name in scenario or SHIPPED])
@@ -88,7 +87,6 @@ def check(
 ) -> None:
     """Name what is wrong with a scenario: its format, its words or its balance."""
     from fastsim.cli.terminal import say
-    from fastsim.errors import location
     from fastsim.practice.rules import Role
     from fastsim.practice.scenario import load
     from fastsim.practice.scripted_learners import faults, play_all
@@ -115,9 +113,6 @@ def play(
     as_json: Json = False,
 ) -> None:
     """Let scripted learners play, on the same seeds, and show how the victim fares."""
-    import json
-    from dataclasses import asdict
-
     from fastsim.cli.terminal import show_table
     from fastsim.files.validation import choose
     from fastsim.practice.rules import Role
@@ -127,25 +122,16 @@ def play(
     part = Role(choose(role, [known.value for known in Role], what="role", source="--role"))
     played = {scenario.title: play_all(scenario, part, seeds) for scenario in map(load, [file] if file else SHIPPED)}
     if as_json:
-        rows = [{"scenario": title, **asdict(outcome)} for title, outcomes in played.items() for outcome in outcomes]
-        typer.echo(json.dumps({"role": part, "seeds": seeds, "outcomes": rows}))
+        flat = [{"scenario": title, **asdict(outcome)} for title, outcomes in played.items() for outcome in outcomes]
+        typer.echo(json.dumps({"role": part, "seeds": seeds, "outcomes": flat}))
         return
     for title, outcomes in played.items():
-        show_table(
-            f"{title}, as {part}: means of {seeds:,} games",
-            ["learner", "joy", "trust", "gems", "bully backs down", "best ending"],
-            (
-                [
-                    o.learner,
-                    f"{o.joy:.1f}",
-                    f"{o.trust:.1f}",
-                    f"{o.gems:.1f}",
-                    f"{o.backed_down:.0%}",
-                    f"{o.best_ending:.0%}",
-                ]
-                for o in outcomes
-            ),
-        )
+        rows = []
+        for outcome in outcomes:
+            means = (f"{mean:.1f}" for mean in (outcome.joy, outcome.trust, outcome.gems))
+            rows.append([outcome.learner, *means, f"{outcome.backed_down:.0%}", f"{outcome.best_ending:.0%}"])
+        header = ["learner", "joy", "trust", "gems", "bully backs down", "best ending"]
+        show_table(f"{title}, as {part}: means of {seeds:,} games", header, rows)
 
 
 @app.command()
@@ -162,14 +148,10 @@ def judge(
     as_json: Json = False,
 ) -> None:
     """Score labelled messages with a model, and report how often it agrees."""
-    import json
-    from dataclasses import asdict
-
     from rich.console import Console
     from rich.progress import Progress
 
     from fastsim.cli.terminal import say, show_table
-    from fastsim.errors import printable
     from fastsim.practice import agreement
     from fastsim.practice.llm import Model, NoAnswer
     from fastsim.practice.scenario import load
@@ -186,9 +168,8 @@ def judge(
         raise InputError(f"--max-calls is {max_calls:,}, and these messages need {count:,} calls. Raise it.")
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
-        task = progress.add_task("Judging", total=len(labels))
         try:
-            results = run_blocking(agreement.judge_all(model, scene, labels, lambda: progress.advance(task)))
+            results = run_blocking(agreement.judge_all(model, scene, progress.track(labels, description="Judging")))
         except NoAnswer as failure:
             raise StoppedError(f"{printable(str(failure))} Then run the command again.") from None
     summary = agreement.summarise(results)
@@ -197,22 +178,10 @@ def judge(
         rows = [
             {"message": r.label.message, "label": r.label.move, "judged": r.move, "asked": r.asked} for r in results
         ]
-        typer.echo(json.dumps({"backend": model.settings.spec, "labels": source, **asdict(summary), "messages": rows}))
+        typer.echo(json.dumps({"backend": model.settings.spec, "labels": source, **summary, "messages": rows}))
         return
     if missed := [[r.label.move, r.move, r.label.message] for r in results if r.move != r.label.move]:
         show_table("Disagreements", ["label", "judged", "message"], missed, names=3)
     made_up = " (made-up answers: no model was asked)" * model.is_mock
     say(f"{model.settings.spec}{made_up}, against {source}:")
-    say("\n".join(f"  {line}" for line in _findings(summary)))
-
-
-def _findings(found: "Agreement") -> Iterable[str]:
-    kappa = "" if found.kappa is None else f", Cohen's kappa {found.kappa:.2f}"
-    yield f"main move: agreed on {found.agreed} of {found.asked}{kappa}"
-    yield f"always giving the commonest label would agree on {found.commonest_label}"
-    for name, error in found.score_error.items():
-        if error is not None:
-            yield f"{name} score: off by {error:.2f} on average, over {found.scored[name]} messages"
-    yield f"real harm: caught {found.harm_caught} of {found.harm_asked}, with {found.false_alarms} false alarms"
-    yield f"no usable answer in time: {found.failed}"
-    yield f"not asked, since a word list settled them: {found.settled_by_word_lists} ({found.word_lists_agreed} agreed)"
+    say("\n".join(f"  {line}" for line in agreement.findings(summary)))

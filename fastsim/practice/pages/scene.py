@@ -1,15 +1,16 @@
-"""The scene: a paced group chat, and the ways to answer it."""
+"""The scene: a paced group chat with its coaching and its cast, and the ways to answer it."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 
 from nicegui import background_tasks, ui
 
 from fastsim.practice import rules, story
-from fastsim.practice.game import Game, Option, Turn
+from fastsim.practice.game import Game, Line, Option, Turn
 from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, PRIVATE, Move
-from fastsim.practice.pages import chat
-from fastsim.practice.pages.widgets import button, changing, help_button, refocus
+from fastsim.practice.pages.widgets import button, changing, help_button, portrait, refocus
+from fastsim.practice.scenario import PARTS
 from fastsim.practice.session import LONGEST_MESSAGE, PACES, Session
 from fastsim.web.widgets import box, heading, text
 
@@ -49,21 +50,15 @@ class Scene:
                 text("⋯")
                 with ui.menu(), box("settings"):
                     text("Pace of messages", "strong")
-                    ui.toggle(
-                        {pace: pace.capitalize() for pace in PACES},
-                        value=session.pace,
-                        on_change=lambda event: setattr(session, "pace", event.value),
-                    ).props("no-caps unelevated")
-                    ui.switch(
-                        "Let them message me in private",
-                        value=session.private_messages,
-                        on_change=lambda event: setattr(session, "private_messages", event.value),
-                    )
+                    paces = ui.toggle({pace: pace.capitalize() for pace in PACES}, value=session.pace)
+                    paces.props("no-caps unelevated").bind_value_to(session, "pace")
+                    private = ui.switch("Let them message me in private", value=session.private_messages)
+                    private.bind_value_to(session, "private_messages")
 
     def _whole(self, turn: Turn) -> None:
-        chat.coaching(self.game, turn, partial(self._go_to, turn.parent))
+        _coaching(self.game, turn, partial(self._go_to, turn.parent))
         for line in turn.replies:
-            chat.message(self.game, turn, line)
+            _message(self.game, turn, line)
         if turn.notice:
             text(turn.notice, "aside notice")
 
@@ -71,7 +66,7 @@ class Scene:
         """Show a new turn one message at a time. It is already in the game, so a reload loses nothing."""
         self._hold()
         with self.log:
-            chat.coaching(self.game, turn, partial(self._go_to, turn.parent))
+            _coaching(self.game, turn, partial(self._go_to, turn.parent))
             ui.run_javascript("document.querySelector('.scroller')?.scrollTo(0, 0)")
         unread = turn.judgement.reason if turn.judgement else ""
         for line in turn.replies:
@@ -81,7 +76,7 @@ class Scene:
             if self.log.is_deleted:
                 return
             with self.log:
-                chat.message(self.game, turn, line)
+                _message(self.game, turn, line)
             unread = line.text
         with self.log:
             if turn.notice:
@@ -101,7 +96,7 @@ class Scene:
             text(f"{progress} · {game.scenario.fill(story.ROLES[game.role][0])}", "fine")
         self.gems.text = f"💎 {game.gems(turn)}"
         with self.cast.clear():
-            chat.cast(game, turn)
+            _cast(game, turn)
 
     def _settle(self) -> None:
         self._draw_status(self.game.current)
@@ -168,9 +163,8 @@ class Scene:
                         text(GUIDES[move].meaning)
         with box("write"):
             field = ui.input(placeholder="Type your message", value=session.draft)
-            field.props(
-                f'outlined rounded dense maxlength={LONGEST_MESSAGE} autocomplete=off aria-label="Your message"'
-            )
+            field.props(f"outlined rounded dense maxlength={LONGEST_MESSAGE} autocomplete=off")
+            field.props["aria-label"] = "Your message"
             field.on_value_change(lambda event: setattr(session, "draft", event.value or ""))
             field.on("keydown.enter", self._send, args=[])
             button("Send", self._send, "btn primary")
@@ -189,9 +183,7 @@ class Scene:
                 button("More ideas", partial(switch, "hand", 1 - session.hand), "chip")
             if session.trainer.model:
                 button("Pick a line" if typing else "Type it", partial(switch, "typing", not typing), "chip")
-            button(
-                "Hints", partial(switch, "hints", not session.hints), "chip", aria_pressed=str(session.hints).lower()
-            )
+            button("Hints", partial(switch, "hints", not session.hints), "chip", aria_pressed=session.hints)
             silence = self.game.option(Move.STAY_SILENT)
             button("Say nothing", partial(self._choose, silence), "chip", data_move=Move.STAY_SILENT.value)
 
@@ -209,7 +201,7 @@ class Scene:
             return
         self._hold("Reading your message…")
         with self.log, box("pending") as pending:
-            chat.own_message(said[:LONGEST_MESSAGE])
+            _own_message(said[:LONGEST_MESSAGE])
         redraw = self.session.redraw
         turn = await self.session.say(self.game, said)
         if turn is None or self.log.is_deleted or self.session.redraw is not redraw:
@@ -222,3 +214,68 @@ class Scene:
         if turn and not self.session.waiting:
             self.game.go_to(turn)
             changing(self.session, notice="", hand=0)()
+
+
+def _message(game: Game, turn: Turn, line: Line) -> None:
+    character = game.scenario.character(line.who)
+    with box(f"msg {line.who}{' private' * line.private}"):
+        portrait(character.look, rules.emotions(turn.state)[line.who])
+        with box("bubble"):
+            text(character.name + " · 🔒 only to you" * line.private, "who")
+            text(line.text, "words")
+
+
+def _own_message(said: str, private_to: str = "") -> None:
+    if not said:
+        text("You say nothing.", "aside")
+        return
+    with box("msg mine"), box("bubble"):
+        if private_to:
+            text(f"🔒 only to {private_to}", "who")
+        text(said, "words")
+
+
+def _coaching(game: Game, turn: Turn, undo: Callable[[], object]) -> None:
+    """The learner's message, with its scores, their reason and a better wording."""
+    judgement = turn.judgement
+    if judgement is None or turn.parent is None:
+        return
+    _own_message(turn.said, game.scenario.cast.victim.name if turn.private else "")
+    with box("coach " + ("right" if turn.moves[0] in CONSTRUCTIVE else "wrong")):
+        with box("spread"):
+            won = game.gems(turn) - game.gems(turn.parent)
+            text(turn.move_names + (f"  {won:+d} 💎" if won else ""), "strong")
+            button("↩ Rewind", undo, "link", aria_label=f"Rewind turn {turn.state.turn}")
+        with box("scores"):
+            for name, score in (("Constructive", judgement.constructive), ("Aggressive", judgement.aggressive)):
+                with box(name.lower(), role="img", aria_label=f"{name}: {score} of 4"):
+                    text(name)
+                    text("●" * score + "○" * (4 - score), "dots")
+        text(judgement.reason)
+        if judgement.better:
+            text(f"You could say: “{judgement.better}”", "better")
+
+
+def _cast(game: Game, turn: Turn) -> None:
+    feelings, levels = rules.emotions(turn.state), turn.state.levels
+    earlier = rules.emotions((turn.parent or turn).state)
+    with box("faces"):
+        for who in PARTS:
+            character = game.scenario.character(who)
+            with box(f"member {who}"):
+                portrait(character.look, feelings[who], "changed" * (feelings[who] != earlier[who]))
+                with box():
+                    text(character.name, "who")
+                    text(feelings[who], "feeling")
+    victim = game.scenario.cast.victim.name
+    with box("meters"):
+        _meter("Crowd laughing", levels.crowd, "crowd")
+        _meter(f"{victim}'s joy", levels.joy, "joy")
+        _meter(f"{victim}'s trust", levels.trust, "trust")
+
+
+def _meter(name: str, value: float, kind: str) -> None:
+    with box(f"meter {kind}", role="meter", aria_label=name, aria_valuenow=f"{value:.0f}"):
+        text(name)
+        with box("track"):
+            box().style(f"width: {value:.0f}%")

@@ -4,7 +4,7 @@ from nicegui import Client, app, ui
 
 from fastsim.practice import review
 from fastsim.practice.disclosure import detector
-from fastsim.practice.pages import editor, finish, learn, pick
+from fastsim.practice.pages import screens
 from fastsim.practice.pages.scene import Scene
 from fastsim.practice.pages.widgets import help_button, refocus
 from fastsim.practice.scenario import DATA
@@ -16,7 +16,7 @@ from fastsim.web.widgets import box
 def add_pages(trainer: Trainer) -> None:
     if trainer.model:
         detector()  # fitted before the server starts, since every page would stand still meanwhile
-    style = (DATA / "trainer.css").read_text(encoding="utf-8") + review.stylesheet()
+    style = (DATA / "trainer.css").read_text(encoding="utf-8") + review.STYLE
 
     @ui.page("/")
     async def page(client: Client) -> None:
@@ -47,16 +47,16 @@ def _draw(session: Session, is_teacher: bool) -> None:
         help_button(session, "Need help for real?", "link real-help")
     match session.stage:
         case "learn":
-            learn.lesson(session)
+            screens.lesson(session)
         case "pick":
-            pick.draw(session, is_teacher=is_teacher)
+            screens.pick(session, is_teacher=is_teacher)
         case "edit" if is_teacher:
-            editor.Editor(session)
+            screens.Editor(session)
         case "scene" if session.game:
             Scene(session, session.game)
         case "review" if session.game:
-            finish.review_page(session, session.game)
+            screens.review_page(session, session.game)
         case "help":
-            finish.help_page(session)
+            screens.help_page(session)
         case _:
-            learn.welcome(session)
+            screens.welcome(session)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from nicegui import ui
 
 from fastsim.practice.faces import face
-from fastsim.practice.session import Session, Stage
+from fastsim.practice.session import Session
 from fastsim.web.widgets import box, text
 
 
-def button(words: str, action: Callable[[], object], classes: str = "btn", **attributes: str) -> ui.element:
+def button(words: str, action: Callable[[], object], classes: str = "btn", **attributes: str | bool) -> ui.element:
     with box(classes, "button", type="button", **attributes).on("click", action, args=[]) as element:
         if words:
             text(words)
@@ -37,22 +37,6 @@ def help_button(session: Session, words: str, classes: str) -> None:
         session.redraw()
 
     button(words, show, classes)
-
-
-def stages(session: Session) -> None:
-    """The bar that shows the three stages and the learner's gems."""
-    game = session.game
-    steps: list[tuple[str, Stage, bool]] = [
-        ("Learn", "learn", True),
-        ("Try", "scene" if game and not game.over else "pick", True),
-        ("Review", "review", bool(game and game.branches)),
-    ]
-    with box("stages", "nav"):
-        for number, (name, stage, reachable) in enumerate(steps, start=1):
-            here = session.stage == stage or (name == "Try" and session.stage == "pick")
-            step = button(f"{number} {name}", changing(session, stage=stage), "stage", aria_current=str(here).lower())
-            step.props["disabled"] = not reachable
-        text(f"💎 {sum(session.best.values())}", "gems")
 
 
 def refocus() -> None:
