@@ -2,17 +2,16 @@
 
 import io
 import shutil
-import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import fastsim
 from fastsim.answers.sources import CAVEAT
+from fastsim.app.shown import Shown
 from fastsim.app.sweep_export import SWEEP_FILE, sweep_of, sweep_text
-from fastsim.app.view_model import Shown
 from fastsim.design.rosters import ROSTER_FILE, TIE_COLUMNS, TIES_FILE
 from fastsim.errors import InputError
 from fastsim.files.csv_tables import write_sheet
@@ -31,56 +30,47 @@ class Download(NamedTuple):
     content: bytes
 
 
-def _sweep_files(shown: Shown) -> dict[str, bytes]:
+def _write_sweep(shown: Shown, folder: Path) -> None:
     """The sweep file, and the roster's files that it names."""
-    files = {SWEEP_FILE: sweep_text(shown.sweep or sweep_of(shown.design)).encode("utf-8")}
+    (folder / SWEEP_FILE).write_bytes(sweep_text(shown.sweep or sweep_of(shown.design)).encode("utf-8"))
     if roster := shown.design.roster:
         ids = roster.students
-        sheets: dict[str, tuple[Sequence[str], Sequence[Sequence[object]]]] = {
-            ROSTER_FILE: (
-                ("student", *VARIABLES[: len(roster.values[0])]),
-                [(who, *row) for who, row in zip(ids, roster.values, strict=True)],
-            ),
-            TIES_FILE: (TIE_COLUMNS, [(ids[i], ids[j], closeness) for i, j, closeness in roster.ties]),
-        }
-        with tempfile.TemporaryDirectory(prefix="fastsim-") as temporary:
-            for name, (columns, rows) in sheets.items():
-                if rows:
-                    write_sheet(path := Path(temporary) / name, columns, rows)
-                    files[name] = path.read_bytes()
-    return files
+        students = [(who, *row) for who, row in zip(ids, roster.values, strict=True)]
+        write_sheet(folder / ROSTER_FILE, ("student", *VARIABLES[: len(roster.values[0])]), students)
+        if roster.ties:
+            write_sheet(folder / TIES_FILE, TIE_COLUMNS, [(ids[i], ids[j], tie) for i, j, tie in roster.ties])
+
+
+def _zipped(folder: Path) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for file in sorted(folder.rglob("*")):
+            if file.is_file() and not file.is_relative_to(folder / "results" / "tmp"):
+                archive.write(file, file.relative_to(folder))
+    return buffer.getvalue()
 
 
 def sweep_file(shown: Shown) -> Download:
-    files, buffer = _sweep_files(shown), io.BytesIO()
-    if len(files) == 1:
-        return Download(SWEEP_FILE, files[SWEEP_FILE])
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return Download("sweep.zip", buffer.getvalue())
+    with TemporaryDirectory(prefix="fastsim-") as temporary:
+        _write_sweep(shown, folder := Path(temporary))
+        if shown.design.roster:
+            return Download("sweep.zip", _zipped(folder))
+        return Download(SWEEP_FILE, (folder / SWEEP_FILE).read_bytes())
 
 
-@contextmanager
-def _copy(shown: Shown) -> Iterator[Path]:
-    """A temporary result folder with these very rows and answers. Nothing is simulated or asked again."""
+def _write_results(shown: Shown, target: Path) -> None:
+    """A result folder with these very rows and answers. Nothing is simulated or asked again."""
     store = internals(shown.result).store
-    with tempfile.TemporaryDirectory(prefix="fastsim-") as temporary:
-        path = Path(temporary) / "results"
-        if store.path is None:
-            with FolderStorage.to_write(path, store.design) as folder:
-                if records := store.records():
-                    folder.keep(records)
-                for part in store.parts():
-                    stamp = folder.design_hashes[part.run_box]
-                    folder.write(
-                        part, {name: to_parquet(store.read(name, part), stamp) for name in shown.result.tables}
-                    )
-                if shown.result.invocation:
-                    folder.log(shown.result.invocation)
-        else:
-            _copy_files(shown, store.path, path)
-        yield path
+    if store.path is not None:
+        return _copy_files(shown, store.path, target)
+    with FolderStorage.to_write(target, store.design) as folder:
+        if records := store.records():
+            folder.keep(records)
+        for part in store.parts():
+            stamp = folder.design_hashes[part.run_box]
+            folder.write(part, {name: to_parquet(store.read(name, part), stamp) for name in shown.result.tables})
+        if shown.result.invocation:
+            folder.log(shown.result.invocation)
 
 
 def _copy_files(shown: Shown, source: Path, target: Path) -> None:
@@ -97,18 +87,17 @@ def _copy_files(shown: Shown, source: Path, target: Path) -> None:
 
 def results_archive(shown: Shown) -> Download:
     """A result folder, and beside it the runs for a spreadsheet, where they came from, and the sweep file."""
-    buffer, result = io.BytesIO(), shown.result
-    with _copy(shown) as folder, zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    result = shown.result
+    with TemporaryDirectory(prefix="fastsim-") as temporary:
+        folder = Path(temporary)
+        _write_results(shown, folder / "results")
         if "runs" in result.tables and shown.design.runs <= _MOST_CSV_RUNS:
-            write_sheet(folder.with_name("runs.csv"), result.runs.columns, result.runs.iter_rows())
-        for file in sorted(folder.parent.rglob("*")):
-            if file.is_file() and not file.is_relative_to(folder / "tmp"):
-                archive.write(file, file.relative_to(folder.parent))
-        archive.writestr("about.txt", "\n".join([", ".join(shown.settings()), *result.sources, CAVEAT, ""]))
+            write_sheet(folder / "runs.csv", result.runs.columns, result.runs.iter_rows())
+        about = "\n".join([", ".join(shown.settings()), *result.sources, CAVEAT, ""])
+        (folder / "about.txt").write_bytes(about.encode("utf-8"))
         with suppress(InputError):
-            for name, content in _sweep_files(shown).items():
-                archive.writestr(name, content)
-    return Download("fastsim-results.zip", buffer.getvalue())
+            _write_sweep(shown, folder)
+        return Download("fastsim-results.zip", _zipped(folder))
 
 
 def report_page(shown: Shown) -> Download:

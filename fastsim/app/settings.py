@@ -1,19 +1,23 @@
-"""What the controls hold, and the sweep that it means."""
+"""What the command line and the controls hold, and the sweep that they mean."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
+from fastsim.answers.call_options import CallOptions
 from fastsim.answers.delta_tables import read_delta_table, surrogate
 from fastsim.answers.prompts import SHIPPED, PromptPack, read_prompts
-from fastsim.app.launch_options import Launch
 from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
 from fastsim.design.mixes import BASELINE
-from fastsim.errors import InputError, quoted
+from fastsim.errors import InputError, printable, quoted
 from fastsim.files.numbers import parse_number
 from fastsim.files.paths import user_path
 from fastsim.files.toml import parse_value
 from fastsim.model.parameters import DECLARED
+from fastsim.results import manifest
 
 GIVEN = "given"
 """As a backend or a prompt pack: the one that was named on the command line."""
@@ -38,8 +42,66 @@ PRESETS: dict[str, dict[str, float]] = {
 }
 MAX_CLASSROOMS = 100_000
 MIX_EXAMPLE = 'withdrawn = { from_day = { 1 = "inciting", 26 = "none" } }'
+_SEARCH_DEPTH = 3
+_MOST_SEARCHED = 5_000
 
 Typed = str | bool | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the command line gave the page: its folder, and the options that a page may not set for itself."""
+
+    root: Path
+    """The working folder. The page reads nothing outside it."""
+    _: KW_ONLY
+    backend: Any = None
+    counselor: Any = None
+    evaluator: Any = None
+    samples: Any = None
+    prompts: str | None = None
+    call_options: CallOptions = field(default_factory=CallOptions)
+
+    @property
+    def models(self) -> dict[str, Any]:
+        """The backends that were named, under their keys in a sweep file."""
+        named = {"backend": self.backend, "counselor": self.counselor, "evaluator": self.evaluator}
+        return {role: backend for role, backend in named.items() if backend is not None}
+
+    def inside(self, typed: str) -> Path:
+        """The file or folder that was typed into the page, from the root. Links are followed, in a folder too."""
+        typed, root = typed.strip().strip('"'), self.root.resolve()
+        if not typed or printable(typed) != typed:
+            raise InputError("Type the name of a file or a folder, such as results.")
+        outside = InputError(
+            f"{quoted(typed)} leads outside the folder in which fastsim app was started. "
+            "Copy it there, or start fastsim app in a folder above it."
+        )
+        # Checked as text first, since on Windows even resolving a network path contacts its server.
+        path = Path(os.path.normpath(root / typed))
+        try:
+            if typed.startswith("~") or not path.is_relative_to(root):
+                raise outside
+            # A result folder's readers open files up to two levels down.
+            links = (entry for pattern in ("*", "*/*") for entry in path.glob(pattern) if entry.is_symlink())
+            if not all(entry.resolve().is_relative_to(root) for entry in chain([path], links)):
+                raise outside
+        except (OSError, RuntimeError):
+            raise InputError(f"{quoted(typed)} cannot be read. Check its name, and any links in it.") from None
+        relative = path.resolve().relative_to(root)
+        return path if str(relative).startswith("~") else relative
+
+    def result_folders(self) -> list[str]:
+        """The result folders near the root."""
+        found = []
+        for folder, inner, files in islice(os.walk(self.root), _MOST_SEARCHED):
+            relative = Path(folder).relative_to(self.root)
+            if manifest.NAME in files and {"runs", "summary"} & set(inner):
+                found.append(relative.as_posix())
+                inner.clear()
+            deeper = len(relative.parts) < _SEARCH_DEPTH
+            inner[:] = sorted(name for name in inner if deeper and not name.startswith("."))
+        return found
 
 
 def as_typed(value: Any) -> Typed:
@@ -103,9 +165,11 @@ class Settings:
 
     @classmethod
     def first(cls, launch: Launch) -> "Settings":
-        return cls(
-            launch, backend=GIVEN if launch.models else "surrogate", prompts=GIVEN if launch.prompts else "english"
-        )
+        backend = GIVEN if launch.models else "surrogate"
+        return cls(launch, backend=backend, prompts=GIVEN if launch.prompts else "english")
+
+    def typed(self, name: str) -> Typed:
+        return self.parameters.get(name, as_typed(DECLARED[name].default))
 
     def models(self) -> dict[str, Any]:
         if self.backend == GIVEN:

@@ -8,7 +8,7 @@ import tomli_w
 
 from fastsim.answers.delta_tables import surrogate
 from fastsim.answers.prompts import PromptPack, read_prompts
-from fastsim.answers.sources import AnswerSource, Identity, ModelSource
+from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.design.design import DEFAULT_ARM, Design, TableName
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import Mix, Share, WrittenMix, read_mixes
@@ -21,20 +21,6 @@ from fastsim_backends.settings import without_credentials
 SWEEP_FILE = "sweep.toml"
 DETAIL: tuple[TableName, ...] = ("days", "students", "events", "consultations")
 _ROLES = ("backend", "counselor", "evaluator")
-_WRITTEN = {
-    "stream",
-    "seeds",
-    "realizations",
-    "conditions",
-    "record",
-    "parameters",
-    "grid",
-    "parameter_sampling",
-    "arms",
-    "mixes",
-    "roster",
-}
-"""What `sweep_of` writes of a design. One that has more gets no file, since that would repeat something else."""
 _NO_FILE = (
     "No sweep file can repeat these results: they rest on something that only their folder holds, such as a table of "
     "deltas or a product's replies. fastsim replay repeats them from that folder."
@@ -60,8 +46,6 @@ def written_prompts(pack: PromptPack) -> str | dict[str, Any]:
 
 def sweep_of(design: Design) -> dict[str, Any]:
     """The sweep of a design that was read from a folder."""
-    if design.model_dump(exclude_defaults=True, exclude=_WRITTEN):
-        raise InputError(_NO_FILE)
     source = design.arms[DEFAULT_ARM].source
     sweep = {
         "seeds": _numbers(design.seeds),
@@ -81,6 +65,9 @@ def sweep_of(design: Design) -> dict[str, Any]:
             if name != DEFAULT_ARM
         },
     }
+    # A design that has more than is written here gets no file, since that would repeat something else.
+    if design.model_dump(exclude_defaults=True, exclude={*sweep, "parameters", "parameter_sampling"}):
+        raise InputError(_NO_FILE)
     sources = [arm.source for arm in design.arms.values() if isinstance(arm.source, ModelSource)]
     samples = {"samples": sources[0].samples} if sources else {}
     # An arm that is a table of deltas refuses any prompts from above, even the default ones.
@@ -128,14 +115,11 @@ def _source_keys(source: AnswerSource) -> dict[str, Any]:
         return {"backend": "surrogate"}
     if not isinstance(source, ModelSource) or source.kept or source.counselor is None:
         raise InputError(_NO_FILE)
-    models = {"counselor": _backend(source.counselor), "evaluator": _backend(source.evaluator)}
-    return models | {"prompts": written_prompts(source.prompts), "labels": source.labels}
-
-
-def _backend(identity: Identity) -> dict[str, Any]:
-    if identity["spec"] == "recorded":
+    if "recorded" in (source.counselor["spec"], source.evaluator["spec"]):
         raise InputError(_NO_FILE)
-    return {"temperature": "default"} | identity
+    unset = {"temperature": "default"}
+    models = {"counselor": unset | source.counselor, "evaluator": unset | source.evaluator}
+    return models | {"prompts": written_prompts(source.prompts), "labels": source.labels}
 
 
 def sweep_text(sweep: Mapping[str, Any]) -> str:

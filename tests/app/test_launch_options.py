@@ -4,9 +4,8 @@ import pytest
 
 import fastsim
 from fastsim import InputError
-from fastsim.app.launch_options import Launch
-from fastsim.app.settings import Settings
-from fastsim.app.simulate import check, open_folder
+from fastsim.app.settings import Launch, Settings
+from fastsim.app.shown import check, open_folder
 from tests.fakes.commands import command
 
 

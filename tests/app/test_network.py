@@ -4,8 +4,7 @@ import pytest
 
 import fastsim
 from fastsim.app.event_text import entries
-from fastsim.app.network import network_on, parting_day
-from fastsim.app.network_svg import draw
+from fastsim.app.network import network_on, network_svg, parting_day
 from fastsim.app.sweep_export import DETAIL
 from fastsim.model.parameters import Parameters
 from fastsim.model.reference import Classroom
@@ -59,7 +58,7 @@ def test_conditions_part_on_the_first_day_that_a_student_differs():
 @pytest.mark.parametrize("students", [1, 2, 200])
 def test_a_class_of_any_size_is_drawn(students):
     result = fastsim.run(conditions=["none"], students=students, days=2, record=DETAIL)
-    assert draw(network_on(result, "none", 2), has_counselor=False).count("<circle") == students
+    assert network_svg(network_on(result, "none", 2), has_counselor=False).count("<circle") == students
 
 
 def test_the_diary_has_words_for_every_event():

@@ -11,9 +11,8 @@ import fastsim
 from fastsim import InputError
 from fastsim.answers.prompts import PACKS, inline_wordings, read_prompts
 from fastsim.app import downloads
-from fastsim.app.launch_options import Launch
-from fastsim.app.settings import GIVEN, Settings
-from fastsim.app.simulate import check, look_closer, open_folder, simulate
+from fastsim.app.settings import GIVEN, Launch, Settings
+from fastsim.app.shown import check, look_closer, open_folder, simulate
 from fastsim.app.sweep_export import sweep_text
 from fastsim.design.sweep_file import read_design
 

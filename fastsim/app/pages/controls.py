@@ -1,6 +1,6 @@
-"""The settings beside the views. They only ever make a `Settings`: no view reads a control."""
+"""The settings beside the views, and their sliders. They only ever make a `Settings`: no view reads a control."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -8,7 +8,7 @@ from typing import Any
 
 from nicegui import ui
 
-from fastsim.app.pages.widgets import FIELD, button, choice, entry
+from fastsim.app.pages.widgets import FIELD, button, choice, entry, slider
 from fastsim.app.settings import (
     BACKEND_DETAILS,
     BACKENDS,
@@ -17,14 +17,17 @@ from fastsim.app.settings import (
     OWN_FILE,
     PRESETS,
     Settings,
-    Typed,
     as_typed,
+    read_number,
 )
-from fastsim.app.view_model import MAIN_PARAMETERS
+from fastsim.app.shown import MAIN_PARAMETERS
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.model.parameters import DECLARED
 from fastsim.web.widgets import box, heading, text
+
+_USEFUL_MOST = {"students": 60, "days": 200, "threshold": 1.2, "evaluator_scale": 2}
+"""Where the declared bound is too wide for a hand to place the value."""
 
 
 class Controls:
@@ -52,7 +55,8 @@ class Controls:
         self._on_change()
 
     def set_parameter(self, name: str, value: Any) -> None:
-        for control, part in zip(self._inputs[name], _parts(as_typed(value)), strict=True):
+        typed = as_typed(value)
+        for control, part in zip(self._inputs[name], typed if isinstance(typed, tuple) else [typed], strict=True):
             control.value = part
 
     def link(self, control: Any, name: str) -> Any:
@@ -69,7 +73,7 @@ class Controls:
                 button(name, partial(apply, preset)).props("dense")
 
     def _parameter(self, name: str, label: str) -> None:
-        typed = self.settings.parameters.get(name, as_typed(DECLARED[name].default))
+        typed = self.settings.typed(name)
         controls: list[Any]
         if isinstance(typed, bool):
             controls = [ui.checkbox(label, value=typed).props("dense")]
@@ -88,10 +92,8 @@ class Controls:
             control.on_value_change(read).props["title"] = DECLARED[name].description or ""
 
     def _advanced(self) -> None:
-        def section(name: str) -> str:
-            return name.rpartition(".")[0]
-
-        for title, names in groupby(sorted(DECLARED, key=lambda name: "." in name), section):
+        general_first = sorted(DECLARED, key=lambda name: "." in name)
+        for title, names in groupby(general_first, lambda name: name.rpartition(".")[0]):
             with ui.expansion(title or "general").props("dense").classes("section"):
                 said = set()
                 for name in names:
@@ -158,5 +160,56 @@ class Controls:
         button("Restore this prompt", lambda: prompt.set_value(prompts[style.value]))
 
 
-def _parts(typed: Typed) -> tuple[Any, ...]:
-    return typed if isinstance(typed, tuple) else (typed,)
+def _bounds(name: str) -> tuple[float, float] | None:
+    declared = DECLARED[name]
+    found = {end: getattr(rule, end) for rule in declared.metadata for end in ("ge", "le") if hasattr(rule, end)}
+    if type(declared.default) not in (int, float) or len(found) < 2:
+        return None
+    return found["ge"], _USEFUL_MOST.get(name, found["le"])
+
+
+SLIDING = {name: bounds for name in DECLARED if (bounds := _bounds(name))}
+
+
+class ParameterSlider:
+    """A slider for any numeric parameter. It moves that parameter's own control, and follows it."""
+
+    def __init__(self, label: str, name: str, controls: Controls, moved: Callable[[], Awaitable[None]]) -> None:
+        self._controls, self._moved = controls, moved
+        self._following = False
+        with box("line sliding"):
+            self._name = choice(label, list(SLIDING), name).on_value_change(self._draw)
+            self._frame = box("line")
+        self._draw()
+
+    def _current(self) -> float | None:
+        name = self._name.value
+        try:
+            value = read_number(str(self._controls.settings.typed(name)), name)
+        except InputError:
+            return None
+        return value if abs(value) < 10**6 else None
+
+    def _draw(self) -> None:
+        name = self._name.value
+        whole = isinstance(DECLARED[name].default, int)
+        with self._frame.clear():
+            self._reading = text("", "reading")
+            self._slider: ui.slider = slider(name, *SLIDING[name], DECLARED[name].default, 1 if whole else 0.01)
+        self.follow()
+        self._slider.on_value_change(self._move)
+
+    def follow(self) -> None:
+        value = self._current()
+        self._reading.text = "–" if value is None else f"{value:g}"
+        if value is not None:
+            self._following = True
+            self._slider.value = value
+            self._following = False
+
+    def _move(self) -> Awaitable[None] | None:
+        if self._following or self._slider.value is None:
+            return None
+        name = self._name.value
+        self._controls.set_parameter(name, type(DECLARED[name].default)(self._slider.value))
+        return self._moved()

@@ -11,7 +11,7 @@ from fastsim.analysis.differences import paired_differences
 from fastsim.answers.sources import describe
 from fastsim.app.event_text import NAMES
 from fastsim.app.pages.widgets import as_source, button, number, picture, table
-from fastsim.app.view_model import Shown, wording, written
+from fastsim.app.shown import Shown, wording, written
 from fastsim.errors import InputError
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports import figures
@@ -84,11 +84,9 @@ def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
         elif comparison.paired["margin"].is_not_null().any():
             text("± gives the 95% t interval over classrooms, which share no answers.", "note")
         elif (comparison.paired["pairs"] > 1).any():
+            why = "Intervals must count the error of the answers that all classrooms share. That takes more runs."
             with box("line widening"):
-                text(
-                    "Intervals must count the error of the answers that all classrooms share. That takes more runs.",
-                    "note",
-                )
+                text(why, "note")
                 button("Add 95% intervals", on_widen)
         rows = comparison.paired if comparison.whole is None else comparison.whole
         _table("Paired differences", rows, "difference", "pairs")

@@ -1,36 +1,28 @@
 """The one page: controls on the left, and views of what was run on the right. Each browser tab has its own."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from nicegui import Client, app, ui
 
+from fastsim.analysis.notes import notes_on
 from fastsim.answers.call_options import Progress
-from fastsim.app import simulate as simulation
-from fastsim.app.launch_options import Launch
-from fastsim.app.pages import differences, overview, provenance, students, ties, timeline
+from fastsim.answers.sources import CAVEAT
+from fastsim.app import downloads
+from fastsim.app.pages import differences
 from fastsim.app.pages.background_task import Work
-from fastsim.app.pages.controls import Controls
+from fastsim.app.pages.controls import Controls, ParameterSlider
 from fastsim.app.pages.differences import Comparison, compare
-from fastsim.app.pages.selection import Position
-from fastsim.app.pages.sliders import ParameterSlider
+from fastsim.app.pages.one_classroom import VIEWS, Position
 from fastsim.app.pages.widgets import button, choice, entry
-from fastsim.app.settings import Settings, read_number
-from fastsim.app.view_model import Shown
+from fastsim.app.settings import Launch, Settings, read_number
+from fastsim.app.shown import Shown, look_closer, open_folder, paid_calls, simulate
 from fastsim.errors import InputError
 from fastsim.web.widgets import box, heading, text
 
-Kind = Literal["one", "many"]
-MANY, FOLDER = "Many classrooms", "Open a folder"
-_OF_ONE: dict[str, Callable[[Any, Position], None]] = {
-    "Overview": lambda result, _: overview.draw(result),
-    "Students": students.draw,
-    "Timeline": timeline.draw,
-    "Network": ties.draw,
-}
-_KINDS: dict[str, str] = dict.fromkeys(_OF_ONE, "one") | {MANY: "many", FOLDER: "folder"}
+_KINDS: dict[str, str] = dict.fromkeys(VIEWS, "one") | {"Many classrooms": "many", "Open a folder": "folder"}
+_DOWNLOADS = {"Results": downloads.results_archive, "Report": downloads.report_page, "Sweep file": downloads.sweep_file}
 
 
 def add_pages(launch: Launch) -> None:
@@ -68,7 +60,10 @@ class Page:
             self._tools = box("stack")
             with box("line above"):
                 self._stale = text("", "warning")
-                self._downloads = provenance.offer_downloads(self._shown, self.work)
+                with box("line downloads", role="group", aria_label="Download") as self._downloads:
+                    for words in _DOWNLOADS:
+                        save = button(words, partial(self._download, words))
+                        save.props("dense flat icon=download").props["aria-label"] = f"Download the {words.lower()}"
             self._label, self._view = box(), box("stack view")
         self.tabs.on_value_change(self._open_tab)
         self._open_tab()
@@ -97,13 +92,13 @@ class Page:
         self._downloads.visible = shown is not None
         with self._label.clear():
             if shown:
-                provenance.draw(shown)
+                _provenance(shown)
         with self._view.clear():
             if isinstance(held, Comparison):
                 self._draw_comparison(held)
             elif shown:
                 self.position.fit(shown.design)
-                _OF_ONE[str(self.tabs.value)](shown.result, self.position)
+                VIEWS[str(self.tabs.value)](shown.result, self.position)
             elif self._kind != "folder":
                 _welcome(self._run.text)
         self._mark_stale()
@@ -129,17 +124,22 @@ class Page:
                 stale = True
         self._stale.text = "The controls have changed. These results keep the settings below." * stale
 
+    async def _download(self, words: str) -> None:
+        shown, make = self._shown(), _DOWNLOADS[words]
+        if shown and (made := await self.work.do(f"Making the {words.lower()}", lambda _: make(shown))):
+            ui.download.content(made.content, made.name)
+
     async def _run_visible(self) -> None:
         if self._kind == "folder":
             self.tabs.value = "Overview"
         await self._simulate("many" if self._kind == "many" else "one")
 
-    async def _simulate(self, kind: Kind) -> None:
+    async def _simulate(self, kind: Literal["one", "many"]) -> None:
         settings = self.controls.settings
 
         def plan(_: Progress) -> tuple[dict[str, Any], Any, list[str]]:
             sweep = settings.one() if kind == "one" else settings.many()
-            return sweep, *simulation.paid_calls(sweep, self.launch)
+            return sweep, *paid_calls(sweep, self.launch)
 
         if not (planned := await self.work.do("Checking the settings", plan)):
             return
@@ -147,11 +147,11 @@ class Page:
         if calls.greatest and not await self.work.agree_to(calls, models):
             return
 
-        def simulate(progress: Progress) -> Shown | Comparison:
-            shown = simulation.simulate(sweep, self.launch, progress)
+        def run(progress: Progress) -> Shown | Comparison:
+            shown = simulate(sweep, self.launch, progress)
             return shown if kind == "one" else compare(shown)
 
-        self._keep(kind, await self.work.do("Simulating", simulate))
+        self._keep(kind, await self.work.do("Simulating", run))
 
     def _tools_for_many(self) -> None:
         settings = self.controls.settings
@@ -179,18 +179,17 @@ class Page:
             self._sliding = False
 
     def _tools_for_folders(self) -> None:
-        async def open_folder(typed: str) -> None:
-            opened = await self.work.do("Opening", lambda _: compare(simulation.open_folder(typed, self.launch)))
-            self._keep("folder", opened)
+        async def choose(typed: str) -> None:
+            self._keep("folder", await self.work.do("Opening", lambda _: compare(open_folder(typed, self.launch))))
 
         with box("line"):
             folder = entry("Result folder", "")
-            folder.on("keydown.enter", lambda: open_folder(folder.value), args=[])
-            button("Open", lambda: open_folder(folder.value), main=True)
+            folder.on("keydown.enter", lambda: choose(folder.value), args=[])
+            button("Open", lambda: choose(folder.value), main=True)
         text("Folders under the one in which fastsim app was started can be opened.", "note")
         with box("line", role="group", aria_label="Result folders"):
             for name in self.launch.result_folders():
-                button(name, partial(open_folder, name)).props("dense icon=folder")
+                button(name, partial(choose, name)).props("dense icon=folder")
 
     def _draw_comparison(self, comparison: Comparison) -> None:
         kind, shown = self._kind, comparison.shown
@@ -207,10 +206,7 @@ class Page:
 
         async def look() -> None:
             typed, cell = seed.value, comparison.cells[comparison.cell]
-            one = await self.work.do(
-                "Simulating", lambda _: simulation.look_closer(shown, read_number(typed, "seed"), cell)
-            )
-            if one:
+            if one := await self.work.do("Simulating", lambda _: look_closer(shown, read_number(typed, "seed"), cell)):
                 self.kept["one"], self.tabs.value = one, "Overview"
                 self._view.client.run_javascript("scrollTo(0, 0)")
                 self._focus("[role=tab]")
@@ -237,3 +233,16 @@ def _welcome(run: str) -> None:
         )
         text(f"Choose the settings on the left, and press “{run}”. The surrogate backend needs no key and no network.")
         text("The first run after installing compiles the simulator, which can take a minute.", "note")
+
+
+def _provenance(shown: Shown) -> None:
+    """The label over a result: its settings and its sources."""
+    with box("provenance", role="group", aria_label="Settings of these results"):
+        if shown.origin:
+            text(f"{shown.origin}.", "note")
+        with box("phrases"):
+            for phrase in shown.settings():
+                text(phrase, "phrase")
+        text(" ".join([*shown.result.sources, CAVEAT, *notes_on(shown.design)]), "note")
+        for warning in shown.warnings():
+            text(warning, "warning")

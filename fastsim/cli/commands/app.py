@@ -24,9 +24,8 @@ def app(
 ) -> None:
     """Explore classrooms in a web page on this computer."""
     from fastsim.answers.call_options import CallOptions
-    from fastsim.app.launch_options import Launch
-    from fastsim.app.settings import Settings
-    from fastsim.app.simulate import check
+    from fastsim.app.settings import Launch, Settings
+    from fastsim.app.shown import check
     from fastsim.web.server import serve
 
     launch = Launch(

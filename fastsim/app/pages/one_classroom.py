@@ -1,0 +1,285 @@
+"""The four views of one classroom: the overview, the students, the timeline and the network."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+
+import polars as pl
+from nicegui import ui
+
+from fastsim.analysis.notes import FRIENDLESS
+from fastsim.app.event_text import MORNING, NAMES, Entry, deltas, entries
+from fastsim.app.network import network_on, network_svg, parting_day
+from fastsim.app.pages.widgets import button, choice, number, picture_soon, slider, table
+from fastsim.design.design import Design
+from fastsim.design.mixes import BASELINE
+from fastsim.model.schema import variables_in
+from fastsim.reports import figures
+from fastsim.results.result import Result, design_of
+from fastsim.web.widgets import box, heading, text
+
+_SECONDS_A_DAY = 0.5
+_TEXTS = {"message": "Message", "reply": "Reply", "reason": "Reason", "failure": "Failure"}
+_LEGEND = {
+    "tie": "three closest (thicker is closer)",
+    "discord": "discord",
+    "absent": "absent",
+    "today": "turned to the AI today",
+    "ever": "on an earlier day",
+}
+
+
+@dataclass
+class Position:
+    """Where a reader is. The views share it, so a day found in one is open in the next."""
+
+    baseline: str = BASELINE
+    condition: str = ""
+    day: int = 1
+    student: int = 0
+
+    def fit(self, design: Design) -> None:
+        conditions = design.conditions
+        self.baseline = self.baseline if self.baseline in conditions else conditions[0]
+        self.condition = self.condition if self.condition in conditions else conditions[:2][-1]
+        self.day = min(self.day, design.parameters["days"])
+        self.student = min(self.student, design.parameters["students"] - 1)
+
+    def follow(self, control: ui.select | ui.slider, name: str, redraw: Callable[[], None]) -> None:
+        control.bind_value_to(self, name).on_value_change(redraw)
+
+    def choose(self, label: str, name: str, design: Design, redraw: Callable[[], None]) -> None:
+        self.follow(choice(label, list(design.conditions), getattr(self, name)), name, redraw)
+
+    def days(self, design: Design, redraw: Callable[[], None]) -> ui.slider:
+        """A slider over the days, with a play button."""
+        last = design.parameters["days"]
+
+        def play(playing: bool) -> None:
+            timer.active, toggle.text = playing, "Pause" if playing else "Play"
+            if playing and self.day == last:
+                days.value = 0
+
+        def step() -> None:
+            days.value = min(self.day + 1, last)
+            if self.day == last:
+                play(False)
+
+        def show() -> None:
+            label.text = f"Day {self.day} of {last}"
+            redraw()
+
+        with box("line days"):
+            toggle = button("Play", lambda: play(not timer.active))
+            label = text(f"Day {self.day} of {last}", "reading")
+            days = slider("Day", 0, last, self.day)
+        timer = ui.timer(_SECONDS_A_DAY, step, active=False, immediate=False)
+        self.follow(days, "day", show)
+        return days
+
+
+def _overview(result: Result, _: Position) -> None:
+    """Headline figures, trajectories and the spread over students."""
+    last = design_of(result).parameters["days"]
+    heading(f"The class on day {last}")
+    text("Class means and counts, and under each its change from day 0.", "note")
+    _headlines(result, last)
+    heading("Day by day")
+    picture_soon("Class means on each day, by condition", lambda: figures.trajectories(result.days))
+    heading("Students on the first and the last day")
+    text("A box holds the middle half of the class. Its whiskers reach the least and the greatest value.", "note")
+    picture_soon("Box plots of the first and the last day", lambda: figures.box_plots(result.students))
+    text("The same in numbers. SD is the sample standard deviation over students, absent ones included.", "note")
+    _spread(result, last)
+
+
+def _headlines(result: Result, last: int) -> None:
+    names = (*variables_in(result.days.columns), "absent", "isolated")
+    start, rows = result.days.row(0, named=True), []
+    for end, run in zip(result.days.filter(day=last).to_dicts(), result.runs.to_dicts(), strict=True):
+        cells = [f"{number(end[name])}\n{number(end[name] - start[name], sign='+')}" for name in names]
+        rows.append([run["condition"] + "\nnot valid" * (not run["valid"]), *cells, number(run["ai_consultations"])])
+    table("Headline figures", ["Condition", *map(NAMES.__getitem__, names), "Turns to the AI"], rows)
+
+
+def _spread(result: Result, last: int) -> None:
+    students, conditions = result.students, design_of(result).conditions
+    groups = {"day 0, all": students.filter(day=0, condition=conditions[0])}
+    groups |= {f"day {last}, {name}": students.filter(day=last, condition=name) for name in conditions}
+    rows = []
+    for name in variables_in(students.columns):
+        values = pl.col(name)
+        for at, (group, frame) in enumerate(groups.items()):
+            spread = frame.select(mean=values.mean(), sd=values.std(), least=values.min(), most=values.max()).row(0)
+            rows.append([NAMES[name] * (not at), group, *map(number, spread)])
+    table("Spread over students", ["Variable", "Students", "Mean", "SD", "Minimum", "Maximum"], rows, words=(0, 1))
+
+
+def _students(result: Result, position: Position) -> None:
+    """A record for each student."""
+
+    def redraw() -> None:
+        with record.clear():
+            _record(result, position.condition, position.student)
+            _roll(result, position.condition)
+
+    with box("line"):
+        position.choose("Condition", "condition", design_of(result), redraw)
+        everyone = {student: f"Student {label}" for student, label in enumerate(_labels(result))}
+        position.follow(choice("Student", everyone, position.student), "student", redraw)
+    record = box("stack")
+    redraw()
+
+
+def _labels(result: Result) -> list[str]:
+    """Each student's number. A roster's ids may be numbers too, and other ones."""
+    design = design_of(result)
+    if design.roster:
+        return [f"{student} (id {given})" for student, given in enumerate(design.roster.students)]
+    return list(map(str, range(design.parameters["students"])))
+
+
+def _roll(result: Result, condition: str) -> None:
+    last, events = design_of(result).parameters["days"], result.events.filter(condition=condition)
+    everyone = result.students.filter(condition=condition, day=last)
+    away = everyone.filter(attending=False)["student"].to_list()
+    left = {i: day for i, day in events.filter(event="absence").select("student", "day").iter_rows() if i in away}
+    turns = dict(events.filter(event="consultation")["student"].value_counts().iter_rows())
+    if "access" in everyone.columns:
+        turns |= dict.fromkeys(everyone.filter(access=False)["student"], "no access")
+    labels, variables = _labels(result), variables_in(everyone.columns)
+    heading(f"Everyone on day {last}")
+    rows = (
+        [labels[i], *map(number, values), str(turns.get(i, 0)), number(left.get(i))]
+        for i, *values in everyone.select("student", *variables).rows()
+    )
+    header = ["Student", *(NAMES[name] for name in variables), "Turns to the AI", "Last day, if absent"]
+    table("All students", header, rows)
+
+
+def _record(result: Result, condition: str, student: int) -> None:
+    events, happened = entries(result, condition, student=student), defaultdict(list)
+    for entry in events:
+        if entry.phase != MORNING:
+            happened[entry.day].append(entry.sentence.removeprefix(f"Student {student} "))
+    variables = variables_in(result.students.columns)
+    days = result.students.filter(condition=condition, student=student).select("day", "attending", *variables)
+    rows = (
+        [str(day), *map(number, values), "; ".join(happened[day]) or "absent" * (not attending)]
+        for day, attending, *values in days.iter_rows()
+    )
+    heading(f"Student {student}, day by day")
+    header = ["Day", *(NAMES[name] for name in variables), "What the student did"]
+    with box("scrolling", tabindex="0"):
+        table("Student record", header, rows, words=(0, len(header) - 1))
+    heading(f"Student {student}'s consultations", "h3")
+    if not (consultations := [entry for entry in events if entry.consultation]):
+        text("There were none.", "note")
+        return
+    with box("scrolling", tabindex="0"):
+        for entry in consultations:
+            _event(entry, f"Day {entry.day}: ")
+
+
+def _timeline(result: Result, position: Position) -> None:
+    """Every event of one day, with the whole text of each consultation."""
+
+    def redraw() -> None:
+        skipping.enabled = position.condition in result.consultations["condition"]
+        with day.clear():
+            _day(entries(result, position.condition, day=position.day), position.day)
+
+    def skip() -> None:
+        consulted = result.consultations.filter(condition=position.condition)["day"]
+        days.value = next((later for later in consulted if later > position.day), consulted[0])
+
+    with box("line"):
+        position.choose("Condition", "condition", design_of(result), redraw)
+        skipping = button("Next day with a consultation", skip)
+    days = position.days(design_of(result), redraw)
+    day = box("day", role="region", aria_label="Events")
+    redraw()
+
+
+def _day(events: list[Entry], day: int) -> None:
+    if not events:
+        text("Nobody attends." if day else "Day 0 is the class as it starts. Nothing has happened yet.", "note")
+    for phase, group in groupby(events, lambda entry: entry.phase):
+        listed = list(group)
+        if phase == MORNING:
+            frame: ui.element = ui.expansion(f"{phase}: {len(listed)} come to school").props("dense")
+        else:
+            heading(phase, "h3")
+            frame = box()
+        with frame:
+            for entry in listed:
+                _event(entry)
+
+
+def _event(entry: Entry, prefix: str = "") -> None:
+    with box(f"event {entry.event}"):
+        text(prefix + entry.sentence, "sentence")
+        text("" if entry.event == "absence" else entry.changes, "note")
+        if (row := entry.consultation) is None:
+            return
+        with box("exchange"):
+            style = None if row.get("style") == row["condition"] else row.get("style")
+            lines = {"Style": style, "Type": row["message_type"]} | {label: row[name] for name, label in _TEXTS.items()}
+            lines["Scores"] = None if row["failure"] else f"{deltas(row, 'raw_')} (before scaling and clipping)"
+            if row["message"] is None:
+                lines["Text"] = "There is none: the scores come from a table of deltas."
+            for label, words in lines.items():
+                if words is not None:
+                    text(label, "term")
+                    text(words, f"words {label.lower()}")
+
+
+def _network(result: Result, position: Position) -> None:
+    """The class as a network, under two conditions side by side."""
+    design = design_of(result)
+
+    def redraw() -> None:
+        with sides.clear():
+            for condition in (position.baseline, position.condition):
+                _side(result, condition, position.day)
+
+    def compare() -> None:
+        day = parting_day(result, position.baseline, position.condition)
+        days.props["marker-labels"] = [] if day is None else [{"value": day, "label": "▲ they part"}]
+        with parting.clear():
+            if day is None:
+                text("The two never part: every event is the same.", "note")
+            else:
+                button(f"They part on day {day}", lambda: days.set_value(day))
+        redraw()
+
+    with box("line"):
+        position.choose("Left", "baseline", design, compare)
+        position.choose("Right", "condition", design, compare)
+        parting = box()
+    days = position.days(design, redraw)
+    sides = box("sides")
+    with box("legend"):
+        for kind, words in _LEGEND.items():
+            text(words, f"key {kind}")
+    text(FRIENDLESS, "note")
+    compare()
+
+
+def _side(result: Result, condition: str, day: int) -> None:
+    network = network_on(result, condition, day)
+    closeness = result.days.filter(condition=condition, day=day)["closeness"].item()
+
+    def listed(students: set[int]) -> str:
+        return ", ".join(map(str, sorted(students))) or "nobody"
+
+    with box("side", role="group", aria_label=f"{condition} on day {day}"):
+        heading(condition, "h3")
+        ui.html(network_svg(network, has_counselor=condition != BASELINE), sanitize=False)
+        text(f"Mean closeness {number(closeness)} · pairs in discord {len(network.discord)}")
+        text(f"Absent: {listed(network.absent)}", "note")
+        text(f"Turned to the AI today: {listed(network.consulted_today)}", "note")
+
+
+VIEWS = {"Overview": _overview, "Students": _students, "Timeline": _timeline, "Network": _network}
