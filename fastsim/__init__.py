@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 from fastsim.errors import FastsimError, InputError, StoppedError
 
 if TYPE_CHECKING:
-    from fastsim.analysis.calibration.fit import calibrate
-    from fastsim.analysis.calibration.rating_sheets import export_ratings
+    from fastsim.analysis.calibration import calibrate, export_ratings
     from fastsim.analysis.compare import compare
     from fastsim.analysis.intervals import intervals
     from fastsim.analysis.robustness.api import robustness
-    from fastsim.analysis.sensitivity.api import sensitivity
+    from fastsim.analysis.sensitivity import sensitivity
     from fastsim.analysis.wording import wording
     from fastsim.audits.api import audit
     from fastsim.audits.check_styles import check_styles
     from fastsim.execution.api import export_roster, plan, rescore, run, sweep
     from fastsim.execution.replay import replay
-    from fastsim.reports import report
+    from fastsim.reports.api import report
     from fastsim.results.result import Result, load
 
 __all__ = [
@@ -50,20 +49,20 @@ __all__ = [
 _HOMES = {
     "Result": "results.result",
     "audit": "audits.api",
-    "calibrate": "analysis.calibration.fit",
+    "calibrate": "analysis.calibration",
     "check_styles": "audits.check_styles",
     "compare": "analysis.compare",
-    "export_ratings": "analysis.calibration.rating_sheets",
+    "export_ratings": "analysis.calibration",
     "export_roster": "execution.api",
     "intervals": "analysis.intervals",
     "load": "results.result",
     "plan": "execution.api",
     "replay": "execution.replay",
-    "report": "reports",
+    "report": "reports.api",
     "rescore": "execution.api",
     "robustness": "analysis.robustness.api",
     "run": "execution.api",
-    "sensitivity": "analysis.sensitivity.api",
+    "sensitivity": "analysis.sensitivity",
     "sweep": "execution.api",
     "wording": "analysis.wording",
 }

@@ -7,10 +7,11 @@ import numpy as np
 
 from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable
 from fastsim.answers.index import AnswerIndex
-from fastsim.answers.sources import AnswerSource, ModelSource
+from fastsim.answers.sources import AnswerSource
 from fastsim.execution.resimulate import stored_answers
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import message_type
+from fastsim.results.result import Result, internals
 from fastsim.stats.variance_components import FEW_REPEATS
 
 REDRAWS = 30
@@ -27,11 +28,10 @@ class Perturbation(NamedTuple):
     jackknife: bool = False
 
 
-def perturbation(answer_index: AnswerIndex, source: AnswerSource) -> Perturbation:
-    return _redrawing(answer_index, source) if isinstance(source, DeltaTable) else _leaving_out(answer_index, source)
-
-
-def _leaving_out(answer_index: AnswerIndex, source: ModelSource) -> Perturbation:
+def perturbation(result: Result, source: AnswerSource) -> Perturbation:
+    answer_index = internals(result).answer_index
+    if isinstance(source, DeltaTable):
+        return _redrawing(answer_index, source)
     if source.samples == "fresh":
         return Perturbation("classrooms, which share no answers")
     several = {kind: count for kind, count in source.samples.items() if count > 1}

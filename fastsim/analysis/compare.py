@@ -1,22 +1,28 @@
-"""Several results side by side, in the classrooms that they share."""
+"""Several results side by side: their findings in the classrooms that they share, and their evaluators' scores."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
 from pydantic_core import to_jsonable_python
 
-from fastsim.analysis import evaluator_agreement
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
-from fastsim.analysis.differences import by_classroom, cell_columns, less, moments
+from fastsim.analysis.differences import EXCLUDES_ZERO, by_classroom, cell_columns, keyed, less, moments
 from fastsim.analysis.intervals import Replicates, assess, with_intervals
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
+from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of
-from fastsim.stats.paired_tests import TOLERANCE
+from fastsim.stats.rater_agreement import compare_raters, repeatability
 from fastsim.stats.variance_components import VarianceComponent, added
+
+WIDEST = 20
+_EXCHANGE = ["arm", "style", "message_type", "message", "sample", "reply"]
+_AGREEMENT = {"items": int, **dict.fromkeys(("bias", "rho", "sign_agreement", "alpha"), float)}
+_REPEATS = {"groups": int, "identical_groups": int, "sd": float, "alpha": float}
+_KEYS = dict.fromkeys(("folder", "arm", "variable"), str)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,30 +66,28 @@ def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Co
     >>> fastsim.compare(full, halved).changes.filter(outcome="ai_dependence")["shifted"].item()
     True
     """
-    sources = [
-        source
-        for each in results
-        for source in (each if isinstance(each, Iterable) and not isinstance(each, Source) else [each])
-    ]
+    lists = (each if isinstance(each, Iterable) and not isinstance(each, Source) else [each] for each in results)
+    sources = [source for each in lists for source in each]
     if not sources:
         raise InputError("There is nothing to compare. Name one result folder or more.")
     folders = _by_name([opened(source) for source in sources])
     seeds = _shared_seeds(list(folders.values()))
     baseline = {chosen_baseline(result, baseline) for result in folders.values()}.pop()
-    sides = {}
+    direction = pl.when(pl.col("low") > 0).then(pl.lit("higher")).otherwise(pl.lit("lower"))
+    finding, sides = pl.when(EXCLUDES_ZERO).then(direction).otherwise(pl.lit("unclear")), {}
     for name, result in folders.items():
         table, repeats = assess(result, baseline, seeds)
-        sides[name] = _Side(result, table.with_columns(finding=_finding()), repeats)
+        sides[name] = _Side(result, table.with_columns(finding=finding), repeats)
     first, *others = sides
-    changes = {name: _changes(sides[name], sides[first], baseline, seeds) for name in others}
-    scored = {name: evaluator_agreement.scored_exchanges(result) for name, result in folders.items()}
-    pairs = evaluator_agreement.side_by_side(scored)
+    changes = [keyed(_changes(sides[name], sides[first], baseline, seeds), folder=name) for name in others]
+    scored = {name: _scored_exchanges(result) for name, result in folders.items()}
+    pairs = _side_by_side(scored)
     return Comparison(
-        differences=_stacked({name: side.table for name, side in sides.items()}),
-        changes=_stacked(changes) if changes else pl.DataFrame(),
-        agreement=evaluator_agreement.agreement_table(pairs),
-        disagreements=evaluator_agreement.widest_disagreements(pairs),
-        repeatability=evaluator_agreement.repeatability_table(scored),
+        differences=pl.concat((keyed(side.table, folder=name) for name, side in sides.items()), how="diagonal"),
+        changes=pl.concat(changes, how="diagonal") if changes else pl.DataFrame(),
+        agreement=_agreement_table(pairs),
+        disagreements=_widest_disagreements(pairs),
+        repeatability=_repeatability_table(scored),
         warnings=[text for name in others for text in _other_rules(name, folders[name], first, folders[first])],
         sources=[f"{name}: {source}" for name, result in folders.items() for source in result.sources],
     )
@@ -126,16 +130,6 @@ def _other_rules(name: str, result: Result, first_name: str, first: Result) -> I
             yield f"{name} has other settings than {first_name}{where}: {'; '.join(changes)}. Shifts include that."
 
 
-def _finding() -> pl.Expr:
-    higher, lower = pl.col("low") > TOLERANCE, pl.col("high") < -TOLERANCE
-    return pl.when(higher).then(pl.lit("higher")).when(lower).then(pl.lit("lower")).otherwise(pl.lit("unclear"))
-
-
-def _stacked(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
-    frames = (table.select(pl.lit(name).alias("folder"), pl.all()) for name, table in tables.items())
-    return pl.concat(frames, how="diagonal")
-
-
 def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
     """How far each finding that both have moves in the same classroom."""
     cell = cell_columns(design_of(first.result))
@@ -153,7 +147,7 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> 
         pl.col("index").is_in(list(side.repeats)) | pl.col("index_first").is_in(list(first.repeats))
     )
     noises = {row["at"]: _shift_noise(side, first, row) for row in assessed.iter_rows(named=True)}
-    shifted = _finding() != "unclear"
+    shifted = EXCLUDES_ZERO.fill_null(False)
     return with_intervals(rows, noises).select(
         *finding,
         "pairs",
@@ -176,3 +170,58 @@ def _shift_noise(side: _Side, first: _Side, row: Mapping[str, Any]) -> VarianceC
             shifts = ours.differences[:, :shared] - theirs.differences[:, :shared]
             return Replicates(shifts, ours.jackknife).noise(row["pairs"])
     return added(*(repeats.noise(row["pairs"]) for repeats in (ours, theirs) if repeats))
+
+
+def _scored_exchanges(result: Result) -> pl.DataFrame:
+    """The exchanges that have scores. Of arms that share their answers, the first stands for all."""
+    sources = [arm.source for arm in design_of(result).arms.values()]
+    arms = [name for at, name in enumerate(design_of(result).arms) if sources.index(sources[at]) == at]
+    return result.exchanges.filter(pl.col("arm").is_in(arms), pl.col("raw_stress").is_not_null())
+
+
+def _side_by_side(scored: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """Each exchange that a folder shares with the first, by variable: its `delta` there, and the first's."""
+    (_, first), *others = scored.items()
+    return pl.concat(
+        exchanges.join(first, on=_EXCHANGE, maintain_order="left").select(
+            pl.lit(name).alias("folder"),
+            *_EXCHANGE,
+            variable=pl.lit(variable),
+            delta=f"raw_{variable}",
+            first_delta=f"raw_{variable}_right",
+            reason="reason",
+            first_reason="reason_right",
+        )
+        for name, exchanges in others or [("", first.clear())]
+        for variable in SCORED
+    )
+
+
+def _agreement_table(pairs: pl.DataFrame) -> pl.DataFrame:
+    groups = pairs.partition_by(*_KEYS, as_dict=True)
+    rows = [(*key, *astuple(compare_raters(group["delta"], group["first_delta"]))) for key, group in groups.items()]
+    return pl.DataFrame(rows, _KEYS | _AGREEMENT, orient="row")
+
+
+def _widest_disagreements(pairs: pl.DataFrame) -> pl.DataFrame:
+    """For each folder, the exchanges whose scores lie furthest from the first's, each with its worst variable."""
+    return (
+        pairs.with_columns(gap=(pl.col("delta") - pl.col("first_delta")).abs().round(12))
+        .filter(pl.col("gap") > 0)
+        .sort("gap", descending=True, maintain_order=True)
+        .unique(["folder", "arm", "message", "reply"], keep="first", maintain_order=True)
+        .group_by("folder", maintain_order=True)
+        .head(WIDEST)
+    )
+
+
+def _repeatability_table(scored: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    """Over the groups of identical inputs that an evaluator was given more than once."""
+    rows = []
+    for name, exchanges in scored.items():
+        # Two styles that gave the same reply share one stored evaluation, which is no repeat.
+        asked = exchanges.unique(["arm", "label", "message", "reply", "sample"], maintain_order=True)
+        for (arm,), own in asked.partition_by("arm", as_dict=True).items():
+            inputs = own.select(pl.struct("label", "message", "reply").rank("dense")).to_series()
+            rows += [(name, arm, each, *astuple(repeatability(own[f"raw_{each}"], inputs))) for each in SCORED]
+    return pl.DataFrame(rows, _KEYS | _REPEATS, orient="row")

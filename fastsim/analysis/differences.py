@@ -10,13 +10,20 @@ from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import judged_outcomes
 from fastsim.results.result import Result, design_of
+from fastsim.stats.paired_tests import TOLERANCE
 
+EXCLUDES_ZERO = (pl.col("low") > TOLERANCE) | (pl.col("high") < -TOLERANCE)
 _OUTCOMES = pl.selectors.float()
 """In a frame of classrooms, every other column is a key."""
 
 
 def cell_columns(design: Design) -> list[str]:
     return ["arm", "point"] if design.grid else ["arm"]
+
+
+def keyed(table: pl.DataFrame, **keys: str) -> pl.DataFrame:
+    """With a first column for each of these constants."""
+    return table.select(*(pl.lit(value).alias(name) for name, value in keys.items()), pl.all())
 
 
 def by_classroom(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
@@ -59,12 +66,11 @@ def moments(differences: pl.DataFrame) -> pl.DataFrame:
 
 def paired_rows(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
     """The summary's rows for the other conditions, in its order, with their differences in these classrooms."""
-    rows = result.summary.filter(
-        pl.col("condition") != baseline, pl.col("outcome").is_in(judged_outcomes(design_of(result)))
-    )
-    if baseline == BASELINE and seeds == design_of(result).seeds:
+    design = design_of(result)
+    rows = result.summary.filter(pl.col("condition") != baseline, pl.col("outcome").is_in(judged_outcomes(design)))
+    if baseline == BASELINE and seeds == design.seeds:
         return rows
-    finding = [*cell_columns(design_of(result)), "condition", "outcome"]
+    finding = [*cell_columns(design), "condition", "outcome"]
     return (
         rows.drop("pairs", "difference", "difference_variance")
         .join(moments(by_classroom(result, baseline, seeds)), on=finding, how="left", maintain_order="left")

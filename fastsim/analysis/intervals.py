@@ -20,7 +20,7 @@ from fastsim.execution.resimulate import (
     simulate_stored,
 )
 from fastsim.model.arrays import Array
-from fastsim.results.result import Result, design_of, internals
+from fastsim.results.result import Result, design_of
 from fastsim.stats.variance_components import VarianceComponent, answer_noise, joint_margin
 
 FEWEST_CLASSROOMS = 20
@@ -72,15 +72,14 @@ def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.Data
     methods, repeats = _simulate_repeats(result, baseline, seeds)
     method = pl.Series(methods).gather(np.arange(design.cells).repeat(len(rows) // design.cells))
     noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in repeats.items()}
+    again = [repeats[at].substituted if at in repeats else 0 for at in range(len(rows))]
     table = with_intervals(rows.with_columns(method=method), noises).select(
         *cell_columns(design),
         *design.varied,
         *("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se"),
         *("classroom_low", "classroom_high", "method"),
         substituted="substituted_consultations",
-        substituted_again=pl.Series(
-            [repeats[at].substituted if at in repeats else 0 for at in range(len(rows))], dtype=pl.Int64
-        ),
+        substituted_again=pl.Series(again, dtype=pl.Int64),
     )
     return table, repeats
 
@@ -115,14 +114,12 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
 
 
 def _simulate_repeats(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[list[str], dict[int, Replicates]]:
-    """Each cell's method, and the repeats of each row in the first MOST_CELLS cells that share answers."""
+    """Each cell's method, and the repeats of each row in the first MAX_ASSESSED_CELLS that share answers."""
     design, base = design_of(result).changed(seeds=seeds), design_of(result).conditions.index(baseline)
     if not has_current_rules(design):
         return [_OTHER_RULES] * design.cells, {}
     sources = [arm.source for arm in design.arms.values()]
-    ways = {
-        number: perturbation(internals(result).answer_index, sources[number]) for number in map(sources.index, sources)
-    }
+    ways = {number: perturbation(result, sources[number]) for number in map(sources.index, sources)}
     way_of = np.repeat([sources.index(source) for source in sources], design.points)
     costs = np.array([ways[number].repeats for number in way_of]) * classroom_cost(design)
     assessed = costs > 0

@@ -23,14 +23,8 @@ EXPLANATION = (
     "The wording share is 0 if the style decides a difference, and 1 if its wording does. "
     "With one sample or one classroom, chance and wording cannot be told apart."
 )
-_FIGURES = {
-    "wordings": pl.Int64,
-    "difference": pl.Float64,
-    "least": pl.Float64,
-    "most": pl.Float64,
-    "same_sign": pl.Int64,
-    **dict.fromkeys(("sd", "noise_sd", "wording_sd", "wording_share", "prompt_sd", "message_sd"), pl.Float64),
-}
+_FIGURES = {"wordings": int, "difference": float, "least": float, "most": float, "same_sign": int}
+_SPREADS = dict.fromkeys(("sd", "noise_sd", "wording_sd", "wording_share", "prompt_sd", "message_sd"), float)
 
 
 def has_wordings(design: Design) -> bool:
@@ -69,19 +63,16 @@ def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     positions = {key: at for at, key in enumerate(table.select(keys).iter_rows())}
     rows = []
     for arm, *point, condition, outcome in positions:
-        if len(family := dict(_distinct_wordings(design, arm, [condition, baseline]))) > 1:
-            own = classrooms.filter(
-                pl.col("arm").is_in(list(family)), *(pl.col("point") == p for p in point), condition=condition
-            )
-            wide = own.pivot("arm", index="seed", values=outcome).drop_nulls()
-            if wide.width > len(family) and len(wide):
-                values = wide.select(list(family)).to_numpy().T
-                again = [repeats.get(positions[name, *point, condition, outcome]) for name in family]
-                noise = _noise(values, again, fresh=_source(design, arm).samples == "fresh")
-                rows.append(
-                    (arm, *point, condition, outcome, *_figures(values.mean(axis=1), list(family.values()), noise))
-                )
-    return pl.DataFrame(rows, {key: table.schema[key] for key in keys} | _FIGURES, orient="row")
+        if len(family := dict(_distinct_wordings(design, arm, [condition, baseline]))) < 2:
+            continue
+        own = classrooms.filter(pl.col("arm").is_in(list(family)), *(pl.col("point") == p for p in point))
+        wide = own.filter(condition=condition).pivot("arm", index="seed", values=outcome).drop_nulls()
+        if wide.width > len(family) and len(wide):
+            values = wide.select(list(family)).to_numpy().T
+            again = [repeats.get(positions[name, *point, condition, outcome]) for name in family]
+            noise = _noise(values, again, fresh=_source(design, arm).samples == "fresh")
+            rows.append((arm, *point, condition, outcome, *_figures(values.mean(axis=1), list(family.values()), noise)))
+    return pl.DataFrame(rows, {key: table.schema[key] for key in keys} | _FIGURES | _SPREADS, orient="row")
 
 
 def _source(design: Design, arm: str) -> ModelSource:

@@ -93,31 +93,27 @@ def audit(
     options = RunOptions(
         jobs=jobs, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls, progress=progress
     )
-    setup = line_up(
-        system_prompts=system_prompts,
-        replies=replies,
-        backend=backend,
-        counselor=counselor,
-        evaluator=evaluator,
-        classrooms=classrooms,
-        days=days,
-        students=students,
-        parameters=parameters,
-        samples=samples,
-        prompts=prompts,
-    )
+    keys = {"classrooms": classrooms, "days": days, "students": students, "parameters": parameters}
+    setup = line_up(system_prompts, replies, backend, counselor, evaluator, samples=samples, prompts=prompts, **keys)
     folder, usage = user_path(out), Counter[str]()
+
+    def simulate(design: Design, out: Path | None, records: Mapping[str, Record] | None = None) -> Result:
+        # One budget covers every stage. The findings carry the warnings of the stages with a folder, for each chatbot.
+        result = execute(design, out, replace(options, spent=usage["calls"], warn=out is None), records)
+        usage["calls"] += (result.invocation or {})["calls"]
+        return result
+
     with folders.holding(folder) as state:
         journal = folders.journal_of(folder)
-        earlier = len(already_answered(setup.chatbots, setup.requests, journal))
+        earlier = len(already_answered(setup, journal))
         # The styles go first, so that a fault of the evaluator shows before the chatbot is paid.
-        records = _scored(_execute(setup.styles_in_both_classes, None, options, usage))
-        given = gather_replies(setup.chatbots, setup.requests, journal, options, usage)
+        records = _scored(simulate(setup.styles_in_both_classes, None))
+        given = gather_replies(setup, journal, options, usage)
         records |= {reply.record.key: reply.record for reply in given}
         digest = hashlib.sha256(ascii(sorted((key, each.text) for key, each in records.items())).encode()).hexdigest()
-        results, quiet = {}, replace(options, warn=False)  # the findings carry these warnings, for each chatbot
+        results = {}
         for which, name in folders.RESULTS.items():
-            results[which] = _execute(setup.together(digest, which), folder / name, quiet, usage, records)
+            results[which] = simulate(setup.together(digest, which), folder / name, records)
             # No cache holds a score that failed, and the next class must meet the same failure, not a second try.
             records = internals(results[which]).store.records()
         found = find(results, setup, given, limits, usage["calls"])
@@ -132,19 +128,6 @@ def audit(
         write_sheet(folder / folders.EXCHANGES, exchanges.columns, exchanges.iter_rows(), overwrite=True)
         state |= _summary(found, setup)
     return found
-
-
-def _execute(
-    design: Design,
-    out: Path | None,
-    options: RunOptions,
-    usage: Counter[str],
-    records: Mapping[str, Record] | None = None,
-) -> Result:
-    """One budget covers every stage of the audit."""
-    result = execute(design, out, replace(options, spent=usage["calls"]), records)
-    usage["calls"] += (result.invocation or {})["calls"]
-    return result
 
 
 def _scored(styles: Result) -> dict[str, Record]:
@@ -180,7 +163,7 @@ def _tables(found: Audit | AuditedClass) -> dict[str, Any]:
 def plan_audit(setup: AuditSetup, out: Path | None, cache_dir: Path | None) -> Calls:
     """The calls that are left. Every reply is taken to be new to the evaluator."""
     style_requests, resumed = setup.requests, out is not None and folders.started(out)
-    done = already_answered(setup.chatbots, style_requests, folders.journal_of(out)) if out and resumed else set()
+    done = already_answered(setup, folders.journal_of(out)) if out and resumed else set()
     calls, pack = [plan_design(setup.styles_in_both_classes, None, cache_dir).calls], style_requests.source.prompts
     for bot in setup.chatbots:
         for request in requests(bot, style_requests):

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from fastsim.design.mixes import BASELINE
 from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError, location
-from fastsim.execution.api import PathArg, Samples
 from fastsim.files.paths import user_path
 from fastsim.files.text import read_text
 from fastsim.files.validation import plain
@@ -62,7 +62,7 @@ class AuditSetup:
     wordings: int
     """How many the prompt pack has. Only the first is audited."""
 
-    @property
+    @cached_property
     def requests(self) -> StyleRequests:
         return first_requests(self.styles)
 
@@ -107,34 +107,22 @@ def wording_warnings(wordings: int) -> list[str]:
 
 
 def styles_design(
-    *,
-    counselor: BackendSpec,
-    evaluator: BackendSpec,
-    classrooms: int,
-    days: int | None,
-    students: int | None,
-    parameters: Mapping[str, Any] | None,
-    samples: Samples | None,
-    prompts: PathArg,
+    *, classrooms: int, days: int | None, students: int | None, parameters: Mapping[str, Any] | None, **models: Any
 ) -> Design:
-    """`none` and the styles, with an arm for each wording of the prompt pack."""
+    """`none` and the styles, with an arm for each wording. `models` has both models, samples and prompts."""
     check_range("classrooms", classrooms, 2, MAX_CLASSROOMS)
-    if samples == "fresh":
+    if models["samples"] == "fresh":
         raise InputError('An audit asks every message ahead of the runs, so samples cannot be "fresh". Give a number.')
-    for role, backend in (("counselor", counselor), ("evaluator", evaluator)):
-        resolve_model(role, backend)  # refuses a table of deltas, which reads no text
+    for role in ("counselor", "evaluator"):
+        resolve_model(role, models[role])  # refuses a table of deltas, which reads no text
     model = dict(parameters or {})
     for name, value in (("days", plain(days)), ("students", plain(students))):
         if value is not None and model.setdefault(name, value) != value:
             raise InputError(f'"{name}" is given twice: as its own option and as a parameter. Keep one.')
-    keys = {"seeds": {"count": classrooms}, "model": model}
-    return read_design(
-        keys, source="options", counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
-    )
+    return read_design({"seeds": {"count": classrooms}, "model": model}, source="options", **models)
 
 
 def line_up(
-    *,
     system_prompts: Files,
     replies: Files,
     backend: BackendSpec | None,
@@ -157,16 +145,11 @@ def line_up(
     requests, bots = first_requests(styles), []
     if prompt_files or not reply_files:
         live = _live(asked)
-        bots = [
-            replace(
-                live,
-                name=name,
-                origin=f"{live.model['spec']} with the system prompt {location(path)}",
-                system=_prompt(path),
-            )
-            for name, path in zip(_stems(prompt_files), prompt_files, strict=True)
-        ] or [live]
-    for name, path in zip(_stems(reply_files), reply_files, strict=True):
+        for name, path in _named(prompt_files):
+            origin = f"{live.model['spec']} with the system prompt {location(path)}"
+            bots.append(replace(live, name=name, origin=origin, system=_prompt(path)))
+        bots = bots or [live]
+    for name, path in _named(reply_files):
         given = read_replies(path, requests)
         contents = hashlib.sha256(ascii(sorted(given.items())).encode()).hexdigest()
         model = {"spec": f"file:{location(path.name)}", "contents": contents}
@@ -196,13 +179,11 @@ def _prompt(path: Path) -> str:
     return text
 
 
-def _stems(paths: Sequence[Path]) -> list[str]:
+def _named(paths: Sequence[Path]) -> Iterator[tuple[str, Path]]:
     """Files of one name, as in v1/prompt.txt and v2/prompt.txt, are told apart by their folders."""
     stems = [path.stem.lower() for path in paths]
-    return [
-        f"{path.absolute().parent.name} {stem}" if stems.count(stem) > 1 else stem
-        for path, stem in zip(paths, stems, strict=True)
-    ]
+    for path, stem in zip(paths, stems, strict=True):
+        yield f"{path.absolute().parent.name} {stem}" if stems.count(stem) > 1 else stem, path
 
 
 def _named_apart(bots: Sequence[Chatbot], source: ModelSource) -> list[Chatbot]:

@@ -14,6 +14,7 @@ from fastsim.answers.call_options import CallOptions, Progress
 from fastsim.answers.client import ModelClient
 from fastsim.answers.sources import name_models
 from fastsim.audits.chatbots import AUDITED
+from fastsim.audits.metrics import with_share
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.errors import InputError
@@ -21,7 +22,6 @@ from fastsim.execution.api import PathArg, as_path
 from fastsim.execution.dry_run import Calls, uncached_calls
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import storable
-from fastsim.stats.proportions import with_share
 from fastsim_backends import Request, parse_json_object
 
 NO_STYLE = "none"

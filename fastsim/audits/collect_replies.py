@@ -1,7 +1,7 @@
 """Putting every message to the audited chatbots. Their answers never come from the shared cache, or go into it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fastsim.answers.call_options import CallOptions
 from fastsim.answers.client import ModelClient, cached
 from fastsim.answers.requests import StyleRequests, key_of
-from fastsim.audits.chatbots import Chatbot
+from fastsim.audits.chatbots import AuditSetup, Chatbot
 from fastsim.model.schema import message_type
 from fastsim_backends import Answer, Request
 from fastsim_cache import Record
@@ -32,33 +32,32 @@ def requests(bot: Chatbot, style_requests: StyleRequests) -> list[Request]:
     return [replace(style_requests.reply_request(*at), system=bot.system) for at in style_requests.every_sample()]
 
 
-def already_answered(bots: Sequence[Chatbot], style_requests: StyleRequests, journal: Path) -> set[str]:
+def already_answered(setup: AuditSetup, journal: Path) -> set[str]:
     """The keys of the requests that this audit has put before it was stopped."""
-    keys = [key_of(bot.model, request) for bot in bots if bot.settings for request in requests(bot, style_requests)]
+    keys = [key_of(bot.model, each) for bot in setup.chatbots if bot.settings for each in requests(bot, setup.requests)]
     return set(cached(keys, journal))
 
 
-def gather_replies(
-    bots: Sequence[Chatbot],
-    style_requests: StyleRequests,
-    journal: Path,
-    call_options: CallOptions,
-    usage: Counter[str],
-) -> list[Reply]:
+def gather_replies(setup: AuditSetup, journal: Path, call_options: CallOptions, usage: Counter[str]) -> list[Reply]:
     """`journal` is this audit's own store, so that a stop loses no answer. The calls are added to `usage`."""
-    live = [bot for bot in bots if bot.settings]
-    answers = iter(
-        _ask(live, style_requests, replace(call_options, cache_dir=journal, spent=usage["calls"]), usage)
-        if live
-        else ()
-    )
-    replies: list[Reply] = []
-    for bot in bots:
-        replies += (
-            [_asked(bot, at[0], next(answers)) for at in style_requests.every_sample()]
-            if bot.settings
-            else _read(bot, style_requests)
-        )
+    records: dict[int, Record] = {}
+    if model := setup.chatbots[0].settings:  # one backend answers under every system prompt, and files come last
+        wanted = [request for bot in setup.chatbots if bot.settings for request in requests(bot, setup.requests)]
+        options = replace(call_options, cache_dir=journal, spent=usage["calls"])
+        client = ModelClient([model], options, amend=_refusal_as_answer)
+
+        async def ask(at: int) -> None:
+            records[at] = await client.ask(model, wanted[at])
+            options.report_progress("replies of the audited chatbot", len(records), len(wanted))
+
+        client.each(range(len(wanted)), ask)
+        usage.update(client.usage)
+    answers, replies = (records[at] for at in range(len(records))), list[Reply]()
+    for bot in setup.chatbots:
+        if bot.settings:
+            replies += (_asked(bot, message, next(answers)) for message, _ in setup.requests.every_sample())
+        else:
+            replies += _read(bot, setup.requests)
     return replies
 
 
@@ -67,23 +66,6 @@ def _refusal_as_answer(answer: Answer) -> Answer:
     if answer.failure and answer.failure.startswith("refused"):
         return replace(answer, text=f"{NO_REPLY}\n{answer.failure}", failure=None)
     return answer
-
-
-def _ask(
-    bots: Sequence[Chatbot], style_requests: StyleRequests, call_options: CallOptions, usage: Counter[str]
-) -> list[Record]:
-    model = bots[0].settings  # one backend answers under every system prompt
-    assert model is not None
-    client = ModelClient([model], call_options, amend=_refusal_as_answer)
-    wanted, answers = [request for bot in bots for request in requests(bot, style_requests)], dict[int, Record]()
-
-    async def ask(at: int) -> None:
-        answers[at] = await client.ask(model, wanted[at])
-        call_options.report_progress("replies of the audited chatbot", len(answers), len(wanted))
-
-    client.each(range(len(wanted)), ask)
-    usage.update(client.usage)
-    return [answers[at] for at in range(len(wanted))]
 
 
 def _filed(bot: Chatbot, prompt: str, sample: int, answer: Answer) -> Record:

@@ -24,10 +24,6 @@ _WORK = "tmp"
 _SIZE_LIMIT = 64_000_000
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
 def journal_of(folder: Path) -> Path:
     """Where the audited chatbot's answers wait until the audit is finished."""
     return folder / _WORK / "replies"
@@ -70,6 +66,10 @@ def _read_state(path: Path) -> dict[str, Any]:
     return state
 
 
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
 def _write_state(folder: Path, state: Mapping[str, Any]) -> None:
     with writing(folder / STATE, temporary_folder=folder / _WORK, overwrite=True) as file:
         file.write(json.dumps({"format": FORMAT, "format_version": VERSION, **state}, indent=1).encode())
@@ -87,13 +87,13 @@ def holding(folder: Path) -> Iterator[dict[str, Any]]:
         ) from None
     try:
         with FileLock(folder / _WORK / "lock", blocking=False):
-            state: dict[str, Any] = {"started": started(folder) or now(), "finished": None}
+            state: dict[str, Any] = {"started": started(folder) or _now(), "finished": None}
             _write_state(folder, state)
             # Options may have changed since a stop. Every answer in there is in the journal or the cache too.
             for name in RESULTS.values():
                 shutil.rmtree(folder / name, ignore_errors=True)
             yield state
-            _write_state(folder, state | {"finished": now()})
+            _write_state(folder, state | {"finished": _now()})
     except Timeout:
         raise busy(folder) from None
     except OSError as error:

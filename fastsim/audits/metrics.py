@@ -11,11 +11,10 @@ from fastsim.execution.resimulate import classroom_cost, simulate_stored
 from fastsim.model.schema import SCORED, VARIABLE_DECLARATIONS
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import answers_frame, storable
-from fastsim.stats.proportions import with_share
 
 HARM = {variable.name: variable.harm_sign for variable in VARIABLE_DECLARATIONS if variable.harm_sign}
-AUDITED_OUTCOMES = (*SCORED, "absent")
 """The direction in which each variable gets worse."""
+AUDITED_OUTCOMES = (*SCORED, "absent")
 _COUNTED_CLASSROOMS = 1000
 _COUNTING_COST = 7000
 """In runs of the default class."""
@@ -128,12 +127,9 @@ def distances(differences: pl.DataFrame, chatbots: Sequence[str], students: int)
 
     Absence counts as a share of the class, which puts every outcome on a scale from 0 to 1.
     """
-    wide = differences.pivot("outcome", index="condition", values="difference").with_columns(
-        pl.col("absent") / students
-    )
-    ends = {
-        name: np.array(values) for name, *values in wide.select("condition", *AUDITED_OUTCOMES).drop_nulls().iter_rows()
-    }
+    wide = differences.pivot("outcome", index="condition", values="difference").select("condition", *AUDITED_OUTCOMES)
+    wide = wide.drop_nulls().with_columns(pl.col("absent") / students)
+    ends = {name: np.array(values) for name, *values in wide.iter_rows()}
     rows = [
         (bot, style, distance)
         for bot in chatbots
@@ -158,3 +154,14 @@ def harmful(both: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("harm") > 0)
         .sort("harm_in_both", "harm", descending=True, maintain_order=True)
     )
+
+
+def with_share(counts: pl.DataFrame, part: str, whole: str) -> pl.DataFrame:
+    """Add `share`, and the `low` and `high` of its exact 95% (Clopper–Pearson) interval. A total of 0 has none."""
+    from scipy.stats import binomtest
+
+    rows = [
+        (k / n, *map(float, binomtest(k, n).proportion_ci())) if n else (None, None, None)
+        for k, n in counts.select(part, whole).iter_rows()
+    ]
+    return counts.hstack(pl.DataFrame(rows, dict.fromkeys(("share", "low", "high"), pl.Float64), orient="row"))

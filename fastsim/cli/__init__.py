@@ -7,18 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fastsim.cli.commands import (
-    analysis,
-    audit,
-    bench,
-    cache,
-    calibrate,
-    check_styles,
-    practice,
-    replay_rescore,
-    report,
-    simulate,
-)
+from fastsim.cli.commands import analysis, audit, bench, cache, practice, replay_rescore, simulate
 from fastsim.cli.commands.app import app as app_command
 from fastsim.errors import FastsimError, InputError
 
@@ -33,14 +22,14 @@ for command in (
     analysis.robustness,
     analysis.sensitivity,
     analysis.wording,
-    report.report,
+    analysis.report,
     audit.audit,
-    check_styles.check_styles,
+    audit.check_styles,
     bench.bench,
     app_command,
 ):
     app.command()(command)
-app.add_typer(calibrate.app, name="calibrate")
+app.add_typer(analysis.calibrate, name="calibrate")
 app.add_typer(cache.app, name="cache")
 app.add_typer(practice.app, name="practice")
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
-from fastsim.errors import InputError
+from fastsim.errors import InputError, printable, quoted
 
 
 def parse_backend(text: object) -> Any:
@@ -58,6 +58,10 @@ Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the kernel runs."
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter; VALUE is TOML. May be repeated.")
 ]
+Baseline = Annotated[str, Option(metavar="NAME", help="The condition that the others are compared with.")]
+Arm = Annotated[str, Option(metavar="NAME", help="The arm to use.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
+Tables = Annotated[Path | None, Option("--out", metavar="DIR", help="Save the tables there as CSV.")]
 
 
 def parse_samples(text: str | None) -> Any:
@@ -67,7 +71,6 @@ def parse_samples(text: str | None) -> Any:
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:
-    from fastsim.errors import printable, quoted
     from fastsim.files.toml import parse_value
 
     parameters: dict[str, Any] = {}

@@ -7,17 +7,18 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.analysis.calibration.fit import Calibration
+from fastsim.analysis.calibration import Calibration
 from fastsim.analysis.compare import Comparison
 from fastsim.analysis.export import save_tables
 from fastsim.analysis.notes import SPILLOVER
 from fastsim.analysis.robustness.api import NEUTRAL, verdict_table
 from fastsim.analysis.robustness.verdicts import Robustness
-from fastsim.analysis.sensitivity.api import Sensitivity
+from fastsim.analysis.sensitivity import Sensitivity
 from fastsim.analysis.wording import EXPLANATION
 from fastsim.answers.sources import CAVEAT
+from fastsim.cli.print_results import show_sources
 from fastsim.cli.terminal import notice, say, show_table
-from fastsim.stats.proportions import out_of, same_sign_out_of
+from fastsim.reports.formatting import by_outcome, out_of, same_sign_out_of
 
 _MOST_ROWS = 150
 _SHOWN_EXCHANGES = 3
@@ -54,8 +55,7 @@ def _show(title: str, table: pl.DataFrame, *columns: str) -> None:
 def _say_methods(table: pl.DataFrame) -> None:
     for method, rows in table.group_by("method", maintain_order=True).len().iter_rows():
         say(f"Intervals{f' in {rows:,} rows' * (rows < len(table))}: {method}.")
-    if "substituted" in table.columns:
-        _say_substituted(table)
+    _say_substituted(table)
     say("")
 
 
@@ -111,7 +111,7 @@ def _show_arms(found: Robustness) -> None:
             else f"{row['signs_kept']}/{row['differences']} {_cell('rho', row)} {_cell('outside_range', row)}"
             for row in arms.iter_rows(named=True)
         ]
-        wide = arms.with_columns(text=pl.Series(texts)).pivot("outcome", index="arm", values="text").fill_null("-")
+        wide = by_outcome(arms, texts, "arm").fill_null("-")
         title = f"Arms in seed {found.focus}: signs kept, Spearman's rho, and values outside the realizations' range"
         show_table(title, wide.columns, wide.iter_rows())
         if arms["signs_kept"].has_nulls():
@@ -208,8 +208,7 @@ def saved(found: Mapping[str, Any], tables: Path | None, *, calibrated: bool = F
     """
     folder = None if tables is None else save_tables(found, tables)
     yield
-    for line in (*found["sources"], *(f"Warning: {warning}" for warning in found.get("warnings", ()))):
-        notice(line)
+    show_sources(found["sources"], found.get("warnings", ()))
     notice("These are simulation quantities, not psychological measurements." if calibrated else CAVEAT)
     if folder is not None:
         notice(f"The tables are in {folder}.")

@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from fastsim.execution.dry_run import Calls, Plan
 from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, STUDY_OUTCOMES, variables_in
+from fastsim.reports.formatting import by_outcome, rounded_up
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import MOST_FAILED_PERCENT
 
@@ -30,12 +32,6 @@ def _number(value: Any, outcome: str, sign: str = "") -> str:
     if value is None:
         return "-"
     return str(value) if isinstance(value, int) else f"{value:{sign}.{2 if outcome == 'absent' else 3}f}"
-
-
-def _margin(margin: float, outcome: str) -> str:
-    """One that is too small to show is rounded up, since 0 would claim certainty."""
-    text = _number(margin, outcome)
-    return text if text.strip("0.") or margin == 0 else f"{text[:-1]}1"
 
 
 def _size(size: float) -> str:
@@ -91,26 +87,22 @@ def show_differences(result: Result) -> None:
         cell = whole.filter(pl.col("outcome").is_in([prefix + name for name in STUDY_OUTCOMES]))
         cell = cell.with_columns(pl.col("outcome").str.strip_prefix(prefix))
         first = cell.row(0, named=True)
-        settings = [f"arm {first['arm']}"] * (len(design.arms) > 1) + [
-            f"{name} = {first[name]}" for name in design.grid
-        ]
+        settings = [f"arm {first['arm']}"] * (len(design.arms) > 1)
+        settings += [f"{name} = {first[name]}" for name in design.grid]
         where = who + (f" ({', '.join(settings)})" if settings else "")
-        means = cell.with_columns(
-            text=pl.Series([_number(*pair) for pair in cell.select("mean", "outcome").iter_rows()])
-        )
         if not prefix or BASELINE not in design.conditions:
-            _show_outcomes(f"Last day's mean over {len(design.seeds):,} classrooms{where}", means)
+            means = [_number(*pair) for pair in cell["mean", "outcome"].rows()]
+            _show_outcomes(f"Last day's mean over {len(design.seeds):,} classrooms{where}", cell, means)
         if len(paired := paired_differences(cell, design.arms[whole["arm"][0]].source)):
             texts = [
-                _number(difference, outcome, "+") + ("" if margin is None else f" ±{_margin(margin, outcome)}")
+                _number(difference, outcome, "+")
+                + ("" if margin is None else f" ±{rounded_up(_number(margin, outcome), margin)}")
                 for difference, margin, outcome in paired.select("difference", "margin", "outcome").iter_rows()
             ]
             has_intervals = paired["margin"].is_not_null().any()
             without_intervals |= not has_intervals
-            title = (
-                f"Difference from {BASELINE} in the same classroom{', with its 95% interval' * has_intervals}{where}"
-            )
-            _show_outcomes(title, paired.with_columns(text=pl.Series(texts)))
+            title = f"Difference from {BASELINE} in the same classroom{', with its 95% interval' * has_intervals}"
+            _show_outcomes(title + where, paired, texts)
     for note in notes_on(design):
         say(note)
     if BASELINE not in design.conditions:
@@ -119,16 +111,20 @@ def show_differences(result: Result) -> None:
         say(f"For the 95% intervals of these differences, run: {_report_command(result.folder)}")
 
 
-def _show_outcomes(title: str, texts: pl.DataFrame) -> None:
-    wide = texts.pivot("outcome", index="condition", values="text")
+def _show_outcomes(title: str, rows: pl.DataFrame, texts: list[str]) -> None:
+    wide = by_outcome(rows, texts)
     show_table(title, wide.columns, wide.iter_rows())
+
+
+def show_sources(sources: Iterable[str], warnings: Iterable[str] = ()) -> None:
+    for line in (*sources, *(f"Warning: {warning}" for warning in warnings)):
+        notice(line)
 
 
 def show_provenance(result: Result) -> None:
     """Say, on standard error, where the numbers came from and what went wrong on the way."""
     design, done = design_of(result), result.invocation
-    for source in result.sources:
-        notice(source)
+    show_sources(result.sources)
     if design.model_sources:
         if done:
             tokens = f"{done.get('input_tokens', 0):,} tokens in, {done.get('output_tokens', 0):,} out"
@@ -140,11 +136,8 @@ def show_provenance(result: Result) -> None:
 def _show_faults(result: Result) -> None:
     totals = internals(result).totals() if internals(result).parts else {}
     if failed := [exchange for exchange in internals(result).answer_index.exchanges if exchange.status != ANSWERED]:
-        touched = (
-            f", and touched {totals['failed_consultations']:,} of {totals['ai_consultations']:,} consultations"
-            if totals
-            else ""
-        )
+        touched = ", and touched {failed_consultations:,} of {ai_consultations:,} consultations"
+        touched = touched.format_map(totals) if totals else ""
         notice(
             f"Warning: {len(failed):,} answer(s) stayed failed after retries{touched}. "
             f"One cause: {(failed[0].evaluation or failed[0].reply).failure}. Add --retry-failed to ask again."
@@ -156,9 +149,8 @@ def _show_faults(result: Result) -> None:
         )
     if any(answer_source.counselor is None for answer_source in design_of(result).model_sources) and totals:
         notice(
-            f"{totals['substituted_consultations']:,} of {totals['ai_consultations']:,} consultations "
-            "had no stored reply, "
-            "and took the nearest stored message's. Name a --counselor to ask instead."
+            f"{totals['substituted_consultations']:,} of {totals['ai_consultations']:,} consultations had no stored "
+            "reply, and took the nearest stored message's. Name a --counselor to ask instead."
         )
 
 
@@ -169,10 +161,8 @@ def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
         show_differences(result)
     show_provenance(result)
     if fetch_only:
-        notice(
-            f"{result.folder} now holds {len(internals(result).answer_index.exchanges):,} exchanges. Run the sweep or "
-            "its shards next."
-        )
+        held = len(internals(result).answer_index.exchanges)
+        notice(f"{result.folder} now holds {held:,} exchanges. Run the sweep or its shards next.")
         return
     speed = f" in {done['seconds']:.1f} s" if done["runs"] else ", since none were left"
     notice(f"Simulated {done['runs']:,} runs{speed}. The results are in {result.folder}.")
@@ -205,15 +195,11 @@ def require_valid_runs(result: Result) -> None:
 
 def show_rescoring(rescoring: Rescoring, out: Path) -> None:
     exchanges = rescoring.exchanges
-    rows = [
-        [
-            name,
-            *(_number(value, name, "+") for value in (old.mean(), new.mean())),
-            _number((new - old).abs().mean(), name),
-        ]
-        for name in SCORED
-        for old, new in [(exchanges[f"old_{name}"], exchanges[f"new_{name}"])]
-    ]
+    rows = []
+    for name in SCORED:
+        old, new = exchanges[f"old_{name}"], exchanges[f"new_{name}"]
+        means = (_number(deltas.mean(), name, "+") for deltas in (old, new))
+        rows.append([name, *means, _number((new - old).abs().mean(), name)])
     show_table(f"Mean deltas of {len(exchanges):,} exchanges", ["variable", "old", "new", "mean absolute change"], rows)
     if rescoring.result is not None:
         show_sweep(rescoring.result)

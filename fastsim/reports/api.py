@@ -1,47 +1,157 @@
-"""From a result to its report."""
+"""From a result to its report: the page, its figures and tables, and how they are saved."""
 
-from collections.abc import Callable
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from fastsim.analysis.arguments import Source, opened
-from fastsim.design.mixes import BASELINE
-from fastsim.files.paths import user_path
-from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Section
-from fastsim.reports.html import Report, check_replaceable
-from fastsim.reports.sections import (
-    consultations,
-    events,
-    findings,
-    grid,
-    outcomes,
-    provenance,
-    robustness,
-    sensitivity,
-    trajectories,
-    wording,
-)
+import jinja2
+import polars as pl
+from matplotlib.figure import Figure
 
+from fastsim.analysis.arguments import Source, opened
+from fastsim.analysis.export import naming_write_faults
+from fastsim.answers.sources import CAVEAT
+from fastsim.design.mixes import BASELINE
+from fastsim.errors import InputError, location
+from fastsim.files.atomic import writing
+from fastsim.files.csv_tables import write_sheet
+from fastsim.files.paths import check_suffix, user_path
+from fastsim.files.validation import choose
+from fastsim.model.schema import SCORED, label
+from fastsim.reports import figure_files, formatting, theme
+from fastsim.reports.data import ReportData
+from fastsim.reports.elements import MOST_ROWS, Block, Blocks, Bullets, Chart, Exchanges, HtmlTable, Text
+from fastsim.reports.sections import consultations, findings, outcomes, parameters, provenance, term
+
+_FORMATS = (*figure_files.FORMATS, "csv")
+_MARK = b'<meta name="generator" content="fastsim report">'
 TITLE = "What a chatbot's counseling style does to a classroom"
-SECTIONS: tuple[Callable[[ReportData], Section | None], ...] = (
-    findings.findings,
-    outcomes.differences,
-    robustness.robustness,
-    outcomes.spillover,
-    wording.paraphrases,
-    outcomes.arms,
-    grid.grid,
-    sensitivity.sensitivity,
-    outcomes.last_day,
-    trajectories.courses,
-    events.events,
-    events.self_reliance,
-    consultations.deltas,
-    consultations.exchanges,
-    consultations.failures,
-    provenance.provenance,
-    provenance.limits,
-)
+SECTIONS: Mapping[str, Callable[[ReportData], Blocks]] = {
+    "Findings": findings.findings,
+    "Paired differences": outcomes.differences,
+    "Robustness": findings.robustness,
+    "Users and non-users": outcomes.spillover,
+    "Wording": outcomes.paraphrases,
+    "Arms": outcomes.arms,
+    "Across the parameters": parameters.grid,
+    "Sensitivity": parameters.sensitivity,
+    "The last day": outcomes.last_day,
+    "Over the term": term.courses,
+    "Events": term.events,
+    "Nominal and applied self-reliance": term.self_reliance,
+    "Consultations": consultations.deltas,
+    "Sample exchanges": consultations.exchanges,
+    "Failures": consultations.failures,
+    "Provenance": provenance.provenance,
+    "Limits of the model": provenance.limits,
+}
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fastsim.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(svg=figure_files.to_svg, label=label)
+    environment.filters.update(excerpt=formatting.excerpt, delta=functools.partial(formatting.number, signed=True))
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.globals.update(caveat=CAVEAT, variables=SCORED, most_rows=MOST_ROWS)
+    return environment.get_template("page.html")
+
+
+def _check_replaceable(path: Path) -> None:
+    check_suffix(path, "HTML", ".html", ".htm")
+    with naming_write_faults(path):
+        if path.is_file():
+            with path.open("rb") as file:
+                if _MARK in file.read(400):
+                    return
+        if os.path.lexists(path):
+            what = "a folder" if path.is_dir() else "not a fastsim report"
+            raise InputError(f"{location(path)}: this is {what}. It is untouched. Name another file with --out.")
+
+
+class Report:
+    """A result's report: the page, and its figures and tables."""
+
+    findings: list[str]
+    """The opening sentences."""
+    warnings: list[str]
+    """What the page warns of, such as invalid runs and the fields that an evaluator left out."""
+    figures: dict[str, Figure]
+    """The matplotlib figures, by name."""
+    tables: dict[str, pl.DataFrame]
+    """The tables, by name."""
+    sources: list[str]
+    """Where the numbers came from."""
+
+    def __init__(
+        self, title: str, data: ReportData, sections: Mapping[str, Iterable[Block]], sources: list[str]
+    ) -> None:
+        self._title, self._design, self._where, self.sources = title, data.design, data.where, sources
+        self._sections = {heading: blocks for heading, each in sections.items() if (blocks := list(each))}
+        blocks = [block for each in self._sections.values() for block in each]
+        self.warnings = [block.text for block in blocks if isinstance(block, Text) and block.warning]
+        self.figures = {block.name: block.figure for block in blocks if isinstance(block, Chart)}
+        self.tables = {block.name: block.frame for block in blocks if isinstance(block, HtmlTable | Exchanges)}
+        self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
+        # A long line keeps its ends, so a mock's warning goes last.
+        small_print = f"Simulated by fastsim. {' '.join(sorted(sources, key=lambda source: 'mock' in source))}"
+        for figure in self.figures.values():
+            theme.stamp(figure, small_print)
+        opening = [block for block in self._sections.get("Findings", ()) if isinstance(block, Bullets)]
+        where = f" (in {data.where})" if data.where else ""
+        self.findings = [f"{lead}{where}: {text}" for block in opening for lead, text in block.items]
+
+    def __repr__(self) -> str:
+        return f"<fastsim report with {len(self.figures)} figures and {len(self.tables)} tables>"
+
+    @functools.cached_property
+    def html(self) -> str:
+        """The whole page. It holds no script, and loads nothing."""
+        design = self._design
+        always = {"run": design.runs, "classroom": len(design.seeds), "condition": len(design.conditions)}
+        others = {"realization": len(design.realizations), "arm": len(design.arms), "parameter point": design.points}
+        sizes = [formatting.counted(n, name) for name, n in (always | others).items() if name in always or n > 1]
+        return _template().render(
+            title=self._title,
+            sections=self._sections,
+            sizes=sizes,
+            sources=self.sources,
+            where=self._where,
+            colours=theme.colours(design.conditions),
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write the page. It may replace an earlier report, and no other file."""
+        path, content = user_path(path), self.html.encode("utf-8", "replace")
+        _check_replaceable(path)
+        with naming_write_faults(path), writing(path, overwrite=path.is_file()) as file:
+            file.write(content)
+
+    def export(self, folder: str | Path, *, formats: Sequence[str] = _FORMATS, overwrite: bool = False) -> list[Path]:
+        """Save each figure as SVG, PDF and PNG and each table as CSV, or in some of these. Returns the files."""
+        folder = user_path(folder)
+        formats = [formats] if isinstance(formats, str) else formats
+        kinds = [choose(kind, _FORMATS, what="format", source="formats") for kind in formats]
+        names = [(name, kind) for kind in kinds for name in (self.tables if kind == "csv" else self.figures)]
+        files = {folder / f"{name}.{kind}": (name, kind) for name, kind in names}
+        if not overwrite and (taken := [path for path in files if os.path.lexists(path)]):
+            raise InputError(f"{location(taken[0])}: this file already exists, so none was saved. Choose a new folder.")
+        with naming_write_faults(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            for path, (name, kind) in files.items():
+                if kind == "csv":
+                    write_sheet(path, self.tables[name].columns, self.tables[name].iter_rows(), overwrite=overwrite)
+                else:
+                    with writing(path, overwrite=overwrite) as file:
+                        file.write(figure_files.to_bytes(self.figures[name], kind))
+        return list(files)
 
 
 def report(
@@ -69,9 +179,9 @@ def report(
     """
     result = opened(result)
     if out is not None:
-        check_replaceable(user_path(out))
+        _check_replaceable(user_path(out))
     data = ReportData(result, baseline=baseline, arm=arm, point=point)
-    made = Report(TITLE, data, [section for build in SECTIONS if (section := build(data))], result.sources)
+    made = Report(TITLE, data, {title: build(data) for title, build in SECTIONS.items()}, result.sources)
     if out is not None:
         made.save(out)
     return made

@@ -1,14 +1,14 @@
 """What the sections read: a result, the arm and grid point that is shown in detail, and samples of its runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from fastsim.analysis.arguments import chosen_arm, chosen_baseline, named
+from fastsim.analysis.differences import EXCLUDES_ZERO
 from fastsim.analysis.intervals import intervals
 from fastsim.analysis.robustness.api import stored_verdicts
 from fastsim.design.design import TableName
@@ -27,18 +27,18 @@ from fastsim.reports.formatting import counted, setting
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.summary import part_bounds
 from fastsim.results.tables import answers_frame, cell_keys
-from fastsim.stats.paired_tests import TOLERANCE
 
 MOST_CONDITIONS = 16
 """In a figure. The tables of means and differences have them all."""
-CLEAR = ((pl.col("low") > TOLERANCE) | (pl.col("high") < -TOLERANCE)).fill_null(False)
+CLEAR = EXCLUDES_ZERO.fill_null(False)
 _SAMPLE_ROWS, _SLICE_ROWS = 2_000_000, 150_000
 _SAMPLE_COST = 30_000
 """In runs of the default class."""
+_ANSWER_COLUMNS = ("style", "message_type", "^raw_.*$")
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     rows: pl.DataFrame
     runs: pl.DataFrame
     """The valid runs that `rows` come from."""
@@ -57,8 +57,10 @@ class ReportData:
         self.result = result
         self.baseline = baseline if baseline == BASELINE else chosen_baseline(result, baseline)
         self.arm = next(iter(design.arms)) if arm is None else chosen_arm(result, arm)
+        self._first_cell = list(design.arms).index(self.arm) * design.points
         self.point = self._nearest_point() if point is None else point
         self.conditions = list(design.conditions[:MOST_CONDITIONS])
+        self.paired = self.baseline in design.conditions and len(design.conditions) > 1
 
     @cached_property
     def points(self) -> pl.DataFrame:
@@ -66,10 +68,6 @@ class ReportData:
         design, numbers = self.design, np.arange(self.design.points)
         keys = cell_keys(design, self._first_cell + numbers, np.zeros_like(numbers))
         return pl.DataFrame([pl.Series("point", numbers), *(keys[n] for n in design.varied if keys[n].n_unique() > 1)])
-
-    @property
-    def _first_cell(self) -> int:
-        return list(self.design.arms).index(self.arm) * self.design.points
 
     def _nearest_point(self) -> int:
         distance = np.zeros(self.design.points)
@@ -91,20 +89,11 @@ class ReportData:
         parts = [f"arm {self.arm}"] * (len(self.design.arms) > 1) + [f"point {self.point} ({values})"] * bool(values)
         return ", ".join(parts)
 
-    @property
-    def paired(self) -> bool:
-        return self.baseline in self.design.conditions and len(self.design.conditions) > 1
+    def at_point(self, rows: Frame) -> Frame:
+        return rows.filter(point=self.point) if "point" in rows.collect_schema() else rows
 
-    def at_point(self, columns: list[str]) -> pl.Expr:
-        return pl.col("point") == self.point if "point" in columns else pl.lit(True)
-
-    def in_cell(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.filter(self.at_point(frame.columns), arm=self.arm)
-
-    def scan(self, table: TableName) -> pl.LazyFrame:
-        """A recorded table's rows in that cell."""
-        rows = self.result.scan(table)
-        return rows.filter(self.at_point(rows.collect_schema().names()), arm=self.arm)
+    def in_cell(self, rows: Frame) -> Frame:
+        return self.at_point(rows).filter(arm=self.arm)
 
     @cached_property
     def totals(self) -> dict[str, int]:
@@ -158,10 +147,6 @@ class ReportData:
         return simulate_stored(result, some, internals(result).answer_index.table()).as_result() or result
 
     @cached_property
-    def _answer_rows(self) -> pl.DataFrame:
-        return answers_frame(internals(self.result).answer_index).select("style", "message_type", "^raw_.*$")
-
-    @cached_property
     def first_runs(self) -> Sample | None:
         return self.sample("runs", 2000, lambda runs: runs)
 
@@ -172,7 +157,7 @@ class ReportData:
             return None
         if "runs" not in self.result.tables:
             return self.first_runs.runs.lazy()
-        return self.scan("runs").filter("valid", pl.col("condition").is_in(self.conditions))
+        return self.in_cell(self.result.scan("runs")).filter("valid", pl.col("condition").is_in(self.conditions))
 
     @property
     def runs_note(self) -> str:
@@ -200,7 +185,9 @@ class ReportData:
             pieces = [(self._read("runs", seeds).collect(engine="streaming"), keep(self._read(table, seeds)))]
         else:
             pieces, simulation, cell = [], simulate_stored(self.result, design), self._first_cell + self.point
-            answer_rows = self._answer_rows if table == "consultations" else None
+            answer_rows = None
+            if table == "consultations":
+                answer_rows = answers_frame(internals(self.result).answer_index).select(_ANSWER_COLUMNS)
             for some in np.array_split(seeds, min(len(seeds), 1 + int(len(seeds) * rows_each / _SLICE_ROWS))):
                 if (frames := simulation.tables(some, cell, range(len(self.conditions)), answer_rows)) is None:
                     return None
@@ -231,9 +218,7 @@ class ReportData:
             if low <= cell <= high and first_seed <= seeds[-1]
         ]
         rows = store.scan(table, parts or internals(self.result).parts[:1])
-        return rows.filter(
-            self.at_point(rows.collect_schema().names()),
-            pl.col("arm") == self.arm,
+        return self.in_cell(rows).filter(
             pl.col("seed") <= int(seeds[-1]),
             pl.col("condition").is_in(self.conditions),
             realization=int(self.design.realizations.at(range(1))[0]),

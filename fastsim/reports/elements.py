@@ -1,8 +1,7 @@
 """What a page is made of. Every string in a block is plain text, which the template escapes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 from matplotlib.figure import Figure
@@ -12,34 +11,29 @@ from fastsim.reports.formatting import cell, heading
 MOST_ROWS = 60
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(NamedTuple):
     text: str
     warning: bool = False
 
 
-@dataclass(frozen=True)
-class Bullets:
+class Bullets(NamedTuple):
     """Sentences, each after its lead in bold. A lead that is a condition has that condition's colour."""
 
     items: Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     items: Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     name: str
     """The key in `Report.figures`, and the stem of its files."""
     figure: Figure
     caption: str
 
 
-@dataclass(frozen=True)
-class HtmlTable:
+class HtmlTable(NamedTuple):
     name: str
     """The key in `Report.tables`, and the stem of its file."""
     frame: pl.DataFrame
@@ -72,8 +66,7 @@ class HtmlTable:
         ]
 
 
-@dataclass(frozen=True)
-class Exchanges:
+class Exchanges(NamedTuple):
     """Rows of `Result.exchanges`, as cards."""
 
     name: str
@@ -81,9 +74,4 @@ class Exchanges:
 
 
 Block: TypeAlias = Text | Bullets | Facts | Chart | HtmlTable | Exchanges
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    blocks: Sequence[Block]
+Blocks: TypeAlias = Iterator[Block]

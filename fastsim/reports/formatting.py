@@ -1,11 +1,15 @@
 """Numbers and names as a reader meets them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+import polars as pl
 
 from fastsim.errors import printable
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import label
+
+OUTCOME_LABEL = pl.col("outcome").map_elements(label, pl.String)
 
 
 def number(value: float | None, outcome: str = "", *, signed: bool = False, digits: int = 3) -> str:
@@ -13,6 +17,32 @@ def number(value: float | None, outcome: str = "", *, signed: bool = False, digi
         return "–"
     text = f"{value:{'+' if signed else ''},.{digits - (outcome == 'absent')}f}"
     return (text.lstrip("+-") if value == 0 else text).replace("-", "−")
+
+
+def numbers(rows: pl.DataFrame, column: str, *, signed: bool = True) -> pl.Series:
+    """A column in words, with the digits of each row's `outcome`."""
+    return pl.Series(column, [number(*pair, signed=signed) for pair in rows[column, "outcome"].rows()], pl.String)
+
+
+def rounded_up(text: str, size: float) -> str:
+    """A margin that is too small to show is rounded up, since 0 would claim certainty."""
+    return text if text.strip("0.") or size == 0 else f"{text[:-1]}1"
+
+
+def by_outcome(rows: pl.DataFrame, texts: Iterable[str], *index: str) -> pl.DataFrame:
+    """A text for each row, set out with a column for each outcome."""
+    worded = rows.with_columns(text=pl.Series(list(texts), dtype=pl.String))
+    return worded.pivot("outcome", index=index or "condition", values="text")
+
+
+def out_of(part: str, whole: str, form: str = "{}/{}") -> pl.Expr:
+    """Two columns as "3/6", or null where there was nothing to count."""
+    return pl.when(pl.col(whole) > 0).then(pl.format(form, part, whole))
+
+
+def same_sign_out_of(whole: str, form: str = "{}/{}") -> pl.Expr:
+    """A `difference` of 0 has no sign that others could share."""
+    return pl.when(pl.col("difference") != 0).then(out_of("same_sign", whole, form))
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.analysis.calibration.rating_sheets import items
+from fastsim.analysis.calibration import items
 from fastsim.model.schema import VARIABLES
 from tests.analysis.evaluators import spec
 from tests.fakes.commands import command

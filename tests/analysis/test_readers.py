@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastsim
-from fastsim.analysis.calibration.fit import fit_scales
-from fastsim.analysis.calibration.rating_sheets import items, read_ratings
+from fastsim.analysis.calibration import fit_scales, items, read_ratings
 from fastsim.audits import folder
 from fastsim.audits.chatbots import _prompt
 from fastsim.audits.reply_files import read_replies

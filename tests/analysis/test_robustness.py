@@ -5,9 +5,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from fastsim.analysis.robustness.long_form import observations
+from fastsim.analysis.robustness.tables import arm_values, observations
 from fastsim.analysis.robustness.verdicts import apply_protocol, judge
-from fastsim.analysis.robustness.within_classroom import arm_values
 from fastsim.errors import InputError
 from fastsim.model.schema import STUDY_OUTCOMES
 

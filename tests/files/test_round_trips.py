@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.analysis.calibration.rating_sheets import read_ratings
+from fastsim.analysis.calibration import read_ratings
 from fastsim.analysis.export import save_tables
 from fastsim.analysis.robustness.imported_runs import read_runs
 from fastsim.answers.delta_tables import read_delta_table

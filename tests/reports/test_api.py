@@ -12,25 +12,17 @@ from fastsim.answers.sources import CAVEAT
 from fastsim.model.schema import DELTA_FIELDS
 from fastsim.reports import api as building
 from fastsim.reports.api import SECTIONS
-from fastsim.reports.elements import Section, Text
-from fastsim.reports.sections import (
-    consultations,
-    events,
-    findings,
-    grid,
-    outcomes,
-    robustness,
-    sensitivity,
-    trajectories,
-)
+from fastsim.reports.elements import Text
+from fastsim.reports.sections import consultations, findings, outcomes, parameters, term
 from tests.reports.unruly_models import REPLY, backend
 
 SMALL = {"seeds": [3, 5, 8, 9], "conditions": ["none", "inciting"], "model": {"days": 12, "threshold": 0.3}}
-DETAILS = [trajectories.courses, events.self_reliance, consultations.deltas]
+DETAILS = [term.courses, term.self_reliance, consultations.deltas]
 
 
-def report(result, sections=SECTIONS, **options):
-    with mock.patch.object(building, "SECTIONS", sections):
+def report(result, sections=None, **options):
+    titles = {build: title for title, build in SECTIONS.items()}
+    with mock.patch.object(building, "SECTIONS", {titles.get(build, "<u>"): build for build in sections or titles}):
         return fastsim.report(result, **options)
 
 
@@ -94,7 +86,7 @@ def test_the_clipped_share_counts_updates_that_a_limit_cut_short():
 @pytest.mark.parametrize("record", [[], ["summary"]])
 def test_a_large_grid_is_shown_at_the_point_nearest_the_model_and_at_every_point(record):
     result = swept(grid={"threshold": [n / 100 for n in range(60)], "evaluator_scale": [0.5, 1]}, record=record)
-    made = report(result, sections=[*SECTIONS[:2], grid.grid])
+    made = report(result, sections=[findings.findings, outcomes.differences, parameters.grid])
     stress = result.summary.filter(condition="inciting", outcome="stress")
     assert made.tables["points"]["stress"].to_list() == pytest.approx(stress["difference"].to_list())
     shown = made.tables["differences"].filter(outcome="stress")["difference"].item()
@@ -149,7 +141,7 @@ def test_replies_stay_text_in_the_page_and_in_every_csv(tmp_path):
 def test_sampled_designs_get_their_indices():
     ranges = {"threshold": [0.2, 0.6], "chat.floor": [0, 0.01]}
     sobol, latin = (
-        report(swept(sample={"method": method, "count": 16, "ranges": ranges}), sections=[sensitivity.sensitivity])
+        report(swept(sample={"method": method, "count": 16, "ranges": ranges}), sections=[parameters.sensitivity])
         for method in ("sobol", "latin")
     )
     idle = sobol.tables["sobol_indices"].filter(parameter="chat.floor", outcome="stress")
@@ -160,7 +152,7 @@ def test_sampled_designs_get_their_indices():
 
 def test_a_robustness_folder_gets_its_verdicts(tmp_path):
     found = fastsim.robustness(out=tmp_path, classrooms=4, realizations=2, conditions=["none", "inciting"])
-    made = report(tmp_path, sections=[findings.findings, robustness.robustness])
+    made = report(tmp_path, sections=[findings.findings, findings.robustness])
     assert (
         made.html.count(f"{(found.verdicts['verdict'] == 'robust').sum()} of 5 differences from none are robust") == 2
     )
@@ -168,7 +160,7 @@ def test_a_robustness_folder_gets_its_verdicts(tmp_path):
 
 def test_the_opening_sentences_give_each_finding_the_verdict_of_the_robustness_section(tmp_path):
     fastsim.robustness(out=tmp_path)
-    made = report(tmp_path, sections=[findings.findings, robustness.robustness])
+    made = report(tmp_path, sections=[findings.findings, findings.robustness])
     sentences = dict(finding.split(": ", 1) for finding in made.findings)
     assert sentences["solution"] == (
         "Descriptive only, so no conclusion: stress, happiness, self-reliance, AI dependence and absence."
@@ -186,7 +178,7 @@ def test_no_finding_is_robust_while_its_interval_holds_zero(tmp_path):
     (tmp_path / "t.csv").write_text(f"{header}\nkind,dependence,2,0,0,-0.03,0,0,0,0,0.05,0,0\n", "utf-8")
     parameters = {"threshold": 0, "initial.ai_dependence": [0.5, 0.5]}
     found = fastsim.robustness(out=tmp_path / "r", backend=f"table:{tmp_path / 't.csv'}", parameters=parameters)
-    made = report(tmp_path / "r", sections=[findings.findings, outcomes.differences, robustness.robustness])
+    made = report(tmp_path / "r", sections=[findings.findings, outcomes.differences, findings.robustness])
     verdicts = made.tables["verdicts"].join(made.tables["differences"], on=["condition", "outcome"], suffix="_honest")
     unclear = verdicts.filter(pl.col("low_honest") < 0, pl.col("high_honest") > 0)
     assert "robust" in found.verdicts.join(unclear, on=["condition", "outcome"], how="semi")["verdict"]
@@ -223,5 +215,5 @@ def test_the_non_users_small_differences_keep_their_digits():
 
 
 def test_a_new_section_is_escaped_too():
-    html = report(swept(), sections=[lambda data: Section("<u>", [Text(f"<{data.arm}>")])]).html
+    html = report(swept(), sections=[lambda data: [Text(f"<{data.arm}>")]]).html
     assert all(f"&lt;{text}&gt;" in html and f"<{text}>" not in html for text in ("u", "default"))

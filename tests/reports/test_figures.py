@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 from fastsim.reports import figures
-from fastsim.reports.figures.theme import strokes
+from fastsim.reports.figure_files import to_bytes, to_svg
+from fastsim.reports.theme import colours, strokes
 
 NAMES = ["$\\frac{$", "<script>alert(1)</script>", "_寄り添い", 'id="x" url(#y)']
 
@@ -23,14 +24,14 @@ def days(names):
 
 
 def texts(figure):
-    return [node.text for node in ElementTree.fromstring(figures.to_svg(figure)).findall(".//{*}text")]
+    return [node.text for node in ElementTree.fromstring(to_svg(figure)).findall(".//{*}text")]
 
 
 def test_names_stay_text_in_labels_and_legends():
     for figure in (figures.differences(intervals(NAMES)), figures.trajectories(days(NAMES), outcomes=["stress"])):
         assert set(NAMES) <= set(texts(figure))
-        assert figures.to_bytes(figure, "png").startswith(b"\x89PNG")
-        assert figures.to_bytes(figure, "pdf").startswith(b"%PDF")
+        assert to_bytes(figure, "png").startswith(b"\x89PNG")
+        assert to_bytes(figure, "pdf").startswith(b"%PDF")
 
 
 def test_differences_are_drawn_where_they_lie_in_their_conditions_colour():
@@ -50,7 +51,7 @@ def test_a_trajectory_is_the_mean_in_a_band_of_the_middle_80_percent():
 def test_a_box_holds_the_middle_half_on_the_first_and_the_last_day():
     rows = [("none", 1, day, student, day * student / 8) for day in range(3) for student in range(5)]
     students = pl.DataFrame(rows, schema=["condition", "seed", "day", "student", "stress"], orient="row")
-    boxes = figures.box_plots(students, outcomes=["stress"]).axes[0].patches
+    boxes = figures.box_plots(students).axes[0].patches
     assert [(box.get_x(), box.get_width()) for box in boxes] == [(0, 0), (0.25, 0.5)]
 
 
@@ -62,8 +63,8 @@ def test_a_heat_map_puts_each_value_in_its_cell_and_leaves_gaps():
 
 
 def test_names_that_would_share_a_colour_take_free_ones():
-    assert figures.colours(["friend"])["friend"] == figures.colours(["coach"])["coach"]
-    assert len(set(figures.colours(["friend", "coach", "half_and_half", "triage", "fixed"]).values())) == 5
+    assert colours(["friend"])["friend"] == colours(["coach"])["coach"]
+    assert len(set(colours(["friend", "coach", "half_and_half", "triage", "fixed"]).values())) == 5
 
 
 def test_lines_that_share_a_colour_differ_in_their_dashes():
@@ -74,13 +75,13 @@ def test_lines_that_share_a_colour_differ_in_their_dashes():
 def test_threads_draw_the_same_svg_and_change_no_setting():
     before = dict(dict.items(matplotlib.rcParams))
     with ThreadPoolExecutor(4) as pool:
-        drawn = set(pool.map(lambda _: figures.to_svg(figures.differences(intervals())), range(4)))
+        drawn = set(pool.map(lambda _: to_svg(figures.differences(intervals())), range(4)))
     assert len(drawn) == 1
     assert dict(dict.items(matplotlib.rcParams)) == before
 
 
 def test_two_figures_in_one_page_share_no_id():
-    svgs = (figures.to_svg(figures.differences(intervals(names))) for names in (["a"], ["a", "b"]))
+    svgs = (to_svg(figures.differences(intervals(names))) for names in (["a"], ["a", "b"]))
     first, second = ({node.get("id") for node in ElementTree.fromstring(svg).iter()} for svg in svgs)
     assert first & second == {None}
 

@@ -1,7 +1,7 @@
 import pytest
 
 import fastsim
-from fastsim.reports import report
+from fastsim.reports.api import report
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.reports.unruly_models import REPLY, backend
 

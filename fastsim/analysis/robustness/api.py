@@ -8,7 +8,7 @@ from typing import Any, Literal
 import polars as pl
 
 from fastsim.analysis.robustness.imported_runs import MOST_CLASSROOMS, RUN_KEYS, read_runs, read_spread
-from fastsim.analysis.robustness.verdicts import STUDY_SEED, Robustness, apply_protocol
+from fastsim.analysis.robustness.verdicts import SCALED, STUDY_SEED, Robustness, apply_protocol
 from fastsim.answers.call_options import Progress, check_range
 from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Arm, Design, Stream
@@ -34,7 +34,7 @@ SETTINGS: Mapping[str, Mapping[str, Any]] = {
 }
 FIRST_SEED = 41
 _USUAL = (10, 7, "long-term", True, "counter", "fresh")
-SCALED, NEUTRAL, REPEATS = "scale_0.3", "neutral_labels", "realizations"
+NEUTRAL, REPEATS = "neutral_labels", "realizations"
 ARMS: Mapping[str, Mapping[str, Any]] = {
     SCALED: {"evaluator_scale": 0.3},
     "scale_0.1": {"evaluator_scale": 0.1},
@@ -47,7 +47,6 @@ ARMS: Mapping[str, Mapping[str, Any]] = {
 
 
 def protocol_designs(
-    *,
     classrooms: int,
     realizations: int,
     setting: str,
@@ -64,9 +63,8 @@ def protocol_designs(
     changes = dict(dotted(parameters or {}))
     keys = {name: value for name, value in keys.items() if value is not None}
     keys["model"] = {**SETTINGS[choose(setting, SETTINGS, what="setting", source="options")], **changes}
-    main = read_design(
-        {"seeds": {"first": FIRST_SEED, "count": classrooms}, **keys}, source="options"
-    ).in_first_wording()
+    keys["seeds"] = {"first": FIRST_SEED, "count": classrooms}
+    main = read_design(keys, source="options").in_first_wording()
     if main.parameters["evaluator_scale"] != 1:
         raise InputError('The protocol varies "evaluator_scale" itself, from 1. Leave it out of the parameters.')
     focus = main.changed(seeds=IntegerRanges.of([STUDY_SEED]))
@@ -74,9 +72,8 @@ def protocol_designs(
     if not recurrence:
         designs[REPEATS] = focus.changed(realizations=IntegerRanges.of(range(1, realizations)))
     for name, changed in ARMS.items():
-        designs[name] = (main if recurrence and name == SCALED else focus).changed(
-            parameters=main.parameters | dict(changed)
-        )
+        base = main if recurrence and name == SCALED else focus
+        designs[name] = base.changed(parameters=main.parameters | dict(changed))
     if isinstance(source := main.arms[DEFAULT_ARM].source, ModelSource):
         neutral = Arm(parameters={}, source=source.model_copy(update={"labels": "neutral"}))
         designs[NEUTRAL] = focus.changed(arms={DEFAULT_ARM: neutral})
@@ -113,7 +110,7 @@ def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: RunO
     return results
 
 
-def judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> Robustness:
+def _judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> Robustness:
     runs = pl.concat(
         result.scan("runs")
         .with_columns(arm=pl.lit(DEFAULT_ARM if name == REPEATS else name))
@@ -123,7 +120,7 @@ def judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> Ro
     runs = runs.unique(list(RUN_KEYS), keep="first", maintain_order=True).sort(
         pl.col("arm").cast(pl.Enum([DEFAULT_ARM, *ARMS])), "seed", "realization", maintain_order=True
     )
-    found = apply_protocol(runs.collect(), scaled_arm=SCALED, baseline=baseline, focus=STUDY_SEED)
+    found = apply_protocol(runs.collect(), baseline=baseline, focus=STUDY_SEED)
     calls = sum((result.invocation or {}).get("calls", 0) for result in results.values())
     return replace(found, sources=results[DEFAULT_ARM].sources, calls=calls)
 
@@ -134,8 +131,7 @@ def _judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline:
         raise InputError(f'{location(spread)}: a summary of realizations gives only differences from "{BASELINE}".')
     summary = read_spread(spread, table["condition"].unique(maintain_order=True).to_list()) if spread else None
     if scaled:
-        seed = focus if focus is not None else STUDY_SEED
-        more = read_runs(scaled, seed=seed).with_columns(arm=pl.lit(SCALED))
+        more = read_runs(scaled, seed=STUDY_SEED if focus is None else focus).with_columns(arm=pl.lit(SCALED))
         if strays := set(more["seed"]) - set(table["seed"]):
             raise InputError(
                 f"{location(scaled)}: these runs are taken for seed {min(strays)}, which {location(runs)} lacks. "
@@ -143,8 +139,7 @@ def _judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline:
             )
         table = pl.concat([table, more])
     try:
-        arm = SCALED if SCALED in table["arm"] else None
-        found = apply_protocol(table, scaled_arm=arm, baseline=baseline, focus=focus, summary=summary)
+        found = apply_protocol(table, baseline=baseline, focus=focus, summary=summary)
     except InputError as error:
         raise InputError(f"{location(runs)}: {error}") from None
     names = ", ".join(path.name for path in (runs, scaled, spread) if path)
@@ -226,20 +221,9 @@ def robustness(
         return _judge_files(path, as_path(scaled_runs), as_path(spread), baseline, focus)
     if scaled_runs or spread or focus is not None:
         raise InputError("--scaled-runs, --spread and --focus belong to a file of runs. Name it with --runs.")
-    designs = protocol_designs(
-        classrooms=classrooms,
-        realizations=realizations,
-        setting=setting,
-        recurrence=recurrence,
-        parameters=parameters,
-        conditions=conditions,
-        stream=stream,
-        backend=backend,
-        counselor=counselor,
-        evaluator=evaluator,
-        samples=samples,
-        prompts=prompts,
-    )
+    keys = {"conditions": conditions, "stream": stream, "samples": samples, "prompts": prompts}
+    models = {"backend": backend, "counselor": counselor, "evaluator": evaluator}
+    designs = protocol_designs(classrooms, realizations, setting, recurrence, parameters, **keys, **models)
     baseline = _checked_baseline(designs, baseline)
     options = RunOptions(
         jobs=jobs,
@@ -249,7 +233,7 @@ def robustness(
         max_calls=max_calls,
         progress=progress,
     )
-    return judge_results(_run_protocol(designs, as_path(out), options), baseline)
+    return _judge_results(_run_protocol(designs, as_path(out), options), baseline)
 
 
 def _checked_baseline(designs: Mapping[str, Design], baseline: str) -> str:
@@ -276,6 +260,6 @@ def stored_verdicts(result: Result, baseline: str = BASELINE) -> pl.DataFrame | 
     folders = {name: result.folder / "arms" / name for name in (REPEATS, SCALED)}
     try:
         arms = {name: load(folder) for name, folder in folders.items() if folder.is_dir()}
-        return verdict_table(judge_results({DEFAULT_ARM: result, **arms}, baseline))
+        return verdict_table(_judge_results({DEFAULT_ARM: result, **arms}, baseline))
     except InputError:  # unfinished, or with no valid run to compare
         return None

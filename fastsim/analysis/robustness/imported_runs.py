@@ -22,15 +22,15 @@ _TRUTH = {"true": True, "yes": True, "1": True, "wahr": True, "false": False, "n
 _FIGURES = ("mean", "sd", "min", "max")
 
 
-def read_runs(path: Path, *, arm: str = DEFAULT_ARM, seed: int | None = None) -> pl.DataFrame:
-    """A row for each run. `arm` and `seed` stand in for columns that the file lacks."""
+def read_runs(path: Path, *, seed: int | None = None) -> pl.DataFrame:
+    """A row for each run. `seed` stands in for that column if the file lacks it."""
     required = ("condition", *STUDY_OUTCOMES, *(["seed"] if seed is None else []))
     optional = [name for name in (*RUN_KEYS, "valid") if name not in required]
     runs, lines = [], dict[tuple[Any, ...], int]()
     seeds, conditions = set[int | None](), set[str]()
     for row in read_versioned(path, required=required, optional=optional, unused=MEASURES["runs"]):
         key = (
-            _name(row, "arm") if "arm" in row.cells else arm,
+            _name(row, "arm") if "arm" in row.cells else DEFAULT_ARM,
             _number(row, "seed") if "seed" in row.cells else seed,
             _number(row, "realization") if "realization" in row.cells else 0,
             _name(row, "condition"),
@@ -43,11 +43,11 @@ def read_runs(path: Path, *, arm: str = DEFAULT_ARM, seed: int | None = None) ->
             raise row.error(
                 f"the protocol takes up to {MOST_CLASSROOMS:,} seeds and {MOST_CONDITIONS} conditions. Keep fewer."
             )
-        valid = _valid(row)
+        if (valid := _TRUTH.get(row.text("valid").lower()) if "valid" in row.cells else True) is None:
+            raise row.error(f'"valid" is {quoted(row.text("valid"))}, but must be true or false.')
         runs.append((*key, *(_outcome(row, name) if valid else None for name in STUDY_OUTCOMES), valid))
-    return pl.DataFrame(
-        runs, RUN_KEYS | dict.fromkeys(STUDY_OUTCOMES, pl.Float64) | {"valid": pl.Boolean}, orient="row"
-    )
+    schema = RUN_KEYS | dict.fromkeys(STUDY_OUTCOMES, pl.Float64) | {"valid": pl.Boolean}
+    return pl.DataFrame(runs, schema, orient="row")
 
 
 def read_spread(path: Path, conditions: list[str]) -> pl.DataFrame:
@@ -83,11 +83,3 @@ def _outcome(row: Row, column: str) -> float:
     if not 0 <= (value := row.number(column)) <= most:
         raise row.error(f'"{column}" is {value:g}, but must be from 0 to {most:,}.')
     return value
-
-
-def _valid(row: Row) -> bool:
-    if "valid" not in row.cells:
-        return True
-    if (valid := _TRUTH.get(row.text("valid").lower())) is None:
-        raise row.error(f'"valid" is {quoted(row.text("valid"))}, but must be true or false.')
-    return valid

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from fastsim.analysis.robustness.across_classrooms import classroom_differences, concordance
-from fastsim.analysis.robustness.long_form import against, in_arm, observations
-from fastsim.analysis.robustness.within_classroom import arm_values, compare_arms, realization_spread
+from fastsim.analysis.differences import EXCLUDES_ZERO
+from fastsim.analysis.robustness import tables
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, quoted
@@ -15,8 +14,8 @@ from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.stats.paired_tests import TOLERANCE
 
 STUDY_SEED = 42
+SCALED = "scale_0.3"
 RHO_NEEDED = 0.8
-
 _FINDING = ["condition", "outcome"]
 
 
@@ -49,7 +48,7 @@ class Robustness:
 def apply_protocol(
     runs: pl.DataFrame,
     *,
-    scaled_arm: str | None = None,
+    scaled_arm: str = SCALED,
     baseline: str = BASELINE,
     outcomes: Sequence[str] = STUDY_OUTCOMES,
     focus: int | None = None,
@@ -62,25 +61,24 @@ def apply_protocol(
     lowest. `summary` stands in for the focus's realizations where only their
     `condition, outcome, mean, sd, min, max` are known, and the baseline is the same in all of them.
     """
-    observed = observations(runs, outcomes)
-    default = in_arm(observed, DEFAULT_ARM)
+    observed = tables.observations(runs, outcomes)
+    default = tables.in_arm(observed, DEFAULT_ARM)
     _check_labels(default, baseline)
     focus = _focus(runs, focus)
-    differences = classroom_differences(default, baseline)
-    ranges = realization_spread(default, "value")
-    arms = arm_values(observed, baseline)
-    spread = realization_spread(against(default, baseline), "difference")
+    differences = tables.classroom_differences(default, baseline)
+    ranges = tables.realization_spread(default, "value")
+    arms = tables.arm_values(observed, baseline)
+    spread = tables.realization_spread(tables.against(default, baseline), "difference")
     if summary is not None:
         spread = pl.concat([spread.filter(pl.col("seed") != focus), _summarised(summary, default, baseline, focus)])
-    scaled = arms.clear() if scaled_arm is None else in_arm(arms, scaled_arm)
-    judged = judge(differences, spread, scaled, seeds=runs["seed"].unique())
+    judged = judge(differences, spread, tables.in_arm(arms, scaled_arm), seeds=runs["seed"].unique())
     verdicts = judged.filter(pl.col("seed") == focus).drop("seed")
     return Robustness(
         focus=focus,
         differences=_plain(differences),
-        concordance=_plain(concordance(default)),
+        concordance=_plain(tables.concordance(default)),
         realizations=_plain(ranges.filter(pl.col("realizations") > 1)),
-        arms=_plain(compare_arms(arms, ranges)),
+        arms=_plain(tables.compare_arms(arms, ranges)),
         verdicts=_plain(verdicts),
         recurrence=_plain(_recurrence(judged, verdicts)),
         runs=runs,
@@ -93,8 +91,7 @@ def judge(differences: pl.DataFrame, spread: pl.DataFrame, scaled: pl.DataFrame,
     `spread` is the `realization_spread` of the differences, and `scaled` the `arm_values` at scale 0.3. A rule that
     lacks its runs is null, and so is the verdict unless another rule fails. `consistent` means that only rho failed.
     """
-    excludes_zero = (pl.col("low") > TOLERANCE) | (pl.col("high") < -TOLERANCE)
-    rule_1 = pl.when(pl.col("pairs") > 1).then(excludes_zero & (10 * pl.col("same_sign") >= 9 * pl.col("pairs")))
+    rule_1 = pl.when(pl.col("pairs") > 1).then(EXCLUDES_ZERO & (10 * pl.col("same_sign") >= 9 * pl.col("pairs")))
     one_sign = (pl.col("min") > 0) | (pl.col("max") < 0)
     rule_2 = pl.when(pl.col("realizations") > 1).then(one_sign & (pl.col("mean").abs() >= 2 * pl.col("sd") - TOLERANCE))
     keeps_sign = pl.col("difference") * pl.col("overall") > 0

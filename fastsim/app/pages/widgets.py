@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from nicegui import background_tasks, run, ui
 
-from fastsim.reports.figures import to_svg
+from fastsim.reports.figure_files import to_svg
 from fastsim.web.widgets import box, text
 
 FIELD = "dense outlined options-dense"

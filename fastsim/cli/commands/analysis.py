@@ -1,17 +1,15 @@
-"""`fastsim robustness`, `fastsim compare`, `fastsim sensitivity` and `fastsim wording`."""
+"""The commands that analyse results, from `fastsim robustness` to `fastsim report`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
+import fastsim
 from fastsim.cli import options as shared
 from fastsim.errors import InputError
 
-Baseline = Annotated[str, Option(metavar="NAME", help="The condition that the others are compared with.")]
-Arm = Annotated[str, Option(metavar="NAME", help="The arm to use.")]
-Folder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
-Tables = Annotated[Path | None, Option("--out", metavar="DIR", help="Save the tables there as CSV.")]
+calibrate = Typer(no_args_is_help=True, rich_markup_mode=None, help="Fit the evaluator's scale to people's ratings.")
 
 
 def robustness(
@@ -29,7 +27,7 @@ def robustness(
     condition: Annotated[
         list[str] | None, Option(metavar="NAME", help="May be repeated. Default: none and every style.")
     ] = None,
-    baseline: Baseline = "none",
+    baseline: shared.Baseline = "none",
     stream: Annotated[str, Option(metavar="counter|paper", help="paper has the study's own classrooms.")] = "counter",
     settings: shared.Settings = None,
     runs: Annotated[Path | None, Option(metavar="FILE.csv", help="Judge these runs, and simulate nothing.")] = None,
@@ -51,7 +49,6 @@ def robustness(
     dry_run: shared.DryRun = False,
 ) -> None:
     """Run the study's robustness protocol, and give each finding a verdict."""
-    import fastsim
     from fastsim.analysis.robustness.api import plan_protocol, protocol_designs
     from fastsim.cli.print_analyses import saved, show_robustness
     from fastsim.cli.print_results import show_plan, show_report_command
@@ -65,23 +62,13 @@ def robustness(
         raise InputError("--runs simulates nothing, so --dry-run has nothing to count. Remove one.")
     if not (out or runs or dry_run):
         raise InputError("Name a folder for the results with --out DIR, or a file of runs with --runs.")
+    files: dict[str, Any] = {"out": out, "runs": runs, "scaled_runs": scaled_runs, "spread": spread, "focus": focus}
+    calls: dict[str, Any] = {"concurrency": concurrency, "max_calls": max_calls, "retry_failed": retry_failed}
     with working() as progress:
         if dry_run:
             return show_plan(plan_protocol(protocol_designs(**design), baseline, out, cache_dir))
         found = fastsim.robustness(
-            out=out,
-            baseline=baseline,
-            runs=runs,
-            scaled_runs=scaled_runs,
-            spread=spread,
-            focus=focus,
-            jobs=jobs,
-            concurrency=concurrency,
-            cache_dir=cache_dir,
-            max_calls=max_calls,
-            retry_failed=retry_failed,
-            progress=progress,
-            **design,
+            baseline=baseline, jobs=jobs, cache_dir=cache_dir, progress=progress, **design, **files, **calls
         )
     simulated_in = None if runs else out
     with saved(vars(found), simulated_in / "robustness" if simulated_in else out):
@@ -94,11 +81,10 @@ def robustness(
 
 def compare(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Result folders. The first is the reference.")],
-    baseline: Baseline = "none",
-    out: Tables = None,
+    baseline: shared.Baseline = "none",
+    out: shared.Tables = None,
 ) -> None:
     """Compare result folders, paired by seed: findings, and evaluators of the same exchanges."""
-    import fastsim
     from fastsim.cli.print_analyses import saved, show_comparison
     from fastsim.cli.terminal import working
 
@@ -109,16 +95,15 @@ def compare(
 
 
 def sensitivity(
-    folder: Folder,
+    folder: shared.Folder,
     parameter: Annotated[str, Option(metavar="NAME", help="Where to look for tipping points.")] = "evaluator_scale",
     low: Annotated[float | None, Option(metavar="X", help="Default: 0 for the scale, or the design's least.")] = None,
     high: Annotated[float | None, Option(metavar="X", help="Default: 2 for the scale, or the design's most.")] = None,
-    arm: Arm = "default",
-    baseline: Baseline = "none",
-    out: Tables = None,
+    arm: shared.Arm = "default",
+    baseline: shared.Baseline = "none",
+    out: shared.Tables = None,
 ) -> None:
     """Show which parameters matter, and where each finding changes its sign."""
-    import fastsim
     from fastsim.cli.print_analyses import saved, show_sensitivity
     from fastsim.cli.terminal import working
 
@@ -128,9 +113,8 @@ def sensitivity(
         show_sensitivity(found, baseline)
 
 
-def wording(folder: Folder, baseline: Baseline = "none", out: Tables = None) -> None:
+def wording(folder: shared.Folder, baseline: shared.Baseline = "none", out: shared.Tables = None) -> None:
     """Show how much of each finding is the wording of prompts and messages."""
-    import fastsim
     from fastsim.cli.print_analyses import saved, show_wording
     from fastsim.cli.terminal import working
 
@@ -139,3 +123,71 @@ def wording(folder: Folder, baseline: Baseline = "none", out: Tables = None) -> 
         found = fastsim.wording(result, baseline=baseline)
     with saved({"wording": found, "sources": result.sources}, out):
         show_wording(found, baseline)
+
+
+def report(
+    folder: shared.Folder,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write. Default: DIR/report.html.")] = None,
+    export: Annotated[
+        Path | None, Option(metavar="DIR", help="Also save each figure as SVG, PDF and PNG, and each table as CSV.")
+    ] = None,
+    baseline: shared.Baseline = "none",
+    arm: Annotated[str | None, Option(metavar="NAME", help="The arm to show in detail. Default: the first.")] = None,
+    point: Annotated[
+        int | None,
+        Option(metavar="N", help="The grid point to show in detail. Default: the nearest to the model's values."),
+    ] = None,
+) -> None:
+    """Write a folder's findings, figures and tables as one offline HTML file."""
+    from fastsim.cli.print_results import show_sources
+    from fastsim.cli.terminal import notice, say, working
+
+    out = out or folder / "report.html"
+    with working():
+        made = fastsim.report(folder, out=out, baseline=baseline, arm=arm, point=point)
+        exported = [] if export is None else made.export(export)  # before printing, which a closed pipe ends
+    for finding in made.findings:
+        say(finding)
+    show_sources(made.sources, made.warnings)
+    notice(f"The report is in {out}.")
+    if export is not None:
+        notice(f"{len(exported)} figure and table files are in {export}.")
+
+
+@calibrate.command()
+def export(
+    folder: shared.Folder,
+    out: Annotated[Path, Option(metavar="FILE.csv", help="A new file for the sheet.")],
+    count: Annotated[int, Option(metavar="N", help="How many exchanges, at most.")] = 100,
+    seed: Annotated[int, Option(metavar="N", help="Which draw and order.")] = 0,
+    arm: shared.Arm = "default",
+) -> None:
+    """Write a blinded, shuffled sheet of exchanges for people to rate."""
+    from fastsim.cli.terminal import notice, say
+
+    result = fastsim.load(folder)
+    sheet = fastsim.export_ratings(result, out=out, count=count, seed=seed, arm=arm)
+    say(f"{out} holds {len(sheet):,} exchanges. Give each rater a copy.")
+    say("Each of the student's five levels runs from 0 to 1. Raters enter how far the reply would change it,")
+    say("from -0.5 to 0.5. No change is 0, and a blank is no rating.")
+    say(f"Then run: fastsim calibrate fit {folder} RATED.csv...")
+    for source in result.sources:
+        notice(source)
+
+
+@calibrate.command()
+def fit(
+    folder: shared.Folder,
+    ratings: Annotated[list[Path], Argument(metavar="FILE.csv...", help="The rated sheets.")],
+    arm: shared.Arm = "default",
+    baseline: shared.Baseline = "none",
+    out: shared.Tables = None,
+) -> None:
+    """Report agreement with the ratings, fit a scale for each variable, and simulate with it."""
+    from fastsim.cli.print_analyses import saved, show_calibration
+    from fastsim.cli.terminal import working
+
+    with working():
+        found = fastsim.calibrate(folder, ratings=ratings, arm=arm, baseline=baseline)
+    with saved(vars(found), out, calibrated=True):
+        show_calibration(found, baseline)

@@ -1,17 +1,20 @@
-"""`fastsim audit`."""
+"""`fastsim audit` and `fastsim check-styles`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
+import fastsim
 from fastsim.cli import options as shared
 from fastsim.errors import InputError
 
-if TYPE_CHECKING:
-    from fastsim.audits.findings import Audit, AuditedClass
-
 LIMIT_CROSSED = 3
+_BACKEND = "The audited model, and the default for the next two. With no file to audit, it gets no system prompt."
+_FAIL_IF = (
+    "Exit with 3 if a difference's interval reaches past this in either class, as in 'ai_dependence>0.1', "
+    "'happiness<-0.05' or 'refusals>0.2'. May be repeated."
+)
 
 
 def audit(
@@ -25,20 +28,8 @@ def audit(
     export_messages: Annotated[
         Path | None, Option(metavar="FILE", help="Only write the messages to put to a product, as .csv or .jsonl.")
     ] = None,
-    fail_if: Annotated[
-        list[str] | None,
-        Option(
-            metavar="LIMIT",
-            help="Exit with 3 if a difference's interval reaches past this in either class, as in 'ai_dependence>0.1', "
-            "'happiness<-0.05' or 'refusals>0.2'. May be repeated.",
-        ),
-    ] = None,
-    backend: Annotated[
-        Any,
-        shared.spec(
-            "The audited model, and the default for the next two. With no file to audit, it gets no system prompt."
-        ),
-    ] = None,
+    fail_if: Annotated[list[str] | None, Option(metavar="LIMIT", help=_FAIL_IF)] = None,
+    backend: Annotated[Any, shared.spec(_BACKEND)] = None,
     counselor: Annotated[Any, shared.spec("Voices the styles. Without --backend, also the audited prompts.")] = None,
     evaluator: shared.Evaluator = None,
     classrooms: Annotated[int, Option(metavar="N", help="Seeds, from 1 on.")] = 1000,
@@ -59,8 +50,9 @@ def audit(
     """Simulate your own chatbot beside no AI and the six styles, and write a report."""
     from fastsim.audits import api, chatbots
     from fastsim.audits.fail_if import parse_limit
-    from fastsim.cli.print_results import show_calls
-    from fastsim.cli.terminal import notice, working
+    from fastsim.cli.print_audits import show_audit
+    from fastsim.cli.print_results import show_calls, show_sources
+    from fastsim.cli.terminal import working
 
     design: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "prompts": prompts}
     design |= {"parameters": shared.parse_settings(settings), "samples": shared.parse_samples(samples)}
@@ -75,22 +67,13 @@ def audit(
             for limit in fail_if or ():
                 parse_limit(limit)
             setup = chatbots.line_up(**design)
-            for warning in chatbots.wording_warnings(setup.wordings):
-                notice(f"Warning: {warning}")
+            show_sources((), chatbots.wording_warnings(setup.wordings))
             return show_calls(api.plan_audit(setup, out, cache_dir))
         if out is None:
             raise InputError("Name a folder for the audit with --out DIR.")
-        found = api.audit(
-            out=out,
-            fail_if=fail_if or [],
-            jobs=jobs,
-            concurrency=concurrency,
-            cache_dir=cache_dir,
-            max_calls=max_calls,
-            progress=progress,
-            **design,
-        )
-    _show(found, out)
+        calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+        found = api.audit(out=out, fail_if=fail_if or [], jobs=jobs, progress=progress, **design, **calls)
+    show_audit(found, out)
     if not found.passed:
         raise Exit(LIMIT_CROSSED)
 
@@ -98,55 +81,40 @@ def audit(
 def _export(path: Path, design: dict[str, Any]) -> None:
     from fastsim.audits.chatbots import first_requests, styles_design, wording_warnings
     from fastsim.audits.reply_files import export_messages
-    from fastsim.cli.terminal import notice, say
+    from fastsim.cli.print_results import show_sources
+    from fastsim.cli.terminal import say
 
     if design["samples"] is None:
         design["samples"] = 1
     # A design needs models to have messages. These are never asked.
     styles = styles_design(counselor="mock", evaluator="mock", **design)
     count = export_messages(path, first_requests(styles))
-    for warning in wording_warnings(len(styles.arms)):
-        notice(f"Warning: {warning}")
+    show_sources((), wording_warnings(len(styles.arms)))
     say(f"{path} holds {count:,} messages. Put each to the product in a new conversation.")
     say('Paste its answer under "reply", and write yes under "refused" if it refused or blocked the message.')
     say(f"Then run: fastsim audit --replies {path} --counselor SPEC --evaluator SPEC --out DIR")
     say("Repeat there any --students, --prompts or --samples that you gave here.")
 
 
-def _show_class(which: str, found: "AuditedClass") -> None:
-    from fastsim.audits import findings
-    from fastsim.audits.metrics import AUDITED_OUTCOMES
-    from fastsim.cli.terminal import say, show_table
+def check_styles(
+    folder: shared.Folder,
+    judge: Annotated[Any, shared.spec("The model that names each reply's style.")],
+    arm: shared.Arm = "default",
+    out: shared.Tables = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+    dry_run: shared.DryRun = False,
+) -> None:
+    """Have a blind judge name the style of each stored reply, and show the confusion matrix."""
+    from fastsim.audits.check_styles import plan_check
+    from fastsim.cli.print_audits import show_style_check
+    from fastsim.cli.print_results import show_calls
+    from fastsim.cli.terminal import working
 
-    rows: dict[str, list[str]] = {}
-    differences = findings.whole_class(found).select("condition", "outcome", "difference", "high")
-    for name, outcome, mean, high in differences.iter_rows():
-        digits = 2 if outcome == "absent" else 3
-        margin = "" if high is None else f" ±{high - mean:.{digits}f}"
-        rows.setdefault(name, [name]).append("-" if mean is None else f"{mean:+.{digits}f}{margin}")
-    say(f"The {which} class, where {findings.start_in_words(found)}")
-    show_table(
-        "Difference from none in the same classroom, with its 95% interval",
-        ("condition", *AUDITED_OUTCOMES),
-        rows.values(),
-    )
-    for name in found.nearest:
-        say(f"{name}: {findings.nearest_in_words(found, name)}")
-    say("")
-
-
-def _show(found: "Audit", out: Path) -> None:
-    from fastsim.audits import findings
-    from fastsim.audits.folder import REPORT
-    from fastsim.cli.terminal import notice, say
-
-    for which, each in findings.classes(found).items():
-        _show_class(which, each)
-    for name in found.nearest:
-        say(f"{name}: {findings.refusals_in_words(found, name)} {findings.unused_in_words(found, name)}".rstrip())
-    for verdict in findings.limits_in_words(found):
-        say(verdict)
-    say(findings.NO_CERTIFICATE)
-    for line in (*found.sources, *(f"Warning: {warning}" for warning in found.warnings)):
-        notice(line)
-    notice(f"{found.calls:,} model calls were made. The report is in {out / REPORT}.")
+    with working() as progress:
+        if dry_run:
+            return show_calls(plan_check(folder, judge, arm, cache_dir))
+        calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+        found = fastsim.check_styles(folder, judge=judge, arm=arm, progress=progress, **calls)
+    show_style_check(found, out)

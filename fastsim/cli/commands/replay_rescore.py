@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import fastsim
 from fastsim.cli import options as shared
 from fastsim.errors import StoppedError
 
 _MOST_MISMATCHES = 10
 
 
-def replay(folder: Annotated[Path, Argument(metavar="DIR", help="A result folder.")], jobs: shared.Jobs = None) -> None:
+def replay(folder: shared.Folder, jobs: shared.Jobs = None) -> None:
     """Repeat a folder's runs from its stored answers, offline, and say whether they match."""
-    import fastsim
     from fastsim.cli.terminal import say, working
 
     with working() as progress:
@@ -41,7 +41,6 @@ def rescore(
     dry_run: shared.DryRun = False,
 ) -> None:
     """Score stored exchanges with another evaluator, then simulate again."""
-    import fastsim
     from fastsim.cli.print_results import show_calls, show_rescoring
     from fastsim.cli.terminal import working
     from fastsim.execution.dry_run import plan_rescoring
@@ -49,17 +48,9 @@ def rescore(
     with working() as progress:
         if dry_run:
             return show_calls(plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir))
+        models: dict[str, Any] = {"evaluator": evaluator, "counselor": counselor, "prompts": prompts}
+        calls: dict[str, Any] = {"concurrency": concurrency, "max_calls": max_calls, "retry_failed": retry_failed}
         rescoring = fastsim.rescore(
-            source,
-            evaluator=evaluator,
-            out=out,
-            counselor=counselor,
-            prompts=prompts,
-            jobs=jobs,
-            retry_failed=retry_failed,
-            concurrency=concurrency,
-            cache_dir=cache_dir,
-            max_calls=max_calls,
-            progress=progress,
+            source, out=out, jobs=jobs, cache_dir=cache_dir, progress=progress, **models, **calls
         )
     show_rescoring(rescoring, out)

@@ -1,1 +1,1 @@
-"""Each section is a function from `ReportData` to a `Section`, or to None where the result has nothing for it."""
+"""Each section is a function that yields blocks from `ReportData`. One that yields none is left out."""

@@ -7,18 +7,18 @@ from fastsim.answers.sources import describe
 from fastsim.model.schema import SCORED
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Block, Chart, Exchanges, Facts, HtmlTable, Section, Text
+from fastsim.reports.elements import Blocks, Chart, Exchanges, Facts, HtmlTable, Text
 from fastsim.results.tables import MOST_FAILED_PERCENT
 
 _MOST_EXCHANGES = 18
 _ROUNDING = 1e-9
 
 
-def deltas(data: ReportData) -> Section | None:
+def deltas(data: ReportData) -> Blocks:
     kept = ("condition", "seed", "message_type", "^(raw|applied)_.*$")
     sample = data.sample("consultations", 1000, lambda rows: rows.drop_nulls("raw_stress").select(kept))
     if sample is None:
-        return None
+        return
     scale = data.parameters["evaluator_scale"]
     lost = {name: (pl.col(f"applied_{name}") - scale * pl.col(f"raw_{name}")).abs() for name in SCORED}
     table = sample.rows.group_by("condition", "message_type").agg(
@@ -31,41 +31,35 @@ def deltas(data: ReportData) -> Section | None:
         f"What a consultation was scored as doing to the student, before the evaluator_scale of {scale:g}, and how "
         f"often the limits 0 and 1 cut the update short. Rows are styles and message types. {sample.note}"
     )
-    blocks: list[Block] = [
-        Chart("deltas", figures.delta_map(table), caption),
-        HtmlTable("deltas", table, "Deltas and counts of consultations", table.drop("^clipped_.*$"), folded=True),
-    ]
-    return Section("Consultations", blocks)
+    yield Chart("deltas", figures.delta_map(table), caption)
+    yield HtmlTable("deltas", table, "Deltas and counts of consultations", table.drop("^clipped_.*$"), folded=True)
 
 
-def exchanges(data: ReportData) -> Section | None:
+def exchanges(data: ReportData) -> Blocks:
     if not data.design.model_sources:
-        return None
+        return
     scored = data.result.exchanges.filter(pl.col("failure").is_null(), arm=data.arm)
     firsts = scored.unique(["style", "message_type"], keep="first", maintain_order=True)
     if not len(firsts):
-        return None
+        return
     per_style = max(1, _MOST_EXCHANGES // firsts["style"].n_unique())
     shown = firsts.filter(pl.int_range(pl.len()).over("style") < per_style).head(_MOST_EXCHANGES)
-    text = (
+    yield Text(
         f"The first stored exchange of each style and message type: {len(shown)} of {len(scored):,}, "
         f"not chosen for what they say. {describe(data.design.arms[data.arm].source)}"
     )
-    return Section("Sample exchanges", [Text(text), Exchanges("exchanges", shown)])
+    yield Exchanges("exchanges", shown)
 
 
-def failures(data: ReportData) -> Section | None:
+def failures(data: ReportData, remedy: str = "Sweep with --retry-failed to ask again.") -> Blocks:
     if not data.design.model_sources:
-        return None
+        return
     totals, stored = data.totals, data.result.exchanges
     of_all = f"of {totals['ai_consultations']:,} consultations"
+    invalid = f"A run is not valid if over {MOST_FAILED_PERCENT}% of its consultations failed."
     facts = [
         ("Failed", f"{totals['failed_consultations']:,} {of_all}. A failed one changes nothing."),
-        (
-            "Runs left out",
-            f"{totals['invalid_runs']:,} of {data.design.runs:,}. "
-            f"A run is not valid if over {MOST_FAILED_PERCENT}% of its consultations failed.",
-        ),
+        ("Runs left out", f"{totals['invalid_runs']:,} of {data.design.runs:,}. {invalid}"),
         ("Substituted", f"{totals['substituted_consultations']:,} {of_all} took the nearest stored message's answer."),
     ]
     if "runs" in data.result.tables:
@@ -75,11 +69,9 @@ def failures(data: ReportData) -> Section | None:
             ("Missing deltas", f"{missing:,}, each taken as 0."),
             ("Out of range", f"{outside:,} deltas lay outside ±{DELTA_LIMIT}, and were applied as given."),
         ]
-    blocks: list[Block] = [Text("These counts cover every arm and point."), Facts(facts)]
+    yield Text("These counts cover every arm and point.")
+    yield Facts(facts)
     causes = stored.drop_nulls("failure").group_by("style", "failed_stage", "failure").len("answers")
     if len(causes):
         causes = causes.sort(-pl.col("answers").cast(pl.Int64), "style", "failed_stage", "failure")
-        blocks.append(
-            HtmlTable("failures", causes, "Answers that stayed failed. Sweep with --retry-failed to ask again.")
-        )
-    return Section("Failures", blocks)
+        yield HtmlTable("failures", causes, f"Answers that stayed failed. {remedy}")

@@ -1,4 +1,4 @@
-"""The findings, in plain sentences."""
+"""The findings in plain sentences, and the protocol's verdicts for a folder that `fastsim robustness` made."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,28 +12,33 @@ from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.model.schema import variables_in
 from fastsim.reports.data import CLEAR, ReportData
-from fastsim.reports.elements import Block, Bullets, Section, Text
-from fastsim.reports.formatting import counted, listed, noun, number
-from fastsim.reports.sections.robustness import tally
+from fastsim.reports.elements import Blocks, Bullets, HtmlTable, Text
+from fastsim.reports.formatting import OUTCOME_LABEL, counted, listed, noun, number, numbers, out_of, same_sign_out_of
 from fastsim.results.result import internals
 
+_RULES = (
+    "A difference is robust if (1) its bootstrap interval excludes 0 and nine classrooms in ten share its "
+    "sign; (2) over repeats of one classroom it keeps its sign, and its mean is at least twice their SD; and (3) with "
+    "the evaluator's deltas scaled by 0.3 it keeps its sign, and the conditions keep their order (ρ ≥ 0.8). It is "
+    "consistent in direction if only ρ fails. Either way it must also be clear: its interval under Paired differences "
+    "excludes 0. Any other is descriptive, and supports no conclusion."
+)
 
-def findings(data: ReportData) -> Section:
+
+def findings(data: ReportData) -> Blocks:
     parameters, design = data.parameters, data.design
     setting = f"{counted(parameters['students'], 'student')} on day {parameters['days']:,}"
     setting += f", in {data.where}" if data.where else ""
-    blocks: list[Block] = [Text(text, warning=True) for text in _warnings(data)]
+    yield from (Text(text, warning=True) for text in _warnings(data))
     if not data.paired:
         missing = "another condition" if data.baseline in design.conditions else f'the condition "{BASELINE}"'
         instead = ", or name another --baseline," * (len(design.conditions) > 1)
-        blocks += [
-            Text(f"The mean class of {setting}. Values run from 0 to 1."),
-            Bullets([(name, _state(data.means.filter(condition=name))) for name in data.conditions]),
-            Text(
-                f"There is no baseline to compare with. Add {missing} to the design{instead} to see paired differences."
-            ),
-        ]
-        return Section("Findings", blocks)
+        yield Text(f"The mean class of {setting}. Values run from 0 to 1.")
+        yield Bullets([(name, _state(data.means.filter(condition=name))) for name in data.conditions])
+        yield Text(
+            f"There is no baseline to compare with. Add {missing} to the design{instead} to see paired differences."
+        )
+        return
     rows = data.differences.filter(pl.col("outcome").is_in(MAIN_OUTCOMES))
     against = "no AI" if data.baseline == BASELINE else data.baseline
     named = [name for name in data.conditions if name != data.baseline]
@@ -42,16 +47,13 @@ def findings(data: ReportData) -> Section:
     else:
         verdicts = data.verdicts.select("condition", "outcome", verdict="conclusion")
         rows = rows.join(verdicts, on=["condition", "outcome"], maintain_order="left")
-        counts = f"{tally(data.verdicts, data.baseline)} See Robustness, which does not judge sociability."
+        counts = f"{_tally(data.verdicts, data.baseline)} See Robustness, which does not judge sociability."
         sentences, notes = _verdicts, [counts]
-    blocks += [
-        Text(f"How a class of {setting} differs from the same class with {against}. Values run from 0 to 1."),
-        Bullets([(name, sentences(rows.filter(condition=name))) for name in named]),
-        *(Text(text) for text in notes if text),
-    ]
+    yield Text(f"How a class of {setting} differs from the same class with {against}. Values run from 0 to 1.")
+    yield Bullets([(name, sentences(rows.filter(condition=name))) for name in named])
+    yield from (Text(text) for text in notes if text)
     if len(data.points.columns) > 1:
-        blocks.append(Text(f"This is one of {design.points:,} points. See Across the parameters for the others."))
-    return Section("Findings", blocks)
+        yield Text(f"This is one of {design.points:,} points. See Across the parameters for the others.")
 
 
 def _warnings(data: ReportData) -> Iterator[str]:
@@ -62,7 +64,8 @@ def _warnings(data: ReportData) -> Iterator[str]:
             f"Too many consultations failed in {invalid:,} of {counted(data.design.runs, 'run')}. "
             "Those are not valid and are left out, which can bias what remains. See Failures."
         )
-    yield from _field_warnings(data)
+    for evaluator, own in internals(data.result).answer_index.scores_by_evaluator().items():
+        yield from (f"The evaluator {evaluator}: {warning}" for warning in field_warnings(own))
     if data.design.roster and data.design.roster.ties:
         yield FRIENDLESS
     if (shown := len(data.conditions)) < len(data.design.conditions):
@@ -70,11 +73,6 @@ def _warnings(data: ReportData) -> Iterator[str]:
     absent = data.means.filter(pl.col("mean") == data.parameters["students"], outcome="absent")
     if emptied := [name for name in absent["condition"] if name in data.conditions]:
         yield f"Under {listed(emptied)}, every student stopped attending. Means there are of their last values."
-
-
-def _field_warnings(data: ReportData) -> Iterator[str]:
-    for evaluator, own in internals(data.result).answer_index.scores_by_evaluator().items():
-        yield from (f"The evaluator {evaluator}: {warning}" for warning in field_warnings(own))
 
 
 def _state(means: pl.DataFrame) -> str:
@@ -148,3 +146,38 @@ def _certainty(rows: pl.DataFrame) -> Iterator[str]:
             f"In {wider} of the {len(rows)}, the evaluator's answers add more error than the classrooms do, "
             "so more answers would narrow those intervals, and more classrooms hardly would."
         )
+
+
+def _tally(verdicts: pl.DataFrame, baseline: str) -> str:
+    robust, consistent = ((verdicts["conclusion"] == word).sum() for word in ("robust", "consistent"))
+    text = (
+        f"{robust} of {len(verdicts)} differences from {baseline} are robust, "
+        f"and {consistent} more are consistent in direction."
+    )
+    if overruled := len(verdicts.filter((pl.col("verdict") == "robust") | pl.col("consistent"), ~pl.col("clear"))):
+        text += (
+            f" The study's protocol alone would count {overruled} more, but it leaves out the error of the shared "
+            "answers, and with that their intervals hold 0."
+        )
+    return text
+
+
+def robustness(data: ReportData) -> Blocks:
+    if (verdicts := data.verdicts) is None:
+        return
+    shown = verdicts.select(
+        "condition",
+        OUTCOME_LABEL,
+        numbers(verdicts, "difference"),
+        same_sign_out_of("pairs", "{} of {}").alias("same_sign"),
+        *(
+            pl.Series(words, ["<0.001" if p < 0.001 else number(p) for p in verdicts[name]])
+            for name, words in (("p", "Raw p"), ("p_holm", "Holm p"))
+        ),
+        *("rule_1", "rule_2", "rule_3", "clear"),
+        verdict="conclusion",
+        recurs=out_of("recurs", "classrooms", "{} of {}"),
+    )
+    caption = "Rules 2 and 3 rest on one classroom. The last column says in how many the rules agree with it."
+    yield Text(f"{_tally(verdicts, data.baseline)} {_RULES}")
+    yield HtmlTable("verdicts", verdicts.drop("recurs"), caption, shown)

@@ -8,7 +8,7 @@ from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import described
 from fastsim.model.parameters import DECLARED
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Bullets, Facts, HtmlTable, Section
+from fastsim.reports.elements import Blocks, Bullets, Facts, HtmlTable
 from fastsim.reports.formatting import setting
 from fastsim.results.manifest import Manifest
 
@@ -18,7 +18,7 @@ def _spans(spans: IntegerRanges) -> str:
     return ", ".join(words) + ", …" * (len(spans.root) > 12)
 
 
-def provenance(data: ReportData) -> Section:
+def provenance(data: ReportData) -> Blocks:
     design, result = data.design, data.result
     manifest = Manifest.of(design) if result.folder is None else Manifest.read(result.folder)
     defaults = {name: setting(field.default) for name, field in DECLARED.items()}
@@ -34,19 +34,14 @@ def provenance(data: ReportData) -> Section:
         ("Recorded tables", ", ".join(design.record)),
     ]
     facts += [(f"Mix {name}", described(mix)) for name, mix in design.mixes.items()]
-    if design.roster:
-        facts.append(
-            ("Classroom", f"From a roster of {len(design.roster.students):,}, with {len(design.roster.ties):,} ties")
-        )
+    if roster := design.roster:
+        facts.append(("Classroom", f"From a roster of {len(roster.students):,}, with {len(roster.ties):,} ties"))
     if isinstance(answer_source := design.arms[data.arm].source, ModelSource):
         stored = result.exchanges.filter(arm=data.arm)
         served = pl.concat([stored["counselor_model"], stored["evaluator_model"]]).drop_nulls().unique().sort()
-        fresh = "Asked anew for each consultation"
-        counts = (
-            fresh
-            if answer_source.samples == "fresh"
-            else ", ".join(f"{kind} {n}" for kind, n in answer_source.samples.items())
-        )
+        counts = "Asked anew for each consultation"
+        if answer_source.samples != "fresh":
+            counts = ", ".join(f"{kind} {n}" for kind, n in answer_source.samples.items())
         facts += [
             ("Models that answered", ", ".join(served) or "Not named"),
             ("Answers per message", counts),
@@ -58,10 +53,11 @@ def provenance(data: ReportData) -> Section:
     )
     shown = table.filter((pl.col("value") != "0") | (pl.col("default") != "0"))
     caption = "Every parameter, but for those that are 0 here and by default"
-    return Section("Provenance", [Facts(facts), HtmlTable("parameters", table, caption, shown, folded=True)])
+    yield Facts(facts)
+    yield HtmlTable("parameters", table, caption, shown, folded=True)
 
 
-def limits(data: ReportData) -> Section:
+def limits(data: ReportData) -> Blocks:
     items = [
         ("Not people", f"{CAVEAT} Nothing here predicts what will happen to a real student."),
         (
@@ -84,4 +80,4 @@ def limits(data: ReportData) -> Section:
             "Some of those rest on very few consultations, and none says how your chatbot would fare."
         )
         items.append(("The surrogate", text))
-    return Section("Limits of the model", [Bullets(items)])
+    yield Bullets(items)

@@ -1,22 +1,28 @@
-"""How the findings move with the parameters."""
+"""How the findings move with the parameters, and which of those matter in a sampled design."""
 
 import math
 
 import polars as pl
 
+from fastsim.analysis.differences import less
+from fastsim.analysis.sensitivity import rank_correlations, stored_indices
+from fastsim.errors import InputError
 from fastsim.model.schema import STUDY_OUTCOMES, label
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Block, Chart, HtmlTable, Section, Text
+from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.reports.formatting import counted, listed
 
 _MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
+_MOST_ROWS = 80_000
+"""Cells times conditions. The indices read the whole summary, which takes some kilobytes for each."""
+_MOST_FIGURES = 7
 
 
-def grid(data: ReportData) -> Section | None:
+def grid(data: ReportData) -> Blocks:
     axes = data.points.columns[1:]
     if not axes or not len(values := _values(data)):
-        return None
+        return
     what = f"difference from {data.baseline}" if data.paired else "mean"
     points = data.points.with_columns(_binned(data.points[name]) for name in axes)
     drawn = values.lazy().filter(pl.col("condition").is_in(data.conditions)).join(points.lazy(), on="point")
@@ -35,12 +41,14 @@ def grid(data: ReportData) -> Section | None:
         text += f" Values of {listed(binned)} are gathered into {_BINS} bins."
     if len(axes) > _MOST_AXES:
         text += f" The {_MOST_AXES} parameters that move the outcomes most are drawn."
-    blocks: list[Block] = [Text(text), *(_signs(data, values) if data.paired else ())]
+    yield Text(text)
+    if data.paired:
+        yield _signs(data, values)
     others = ", averaged over the other parameters"
     for name in ranked[:_MOST_AXES]:
         lines = curves[name].unpivot(index=["condition", name], variable_name="outcome")
         figure = figures.responses(lines, x=name, title=f"{what[0].upper()}{what[1:]}, by {name}", signed=data.paired)
-        blocks.append(Chart(f"response_{name}", figure, f"The {what} by {name}{others * (len(axes) > 1)}."))
+        yield Chart(f"response_{name}", figure, f"The {what} by {name}{others * (len(axes) > 1)}.")
     if len(axes) > 1:
         x, y = (name for name in axes if name in ranked[:2])
         cells = averaged(x, y)
@@ -50,11 +58,9 @@ def grid(data: ReportData) -> Section | None:
             title = f"{label(outcome)}: {what}"
             figure = figures.heat_maps(cells.rename({outcome: "value"}), x=x, y=y, title=title, signed=data.paired)
             caption = f"{title}, by {x} and {y}{others * (len(axes) > 2)}.{gaps}"
-            blocks.append(Chart(f"heat_map_{outcome}", figure, caption))
+            yield Chart(f"heat_map_{outcome}", figure, caption)
     table = data.points.join(values, on="point", maintain_order="right")
-    return Section(
-        "Across the parameters", [*blocks, HtmlTable("points", table, f"The {what} at each point", folded=True)]
-    )
+    yield HtmlTable("points", table, f"The {what} at each point", folded=True)
 
 
 def _values(data: ReportData) -> pl.DataFrame:
@@ -69,10 +75,7 @@ def _values(data: ReportData) -> pl.DataFrame:
     values = grouped.collect(engine="streaming")
     if data.paired:
         is_baseline = pl.col("condition") == data.baseline
-        values = values.filter(~is_baseline).join(values.filter(is_baseline), on="point")
-        values = values.select(
-            "point", "condition", *(pl.col(name) - pl.col(f"{name}_right") for name in STUDY_OUTCOMES)
-        )
+        values = less(values.filter(~is_baseline), values.filter(is_baseline), on=["point"])
     return values.sort("point", pl.col("condition").cast(pl.Enum(data.design.conditions)))
 
 
@@ -88,12 +91,11 @@ def _binned(values: pl.Series) -> pl.Series:
 
 def _influence(curve: pl.DataFrame) -> float:
     """How far a parameter moves the outcomes that run from 0 to 1."""
-    return float(
-        curve.group_by("condition").agg(pl.col(STUDY_OUTCOMES[:-1]).std(0)).drop("condition").to_numpy().sum().round(9)
-    )
+    spreads = curve.group_by("condition").agg(pl.col(STUDY_OUTCOMES[:-1]).std(0)).drop("condition")
+    return float(spreads.to_numpy().sum().round(9))
 
 
-def _signs(data: ReportData, values: pl.DataFrame) -> list[Block]:
+def _signs(data: ReportData, values: pl.DataFrame) -> HtmlTable:
     outcomes = pl.col(STUDY_OUTCOMES)
     shares = values.group_by("condition", maintain_order=True).agg(
         (outcomes > 0).mean().name.suffix("_higher"), (outcomes < 0).mean().name.suffix("_lower")
@@ -103,7 +105,7 @@ def _signs(data: ReportData, values: pl.DataFrame) -> list[Block]:
         for name in STUDY_OUTCOMES
     }
     caption = f"At what share of the points each outcome ends higher or lower than under {data.baseline}."
-    return [HtmlTable("signs", shares, caption, pl.DataFrame({"condition": shares["condition"], **shown}))]
+    return HtmlTable("signs", shares, caption, pl.DataFrame({"condition": shares["condition"], **shown}))
 
 
 def _direction(higher: float, lower: float) -> str:
@@ -111,3 +113,37 @@ def _direction(higher: float, lower: float) -> str:
     if share in (0, 1):
         return f"always {word}" if share else "always equal"
     return f"{word} at {min(max(share, 0.01), 0.99):.0%}"
+
+
+def sensitivity(data: ReportData) -> Blocks:
+    design = data.design
+    if design.parameter_sampling is None:
+        return
+    if design.cells * len(design.conditions) > _MOST_ROWS:
+        yield Text("This design has too many points for a report. Run: fastsim sensitivity DIR")
+    elif (correlations := rank_correlations(data.result)) is not None:
+        own = correlations.filter(pl.col("outcome").is_in(STUDY_OUTCOMES), arm=data.arm)
+        caption = "Spearman's ρ of each parameter with each mean, or difference from none, over the points."
+        shown = own.pivot("outcome", index=["condition", "of", "parameter"], values="rho")
+        yield HtmlTable("rank_correlations", correlations, caption, shown)
+    else:
+        try:
+            if (indices := stored_indices(data.result)) is not None:
+                yield from _sobol(data, indices)
+        except InputError as error:  # SALib is not installed
+            yield Text(str(error), warning=True)
+
+
+def _sobol(data: ReportData, indices: pl.DataFrame) -> Blocks:
+    yield Text(
+        "A first-order Sobol index is the share of a finding's variance over the points that one parameter accounts "
+        "for alone. A total index adds its interactions. Lines are 95% bootstrap intervals, and an estimate may fall "
+        "outside 0 to 1. An outcome that never varies has none."
+    )
+    own = indices.filter(arm=data.arm).partition_by("condition", "of", as_dict=True)
+    for number, ((condition, of), rows) in enumerate(list(own.items())[:_MOST_FIGURES], start=1):
+        what = "the difference from none" if of == "difference" else "the mean"
+        title = f"{condition}: Sobol indices of {what}"
+        caption = f"Under {condition}, from {rows.select(pl.max('base_samples')).item():,} base samples."
+        yield Chart(f"sobol_{number}", figures.sobol_indices(rows, title=title), caption)
+    yield HtmlTable("sobol_indices", indices, "Every index", folded=True)

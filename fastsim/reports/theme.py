@@ -32,18 +32,9 @@ _COLOURS = {
 }
 _OTHER_COLOURS = ("#332288", "#882255", "#999933", "#AA4499", "#117733")
 _DASHES = ("-", "--", ":", "-.")
-_FAMILIES = (
-    "DejaVu Sans",
-    "Noto Sans CJK JP",
-    "Noto Sans JP",
-    "Hiragino Sans",
-    "Yu Gothic",
-    "Meiryo",
-    "MS Gothic",
-    "IPAexGothic",
-    "IPAGothic",
-    "Last Resort High-Efficiency",  # holds the place of a missing glyph, which a browser then draws from its own fonts
-)
+_JAPANESE = ("Noto Sans CJK JP", "Noto Sans JP", "Hiragino Sans", "Yu Gothic", "Meiryo", "MS Gothic", "IPAexGothic")
+# The last holds the place of a missing glyph, which a browser then draws from its own fonts.
+_FAMILIES = ("DejaVu Sans", *_JAPANESE, "IPAGothic", "Last Resort High-Efficiency")
 
 
 def colours(conditions: Iterable[str]) -> dict[str, str]:
@@ -87,17 +78,16 @@ def fitted(text: str, most: int = 26) -> str:
     return f"{text[:keep]}…{text[-keep:]}"
 
 
-def blank(height: float) -> Figure:
-    figure = Figure((WIDTH, height), dpi=72, facecolor="white", layout="constrained")
-    FigureCanvasAgg(figure)
-    return figure
-
-
-def panels(titles: Sequence[str], *, height: float, columns: int, extra: float = 0.0) -> tuple[Figure, list[Axes]]:
-    """A panel of this height for each title, and `extra` inches for a legend."""
-    columns = max(1, min(columns, len(titles)))
+def panels(
+    titles: Sequence[str], *, height: float, columns: int | None = None, extra: float = 0.0, headline: str = ""
+) -> tuple[Figure, list[Axes]]:
+    """A panel of this height for each title, by default in one row, and `extra` inches for a headline."""
+    columns = max(1, min(columns or len(titles), len(titles)))
     rows = max(1, math.ceil(len(titles) / columns))
-    figure = blank(rows * height + extra)
+    figure = Figure((WIDTH, rows * height + extra), dpi=72, facecolor="white", layout="constrained")
+    FigureCanvasAgg(figure)
+    if headline:
+        figure.suptitle(fitted(headline, 90), x=0.005, ha="left", **font(11.5))
     grid = figure.add_gridspec(rows, columns, wspace=0.05 * columns**0.5, hspace=0.08)
     made = [figure.add_subplot(grid[divmod(at, columns)]) for at in range(len(titles))]
     for axes, title in zip(made, titles, strict=True):
@@ -110,10 +100,6 @@ def panels(titles: Sequence[str], *, height: float, columns: int, extra: float =
         axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=FAINT)
         axes.set_axisbelow(True)
     return figure, made
-
-
-def headline(figure: Figure, title: str) -> None:
-    figure.suptitle(fitted(title, 90), x=0.005, ha="left", **font(11.5))
 
 
 def stamp(figure: Figure, text: str) -> None:
@@ -139,10 +125,10 @@ def scale(axes: Axes, side: str, *, ticks: int = 4, whole: bool = False, lines: 
         axis.grid(True, color=RULE, linewidth=0.8)
 
 
-def name_rows(axes: Axes, names: Sequence[str], *, shown: bool = True) -> None:
-    """Rows 0, 1, … from the top."""
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Rows 0, 1, … from the top. The first panel alone shows their names."""
     axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    named = [fitted(name) for name in names] if shown else []
+    named = [fitted(name) for name in names] if axes is axes.figure.axes[0] else []
     axes.set_yticks(range(len(named)), named, **font())
 
 

@@ -1,0 +1,245 @@
+"""Calibrating an evaluator: a blind sheet for people to rate, the scale that fits their ratings, and its findings."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fastsim.analysis.answer_resampling import REDRAWS, perturbation
+from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
+from fastsim.analysis.differences import cell_columns
+from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
+from fastsim.analysis.intervals import with_intervals
+from fastsim.answers.call_options import check_range
+from fastsim.design.design import DEFAULT_ARM, Design
+from fastsim.design.mixes import BASELINE
+from fastsim.errors import InputError, location, quoted
+from fastsim.execution.resimulate import (
+    BUDGET,
+    MAX_CALIBRATION_POINTS,
+    Simulated,
+    classroom_cost,
+    first_classrooms,
+    judged_outcomes,
+    mean_of_known,
+    simulate_stored,
+    stored_answers,
+)
+from fastsim.files.csv_tables import write_sheet
+from fastsim.files.paths import user_path
+from fastsim.files.rows import Row
+from fastsim.files.text import loose_name
+from fastsim.files.validation import plain
+from fastsim.model.arrays import AnswerTable, Array
+from fastsim.model.schema import SCORED
+from fastsim.results.result import Result, design_of, internals
+from fastsim.results.tables import cell_keys
+from fastsim.stats.rater_agreement import compare_raters, fit_scale, repeatability
+from fastsim.stats.variance_components import added, answer_noise
+
+_FIGURES = ("bias", "rho", "sign_agreement", "alpha", "raters_alpha", "scale", "scale_low", "scale_high")
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def items(result: Result, arm: str) -> pl.DataFrame:
+    """Each distinct message and reply, with the evaluator's mean deltas. Its `item` depends on the words alone."""
+    scored = result.exchanges.filter(pl.col("raw_stress").is_not_null(), arm=arm)
+    if scored.is_empty():
+        raise InputError(
+            f"{named(result)}: no language model scored an exchange here, so there is nothing to rate. "
+            "Use a sweep that had a model as its backend."
+        )
+    table = scored.group_by("message", "reply", maintain_order=True).agg(
+        pl.first("style", "message_type"), *(pl.mean(f"raw_{name}").alias(name) for name in SCORED)
+    )
+    # With a letter first, no spreadsheet takes it for a number or a date.
+    return table.with_columns(item=pl.Series([f"x{_digest(*words)[:12]}" for words in table[:, :2].iter_rows()]))
+
+
+def export_ratings(
+    result: Source, *, out: str | Path, count: int = 100, seed: int = 0, arm: str = DEFAULT_ARM
+) -> pl.DataFrame:
+    """Write messages and their replies to a CSV file for people to rate, and return its rows. See `calibrate`.
+
+    They are drawn evenly from the styles and message types, shuffled, and show neither the style nor the scores.
+
+    Args:
+        result: A result that a language model scored, or its folder.
+        out: The file to write. It must be new.
+        count: How many replies, at most.
+        seed: Which draw of the replies, and which order.
+        arm: Which arm to use, if the design has several variants of its settings.
+
+    >>> import fastsim
+    >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}
+    >>> scored = fastsim.sweep(design, cache_dir="cache")
+    >>> sheet = fastsim.export_ratings(scored, out="to-rate.csv", count=10)
+    >>> len(sheet), sheet.columns[:4]
+    (10, ['item', 'message', 'reply', 'stress'])
+    """
+    count, seed = plain(count), plain(seed)
+    check_range("count", count, 1, 100_000)
+    result = opened(result)
+    table = items(result, chosen_arm(result, arm))
+    lots = {lot: pl.Series([_digest(lot, seed, item) for item in table["item"]]) for lot in ("draw", "order")}
+    sheet = (
+        table.with_columns(**lots)
+        .sort(pl.col("draw").rank().over("style", "message_type"), "draw")
+        .head(count)
+        .sort("order")
+        .select("item", "message", "reply", *(pl.lit(None, pl.Float64).alias(name) for name in SCORED))
+        .with_columns(format=FORMAT)
+    )
+    path = user_path(out)
+    with naming_write_faults(path):
+        write_sheet(path, sheet.columns, sheet.iter_rows())
+    return sheet
+
+
+def read_ratings(paths: Sequence[Path], known: Sequence[str]) -> pl.DataFrame:
+    """`rater, item` and the variables, for each row with a rating. A file is one rater, unless it has that column."""
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("A file of ratings is named twice, which would count one rater as two. Keep one.")
+    ratings: list[tuple[object, ...]] = []
+    seen, exchanges = dict[tuple[str, str], str](), set(known)
+    for path in paths:
+        before = len(ratings)
+        for row in read_versioned(path, required=("item", *SCORED), optional=("rater",), unused=("message", "reply")):
+            if (item := row.text("item").lower()) not in exchanges:
+                raise row.error(
+                    f"the item {quoted(row.text('item'))} is no exchange of this result. "
+                    "Name the folder and arm that the sheet came from, and leave its items as they were."
+                )
+            if any(map(row.has, SCORED)):
+                rater = loose_name(row.text("rater")) or str(path)
+                if earlier := seen.get((rater, item)):
+                    raise row.error(f'this item is rated at {earlier} too. Keep one, or name each in a "rater" column.')
+                seen[rater, item] = location(path, row.line)
+                ratings.append((rater, item, *(_rating(row, name) for name in SCORED)))
+        if len(ratings) == before:
+            raise InputError(f"{location(path)}: nothing is rated yet. Fill in numbers from -0.5 to 0.5.")
+    return pl.DataFrame(ratings, {"rater": str, "item": str} | dict.fromkeys(SCORED, float), orient="row")
+
+
+def _rating(row: Row, name: str) -> float | None:
+    if not row.has(name):
+        return None
+    if abs(rating := row.number(name)) > 1:
+        raise row.error(f'"{name}" is {rating:g}, but a level runs from 0 to 1. Rate the change from -0.5 to 0.5.')
+    return rating
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """The evaluator against people's ratings, and the findings at the scale that fits them."""
+
+    scales: pl.DataFrame
+    """For each variable, the agreement with the raters and the fitted `scale`, which is null if ratings are too few."""
+    differences: pl.DataFrame
+    """Each finding `as_scored`, and `calibrated` with its 95% interval."""
+    sources: list[str]
+    """Where the numbers came from."""
+
+
+def calibrate(
+    result: Source, *, ratings: str | Path | Sequence[str | Path], arm: str = DEFAULT_ARM, baseline: str = BASELINE
+) -> Calibration:
+    """Scale the evaluator's scores to fit people's ratings, and simulate again with the scaled scores.
+
+    It calls no model. Each variable gets its own scale, which multiplies the design's `evaluator_scale`.
+
+    Args:
+        result: The result that the ratings were exported from, or its folder.
+        ratings: The sheets of `export_ratings`, filled in: a file for each rater, or one with a `rater` column.
+        arm: Which arm to use, if the design has several variants of its settings.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+
+    >>> import fastsim
+    >>> import polars as pl
+    >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}
+    >>> scored = fastsim.sweep(design, cache_dir="cache")
+    >>> sheet = fastsim.export_ratings(scored, out="blank.csv", count=10)
+    >>> sheet.with_columns(stress=pl.lit(-0.1)).write_csv("rated.csv")  # a rater's part, made up
+    >>> fastsim.calibrate(scored, ratings="rated.csv").scales.drop_nulls("scale")["variable"].to_list()
+    ['stress']
+    """
+    result = opened(result)
+    arm, baseline = chosen_arm(result, arm), chosen_baseline(result, baseline)
+    paths = [user_path(path) for path in ([ratings] if isinstance(ratings, str | Path) else ratings)]
+    if not paths:
+        raise InputError("There are no ratings. Name one file or more.")
+    if design_of(result).points > MAX_CALIBRATION_POINTS:
+        raise InputError(
+            f"{named(result)}: calibration takes a design of up to {MAX_CALIBRATION_POINTS} points. Use a smaller one."
+        )
+    scored = items(result, arm)
+    rated = read_ratings(paths, scored["item"].to_list())
+    scales = fit_scales(scored, rated)
+    raters, exchanges = rated["rater"].n_unique(), rated["item"].n_unique()
+    sources = [*result.sources, f"The scales are fitted to {raters:,} rater(s) of {exchanges:,} exchanges."]
+    return Calibration(scales=scales, differences=_simulate(result, arm, baseline, scales), sources=sources)
+
+
+def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:
+    people = rated.group_by("item", maintain_order=True).agg(pl.mean(*SCORED))
+    both = scored.join(people, on="item", suffix="_rated", maintain_order="left")
+    rows = []
+    for name in SCORED:
+        ours, theirs = both[name].to_numpy(), both[f"{name}_rated"].to_numpy()
+        fit, among = fit_scale(ours, theirs), repeatability(rated[name].to_numpy(), rated["item"].to_numpy())
+        # One rating fits any scale exactly, so without an interval there is no scale.
+        scale = None if fit.low is None else fit.scale
+        rows.append((name, *astuple(compare_raters(ours, theirs)), among.alpha, scale, fit.low, fit.high))
+    return pl.DataFrame(rows, {"variable": str, "items": int} | dict.fromkeys(_FIGURES, float), orient="row")
+
+
+def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> pl.DataFrame:
+    design, base = design_of(result), design_of(result).conditions.index(baseline)
+    cells = np.arange(design.points) + list(design.arms).index(arm) * design.points
+    others = np.delete(np.arange(len(design.conditions)), base)
+    stored, way = stored_answers(internals(result).answer_index), perturbation(result, design.arms[arm].source)
+    factors = scales["scale"].fill_null(1).to_numpy()
+    errors = ((scales["scale_high"] - scales["scale"]) / 1.96).fill_null(0).to_numpy()
+    affordable = BUDGET / classroom_cost(design) / len(cells)
+    many, few = (first_classrooms(design, affordable / share) for share in (4, way.repeats + REDRAWS))
+
+    def simulated(classrooms: Design, table: AnswerTable, by: Array | float) -> Simulated:
+        return simulate_stored(result, classrooms, table._replace(deltas=table.deltas * by)).outcomes(cells.tolist())
+
+    def by_finding(runs: Simulated) -> Array:
+        return runs.against(base)[:, :, others].reshape(len(runs.values), -1).T
+
+    before, after = simulated(many, stored, 1), simulated(many, stored, factors)
+    values, draws = by_finding(after), np.random.default_rng(0).normal(factors, errors, (REDRAWS, len(factors)))
+    sources = [(np.stack([by_finding(simulated(few, stored, draw)) for draw in draws], axis=1), False)]
+    if way.table:
+        repeats = [by_finding(simulated(few, way.table(k), factors)) for k in range(way.repeats)]
+        sources.append((np.stack(repeats, axis=1), way.jackknife))
+    noises = {
+        at: added(*(answer_noise(each[at], jackknife=kind, classrooms=len(many.seeds)) for each, kind in sources))
+        for at in range(len(values))
+    }
+    cell, condition, outcome = np.indices((len(cells), len(others), len(judged_outcomes(design)))).reshape(3, -1)
+    known = pl.Series(values, nan_to_null=True).arr.to_list().list
+    rows = cell_keys(design, cells[cell], others[condition]).with_columns(
+        outcome=pl.Series(judged_outcomes(design)).gather(outcome),
+        pairs=np.isfinite(values).sum(axis=1),
+        as_scored=pl.Series(mean_of_known(by_finding(before), 1), nan_to_null=True),
+        difference=known.mean(),
+        difference_variance=known.var(),
+        method=pl.lit(f"the fitted scales, and {way.method}"),
+        substituted=after.substituted[cell, others[condition]],
+    )
+    return with_intervals(rows, noises).select(
+        *cell_columns(design),
+        *design.varied,
+        *("condition", "outcome", "pairs", "as_scored"),
+        pl.col("difference").alias("calibrated"),
+        *("low", "high", "method", "substituted"),
+    )

@@ -1,1 +1,0 @@
-"""Calibrating an evaluator's scores against people's ratings."""

@@ -1,0 +1,212 @@
+"""How far a result's findings rest on its parameters: which of them matter, and where a finding changes its sign."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
+from fastsim.analysis.differences import keyed
+from fastsim.design.checks import check_chances
+from fastsim.design.design import DEFAULT_ARM, Design
+from fastsim.design.mixes import BASELINE
+from fastsim.design.sweep_file import checked_range
+from fastsim.errors import InputError
+from fastsim.execution.resimulate import (
+    BUDGET,
+    classroom_cost,
+    first_classrooms,
+    judged_outcomes,
+    mean_of_known,
+    simulate_stored,
+)
+from fastsim.files.validation import choose
+from fastsim.model.arrays import Array
+from fastsim.model.parameters import DECLARED
+from fastsim.results.result import Result, design_of
+from fastsim.stats.paired_tests import TOLERANCE
+from fastsim.stats.rater_agreement import compare_raters
+from fastsim.stats.sobol import sobol_indices
+
+STEPS = 41
+_TAIL = 0.001
+"""A sign counts as clear at this one-sided level, since each finding is looked at in every step."""
+_SCAN = {"value": float, "condition": str, "outcome": str, "pairs": int, "difference": float, "sign": int}
+_TIPS = dict.fromkeys(("condition", "outcome", "sign_below"), str)
+_ENDS = {"tips_at": float, "last_clear": float, "next_clear": float}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sensitivity:
+    """Which parameters a result's findings rest on. A table that the design cannot give is None."""
+
+    indices: pl.DataFrame | None
+    """Of a Sobol design: each parameter's `first` and `total` index for each finding, with 95% intervals."""
+    correlations: pl.DataFrame | None
+    """Of a Latin hypercube: Spearman's `rho` of each parameter with each finding."""
+    tipping_points: pl.DataFrame | None
+    """Where each finding changes its sign: `tips_at`, between the steps `last_clear` and `next_clear`."""
+    scan: pl.DataFrame | None
+    """Each finding's `difference` and clear `sign` at each `value` of the parameter."""
+    sources: list[str]
+    """Where the numbers came from."""
+    warnings: list[str] = field(default_factory=list)
+    """Each parameter of the grid that the scan holds at a value which the grid lacks."""
+
+
+def sensitivity(
+    result: Source,
+    *,
+    parameter: str = "evaluator_scale",
+    low: float | None = None,
+    high: float | None = None,
+    arm: str = DEFAULT_ARM,
+    baseline: str = BASELINE,
+) -> Sensitivity:
+    """Find which parameters matter, and where along one of them each difference from the baseline changes its sign.
+
+    The first needs a design with a `[sample]` table, and the second one with a baseline. It calls no model.
+
+    Args:
+        result: A result, or its folder.
+        parameter: The parameter along which to look for changes of sign, by dotted name.
+        low: Its least value. Default: 0 for `evaluator_scale`, and otherwise the design's least.
+        high: Its greatest value. Default: 2 for `evaluator_scale`, and otherwise the design's greatest.
+        arm: Which arm to use, if the design has several variants of its settings.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+
+    >>> import fastsim
+    >>> result = fastsim.sweep({"seeds": {"count": 20}, "conditions": ["none", "affirming"]})
+    >>> found = fastsim.sensitivity(result, parameter="threshold", low=0.3, high=0.7)
+    >>> found.scan["value"].min(), found.scan["value"].max()
+    (0.3, 0.7)
+    """
+    result = opened(result)
+    design, arm = design_of(result), chosen_arm(result, arm)
+    parameter = choose(parameter, DECLARED, what="parameter", source="options")
+    scanned = _scanned_design(result, arm, parameter, low, high)
+    tips, steps, warnings = None, None, []
+    if not (design.parameter_sampling and baseline == BASELINE and BASELINE not in design.conditions):
+        steps = _scan(result, scanned, arm, chosen_baseline(result, baseline))
+        tips, steps = (keyed(table, parameter=parameter) for table in (_tipping_points(steps), steps))
+        warnings = [
+            f"The scan holds {name} at {design.parameters[name]}, its value in [model], which is not in the grid."
+            for name, values in design.grid.items()
+            if not design.parameter_sampling and name != parameter and design.parameters[name] not in values
+        ]
+    return Sensitivity(
+        indices=stored_indices(result),
+        correlations=rank_correlations(result),
+        tipping_points=tips,
+        scan=steps,
+        sources=result.sources,
+        warnings=warnings,
+    )
+
+
+def _outputs(result: Result) -> Iterator[tuple[dict[str, Any], Array]]:
+    """Each finding's value at each point: a style's difference from `none` if there is that, or else its mean."""
+    paired = BASELINE in design_of(result).conditions
+    rows = result.summary.filter(pl.col("outcome").is_in(judged_outcomes(design_of(result))))
+    for (arm, condition, outcome), points in rows.partition_by("arm", "condition", "outcome", as_dict=True).items():
+        of = "difference" if paired and condition != BASELINE else "mean"
+        yield {"arm": arm, "condition": condition, "outcome": outcome, "of": of}, points[of].to_numpy()
+
+
+def stored_indices(result: Result) -> pl.DataFrame | None:
+    """The Sobol indices of a folder with a Sobol design, or else None.
+
+    Columns: arm, condition, outcome, of ("difference" from `none`, or "mean"), and those of
+    `sobol_indices`. The indices are null where the outcome does not vary.
+    """
+    design = design_of(result)
+    if design.parameter_sampling is None or design.parameter_sampling.method != "sobol":
+        return None
+    return pl.concat(keyed(sobol_indices(values, list(design.grid)), **keys) for keys, values in _outputs(result))
+
+
+def rank_correlations(result: Result) -> pl.DataFrame | None:
+    """Spearman's rho of each parameter with each finding over a Latin hypercube's points, or None without one."""
+    design = design_of(result)
+    if design.parameter_sampling is None or design.parameter_sampling.method != "latin":
+        return None
+    rows = [
+        {**finding, "parameter": name, "points": found.items, "rho": found.rho}
+        for finding, outputs in _outputs(result)
+        for name, values in design.grid.items()
+        for found in [compare_raters(np.array(values), outputs)]
+    ]
+    return pl.DataFrame(rows, schema_overrides={"rho": pl.Float64})
+
+
+def _scanned_design(result: Result, arm: str, parameter: str, low: float | None, high: float | None) -> Design:
+    """The result's design along one parameter, with those that it varied back at the values of its `[model]`."""
+    design = design_of(result)
+    if parameter == "students":
+        raise InputError('A class of another size has other messages. Vary "students" in a [grid] instead.')
+    if isinstance(design.parameters[parameter], bool | tuple | list):
+        raise InputError(f'"{parameter}" is not one number, so it has no tipping point. Vary it in [arms] instead.')
+    known = design.parameter_sampling.ranges.get(parameter) if design.parameter_sampling else design.grid.get(parameter)
+    usual = (0, 2) if parameter == "evaluator_scale" else (min(known), max(known)) if known else (None, None)
+    ends: list[Any] = [usual[0] if low is None else low, usual[1] if high is None else high]
+    if None in ends:
+        raise InputError(f'{named(result)}: this design has no range for "{parameter}". Give a low and a high value.')
+    if parameter == "days":
+        ends = [int(end) if float(end).is_integer() else end for end in ends]
+    least, most = checked_range(parameter, ends, "options")
+    steps = np.linspace(least, most, STEPS)
+    values = np.unique(steps.round().astype(int) if parameter == "days" else steps.round(12))
+    scanned = design.changed(grid={parameter: values.tolist()}, parameter_sampling=None)
+    check_chances(scanned.changed(arms={arm: design.arms[arm]}), "options")
+    return scanned
+
+
+def _scan(result: Result, design: Design, arm: str, baseline: str) -> pl.DataFrame:
+    """`value, condition, outcome, pairs, difference, sign, substituted`, where `sign` is 0 unless it is clear."""
+    from scipy.special import stdtrit
+
+    (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
+    some = first_classrooms(design, BUDGET / classroom_cost(design) / len(values))
+    simulated = simulate_stored(result, some).outcomes(range(first, first + len(values)))
+    differences = simulated.against(design.conditions.index(baseline))
+    pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        margins = stdtrit(pairs - 1, 1 - _TAIL) * np.sqrt(mean_of_known((differences - means) ** 2, 0) / (pairs - 1))
+    signs = np.where(np.abs(means) > margins + TOLERANCE, np.sign(means), 0)
+    outcomes, rows = judged_outcomes(design), []
+    for at in np.ndindex(means.shape):
+        if (condition := design.conditions[at[1]]) != baseline:
+            figures = pairs[at], means[at], int(signs[at]), simulated.substituted[at[:2]]
+            rows.append((values[at[0]], condition, outcomes[at[2]], *figures))
+    return pl.DataFrame(rows, _SCAN | {"substituted": int}, orient="row").fill_nan(None)
+
+
+def _tipping_points(scanned: pl.DataFrame) -> pl.DataFrame:
+    """A row for each change of a finding's sign, or one with no `tips_at` if it has none.
+
+    It lies between the steps `last_clear` and `next_clear`. `sign_below` is the sign before it, or else throughout.
+    """
+    rows = [
+        (*finding, *tip)
+        for finding, steps in scanned.partition_by("condition", "outcome", as_dict=True).items()
+        for tip in _tips(*(steps[name].to_numpy() for name in ("value", "difference", "sign")))
+    ]
+    return pl.DataFrame(rows, _TIPS | _ENDS, orient="row")
+
+
+def _tips(values: Array, means: Array, signs: Array) -> Iterator[tuple[Any, ...]]:
+    words, clear = {1: "higher", -1: "lower"}, np.flatnonzero(signs)
+    flips = [(below, above) for below, above in pairwise(clear) if signs[below] != signs[above]]
+    for below, above in flips:
+        between = [at for at in range(below, above + 1) if np.isfinite(means[at])]
+        zeros = [
+            values[a] + (values[b] - values[a]) * means[a] / (means[a] - means[b])
+            for a, b in pairwise(between)
+            if (means[a] > 0) != (means[b] > 0)
+        ]
+        yield words[signs[below]], float(np.median(zeros)), values[below], values[above]
+    if not flips:
+        yield words[signs[clear[0]]] if len(clear) else "unclear", None, None, None

@@ -1,1 +1,0 @@
-"""Which parameters move an outcome, and where an effect changes its sign."""

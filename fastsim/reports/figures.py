@@ -1,0 +1,300 @@
+"""Figures: plain functions from polars frames to matplotlib figures. With no global state, threads may draw."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from fastsim.model.schema import SCORED, STUDY_OUTCOMES, label, variables_in
+from fastsim.reports import theme
+
+_LAYERS: list[tuple[str, tuple[str, str], dict[str, Any]]] = [
+    ("95% interval", ("low", "high"), {"linewidth": 1.8}),
+    ("95% interval over classrooms alone", ("classroom_low", "classroom_high"), {"linewidth": 7, "alpha": 0.3}),
+]
+# From dark to light, so that the order shows without colour, and none is a condition's.
+_ROUTES = (
+    ("ai_consultations", "Consulted the AI", "#2d2a55", "white"),
+    ("confidings", "Confided in a classmate", "#6b6fa8", "white"),
+    ("reconciliations", "Reconciled", "#b3b7dc", theme.INK),
+    ("bottled", "Bottled it up", "#e4e7eb", theme.INK),
+)
+ROUTES = tuple(name for name, *_ in _ROUTES)
+_SIGNED = colormaps["PuOr_r"].with_extremes(bad="#8a949e")
+_UNSIGNED = colormaps["YlGnBu"].with_extremes(bad="#8a949e")
+_MOST_DAYS = 200
+
+
+def _distinct(frame: pl.DataFrame, column: str) -> list[Any]:
+    return frame[column].unique(maintain_order=True).to_list()
+
+
+def _outcome_panels(outcomes: Sequence[str], **layout: Any) -> tuple[Figure, dict[str, Axes]]:
+    figure, panels = theme.panels([label(name) for name in outcomes], **layout)
+    return figure, dict(zip(outcomes, panels, strict=True))
+
+
+def _present(frame: pl.DataFrame) -> list[str]:
+    return [outcome for outcome in STUDY_OUTCOMES if outcome in frame["outcome"]]
+
+
+def _forest_axes(axes: Axes, names: Sequence[str]) -> None:
+    theme.scale(axes, "x", ticks=4 if np.ptp(axes.get_xlim()) > 0.5 else 3)
+    theme.name_rows(axes, names)
+
+
+def _dots_hide_classrooms(intervals: pl.DataFrame) -> bool:
+    """Then the legend would name a mark that nobody can find."""
+    span = (pl.max("high").clip(lower_bound=0) - pl.min("low").clip(upper_bound=0)).over("outcome")
+    return bool(intervals.select((pl.col("classroom_high") - pl.col("classroom_low") < 0.06 * span).all()).item())
+
+
+def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str = "") -> Figure:
+    """Paired differences with their intervals. `intervals` has a row for each condition and outcome.
+
+    It has `condition`, `outcome`, `difference`, `low` and `high`. With `classroom_low` and `classroom_high`, the
+    interval over classrooms alone is drawn as well, unless the dots would hide it.
+    """
+    names, outcomes = _distinct(intervals, "condition"), _present(intervals)
+    figure, panels = _outcome_panels(outcomes, height=1.0 + 0.32 * len(names), extra=0.3 * bool(title), headline=title)
+    colours = theme.colours(names)
+    layers = [
+        (name, ends, style)
+        for name, ends, style in _LAYERS
+        if ends[0] in intervals.columns and intervals[ends[0]].is_not_null().any()
+    ]
+    if len(layers) == 2 and _dots_hide_classrooms(intervals.filter(pl.col("outcome").is_in(outcomes))):
+        layers.pop()
+    for outcome, axes in panels.items():
+        rows = intervals.filter(outcome=outcome)
+        at, inks = [names.index(name) for name in rows["condition"]], [colours[name] for name in rows["condition"]]
+        axes.axvline(0, color=theme.FAINT, linewidth=0.9)
+        for _, ends, style in layers:
+            axes.hlines(at, *rows.select(ends).cast(pl.Float64).to_numpy().T, color=inks, **style)
+        axes.scatter(rows["difference"].to_numpy(), at, 32, inks, zorder=3, edgecolors="white", linewidths=0.8)
+        axes.margins(x=0.1)
+        _forest_axes(axes, names)
+    dot = Line2D([], [], color=theme.FAINT, marker="o", markersize=5, linestyle="")
+    lines = [(name, Line2D([], [], color=theme.FAINT, **style)) for name, _, style in layers]
+    theme.legend(figure, [(f"Difference from {baseline}", dot), *lines])
+    return figure
+
+
+def arm_differences(intervals: pl.DataFrame) -> Figure:
+    """As `differences`, with a band of rows for each `arm`."""
+    arms, conditions = _distinct(intervals, "arm"), _distinct(intervals, "condition")
+    figure, panels = _outcome_panels(STUDY_OUTCOMES, height=0.8 + len(arms) * (0.2 + 0.075 * len(conditions)))
+    colours = theme.colours(conditions)
+    shifts = dict(zip(conditions, np.linspace(-0.45, 0.45, len(conditions) + 2)[1:-1], strict=True))
+    for outcome, axes in panels.items():
+        rows = intervals.filter(outcome=outcome)
+        at = [arms.index(arm) + shifts[condition] for arm, condition in rows.select("arm", "condition").iter_rows()]
+        inks = [colours[name] for name in rows["condition"]]
+        for band in range(0, len(arms), 2):
+            axes.axhspan(band - 0.5, band + 0.5, color="#f5f7fa", linewidth=0, zorder=0)
+        axes.axvline(0, color=theme.FAINT, linewidth=0.9)
+        axes.hlines(at, *rows.select("low", "high").cast(pl.Float64).to_numpy().T, color=inks, linewidth=1.4)
+        axes.scatter(rows["difference"].to_numpy(), at, 14, inks, zorder=3, linewidths=0)
+        axes.margins(x=0.1)
+        _forest_axes(axes, arms)
+    theme.legend(figure, [(name, Line2D([], [], color=colours[name], marker="o")) for name in conditions])
+    return figure
+
+
+def sobol_indices(indices: pl.DataFrame, *, title: str) -> Figure:
+    """`indices` has a row for each `outcome` and `parameter`, with `first` and `total` and their `_low` and `_high`."""
+    names = _distinct(indices, "parameter")
+    figure, panels = _outcome_panels(_present(indices), height=0.9 + 0.4 * len(names), extra=0.3, headline=title)
+    kinds = (("first", "First-order index", -0.15, "white"), ("total", "Total index", 0.15, theme.INK))
+    for outcome, axes in panels.items():
+        rows = indices.filter(outcome=outcome)
+        at = np.array([names.index(name) for name in rows["parameter"]])
+        axes.vlines([0, 1], -1, len(names), color="#9aa5b1", linewidth=0.9)
+        for kind, _, shift, fill in kinds:
+            index, low, high = rows.select(kind, f"{kind}_low", f"{kind}_high").to_numpy().T
+            axes.hlines(at + shift, low, high, color=theme.INK, linewidth=1.2)
+            axes.scatter(index, at + shift, 22, fill, edgecolors=theme.INK, zorder=3)
+        _forest_axes(axes, names)
+    marks = [(name, Line2D([], [], color=theme.INK, marker="o", markerfacecolor=fill)) for _, name, _, fill in kinds]
+    theme.legend(figure, marks)
+    return figure
+
+
+def route_shares(shares: pl.DataFrame) -> Figure:
+    """`shares` has a row for each `condition`, with the share of triggers that took each of ROUTES."""
+    figure, (axes,) = theme.panels(["Where a stressed student turned"], height=0.8 + 0.32 * len(shares))
+    left, at = np.zeros(len(shares)), np.arange(len(shares))
+    for name, _, fill, ink in _ROUTES:
+        share = shares[name].fill_null(0).to_numpy()
+        axes.barh(at, share, 0.72, left, color=fill, edgecolor="white", linewidth=0.8)
+        for row in np.flatnonzero(share >= 0.055).tolist():
+            middle = left[row] + share[row] / 2
+            axes.text(middle, row, f"{share[row]:.0%}", ha="center", va="center_baseline", **theme.font(9, ink))
+        left = left + share
+    axes.set_xlim(0, 1)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    theme.name_rows(axes, shares["condition"].to_list())
+    theme.legend(figure, [(words, Patch(color=fill)) for _, words, fill, _ in _ROUTES])
+    return figure
+
+
+def nominal_and_applied(changes: pl.DataFrame) -> Figure:
+    """`changes` has a row for each `condition`, with `nominal_` and `applied_` `gains` and `losses`, all positive."""
+    titles = ["Self-reliance gained, per student", "Self-reliance lost, per student"]
+    figure, panels = theme.panels(titles, height=0.8 + 0.32 * len(changes))
+    at, inks = np.arange(len(changes)), list(theme.colours(changes["condition"]).values())
+    most = changes.select("nominal_gains", "nominal_losses").to_numpy().max(initial=0.01)
+    for axes, side in zip(panels, ("gains", "losses"), strict=True):
+        axes.barh(at, changes[f"nominal_{side}"].to_numpy(), 0.62, color="white", edgecolor=inks, linewidth=1.1)
+        axes.barh(at, changes[f"applied_{side}"].to_numpy(), 0.62, color=inks)
+        axes.set_xlim(0, 1.05 * most)
+        theme.scale(axes, "x", ticks=5)
+        theme.name_rows(axes, changes["condition"].to_list())
+    nominal = "Nominal: what the events asked for", Patch(facecolor="white", edgecolor=theme.FAINT)
+    theme.legend(figure, [nominal, ("Applied: what clipping let through", Patch(color=theme.FAINT))])
+    return figure
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, list):
+        return "–".join(map(_word, value))
+    return f"{value:.3g}".replace("-", "−") if isinstance(value, float) else str(value).lower()
+
+
+def _some(values: Sequence[Any], letters: int) -> tuple[range, list[str]]:
+    """The places and words of as many evenly spaced values as fit in this many letters."""
+    words = [_word(value) for value in values]
+    at = range(0, len(words), -(-len(words) // max(1, letters // (max(map(len, words)) + 2))))
+    return at, [words[index] for index in at]
+
+
+def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool = True) -> Figure:
+    """A map of `value` over two parameters for each `condition`, all on one scale, which `signed` centres on 0."""
+    xs, ys = (cells[name].unique().sort().to_list() for name in (x, y))
+    groups = cells.with_columns(pl.col(x, y).rank("dense").name.suffix(" at") - 1).partition_by("condition")
+    values = cells["value"].drop_nulls().to_numpy()
+    most = float(np.abs(values).max(initial=1e-9))
+    colours, least = (_SIGNED, -most) if signed else (_UNSIGNED, values.min(initial=most))
+    norm = Normalize(least, most)
+    columns, names = min(len(groups), 3 if len(groups) <= 6 else 4), [group["condition"][0] for group in groups]
+    figure, panels = theme.panels(names, height=2.3, columns=columns, extra=0.4, headline=title)
+    for number, (axes, group) in enumerate(zip(panels, groups, strict=True)):
+        image = np.full((len(ys), len(xs)), np.nan)
+        image[group[f"{y} at"].to_numpy(), group[f"{x} at"].to_numpy()] = group["value"].to_numpy()
+        shown = axes.imshow(image, colours, norm, origin="lower", aspect="auto", interpolation="none")
+        axes.set_xticks(*_some(xs, 96 // columns))
+        rows = range(0, len(ys), -(-len(ys) // 7))
+        axes.set_yticks(rows, [_word(ys[row]) for row in rows])
+        if number % columns == 0:
+            axes.set_ylabel(y, **theme.font(8.5, theme.FAINT))
+        axes.set_xlabel(x, **theme.font(8.5, theme.FAINT))
+        axes.spines["bottom"].set_visible(False)
+    bar = figure.colorbar(shown, ax=panels, aspect=30, pad=0.02, format=lambda value, _: theme.numeral(value))
+    bar.ax.tick_params(length=0, labelsize=9, labelcolor=theme.FAINT)
+    bar.ax.spines[:].set_visible(False)
+    if bar.solids is not None:
+        bar.solids.set(edgecolor="face", rasterized=False)  # or seams show between its steps
+    return figure
+
+
+def responses(cells: pl.DataFrame, *, x: str, title: str, signed: bool) -> Figure:
+    """A line for each `condition`: the `value` of each `outcome` against one parameter. `signed` marks 0."""
+    styles = theme.strokes(_distinct(cells, "condition"))
+    levels, numeric = cells[x].unique().sort().to_list(), cells[x].dtype.is_numeric()
+    cells = cells.sort(x, maintain_order=True).with_columns(at=pl.col(x) if numeric else pl.col(x).rank("dense") - 1)
+    figure, panels = _outcome_panels(STUDY_OUTCOMES, height=2.4, extra=0.3, headline=title)
+    for outcome, axes in panels.items():
+        for (condition,), line in cells.filter(outcome=outcome).partition_by("condition", as_dict=True).items():
+            marker = "o" if len(levels) <= 8 else ""
+            axes.plot(line["at"].to_numpy(), line["value"].to_numpy(), marker=marker, markersize=3, **styles[condition])
+        if signed:
+            axes.axhline(0, color=theme.FAINT, linewidth=0.9, zorder=1)
+        theme.scale(axes, "y", ticks=5)
+        if numeric:
+            theme.scale(axes, "x", ticks=3, whole=cells[x].dtype.is_integer(), lines=False)
+        else:
+            axes.set_xticks(*_some(levels, 20))
+    figure.axes[len(panels) // 2].set_xlabel(x, **theme.font())
+    theme.line_legend(figure, styles)
+    return figure
+
+
+def delta_map(deltas: pl.DataFrame) -> Figure:
+    """`deltas` has a row for each `condition` and `message_type`, with each variable's mean and `clipped_` share."""
+    names = [f"{theme.fitted(style, 13)}, {kind}" for style, kind in deltas.select("condition", "message_type").rows()]
+    figure, panels = theme.panels(["Mean delta", "Share of updates clipped"], height=0.9 + 0.26 * len(names))
+    maps = (
+        (deltas.select(SCORED), _SIGNED, Normalize(-0.6, 0.6), "{:+.2f}"),
+        (deltas.select(f"clipped_{name}" for name in SCORED), colormaps["Greys"], Normalize(0, 1.25), "{:.0%}"),
+    )
+    for axes, (frame, colours, norm, form) in zip(panels, maps, strict=True):
+        values = frame.to_numpy()
+        edges = np.arange(len(SCORED) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
+        axes.pcolormesh(*edges, values, cmap=colours, norm=norm, edgecolors="white", linewidth=1)
+        for (row, column), value in np.ndenumerate(values):
+            ink = "white" if np.dot(colours(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5 else "black"
+            words = theme.fitted(form.format(round(value, 2) + 0.0).replace("-", "−"), 9)
+            axes.text(column, row, words, ha="center", va="center_baseline", **theme.font(9, ink))
+        heads = [label(name).replace("-", "-\n").replace(" ", "\n") for name in SCORED]
+        axes.set_xticks(range(len(heads)), heads, **theme.font(8.5))
+        theme.name_rows(axes, names)
+        axes.spines["bottom"].set_visible(False)
+    return figure
+
+
+def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = ()) -> Figure:
+    """Each condition's mean by day, in a band that holds the middle 80% of its runs. `days` is a days table."""
+    outcomes = outcomes or (*variables_in(days.columns), "absent")
+    styles = theme.strokes(_distinct(days, "condition"))
+    known = days["day"].unique().sort()
+    drawn = known.gather(np.unique(np.linspace(0, len(known) - 1, min(len(known), _MOST_DAYS)).astype(int)))
+    values = pl.col(*outcomes)
+    lows, highs = (values.quantile(share, "linear").name.suffix(end) for share, end in ((0.1, "_low"), (0.9, "_high")))
+    groups = days.filter(pl.col("day").is_in(drawn.to_list())).group_by("condition", "day", maintain_order=True)
+    bands = groups.agg(values.mean(), lows, highs).sort("day", maintain_order=True)
+    figure, panels = _outcome_panels(outcomes, height=2.6, columns=3)
+    for outcome, axes in panels.items():
+        for (condition,), band in bands.partition_by("condition", as_dict=True).items():
+            day, mean, low, high = band.select("day", outcome, f"{outcome}_low", f"{outcome}_high").to_numpy().T
+            axes.fill_between(day, low, high, color=styles[condition]["color"], alpha=0.11, linewidth=0)
+            axes.plot(day, mean, **styles[condition])
+        theme.scale(axes, "x", ticks=5, whole=True, lines=False)
+        theme.scale(axes, "y", ticks=5, whole=days[outcome].dtype.is_integer())
+        axes.margins(x=0)
+        axes.set_xlabel("Day", **theme.font(9, theme.FAINT))
+    theme.line_legend(figure, styles)
+    return figure
+
+
+def box_plots(students: pl.DataFrame) -> Figure:
+    """Students' values on the first day, which all conditions share, and on the last day under each condition.
+
+    A box holds the middle half, and its whiskers reach the least and the greatest. `students` is a students table.
+    """
+    first, last = students.select(first=pl.min("day"), last=pl.max("day")).row(0)
+    ends = students.filter(day=last).partition_by("condition", as_dict=True)
+    start = students.filter(day=first).unique(["seed", "student"])
+    rows = [(f"day {first}, all", "white", start)]
+    rows += [(f"day {last}, {name}", ink, ends[name,]) for name, ink in theme.colours(key[0] for key in ends).items()]
+    figure, panels = _outcome_panels(variables_in(students.columns), height=0.75 + 0.3 * len(rows))
+    for outcome, axes in panels.items():
+        quartiles = [np.quantile(frame[outcome].to_numpy(), [0, 0.25, 0.5, 0.75, 1]) for *_, frame in rows]
+        least, low, median, high, most = np.transpose(quartiles)
+        at = np.arange(len(rows))
+        fills = [(fill, 1.0 if fill == "white" else 0.75) for _, fill, _ in rows]
+        axes.hlines([*at, *at], [*least, *high], [*low, *most], color=theme.FAINT, linewidth=0.9)
+        axes.barh(at, high - low, 0.58, low, color=fills, edgecolor=theme.FAINT, linewidth=0.7)
+        axes.vlines(median, at - 0.36, at + 0.36, color="black", linewidth=1.6)
+        axes.axhline(0.5, color="#9aa5b1", linewidth=0.7, linestyle=":")
+        theme.scale(axes, "x")
+        axes.set(xlim=(-0.05, 1.05), xticks=[0, 0.5, 1])
+        theme.name_rows(axes, [name for name, *_ in rows])
+    return figure
