@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.answer_resampling import REDRAWS, perturbation
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
 from fastsim.analysis.differences import cell_columns
 from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
-from fastsim.analysis.intervals import with_intervals
+from fastsim.analysis.intervals import REDRAWS, perturbation, with_intervals
 from fastsim.answers.call_options import check_range
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fastsim.cli.commands import analysis, audit, bench, cache, practice, replay_rescore, simulate
+from fastsim.cli.commands import analysis, audit, bench, cache, practice, simulate
 from fastsim.cli.commands.app import app as app_command
 from fastsim.errors import FastsimError, InputError
 
@@ -16,8 +16,8 @@ for command in (
     simulate.run,
     simulate.sweep,
     simulate.roster,
-    replay_rescore.replay,
-    replay_rescore.rescore,
+    analysis.replay,
+    analysis.rescore,
     analysis.compare,
     analysis.robustness,
     analysis.sensitivity,

@@ -1,4 +1,4 @@
-"""The commands that analyse results, from `fastsim robustness` to `fastsim report`."""
+"""The commands that work on results: from `fastsim replay` and `rescore` to the analyses and `report`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,9 +7,54 @@ from typer import Argument, Option, Typer
 
 import fastsim
 from fastsim.cli import options as shared
-from fastsim.errors import InputError
+from fastsim.errors import InputError, StoppedError
 
+_MOST_MISMATCHES = 10
 calibrate = Typer(no_args_is_help=True, rich_markup_mode=None, help="Fit the evaluator's scale to people's ratings.")
+
+
+def replay(folder: shared.Folder, jobs: shared.Jobs = None) -> None:
+    """Repeat a folder's runs from its stored answers, offline, and say whether they match."""
+    from fastsim.cli.terminal import say, working
+
+    with working() as progress:
+        replayed = fastsim.replay(folder, jobs=jobs, progress=progress)
+    if not replayed.matches:
+        raise StoppedError("\n  ".join(["The replay does not match.", *replayed.mismatches[:_MOST_MISMATCHES]]))
+    say(f"All {replayed.runs:,} runs match, in every table and to the last bit.")
+
+
+def rescore(
+    source: Annotated[Path, Argument(metavar="DIR|FILE", help="A result folder, or a CSV or JSONL file of exchanges.")],
+    evaluator: Annotated[Any, shared.spec("The new evaluator.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the results.")],
+    counselor: Annotated[
+        Any, shared.spec("Answers messages that have no stored reply. Default: the nearest stored one.")
+    ] = None,
+    prompts: Annotated[
+        str | None, Option(metavar="FILE", help="A prompt pack, whose evaluator's words are used.")
+    ] = None,
+    jobs: shared.Jobs = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+    retry_failed: shared.RetryFailed = False,
+    dry_run: shared.DryRun = False,
+) -> None:
+    """Score stored exchanges with another evaluator, then simulate again."""
+    from fastsim.cli.print_results import show_calls, show_rescoring
+    from fastsim.cli.terminal import working
+    from fastsim.execution.dry_run import plan_rescoring
+
+    with working() as progress:
+        if dry_run:
+            return show_calls(plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir))
+        models: dict[str, Any] = {"evaluator": evaluator, "counselor": counselor, "prompts": prompts}
+        calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+        rescoring = fastsim.rescore(
+            source, out=out, jobs=jobs, retry_failed=retry_failed, progress=progress, **models, **calls
+        )
+    show_rescoring(rescoring, out)
 
 
 def robustness(
@@ -63,12 +108,12 @@ def robustness(
     if not (out or runs or dry_run):
         raise InputError("Name a folder for the results with --out DIR, or a file of runs with --runs.")
     files: dict[str, Any] = {"out": out, "runs": runs, "scaled_runs": scaled_runs, "spread": spread, "focus": focus}
-    calls: dict[str, Any] = {"concurrency": concurrency, "max_calls": max_calls, "retry_failed": retry_failed}
+    calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
     with working() as progress:
         if dry_run:
             return show_plan(plan_protocol(protocol_designs(**design), baseline, out, cache_dir))
         found = fastsim.robustness(
-            baseline=baseline, jobs=jobs, cache_dir=cache_dir, progress=progress, **design, **files, **calls
+            baseline=baseline, jobs=jobs, retry_failed=retry_failed, progress=progress, **design, **files, **calls
         )
     simulated_in = None if runs else out
     with saved(vars(found), simulated_in / "robustness" if simulated_in else out):
@@ -163,7 +208,8 @@ def export(
     arm: shared.Arm = "default",
 ) -> None:
     """Write a blinded, shuffled sheet of exchanges for people to rate."""
-    from fastsim.cli.terminal import notice, say
+    from fastsim.cli.print_results import show_sources
+    from fastsim.cli.terminal import say
 
     result = fastsim.load(folder)
     sheet = fastsim.export_ratings(result, out=out, count=count, seed=seed, arm=arm)
@@ -171,8 +217,7 @@ def export(
     say("Each of the student's five levels runs from 0 to 1. Raters enter how far the reply would change it,")
     say("from -0.5 to 0.5. No change is 0, and a blank is no rating.")
     say(f"Then run: fastsim calibrate fit {folder} RATED.csv...")
-    for source in result.sources:
-        notice(source)
+    show_sources(result.sources)
 
 
 @calibrate.command()

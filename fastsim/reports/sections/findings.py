@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.analysis.answer_resampling import MEANS_AS_EXACT
+from fastsim.analysis.intervals import MEANS_AS_EXACT
 from fastsim.analysis.notes import FRIENDLESS
 from fastsim.answers.scores import field_warnings
 from fastsim.design.mixes import BASELINE
