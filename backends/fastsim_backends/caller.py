@@ -4,9 +4,10 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from fastsim_backends.keys import Redactor
 from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable
@@ -48,7 +49,7 @@ class Budget:
         self.spent += 1
 
 
-class Caller:
+class Caller(AbstractAsyncContextManager["Caller"]):
     """Asks one model. Use it in one `async with` block, and ask as much at once as you like.
 
     `served_model` is the name under which the model gave earlier answers that the new ones will stand beside.
@@ -87,9 +88,6 @@ class Caller:
         self._halted: str | None = None
         self._ever_reached = False
         self._warned = False
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Calls in flight are paid for, so they are waited for, unless the user interrupts."""

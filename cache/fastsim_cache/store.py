@@ -3,9 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 from fastsim_cache.jsonl_export import read_records, write_records
 from fastsim_cache.lines import context_line, decode_line, record_line, to_context, to_record
@@ -26,7 +27,7 @@ class Stats(NamedTuple):
     answers_by_model: dict[str, int]
 
 
-class AnswerStore:
+class AnswerStore(AbstractContextManager["AnswerStore"]):
     """Answers by key. The first answer under a key stays for good. The folder is opened or made on first use."""
 
     def __init__(self, folder: Path | str | None = None) -> None:
@@ -34,9 +35,6 @@ class AnswerStore:
         self.folder = Path(os.path.expanduser(os.path.expandvars(chosen))).absolute()  # noqa: PTH111 (as diskcache)
         self._opened: Database | None = None
         self._contexts: dict[str, Context] = {}
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cache
 from numbers import Integral
 from pathlib import Path
 
@@ -14,14 +15,12 @@ Progress = Callable[[str, int, int], None] | bool
 
 True prints that to standard error."""
 
-_first_process: list[int] = []
+_first_process = cache(os.getpid)
 
 
 def refuse_after_fork() -> None:
     """polars' threads do not survive a fork, and the child of a process that used them would wait for ever."""
-    if not _first_process:
-        _first_process.append(os.getpid())
-    elif _first_process != [os.getpid()]:
+    if _first_process() != os.getpid():
         raise StoppedError(
             "fastsim cannot work in a process that was forked from one that had used it. Start the workers with "
             'multiprocessing.get_context("spawn"), or use one sweep, which takes every core by itself.'

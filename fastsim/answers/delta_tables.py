@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_sheet
 from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
-from fastsim.files.validation import choose
+from fastsim.files.validation import StrictModel, choose
 from fastsim.model.arrays import Array
 from fastsim.model.draw_ids import GAMMA, MIXERS
 from fastsim.model.schema import MESSAGE_TYPES, SCORED
@@ -54,18 +53,14 @@ def check_spelling(style: str, spellings: dict[str, str], where: str) -> None:
         )
 
 
-class DeltaStats(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class DeltaStats(StrictModel):
     n: int | None
     means: tuple[float, ...]
     sds: tuple[float | None, ...]
 
 
-class DeltaTable(BaseModel):
+class DeltaTable(StrictModel):
     """Mean and SD of each delta, by style and then by message type."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: Literal["surrogate", "table"]
     styles: dict[str, dict[str, DeltaStats]]

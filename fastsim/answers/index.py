@@ -83,15 +83,14 @@ class AnswerIndex:
         """
         ids = [at for _, at in sorted(self.positions.items()) if keep is None or keep(self.exchanges[at])]
         kept, start = [self.exchanges[at] for at in ids], len(self.drawn)
-        deltas = np.concatenate(
-            [self.drawn, np.array([exchange.scores.deltas for exchange in kept]).reshape(-1, len(SCORED))]
-        )
+        scored = np.array([exchange.scores.deltas for exchange in kept]).reshape(-1, len(SCORED))
+        deltas = np.concatenate([self.drawn, scored])
         answers = np.zeros(len(deltas), ANSWER)
         answers["id"] = np.concatenate([np.arange(start), start + np.array(ids, np.int64)])
         answers["out_of_range"] = (np.abs(deltas) > DELTA_LIMIT).sum(axis=1)
         answers["sample"] = np.concatenate([np.arange(start) % ROWS, np.array([e.sample for e in kept], np.int64)])
         answers["status"][start:] = [exchange.status for exchange in kept]
-        answers["missing_fields"][start:] = [exchange.scores.missing_fields for exchange in kept]
+        answers["missing_fields"][start:] = [len(exchange.scores.missing) for exchange in kept]
         cells = self._cells.copy()
         flat, where = cells.reshape(-1), np.array([e.style * len(self.types) + e.message for e in kept], np.int64)
         used, firsts, counts = np.unique(where, return_index=True, return_counts=True)
@@ -107,11 +106,8 @@ class AnswerIndex:
         for kind in range(len(MESSAGE_TYPES)):
             messages = np.flatnonzero(self.types == kind)
             if len(stored := messages[cells["count"][messages] > 0]):
-                nearest = stored[np.abs(messages[:, None] - stored).argmin(axis=1)]
-                cells["spare_first"][messages], cells["spare_count"][messages] = (
-                    cells[nearest]["first"],
-                    cells[nearest]["count"],
-                )
+                nearest = cells[stored[np.abs(messages[:, None] - stored).argmin(axis=1)]]
+                cells["spare_first"][messages], cells["spare_count"][messages] = nearest["first"], nearest["count"]
 
     def scores_by_evaluator(self) -> dict[str, list["Scores"]]:
         """The scores of the answered exchanges, under each evaluator's spec."""

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, create_model, field_validator
+from pydantic import AfterValidator, Field, ValidationInfo, create_model, field_validator
 
 from fastsim.answers.delta_tables import MAX_STYLES, check_spelling, style_name
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
-from fastsim.files.validation import check_format, validate
+from fastsim.files.validation import StrictModel, check_format, validate
 from fastsim.model.schema import DELTA_FIELDS, FIRST_MESSAGE, MESSAGE_DECLARATIONS, message_type
 
 FORMAT = 1
@@ -31,10 +31,6 @@ def _filled(text: str) -> str:
 Words = Annotated[str, Field(max_length=100_000, strict=True), AfterValidator(_filled)]
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-
 def _holds_its_placeholder(text: str, info: ValidationInfo) -> str:
     for name, kind in _TYPES.items():
         if kind.placeholder and name == info.field_name and kind.placeholder not in text:
@@ -50,7 +46,7 @@ def _section(name: str, defaults: Mapping[str, str | None], text: Any = Words) -
         key: (text, ... if default is None else Field(default, exclude_if=default.__eq__))
         for key, default in defaults.items()
     }
-    return create_model(name, __base__=Part, __module__=__name__, **entries)
+    return create_model(name, __base__=StrictModel, __module__=__name__, **entries)
 
 
 Messages: Any = _section(
@@ -62,7 +58,7 @@ Labels: Any = _section("Labels", {name: kind.words and name for name, kind in _T
 Fields: Any = _section("Fields", dict.fromkeys((*DELTA_FIELDS, "reason")))
 
 
-class Evaluator(Part):
+class Evaluator(StrictModel):
     instruction: Words
     label_prefix: Words
     message_prefix: Words
@@ -70,7 +66,7 @@ class Evaluator(Part):
     fields_in_prompt: bool = Field(True, strict=True)
 
 
-class PromptPack(Part):
+class PromptPack(StrictModel):
     format: int = FORMAT
     styles: dict[str, Words] = Field(min_length=1, max_length=MAX_STYLES)
     messages: Messages
@@ -121,18 +117,19 @@ Wordings = dict[tuple[int, int], PromptPack]
 """A pack for each pairing of the styles' k-th prompts with the messages' k-th wordings. The first is (1, 1)."""
 
 
-def _path(name: str | Path, folder: Path) -> Path:
+def pack_path(name: str | Path, folder: Path = Path()) -> Path:
+    """The file of a shipped pack by its name, or else a user's own, which may be relative to `folder`."""
     return PACKS / f"{str(name).lower()}.toml" if str(name).lower() in SHIPPED else user_path(name, folder)
 
 
-def read_wordings(name: str | Path, *, folder: Path = Path()) -> Wordings:
-    """A shipped pack by its name, or a file, whose path may be relative to `folder`."""
-    return _checked(read_toml(_path(name, folder)), str(_path(name, folder)))
+def read_wordings(name: str | Path) -> Wordings:
+    """A shipped pack by its name, or a file."""
+    return _checked(read_toml(path := pack_path(name)), str(path))
 
 
-def read_prompts(name: str | Path, *, folder: Path = Path()) -> PromptPack:
+def read_prompts(name: str | Path) -> PromptPack:
     """A pack in its first wording."""
-    return read_wordings(name, folder=folder)[1, 1]
+    return read_wordings(name)[1, 1]
 
 
 def _key(name: object) -> str:
@@ -149,8 +146,9 @@ def inline_wordings(table: Mapping[str, Any], *, source: str, folder: Path = Pat
     if "base" in data:
         if not isinstance(base := data.pop("base"), str):
             raise InputError(f'{location(source)}: "base" must name a prompt pack in quotes, such as "english".')
-        read_wordings(base, folder=folder)  # so that a fault of its own is reported as its own
-        for section, words in _lowered(read_toml(_path(base, folder))).items():
+        pack = read_toml(path := pack_path(base, folder))
+        _checked(pack, str(path))  # so that a fault of its own is reported as its own
+        for section, words in _lowered(pack).items():
             changes = data.setdefault(section, words)
             if isinstance(words, dict) and isinstance(changes, Mapping):
                 names = {_key(name): name for name in changes}

@@ -73,10 +73,8 @@ class StyleRequests:
         return found
 
     def exchange(self, message: int, reply: Record, evaluation: Record | None) -> Exchange:
-        scored = evaluation is not None and not evaluation.failure
-        return Exchange(
-            self.index, message, reply, evaluation, read_scores(evaluation.text) if evaluation and scored else Scores()
-        )
+        scores = read_scores(evaluation.text) if evaluation and not evaluation.failure else Scores()
+        return Exchange(self.index, message, reply, evaluation, scores)
 
     def evaluation_keys(self, replies: Mapping[tuple[int, int], Record]) -> dict[tuple[int, int], str]:
         evaluator = self.source.evaluator

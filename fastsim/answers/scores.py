@@ -1,7 +1,6 @@
 """Reading an evaluator's answer."""
 
 import logging
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,15 +20,11 @@ class Scores(NamedTuple):
     """The variables for which the answer has no field. Their deltas are 0."""
     reason: str | None = None
 
-    @property
-    def missing_fields(self) -> int:
-        return len(self.missing)
-
 
 def _delta(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError(f"{name} is not a number")
-    if abs(value) > 1e300 or not math.isfinite(value):  # in this order, since a huge integer has no float
+    if abs(value) > 1e300:  # NaN and infinity do not get past `parse_json_object`
         raise ValueError(f"{name} is not a finite number")
     return float(value)
 

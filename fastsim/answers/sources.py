@@ -2,10 +2,9 @@
 
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
-
 from fastsim.answers.delta_tables import DeltaTable
 from fastsim.answers.prompts import PromptPack
+from fastsim.files.validation import StrictModel
 from fastsim.model.arrays import FRESH
 from fastsim.model.schema import MESSAGE_DECLARATIONS, message_type
 
@@ -24,18 +23,14 @@ def model_key(role: str, model: Identity) -> ModelKey:
     return role, repr(sorted(model.items()))
 
 
-class KeptReplies(BaseModel):
+class KeptReplies(StrictModel):
     """Replies that were taken over from another result, to be scored anew. They outrank the source's own counselor."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     counselors: tuple[Identity, ...]
     digest: str
 
 
-class ModelSource(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
+class ModelSource(StrictModel):
     kind: Literal["models"] = "models"
     counselor: Identity | None
     """With none, a message that has no kept reply takes the nearest one that has."""
@@ -65,14 +60,12 @@ class ModelSource(BaseModel):
 AnswerSource: TypeAlias = DeltaTable | ModelSource
 
 
-def describe(answer_source: AnswerSource) -> str:
+def describe(source: AnswerSource) -> str:
     """Where a source's numbers come from, in a sentence that goes with every display of them."""
-    if isinstance(answer_source, DeltaTable):
-        source = (
-            "the study's measured deltas (surrogate)" if answer_source.kind == "surrogate" else "your table of deltas"
-        )
-        return f"No language model was asked: consultations use {source}."
-    return name_models(Counselor=answer_source.counselors, Evaluator=[answer_source.evaluator])
+    if isinstance(source, ModelSource):
+        return name_models(Counselor=source.counselors, Evaluator=[source.evaluator])
+    table = "the study's measured deltas (surrogate)" if source.kind == "surrogate" else "your table of deltas"
+    return f"No language model was asked: consultations use {table}."
 
 
 def name_models(**roles: list[Identity]) -> str:

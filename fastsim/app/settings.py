@@ -13,8 +13,8 @@ from fastsim.answers.prompts import SHIPPED, PromptPack, read_prompts
 from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, printable, quoted
-from fastsim.files.numbers import parse_number
 from fastsim.files.paths import user_path
+from fastsim.files.rows import parse_number
 from fastsim.files.toml import parse_value
 from fastsim.model.parameters import DECLARED
 from fastsim.results import manifest

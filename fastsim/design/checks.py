@@ -1,5 +1,7 @@
 """The sizes past which a design is refused, and the checks that need a whole design."""
 
+from functools import partial
+
 from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.errors import InputError, location, quoted
@@ -7,11 +9,8 @@ from fastsim.model.parameters import Parameters, nested
 from fastsim.model.schema import MESSAGE_TYPES, SCORED, STUDY_MESSAGE_TYPES, VARIABLES
 
 MAX_SEED = 2**63 - 2
-MAX_LISTED_SEEDS = 10**7
 MAX_REALIZATIONS = 10_000
 MAX_SAMPLES = 10_000
-MAX_ARMS = 200
-MAX_GRID_POINTS = 200_000
 MAX_RUNS = 2 * 10**9
 MAX_SUMMARY_RUNS = 10**11
 MAX_LOGGED_STUDENT_DAYS = 10**6
@@ -36,22 +35,15 @@ def check_size(design: Design, source: str) -> None:
 def check_chances(design: Design, source: str) -> None:
     """Refuse noon chances that can sum past 1 for some student, since a trouble would then be rarer than stated."""
     for arm in design.arms:
-        chat, floor, quarrel, stress, trouble = (
-            max(design.values_of(arm, name))
-            for name in (
-                "chat.probability",
-                "chat.floor",
-                "quarrel.probability",
-                "quarrel.stress_weight",
-                "trouble.probability",
-            )
-        )
-        chat = max(floor, chat, chat - min(design.values_of(arm, "chat.dependence_weight")))
-        if (total := chat + quarrel + stress + trouble) > 1 + 1e-12:
+        values = partial(design.values_of, arm)
+        chat, trouble = max(values("chat.probability")), max(values("trouble.probability"))
+        chat = max(*values("chat.floor"), chat, chat - min(values("chat.dependence_weight")))
+        quarrel = max(values("quarrel.probability")) + max(values("quarrel.stress_weight"))
+        if (total := chat + quarrel + trouble) > 1 + 1e-12:
             where = source if arm == DEFAULT_ARM else f"{source}, arm {quoted(arm)}"
             raise InputError(
                 f"{location(where)}: the noon chances sum to {total:g}, past 1 (a chat up to {chat:g}, a quarrel up to "
-                f'{quarrel + stress:g}, a trouble {trouble:g}). Lower "chat.probability", "quarrel.probability" or '
+                f'{quarrel:g}, a trouble {trouble:g}). Lower "chat.probability", "quarrel.probability" or '
                 '"trouble.probability".'
             )
 
@@ -87,18 +79,13 @@ def check_stored(design: Design) -> None:
         not design.parameter_sampling or {len(values) for values in design.grid.values()} == {design.points},
         *({share.message_type for share in mix} <= set(MESSAGE_TYPES) for mix in design.mixes.values()),
     ]
-    for answer_source in (arm.source for arm in design.arms.values()):
-        if isinstance(answer_source, ModelSource):
-            sound += [isinstance(model["spec"], str) for model in (*answer_source.counselors, answer_source.evaluator)]
-            sound += [
-                answer_source.samples == "fresh" or 1 <= answer_source.samples[kind] <= MAX_SAMPLES
-                for kind in STUDY_MESSAGE_TYPES
-            ]
+    for source in (arm.source for arm in design.arms.values()):
+        if isinstance(source, ModelSource):
+            sound += [isinstance(model["spec"], str) for model in (*source.counselors, source.evaluator)]
+            if source.samples != "fresh":
+                sound += [1 <= source.samples[kind] <= MAX_SAMPLES for kind in STUDY_MESSAGE_TYPES]
         else:
-            cells = [cell for kinds in answer_source.styles.values() for cell in kinds.values()]
-            sound += [
-                all(answer_source.styles.values()),
-                *(len(c.means) == len(c.sds) == len(SCORED) for c in cells),
-            ]
+            cells = [cell for kinds in source.styles.values() for cell in kinds.values()]
+            sound += [all(source.styles.values()), *(len(c.means) == len(c.sds) == len(SCORED) for c in cells)]
     if not all(sound):
         raise ValueError("the design contradicts itself")

@@ -6,11 +6,11 @@ from itertools import groupby
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import Field, create_model, model_validator
 
 from fastsim.answers.delta_tables import style_name
 from fastsim.errors import InputError, location, quoted
-from fastsim.files.validation import choose
+from fastsim.files.validation import StrictModel, choose
 from fastsim.model.arrays import SHARE, Array
 from fastsim.model.parameters import MAX_DAYS
 from fastsim.model.schema import MESSAGE_TYPES, STUDY_MESSAGE_TYPES
@@ -36,12 +36,10 @@ Mix = tuple[Share, ...]
 
 
 _TYPE_FIELDS: dict[str, Any] = {kind: (Choice, ... if kind in STUDY_MESSAGE_TYPES else None) for kind in MESSAGE_TYPES}
-ByType: Any = create_model("ByType", __config__=ConfigDict(extra="forbid"), **_TYPE_FIELDS)
+ByType: Any = create_model("ByType", __base__=StrictModel, **_TYPE_FIELDS)
 
 
-class WrittenMix(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class WrittenMix(StrictModel):
     weights: Weights | None = None
     by_type: ByType | None = None
     from_day: Annotated[dict[str | int, Choice], Field(min_length=1, max_length=100)] | None = None

@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from fastsim.errors import NEEDS_SALIB, InputError, location
+from fastsim.files.validation import StrictModel
 from fastsim.model.arrays import Array
 from fastsim.model.parameters import DECLARED
 
 
-class Sampling(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Sampling(StrictModel):
     method: Literal["sobol", "latin"]
     count: Annotated[int, Field(ge=2, le=10**9, strict=True)]
     """The points of a Latin hypercube, or the base samples of a Sobol design."""

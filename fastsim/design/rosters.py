@@ -5,11 +5,11 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.files.rows import Row
+from fastsim.files.validation import StrictModel
 from fastsim.model.arrays import NO_ROSTER, Roster
 from fastsim.model.parameters import MAX_STUDENTS, Parameters
 from fastsim.model.schema import SCORED, VARIABLES
@@ -19,10 +19,8 @@ TIE_COLUMNS = ("student", "classmate", "closeness")
 MAX_TIES = 250_000
 
 
-class ClassList(BaseModel):
+class ClassList(StrictModel):
     """The contents of the two files. A student's number is their place here, and what is not given is drawn."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     students: tuple[str, ...]
     values: tuple[tuple[float | None, ...], ...]
@@ -65,14 +63,9 @@ def read_class_list(roster: Path, ties: Path | None) -> ClassList:
     ids = sorted(by_id, key=lambda each: (isinstance(each, str), each))
     # Unless it needs more, a list has the study's variables alone, so a newly declared one changes no stored design.
     columns = VARIABLES if any(row.has(name) for row in rows for name in VARIABLES[len(SCORED) :]) else SCORED
-    return ClassList(
-        students=tuple(map(str, ids)),
-        values=tuple(
-            tuple(_level(row, name) if row.has(name) else None for name in columns)
-            for row in map(by_id.__getitem__, ids)
-        ),
-        ties=_read_ties(ties, {each: number for number, each in enumerate(ids)}, roster) if ties else (),
-    )
+    values = tuple(tuple(_level(by_id[each], n) if by_id[each].has(n) else None for n in columns) for each in ids)
+    pairs = _read_ties(ties, {each: number for number, each in enumerate(ids)}, roster) if ties else ()
+    return ClassList(students=tuple(map(str, ids)), values=values, ties=pairs)
 
 
 def _read_ties(path: Path, numbers: dict[int | str, int], roster: Path) -> tuple[tuple[int, int, float], ...]:

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from fastsim.answers.delta_tables import read_delta_table, surrogate
-from fastsim.answers.prompts import SHIPPED, inline_wordings, read_wordings
+from fastsim.answers.prompts import inline_wordings, pack_path, read_wordings
 from fastsim.answers.sources import DEFAULT_SAMPLES, AnswerSource, Identity, ModelKey, ModelSource, model_key
 from fastsim.design.checks import MAX_SAMPLES
 from fastsim.errors import InputError, location, printable
 from fastsim.files.paths import user_path
-from fastsim.files.validation import validate
+from fastsim.files.validation import StrictModel, validate
 from fastsim.model.schema import MESSAGE_TYPES, STUDY_MESSAGE_TYPES
 
 if TYPE_CHECKING:
@@ -25,9 +25,7 @@ Prompts = Annotated[str | dict[str, Any], PathAsText]
 Samples = Count | Literal["fresh"] | dict[Literal[MESSAGE_TYPES], Count]  # type: ignore[valid-type]
 
 
-class SourceConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SourceConfig(StrictModel):
     backend: BackendSpec | None = None
     counselor: BackendSpec | None = None
     evaluator: BackendSpec | None = None
@@ -81,8 +79,7 @@ class SourceResolver:
             source = f"{self.source}, [prompts]"
             chosen["prompts"] = inline_wordings(choice.prompts, source=source, folder=folder or Path())
         elif choice.prompts is not None:
-            shipped = choice.prompts.lower() in SHIPPED
-            chosen["prompts"] = choice.prompts if shipped else user_path(choice.prompts, folder or Path())
+            chosen["prompts"] = pack_path(choice.prompts, folder or Path())
         return chosen | ({"labels": choice.labels} if choice.labels else {})
 
     def _located(self, backend: dict[str, Any], folder: Path | None) -> dict[str, Any]:
@@ -96,20 +93,15 @@ class SourceResolver:
             return backend | {"spec": f"{provider}:{user_path(rest, folder or Path())}"}
         return backend
 
-    def sources(
-        self, chosen: dict[str, Any], samples: Any, source: str | None = None
-    ) -> dict[tuple[int, int], AnswerSource]:
+    def sources(self, chosen: dict[str, Any], samples: Any, source: str) -> dict[tuple[int, int], AnswerSource]:
         """The source in each wording of its prompts."""
-        source = source or self.source
         counselor, evaluator = (chosen.get(role, {"spec": "surrogate"}) for role in ROLES)
         tables = [_split(backend)[0] in ("surrogate", "table") for backend in (counselor, evaluator)]
         if not any(tables):
-            if samples != "fresh":
-                samples = (
-                    dict.fromkeys(STUDY_MESSAGE_TYPES, samples)
-                    if isinstance(samples, int)
-                    else {kind: DEFAULT_SAMPLES[kind] for kind in STUDY_MESSAGE_TYPES} | (samples or {})
-                )
+            if isinstance(samples, int):
+                samples = dict.fromkeys(STUDY_MESSAGE_TYPES, samples)
+            elif samples != "fresh":
+                samples = {kind: DEFAULT_SAMPLES[kind] for kind in STUDY_MESSAGE_TYPES} | (samples or {})
             pack = chosen.get("prompts", "english")
             common = {
                 "counselor": self._connect("counselor", counselor, source),

@@ -3,42 +3,34 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, TypeAlias, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from fastsim.answers.sources import AnswerSource
-from fastsim.design.checks import (
-    MAX_ARMS,
-    MAX_GRID_POINTS,
-    MAX_LISTED_SEEDS,
-    MAX_REALIZATIONS,
-    MAX_SEED,
-    check_cast,
-    check_chances,
-    check_size,
-)
+from fastsim.design.checks import MAX_REALIZATIONS, MAX_SEED, check_cast, check_chances, check_size
 from fastsim.design.design import DEFAULT_ARM, Arm, Design, Stream, TableName
 from fastsim.design.integer_ranges import IntegerRanges
-from fastsim.design.mixes import BASELINE, MAX_MIXES, Mix, WrittenMix, read_mixes
+from fastsim.design.mixes import BASELINE, MAX_MIXES, WrittenMix, read_mixes
 from fastsim.design.parameter_sampling import Sampling
 from fastsim.design.rosters import ClassList, read_class_list
 from fastsim.design.source_config import SOURCE_KEYS, PathAsText, Samples, SourceConfig, SourceResolver
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
-from fastsim.files.validation import check_format, choose, plain, validate
+from fastsim.files.validation import StrictModel, check_format, choose, plain, validate
 from fastsim.model.parameters import DECLARED, Parameters, dotted, nested
 
 FORMAT = 1
+MAX_LISTED_SEEDS = 10**7
+MAX_ARMS = 200
+MAX_GRID_POINTS = 200_000
 SweepSource: TypeAlias = str | Path | Mapping[str, Any]
 Seed = Annotated[int, Field(ge=0, le=MAX_SEED, strict=True)]
 Listed = Annotated[list[Seed], Field(min_length=1, max_length=MAX_LISTED_SEEDS)]
 
 
-class Range(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Range(StrictModel):
     first: Seed = 1
     count: int = Field(ge=1, le=10**11, strict=True)
 
@@ -78,7 +70,7 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
     base = resolver.overlay(resolver.overlay({}, file), asked, from_file=False)
     sample = _sample(file, source)
     grid = sample.draw(f"{source}, [sample]") if sample else _grid(file.grid, source)
-    arms = _worded(DEFAULT_ARM, {}, resolver.sources(base, samples))
+    arms = _worded(DEFAULT_ARM, {}, resolver.sources(base, samples, source))
     for name, keys in file.arms.items():
         where = f"{source}, arm {quoted(name)}"
         if name.lower() == DEFAULT_ARM or not name.isprintable() or not 0 < len(name) <= 64:
@@ -97,8 +89,9 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
             raise InputError(
                 f"{location(source)}: with their wordings there are more than {MAX_ARMS} arms. Keep fewer."
             )
-    mixes = read_mixes(file.mixes, list(arms[DEFAULT_ARM].source.styles), source)
-    conditions = _conditions(file.conditions, arms[DEFAULT_ARM].source, mixes, source)
+    styles = list(arms[DEFAULT_ARM].source.styles)
+    mixes = read_mixes(file.mixes, styles, source)
+    conditions = _conditions(file.conditions, [BASELINE, *styles, *mixes], source)
     if unused := [quoted(name) for name in mixes if name not in conditions]:
         logging.getLogger("fastsim").warning(
             '%s: these mixes are not run, since "conditions" leaves them out: %s.', location(source), ", ".join(unused)
@@ -242,10 +235,7 @@ def _numbers(numbers: Range | list[int] | int, name: str, source: str) -> Intege
     return IntegerRanges.of(numbers)
 
 
-def _conditions(
-    names: list[str] | None, answer_source: AnswerSource, mixes: Mapping[str, Mix], source: str
-) -> tuple[str, ...]:
-    known = [BASELINE, *answer_source.styles, *mixes]
+def _conditions(names: list[str] | None, known: list[str], source: str) -> tuple[str, ...]:
     conditions = [choose(name, known, what="condition", source=source) for name in names or known]
     if len(set(conditions)) < len(conditions):
         raise InputError(f"{location(source)}: a condition is listed twice. Keep one.")
@@ -257,6 +247,4 @@ def _tables(record: list[TableName], source: str) -> tuple[TableName, ...]:
         if set(record) != {"summary"}:
             raise InputError(f'{location(source)}: "summary" is kept instead of rows. List it alone in "record".')
         return ("summary",)
-    order: tuple[Literal["days", "students", "events", "consultations"], ...]
-    order = ("days", "students", "events", "consultations")
-    return ("runs", *(table for table in order if table in record))
+    return tuple(table for table in get_args(TableName) if table in ("runs", *record))

@@ -9,6 +9,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,9 +18,8 @@ from typing import NamedTuple
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.atomic import writing
 from fastsim.files.jsonl import parse_jsonl
-from fastsim.files.numbers import decimal_marks
 from fastsim.files.paths import check_suffix
-from fastsim.files.rows import Columns, Row, column_key
+from fastsim.files.rows import Columns, Row, column_key, find_decimal_mark
 from fastsim.files.text import read_text, unfenced
 
 SIZE_LIMIT = 64_000_000
@@ -51,27 +52,24 @@ def read_sheet(
     optional: Sequence[str] = (),
     unused: Sequence[str] | None = (),
     limit: int = SIZE_LIMIT,
+    or_jsonl: bool = False,
 ) -> list[Row]:
     """The rows of a CSV or TSV file of at most `limit` bytes, with the space around each cell trimmed.
 
     Lines above the header and blank rows are passed over. So are other columns, with a warning unless they are
     listed as `unused`. A file with no rows is an error.
     """
-    return _parse_sheet(_read(path, limit), path, Columns(required, optional, unused))
-
-
-def read_rows(
-    path: Path,
-    *,
-    required: Sequence[str],
-    optional: Sequence[str] = (),
-    unused: Sequence[str] | None = (),
-    limit: int = SIZE_LIMIT,
-) -> list[Row]:
-    """As `read_sheet`, for a file that may also be JSON Lines."""
-    text = _read(path, limit)
+    text = unfenced(read_text(path, limit=limit))
+    if text.count("\n") > LINE_LIMIT:
+        raise InputError(
+            f"{location(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows."
+        )
     is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
-    return (parse_jsonl if is_json else _parse_sheet)(text, path, Columns(required, optional, unused))
+    return (parse_jsonl if or_jsonl and is_json else _parse_sheet)(text, path, Columns(required, optional, unused))
+
+
+read_rows = partial(read_sheet, or_jsonl=True)
+"""As `read_sheet`, for a file that may also be JSON Lines."""
 
 
 def write_sheet(
@@ -90,15 +88,6 @@ def write_sheet(
         writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
         writer.writerow(map(_guard, columns))
         writer.writerows([_guard(value) for _, value in zip(columns, row, strict=True)] for row in rows)
-
-
-def _read(path: Path, limit: int) -> str:
-    text = unfenced(read_text(path, limit=limit))
-    if text.count("\n") > LINE_LIMIT:
-        raise InputError(
-            f"{location(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows."
-        )
-    return text
 
 
 def _guard(value: object) -> object:
@@ -134,7 +123,7 @@ def _parse_sheet(text: str, path: Path, columns: Columns) -> list[Row]:
     ]
     columns.warn_of_unknown(names, path)
     table = [(line, {column: _unguard(cells[at]) for column, at in positions.items()}) for line, cells in records]
-    mark = _decimal_mark((cell for _, cells in table for cell in cells.values()), header.delimiter)
+    mark = find_decimal_mark((cell for _, cells in table for cell in cells.values()), header.delimiter)
     return [Row(path, line, cells, mark) for line, cells in table]
 
 
@@ -147,10 +136,8 @@ def _find_header(lines: list[str], columns: Sequence[str]) -> _Header:
     for start in range(len(lines)):
         for delimiter in delimiters:
             reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-            try:
+            with suppress(csv.Error):
                 candidates.append(_Header(next(reader), delimiter, start + 1, start + reader.line_num))
-            except csv.Error:
-                continue
     return max(candidates, key=lambda header: len(wanted.intersection(map(column_key, header.names))))
 
 
@@ -207,9 +194,3 @@ def _check_statistics(records: list[tuple[int, list[str]]], path: Path) -> None:
                 f"{location(path, line)}: {quoted(label)} looks like a row of totals or other statistics. "
                 "Remove the row, or rename it if it is data."
             )
-
-
-def _decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
-    """The file's one decimal mark. With no example, a point is presumed, except where semicolons hint at commas."""
-    marks = decimal_marks(cells) or (set() if delimiter == ";" else {"."})
-    return marks.pop() if len(marks) == 1 else None

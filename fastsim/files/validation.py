@@ -13,7 +13,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from fastsim.errors import InputError, location, printable, quoted
@@ -40,6 +40,12 @@ _REWORDINGS = {
     "less than": "below",
     " after validation.*": "",
 }
+
+
+class StrictModel(BaseModel):
+    """Refuses unknown keys and later changes. Its validator is built at first use, which keeps the start quick."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 def validate(model: type[Model], data: object, *, source: str) -> Model:
@@ -87,14 +93,12 @@ def _suggestion(name: str, options: Sequence[str]) -> str:
 
 
 def _alternatives(annotations: Iterable[Any]) -> Iterator[Any]:
-    """The plain types behind unions, aliases and `Annotated`."""
+    """The plain types behind unions and `Annotated`."""
     for annotation in annotations:
         if get_origin(annotation) is Annotated:
             yield from _alternatives(get_args(annotation)[:1])
         elif get_origin(annotation) in (Union, UnionType):
             yield from _alternatives(get_args(annotation))
-        elif hasattr(annotation, "__value__"):
-            yield from _alternatives([annotation.__value__])
         else:
             yield annotation
 
@@ -105,8 +109,7 @@ def _fields(annotations: list[Any]) -> dict[str, list[Any]]:
     for kind in _alternatives(annotations):
         if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel):
             for name, field in kind.model_fields.items():
-                key = field.validation_alias if isinstance(field.validation_alias, str) else name
-                fields.setdefault(key, []).append(field.annotation)
+                fields.setdefault(name, []).append(field.annotation)
     return fields
 
 

@@ -1,7 +1,7 @@
 """One writer to a folder, or one to each of its shards. The system frees a lock when its process dies."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -27,26 +27,23 @@ def busy(folder: Path) -> InputError:
     )
 
 
-@contextmanager
-def manifest_lock(temporary: Path) -> Iterator[None]:
-    """Writers come in one at a time: only here may they take a lock or change the manifest."""
-    try:
-        with FileLock(temporary / "door.lock", timeout=_PATIENCE):
-            yield
-    except Timeout:
-        raise busy(temporary.parent) from None
-
-
 def writer_name(shard: Shard) -> str:
     return f"shard-{shard.number}-of-{shard.of}"
 
 
-def take_lock(temporary: Path, shard: Shard) -> tuple[FileLock, bool]:
-    """At the door, lock a shard. Returns the lock, and whether other shards of the same split are at work."""
-    own = temporary / f"{writer_name(shard)}.lock"
-    held = [path for path in temporary.glob("shard-*.lock") if _is_held(path)]
-    if any(path == own or not path.stem.endswith(f"-of-{shard.of}") for path in held):
-        raise busy(temporary.parent)
-    lock = FileLock(own, thread_local=False)
-    lock.acquire()
-    return lock, bool(held)
+@contextmanager
+def entering(folder: Path, shard: Shard, stay: ExitStack) -> Iterator[bool]:
+    """Lock a shard until `stay` closes, and yield whether other shards of the same split are at work.
+
+    Writers pass through this block one at a time, so only here may they change the manifest.
+    """
+    try:
+        with FileLock(folder / "tmp" / "door.lock", timeout=_PATIENCE):
+            own = folder / "tmp" / f"{writer_name(shard)}.lock"
+            held = [path for path in own.parent.glob("shard-*.lock") if _is_held(path)]
+            if any(path == own or not path.stem.endswith(f"-of-{shard.of}") for path in held):
+                raise busy(folder)
+            stay.enter_context(FileLock(own, thread_local=False))
+            yield bool(held)
+    except Timeout:
+        raise busy(folder) from None

@@ -47,14 +47,10 @@ class Manifest(BaseModel):
 
     @classmethod
     def of(cls, design: Design, run_boxes: list[RunBox] | None = None) -> Self:
-        answer_sources = {name: arm.source for name, arm in design.arms.items()}
-        hashes = {
-            name: source.prompts.digest() for name, source in answer_sources.items() if isinstance(source, ModelSource)
-        }
-        run_boxes = run_boxes or [RunBox.cut(design)]
-        return cls(
-            versions=versions(), sources=design.sources, prompt_hashes=hashes, design=design, run_boxes=run_boxes
-        )
+        sources = {name: arm.source for name, arm in design.arms.items()}
+        hashes = {name: source.prompts.digest() for name, source in sources.items() if isinstance(source, ModelSource)}
+        boxes = run_boxes or [RunBox.cut(design)]
+        return cls(versions=versions(), sources=design.sources, prompt_hashes=hashes, design=design, run_boxes=boxes)
 
     def extended(self, design: Design, folder: Path) -> Self:
         """This manifest with the runs that `design` adds. Any other design is refused."""
@@ -81,11 +77,6 @@ class Manifest(BaseModel):
     def extends(self, earlier: "Manifest") -> bool:
         """Whether it has all the runs of `earlier`, with or without more."""
         return self.design_hashes[: len(earlier.run_boxes)] == earlier.design_hashes
-
-    def upgrade(self) -> Self:
-        """With the default of each parameter that is newer than the stored design. Defaults change no row."""
-        defaults = {name: field.default for name, field in DECLARED.items()}
-        return self.model_copy(update={"design": self.design.changed(parameters=defaults | self.design.parameters)})
 
     def check_run_boxes(self) -> None:
         design = self.design
@@ -131,7 +122,10 @@ class Manifest(BaseModel):
                 f"{quoted(str(data.get('format_version')))}, and this fastsim reads {VERSION}. Upgrade fastsim."
             )
         try:
-            manifest = cls.model_validate(data).upgrade()
+            manifest = cls.model_validate(data)
+            # A parameter that is newer than the stored design takes its default, which changes no row.
+            defaults = {name: field.default for name, field in DECLARED.items()}
+            manifest.design = manifest.design.changed(parameters=defaults | manifest.design.parameters)
             if not (newer := manifest.design.parameters.keys() - DECLARED.keys()):
                 check_stored(manifest.design)
                 manifest.check_run_boxes()

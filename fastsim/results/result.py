@@ -10,9 +10,10 @@ import polars as pl
 from fastsim.answers.call_options import refuse_after_fork
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design, TableName
-from fastsim.design.partition import WHOLE, Chunk, Shard, gaps
+from fastsim.design.partition import WHOLE, Shard, gaps
 from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
+from fastsim.results.manifest import Manifest
 from fastsim.results.storage import FolderStorage, ResultStorage
 from fastsim.results.summary import TOTALS, summarise
 from fastsim.results.tables import exchanges_frame
@@ -61,18 +62,13 @@ class ResultInternals:
     def lacking(self) -> str | None:
         """What a folder lacks of its design, in words."""
         run_boxes = self.store.run_boxes
-        left: list[Chunk] = list(gaps(WHOLE.share(run_boxes), self.parts))
-        if not left:
+        if not (left := list(gaps(WHOLE.share(run_boxes), self.parts))):
             return None
         lacking = f"{sum(gap.runs(run_boxes) for gap in left):,} of its {self.design.runs:,} runs are missing"
-        counts = (
-            [count for count in self.store.shard_counts() if count > 1] if isinstance(self.store, FolderStorage) else []
-        )
-        if not counts:
+        if not (isinstance(self.store, FolderStorage) and (count := self.store.last_split())):
             return lacking
-        shards = (Shard(number, counts[-1]) for number in range(1, counts[-1] + 1))
-        unfinished = [str(shard.number) for shard in shards if any(gaps(shard.share(run_boxes), self.parts))]
-        return f"{lacking}, in shard{'s' * (len(unfinished) > 1)} {', '.join(unfinished)} of {counts[-1]}"
+        unfinished = [str(n) for n in range(1, count + 1) if any(gaps(Shard(n, count).share(run_boxes), self.parts))]
+        return f"{lacking}, in shard{'s' * (len(unfinished) > 1)} {', '.join(unfinished)} of {count}"
 
 
 class Result:
@@ -133,10 +129,8 @@ class Result:
 
     def _read(self, table: TableName) -> pl.DataFrame:
         design = self._internals.design
-        arm, condition = (
-            pl.col("arm").cast(pl.Enum(list(design.arms))),
-            pl.col("condition").cast(pl.Enum(design.conditions)),
-        )
+        arm = pl.col("arm").cast(pl.Enum(list(design.arms)))
+        condition = pl.col("condition").cast(pl.Enum(design.conditions))
         order = [arm, *(["point"] if design.grid else []), "seed", "realization", condition]
         try:
             return self.scan(table).sort(order, maintain_order=True).collect()
@@ -174,9 +168,8 @@ class Result:
     def summary(self) -> pl.DataFrame:
         """For each arm, grid point, condition and outcome: mean, variance, and paired difference from `none`."""
         refuse_after_fork()
-        return summarise(
-            self._internals.design, self._internals.store.run_boxes, self._internals.parts, self._internals.store.read
-        )
+        store = self._internals.store
+        return summarise(self._internals.design, store.run_boxes, self._internals.parts, store.read)
 
     @cached_property
     def exchanges(self) -> pl.DataFrame:
@@ -216,7 +209,7 @@ def load(folder: str | Path, *, partial: bool = False) -> Result:
     >>> fastsim.load("to-load").runs.equals(result.runs)
     True
     """
-    result = Result(FolderStorage.open(user_path(folder)))
+    result = Result(FolderStorage(path := user_path(folder), Manifest.read(path)))
     if not partial and (lacking := internals(result).lacking()):
         raise InputError(
             f"{location(folder)}: {lacking}. Run the same sweep command again to finish it. "

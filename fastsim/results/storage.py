@@ -17,7 +17,7 @@ from fastsim.design.partition import WHOLE, Chunk, RunBox, Shard
 from fastsim.errors import InputError, StoppedError, location
 from fastsim.files.atomic import writing
 from fastsim.results import manifest as manifests
-from fastsim.results.locks import busy, manifest_lock, take_lock, writer_name
+from fastsim.results.locks import busy, entering, writer_name
 from fastsim.results.manifest import Manifest
 from fastsim.results.parquet import design_hash_in, is_intact, read_footer, to_parquet
 from fastsim.results.tables import MEASURES, parameter_column, widened
@@ -117,10 +117,6 @@ class FolderStorage:
             self._manifest_version = version
 
     @classmethod
-    def open(cls, path: Path) -> Self:
-        return cls(path, Manifest.read(path))
-
-    @classmethod
     def manifest_for(cls, path: Path, design: Design) -> tuple[Manifest, bool]:
         """The manifest that this folder would have with `design` in it, and whether that is new. Changes nothing."""
         if path.exists() and not path.is_dir():
@@ -132,11 +128,8 @@ class FolderStorage:
             extended = stored.extended(design, path)
             return extended, extended is not stored
         for entry in entries:
-            if (
-                entry.name != "tmp"
-                or not entry.is_dir()
-                or not all(_OWN_TEMPORARY.fullmatch(p.name) for p in entry.iterdir())
-            ):
+            temporary = entry.name == "tmp" and entry.is_dir()
+            if not (temporary and all(_OWN_TEMPORARY.fullmatch(inner.name) for inner in entry.iterdir())):
                 raise InputError(
                     f"{location(path)}: this folder holds other files, such as {location(entry.name)}. "
                     "It is untouched. Choose a new or an empty folder."
@@ -155,9 +148,7 @@ class FolderStorage:
                 f"{location(path)}: results cannot be written here ({error.strerror}). Choose another folder."
             ) from None
         with ExitStack() as stack:
-            with manifest_lock(path / "tmp"):
-                lock, others = take_lock(path / "tmp", shard)
-                stack.callback(lock.release)
+            with entering(path, shard, stack) as others:
                 manifest, is_new = cls.manifest_for(path, design)
                 if is_new and others:
                     raise busy(path)
@@ -172,7 +163,7 @@ class FolderStorage:
                     folder._put(manifests.SPARE, stored)
                 if not others:
                     folder._add_new_columns()
-                folder._remove_strays(shard.share(folder.run_boxes) if others else WHOLE.share(folder.run_boxes))
+                folder._remove_strays((shard if others else WHOLE).share(folder.run_boxes))
             yield folder
 
     def _put(self, name: str, content: bytes) -> None:
@@ -206,9 +197,7 @@ class FolderStorage:
     def parts(self) -> list[Chunk]:
         """The finished parts, in order. Of parts that overlap, as copies of shards can, the first stands."""
         parts: list[Chunk] = []
-        for part in sorted(
-            self._listed(self.design.record[0]), key=lambda part: (part.run_box, part.start, -part.stop)
-        ):
+        for part in sorted(self._listed(self.design.record[0]), key=lambda p: (p.run_box, p.start, -p.stop)):
             apart = not parts or (parts[-1].run_box, parts[-1].stop) <= (part.run_box, part.start)
             if all(self._is_whole(table, part) for table in self.design.record) and apart:
                 parts.append(part)
@@ -300,20 +289,20 @@ class FolderStorage:
     def keep(self, records: "Mapping[str, Record]") -> None:
         from fastsim_cache import CacheError, write_records
 
+        path = self.path / "answers" / f"{self._new_name()}.jsonl"
         try:
-            write_records(
-                self.path / "answers" / f"{self._new_name()}.jsonl", records.values(), temporary_folder=self._temporary
-            )
+            write_records(path, records.values(), temporary_folder=self._temporary)
         except CacheError as error:
             raise StoppedError(f"{error} Then run the same command again: every answer is in the cache.") from None
 
     def log(self, entry: Mapping[str, Any]) -> None:
         self._put(f"logs/{self._new_name()}.json", to_json({**entry, "versions": manifests.versions()}, indent=1))
 
-    def shard_counts(self) -> list[int]:
-        """Into how many shards the logged invocations split the work, oldest first."""
+    def last_split(self) -> int | None:
+        """Into how many shards the work was last split, by the logs."""
         names = sorted(path.name for path in (self.path / "logs").glob("*.json"))
-        return [int(match[1]) for name in names if (match := re.search(r"-of-(\d+)-", name))]
+        counts = [int(match[1]) for name in reversed(names) if (match := re.search(r"-of-(\d+)-", name))]
+        return next((count for count in counts if count > 1), None)
 
 
 ResultStorage = MemoryStorage | FolderStorage

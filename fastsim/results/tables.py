@@ -34,21 +34,12 @@ MEASURES = {
     "events": EVENT_COLUMNS[-2 * len(CHANGES) :],
 }
 """The last columns of these tables."""
-_EXCHANGE_TEXTS = (
-    "label",
-    "message",
-    "reply",
-    "reason",
-    "counselor_model",
-    "evaluator_model",
-    "failed_stage",
-    "failure",
-)
 EXCHANGE_SCHEMA: Mapping[str, type[pl.DataType]] = {
     "style": pl.String,
     "message_type": pl.String,
     "sample": pl.Int64,
-    **dict.fromkeys(_EXCHANGE_TEXTS, pl.String),
+    **dict.fromkeys(("label", "message", "reply", "reason"), pl.String),
+    **dict.fromkeys(("counselor_model", "evaluator_model", "failed_stage", "failure"), pl.String),
     **dict.fromkeys((f"raw_{name}" for name in SCORED), pl.Float64),
 }
 
@@ -83,12 +74,11 @@ def run_keys(design: Design, at: Coordinates) -> pl.DataFrame:
 
 
 def _measures(names: Iterable[str], values: Array, unused: Container[str]) -> list[pl.Series]:
-    columns = []
-    for name, numbers in zip(names, values, strict=True):
-        if name not in unused:
-            series = pl.Series(name, numbers.reshape(-1), nan_to_null=True)
-            columns.append(series.cast(_TYPES.get(name, pl.Float64)))
-    return columns
+    return [
+        pl.Series(name, numbers.reshape(-1), nan_to_null=True).cast(_TYPES.get(name, pl.Float64))
+        for name, numbers in zip(names, values, strict=True)
+        if name not in unused
+    ]
 
 
 def widened(frame: pl.DataFrame, table: str, design: Design) -> pl.DataFrame:
@@ -147,19 +137,12 @@ def exchanges_frame(answer_index: AnswerIndex) -> pl.DataFrame:
     for exchange in answer_index.exchanges:
         requests, reply, evaluation = answer_index.requests[exchange.style], exchange.reply, exchange.evaluation
         kind, last = message_type(exchange.message), evaluation or reply
-        stage = last.failure and ("evaluator" if evaluation else "counselor")
-        texts = (
-            requests.source.label_of(kind),
-            reply.prompt,
-            None if reply.failure else reply.text,
-            exchange.scores.reason,
-            reply.served_model,
-            evaluation and evaluation.served_model,
-            stage,
-            last.failure,
-        )
+        texts = (requests.source.label_of(kind), reply.prompt, None if reply.failure else reply.text)
+        models = (reply.served_model, evaluation.served_model if evaluation else None)
+        failure = (last.failure and ("evaluator" if evaluation else "counselor"), last.failure)
+        words = map(storable, (*texts, exchange.scores.reason, *models, *failure))
         deltas = [None] * len(SCORED) if last.failure else exchange.scores.deltas
-        rows.append((requests.style, kind, exchange.sample, *map(storable, texts), *deltas))  # type: ignore[arg-type]
+        rows.append((requests.style, kind, exchange.sample, *words, *deltas))
     return pl.DataFrame(rows, schema=dict(EXCHANGE_SCHEMA), orient="row")
 
 
