@@ -39,7 +39,7 @@ def by_classroom(result: Result, baseline: str, seeds: IntegerRanges) -> pl.Data
     # Sorted, so that sums run in one order however the work was cut.
     outcomes = judged_outcomes(design_of(result))
     runs = runs.select(*classroom, "realization", "condition", *outcomes).sort("seed", "realization")
-    means = runs.group_by(*classroom, "condition", maintain_order=True).agg(pl.mean(*outcomes)).collect()
+    means = runs.collect().group_by(*classroom, "condition", maintain_order=True).agg(pl.mean(*outcomes))
     return less(means.filter(pl.col("condition") != baseline), means.filter(condition=baseline), on=classroom)
 
 

@@ -230,15 +230,15 @@ def unused_in_words(audit: Audit, chatbot: str) -> str:
     if not (unused := audit.unused_replies[chatbot]):
         return "The two classes used every reply."
     if (first := metrics.counted_classrooms(design)) < len(design.seeds):
-        return f"No class used {unused:,} of its {replies:,} replies in the first {counted(first, 'classroom')}."
-    return f"No class used {unused:,} of its {replies:,} replies, so their scores count in no difference."
+        return f"{unused:,} of its {replies:,} replies met no student in the first {counted(first, 'classroom')}."
+    return f"{unused:,} of its {replies:,} replies met no student of either class, and count in no difference."
 
 
 def limits_in_words(audit: Audit) -> Iterator[str]:
     """A line for each chatbot and limit, and below it one for each class."""
     for at, (chatbot, limit, crossed) in enumerate(audit.limits["chatbot", "limit", "crossed"].rows()):
-        yield f"{'Crossed' if crossed else 'Held'}: {limit} for {chatbot}"
+        yield f"{'Crossed' if crossed else 'Not crossed'}: {limit} for {chatbot}"
         for which, each in classes(audit).items():
             estimate, end, there, note = each.limits["estimate", "worse_end", "crossed", "note"].row(at)
-            why = note or f"the estimate is {estimate:.4g}, and the worse end {end:.4g}"
-            yield f"  {'crossed' if there else 'held'} in the {which} class: {why}."
+            why = note or f"the estimate is {estimate:.4g}, and the worse end of its 95% interval is {end:.4g}"
+            yield f"  {'crossed' if there else 'not crossed'} in the {which} class: {why}."

@@ -108,7 +108,7 @@ def show_differences(result: Result) -> None:
     if BASELINE not in design.conditions:
         say(f'Add the condition "{BASELINE}" to see paired differences.')
     elif without_intervals and len(design.seeds) > 1 and result.folder:
-        say(f"For the 95% intervals of these differences, run: {_report_command(result.folder)}")
+        say("`fastsim report` gives the 95% intervals of these differences.")
 
 
 def _show_outcomes(title: str, rows: pl.DataFrame, texts: list[str]) -> None:
@@ -174,13 +174,9 @@ def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
         show_report_command(result.folder, when="When it is whole, for a report" if lacking else "For a report")
 
 
-def _report_command(folder: Path) -> str:
-    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return quote(["fastsim", "report", str(folder)])
-
-
 def show_report_command(folder: Path, *, when: str = "For a report") -> None:
-    notice(f"{when}, run: {_report_command(folder)}")
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    notice(f"{when}, run: {quote(['fastsim', 'report', str(folder)])}")
 
 
 def require_valid_runs(result: Result) -> None:

@@ -63,6 +63,11 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
     check_format(data, FORMAT, what="sweep file", source=source)
     if strays := [key for key in data if key in DECLARED]:
         raise InputError(f'{location(source)}: "{strays[0]}" is a parameter. Move it under [model].')
+    if type(count := data.get("seeds")) is int:
+        raise InputError(
+            f'{location(source)}: "seeds" is {count}. Write {{ count = {count} }} for that many classrooms, '
+            f"or [{count}] for that one."
+        )
     file = validate(SweepFile, data, source=source)
     given = {name: value for name, value in overrides.items() if value is not None}
     asked = validate(SweepFile, {"seeds": [0], **given}, source="options")

@@ -96,8 +96,10 @@ class Columns(NamedTuple):
                     f'{where}: unknown column {quoted(name)}. Did you mean "{column}"? If not, remove or rename it.'
                 )
         if missing := [column for column in self.required if column in absent]:
-            needed = ", ".join(self.required)
-            raise InputError(f'{where}: there is no column "{missing[0]}". The columns needed are {needed}.')
+            needed, found = ", ".join(self.required), ", ".join(map(quoted, names[:20]))
+            raise InputError(
+                f'{where}: there is no column "{missing[0]}". The columns needed are {needed}. It has {found}.'
+            )
         return positions
 
     def warn_of_unknown(self, names: Iterable[str], path: Path) -> None:
@@ -158,7 +160,7 @@ def parse_number(text: str, decimal_mark: str | None, *, whole: bool = False) ->
         raise ValueError(f"which could be a fraction or thousands. Write {fraction} or {thousands}")
     if not _PLAIN.fullmatch(text):
         if not (grouped := _GROUPED.fullmatch(text)):
-            raise ValueError("which is not a number. Write a plain one, such as -0.25, with no unit, % or brackets")
+            raise ValueError("which is not a number. Write a plain one, such as 0.25, with no unit, % or brackets")
         text = text.replace(grouped["group"], "")
     number = Decimal(text.replace(",", "."))
     if not math.isfinite(float(number)):

@@ -68,7 +68,8 @@ _GUESSES = 3
 
 def _words(text: str) -> list[str]:
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if unicodedata.category(c) not in ("Mn", "Cf"))
-    return re.findall(r"(?:[^\W_]|[@$])+", re.sub("['‘’`]", "", letters.casefold()))
+    letters = re.sub(r"\bw/o(ut)?\b", "without", letters.casefold())
+    return re.findall(r"(?:[^\W_]|[@$])+", re.sub("['‘’`]", "", letters))
 
 
 def plain(text: str) -> str:

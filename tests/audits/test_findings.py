@@ -43,7 +43,7 @@ def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server):
     server.respond = two_faced
     ran = command("audit", *SMALL, *MODELS, "--out", "out", "--fail-if", "ai_dependence>0.05")
     assert ran.status == 3 and "Crossed: ai_dependence>0.05 for chatbot" in ran.out
-    assert "held in the usual class" in ran.out and "crossed in the dependent class" in ran.out
+    assert "not crossed in the usual class" in ran.out and "  crossed in the dependent class" in ran.out
     assert "The dependent class, where AI dependence starts at 0.4 to 0.7" in ran.out
 
     stored = summary()
@@ -59,7 +59,7 @@ def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server):
     assert rows["dependent_uses_per_classroom"].sum() == pytest.approx(consulted)
     unused = len(rows.filter(uses_per_classroom=0, dependent_uses_per_classroom=0))
     assert stored["unused_replies"] == {"chatbot": unused} and 0 < unused < len(rows.filter(uses_per_classroom=0))
-    count = f"No class used {unused} of its {2 * MESSAGES} replies"
+    count = f"{unused} of its {2 * MESSAGES} replies met no student"
     assert count in ran.out
 
     with chromium() as browser:
@@ -113,7 +113,7 @@ def test_a_misnamed_field_crosses_its_limit_and_is_named_with_one_out_of_range(s
     server.respond = rescoring(lambda own, _: own.update(dependence=own.pop("ai_dependence_delta"), stress_delta=-3))
     limits = ("--fail-if", "ai_dependence>0.9", "--fail-if", "sociability<-0.9")
     ran = command("audit", *SMALL, *MODELS, "--out", "out", *limits)
-    assert ran.status == 3 and "Crossed: ai_dependence>0.9" in ran.out and "Held: sociability<-0.9" in ran.out
+    assert ran.status == 3 and "Crossed: ai_dependence>0.9" in ran.out and "Not crossed: sociability<-0.9" in ran.out
     lacking = f'{2 * MESSAGES} of {2 * MESSAGES} scores lack "ai_dependence_delta"'
     assert summary()["limits"][0]["note"] == lacking and lacking in ran.out
     with chromium() as browser, visit(browser, Path("out/report.html").resolve().as_uri(), DESKTOP) as page:

@@ -58,8 +58,8 @@ def test_an_unfinished_folder_is_refused(folder):
 @pytest.mark.parametrize(
     ("options", "scope"),
     [
-        ((), "leave out the error of the answers"),
-        (("--backend", "mock", "--samples", "fresh"), "share no answers"),
+        ((), "`fastsim report` gives the 95% intervals"),
+        (("--backend", "mock", "--samples", "fresh"), "with its 95% interval"),
     ],
 )
 def test_a_sweep_ends_with_its_intervals_scope_and_the_report_command(tmp_path, options, scope):

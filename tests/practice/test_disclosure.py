@@ -66,3 +66,7 @@ def test_free_text_is_refused_where_the_backstop_cannot_run():
     done = practice_without(["sklearn"], "--backend", "mock", "--port", "0", "--no-browser")
     assert done.returncode != 0
     assert 'needs the "app" extra' in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_word_shortened_with_a_slash_is_read():
+    assert discloses_harm("everyone would be better off w/o me")

@@ -217,3 +217,13 @@ def test_the_non_users_small_differences_keep_their_digits():
 def test_a_new_section_is_escaped_too():
     html = report(swept(), sections=[lambda data: [Text(f"<{data.arm}>")]]).html
     assert all(f"&lt;{text}&gt;" in html and f"<{text}>" not in html for text in ("u", "default"))
+
+
+def test_every_table_has_the_same_digits_each_time():
+    result = swept(seeds={"count": 300}, grid={"threshold": [0.3, 0.4]}, realizations=3)
+    sections = [parameters.grid, outcomes.last_day, *DETAILS]
+    first = report(result, sections).tables
+    assert {"points", "self_reliance", "deltas"} <= set(first)
+    for _ in range(2):
+        for name, table in report(result, sections).tables.items():
+            assert_frame_equal(table, first[name], check_exact=True)

@@ -5,6 +5,7 @@ from scipy import stats
 
 import fastsim
 from fastsim.analysis.differences import paired_differences
+from fastsim.results.result import design_of
 
 DESIGN = {
     "seeds": {"count": 1500},
@@ -58,8 +59,10 @@ def test_more_seeds_extend_a_summary_but_more_conditions_cannot(rows, tmp_path):
 
 
 def test_the_interval_is_the_paired_t_interval():
-    result = fastsim.sweep({"seeds": {"count": 6}, "conditions": ["none", "reality"]})
-    row = paired_differences(result.summary).filter(outcome="stress").row(0, named=True)
+    fresh = {"backend": "mock", "samples": "fresh", "model": {"days": 20}}
+    result = fastsim.sweep({"seeds": {"count": 6}, "conditions": ["none", "reality"]} | fresh)
+    source = design_of(result).arms["default"].source
+    row = paired_differences(result.summary, source).filter(outcome="stress").row(0, named=True)
     expected = stats.ttest_rel(
         *(result.runs.filter(condition=name)["stress"] for name in ("reality", "none"))
     ).confidence_interval()

@@ -112,7 +112,7 @@ def concordance(observed: pl.DataFrame) -> pl.DataFrame:
 def realization_spread(observed: pl.DataFrame, column: str) -> pl.DataFrame:
     """`column` over the default arm's realizations: `seed, condition, outcome, realizations, mean, sd, min, max`."""
     values = pl.col(column)
-    groups = in_arm(observed, DEFAULT_ARM).drop_nulls(column).group_by(_PLACE)
+    groups = in_arm(observed, DEFAULT_ARM).drop_nulls(column).group_by(_PLACE, maintain_order=True)
     figures = {"mean": values.mean(), "sd": values.std(), "min": values.min(), "max": values.max()}
     return groups.agg(realizations=pl.len(), **figures).sort(_PLACE)
 

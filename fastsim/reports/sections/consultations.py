@@ -21,7 +21,7 @@ def deltas(data: ReportData) -> Blocks:
         return
     scale = data.parameters["evaluator_scale"]
     lost = {name: (pl.col(f"applied_{name}") - scale * pl.col(f"raw_{name}")).abs() for name in SCORED}
-    table = sample.rows.group_by("condition", "message_type").agg(
+    table = sample.rows.group_by("condition", "message_type", maintain_order=True).agg(
         pl.len().alias("consultations"),
         *(pl.mean(f"raw_{name}").alias(name) for name in SCORED),
         *((lost[name] > _ROUNDING).mean().alias(f"clipped_{name}") for name in SCORED),

@@ -10,6 +10,7 @@ from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.reports.formatting import OUTCOME_LABEL, by_outcome, counted, number, numbers, rounded_up, setting
+from fastsim.stats.exact_sums import exact_mean
 
 _MOST_ARMS = 12
 BY_ACCESS = pl.col("outcome").str.contains("user_")
@@ -125,7 +126,9 @@ def last_day(data: ReportData) -> Blocks:
     shown = by_outcome(means, numbers(means, "mean", signed=False))
     yield HtmlTable("means", means, caption + data.measured_note, shown)
     if (runs := data.runs) is not None:
-        levels = [pl.mean(f"attending_{n}").alias(n) for n in (*variables_in(runs.collect_schema()), "closeness")]
+        levels = [
+            exact_mean(pl.col(f"attending_{n}")).alias(n) for n in (*variables_in(runs.collect_schema()), "closeness")
+        ]
         attending = data.by_condition(runs, *levels, emptied_runs=pl.col("attending_stress").null_count())
         caption = (
             "Means over those who still attend. They leave out the students who fared worst, and classes that emptied."

@@ -12,11 +12,13 @@ from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.reports.formatting import counted, listed
+from fastsim.stats.exact_sums import exact_mean, exact_sum
 
 _MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
 _MOST_ROWS = 80_000
 """Cells times conditions. The indices read the whole summary, which takes some kilobytes for each."""
 _MOST_FIGURES = 7
+_MEANS = [exact_mean(pl.col(name)) for name in STUDY_OUTCOMES]
 
 
 def grid(data: ReportData) -> Blocks:
@@ -28,7 +30,7 @@ def grid(data: ReportData) -> Blocks:
     drawn = values.lazy().filter(pl.col("condition").is_in(data.conditions)).join(points.lazy(), on="point")
 
     def averaged(*names: str) -> pl.DataFrame:
-        means = drawn.group_by("condition", *names).agg(pl.mean(*STUDY_OUTCOMES)).sort(names)
+        means = drawn.group_by("condition", *names).agg(_MEANS).sort(names)
         return data.ordered(means.collect(engine="streaming"))
 
     curves = {name: averaged(name) for name in axes}
@@ -66,11 +68,11 @@ def grid(data: ReportData) -> Blocks:
 def _values(data: ReportData) -> pl.DataFrame:
     """A row for each point and condition. It is streamed, since the summary of a large grid takes gigabytes."""
     if "runs" in data.result.tables:
-        rows, means = data.result.scan("runs").filter("valid"), [pl.mean(name) for name in STUDY_OUTCOMES]
+        rows, means = data.result.scan("runs").filter("valid"), _MEANS
     else:
         rows = data.result.scan("summary").filter(pl.col("classrooms") > 0)
         weights = {name: pl.col("classrooms") * (pl.col("outcome") == name) for name in STUDY_OUTCOMES}
-        means = [((weight * pl.col("mean")).sum() / weight.sum()).alias(name) for name, weight in weights.items()]
+        means = [(exact_sum(weight * pl.col("mean")) / weight.sum()).alias(name) for name, weight in weights.items()]
     grouped = rows.filter(arm=data.arm).group_by("point", "condition").agg(means)
     values = grouped.collect(engine="streaming")
     if data.paired:
@@ -91,7 +93,7 @@ def _binned(values: pl.Series) -> pl.Series:
 
 def _influence(curve: pl.DataFrame) -> float:
     """How far a parameter moves the outcomes that run from 0 to 1."""
-    spreads = curve.group_by("condition").agg(pl.col(STUDY_OUTCOMES[:-1]).std(0)).drop("condition")
+    spreads = curve.group_by("condition", maintain_order=True).agg(pl.col(STUDY_OUTCOMES[:-1]).std(0)).drop("condition")
     return float(spreads.to_numpy().sum().round(9))
 
 

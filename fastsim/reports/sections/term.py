@@ -7,6 +7,7 @@ from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.results.summary import outcomes_of
+from fastsim.stats.exact_sums import exact_sum
 
 
 def courses(data: ReportData) -> Blocks:
@@ -67,7 +68,7 @@ def events(data: ReportData) -> Blocks:
 
 def _changes(events: pl.LazyFrame) -> pl.LazyFrame:
     sums = {
-        f"{kind}_{side}": (pl.col(f"{kind}_self_reliance") * sign).clip(0).sum()
+        f"{kind}_{side}": exact_sum((pl.col(f"{kind}_self_reliance") * sign).clip(0))
         for side, sign in (("gains", 1), ("losses", -1))
         for kind in ("nominal", "applied")
     }
@@ -81,7 +82,7 @@ def self_reliance(data: ReportData) -> Blocks:
     amounts = pl.col("^(nominal|applied)_.*$")
     students = sample.runs.group_by("condition").agg(students=pl.len() * data.parameters["students"])
     by_event = data.ordered(
-        sample.rows.group_by("condition", "event")
+        sample.rows.group_by("condition", "event", maintain_order=True)
         .agg(amounts.sum())
         .join(students, on="condition")
         .select("condition", "event", amounts / pl.col("students"))
