@@ -1,107 +1,121 @@
-"""Who is closest to whom.
+"""Who is closest to whom. Of equal ties, the one to the lower id counts as closer.
 
-Scanning a row of closeness for every chat would be most of a run's cost. So `classroom.closest[i]` keeps the three
-closest classmates who attend: their closeness at 0, 1 and 2, and their ids at `ID` and after. A rise is sorted in at
-once. A fall, a tie or an absence among the three marks them stale, and they are found anew when they are next needed.
+Scanning a row of closeness for every chat would be most of a run's cost. So each student has a set of *candidates*,
+which holds the three closest classmates of every lane in which the student attends, and may hold more. A tie that rises
+adds a candidate, and a chat drops those that it finds too far down. When a candidate's tie falls or a candidate stops
+attending, the set is marked stale, and the whole row is scanned when it is next needed.
 """
 
 from typing import Any
 
-from fastsim.kernel.jit import rare_rule, rule
-from fastsim.kernel.simd.operations import Lanes, Value, filled, lanes_of, larger, only, smaller, where
+from fastsim.kernel import id_sets
+from fastsim.kernel.jit import rule
+from fastsim.kernel.simd.operations import Value, filled, larger, only, smaller, where
 
-ID = 3
 UNRANKED = -9.0
-"""Below any score: the score and the id in a place that nobody holds."""
-NO_CLAIM = -10.0
-"""A score that cannot take even such a place."""
+"""Below any score."""
 
 
 @rule
-def _top_three(classroom: Any, i: int, sign: float) -> tuple[Value, Value, Value, Value, Value, Value]:
-    """The three highest of `sign` times i's closeness among classmates who attend, then their ids."""
-    best = second = third = best_id = second_id = third_id = filled(classroom.attends[i], UNRANKED)
-    for j in range(classroom.size):
-        if j != i:
-            score, who = where(classroom.attends[j], sign * classroom.closeness[i, j], UNRANKED), float(j)
-            first_place, second_place = score > best, score > second
-            third_id = where(second_place, second_id, where(score > third, who, third_id))
-            second_id = where(first_place, best_id, where(second_place, who, second_id))
-            best_id = where(first_place, who, best_id)
-            third = larger(third, smaller(score, second))
-            second = larger(second, smaller(score, best))
-            best = larger(best, score)
-    return best, second, third, best_id, second_id, third_id
-
-
-@rare_rule
-def _find_closest(classroom: Any, i: int) -> None:
-    ranks = _top_three(classroom, i, 1.0)
-    for place in range(6):
-        classroom.closest[i, place] = ranks[place]
-    classroom.stale[i] = lanes_of(classroom.stale[i], 0)
+def _sort_in(score: Value, best: Value, second: Value, third: Value) -> tuple[Value, Value, Value]:
+    return larger(best, score), larger(second, smaller(score, best)), larger(third, smaller(score, second))
 
 
 @rule
-def _refresh(classroom: Any, lanes: Lanes, i: int) -> None:
-    if lanes & classroom.stale[i]:
-        _find_closest(classroom, i)
+def _refresh(classroom: Any, i: int) -> None:
+    if classroom.stale[i]:
+        classroom.stale[i] = 0
+        id_sets.clear(classroom.candidates, classroom.words, i)
+        best = second = third = where(classroom.attends[i], UNRANKED, -UNRANKED)
+        for j in range(classroom.size):
+            tie = where(classroom.attends[j], classroom.closeness[i, j], UNRANKED)
+            if j != i and (classroom.words is None or tie > third):
+                id_sets.add(classroom.candidates, classroom.words, i, j, bool(tie > third))
+                best, second, third = _sort_in(tie, best, second, third)
 
 
 @rule
-def forget(classroom: Any, lanes: Lanes, i: int, j: int) -> None:
-    """In these lanes, j may no longer hold the same place among i's closest."""
-    closest, who = classroom.closest, float(j)
-    classroom.stale[i] |= lanes & ((closest[i, ID] == who) | (closest[i, ID + 1] == who) | (closest[i, ID + 2] == who))
+def forget(classroom: Any, i: int, j: int, condition: bool) -> None:
+    """If `condition` holds, j may have lost a place among i's closest."""
+    classroom.stale[i] |= condition & id_sets.contains(classroom.candidates, classroom.words, i, j)
 
 
 @rule
-def promote(classroom: Any, i: int, who: Value, risen: Value) -> None:
-    """Keep i's closest in order after the closeness toward `who`, who attends, has risen to `risen`, or NO_CLAIM."""
-    closest = classroom.closest
-    best, runner_up, last = closest[i, 0], closest[i, 1], closest[i, 2]
-    best_id, runner_up_id = closest[i, ID], closest[i, ID + 1]
-    tied = (risen == best) | (risen == runner_up) | (risen == last)
-    if tied:
-        classroom.stale[i] |= tied
-    # Places below the one that j held stay as they are.
-    for_second = where(best_id == who, NO_CLAIM, smaller(risen, best))
-    for_third = where(runner_up_id == who, NO_CLAIM, smaller(for_second, runner_up))
-    second_id = where(risen > best, best_id, who)
-    closest[i, ID + 2] = where(for_third >= last, where(risen > runner_up, runner_up_id, who), closest[i, ID + 2])
-    closest[i, ID + 1] = where(for_second >= runner_up, second_id, runner_up_id)
-    closest[i, ID] = where(risen > best, who, best_id)
-    closest[i, 2] = larger(last, for_third)
-    closest[i, 1] = larger(runner_up, for_second)
-    closest[i, 0] = larger(best, risen)
+def rank_candidates(classroom: Any, i: int, rank: Value) -> tuple[Value, Value, Value]:
+    _refresh(classroom, i)
+    candidates, words = classroom.candidates, classroom.words
+    best = second = third = filled(classroom.attends[i], UNRANKED)
+    word, bits = id_sets.start(candidates, candidates, words, i)
+    while bits:
+        j, word, bits = id_sets.pop(candidates, candidates, words, i, word, bits)
+        best, second, third = _sort_in(
+            where(classroom.attends[j], classroom.closeness[i, j], UNRANKED), best, second, third
+        )
+    wanted = where(rank < 1.0, best, where(rank < 2.0, second, third))
+    equals_ahead = (
+        only(rank >= 1.0, 1.0) + only(rank >= 2.0, 1.0) - only(best > wanted, 1.0) - only(second > wanted, 1.0)
+    )
+    return wanted, equals_ahead, where(classroom.attends[i], third, -UNRANKED)
 
 
 @rule
-def close_classmate(classroom: Any, lanes: Lanes, i: int, rank: Value) -> Value:
+def close_classmate(classroom: Any, i: int, rank: Value) -> Value:
     """The id of i's closest, second or third closest classmate, as `rank` is below 1, 2 or 3."""
-    _refresh(classroom, lanes, i)
-    closest = classroom.closest
-    return where(rank < 1.0, closest[i, ID], where(rank < 2.0, closest[i, ID + 1], closest[i, ID + 2]))
+    wanted, equals_ahead, third = rank_candidates(classroom, i, rank)
+    candidates, words, partner = classroom.candidates, classroom.words, wanted
+    word, bits = id_sets.start(candidates, candidates, words, i)
+    while bits:
+        j, word, bits = id_sets.pop(candidates, candidates, words, i, word, bits)
+        tie, attends = classroom.closeness[i, j], classroom.attends[j]
+        equal = attends & (tie == wanted)
+        partner = where(equal & (equals_ahead == 0.0), float(j), partner)
+        equals_ahead -= only(equal, 1.0)
+        id_sets.remove(candidates, words, i, j, not (attends & (tie >= third)))
+    return partner
 
 
 @rule
 def distant_classmate(classroom: Any, i: int, rank: Value) -> Value:
     """The id of i's least or second least close classmate, as `rank` is below 1 or 2."""
-    ranks = _top_three(classroom, i, -1.0)
-    return where(rank < 1.0, ranks[ID], ranks[ID + 1])
+    least = second = least_id = second_id = filled(classroom.attends[i], -UNRANKED)
+    for j in range(classroom.size):
+        tie = where(classroom.attends[j], classroom.closeness[i, j], -UNRANKED)
+        if j != i and (classroom.words is None or tie < second):
+            second_id = where(tie < least, least_id, where(tie < second, float(j), second_id))
+            least_id = where(tie < least, float(j), least_id)
+            least, second = smaller(least, tie), smaller(second, larger(tie, least))
+    return where(rank < 1.0, least_id, second_id)
 
 
 @rule
-def confidant(classroom: Any, lanes: Lanes, i: int, bonus: Value) -> Value:
+def _weigh(classroom: Any, i: int, j: int, bonus: Value, best: Value, best_id: Value) -> tuple[Value, Value]:
+    score = where(classroom.attends[j], classroom.closeness[i, j] + only(classroom.discord[i, j], bonus), UNRANKED)
+    return larger(best, score), where(score > best, float(j), best_id)
+
+
+@rule
+def confidant(classroom: Any, i: int, bonus: Value) -> Value:
     """The id of the classmate with the largest closeness plus, where in discord, `bonus`."""
-    _refresh(classroom, lanes, i)
-    # Only a foe can outrank the closest classmate, unless foes are shunned: then anyone can.
-    shunned = bool(bonus < 0.0)
-    best, best_id = where(bonus < 0.0, UNRANKED, classroom.closest[i, 0]), classroom.closest[i, ID]
-    for k in range(classroom.size if shunned else int(classroom.foes[i, 0])):
-        j = k if shunned else int(classroom.foes[i, k + 1])
-        if j != i:
-            score = classroom.closeness[i, j] + only(classroom.discord[i, j], bonus)
-            better = classroom.attends[j] & ((score > best) | ((score == best) & (float(j) < best_id)))
-            best, best_id = where(better, score, best), where(better, float(j), best_id)
+    best = best_id = filled(classroom.attends[i], UNRANKED)
+    if bonus < 0.0:  # foes are shunned, so anyone may come first
+        for j in range(classroom.size):
+            if j != i:
+                best, best_id = _weigh(classroom, i, j, bonus, best, best_id)
+        return best_id
+    _refresh(classroom, i)
+    word, bits = id_sets.start(classroom.candidates, classroom.foes, classroom.words, i)
+    while bits:
+        j, word, bits = id_sets.pop(classroom.candidates, classroom.foes, classroom.words, i, word, bits)
+        best, best_id = _weigh(classroom, i, j, bonus, best, best_id)
     return best_id
+
+
+@rule
+def first_foe(classroom: Any, i: int) -> Value:
+    """The lowest id among the classmates with whom i is in discord, or the class's size."""
+    foe = filled(classroom.attends[i], float(classroom.size))
+    word, bits = id_sets.start(classroom.foes, classroom.foes, classroom.words, i)
+    while bits:
+        j, word, bits = id_sets.pop(classroom.foes, classroom.foes, classroom.words, i, word, bits)
+        foe = where(classroom.discord[i, j], smaller(foe, float(j)), foe)
+    return foe

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 from fastsim.kernel.event_log import EventLog
+from fastsim.kernel.id_sets import words_for
 from fastsim.kernel.jit import OPTIONS, given_an_array
 from fastsim.kernel.rng import POSITION, seed_key, seed_twister
 from fastsim.kernel.rules.consultation import Group
@@ -92,7 +93,7 @@ def source_digest(package: Path) -> str:
 
 
 @functools.cache
-def _compiled(in_lanes: bool, on_paper: bool, logged: bool) -> Any:
+def _compiled(in_lanes: bool, on_paper: bool, logged: bool, large: bool = False) -> Any:
     """One form of the kernel, cached on disk under a name of its own.
 
     The name changes with any source, since Numba watches only this file. It also differs by form and by CPU, since
@@ -177,8 +178,10 @@ def run_on_cpu(
     def launch(firsts: Array, sizes: Array, value: Any, lanes: Any, lane_words: Array | None) -> None:
         if len(firsts):
             arrays = [_aligned(*spec) for spec in state_shapes(students, value, lanes)]
-            classroom = ClassroomState._make([students, *arrays, event_log])
-            kernel = _compiled(lane_words is not None, twister is not None, event_log is not None)
+            classroom = ClassroomState._make([students, words_for(students), *arrays, event_log])
+            kernel = _compiled(
+                lane_words is not None, twister is not None, event_log is not None, classroom.words is not None
+            )
             kernel(firsts, sizes, runs, points, words, lane_words, twister, classroom, table, output, roster)
 
     firsts, sizes = _lane_groups(runs["seed"])

@@ -12,7 +12,7 @@ from fastsim.kernel import jit
 from fastsim.kernel.rng import seed_key
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
-from fastsim.kernel.simd.operations import product
+from fastsim.kernel.simd.operations import lowest_bit, product
 from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.arrays import NO_ROSTER, AnswerTable, Array, Output, Roster, check_inputs, kernel_points, new_output
 from fastsim.model.schema import EVENT_COLUMNS
@@ -27,11 +27,15 @@ def _unfused_product(a: float, b: float) -> Any:
     return cuda.libdevice.dmul_rn(a, b)
 
 
+def _lowest_bit(bits: int) -> Any:
+    return cuda.ffs(bits) - 1
+
+
 def _register_rules() -> None:
     from numba.cuda.extending import overload
 
     for function in jit.RULES:
-        form = _unfused_product if function is product else function
+        form = {product: _unfused_product, lowest_bit: _lowest_bit}.get(function, function)
         overload(function, strict=False, target="cuda")(lambda *_, form=form: form)
 
 

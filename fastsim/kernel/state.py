@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsim.kernel.closest_ties import NO_CLAIM, forget, promote
+from fastsim.kernel import id_sets
+from fastsim.kernel.closest_ties import forget
 from fastsim.kernel.event_log import PARTNER_TIE, TIE, note_change, note_event
-from fastsim.kernel.jit import rare_rule, rule
+from fastsim.kernel.jit import rule
 from fastsim.kernel.rng import SLOTS
-from fastsim.kernel.simd.operations import Lanes, Value, larger, only, smaller, where
+from fastsim.kernel.simd.operations import Lanes, Value, larger, only, smaller
 from fastsim.model.arrays import NOBODY
 from fastsim.model.schema import EVENT_DECLARATIONS, HAPPINESS, RUN_COLUMNS, STRESS, VARIABLES
 
@@ -19,6 +20,7 @@ COUNTER_OF = tuple(RUN_COLUMNS.index(event.counter) if event.counter else NOBODY
 
 class ClassroomState(NamedTuple):
     size: int
+    words: int | None  # of each student's set of classmates: see id_sets.py
     state: Any  # Value [student, variable]
     closeness: Any  # Value [student, classmate]
     discord: Any  # Lanes [student, classmate]
@@ -26,9 +28,9 @@ class ClassroomState(NamedTuple):
     came: Any  # Lanes [student]: attended this morning
     access: Any  # Lanes [student]: can consult the AI
     counters: Any  # Value [RUN_COLUMNS]
-    closest: Any  # Value [student, 6]: see closest_ties.py
-    stale: Any  # Lanes [student]: `closest` must be found anew
-    foes: Any  # int [student, k]: at 0 how many classmates are in discord in any lane, and then their ids, ascending
+    candidates: Any  # sets: see closest_ties.py
+    stale: Any  # int [student]: the candidates must be found anew
+    foes: Any  # sets: the classmates who are in discord in any lane
     rolls: Any  # float [3 * SLOTS]: see rng.roll_slots
     triggered: Any  # int [k]: today's triggered students
     routes: Any  # Lanes [student, route]: where a triggered student consults, confides and bottles up
@@ -37,7 +39,7 @@ class ClassroomState(NamedTuple):
     @staticmethod
     def row_lengths() -> dict[str, int]:
         """Those that are the same in every class. Compiled in, they spare a multiplication at each use."""
-        return {"state": len(VARIABLES), "closest": 6, "routes": 3}
+        return {"state": len(VARIABLES), "routes": 3}
 
 
 def state_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...], Any]]:
@@ -51,11 +53,11 @@ def state_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...
         ((size,), lanes),
         ((size,), lanes),
         ((len(RUN_COLUMNS),), value),
-        ((size, rows["closest"]), value),
-        ((size,), lanes),
-        ((size, size + 1), np.int16),
+        ((size * (id_sets.words_for(size) or 1),), np.int64),
+        ((size,), np.int64),
+        ((size * (id_sets.words_for(size) or 1),), np.int64),
         ((3 * SLOTS,), np.float64),
-        ((size,), np.int16),
+        ((size,), np.int64),
         ((size, rows["routes"]), lanes),
     ]
 
@@ -98,24 +100,14 @@ def happen(classroom: ClassroomState, lanes: Lanes, event: int, i: int, effect: 
 
 
 @rule
-def shift_unranked(
-    classroom: ClassroomState, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int, risen: Value
-) -> Value:
-    """Change i's closeness toward j. Returns `risen` with the new value wherever it rose, for the caller to `promote`.
-
-    Where lanes chose different partners, one promotion for them all saves about a twentieth of a run.
-    """
+def shift_closeness(classroom: ClassroomState, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int) -> None:
+    """Change i's closeness toward j."""
     before, change = classroom.closeness[i, j], only(lanes, amount)
     classroom.closeness[i, j] = after = clip(before + change)
-    if after < before:
-        forget(classroom, after < before, i, j)
+    if change < 0.0:
+        forget(classroom, i, j, True)
+    id_sets.add(classroom.candidates, classroom.words, i, j, bool(change > 0.0))
     note_change(classroom.event_log, noted_as, change, after - before)
-    return where(after > before, after, risen)
-
-
-@rule
-def shift_closeness(classroom: ClassroomState, lanes: Lanes, i: int, j: int, amount: Value, noted_as: int) -> None:
-    promote(classroom, i, float(j), shift_unranked(classroom, lanes, i, j, amount, noted_as, NO_CLAIM))
 
 
 @rule
@@ -131,22 +123,6 @@ def set_discord(classroom: ClassroomState, i: int, j: int, discord: Lanes) -> No
     before = classroom.discord[i, j]
     classroom.counters[DISCORD_PAIRS] += only(discord, 1.0) - only(before, 1.0)
     classroom.discord[i, j] = classroom.discord[j, i] = discord
-    if bool(before) != bool(discord):
-        _relist(classroom.foes, i, j, bool(discord))
-        _relist(classroom.foes, j, i, bool(discord))
-
-
-@rare_rule
-def _relist(foes: Any, i: int, j: int, joins: bool) -> None:
-    last = int(foes[i, 0])
-    if joins:
-        foes[i, 0] = last + 1
-        while last > 0 and foes[i, last] > j:
-            foes[i, last + 1] = foes[i, last]
-            last -= 1
-        foes[i, last + 1] = j
-    else:
-        foes[i, 0] = last - 1
-        for k in range(1, last):
-            if foes[i, k] >= j:
-                foes[i, k] = foes[i, k + 1]
+    for one, other in ((i, j), (j, i)):
+        id_sets.remove(classroom.foes, classroom.words, one, other, True)
+        id_sets.add(classroom.foes, classroom.words, one, other, bool(discord))

@@ -2,10 +2,22 @@
 
 from typing import Any, NamedTuple
 
+from fastsim.kernel.closest_ties import first_foe
 from fastsim.kernel.event_log import CONSULTATION, note_answer, note_event
 from fastsim.kernel.jit import rule
 from fastsim.kernel.rng import Word, answer_draw, below, chance
-from fastsim.kernel.simd.operations import Lanes, bits_of, first_lane, in_lane, lanes_of, only, product
+from fastsim.kernel.simd.operations import (
+    Lanes,
+    Value,
+    filled,
+    first_lane,
+    in_lane,
+    lanes_of,
+    only,
+    product,
+    where,
+    whole_part,
+)
 from fastsim.kernel.state import ClassroomState, count, shift
 from fastsim.model.arrays import (
     ANSWERED,
@@ -66,15 +78,21 @@ def counseled_bits(group: Group, day: int) -> int:
 
 
 @rule
-def _message(classroom: ClassroomState, params: Any, lane: int, i: int) -> tuple[int, int]:
-    """The type of the message that student i sends in one lane, and which of that type's messages it is."""
-    if (bits_of(classroom.state[i, AI_DEPENDENCE] >= params.dependence_message_threshold) >> lane) & 1:
-        return DEPENDENCE, 0
-    for k in range(int(classroom.foes[i, 0])):
-        foe = int(classroom.foes[i, k + 1])
-        if (bits_of(classroom.discord[i, foe]) >> lane) & 1:
-            return RELATIONSHIP, foe
-    return FATIGUE, int(product(100.0, in_lane(classroom.state[i, STRESS], lane)) + 0.5)
+def _message(classroom: ClassroomState, params: Any, i: int) -> tuple[Value, Value]:
+    """The type of student i's message, and its number. Each later case outranks those before it."""
+    stress, dependence, foe = classroom.state[i, STRESS], classroom.state[i, AI_DEPENDENCE], first_foe(classroom, i)
+    chosen = (
+        filled(classroom.attends[i], float(FATIGUE)),
+        FIRST_OF_TYPE[FATIGUE] + whole_part(product(100.0, stress) + 0.5),
+    )
+    chosen = _instead(chosen, foe < classroom.size, RELATIONSHIP, foe)
+    return _instead(chosen, dependence >= params.dependence_message_threshold, DEPENDENCE, 0.0)
+
+
+@rule
+def _instead(chosen: tuple[Value, Value], lanes: Lanes, message_type: int, k: Value) -> tuple[Value, Value]:
+    """In these lanes, the k-th message of this type replaces the chosen one."""
+    return where(lanes, float(message_type), chosen[0]), where(lanes, FIRST_OF_TYPE[message_type] + k, chosen[1])
 
 
 @rule
@@ -113,14 +131,14 @@ def _apply_answer(
 @rule
 def consult(classroom: ClassroomState, params: Any, group: Group, lanes: Lanes, day: int, i: int) -> int:
     """In these lanes, student i asks the AI. Returns the bits of the lanes whose answer the table lacks."""
-    lacking = 0
+    lacking, (types, messages) = 0, _message(classroom, params, i)
     while lanes:
         lane = first_lane(lanes)
         here, run = lanes_of(lanes, 1 << lane), group.first + lane
         lanes &= ~here
-        message_type, number = _message(classroom, params, lane, i)
+        message_type, message = int(in_lane(types, lane)), int(in_lane(messages, lane))
         count(classroom, here, TYPE_COUNTERS + message_type)
-        style, message = _style(group, run, day, i, message_type), FIRST_OF_TYPE[message_type] + number
+        style = _style(group, run, day, i, message_type)
         cell = group.table.cells[style, message]
         draw = answer_draw(group.key, group.runs[run]["realization"], day, i)
         sample = draw if cell["samples"] == FRESH else below(draw, cell["samples"])

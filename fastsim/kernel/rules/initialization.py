@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from fastsim.kernel import id_sets
 from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rng import Rng, Word, chance
 from fastsim.kernel.rules.outcomes import USERS
@@ -29,8 +30,9 @@ def enrol(classroom: ClassroomState, params: Any, rng: Rng, key: Word, roster: R
     for column in range(COLUMNS):
         classroom.counters[column] = 0.0
     for i in range(classroom.size):
-        classroom.attends[i] = classroom.came[i] = classroom.stale[i] = lanes
-        classroom.foes[i, 0] = 0
+        classroom.attends[i] = classroom.came[i] = lanes
+        classroom.stale[i] = 1
+        id_sets.clear(classroom.foes, classroom.words, i)
         for v in PAPER_DRAW_ORDER:
             classroom.state[i, v] = _uniform(ranges[2 * v], ranges[2 * v + 1], chance(rng, VALUE_DRAW, i, v))
         for v in range(len(PAPER_DRAW_ORDER), VARIABLE_COUNT):

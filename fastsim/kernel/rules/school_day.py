@@ -2,8 +2,8 @@
 
 from typing import Any, TypeAlias
 
-from fastsim.kernel.closest_ties import NO_CLAIM, close_classmate, confidant, distant_classmate, forget, promote
-from fastsim.kernel.event_log import CONSULTATION, PARTNER_TIE, TIE, note_day, note_event
+from fastsim.kernel.closest_ties import close_classmate, confidant, distant_classmate, forget
+from fastsim.kernel.event_log import CONSULTATION, TIE, note_day, note_event
 from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rng import SLOTS, Rng, Word, chance, chance_for, pick_rank, pick_turn, roll_slots
 from fastsim.kernel.rules.consultation import Group, consult, counseled_bits
@@ -12,7 +12,6 @@ from fastsim.kernel.rules.outcomes import ABSENT, FIRST_ABSENCE, record_day, rec
 from fastsim.kernel.simd.operations import (
     Lanes,
     Value,
-    filled,
     first_value,
     lanes_of,
     larger,
@@ -31,7 +30,6 @@ from fastsim.kernel.state import (
     shift,
     shift_bond,
     shift_closeness,
-    shift_unranked,
 )
 from fastsim.model.arrays import NOBODY
 from fastsim.model.draw_ids import ABSENCE_DRAW, CONFIDE_DRAW, RETURN_DRAW, ROUTE_DRAW
@@ -115,19 +113,16 @@ def noon(classroom: ClassroomState, params: Params, rng: Rng, lanes: Lanes, pres
 @rule
 def meet(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: Value) -> None:
     """In these lanes, student i seeks out a close classmate: a chat, unless the two are in discord."""
-    partners, chats, risen = close_classmate(classroom, lanes, i, rank), lanes, filled(lanes, NO_CLAIM)
+    partners, chats = close_classmate(classroom, i, rank), lanes
     while True:
         j, together, lanes = _next_partner(lanes, partners)
         foes = together & classroom.discord[i, j]
         if foes:
             awkward(classroom, params, foes, i, j)
             chats &= ~foes
-        felt = together & chats & (params.peer_effects > 0.0)
-        risen = shift_unranked(classroom, felt, i, j, params.chat.closeness, TIE, risen)
-        shift_closeness(classroom, felt, j, i, params.chat.closeness, PARTNER_TIE)
+        shift_bond(classroom, together & chats & (params.peer_effects > 0.0), i, j, params.chat.closeness)
         if not lanes:
             break
-    promote(classroom, i, partners, risen)
     count(classroom, chats, COUNTER_OF[CHAT])
     apply_effect(classroom, chats & (params.peer_effects > 0.0), i, params.chat)
     note_event(classroom.event_log, chats, CHAT, i, j)
@@ -195,7 +190,8 @@ def after_school(classroom: ClassroomState, params: Params, rng: Rng, group: Gro
         i = int(classroom.triggered[k])
         confides, bottles = classroom.routes[i, CONFIDES], classroom.routes[i, BOTTLES]
         happen(classroom, bottles, BOTTLE, i, params.bottle)
-        lacking |= consult(classroom, params, group, classroom.routes[i, CONSULTS], day, i)
+        if classroom.routes[i, CONSULTS]:
+            lacking |= consult(classroom, params, group, classroom.routes[i, CONSULTS], day, i)
         if confides:
             confide(classroom, params, confides, i)
     return lacking
@@ -204,21 +200,16 @@ def after_school(classroom: ClassroomState, params: Params, rng: Rng, group: Gro
 @rule
 def confide(classroom: ClassroomState, params: Params, lanes: Lanes, i: int) -> None:
     """In these lanes, student i opens up to a classmate, which ends any discord between them."""
-    partners, friendly, risen = (
-        confidant(classroom, lanes, i, params.confide.discord_bonus),
-        lanes,
-        filled(lanes, NO_CLAIM),
-    )
+    partners, friendly = confidant(classroom, i, params.confide.discord_bonus), lanes
     while True:
         j, together, lanes = _next_partner(lanes, partners)
         foes = together & classroom.discord[i, j]
         if foes:
             reconcile(classroom, params, foes, i, j)
             friendly &= ~foes
-        risen = shift_unranked(classroom, together & friendly, i, j, params.confide.closeness, TIE, risen)
+        shift_closeness(classroom, together & friendly, i, j, params.confide.closeness, TIE)
         if not lanes:
             break
-    promote(classroom, i, partners, risen)
     count(classroom, friendly, COUNTER_OF[CONFIDE])
     apply_effect(classroom, friendly, i, params.confide)
     note_event(classroom.event_log, friendly, CONFIDE, i, j)
@@ -245,7 +236,7 @@ def night(classroom: ClassroomState, params: Params, key: Word, day: int) -> Non
             classroom.counters[FIRST_ABSENCE] = where(leaves & (first == 0.0), float(day), first)
             count(classroom, leaves, ABSENT)
             for classmate in range(classroom.size):
-                forget(classroom, leaves, classmate, i)
+                forget(classroom, classmate, i, bool(leaves & classroom.attends[classmate]))
             note_event(classroom.event_log, leaves, ABSENCE, i, NOBODY)
 
 
@@ -260,5 +251,5 @@ def come_back(classroom: ClassroomState, params: Params, key: Word, lanes: Lanes
             count(classroom, returns, COUNTER_OF[RETURN])
             shift(classroom, returns, i, HAPPINESS, params.absence.return_happiness)
             for classmate in range(classroom.size):
-                classroom.stale[classmate] |= returns
+                classroom.stale[classmate] = 1
             note_event(classroom.event_log, True, RETURN, i, NOBODY)

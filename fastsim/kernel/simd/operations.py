@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import lower_builtin, type_callable
 
 from fastsim.kernel.jit import Function, specialise
@@ -150,3 +151,22 @@ def first_value(lanes: Lanes, value: Value) -> Any:
 def product(a: Value, b: Value) -> Value:
     """`a * b`, for a product that is then added to something: no device may fuse the two into one rounding."""
     return a * b
+
+
+def _floor(builder: Any, value: Any) -> Any:
+    floor = cgutils.get_or_insert_function(builder.module, ir.FunctionType(FLOATS, [FLOATS]), "llvm.floor.v8f64")
+    return builder.call(floor, [value])
+
+
+@_wide(vector, "v", _floor)
+def whole_part(value: Value) -> Value:
+    """Of a value that is not negative."""
+    return float(int(value))
+
+
+def lowest_bit(bits: int) -> int:
+    """The position of the lowest bit that is set. There must be one."""
+    return int(bits & -bits).bit_length() - 1
+
+
+specialise(lowest_bit, lambda _: lambda bits: trailing_zeros(bits))
