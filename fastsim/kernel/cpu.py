@@ -101,7 +101,7 @@ def _compiled(in_lanes: bool, on_paper: bool, logged: bool, large: bool = False)
     """
     cpu = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
     identity = repr(
-        (source_digest(Path(__file__).parents[1]), cpu, BIT_MASKS, CHECKS_BOUNDS, in_lanes, on_paper, logged)
+        (source_digest(Path(__file__).parents[1]), cpu, BIT_MASKS, CHECKS_BOUNDS, in_lanes, on_paper, logged, large)
     )
     form = FunctionType(_run_groups.__code__, globals())
     form.__qualname__ = f"kernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"

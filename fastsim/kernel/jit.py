@@ -1,14 +1,21 @@
 """How the rules are compiled.
 
-A rule is a plain Python function. It is registered with Numba rather than wrapped, so one source serves the
-CPU, the GPU and the CUDA simulator.
+A rule is a plain Python function. It is registered with Numba rather than wrapped, so one source serves the CPU, the
+GPU and the CUDA simulator.
+
+Numba's own `overload` would optimise each rule and turn it into machine code, with all the rules that it calls, and
+then do so again for each caller. That is half of a compile. Here a rule stays LLVM's IR until the whole kernel is
+linked.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from numba import types
-from numba.extending import overload
+from numba import config, types
+from numba.core import codegen, compiler, imputils
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,14 +25,68 @@ OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapp
 RULES: list[Callable[..., Any]] = []
 """Every rule, for other compilation targets to register."""
 
+_TYPINGS, _LOWERINGS = templates.Registry(), imputils.Registry()
+"""The CPU's alone: the GPU's compiler reads Numba's shared registries too."""
+cpu_target.target_context.refresh()  # Numba puts its intrinsics into whichever registry was installed first
+
+
+class Instructions(NamedTuple):
+    """A function's type of result, and what emits its call: `emit(context, builder, signature, values)`."""
+
+    result: Any
+    emit: Callable[..., Any]
+
+
+class _IrOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """One rule's IR, and the libraries of the rules that it calls, callers first."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(cpu_target.target_context.codegen(), name)
+        self.callees: dict[Any, None] = {}
+
+    def add_linking_library(self, library: Any) -> None:
+        self.callees[library] = None
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+
+def _compile(function: Callable[..., Any], kinds: tuple[Any, ...], inline: bool) -> Instructions:
+    flags, library = compiler.Flags(), _IrOnly(function.__name__)
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.forceinline, flags.boundscheck = False, "numpy", inline, config.BOUNDSCHECK
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    compiled = compiler.compile_extra(*contexts, function, kinds, None, flags, {}, library=library)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        context.add_linking_libs([library, *library.callees])
+        return context.call_internal(builder, compiled.fndesc, signature, values)
+
+    return Instructions(compiled.signature.return_type, emit)
+
 
 def specialise(function: Function, choose: Callable[..., Any], *, inline: bool = True) -> Function:
-    """On the CPU, compile `choose(*argument_types)` in place of `function`, or `function` itself if that is None."""
+    """On the CPU, use what `choose(*argument_types)` gives: `Instructions`, another function, or None for this one."""
 
-    def implementation(*argument_types: Any) -> Any:
-        return choose(*argument_types) or function
+    @functools.cache
+    def instructions(kinds: tuple[Any, ...]) -> Instructions:
+        chosen = choose(*kinds) or function
+        return chosen if isinstance(chosen, Instructions) else _compile(chosen, kinds, inline)
 
-    overload(function, jit_options={**OPTIONS, "forceinline": inline}, strict=False, target="cpu")(implementation)
+    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            kinds = tuple(map(types.unliteral, kinds))
+            return templates.signature(instructions(kinds).result, *kinds)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return instructions(signature.args).emit(context, builder, signature, values)
+
+    _TYPINGS.register_global(function, types.Function(Typing))
+    _LOWERINGS.lower(function, types.VarArg(types.Any))(lower)
+    cpu_target.typing_context.install_registry(_TYPINGS)
+    cpu_target.target_context.install_registry(_LOWERINGS)
     RULES.append(function)
     return function
 

@@ -11,10 +11,8 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import lower_builtin, type_callable
 
-from fastsim.kernel.jit import Function, specialise
+from fastsim.kernel.jit import Function, Instructions, specialise
 from fastsim.kernel.simd.llvm_types import (
     BIT_MASKS,
     FLOATS,
@@ -42,25 +40,14 @@ def _wide(
     `narrow` replaces it at width 1 on a CPU without mask registers, where LLVM would make a choice a branch.
     """
 
-    def define(function: Function) -> Function:
-        def instructions(*arguments: Any) -> Any: ...
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wanted = [{"m": mask, "v": vector, "i": types.int64}[letter] for letter in operands]
+        return emit(builder, *map(context.cast, [builder] * len(values), values, signature.args, wanted))
 
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            wanted = [{"m": mask, "v": vector, "i": types.int64}[letter] for letter in operands]
-            return emit(builder, *map(context.cast, [builder] * len(values), values, signature.args, wanted))
+    def choose(*kinds: Any) -> Any:
+        return Instructions(result, lower) if {mask, vector} & set(kinds) else None if BIT_MASKS else narrow
 
-        typers = {1: lambda a: result, 2: lambda a, b: result, 3: lambda a, b, c: result}
-        callers = {
-            1: lambda a: instructions(a),
-            2: lambda a, b: instructions(a, b),
-            3: lambda a, b, c: instructions(a, b, c),
-        }
-        type_callable(instructions)(lambda _: typers[len(operands)])
-        lower_builtin(instructions, *[types.Any] * len(operands))(lower)
-        single = None if BIT_MASKS else narrow
-        return specialise(function, lambda *kinds: callers[len(kinds)] if {mask, vector} & set(kinds) else single)
-
-    return define
+    return lambda function: specialise(function, choose)
 
 
 def _where(builder: Any, lanes: Any, yes: Any, no: Any) -> Any:
@@ -169,4 +156,4 @@ def lowest_bit(bits: int) -> int:
     return int(bits & -bits).bit_length() - 1
 
 
-specialise(lowest_bit, lambda _: lambda bits: trailing_zeros(bits))
+specialise(lowest_bit, lambda kind: Instructions(kind, lambda _, builder, __, bits: builder.cttz(*bits, I1(1))))
