@@ -75,12 +75,8 @@ def main() -> None:
     arguments = request["arguments"] + ([f"--jobs={request['cores']}"] if request["cores"] else [])
     with tempfile.TemporaryDirectory() as folder:
         device = [argument for argument in arguments if argument.startswith("--device")]
-        # Nine runs of each seed load the kernel at both widths.
-        _sweep(
-            Path(folder, "warm"),
-            'seeds = [1, 2]\nrealizations = 3\nconditions = ["none", "reality", "blaming"]',
-            device,
-        )
+        for at, conditions in enumerate(('["none"]', '["none", "reality", "blaming"]')):  # the kernel at both widths
+            _sweep(Path(folder, f"warm-{at}"), f"seeds = {{ count = 500 }}\nconditions = {conditions}", device)
         print(json.dumps(_sweep(Path(folder, "timed"), request["design"], arguments)))
 
 

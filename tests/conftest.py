@@ -2,6 +2,11 @@ import os
 
 import pytest
 
+from fastsim.execution import batch
+
+# Tests' jobs are small, and would go to the reference. It is the kernel that they are to check.
+batch.LOADING_COST = batch.COMPILING_COST = 0
+
 
 @pytest.fixture(autouse=True)
 def own_cache_and_no_keys(monkeypatch, tmp_path_factory):

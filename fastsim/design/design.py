@@ -162,8 +162,8 @@ class Design(BaseModel):
             ]
         )
 
-    def new_answer_index(self) -> AnswerIndex:
-        return AnswerIndex(self.styles, self.largest("students"), list(self._shares.values()))
+    def new_answer_index(self, stand_ins: list[tuple[AnswerSource, str]] | None = None) -> AnswerIndex:
+        return AnswerIndex(stand_ins or self.styles, self.largest("students"), list(self._shares.values()))
 
     @cached_property
     def given(self) -> Roster:

@@ -1,5 +1,6 @@
 """The runs of one chunk, from coordinates through the kernel to tables."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -9,21 +10,35 @@ import polars as pl
 
 from fastsim.design.design import Design
 from fastsim.design.partition import Coordinates
+from fastsim.execution.distinct_runs import copied_out, distinct_runs
 from fastsim.model.arrays import RUN, AnswerTable, Array, Output
+from fastsim.model.reference_runs import run_in_python
 from fastsim.model.schema import RUN_COLUMNS
 from fastsim.results import tables
 
 Device = Literal["cpu", "cuda"]
+Simulator = Callable[..., tuple[Output, Array]]
+LOADING_COST, COMPILING_COST = 40_000, 500_000
+"""The reference lives through about so many student-days in the time that loading, or compiling, the kernel takes."""
+_reference_costs: list[float] = []
 
 
-def _kernel(device: Device) -> Callable[..., tuple[Output, Array]]:
+def _simulator(device: Device, runs: Array, points: Array, stream: str, record: frozenset[str]) -> Simulator:
+    """A process uses the reference until that has taken as long as getting the kernel would. The rows are the same."""
     if device == "cuda":
         from fastsim.kernel.gpu import run_on_gpu
 
         return run_on_gpu
-    from fastsim.kernel.cpu import run_on_cpu
+    students, days = int(points[0]["students"]), int(points[0]["days"])
+    cost = len(runs) * students * days * (1 + students / (20 if "days" in record else 100)) + len(runs) * students**2
+    spent = sum(_reference_costs) + cost
+    if spent > LOADING_COST or "fastsim.kernel.cpu" in sys.modules:
+        from fastsim.kernel import cpu
 
-    return run_on_cpu
+        if spent > COMPILING_COST or cpu.is_compiled(runs, points, stream, record):
+            return cpu.run_on_cpu
+    _reference_costs.append(cost)
+    return run_in_python
 
 
 @dataclass
@@ -55,14 +70,11 @@ class Batch:
             self.pieces.append(SameShapeRuns(positions, own, points[alike], *self._simulate(own, points[alike], table)))
 
     def _simulate(self, runs: Array, points: Array, table: AnswerTable) -> tuple[Output, Array]:
-        return _kernel(self.device)(
-            runs,
-            points,
-            table,
-            stream=self.design.stream,
-            record=frozenset(self.design.record),
-            roster=self.design.given,
-        )
+        stream, record = self.design.stream, frozenset(self.design.record)
+        distinct, places = distinct_runs(runs, points)
+        simulate = _simulator(self.device, distinct, points, stream, record)
+        output, events = simulate(distinct, points, table, stream=stream, record=record, roster=self.design.given)
+        return (output, events) if places is None else copied_out(output, events, places)
 
     def misses(self) -> Array:
         """The distinct (style, message, sample) that runs lacked."""

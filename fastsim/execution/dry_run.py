@@ -3,24 +3,24 @@
 import shutil
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastsim.answers.delta_tables import DeltaTable, surrogate
+from fastsim.answers.delta_tables import ROWS, DeltaTable, surrogate
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.prompts import read_prompts
 from fastsim.answers.sources import Identity
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
-from fastsim.design.partition import WHOLE, Coordinates, RunBox, chunk_runs, gaps, rows_per_run
+from fastsim.design.partition import WHOLE, RunBox, gaps, rows_per_run
 from fastsim.design.source_config import BackendSpec, resolve_model
-from fastsim.execution.batch import Batch
 from fastsim.execution.rescore import rescored_design
-from fastsim.model.arrays import FRESH, Array
-from fastsim.model.schema import MESSAGE_TYPES, RUN_COLUMNS
+from fastsim.model.arrays import FRESH, NO_ROSTER, Array, Roster
+from fastsim.model.reference import Advice, Classroom, Counselor
+from fastsim.model.reference_runs import parameters_of, phases_of
+from fastsim.model.schema import MESSAGE_DECLARATIONS
 from fastsim.results.result import load
 from fastsim.results.storage import FolderStorage
 from fastsim.results.summary import outcomes_of
@@ -28,7 +28,7 @@ from fastsim.results.summary import outcomes_of
 if TYPE_CHECKING:
     from fastsim_backends import Request
 
-_PILOT_RUNS = 16_384
+_PILOT_STUDENT_DAYS, _PILOT_DAYS = 60_000, 100
 _BYTES_PER_TOKEN = 4
 _USUAL_ANSWER_TOKENS = 80
 _LONGEST_ANSWER_TOKENS = 4096
@@ -76,39 +76,42 @@ def uncached_calls(
     return total(calls_like(request, model) for key, request in by_key.items() if key not in free)
 
 
-def _pilot(design: Design, answer_index: AnswerIndex) -> tuple[Array, Array]:
-    """Run part of the design with the surrogate standing in for the models.
+def _pilot(design: Design) -> dict[str, Array]:
+    """By style, how often each message comes up for one student on one day, summed over the conditions.
 
-    Returns which messages came up, by style, and the consultations to expect in the whole design, by style and type.
+    The reference runs a few small classrooms, with the surrogate standing in for the models. They are too few to tell
+    a type's messages apart, so each type's count is spread evenly over its classmates, or its range of stress.
     """
-    known = surrogate().styles
-    stand_in = DeltaTable(kind="table", styles={s: known.get(s, known["affirming"]) for _, s in design.styles})
-    styles = [(stand_in, style) for _, style in design.styles]
-    full = AnswerIndex(styles, design.largest("students"), [answer_index.shares]).table()
-    count = min(design.runs, chunk_runs(design, _PILOT_RUNS))
-    shape = (len(design.seeds), design.cells, len(design.realizations), len(design.conditions))
-    # Whole sets of conditions, spread evenly over the design.
-    classrooms = np.unique(np.linspace(0, design.runs // shape[3] - 1, -(-count // shape[3])).astype(np.int64))
-    seed, cell, realization, condition = np.unravel_index(
-        (classrooms[:, None] * shape[3] + np.arange(shape[3])).ravel(), shape
-    )
-    seeds = np.concatenate([design.seeds.at(range(at, at + 1)) for at in seed[:: shape[3]]]).repeat(shape[3])
-    table = full._replace(cells=full.cells.copy())
-    table.cells["count"] = 0
-    batch = Batch(design.changed(record=("runs",)), Coordinates(seeds, realization, cell, condition), table)
-    while len(misses := batch.misses()):
-        table.cells[misses[:, 0], misses[:, 1]] = full.cells[misses[:, 0], misses[:, 1]]
-        batch.retry(table)
-    by_type = batch.finals()[[RUN_COLUMNS.index(f"{kind}_consultations") for kind in MESSAGE_TYPES]]
-    totals = np.zeros((len(design.styles), len(MESSAGE_TYPES)))
-    for (a, arm), (c, name) in product(enumerate(design.arms), enumerate(design.conditions)):
-        own = by_type[:, (cell // design.points == a) & (condition == c)].sum(axis=1)
-        shares = [share for share in design.mix_of(name) if share.style != BASELINE]
-        phases = len({share.first_day for share in shares})
-        for _, kind, style, share in shares:
-            at = MESSAGE_TYPES.index(kind)
-            totals[design.style_number(arm, style), at] += own[at] * share / phases
-    return table.cells["count"] > 0, totals * design.runs / len(seeds)
+    known, names = surrogate().styles, design.style_names
+    stand_in = DeltaTable(kind="table", styles={name: known.get(name, known["affirming"]) for name in names})
+    answer_index = design.new_answer_index([(stand_in, style) for _, style in design.styles])
+    table, types = answer_index.table(), answer_index.types
+    counts, student_days = np.zeros((len(names), len(types))), 0
+
+    def counselor(style: int) -> Counselor:
+        def ask(message: int, sample: int) -> Advice:
+            counts[style % len(names), message] += 1
+            return Advice(table.deltas[table.cells[style, message]["first"] + sample].tolist())
+
+        return Counselor(lambda _: ROWS, ask)
+
+    conditions = [at for at, name in enumerate(design.conditions) if name != BASELINE]
+    budget = _PILOT_STUDENT_DAYS // len(conditions)
+    days = min(design.largest("days"), _PILOT_DAYS, max(10, budget // 10))
+    students = min(design.largest("students"), 20, max(3, budget // days))
+    roster = Roster(design.given.state[:students], NO_ROSTER.closeness)
+    classrooms = min(max(1, budget // (students * days)), 50)
+    for seed, cell in enumerate(np.linspace(0, design.cells - 1, classrooms).astype(np.int64)):
+        params = parameters_of(design.points_of(np.array([cell]))[0])
+        student_days += min(params.students, students) * min(params.days, days)
+        params.students, params.days = min(params.students, students), min(params.days, days)
+        for style in design.style_numbers[cell // design.points, conditions].tolist():
+            Classroom(params, seed, counselor=phases_of(table, style, counselor), roster=roster).run()
+    for at, kind in enumerate(MESSAGE_DECLARATIONS):
+        own = np.flatnonzero(types == at)
+        spread = own[counts[:, own].any(axis=0).argmax() :] if kind.messages else own
+        counts[:, own], counts[:, spread] = 0, counts[:, own].sum(axis=1, keepdims=True) / len(spread)
+    return dict(zip(names, counts / student_days, strict=True))
 
 
 def _estimate_calls(design: Design, answer_index: AnswerIndex, *, share_left: float, fetch_all: bool) -> Calls:
@@ -116,7 +119,7 @@ def _estimate_calls(design: Design, answer_index: AnswerIndex, *, share_left: fl
     from fastsim.execution.fetcher import is_large
     from fastsim_backends import Request
 
-    came_up, consultations = _pilot(design, answer_index)
+    rates = _pilot(design)
     cells, calls = answer_index.table().cells, []
     for index, style in answer_index.requests.items():
         source = style.source
@@ -126,14 +129,15 @@ def _estimate_calls(design: Design, answer_index: AnswerIndex, *, share_left: fl
         conditions = sum(any(share.style == style.style for share in design.mix_of(name)) for name in design.conditions)
         runs = arms * conditions * design.runs // (len(design.arms) * len(design.conditions))
         most = runs * design.largest("students") * design.largest("days")
+        consultations = rates[style.style] * most / conditions
         if source.samples_of(0) == FRESH:
-            expected, greatest = round(consultations[index].sum() * share_left), most
+            expected, greatest = round(consultations.sum() * share_left), most
         else:
             lacking = cells[index]["samples"] - cells[index]["count"]
             greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
-            by_type = np.bincount(answer_index.types, lacking * came_up[index])
-            needed = by_type if is_large(design) else np.minimum(by_type, consultations[index])
-            expected = greatest if fetch_all else round(needed.sum())
+            # A large design fetches all of a message's samples when one comes up, and a small one only that one.
+            chance = -np.expm1(-consultations / (1 if is_large(design) else cells[index]["samples"]))
+            expected = greatest if fetch_all else min(greatest, round((lacking * chance).sum()))
         question = style.reply_request(0, 0)
         scoring = Request(source.prompts.rubric(), question.prompt, source.prompts.answer_schema())
         calls.append(calls_like(question, source.counselor, expected, greatest))

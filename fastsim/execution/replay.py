@@ -11,7 +11,6 @@ from fastsim.errors import StoppedError, printable
 from fastsim.execution.batch import Batch
 from fastsim.execution.resimulate import simulate_stored
 from fastsim.execution.runner import RunOptions
-from fastsim.execution.workers import worker_pool
 from fastsim.results.result import Result, internals, load
 
 _KEYS = ("arm", "condition", "point", "seed", "realization", "day", "student", "outcome")
@@ -67,17 +66,16 @@ def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Pr
     except StoppedError as error:  # its answers are damaged
         return Replay(0, [str(error)])
     done, found = 0, {}
-    with worker_pool(options.jobs, None):
-        for part, outcome in simulation.each_part(stored.store.run_boxes, stored.parts):
-            if isinstance(outcome, Batch):
-                lacking = printable(stored.answer_index.name_messages(outcome.misses().tolist()))
-                found[part] = [f"answers: the folder lacks {lacking}."]
-            else:
-                found[part] = [
-                    line
-                    for name, again in outcome.items()
-                    for line in _mismatch(name, stored.store.read(name, part), again)
-                ]
-            done += part.runs(stored.store.run_boxes)
-            options.report_progress("runs", done, stored.design.runs)
+    for part, outcome in simulation.each_part(stored.store.run_boxes, stored.parts, options.jobs):
+        if isinstance(outcome, Batch):
+            lacking = printable(stored.answer_index.name_messages(outcome.misses().tolist()))
+            found[part] = [f"answers: the folder lacks {lacking}."]
+        else:
+            found[part] = [
+                line
+                for name, again in outcome.items()
+                for line in _mismatch(name, stored.store.read(name, part), again)
+            ]
+        done += part.runs(stored.store.run_boxes)
+        options.report_progress("runs", done, stored.design.runs)
     return Replay(done, list(dict.fromkeys(line for part in sorted(found) for line in found[part])))

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, NamedTuple
 
-import joblib
 import numpy as np
 import polars as pl
 
@@ -14,7 +14,7 @@ from fastsim.design.design import Design
 from fastsim.design.partition import WHOLE, Chunk, Coordinates, RunBox, chunk_runs, split
 from fastsim.errors import InputError, location
 from fastsim.execution.batch import Batch
-from fastsim.execution.workers import ChunkTables, Job, each_result
+from fastsim.execution.workers import Done, Job, Threads
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import RULES_VERSION, RUN_COLUMNS, VARIABLES, message_count
 from fastsim.results.result import Result, internals
@@ -135,12 +135,12 @@ class Resimulation:
     def _table(self) -> AnswerTable:
         return self.answers or self.answer_index.table()
 
-    def each_part(
-        self, run_boxes: Sequence[RunBox], parts: Sequence[Chunk]
-    ) -> Iterator[tuple[Chunk, ChunkTables | Batch]]:
-        """Each part's tables, or its batch if that lacks an answer. They run in the current `worker_pool`, if any."""
+    def each_part(self, run_boxes: Sequence[RunBox], parts: Sequence[Chunk], jobs: int | None = None) -> Iterator[Done]:
+        """Each part's tables, or its batch if that lacks an answer."""
         rows = answers_frame(self.answer_index) if "consultations" in self.design.record else None
-        return each_result(Job(self.design, run_boxes, self._table, rows), [(part, None) for part in parts])
+        return Threads(jobs).each_result(
+            Job(self.design, run_boxes, self._table, rows), [(part, None) for part in parts]
+        )
 
     def as_result(self) -> Result | None:
         """The whole design, in memory. None if a run lacks an answer."""
@@ -186,7 +186,7 @@ class Resimulation:
             return np.where(usable, finals[rows], np.nan).T
 
         starts = range(0, total, step)
-        threads = joblib.Parallel(min(len(starts), joblib.cpu_count()), backend="threading")
-        runs = np.concatenate(threads(map(joblib.delayed(simulate), starts))).reshape(*shape, -1)
+        with ThreadPool(min(len(starts), Threads().count)) as pool:
+            runs = np.concatenate(pool.map(simulate, starts, chunksize=1)).reshape(*shape, -1)
         counts = np.nansum(runs[..., -2:], axis=(0, 2)).astype(np.int64)
         return Simulated(mean_of_known(runs[..., :-2], 2), counts[..., 0], counts[..., 1])

@@ -3,10 +3,8 @@
 import errno
 import importlib.util
 import time
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +17,8 @@ from fastsim.design.design import Design
 from fastsim.design.partition import CHUNK_RUNS, WHOLE, Chunk, Shard, chunk_runs, gaps, split
 from fastsim.errors import InputError, StoppedError, location, printable, quoted
 from fastsim.execution.batch import Batch, Device
-from fastsim.execution.workers import ChunkTables, Job, each_result, worker_pool
+from fastsim.execution.cluster import Cluster, connect
+from fastsim.execution.workers import Job, Task, Threads
 from fastsim.results.result import Result
 from fastsim.results.storage import FolderStorage, MemoryStorage, ResultStorage
 from fastsim.results.tables import answers_frame
@@ -138,16 +137,13 @@ class _Execution:
         options.report_progress("runs", self.done, self.total)
         on_gpu = options.device == "cuda"
         size = options.chunk_size or chunk_runs(self.design, GPU_CHUNK_RUNS if on_gpu else CHUNK_RUNS)
-        with worker_pool(options.jobs, options.dask) as workers, self._writer() as write:
-            chunks = [chunk for gap in left for chunk in split(gap, run_boxes, size, 1 if on_gpu else workers)]
-            wave = (
-                max(WAVE_CHUNKS, 2 * workers)
-                if self.answer_index.requests and not options.dask
-                else max(1, len(chunks))
-            )
+        with connect(options.dask) if options.dask else nullcontext(Threads(options.jobs)) as workers:
+            chunks = [chunk for gap in left for chunk in split(gap, run_boxes, size, 1 if on_gpu else workers.count)]
+            may_miss = self.answer_index.requests and not options.dask
+            wave = max(WAVE_CHUNKS, 2 * workers.count) if may_miss else max(1, len(chunks))
             job = self._job()
             for start in range(0, len(chunks), wave):
-                job = self._run_wave(job, chunks[start : start + wave], write)
+                job = self._run_wave(job, chunks[start : start + wave], workers)
 
     def _job(self) -> Job:
         answers = answers_frame(self.answer_index) if "consultations" in self.design.record else None
@@ -161,15 +157,18 @@ class _Execution:
             self.store.design_hashes,
         )
 
-    def _run_wave(self, job: Job, chunks: list[Chunk], write: Callable[[Chunk, ChunkTables], None]) -> Job:
-        tasks: list[tuple[Chunk, Batch | None]] = [(chunk, None) for chunk in chunks]
+    def _run_wave(self, job: Job, chunks: list[Chunk], workers: Threads | Cluster) -> Job:
+        tasks: list[Task] = [(chunk, None) for chunk in chunks]
         while True:
             waiting: list[tuple[Chunk, Batch]] = []
-            for chunk, outcome in each_result(job, tasks):
+            for chunk, outcome in workers.each_result(job, tasks):
                 if isinstance(outcome, Batch):
                     waiting.append((chunk, outcome))
                 else:
-                    write(chunk, outcome)
+                    self.store.write(chunk, outcome)
+                    runs = chunk.runs(self.store.run_boxes)
+                    self.done, self.simulated = self.done + runs, self.simulated + runs
+                    self.options.report_progress("runs", self.done, self.total)
             if not waiting:
                 return job
             misses = np.concatenate([batch.misses() for _, batch in waiting])
@@ -182,24 +181,6 @@ class _Execution:
             self.fetcher.fetch_misses(misses)
             self.rounds += 1
             job, tasks = self._job(), list(waiting)
-
-    @contextmanager
-    def _writer(self) -> Iterator[Callable[[Chunk, ChunkTables], None]]:
-        """Parts are written on a thread of their own, so that nobody waits for the disk. All land before it ends."""
-        pending: deque[Future[None]] = deque()
-
-        def write(chunk: Chunk, tables: ChunkTables) -> None:
-            pending.append(thread.submit(self.store.write, chunk, tables))
-            while pending and (len(pending) > 4 or pending[0].done()):
-                pending.popleft().result()
-            runs = chunk.runs(self.store.run_boxes)
-            self.done, self.simulated = self.done + runs, self.simulated + runs
-            self.options.report_progress("runs", self.done, self.total)
-
-        with ThreadPoolExecutor(1) as thread:
-            yield write
-        for future in pending:
-            future.result()
 
 
 def require_gpu(design: Design, *, here: bool) -> None:

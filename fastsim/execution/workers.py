@@ -1,9 +1,9 @@
-"""The work on one chunk, and the threads or Dask workers that do it. A worker calls no model and writes no file."""
+"""The work on one chunk, and the threads that do it. A worker calls no model and writes no file."""
 
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
+from queue import SimpleQueue
 from typing import Any
 
 import joblib
@@ -11,15 +11,17 @@ import polars as pl
 
 from fastsim.design.design import Design
 from fastsim.design.partition import Chunk, RunBox
-from fastsim.errors import InputError, StoppedError, printable
 from fastsim.execution.batch import Batch, Device
 from fastsim.model.arrays import AnswerTable
 from fastsim.results.parquet import to_parquet
 from fastsim.results.summary import summarise_chunk
 
-CONNECT_SECONDS = 15
+TASKS_FOR_EACH_WORKER = 2
+"""Under way at a time: enough that none waits, and few enough that results cannot pile up in memory."""
 ChunkTables = dict[str, Any]
 """Each recorded table of a chunk, as a frame or as Parquet bytes."""
+Task = tuple[Chunk, Batch | None]
+Done = tuple[Chunk, ChunkTables | Batch]
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Job:
     """For each run box. With them, tables come back as Parquet bytes."""
 
 
-def work(job: Job, chunk: Chunk, batch: Batch | None = None) -> tuple[Chunk, ChunkTables | Batch]:
+def work(job: Job, chunk: Chunk, batch: Batch | None = None) -> Done:
     """A chunk's tables, or else its batch, which lacks answers. Give that back with a fuller table to go on."""
     run_box = job.run_boxes[chunk.run_box]
     if batch is None:
@@ -52,37 +54,22 @@ def work(job: Job, chunk: Chunk, batch: Batch | None = None) -> tuple[Chunk, Chu
     return chunk, {name: to_parquet(frame, job.design_hashes[chunk.run_box]) for name, frame in frames.items()}
 
 
-@contextmanager
-def worker_pool(jobs: int | None, dask: str | None) -> Iterator[int]:
-    """Set joblib to threads on this machine, or to a Dask cluster. Yields the number of workers."""
-    if dask is None:
-        with joblib.parallel_config(backend="threading", n_jobs=jobs or joblib.cpu_count()):
-            yield jobs or joblib.cpu_count()
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError('--dask needs the "dask" extra. In a clone of fastsim, run: pip install ".[dask]"') from None
-    try:
-        client = Client(dask, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-    except ValueError as error:
-        raise InputError(f"--dask: {printable(str(error))}. Write an address like tcp://HOST:8786.") from None
-    except (OSError, RuntimeError):
-        raise StoppedError(
-            f"No Dask scheduler answers at {printable(dask)}. Start it, then run the same command."
-        ) from None
-    with client, joblib.parallel_config(backend="dask", client=client, n_jobs=-1, wait_for_workers_timeout=600):
-        yield max(1, joblib.effective_n_jobs(-1))
+class Threads:
+    """This machine's workers. An interrupt does not wait for them, as it would for a `ThreadPoolExecutor`'s."""
 
+    def __init__(self, jobs: int | None = None) -> None:
+        self.count: int = jobs or joblib.cpu_count()
 
-def each_result(job: Job, tasks: Sequence[tuple[Chunk, Batch | None]]) -> Iterator[tuple[Chunk, ChunkTables | Batch]]:
-    """Work on the tasks in the current workforce, and yield the results as they come."""
-    parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
-    results = parallel(joblib.delayed(work)(job, *task) for task in tasks)
-    try:
-        for result in results:  # noqa: UP028 (`yield from` would close it before the filter below is set)
-            yield result
-    finally:
-        with warnings.catch_warnings():  # on a stop, joblib would advise on the tasks that it drops
-            warnings.filterwarnings("ignore", module="joblib")
-            results.close()
+    def each_result(self, job: Job, tasks: Sequence[Task]) -> Iterator[Done]:
+        """Work on the tasks, and yield the results as they come. The workers go on while the caller stores one."""
+        finished: SimpleQueue[Done | BaseException] = SimpleQueue()
+        ahead = min(len(tasks), TASKS_FOR_EACH_WORKER * self.count)
+        with ThreadPool(max(1, min(self.count, len(tasks)))) as pool:
+            for at in range(len(tasks) + ahead):
+                result = finished.get() if at >= ahead else None
+                if isinstance(result, BaseException):
+                    raise result
+                if at < len(tasks):
+                    pool.apply_async(work, (job, *tasks[at]), callback=finished.put, error_callback=finished.put)
+                if result is not None:
+                    yield result

@@ -6,13 +6,13 @@ import logging
 import math
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
 from fastsim.kernel.event_log import EventLog
-from fastsim.kernel.id_sets import words_for
+from fastsim.kernel.id_sets import ONE_WORD_CLASS, words_for
 from fastsim.kernel.jit import OPTIONS, given_an_array
 from fastsim.kernel.rng import POSITION, seed_key, seed_twister
 from fastsim.kernel.rules.consultation import Group
@@ -22,7 +22,6 @@ from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.arrays import (
     NO_ROSTER,
     NOBODY,
-    POINT,
     AnswerTable,
     Array,
     Output,
@@ -43,7 +42,7 @@ LARGEST_LANE_CLASS = 1_000
 
 def _lane_params(lane_words: Any, points: Array, words: Array, runs: Array, first: int, size: int) -> Any:
     for lane in range(WIDTH):
-        point = runs[first + min(lane, size - 1)].point
+        point = runs[first + (lane if lane < size else 0)].point
         for field in range(words.shape[1]):
             lane_words[field, lane] = words[point, field]
     return as_lane_record(lane_words, points[0])
@@ -92,24 +91,31 @@ def source_digest(package: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
+class Form(NamedTuple):
+    """What is compiled into the kernel. Everything else is data."""
+
+    in_lanes: bool
+    on_paper: bool = False
+    logged: bool = False
+    large_class: bool = False
+
+
 @functools.cache
-def _compiled(in_lanes: bool, on_paper: bool, logged: bool, large: bool = False) -> Any:
+def _compiled(form: Form) -> Any:
     """One form of the kernel, cached on disk under a name of its own.
 
     The name changes with any source, since Numba watches only this file. It also differs by form and by CPU, since
     processes that save under one name at the same time can leave one's code under the other's entry.
     """
     cpu = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
-    identity = repr(
-        (source_digest(Path(__file__).parents[1]), cpu, BIT_MASKS, CHECKS_BOUNDS, in_lanes, on_paper, logged, large)
-    )
-    form = FunctionType(_run_groups.__code__, globals())
-    form.__qualname__ = f"kernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    identity = repr((source_digest(Path(__file__).parents[1]), cpu, BIT_MASKS, CHECKS_BOUNDS, form))
+    function = FunctionType(_run_groups.__code__, globals())
+    function.__qualname__ = f"kernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     try:
-        kernel = numba.njit(cache=True, **OPTIONS)(form)
+        kernel = numba.njit(cache=True, **OPTIONS)(function)
     except RuntimeError:
         log.warning("No folder can hold the compiled kernel, so each start compiles it. Set NUMBA_CACHE_DIR to one.")
-        kernel = numba.njit(**OPTIONS)(form)
+        kernel = numba.njit(**OPTIONS)(function)
     numba.core.event.register("numba:compile", _CompileNotice(kernel))
     return kernel
 
@@ -150,6 +156,27 @@ def _new_event_log(runs: int, students: int, days: int, consultations_only: bool
     return EventLog(rows, np.zeros(1, np.int64), consultations_only)
 
 
+def _launches(runs: Array, points: Array, stream: str, record: frozenset[str]) -> dict[Form, tuple[Array, Array]]:
+    """The forms that these runs need, each with its groups: their first runs, and their sizes."""
+    students = int(points[0]["students"])
+    single = Form(False, stream == "paper", bool(record & {"events", "consultations"}), students > ONE_WORD_CLASS)
+    firsts, sizes = _lane_groups(runs["seed"])
+    in_lanes = sizes >= FEWEST_LANES
+    in_lanes |= 4 * in_lanes.sum() >= 3 * len(sizes)  # a few small groups are not worth compiling a second form
+    in_lanes &= not (single.on_paper or single.logged or students > LARGEST_LANE_CLASS)
+    alone = np.flatnonzero(np.repeat(~in_lanes, sizes))
+    groups = {single._replace(in_lanes=True): (firsts[in_lanes], sizes[in_lanes]), single: (alone, np.ones_like(alone))}
+    return {form: group for form, group in groups.items() if len(group[0])}
+
+
+def is_compiled(runs: Array, points: Array, stream: str, record: frozenset[str]) -> bool:
+    """Whether `run_on_cpu` would find all that it needs for these runs in memory or on disk."""
+    return all(
+        kernel.signatures or any(Path(kernel.stats.cache_path or "").glob(f"*{kernel.__qualname__}*.nbc"))
+        for kernel in map(_compiled, _launches(runs, points, stream, record))
+    )
+
+
 def run_on_cpu(
     runs: Array,
     points: Array,
@@ -168,25 +195,14 @@ def run_on_cpu(
     students, days = int(points[0]["students"]), int(points[0]["days"])
     points, output = kernel_points(points), new_output(len(runs), students, days, record)
     words = points.view(np.int64).reshape(len(points), -1)
-    event_log = (
-        _new_event_log(len(runs), students, days, "events" not in record)
-        if record & {"events", "consultations"}
-        else None
-    )
-    twister = np.zeros(POSITION + 1, np.int64) if stream == "paper" else None
-
-    def launch(firsts: Array, sizes: Array, value: Any, lanes: Any, lane_words: Array | None) -> None:
-        if len(firsts):
-            arrays = [_aligned(*spec) for spec in state_shapes(students, value, lanes)]
-            classroom = ClassroomState._make([students, words_for(students), *arrays, event_log])
-            kernel = _compiled(
-                lane_words is not None, twister is not None, event_log is not None, classroom.words is not None
-            )
-            kernel(firsts, sizes, runs, points, words, lane_words, twister, classroom, table, output, roster)
-
-    firsts, sizes = _lane_groups(runs["seed"])
-    in_lanes = (sizes >= FEWEST_LANES) & (event_log is None and twister is None and students <= LARGEST_LANE_CLASS)
-    launch(firsts[in_lanes], sizes[in_lanes], LANES, np.uint8, _aligned((POINT.itemsize // 8, WIDTH), np.int64))
-    alone = np.flatnonzero(np.repeat(~in_lanes, sizes))
-    launch(alone, np.ones_like(alone), np.float64, np.bool_, None)
+    event_log = None
+    for form, (firsts, sizes) in _launches(runs, points, stream, record).items():
+        if form.logged:
+            event_log = _new_event_log(len(runs), students, days, "events" not in record)
+        twister = np.zeros(POSITION + 1, np.int64) if form.on_paper else None
+        lane_words = _aligned((words.shape[1], WIDTH), np.int64) if form.in_lanes else None
+        shapes = state_shapes(students, *((LANES, np.uint8) if form.in_lanes else (np.float64, np.bool_)))
+        set_words = words_for(students) if form.large_class else None
+        classroom = ClassroomState._make([students, set_words, *(_aligned(*s) for s in shapes), event_log])
+        _compiled(form)(firsts, sizes, runs, points, words, lane_words, twister, classroom, table, output, roster)
     return output, np.empty((0, len(EVENT_COLUMNS))) if event_log is None else event_log.rows[: event_log.used[0]]

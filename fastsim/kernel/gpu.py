@@ -69,7 +69,7 @@ def run_threads(
     came: Array,
     access: Array,
     counters: Array,
-    closest: Array,
+    candidates: Array,
     stale: Array,
     foes: Array,
     rolls: Array,
@@ -82,6 +82,7 @@ def run_threads(
         return
     classroom = ClassroomState(
         state.shape[0],
+        len(foes) // state.shape[0],
         state[:, :, t],
         closeness[:, :, t],
         discord[:, :, t],
@@ -89,9 +90,9 @@ def run_threads(
         came[:, t],
         access[:, t],
         counters[:, t],
-        closest[:, :, t],
+        candidates[:, t],
         stale[:, t],
-        foes[:, :, t],
+        foes[:, t],
         rolls[:, t],
         triggered[:, t],
         routes[:, :, t],

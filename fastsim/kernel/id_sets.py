@@ -13,8 +13,8 @@ SHIFT = 5
 """In a larger class, a word holds 2 ** SHIFT ids."""
 
 
-def words_for(students: int) -> int | None:
-    return None if students <= ONE_WORD_CLASS else ((students - 1) >> SHIFT) + 1
+def words_for(students: int) -> int:
+    return ((students - 1) >> SHIFT) + 1
 
 
 @rule

@@ -34,6 +34,10 @@ InitialRange = Annotated[
 ]
 
 
+_CONSULTATION = "read only in a consultation"
+"""Marks a parameter that cannot change a run with no counselor."""
+
+
 class ParameterGroup(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -46,10 +50,10 @@ class _ClassWide(ParameterGroup):
     )
     isolation_threshold: Level = Field(default=0.25, description="A student with no tie this close counts as isolated.")
     absence_threshold: Signed = Field(default=0.0, description="Happiness at or below which a student stops attending.")
-    dependence_message_threshold: Level = Field(
+    dependence_message_threshold: Annotated[Level, _CONSULTATION] = Field(
         default=0.4, description="AI dependence that sends the dependence message."
     )
-    evaluator_scale: float = Field(
+    evaluator_scale: Annotated[float, _CONSULTATION] = Field(
         default=1.0, ge=0, le=10, strict=True, description="Factor on the evaluator's deltas."
     )
     peer_effects: bool = Field(
@@ -95,6 +99,10 @@ def _declared(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str,
 
 DECLARED: Mapping[str, FieldInfo] = dict(_declared(Parameters))
 """Each parameter's declaration under its dotted name."""
+READ_ONLY_IN_CONSULTATIONS = (
+    *(name for name, field in DECLARED.items() if _CONSULTATION in field.metadata),
+    *(f"{kind.name}.{name}" for kind in MESSAGE_DECLARATIONS for name in kind.parameters),
+)
 
 
 def dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -73,9 +73,12 @@ class CounterStream:
                 yield slot, student
             slot += 1
 
+    def answer_draw(self, realization: int, day: int, student: int) -> int:
+        return _branch(self.word(ANSWER_DRAW, day, student), realization) >> 1
+
     def sample(self, samples: int, realization: int, day: int, student: int) -> int:
-        word = _branch(self.word(ANSWER_DRAW, day, student), realization)
-        return word >> 1 if samples == FRESH else (word >> 32) * samples >> 32
+        draw = self.answer_draw(realization, day, student)
+        return draw if samples == FRESH else (draw >> 31) * samples >> 32
 
 
 class PaperStream(CounterStream):
@@ -329,13 +332,14 @@ class Classroom:
             self.counts[counter] += 1
         nominal, applied = [0.0] * len(CHANGES), [0.0] * len(CHANGES)
         for k, amount in enumerate(amounts):
+            nominal[k] = amount
             if amount:
                 if j is None or k < len(VARIABLES):
                     row, at = self.state[i], k
                 else:
                     row, at = (self.closeness[i], j) if k == len(VARIABLES) else (self.closeness[j], i)
                 before, row[at] = row[at], _clip(row[at] + amount)
-                nominal[k], applied[k] = amount, row[at] - before
+                applied[k] = row[at] - before
         if self.record:
             self.events.append(Event(self.day, event, i, j, nominal, applied))
 

@@ -1,8 +1,10 @@
 """Sweeps on a real Dask cluster of local processes."""
 
+import contextlib
 import os
 import signal
 import socket
+import sys
 
 import pytest
 
@@ -12,18 +14,29 @@ from tests.fakes.model_server import ModelServer
 distributed = pytest.importorskip("distributed")
 
 
+@contextlib.contextmanager
+def local_cluster(workers):
+    fastsim.run()  # so that the workers find the kernel compiled
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=workers, scheduler_kwargs={"allowed_failures": 1}, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
 @pytest.fixture(scope="module")
 def client():
-    fastsim.run()  # so that the workers find the kernel compiled
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "silence_logs": 50,
-    }
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, set_as_default=False) as client:
+    with local_cluster(2) as client:
         yield client
+
+
+def _die(*_):
+    os._exit(1)
+
+
+def _fail(*_):
+    raise ImportError("no fastsim here")
 
 
 def test_killing_a_worker_changes_no_row(client, tmp_path):
@@ -49,7 +62,43 @@ def test_every_answer_is_fetched_before_a_worker_starts(client, tmp_path):
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
-    monkeypatch.setattr("fastsim.execution.workers.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("fastsim.execution.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as own, pytest.raises(fastsim.StoppedError, match="No Dask scheduler answers"):
         own.bind(("127.0.0.1", 0))
         fastsim.sweep({"seeds": [1]}, dask=f"tcp://127.0.0.1:{own.getsockname()[1]}")
+
+
+@pytest.fixture
+def by_value():
+    """Workers cannot import this module."""
+    import cloudpickle
+
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    yield
+    cloudpickle.unregister_pickle_by_value(sys.modules[__name__])
+
+
+@pytest.mark.parametrize(("task", "cause"), [(_die, "killed several Dask workers"), (_fail, "no fastsim here")])
+def test_a_task_that_keeps_failing_stops_the_sweep(client, by_value, task, cause, monkeypatch):
+    monkeypatch.setattr("fastsim.execution.cluster.work", lambda *arguments: task(*arguments))
+    with pytest.raises(fastsim.StoppedError, match=cause):
+        fastsim.sweep({"seeds": [1]}, dask=client.scheduler.address)
+
+
+def test_one_thread_does_the_work_and_losing_it_or_the_scheduler_stops_the_sweep(tmp_path, monkeypatch):
+    design, expected = {"seeds": {"count": 600}}, fastsim.sweep({"seeds": {"count": 600}}).runs
+    monkeypatch.setattr("fastsim.execution.cluster.WORKER_SECONDS", 1)
+    with local_cluster(1) as client:
+        options = {"dask": client.scheduler.address, "chunk_size": 500}
+        with monkeypatch.context() as here:
+            here.setattr("fastsim.execution.workers.Batch", None)
+            assert fastsim.sweep(design, **options).runs.equals(expected)
+        cluster = client.cluster
+        with pytest.raises(fastsim.StoppedError, match="no worker"):
+            fastsim.sweep(design, **options, progress=lambda _, done, total: done and cluster.scale(0))
+        cluster.scale(1)
+        client.wait_for_workers(1)
+        lose = lambda _, done, total: done and cluster.sync(cluster.scheduler.close)  # noqa: E731
+        with pytest.raises(fastsim.StoppedError, match="scheduler was lost"):
+            fastsim.sweep(design, out=tmp_path, **options, progress=lose)
+    assert fastsim.sweep(design, out=tmp_path).runs.equals(expected)

@@ -73,7 +73,7 @@ def test_kernel_and_reference_agree_on_random_classrooms(way, seed, students, da
 
 
 @pytest.mark.parametrize("way", ["lanes", "alone", "paper"])
-@pytest.mark.parametrize("students", [1, 2, 3, 64, 65, 130])
+@pytest.mark.parametrize("students", [1, 2, 3, 63, 64, 65, 130])
 @settings(seeded, max_examples=3)
 @given(seed=seeds, point=changes)
 def test_they_agree_at_every_class_size(way, students, seed, point):
@@ -233,12 +233,12 @@ def test_fresh_samples_differ_for_each_consultation():
 def test_changing_a_parameter_does_not_recompile():
     fastsim.run()
     fastsim.run(students=7, days=3, parameters={"peer_effects": False, "bottle.sociability": 0.1, "threshold": 1})
-    assert len(cpu._compiled(True, False, False).signatures) == 1
+    assert len(cpu._compiled(cpu.Form(True)).signatures) == 1
 
 
 def test_each_form_of_the_kernel_has_its_own_files_on_disk():
-    forms = itertools.product([False, True], repeat=3)
-    assert len({cpu._compiled(*form).py_func.__qualname__ for form in forms}) == 8
+    forms = itertools.product([False, True], repeat=4)
+    assert len({cpu._compiled(cpu.Form(*form)).py_func.__qualname__ for form in forms}) == 16
 
 
 def test_editing_any_rule_file_gives_the_kernel_a_new_name_on_disk(tmp_path, monkeypatch):
@@ -246,11 +246,11 @@ def test_editing_any_rule_file_gives_the_kernel_a_new_name_on_disk(tmp_path, mon
     monkeypatch.setattr(cpu, "__file__", str(package / "kernel/cpu.py"))
     rule_files = {Path(function.__code__.co_filename).relative_to(ROOT) for function in jit.RULES}
     assert Path("fastsim/kernel/rules/school_day.py") in rule_files
-    names = [cpu._compiled.__wrapped__(True, False, False).py_func.__qualname__]
+    names = [cpu._compiled.__wrapped__(cpu.Form(True)).py_func.__qualname__]
     for path in (*rule_files, "fastsim/model/schema.py", "fastsim/model/draw_ids.py"):
         with (tmp_path / path).open("a") as file:
             file.write("# edited\n")
-        names.append(cpu._compiled.__wrapped__(True, False, False).py_func.__qualname__)
+        names.append(cpu._compiled.__wrapped__(cpu.Form(True)).py_func.__qualname__)
     assert len(set(names)) == len(names)
 
 

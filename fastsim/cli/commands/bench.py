@@ -34,7 +34,7 @@ def bench(
 
     figures = []
     with working():
-        timed(1, 1)  # compiles or loads the kernel
+        timed(100, 1)  # compiles or loads the kernel
         for threads in sorted({1, joblib.cpu_count()}) if jobs is None else [jobs]:
             runs, seconds = min(timed(classrooms, threads) for _ in range(3))
             figures.append(

@@ -1,0 +1,136 @@
+"""The reference behind the kernel's own interface, for jobs too small to be worth loading or compiling the kernel."""
+
+from collections.abc import Callable
+from itertools import groupby
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from fastsim.model.arrays import (
+    FIRST_MIX,
+    NO_COUNSELOR,
+    NO_ROSTER,
+    NOBODY,
+    AnswerTable,
+    Array,
+    Output,
+    Roster,
+    check_inputs,
+    new_output,
+)
+from fastsim.model.reference import Advice, Classroom, Counselor, Phase
+from fastsim.model.schema import DAY_COLUMNS, EVENT_COLUMNS, EVENTS, MESSAGE_TYPES, RUN_COLUMNS
+
+
+def parameters_of(record: Any) -> Any:
+    """One POINT, with the attributes of `Parameters`."""
+    if record.dtype.names in (None, ("low", "high")):
+        return record.item()
+    return SimpleNamespace(**{name: parameters_of(record[name]) for name in record.dtype.names})
+
+
+def phases_of(table: AnswerTable, style: int, counselor_of: Callable[[int], Counselor]) -> list[Phase]:
+    """Who counsels from which day, for a run's `style`."""
+    if style > FIRST_MIX:
+        rows = [(1, kind, 1.0, style) for kind in range(len(MESSAGE_TYPES))]
+    else:
+        rows = table.shares[FIRST_MIX - style :].tolist()
+    phases: list[Phase] = []
+    for day, shares in groupby(rows, key=lambda row: row[0]):  # the latest first
+        by_type: dict[str, list[tuple[float, Counselor]]] = {}
+        for _, kind, below, own in shares:
+            if len(earlier := by_type.get(MESSAGE_TYPES[kind], [])) and earlier[-1][0] == 1:
+                continue  # a row of the next mix
+            by_type.setdefault(MESSAGE_TYPES[kind], []).append((below, counselor_of(own)))
+            if own == NO_COUNSELOR:
+                by_type = {}
+                break
+        phases.insert(0, Phase(day, by_type))
+        if day == 1:
+            break
+    return phases
+
+
+class _LacksAnswers(Exception):
+    pass
+
+
+class _TabledClassroom(Classroom):
+    """A run that reads its answers from a table. If it lacks any, it stops that night."""
+
+    def __init__(self, run: Any, points: Array, table: AnswerTable, **options: Any) -> None:
+        seed, realization, point, style = run
+        self.table = table
+        self.misses: list[tuple[int, int, int]] = []
+        self.answer_ids: list[int] = []
+        phases = phases_of(table, style, self._counselor)
+        super().__init__(parameters_of(points[point]), seed, realization=realization, counselor=phases, **options)
+
+    def _counselor(self, style: int) -> Counselor:
+        return Counselor(
+            lambda message: int(self.table.cells[style, message]["samples"]),
+            lambda message, sample: self._look_up(style, message, sample),
+        )
+
+    def _look_up(self, style: int, message: int, sample: int) -> Advice:
+        _, first, count, spare_first, spare_count, _ = self.table.cells[style, message].item()
+        if len(found := np.flatnonzero(self.table.answers["sample"][first : first + count] == sample)):
+            row = first + found[0]
+        elif spare_count:
+            row = spare_first + self.rng.answer_draw(self.realization, self.day, self.consulting) % 2**31 % spare_count
+            self.counts["substituted_consultations"] += 1
+        else:
+            self.misses.append((style, message, sample))
+            return Advice(())
+        _, status, missing_fields, out_of_range, answer_id = self.table.answers[row].item()
+        self.answer_ids.append(answer_id)
+        return Advice(self.table.deltas[row].tolist(), status, missing_fields, out_of_range)
+
+    def consult(self, i: int, counselors: Any) -> None:
+        self.consulting = i
+        super().consult(i, counselors)
+
+    def night(self) -> None:
+        if self.misses:
+            raise _LacksAnswers
+        super().night()
+
+    def event_rows(self, run: int, consultations_only: bool) -> list[list[float]]:
+        ids, rows = iter(self.answer_ids), []
+        for day, event, student, partner, nominal, applied in self.events:
+            answer = next(ids) if event == "consultation" else NOBODY
+            if answer != NOBODY or not consultations_only:
+                partner = NOBODY if partner is None else partner
+                rows.append([run, day, EVENTS.index(event), student, partner, answer, *nominal, *applied])
+        return rows
+
+
+def run_in_python(
+    runs: Array,
+    points: Array,
+    table: AnswerTable,
+    *,
+    stream: str = "counter",
+    record: frozenset[str] = frozenset(),
+    roster: Roster = NO_ROSTER,
+) -> tuple[Output, Array]:
+    """As `run_on_cpu`, with the same rows."""
+    check_inputs(runs, points, table, roster)
+    output, events = new_output(len(runs), int(points[0]["students"]), int(points[0]["days"]), record), []
+    for at, run in enumerate(runs.tolist()):
+        classroom = _TabledClassroom(run, points, table, stream=stream, roster=roster, record=bool(record - {"runs"}))
+        try:
+            row = classroom.run()
+        except _LacksAnswers:
+            output.missed[at] = len(classroom.misses)
+            output.misses[at, : len(classroom.misses)] = classroom.misses
+            continue
+        output.runs[:, at] = [row[name] for name in RUN_COLUMNS]
+        if "days" in record:
+            output.days[:, at] = [[day[name] for day in classroom.days] for name in DAY_COLUMNS]
+        if "students" in record:
+            output.students[:, at] = np.moveaxis(np.array(classroom.students), -1, 0)
+        if record & {"events", "consultations"}:
+            events += classroom.event_rows(at, "events" not in record)
+    return output, np.array(events, float).reshape(-1, len(EVENT_COLUMNS))
