@@ -55,7 +55,8 @@ class Cluster:
                 running |= {self.client.submit(work, shared, *task, pure=False) for task in islice(left, room)}
                 if not running:
                     return
-                done, running = wait(running, timeout=1, return_when="FIRST_COMPLETED")  # type: ignore[no-untyped-call]
+                with self.client.as_current():
+                    done, running = wait(running, 1, "FIRST_COMPLETED")  # type: ignore[no-untyped-call]
                 results = [future.result() for future in done]
             except TimeoutError:
                 self.count = self._wait_for_threads()

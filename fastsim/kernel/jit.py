@@ -45,7 +45,8 @@ class _IrOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
         self.callees: dict[Any, None] = {}
 
     def add_linking_library(self, library: Any) -> None:
-        self.callees[library] = None
+        # After its last caller: the linker leaves out a function that nothing has called yet.
+        self.callees[library] = self.callees.pop(library, None)
 
     def finalize(self) -> None:
         self._finalized = True
