@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import typer
 from rich.console import Console
@@ -48,49 +48,58 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]],
     say("")
 
 
-class _Notices(logging.Handler):
+class _Lines(logging.Handler):
+    """The library's notices, and where nobody is watching, a line of progress now and then."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.last, self.unfinished = time.monotonic(), dict[str, bool]()
+
     def emit(self, record: logging.LogRecord) -> None:
         notice(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
+    def progress(self, what: str, done: int, total: int) -> None:
+        if time.monotonic() - self.last > _SECONDS_BETWEEN_LINES if done < total else self.unfinished.get(what):
+            self.last, self.unfinished[what] = time.monotonic(), done < total
+            notice(f"{done:,} of {total:,} {what}")
 
-@contextmanager
-def _progress() -> Iterator[Callable[[str, int, int], None]]:
-    """A bar for each thing that is counted, or where nobody is watching, a line now and then."""
-    if not _errors.is_terminal:
-        last, unfinished = time.monotonic(), dict[str, bool]()
 
-        def line(what: str, done: int, total: int) -> None:
-            nonlocal last
-            if time.monotonic() - last > _SECONDS_BETWEEN_LINES if done < total else unfinished.get(what):
-                last, unfinished[what] = time.monotonic(), done < total
-                notice(f"{done:,} of {total:,} {what}")
+class _Bars(_Lines):
+    """A bar for each thing that is counted, and a pulsing one while the library says that it is `waiting`."""
 
-        yield line
-        return
-    from rich.progress import BarColumn, Progress, TaskID, TimeRemainingColumn
+    def __init__(self) -> None:
+        from rich.progress import BarColumn, Progress, TaskID, TimeRemainingColumn
 
-    columns = ("{task.description}", BarColumn(), "{task.completed:,} of {task.total:,}", TimeRemainingColumn())
-    tasks: dict[str, TaskID] = {}
-    with Progress(*columns, console=_errors, transient=True, redirect_stdout=False, refresh_per_second=5) as bars:
+        super().__init__()
+        columns = ("{task.description}", BarColumn(), "{task.fields[count]}", TimeRemainingColumn())
+        self.bars = Progress(*columns, console=_errors, transient=True, redirect_stdout=False, refresh_per_second=5)
+        self.tasks: dict[str, TaskID] = {}
 
-        def bar(what: str, done: int, total: int) -> None:
-            if what not in tasks:
-                tasks[what] = bars.add_task(what, total=total, completed=done)
-            bars.update(tasks[what], completed=done, total=total)
+    def emit(self, record: logging.LogRecord) -> None:
+        if not hasattr(record, "waiting"):
+            super().emit(record)
+        elif record.waiting:
+            self.tasks["waiting"] = self.bars.add_task(record.getMessage().partition(".")[0], total=None, count="")
+        elif "waiting" in self.tasks:
+            self.bars.remove_task(self.tasks.pop("waiting"))
 
-        yield bar
+    def progress(self, what: str, done: int, total: int) -> None:
+        if what not in self.tasks:
+            self.tasks[what] = self.bars.add_task(what, total=total, completed=done, count="")
+        self.bars.update(self.tasks[what], completed=done, total=total, count=f"{done:,} of {total:,}")
 
 
 @contextmanager
 def working() -> Iterator[Callable[[str, int, int], None]]:
     """Show the library's notices while long work runs, and yield a callback for its progress."""
-    handler, loggers = _Notices(), [logging.getLogger(name) for name in ("fastsim", "fastsim_backends")]
+    handler = _Bars() if _errors.is_terminal else _Lines()
+    loggers = [logging.getLogger(name) for name in ("fastsim", "fastsim_backends")]
     for logger in loggers:
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
     try:
-        with _progress() as progress:
-            yield progress
+        with handler.bars if isinstance(handler, _Bars) else nullcontext():
+            yield handler.progress
     except KeyboardInterrupt:
         print(
             "Interrupted. Every finished run and paid answer is kept; the same command goes on from here.",

@@ -1,7 +1,7 @@
 """The runs of one chunk, from coordinates through the kernel to tables."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,22 +52,29 @@ class SameShapeRuns:
     events: Array
 
 
+def by_shape(design: Design, at: Coordinates) -> Iterator[tuple[Array, Array, Array]]:
+    """For each class size and number of days: its runs' positions in `at`, the runs (RUN), and their points."""
+    cells, point = np.unique(at.cell, return_inverse=True)
+    points = design.points_of(cells)
+    runs = np.empty(len(at.seed), RUN)
+    runs["seed"], runs["realization"] = at.seed, at.realization
+    runs["style"] = design.style_numbers[at.cell // design.points, at.condition]
+    shapes = points["students"] << 32 | points["days"]
+    for shape in np.unique(shapes):
+        alike = shapes == shape
+        positions = np.flatnonzero(alike[point])
+        own = runs[positions]
+        own["point"] = (alike.cumsum() - 1)[point[positions]]
+        yield positions, own, points[alike]
+
+
 class Batch:
     def __init__(self, design: Design, at: Coordinates, table: AnswerTable, device: Device = "cpu") -> None:
         self.design, self.at, self.device = design, at, device
-        cells, point = np.unique(at.cell, return_inverse=True)
-        points = design.points_of(cells)
-        runs = np.empty(len(at.seed), RUN)
-        runs["seed"], runs["realization"] = at.seed, at.realization
-        runs["style"] = design.style_numbers[at.cell // design.points, at.condition]
-        shapes = points["students"] << 32 | points["days"]
-        self.pieces = []
-        for shape in np.unique(shapes):
-            alike = shapes == shape
-            positions = np.flatnonzero(alike[point])
-            own = runs[positions]
-            own["point"] = (alike.cumsum() - 1)[point[positions]]
-            self.pieces.append(SameShapeRuns(positions, own, points[alike], *self._simulate(own, points[alike], table)))
+        self.pieces = [
+            SameShapeRuns(positions, runs, points, *self._simulate(runs, points, table))
+            for positions, runs, points in by_shape(design, at)
+        ]
 
     def _simulate(self, runs: Array, points: Array, table: AnswerTable) -> tuple[Output, Array]:
         stream, record = self.design.stream, frozenset(self.design.record)

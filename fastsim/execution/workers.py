@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.pool import ThreadPool
 from queue import SimpleQueue
 from typing import Any
@@ -14,7 +15,7 @@ from fastsim.design.partition import Chunk, RunBox
 from fastsim.execution.batch import Batch, Device
 from fastsim.model.arrays import AnswerTable
 from fastsim.results.parquet import to_parquet
-from fastsim.results.summary import summarise_chunk
+from fastsim.results.summary import figures_on_cpu, summarise_chunk
 
 TASKS_FOR_EACH_WORKER = 2
 """Under way at a time: enough that none waits, and few enough that results cannot pile up in memory."""
@@ -38,17 +39,26 @@ class Job:
 
 def work(job: Job, chunk: Chunk, batch: Batch | None = None) -> Done:
     """A chunk's tables, or else its batch, which lacks answers. Give that back with a fuller table to go on."""
-    run_box = job.run_boxes[chunk.run_box]
+    run_box, is_summary = job.run_boxes[chunk.run_box], job.design.record == ("summary",)
     if batch is None:
-        batch = Batch(job.design, run_box.coordinates(job.design, chunk.blocks), job.table, job.device)
+        at = run_box.coordinates(job.design, chunk.blocks)
+        if is_summary and job.device == "cuda":
+            from fastsim.execution.gpu_sums import summarise_on_gpu
+
+            if (summary := summarise_on_gpu(job.design, run_box, chunk, at, job.table)) is not None:
+                return _done(job, chunk, {"summary": summary})
+        batch = Batch(job.design, at, job.table, job.device)
     else:
         batch.retry(job.table)
     if len(batch.misses()):
         return chunk, batch
-    if job.design.record == ("summary",):
-        frames = {"summary": summarise_chunk(job.design, run_box, chunk, batch.finals())}
-    else:
-        frames = batch.frames(job.answers)
+    if is_summary:
+        summary = summarise_chunk(job.design, run_box, chunk, partial(figures_on_cpu, batch.finals()))
+        return _done(job, chunk, {"summary": summary})
+    return _done(job, chunk, batch.frames(job.answers))
+
+
+def _done(job: Job, chunk: Chunk, frames: dict[str, pl.DataFrame]) -> Done:
     if not job.design_hashes:
         return chunk, frames
     return chunk, {name: to_parquet(frame, job.design_hashes[chunk.run_box]) for name, frame in frames.items()}

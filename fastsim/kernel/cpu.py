@@ -4,6 +4,9 @@ import functools
 import hashlib
 import logging
 import math
+import threading
+from contextlib import nullcontext
+from itertools import compress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -13,7 +16,7 @@ import numpy as np
 
 from fastsim.kernel.event_log import EventLog
 from fastsim.kernel.id_sets import ONE_WORD_CLASS, words_for
-from fastsim.kernel.jit import OPTIONS, given_an_array
+from fastsim.kernel.jit import OPTIONS, compiling, given_an_array
 from fastsim.kernel.rng import POSITION, seed_key, seed_twister
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
@@ -33,6 +36,7 @@ from fastsim.model.arrays import (
 from fastsim.model.schema import EVENT_COLUMNS, EVENTS
 
 log = logging.getLogger("fastsim")
+_compile_lock = threading.Lock()
 
 FEWEST_LANES = 3
 """Fewer runs than this are quicker one at a time."""
@@ -99,6 +103,11 @@ class Form(NamedTuple):
     logged: bool = False
     large_class: bool = False
 
+    @property
+    def purpose(self) -> str:
+        extras = ("on the paper stream", "with a log of events", "in large classes")
+        return " ".join(["sweeps" if self.in_lanes else "single runs", *compress(extras, self[1:])])
+
 
 @functools.cache
 def _compiled(form: Form) -> Any:
@@ -116,20 +125,22 @@ def _compiled(form: Form) -> Any:
     except RuntimeError:
         log.warning("No folder can hold the compiled kernel, so each start compiles it. Set NUMBA_CACHE_DIR to one.")
         kernel = numba.njit(**OPTIONS)(function)
-    numba.core.event.register("numba:compile", _CompileNotice(kernel))
     return kernel
 
 
-class _CompileNotice(numba.core.event.Listener):  # type: ignore[misc]
-    def __init__(self, kernel: Any) -> None:
-        self.kernel = kernel
+def _is_compiled(form: Form) -> bool:
+    kernel = _compiled(form)
+    return bool(kernel.signatures) or any(Path(kernel.stats.cache_path or "").glob(f"*{kernel.__qualname__}*.nbc"))
 
-    def on_start(self, event: Any) -> None:
-        if event.data["dispatcher"] is self.kernel:
-            log.info("Compiling the simulator for this CPU. This takes up to half a minute, and is kept for next time.")
 
-    def on_end(self, event: Any) -> None:
-        pass
+def _kernel_for(form: Form, arguments: tuple[Any, ...]) -> Any:
+    """Loaded or compiled by one thread, while the others wait."""
+    with _compile_lock:
+        kernel = _compiled(form)
+        if not kernel.signatures:
+            with nullcontext() if _is_compiled(form) else compiling(f"for {form.purpose}, once on this machine"):
+                kernel.compile(tuple(map(numba.typeof, arguments)))
+    return kernel
 
 
 def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -171,10 +182,7 @@ def _launches(runs: Array, points: Array, stream: str, record: frozenset[str]) -
 
 def is_compiled(runs: Array, points: Array, stream: str, record: frozenset[str]) -> bool:
     """Whether `run_on_cpu` would find all that it needs for these runs in memory or on disk."""
-    return all(
-        kernel.signatures or any(Path(kernel.stats.cache_path or "").glob(f"*{kernel.__qualname__}*.nbc"))
-        for kernel in map(_compiled, _launches(runs, points, stream, record))
-    )
+    return all(map(_is_compiled, _launches(runs, points, stream, record)))
 
 
 def run_on_cpu(
@@ -204,5 +212,6 @@ def run_on_cpu(
         shapes = state_shapes(students, *((LANES, np.uint8) if form.in_lanes else (np.float64, np.bool_)))
         set_words = words_for(students) if form.large_class else None
         classroom = ClassroomState._make([students, set_words, *(_aligned(*s) for s in shapes), event_log])
-        _compiled(form)(firsts, sizes, runs, points, words, lane_words, twister, classroom, table, output, roster)
+        arguments = firsts, sizes, runs, points, words, lane_words, twister, classroom, table, output, roster
+        _kernel_for(form, arguments)(*arguments)
     return output, np.empty((0, len(EVENT_COLUMNS))) if event_log is None else event_log.rows[: event_log.used[0]]

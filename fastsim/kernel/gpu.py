@@ -3,6 +3,8 @@
 import math
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,10 +19,13 @@ from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.arrays import NO_ROSTER, AnswerTable, Array, Output, Roster, check_inputs, kernel_points, new_output
 from fastsim.model.schema import EVENT_COLUMNS
 
-WORKSPACE_BYTES = 2 * 2**30
-"""For the classrooms in flight. Where they would need more, each thread takes several runs in turn."""
 THREADS_PER_BLOCK = 64
-_one_launch_at_a_time = threading.Lock()
+MOST_REGISTERS = 128
+"""So that a quarter of a multiprocessor's threads can run. The kernel would take a few more, which then spill."""
+CHUNKS_IN_FLIGHT = 1 if config.ENABLE_CUDASIM else 2
+"""One chunk's results are copied back while the next is simulated. The simulator is not thread-safe."""
+_in_flight, _compile_lock = threading.Semaphore(CHUNKS_IN_FLIGHT), threading.Lock()
+warnings.filterwarnings("ignore", "Grid size")  # a small design leaves the GPU idle, which is no fault
 
 
 def _unfused_product(a: float, b: float) -> Any:
@@ -49,6 +54,7 @@ def workspace_shapes(students: int, threads: int) -> list[tuple[tuple[int, ...],
 
 
 def run_threads(
+    first_run: int,
     runs: Array,
     points: Array,
     cells: Array,
@@ -77,8 +83,9 @@ def run_threads(
     routes: Array,
 ) -> None:
     """The CUDA simulator takes no tuples of arrays, so the table, roster, output and classroom arrive in pieces."""
-    t, threads = cuda.grid(1), state.shape[2]
-    if t >= threads:
+    t = cuda.grid(1)
+    run = first_run + t  # a loop over runs in each thread would take 40 more registers
+    if t >= state.shape[2] or run >= len(runs):
         return
     classroom = ClassroomState(
         state.shape[0],
@@ -99,13 +106,58 @@ def run_threads(
         None,
     )
     table, output = AnswerTable(cells, answers, deltas, shares), Output(finals, days, students, missed, misses)
-    roster = Roster(given_state, given_closeness)
-    for run in range(t, len(runs), threads):
-        key = seed_key(runs[run]["seed"])
-        simulate(classroom, points[runs[run]["point"]], key, Group(run, 1, key, runs, table, output, roster))
+    key, roster = seed_key(runs[run]["seed"]), Roster(given_state, given_closeness)
+    simulate(classroom, points[runs[run]["point"]], key, Group(run, 1, key, runs, table, output, roster))
 
 
-_kernel = cuda.jit(run_threads)
+_kernel = cuda.jit(run_threads, **{} if config.ENABLE_CUDASIM else {"max_registers": MOST_REGISTERS})
+
+
+def for_each(kernel: Any, threads: int, queue: Any) -> Any:
+    """The kernel, ready to be launched with so many threads."""
+    block = min(threads, THREADS_PER_BLOCK)
+    return kernel[-(-threads // block), block, queue]
+
+
+def fetched(array: Any, queue: Any) -> Array:
+    """A copy from the device, once the queue has got that far. Only a copy to pinned memory can overlap a kernel."""
+    if not array.size:
+        return np.empty(array.shape, array.dtype)
+    copy: Array = np.empty(array.shape, array.dtype)
+    with cuda.pinned(copy):
+        array.copy_to_host(copy, stream=queue)
+        queue.synchronize()
+    return copy
+
+
+def _workspace_bytes() -> float:
+    """For one chunk's classrooms. Where they would need more, its runs are launched in turns."""
+    free: float = cuda.current_context().get_memory_info().free
+    return free / (CHUNKS_IN_FLIGHT + 1)
+
+
+@contextmanager
+def simulated(
+    runs: Array, points: Array, table: AnswerTable, record: frozenset[str], roster: Roster
+) -> Iterator[tuple[Output, Any]]:
+    """Start the runs. Yields their output, whose arrays are on the device, and the CUDA stream that fills it."""
+    check_inputs(runs, points, table, roster)
+    students = int(points[0]["students"])
+    shapes = new_output(len(runs), students, int(points[0]["days"]), record)
+    state_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_shapes(students, 1))
+    with _in_flight:
+        queue = cuda.stream()
+        given = [cuda.to_device(array, queue) for array in (runs, kernel_points(points), *table, *roster)]
+        output = Output._make(
+            cuda.to_device(array, queue) if array is shapes.missed else cuda.device_array_like(array, queue)
+            for array in shapes
+        )
+        threads = max(1, int(min(len(runs), _workspace_bytes() / state_bytes)))
+        workspace = [cuda.device_array(*array, stream=queue) for array in workspace_shapes(students, threads)]
+        with _compile_lock, nullcontext() if getattr(_kernel, "overloads", True) else jit.compiling("for the GPU"):
+            for first in range(0, len(runs), threads):
+                for_each(_kernel, threads, queue)(first, *given, *output, *workspace)
+        yield output, queue
 
 
 def run_on_gpu(
@@ -119,22 +171,7 @@ def run_on_gpu(
 ) -> tuple[Output, Array]:
     """As `run_on_cpu`, but for the `counter` stream only, and with no events."""
     assert stream == "counter"
-    check_inputs(runs, points, table, roster)
-    students = int(points[0]["students"])
-    output = new_output(len(runs), students, int(points[0]["days"]), record)
-    state_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_shapes(students, 1))
-    threads = max(1, min(len(runs), WORKSPACE_BYTES // state_bytes))
-    block = min(threads, THREADS_PER_BLOCK)
-    with _one_launch_at_a_time, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Grid size")  # a small design leaves the GPU idle, which is no fault
-        given = [cuda.to_device(array) for array in (runs, kernel_points(points), *table, *roster)]
-        results = [
-            cuda.to_device(array) if array is output.missed else cuda.device_array(array.shape, array.dtype)
-            for array in output
-        ]
-        workspace = [cuda.device_array(shape, kind) for shape, kind in workspace_shapes(students, threads)]
-        _kernel[-(-threads // block), block](*given, *results, *workspace)
-        for array, result in zip(output, results, strict=True):
-            if array.size and (array is not output.misses or output.missed.any()):
-                result.copy_to_host(array)
-    return output, np.empty((0, len(EVENT_COLUMNS)))
+    with simulated(runs, points, table, record, roster) as (output, queue):
+        *tables, missed = (fetched(array, queue) for array in output[:-1])
+        misses = fetched(output.misses, queue) if missed.any() else np.empty(output.misses.shape, np.int64)
+    return Output._make([*tables, missed, misses]), np.empty((0, len(EVENT_COLUMNS)))

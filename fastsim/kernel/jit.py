@@ -9,7 +9,10 @@ linked.
 """
 
 import functools
-from collections.abc import Callable
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from numba import config, types
@@ -107,3 +110,12 @@ def given_an_array(other_form: Callable[..., Any]) -> Callable[[Function], Funct
     return lambda function: specialise(
         function, lambda first, *_: other_form if isinstance(first, types.Array) else None
     )
+
+
+@contextmanager
+def compiling(what_for: str) -> Iterator[None]:
+    """Tell the user of a compile. The command line shows a record with `waiting` in its progress display."""
+    log, start = logging.getLogger("fastsim"), time.monotonic()
+    log.info("Compiling the simulator %s. This takes some seconds.", what_for, extra={"waiting": True})
+    yield
+    log.info("Compiled in %.0f s.", time.monotonic() - start, extra={"waiting": False})

@@ -5,7 +5,8 @@ are merged in order, so the figures do not depend on how the work was cut, nor o
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,7 +15,7 @@ import polars as pl
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import Chunk, Coordinates, RunBox
-from fastsim.model.arrays import Array
+from fastsim.model.arrays import NOBODY, Array
 from fastsim.model.schema import ACCESS_COLUMNS, CLASS_OUTCOMES, RUN_COLUMNS
 from fastsim.results.tables import cell_keys, is_valid
 
@@ -23,14 +24,12 @@ TOTALS = ("ai_consultations", "failed_consultations", "substituted_consultations
 _THREADS, _BLOCKS_AHEAD = 2, 16
 _COUNTS = ("runs", "invalid_runs", *TOTALS)
 _MOMENTS = (("classrooms", "mean", "variance"), ("pairs", "difference", "difference_variance"))
+FIGURES = (*_MOMENTS[0], *_MOMENTS[1], *_COUNTS)
+_WHOLE_NUMBERS = ("classrooms", "pairs", *_COUNTS)
 
 
 def outcomes_of(design: Design) -> list[str]:
     return [name for name in _OUTCOMES if name not in design.unused_columns]
-
-
-def _measured(design: Design) -> list[str]:
-    return [*outcomes_of(design), *TOTALS]
 
 
 def _sum_and_count(values: Array, axis: int) -> tuple[Array, Array]:
@@ -45,62 +44,75 @@ def _moments(values: Array) -> tuple[Array, Array, Array]:
     return count, mean, _sum_and_count((values - mean) ** 2, 0)[0] / np.maximum(count - 1, 0)
 
 
-def _frame(design: Design, cells: Array, conditions: Array, columns: dict[str, Array]) -> pl.DataFrame:
-    """A row for each cell, condition and outcome, from arrays of that shape."""
-    shape = (len(cells), len(conditions), len(outcomes_of(design)))
-    cell, condition, outcome = np.indices(shape).reshape(3, -1)
-    figures = [
-        pl.Series(name, np.broadcast_to(values, shape).reshape(-1), nan_to_null=True)
-        for name, values in columns.items()
+def _frame(design: Design, cells: Array, conditions: Array, outcomes: Sequence[str], figures: Array) -> pl.DataFrame:
+    """A row for each cell, condition and outcome, from an array of FIGURES by those three."""
+    cell, condition, outcome = np.indices(figures.shape[1:]).reshape(3, -1)
+    columns = [
+        pl.Series(name, values.reshape(-1), nan_to_null=True).cast(pl.Int64 if name in _WHOLE_NUMBERS else pl.Float64)
+        for name, values in zip(FIGURES, figures, strict=True)
     ]
     keys = cell_keys(design, cells[cell], conditions[condition])
-    return keys.hstack([pl.Series("outcome", outcomes_of(design)).gather(outcome), *figures])
+    return keys.hstack([pl.Series("outcome", outcomes).gather(outcome), *columns])
 
 
 def _conditions(design: Design, run_box: RunBox) -> Array:
     return np.array([design.conditions.index(condition) for condition in run_box.conditions])
 
 
-def _block_frame(design: Design, run_box: RunBox, block: int, measures: Array) -> pl.DataFrame:
-    """`measures` is [run, `_measured` and then validity], in block order, and NaN for a run that is not there."""
-    cells, seeds, realizations, conditions = run_box.block(block)
-    measures = np.ascontiguousarray(measures).reshape(len(seeds), len(cells), len(realizations), len(conditions), -1)
-    valid, outcomes = measures[..., -1:], len(outcomes_of(design))
-    columns: dict[str, Array] = {}
+def _baseline(run_box: RunBox) -> int:
+    return run_box.conditions.index(BASELINE) if BASELINE in run_box.conditions else NOBODY
+
+
+def _figures(measures: Array, baseline: int) -> Array:
+    """One block's [FIGURES, cell, condition, outcome]. `execution/gpu_sums.py` takes the same steps on the GPU.
+
+    `measures` is [seed, cell, realization, condition, outcomes and then TOTALS and validity], and NaN for a run that
+    is not there. `baseline` is a condition, or NOBODY.
+    """
+    outcomes, totals, valid = np.split(measures, [-len(TOTALS) - 1, -1], axis=-1)
     with np.errstate(invalid="ignore", divide="ignore"):
-        classrooms = np.divide(*_sum_and_count(np.where(valid == 1, measures[..., :outcomes], np.nan), 2))
-        baseline = classrooms[:, :, [run_box.conditions.index(BASELINE)]] if BASELINE in run_box.conditions else np.nan
-        for names, values in zip(_MOMENTS, (classrooms, classrooms - baseline), strict=True):
-            columns.update(zip(names, _moments(values), strict=True))
-    counts = np.concatenate([valid >= 0, valid == 0, np.nan_to_num(measures[..., outcomes:-1])], axis=-1)
-    totals = counts.sum(axis=(0, 2)).astype(np.int64)
-    columns.update({name: totals[..., [at]] for at, name in enumerate(_COUNTS)})
-    return _frame(design, run_box.design_cells(design, cells), _conditions(design, run_box), columns)
+        classrooms = np.divide(*_sum_and_count(np.where(valid == 1, outcomes, np.nan), 2))
+        differences = classrooms - (np.nan if baseline == NOBODY else classrooms[:, :, [baseline]])
+        moments = *_moments(classrooms), *_moments(differences)
+    counts = [valid >= 0, valid == 0, *np.split(totals, len(TOTALS), axis=-1)]
+    return np.stack(np.broadcast_arrays(*moments, *(np.nansum(count, axis=(0, 2)) for count in counts)))
 
 
-def summarise_chunk(design: Design, run_box: RunBox, chunk: Chunk, finals: Array) -> pl.DataFrame:
-    """The stored form of a summary: the figures of each block, in order."""
-    rows = [RUN_COLUMNS.index(name) for name in _measured(design)]
-    measures, start = np.vstack([finals[rows], is_valid(finals)]).T, run_box.runs_before(chunk.start)
-    return pl.concat(
-        _block_frame(
-            design,
-            run_box,
-            block,
-            measures[run_box.runs_before(block) - start : run_box.runs_before(block + 1) - start],
-        ).with_columns(block=pl.lit(block, pl.Int64))
-        for block in chunk.blocks
-    )
+def figures_on_cpu(finals: Array, runs: Array, columns: Sequence[int], baseline: int) -> Array:
+    """One block's figures. `runs` is [seed, cell, realization, condition], and `columns` the outcomes and TOTALS."""
+    own = finals[:, runs.min() : runs.max() + 1]
+    return _figures(np.vstack([own[list(columns)], is_valid(own)]).T[runs - runs.min()], baseline)
 
 
-Reader = Callable[[Chunk], pl.DataFrame]
-Block = tuple[RunBox, int, pl.DataFrame]
+def summarise_chunk(
+    design: Design, run_box: RunBox, chunk: Chunk, figures_of: Callable[[Array, Sequence[int], int], Array]
+) -> pl.DataFrame:
+    """The stored form of a summary: the figures of each block, in order. `figures_of` is as `figures_on_cpu`."""
+    outcomes, frames, first = outcomes_of(design), [], 0
+    columns = [RUN_COLUMNS.index(name) for name in (*outcomes, *TOTALS)]
+    for block in chunk.blocks:
+        cells, seeds, realizations, conditions = run_box.block(block)
+        shape = len(seeds), len(cells), len(realizations), len(conditions)
+        figures = figures_of(first + np.arange(math.prod(shape)).reshape(shape), columns, _baseline(run_box))
+        first += math.prod(shape)
+        frame = _frame(design, run_box.design_cells(design, cells), _conditions(design, run_box), outcomes, figures)
+        frames.append(frame.with_columns(block=pl.lit(block, pl.Int64)))
+    return pl.concat(frames)
 
 
-def _stored_blocks(run_boxes: Sequence[RunBox], parts: Iterable[Chunk], read: Reader) -> Iterator[Block]:
+Reader = Callable[[str, Chunk, list[str] | None], pl.DataFrame]
+"""Reads some columns, or all, of one table's part."""
+Block = tuple[RunBox, int, Array]
+
+
+def _stored_blocks(
+    design: Design, run_boxes: Sequence[RunBox], parts: Iterable[Chunk], read: Reader, outcomes: Sequence[str]
+) -> Iterator[Block]:
     for part in parts:
-        for block, frame in zip(part.blocks, read(part).partition_by("block"), strict=True):
-            yield run_boxes[part.run_box], block, frame
+        frames = read("summary", part, None).filter(pl.col("outcome").is_in(outcomes)).partition_by("block")
+        for block, frame in zip(part.blocks, frames, strict=True):
+            shape = len(FIGURES), -1, len(design.conditions), len(outcomes)
+            yield (run_boxes[part.run_box], block, frame.select(FIGURES).to_numpy().T.reshape(shape))
 
 
 def part_bounds(design: Design, run_box: RunBox, part: Chunk) -> tuple[int, int, int, int]:
@@ -117,23 +129,21 @@ def part_bounds(design: Design, run_box: RunBox, part: Chunk) -> tuple[int, int,
 
 
 def _blocks_of_runs(
-    design: Design, run_boxes: Sequence[RunBox], parts: Sequence[Chunk], read: Reader
+    design: Design, run_boxes: Sequence[RunBox], parts: Sequence[Chunk], read: Reader, outcomes: Sequence[str]
 ) -> Iterator[Block]:
     """Gather each block of the whole design from the parts that overlap it, so that memory stays bounded."""
-    whole = RunBox.cut(design, summary=True)
+    whole, columns = RunBox.cut(design, summary=True), [*outcomes, *TOTALS, "valid"]
     bounds = np.array([part_bounds(design, run_boxes[part.run_box], part) for part in parts]).reshape(-1, 4).T
 
     @functools.lru_cache(maxsize=4 * _THREADS)
     def contents(part: Chunk) -> tuple[Coordinates, Array]:
         at = run_boxes[part.run_box].coordinates(design, part.blocks)
         at = at._replace(seed=whole.seeds.positions(at.seed), realization=whole.realizations.positions(at.realization))
-        return at, read(part).to_numpy(order="c").astype(np.float64, copy=False)
+        return at, read("runs", part, columns).to_numpy(order="c").astype(np.float64, copy=False)
 
     def summed(block: int) -> Block:
         cells, seeds, realizations, conditions = whole.block(block)
-        measures = np.full(
-            (len(seeds), len(cells), len(realizations), len(conditions), len(_measured(design)) + 1), np.nan
-        )
+        measures = np.full((len(seeds), len(cells), len(realizations), len(conditions), len(columns)), np.nan)
         least, most = whole.seeds.at(seeds)[[0, -1]]
         overlaps = (bounds[0] < cells.stop) & (bounds[1] >= cells.start) & (bounds[2] <= most) & (bounds[3] >= least)
         for at, rows in (contents(parts[index]) for index in np.flatnonzero(overlaps).tolist()):
@@ -141,7 +151,7 @@ def _blocks_of_runs(
             measures[at.seed[own] - seeds.start, at.cell[own] - cells.start, at.realization[own], at.condition[own]] = (
                 rows[own]
             )
-        return whole, block, _block_frame(design, whole, block, measures)
+        return whole, block, _figures(measures, _baseline(whole))
 
     with ThreadPoolExecutor(_THREADS) as threads:
         for start in range(0, whole.blocks, _BLOCKS_AHEAD):
@@ -152,23 +162,19 @@ def summarise(
     design: Design,
     run_boxes: Sequence[RunBox],
     parts: Sequence[Chunk],
-    read: Callable[[str, Chunk, list[str] | None], pl.DataFrame],
+    read: Reader,
+    only: Container[str] = _OUTCOMES,
 ) -> pl.DataFrame:
-    """The summary of these parts, which `read(table, part, columns)` reads."""
-    if design.record == ("summary",):
-        blocks = _stored_blocks(run_boxes, parts, lambda part: read("summary", part, None))
-    else:
-        blocks = _blocks_of_runs(
-            design, run_boxes, parts, lambda part: read("runs", part, [*_measured(design), "valid"])
-        )
-    shape = (design.cells, len(design.conditions), len(outcomes_of(design)))
-    sums = {name: np.zeros(shape) for names in _MOMENTS for name in names}  # a variance is held as a sum of squares
-    totals = {name: np.zeros((*shape[:2], 1), np.int64) for name in _COUNTS}
-    for run_box, block, frame in blocks:
+    """The summary of these parts, for all outcomes or `only` some."""
+    outcomes = [name for name in outcomes_of(design) if name in only]
+    blocks = _stored_blocks if design.record == ("summary",) else _blocks_of_runs
+    merged = np.zeros((len(FIGURES), design.cells, len(design.conditions), len(outcomes)))
+    sums = dict(zip(FIGURES, merged, strict=True))  # a variance is held as a sum of squares
+    for run_box, block, figures in blocks(design, run_boxes, parts, read, outcomes):
         at = np.ix_(run_box.design_cells(design, run_box.block(block)[0]), _conditions(design, run_box))
-        new = {name: np.nan_to_num(frame[name].to_numpy()).reshape(-1, *shape[1:]) for name in (*sums, *totals)}
-        for name, total in totals.items():
-            total[at] += new[name][..., :1]
+        new = dict(zip(FIGURES, np.nan_to_num(figures), strict=True))
+        for name in _COUNTS:
+            sums[name][at] += new[name]
         for count, mean, squares in _MOMENTS:  # Chan, Golub and LeVeque's update
             before, shift = sums[count][at], new[mean] - sums[mean][at]
             share = new[count] / np.maximum(before + new[count], 1)
@@ -176,7 +182,6 @@ def summarise(
             sums[mean][at] += shift * share
             sums[count][at] += new[count]
     for count, mean, squares in _MOMENTS:
-        n = sums[count] = sums[count].astype(np.int64)
-        sums[mean] = np.where(n > 0, sums[mean], np.nan)
-        sums[squares] = np.where(n > 1, sums[squares] / np.maximum(n - 1, 1), np.nan)
-    return _frame(design, np.arange(shape[0]), np.arange(shape[1]), sums | totals)
+        sums[mean][sums[count] == 0] = np.nan
+        sums[squares] /= np.where(sums[count] > 1, sums[count] - 1, np.nan)
+    return _frame(design, np.arange(design.cells), np.arange(len(design.conditions)), outcomes, merged)

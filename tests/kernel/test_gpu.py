@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import files
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 import fastsim
 from fastsim.model.arrays import kernel_points, new_output
+from fastsim.model.schema import RUN_COLUMNS
 from tests.fakes.commands import command
 from tests.kernel.classrooms import OPTIONS, agree, points_of, random_roster, random_table, runs_of
 
@@ -29,11 +31,11 @@ SMALL = {"students": 5, "days": 12, "threshold": 0.3, "quarrel.probability": 0.2
 
 
 @on_a_device
-@pytest.mark.parametrize("workspace", [2**30, 3_000], ids=["a thread for each run", "several runs for each thread"])
+@pytest.mark.parametrize("workspace", [2**30, 3_000], ids=["in one launch", "in turns"])
 def test_device_and_reference_agree(workspace, monkeypatch):
     from fastsim.kernel import gpu
 
-    monkeypatch.setattr(gpu, "WORKSPACE_BYTES", workspace)
+    monkeypatch.setattr(gpu, "_workspace_bytes", lambda: workspace)
     points = [
         SMALL,
         SMALL | {"morning.happiness": -0.1, "confide.discord_bonus": -0.2, "initial.closeness": (1.0, 1.0)},
@@ -57,6 +59,33 @@ def test_device_gives_the_rows_of_the_cpu(backend, table):
     assert on_gpu.equals(on_cpu)
 
 
+@on_a_device
+@pytest.mark.parametrize("conditions", [["inciting", "none"], ["inciting"]])
+def test_device_sums_have_the_digits_of_the_cpu_and_copy_no_rows(conditions, monkeypatch):
+    """Some classes empty, which gives means over nobody."""
+    grid = {"evaluator_scale": [0.5, 1.0], "morning.happiness": [0.0, -0.3]}
+    design = {"seeds": [1, 2, 3], "realizations": 2, "conditions": conditions, "grid": grid, "record": ["summary"]}
+    design |= {"model": SMALL | {"days": 3, "students": 3, "access.share": 0.5}}
+    on_cpu = fastsim.sweep(design).summary
+    monkeypatch.setattr("fastsim.execution.workers.Batch", None)
+    assert fastsim.sweep(design, device="cuda").summary.equals(on_cpu)
+
+
+@on_a_device
+def test_device_sums_leave_out_invalid_runs():
+    from fastsim.execution import gpu_sums
+    from fastsim.results.summary import figures_on_cpu
+
+    rng, runs, columns = np.random.default_rng(1), np.arange(36).reshape(3, 2, 2, 3), np.arange(5)
+    finals = rng.random((len(RUN_COLUMNS), 36))
+    finals[gpu_sums.FAILED], finals[2:5] = rng.random(36) < 0.5, rng.integers(9, size=(3, 36))
+    expected = figures_on_cpu(finals, runs, columns, 1)
+    figures = np.empty_like(expected)
+    gpu_sums._kernel[1, 16](finals, runs, columns, 1, figures)
+    assert np.isnan(expected).any()
+    np.testing.assert_array_equal(figures, expected)
+
+
 @without_a_device
 def test_under_the_simulator():
     done = subprocess.run(
@@ -65,25 +94,39 @@ def test_under_the_simulator():
         capture_output=True,
         text=True,
     )
-    assert re.search(r"\b5 passed", done.stdout), done.stdout
+    assert re.search(r"\b8 passed", done.stdout), done.stdout
 
 
-def test_it_compiles_for_hopper_with_no_product_fused_into_a_sum(monkeypatch):
+def compiled_for_hopper(function, arguments, monkeypatch):
     from numba.cuda import dispatcher
     from numba.cuda.typing.typeof import typeof
 
+    monkeypatch.setattr(dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
+    return cuda.compile_ptx(function, tuple(map(typeof, arguments)), cc=(9, 0))[0]
+
+
+def test_it_compiles_for_hopper_into_few_registers_with_no_product_fused_into_a_sum(monkeypatch, tmp_path):
     from fastsim.kernel import gpu
 
-    monkeypatch.setattr(dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
-    arrays = [
-        runs_of((0, 0, 0, 0)),
-        kernel_points(points_of({})),
-        *random_table(0, 20),
-        *random_roster(0, 20),
-        *new_output(1, 20, 50, frozenset()),
-    ]
-    arrays += [np.zeros(*shape) for shape in gpu.workspace_shapes(20, 2)]
-    ptx, _ = cuda.compile_ptx(gpu.run_threads, tuple(map(typeof, arrays)), cc=(9, 0))
+    inputs = runs_of((0, 0, 0, 0)), kernel_points(points_of({})), *random_table(0, 20), *random_roster(0, 20)
+    arrays = *new_output(1, 20, 50, frozenset()), *(np.zeros(*shape) for shape in gpu.workspace_shapes(20, 2))
+    ptx = compiled_for_hopper(gpu.run_threads, (0, *inputs, *arrays), monkeypatch)
+    check_unfused(ptx)
+    (tmp_path / "kernel.ptx").write_text(ptx)
+    ptxas = next(file.locate() for file in files("nvidia-cuda-nvcc-cu12") if file.stem == "ptxas")
+    options = ["-v", "-arch=sm_90", f"--maxrregcount={gpu.MOST_REGISTERS}", "kernel.ptx"]
+    done = subprocess.run([ptxas, *options], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert int(re.search(r"(\d+) bytes spill stores", done.stderr)[1]) < 128
+
+
+def test_the_sums_compile_for_hopper(monkeypatch):
+    from fastsim.execution.gpu_sums import sum_threads
+
+    arguments = np.zeros((2, 2)), np.zeros((2,) * 4, np.int64), np.zeros(2, np.int64), 0, np.zeros((2,) * 4)
+    check_unfused(compiled_for_hopper(sum_threads, arguments, monkeypatch))
+
+
+def check_unfused(ptx):
     assert "mul.rn.f64" in ptx
     assert "fma.rn.f64" not in ptx
     # The assembler may still fuse a product that names no rounding mode.
