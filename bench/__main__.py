@@ -3,7 +3,7 @@
 import argparse
 import re
 
-from bench import analysis, redraw, scaling, tables
+from bench import analysis, redraw, scaling, start_up, tables
 from bench.timed import ROOT
 
 PAGE = ROOT / "docs/performance.md"
@@ -12,7 +12,8 @@ PARTS = ("comparison", "start_up", "memory", "models", "scaling", "analysis", "r
 
 def _measure(part: str, write: bool) -> str:
     if part != "scaling":
-        table: str = ({"analysis": analysis.table, "redraw": redraw.table}.get(part) or getattr(tables, part))()
+        own = {"analysis": analysis.table, "redraw": redraw.table, "start_up": start_up.table}
+        table: str = (own.get(part) or getattr(tables, part))()
         return table
     curves = scaling.measure()
     if write:

@@ -1,11 +1,10 @@
 """The measurements, each as a Markdown table."""
 
-import os
+import math
 import platform
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 
@@ -18,6 +17,11 @@ from bench.timed import ROOT, time_sweep
 
 ROUNDS = 5
 CLASSROOMS = 40_000
+GRID = """seeds = { count = 1600 }
+[grid]
+threshold = [0.3, 0.4, 0.5, 0.6, 0.7]
+evaluator_scale = [0.1, 0.3, 0.5, 0.75, 1.0]
+"""
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -51,43 +55,23 @@ def comparison() -> str:
             stress,
         ),
         "**fastsim**": lambda: (time_sweep(seven).microseconds, stress),
+        "fastsim, a grid of 5 thresholds by 5 scales": lambda: (time_sweep(GRID).microseconds, math.nan),
     }
     if joblib.cpu_count() > 1:
         contestants["fastsim, two cores"] = lambda: (time_sweep(seven, cores=2).microseconds, stress)
     rounds = [{name: measure() for name, measure in contestants.items()} for _ in range(ROUNDS)]
     best = {name: min(figures[name] for figures in rounds) for name in contestants}
     rows = (
-        [name, f"{cost:,.1f}", f"{60e6 / cost:,.0f}", f"{best['plain C'][0] / cost:.3g}×", f"{mean:.3f}"]
+        [
+            name,
+            f"{cost:,.1f}",
+            f"{60e6 / cost:,.0f}",
+            f"{best['plain C'][0] / cost:.3g}×",
+            f"{mean:.3f}".replace("nan", ""),
+        ]
         for name, (cost, mean) in best.items()
     )
     return markdown(["one core, unless it says two", "µs a run", "runs a minute", "against C", "mean stress"], rows)
-
-
-def _command_seconds(*arguments: str, **variables: str) -> float:
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "fastsim", *arguments], capture_output=True, check=True, env=os.environ | variables
-    )
-    return time.perf_counter() - start
-
-
-def start_up() -> str:
-    def best(*arguments: str) -> str:
-        seconds = []
-        for _ in range(ROUNDS):
-            with tempfile.TemporaryDirectory() as out:
-                seconds.append(_command_seconds(*(argument.replace("OUT", out) for argument in arguments)))
-        return f"{min(seconds):.2f}"
-
-    with tempfile.TemporaryDirectory() as empty:
-        first = _command_seconds("run", NUMBA_CACHE_DIR=empty)
-    rows = [
-        ["`fastsim --help`", best("--help")],
-        ["`fastsim run`", best("run")],
-        ["`fastsim run`, the first time, with the compile", f"{first:.1f}"],
-        ["`fastsim sweep examples/study.toml`", best("sweep", str(ROOT / "examples/study.toml"), "--out", "OUT")],
-    ]
-    return markdown(["whole command, all cores", "seconds"], rows)
 
 
 def memory() -> str:

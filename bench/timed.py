@@ -1,4 +1,4 @@
-"""One timed `fastsim sweep` in a process of its own: `python -m bench.timed REQUEST`, both ways in JSON.
+"""One timed `fastsim sweep` in a process of its own: `python bench/timed.py REQUEST`, both ways in JSON.
 
 The process pins itself before anything starts a thread, runs a tiny sweep to get start-up out of the way, and then
 times the command itself, with its Parquet output and its closing table.
@@ -49,11 +49,18 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def time_sweep(design: str, *arguments: str, cores: int | None = 1) -> Timing:
+def variables_for(source: Path) -> dict[str, str]:
+    """The environment in which a process imports fastsim from this checkout."""
+    packages = os.pathsep.join(str(source / folder) for folder in ("", "backends", "cache"))
+    return os.environ | {"PYTHONPATH": packages, "PYTHONDONTWRITEBYTECODE": ""}
+
+
+def time_sweep(design: str, *arguments: str, cores: int | None = 1, source: Path = ROOT) -> Timing:
     """`design` is the text of a sweep file."""
-    request = json.dumps({"design": design, "arguments": arguments, "cores": cores})
-    done = subprocess.run([sys.executable, "-m", "bench.timed", request], cwd=ROOT, stdout=subprocess.PIPE, check=True)
-    return Timing(*json.loads(done.stdout))
+    command = [sys.executable, "-P", __file__, json.dumps({"design": design, "arguments": arguments, "cores": cores})]
+    return Timing(
+        *json.loads(subprocess.run(command, env=variables_for(source), stdout=subprocess.PIPE, check=True).stdout)
+    )
 
 
 def _sweep(folder: Path, design: str, arguments: list[str]) -> Timing:

@@ -1,10 +1,11 @@
 """The work on one chunk, and the threads that do it. A worker calls no model and writes no file."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.pool import ThreadPool
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import joblib
@@ -64,6 +65,13 @@ def _done(job: Job, chunk: Chunk, frames: dict[str, pl.DataFrame]) -> Done:
     return chunk, {name: to_parquet(frame, job.design_hashes[chunk.run_box]) for name, frame in frames.items()}
 
 
+def _next(finished: SimpleQueue[Done | BaseException]) -> Done | BaseException:
+    """An endless wait would miss a Ctrl-C that the system gives to another thread."""
+    while True:
+        with suppress(Empty):
+            return finished.get(timeout=0.1)
+
+
 class Threads:
     """This machine's workers. An interrupt does not wait for them, as it would for a `ThreadPoolExecutor`'s."""
 
@@ -76,7 +84,7 @@ class Threads:
         ahead = min(len(tasks), TASKS_FOR_EACH_WORKER * self.count)
         with ThreadPool(max(1, min(self.count, len(tasks)))) as pool:
             for at in range(len(tasks) + ahead):
-                result = finished.get() if at >= ahead else None
+                result = _next(finished) if at >= ahead else None
                 if isinstance(result, BaseException):
                     raise result
                 if at < len(tasks):

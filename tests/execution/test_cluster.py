@@ -17,7 +17,7 @@ distributed = pytest.importorskip("distributed")
 @contextlib.contextmanager
 def local_cluster(workers):
     fastsim.run()  # so that the workers find the kernel compiled
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         distributed.LocalCluster(n_workers=workers, scheduler_kwargs={"allowed_failures": 1}, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
@@ -98,6 +98,7 @@ def test_one_thread_does_the_work_and_losing_it_or_the_scheduler_stops_the_sweep
             fastsim.sweep(design, **options, progress=lambda _, done, total: done and cluster.scale(0))
         cluster.scale(1)
         client.wait_for_workers(1)
+        monkeypatch.setattr("fastsim.execution.cluster.CONNECT_SECONDS", 4)
         lose = lambda _, done, total: done and cluster.sync(cluster.scheduler.close)  # noqa: E731
         with pytest.raises(fastsim.StoppedError, match="scheduler was lost"):
             fastsim.sweep(design, out=tmp_path, **options, progress=lose)
