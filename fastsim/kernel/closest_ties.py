@@ -6,14 +6,22 @@ adds a candidate, and a chat drops those that it finds too far down. When a cand
 attending, the set is marked stale, and the whole row is scanned when it is next needed.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastsim.kernel import id_sets
 from fastsim.kernel.jit import rule
-from fastsim.kernel.simd.operations import Value, filled, larger, only, smaller, where
+from fastsim.kernel.simd.operations import Lanes, Value, filled, larger, only, smaller, where
 
 UNRANKED = -9.0
 """Below any score."""
+
+
+class Search(NamedTuple):
+    left: int  # with `word`, a cursor on the candidates that are left
+    word: int
+    wanted: Value  # the tie of the classmate sought
+    equals_ahead: Value  # how many with the same tie come first
+    third: Value  # a candidate below this in every lane is dropped
 
 
 @rule
@@ -41,7 +49,8 @@ def forget(classroom: Any, i: int, j: int, condition: bool) -> None:
 
 
 @rule
-def rank_candidates(classroom: Any, i: int, rank: Value) -> tuple[Value, Value, Value]:
+def rank_candidates(classroom: Any, i: int, rank: Value) -> Search:
+    """Start a search for i's closest, second or third closest classmate, as `rank` is below 1, 2 or 3."""
     _refresh(classroom, i)
     candidates, words = classroom.candidates, classroom.words
     best = second = third = filled(classroom.attends[i], UNRANKED)
@@ -55,23 +64,19 @@ def rank_candidates(classroom: Any, i: int, rank: Value) -> tuple[Value, Value, 
     equals_ahead = (
         only(rank >= 1.0, 1.0) + only(rank >= 2.0, 1.0) - only(best > wanted, 1.0) - only(second > wanted, 1.0)
     )
-    return wanted, equals_ahead, where(classroom.attends[i], third, -UNRANKED)
+    word, bits = id_sets.start(candidates, candidates, words, i)
+    return Search(bits, word, wanted, equals_ahead, where(classroom.attends[i], third, -UNRANKED))
 
 
 @rule
-def close_classmate(classroom: Any, i: int, rank: Value) -> Value:
-    """The id of i's closest, second or third closest classmate, as `rank` is below 1, 2 or 3."""
-    wanted, equals_ahead, third = rank_candidates(classroom, i, rank)
-    candidates, words, partner = classroom.candidates, classroom.words, wanted
-    word, bits = id_sets.start(candidates, candidates, words, i)
-    while bits:
-        j, word, bits = id_sets.pop(candidates, candidates, words, i, word, bits)
-        tie, attends = classroom.closeness[i, j], classroom.attends[j]
-        equal = attends & (tie == wanted)
-        partner = where(equal & (equals_ahead == 0.0), float(j), partner)
-        equals_ahead -= only(equal, 1.0)
-        id_sets.remove(candidates, words, i, j, not (attends & (tie >= third)))
-    return partner
+def next_candidate(classroom: Any, i: int, search: Search) -> tuple[int, Lanes, Search]:
+    """The next candidate, the lanes in which that is the one sought, and the search from there."""
+    bits, word, wanted, equals_ahead, third = search
+    j, word, bits = id_sets.pop(classroom.candidates, classroom.candidates, classroom.words, i, word, bits)
+    tie, attends = classroom.closeness[i, j], classroom.attends[j]
+    equal = attends & (tie == wanted)
+    id_sets.remove(classroom.candidates, classroom.words, i, j, not (attends & (tie >= third)))
+    return j, equal & (equals_ahead == 0.0), Search(bits, word, wanted, equals_ahead - only(equal, 1.0), third)
 
 
 @rule

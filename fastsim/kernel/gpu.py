@@ -79,6 +79,8 @@ def run_threads(
     stale: Array,
     foes: Array,
     rolls: Array,
+    turns: Array,
+    acts: Array,
     triggered: Array,
     routes: Array,
 ) -> None:
@@ -101,6 +103,8 @@ def run_threads(
         stale[:, t],
         foes[:, t],
         rolls[:, t],
+        turns[:, t],
+        acts[:, t],
         triggered[:, t],
         routes[:, :, t],
         None,

@@ -131,37 +131,33 @@ def chance_for(rng: Rng, lanes: Lanes, purpose: int, day: int, index: int) -> An
     return chance(rng, purpose, day, index)
 
 
-def _paper_rolls(rng: Rng, rolls: Any, day: int, first_slot: int, size: int) -> None:
-    pass
-
-
-@given_an_array(_paper_rolls)
-def roll_slots(rng: Rng, rolls: Any, day: int, first_slot: int, size: int) -> None:
-    """Draw the numbers of the next SLOTS noon slots. `paper` cannot draw ahead, and draws each when it is needed.
-
-    This loop is vectorised, and no hash is left to wait for when the CPU recovers from a wrongly guessed branch.
-    """
-    for k in range(SLOTS):
-        rolls[k] = (half_word(rng, STUDENT_DRAW, day, first_slot + k) * size) >> 32
-        rolls[SLOTS + k] = chance(rng, EVENT_DRAW, day, first_slot + k)
-        rolls[2 * SLOTS + k] = chance(rng, PARTNER_DRAW, day, first_slot + k)
-
-
-def _paper_turn(rng: Rng, rolls: Any, k: int, attends: Any, present: Value) -> tuple[int, float]:
+def _paper_rolls(rng: Rng, rolls: Any, day: int, first_slot: int, size: int, attends: Any, present: Value) -> int:
     student = -1
     for _ in range(_twister_below(rng, int(present)) + 1):
         student += 1
         while not attends[student]:
             student += 1
-    return student, chance(rng, EVENT_DRAW, 0, 0)
+    rolls[0], rolls[SLOTS] = student, chance(rng, EVENT_DRAW, 0, 0)
+    return 1
 
 
-@given_an_array(_paper_turn)
-def pick_turn(rng: Rng, rolls: Any, k: int, attends: Any, present: Value) -> tuple[int, float]:
-    """Who has a noon slot, and the chance that decides the event.
+@given_an_array(_paper_rolls)
+def roll_slots(rng: Rng, rolls: Any, day: int, first_slot: int, size: int, attends: Any, present: Value) -> int:
+    """Draw who has each of the next noon slots, and its chances. Returns how many slots were drawn.
 
-    On `counter` it may be anyone, so that lanes stay in step. On `paper` it is one who attends.
+    On `counter` it may be anyone, so that lanes stay in step. This loop is vectorised, and no hash is left to wait for
+    when the CPU recovers from a wrongly guessed branch. `paper` cannot draw ahead, and picks one who attends.
     """
+    for k in range(SLOTS):
+        rolls[k] = (half_word(rng, STUDENT_DRAW, day, first_slot + k) * size) >> 32
+        rolls[SLOTS + k] = chance(rng, EVENT_DRAW, day, first_slot + k)
+        rolls[2 * SLOTS + k] = chance(rng, PARTNER_DRAW, day, first_slot + k)
+    return SLOTS
+
+
+@rule
+def rolled(rolls: Any, k: int) -> tuple[int, float]:
+    """Who has a rolled slot, and the chance that decides the event."""
     return int(rolls[k]), rolls[SLOTS + k]
 
 

@@ -32,6 +32,8 @@ class ClassroomState(NamedTuple):
     stale: Any  # int [student]: the candidates must be found anew
     foes: Any  # sets: the classmates who are in discord in any lane
     rolls: Any  # float [3 * SLOTS]: see rng.roll_slots
+    turns: Any  # int [k]: the rolled slots in which something may happen
+    acts: Any  # Lanes [slot]: where a rolled slot counts
     triggered: Any  # int [k]: today's triggered students
     routes: Any  # Lanes [student, route]: where a triggered student consults, confides and bottles up
     event_log: Any  # an EventLog, or None
@@ -57,6 +59,8 @@ def state_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...
         ((size,), np.int64),
         ((size * id_sets.words_for(size),), np.int64),
         ((3 * SLOTS,), np.float64),
+        ((SLOTS,), np.int64),
+        ((SLOTS,), lanes),
         ((size,), np.int64),
         ((size, rows["routes"]), lanes),
     ]
@@ -104,9 +108,10 @@ def shift_closeness(classroom: ClassroomState, lanes: Lanes, i: int, j: int, amo
     """Change i's closeness toward j."""
     before, change = classroom.closeness[i, j], only(lanes, amount)
     classroom.closeness[i, j] = after = clip(before + change)
-    if change < 0.0:
-        forget(classroom, i, j, True)
-    id_sets.add(classroom.candidates, classroom.words, i, j, bool(change > 0.0))
+    if amount < 0.0:
+        forget(classroom, i, j, bool(lanes))
+    if amount > 0.0:
+        id_sets.add(classroom.candidates, classroom.words, i, j, bool(lanes))
     note_change(classroom.event_log, noted_as, change, after - before)
 
 

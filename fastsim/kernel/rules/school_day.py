@@ -2,10 +2,11 @@
 
 from typing import Any, TypeAlias
 
-from fastsim.kernel.closest_ties import close_classmate, confidant, distant_classmate, forget
+from fastsim.kernel import id_sets
+from fastsim.kernel.closest_ties import confidant, distant_classmate, forget, next_candidate, rank_candidates
 from fastsim.kernel.event_log import CONSULTATION, TIE, note_day, note_event
 from fastsim.kernel.jit import rare_rule, rule
-from fastsim.kernel.rng import SLOTS, Rng, Word, chance, chance_for, pick_rank, pick_turn, roll_slots
+from fastsim.kernel.rng import Rng, Word, chance, chance_for, pick_rank, roll_slots, rolled
 from fastsim.kernel.rules.consultation import Group, consult, counseled_bits
 from fastsim.kernel.rules.initialization import enrol
 from fastsim.kernel.rules.outcomes import ABSENT, FIRST_ABSENCE, record_day, record_run
@@ -19,6 +20,7 @@ from fastsim.kernel.simd.operations import (
     product,
     smaller,
     where,
+    worth_doing,
 )
 from fastsim.kernel.state import (
     COUNTER_OF,
@@ -88,44 +90,58 @@ def _next_partner(lanes: Lanes, partners: Value) -> tuple[int, Lanes, Lanes]:
 
 @rule
 def noon(classroom: ClassroomState, params: Params, rng: Rng, lanes: Lanes, present: Value, day: int) -> None:
+    """Each lane has as many slots as students present. Those in which nothing can happen are sifted out first."""
+    most_chat = larger(params.chat.floor, params.chat.probability - smaller(params.chat.dependence_weight, 0.0))
+    most_events = most_chat + (params.quarrel.probability + params.quarrel.stress_weight) + params.trouble.probability
     slots_left, slot = only(lanes, present), 0
     while slots_left > 0.0:
-        k = slot & (SLOTS - 1)
-        if k == 0:
-            roll_slots(rng, classroom.rolls, day, slot, classroom.size)
-        slot += 1
-        i, u = pick_turn(rng, classroom.rolls, k, classroom.attends, present)
-        acts = classroom.attends[i] & (slots_left > 0.0)
-        slots_left -= only(acts, 1.0)
-        lowered = params.chat.probability - product(params.chat.dependence_weight, classroom.state[i, AI_DEPENDENCE])
-        p_chat = larger(params.chat.floor, lowered)
-        p_quarrel = params.quarrel.probability + product(params.quarrel.stress_weight, classroom.state[i, STRESS])
-        meets = acts & (u < p_chat)
-        quarrels = acts & (u >= p_chat) & (u < p_chat + p_quarrel)
-        troubled = acts & (u >= p_chat + p_quarrel) & (u < p_chat + p_quarrel + params.trouble.probability)
-        happen(classroom, troubled, TROUBLE, i, params.trouble)
-        if meets:
-            meet(classroom, params, meets, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 3.0)))
-        if quarrels:
-            quarrel(classroom, params, quarrels, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 2.0)))
+        slots, listed = roll_slots(rng, classroom.rolls, day, slot, classroom.size, classroom.attends, present), 0
+        slot += slots
+        for k in range(slots):
+            i, u = rolled(classroom.rolls, k)
+            classroom.acts[k] = acts = classroom.attends[i] & (slots_left > 0.0)
+            slots_left -= only(classroom.attends[i], 1.0)
+            classroom.turns[listed] = k
+            listed += bool(acts & (u < most_events))
+        for turn in range(listed):
+            take_turn(classroom, params, rng, classroom.turns[turn], present, most_chat)
+
+
+@rule
+def take_turn(classroom: ClassroomState, params: Params, rng: Rng, k: int, present: Value, most_chat: Value) -> None:
+    acts, (i, u) = classroom.acts[k], rolled(classroom.rolls, k)
+    lowered = params.chat.probability - product(params.chat.dependence_weight, classroom.state[i, AI_DEPENDENCE])
+    p_chat = larger(params.chat.floor, lowered)
+    p_quarrel = params.quarrel.probability + product(params.quarrel.stress_weight, classroom.state[i, STRESS])
+    meets = acts & (u < p_chat)
+    quarrels = acts & (u >= p_chat) & (u < p_chat + p_quarrel)
+    troubled = acts & (u >= p_chat + p_quarrel) & (u < p_chat + p_quarrel + params.trouble.probability)
+    happen(classroom, troubled, TROUBLE, i, params.trouble)
+    if worth_doing(meets, bool(u < most_chat)):
+        meet(classroom, params, meets, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 3.0)))
+    if quarrels:
+        quarrel(classroom, params, quarrels, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 2.0)))
 
 
 @rule
 def meet(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: Value) -> None:
     """In these lanes, student i seeks out a close classmate: a chat, unless the two are in discord."""
-    partners, chats = close_classmate(classroom, i, rank), lanes
-    while True:
-        j, together, lanes = _next_partner(lanes, partners)
-        foes = together & classroom.discord[i, j]
-        if foes:
-            awkward(classroom, params, foes, i, j)
-            chats &= ~foes
-        shift_bond(classroom, together & chats & (params.peer_effects > 0.0), i, j, params.chat.closeness)
-        if not lanes:
-            break
+    search, partner, chats = rank_candidates(classroom, i, rank), NOBODY, lanes
+    felt, bond = lanes & (params.peer_effects > 0.0), params.chat.closeness
+    while search.left:
+        j, chosen, search = next_candidate(classroom, i, search)
+        if worth_doing(chosen, True):
+            if id_sets.contains(classroom.foes, classroom.words, i, j):
+                foes = lanes & chosen & classroom.discord[i, j]
+                if foes:
+                    awkward(classroom, params, foes, i, j)
+                    chats &= ~foes
+                    felt &= ~foes
+            shift_bond(classroom, chosen & felt, i, j, bond)
+            partner = j
     count(classroom, chats, COUNTER_OF[CHAT])
-    apply_effect(classroom, chats & (params.peer_effects > 0.0), i, params.chat)
-    note_event(classroom.event_log, chats, CHAT, i, j)
+    apply_effect(classroom, felt, i, params.chat)
+    note_event(classroom.event_log, chats, CHAT, i, partner)
 
 
 @rare_rule

@@ -98,6 +98,15 @@ def in_lane(value: Value, lane: int) -> Any:
     return value
 
 
+@_wide(types.boolean, "mi", lambda builder, lanes, guess: builder.icmp_unsigned("!=", guess, guess.type(0)))
+def worth_doing(lanes: Lanes, guess: bool) -> bool:
+    """Whether to run code that acts only in these lanes. `guess` must hold wherever one of them is set.
+
+    Eight lanes go by the guess: it is known sooner, and acting in no lane costs less than a mispredicted branch.
+    """
+    return bool(lanes)
+
+
 @_wide(types.uint8, "m", to_bits)
 def bits_of(lanes: Lanes) -> int:
     """An integer with one bit for each lane that is set."""
