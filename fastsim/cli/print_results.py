@@ -82,7 +82,8 @@ def show_differences(result: Result) -> None:
         say(f"{design.cells:,} arms and grid points are too many to print. In Python: fastsim.load(DIR).summary")
         return
     without_intervals = False
-    cells = result.summary.partition_by("arm", *(["point"] if design.grid else []))
+    shown = [prefix + name for prefix in _groups(design) for name in STUDY_OUTCOMES]
+    cells = internals(result).summary(shown).partition_by("arm", *(["point"] if design.grid else []))
     for whole, (prefix, who) in product(cells, _groups(design).items()):
         cell = whole.filter(pl.col("outcome").is_in([prefix + name for name in STUDY_OUTCOMES]))
         cell = cell.with_columns(pl.col("outcome").str.strip_prefix(prefix))

@@ -1,6 +1,6 @@
 """A finished design, as polars frames."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
 from fastsim.results.manifest import Manifest
 from fastsim.results.storage import FolderStorage, ResultStorage
-from fastsim.results.summary import TOTALS, summarise
+from fastsim.results.summary import TOTALS, outcomes_of, summarise
 from fastsim.results.tables import exchanges_frame
 
 
@@ -48,6 +48,10 @@ class ResultInternals:
         if not self.parts:
             raise InputError(f"{where} has no finished run yet. Run its sweep.")
         return self.store.scan(table, self.parts)
+
+    def summary(self, outcomes: Container[str]) -> pl.DataFrame:
+        refuse_after_fork()
+        return summarise(self.design, self.store.run_boxes, self.parts, self.store.read, outcomes)
 
     def totals(self) -> dict[str, int]:
         """The sums of invalid runs and of TOTALS, and `usable`: 0 if no valid run had a consultation."""
@@ -167,9 +171,7 @@ class Result:
     @cached_property
     def summary(self) -> pl.DataFrame:
         """For each arm, grid point, condition and outcome: mean, variance, and paired difference from `none`."""
-        refuse_after_fork()
-        store = self._internals.store
-        return summarise(self._internals.design, store.run_boxes, self._internals.parts, store.read)
+        return self._internals.summary(outcomes_of(self._internals.design))
 
     @cached_property
     def exchanges(self) -> pl.DataFrame:

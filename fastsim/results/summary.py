@@ -163,9 +163,9 @@ def summarise(
     run_boxes: Sequence[RunBox],
     parts: Sequence[Chunk],
     read: Reader,
-    only: Container[str] = _OUTCOMES,
+    only: Container[str],
 ) -> pl.DataFrame:
-    """The summary of these parts, for all outcomes or `only` some."""
+    """The summary of these parts, for `only` these outcomes."""
     outcomes = [name for name in outcomes_of(design) if name in only]
     blocks = _stored_blocks if design.record == ("summary",) else _blocks_of_runs
     merged = np.zeros((len(FIGURES), design.cells, len(design.conditions), len(outcomes)))
