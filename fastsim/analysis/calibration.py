@@ -36,6 +36,7 @@ from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import cell_keys
+from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.rater_agreement import compare_raters, fit_scale, repeatability
 from fastsim.stats.variance_components import added, answer_noise
 
@@ -55,7 +56,7 @@ def items(result: Result, arm: str) -> pl.DataFrame:
             "Use a sweep that had a model as its backend."
         )
     table = scored.group_by("message", "reply", maintain_order=True).agg(
-        pl.first("style", "message_type"), *(pl.mean(f"raw_{name}").alias(name) for name in SCORED)
+        pl.first("style", "message_type"), *(ordered_mean(pl.col(f"raw_{name}")).alias(name) for name in SCORED)
     )
     # With a letter first, no spreadsheet takes it for a number or a date.
     return table.with_columns(item=pl.Series([f"x{_digest(*words)[:12]}" for words in table[:, :2].iter_rows()]))
@@ -186,7 +187,7 @@ def calibrate(
 
 
 def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:
-    people = rated.group_by("item", maintain_order=True).agg(pl.mean(*SCORED))
+    people = rated.group_by("item", maintain_order=True).agg(ordered_mean(pl.col(SCORED)))
     both = scored.join(people, on="item", suffix="_rated", maintain_order="left")
     rows = []
     for name in SCORED:

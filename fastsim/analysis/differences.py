@@ -10,6 +10,7 @@ from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import judged_outcomes
 from fastsim.results.result import Result, design_of
+from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.paired_tests import TOLERANCE
 
 EXCLUDES_ZERO = (pl.col("low") > TOLERANCE) | (pl.col("high") < -TOLERANCE)
@@ -39,7 +40,7 @@ def by_classroom(result: Result, baseline: str, seeds: IntegerRanges) -> pl.Data
     # Sorted, so that sums run in one order however the work was cut.
     outcomes = judged_outcomes(design_of(result))
     runs = runs.select(*classroom, "realization", "condition", *outcomes).sort("seed", "realization")
-    means = runs.collect().group_by(*classroom, "condition", maintain_order=True).agg(pl.mean(*outcomes))
+    means = runs.collect().group_by(*classroom, "condition", maintain_order=True).agg(ordered_mean(pl.col(outcomes)))
     return less(means.filter(pl.col("condition") != baseline), means.filter(condition=baseline), on=classroom)
 
 
@@ -57,7 +58,7 @@ def moments(differences: pl.DataFrame) -> pl.DataFrame:
         groups.agg(
             outcome=pl.lit(name),
             pairs=pl.count(name).cast(pl.Int64),
-            difference=pl.mean(name),
+            difference=ordered_mean(pl.col(name)),
             difference_variance=pl.var(name),
         )
         for name in differences.select(_OUTCOMES).columns

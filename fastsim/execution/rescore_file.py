@@ -22,6 +22,7 @@ from fastsim.files.rows import Row
 from fastsim.files.validation import choose
 from fastsim.model.schema import MESSAGE_TYPES, SCORED
 from fastsim.results.tables import storable
+from fastsim.stats.group_sums import ordered_mean
 from fastsim_backends import Request
 from fastsim_cache import write_records
 
@@ -84,7 +85,7 @@ def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
         .group_by("style", "message_type", maintain_order=True)
         .agg(
             pl.len().alias("n"),
-            *(pl.mean(f"new_{name}").alias(name) for name in SCORED),
+            *(ordered_mean(pl.col(f"new_{name}")).alias(name) for name in SCORED),
             *(pl.std(f"new_{name}").alias(sd) for name, sd in zip(SCORED, SD_COLUMNS, strict=True)),
         )
     )

@@ -15,6 +15,7 @@ from matplotlib.ticker import PercentFormatter
 
 from fastsim.model.schema import SCORED, STUDY_OUTCOMES, label, variables_in
 from fastsim.reports import theme
+from fastsim.stats.group_sums import ordered_mean
 
 _LAYERS: list[tuple[str, tuple[str, str], dict[str, Any]]] = [
     ("95% interval", ("low", "high"), {"linewidth": 1.8}),
@@ -259,7 +260,7 @@ def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = ()) -> Figure:
     values = pl.col(*outcomes)
     lows, highs = (values.quantile(share, "linear").name.suffix(end) for share, end in ((0.1, "_low"), (0.9, "_high")))
     groups = days.filter(pl.col("day").is_in(drawn.to_list())).group_by("condition", "day", maintain_order=True)
-    bands = groups.agg(values.mean(), lows, highs).sort("day", maintain_order=True)
+    bands = groups.agg(ordered_mean(values), lows, highs).sort("day", maintain_order=True)
     figure, panels = _outcome_panels(outcomes, height=2.6, columns=3)
     for outcome, axes in panels.items():
         for (condition,), band in bands.partition_by("condition", as_dict=True).items():

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.paired_tests import TOLERANCE, Floats
 
 
@@ -108,7 +109,12 @@ def _repeated(values: Floats, items: ArrayLike) -> pl.DataFrame:
         pl.DataFrame({"item": np.asarray(items), "value": values})
         .filter(value.is_finite())
         .group_by("item", maintain_order=True)
-        .agg(count=pl.len(), mean=value.mean(), variance=value.var(), identical=value.max() - value.min() <= TOLERANCE)
+        .agg(
+            count=pl.len(),
+            mean=ordered_mean(value),
+            variance=value.var(),
+            identical=value.max() - value.min() <= TOLERANCE,
+        )
         .filter(pl.col("count") > 1)
     )
 

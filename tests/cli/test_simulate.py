@@ -46,7 +46,7 @@ def test_a_sweep_ends_with_paired_differences_and_says_where_they_came_from(swee
     runs = fastsim.load(tmp_path / "out").runs.filter(arm="alone", threshold=0.5)
     difference = runs.filter(condition="reality")["stress"].mean() - runs.filter(condition="none")["stress"].mean()
     assert f"reality    {difference:+.3f} " in ran.out.split("same classroom (arm alone, threshold = 0.5)")[1]
-    assert "±" not in ran.out and f"intervals of these differences, run: fastsim report {tmp_path / 'out'}" in ran.out
+    assert "±" not in ran.out and "`fastsim report` gives the 95% intervals" in ran.out
     assert "No language model was asked" in ran.err
     assert runs.columns[:8] == [
         "arm",

@@ -6,6 +6,7 @@ import polars as pl
 
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.model.schema import STUDY_OUTCOMES
+from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.paired_tests import EXACT_LIMIT, TOLERANCE, Floats, bootstrap_interval, holm, sign_flip_p
 
 _RUN = ("arm", "seed", "realization", "condition")
@@ -40,7 +41,9 @@ def in_arm(observed: pl.DataFrame, arm: str) -> pl.DataFrame:
 
 def _classroom_means(observed: pl.DataFrame) -> pl.DataFrame:
     """Realizations averaged within each classroom, which is the unit of every test."""
-    return observed.group_by("arm", "seed", "condition", "outcome", maintain_order=True).agg(pl.col("value").mean())
+    return observed.group_by("arm", "seed", "condition", "outcome", maintain_order=True).agg(
+        ordered_mean(pl.col("value"))
+    )
 
 
 def against(observed: pl.DataFrame, baseline: str) -> pl.DataFrame:
@@ -113,7 +116,7 @@ def realization_spread(observed: pl.DataFrame, column: str) -> pl.DataFrame:
     """`column` over the default arm's realizations: `seed, condition, outcome, realizations, mean, sd, min, max`."""
     values = pl.col(column)
     groups = in_arm(observed, DEFAULT_ARM).drop_nulls(column).group_by(_PLACE, maintain_order=True)
-    figures = {"mean": values.mean(), "sd": values.std(), "min": values.min(), "max": values.max()}
+    figures = {"mean": ordered_mean(values), "sd": values.std(), "min": values.min(), "max": values.max()}
     return groups.agg(realizations=pl.len(), **figures).sort(_PLACE)
 
 

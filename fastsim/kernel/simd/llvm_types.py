@@ -19,14 +19,8 @@ LANES = np.dtype([("lanes", "f8", WIDTH)])
 """An array of this type is seen as vectors. One of `uint8` is seen as masks."""
 
 
-def _has_mask_registers() -> bool:
-    if choice := os.environ.get("FASTSIM_MASKS"):  # lets tests run either form on any CPU
-        return choice == "bits"
-    features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    return "+avx512f" in features
-
-
-BIT_MASKS = _has_mask_registers()
+AVX_512 = "+avx512f" in (codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+BIT_MASKS = os.environ.get("FASTSIM_MASKS", "bits" if AVX_512 else "words") == "bits"  # tests run both on any CPU
 """With AVX-512 a mask is eight bits. Elsewhere it is eight full words, which compare and blend without conversion."""
 
 CHECKS_BOUNDS = bool(config.BOUNDSCHECK)

@@ -14,6 +14,7 @@ from numba.core import cgutils
 
 from fastsim.kernel.jit import Function, Instructions, specialise
 from fastsim.kernel.simd.llvm_types import (
+    AVX_512,
     BIT_MASKS,
     FLOATS,
     I1,
@@ -130,7 +131,7 @@ def first_lane(lanes: Lanes) -> int:
 
 
 def _first_value(builder: Any, lanes: Any, value: Any) -> Any:
-    if not BIT_MASKS:
+    if not (BIT_MASKS and AVX_512):  # LLVM aborts on a compress that the CPU lacks
         return builder.extract_element(value, _first_lane(builder, lanes))
     kind = ir.FunctionType(FLOATS, [FLOATS, lanes.type, FLOATS])
     compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.experimental.vector.compress.v8f64")

@@ -9,6 +9,7 @@ from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, Exchanges, Facts, HtmlTable, Text
 from fastsim.results.tables import MOST_FAILED_PERCENT
+from fastsim.stats.group_sums import ordered_mean
 
 _MOST_EXCHANGES = 18
 _ROUNDING = 1e-9
@@ -23,7 +24,7 @@ def deltas(data: ReportData) -> Blocks:
     lost = {name: (pl.col(f"applied_{name}") - scale * pl.col(f"raw_{name}")).abs() for name in SCORED}
     table = sample.rows.group_by("condition", "message_type", maintain_order=True).agg(
         pl.len().alias("consultations"),
-        *(pl.mean(f"raw_{name}").alias(name) for name in SCORED),
+        *(ordered_mean(pl.col(f"raw_{name}")).alias(name) for name in SCORED),
         *((lost[name] > _ROUNDING).mean().alias(f"clipped_{name}") for name in SCORED),
     )
     table = data.ordered(table.sort("message_type"))

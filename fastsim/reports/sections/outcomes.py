@@ -10,7 +10,7 @@ from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.reports.formatting import OUTCOME_LABEL, by_outcome, counted, number, numbers, rounded_up, setting
-from fastsim.stats.exact_sums import exact_mean
+from fastsim.stats.group_sums import streamed_mean
 
 _MOST_ARMS = 12
 BY_ACCESS = pl.col("outcome").str.contains("user_")
@@ -127,7 +127,8 @@ def last_day(data: ReportData) -> Blocks:
     yield HtmlTable("means", means, caption + data.measured_note, shown)
     if (runs := data.runs) is not None:
         levels = [
-            exact_mean(pl.col(f"attending_{n}")).alias(n) for n in (*variables_in(runs.collect_schema()), "closeness")
+            streamed_mean(pl.col(f"attending_{n}")).alias(n)
+            for n in (*variables_in(runs.collect_schema()), "closeness")
         ]
         attending = data.by_condition(runs, *levels, emptied_runs=pl.col("attending_stress").null_count())
         caption = (

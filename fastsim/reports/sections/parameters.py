@@ -12,13 +12,13 @@ from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.reports.formatting import counted, listed
-from fastsim.stats.exact_sums import exact_mean, exact_sum
+from fastsim.stats.group_sums import streamed_mean, streamed_sum
 
 _MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
 _MOST_ROWS = 80_000
 """Cells times conditions. The indices read the whole summary, which takes some kilobytes for each."""
 _MOST_FIGURES = 7
-_MEANS = [exact_mean(pl.col(name)) for name in STUDY_OUTCOMES]
+_MEANS = [streamed_mean(pl.col(name)) for name in STUDY_OUTCOMES]
 
 
 def grid(data: ReportData) -> Blocks:
@@ -72,7 +72,7 @@ def _values(data: ReportData) -> pl.DataFrame:
     else:
         rows = data.result.scan("summary").filter(pl.col("classrooms") > 0)
         weights = {name: pl.col("classrooms") * (pl.col("outcome") == name) for name in STUDY_OUTCOMES}
-        means = [(exact_sum(weight * pl.col("mean")) / weight.sum()).alias(name) for name, weight in weights.items()]
+        means = [(streamed_sum(weight * pl.col("mean")) / weight.sum()).alias(name) for name, weight in weights.items()]
     grouped = rows.filter(arm=data.arm).group_by("point", "condition").agg(means)
     values = grouped.collect(engine="streaming")
     if data.paired:

@@ -7,7 +7,7 @@ from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.results.summary import outcomes_of
-from fastsim.stats.exact_sums import exact_sum
+from fastsim.stats.group_sums import ordered_mean, ordered_sum, streamed_sum
 
 
 def courses(data: ReportData) -> Blocks:
@@ -21,7 +21,7 @@ def _trajectories(data: ReportData) -> Blocks:
     sample = data.sample("days", 1000, lambda days: days.select("condition", "seed", "day", *outcomes))
     if sample is None:
         return
-    means = sample.rows.group_by("condition", "day", maintain_order=True).agg(pl.mean(*outcomes))
+    means = sample.rows.group_by("condition", "day", maintain_order=True).agg(ordered_mean(pl.col(outcomes)))
     band = " A band holds the middle 80% of the classrooms: it is their spread, and no interval for the mean."
     caption = f"Class means by day.{band * (sample.runs['seed'].n_unique() > 1)} {sample.note}"
     yield Chart("trajectories", figures.trajectories(sample.rows), caption)
@@ -38,7 +38,7 @@ def _students(data: ReportData) -> Blocks:
     spread = (
         sample.rows.unpivot(variables, index=["condition", "day"])
         .group_by("condition", "variable", "day", maintain_order=True)
-        .agg(mean=value.mean(), SD=value.std(), minimum=value.min(), median=value.median(), maximum=value.max())
+        .agg(mean=ordered_mean(value), SD=value.std(), minimum=value.min(), median=value.median(), maximum=value.max())
     )
     caption = (
         "Single students on the first and the last day, absent ones included. A box holds the middle half, its bar is "
@@ -68,7 +68,7 @@ def events(data: ReportData) -> Blocks:
 
 def _changes(events: pl.LazyFrame) -> pl.LazyFrame:
     sums = {
-        f"{kind}_{side}": exact_sum((pl.col(f"{kind}_self_reliance") * sign).clip(0))
+        f"{kind}_{side}": streamed_sum((pl.col(f"{kind}_self_reliance") * sign).clip(0))
         for side, sign in (("gains", 1), ("losses", -1))
         for kind in ("nominal", "applied")
     }
@@ -83,12 +83,12 @@ def self_reliance(data: ReportData) -> Blocks:
     students = sample.runs.group_by("condition").agg(students=pl.len() * data.parameters["students"])
     by_event = data.ordered(
         sample.rows.group_by("condition", "event", maintain_order=True)
-        .agg(amounts.sum())
+        .agg(ordered_sum(amounts))
         .join(students, on="condition")
         .select("condition", "event", amounts / pl.col("students"))
         .sort("event")
     )
-    totals = by_event.group_by("condition", maintain_order=True).agg(amounts.sum())
+    totals = by_event.group_by("condition", maintain_order=True).agg(ordered_sum(amounts))
     text = (
         "Self-reliance is an outcome only: no rule reads it. A change that would carry it past 0 or 1 is clipped, "
         "so the last day's value can understate what the events asked for."
