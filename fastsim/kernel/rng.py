@@ -118,7 +118,8 @@ def _paper_chance(rng: Rng, purpose: int, day: int, index: int) -> Any:
 @given_an_array(_paper_chance)
 def chance(rng: Rng, purpose: int, day: int, index: int) -> Any:
     """A uniform number in [0, 1)."""
-    return half_word(rng, purpose, day, index) * 2.0**-32
+    # By way of a signed 32-bit number, which AVX2 converts four at a time.
+    return (np.int32(half_word(rng, purpose, day, index) - 2**31) + 2.0**31) * 2.0**-32
 
 
 def _paper_chance_for(rng: Rng, lanes: Lanes, purpose: int, day: int, index: int) -> Any:

@@ -101,12 +101,14 @@ def to_flags(builder: Any, lanes: Any) -> Any:
 def from_bits(builder: Any, byte: Any) -> Any:
     if BIT_MASKS:
         return builder.bitcast(byte, FLAGS)
-    # Every word gets the byte in all eight places, so a load is one broadcast.
-    spread = ir.VectorType(I8, 8 * WIDTH)
-    one = builder.insert_element(ir.Constant(spread, None), byte, I32(0))
-    words = builder.bitcast(builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(I32, 8 * WIDTH), None)), WORDS)
-    bits = ir.Constant(WORDS, [1 << lane for lane in range(WIDTH)])
-    return from_flags(builder, builder.icmp_unsigned("==", builder.and_(words, bits), bits))
+    # From a table: two loads, where spreading the bits takes five instructions and two registers.
+    if (table := builder.module.globals.get("masks")) is None:
+        rows = [ir.Constant(WORDS, [-(bits >> lane & 1) for lane in range(WIDTH)]) for bits in range(2**WIDTH)]
+        table = cgutils.global_constant(
+            builder.module, "masks", ir.Constant(ir.ArrayType(WORDS, len(rows)), rows), "linkonce_odr"
+        )
+        table.align = 64
+    return builder.load(builder.gep(table, [I64(0), builder.zext(byte, I64)], inbounds=True), align=64)
 
 
 def to_bits(builder: Any, lanes: Any) -> Any:
