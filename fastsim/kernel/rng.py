@@ -149,11 +149,12 @@ def roll_slots(rng: Rng, rolls: Any, day: int, first_slot: int, size: int, atten
     On `counter` it may be anyone, so that lanes stay in step. This loop is vectorised, and no hash is left to wait for
     when the CPU recovers from a wrongly guessed branch. `paper` cannot draw ahead, and picks one who attends.
     """
-    for k in range(SLOTS):
+    slots = 8 if first_slot and size <= SLOTS else min(SLOTS, size + 3 & ~3)  # with nobody absent, `size` will do
+    for k in range(slots):
         rolls[k] = (half_word(rng, STUDENT_DRAW, day, first_slot + k) * size) >> 32
         rolls[SLOTS + k] = chance(rng, EVENT_DRAW, day, first_slot + k)
         rolls[2 * SLOTS + k] = chance(rng, PARTNER_DRAW, day, first_slot + k)
-    return SLOTS
+    return slots
 
 
 @rule
