@@ -75,12 +75,14 @@ class RunBox(BaseModel):
         cells, seeds, realizations, conditions = run_box.extent
         if design.record == ("summary",) if summary is None else summary:
             budget = _affordable_runs(design, SUMMARY_BLOCK_RUNS)  # a summary pairs whole classrooms
+            together = _LANES  # its blocks decide its last digits, so this stays
         else:
             budget = max(min(chunk_runs(design), _LANES), chunk_runs(design) // 8)
             conditions = min(conditions, budget)
             realizations = min(realizations, budget // conditions)
+            together = _LANES**2  # the more of a seed's cells, the fuller its lanes
         classrooms = max(1, budget // (realizations * conditions))
-        cells = min(cells, classrooms, max(_LANES, classrooms // seeds))
+        cells = min(cells, classrooms, max(together, classrooms // seeds))
         return run_box.model_copy(update={"steps": (cells, min(seeds, classrooms // cells), realizations, conditions)})
 
     def design_hash(self, design: Design) -> str:
