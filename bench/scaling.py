@@ -35,8 +35,10 @@ def measure() -> Curves:
     cores = sorted({min(2**power, joblib.cpu_count(only_physical_cores=True)) for power in range(9)})
     curves = {
         "runs": {7 * n: time_sweep(_classrooms(n)) for n in (100, 1_000, 10_000, 100_000)},
-        "students": {
-            n: time_sweep(_classrooms(STUDENT_DAYS // (n * (50 + n)), f"[model]\nstudents = {n}"))
+        "students": {  # twice, since the first sweep of a large class compiles
+            n: min(
+                time_sweep(_classrooms(STUDENT_DAYS // (n * (50 + n)), f"[model]\nstudents = {n}")) for _ in range(2)
+            )
             for n in (20, 64, 200, 640, 2000)
         },
         "days": {

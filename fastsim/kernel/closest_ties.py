@@ -36,8 +36,8 @@ def _refresh(classroom: Any, i: int) -> None:
         id_sets.clear(classroom.candidates, classroom.words, i)
         best = second = third = where(classroom.attends[i], UNRANKED, -UNRANKED)
         for j in range(classroom.size):
-            tie = where(classroom.attends[j], classroom.closeness[i, j], UNRANKED)
-            if j != i and (classroom.words is None or tie > third):
+            if (classroom.words is None or classroom.closeness[i, j] > third) and j != i:  # in a large class, few pass
+                tie = where(classroom.attends[j], classroom.closeness[i, j], UNRANKED)
                 id_sets.add(classroom.candidates, classroom.words, i, j, bool(tie > third))
                 best, second, third = _sort_in(tie, best, second, third)
 
@@ -84,8 +84,8 @@ def distant_classmate(classroom: Any, i: int, rank: Value) -> Value:
     """The id of i's least or second least close classmate, as `rank` is below 1 or 2."""
     least = second = least_id = second_id = filled(classroom.attends[i], -UNRANKED)
     for j in range(classroom.size):
-        tie = where(classroom.attends[j], classroom.closeness[i, j], -UNRANKED)
-        if j != i and (classroom.words is None or tie < second):
+        if (classroom.words is None or classroom.closeness[i, j] < second) and j != i:
+            tie = where(classroom.attends[j], classroom.closeness[i, j], -UNRANKED)
             second_id = where(tie < least, least_id, where(tie < second, float(j), second_id))
             least_id = where(tie < least, float(j), least_id)
             least, second = smaller(least, tie), smaller(second, larger(tie, least))

@@ -26,7 +26,7 @@ def _uniform(low: Value, high: Value, u: float) -> Value:
 
 @rare_rule
 def enrol(classroom: ClassroomState, params: Any, rng: Rng, key: Word, roster: Roster, lanes: Lanes) -> None:
-    ranges, tie = params.initial.ranges, params.initial.closeness
+    ranges, low, high = params.initial.ranges, params.initial.closeness.low, params.initial.closeness.high
     for column in range(COLUMNS):
         classroom.counters[column] = 0.0
     for i in range(classroom.size):
@@ -40,10 +40,10 @@ def enrol(classroom: ClassroomState, params: Any, rng: Rng, key: Word, roster: R
     for i in range(classroom.size):
         for j in range(classroom.size):
             classroom.discord[i, j] = lanes_of(lanes, 0)
-            if j == i:
-                classroom.closeness[i, j] = 0.0
-            else:
-                classroom.closeness[i, j] = _uniform(tie.low, tie.high, chance(rng, TIE_DRAW, i, j))
+        classroom.closeness[i, i] = 0.0
+        for start, stop in ((0, i), (i + 1, classroom.size)):  # with no branch, this loop is vectorised
+            for j in range(start, stop):
+                classroom.closeness[i, j] = _uniform(low, high, chance(rng, TIE_DRAW, i, j))
     _replace(classroom.state, roster.state)
     _replace(classroom.closeness, roster.closeness)
     _give_access(classroom, params.access.share, key, lanes)
