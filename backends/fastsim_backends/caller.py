@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 from fastsim_backends.keys import Redactor
-from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable
+from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable, key_of
 from fastsim_backends.providers import load_provider
 from fastsim_backends.providers.recorded import load_recording
 from fastsim_backends.settings import BackendSettings
-from fastsim_cache import AnswerStore, CacheError, Record, answer_key
+from fastsim_cache import AnswerStore, CacheError, Record
 
 Check = Callable[[str], object]
 
@@ -108,7 +108,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         An answer that stays unusable comes back with `failure` set, and is not stored. All else that goes wrong
         raises Halt, here and in every request that is not in flight.
         """
-        key = answer_key(self.identity, request.system, request.prompt, request.schema, request.sample)
+        key = key_of(self.identity, request)
         try:
             if key not in self._fetches:
                 if stored := self._look_up(key, check):

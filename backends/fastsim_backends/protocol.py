@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from fastsim_cache import Record, answer_key
+
 
 @dataclass(frozen=True)
 class Request:
@@ -10,18 +12,30 @@ class Request:
 
     Args:
         system: The system prompt, which may be empty.
-        prompt: The user's message.
+        prompt: The user's latest message.
         schema: The JSON schema that the answer must follow, or None for free text.
         sample: Tells independent answers to the same question apart in the cache. It is sent to no server.
+        history: The conversation's earlier turns, oldest first, each a user's message and the assistant's reply.
 
     >>> Request("Be kind.", "I had a bad day.")
-    Request(system='Be kind.', prompt='I had a bad day.', schema=None, sample=0)
+    Request(system='Be kind.', prompt='I had a bad day.', schema=None, sample=0, history=())
     """
 
     system: str
     prompt: str
     schema: dict[str, Any] | None = None
     sample: int = 0
+    history: tuple[tuple[str, str], ...] = ()
+
+
+def messages_of(request: Request) -> list[dict[str, str]]:
+    """The history and the prompt, as the chat messages of most protocols."""
+    texts = [*(text for turn in request.history for text in turn), request.prompt]
+    return [{"role": "assistant" if at % 2 else "user", "content": text} for at, text in enumerate(texts)]
+
+
+def key_of(model: dict[str, Any], asked: Request | Record) -> str:
+    return answer_key(model, asked.system, asked.prompt, asked.schema, asked.sample, asked.history)
 
 
 @dataclass(frozen=True)

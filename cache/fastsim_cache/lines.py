@@ -65,6 +65,7 @@ def record_line(identifier: str, record: Record) -> bytes:
             "output_tokens": int(record.output_tokens),
             "failure": record.failure,
         }
+        | ({"history": record.history} if record.history else {})
     )
 
 
@@ -74,8 +75,15 @@ def to_record(fields: dict[str, Any], contexts: Mapping[str, Context]) -> Record
         fields["model"], fields["system"], fields["schema"] = contexts[fields.pop("context")]
     except (KeyError, TypeError):
         raise ValueError("the context that it names is missing") from None
+    fields["history"] = _to_history(fields["history"]) if "history" in fields else ()
     if fields.keys() != _RECORD_FIELDS:
         raise ValueError("its fields are not those of an answer")
     record = object.__new__(Record)
     object.__setattr__(record, "__dict__", fields)
     return record
+
+
+def _to_history(turns: Any) -> tuple[tuple[str, str], ...]:
+    if type(turns) is not list or any(type(turn) is not list or list(map(type, turn)) != [str, str] for turn in turns):
+        raise ValueError("its history is not a list of pairs of texts")
+    return tuple(map(tuple, turns))

@@ -32,7 +32,7 @@ class Record:
     """One answer with the request that it answers. Records may share `model` and `schema`, so do not change those.
 
     Args:
-        key: The `answer_key` of the next five fields.
+        key: The `answer_key` of the next five fields and of `history`.
         model: The model that was asked, as `BackendSettings.identity()` gives it.
         system: The system prompt.
         prompt: The user's message.
@@ -43,6 +43,7 @@ class Record:
         input_tokens: The tokens billed for the request.
         output_tokens: The tokens billed for the answer, with any thinking.
         failure: Why there is no usable answer, or None if there is one.
+        history: The conversation's earlier turns, oldest first, each a user's message and the assistant's reply.
 
     >>> record = next(read_records("answers.jsonl"))
     >>> record.model, record.text, record.failure
@@ -60,6 +61,7 @@ class Record:
     input_tokens: int
     output_tokens: int
     failure: str | None = None
+    history: tuple[tuple[str, str], ...] = ()
 
 
 class Context(NamedTuple):
@@ -74,7 +76,14 @@ _REMEMBERED_CONTEXTS = 1024
 _context_ids: dict[tuple[bytes, str], str] = {}
 
 
-def answer_key(model: dict[str, Any], system: str, prompt: str, schema: dict[str, Any] | None, sample: int) -> str:
+def answer_key(
+    model: dict[str, Any],
+    system: str,
+    prompt: str,
+    schema: dict[str, Any] | None,
+    sample: int,
+    history: tuple[tuple[str, str], ...] = (),
+) -> str:
     """The 32 hex digits under which the answer to a request is stored. They are the same in every release.
 
     Args:
@@ -83,11 +92,13 @@ def answer_key(model: dict[str, Any], system: str, prompt: str, schema: dict[str
         prompt: The user's message.
         schema: The JSON schema, or None. The order of its fields counts, since models answer in that order.
         sample: The number that tells independent answers to the same question apart.
+        history: The conversation's earlier turns, oldest first, each a user's message and the assistant's reply.
 
     >>> answer_key({"spec": "mock", "temperature": 0.0}, "Be kind.", "Hello", None, 0)
     '9afb06248059850cb613000e6da5d6c9'
     """
-    return _digest(f"{context_id(model, system, schema)}\n{sample:d}\n{prompt}")
+    earlier = json.dumps(history) if history else ""
+    return _digest(f"{context_id(model, system, schema)}\n{sample:d}{earlier}\n{prompt}")
 
 
 def context_id(model: dict[str, Any], system: str, schema: dict[str, Any] | None) -> str:

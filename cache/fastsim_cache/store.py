@@ -139,7 +139,9 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
 
 
 def _key_matches(record: Record) -> bool:
-    return record.key == answer_key(record.model, record.system, record.prompt, record.schema, record.sample)
+    return record.key == answer_key(
+        record.model, record.system, record.prompt, record.schema, record.sample, record.history
+    )
 
 
 def _user_folder() -> Path:

@@ -1,6 +1,6 @@
 """What the providers put on the wire, for the fake server: a class for each, listed in PROTOCOLS.
 
-`key`, `question` (system prompt, prompt, schema) and `sampling` (temperature, token limit) read a request.
+`key`, `question` (system prompt, prompt, schema, history) and `sampling` (temperature, token limit) read a request.
 `answer` and `error` make a response.
 """
 
@@ -16,6 +16,13 @@ class Reply:
     headers: dict = field(default_factory=dict)
 
 
+def conversation(said, assistant="assistant"):
+    """The prompt and the history, from (role, text) pairs that must alternate and end on the user."""
+    roles, texts = zip(*said, strict=True)
+    assert roles == ("user", assistant) * (len(roles) // 2) + ("user",), roles
+    return texts[-1], tuple(zip(texts[:-1:2], texts[1::2], strict=True))
+
+
 class OpenAI:
     name, base_path, path_ending = "openai", "/v1", "/v1/chat/completions"
 
@@ -23,12 +30,10 @@ class OpenAI:
         return headers.get("authorization", "").removeprefix("Bearer ")
 
     def question(self, body):
-        said = {message["role"]: message["content"] for message in body["messages"]}
-        return (
-            said.get("system", ""),
-            said["user"],
-            body.get("response_format", {}).get("json_schema", {}).get("schema"),
-        )
+        said = [(message["role"], message["content"]) for message in body["messages"]]
+        system = said.pop(0)[1] if said[0][0] == "system" else ""
+        prompt, history = conversation(said)
+        return system, prompt, body.get("response_format", {}).get("json_schema", {}).get("schema"), history
 
     def sampling(self, body):
         return body.get("temperature", UNSET), body.get("max_tokens")
@@ -64,7 +69,8 @@ class Anthropic:
 
     def question(self, body):
         schema = body.get("output_config", {}).get("format", {}).get("schema")
-        return body.get("system", ""), body["messages"][0]["content"], schema
+        prompt, history = conversation((message["role"], message["content"]) for message in body["messages"])
+        return body.get("system", ""), prompt, schema, history
 
     def sampling(self, body):
         return body.get("temperature", UNSET), body.get("max_tokens")
@@ -101,7 +107,8 @@ class Gemini:
     def question(self, body):
         system = body["systemInstruction"]["parts"][0]["text"] if "systemInstruction" in body else ""
         schema = body.get("generationConfig", {}).get("responseJsonSchema")
-        return system, body["contents"][0]["parts"][0]["text"], schema
+        prompt, history = conversation(((each["role"], each["parts"][0]["text"]) for each in body["contents"]), "model")
+        return system, prompt, schema, history
 
     def sampling(self, body):
         config = body["generationConfig"]

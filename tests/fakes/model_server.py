@@ -10,6 +10,7 @@ As a program, `python -m tests.fakes.model_server --latency 0.2` prints its URL,
 
 import argparse
 import asyncio
+import inspect
 import json
 import random
 import re
@@ -42,9 +43,9 @@ REWRITES = {
 FAULTS = {*TRANSIENT, *FINAL, *ENDINGS, *REWRITES, "hang", "endless", "other_model"}
 
 
-def made_up(system, prompt, schema):
+def made_up(system, prompt, schema, history=()):
     schema = schema and {**schema, "additionalProperties": False}  # as Anthropic is sent it, so all protocols agree
-    return made_up_answer(Request(system, prompt, schema), "fake-server")
+    return made_up_answer(Request(system, prompt, schema, history=history), "fake-server")
 
 
 @dataclass
@@ -56,13 +57,14 @@ class Received:
     system: str
     prompt: str
     schema: dict | None
+    history: tuple
     fault: str | Reply | None = None
 
 
 class ModelServer:
     """Every option is also an attribute that a test may change while the server runs.
 
-    respond: (system, prompt, schema) -> the text of the answer.
+    respond: (system, prompt, schema) -> the text of the answer. If it has a parameter `history`, it gets that too.
     latency: seconds, or a function of the Received request.
     hold: a function of the Received request. The response is held back for as long as it returns true.
     faults: what happens to the first requests in turn: a name in FAULTS, a raw Reply, or None for a good answer.
@@ -216,7 +218,8 @@ class ModelServer:
             return Reply(200, b"<html>Bad gateway</html>", {"content-type": "text/html"})
         if fault in (*FINAL, "rate_limit", "server_error", "overloaded"):
             return protocol.error(fault, f"Fake {fault} for key {protocol.key(request.headers)}", self.retry_after)
-        text = REWRITES.get(fault, str)(self.respond(request.system, request.prompt, request.schema))
+        earlier = {"history": request.history} if "history" in inspect.signature(self.respond).parameters else {}
+        text = REWRITES.get(fault, str)(self.respond(request.system, request.prompt, request.schema, **earlier))
         model = "fake-model-002" if fault == "other_model" else self.served_model
         return protocol.answer(text, model, (len(request.system + request.prompt) // 4, len(text) // 4), fault)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastsim_backends.keys import api_key
-from fastsim_backends.protocol import Answer, Request
+from fastsim_backends.protocol import Answer, Request, messages_of
 from fastsim_backends.providers import http
 from fastsim_backends.settings import BackendSettings
 
@@ -37,7 +37,7 @@ class Provider(http.JsonBackend):
             "model": self.settings.model,
             "max_tokens": self.settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS + thinking,
             "system": request.system or None,
-            "messages": [{"role": "user", "content": request.prompt}],
+            "messages": messages_of(request),
             "temperature": self.settings.temperature,
             "thinking": {"type": "enabled", "budget_tokens": thinking} if thinking else None,
         }

@@ -8,7 +8,7 @@ from google import genai
 from google.genai import errors, types
 
 from fastsim_backends.keys import api_key
-from fastsim_backends.protocol import Answer, Halt, Request, TransientError
+from fastsim_backends.protocol import Answer, Halt, Request, TransientError, messages_of
 from fastsim_backends.providers import http
 from fastsim_backends.settings import BackendSettings, without_credentials
 
@@ -31,7 +31,7 @@ class Provider:
         try:
             with http.expecting_protocol():
                 reply = await self._client.aio.models.generate_content(
-                    model=self._settings.model, contents=request.prompt, config=config
+                    model=self._settings.model, contents=_contents(request), config=config
                 )
                 return _answer(reply)
         except errors.APIError as error:
@@ -67,6 +67,15 @@ class Provider:
             quota_spent=response.status_code == 429 and "PerDay" in response.text,
             retry_after=http.seconds(delay[1]) if delay else None,
         )
+
+
+def _contents(request: Request) -> list[types.ContentUnion]:
+    return [
+        types.Content(
+            role="user" if message["role"] == "user" else "model", parts=[types.Part(text=message["content"])]
+        )
+        for message in messages_of(request)
+    ]
 
 
 def _answer(reply: types.GenerateContentResponse) -> Answer:

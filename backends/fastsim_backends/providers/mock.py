@@ -8,7 +8,7 @@ import math
 from hashlib import sha256
 from typing import Any
 
-from fastsim_backends.protocol import Answer, Backend, Request
+from fastsim_backends.protocol import Answer, Backend, Request, messages_of
 from fastsim_backends.settings import BackendSettings
 
 
@@ -19,11 +19,12 @@ class Provider(Backend):
     async def ask(self, request: Request) -> Answer:
         text = made_up_answer(request, self._spec)
         # About four characters to a token, so that counts and estimates can be tried out.
-        return Answer(text, self._spec, len(request.system + request.prompt) // 4, len(text) // 4)
+        sent = request.system + "".join(message["content"] for message in messages_of(request))
+        return Answer(text, self._spec, len(sent) // 4, len(text) // 4)
 
 
 def made_up_answer(request: Request, name: str) -> str:
-    question = json.dumps([name, request.system, request.prompt, request.schema, request.sample])
+    question = json.dumps([name, request.system, request.prompt, request.schema, request.sample, *request.history])
     seed = sha256(question.encode("ascii")).hexdigest()
     return _text(seed) if request.schema is None else json.dumps(_fill(request.schema, seed))
 

@@ -6,7 +6,7 @@ import httpx
 
 from fastsim_backends.keys import api_key
 from fastsim_backends.parsing import without_thinking
-from fastsim_backends.protocol import Answer, Request, TransientError
+from fastsim_backends.protocol import Answer, Request, TransientError, messages_of
 from fastsim_backends.providers import http
 from fastsim_backends.settings import BackendSettings
 
@@ -33,7 +33,7 @@ class Provider(http.JsonBackend):
         system = [{"role": "system", "content": request.system}] if request.system else []
         body: dict[str, Any] = {
             "model": self.settings.model,
-            "messages": [*system, {"role": "user", "content": request.prompt}],
+            "messages": [*system, *messages_of(request)],
             "temperature": self.settings.temperature,
             self._limit_field: self.settings.max_output_tokens,
         }

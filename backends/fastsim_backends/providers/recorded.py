@@ -8,8 +8,8 @@ from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
-from fastsim_backends.protocol import Answer, Backend, Halt, Request
-from fastsim_cache import CacheError, Record, answer_key, read_records
+from fastsim_backends.protocol import Answer, Backend, Halt, Request, key_of
+from fastsim_cache import CacheError, Record, read_records
 
 
 @dataclass(frozen=True)
@@ -63,4 +63,4 @@ def _load(stamped_files: tuple[tuple[Path, int, int], ...]) -> Recording:
 
 
 def _question(asked: Request | Record) -> str:
-    return answer_key({}, asked.system, asked.prompt, asked.schema, asked.sample)
+    return key_of({}, asked)
