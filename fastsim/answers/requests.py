@@ -33,7 +33,7 @@ class Exchange(NamedTuple):
 
 
 def key_of(model: dict[str, object], request: Request) -> str:
-    return answer_key(model, request.system, request.prompt, request.schema, request.sample)
+    return answer_key(model, request.system, request.prompt, request.schema, request.sample, request.history)
 
 
 class StyleRequests:
