@@ -10,7 +10,16 @@ from functools import partial
 from typing import Any
 
 from fastsim_backends.keys import Redactor
-from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable, key_of
+from fastsim_backends.protocol import (
+    Answer,
+    Backend,
+    Halt,
+    Request,
+    SessionBackend,
+    TransientError,
+    Unreachable,
+    key_of,
+)
 from fastsim_backends.providers import load_provider
 from fastsim_backends.providers.recorded import load_recording
 from fastsim_backends.settings import BackendSettings
@@ -21,6 +30,10 @@ Check = Callable[[str], object]
 ANSWER_ATTEMPTS = 3
 MAX_ANSWER_CHARACTERS = 200_000
 _WARN_AT_ATTEMPT = 5
+_SESSION_LOST = (
+    "session lost: in a new session the chatbot replies otherwise than it did, so this conversation cannot go on. "
+    "Set a new `revision` to have every conversation anew"
+)
 _log = logging.getLogger("fastsim_backends")
 
 
@@ -187,8 +200,20 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
         async for attempt in retrying(ever_reached=lambda: self._ever_reached, before_wait=self._before_wait):
             with attempt:
+                if not await self._restore_session(request):
+                    return Answer("", failure=_SESSION_LOST)
                 return await self._send(request, again=again or attempt.retry_state.attempt_number > 1)
         raise AssertionError("the attempts end in an answer or in Halt")
+
+    async def _restore_session(self, request: Request) -> bool:
+        """Say the earlier turns again if the server lacks them. False if it now replies otherwise than it did."""
+        self._raise_if_halted()
+        if isinstance(backend := self._open(), SessionBackend) and backend.has_lost(request):
+            for at, (said, reply) in enumerate(request.history):
+                answer = await self._send(replace(request, prompt=said, history=request.history[:at]), again=True)
+                if answer.text.strip() != reply.strip():
+                    return False
+        return True
 
     def _before_wait(self, fault: Exception, attempt: int, seconds: float) -> None:
         self._raise_if_halted()

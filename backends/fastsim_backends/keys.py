@@ -1,5 +1,6 @@
 """API keys and the logins in addresses, which are sent to the server and kept out of all that is shown or stored."""
 
+import json
 import os
 from base64 import b64encode
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -7,6 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from fastsim_backends.protocol import Halt
 from fastsim_backends.providers import SERVICES
 from fastsim_backends.settings import BackendSettings
+from fastsim_backends.templates import variables_in
 
 # Local servers are given stand-ins such as "none" or "ollama". Hiding those would garble ordinary words.
 _SHORTEST_IN_ANSWERS = 8
@@ -18,13 +20,19 @@ def api_key(settings: BackendSettings) -> str | None:
     """The key to send. Only a server at a custom address may go without, and only if no variable was named."""
     names = key_variables(settings)
     for name in names:
-        if key := os.environ.get(name, "").strip():
-            if not (key.isascii() and key.isprintable()):
-                raise Halt(f"{name} holds characters that no API key has. Set it again.")
-            return key
+        if os.environ.get(name, "").strip():
+            return required_secret(name)
     if settings.api_key_env or settings.custom_url is None:
         raise Halt(f"there is no API key. Set {' or '.join(names)} in the environment.")
     return None
+
+
+def required_secret(variable: str) -> str:
+    if not (key := os.environ.get(variable, "").strip()):
+        raise Halt(f"{variable} is not set. Set it in the environment.")
+    if not (key.isascii() and key.isprintable()):
+        raise Halt(f"{variable} holds characters that no API key has. Set it again.")
+    return key
 
 
 def basic_login(url: str) -> str:
@@ -43,6 +51,7 @@ class Redactor:
         login = url.password or url.username or ""
         values = [value for name, value in parse_qsl(url.query) if name != "api-version"]
         secrets = [*keys, login, unquote(login), basic_login(settings.url or ""), url.query, *values]
+        secrets += [json.dumps(key)[1:-1] for key in keys] + [word for key in keys for word in key.split()[1:]]
         self._secrets = sorted(secrets, key=len, reverse=True)
 
     def answer(self, text: str) -> str:
@@ -64,6 +73,8 @@ class Redactor:
 
 
 def key_variables(settings: BackendSettings) -> tuple[str, ...]:
+    if settings.provider == "http":
+        return tuple(variables_in([settings.body, settings.headers]))
     if settings.api_key_env:
         return (settings.api_key_env,)
     return SERVICES[settings.provider].key_variables if settings.provider in SERVICES else ()

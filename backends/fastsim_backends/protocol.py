@@ -79,6 +79,14 @@ class Backend(Protocol):
         return None
 
 
+class SessionBackend(Backend):
+    """A backend whose server remembers a conversation itself, and cannot be told what it said before."""
+
+    def has_lost(self, request: Request) -> bool:
+        """Whether no open session has had exactly this request's history."""
+        raise NotImplementedError
+
+
 class Halt(Exception):
     """Raise it when no further call makes sense until someone acts. Its one argument says why, and what to do.
 

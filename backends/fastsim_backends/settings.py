@@ -1,17 +1,22 @@
 """Which model to ask and how, and which of that makes it the same model."""
 
+import json
 import os
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
+from hashlib import sha256
 from ipaddress import ip_address
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_serializer, model_validator
 
+from fastsim_backends import templates
 from fastsim_backends.providers import BUILT_IN, SERVICES, installed_providers
 from fastsim_backends.providers.recorded import load_recording
+
+_HTTP_SETTINGS = ("headers", "body", "reply_path", "session_path")
 
 
 class BackendSettings(BaseModel):
@@ -28,6 +33,10 @@ class BackendSettings(BaseModel):
         concurrency: The most calls in flight at once.
         requests_per_minute: The most calls in a minute, retries included. Default: no limit.
         timeout: The seconds that one attempt may take.
+        headers: For an `http` backend, the request's headers. "{{env.NAME}}" stands for an environment variable.
+        body: For an `http` backend, the request's JSON. Default: {"message": "{{message}}"}.
+        reply_path: For an `http` backend, where the reply is in the response, in JMESPath. Default: "reply".
+        session_path: For an `http` backend that names its sessions itself, where that name is in the response.
 
     >>> settings = BackendSettings(spec="openai:llama3.1:8b", base_url="http://localhost:11434/v1", concurrency=4)
     >>> settings.model, settings.is_remote
@@ -50,6 +59,13 @@ class BackendSettings(BaseModel):
     concurrency: int = Field(default=8, ge=1, le=1024, strict=True)
     requests_per_minute: float | None = Field(default=None, gt=0, strict=True)
     timeout: float = Field(default=120.0, gt=0, strict=True)
+    headers: dict[str, str] | None = Field(default=None, repr=False)
+    body: dict[str, Any] | None = Field(default=None, repr=False)
+    reply_path: str | None = None
+    session_path: str | None = None
+
+    def __hash__(self) -> int:
+        return hash((self.spec, self.base_url, self.revision))
 
     @property
     def provider(self) -> str:
@@ -72,7 +88,7 @@ class BackendSettings(BaseModel):
     @property
     def is_remote(self) -> bool:
         """Whether text could leave this machine. Of other people's code, that must be assumed."""
-        if self.provider in SERVICES:
+        if self.provider in (*SERVICES, "http"):
             return not is_loopback(self.url or "")
         return self.provider not in ("mock", "recorded")
 
@@ -88,6 +104,11 @@ class BackendSettings(BaseModel):
             "revision": self.revision,
             "base_url": None if self.revision else self.custom_url,
         }
+        if self.provider == "http":
+            template = json.dumps(
+                {name: getattr(self, name) for name in _HTTP_SETTINGS if getattr(self, name)}, sort_keys=True
+            )
+            parts |= {"temperature": None, "template": sha256(template.encode()).hexdigest()[:16]}
         return {name: value for name, value in parts.items() if value is not None}
 
     @property
@@ -102,6 +123,10 @@ class BackendSettings(BaseModel):
         if isinstance(data, str):
             data = {"spec": data}
         spec = data.get("spec") if isinstance(data, dict) else None
+        if isinstance(spec, str) and spec.strip().lower().startswith(("http://", "https://")):
+            if data.get("base_url"):
+                raise ValueError('the spec and `base_url` give two addresses. Write spec = "http:NAME"')
+            return {**data, "spec": f"http:{urlsplit(_checked_url(spec, 'the spec')).hostname}", "base_url": spec}
         if isinstance(spec, str) and spec.strip().lower().startswith("python:") and "@" in spec:
             spec, _, revision = spec.partition("@")
             if data.get("revision") not in (None, revision):
@@ -120,7 +145,7 @@ class BackendSettings(BaseModel):
             hint = f' Did you mean "{close[0]}"?' if close else ""
             choices = ", ".join([*BUILT_IN.values(), *installed])
             raise ValueError(f"unknown backend {provider!r}.{hint} Write one of {choices}")
-        incomplete = provider in BUILT_IN and provider != "mock" and not model
+        incomplete = provider in BUILT_IN and provider not in ("mock", "http") and not model
         if incomplete or (provider == "python" and not re.fullmatch(r"\w+(\.\w+)*:\w+", model)):
             raise ValueError(f"{spec!r} is not a whole spec. Write {BUILT_IN[provider]}")
         if not model.isprintable():
@@ -145,6 +170,40 @@ class BackendSettings(BaseModel):
         if isinstance(value, str) and value.strip().lower() != "default":
             raise ValueError('temperature takes a number without quotes, or "default" to leave it to the model')
         return None if isinstance(value, str) else value
+
+    @field_validator("body", mode="before")
+    @classmethod
+    def _body_from_json(cls, body: Any) -> Any:
+        try:
+            return json.loads(body) if isinstance(body, str) else body
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"body is not JSON ({error}). Put each placeholder in quotes") from None
+
+    @field_validator("reply_path", "session_path")
+    @classmethod
+    def _jmespath(cls, path: str | None) -> str | None:
+        import jmespath
+
+        try:
+            return path if path is None else jmespath.compile(path).expression
+        except ValueError:
+            raise ValueError(f"{path!r} is not a JMESPath. Write it like choices[0].message.content") from None
+
+    @model_validator(mode="after")
+    def _fits_an_endpoint(self) -> Self:
+        if self.provider != "http":
+            if given := [name for name in _HTTP_SETTINGS if getattr(self, name) is not None]:
+                raise ValueError(f"only an http backend takes {given[0]}. Remove it")
+            return self
+        if not self.base_url:
+            raise ValueError('an http backend needs its address. Write base_url = "https://HOST/PATH"')
+        if self.temperature or self.thinking_budget is not None or self.api_key_env:
+            raise ValueError("an http backend is sent only its `body` and `headers`. Put any such setting there")
+        if templates.names_in(self.base_url) - ({"session"} & templates.names_in(urlsplit(self.base_url).path)):
+            raise ValueError("the only placeholder that an address takes is {{session}}, in its path")
+        templates.check_body(templates.DEFAULT_BODY if self.body is None else self.body)
+        templates.check_headers(self.headers or {})
+        return self
 
     @model_validator(mode="after")
     def _fits_the_provider(self) -> Self:

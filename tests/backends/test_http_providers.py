@@ -12,8 +12,8 @@ import pytest
 from fastsim_backends import Budget, Caller, Halt, Request, parse_json_object, run_blocking
 from fastsim_backends.caller import ANSWER_ATTEMPTS
 from fastsim_backends.protocol import Unreachable
-from fastsim_backends.providers.http import JsonBackend
 from fastsim_backends.retries import TRANSIENT_ATTEMPTS
+from fastsim_backends.transport import JsonBackend
 from tests.backends.asking import QUESTION, SCHEMA, ask, ask_all, numeric_stress, questions
 from tests.fakes.model_protocols import PROTOCOLS, UNSET, Reply
 from tests.fakes.model_server import KEY, TRANSIENT, made_up

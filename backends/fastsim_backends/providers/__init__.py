@@ -23,6 +23,7 @@ SERVICES = {
     "anthropic": Service("https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",)),
 }
 BUILT_IN = {name: f"{name}:MODEL" for name in SERVICES} | {
+    "http": "http://HOST/PATH",
     "mock": "mock",
     "recorded": "recorded:PATH",
     "python": "python:MODULE:FUNCTION@REVISION",

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from fastsim_backends import transport
 from fastsim_backends.keys import api_key
 from fastsim_backends.protocol import Answer, Request, messages_of
-from fastsim_backends.providers import http
 from fastsim_backends.settings import BackendSettings
 
 API_VERSION = "2023-06-01"  # later versions reject a temperature
@@ -12,13 +12,13 @@ DEFAULT_OUTPUT_TOKENS = 4096  # the protocol demands a limit
 _SPENT = ("enforced_spend_limit_reached", "credit balance is too low")
 _FAILURES = {
     "refusal": "refused: the model declined to answer",
-    "max_tokens": http.TRUNCATED,
+    "max_tokens": transport.TRUNCATED,
     "model_context_window_exceeded": "truncated: the model's context is full",
     "schema_enforcement_failed": "unusable: the model could not keep to the schema",
 }
 
 
-class Provider(http.JsonBackend):
+class Provider(transport.JsonBackend):
     def __init__(self, settings: BackendSettings) -> None:
         key = api_key(settings)
         headers = {"anthropic-version": API_VERSION} | ({"x-api-key": key} if key else {})
@@ -27,8 +27,8 @@ class Provider(http.JsonBackend):
     async def ask(self, request: Request) -> Answer:
         response = await self.post(self._body(request))
         if not response.is_success:
-            raise http.fault_in(response, self.settings, quota_spent=any(mark in response.text for mark in _SPENT))
-        with http.expecting_protocol(response):
+            raise transport.fault_in(response, self.settings, quota_spent=any(mark in response.text for mark in _SPENT))
+        with transport.expecting_protocol(response):
             return _answer(response.json())
 
     def _body(self, request: Request) -> dict[str, Any]:
@@ -52,4 +52,4 @@ class Provider(http.JsonBackend):
 def _answer(reply: dict[str, Any]) -> Answer:
     text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
     usage, failure = reply.get("usage") or {}, _FAILURES.get(reply.get("stop_reason", ""))
-    return http.to_answer(text, reply.get("model"), usage.get("input_tokens"), usage.get("output_tokens"), failure)
+    return transport.to_answer(text, reply.get("model"), usage.get("input_tokens"), usage.get("output_tokens"), failure)

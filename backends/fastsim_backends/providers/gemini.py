@@ -7,9 +7,9 @@ import httpx
 from google import genai
 from google.genai import errors, types
 
+from fastsim_backends import transport
 from fastsim_backends.keys import api_key
 from fastsim_backends.protocol import Answer, Halt, Request, TransientError, messages_of
-from fastsim_backends.providers import http
 from fastsim_backends.settings import BackendSettings, without_credentials
 
 _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION")
@@ -21,7 +21,7 @@ class Provider:
         key = api_key(settings) or "no-key-is-set"  # the SDK insists on one, even for a gateway that does not
         self._settings = settings
         # The timeout is the Caller's.
-        self._http = httpx.AsyncClient(transport=http.ConnectionPool(url), timeout=None, trust_env=False)
+        self._http = httpx.AsyncClient(transport=transport.ConnectionPool(url), timeout=None, trust_env=False)
         # Given our client and no retry options, the SDK makes exactly one attempt.
         options = types.HttpOptions(base_url=without_credentials(url), httpx_async_client=self._http)
         self._client = genai.Client(enterprise=False, api_key=key, http_options=options)
@@ -29,7 +29,7 @@ class Provider:
     async def ask(self, request: Request) -> Answer:
         config = self._config(request)
         try:
-            with http.expecting_protocol():
+            with transport.expecting_protocol():
                 reply = await self._client.aio.models.generate_content(
                     model=self._settings.model, contents=_contents(request), config=config
                 )
@@ -59,13 +59,13 @@ class Provider:
 
     def _fault(self, response: httpx.Response) -> Halt | TransientError:
         delay = re.search(r'"retryDelay"\s*:\s*"([\d.]+)s"', response.text)
-        return http.fault_in(
+        return transport.fault_in(
             response,
             self._settings,
             bad_key="API_KEY_INVALID" in response.text,
             # A daily quota also comes with a short delay, but waiting for that will not help.
             quota_spent=response.status_code == 429 and "PerDay" in response.text,
-            retry_after=http.seconds(delay[1]) if delay else None,
+            retry_after=transport.seconds(delay[1]) if delay else None,
         )
 
 
@@ -85,9 +85,11 @@ def _answer(reply: types.GenerateContentResponse) -> Answer:
     parts = (candidate.content and candidate.content.parts) or []
     text = "".join(part.text or "" for part in parts if not part.thought)
     usage = reply.usage_metadata or types.GenerateContentResponseUsageMetadata()
-    output_tokens = http.token_count(usage.candidates_token_count) + http.token_count(usage.thoughts_token_count)
+    output_tokens = transport.token_count(usage.candidates_token_count) + transport.token_count(
+        usage.thoughts_token_count
+    )
     failure = _failure(reply, candidate.finish_reason.value if candidate.finish_reason else "STOP")
-    return Answer(text, reply.model_version, http.token_count(usage.prompt_token_count), output_tokens, failure)
+    return Answer(text, reply.model_version, transport.token_count(usage.prompt_token_count), output_tokens, failure)
 
 
 def _failure(reply: types.GenerateContentResponse, finish: str) -> str | None:
@@ -97,4 +99,4 @@ def _failure(reply: types.GenerateContentResponse, finish: str) -> str | None:
         return None
     if finish in _BLOCKED:
         return f"refused: the answer was blocked ({finish})"
-    return http.TRUNCATED if finish in ("MAX_TOKENS", "CONTINUATION") else f"unusable: it ended with {finish}"
+    return transport.TRUNCATED if finish in ("MAX_TOKENS", "CONTINUATION") else f"unusable: it ended with {finish}"

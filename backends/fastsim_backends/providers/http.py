@@ -1,171 +1,109 @@
-"""HTTP for all providers: a connection for each call in flight, and what a response means as far as they agree."""
+"""A product's own endpoint: JSON made from a template goes in, and the reply is picked out of the response."""
 
-import math
-import ssl
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from email.utils import mktime_tz, parsedate_tz
+import json
+import re
+from collections import defaultdict
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import quote
+from uuid import uuid4
 
 import httpx
+import jmespath
 
-from fastsim_backends.keys import basic_login, key_variables
-from fastsim_backends.protocol import Answer, Backend, Halt, TransientError, Unreachable
-from fastsim_backends.settings import BackendSettings, is_loopback, without_credentials
+from fastsim_backends import templates, transport
+from fastsim_backends.keys import Redactor, required_secret
+from fastsim_backends.parsing import without_thinking
+from fastsim_backends.protocol import Answer, Halt, Request, SessionBackend, TransientError, Unreachable, messages_of
+from fastsim_backends.settings import BackendSettings
 
-MAX_RESPONSE_BYTES = 8 * 2**20
-CONNECT_SECONDS = 10.0
-TRUNCATED = "truncated: the answer reached the token limit. Raise `max_output_tokens`"
+_Transcript = tuple[str, tuple[tuple[str, str], ...]]
 
 
-class JsonBackend(Backend):
-    """Posts JSON to one address. It goes without httpx's client, whose cookies and redirects only cost time here."""
+class Provider(SessionBackend):
+    def __init__(self, settings: BackendSettings) -> None:
+        self._settings, self._url = settings, settings.url or ""
+        self._body, self._headers = settings.body or templates.DEFAULT_BODY, settings.headers or {}
+        everything = [self._url, self._body, self._headers]
+        self._names = templates.names_in(everything)
+        self._secrets = {
+            templates.ENVIRONMENT + name: required_secret(name) for name in templates.variables_in(everything)
+        }
+        self._redactor = Redactor(settings)
+        self._pool = transport.ConnectionPool(self._url)
+        # A session is taken out while it is asked, so two conversations that begin alike never share one.
+        self._sessions: defaultdict[_Transcript, list[Any]] = defaultdict(list)
 
-    def __init__(self, settings: BackendSettings, path: str, headers: dict[str, str]) -> None:
-        url = settings.url or ""
-        self.settings = settings
-        self._url = httpx.URL(f"{without_credentials(url)}/{path}")
-        self._headers = httpx.Headers({"user-agent": "fastsim", "accept": "application/json", **headers})
-        self._pool = ConnectionPool(url)
+    def has_lost(self, request: Request) -> bool:
+        relies_on_session = "session" in self._names and not self._names & {"history", "messages"}
+        return relies_on_session and bool(request.history) and not self._sessions[_transcript(request)]
 
-    async def post(self, body: dict[str, Any]) -> httpx.Response:
-        """Send the fields of `body` that are not None."""
-        fields = {name: value for name, value in body.items() if value is not None}
-        request = httpx.Request("POST", self._url, headers=self._headers, json=fields)
-        return await self._pool.handle_async_request(request)
+    async def ask(self, request: Request) -> Answer:
+        self._check_that_it_fits(request)
+        if self.has_lost(request):
+            raise TransientError("the conversation's session is gone")
+        waiting = self._sessions[_transcript(request)]
+        session = waiting.pop() if waiting else None if self._settings.session_path else str(uuid4())
+        # After any other fault the server may have heard the message, and its session is not used again.
+        unheard = waiting.append if request.history else lambda _: None
+        try:
+            response = await self._pool.handle_async_request(self._outgoing(request, session))
+        except Unreachable:
+            unheard(session)
+            raise
+        if response.status_code == 429:
+            unheard(session)
+        if not response.is_success:
+            raise transport.fault_in(response, self._settings)
+        text, session = self._read(response, session)
+        if "session" in self._names:
+            self._sessions[_transcript(request, (request.prompt, text))].append(session)
+        return Answer(text)
 
     async def aclose(self) -> None:
         await self._pool.aclose()
 
+    def _check_that_it_fits(self, request: Request) -> None:
+        if request.system and not self._names & {"system", "messages"}:
+            raise Halt(
+                "this work sends a system prompt, and `body` has no place for one. Add {{system}} to it, "
+                "or name other models with --counselor and --evaluator."
+            )
+        if request.history and not self._names & {"history", "messages", "session"}:
+            raise Halt("a conversation needs {{history}}, {{messages}} or {{session}} in `body`. Add one.")
 
-class ConnectionPool(httpx.AsyncBaseTransport):
-    """Many pools of one connection. One pool of many looks through them all for each request, and falls behind."""
+    def _outgoing(self, request: Request, session: object) -> httpx.Request:
+        said = messages_of(request)
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        values = self._secrets | {"message": request.prompt, "system": request.system, "session": session}
+        body = templates.filled(self._body, values | {"history": said[:-1], "messages": system + said})
+        name = "" if session is None else str(session)
+        headers = httpx.Headers(transport.JSON_HEADERS)
+        headers.update(templates.filled(self._headers, self._secrets | {"session": name}))
+        url = httpx.URL(templates.filled(self._url, {"session": quote(name, safe="")}))
+        return httpx.Request("POST", url.copy_with(userinfo=b"", query=None), headers=headers, json=body)
 
-    def __init__(self, url: str) -> None:
-        self._url = httpx.URL(url)
-        self._login = basic_login(url)
-        self._address = without_credentials(url)
-        # Loading the certificates is slow, so it is done once, and only where they are needed.
-        secure = self._url.scheme == "https"
-        self._tls = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        proxies = {} if is_loopback(url) or proxy_bypass(self._url.host) else getproxies()
-        self._proxy = proxies.get(self._url.scheme) or proxies.get("all")
-        self._idle: list[httpx.AsyncHTTPTransport] = []
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        connection = self._idle.pop() if self._idle else httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy)
-        try:
-            return await _read_bounded(await connection.handle_async_request(self._outgoing(request)))
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise Unreachable(f"cannot connect to {self._address} ({str(error) or 'no reply'})") from None
-        except (httpx.LocalProtocolError, httpx.UnsupportedProtocol) as error:
-            raise Halt(f"the request cannot be sent ({type(error).__name__}). Check the base URL.") from None
-        except (httpx.RequestError, ssl.SSLError) as error:
-            raise TransientError(f"the connection was cut ({str(error) or type(error).__name__})") from None
-        finally:
-            self._idle.append(connection)
-
-    async def aclose(self) -> None:
-        while self._idle:
-            await self._idle.pop().aclose()
-
-    def _outgoing(self, request: httpx.Request) -> httpx.Request:
-        """The base URL's credentials go on a copy, because httpx logs the address of the original."""
-        url = request.url.copy_with(query=self._url.query) if self._url.query else request.url
-        headers = request.headers.copy()
-        headers["accept-encoding"] = "identity"
-        if self._login:
-            headers["authorization"] = f"Basic {self._login}"
-        extensions = {"timeout": {"connect": CONNECT_SECONDS}}
-        return httpx.Request(request.method, url, headers=headers, stream=request.stream, extensions=extensions)
+    def _read(self, response: httpx.Response, session: object) -> tuple[str, object]:
+        """The reply as it will be stored, and the session in which the conversation goes on."""
+        kind, settings = response.headers.get("content-type", ""), self._settings
+        if kind.startswith("text/event-stream"):
+            raise Halt("the endpoint streams its reply. Ask for a whole one in `body`, often with stream = false.")
+        if kind.startswith("text/plain") and not settings.reply_path and not re.match(r"\s*[{\[]", response.text):
+            content, text = None, response.text
+        else:
+            with transport.expecting_protocol(response):
+                # A null reply is an empty one, while a path that finds nothing is a mistake in the settings.
+                content = response.json(object_hook=lambda each: {k: "" if v is None else v for k, v in each.items()})
+            text = _found("reply_path", settings.reply_path or templates.DEFAULT_REPLY_PATH, content, str)
+        if settings.session_path and session is None:
+            session = _found("session_path", settings.session_path, content, str, int)
+        return self._redactor.answer(without_thinking(text)), session
 
 
-async def _read_bounded(response: httpx.Response) -> httpx.Response:
-    body = bytearray()
-    try:
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            if len(body) > MAX_RESPONSE_BYTES:
-                raise Halt(
-                    f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB, which is no model's answer. "
-                    "Check the base URL and the server."
-                )
-    finally:
-        await response.aclose()
-    response.headers.pop("content-encoding", None)
-    return httpx.Response(response.status_code, headers=response.headers, content=bytes(body))
+def _found(setting: str, path: str, content: object, *kinds: type) -> Any:
+    if type(value := jmespath.search(path, content)) not in kinds:
+        raise Halt(f"`{setting}` ({path}) finds no text in the response {json.dumps(content)}. Correct the path.")
+    return value
 
 
-def error_in(response: httpx.Response) -> dict[str, Any]:
-    """The response's error object, or one made from its text."""
-    with suppress(ValueError, KeyError, TypeError, RecursionError):
-        error = response.json()["error"]
-        return error if isinstance(error, dict) else {"message": error}
-    return {"message": response.text or response.reason_phrase}
-
-
-def fault_in(
-    response: httpx.Response,
-    settings: BackendSettings,
-    *,
-    bad_key: bool = False,
-    quota_spent: bool = False,
-    retry_after: float | None = None,
-) -> Halt | TransientError:
-    """The exception for a failed response. The options pass on what only the provider can read from it."""
-    status = response.status_code
-    message = str(error_in(response).get("message") or response.text)
-    said = f"HTTP {status}: {message.rstrip('. ')}"
-    if quota_spent or status == 402:
-        return Halt(f"the quota or credit is spent ({said}). Raise it, or wait until it is renewed.")
-    if bad_key or status in (401, 403):
-        names = " or ".join(key_variables(settings))
-        return Halt(f"the API key is missing, wrong or not allowed ({said}). Check {names}.")
-    if status == 404:
-        return Halt(f"the server knows no such model or path ({said}). Check the model's name and the base URL.")
-    if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
-        return TransientError(said, retry_after=retry_after or _retry_after(response.headers))
-    if status < 400:
-        return Halt(f"the server redirects the request ({said}). Give its final address as the base URL.")
-    if "temperature" in message and settings.temperature is not None:
-        # Dropping it unasked would store answers under a temperature that they were not drawn at.
-        return Halt(f'the model rejects the temperature ({said}). Set temperature = "default" for this backend.')
-    return Halt(f"the server rejects the request ({said}). Check this backend's settings.")
-
-
-@contextmanager
-def expecting_protocol(response: httpx.Response | None = None) -> Iterator[None]:
-    """Gateways answer 200 with an error or a web page. That is a fault of the way there, not the model's answer."""
-    try:
-        yield
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        said = f" ({error_in(response).get('message')})" if response else ""
-        raise TransientError(f"the response does not follow the provider's protocol{said}") from None
-
-
-def token_count(value: object) -> int:
-    return value if type(value) is int and 0 <= value < 2**40 else 0
-
-
-def to_answer(text: str, model: object, input_tokens: object, output_tokens: object, failure: str | None) -> Answer:
-    """An answer from a response's fields, of which a server may leave out or garble the name and the counts."""
-    served = model if isinstance(model, str) and model else None
-    return Answer(text, served, token_count(input_tokens), token_count(output_tokens), failure)
-
-
-def seconds(text: object) -> float | None:
-    with suppress(ValueError):
-        if 0 <= (value := float(str(text))) < math.inf:
-            return value
-    return None
-
-
-def _retry_after(headers: httpx.Headers) -> float | None:
-    if (milliseconds := seconds(headers.get("retry-after-ms"))) is not None:
-        return milliseconds / 1000
-    with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(headers.get("retry-after")):
-            return max(0.0, mktime_tz(date) - time.time())
-    return seconds(headers.get("retry-after"))
+def _transcript(request: Request, *more: tuple[str, str]) -> _Transcript:
+    return request.system, tuple((said, reply.strip()) for said, reply in (*request.history, *more))

@@ -4,16 +4,16 @@ from typing import Any
 
 import httpx
 
+from fastsim_backends import transport
 from fastsim_backends.keys import api_key
 from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import Answer, Request, TransientError, messages_of
-from fastsim_backends.providers import http
 from fastsim_backends.settings import BackendSettings
 
 _BLOCKED = ("content_filter", "content_policy_violation", "invalid_prompt")
 
 
-class Provider(http.JsonBackend):
+class Provider(transport.JsonBackend):
     def __init__(self, settings: BackendSettings) -> None:
         key = api_key(settings)
         headers = {"authorization": f"Bearer {key}"} if key else {}
@@ -26,7 +26,7 @@ class Provider(http.JsonBackend):
         response = await self.post(body)
         if not response.is_success:
             return self._rejected(response, body)
-        with http.expecting_protocol(response):
+        with transport.expecting_protocol(response):
             return _answer(response.json())
 
     def _body(self, request: Request) -> dict[str, Any]:
@@ -43,14 +43,14 @@ class Provider(http.JsonBackend):
         return body
 
     def _rejected(self, response: httpx.Response, body: dict[str, Any]) -> Answer:
-        error = http.error_in(response)
+        error = transport.error_in(response)
         if response.status_code == 400 and error.get("code") in _BLOCKED:
             return Answer("", failure=f"refused: {error.get('message')}")
         if error.get("param") == "max_tokens" and body.get("max_tokens") and "max_completion_tokens" in response.text:
             self._limit_field = "max_completion_tokens"
             raise TransientError("the model wants max_completion_tokens")
         spent = "insufficient_quota" in (error.get("code"), error.get("type"))
-        raise http.fault_in(response, self.settings, quota_spent=spent)
+        raise transport.fault_in(response, self.settings, quota_spent=spent)
 
 
 def _can_be_strict(schema: dict[str, Any]) -> bool:
@@ -71,9 +71,9 @@ def _answer(reply: dict[str, Any]) -> Answer:
     if message.get("refusal") or finish == "content_filter":
         failure = f"refused: {message.get('refusal') or finish}"
     elif finish == "length":
-        failure = http.TRUNCATED
+        failure = transport.TRUNCATED
     elif finish in ("error", "abort"):
         raise TransientError("the server broke off in the middle of the answer")
     usage = reply.get("usage") or {}
     tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    return http.to_answer(without_thinking(content), reply.get("model"), *tokens, failure)
+    return transport.to_answer(without_thinking(content), reply.get("model"), *tokens, failure)

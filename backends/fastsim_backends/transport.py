@@ -1,0 +1,172 @@
+"""HTTP for all providers: a connection for each call in flight, and what a response means as far as they agree."""
+
+import math
+import ssl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
+
+import httpx
+
+from fastsim_backends.keys import basic_login, key_variables
+from fastsim_backends.protocol import Answer, Backend, Halt, TransientError, Unreachable
+from fastsim_backends.settings import BackendSettings, is_loopback, without_credentials
+
+MAX_RESPONSE_BYTES = 8 * 2**20
+CONNECT_SECONDS = 10.0
+JSON_HEADERS = {"user-agent": "fastsim", "accept": "application/json"}
+TRUNCATED = "truncated: the answer reached the token limit. Raise `max_output_tokens`"
+
+
+class JsonBackend(Backend):
+    """Posts JSON to one address. It goes without httpx's client, whose cookies and redirects only cost time here."""
+
+    def __init__(self, settings: BackendSettings, path: str, headers: dict[str, str]) -> None:
+        url = settings.url or ""
+        self.settings = settings
+        self._url = httpx.URL(f"{without_credentials(url)}/{path}")
+        self._headers = httpx.Headers(JSON_HEADERS | headers)
+        self._pool = ConnectionPool(url)
+
+    async def post(self, body: dict[str, Any]) -> httpx.Response:
+        """Send the fields of `body` that are not None."""
+        fields = {name: value for name, value in body.items() if value is not None}
+        request = httpx.Request("POST", self._url, headers=self._headers, json=fields)
+        return await self._pool.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        await self._pool.aclose()
+
+
+class ConnectionPool(httpx.AsyncBaseTransport):
+    """Many pools of one connection. One pool of many looks through them all for each request, and falls behind."""
+
+    def __init__(self, url: str) -> None:
+        self._url = httpx.URL(url)
+        self._login = basic_login(url)
+        self._address = without_credentials(url)
+        # Loading the certificates is slow, so it is done once, and only where they are needed.
+        secure = self._url.scheme == "https"
+        self._tls = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        proxies = {} if is_loopback(url) or proxy_bypass(self._url.host) else getproxies()
+        self._proxy = proxies.get(self._url.scheme) or proxies.get("all")
+        self._idle: list[httpx.AsyncHTTPTransport] = []
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        connection = self._idle.pop() if self._idle else httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy)
+        try:
+            return await _read_bounded(await connection.handle_async_request(self._outgoing(request)))
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            raise Unreachable(f"cannot connect to {self._address} ({str(error) or 'no reply'})") from None
+        except (httpx.LocalProtocolError, httpx.UnsupportedProtocol) as error:
+            raise Halt(f"the request cannot be sent ({type(error).__name__}). Check the base URL.") from None
+        except (httpx.RequestError, ssl.SSLError) as error:
+            raise TransientError(f"the connection was cut ({str(error) or type(error).__name__})") from None
+        finally:
+            self._idle.append(connection)
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    def _outgoing(self, request: httpx.Request) -> httpx.Request:
+        """The base URL's credentials go on a copy, because httpx logs the address of the original."""
+        url = request.url.copy_with(query=self._url.query) if self._url.query else request.url
+        headers = request.headers.copy()
+        headers["accept-encoding"] = "identity"
+        if self._login:
+            headers["authorization"] = f"Basic {self._login}"
+        extensions = {"timeout": {"connect": CONNECT_SECONDS}}
+        return httpx.Request(request.method, url, headers=headers, stream=request.stream, extensions=extensions)
+
+
+async def _read_bounded(response: httpx.Response) -> httpx.Response:
+    body = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_RESPONSE_BYTES:
+                raise Halt(
+                    f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB, which is no model's answer. "
+                    "Check the base URL and the server."
+                )
+    finally:
+        await response.aclose()
+    response.headers.pop("content-encoding", None)
+    return httpx.Response(response.status_code, headers=response.headers, content=bytes(body))
+
+
+def error_in(response: httpx.Response) -> dict[str, Any]:
+    """The response's error object, or one made from its text."""
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
+        error = response.json()["error"]
+        return error if isinstance(error, dict) else {"message": error}
+    return {"message": response.text or response.reason_phrase}
+
+
+def fault_in(
+    response: httpx.Response,
+    settings: BackendSettings,
+    *,
+    bad_key: bool = False,
+    quota_spent: bool = False,
+    retry_after: float | None = None,
+) -> Halt | TransientError:
+    """The exception for a failed response. The options pass on what only the provider can read from it."""
+    status = response.status_code
+    message = str(error_in(response).get("message") or response.text)
+    said = f"HTTP {status}: {message.rstrip('. ')}"
+    if quota_spent or status == 402:
+        return Halt(f"the quota or credit is spent ({said}). Raise it, or wait until it is renewed.")
+    if bad_key or status in (401, 403):
+        names = " or ".join(key_variables(settings)) or "`headers`"
+        return Halt(f"the API key is missing, wrong or not allowed ({said}). Check {names}.")
+    if status == 404:
+        return Halt(f"the server knows no such model or path ({said}). Check the model's name and the base URL.")
+    if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
+        return TransientError(said, retry_after=retry_after or _retry_after(response.headers))
+    if status < 400:
+        return Halt(f"the server redirects the request ({said}). Give its final address as the base URL.")
+    if "temperature" in message and settings.temperature is not None:
+        # Dropping it unasked would store answers under a temperature that they were not drawn at.
+        return Halt(f'the model rejects the temperature ({said}). Set temperature = "default" for this backend.')
+    return Halt(f"the server rejects the request ({said}). Check this backend's settings.")
+
+
+@contextmanager
+def expecting_protocol(response: httpx.Response | None = None) -> Iterator[None]:
+    """Gateways answer 200 with an error or a web page. That is a fault of the way there, not the model's answer."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        said = f" ({error_in(response).get('message')})" if response else ""
+        raise TransientError(f"the response does not follow the provider's protocol{said}") from None
+
+
+def token_count(value: object) -> int:
+    return value if type(value) is int and 0 <= value < 2**40 else 0
+
+
+def to_answer(text: str, model: object, input_tokens: object, output_tokens: object, failure: str | None) -> Answer:
+    """An answer from a response's fields, of which a server may leave out or garble the name and the counts."""
+    served = model if isinstance(model, str) and model else None
+    return Answer(text, served, token_count(input_tokens), token_count(output_tokens), failure)
+
+
+def seconds(text: object) -> float | None:
+    with suppress(ValueError):
+        if 0 <= (value := float(str(text))) < math.inf:
+            return value
+    return None
+
+
+def _retry_after(headers: httpx.Headers) -> float | None:
+    if (milliseconds := seconds(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(headers.get("retry-after")):
+            return max(0.0, mktime_tz(date) - time.time())
+    return seconds(headers.get("retry-after"))
