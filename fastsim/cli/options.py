@@ -25,7 +25,7 @@ Backend = Annotated[
     Any,
     spec(
         "The counselor and the evaluator: surrogate (the default), table:FILE.csv, mock, recorded:PATH, "
-        "gemini:MODEL, openai:MODEL, anthropic:MODEL, python:MODULE:FUNCTION@REVISION, "
+        "gemini:MODEL, openai:MODEL, anthropic:MODEL, http://HOST/PATH, python:MODULE:FUNCTION@REVISION, "
         'or a table of settings such as {spec="openai:MODEL", temperature="default"}.'
     ),
 ]
