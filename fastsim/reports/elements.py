@@ -22,6 +22,20 @@ class Bullets(NamedTuple):
     items: Sequence[tuple[str, str]]
 
 
+class Banner(NamedTuple):
+    """A pass or a failure, with its reasons."""
+
+    passed: bool
+    text: str
+    reasons: Sequence[str] = ()
+
+
+class Heading(NamedTuple):
+    """Of a part of a section."""
+
+    text: str
+
+
 class Facts(NamedTuple):
     items: Sequence[tuple[str, str]]
 
@@ -43,6 +57,8 @@ class HtmlTable(NamedTuple):
     folded: bool = False
     names_above: bool = False
     """Whether the columns are headed by names of conditions, which keep their spelling."""
+    marked: Sequence[int] = ()
+    """The rows that are shown as failures."""
 
     @property
     def view(self) -> pl.DataFrame:
@@ -73,5 +89,20 @@ class Exchanges(NamedTuple):
     frame: pl.DataFrame
 
 
-Block: TypeAlias = Text | Bullets | Facts | Chart | HtmlTable | Exchanges
+class Card(NamedTuple):
+    title: str
+    subtitle: str
+    lines: Sequence[tuple[str, str]]
+    """Who speaks, and what they say. Nothing is cut."""
+    tags: Sequence[str] = ()
+
+
+class Cards(NamedTuple):
+    """Two to a row, where the page is wide enough."""
+
+    name: str
+    cards: Sequence[Card]
+
+
+Block: TypeAlias = Text | Bullets | Banner | Heading | Facts | Chart | HtmlTable | Exchanges | Cards
 Blocks: TypeAlias = Iterator[Block]
