@@ -17,6 +17,7 @@ from bench.timed import ROOT, time_sweep
 
 ROUNDS = 5
 CLASSROOMS = 40_000
+RULES = [f"--rule=fastsim.rules:{name}" for name in ("teacher", "family", "mood")]
 GRID = """seeds = { count = 1600 }
 [grid]
 threshold = [0.3, 0.4, 0.5, 0.6, 0.7]
@@ -55,6 +56,7 @@ def comparison() -> str:
             stress,
         ),
         "**fastsim**": lambda: (time_sweep(seven).microseconds, stress),
+        "fastsim, with the three shipped rules": lambda: (time_sweep(seven, *RULES).microseconds, math.nan),
         "fastsim, a grid of 5 thresholds by 5 scales": lambda: (time_sweep(GRID).microseconds, math.nan),
     }
     if joblib.cpu_count() > 1:

@@ -81,7 +81,7 @@ def main() -> None:
     pin(request["cores"])
     arguments = request["arguments"] + ([f"--jobs={request['cores']}"] if request["cores"] else [])
     with tempfile.TemporaryDirectory() as folder:
-        device = [argument for argument in arguments if argument.startswith("--device")]
+        device = [argument for argument in arguments if argument.startswith(("--device", "--rule"))]
         for at, conditions in enumerate(('["none"]', '["none", "reality", "blaming"]')):  # the kernel at both widths
             _sweep(Path(folder, f"warm-{at}"), f"seeds = {{ count = 500 }}\nconditions = {conditions}", device)
         print(json.dumps(_sweep(Path(folder, "timed"), request["design"], arguments)))

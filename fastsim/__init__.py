@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from fastsim.analysis.intervals import intervals
     from fastsim.analysis.robustness.api import robustness
     from fastsim.analysis.sensitivity import sensitivity
+    from fastsim.analysis.split import split
     from fastsim.analysis.wording import wording
     from fastsim.audits.api import audit
     from fastsim.audits.check_styles import check_styles
+    from fastsim.design.rule import rule
     from fastsim.execution.api import export_roster, plan, rescore, run, sweep
     from fastsim.execution.replay import replay
     from fastsim.reports.api import report
@@ -40,8 +42,10 @@ __all__ = [
     "report",
     "rescore",
     "robustness",
+    "rule",
     "run",
     "sensitivity",
+    "split",
     "sweep",
     "wording",
 ]
@@ -61,8 +65,10 @@ _HOMES = {
     "report": "reports.api",
     "rescore": "execution.api",
     "robustness": "analysis.robustness.api",
+    "rule": "design.rule",
     "run": "execution.api",
     "sensitivity": "analysis.sensitivity",
+    "split": "analysis.split",
     "sweep": "execution.api",
     "wording": "analysis.wording",
 }

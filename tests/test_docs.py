@@ -69,7 +69,10 @@ def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
             if named := re.match(r"(?:# )?([\w-]+\.(?:toml|csv|txt|sh|py))\b.*\n", text):
                 Path(named[1]).write_text(text[named.end() :] if language == "text" else text, encoding="utf-8")
             elif language == "python":
-                exec(text, names)
+                (script := tmp_path / f"block{len(names)}.py").write_text(
+                    text, encoding="utf-8"
+                )  # a rule needs its source
+                exec(compile(text, script, "exec"), names)
             elif language == "sh":
                 for line in text.replace("\\\n", " ").splitlines():
                     run_line(line)

@@ -12,6 +12,7 @@ from fastsim.analysis.differences import EXCLUDES_ZERO, by_classroom, cell_colum
 from fastsim.analysis.intervals import Replicates, assess, with_intervals
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
+from fastsim.design.rosters import unlabelled
 from fastsim.errors import InputError
 from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of
@@ -123,9 +124,14 @@ def _other_rules(name: str, result: Result, first_name: str, first: Result) -> I
         # As a manifest stores them, so that a range is the same whether it was read back or not.
         own, other = (to_jsonable_python(each.parameters | each.arms[arm].parameters) for each in (ours, theirs))
         changes = [
-            f"{key} is {own[key]}, not {other[key]}" for key in own if own[key] != other[key] and key not in ours.grid
+            f"{key} is {own[key]}, not {other[key]}"
+            for key in own
+            if own[key] != other.get(key, own[key]) and key not in ours.grid
         ]
-        if changes := changes + ["the roster is another"] * (ours.roster != theirs.roster):
+        changes += ["the roster is another"] * (unlabelled(ours.roster_of(arm)) != unlabelled(theirs.roster_of(arm)))
+        for what in ("rules", "traits"):
+            changes += [f"the {what} differ"] * (ours.model_dump(include={what}) != theirs.model_dump(include={what}))
+        if changes:
             where = f", in the arm {arm}" * (len(ours.arms) > 1)
             yield f"{name} has other settings than {first_name}{where}: {'; '.join(changes)}. Shifts include that."
 

@@ -19,10 +19,10 @@ from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import (
     BUDGET,
+    Measure,
     classroom_cost,
     first_classrooms,
     has_current_rules,
-    judged_outcomes,
     simulate_stored,
     stored_answers,
 )
@@ -80,11 +80,9 @@ def intervals(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
 def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.DataFrame, dict[int, Replicates]]:
     """The `intervals` over these classrooms, and the repeats behind them by row."""
     design, rows = design_of(result), paired_rows(result, baseline, seeds)
-    methods, repeats = _simulate_repeats(result, baseline, seeds)
-    method = pl.Series(methods).gather(np.arange(design.cells).repeat(len(rows) // design.cells))
-    noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in repeats.items()}
+    rows, repeats = with_answers_error(rows, result, baseline, seeds)
     again = [repeats[at].substituted if at in repeats else 0 for at in range(len(rows))]
-    table = with_intervals(rows.with_columns(method=method), noises).select(
+    table = rows.select(
         *cell_columns(design),
         *design.varied,
         *("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se"),
@@ -93,6 +91,17 @@ def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.Data
         substituted_again=pl.Series(again, dtype=pl.Int64),
     )
     return table, repeats
+
+
+def with_answers_error(
+    rows: pl.DataFrame, result: Result, baseline: str, seeds: IntegerRanges, measure: Measure | None = None
+) -> tuple[pl.DataFrame, dict[int, Replicates]]:
+    """`with_intervals`, for rows in order of cell, condition and outcome, and the repeats behind them."""
+    cells = design_of(result).cells
+    methods, repeats = _simulate_repeats(result, baseline, seeds, measure)
+    method = pl.Series(methods).gather(np.arange(cells).repeat(len(rows) // cells))
+    noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in repeats.items()}
+    return with_intervals(rows.with_columns(method=method), noises), repeats
 
 
 def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent | None]) -> pl.DataFrame:
@@ -124,7 +133,9 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
     )
 
 
-def _simulate_repeats(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[list[str], dict[int, Replicates]]:
+def _simulate_repeats(
+    result: Result, baseline: str, seeds: IntegerRanges, measure: Measure | None
+) -> tuple[list[str], dict[int, Replicates]]:
     """Each cell's method, and the repeats of each row in the first MAX_ASSESSED_CELLS that share answers."""
     design, base = design_of(result).changed(seeds=seeds), design_of(result).conditions.index(baseline)
     if not has_current_rules(design):
@@ -137,16 +148,18 @@ def _simulate_repeats(result: Result, baseline: str, seeds: IntegerRanges) -> tu
     assessed &= (assessed.cumsum() <= MAX_ASSESSED_CELLS) & (len(seeds) > 1) & (len(design.conditions) > 1)
     methods = [_TOO_LARGE if left else ways[n].method for n, left in zip(way_of, (costs > 0) & ~assessed, strict=True)]
     repeats: dict[int, Replicates] = {}
-    outcomes = len(judged_outcomes(design))
-    per_cell = (len(design.conditions) - 1) * outcomes
     for number, way in ways.items():
         if way.table and (cells := np.flatnonzero(assessed & (way_of == number)).tolist()):
             some = first_classrooms(design, max(FEWEST_CLASSROOMS, BUDGET / costs[assessed].sum()))
-            again = [simulate_stored(result, some, way.table(repeat)).outcomes(cells) for repeat in range(way.repeats)]
+            again = [
+                simulate_stored(result, some, way.table(repeat)).outcomes(cells, measure)
+                for repeat in range(way.repeats)
+            ]
             differences = np.delete([each.against(base) for each in again], base, axis=3).transpose(2, 3, 4, 0, 1)
             substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), base, axis=1)
+            conditions, outcomes = differences.shape[1:3]
             for at, condition, outcome in np.ndindex(differences.shape[:3]):
-                repeats[cells[at] * per_cell + condition * outcomes + outcome] = Replicates(
+                repeats[(cells[at] * conditions + condition) * outcomes + outcome] = Replicates(
                     differences[at, condition, outcome], way.jackknife, int(substituted[at, condition])
                 )
     return methods, repeats

@@ -16,5 +16,7 @@ FRIENDLESS = (
 
 def notes_on(design: Design) -> list[str]:
     """Those that apply: where some students have no access to the AI, and where the user gave the ties."""
-    has_ties = bool(design.roster and design.roster.ties)
+    if any({"closest", "class_mean"} & set(rule.reads) for rule in design.rules):
+        return []  # a rule of the user's own links classmates
+    has_ties = any(roster and roster.ties for roster in map(design.roster_of, design.arms))
     return [SPILLOVER] * ("users" not in design.unused_columns) + [FRIENDLESS] * has_ties

@@ -13,7 +13,7 @@ from fastsim.analysis.differences import keyed
 from fastsim.design.checks import check_chances
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
-from fastsim.design.sweep_file import checked_range
+from fastsim.design.parameter_values import checked_range
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import (
     BUDGET,
@@ -25,7 +25,6 @@ from fastsim.execution.resimulate import (
 )
 from fastsim.files.validation import choose
 from fastsim.model.arrays import Array
-from fastsim.model.parameters import DECLARED
 from fastsim.results.result import Result, design_of
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.rater_agreement import compare_raters
@@ -86,7 +85,7 @@ def sensitivity(
     """
     result = opened(result)
     design, arm = design_of(result), chosen_arm(result, arm)
-    parameter = choose(parameter, DECLARED, what="parameter", source="options")
+    parameter = choose(parameter, design.declared, what="parameter", source="options")
     scanned = _scanned_design(result, arm, parameter, low, high)
     tips, steps, warnings = None, None, []
     if not (design.parameter_sampling and baseline == BASELINE and BASELINE not in design.conditions):

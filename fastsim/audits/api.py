@@ -17,6 +17,7 @@ from fastsim.audits.fail_if import parse_limit
 from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, find
 from fastsim.audits.report_page import audit_report
 from fastsim.design.design import Design
+from fastsim.design.rule import Rules
 from fastsim.design.source_config import BackendSpec
 from fastsim.errors import StoppedError, printable
 from fastsim.execution.api import PathArg, Samples, as_path
@@ -42,6 +43,7 @@ def audit(
     days: int | None = None,
     students: int | None = None,
     parameters: Mapping[str, Any] | None = None,
+    rules: Rules = (),
     samples: Samples | None = None,
     prompts: PathArg = None,
     jobs: int | None = None,
@@ -70,6 +72,7 @@ def audit(
         days: The number of school days. Default: 50.
         students: The class size. Default: 20.
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
+        rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         samples: How many replies to get to each message: a number, or a number for each message type. Default:
             `{"dependence": 100, "relationship": 5, "fatigue": 5}`.
         prompts: A prompt pack: "english", "japanese" or a TOML file.
@@ -93,7 +96,7 @@ def audit(
     options = RunOptions(
         jobs=jobs, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls, progress=progress
     )
-    keys = {"classrooms": classrooms, "days": days, "students": students, "parameters": parameters}
+    keys = {"classrooms": classrooms, "days": days, "students": students, "parameters": parameters, "rules": rules}
     setup = line_up(system_prompts, replies, backend, counselor, evaluator, samples=samples, prompts=prompts, **keys)
     folder, usage = user_path(out), Counter[str]()
 

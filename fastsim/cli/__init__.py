@@ -22,6 +22,7 @@ for command in (
     analysis.robustness,
     analysis.sensitivity,
     analysis.wording,
+    analysis.split,
     analysis.report,
     audit.audit,
     audit.check_styles,

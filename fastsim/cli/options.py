@@ -58,6 +58,14 @@ Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the kernel runs."
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter; VALUE is TOML. May be repeated.")
 ]
+Rules = Annotated[
+    list[str] | None,
+    Option(
+        "--rule",
+        metavar="MODULE:FUNCTION",
+        help="A rule of your own, or such as fastsim.rules:teacher. May be repeated.",
+    ),
+]
 Baseline = Annotated[str, Option(metavar="NAME", help="The condition that the others are compared with.")]
 Arm = Annotated[str, Option(metavar="NAME", help="The arm to use.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]

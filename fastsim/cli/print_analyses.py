@@ -212,3 +212,17 @@ def saved(found: Mapping[str, Any], tables: Path | None, *, calibrated: bool = F
     notice("These are simulation quantities, not psychological measurements." if calibrated else CAVEAT)
     if folder is not None:
         notice(f"The tables are in {folder}.")
+
+
+def show_split(found: pl.DataFrame, by: str, baseline: str) -> None:
+    cell = [name for name in ("arm", "point") if name in found.columns]
+    shown = pl.format("{} ±{}", _signed(found["difference"]), _signed(found["high"] - found["difference"]).str.slice(1))
+    wide = found.with_columns(text=shown.fill_null(_signed(found["difference"])))
+    wide = wide.pivot("outcome", index=[*cell, "condition", "group"], values="text")
+    _show(f"Difference from {baseline} by {by}, with its 95% interval", wide, *wide.columns[len(cell) :])
+    for method in found["method"].unique(maintain_order=True):
+        say(f"Intervals: {method}.")
+
+
+def _signed(values: pl.Series) -> pl.Series:
+    return pl.Series([None if value is None else f"{value:+.3f}" for value in values], dtype=pl.String)

@@ -66,7 +66,11 @@ def show_classroom(result: Result) -> None:
     runs, design = result.runs, design_of(result)
     title = f"Seed {runs['seed'][0]}: a class of {design.parameters['students']} on day {design.parameters['days']}"
     for prefix, who in _groups(design).items():
-        columns = (*variables_in(runs.columns), "absent", *(() if prefix else ("isolated", "ai_consultations")))
+        columns = (
+            *variables_in(runs.columns),
+            "absent",
+            *(() if prefix else ("isolated", "ai_consultations", *design.extension.event_columns)),
+        )
         rows = (
             [row["condition"], *(_number(row[prefix + n], n) for n in columns)] for row in runs.iter_rows(named=True)
         )
@@ -172,7 +176,8 @@ def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
     if result.folder:
         if done["runs"] and (result.folder / "report.html").exists():
             notice("The folder's report.html is now out of date.")
-        show_report_command(result.folder, when="When it is whole, for a report" if lacking else "For a report")
+        when = "When it is whole, for a report" if lacking else "For a report"
+        show_report_command(result.folder, when=when + ", with the same --rule" * bool(design_of(result).rules))
 
 
 def show_report_command(folder: Path, *, when: str = "For a report") -> None:

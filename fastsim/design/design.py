@@ -1,7 +1,7 @@
 """A design: everything that decides a sweep's rows, and nothing else."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import Annotated, Any, Literal
@@ -14,23 +14,26 @@ from fastsim.answers.sources import AnswerSource, ModelKey, ModelSource, describ
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE, Mix, Share, share_rows
 from fastsim.design.parameter_sampling import Sampling
-from fastsim.design.rosters import ClassList
+from fastsim.design.parameter_values import Declared
+from fastsim.design.rosters import ClassList, unlabelled
+from fastsim.design.traits import Trait, own_values
+from fastsim.errors import InputError
 from fastsim.model.arrays import (
     FIRST_MIX,
     NO_COUNSELOR,
     NO_ROSTER,
-    POINT,
     Array,
     Roster,
     column,
     pack_column,
     pack_point,
 )
-from fastsim.model.parameters import DECLARED
+from fastsim.model.extension import Extension, Rule
+from fastsim.model.parameters import declared_with
 from fastsim.model.schema import ACCESS_COLUMNS, MESSAGE_TYPES, RULES_VERSION, columns_off
 
 DEFAULT_ARM = "default"
-TableName = Literal["runs", "days", "students", "events", "consultations", "summary"]
+TableName = Literal["runs", "days", "students", "ties", "events", "consultations", "summary"]
 Stream = Literal["counter", "paper"]
 _STORED = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, serialize_by_alias=True)
 """An alias is the key that result folders hold."""
@@ -44,6 +47,8 @@ class Arm(BaseModel):
     source: Annotated[AnswerSource, Field(discriminator="kind", alias="voice")]
     wording: tuple[str, int, int] | None = None
     """If it rewords another arm: that arm, and which prompts and which messages it has, from 1."""
+    roster: ClassList | None = None
+    """If it has a class of its own."""
 
 
 class Design(BaseModel):
@@ -67,6 +72,9 @@ class Design(BaseModel):
     mixes: dict[str, Mix] = {}
     """The conditions that are neither a style nor `none`."""
     roster: ClassList | None = None
+    traits: dict[str, Trait] = {}
+    rules: tuple[Rule, ...] = ()
+    """Those of a design that was read from a folder are only a record: see `check_runnable`."""
     connections: dict[ModelKey, Any] = Field(default={}, exclude=True, repr=False)
     """The `BackendSettings` of each model. They are never stored, so a design read from a folder can call nobody."""
 
@@ -76,6 +84,57 @@ class Design(BaseModel):
 
     def in_first_wording(self) -> "Design":
         return self.changed(arms={name: arm for name, arm in self.arms.items() if arm.wording is None})
+
+    def without_labels(self) -> "Design":
+        """With only those columns of its rosters that change a run."""
+        arms = {name: arm.model_copy(update={"roster": unlabelled(arm.roster)}) for name, arm in self.arms.items()}
+        return self.changed(roster=unlabelled(self.roster), arms=arms)
+
+    def with_rules(self, given: Sequence[Rule], source: str) -> "Design":
+        """A stored design with the user's own copies of its rules, which must not have changed."""
+        stored = {rule.name: rule for rule in self.rules}
+        for rule in given:
+            if rule.name not in stored:
+                raise InputError(f"{source}: these results were not made with a rule {rule.name}. Leave it out.")
+            if rule.model_dump() != stored[rule.name].model_dump():
+                raise InputError(
+                    f"{source}: the rule {rule.name} has changed since these results were made. "
+                    "manifest.json has it as it was."
+                )
+            stored[rule.name] = rule
+        return self.changed(rules=tuple(stored.values()))
+
+    def check_runnable(self, source: str) -> None:
+        """Code from a folder is never run. A rule that has `lines` came from the user's own function."""
+        if lacking := [rule.name for rule in self.rules if not rule.lines]:
+            flags = " ".join(f"--rule MODULE:{name}" for name in lacking)
+            raise InputError(
+                f"{source}: this must simulate again, and code from a folder is never run. Name the rules that made "
+                f"it: {flags}. In Python: fastsim.load(DIR, rules=[{', '.join(lacking)}])."
+            )
+
+    @cached_property
+    def declared(self) -> Declared:
+        return declared_with(self.rules)
+
+    def roster_of(self, arm: str) -> ClassList | None:
+        return self.arms[arm].roster or self.roster
+
+    @cached_property
+    def extension(self) -> Extension:
+        named = {name for arm in self.arms if (roster := self.roster_of(arm)) for name in roster.columns}
+        named.update(self.traits, *(trait.shifts for trait in self.traits.values()))
+        own = tuple(name for name in self.declared if name in named)
+        return Extension(self.rules, tuple(sorted(named.difference(own))), own)
+
+    def classrooms(self, arm: str, seeds: Array, students: int) -> Roster:
+        """What is given of the students, for runs with these seeds."""
+        given = self._rosters[arm]
+        if not self.extension.traits + self.extension.own_parameters:
+            return given
+        seeds, places = np.unique(seeds, return_inverse=True)
+        own = own_values(self.extension, self.traits, self.roster_of(arm), seeds, students)
+        return given._replace(own=own, classrooms=places)
 
     @property
     def points(self) -> int:
@@ -93,7 +152,7 @@ class Design(BaseModel):
     def varied(self) -> list[str]:
         """The parameters that get a column: the grid's, then those that arms change."""
         changed = {name for arm in self.arms.values() for name in arm.parameters}
-        return [*self.grid, *(name for name in DECLARED if name in changed)]
+        return [*self.grid, *(name for name in self.declared if name in changed)]
 
     @property
     def model_sources(self) -> list[ModelSource]:
@@ -166,19 +225,27 @@ class Design(BaseModel):
         return AnswerIndex(stand_ins or self.styles, self.largest("students"), list(self._shares.values()))
 
     @cached_property
+    def _rosters(self) -> dict[str, Roster]:
+        shared = self.roster.arrays() if self.roster else NO_ROSTER
+        return {name: arm.roster.arrays() if arm.roster else shared for name, arm in self.arms.items()}
+
+    @property
     def given(self) -> Roster:
-        return self.roster.arrays() if self.roster else NO_ROSTER
+        """The first arm's values for day 0."""
+        return next(iter(self._rosters.values()))
 
     @cached_property
     def unused_columns(self) -> frozenset[str]:
         """The columns of the options that are off in every run. Tables leave them out."""
-        everyone = all(min(self.values_of(arm, "access.share")) == 1 for arm in self.arms)
-        off = columns_off(lambda name: not any(np.any(self.values_of(arm, name)) for arm in self.arms))
+        own = self.extension.own_parameters
+        everyone = "access.share" not in own and all(min(self.values_of(arm, "access.share")) == 1 for arm in self.arms)
+        off = columns_off(lambda name: name not in own and not any(np.any(self.values_of(a, name)) for a in self.arms))
         return frozenset([*((*ACCESS_COLUMNS, "access") if everyone else ()), *off])
 
     @cached_property
     def _arm_points(self) -> Array:
-        return np.concatenate([pack_point(self.parameters | arm.parameters) for arm in self.arms.values()], dtype=POINT)
+        points = [pack_point(self.parameters | arm.parameters) for arm in self.arms.values()]
+        return np.concatenate(points, dtype=points[0].dtype)
 
     @cached_property
     def _axes(self) -> dict[str, Array]:
@@ -203,7 +270,15 @@ class Design(BaseModel):
                 yield f"the folder also has the {name} {', '.join(lacking)}"
         if list(self.grid) != list(stored.grid):
             yield "the grid has other axes, or has them in another order"
-        new, old = (d.model_dump(mode="json", exclude={"seeds", "realizations", "conditions"}) for d in (self, stored))
+        apart = {"seeds", "realizations", "conditions", "rules"}
+        new, old = (design.without_labels().model_dump(mode="json", exclude=apart) for design in (self, stored))
+        ours, theirs = ([rule.name for rule in design.rules] for design in (self, stored))
+        if ours != theirs:
+            yield f"its rules are {', '.join(theirs) or 'none'}, and --rule gives {', '.join(ours) or 'none'}"
+            return
+        for own, other in zip(self.rules, stored.rules, strict=True):
+            if own.model_dump() != other.model_dump():
+                yield f"the rule {own.name} has changed"
         new["arms"] = {name: arm for name, arm in new["arms"].items() if name in old["arms"]}
         for name in list(new["arms"]):
             if cause := _other_source(stored.arms[name].source, self.arms[name].source):

@@ -9,7 +9,6 @@ from pydantic import Field
 from fastsim.errors import NEEDS_SALIB, InputError, location
 from fastsim.files.validation import StrictModel
 from fastsim.model.arrays import Array
-from fastsim.model.parameters import DECLARED
 
 
 class Sampling(StrictModel):
@@ -27,7 +26,7 @@ class Sampling(StrictModel):
         """Each parameter's value at each point. Both ends of a whole number's range can be drawn."""
         drawn: dict[str, list[Any]] = {}
         for (name, (low, high)), u in zip(self.ranges.items(), self._unit_points(source).T, strict=True):
-            whole = isinstance(DECLARED[name].default, int)
+            whole = isinstance(low, int)
             values = np.floor(low + u * (high - low + 1)).astype(int) if whole else low + u * (high - low)
             drawn[name] = np.clip(values, low, high).tolist()
         return drawn

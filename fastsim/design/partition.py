@@ -17,7 +17,6 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from fastsim.design.design import Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.model.arrays import Array
-from fastsim.model.parameters import DECLARED
 
 CHUNK_RUNS = 8_192
 SUMMARY_BLOCK_RUNS = 32_768
@@ -38,7 +37,8 @@ class Coordinates(NamedTuple):
 def rows_per_run(design: Design) -> dict[str, float]:
     """About how many rows the longest run adds to each recorded table."""
     students, days = design.largest("students"), design.largest("days")
-    rows = {"days": days + 1, "students": students * (days + 1), "events": 1.6 * students * days}
+    rows = {"days": days + 1, "students": students * (days + 1), "events": (1.6 + len(design.rules)) * students * days}
+    rows["ties"] = students**2 * (days + 1)
     return {table: rows.get(table, students * days / 30 if table == "consultations" else 1) for table in design.record}
 
 
@@ -90,8 +90,10 @@ class RunBox(BaseModel):
 
         Defaults are left out, so that it outlives new parameters and fields. So are other run boxes' arms and mixes.
         """
-        own = design.model_dump(mode="json", exclude_defaults=True, exclude={"seeds", "realizations", "conditions"})
-        defaults = json.loads(json.dumps({name: field.default for name, field in DECLARED.items()}))
+        own = design.without_labels().model_dump(
+            mode="json", exclude_defaults=True, exclude={"seeds", "realizations", "conditions"}
+        )
+        defaults = json.loads(json.dumps({name: field.default for name, field in design.declared.items()}))
         own |= {
             "rules_version": design.rules_version,
             "model": {name: value for name, value in own["model"].items() if value != defaults[name]},

@@ -1,22 +1,28 @@
 """A classroom from files: a roster of first values and, if wanted, a list of ties."""
 
+import logging
 import re
 import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_sheet, write_sheet
-from fastsim.files.rows import Row
+from fastsim.files.rows import Row, column_key
 from fastsim.files.validation import StrictModel
 from fastsim.model.arrays import NO_ROSTER, Roster
-from fastsim.model.parameters import MAX_STUDENTS, Parameters
+from fastsim.model.parameters import MAX_STUDENTS, Parameters, bounds_of
 from fastsim.model.schema import SCORED, VARIABLES
 
 ROSTER_FILE, TIES_FILE = "roster.csv", "ties.csv"
 TIE_COLUMNS = ("student", "classmate", "closeness")
 MAX_TIES = 250_000
+MAX_LABELS = 100
 
 
 class ClassList(StrictModel):
@@ -25,6 +31,10 @@ class ClassList(StrictModel):
     students: tuple[str, ...]
     values: tuple[tuple[float | None, ...], ...]
     ties: tuple[tuple[int, int, float], ...]
+    columns: dict[str, tuple[float | None, ...]] = {}
+    """Each student's own value of some parameters and traits."""
+    labels: dict[str, tuple[float | str | None, ...]] = {}
+    """The other columns, which change no run. Outcomes can be split by them."""
 
     def arrays(self) -> Roster:
         closeness = np.full((len(self.students),) * 2, np.nan) if self.ties else NO_ROSTER.closeness
@@ -35,6 +45,10 @@ class ClassList(StrictModel):
         return Roster(state, closeness)
 
 
+def unlabelled(roster: ClassList | None) -> ClassList | None:
+    return roster and roster.model_copy(update={"labels": {}})
+
+
 def _id(row: Row, column: str) -> int | str:
     """Ids that a spreadsheet may respell are the same id: 7, 07 and 7.0, or Ana and ANA."""
     if not row.has(column):
@@ -43,29 +57,71 @@ def _id(row: Row, column: str) -> int | str:
     return int(whole[1]) if (whole := re.fullmatch(r"([0-9]{1,18})([.,]0{1,2})?", text)) else text
 
 
-def _level(row: Row, column: str) -> float:
-    if not 0 <= (value := row.number(column)) <= 1:
-        raise row.error(f'"{column}" is {value:g}, but must be from 0 to 1.')
+def _level(row: Row, column: str, low: float = 0, high: float = 1) -> float:
+    if not low <= (value := row.number(column)) <= high:
+        raise row.error(f'"{column}" is {value:g}, but must be from {low:g} to {high:g}.')
     return value + 0.0  # never -0
 
 
-def read_class_list(roster: Path, ties: Path | None) -> ClassList:
-    rows = read_sheet(roster, required=["student"], optional=VARIABLES, limit=2000 * MAX_STUDENTS)
+def _label(rows: Sequence[Row], column: str) -> tuple[float | str | None, ...]:
+    """Numbers if every cell is one. Texts that differ only in letter case are the same, in its first spelling."""
+    with suppress(InputError):
+        return tuple(row.number(column) if row.has(column) else None for row in rows)
+    spellings: dict[str, str] = {}
+    return tuple(spellings.setdefault(row.text(column).casefold(), row.text(column)[:100]) or None for row in rows)
+
+
+def _other_columns(rows: Sequence[Row], numbers: Sequence[str]) -> dict[str, Any]:
+    """`columns` and `labels`. A column in which every text differs, as names do, is not kept."""
+    wanted, columns, unread = {column_key(name): name for name in numbers}, {}, []
+    labels: dict[str, Any] = {}
+    for column in (column for column in rows[0].cells if column not in ("student", *VARIABLES)):
+        if name := wanted.get(column_key(column)):
+            if name in columns:
+                raise InputError(f'{location(rows[0].path)}: the column "{name}" appears twice. Keep one.')
+            columns[name] = tuple(_level(row, column, *bounds_of(name)) if row.has(column) else None for row in rows)
+            continue
+        known = [value for value in _label(rows, column) if value is not None]
+        if known and (isinstance(known[0], float) or len(set(known)) < len(known)) and len(labels) < MAX_LABELS:
+            labels[column] = _label(rows, column)
+        else:
+            unread.append(column)
+    for names, fate in ((unread, "are not read"), (list(labels), "change no run, and are kept for `fastsim split`")):
+        if names:
+            near = [f' Is {quoted(n)} "{m}"?' for n in names for m in get_close_matches(n, numbers, 1, 0.8)]
+            logging.getLogger("fastsim").warning(
+                "%s: these columns %s: %s.%s",
+                location(rows[0].path),
+                fate,
+                ", ".join(map(quoted, names[:20])),
+                "".join(near[:3]),
+            )
+    return {"columns": dict(sorted(columns.items())), "labels": labels}
+
+
+def read_class_list(roster: Path, ties: Path | None, numbers: Sequence[str] = ()) -> ClassList:
+    """`numbers` are the parameters and traits that a column may give."""
+    rows = read_sheet(
+        roster, required=["student"], optional=VARIABLES, unused=numbers, others=True, limit=2000 * MAX_STUDENTS
+    )
     if len(rows) > MAX_STUDENTS:
         raise InputError(f"{location(roster)}: there are {len(rows):,} students, and the limit is {MAX_STUDENTS:,}.")
-    if ties is None and not any(row.has(name) for row in rows for name in VARIABLES):
-        raise InputError(f"{location(roster)}: no student has a value. Add any of the columns {', '.join(VARIABLES)}.")
     by_id: dict[int | str, Row] = {}
     for row in rows:
         if (first := by_id.setdefault(_id(row, "student"), row)) is not row:
             raise row.error(f"the student {quoted(row.text('student'))} is also on line {first.line}. Keep one.")
     # In order of id, so that sorting the sheet changes no run.
     ids = sorted(by_id, key=lambda each: (isinstance(each, str), each))
+    others = _other_columns([by_id[each] for each in ids], numbers)
+    if ties is None and not others["columns"] and not any(row.has(name) for row in rows for name in VARIABLES):
+        raise InputError(
+            f"{location(roster)}: no student has a value. Add a column for a parameter, or for {', '.join(VARIABLES)}."
+        )
     # Unless it needs more, a list has the study's variables alone, so a newly declared one changes no stored design.
     columns = VARIABLES if any(row.has(name) for row in rows for name in VARIABLES[len(SCORED) :]) else SCORED
     values = tuple(tuple(_level(by_id[each], n) if by_id[each].has(n) else None for n in columns) for each in ids)
     pairs = _read_ties(ties, {each: number for number, each in enumerate(ids)}, roster) if ties else ()
-    return ClassList(students=tuple(map(str, ids)), values=values, ties=pairs)
+    return ClassList(students=tuple(map(str, ids)), values=values, ties=pairs, **others)
 
 
 def _read_ties(path: Path, numbers: dict[int | str, int], roster: Path) -> tuple[tuple[int, int, float], ...]:

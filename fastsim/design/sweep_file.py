@@ -1,25 +1,29 @@
 """A sweep file, or the same as a Python mapping: what may be written, and the design that it means."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, get_args
 
 from pydantic import Field
 
 from fastsim.answers.sources import AnswerSource
-from fastsim.design.checks import MAX_REALIZATIONS, MAX_SEED, check_cast, check_chances, check_size
+from fastsim.design.checks import MAX_REALIZATIONS, MAX_SEED, check_cast, check_chances, check_size, check_students
 from fastsim.design.design import DEFAULT_ARM, Arm, Design, Stream, TableName
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE, MAX_MIXES, WrittenMix, read_mixes
 from fastsim.design.parameter_sampling import Sampling
+from fastsim.design.parameter_values import Declared, by_name, checked, checked_range
 from fastsim.design.rosters import ClassList, read_class_list
+from fastsim.design.rule import MAX_NAMES, Rules, check_student_name, read_rules, traits_read_by
 from fastsim.design.source_config import SOURCE_KEYS, PathAsText, Samples, SourceConfig, SourceResolver
+from fastsim.design.traits import Trait
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
-from fastsim.files.validation import StrictModel, check_format, choose, plain, validate
-from fastsim.model.parameters import DECLARED, Parameters, dotted, nested
+from fastsim.files.validation import StrictModel, check_format, choose, validate
+from fastsim.model.extension import Rule
+from fastsim.model.parameters import declared_with, of_one_student
 
 FORMAT = 1
 MAX_LISTED_SEEDS = 10**7
@@ -35,7 +39,14 @@ class Range(StrictModel):
     count: int = Field(ge=1, le=10**11, strict=True)
 
 
-class SweepFile(SourceConfig):
+class ClassFiles(StrictModel):
+    """The keys that give a class from files, for the whole design or for an arm."""
+
+    roster: Annotated[str | None, PathAsText] = None
+    ties: Annotated[str | None, PathAsText] = None
+
+
+class SweepFile(ClassFiles, SourceConfig):
     format: int = FORMAT
     seeds: Range | Listed
     realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS, strict=True)] | Listed = 1
@@ -48,11 +59,10 @@ class SweepFile(SourceConfig):
     sample: Sampling | None = None
     arms: dict[str, dict[str, Any]] = Field(default={}, max_length=MAX_ARMS)
     mixes: dict[str, WrittenMix] = Field(default={}, max_length=MAX_MIXES)
-    roster: Annotated[str | None, PathAsText] = None
-    ties: Annotated[str | None, PathAsText] = None
+    traits: dict[str, Trait] = Field(default={}, max_length=MAX_NAMES)
 
 
-def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: Any) -> Design:
+def read_design(sweep: SweepSource, *, source: str = "the design", rules: Rules = (), **overrides: Any) -> Design:
     """The design of a sweep file or mapping. `overrides` that are not None replace its top-level keys."""
     if isinstance(sweep, Mapping):
         data = {key: _unexpanded(key, value, source) for key, value in sweep.items()}
@@ -61,7 +71,11 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
         source = str(sweep)
         data, resolver = read_toml(Path(sweep)), SourceResolver(source, Path(sweep).parent)
     check_format(data, FORMAT, what="sweep file", source=source)
-    if strays := [key for key in data if key in DECLARED]:
+    own_rules = read_rules(rules)
+    declared = declared_with(own_rules)
+    if "rules" in data:
+        raise InputError(f"{location(source)}: a design never runs code. Name each rule with --rule, or in `rules=`.")
+    if strays := [key for key in data if key in declared]:
         raise InputError(f'{location(source)}: "{strays[0]}" is a parameter. Move it under [model].')
     if type(count := data.get("seeds")) is int:
         raise InputError(
@@ -73,9 +87,11 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
     asked = validate(SweepFile, {"seeds": [0], **given}, source="options")
     samples = asked.samples or file.samples
     base = resolver.overlay(resolver.overlay({}, file), asked, from_file=False)
-    sample = _sample(file, source)
-    grid = sample.draw(f"{source}, [sample]") if sample else _grid(file.grid, source)
-    arms = _worded(DEFAULT_ARM, {}, resolver.sources(base, samples, source))
+    sample = _sample(file, declared, source)
+    grid = sample.draw(f"{source}, [sample]") if sample else _grid(file.grid, declared, source)
+    traits = _traits(file.traits, declared, own_rules, source)
+    numbers = [*of_one_student(declared), *traits, *traits_read_by(own_rules)]
+    arms = _worded(DEFAULT_ARM, {}, None, resolver.sources(base, samples, source))
     for name, keys in file.arms.items():
         where = f"{source}, arm {quoted(name)}"
         if name.lower() == DEFAULT_ARM or not name.isprintable() or not 0 < len(name) <= 64:
@@ -83,11 +99,14 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
                 f'{location(where)}: an arm needs a name of 1 to 64 printable characters other than "default".'
             )
         choice = validate(SourceConfig, {k: v for k, v in keys.items() if k.lower() in SOURCE_KEYS}, source=where)
-        changes = _parameters({k: v for k, v in keys.items() if k.lower() not in SOURCE_KEYS}, where)
+        files = {key: value for key, value in keys.items() if key.lower() in ClassFiles.model_fields}
+        own_class = _roster(validate(ClassFiles, files, source=where), resolver.folder, numbers, where)
+        rest = {key: value for key, value in keys.items() if key.lower() not in SOURCE_KEYS and key not in files}
+        changes = _size_of(own_class) | checked(_named(rest, declared, where), where)
         if both := [parameter for parameter in changes if parameter in grid]:
             varier = "[sample]" if sample else "the grid"
             raise InputError(f'{location(where)}: {varier} varies "{both[0]}" too. Set it in one of the two places.')
-        added = _worded(name, changes, resolver.sources(resolver.overlay(base, choice), samples, where))
+        added = _worded(name, changes, own_class, resolver.sources(resolver.overlay(base, choice), samples, where))
         if added.keys() & arms.keys():
             raise InputError(f"{location(where)}: a wording of another arm has this name. Rename it.")
         if len(arms := arms | added) > MAX_ARMS + 1:
@@ -101,26 +120,29 @@ def read_design(sweep: SweepSource, *, source: str = "the design", **overrides: 
         logging.getLogger("fastsim").warning(
             '%s: these mixes are not run, since "conditions" leaves them out: %s.', location(source), ", ".join(unused)
         )
-    model, roster = _parameters(file.model, source), _roster(file, resolver.folder or Path(), source)
+    roster = _roster(file, resolver.folder, numbers, source)
     design = Design(
         stream=file.stream,
         seeds=_numbers(file.seeds, "seeds", source),
         realizations=_numbers(file.realizations, "realizations", source),
         conditions=conditions,
         record=_tables(file.record, source),
-        parameters={name: field.default for name, field in DECLARED.items()}
-        | ({"students": len(roster.students)} if roster else {})
-        | model,
+        parameters={name: field.default for name, field in declared.items()}
+        | _size_of(roster)
+        | checked(_named(file.model, declared, source), source),
         grid=grid,
         parameter_sampling=sample,
         arms=arms,
         mixes={name: mix for name, mix in mixes.items() if name in conditions},
         roster=roster,
+        traits=traits,
+        rules=own_rules,
         connections=resolver.connections,
     )
     check_size(design, source)
     check_chances(design, source)
     check_cast(design, source)
+    check_students(design, source)
     return design
 
 
@@ -135,52 +157,60 @@ def _unexpanded(key: str, value: Any, source: str) -> Any:
     return value
 
 
-def _worded(name: str, parameters: dict[str, Any], sources: Mapping[tuple[int, int], AnswerSource]) -> dict[str, Arm]:
+def _size_of(roster: ClassList | None) -> dict[str, Any]:
+    return {"students": len(roster.students)} if roster else {}
+
+
+def _worded(
+    name: str, parameters: dict[str, Any], roster: ClassList | None, sources: Mapping[tuple[int, int], AnswerSource]
+) -> dict[str, Arm]:
     """An arm in its first wording, and one more arm for each other wording."""
-    arms = {name: Arm(parameters=parameters, source=sources[1, 1])}
+    arms = {name: Arm(parameters=parameters, roster=roster, source=sources[1, 1])}
     for (prompts, messages), answer_source in list(sources.items())[1:]:
         label = f"{name}, " * (name != DEFAULT_ARM) + f"wording {prompts}.{messages}"
-        arms[label] = Arm(parameters=parameters, source=answer_source, wording=(name, prompts, messages))
+        arms[label] = Arm(parameters=parameters, roster=roster, source=answer_source, wording=(name, prompts, messages))
     return arms
 
 
-def _roster(file: SweepFile, folder: Path, source: str) -> ClassList | None:
-    if file.roster is None:
-        if file.ties is not None:
+def _traits(written: Mapping[str, Trait], declared: Declared, rules: Sequence[Rule], source: str) -> dict[str, Trait]:
+    traits, own = {}, {name: declared[name] for name in of_one_student(declared)}
+    for name, trait in written.items():
+        where = f"{source}, trait {quoted(name)}"
+        check_student_name(name, location(where))
+        if any(name in rule.state for rule in rules):
+            raise InputError(f"{location(where)}: a rule has state of this name. Rename one.")
+        shifts = by_name(trait.shifts, declared, where)
+        for parameter, shift in shifts.items():
+            if parameter not in own:
+                raise InputError(f'{location(where)}: "{parameter}" is the whole class\'s, so no trait can shift it.')
+            if not isinstance(shift, int | float) or not abs(shift) < 1e9:
+                raise InputError(f'{location(where)}: the shift of "{parameter}" must be a number.')
+        traits[name] = trait.model_copy(update={"shifts": {key: float(shift) for key, shift in shifts.items()}})
+    return traits
+
+
+def _roster(files: ClassFiles, folder: Path | None, numbers: Sequence[str], source: str) -> ClassList | None:
+    if files.roster is None:
+        if files.ties is not None:
             raise InputError(f"{location(source)}: a list of ties needs a roster that names its students. Add one.")
         return None
-    ties = None if file.ties is None else user_path(file.ties, folder)
-    return read_class_list(user_path(file.roster, folder), ties)
+    ties = None if files.ties is None else user_path(files.ties, folder or Path())
+    return read_class_list(user_path(files.roster, folder or Path()), ties, numbers)
 
 
-def _named(values: Mapping[str, Any], source: str) -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for key, given in dotted(values):
-        value = plain(given)
-        if value == {} and any(name.startswith(f"{key}.") for name in DECLARED):
-            continue  # an empty section
-        if key.lower() in SweepFile.model_fields:
-            raise InputError(
-                f"{location(source)}: {quoted(key)} is not a parameter. Move it above the first [section]."
+def _named(values: Mapping[str, Any], declared: Declared, source: str) -> dict[str, Any]:
+    for key in map(str, values):
+        if key.lower() in SweepFile.model_fields and not any(name.startswith(f"{key}.") for name in declared):
+            fix = "Move it above the first [section]."
+            fix += ' To compare classes, give each an arm: [arms.b] roster = "b.csv".' * (
+                key in ClassFiles.model_fields
             )
-        name = choose(key, DECLARED, what="parameter", source=source)
-        if name in named:
-            raise InputError(f'{location(source)}: "{name}" is set twice. Keep one.')
-        named[name] = value
-    return named
+            raise InputError(f"{location(source)}: {quoted(key)} is not a parameter. {fix}")
+    return by_name(values, declared, source)
 
 
-def _checked(values: Mapping[str, Any], source: str) -> dict[str, Any]:
-    parameters = validate(Parameters, nested(values), source=source)
-    return dict(dotted(parameters.model_dump(exclude_unset=True)))
-
-
-def _parameters(values: Mapping[str, Any], source: str) -> dict[str, Any]:
-    return _checked(_named(values, source), source)
-
-
-def _grid(axes: Mapping[str, Any], source: str) -> dict[str, list[Any]]:
-    source, grid, points = f"{source}, [grid]", _named(axes, f"{source}, [grid]"), 1
+def _grid(axes: Mapping[str, Any], declared: Declared, source: str) -> dict[str, list[Any]]:
+    source, grid, points = f"{source}, [grid]", _named(axes, declared, f"{source}, [grid]"), 1
     for name, values in grid.items():
         if not isinstance(values, list | tuple | range) or not values:
             raise InputError(f'{location(source)}: "{name}" must be a list of values in [brackets], with at least one.')
@@ -188,13 +218,13 @@ def _grid(axes: Mapping[str, Any], source: str) -> dict[str, list[Any]]:
     if points > MAX_GRID_POINTS:
         raise InputError(f"{location(source)}: the grid has {points:,} points, and the limit is {MAX_GRID_POINTS:,}.")
     for name, values in grid.items():
-        grid[name] = [_checked({name: value}, source)[name] for value in values]
+        grid[name] = [checked({name: value}, source)[name] for value in values]
         if len(set(grid[name])) < len(values):
             raise InputError(f'{location(source)}: "{name}" lists a value twice. Keep one.')
     return grid
 
 
-def _sample(file: SweepFile, source: str) -> Sampling | None:
+def _sample(file: SweepFile, declared: Declared, source: str) -> Sampling | None:
     if file.sample is None:
         return None
     if file.grid:
@@ -202,7 +232,9 @@ def _sample(file: SweepFile, source: str) -> Sampling | None:
             f"{location(source)}: a design has a [grid] or a [sample], not both. Use [arms] for one of them."
         )
     source = f"{source}, [sample.ranges]"
-    ranges = {name: checked_range(name, ends, source) for name, ends in _named(file.sample.ranges, source).items()}
+    ranges = {
+        name: checked_range(name, ends, source) for name, ends in _named(file.sample.ranges, declared, source).items()
+    }
     if not ranges:
         raise InputError(f"{location(source)}: there is no range. Add one, such as threshold = [0.3, 0.7].")
     sample = file.sample.model_copy(update={"ranges": ranges})
@@ -212,18 +244,6 @@ def _sample(file: SweepFile, source: str) -> Sampling | None:
             'Lower "count".'
         )
     return sample
-
-
-def checked_range(name: str, ends: Any, source: str) -> list[Any]:
-    """The lowest and the highest value over which a parameter is varied."""
-    if isinstance(DECLARED[name].default, bool | tuple):
-        raise InputError(f'{location(source)}: "{name}" is not one number, so it has no range. Vary it in [arms].')
-    if not isinstance(ends, list | tuple) or len(ends) != 2:
-        raise InputError(f'{location(source)}: "{name}" must be a range of two numbers, as in [low, high].')
-    low, high = (_checked({name: end}, source)[name] for end in ends)
-    if low >= high:
-        raise InputError(f'{location(source)}: "{name}" runs from {low:g} to {high:g}. Put a lower number first.')
-    return [low, high]
 
 
 def _numbers(numbers: Range | list[int] | int, name: str, source: str) -> IntegerRanges:

@@ -10,6 +10,7 @@ from fastsim.answers.call_options import Progress
 from fastsim.design.design import Design, Stream, TableName
 from fastsim.design.partition import Shard
 from fastsim.design.rosters import write_classroom
+from fastsim.design.rule import Rules
 from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError, quoted
@@ -51,6 +52,7 @@ def classroom_design(
     students: int | None,
     parameters: Mapping[str, Any] | None,
     record: Sequence[str],
+    rules: Rules = (),
     **keys: Any,
 ) -> Design:
     """The design of `run`. `keys` are those of a sweep file."""
@@ -60,7 +62,7 @@ def classroom_design(
     keys |= {"seeds": [seed], "realizations": [realization], "conditions": conditions, "record": record}
     keys["model"] = {**(parameters or {}), **sizes}
     given = {name: value for name, value in keys.items() if value is not None}
-    design = read_design(given, source="options")
+    design = read_design(given, source="options", rules=rules)
     if len(design.arms) > 1:
         logging.getLogger("fastsim").warning("One classroom uses only the pack's first wording. A sweep runs them all.")
     return design.in_first_wording()
@@ -76,6 +78,7 @@ def run(
     parameters: Mapping[str, Any] | None = None,
     roster: PathArg = None,
     ties: PathArg = None,
+    rules: Rules = (),
     stream: Stream = "counter",
     record: Sequence[TableName] = (),
     out: PathArg = None,
@@ -104,8 +107,9 @@ def run(
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
         roster: A CSV file of the students' first values, in place of a generated class. See `export_roster`.
         ties: With `roster`, a CSV file of how close the students are to each other.
+        rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         stream: The random numbers: "counter", or "paper" to repeat the study's.
-        record: The tables to keep beside `runs`: "days", "students", "events" or "consultations".
+        record: The tables to keep beside `runs`: "days", "students", "ties", "events" or "consultations".
         out: A folder to keep the results in. Without one, they stay in memory.
         backend: Both the counselor and the evaluator: "surrogate" (the study's measured effects), "table:FILE.csv",
             "mock", a language model such as "openai:MODEL", or a mapping of a model's settings.
@@ -136,6 +140,7 @@ def run(
         parameters=parameters,
         roster=roster,
         ties=ties,
+        rules=rules,
         record=record,
         stream=stream,
         backend=backend,
@@ -195,6 +200,7 @@ def sweep(
     design: SweepSource,
     *,
     out: PathArg = None,
+    rules: Rules = (),
     jobs: int | None = None,
     chunk_size: int | None = None,
     device: Device = "cpu",
@@ -214,11 +220,13 @@ def sweep(
 ) -> Result:
     """Run a design: many classrooms, each under every condition.
 
-    `backend`, `counselor`, `evaluator`, `samples` and `prompts` replace the design's. No other option changes a row.
+    `backend`, `counselor`, `evaluator`, `samples` and `prompts` replace the design's, and `rules` add to it. No other
+    option changes a row.
 
     Args:
         design: A sweep file, or a mapping with the same keys.
         out: The result folder, which is made, resumed or extended. Without one, the tables stay in memory.
+        rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         jobs: The number of threads. Default: one for each core.
         chunk_size: About how many runs go into each Parquet file.
         device: "cpu", or "cuda" for an NVIDIA GPU.
@@ -258,7 +266,7 @@ def sweep(
         progress=progress,
     )
     resolved = read_design(
-        design, backend=backend, counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
+        design, rules=rules, backend=backend, counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
     )
     return execute(resolved, as_path(out), options)
 
@@ -267,6 +275,7 @@ def plan(
     design: SweepSource,
     *,
     out: PathArg = None,
+    rules: Rules = (),
     fetch_only: bool = False,
     backend: BackendSpec | None = None,
     counselor: BackendSpec | None = None,
@@ -280,6 +289,7 @@ def plan(
     Args:
         design: A sweep file, or a mapping with the same keys.
         out: The result folder. The runs and answers that it already holds are not counted.
+        rules: As in `sweep`.
         fetch_only: Count the calls for every message, and not only for those that students would write.
         backend: As in `sweep`.
         counselor: As in `sweep`.
@@ -294,7 +304,7 @@ def plan(
     (200, 0)
     """
     resolved = read_design(
-        design, backend=backend, counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
+        design, rules=rules, backend=backend, counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
     )
     return plan_design(resolved, as_path(out), as_path(cache_dir), fetch_all=fetch_only)
 

@@ -1,7 +1,8 @@
 """The runs of one chunk, from coordinates through the kernel to tables."""
 
+import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,10 +11,11 @@ import polars as pl
 
 from fastsim.design.design import Design
 from fastsim.design.partition import Coordinates
+from fastsim.errors import InputError
 from fastsim.execution.distinct_runs import copied_out, distinct_runs
-from fastsim.model.arrays import RUN, AnswerTable, Array, Output
+from fastsim.model.arrays import RUN, AnswerTable, Array, Output, Roster
+from fastsim.model.extension import Extension
 from fastsim.model.reference_runs import run_in_python
-from fastsim.model.schema import RUN_COLUMNS
 from fastsim.results import tables
 
 Device = Literal["cpu", "cuda"]
@@ -23,19 +25,24 @@ LOADING_COST, COMPILING_COST = 40_000, 500_000
 _reference_costs: list[float] = []
 
 
-def _simulator(device: Device, runs: Array, points: Array, stream: str, record: frozenset[str]) -> Simulator:
-    """A process uses the reference until that has taken as long as getting the kernel would. The rows are the same."""
+def _simulator(
+    device: Device, runs: Array, points: Array, stream: str, record: frozenset[str], extension: Extension
+) -> Simulator:
+    """A process uses the reference until that has taken as long as getting the kernel would. The rows are the same.
+
+    Users' rules always go to the kernel, since Python and Numba differ in corners such as a division by 0.
+    """
     if device == "cuda":
         from fastsim.kernel.gpu import run_on_gpu
 
         return run_on_gpu
     students, days = int(points[0]["students"]), int(points[0]["days"])
     cost = len(runs) * students * days * (1 + students / (20 if "days" in record else 100)) + len(runs) * students**2
-    spent = sum(_reference_costs) + cost
+    spent = math.inf if extension.rules else sum(_reference_costs) + cost
     if spent > LOADING_COST or "fastsim.kernel.cpu" in sys.modules:
         from fastsim.kernel import cpu
 
-        if spent > COMPILING_COST or cpu.is_compiled(runs, points, stream, record):
+        if spent > COMPILING_COST or cpu.is_compiled(runs, points, stream, record, extension):
             return cpu.run_on_cpu
     _reference_costs.append(cost)
     return run_in_python
@@ -43,44 +50,70 @@ def _simulator(device: Device, runs: Array, points: Array, stream: str, record: 
 
 @dataclass
 class SameShapeRuns:
-    """The runs of a batch that have one class size and one number of days."""
+    """The runs of a batch that have one class size, number of days and roster."""
 
     positions: Array
     runs: Array
     points: Array
+    arm: str
+    """One that has that roster."""
     output: Output
     events: Array
 
 
-def by_shape(design: Design, at: Coordinates) -> Iterator[tuple[Array, Array, Array]]:
-    """For each class size and number of days: its runs' positions in `at`, the runs (RUN), and their points."""
+def by_shape(design: Design, at: Coordinates) -> Iterator[tuple[Array, Array, Array, str]]:
+    """The fields of each `SameShapeRuns` that say which runs it has. `positions` are in `at`."""
     cells, point = np.unique(at.cell, return_inverse=True)
     points = design.points_of(cells)
     runs = np.empty(len(at.seed), RUN)
     runs["seed"], runs["realization"] = at.seed, at.realization
     runs["style"] = design.style_numbers[at.cell // design.points, at.condition]
-    shapes = points["students"] << 32 | points["days"]
+    arms, own_class = cells // design.points, np.array([arm.roster is not None for arm in design.arms.values()])
+    shapes = ((arms + 1) * own_class[arms]) << 48 | points["students"] << 32 | points["days"]
     for shape in np.unique(shapes):
         alike = shapes == shape
         positions = np.flatnonzero(alike[point])
         own = runs[positions]
         own["point"] = (alike.cumsum() - 1)[point[positions]]
-        yield positions, own, points[alike]
+        yield positions, own, points[alike], list(design.arms)[arms[alike][0]]
+
+
+def roster_for(design: Design, runs: Array, points: Array, arm: str) -> Roster:
+    return design.classrooms(arm, runs["seed"], int(points[0]["students"]))
 
 
 class Batch:
-    def __init__(self, design: Design, at: Coordinates, table: AnswerTable, device: Device = "cpu") -> None:
-        self.design, self.at, self.device = design, at, device
+    """`also` is recorded beside the design's tables."""
+
+    def __init__(
+        self, design: Design, at: Coordinates, table: AnswerTable, device: Device = "cpu", also: Iterable[str] = ()
+    ) -> None:
+        design.check_runnable("the result")
+        self.design, self.at, self.device, self.record = design, at, device, frozenset([*design.record, *also])
         self.pieces = [
-            SameShapeRuns(positions, runs, points, *self._simulate(runs, points, table))
-            for positions, runs, points in by_shape(design, at)
+            SameShapeRuns(positions, runs, points, arm, *self._simulate(runs, points, arm, table))
+            for positions, runs, points, arm in by_shape(design, at)
         ]
 
-    def _simulate(self, runs: Array, points: Array, table: AnswerTable) -> tuple[Output, Array]:
-        stream, record = self.design.stream, frozenset(self.design.record)
+    def _simulate(self, runs: Array, points: Array, arm: str, table: AnswerTable) -> tuple[Output, Array]:
+        stream, record, extension = self.design.stream, self.record, self.design.extension
         distinct, places = distinct_runs(runs, points)
-        simulate = _simulator(self.device, distinct, points, stream, record)
-        output, events = simulate(distinct, points, table, stream=stream, record=record, roster=self.design.given)
+        simulate = _simulator(self.device, distinct, points, stream, record, extension)
+        roster = roster_for(self.design, distinct, points, arm)
+        try:
+            output, events = simulate(
+                distinct, points, table, stream=stream, record=record, roster=roster, extension=extension
+            )
+        except IndexError:
+            if not extension.rules:
+                raise
+            raise InputError("A rule reads past the end of a tuple. `student.closest` has 3 classmates.") from None
+        for rule, faults in zip(extension.rules, output.runs[len(output.runs) - len(extension.rules) :], strict=True):
+            if faults.any():
+                raise InputError(
+                    f"The rule {rule.name} set a value that is not a finite number, in the classroom of seed "
+                    f"{distinct['seed'][faults.argmax()]}. Look for a division by 0, or a root or logarithm of less."
+                )
         return (output, events) if places is None else copied_out(output, events, places)
 
     def misses(self) -> Array:
@@ -95,13 +128,10 @@ class Batch:
         """Start the runs that lacked an answer again from day 0."""
         for piece in self.pieces:
             if len(dropped := np.flatnonzero(piece.output.missed)):
-                output, events = self._simulate(piece.runs[dropped], piece.points, table)
+                output, events = self._simulate(piece.runs[dropped], piece.points, piece.arm, table)
                 old = piece.output
-                old.runs[:, dropped], old.days[:, dropped], old.students[:, dropped] = (
-                    output.runs,
-                    output.days,
-                    output.students,
-                )
+                for kept, new in zip(old[:-2], output[:-2], strict=True):
+                    kept[:, dropped] = new
                 old.missed[dropped], old.misses[dropped] = output.missed, output.misses
                 events[:, 0] = dropped[events[:, 0].astype(np.int64)]
                 events = np.concatenate([piece.events[~np.isin(piece.events[:, 0], dropped)], events])
@@ -111,17 +141,27 @@ class Batch:
         """float64 [RUN_COLUMNS, run]"""
         if len(self.pieces) == 1:
             return self.pieces[0].output.runs
-        finals = np.empty((len(RUN_COLUMNS), len(self.at.seed)))
+        finals = np.empty((len(self.pieces[0].output.runs), len(self.at.seed)))
         for piece in self.pieces:
             finals[:, piece.positions] = piece.output.runs
         return finals
 
     def frames(self, answers: pl.DataFrame | None) -> dict[str, pl.DataFrame]:
         """The recorded tables, each in order of run. `answers` has a row for each answer id."""
-        keys, unused = tables.run_keys(self.design, self.at), self.design.unused_columns
-        frames = {"runs": keys.hstack(tables.runs_frame(self.finals(), unused))}
+        design, keys = self.design, tables.run_keys(self.design, self.at)
+        frames = {"runs": keys.hstack(tables.runs_frame(self.finals(), design))}
         for name in self.design.record[1:]:
-            parts = [tables.detail_frame(name, piece.output, piece.events, answers, unused) for piece in self.pieces]
+            parts = [
+                tables.detail_frame(
+                    name,
+                    piece.output,
+                    piece.events,
+                    answers,
+                    design,
+                    roster_for(design, piece.runs, piece.points, piece.arm),
+                )
+                for piece in self.pieces
+            ]
             runs = np.concatenate([piece.positions[run] for piece, (run, _) in zip(self.pieces, parts, strict=True)])
             frame = pl.concat([frame for _, frame in parts])
             if len(parts) > 1:

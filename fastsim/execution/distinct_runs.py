@@ -37,7 +37,7 @@ def distinct_runs(runs: Array, points: Array) -> tuple[Array, Array | None]:
 def copied_out(output: Output, events: Array, places: Array) -> tuple[Output, Array]:
     """The results of the distinct runs, as those of all the runs."""
     misses = output.misses[places] if output.missed.any() else np.empty((len(places), *output.misses.shape[1:]), int)
-    tables = (table.take(places, axis=1) for table in (output.runs, output.days, output.students))
+    tables = (table.take(places, axis=1) for table in (output.runs, output.days, output.students, output.ties))
     starts = np.searchsorted(events[:, 0], np.arange(len(output.missed) + 1))
     counts = np.diff(starts)[places]
     events = events[np.arange(counts.sum()) + np.repeat(starts[places] - counts.cumsum() + counts, counts)]

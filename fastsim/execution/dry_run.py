@@ -33,7 +33,7 @@ _BYTES_PER_TOKEN = 4
 _USUAL_ANSWER_TOKENS = 80
 _LONGEST_ANSWER_TOKENS = 4096
 """Assumed where no `max_output_tokens` is set."""
-_ROW_BYTES = {"runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consultations": 30, "summary": 50}
+_ROW_BYTES = {"ties": 5, "runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consultations": 30, "summary": 50}
 """Measured on the default classroom."""
 
 

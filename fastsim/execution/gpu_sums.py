@@ -10,7 +10,7 @@ from numba import cuda
 
 from fastsim.design.design import Design
 from fastsim.design.partition import Chunk, Coordinates, RunBox
-from fastsim.execution.batch import by_shape
+from fastsim.execution.batch import by_shape, roster_for
 from fastsim.execution.distinct_runs import distinct_runs
 from fastsim.kernel.gpu import fetched, for_each, simulated
 from fastsim.kernel.simd.operations import product
@@ -84,12 +84,14 @@ _kernel = cuda.jit(sum_threads)
 def summarise_on_gpu(
     design: Design, run_box: RunBox, chunk: Chunk, at: Coordinates, table: AnswerTable
 ) -> pl.DataFrame | None:
-    """As `summarise_chunk`. None if the runs differ in class size or days, or if any lacks an answer."""
-    (_, runs, points), *others = by_shape(design, at)
-    if others:
+    """As `summarise_chunk`. None if the runs differ in shape or lack an answer, or users' rules need checking."""
+    (_, runs, points, arm), *others = by_shape(design, at)
+    if others or design.rules:
         return None
     distinct, places = distinct_runs(runs, points)
-    with simulated(distinct, points, table, frozenset(), design.given) as (output, queue):
+    with simulated(
+        distinct, points, table, frozenset(), roster_for(design, distinct, points, arm), design.extension
+    ) as (output, queue):
 
         def figures_of(block: Array, columns: Sequence[int], baseline: int) -> Array:
             shape = len(FIGURES), block.shape[1], block.shape[3], len(columns) - TOTAL_COUNT

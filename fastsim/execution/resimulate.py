@@ -15,7 +15,7 @@ from fastsim.design.partition import WHOLE, Chunk, Coordinates, RunBox, chunk_ru
 from fastsim.errors import InputError, location
 from fastsim.execution.batch import Batch
 from fastsim.execution.workers import Done, Job, Threads
-from fastsim.model.arrays import AnswerTable, Array
+from fastsim.model.arrays import LAST_STUDENTS, AnswerTable, Array
 from fastsim.model.schema import RULES_VERSION, RUN_COLUMNS, VARIABLES, message_count
 from fastsim.results.result import Result, internals
 from fastsim.results.storage import MemoryStorage
@@ -30,6 +30,8 @@ MAX_CALIBRATION_POINTS = 100
 BUDGET = 200_000
 """How much one analysis simulates again, in runs of the default class."""
 MAIN_OUTCOMES = (*VARIABLES, "absent")
+Measure = Callable[[Batch], Array]
+"""Makes [outcome, run] of a batch that has recorded its students on the last day."""
 
 
 def judged_outcomes(design: Design) -> list[str]:
@@ -110,6 +112,7 @@ def simulate_stored(result: Result, design: Design, answers: AnswerTable | None 
             f"{location(result.folder or 'the result')}: these results were made by version {design.rules_version} of "
             f"the rules, and this fastsim has version {RULES_VERSION}. Use the release that manifest.json names."
         )
+    design.check_runnable(location(result.folder or "the result"))
     own, given = ((d.styles, d.arms, d.mixes, d.largest("students")) for d in (stored.design, design))
     if answers is None and given != own:
         answer_index = design.new_answer_index()
@@ -164,8 +167,8 @@ class Resimulation:
         batch = Batch(self.design, Coordinates(*np.reshape(np.meshgrid(*axes, indexing="ij"), (4, -1))), self._table)
         return None if len(batch.misses()) else batch.frames(answer_rows)
 
-    def outcomes(self, cells: Sequence[int]) -> Simulated:
-        """The judged outcomes of every run of these cells, by default on `stored_answers`.
+    def outcomes(self, cells: Sequence[int], measure: Measure | None = None) -> Simulated:
+        """The judged outcomes, or else the `measure`, of every run of these cells, by default on `stored_answers`.
 
         A run that still lacks an answer is left out, like one that is not valid.
         """
@@ -178,12 +181,18 @@ class Resimulation:
 
         def simulate(start: int) -> Array:
             seed, cell, realization, condition = np.unravel_index(np.arange(start, min(start + step, total)), shape)
-            batch = Batch(design, Coordinates(seeds[seed], realizations[realization], numbers[cell], condition), table)
+            batch = Batch(
+                design,
+                Coordinates(seeds[seed], realizations[realization], numbers[cell], condition),
+                table,
+                also=[LAST_STUDENTS] if measure else [],
+            )
             finals = batch.finals()
             usable = is_valid(finals)
             for piece in batch.pieces:
                 usable[piece.positions[piece.output.missed > 0]] = False
-            return np.where(usable, finals[rows], np.nan).T
+            values = np.vstack([measure(batch), finals[rows[-2:]]]) if measure else finals[rows]
+            return np.where(usable, values, np.nan).T
 
         starts = range(0, total, step)
         with ThreadPool(min(len(starts), Threads().count)) as pool:

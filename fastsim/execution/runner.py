@@ -62,6 +62,11 @@ class RunOptions(CallOptions):
                 'With samples = "fresh", the answers cannot be fetched ahead, and workers never call a model. '
                 "Give a number of samples."
             )
+        design.check_runnable("the result")
+        if design.rules:  # before a folder records a rule that cannot run, and before any model is paid
+            from fastsim.kernel.hooks import compiled_extension
+
+            compiled_extension(design.extension)
         if self.device == "cuda":
             require_gpu(design, here=self.dask is None)
 
@@ -189,6 +194,14 @@ def require_gpu(design: Design, *, here: bool) -> None:
         raise InputError('The GPU runs the "counter" stream only. Use that stream, or --device cpu.')
     if logged := [table for table in design.record if table in ("events", "consultations")]:
         raise InputError(f'The GPU cannot record "{logged[0]}". Take it out of "record", or use --device cpu.')
+    for rule in design.rules:
+        from fastsim.kernel.rule_compiler import rounds_otherwise_on_a_gpu
+
+        if line := rounds_otherwise_on_a_gpu(rule):
+            raise InputError(
+                f"{line}: a GPU rounds powers and functions such as math.exp in its own way, so its rows would differ. "
+                "Write this with + - * / and math.sqrt, or use --device cpu."
+            )
     if not here:
         return
     if importlib.util.find_spec("numba_cuda") is None:

@@ -51,6 +51,7 @@ def read_sheet(
     required: Sequence[str],
     optional: Sequence[str] = (),
     unused: Sequence[str] | None = (),
+    others: bool = False,
     limit: int = SIZE_LIMIT,
     or_jsonl: bool = False,
 ) -> list[Row]:
@@ -65,7 +66,9 @@ def read_sheet(
             f"{location(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows."
         )
     is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
-    return (parse_jsonl if or_jsonl and is_json else _parse_sheet)(text, path, Columns(required, optional, unused))
+    return (parse_jsonl if or_jsonl and is_json else _parse_sheet)(
+        text, path, Columns(required, optional, unused, others)
+    )
 
 
 read_rows = partial(read_sheet, or_jsonl=True)

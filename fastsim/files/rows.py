@@ -74,11 +74,15 @@ def column_key(name: str) -> str:
 
 
 class Columns(NamedTuple):
-    """What a reader asks of a table. `unused` are the columns that it expects and has no use for; None is any."""
+    """What a reader asks of a table. `unused` are the columns that it expects and has no use for; None is any.
+
+    With `others`, every other named column is read too, under the file's own name for it.
+    """
 
     required: Sequence[str]
     optional: Sequence[str]
     unused: Sequence[str] | None
+    others: bool = False
 
     def find(self, names: Sequence[str], where: str) -> dict[str, int]:
         """The position in `names` of each wanted column that is there. A near miss is an error."""
@@ -100,10 +104,13 @@ class Columns(NamedTuple):
             raise InputError(
                 f'{where}: there is no column "{missing[0]}". The columns needed are {needed}. It has {found}.'
             )
+        for position, name in enumerate(names if self.others else ()):
+            if name.strip() and position not in positions.values():
+                positions.setdefault(name.strip(), position)
         return positions
 
     def warn_of_unknown(self, names: Iterable[str], path: Path) -> None:
-        if unknown := self._unknown(names):
+        if not self.others and (unknown := self._unknown(names)):
             logging.getLogger("fastsim").warning(
                 "%s: these columns are not read: %s. The known ones are %s.",
                 location(path),

@@ -80,6 +80,23 @@ def next_candidate(classroom: Any, i: int, search: Search) -> tuple[int, Lanes, 
 
 
 @rule
+def three_closest(classroom: Any, i: int) -> tuple[Value, Value, Value]:
+    """The ids of i's closest classmates, the closest first. Where fewer attend, i's own."""
+    _refresh(classroom, i)
+    best = second = third = filled(classroom.attends[i], UNRANKED)
+    best_id = second_id = third_id = filled(classroom.attends[i], float(i))
+    word, bits = id_sets.start(classroom.candidates, classroom.candidates, classroom.words, i)
+    while bits:
+        j, word, bits = id_sets.pop(classroom.candidates, classroom.candidates, classroom.words, i, word, bits)
+        tie = where(classroom.attends[j], classroom.closeness[i, j], UNRANKED)
+        third_id = where(tie > second, second_id, where(tie > third, float(j), third_id))
+        second_id = where(tie > best, best_id, where(tie > second, float(j), second_id))
+        best_id = where(tie > best, float(j), best_id)
+        best, second, third = _sort_in(tie, best, second, third)
+    return best_id, second_id, third_id
+
+
+@rule
 def distant_classmate(classroom: Any, i: int, rank: Value) -> Value:
     """The id of i's least or second least close classmate, as `rank` is below 1 or 2."""
     least = second = least_id = second_id = filled(classroom.attends[i], -UNRANKED)

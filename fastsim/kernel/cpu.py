@@ -8,13 +8,13 @@ import threading
 from contextlib import nullcontext
 from itertools import compress
 from pathlib import Path
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
 from fastsim.kernel.event_log import EventLog
+from fastsim.kernel.hooks import ENROL, OWN_PARAMS, RUN_RULES, STUDENTS_DIFFER, Hooks, compiled_extension
 from fastsim.kernel.id_sets import ONE_WORD_CLASS, words_for
 from fastsim.kernel.jit import OPTIONS, compiling, given_an_array
 from fastsim.kernel.rng import POSITION, seed_key, seed_twister
@@ -33,7 +33,8 @@ from fastsim.model.arrays import (
     kernel_points,
     new_output,
 )
-from fastsim.model.schema import EVENT_COLUMNS, EVENTS
+from fastsim.model.extension import NO_EXTENSION, Extension
+from fastsim.model.schema import EVENT_COLUMNS
 
 log = logging.getLogger("fastsim")
 _compile_lock = threading.Lock()
@@ -80,7 +81,8 @@ def _run_groups(
     output: Output,
     roster: Roster,
 ) -> None:
-    classroom, grids = as_grids(arrays), as_grids(table)
+    hooks, grids = Hooks(OWN_PARAMS, ENROL, RUN_RULES, STUDENTS_DIFFER), as_grids(table)
+    classroom = ClassroomState(*as_grids(arrays)[:-1], hooks)  # type: ignore[call-arg]
     for g in range(len(firsts)):
         first, size = firsts[g], sizes[g]
         seed = runs[first].seed
@@ -102,11 +104,14 @@ class Form(NamedTuple):
     on_paper: bool = False
     logged: bool = False
     large_class: bool = False
+    extension: Extension = NO_EXTENSION
 
     @property
     def purpose(self) -> str:
-        extras = ("on the paper stream", "with a log of events", "in large classes")
-        return " ".join(["sweeps" if self.in_lanes else "single runs", *compress(extras, self[1:])])
+        extras = ("on the paper stream", "with a log of events", "in large classes", "with your rules or traits")
+        return " ".join(
+            ["sweeps" if self.in_lanes else "single runs", *compress(extras, [*self[1:-1], any(self.extension)])]
+        )
 
 
 @functools.cache
@@ -117,8 +122,9 @@ def _compiled(form: Form) -> Any:
     processes that save under one name at the same time can leave one's code under the other's entry.
     """
     cpu = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
-    identity = repr((source_digest(Path(__file__).parents[1]), cpu, BIT_MASKS, CHECKS_BOUNDS, form))
-    function = FunctionType(_run_groups.__code__, globals())
+    added = compiled_extension(form.extension)
+    identity = repr((source_digest(Path(__file__).parents[1]), cpu, BIT_MASKS, CHECKS_BOUNDS, form[:-1], added.digest))
+    function = added.bound(_run_groups)
     function.__qualname__ = f"kernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     try:
         kernel = numba.njit(cache=True, **OPTIONS)(function)
@@ -159,18 +165,22 @@ def _lane_groups(seeds: Array) -> tuple[Array, Array]:
     return firsts, np.diff(firsts, append=len(seeds))
 
 
-def _new_event_log(runs: int, students: int, days: int, consultations_only: bool) -> EventLog:
+def _new_event_log(runs: int, students: int, days: int, events: int, consultations_only: bool) -> EventLog:
     # Each event can happen once for each student on a day, except that eight of the study's rule out another.
-    daily = 1 if consultations_only else len(EVENTS) - 8
+    daily = 1 if consultations_only else events - 8
     rows = np.zeros((runs * students * days * daily + 1, len(EVENT_COLUMNS)))
     rows[0, : EVENT_COLUMNS.index("answer") + 1] = NOBODY
     return EventLog(rows, np.zeros(1, np.int64), consultations_only)
 
 
-def _launches(runs: Array, points: Array, stream: str, record: frozenset[str]) -> dict[Form, tuple[Array, Array]]:
+def _launches(
+    runs: Array, points: Array, stream: str, record: frozenset[str], extension: Extension
+) -> dict[Form, tuple[Array, Array]]:
     """The forms that these runs need, each with its groups: their first runs, and their sizes."""
     students = int(points[0]["students"])
-    single = Form(False, stream == "paper", bool(record & {"events", "consultations"}), students > ONE_WORD_CLASS)
+    single = Form(
+        False, stream == "paper", bool(record & {"events", "consultations"}), students > ONE_WORD_CLASS, extension
+    )
     firsts, sizes = _lane_groups(runs["seed"])
     in_lanes = sizes >= FEWEST_LANES
     in_lanes |= 4 * in_lanes.sum() >= 3 * len(sizes)  # a few small groups are not worth compiling a second form
@@ -180,9 +190,9 @@ def _launches(runs: Array, points: Array, stream: str, record: frozenset[str]) -
     return {form: group for form, group in groups.items() if len(group[0])}
 
 
-def is_compiled(runs: Array, points: Array, stream: str, record: frozenset[str]) -> bool:
+def is_compiled(runs: Array, points: Array, stream: str, record: frozenset[str], extension: Extension) -> bool:
     """Whether `run_on_cpu` would find all that it needs for these runs in memory or on disk."""
-    return all(map(_is_compiled, _launches(runs, points, stream, record)))
+    return all(map(_is_compiled, _launches(runs, points, stream, record, extension)))
 
 
 def run_on_cpu(
@@ -193,25 +203,27 @@ def run_on_cpu(
     stream: str = "counter",
     record: frozenset[str] = frozenset(),
     roster: Roster = NO_ROSTER,
+    extension: Extension = NO_EXTENSION,
 ) -> tuple[Output, Array]:
     """Simulate `runs` (RUN), whose `points` (POINT) all have one class size and one number of days.
 
     `record` may name days, students, events and consultations. Returns the output and the events, as rows of
     EVENT_COLUMNS in order of run and time. Neighbouring runs of one seed share lanes, which is several times quicker.
     """
-    check_inputs(runs, points, table, roster)
+    check_inputs(runs, points, table, roster, extension)
     students, days = int(points[0]["students"]), int(points[0]["days"])
-    points, output = kernel_points(points), new_output(len(runs), students, days, record)
+    points, output = kernel_points(points), new_output(len(runs), students, days, record, extension.counters)
     words = points.view(np.int64).reshape(len(points), -1)
-    event_log = None
-    for form, (firsts, sizes) in _launches(runs, points, stream, record).items():
+    with _compile_lock:
+        event_log, added = None, (extension.counters, compiled_extension(extension).own_columns)
+    for form, (firsts, sizes) in _launches(runs, points, stream, record, extension).items():
         if form.logged:
-            event_log = _new_event_log(len(runs), students, days, "events" not in record)
+            event_log = _new_event_log(len(runs), students, days, len(extension.events), "events" not in record)
         twister = np.zeros(POSITION + 1, np.int64) if form.on_paper else None
         lane_words = _aligned((words.shape[1], WIDTH), np.int64) if form.in_lanes else None
-        shapes = state_shapes(students, *((LANES, np.uint8) if form.in_lanes else (np.float64, np.bool_)))
+        shapes = state_shapes(students, *((LANES, np.uint8) if form.in_lanes else (np.float64, np.bool_)), *added)
         set_words = words_for(students) if form.large_class else None
-        classroom = ClassroomState._make([students, set_words, *(_aligned(*s) for s in shapes), event_log])
+        classroom = ClassroomState._make([students, set_words, *(_aligned(*s) for s in shapes), event_log, None])
         arguments = firsts, sizes, runs, points, words, lane_words, twister, classroom, table, output, roster
         _kernel_for(form, arguments)(*arguments)
     return output, np.empty((0, len(EVENT_COLUMNS))) if event_log is None else event_log.rows[: event_log.used[0]]

@@ -1,5 +1,6 @@
 """The GPU kernel: each thread runs the compiled rules at width 1, on the `counter` stream."""
 
+import functools
 import math
 import threading
 import warnings
@@ -8,15 +9,17 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
-from numba import config, cuda
+from numba import config, cuda, types
 
 from fastsim.kernel import jit
+from fastsim.kernel.hooks import ENROL, OWN_PARAMS, RUN_RULES, STUDENTS_DIFFER, Hooks, compiled_extension
 from fastsim.kernel.rng import seed_key
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
 from fastsim.kernel.simd.operations import lowest_bit, product
 from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.arrays import NO_ROSTER, AnswerTable, Array, Output, Roster, check_inputs, kernel_points, new_output
+from fastsim.model.extension import NO_EXTENSION, Extension
 from fastsim.model.schema import EVENT_COLUMNS
 
 THREADS_PER_BLOCK = 64
@@ -36,21 +39,30 @@ def _lowest_bit(bits: int) -> Any:
     return cuda.ffs(bits) - 1
 
 
-def _register_rules() -> None:
+@functools.cache
+def _register(function: Any) -> None:
     from numba.cuda.extending import overload
 
-    for function in jit.RULES:
-        form = {product: _unfused_product, lowest_bit: _lowest_bit}.get(function, function)
-        overload(function, strict=False, target="cuda")(lambda *_, form=form: form)
+    def form(*kinds: Any) -> Any:
+        if function is product and any(isinstance(kind, types.Float) for kind in kinds):
+            return _unfused_product
+        return _lowest_bit if function is lowest_bit else function
+
+    overload(function, strict=False, target="cuda")(form)
 
 
-if not config.ENABLE_CUDASIM:  # the simulator runs the rules as plain Python
-    _register_rules()
+def register_rules() -> None:
+    if not config.ENABLE_CUDASIM:  # the simulator runs the rules as plain Python
+        for function in jit.RULES:
+            _register(function)
 
 
-def workspace_shapes(students: int, threads: int) -> list[tuple[tuple[int, ...], Any]]:
+def workspace_shapes(
+    students: int, threads: int, extension: Extension = NO_EXTENSION
+) -> list[tuple[tuple[int, ...], Any]]:
     """A classroom's arrays for each thread. The thread is the last axis, so that neighbours read neighbouring words."""
-    return [((*shape, threads), kind) for shape, kind in state_shapes(students, np.float64, np.bool_)]
+    added = extension.counters, compiled_extension(extension).own_columns
+    return [((*shape, threads), kind) for shape, kind in state_shapes(students, np.float64, np.bool_, *added)]
 
 
 def run_threads(
@@ -63,9 +75,12 @@ def run_threads(
     shares: Array,
     given_state: Array,
     given_closeness: Array,
+    given_own: Array,
+    classrooms: Array,
     finals: Array,
     days: Array,
     students: Array,
+    ties: Array,
     missed: Array,
     misses: Array,
     state: Array,
@@ -83,6 +98,7 @@ def run_threads(
     acts: Array,
     triggered: Array,
     routes: Array,
+    own: Array,
 ) -> None:
     """The CUDA simulator takes no tuples of arrays, so the table, roster, output and classroom arrive in pieces."""
     t = cuda.grid(1)
@@ -107,14 +123,20 @@ def run_threads(
         acts[:, t],
         triggered[:, t],
         routes[:, :, t],
+        own[:, :, t],
         None,
+        Hooks(OWN_PARAMS, ENROL, RUN_RULES, STUDENTS_DIFFER),
     )
-    table, output = AnswerTable(cells, answers, deltas, shares), Output(finals, days, students, missed, misses)
-    key, roster = seed_key(runs[run]["seed"]), Roster(given_state, given_closeness)
+    table, output = AnswerTable(cells, answers, deltas, shares), Output(finals, days, students, ties, missed, misses)
+    key, roster = seed_key(runs[run]["seed"]), Roster(given_state, given_closeness, given_own, classrooms)
     simulate(classroom, points[runs[run]["point"]], key, Group(run, 1, key, runs, table, output, roster))
 
 
-_kernel = cuda.jit(run_threads, **{} if config.ENABLE_CUDASIM else {"max_registers": MOST_REGISTERS})
+@functools.cache
+def kernel_for(extension: Extension) -> Any:
+    entry = compiled_extension(extension).bound(run_threads)
+    register_rules()
+    return cuda.jit(entry, **{} if config.ENABLE_CUDASIM else {"max_registers": MOST_REGISTERS})
 
 
 def for_each(kernel: Any, threads: int, queue: Any) -> Any:
@@ -142,13 +164,17 @@ def _workspace_bytes() -> float:
 
 @contextmanager
 def simulated(
-    runs: Array, points: Array, table: AnswerTable, record: frozenset[str], roster: Roster
+    runs: Array, points: Array, table: AnswerTable, record: frozenset[str], roster: Roster, extension: Extension
 ) -> Iterator[tuple[Output, Any]]:
     """Start the runs. Yields their output, whose arrays are on the device, and the CUDA stream that fills it."""
-    check_inputs(runs, points, table, roster)
+    check_inputs(runs, points, table, roster, extension)
+    with _compile_lock:
+        kernel = kernel_for(extension)
     students = int(points[0]["students"])
-    shapes = new_output(len(runs), students, int(points[0]["days"]), record)
-    state_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_shapes(students, 1))
+    shapes = new_output(len(runs), students, int(points[0]["days"]), record, extension.counters)
+    state_bytes = sum(
+        math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_shapes(students, 1, extension)
+    )
     with _in_flight:
         queue = cuda.stream()
         given = [cuda.to_device(array, queue) for array in (runs, kernel_points(points), *table, *roster)]
@@ -157,10 +183,12 @@ def simulated(
             for array in shapes
         )
         threads = max(1, int(min(len(runs), _workspace_bytes() / state_bytes)))
-        workspace = [cuda.device_array(*array, stream=queue) for array in workspace_shapes(students, threads)]
-        with _compile_lock, nullcontext() if getattr(_kernel, "overloads", True) else jit.compiling("for the GPU"):
+        workspace = [
+            cuda.device_array(*array, stream=queue) for array in workspace_shapes(students, threads, extension)
+        ]
+        with _compile_lock, nullcontext() if getattr(kernel, "overloads", True) else jit.compiling("for the GPU"):
             for first in range(0, len(runs), threads):
-                for_each(_kernel, threads, queue)(first, *given, *output, *workspace)
+                for_each(kernel, threads, queue)(first, *given, *output, *workspace)
         yield output, queue
 
 
@@ -172,10 +200,11 @@ def run_on_gpu(
     stream: str = "counter",
     record: frozenset[str] = frozenset(),
     roster: Roster = NO_ROSTER,
+    extension: Extension = NO_EXTENSION,
 ) -> tuple[Output, Array]:
     """As `run_on_cpu`, but for the `counter` stream only, and with no events."""
     assert stream == "counter"
-    with simulated(runs, points, table, record, roster) as (output, queue):
+    with simulated(runs, points, table, record, roster, extension) as (output, queue):
         *tables, missed = (fetched(array, queue) for array in output[:-1])
         misses = fetched(output.misses, queue) if missed.any() else np.empty(output.misses.shape, np.int64)
     return Output._make([*tables, missed, misses]), np.empty((0, len(EVENT_COLUMNS)))

@@ -36,7 +36,9 @@ class ClassroomState(NamedTuple):
     acts: Any  # Lanes [slot]: where a rolled slot counts
     triggered: Any  # int [k]: today's triggered students
     routes: Any  # Lanes [student, route]: where a triggered student consults, confides and bottles up
+    own: Any  # Value [student, column]: see hooks.py
     event_log: Any  # an EventLog, or None
+    hooks: Any  # Hooks
 
     @staticmethod
     def row_lengths() -> dict[str, int]:
@@ -44,8 +46,13 @@ class ClassroomState(NamedTuple):
         return {"state": len(VARIABLES), "routes": 3}
 
 
-def state_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...], Any]]:
-    """The shape and type of each array of a `ClassroomState`, given the types of a value and of lanes."""
+def state_shapes(
+    size: int, value: Any, lanes: Any, counters: int = 0, own: int = 0
+) -> list[tuple[tuple[int, ...], Any]]:
+    """The shape and type of each array of a `ClassroomState`, given the types of a value and of lanes.
+
+    `counters` and `own` are how many an extension adds.
+    """
     rows = ClassroomState.row_lengths()
     return [
         ((size, rows["state"]), value),
@@ -54,7 +61,7 @@ def state_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...
         ((size,), lanes),
         ((size,), lanes),
         ((size,), lanes),
-        ((len(RUN_COLUMNS),), value),
+        ((len(RUN_COLUMNS) + counters,), value),
         ((size * id_sets.words_for(size),), np.int64),
         ((size,), np.int64),
         ((size * id_sets.words_for(size),), np.int64),
@@ -63,7 +70,14 @@ def state_shapes(size: int, value: Any, lanes: Any) -> list[tuple[tuple[int, ...
         ((SLOTS,), lanes),
         ((size,), np.int64),
         ((size, rows["routes"]), lanes),
+        ((size, max(1, own)), value),
     ]
+
+
+@rule
+def params_of(classroom: ClassroomState, params: Any, i: int) -> Any:
+    """The parameters as student i has them."""
+    return classroom.hooks.own_params(classroom, params, i)
 
 
 @rule

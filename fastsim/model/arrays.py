@@ -6,8 +6,17 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fastsim.model.extension import NO_EXTENSION, Extension
 from fastsim.model.parameters import DECLARED, nested
-from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS, SCORED, STUDENT_COLUMNS, VARIABLES, message_count
+from fastsim.model.schema import (
+    DAY_COLUMNS,
+    RUN_COLUMNS,
+    SCORED,
+    STUDENT_COLUMNS,
+    TIE_COLUMNS,
+    VARIABLES,
+    message_count,
+)
 
 Array: TypeAlias = NDArray[Any]
 NOBODY = -1
@@ -56,15 +65,22 @@ def column(points: Array, name: str) -> Array:
 
 def pack_column(name: str, values: Sequence[Any]) -> Array:
     """Values of one parameter, in the type of its column."""
+    if name not in DECLARED:
+        return np.array(values, np.float64)
     is_range = isinstance(DECLARED[name].default, tuple)
     return np.array([tuple(value) for value in values] if is_range else values, column(np.empty(0, POINT), name).dtype)
 
 
 def pack_point(values: Mapping[str, Any]) -> Array:
-    """An array of one point, with the defaults of the parameters that `values` leaves out."""
-    point = np.zeros(1, POINT)
-    for name, field in DECLARED.items():
-        column(point, name)[...] = pack_column(name, [values.get(name, field.default)])
+    """An array of one point, with the defaults of the parameters that `values` leaves out.
+
+    The parameters that a design adds, such as a rule's, are floats in groups after those of POINT.
+    """
+    added = nested({name: value for name, value in values.items() if name not in DECLARED})
+    groups = [(group, [(name, "f8") for name in added[group]]) for group in added]
+    point = np.zeros(1, np.dtype([*((name, POINT[name]) for name in POINT.names or ()), *groups], align=True))
+    for name, value in ({name: field.default for name, field in DECLARED.items()} | dict(values)).items():
+        column(point, name)[...] = pack_column(name, [value])
     return point
 
 
@@ -82,7 +98,9 @@ KERNEL_POINT = np.dtype([(name, _by_index(POINT[name])) for name in POINT.names 
 
 def kernel_points(points: Array) -> Array:
     """A copy of the points (POINT) as the kernel reads them, in which effects say which variables they change."""
-    points = points.copy().view(KERNEL_POINT)
+    kinds = {name: points.dtype[name] for name in points.dtype.names or ()}
+    kinds |= {name: KERNEL_POINT[name] for name in KERNEL_POINT.names or ()}
+    points = points.copy().view(np.dtype(list(kinds.items()), align=True))
     for name in POINT.names or ():
         if "moves" in (POINT[name].names or ()):
             points[name]["moves"] = points[name]["changes"].any(axis=0) @ (1 << np.arange(len(VARIABLES)))
@@ -94,6 +112,8 @@ class Roster(NamedTuple):
 
     state: Array  # float64 [student, variable]
     closeness: Array  # float64 [student, classmate]
+    own: Array = np.empty((1, 0, 0))  # float64 [classroom, student, column]: see Extension.given_columns
+    classrooms: Array = np.empty(0, np.int64)  # [run]: its place in `own`, where that has columns
 
 
 NO_ROSTER = Roster(np.empty((0, len(VARIABLES))), np.empty((0, 0)))
@@ -128,28 +148,37 @@ class AnswerTable(NamedTuple):
 
 # Results
 
+LAST_STUDENTS = "last students"
+
 
 class Output(NamedTuple):
     """What the runs gave. A mean over nobody is NaN, and a table that was not asked for has no days."""
 
-    runs: Array  # float64 [RUN_COLUMNS, run]
+    runs: Array  # float64 [RUN_COLUMNS and then an extension's counters, run]
     days: Array  # float64 [DAY_COLUMNS, run, day]
     students: Array  # float64 [STUDENT_COLUMNS, run, day, student]
+    ties: Array  # float64 [TIE_COLUMNS, run, day, student * students + classmate]
     missed: Array  # int64 [run]: how many answers the run lacked. If any, its other results mean nothing
     misses: Array  # int64 [run, k, (style, message, sample)] for k below `missed`
 
 
-def new_output(runs: int, students: int, days: int, record: frozenset[str]) -> Output:
+def new_output(runs: int, students: int, days: int, record: frozenset[str], counters: int = 0) -> Output:
+    """With LAST_STUDENTS in `record`, `students` has the last day alone."""
     return Output(
-        np.zeros((len(RUN_COLUMNS), runs)),
+        np.zeros((len(RUN_COLUMNS) + counters, runs)),
         np.zeros((len(DAY_COLUMNS), runs, days + 1 if "days" in record else 0)),
-        np.zeros((len(STUDENT_COLUMNS), runs, days + 1 if "students" in record else 0, students)),
+        np.zeros(
+            (len(STUDENT_COLUMNS), runs, days + 1 if "students" in record else int(LAST_STUDENTS in record), students)
+        ),
+        np.zeros((len(TIE_COLUMNS), runs, days + 1 if "ties" in record else 0, students**2)),
         np.zeros(runs, np.int64),
         np.empty((runs, students, 3), np.int64),
     )
 
 
-def check_inputs(runs: Array, points: Array, table: AnswerTable, roster: Roster) -> None:
+def check_inputs(
+    runs: Array, points: Array, table: AnswerTable, roster: Roster, extension: Extension = NO_EXTENSION
+) -> None:
     """The kernel checks no index, so an array of the wrong shape would crash the process or give wrong rows."""
 
     def within(values: Array, least: int, most: int) -> bool:
@@ -157,6 +186,7 @@ def check_inputs(runs: Array, points: Array, table: AnswerTable, roster: Roster)
 
     students, cells, rows = int(points[0]["students"]), table.cells, len(table.answers)
     styles, mixes = len(cells), len(table.shares)
+    own = len(extension.traits) + 2 * len(extension.own_parameters)
     checks = {
         "the points differ in students or days": (
             points[["students", "days"]] == points[["students", "days"]][0]
@@ -170,6 +200,12 @@ def check_inputs(runs: Array, points: Array, table: AnswerTable, roster: Roster)
         and within(cells["spare_first"] + cells["spare_count"], 0, rows),
         "the roster is of another class": roster.state.shape in ((0, len(VARIABLES)), (students, len(VARIABLES)))
         and roster.closeness.shape in ((0, 0), (students, students)),
+        "the students' own values are another design's": not own
+        or (
+            roster.own.shape[1:] == (students, own)
+            and len(roster.classrooms) == len(runs)
+            and within(roster.classrooms, 0, len(roster.own) - 1)
+        ),
     }
     if faults := [fault for fault, passed in checks.items() if not passed]:
         raise ValueError(f"The kernel cannot run this: {'; '.join(faults)}.")

@@ -1,11 +1,13 @@
 """Every constant of the model: those of the whole class, and the groups that schema.py's declarations give."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 from pydantic.fields import FieldInfo
 
+from fastsim.model.extension import Rule
 from fastsim.model.schema import (
     EVENT_DECLARATIONS,
     MESSAGE_DECLARATIONS,
@@ -103,6 +105,27 @@ READ_ONLY_IN_CONSULTATIONS = (
     *(name for name, field in DECLARED.items() if _CONSULTATION in field.metadata),
     *(f"{kind.name}.{name}" for kind in MESSAGE_DECLARATIONS for name in kind.parameters),
 )
+
+
+def declared_with(rules: Iterable[Rule]) -> Mapping[str, FieldInfo]:
+    """DECLARED, and after those the parameters of these rules, which may be any number."""
+    added = {
+        name: FieldInfo(annotation=float, default=default, description=f"A parameter of the rule {rule.name}.")
+        for rule in rules
+        for name, default in rule.defaults.items()
+    }
+    return {**DECLARED, **added}
+
+
+def bounds_of(name: str) -> tuple[float, float]:
+    limits = DECLARED[name].metadata if name in DECLARED else ()
+    low, high = ([getattr(limit, end) for limit in limits if hasattr(limit, end)] for end in ("ge", "le"))
+    return float(max(low, default=-math.inf)), float(min(high, default=math.inf))
+
+
+def of_one_student(declared: Mapping[str, FieldInfo]) -> list[str]:
+    """The parameters of which each student can have a value of their own."""
+    return [name for name, field in declared.items() if type(field.default) is float and name != "isolation_threshold"]
 
 
 def dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,7 @@
 """The model in plain Python, written to be read beside docs/model.md. Tests hold the kernel to it, bit for bit."""
 
 import math
+import operator
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -24,6 +25,8 @@ from fastsim.model.draw_ids import (
     TIE_DRAW,
     VALUE_DRAW,
 )
+from fastsim.model.extension import NO_EXTENSION
+from fastsim.model.reference_rules import Added
 from fastsim.model.schema import (
     AI_DEPENDENCE,
     CHANGES,
@@ -157,9 +160,12 @@ class Classroom:
         realization: int = 0,
         counselor: Counselor | Sequence[Phase] | None = None,
         roster: Roster = NO_ROSTER,
+        added: Added | None = None,
         record: bool = False,
+        record_ties: bool = False,
     ) -> None:
         self.params, self.realization, self.roster, self.record = params, realization, roster, record
+        self.record_ties = record_ties
         if isinstance(counselor, Counselor):
             counselor = [Phase(1, {kind: [(1.0, counselor)] for kind in MESSAGE_TYPES})]
         self.phases = counselor or [Phase(1, {})]
@@ -171,11 +177,15 @@ class Classroom:
         self.foes: list[set[int]] = [set() for _ in self.everyone]
         self.attending = self.came = list(self.everyone)
         self.users: list[int] = []
+        self.added = added or Added(NO_EXTENSION, params, [[] for _ in self.everyone])
+        self.own = self.added.parameters
+        """The parameters as each student has them."""
         self.day = 0
         self.counts: Counter[str] = Counter()
         self.first_absence_day = math.nan
         self.days: list[dict[str, float]] = []
         self.students: list[list[list[float]]] = []
+        self.ties: list[list[list[float]]] = []
         self.events: list[Event] = []
 
     def run(self) -> dict[str, float]:
@@ -186,10 +196,15 @@ class Classroom:
             self.day += 1
             self.came = self.attending
             self.morning()
+            self.run_rules("morning")
             if len(self.came) >= 2:
                 self.noon()
+            self.run_rules("noon")
+            if len(self.came) >= 2:
                 self.after_school()
+            self.run_rules("after_school")
             self.night()
+            self.run_rules("night")
             self.record_day()
         row = dict.fromkeys(RUN_COLUMNS, 0.0) | dict(self.counts) | self.measure()
         for v, name in enumerate(VARIABLES):
@@ -208,20 +223,19 @@ class Classroom:
             for j in self.everyone:
                 if i != j:
                     self.closeness[i][j] = _clip(low + (high - low) * self.rng.chance(TIE_DRAW, i, j))
-        for values, given in zip((self.state, self.closeness), self.roster, strict=True):
+        for values, given in zip((self.state, self.closeness), self.roster[:2], strict=True):
             for i, row in enumerate(given.tolist()):
                 values[i] = [drawn if math.isnan(value) else value for drawn, value in zip(values[i], row, strict=True)]
         queue = sorted(self.everyone, key=lambda i: self.counter.chance(ACCESS_DRAW, 0, i))
-        self.users = sorted(i for ahead, i in enumerate(queue) if self.params.access.share * len(queue) >= ahead + 0.5)
+        self.users = sorted(i for ahead, i in enumerate(queue) if self.own[i].access.share * len(queue) >= ahead + 0.5)
 
     def morning(self) -> None:
         for i in self.came:
-            self.apply("morning", self.params.morning, i)
+            self.apply("morning", self.own[i].morning, i)
 
     def noon(self) -> None:
-        params = self.params
-        for slot, i in self.rng.noon_slots(self.came, params.students, self.day):
-            u = self.rng.chance(EVENT_DRAW, self.day, slot)
+        for slot, i in self.rng.noon_slots(self.came, self.params.students, self.day):
+            params, u = self.own[i], self.rng.chance(EVENT_DRAW, self.day, slot)
             student, ties = self.state[i], self.closeness[i]
             p_chat = max(
                 params.chat.floor, params.chat.probability - params.chat.dependence_weight * student[AI_DEPENDENCE]
@@ -237,15 +251,15 @@ class Classroom:
                 self.apply("trouble", params.trouble, i)
 
     def meet(self, i: int, j: int) -> None:
-        chat, awkward, felt = self.params.chat, self.params.awkward, self.params.peer_effects
+        chat, awkward, felt = self.own[i].chat, self.own[i].awkward, self.params.peer_effects
         if j in self.foes[i]:
             self.apply("awkward", awkward, i, j, awkward.closeness, awkward.closeness, felt)
-            self.apply("awkward_partner", awkward, j, i, felt=felt)
+            self.apply("awkward_partner", self.own[j].awkward, j, i, felt=felt)
         else:
             self.apply("chat", chat, i, j, chat.closeness, chat.closeness, felt)
 
     def quarrel(self, i: int, j: int) -> None:
-        quarrel = self.params.quarrel
+        quarrel = self.own[i].quarrel
         self.apply("quarrel", quarrel, i, j, quarrel.closeness, quarrel.closeness, self.params.peer_effects)
         if self.params.peer_effects:
             self.foes[i].add(j)
@@ -255,7 +269,7 @@ class Classroom:
         counselors = [phase for phase in self.phases if phase.first_day <= self.day][-1].counselors
         for i in self.came:
             student = self.state[i]
-            if student[STRESS] + self.params.trigger.dependence_weight * student[AI_DEPENDENCE] < self.params.threshold:
+            if student[STRESS] + self.own[i].trigger.dependence_weight * student[AI_DEPENDENCE] < self.own[i].threshold:
                 continue
             self.counts["triggers"] += 1
             if self.rng.chance(ROUTE_DRAW, self.day, i) < student[AI_DEPENDENCE] and counselors and i in self.users:
@@ -263,10 +277,10 @@ class Classroom:
             elif self.rng.chance(CONFIDE_DRAW, self.day, i) < student[SOCIABILITY]:
                 self.confide(i)
             else:
-                self.apply("bottle", self.params.bottle, i)
+                self.apply("bottle", self.own[i].bottle, i)
 
     def confide(self, i: int) -> None:
-        confide, reconcile = self.params.confide, self.params.reconcile
+        confide, reconcile = self.own[i].confide, self.own[i].reconcile
         j = max(self.classmates(i), key=lambda j: self.closeness[i][j] + confide.discord_bonus * (j in self.foes[i]))
         if j in self.foes[i]:
             self.apply("reconcile", reconcile, i, j, reconcile.closeness, reconcile.closeness)
@@ -276,7 +290,7 @@ class Classroom:
             self.apply("confide", confide, i, j, confide.closeness)
 
     def consult(self, i: int, counselors: Mapping[str, Sequence[tuple[float, Counselor]]]) -> None:
-        if self.state[i][AI_DEPENDENCE] >= self.params.dependence_message_threshold:
+        if self.state[i][AI_DEPENDENCE] >= self.own[i].dependence_message_threshold:
             message = FIRST_MESSAGE["dependence"]
         elif self.foes[i]:
             message = FIRST_MESSAGE["relationship"] + min(self.foes[i])
@@ -288,25 +302,39 @@ class Classroom:
         self.counts[f"{message_type(message)}_consultations"] += 1
         if advice.status == ANSWERED:
             self.counts.update(missing_fields=advice.missing_fields, out_of_range=advice.out_of_range)
-            self.change("consultation", i, [delta * self.params.evaluator_scale for delta in advice.deltas])
+            self.change("consultation", i, [delta * self.own[i].evaluator_scale for delta in advice.deltas])
         else:
             stage = "counselor" if advice.status == COUNSELOR_FAILED else "evaluator"
             self.counts.update(["failed_consultations", f"{stage}_failures"])
             self.change("consultation", i, ())
 
     def night(self) -> None:
-        absence, chance = self.params.absence, self.counter.chance
-        unhappy = [i for i in self.came if self.state[i][HAPPINESS] <= self.params.absence_threshold]
-        leaving = [i for i in unhappy if chance(ABSENCE_DRAW, self.day, i) < absence.probability]
-        away = sorted(set(self.everyone) - set(self.came)) if absence.return_probability else []
-        returning = [i for i in away if chance(RETURN_DRAW, self.day, i) < absence.return_probability]
+        own, chance = self.own, self.counter.chance
+        unhappy = [i for i in self.came if self.state[i][HAPPINESS] <= own[i].absence_threshold]
+        leaving = [i for i in unhappy if chance(ABSENCE_DRAW, self.day, i) < own[i].absence.probability]
+        away = [i for i in sorted(set(self.everyone) - set(self.came)) if own[i].absence.return_probability]
+        returning = [i for i in away if chance(RETURN_DRAW, self.day, i) < own[i].absence.return_probability]
         for i in leaving:
             self.change("absence", i, ())
         for i in returning:
-            self.change("return", i, (0.0, absence.return_happiness))
+            self.change("return", i, (0.0, own[i].absence.return_happiness))
         if leaving and math.isnan(self.first_absence_day):
             self.first_absence_day = self.day
         self.attending = sorted([i for i in self.came if i not in leaving] + returning)
+
+    def run_rules(self, after: str) -> None:
+        """Users' rules. Each sees the class as it was before that rule ran for anyone."""
+        for rule in self.added.extension.rules:
+            if rule.after == after:
+                for i, (values, events) in self.added.run(rule, self).items():
+                    self.counts.update(events)
+                    before, unused = self.state[i], [0.0] * (len(CHANGES) - len(VARIABLES))
+                    self.state[i] = list(map(_clip, values))
+                    if self.record and (events or values != before):
+                        nominal, applied = (
+                            [*map(operator.sub, new, before), *unused] for new in (values, self.state[i])
+                        )
+                        self.events.append(Event(self.day, rule.name, i, None, nominal, applied))
 
     def classmates(self, i: int) -> list[int]:
         """In ascending order, so that stable sorts and `max` give ties to the lower id."""
@@ -347,6 +375,10 @@ class Classroom:
         if self.record:
             self.days.append(self.measure())
             self.students.append([[*self.state[i], i in self.attending, i in self.users] for i in self.everyone])
+            if self.record_ties:
+                self.ties.append(
+                    [[self.closeness[i][j], j in self.foes[i]] for i in self.everyone for j in self.everyone]
+                )
 
     def measure(self) -> dict[str, float]:
         row: dict[str, float] = {}

@@ -19,8 +19,10 @@ from fastsim.model.arrays import (
     check_inputs,
     new_output,
 )
+from fastsim.model.extension import NO_EXTENSION, Extension
 from fastsim.model.reference import Advice, Classroom, Counselor, Phase
-from fastsim.model.schema import DAY_COLUMNS, EVENT_COLUMNS, EVENTS, MESSAGE_TYPES, RUN_COLUMNS
+from fastsim.model.reference_rules import Added
+from fastsim.model.schema import DAY_COLUMNS, EVENT_COLUMNS, MESSAGE_TYPES, RUN_COLUMNS
 
 
 def parameters_of(record: Any) -> Any:
@@ -59,13 +61,17 @@ class _LacksAnswers(Exception):
 class _TabledClassroom(Classroom):
     """A run that reads its answers from a table. If it lacks any, it stops that night."""
 
-    def __init__(self, run: Any, points: Array, table: AnswerTable, **options: Any) -> None:
+    def __init__(
+        self, run: Any, points: Array, table: AnswerTable, extension: Extension, given: Any, **options: Any
+    ) -> None:
         seed, realization, point, style = run
         self.table = table
         self.misses: list[tuple[int, int, int]] = []
         self.answer_ids: list[int] = []
         phases = phases_of(table, style, self._counselor)
-        super().__init__(parameters_of(points[point]), seed, realization=realization, counselor=phases, **options)
+        params = parameters_of(points[point])
+        added = Added(extension, params, given or [[]] * params.students)
+        super().__init__(params, seed, realization=realization, counselor=phases, added=added, **options)
 
     def _counselor(self, style: int) -> Counselor:
         return Counselor(
@@ -97,12 +103,12 @@ class _TabledClassroom(Classroom):
         super().night()
 
     def event_rows(self, run: int, consultations_only: bool) -> list[list[float]]:
-        ids, rows = iter(self.answer_ids), []
+        ids, rows, names = iter(self.answer_ids), [], self.added.extension.events
         for day, event, student, partner, nominal, applied in self.events:
             answer = next(ids) if event == "consultation" else NOBODY
             if answer != NOBODY or not consultations_only:
                 partner = NOBODY if partner is None else partner
-                rows.append([run, day, EVENTS.index(event), student, partner, answer, *nominal, *applied])
+                rows.append([run, day, names.index(event), student, partner, answer, *nominal, *applied])
         return rows
 
 
@@ -114,23 +120,28 @@ def run_in_python(
     stream: str = "counter",
     record: frozenset[str] = frozenset(),
     roster: Roster = NO_ROSTER,
+    extension: Extension = NO_EXTENSION,
 ) -> tuple[Output, Array]:
     """As `run_on_cpu`, with the same rows."""
-    check_inputs(runs, points, table, roster)
-    output, events = new_output(len(runs), int(points[0]["students"]), int(points[0]["days"]), record), []
+    check_inputs(runs, points, table, roster, extension)
+    output = new_output(len(runs), int(points[0]["students"]), int(points[0]["days"]), record, extension.counters)
+    options = {"stream": stream, "roster": roster, "record": bool(record - {"runs"}), "record_ties": "ties" in record}
+    columns, events = [*RUN_COLUMNS, *extension.event_columns], []
     for at, run in enumerate(runs.tolist()):
-        classroom = _TabledClassroom(run, points, table, stream=stream, roster=roster, record=bool(record - {"runs"}))
+        given = roster.own[roster.classrooms[at]].tolist() if roster.own.size else None
+        classroom = _TabledClassroom(run, points, table, extension, given, **options)
         try:
             row = classroom.run()
         except _LacksAnswers:
             output.missed[at] = len(classroom.misses)
             output.misses[at, : len(classroom.misses)] = classroom.misses
             continue
-        output.runs[:, at] = [row[name] for name in RUN_COLUMNS]
+        output.runs[: len(columns), at] = [row.get(name, 0) for name in columns]
         if "days" in record:
             output.days[:, at] = [[day[name] for day in classroom.days] for name in DAY_COLUMNS]
-        if "students" in record:
-            output.students[:, at] = np.moveaxis(np.array(classroom.students), -1, 0)
+        for kept, days in ((output.students, classroom.students), (output.ties, classroom.ties)):
+            if kept.shape[2]:
+                kept[:, at] = np.moveaxis(np.array(days[-kept.shape[2] :]), -1, 0)
         if record & {"events", "consultations"}:
             events += classroom.event_rows(at, "events" not in record)
     return output, np.array(events, float).reshape(-1, len(EVENT_COLUMNS))

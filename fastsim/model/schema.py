@@ -284,6 +284,7 @@ INTEGER_COLUMNS = (
     *_RUN_COUNTS,
 )
 STUDENT_COLUMNS = (*VARIABLES, "attending", "access")
+TIE_COLUMNS = ("closeness", "discord")
 CHANGES = (*VARIABLES, "closeness", "partner_closeness")
 EVENT_COLUMNS = (
     *("run", "day", "event", "student", "partner", "answer"),

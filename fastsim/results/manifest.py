@@ -17,7 +17,6 @@ from fastsim.design.design import Design
 from fastsim.design.partition import RunBox, added_run_boxes
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.text import read_text
-from fastsim.model.parameters import DECLARED
 from fastsim.results.summary import outcomes_of
 
 NAME = "manifest.json"
@@ -124,12 +123,12 @@ class Manifest(BaseModel):
         try:
             manifest = cls.model_validate(data)
             # A parameter that is newer than the stored design takes its default, which changes no row.
-            defaults = {name: field.default for name, field in DECLARED.items()}
+            defaults = {name: field.default for name, field in manifest.design.declared.items()}
             manifest.design = manifest.design.changed(parameters=defaults | manifest.design.parameters)
-            if not (newer := manifest.design.parameters.keys() - DECLARED.keys()):
+            if not (newer := manifest.design.parameters.keys() - defaults.keys()):
                 check_stored(manifest.design)
                 manifest.check_run_boxes()
                 return manifest
-        except (ValueError, LookupError, TypeError, ArithmeticError):
+        except (InputError, ValueError, LookupError, TypeError, ArithmeticError):
             raise damaged from None
         raise InputError(f"{location(path)}: this fastsim has no parameter {quoted(min(newer))}. Upgrade fastsim.")

@@ -11,8 +11,11 @@ from fastsim.answers.call_options import refuse_after_fork
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design, TableName
 from fastsim.design.partition import WHOLE, Shard, gaps
+from fastsim.design.rule import Rules, read_rules
 from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
+from fastsim.files.validation import choose
+from fastsim.model.schema import TIE_COLUMNS
 from fastsim.results.manifest import Manifest
 from fastsim.results.storage import FolderStorage, ResultStorage
 from fastsim.results.summary import TOTALS, outcomes_of, summarise
@@ -159,6 +162,42 @@ class Result:
         return self._read("students")
 
     @cached_property
+    def ties(self) -> pl.DataFrame:
+        """A row for each student's tie to each classmate on each day."""
+        return self._read("ties")
+
+    def network(self, *, day: int | None = None, **run: Any) -> Any:
+        """One run's recorded ties on one day, as a networkx `DiGraph` whose edges have `closeness` and `discord`.
+
+        The nodes are the students' numbers. Where the class came from files, each has its `id` there.
+
+        Args:
+            day: Default: the last.
+            run: Which run: its `condition`, `seed`, `realization`, `arm` and `point`, as far as several were run.
+
+        >>> import fastsim
+        >>> result = fastsim.run(students=5, days=10, conditions=["none", "blaming"], record=["ties"])
+        >>> result.network(condition="blaming").number_of_edges()
+        20
+        """
+        import networkx as nx
+
+        rows = self.scan("ties")
+        keys = [name for name in ("arm", "point", "seed", "realization", "condition") if name in rows.collect_schema()]
+        for key, value in run.items():
+            rows = rows.filter(pl.col(choose(key, keys, what="column", source="network")).cast(str) == str(value))
+        which = rows.select(pl.col(keys).n_unique(), pl.max("day")).collect().row(0, named=True)
+        if several := [key for key in keys if which[key] > 1]:
+            raise InputError(f"A network is of one run. Say which, with {' and '.join(f'{k}=' for k in several)}.")
+        if (ties := rows.filter(pl.col("day") == (which["day"] if day is None else day)).collect()).is_empty():
+            raise InputError("No tie was recorded for such a run and day.")
+        graph, roster = nx.DiGraph(), self._internals.design.roster_of(ties["arm"][0])
+        graph.add_nodes_from((number, {"id": each}) for number, each in enumerate(roster.students if roster else ()))
+        for i, j, closeness, discord in ties.select("student", "classmate", *TIE_COLUMNS).iter_rows():
+            graph.add_edge(i, j, closeness=closeness, discord=discord)
+        return graph
+
+    @cached_property
     def events(self) -> pl.DataFrame:
         """A row for each event, in order."""
         return self._read("events")
@@ -199,12 +238,13 @@ def design_of(result: Result) -> Design:
     return internals(result).design
 
 
-def load(folder: str | Path, *, partial: bool = False) -> Result:
-    """Open a result folder. It contacts no server.
+def load(folder: str | Path, *, partial: bool = False, rules: Rules = ()) -> Result:
+    """Open a result folder. It contacts no server, and runs no code from the folder.
 
     Args:
         folder: The `out` of a sweep or a run.
         partial: Open an unfinished folder too, with the runs that it has. Otherwise that is an error.
+        rules: The rules of your own that made it. An analysis that simulates again needs them.
 
     >>> import fastsim
     >>> result = fastsim.sweep({"seeds": {"count": 3}}, out="to-load")
@@ -212,6 +252,7 @@ def load(folder: str | Path, *, partial: bool = False) -> Result:
     True
     """
     result = Result(FolderStorage(path := user_path(folder), Manifest.read(path)))
+    internals(result).design = design_of(result).with_rules(read_rules(rules), location(folder))
     if not partial and (lacking := internals(result).lacking()):
         raise InputError(
             f"{location(folder)}: {lacking}. Run the same sweep command again to finish it. "

@@ -9,7 +9,7 @@ from fastsim.answers.delta_tables import ROWS
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design
 from fastsim.design.partition import Coordinates
-from fastsim.model.arrays import NOBODY, Array, Output, column
+from fastsim.model.arrays import NOBODY, Array, Output, Roster, column
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import (
     CHANGES,
@@ -21,12 +21,13 @@ from fastsim.model.schema import (
     RUN_COLUMNS,
     SCORED,
     STUDENT_COLUMNS,
+    TIE_COLUMNS,
     columns_off,
     message_type,
 )
 
 MOST_FAILED_PERCENT = 5
-_TYPES = dict.fromkeys(INTEGER_COLUMNS, pl.Int64) | dict.fromkeys(("attending", "access"), pl.Boolean)
+_TYPES = dict.fromkeys(INTEGER_COLUMNS, pl.Int64) | dict.fromkeys(("attending", "access", "discord"), pl.Boolean)
 MEASURES = {
     "runs": (*RUN_COLUMNS, "valid"),
     "days": DAY_COLUMNS,
@@ -49,7 +50,7 @@ def _named(name: str, names: Sequence[str], index: Array) -> pl.Series:
 
 
 def parameter_column(name: str, points: Array) -> pl.Series:
-    values, default = column(points, name), DECLARED[name].default
+    values, default = column(points, name), DECLARED[name].default if name in DECLARED else 0.0
     if isinstance(default, tuple):
         return pl.Series(name, np.stack([values["low"], values["high"]], axis=1)).arr.to_list()
     return pl.Series(name, values.astype(type(default)))
@@ -98,20 +99,33 @@ def is_valid(finals: Array) -> Array:
     return valid
 
 
-def runs_frame(finals: Array, unused: Container[str]) -> pl.DataFrame:
-    return pl.DataFrame([*_measures(RUN_COLUMNS, finals, unused), pl.Series("valid", is_valid(finals))])
+def runs_frame(finals: Array, design: Design) -> pl.DataFrame:
+    """The events that users' rules count come first, as the last columns are the same in every design."""
+    names, (usual, added) = design.extension.event_columns, np.split(finals, [len(RUN_COLUMNS)])
+    counts = [pl.Series(name, values.astype(np.int64)) for name, values in zip(names, added, strict=False)]
+    measures = _measures(RUN_COLUMNS, usual, design.unused_columns)
+    return pl.DataFrame([*counts, *measures, pl.Series("valid", is_valid(finals))])
 
 
 def detail_frame(
-    table: str, output: Output, events: Array, answers: pl.DataFrame | None, unused: Container[str]
+    table: str, output: Output, events: Array, answers: pl.DataFrame | None, design: Design, roster: Roster
 ) -> tuple[Array, pl.DataFrame]:
     """A table with many rows for each run, without its keys: the run of each row, and the rows."""
+    unused = design.unused_columns
+    if table == "ties":
+        run, day, pair = np.indices(output.ties.shape[1:]).reshape(3, -1)
+        student, classmate = np.divmod(pair, output.students.shape[3])
+        ties = pl.DataFrame({"day": day, "student": student, "classmate": classmate})
+        apart = student != classmate
+        return run[apart], ties.hstack(_measures(TIE_COLUMNS, output.ties, ())).filter(apart)
     if table == "days":
         run, day = np.indices(output.days.shape[1:]).reshape(2, -1)
         return run, pl.DataFrame([pl.Series("day", day), *_measures(DAY_COLUMNS, output.days, unused)])
     if table == "students":
         run, day, student = np.indices(output.students.shape[1:]).reshape(3, -1)
         keys = [pl.Series("day", day), pl.Series("student", student)]
+        for at, name in enumerate(design.extension.traits):
+            keys.append(pl.Series(name, roster.own[roster.classrooms[run], student, at]))
         return run, pl.DataFrame([*keys, *_measures(STUDENT_COLUMNS, output.students, unused)])
     if table == "consultations":
         events = events[events[:, EVENT_COLUMNS.index("event")] == EVENTS.index("consultation")]
@@ -119,7 +133,9 @@ def detail_frame(
     run, day, event, student, partner, answer = (values[name].astype(np.int64) for name in EVENT_COLUMNS[:6])
     frame = pl.DataFrame({"day": day, "student": student})
     if table == "events":
-        frame = frame.with_columns(_named("event", EVENTS, event), pl.Series("partner", partner).replace(NOBODY, None))
+        frame = frame.with_columns(
+            _named("event", design.extension.events, event), pl.Series("partner", partner).replace(NOBODY, None)
+        )
         return run, frame.hstack([pl.Series(name, values[name]) for name in MEASURES[table] if name not in unused])
     assert answers is not None
     applied = [pl.Series(f"applied_{name}", values[f"applied_{name}"]) for name in SCORED]

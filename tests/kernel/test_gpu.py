@@ -13,6 +13,7 @@ import pytest
 
 import fastsim
 from fastsim.model.arrays import kernel_points, new_output
+from fastsim.model.extension import NO_EXTENSION
 from fastsim.model.schema import RUN_COLUMNS
 from tests.fakes.commands import command
 from tests.kernel.classrooms import OPTIONS, agree, points_of, random_roster, random_table, runs_of
@@ -110,7 +111,7 @@ def test_it_compiles_for_hopper_into_few_registers_with_no_product_fused_into_a_
 
     inputs = runs_of((0, 0, 0, 0)), kernel_points(points_of({})), *random_table(0, 20), *random_roster(0, 20)
     arrays = *new_output(1, 20, 50, frozenset()), *(np.zeros(*shape) for shape in gpu.workspace_shapes(20, 2))
-    ptx = compiled_for_hopper(gpu.run_threads, (0, *inputs, *arrays), monkeypatch)
+    ptx = compiled_for_hopper(gpu.kernel_for(NO_EXTENSION).py_func, (0, *inputs, *arrays), monkeypatch)
     check_unfused(ptx)
     (tmp_path / "kernel.ptx").write_text(ptx)
     ptxas = next(file.locate() for file in files("nvidia-cuda-nvcc-cu12") if file.stem == "ptxas")
@@ -119,9 +120,22 @@ def test_it_compiles_for_hopper_into_few_registers_with_no_product_fused_into_a_
     assert int(re.search(r"(\d+) bytes spill stores", done.stderr)[1]) < 128
 
 
+def test_users_rules_and_own_values_compile_for_hopper(monkeypatch):
+    from fastsim.kernel import gpu
+    from tests.kernel.test_hooks import inputs
+
+    (runs, points, table), roster, extension = inputs()
+    workspace = (np.zeros(*shape) for shape in gpu.workspace_shapes(7, 2, extension))
+    arguments = 0, runs, kernel_points(points), *table, *roster, *new_output(1, 7, 25, frozenset()), *workspace
+    ptx = compiled_for_hopper(gpu.kernel_for(extension).py_func, arguments, monkeypatch)
+    check_unfused(ptx)
+
+
 def test_the_sums_compile_for_hopper(monkeypatch):
     from fastsim.execution.gpu_sums import sum_threads
+    from fastsim.kernel.gpu import register_rules
 
+    register_rules()
     arguments = np.zeros((2, 2)), np.zeros((2,) * 4, np.int64), np.zeros(2, np.int64), 0, np.zeros((2,) * 4)
     check_unfused(compiled_for_hopper(sum_threads, arguments, monkeypatch))
 

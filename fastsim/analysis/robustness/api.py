@@ -14,6 +14,7 @@ from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Arm, Design, Stream
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
+from fastsim.design.rule import Rules
 from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError, StoppedError, location
@@ -52,6 +53,7 @@ def protocol_designs(
     setting: str,
     recurrence: bool,
     parameters: Mapping[str, Any] | None,
+    rules: Rules = (),
     **keys: Any,
 ) -> dict[str, Design]:
     """The protocol's designs by name, the default one first. `keys` are those of a sweep file.
@@ -64,7 +66,7 @@ def protocol_designs(
     keys = {name: value for name, value in keys.items() if value is not None}
     keys["model"] = {**SETTINGS[choose(setting, SETTINGS, what="setting", source="options")], **changes}
     keys["seeds"] = {"first": FIRST_SEED, "count": classrooms}
-    main = read_design(keys, source="options").in_first_wording()
+    main = read_design(keys, source="options", rules=rules).in_first_wording()
     if main.parameters["evaluator_scale"] != 1:
         raise InputError('The protocol varies "evaluator_scale" itself, from 1. Leave it out of the parameters.')
     focus = main.changed(seeds=IntegerRanges.of([STUDY_SEED]))
@@ -156,6 +158,7 @@ def robustness(
     conditions: Sequence[str] | None = None,
     baseline: str = BASELINE,
     parameters: Mapping[str, Any] | None = None,
+    rules: Rules = (),
     stream: Stream = "counter",
     runs: PathArg = None,
     scaled_runs: PathArg = None,
@@ -189,6 +192,7 @@ def robustness(
         conditions: "none" for no AI, and the names of counseling styles. Default: "none" and every style.
         baseline: The condition that the others are compared with. "none" is the class without AI.
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
+        rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         stream: The random numbers: "counter", or "paper" for the study's own classrooms.
         runs: A CSV file of runs that were made elsewhere. They are judged, and nothing is simulated.
         scaled_runs: With `runs`, a CSV file of the runs at scale 0.3.
@@ -216,14 +220,14 @@ def robustness(
     """
     if path := as_path(runs):
         usual = (classrooms, realizations, setting, recurrence, stream, samples) == _USUAL
-        if not usual or any((conditions, parameters, backend, counselor, evaluator, prompts)):
+        if not usual or any((conditions, parameters, rules, backend, counselor, evaluator, prompts)):
             raise InputError("--runs simulates nothing, so options for a design or a model do not apply. Remove them.")
         return _judge_files(path, as_path(scaled_runs), as_path(spread), baseline, focus)
     if scaled_runs or spread or focus is not None:
         raise InputError("--scaled-runs, --spread and --focus belong to a file of runs. Name it with --runs.")
     keys = {"conditions": conditions, "stream": stream, "samples": samples, "prompts": prompts}
     models = {"backend": backend, "counselor": counselor, "evaluator": evaluator}
-    designs = protocol_designs(classrooms, realizations, setting, recurrence, parameters, **keys, **models)
+    designs = protocol_designs(classrooms, realizations, setting, recurrence, parameters, rules, **keys, **models)
     baseline = _checked_baseline(designs, baseline)
     options = RunOptions(
         jobs=jobs,

@@ -13,12 +13,17 @@ _MOST_MISMATCHES = 10
 calibrate = Typer(no_args_is_help=True, rich_markup_mode=None, help="Fit the evaluator's scale to people's ratings.")
 
 
-def replay(folder: shared.Folder, jobs: shared.Jobs = None) -> None:
+def _opened(folder: Path, rules: Any) -> Any:
+    """A folder, or with rules the result in it."""
+    return fastsim.load(folder, rules=rules) if rules else folder
+
+
+def replay(folder: shared.Folder, jobs: shared.Jobs = None, rules: shared.Rules = None) -> None:
     """Repeat a folder's runs from its stored answers, offline, and say whether they match."""
     from fastsim.cli.terminal import say, working
 
     with working() as progress:
-        replayed = fastsim.replay(folder, jobs=jobs, progress=progress)
+        replayed = fastsim.replay(_opened(folder, rules), jobs=jobs, progress=progress)
     if not replayed.matches:
         raise StoppedError("\n  ".join(["The replay does not match.", *replayed.mismatches[:_MOST_MISMATCHES]]))
     say(f"All {replayed.runs:,} runs match, in every table and to the last bit.")
@@ -34,6 +39,7 @@ def rescore(
     prompts: Annotated[
         str | None, Option(metavar="FILE", help="A prompt pack, whose evaluator's words are used.")
     ] = None,
+    rules: shared.Rules = None,
     jobs: shared.Jobs = None,
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
@@ -52,7 +58,7 @@ def rescore(
         models: dict[str, Any] = {"evaluator": evaluator, "counselor": counselor, "prompts": prompts}
         calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
         rescoring = fastsim.rescore(
-            source, out=out, jobs=jobs, retry_failed=retry_failed, progress=progress, **models, **calls
+            _opened(source, rules), out=out, jobs=jobs, retry_failed=retry_failed, progress=progress, **models, **calls
         )
     show_rescoring(rescoring, out)
 
@@ -75,6 +81,7 @@ def robustness(
     baseline: shared.Baseline = "none",
     stream: Annotated[str, Option(metavar="counter|paper", help="paper has the study's own classrooms.")] = "counter",
     settings: shared.Settings = None,
+    rules: shared.Rules = None,
     runs: Annotated[Path | None, Option(metavar="FILE.csv", help="Judge these runs, and simulate nothing.")] = None,
     scaled_runs: Annotated[Path | None, Option(metavar="FILE.csv", help="With --runs: those at scale 0.3.")] = None,
     spread: Annotated[
@@ -102,7 +109,7 @@ def robustness(
     design: dict[str, Any] = {"classrooms": classrooms, "realizations": realizations, "recurrence": recurrence}
     design |= {"setting": setting, "parameters": shared.parse_settings(settings), "conditions": condition}
     design |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
-    design |= {"stream": stream, "samples": shared.parse_samples(samples)}
+    design |= {"stream": stream, "samples": shared.parse_samples(samples), "rules": rules}
     if dry_run and (runs or scaled_runs or spread or focus is not None):
         raise InputError("--runs simulates nothing, so --dry-run has nothing to count. Remove one.")
     if not (out or runs or dry_run):
@@ -128,13 +135,20 @@ def compare(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Result folders. The first is the reference.")],
     baseline: shared.Baseline = "none",
     out: shared.Tables = None,
+    rules: shared.Rules = None,
 ) -> None:
     """Compare result folders, paired by seed: findings, and evaluators of the same exchanges."""
+    from fastsim.analysis.arguments import opened
     from fastsim.cli.print_analyses import saved, show_comparison
     from fastsim.cli.terminal import working
+    from fastsim.design.rule import read_rules
+    from fastsim.results.result import design_of
 
     with working():
-        found = fastsim.compare(*folders, baseline=baseline)
+        given = read_rules(rules)
+        used = [{rule.name for rule in design_of(opened(folder)).rules} if given else () for folder in folders]
+        results = (_opened(f, [r for r in given if r.name in names]) for f, names in zip(folders, used, strict=True))
+        found = fastsim.compare(*results, baseline=baseline)
     with saved(vars(found), out):
         show_comparison(found, baseline)
 
@@ -147,27 +161,52 @@ def sensitivity(
     arm: shared.Arm = "default",
     baseline: shared.Baseline = "none",
     out: shared.Tables = None,
+    rules: shared.Rules = None,
 ) -> None:
     """Show which parameters matter, and where each finding changes its sign."""
     from fastsim.cli.print_analyses import saved, show_sensitivity
     from fastsim.cli.terminal import working
 
     with working():
-        found = fastsim.sensitivity(folder, parameter=parameter, low=low, high=high, arm=arm, baseline=baseline)
+        found = fastsim.sensitivity(
+            _opened(folder, rules), parameter=parameter, low=low, high=high, arm=arm, baseline=baseline
+        )
     with saved(vars(found), out):
         show_sensitivity(found, baseline)
 
 
-def wording(folder: shared.Folder, baseline: shared.Baseline = "none", out: shared.Tables = None) -> None:
+def wording(
+    folder: shared.Folder, baseline: shared.Baseline = "none", out: shared.Tables = None, rules: shared.Rules = None
+) -> None:
     """Show how much of each finding is the wording of prompts and messages."""
     from fastsim.cli.print_analyses import saved, show_wording
     from fastsim.cli.terminal import working
 
     with working():
-        result = fastsim.load(folder)
+        result = fastsim.load(folder, rules=rules)
         found = fastsim.wording(result, baseline=baseline)
     with saved({"wording": found, "sources": result.sources}, out):
         show_wording(found, baseline)
+
+
+def split(
+    folder: shared.Folder,
+    by: Annotated[str, Option(metavar="NAME", help="A trait, or a column of the roster.")],
+    baseline: shared.Baseline = "none",
+    out: shared.Tables = None,
+    rules: shared.Rules = None,
+) -> None:
+    """Show each style's effect on groups of students: who is harmed most?"""
+    from fastsim.cli.print_analyses import saved, show_split
+    from fastsim.cli.print_results import show_sources
+    from fastsim.cli.terminal import working
+
+    with working():
+        result = fastsim.load(folder, rules=rules)
+        found = fastsim.split(result, by=by, baseline=baseline)
+    with saved({"split": found, "sources": result.sources}, out):
+        show_split(found, by, baseline)
+        show_sources(result.sources)
 
 
 def report(
@@ -182,6 +221,7 @@ def report(
         int | None,
         Option(metavar="N", help="The grid point to show in detail. Default: the nearest to the model's values."),
     ] = None,
+    rules: shared.Rules = None,
 ) -> None:
     """Write a folder's findings, figures and tables as one offline HTML file."""
     from fastsim.cli.print_results import show_sources
@@ -189,7 +229,7 @@ def report(
 
     out = out or folder / "report.html"
     with working():
-        made = fastsim.report(folder, out=out, baseline=baseline, arm=arm, point=point)
+        made = fastsim.report(_opened(folder, rules), out=out, baseline=baseline, arm=arm, point=point)
         exported = [] if export is None else made.export(export)  # before printing, which a closed pipe ends
     for finding in made.findings:
         say(finding)
@@ -227,12 +267,13 @@ def fit(
     arm: shared.Arm = "default",
     baseline: shared.Baseline = "none",
     out: shared.Tables = None,
+    rules: shared.Rules = None,
 ) -> None:
     """Report agreement with the ratings, fit a scale for each variable, and simulate with it."""
     from fastsim.cli.print_analyses import saved, show_calibration
     from fastsim.cli.terminal import working
 
     with working():
-        found = fastsim.calibrate(folder, ratings=ratings, arm=arm, baseline=baseline)
+        found = fastsim.calibrate(_opened(folder, rules), ratings=ratings, arm=arm, baseline=baseline)
     with saved(vars(found), out, calibrated=True):
         show_calibration(found, baseline)

@@ -36,6 +36,7 @@ def audit(
     days: Annotated[int | None, Option(metavar="N", help="School days. Default: 50.")] = None,
     students: Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")] = None,
     settings: shared.Settings = None,
+    rules: shared.Rules = None,
     samples: Annotated[
         str | None,
         Option(metavar="N", help="Replies to each message. Default: {dependence=100,relationship=5,fatigue=5}."),
@@ -55,7 +56,7 @@ def audit(
     from fastsim.cli.terminal import working
 
     design: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "prompts": prompts}
-    design |= {"parameters": shared.parse_settings(settings), "samples": shared.parse_samples(samples)}
+    design |= {"parameters": shared.parse_settings(settings), "samples": shared.parse_samples(samples), "rules": rules}
     if export_messages is not None:
         if system_prompt or replies or out or fail_if or dry_run:
             raise InputError("--export-messages only writes the messages. Run the audit as a command of its own.")

@@ -28,11 +28,13 @@ def run(
     ] = None,
     stream: Stream = "counter",
     settings: shared.Settings = None,
+    rules: shared.Rules = None,
     roster: Annotated[Path | None, Option(metavar="FILE", help="A CSV file of the students' first values.")] = None,
     ties: Annotated[Path | None, Option(metavar="FILE", help="With --roster, a CSV file of their closeness.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also keep the results in this folder.")] = None,
     record: Annotated[
-        list[str] | None, Option(metavar="TABLE", help="With --out, also keep days, students, events or consultations.")
+        list[str] | None,
+        Option(metavar="TABLE", help="With --out, also keep days, students, ties, events or consultations."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help='Print only {"runs": [ROW, ...]}.')] = False,
     backend: shared.Backend = None,
@@ -64,7 +66,7 @@ def run(
         raise InputError("--record summary is for sweeps. One classroom always keeps its rows.")
     classroom: dict[str, Any] = {"seed": seed, "realization": realization, "conditions": condition, "stream": stream}
     classroom |= {"days": days, "students": students, "parameters": shared.parse_settings(settings)}
-    classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels}
+    classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels, "rules": rules}
     classroom |= _models(backend, counselor, evaluator, samples, prompts)
     with working() as progress:
         if dry_run:
@@ -107,6 +109,7 @@ def sweep(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The result folder: it is made, resumed or extended.")
     ] = None,
+    rules: shared.Rules = None,
     jobs: shared.Jobs = None,
     chunk_size: Annotated[
         int | None, Option(metavar="RUNS", help="Runs in each Parquet part, in whole blocks.")
@@ -135,7 +138,7 @@ def sweep(
 
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")
-    models = _models(backend, counselor, evaluator, samples, prompts)
+    models: dict[str, Any] = _models(backend, counselor, evaluator, samples, prompts) | {"rules": rules}
     with working() as progress:
         if dry_run:
             fetch_all = fetch_only or bool(dask)

@@ -6,10 +6,10 @@ from typing import Any
 from fastsim.kernel import id_sets
 from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rng import Rng, Word, chance
+from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.outcomes import USERS
 from fastsim.kernel.simd.operations import Lanes, Value, lanes_of, product
-from fastsim.kernel.state import VARIABLE_COUNT, ClassroomState, clip, count
-from fastsim.model.arrays import Roster
+from fastsim.kernel.state import VARIABLE_COUNT, ClassroomState, clip, count, params_of
 from fastsim.model.draw_ids import ACCESS_DRAW, TIE_DRAW, VALUE_DRAW
 from fastsim.model.schema import (
     PAPER_DRAW_ORDER,
@@ -25,7 +25,8 @@ def _uniform(low: Value, high: Value, u: float) -> Value:
 
 
 @rare_rule
-def enrol(classroom: ClassroomState, params: Any, rng: Rng, key: Word, roster: Roster, lanes: Lanes) -> None:
+def enrol(classroom: ClassroomState, params: Any, rng: Rng, group: Group, lanes: Lanes) -> None:
+    key, roster = group.key, group.roster
     ranges, low, high = params.initial.ranges, params.initial.closeness.low, params.initial.closeness.high
     for column in range(COLUMNS):
         classroom.counters[column] = 0.0
@@ -46,7 +47,8 @@ def enrol(classroom: ClassroomState, params: Any, rng: Rng, key: Word, roster: R
                 classroom.closeness[i, j] = _uniform(low, high, chance(rng, TIE_DRAW, i, j))
     _replace(classroom.state, roster.state)
     _replace(classroom.closeness, roster.closeness)
-    _give_access(classroom, params.access.share, key, lanes)
+    classroom.hooks.enrol(classroom, params, group, lanes)
+    _give_access(classroom, params, key, lanes)
 
 
 @rule
@@ -58,10 +60,10 @@ def _replace(values: Any, given: Any) -> None:
 
 
 @rule
-def _give_access(classroom: ClassroomState, share: Value, key: Word, lanes: Lanes) -> None:
+def _give_access(classroom: ClassroomState, params: Any, key: Word, lanes: Lanes) -> None:
     """The students with the lowest draws get it, so a larger share keeps the users of a smaller one."""
     for i in range(classroom.size):
-        ahead = 0
+        ahead, share = 0, params_of(classroom, params, i).access.share
         if share < 1.0:
             own = chance(key, ACCESS_DRAW, 0, i)
             for j in range(classroom.size):

@@ -19,7 +19,7 @@ USERS, USER_MEANS, USER_ABSENT, NONUSER_MEANS, NONUSER_ABSENT = map(
     RUN_COLUMNS.index, ("users", "user_stress", "user_absent", "nonuser_stress", "nonuser_absent")
 )
 ATTENDING, ACCESS = map(STUDENT_COLUMNS.index, ("attending", "access"))
-DAY_WIDTH, RUN_WIDTH = len(DAY_COLUMNS), len(RUN_COLUMNS)
+DAY_WIDTH = len(DAY_COLUMNS)
 
 
 @rule
@@ -73,8 +73,11 @@ def record_day(classroom: ClassroomState, params: Any, group: Group, day: int) -
     if group.output.days.shape[2]:
         _measure(classroom, params)
         _copy_day(classroom, group.output.days, group.first, group.size, day)
-    if group.output.students.shape[2]:
-        _copy_students(classroom, group.output.students, group.first, group.size, day)
+    unkept = params.days + 1 - group.output.students.shape[2]
+    if day >= unkept:
+        _copy_students(classroom, group.output.students, group.first, group.size, day - unkept)
+    if group.output.ties.shape[2]:
+        _copy_ties(classroom, group.output.ties, group.first, group.size, day)
 
 
 @rare_rule
@@ -94,12 +97,21 @@ def _copy_students(classroom: ClassroomState, students: Any, first: int, size: i
             students[ACCESS, first + lane, day, i] = (bits_of(classroom.access[i]) >> lane) & 1
 
 
+@rare_rule
+def _copy_ties(classroom: ClassroomState, ties: Any, first: int, size: int, day: int) -> None:
+    for lane in range(size):
+        for i in range(classroom.size):
+            for j in range(classroom.size):
+                ties[0, first + lane, day, i * classroom.size + j] = in_lane(classroom.closeness[i, j], lane)
+                ties[1, first + lane, day, i * classroom.size + j] = (bits_of(classroom.discord[i, j]) >> lane) & 1
+
+
 @rule
 def record_run(classroom: ClassroomState, params: Any, group: Group) -> None:
     _measure(classroom, params)
     classroom.counters[FIRST_ABSENCE] = where(
         classroom.counters[FIRST_ABSENCE] > 0.0, classroom.counters[FIRST_ABSENCE], math.nan
     )
-    for column in range(RUN_WIDTH):
+    for column in range(len(group.output.runs)):
         for lane in range(group.size):
             group.output.runs[column, group.first + lane] = in_lane(classroom.counters[column], lane)

@@ -13,6 +13,7 @@ from fastsim.kernel.rules.outcomes import ABSENT, FIRST_ABSENCE, record_day, rec
 from fastsim.kernel.simd.operations import (
     Lanes,
     Value,
+    filled,
     first_value,
     lanes_of,
     larger,
@@ -28,6 +29,7 @@ from fastsim.kernel.state import (
     apply_effect,
     count,
     happen,
+    params_of,
     set_discord,
     shift,
     shift_bond,
@@ -35,10 +37,11 @@ from fastsim.kernel.state import (
 )
 from fastsim.model.arrays import NOBODY
 from fastsim.model.draw_ids import ABSENCE_DRAW, CONFIDE_DRAW, RETURN_DRAW, ROUTE_DRAW
+from fastsim.model.extension import PHASES
 from fastsim.model.schema import AI_DEPENDENCE, EVENTS, HAPPINESS, SOCIABILITY, STRESS
 
 Params: TypeAlias = Any
-"""A KERNEL_POINT record, whose floats are values."""
+"""A KERNEL_POINT record, whose floats are values. Named `own`, it is one student's: see `params_of`."""
 
 MORNING, CHAT, AWKWARD, AWKWARD_PARTNER, QUARREL, TROUBLE = map(
     EVENTS.index, ("morning", "chat", "awkward", "awkward_partner", "quarrel", "trouble")
@@ -47,26 +50,31 @@ TRIGGER, CONFIDE, RECONCILE, BOTTLE, ABSENCE, RETURN = map(
     EVENTS.index, ("trigger", "confide", "reconcile", "bottle", "absence", "return")
 )
 CONSULTS, CONFIDES, BOTTLES = range(3)
+AFTER_MORNING, AFTER_NOON, AFTER_SCHOOL, AFTER_NIGHT = range(len(PHASES))
 
 
 @rule
 def simulate(classroom: ClassroomState, params: Params, rng: Rng, group: Group) -> None:
     """Run one group of classrooms from enrolment to the last night. A lane that lacks an answer stops that night."""
     live = lanes_of(classroom.attends[0], (1 << group.size) - 1)
-    enrol(classroom, params, rng, group.key, group.roster, live)
+    enrol(classroom, params, rng, group, live)
     record_day(classroom, params, group, 0)
     for day in range(1, params.days + 1):
         note_day(classroom.event_log, group.first, day)
         present = classroom.size - classroom.counters[ABSENT]
         morning(classroom, params, present)
+        classroom.hooks.run_rules(classroom, params, group, live, day, AFTER_MORNING)
         noon(classroom, params, rng, live & (present >= 2.0), present, day)
+        classroom.hooks.run_rules(classroom, params, group, live, day, AFTER_NOON)
         lacking = after_school(classroom, params, rng, group, live & (present >= 2.0), day)
         live &= ~lanes_of(live, lacking)
         if not live:
             return
+        classroom.hooks.run_rules(classroom, params, group, live, day, AFTER_SCHOOL)
         night(classroom, params, group.key, day)
-        if params.absence.return_probability > 0.0:
+        if classroom.hooks.students_differ or params.absence.return_probability > 0.0:
             come_back(classroom, params, group.key, live, day)
+        classroom.hooks.run_rules(classroom, params, group, live, day, AFTER_NIGHT)
         record_day(classroom, params, group, day)
     record_run(classroom, params, group)
 
@@ -76,7 +84,7 @@ def morning(classroom: ClassroomState, params: Params, present: Value) -> None:
     classroom.counters[COUNTER_OF[MORNING]] += present
     for i in range(classroom.size):
         lanes = classroom.attends[i]
-        apply_effect(classroom, lanes, i, params.morning)
+        apply_effect(classroom, lanes, i, params_of(classroom, params, i).morning)
         note_event(classroom.event_log, lanes, MORNING, i, NOBODY)
 
 
@@ -89,10 +97,21 @@ def _next_partner(lanes: Lanes, partners: Value) -> tuple[int, Lanes, Lanes]:
 
 
 @rule
+def _most_chances(classroom: ClassroomState, params: Params, lanes: Lanes) -> tuple[Value, Value]:
+    """The greatest chance of a chat that any student can have at noon, and that of any event."""
+    most_chat = most_events = filled(lanes, 0.0)
+    for i in range(classroom.size if classroom.hooks.students_differ else 1):
+        own = params_of(classroom, params, i)
+        chat = larger(own.chat.floor, own.chat.probability - smaller(own.chat.dependence_weight, 0.0))
+        events = chat + (own.quarrel.probability + own.quarrel.stress_weight) + own.trouble.probability
+        most_chat, most_events = larger(most_chat, chat), larger(most_events, events)
+    return most_chat, most_events
+
+
+@rule
 def noon(classroom: ClassroomState, params: Params, rng: Rng, lanes: Lanes, present: Value, day: int) -> None:
     """Each lane has as many slots as students present. Those in which nothing can happen are sifted out first."""
-    most_chat = larger(params.chat.floor, params.chat.probability - smaller(params.chat.dependence_weight, 0.0))
-    most_events = most_chat + (params.quarrel.probability + params.quarrel.stress_weight) + params.trouble.probability
+    most_chat, most_events = _most_chances(classroom, params, lanes)
     slots_left, slot = only(lanes, present), 0
     while slots_left > 0.0:
         slots, listed = roll_slots(rng, classroom.rolls, day, slot, classroom.size, classroom.attends, present), 0
@@ -110,13 +129,14 @@ def noon(classroom: ClassroomState, params: Params, rng: Rng, lanes: Lanes, pres
 @rule
 def take_turn(classroom: ClassroomState, params: Params, rng: Rng, k: int, present: Value, most_chat: Value) -> None:
     acts, (i, u) = classroom.acts[k], rolled(classroom.rolls, k)
-    lowered = params.chat.probability - product(params.chat.dependence_weight, classroom.state[i, AI_DEPENDENCE])
-    p_chat = larger(params.chat.floor, lowered)
-    p_quarrel = params.quarrel.probability + product(params.quarrel.stress_weight, classroom.state[i, STRESS])
+    own = params_of(classroom, params, i)
+    lowered = own.chat.probability - product(own.chat.dependence_weight, classroom.state[i, AI_DEPENDENCE])
+    p_chat = larger(own.chat.floor, lowered)
+    p_quarrel = own.quarrel.probability + product(own.quarrel.stress_weight, classroom.state[i, STRESS])
     meets = acts & (u < p_chat)
     quarrels = acts & (u >= p_chat) & (u < p_chat + p_quarrel)
-    troubled = acts & (u >= p_chat + p_quarrel) & (u < p_chat + p_quarrel + params.trouble.probability)
-    happen(classroom, troubled, TROUBLE, i, params.trouble)
+    troubled = acts & (u >= p_chat + p_quarrel) & (u < p_chat + p_quarrel + own.trouble.probability)
+    happen(classroom, troubled, TROUBLE, i, own.trouble)
     if worth_doing(meets, bool(u < most_chat)):
         meet(classroom, params, meets, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 3.0)))
     if quarrels:
@@ -126,8 +146,9 @@ def take_turn(classroom: ClassroomState, params: Params, rng: Rng, k: int, prese
 @rule
 def meet(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: Value) -> None:
     """In these lanes, student i seeks out a close classmate: a chat, unless the two are in discord."""
+    own = params_of(classroom, params, i)
     search, partner, chats = rank_candidates(classroom, i, rank), NOBODY, lanes
-    felt, bond = lanes & (params.peer_effects > 0.0), params.chat.closeness
+    felt, bond = lanes & (params.peer_effects > 0.0), own.chat.closeness
     while search.left:
         j, chosen, search = next_candidate(classroom, i, search)
         if worth_doing(chosen, True):
@@ -140,31 +161,33 @@ def meet(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: 
             shift_bond(classroom, chosen & felt, i, j, bond)
             partner = j
     count(classroom, chats, COUNTER_OF[CHAT])
-    apply_effect(classroom, felt, i, params.chat)
+    apply_effect(classroom, felt, i, own.chat)
     note_event(classroom.event_log, chats, CHAT, i, partner)
 
 
 @rare_rule
 def awkward(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, j: int) -> None:
     """In these lanes, i runs into a foe, and both feel it. Without peer effects there are no foes."""
+    own = params_of(classroom, params, i)
     count(classroom, lanes, COUNTER_OF[AWKWARD])
-    apply_effect(classroom, lanes, i, params.awkward)
-    shift_bond(classroom, lanes, i, j, params.awkward.closeness)
+    apply_effect(classroom, lanes, i, own.awkward)
+    shift_bond(classroom, lanes, i, j, own.awkward.closeness)
     note_event(classroom.event_log, True, AWKWARD, i, j)
-    apply_effect(classroom, lanes, j, params.awkward)
+    apply_effect(classroom, lanes, j, params_of(classroom, params, j).awkward)
     note_event(classroom.event_log, True, AWKWARD_PARTNER, j, i)
 
 
 @rule
 def quarrel(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: Value) -> None:
     """In these lanes, student i falls out with a distant classmate. Only i's feelings change."""
+    own = params_of(classroom, params, i)
     count(classroom, lanes, COUNTER_OF[QUARREL])
-    apply_effect(classroom, lanes & (params.peer_effects > 0.0), i, params.quarrel)
+    apply_effect(classroom, lanes & (params.peer_effects > 0.0), i, own.quarrel)
     partners = distant_classmate(classroom, i, rank)
     while lanes:
         j, together, lanes = _next_partner(lanes, partners)
         felt = together & (params.peer_effects > 0.0)
-        shift_bond(classroom, felt, i, j, params.quarrel.closeness)
+        shift_bond(classroom, felt, i, j, own.quarrel.closeness)
         set_discord(classroom, i, j, classroom.discord[i, j] | felt)
         note_event(classroom.event_log, True, QUARREL, i, j)
 
@@ -177,8 +200,9 @@ def choose_routes(classroom: ClassroomState, params: Params, rng: Rng, lanes: La
     """
     listed = 0
     for i in range(classroom.size):
-        urge = classroom.state[i, STRESS] + product(params.trigger.dependence_weight, classroom.state[i, AI_DEPENDENCE])
-        classroom.routes[i, BOTTLES] = triggered = lanes & classroom.attends[i] & (urge >= params.threshold)
+        own = params_of(classroom, params, i)
+        urge = classroom.state[i, STRESS] + product(own.trigger.dependence_weight, classroom.state[i, AI_DEPENDENCE])
+        classroom.routes[i, BOTTLES] = triggered = lanes & classroom.attends[i] & (urge >= own.threshold)
         classroom.triggered[listed] = i
         listed += bool(triggered)
     for k in range(listed):
@@ -204,38 +228,39 @@ def after_school(classroom: ClassroomState, params: Params, rng: Rng, group: Gro
     lacking = 0
     for k in range(choose_routes(classroom, params, rng, lanes, lanes_of(lanes, counseled_bits(group, day)), day)):
         i = int(classroom.triggered[k])
+        own = params_of(classroom, params, i)
         confides, bottles = classroom.routes[i, CONFIDES], classroom.routes[i, BOTTLES]
-        happen(classroom, bottles, BOTTLE, i, params.bottle)
+        happen(classroom, bottles, BOTTLE, i, own.bottle)
         if classroom.routes[i, CONSULTS]:
-            lacking |= consult(classroom, params, group, classroom.routes[i, CONSULTS], day, i)
+            lacking |= consult(classroom, own, group, classroom.routes[i, CONSULTS], day, i)
         if confides:
-            confide(classroom, params, confides, i)
+            confide(classroom, own, confides, i)
     return lacking
 
 
 @rule
-def confide(classroom: ClassroomState, params: Params, lanes: Lanes, i: int) -> None:
+def confide(classroom: ClassroomState, own: Params, lanes: Lanes, i: int) -> None:
     """In these lanes, student i opens up to a classmate, which ends any discord between them."""
-    partners, friendly = confidant(classroom, i, params.confide.discord_bonus), lanes
+    partners, friendly = confidant(classroom, i, own.confide.discord_bonus), lanes
     while True:
         j, together, lanes = _next_partner(lanes, partners)
         foes = together & classroom.discord[i, j]
         if foes:
-            reconcile(classroom, params, foes, i, j)
+            reconcile(classroom, own, foes, i, j)
             friendly &= ~foes
-        shift_closeness(classroom, together & friendly, i, j, params.confide.closeness, TIE)
+        shift_closeness(classroom, together & friendly, i, j, own.confide.closeness, TIE)
         if not lanes:
             break
     count(classroom, friendly, COUNTER_OF[CONFIDE])
-    apply_effect(classroom, friendly, i, params.confide)
+    apply_effect(classroom, friendly, i, own.confide)
     note_event(classroom.event_log, friendly, CONFIDE, i, j)
 
 
 @rare_rule
-def reconcile(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, j: int) -> None:
+def reconcile(classroom: ClassroomState, own: Params, lanes: Lanes, i: int, j: int) -> None:
     count(classroom, lanes, COUNTER_OF[RECONCILE])
-    apply_effect(classroom, lanes, i, params.reconcile)
-    shift_bond(classroom, lanes, i, j, params.reconcile.closeness)
+    apply_effect(classroom, lanes, i, own.reconcile)
+    shift_bond(classroom, lanes, i, j, own.reconcile.closeness)
     set_discord(classroom, i, j, classroom.discord[i, j] & ~lanes)
     note_event(classroom.event_log, True, RECONCILE, i, j)
 
@@ -243,10 +268,11 @@ def reconcile(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, j
 @rule
 def night(classroom: ClassroomState, params: Params, key: Word, day: int) -> None:
     for i in range(classroom.size):
+        own = params_of(classroom, params, i)
         classroom.came[i] = came = classroom.attends[i]
-        leaves = came & (classroom.state[i, HAPPINESS] <= params.absence_threshold)
+        leaves = came & (classroom.state[i, HAPPINESS] <= own.absence_threshold)
         if leaves:
-            leaves &= chance(key, ABSENCE_DRAW, day, i) < params.absence.probability
+            leaves &= chance(key, ABSENCE_DRAW, day, i) < own.absence.probability
             classroom.attends[i] = came & ~leaves
             first = classroom.counters[FIRST_ABSENCE]
             classroom.counters[FIRST_ABSENCE] = where(leaves & (first == 0.0), float(day), first)
@@ -260,12 +286,13 @@ def night(classroom: ClassroomState, params: Params, key: Word, day: int) -> Non
 def come_back(classroom: ClassroomState, params: Params, key: Word, lanes: Lanes, day: int) -> None:
     """A student who stayed away today may attend again from tomorrow."""
     for i in range(classroom.size):
-        returns = lanes & ~classroom.came[i] & (chance(key, RETURN_DRAW, day, i) < params.absence.return_probability)
+        own = params_of(classroom, params, i)
+        returns = lanes & ~classroom.came[i] & (chance(key, RETURN_DRAW, day, i) < own.absence.return_probability)
         if returns:
             classroom.attends[i] |= returns
             classroom.counters[ABSENT] -= only(returns, 1.0)
             count(classroom, returns, COUNTER_OF[RETURN])
-            shift(classroom, returns, i, HAPPINESS, params.absence.return_happiness)
+            shift(classroom, returns, i, HAPPINESS, own.absence.return_happiness)
             for classmate in range(classroom.size):
                 classroom.stale[classmate] = 1
             note_event(classroom.event_log, True, RETURN, i, NOBODY)

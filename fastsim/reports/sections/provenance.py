@@ -34,7 +34,11 @@ def provenance(data: ReportData) -> Blocks:
         ("Recorded tables", ", ".join(design.record)),
     ]
     facts += [(f"Mix {name}", described(mix)) for name, mix in design.mixes.items()]
-    if roster := design.roster:
+    facts += [(f"Rule {r.name}", f"After {r.after}, with the hash {r.sha256[:12]}:\n{r.source}") for r in design.rules]
+    facts += [(f"Trait {name}", setting(t.model_dump(exclude_defaults=True))) for name, t in design.traits.items()]
+    if own := design.extension.own_parameters:
+        facts.append(("Differing between students", ", ".join(own)))
+    if roster := design.roster_of(data.arm):
         facts.append(("Classroom", f"From a roster of {len(roster.students):,}, with {len(roster.ties):,} ties"))
     if isinstance(answer_source := design.arms[data.arm].source, ModelSource):
         stored = result.exchanges.filter(arm=data.arm)

@@ -1,0 +1,133 @@
+"""Who is affected most: each condition's effect on groups of students."""
+
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
+from fastsim.analysis.intervals import with_answers_error
+from fastsim.design.design import Design
+from fastsim.design.mixes import BASELINE
+from fastsim.design.traits import trait_values
+from fastsim.errors import InputError
+from fastsim.execution.batch import Batch
+from fastsim.execution.resimulate import BUDGET, classroom_cost, first_classrooms, mean_of_known, simulate_stored
+from fastsim.files.validation import choose
+from fastsim.model.arrays import NOBODY, Array
+from fastsim.model.schema import SCORED, STUDENT_COLUMNS, VARIABLES
+from fastsim.results.result import design_of
+from fastsim.results.tables import cell_keys
+
+MAX_CELLS, MAX_GROUPS, MOST_VALUES = 100, 60, 6
+OUTCOMES = (*SCORED, "absent_share")
+
+
+def _roster_columns(design: Design, arm: str) -> dict[str, Any]:
+    if (roster := design.roster_of(arm)) is None:
+        return {}
+    first = dict(zip(VARIABLES, zip(*roster.values, strict=True), strict=False))
+    given = {name: values for name, values in first.items() if set(values) != {None}}
+    return {"student": roster.students, **given, **roster.columns, **roster.labels}
+
+
+def _values(design: Design, by: str, arm: str, seeds: Array, students: int) -> Array:
+    """[seed, student] of numbers or texts, and None where the roster has a blank."""
+    if by in design.traits:
+        return trait_values(by, design.traits[by], design.roster_of(arm), seeds, students)
+    column = _roster_columns(design, arm).get(by, [None] * students)
+    return np.broadcast_to(np.array(column, object), (len(seeds), students))
+
+
+class _Groups:
+    """Each of a few values, or else the thirds of many numbers."""
+
+    def __init__(self, design: Design, by: str) -> None:
+        self.design, self.by = design, by
+        seeds = design.seeds.at(range(len(design.seeds) if by in design.traits else 1))
+        each = (_values(design, by, arm, seeds, max(design.values_of(arm, "students"))) for arm in design.arms)
+        known = [value for values in each for value in values.ravel().tolist() if value is not None]
+        self.cuts = None
+        if len(set(known)) > MOST_VALUES and not any(isinstance(value, str) for value in known):
+            self.cuts = np.unique(np.quantile(known, [1 / 3, 2 / 3], method="lower"))
+            between = (f"{low:.3g} to {high:.3g}" for low, high in pairwise(self.cuts))
+            self.names = [f"up to {self.cuts[0]:.3g}", *between, f"above {self.cuts[-1]:.3g}"]
+        else:
+            ordered = dict.fromkeys(known) if by == "student" else sorted(set(known), key=lambda v: (type(v) is str, v))
+            self.places = {value: place for place, value in enumerate(ordered)}
+            self.names = [value if isinstance(value, str) else f"{value:g}" for value in ordered]
+        if None in (
+            value
+            for arm in design.arms
+            for value in _values(design, by, arm, seeds[:1], max(design.values_of(arm, "students"))).ravel().tolist()
+        ):
+            self.names.append("not given")
+
+    def _of(self, values: Array) -> Array:
+        """Each student's place in `names`. Those with no value come last."""
+        if self.cuts is None:
+            return np.asarray(np.vectorize(lambda value: self.places.get(value, NOBODY))(values) % len(self.names))
+        numbers = values.astype(float)
+        return np.where(np.isnan(numbers), len(self.names) - 1, np.searchsorted(self.cuts, numbers))
+
+    def measure(self, batch: Batch) -> Array:
+        """[group and outcome, run]: the mean over the group's students, or NaN if the class has none."""
+        means = np.empty((len(self.names), len(OUTCOMES), len(batch.at.seed)))
+        for piece in batch.pieces:
+            last = piece.output.students[:, :, 0]
+            outcomes = np.stack([*last[: len(SCORED)], 1 - last[STUDENT_COLUMNS.index("attending")]])
+            seeds, places = np.unique(piece.runs["seed"], return_inverse=True)
+            groups = self._of(_values(self.design, self.by, piece.arm, seeds, last.shape[2]))[places]
+            for group in range(len(self.names)):
+                means[group][:, piece.positions] = mean_of_known(np.where(groups == group, outcomes, np.nan), 2)
+        return means.reshape(-1, len(batch.at.seed))
+
+
+def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
+    """Each condition's last-day difference from the baseline for each group of students, with its 95% interval.
+
+    There is a row for each arm, point, condition, group and outcome, with columns as in `intervals`. `absent_share` is
+    the share of the group that is absent. The first classrooms, up to 2,000, are simulated again. It calls no model.
+
+    Args:
+        result: A result, or its folder.
+        by: A trait, or a column of the roster. Numbers with more than six values are cut into thirds.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
+
+    >>> import fastsim
+    >>> traits = {"shy": {"chance": 0.3, "shifts": {"chat.probability": -0.2}}}
+    >>> result = fastsim.sweep({"seeds": {"count": 5}, "conditions": ["none", "blaming"], "traits": traits})
+    >>> fastsim.split(result, by="shy").filter(outcome="stress")["group"].to_list()
+    ['0', '1']
+    """
+    result = opened(result)
+    design, baseline = design_of(result), chosen_baseline(result, baseline)
+    known = dict.fromkeys([*design.traits, *(name for arm in design.arms for name in _roster_columns(design, arm))])
+    if not known:
+        raise InputError(f"{named(result)}: this design has no roster and no [traits], so nothing to split by.")
+    if design.cells > MAX_CELLS or len(design.conditions) < 2:
+        raise InputError(f"{named(result)}: a split needs two conditions, and at most {MAX_CELLS} arms and points.")
+    some = first_classrooms(design, BUDGET / classroom_cost(design) / design.cells)
+    groups = _Groups(some, choose(by, known, what="trait or roster column", source=named(result)))
+    if len(groups.names) > MAX_GROUPS:
+        raise InputError(f'{named(result)}: "{by}" makes {len(groups.names):,} groups, and the limit is {MAX_GROUPS}.')
+    base = design.conditions.index(baseline)
+    simulated = simulate_stored(result, some).outcomes(range(design.cells), groups.measure)
+    differences = np.delete(simulated.against(base), base, axis=2).reshape(len(some.seeds), -1)
+    pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        variances = np.nansum((differences - means) ** 2, axis=0) / np.where(pairs > 1, pairs - 1, np.nan)
+    others = [at for at in range(len(design.conditions)) if at != base]
+    cell, condition, group, outcome = zip(*product(range(design.cells), others, groups.names, OUTCOMES), strict=True)
+    figures = {
+        "group": group,
+        "outcome": outcome,
+        "pairs": pairs,
+        "difference": means,
+        "difference_variance": variances,
+    }
+    keys = cell_keys(design, np.array(cell), np.array(condition))
+    rows = keys.hstack(pl.DataFrame(figures, nan_to_null=True))
+    rows, _ = with_answers_error(rows, result, baseline, some.seeds, groups.measure)
+    return rows.select(*keys.columns, "group", "outcome", "pairs", "difference", "low", "high", "method")

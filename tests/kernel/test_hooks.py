@@ -1,0 +1,86 @@
+"""Users' rules and students' own values, in each form of the kernel against the reference."""
+
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fastsim
+from fastsim import rules as shipped
+from fastsim.design.partition import RunBox
+from fastsim.design.sweep_file import read_design
+from fastsim.execution.batch import by_shape, roster_for
+from fastsim.kernel.cpu import run_on_cpu
+from fastsim.model.parameters import DECLARED, of_one_student
+from fastsim.model.reference_runs import run_in_python
+
+WEIGHTS = (0.5, 0.3, 0.2)
+
+
+def squashed(x):
+    return x / math.sqrt(1 + x * x)
+
+
+@fastsim.rule(after="after_school", parameters={"spread": 0.4}, state={"heard": 0})
+def rumour(student, p):
+    if student.day == 2 and student.number < 2:
+        student.heard = 1
+        return
+    for k in range(3):
+        friend = student.closest[k]
+        if friend.heard and student.chance() < p.spread * WEIGHTS[k] + 0.1 * friend.shy:
+            student.heard += 1
+            student.sociability -= 0.3 * squashed(student.shy - student.class_mean.heard)
+            student.count("told")
+
+
+@fastsim.rule(after="morning", state={"heard": 0})
+def worry(me, _):
+    me.happiness *= 1 - 0.2 * min(me.heard, 2) * me.class_mean.stress
+
+
+RULES = [shipped.teacher, shipped.family, shipped.mood, rumour, worry]
+EVERY = dict.fromkeys([*of_one_student(DECLARED), "rumour.spread"], 0.03) | {"access.share": -0.5}
+DESIGN = {
+    "seeds": {"count": 3},
+    "conditions": ["none", "inciting", "blaming"],
+    "model": {"students": 7, "days": 25, "threshold": 0.3, "morning.happiness": -0.04},
+    "grid": {"teacher.probability": [0.1, 0.6]},
+    "traits": {"shy": {"normal": [0, 1], "shifts": EVERY}},
+}
+
+
+def inputs(**changes):
+    design = read_design(DESIGN | changes, rules=RULES)
+    box = RunBox.cut(design)
+    ((_, runs, points, arm),) = by_shape(design, box.coordinates(design, range(box.blocks)))
+    return (runs, points, design.new_answer_index().table()), roster_for(design, runs, points, arm), design.extension
+
+
+def agrees(simulate, record, stream="counter", **changes):
+    given, roster, extension = inputs(**changes)
+    options = {"stream": stream, "record": frozenset(record), "extension": extension, "roster": roster}
+    (output, events), (expected, expected_events) = simulate(*given, **options), run_in_python(*given, **options)
+    for ours, theirs in zip((*output[:-1], events), (*expected[:-1], expected_events), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    return output.runs[-extension.counters :][: len(extension.event_columns)].any(axis=1).all()
+
+
+def test_the_lanes_give_the_references_rows():
+    assert agrees(run_on_cpu, ["days", "students", "ties"])
+
+
+def test_single_runs_give_the_references_rows_and_events():
+    assert agrees(run_on_cpu, ["events"], "paper")
+
+
+def test_the_cuda_simulator_gives_the_references_rows():
+    pytest.importorskip("numba_cuda")
+    code = "from tests.kernel.test_hooks import *; from fastsim.kernel.gpu import run_on_gpu as run;"
+    code += "assert agrees(run, ['ties'], seeds=[1], conditions=['inciting'])"
+    variables = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
+    done = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
