@@ -20,7 +20,7 @@ from fastsim.files.atomic import writing
 from fastsim.files.jsonl import parse_jsonl
 from fastsim.files.paths import check_suffix
 from fastsim.files.rows import Columns, Row, column_key, find_decimal_mark
-from fastsim.files.text import read_text, unfenced
+from fastsim.files.workbooks import table_text
 
 SIZE_LIMIT = 64_000_000
 LINE_LIMIT = 1_000_000
@@ -55,12 +55,12 @@ def read_sheet(
     limit: int = SIZE_LIMIT,
     or_jsonl: bool = False,
 ) -> list[Row]:
-    """The rows of a CSV or TSV file of at most `limit` bytes, with the space around each cell trimmed.
+    """The rows of a CSV, TSV or .xlsx file of at most `limit` bytes, with the space around each cell trimmed.
 
     Lines above the header and blank rows are passed over. So are other columns, with a warning unless they are
-    listed as `unused`. A file with no rows is an error.
+    listed as `unused`, or read as `others`. A file with no rows is an error.
     """
-    text = unfenced(read_text(path, limit=limit))
+    text = table_text(path, limit=limit)
     if text.count("\n") > LINE_LIMIT:
         raise InputError(
             f"{location(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows."

@@ -35,7 +35,7 @@ def read_text(path: Path, *, limit: int) -> str:
     Reads UTF-8, UTF-16, UTF-32, ISO-2022-JP, Shift-JIS and Windows-1252. The last two can only be guessed, so a
     warning shows how the first line beyond ASCII was read.
     """
-    data = _read_bytes(path, limit)
+    data = read_bytes(path, limit)
     for signature, kind in _OTHER_FORMATS.items():
         if data.startswith(signature):
             raise InputError(f"{location(path)}: this is {kind}, not plain text. {_SAVE_AS_UTF8}")
@@ -61,7 +61,7 @@ def unfenced(text: str) -> str:
     return text
 
 
-def _read_bytes(path: Path, limit: int) -> bytes:
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         if path.is_dir():
             raise IsADirectoryError
