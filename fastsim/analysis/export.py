@@ -56,12 +56,12 @@ def naming_write_faults(path: Path) -> Iterator[None]:
         ) from None
 
 
-def save_tables(found: Mapping[str, Any], folder: Path) -> Path:
-    """Write `found["sources"]` and each frame that has rows, and return the folder that holds them.
+def save_tables(found: Mapping[str, Any], folder: Path, page: str | None = None) -> Path:
+    """Write `found["sources"]`, each frame that has rows and the `page`, and return the folder that holds them.
 
     That is `folder`, unless it holds anything but these very tables: then it is `folder-2`, and so on.
     """
-    tables = {f"{name}.csv": _flat(v) for name, v in found.items() if isinstance(v, pl.DataFrame) and len(v)}
+    tables = {f"{name}.csv": flat(v) for name, v in found.items() if isinstance(v, pl.DataFrame) and len(v)}
     tables["sources.csv"] = pl.DataFrame({"source": found["sources"]})
     if "runs.csv" in tables:  # the one table that is read again
         tables["runs.csv"] = tables["runs.csv"].with_columns(format=FORMAT)
@@ -71,7 +71,9 @@ def save_tables(found: Mapping[str, Any], folder: Path) -> Path:
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as temporary:
             for name, table in tables.items():
                 write_sheet(Path(temporary, name), table.columns, table.iter_rows())
-            return _publish(Path(temporary), folder, list(tables))
+            if page is not None:
+                Path(temporary, "report.html").write_bytes(page.encode("utf-8", "replace"))
+            return _publish(Path(temporary), folder, sorted(path.name for path in Path(temporary).iterdir()))
 
 
 def _publish(written: Path, folder: Path, names: list[str]) -> Path:
@@ -87,7 +89,7 @@ def _publish(written: Path, folder: Path, names: list[str]) -> Path:
     return target
 
 
-def _flat(table: pl.DataFrame) -> pl.DataFrame:
+def flat(table: pl.DataFrame) -> pl.DataFrame:
     """A parameter that is a range is one cell."""
     ranges = [name for name, kind in table.schema.items() if kind == pl.List]
     return table.with_columns(pl.col(name).cast(pl.List(pl.String)).list.join(" to ") for name in ranges)

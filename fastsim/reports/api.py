@@ -10,7 +10,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from fastsim.analysis.arguments import Source, opened
-from fastsim.analysis.export import naming_write_faults
+from fastsim.analysis.export import flat, naming_write_faults
 from fastsim.answers.sources import CAVEAT
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location
@@ -19,10 +19,10 @@ from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import check_suffix, user_path
 from fastsim.files.validation import choose
 from fastsim.model.schema import SCORED, label
-from fastsim.reports import figure_files, formatting, theme
-from fastsim.reports.data import ReportData
+from fastsim.reports import figure_files, formatting, latex, theme
+from fastsim.reports.data import ReportData, Subject
 from fastsim.reports.elements import MOST_ROWS, Block, Blocks, Bullets, Chart, Exchanges, HtmlTable, Text
-from fastsim.reports.sections import consultations, findings, outcomes, parameters, provenance, term
+from fastsim.reports.sections import consultations, findings, methods, outcomes, parameters, provenance, term
 
 _FORMATS = (*figure_files.FORMATS, "csv")
 _MARK = b'<meta name="generator" content="fastsim report">'
@@ -43,6 +43,7 @@ SECTIONS: Mapping[str, Callable[[ReportData], Blocks]] = {
     "Consultations": consultations.deltas,
     "Sample exchanges": consultations.exchanges,
     "Failures": consultations.failures,
+    "Methods": methods.methods,
     "Provenance": provenance.provenance,
     "Limits of the model": provenance.limits,
 }
@@ -89,11 +90,13 @@ class Report:
     """The tables, by name."""
     sources: list[str]
     """Where the numbers came from."""
+    methods: str
+    """A paragraph for a paper, on how the numbers were made. It is empty if the page has no such section."""
 
     def __init__(
-        self, title: str, data: ReportData, sections: Mapping[str, Iterable[Block]], sources: list[str]
+        self, title: str, data: ReportData | Subject, sections: Mapping[str, Iterable[Block]], sources: list[str]
     ) -> None:
-        self._title, self._design, self._where, self.sources = title, data.design, data.where, sources
+        self._title, self._subject, self.sources = title, data if isinstance(data, Subject) else data.subject, sources
         self._sections = {heading: blocks for heading, each in sections.items() if (blocks := list(each))}
         blocks = [block for each in self._sections.values() for block in each]
         self.warnings = [block.text for block in blocks if isinstance(block, Text) and block.warning]
@@ -101,9 +104,11 @@ class Report:
         self.tables = {block.name: block.frame for block in blocks if isinstance(block, HtmlTable | Exchanges)}
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
         # A long line keeps its ends, so a mock's warning goes last.
-        small_print = f"Simulated by fastsim. {' '.join(sorted(sources, key=lambda source: 'mock' in source))}"
+        self._small_print = f"Simulated by fastsim. {' '.join(sorted(sources, key=lambda source: 'mock' in source))}"
         for figure in self.figures.values():
-            theme.stamp(figure, small_print)
+            theme.stamp(figure, self._small_print)
+        self._typeset = [block for block in blocks if isinstance(block, HtmlTable)]
+        self.methods = " ".join(block.text for block in self._sections.get("Methods", ()) if isinstance(block, Text))
         opening = [block for block in self._sections.get("Findings", ()) if isinstance(block, Bullets)]
         where = f" (in {data.where})" if data.where else ""
         self.findings = [f"{lead}{where}: {text}" for block in opening for lead, text in block.items]
@@ -114,17 +119,13 @@ class Report:
     @functools.cached_property
     def html(self) -> str:
         """The whole page. It holds no script, and loads nothing."""
-        design = self._design
-        always = {"run": design.runs, "classroom": len(design.seeds), "condition": len(design.conditions)}
-        others = {"realization": len(design.realizations), "arm": len(design.arms), "parameter point": design.points}
-        sizes = [formatting.counted(n, name) for name, n in (always | others).items() if name in always or n > 1]
         return _template().render(
             title=self._title,
             sections=self._sections,
-            sizes=sizes,
+            sizes=self._subject.sizes,
             sources=self.sources,
-            where=self._where,
-            colours=theme.colours(design.conditions),
+            where=self._subject.where,
+            colours=theme.colours(self._subject.conditions),
         )
 
     def save(self, path: str | Path) -> None:
@@ -134,24 +135,62 @@ class Report:
         with naming_write_faults(path), writing(path, overwrite=path.is_file()) as file:
             file.write(content)
 
-    def export(self, folder: str | Path, *, formats: Sequence[str] = _FORMATS, overwrite: bool = False) -> list[Path]:
-        """Save each figure as SVG, PDF and PNG and each table as CSV, or in some of these. Returns the files."""
-        folder = user_path(folder)
-        formats = [formats] if isinstance(formats, str) else formats
-        kinds = [choose(kind, _FORMATS, what="format", source="formats") for kind in formats]
-        names = [(name, kind) for kind in kinds for name in (self.tables if kind == "csv" else self.figures)]
-        files = {folder / f"{name}.{kind}": (name, kind) for name, kind in names}
-        if not overwrite and (taken := [path for path in files if os.path.lexists(path)]):
+    def export(
+        self,
+        folder: str | Path,
+        *,
+        formats: Sequence[str] = _FORMATS,
+        width: float | str | None = None,
+        overwrite: bool = False,
+    ) -> list[Path]:
+        """Save figures as "svg", "pdf" and "png", tables and each figure's numbers as "csv", and tables and methods as
+        "tex". With a `width` such as "85mm", the figures are drawn anew to fill a column that wide. Returns the files.
+        """
+        folder, kinds = user_path(folder), chosen_formats(formats)
+        inches = None if width is None else figure_files.inches(width)
+        contents: dict[str, pl.DataFrame | Callable[[], bytes]] = {}
+        at_width = functools.cache(functools.partial(self._at_width, inches))
+        for kind in kinds:
+            if kind == "csv":
+                drawn = {f"figure_{name}": getattr(figure, "data", None) for name, figure in self.figures.items()}
+                contents |= {f"{name}.csv": flat(rows) for name, rows in (self.tables | drawn).items() if rows is not None}
+            elif kind == "tex":
+                files = latex.files(self._typeset, self.methods, [*self.sources, CAVEAT])
+                contents |= {name: text.encode for name, text in files.items()}
+            else:
+                contents |= {f"{name}.{kind}": functools.partial(_file, at_width, name, kind) for name in self.figures}
+        paths = [folder / name for name in contents]
+        if not overwrite and (taken := [path for path in paths if os.path.lexists(path)]):
             raise InputError(f"{location(taken[0])}: this file already exists, so none was saved. Choose a new folder.")
         with naming_write_faults(folder):
             folder.mkdir(parents=True, exist_ok=True)
-            for path, (name, kind) in files.items():
-                if kind == "csv":
-                    write_sheet(path, self.tables[name].columns, self.tables[name].iter_rows(), overwrite=overwrite)
+            for path, content in zip(paths, contents.values(), strict=True):
+                if isinstance(content, pl.DataFrame):
+                    write_sheet(path, content.columns, content.iter_rows(), overwrite=overwrite)
                 else:
                     with writing(path, overwrite=overwrite) as file:
-                        file.write(figure_files.to_bytes(self.figures[name], kind))
-        return list(files)
+                        file.write(content())
+        return paths
+
+    def _at_width(self, inches: float | None, name: str) -> tuple[Figure, float]:
+        """A figure, and the scale at which it is that wide."""
+        figure = self.figures[name]
+        if inches is None:
+            return figure, 1
+        if isinstance(figure, theme.Drawing) and figure.redraw:
+            figure = figure.redraw(width=inches / figure_files.PRINT_SCALE)
+            theme.stamp(figure, self._small_print)
+        return figure, inches / figure.get_figwidth()
+
+
+def _file(at_width: Callable[[str], tuple[Figure, float]], name: str, kind: str) -> bytes:
+    figure, scale = at_width(name)
+    return figure_files.to_bytes(figure, kind, scale)
+
+
+def chosen_formats(formats: Sequence[str]) -> list[str]:
+    named = [formats] if isinstance(formats, str) else formats
+    return [choose(kind, (*_FORMATS, "tex"), what="format", source="formats") for kind in named]
 
 
 def report(

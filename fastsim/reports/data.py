@@ -1,6 +1,6 @@
 """What the sections read: a result, the arm and grid point that is shown in detail, and samples of its runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,6 +24,7 @@ from fastsim.execution.resimulate import (
 )
 from fastsim.model.arrays import Array
 from fastsim.reports.formatting import counted, setting
+from fastsim.results.manifest import Manifest
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.summary import part_bounds
 from fastsim.results.tables import answers_frame, cell_keys
@@ -44,6 +45,14 @@ class Sample(NamedTuple):
     """The valid runs that `rows` come from."""
     note: str
     """Which classrooms these are, and whether they were simulated again."""
+
+
+class Subject(NamedTuple):
+    """What the head of a page says."""
+
+    sizes: Sequence[str]
+    conditions: Sequence[str]
+    where: str = ""
 
 
 class ReportData:
@@ -88,6 +97,18 @@ class ReportData:
         values = ", ".join(f"{name} = {setting(self.parameters[name])}" for name in self.points.columns[1:])
         parts = [f"arm {self.arm}"] * (len(self.design.arms) > 1) + [f"point {self.point} ({values})"] * bool(values)
         return ", ".join(parts)
+
+    @property
+    def subject(self) -> Subject:
+        design = self.design
+        always = {"run": design.runs, "classroom": len(design.seeds), "condition": len(design.conditions)}
+        others = {"realization": len(design.realizations), "arm": len(design.arms), "parameter point": design.points}
+        sizes = [counted(n, name) for name, n in (always | others).items() if name in always or n > 1]
+        return Subject(sizes, design.conditions, self.where)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Manifest.of(self.design) if self.result.folder is None else Manifest.read(self.result.folder)
 
     def at_point(self, rows: Frame) -> Frame:
         return rows.filter(point=self.point) if "point" in rows.collect_schema() else rows

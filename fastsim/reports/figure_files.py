@@ -1,16 +1,25 @@
 """Figures as SVG for a page, and as files."""
 
+import importlib
 import io
 import re
 import threading
 import zlib
 from typing import Any
 
+import matplotlib
 from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
+from fastsim.errors import InputError, quoted
+
 FORMATS = ("svg", "pdf", "png")
+PRINT_SCALE = 0.8
+"""For print, a figure is laid out this much wider and then shrunk, so that its labels come to 7 or 8 points."""
+NARROWEST, WIDEST = 3, 12
+_PER_INCH = {"in": 1, "mm": 25.4, "cm": 2.54, "pt": 72.27}
+_PDF = {"CreationDate": None}
 _ANCHORS = {"left": ("start", 0.0), "center": ("middle", 0.5), "right": ("end", 1.0)}
 _FONTS = "'Helvetica Neue', Arial, 'Liberation Sans', 'Hiragino Sans', 'Yu Gothic', 'Noto Sans CJK JP', sans-serif"
 _TAG = re.compile(r"<[^>]*>")
@@ -39,6 +48,18 @@ class _TextAsText(RendererSVG):
         svg.writer.element("text", s, attrib=attributes)
 
 
+def inches(width: float | str) -> float:
+    """A width such as "85mm", or TeX's "241.02pt". A bare number is in inches."""
+    found = re.fullmatch(r"(\d{1,9}(?:[.,]\d*)?) *(in|mm|cm|pt)?", str(width).strip().lower(), re.ASCII)
+    value = float(found[1].replace(",", ".")) / _PER_INCH[found[2] or "in"] if found else 0
+    if not NARROWEST <= round(value, 1) <= WIDEST:
+        raise InputError(
+            f'width is {quoted(str(width))}, but must be from {NARROWEST} to {WIDEST} inches. Write it as "85mm", '
+            '"8.5cm", "3.4in" or "241pt".'
+        )
+    return value
+
+
 def to_svg(figure: Figure) -> str:
     """An `<svg>` element that can stand in a page beside others, or alone in a file. Equal figures give equal text."""
     buffer = io.StringIO()
@@ -64,11 +85,31 @@ def _with_own_ids(svg: str) -> str:
     return svg.replace("\0", f"f{zlib.crc32(svg.encode()):08x}-")
 
 
-def to_bytes(figure: Figure, kind: str) -> bytes:
-    """The contents of a file in one of FORMATS."""
+def to_bytes(figure: Figure, kind: str, scale: float = 1) -> bytes:
+    """The contents of a file in one of FORMATS, which says that the figure is `scale` times its own size."""
     if kind == "svg":
-        return to_svg(figure).encode("utf-8")
+        sized = re.compile(r'\b(width|height)="([\d.]+)pt"')
+        return sized.sub(lambda found: f'{found[1]}="{float(found[2]) * scale:g}pt"', to_svg(figure), 2).encode("utf-8")
     buffer = io.BytesIO()
     with _DRAWING:
-        figure.savefig(buffer, format=kind, dpi=200, metadata={"CreationDate": None} if kind == "pdf" else None)
+        if kind == "png":
+            dpi = 200 if scale == 1 else 600
+            figure.savefig(buffer, format=kind, dpi=dpi * scale, pil_kwargs={"dpi": (dpi, dpi)})
+        else:
+            with matplotlib.rc_context({"pdf.fonttype": 42}):  # TrueType. Journals refuse the default, Type 3
+                _write_pdf(figure, buffer, scale)
     return buffer.getvalue()
+
+
+def _write_pdf(figure: Figure, buffer: io.BytesIO, scale: float) -> None:
+    if scale == 1:
+        return figure.savefig(buffer, format="pdf", dpi=200, metadata=_PDF)
+    pdf: Any = importlib.import_module("matplotlib.backends.backend_pdf")  # savefig cannot scale a page
+    file, (width, height) = pdf.PdfFile(buffer, _PDF), figure.get_size_inches()
+    file.newPage(width * scale, height * scale)
+    file.output(scale, 0, 0, scale, 0, 0, pdf.Op.concat_matrix)
+    renderer = pdf.RendererPdf(file, 72, height, width)
+    figure.draw(renderer)
+    renderer.finalize()
+    file.finalize()
+    file.close()

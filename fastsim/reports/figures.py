@@ -1,4 +1,7 @@
-"""Figures: plain functions from polars frames to matplotlib figures. With no global state, threads may draw."""
+"""Figures: plain functions from polars frames to matplotlib figures. With no global state, threads may draw.
+
+Each takes a `width` in inches, and keeps the numbers that it drew as its `data`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +11,13 @@ import polars as pl
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from fastsim.model.schema import SCORED, STUDY_OUTCOMES, label, variables_in
 from fastsim.reports import theme
+from fastsim.reports.theme import WIDTH, Drawing, redrawable
 from fastsim.stats.group_sums import ordered_mean
 
 _LAYERS: list[tuple[str, tuple[str, str], dict[str, Any]]] = [
@@ -38,7 +41,7 @@ def _distinct(frame: pl.DataFrame, column: str) -> list[Any]:
     return frame[column].unique(maintain_order=True).to_list()
 
 
-def _outcome_panels(outcomes: Sequence[str], **layout: Any) -> tuple[Figure, dict[str, Axes]]:
+def _outcome_panels(outcomes: Sequence[str], **layout: Any) -> tuple[Drawing, dict[str, Axes]]:
     figure, panels = theme.panels([label(name) for name in outcomes], **layout)
     return figure, dict(zip(outcomes, panels, strict=True))
 
@@ -58,14 +61,15 @@ def _dots_hide_classrooms(intervals: pl.DataFrame) -> bool:
     return bool(intervals.select((pl.col("classroom_high") - pl.col("classroom_low") < 0.06 * span).all()).item())
 
 
-def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str = "") -> Figure:
+@redrawable
+def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str = "", width: float = WIDTH) -> Drawing:
     """Paired differences with their intervals. `intervals` has a row for each condition and outcome.
 
     It has `condition`, `outcome`, `difference`, `low` and `high`. With `classroom_low` and `classroom_high`, the
     interval over classrooms alone is drawn as well, unless the dots would hide it.
     """
     names, outcomes = _distinct(intervals, "condition"), _present(intervals)
-    figure, panels = _outcome_panels(outcomes, height=1.0 + 0.32 * len(names), extra=0.3 * bool(title), headline=title)
+    figure, panels = _outcome_panels(outcomes, width=width, height=1.0 + 0.32 * len(names), extra=0.3 * bool(title), headline=title)
     colours = theme.colours(names)
     layers = [
         (name, ends, style)
@@ -86,13 +90,16 @@ def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str =
     dot = Line2D([], [], color=theme.FAINT, marker="o", markersize=5, linestyle="")
     lines = [(name, Line2D([], [], color=theme.FAINT, **style)) for name, _, style in layers]
     theme.legend(figure, [(f"Difference from {baseline}", dot), *lines])
+    drawn = ("condition", "outcome", "difference", *(end for _, ends, _ in layers for end in ends))
+    figure.data = intervals.filter(pl.col("outcome").is_in(outcomes)).select(drawn)
     return figure
 
 
-def arm_differences(intervals: pl.DataFrame) -> Figure:
+@redrawable
+def arm_differences(intervals: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
     """As `differences`, with a band of rows for each `arm`."""
     arms, conditions = _distinct(intervals, "arm"), _distinct(intervals, "condition")
-    figure, panels = _outcome_panels(STUDY_OUTCOMES, height=0.8 + len(arms) * (0.2 + 0.075 * len(conditions)))
+    figure, panels = _outcome_panels(STUDY_OUTCOMES, width=width, height=0.8 + len(arms) * (0.2 + 0.075 * len(conditions)))
     colours = theme.colours(conditions)
     shifts = dict(zip(conditions, np.linspace(-0.45, 0.45, len(conditions) + 2)[1:-1], strict=True))
     for outcome, axes in panels.items():
@@ -107,13 +114,15 @@ def arm_differences(intervals: pl.DataFrame) -> Figure:
         axes.margins(x=0.1)
         _forest_axes(axes, arms)
     theme.legend(figure, [(name, Line2D([], [], color=colours[name], marker="o")) for name in conditions])
+    figure.data = intervals.select("arm", "condition", "outcome", "difference", "low", "high")
     return figure
 
 
-def sobol_indices(indices: pl.DataFrame, *, title: str) -> Figure:
+@redrawable
+def sobol_indices(indices: pl.DataFrame, *, title: str, width: float = WIDTH) -> Drawing:
     """`indices` has a row for each `outcome` and `parameter`, with `first` and `total` and their `_low` and `_high`."""
     names = _distinct(indices, "parameter")
-    figure, panels = _outcome_panels(_present(indices), height=0.9 + 0.4 * len(names), extra=0.3, headline=title)
+    figure, panels = _outcome_panels(_present(indices), width=width, height=0.9 + 0.4 * len(names), extra=0.3, headline=title)
     kinds = (("first", "First-order index", -0.15, "white"), ("total", "Total index", 0.15, theme.INK))
     for outcome, axes in panels.items():
         rows = indices.filter(outcome=outcome)
@@ -126,17 +135,19 @@ def sobol_indices(indices: pl.DataFrame, *, title: str) -> Figure:
         _forest_axes(axes, names)
     marks = [(name, Line2D([], [], color=theme.INK, marker="o", markerfacecolor=fill)) for _, name, _, fill in kinds]
     theme.legend(figure, marks)
+    figure.data = indices.filter(pl.col("outcome").is_in(list(panels))).select("outcome", "parameter", "^(first|total).*$")
     return figure
 
 
-def route_shares(shares: pl.DataFrame) -> Figure:
+@redrawable
+def route_shares(shares: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
     """`shares` has a row for each `condition`, with the share of triggers that took each of ROUTES."""
-    figure, (axes,) = theme.panels(["Where a stressed student turned"], height=0.8 + 0.32 * len(shares))
+    figure, (axes,) = theme.panels(["Where a stressed student turned"], width=width, height=0.8 + 0.32 * len(shares))
     left, at = np.zeros(len(shares)), np.arange(len(shares))
     for name, _, fill, ink in _ROUTES:
         share = shares[name].fill_null(0).to_numpy()
         axes.barh(at, share, 0.72, left, color=fill, edgecolor="white", linewidth=0.8)
-        for row in np.flatnonzero(share >= 0.055).tolist():
+        for row in np.flatnonzero(share >= 0.495 / (width - 1)).tolist():
             middle = left[row] + share[row] / 2
             axes.text(middle, row, f"{share[row]:.0%}", ha="center", va="center_baseline", **theme.font(9, ink))
         left = left + share
@@ -144,13 +155,15 @@ def route_shares(shares: pl.DataFrame) -> Figure:
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     theme.name_rows(axes, shares["condition"].to_list())
     theme.legend(figure, [(words, Patch(color=fill)) for _, words, fill, _ in _ROUTES])
+    figure.data = shares.select("condition", *ROUTES)
     return figure
 
 
-def nominal_and_applied(changes: pl.DataFrame) -> Figure:
+@redrawable
+def nominal_and_applied(changes: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
     """`changes` has a row for each `condition`, with `nominal_` and `applied_` `gains` and `losses`, all positive."""
     titles = ["Self-reliance gained, per student", "Self-reliance lost, per student"]
-    figure, panels = theme.panels(titles, height=0.8 + 0.32 * len(changes))
+    figure, panels = theme.panels(titles, width=width, narrowest=3, height=0.8 + 0.32 * len(changes))
     at, inks = np.arange(len(changes)), list(theme.colours(changes["condition"]).values())
     most = changes.select("nominal_gains", "nominal_losses").to_numpy().max(initial=0.01)
     for axes, side in zip(panels, ("gains", "losses"), strict=True):
@@ -161,6 +174,7 @@ def nominal_and_applied(changes: pl.DataFrame) -> Figure:
         theme.name_rows(axes, changes["condition"].to_list())
     nominal = "Nominal: what the events asked for", Patch(facecolor="white", edgecolor=theme.FAINT)
     theme.legend(figure, [nominal, ("Applied: what clipping let through", Patch(color=theme.FAINT))])
+    figure.data = changes
     return figure
 
 
@@ -177,8 +191,12 @@ def _some(values: Sequence[Any], letters: int) -> tuple[range, list[str]]:
     return at, [words[index] for index in at]
 
 
-def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool = True) -> Figure:
-    """A map of `value` over two parameters for each `condition`, all on one scale, which `signed` centres on 0."""
+@redrawable
+def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool = True, width: float = WIDTH) -> Drawing:
+    """A map of `value` over two parameters for each `condition`, all on one scale.
+
+    `signed` centres the scale on 0, and draws the line along which a value changes its sign.
+    """
     xs, ys = (cells[name].unique().sort().to_list() for name in (x, y))
     groups = cells.with_columns(pl.col(x, y).rank("dense").name.suffix(" at") - 1).partition_by("condition")
     values = cells["value"].drop_nulls().to_numpy()
@@ -186,32 +204,39 @@ def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool =
     colours, least = (_SIGNED, -most) if signed else (_UNSIGNED, values.min(initial=most))
     norm = Normalize(least, most)
     columns, names = min(len(groups), 3 if len(groups) <= 6 else 4), [group["condition"][0] for group in groups]
-    figure, panels = theme.panels(names, height=2.3, columns=columns, extra=0.4, headline=title)
+    figure, panels = theme.panels(names, width=width, height=2.3, columns=columns, extra=0.4, headline=title)
+    columns, contours = panels[0].get_gridspec().ncols, 0  # type: ignore[union-attr]
     for number, (axes, group) in enumerate(zip(panels, groups, strict=True)):
         image = np.full((len(ys), len(xs)), np.nan)
         image[group[f"{y} at"].to_numpy(), group[f"{x} at"].to_numpy()] = group["value"].to_numpy()
         shown = axes.imshow(image, colours, norm, origin="lower", aspect="auto", interpolation="none")
-        axes.set_xticks(*_some(xs, 96 // columns))
+        if signed and min(image.shape) > 1 and (image < 0).any() and (image > 0).any():
+            contours += len(axes.contour(image, levels=[0], colors=theme.INK, linewidths=1.2).get_paths())
+        axes.set_xticks(*_some(xs, int(11.3 * (width - 1.5) / columns)))
         rows = range(0, len(ys), -(-len(ys) // 7))
         axes.set_yticks(rows, [_word(ys[row]) for row in rows])
         if number % columns == 0:
             axes.set_ylabel(y, **theme.font(8.5, theme.FAINT))
-        axes.set_xlabel(x, **theme.font(8.5, theme.FAINT))
+        axes.set_xlabel(theme.fitted(x, int(13 * (width - 1) / columns)), **theme.font(8.5, theme.FAINT))
         axes.spines["bottom"].set_visible(False)
     bar = figure.colorbar(shown, ax=panels, aspect=30, pad=0.02, format=lambda value, _: theme.numeral(value))
     bar.ax.tick_params(length=0, labelsize=9, labelcolor=theme.FAINT)
     bar.ax.spines[:].set_visible(False)
     if bar.solids is not None:
         bar.solids.set(edgecolor="face", rasterized=False)  # or seams show between its steps
+    if contours:
+        theme.legend(figure, [("No difference (interpolated)", Line2D([], [], color=theme.INK, linewidth=1.2))])
+    figure.data = cells.select("condition", x, y, "value")
     return figure
 
 
-def responses(cells: pl.DataFrame, *, x: str, title: str, signed: bool) -> Figure:
+@redrawable
+def responses(cells: pl.DataFrame, *, x: str, title: str, signed: bool, width: float = WIDTH) -> Drawing:
     """A line for each `condition`: the `value` of each `outcome` against one parameter. `signed` marks 0."""
     styles = theme.strokes(_distinct(cells, "condition"))
     levels, numeric = cells[x].unique().sort().to_list(), cells[x].dtype.is_numeric()
     cells = cells.sort(x, maintain_order=True).with_columns(at=pl.col(x) if numeric else pl.col(x).rank("dense") - 1)
-    figure, panels = _outcome_panels(STUDY_OUTCOMES, height=2.4, extra=0.3, headline=title)
+    figure, panels = _outcome_panels(STUDY_OUTCOMES, width=width, height=2.4, extra=0.3, headline=title)
     for outcome, axes in panels.items():
         for (condition,), line in cells.filter(outcome=outcome).partition_by("condition", as_dict=True).items():
             marker = "o" if len(levels) <= 8 else ""
@@ -223,15 +248,18 @@ def responses(cells: pl.DataFrame, *, x: str, title: str, signed: bool) -> Figur
             theme.scale(axes, "x", ticks=3, whole=cells[x].dtype.is_integer(), lines=False)
         else:
             axes.set_xticks(*_some(levels, 20))
-    figure.axes[len(panels) // 2].set_xlabel(x, **theme.font())
+    figure.axes[len(panels) // 2 if width >= 8 else -1].set_xlabel(theme.fitted(x, int(6 * width)), **theme.font())
     theme.line_legend(figure, styles)
+    figure.data = cells.select("condition", "outcome", x, "value")
     return figure
 
 
-def delta_map(deltas: pl.DataFrame) -> Figure:
+@redrawable
+def delta_map(deltas: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
     """`deltas` has a row for each `condition` and `message_type`, with each variable's mean and `clipped_` share."""
     names = [f"{theme.fitted(style, 13)}, {kind}" for style, kind in deltas.select("condition", "message_type").rows()]
-    figure, panels = theme.panels(["Mean delta", "Share of updates clipped"], height=0.9 + 0.26 * len(names))
+    titles, tight = ["Mean delta", "Share of updates clipped"], width < 5.5 or 8.5 <= width < WIDTH
+    figure, panels = theme.panels(titles, width=width, narrowest=3.75, height=0.9 + 0.5 * tight + 0.26 * len(names))
     maps = (
         (deltas.select(SCORED), _SIGNED, Normalize(-0.6, 0.6), "{:+.2f}"),
         (deltas.select(f"clipped_{name}" for name in SCORED), colormaps["Greys"], Normalize(0, 1.25), "{:.0%}"),
@@ -243,15 +271,17 @@ def delta_map(deltas: pl.DataFrame) -> Figure:
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if np.dot(colours(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5 else "black"
             words = theme.fitted(form.format(round(value, 2) + 0.0).replace("-", "−"), 9)
-            axes.text(column, row, words, ha="center", va="center_baseline", **theme.font(9, ink))
+            axes.text(column, row, words, ha="center", va="center_baseline", **theme.font(9 - tight, ink))
         heads = [label(name).replace("-", "-\n").replace(" ", "\n") for name in SCORED]
-        axes.set_xticks(range(len(heads)), heads, **theme.font(8.5))
+        axes.set_xticks(range(len(heads)), heads, rotation=90 * tight, **theme.font(8.5))
         theme.name_rows(axes, names)
         axes.spines["bottom"].set_visible(False)
+    figure.data = deltas.select("condition", "message_type", *SCORED, "^clipped_.*$")
     return figure
 
 
-def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = ()) -> Figure:
+@redrawable
+def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = (), width: float = WIDTH) -> Drawing:
     """Each condition's mean by day, in a band that holds the middle 80% of its runs. `days` is a days table."""
     outcomes = outcomes or (*variables_in(days.columns), "absent")
     styles = theme.strokes(_distinct(days, "condition"))
@@ -261,21 +291,23 @@ def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = ()) -> Figure:
     lows, highs = (values.quantile(share, "linear").name.suffix(end) for share, end in ((0.1, "_low"), (0.9, "_high")))
     groups = days.filter(pl.col("day").is_in(drawn.to_list())).group_by("condition", "day", maintain_order=True)
     bands = groups.agg(ordered_mean(values), lows, highs).sort("day", maintain_order=True)
-    figure, panels = _outcome_panels(outcomes, height=2.6, columns=3)
+    figure, panels = _outcome_panels(outcomes, width=width, height=2.6, columns=3)
     for outcome, axes in panels.items():
         for (condition,), band in bands.partition_by("condition", as_dict=True).items():
             day, mean, low, high = band.select("day", outcome, f"{outcome}_low", f"{outcome}_high").to_numpy().T
             axes.fill_between(day, low, high, color=styles[condition]["color"], alpha=0.11, linewidth=0)
             axes.plot(day, mean, **styles[condition])
-        theme.scale(axes, "x", ticks=5, whole=True, lines=False)
+        theme.scale(axes, "x", ticks=5 if width > 6 else 3, whole=True, lines=False)
         theme.scale(axes, "y", ticks=5, whole=days[outcome].dtype.is_integer())
         axes.margins(x=0)
         axes.set_xlabel("Day", **theme.font(9, theme.FAINT))
     theme.line_legend(figure, styles)
+    figure.data = bands
     return figure
 
 
-def box_plots(students: pl.DataFrame) -> Figure:
+@redrawable
+def box_plots(students: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
     """Students' values on the first day, which all conditions share, and on the last day under each condition.
 
     A box holds the middle half, and its whiskers reach the least and the greatest. `students` is a students table.
@@ -285,10 +317,12 @@ def box_plots(students: pl.DataFrame) -> Figure:
     start = students.filter(day=first).unique(["seed", "student"])
     rows = [(f"day {first}, all", "white", start)]
     rows += [(f"day {last}, {name}", ink, ends[name,]) for name, ink in theme.colours(key[0] for key in ends).items()]
-    figure, panels = _outcome_panels(variables_in(students.columns), height=0.75 + 0.3 * len(rows))
+    figure, panels = _outcome_panels(variables_in(students.columns), width=width, height=0.75 + 0.3 * len(rows))
+    boxes = []
     for outcome, axes in panels.items():
         quartiles = [np.quantile(frame[outcome].to_numpy(), [0, 0.25, 0.5, 0.75, 1]) for *_, frame in rows]
         least, low, median, high, most = np.transpose(quartiles)
+        boxes += [(row[0], outcome, *five) for row, five in zip(rows, quartiles, strict=True)]
         at = np.arange(len(rows))
         fills = [(fill, 1.0 if fill == "white" else 0.75) for _, fill, _ in rows]
         axes.hlines([*at, *at], [*least, *high], [*low, *most], color=theme.FAINT, linewidth=0.9)
@@ -298,4 +332,6 @@ def box_plots(students: pl.DataFrame) -> Figure:
         theme.scale(axes, "x")
         axes.set(xlim=(-0.05, 1.05), xticks=[0, 0.5, 1])
         theme.name_rows(axes, [name for name, *_ in rows])
+    columns = ["students", "variable", "minimum", "lower_quartile", "median", "upper_quartile", "maximum"]
+    figure.data = pl.DataFrame(boxes, columns, orient="row")
     return figure

@@ -2,12 +2,14 @@
 
 import functools
 import math
+import textwrap
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ParamSpec
 
+import polars as pl
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -18,7 +20,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 INK, FAINT, RULE = "#1f2933", "#52606d", "#e4e7eb"
 WIDTH = 10.0
-"""In inches."""
+"""In inches, on a page. For print, a figure is laid out again at another width."""
+_Arguments = ParamSpec("_Arguments")
 
 # Okabe and Ito's palette for the study's conditions, and Paul Tol's muted one for any other.
 _COLOURS = {
@@ -35,6 +38,27 @@ _DASHES = ("-", "--", ":", "-.")
 _JAPANESE = ("Noto Sans CJK JP", "Noto Sans JP", "Hiragino Sans", "Yu Gothic", "Meiryo", "MS Gothic", "IPAexGothic")
 # The last holds the place of a missing glyph, which a browser then draws from its own fonts.
 _FAMILIES = ("DejaVu Sans", *_JAPANESE, "IPAGothic", "Last Resort High-Efficiency")
+
+
+class Drawing(Figure):
+    """A figure that keeps what an export needs."""
+
+    data: pl.DataFrame | None = None
+    """Every number that is drawn."""
+    redraw: "Callable[..., Drawing] | None" = None
+    """Draws it anew at a `width`."""
+
+
+def redrawable(draw: Callable[_Arguments, Drawing]) -> Callable[_Arguments, Drawing]:
+    """For a function that takes a `width`: its figures remember how they were made."""
+
+    @functools.wraps(draw)
+    def remembering(*args: _Arguments.args, **options: _Arguments.kwargs) -> Drawing:
+        figure = draw(*args, **options)
+        figure.redraw = functools.partial(remembering, *args, **options)
+        return figure
+
+    return remembering
 
 
 def colours(conditions: Iterable[str]) -> dict[str, str]:
@@ -79,22 +103,37 @@ def fitted(text: str, most: int = 26) -> str:
 
 
 def panels(
-    titles: Sequence[str], *, height: float, columns: int | None = None, extra: float = 0.0, headline: str = ""
-) -> tuple[Figure, list[Axes]]:
-    """A panel of this height for each title, by default in one row, and `extra` inches for a headline."""
-    columns = max(1, min(columns or len(titles), len(titles)))
+    titles: Sequence[str],
+    *,
+    height: float,
+    width: float = WIDTH,
+    columns: int | None = None,
+    narrowest: float = 1.35,
+    extra: float = 0.0,
+    headline: str = "",
+) -> tuple[Drawing, list[Axes]]:
+    """A panel of this height for each title, by default in one row, and `extra` inches for a headline.
+
+    Panels that would be narrower than `narrowest` go into more rows, which are then lower.
+    """
+    wanted = max(1, min(columns or len(titles), len(titles)))
+    columns = min(wanted, max(1, int((width - 1) / narrowest)))
     rows = max(1, math.ceil(len(titles) / columns))
-    figure = Figure((WIDTH, rows * height + extra), dpi=72, facecolor="white", layout="constrained")
+    columns = math.ceil(len(titles) / rows) if columns < wanted else columns
+    height *= 0.75 if columns < wanted else 1
+    lines = textwrap.wrap(fitted(headline, 90), int(10 * width))
+    size = (width, rows * height + extra + 0.2 * len(lines[1:]))
+    figure = Drawing(size, dpi=72, facecolor="white", layout="constrained")
     FigureCanvasAgg(figure)
-    if headline:
-        figure.suptitle(fitted(headline, 90), x=0.005, ha="left", **font(11.5))
+    if lines:
+        figure.suptitle("\n".join(lines), x=0.005, ha="left", **font(11.5))
     grid = figure.add_gridspec(rows, columns, wspace=0.05 * columns**0.5, hspace=0.08)
     made = [figure.add_subplot(grid[divmod(at, columns)]) for at in range(len(titles))]
     for axes, title in zip(made, titles, strict=True):
         style = font(10.5)
         if title.isascii():  # other fonts may lack a bold
             style.update(fontweight="bold", fontfamily=_FAMILIES[0])
-        axes.set_title(fitted(title, 100 // columns), loc="left", y=1, **style)
+        axes.set_title(fitted(title, int(10 * width / columns)), loc="left", y=1, **style)
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.spines["bottom"].set_color("#9aa5b1")
         axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=FAINT)
@@ -104,12 +143,14 @@ def panels(
 
 def stamp(figure: Figure, text: str) -> None:
     """A line of small print at the foot, which stays with the figure wherever it is pasted."""
-    figure.set_figheight(figure.get_figheight() + 0.2)
-    figure.text(0.995, 0.05 / figure.get_figheight(), fitted(text, 150), ha="right", va="bottom", **font(7.5, FAINT))
-    foot = 0.2 / figure.get_figheight()
+    lines = textwrap.wrap(fitted(text, 150), int(16 * figure.get_figwidth()))
+    room = 0.07 + 0.13 * len(lines)
+    figure.set_figheight(figure.get_figheight() + room)
+    figure.text(0.995, 0.05 / figure.get_figheight(), "\n".join(lines), ha="right", va="bottom", **font(7.5, FAINT))
+    foot = room / figure.get_figheight()
     figure.set_layout_engine("constrained", rect=(0, foot, 1, 1 - foot))
     for made in figure.legends:
-        made.borderaxespad += 0.2 * 72 / made.prop.get_size_in_points()
+        made.borderaxespad += room * 72 / made.prop.get_size_in_points()
 
 
 def numeral(value: float, _position: object = None) -> str:
@@ -126,9 +167,10 @@ def scale(axes: Axes, side: str, *, ticks: int = 4, whole: bool = False, lines: 
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    """Rows 0, 1, … from the top. The first panel alone shows their names."""
+    """Rows 0, 1, … from the top. The panels on the left alone show their names."""
     axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    named = [fitted(name) for name in names] if axes is axes.figure.axes[0] else []
+    place, letters = axes.get_subplotspec(), min(26, int(5.5 * axes.figure.bbox.width / 72))
+    named = [fitted(name, letters) for name in names] if place and place.is_first_col() else []
     axes.set_yticks(range(len(named)), named, **font())
 
 
@@ -138,7 +180,8 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
     if not names:
         return
     widths = [0.7 + 0.075 * (len(name) + sum(not letter.isascii() for letter in name)) for name in names]
-    columns = len(names) if sum(widths) < WIDTH else max(1, int(WIDTH / max(widths) / 1.1))
+    width = figure.get_figwidth()
+    columns = len(names) if sum(widths) < width else max(1, int(width / max(widths) / 1.05))
     figure.set_figheight(figure.get_figheight() + 0.15 + 0.24 * math.ceil(len(names) / columns))
     # Names are set afterwards, since matplotlib would skip one that starts with an underscore.
     handles = [handle for _, handle in entries]

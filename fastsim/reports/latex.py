@@ -1,0 +1,79 @@
+"""A page's tables and its methods as LaTeX, which compiles whatever letters a name has."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from fastsim.reports.elements import HtmlTable
+from fastsim.reports.formatting import cell
+
+MOST_ROWS = 1_000
+_FLOATING_ROWS = 40
+"""A longer table may break over pages."""
+_LINE_LETTERS, _LONG_CELL = 135, 60
+_SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
+    # Braces keep a row's first letter from being read as an option of the `\\` before it.
+    **{sign: f"{{{sign}}}" for sign in "[]*`"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", '"': "''"},
+    **{"<": "$<$", ">": "$>$", "|": "$|$", "−": "$-$", "±": r"$\pm$", "×": r"$\times$", "ρ": r"$\rho$"},
+    **{"≥": r"$\geq$", "≤": r"$\leq$", "†": r"\dag{}", "·": r"$\cdot$", "…": r"\dots{}", "–": "{--}", "—": "{---}"},
+    **{"“": "``", "”": "''", "‘": "{`}", "’": "'", "ß": r"\ss{}", "ı": r"\i{}"},
+    **{letter: f"\\{name}{{}}" for letter, name in zip("øØłŁæÆœŒ", ("o", "O", "l", "L", "ae", "AE", "oe", "OE"), strict=True)},
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True))
+
+
+def _letter(letter: str) -> str:
+    if letter in _SIGNS or letter.isascii():
+        return _SIGNS.get(letter, letter)
+    base, *marks = unicodedata.normalize("NFD", letter)
+    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    # pdflatex would stop at a letter that its fonts lack. Other engines get the letter itself.
+    return f"{{\\ifdefined\\pdftexversion[U+{ord(letter):04X}]\\else {letter}\\fi}}"
+
+
+def escaped(text: str) -> str:
+    """One line that TeX prints as it is."""
+    line = "".join(letter if letter.isprintable() else " " for letter in unicodedata.normalize("NFC", text))
+    return "".join(map(_letter, re.sub(r"-(?=-)", "-\0", line))).replace("\0", "{}")
+
+
+def table(block: HtmlTable, note: str) -> str:
+    """A float that shrinks to the line if it is wider, or for many rows a `longtable`. `note` ends the caption."""
+    rows = [[cell(value) for value in row] for row in block.view.head(MOST_ROWS).iter_rows()]
+    letters = [max(map(len, column)) for column in zip(block.header, *rows, strict=True)]
+    kinds = [
+        r"p{0.4\linewidth}" if count > _LONG_CELL else "r" if numeric else "l"
+        for count, numeric in zip(letters, block.numeric, strict=True)
+    ]
+    header, *body = (" & ".join(map(escaped, row)) + r" \\" for row in (block.header, *rows))
+    caption = block.caption.strip().removesuffix(".") + "."
+    if len(rows) < block.view.height:
+        caption += f" These are the first {len(rows):,} of {block.view.height:,} rows."
+    titled = rf"\caption{{{escaped(f'{caption} {note}')}}}\label{{tab:{re.sub('[^A-Za-z0-9]+', '-', block.name)}}}"
+    head, columns = [r"\toprule", header, r"\midrule"], f"{{{''.join(kinds)}}}"
+    if len(rows) > _FLOATING_ROWS:
+        points = min(9, max(4, 6 * _LINE_LETTERS // (sum(letters) + 2 * len(letters))))
+        lines = [rf"\begingroup\fontsize{{{points}}}{{{points + 2}}}\selectfont\setlength{{\tabcolsep}}{{3pt}}"]
+        lines += [rf"\begin{{longtable}}{columns}", titled + r" \\", *head, r"\endfirsthead", *head, r"\endhead"]
+        lines += [*body, r"\bottomrule", r"\end{longtable}", r"\endgroup"]
+    else:
+        lines = [r"\begin{table}[htbp]", r"\centering\small", titled, r"\smallskip"]
+        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", rf"\begin{{tabular}}{columns}"]
+        lines += [*head, *body, r"\bottomrule", r"\end{tabular}}", r"\end{table}"]
+    return "\n".join(["% Needs \\usepackage{booktabs,graphicx,longtable}", *lines, ""])
+
+
+def files(tables: Sequence[HtmlTable], methods: str, sources: Sequence[str]) -> dict[str, str]:
+    """A file for each table and for the methods, to `\\input`, and `all.tex`, a document of them all."""
+    # As a figure's small print does, this keeps made-up answers marked wherever the table is pasted.
+    note = "The answers are the mock backend's, and made up." * any("mock" in source for source in sources)
+    parts = {"methods.tex": f"{escaped(methods)}\n"} if methods else {}
+    parts |= {f"{block.name}.tex": table(block, note) for block in tables if block.view.width}
+    start = [r"\documentclass{article}", r"\usepackage[margin=2cm]{geometry}", r"\usepackage{booktabs,graphicx,longtable}"]
+    start += [r"\begin{document}", escaped(" ".join(sources)), ""]
+    # A long table and floats that wait for a place would overprint each other.
+    pages = [f"\\clearpage\n{text}\\clearpage" if "\\endhead" in text else text for text in parts.values()]
+    pages = [f"{text}\\clearpage" if at % 12 == 11 else text for at, text in enumerate(pages)]
+    return parts | {"all.tex": "\n".join([*start, *pages, r"\end{document}", ""])}
