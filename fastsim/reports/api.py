@@ -153,7 +153,9 @@ class Report:
         for kind in kinds:
             if kind == "csv":
                 drawn = {f"figure_{name}": getattr(figure, "data", None) for name, figure in self.figures.items()}
-                contents |= {f"{name}.csv": flat(rows) for name, rows in (self.tables | drawn).items() if rows is not None}
+                contents |= {
+                    f"{name}.csv": flat(rows) for name, rows in (self.tables | drawn).items() if rows is not None
+                }
             elif kind == "tex":
                 files = latex.files(self._typeset, self.methods, [*self.sources, CAVEAT])
                 contents |= {name: text.encode for name, text in files.items()}

@@ -69,7 +69,9 @@ def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str =
     interval over classrooms alone is drawn as well, unless the dots would hide it.
     """
     names, outcomes = _distinct(intervals, "condition"), _present(intervals)
-    figure, panels = _outcome_panels(outcomes, width=width, height=1.0 + 0.32 * len(names), extra=0.3 * bool(title), headline=title)
+    figure, panels = _outcome_panels(
+        outcomes, width=width, height=1.0 + 0.32 * len(names), extra=0.3 * bool(title), headline=title
+    )
     colours = theme.colours(names)
     layers = [
         (name, ends, style)
@@ -99,7 +101,9 @@ def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str =
 def arm_differences(intervals: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
     """As `differences`, with a band of rows for each `arm`."""
     arms, conditions = _distinct(intervals, "arm"), _distinct(intervals, "condition")
-    figure, panels = _outcome_panels(STUDY_OUTCOMES, width=width, height=0.8 + len(arms) * (0.2 + 0.075 * len(conditions)))
+    figure, panels = _outcome_panels(
+        STUDY_OUTCOMES, width=width, height=0.8 + len(arms) * (0.2 + 0.075 * len(conditions))
+    )
     colours = theme.colours(conditions)
     shifts = dict(zip(conditions, np.linspace(-0.45, 0.45, len(conditions) + 2)[1:-1], strict=True))
     for outcome, axes in panels.items():
@@ -122,7 +126,9 @@ def arm_differences(intervals: pl.DataFrame, *, width: float = WIDTH) -> Drawing
 def sobol_indices(indices: pl.DataFrame, *, title: str, width: float = WIDTH) -> Drawing:
     """`indices` has a row for each `outcome` and `parameter`, with `first` and `total` and their `_low` and `_high`."""
     names = _distinct(indices, "parameter")
-    figure, panels = _outcome_panels(_present(indices), width=width, height=0.9 + 0.4 * len(names), extra=0.3, headline=title)
+    figure, panels = _outcome_panels(
+        _present(indices), width=width, height=0.9 + 0.4 * len(names), extra=0.3, headline=title
+    )
     kinds = (("first", "First-order index", -0.15, "white"), ("total", "Total index", 0.15, theme.INK))
     for outcome, axes in panels.items():
         rows = indices.filter(outcome=outcome)
@@ -135,7 +141,9 @@ def sobol_indices(indices: pl.DataFrame, *, title: str, width: float = WIDTH) ->
         _forest_axes(axes, names)
     marks = [(name, Line2D([], [], color=theme.INK, marker="o", markerfacecolor=fill)) for _, name, _, fill in kinds]
     theme.legend(figure, marks)
-    figure.data = indices.filter(pl.col("outcome").is_in(list(panels))).select("outcome", "parameter", "^(first|total).*$")
+    figure.data = indices.filter(pl.col("outcome").is_in(list(panels))).select(
+        "outcome", "parameter", "^(first|total).*$"
+    )
     return figure
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.errors import printable
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import label
@@ -67,6 +68,11 @@ def setting(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(setting, value))}]"
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
+
+
+def spans(numbers: IntegerRanges) -> str:
+    words = [str(first) if count == 1 else f"{first}–{first + count - 1}" for first, count in numbers.root[:12]]
+    return ", ".join(words) + ", …" * (len(numbers.root) > 12)
 
 
 def excerpt(text: str | None, most: int = 700) -> str:

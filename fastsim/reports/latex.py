@@ -18,9 +18,14 @@ _SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     **{"<": "$<$", ">": "$>$", "|": "$|$", "−": "$-$", "±": r"$\pm$", "×": r"$\times$", "ρ": r"$\rho$"},
     **{"≥": r"$\geq$", "≤": r"$\leq$", "†": r"\dag{}", "·": r"$\cdot$", "…": r"\dots{}", "–": "{--}", "—": "{---}"},
     **{"“": "``", "”": "''", "‘": "{`}", "’": "'", "ß": r"\ss{}", "ı": r"\i{}"},
-    **{letter: f"\\{name}{{}}" for letter, name in zip("øØłŁæÆœŒ", ("o", "O", "l", "L", "ae", "AE", "oe", "OE"), strict=True)},
+    **{
+        letter: f"\\{name}{{}}"
+        for letter, name in zip("øØłŁæÆœŒ", ("o", "O", "l", "L", "ae", "AE", "oe", "OE"), strict=True)
+    },
 }
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True))
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
 
 
 def _letter(letter: str) -> str:
@@ -71,7 +76,11 @@ def files(tables: Sequence[HtmlTable], methods: str, sources: Sequence[str]) -> 
     note = "The answers are the mock backend's, and made up." * any("mock" in source for source in sources)
     parts = {"methods.tex": f"{escaped(methods)}\n"} if methods else {}
     parts |= {f"{block.name}.tex": table(block, note) for block in tables if block.view.width}
-    start = [r"\documentclass{article}", r"\usepackage[margin=2cm]{geometry}", r"\usepackage{booktabs,graphicx,longtable}"]
+    start = [
+        r"\documentclass{article}",
+        r"\usepackage[margin=2cm]{geometry}",
+        r"\usepackage{booktabs,graphicx,longtable}",
+    ]
     start += [r"\begin{document}", escaped(" ".join(sources)), ""]
     # A long table and floats that wait for a place would overprint each other.
     pages = [f"\\clearpage\n{text}\\clearpage" if "\\endhead" in text else text for text in parts.values()]

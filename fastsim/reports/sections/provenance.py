@@ -4,23 +4,15 @@ import polars as pl
 
 from fastsim.analysis.notes import FRIENDLESS, SPILLOVER
 from fastsim.answers.sources import CAVEAT, ModelSource
-from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import described
 from fastsim.model.parameters import DECLARED
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Bullets, Facts, HtmlTable
-from fastsim.reports.formatting import setting
-from fastsim.results.manifest import Manifest
-
-
-def _spans(spans: IntegerRanges) -> str:
-    words = [str(first) if count == 1 else f"{first}–{first + count - 1}" for first, count in spans.root[:12]]
-    return ", ".join(words) + ", …" * (len(spans.root) > 12)
+from fastsim.reports.formatting import setting, spans
 
 
 def provenance(data: ReportData) -> Blocks:
-    design, result = data.design, data.result
-    manifest = Manifest.of(design) if result.folder is None else Manifest.read(result.folder)
+    design, result, manifest = data.design, data.result, data.manifest
     defaults = {name: setting(field.default) for name, field in DECLARED.items()}
     values = {name: setting(value) for name, value in data.parameters.items()}
     changed = [f"{name} = {value}" for name, value in values.items() if value != defaults.get(name)]
@@ -28,8 +20,8 @@ def provenance(data: ReportData) -> Blocks:
         ("Model", "Tamai and Dan, “How a Chatbot's Response Style Shapes a Classroom”, arXiv:2609.05018"),
         *(("Consultations", source) for source in result.sources),
         ("Parameters", f"The study's, except {', '.join(changed)}" if changed else "The study's"),
-        ("Seeds", _spans(design.seeds)),
-        ("Realizations", f"{len(design.realizations):,}, numbered {_spans(design.realizations)}"),
+        ("Seeds", spans(design.seeds)),
+        ("Realizations", f"{len(design.realizations):,}, numbered {spans(design.realizations)}"),
         ("Rules", f"Version {design.rules_version}, on the {design.stream} random stream"),
         ("Recorded tables", ", ".join(design.record)),
     ]
