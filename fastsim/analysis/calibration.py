@@ -1,9 +1,10 @@
 """Calibrating an evaluator: a blind sheet for people to rate, the scale that fits their ratings, and its findings."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,7 @@ from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
 from fastsim.files.validation import plain
 from fastsim.model.arrays import AnswerTable, Array
+from fastsim.model.parameters import VARIABLE_SCALES
 from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import cell_keys
@@ -152,7 +154,7 @@ def calibrate(
 ) -> Calibration:
     """Scale the evaluator's scores to fit people's ratings, and simulate again with the scaled scores.
 
-    It calls no model. Each variable gets its own scale, which multiplies the design's `evaluator_scale`.
+    It calls no model. Each variable gets its own scale, which a sweep takes as `evaluator_scale_stress` and so on.
 
     Args:
         result: The result that the ratings were exported from, or its folder.
@@ -178,6 +180,8 @@ def calibrate(
         raise InputError(
             f"{named(result)}: calibration takes a design of up to {MAX_CALIBRATION_POINTS} points. Use a smaller one."
         )
+    if own := [name for name in design_of(result).extension.own_parameters if name in VARIABLE_SCALES]:
+        raise InputError(f'{named(result)}: students have their own "{own[0]}", so no one scale can be fitted.')
     scored = items(result, arm)
     rated = read_ratings(paths, scored["item"].to_list())
     scales = fit_scales(scored, rated)
@@ -199,6 +203,20 @@ def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(rows, {"variable": str, "items": int} | dict.fromkeys(_FIGURES, float), orient="row")
 
 
+def _scaled(design: Design, factors: Array) -> Design:
+    """With each variable's scale multiplied by its factor, wherever the design sets it."""
+    by = dict(zip(VARIABLE_SCALES, factors.tolist(), strict=True))
+
+    def scaled(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value * by[name] if name in by else value for name, value in values.items()}
+
+    return design.changed(
+        parameters=scaled(design.parameters),
+        arms={name: arm.model_copy(update={"parameters": scaled(arm.parameters)}) for name, arm in design.arms.items()},
+        grid={name: [v * by[name] for v in values] if name in by else values for name, values in design.grid.items()},
+    )
+
+
 def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> pl.DataFrame:
     design, base = design_of(result), design_of(result).conditions.index(baseline)
     cells = np.arange(design.points) + list(design.arms).index(arm) * design.points
@@ -209,13 +227,13 @@ def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> 
     affordable = BUDGET / classroom_cost(design) / len(cells)
     many, few = (first_classrooms(design, affordable / share) for share in (4, way.repeats + REDRAWS))
 
-    def simulated(classrooms: Design, table: AnswerTable, by: Array | float) -> Simulated:
-        return simulate_stored(result, classrooms, table._replace(deltas=table.deltas * by)).outcomes(cells.tolist())
+    def simulated(classrooms: Design, table: AnswerTable, by: Array) -> Simulated:
+        return simulate_stored(result, _scaled(classrooms, by), table).outcomes(cells.tolist())
 
     def by_finding(runs: Simulated) -> Array:
         return runs.against(base)[:, :, others].reshape(len(runs.values), -1).T
 
-    before, after = simulated(many, stored, 1), simulated(many, stored, factors)
+    before, after = simulated(many, stored, np.ones(len(SCORED))), simulated(many, stored, factors)
     values, draws = by_finding(after), np.random.default_rng(0).normal(factors, errors, (REDRAWS, len(factors)))
     sources = [(np.stack([by_finding(simulated(few, stored, draw)) for draw in draws], axis=1), False)]
     if way.table:

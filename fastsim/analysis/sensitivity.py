@@ -12,7 +12,7 @@ from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, name
 from fastsim.analysis.differences import keyed
 from fastsim.design.checks import check_chances
 from fastsim.design.design import DEFAULT_ARM, Design
-from fastsim.design.mixes import BASELINE
+from fastsim.design.mixes import BASELINE, is_switch_day
 from fastsim.design.parameter_values import checked_range
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import (
@@ -153,11 +153,12 @@ def _scanned_design(result: Result, arm: str, parameter: str, low: float | None,
     ends: list[Any] = [usual[0] if low is None else low, usual[1] if high is None else high]
     if None in ends:
         raise InputError(f'{named(result)}: this design has no range for "{parameter}". Give a low and a high value.')
-    if parameter == "days":
+    whole = parameter == "days" or is_switch_day(parameter)
+    if whole:
         ends = [int(end) if float(end).is_integer() else end for end in ends]
     least, most = checked_range(parameter, ends, "options")
     steps = np.linspace(least, most, STEPS)
-    values = np.unique(steps.round().astype(int) if parameter == "days" else steps.round(12))
+    values = np.unique(steps.round().astype(int) if whole else steps.round(12))
     scanned = design.changed(grid={parameter: values.tolist()}, parameter_sampling=None)
     check_chances(scanned.changed(arms={arm: design.arms[arm]}), "options")
     return scanned

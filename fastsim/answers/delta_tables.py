@@ -40,8 +40,8 @@ def style_name(text: str) -> str:
         raise ValueError('"none" is the condition with no counselor, so no style can have that name. Rename it')
     # Many scripts write vowels as marks, which are no letters to a regular expression.
     letters = "".join("a" if unicodedata.category(sign)[0] == "M" else sign for sign in name[:65])
-    if not re.fullmatch(r"\w[\w .+-]{0,63}", letters):
-        raise ValueError(f"{quoted(text)} cannot name a style. Use up to 64 letters, digits, spaces and _ . + -")
+    if not re.fullmatch(r"\w[\w .+&%-]{0,63}", letters):
+        raise ValueError(f"{quoted(text)} cannot name a style. Use up to 64 letters, digits, spaces and _ . + - & %")
     return name
 
 

@@ -77,7 +77,7 @@ class Shown:
             f"{name} varies" if name in design.varied else f"{name} {written(values[name])}"
             for name in dict.fromkeys([*values, *design.varied])
         ]
-        phrases += [f"{name}: {described(mix)}" for name, mix in design.mixes.items()]
+        phrases += [f"{name}: {described(design.mix_at(name, design.parameters))}" for name in design.mixes]
         if design.roster:
             phrases.append("class from a roster")
         return [*phrases, f"{design.stream} stream", *self._source()]

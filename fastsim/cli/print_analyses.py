@@ -171,6 +171,9 @@ def show_calibration(found: Calibration, baseline: str) -> None:
             notice(f"Warning: too few ratings fit no scale for {row['variable']}, so it is simulated as scored.")
         elif row["scale_low"] <= 0:
             notice(f"Warning: the ratings do not show that the evaluator has the direction of {row['variable']} right.")
+    if fitted := found.scales.drop_nulls("scale").select("variable", "scale").rows():
+        lines = "".join(f"\n  evaluator_scale_{name} = {scale:.3f}" for name, scale in fitted)
+        say(f"To sweep with these scales, put them under [model], times any that it has:{lines}\n")
     columns = ("condition", "outcome", "pairs", "as_scored", "calibrated", "low", "high")
     _show(f"Differences from {baseline}, with the calibrated one's 95% interval", found.differences, *columns)
     _say_methods(found.differences)

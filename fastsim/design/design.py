@@ -3,16 +3,16 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.fields import FieldInfo
 
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.sources import AnswerSource, ModelKey, ModelSource, describe
 from fastsim.design.integer_ranges import IntegerRanges
-from fastsim.design.mixes import BASELINE, Mix, Share, share_rows
+from fastsim.design.mixes import BASELINE, PREFIX, Mix, Share, share_rows, with_values
 from fastsim.design.parameter_sampling import Sampling
 from fastsim.design.parameter_values import Declared
 from fastsim.design.rosters import ClassList, unlabelled
@@ -22,6 +22,7 @@ from fastsim.model.arrays import (
     FIRST_MIX,
     NO_COUNSELOR,
     NO_ROSTER,
+    SHARE,
     Array,
     Roster,
     column,
@@ -33,6 +34,8 @@ from fastsim.model.parameters import declared_with
 from fastsim.model.schema import ACCESS_COLUMNS, MESSAGE_TYPES, RULES_VERSION, columns_off
 
 DEFAULT_ARM = "default"
+MAX_MIX_VARIANTS = 200_000
+OF_A_MIX = FieldInfo(default=None, description="A weight or a switch day of a mix.")
 TableName = Literal["runs", "days", "students", "ties", "events", "consultations", "summary"]
 Stream = Literal["counter", "paper"]
 _STORED = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, serialize_by_alias=True)
@@ -115,7 +118,8 @@ class Design(BaseModel):
 
     @cached_property
     def declared(self) -> Declared:
-        return declared_with(self.rules)
+        """A mix's parameters are among them only if the design names one of those."""
+        return {**declared_with(self.rules), **{name: OF_A_MIX for name in self.parameters if name.startswith(PREFIX)}}
 
     def roster_of(self, arm: str) -> ClassList | None:
         return self.arms[arm].roster or self.roster
@@ -199,30 +203,51 @@ class Design(BaseModel):
         """A style's place in `styles`."""
         return NO_COUNSELOR if style == BASELINE else self._first_styles[arm] + self.style_names.index(style)
 
-    @cached_property
-    def _shares(self) -> dict[tuple[str, str], Array]:
-        return {
-            (arm, name): share_rows(mix, partial(self.style_number, arm))
-            for arm in self.arms
-            for name, mix in self.mixes.items()
-        }
+    def mix_at(self, name: str, values: Mapping[str, Any]) -> Mix:
+        """A mix under these parameters. One that has none keeps its shares to the last bit."""
+        has_some = any(parameter.startswith(f"{PREFIX}{name}.") for parameter in self.parameters)
+        return with_values(name, self.mixes[name], values) if has_some else self.mixes[name]
 
     @cached_property
-    def style_numbers(self) -> Array:
-        """Each run's `style` for the kernel, by arm and condition."""
-        starts = dict(zip(self._shares, accumulate(map(len, self._shares.values()), initial=0), strict=False))
-        return np.array(
-            [
-                [
-                    FIRST_MIX - starts[arm, name] if name in self.mixes else self.style_number(arm, name)
-                    for name in self.conditions
-                ]
-                for arm in self.arms
-            ]
-        )
+    def _mix_table(self) -> tuple[Array, dict[int, tuple[Array, Array]]]:
+        """The answer table's `shares`. And by condition: each point's variant, and its `style` by arm and variant."""
+        rows, count, lookups = [np.empty(0, SHARE)], 0, {}
+        for name in (name for name in self.mixes if name in self.conditions):
+            axes = [axis for axis in self.grid if axis.startswith(f"{PREFIX}{name}.")]
+            values = np.array([self.values_at(axis, np.arange(self.points)) for axis in axes]).T
+            distinct, variant = np.unique(values if axes else np.zeros((1, 1)), axis=0, return_inverse=True)
+            styles = np.empty((len(self.arms), len(distinct)), np.int64)
+            if axes and styles.size > MAX_MIX_VARIANTS:
+                raise InputError(f"The mix {name} has over {MAX_MIX_VARIANTS:,} variants in all arms. Vary it less.")
+            for at, (arm, own) in enumerate(self.arms.items()):
+                fixed, number_of = self.parameters | own.parameters, partial(self.style_number, arm)
+                for number, each in enumerate(distinct.tolist()):
+                    rows.append(share_rows(self.mix_at(name, fixed | dict(zip(axes, each, strict=False))), number_of))
+                    styles[at, number], count = FIRST_MIX - count, count + len(rows[-1])
+            lookups[self.conditions.index(name)] = np.broadcast_to(variant, self.points), styles
+        return np.concatenate(rows, dtype=SHARE), lookups
+
+    @property
+    def shares(self) -> Array:
+        """The rows (SHARE) of every mix, in every arm and variant."""
+        return self._mix_table[0]
+
+    @cached_property
+    def _plain_styles(self) -> Array:
+        names = [BASELINE if name in self.mixes else name for name in self.conditions]
+        return np.array([[self.style_number(arm, name) for name in names] for arm in self.arms])
+
+    def style_numbers(self, cells: Array, conditions: Array) -> Array:
+        """The `style` for the kernel of each run, given its cell and the number of its condition."""
+        arms = cells // self.points
+        styles: Array = self._plain_styles[arms, conditions]
+        for condition, (variant, by_arm) in self._mix_table[1].items():
+            own = np.flatnonzero(conditions == condition)
+            styles[own] = by_arm[arms[own], variant[cells[own] % self.points]]
+        return styles
 
     def new_answer_index(self, stand_ins: list[tuple[AnswerSource, str]] | None = None) -> AnswerIndex:
-        return AnswerIndex(stand_ins or self.styles, self.largest("students"), list(self._shares.values()))
+        return AnswerIndex(stand_ins or self.styles, self.largest("students"), [self.shares])
 
     @cached_property
     def _rosters(self) -> dict[str, Roster]:
@@ -244,7 +269,8 @@ class Design(BaseModel):
 
     @cached_property
     def _arm_points(self) -> Array:
-        points = [pack_point(self.parameters | arm.parameters) for arm in self.arms.values()]
+        arms = (self.parameters | arm.parameters for arm in self.arms.values())
+        points = [pack_point({name: v for name, v in own.items() if not name.startswith(PREFIX)}) for own in arms]
         return np.concatenate(points, dtype=points[0].dtype)
 
     @cached_property
@@ -253,12 +279,20 @@ class Design(BaseModel):
 
     def points_of(self, cells: Array) -> Array:
         """The parameters (POINT) of these cells. Cells count through the arms, then the grid, its last axis fastest."""
-        arms, rest = np.divmod(cells, self.points)
-        points: Array = self._arm_points[arms]
-        for name, values in reversed(self._axes.items()):
-            rest, index = (rest, rest) if self.parameter_sampling else np.divmod(rest, len(values))
-            column(points, name)[...] = values[index]
+        points: Array = self._arm_points[cells // self.points]
+        for name in self.grid:
+            if not name.startswith(PREFIX):
+                column(points, name)[...] = self.values_at(name, cells)
         return points
+
+    def values_at(self, name: str, cells: Array) -> Array:
+        """One parameter in these cells."""
+        if name not in self.grid:
+            by_arm: Array = pack_column(name, [self.values_of(arm, name)[0] for arm in self.arms])[cells // self.points]
+            return by_arm
+        later = [] if self.parameter_sampling else list(self.grid.values())[list(self.grid).index(name) + 1 :]
+        values: Array = self._axes[name][cells // math.prod(map(len, later)) % len(self.grid[name])]
+        return values
 
     def differences(self, stored: "Design") -> Iterator[str]:
         """Why this design is not the stored one, with or without more seeds, realizations, conditions and arms."""

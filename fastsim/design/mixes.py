@@ -1,7 +1,12 @@
-"""Mixed counselors: conditions that blend styles, pick one by message type, or switch on a given day."""
+"""Mixed counselors: conditions that blend styles, pick one by message type, or switch on a given day.
+
+A mix's weights and switch days are also parameters, such as `mixes.blend.solution` and `mixes.fixed.switch_day`. They
+never reach the kernel's points: each combination of their values is a mix of its own in the answer table.
+"""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -17,8 +22,10 @@ from fastsim.model.schema import MESSAGE_TYPES, STUDY_MESSAGE_TYPES
 
 BASELINE = "none"
 MAX_MIXES = 200
+PREFIX = "mixes."
+_HEAVIEST = 1e9
 Weights = Annotated[
-    dict[str, Annotated[float, Field(ge=0, le=1e9, strict=True, allow_inf_nan=False)]], Field(min_length=1)
+    dict[str, Annotated[float, Field(ge=0, le=_HEAVIEST, strict=True, allow_inf_nan=False)]], Field(min_length=1)
 ]
 Choice = str | Weights
 
@@ -52,6 +59,11 @@ class WrittenMix(StrictModel):
 
 
 def read_mixes(written: Mapping[str, WrittenMix], styles: Sequence[str], source: str) -> dict[str, Mix]:
+    return {name: with_values(name, mix, {}) for name, mix in read_weights(written, styles, source).items()}
+
+
+def read_weights(written: Mapping[str, WrittenMix], styles: Sequence[str], source: str) -> dict[str, Mix]:
+    """The mixes with each `share` as its weight was written, also where that is 0."""
     mixes: dict[str, Mix] = {}
     for given, mix in written.items():
         where = f"{source}, mix {quoted(given)}"
@@ -83,10 +95,10 @@ def _blend(choices: Mapping[str, Choice | None], styles: Sequence[str], source: 
             if style in weights:
                 raise InputError(f'{location(source)}: "{style}" has two weights. Keep one.')
             weights[style] = weight
-        if not (total := math.fsum(weights.values())):
+        if not any(weights.values()):
             raise InputError(f"{location(source)}: every weight is 0. Raise one.")
         # By name, so that the order in the file changes no row.
-        shares += [Share(1, kind, style, weight / total) for style, weight in sorted(weights.items()) if weight]
+        shares += [Share(1, kind, style, weight) for style, weight in sorted(weights.items())]
     return tuple(shares)
 
 
@@ -108,6 +120,60 @@ def _switching(days: Mapping[str | int, Choice], styles: Sequence[str], mixes: M
             f'{location(source)}: "from_day" must say who counsels from day 1. Add 1 = "none", or a style.'
         )
     return tuple(share._replace(first_day=day) for day in sorted(phases) for share in phases[day])
+
+
+def _phases(name: str, mix: Mix) -> Iterator[tuple[str, str, dict[str, list[Share]]]]:
+    """For each phase: the parameter of its first day, how those of its weights start, and its shares by type."""
+    for number, (_, shares) in enumerate(groupby(mix, key=lambda share: share.first_day)):
+        day = f"{PREFIX}{name}.switch_day" + f"_{number}" * (number > 1) if number else ""
+        start = f"{PREFIX}{name}." + f"phase_{number + 1}." * (mix[-1].first_day > 1)
+        yield day, start, {kind: list(own) for kind, own in groupby(shares, key=lambda share: share.message_type)}
+
+
+def parameters_of_mix(name: str, mix: Mix, *, by_type: bool = False) -> dict[str, Any]:
+    """Its weights and switch days. Message types share their weights if those are alike, unless `by_type`."""
+    values: dict[str, Any] = {}
+    for day, start, types in _phases(name, mix):
+        if day:
+            values[day] = types["fatigue"][0].first_day
+        apart = by_type or len({tuple(share[2:] for share in shares) for shares in types.values()}) > 1
+        for kind, shares in types.items():
+            values |= {start + f"{kind}." * apart + share.style: share.share for share in shares if len(shares) > 1}
+    return values
+
+
+def is_switch_day(parameter: str) -> bool:
+    return parameter.startswith(PREFIX) and bool(re.search(r"\.switch_day(_\d+)?$", parameter))
+
+
+def checked_value(parameter: str, value: float, source: str) -> float:
+    if is_switch_day(parameter):
+        if type(value) is not int or not 1 <= value <= MAX_DAYS:
+            raise InputError(f'{location(source)}: "{parameter}" is {value}, but must be a day from 1 to {MAX_DAYS:,}.')
+        return value
+    if isinstance(value, bool) or not 0 <= value <= _HEAVIEST:
+        raise InputError(
+            f'{location(source)}: "{parameter}" is {value}, but must be a weight from 0 to {_HEAVIEST:,.0f}.'
+        )
+    return float(value)
+
+
+def with_values(name: str, mix: Mix, values: Mapping[str, Any], *, keep_unused: bool = False) -> Mix:
+    """The mix under these parameters, with shares that sum to 1. Weights that are all 0 count as equal.
+
+    A phase is left out if a later one starts on its first day or before. So is a style with no share, unless
+    `keep_unused`.
+    """
+    made: list[Share] = []
+    for day_name, start, types in _phases(name, mix):
+        day = values.get(day_name, types["fatigue"][0].first_day)
+        made = [share for share in made if share.first_day < day]
+        for kind, shares in types.items():
+            weights = [values.get(f"{start}{kind}.{s.style}", values.get(start + s.style, s.share)) for s in shares]
+            weights = weights if any(weights) else [1.0] * len(weights)
+            parts = zip(shares, weights, strict=True)
+            made += [Share(day, kind, s.style, w / math.fsum(weights)) for s, w in parts if w or keep_unused]
+    return tuple(made)
 
 
 def share_rows(mix: Mix, number_of: Callable[[str], int]) -> Array:
@@ -135,7 +201,7 @@ def share_rows(mix: Mix, number_of: Callable[[str], int]) -> Array:
 def described(mix: Mix) -> str:
     """A mix in words, such as "inciting; from day 26, 25% reality and 75% solution"."""
     phases = []
-    for day, shares in groupby(mix, key=lambda share: share.first_day):
+    for day, shares in groupby((share for share in mix if share.share), key=lambda share: share.first_day):
         by_type = {
             kind: " and ".join(f"{share.share:.0%} " * (share.share < 1) + share.style for share in own)
             for kind, own in groupby(shares, key=lambda share: share.message_type)

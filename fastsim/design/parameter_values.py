@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
+from fastsim.design.mixes import PREFIX, checked_value
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.validation import choose, plain, validate
 from fastsim.model.parameters import DECLARED, Parameters, dotted, nested
@@ -16,13 +17,15 @@ Declared = Mapping[str, FieldInfo]
 def by_name(values: Mapping[str, Any], declared: Declared, source: str) -> dict[str, Any]:
     """The values, unchecked, under their parameters' dotted names."""
     named: dict[str, Any] = {}
-    groups = {name.partition(".")[0] for name in declared}
+    groups = {"mixes", *(name.partition(".")[0] for name in declared)}
     for key, given in dotted(values):
         value = plain(given)
         if value == {} and key in groups:
             continue  # an empty section
         try:
-            name = choose(key, declared, what="parameter", source=source)
+            name = choose(
+                key.replace("evaluator_scale.", "evaluator_scale_"), declared, what="parameter", source=source
+            )
         except InputError as error:
             may_be_a_rules = "." in key and key.partition(".")[0] not in groups and "Did you mean" not in str(error)
             raise InputError(f"{error}{' A rule of your own must be named with --rule.' * may_be_a_rules}") from None
@@ -39,7 +42,10 @@ def checked(values: Mapping[str, Any], source: str) -> dict[str, Any]:
     for name, value in added.items():
         if not isinstance(value, int | float) or not abs(value) < math.inf or abs(value) > 1e300:
             raise InputError(f'{location(source)}: "{name}" is {quoted(str(value))}, but must be a number.')
-    return dict(dotted(built_in.model_dump(exclude_unset=True))) | {n: float(value) for n, value in added.items()}
+    return dict(dotted(built_in.model_dump(exclude_unset=True))) | {
+        name: checked_value(name, value, source) if name.startswith(PREFIX) else float(value)
+        for name, value in added.items()
+    }
 
 
 def checked_range(name: str, ends: Any, source: str) -> list[Any]:

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from fastsim.answers.sources import AnswerSource
 from fastsim.design.checks import MAX_REALIZATIONS, MAX_SEED, check_cast, check_chances, check_size, check_students
-from fastsim.design.design import DEFAULT_ARM, Arm, Design, Stream, TableName
+from fastsim.design.design import DEFAULT_ARM, OF_A_MIX, Arm, Design, Stream, TableName
 from fastsim.design.integer_ranges import IntegerRanges
-from fastsim.design.mixes import BASELINE, MAX_MIXES, WrittenMix, read_mixes
+from fastsim.design.mixes import BASELINE, MAX_MIXES, WrittenMix, parameters_of_mix, read_weights, with_values
 from fastsim.design.parameter_sampling import Sampling
 from fastsim.design.parameter_values import Declared, by_name, checked, checked_range
 from fastsim.design.rosters import ClassList, read_class_list
@@ -62,8 +62,13 @@ class SweepFile(ClassFiles, SourceConfig):
     traits: dict[str, Trait] = Field(default={}, max_length=MAX_NAMES)
 
 
-def read_design(sweep: SweepSource, *, source: str = "the design", rules: Rules = (), **overrides: Any) -> Design:
-    """The design of a sweep file or mapping. `overrides` that are not None replace its top-level keys."""
+def read_design(
+    sweep: SweepSource, *, source: str = "the design", rules: Rules = (), open_mixes: bool = False, **overrides: Any
+) -> Design:
+    """The design of a sweep file or mapping. `overrides` that are not None replace its top-level keys.
+
+    With `open_mixes`, it has every mix's parameters, and not only those of the mixes that it varies.
+    """
     if isinstance(sweep, Mapping):
         data = {key: _unexpanded(key, value, source) for key, value in sweep.items()}
         resolver = SourceResolver(source, None)
@@ -87,11 +92,21 @@ def read_design(sweep: SweepSource, *, source: str = "the design", rules: Rules 
     asked = validate(SweepFile, {"seeds": [0], **given}, source="options")
     samples = asked.samples or file.samples
     base = resolver.overlay(resolver.overlay({}, file), asked, from_file=False)
-    sample = _sample(file, declared, source)
-    grid = sample.draw(f"{source}, [sample]") if sample else _grid(file.grid, declared, source)
     traits = _traits(file.traits, declared, own_rules, source)
     numbers = [*of_one_student(declared), *traits, *traits_read_by(own_rules)]
     arms = _worded(DEFAULT_ARM, {}, None, resolver.sources(base, samples, source))
+    styles = list(arms[DEFAULT_ARM].source.styles)
+    weights = read_weights(file.mixes, styles, source)
+    conditions = _conditions(file.conditions, [BASELINE, *styles, *weights], source)
+    of_mixes = {
+        name: parameters_of_mix(name, mix, by_type=written.by_type is not None)
+        for (name, mix), written in zip(weights.items(), file.mixes.values(), strict=True)
+        if name in conditions
+    }
+    defaults = {name: field.default for name, field in declared.items()}
+    declared = {**declared, **{name: OF_A_MIX for own in of_mixes.values() for name in own}}
+    sample = _sample(file, declared, source)
+    grid = sample.draw(f"{source}, [sample]") if sample else _grid(file.grid, declared, source)
     for name, keys in file.arms.items():
         where = f"{source}, arm {quoted(name)}"
         if name.lower() == DEFAULT_ARM or not name.isprintable() or not 0 < len(name) <= 64:
@@ -113,27 +128,26 @@ def read_design(sweep: SweepSource, *, source: str = "the design", rules: Rules 
             raise InputError(
                 f"{location(source)}: with their wordings there are more than {MAX_ARMS} arms. Keep fewer."
             )
-    styles = list(arms[DEFAULT_ARM].source.styles)
-    mixes = read_mixes(file.mixes, styles, source)
-    conditions = _conditions(file.conditions, [BASELINE, *styles, *mixes], source)
-    if unused := [quoted(name) for name in mixes if name not in conditions]:
+    if unused := [quoted(name) for name in weights if name not in conditions]:
         logging.getLogger("fastsim").warning(
             '%s: these mixes are not run, since "conditions" leaves them out: %s.', location(source), ", ".join(unused)
         )
     roster = _roster(file, resolver.folder, numbers, source)
+    model = checked(_named(file.model, declared, source), source)
+    set_somewhere = {*model, *grid, *(name for arm in arms.values() for name in arm.parameters)}
+    varied = {name: own for name, own in of_mixes.items() if open_mixes or own.keys() & set_somewhere}
+    defaults |= {name: value for own in varied.values() for name, value in own.items()}
     design = Design(
         stream=file.stream,
         seeds=_numbers(file.seeds, "seeds", source),
         realizations=_numbers(file.realizations, "realizations", source),
         conditions=conditions,
         record=_tables(file.record, source),
-        parameters={name: field.default for name, field in declared.items()}
-        | _size_of(roster)
-        | checked(_named(file.model, declared, source), source),
+        parameters=defaults | _size_of(roster) | model,
         grid=grid,
         parameter_sampling=sample,
         arms=arms,
-        mixes={name: mix for name, mix in mixes.items() if name in conditions},
+        mixes={name: with_values(name, weights[name], {}, keep_unused=name in varied) for name in of_mixes},
         roster=roster,
         traits=traits,
         rules=own_rules,

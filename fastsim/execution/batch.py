@@ -67,7 +67,7 @@ def by_shape(design: Design, at: Coordinates) -> Iterator[tuple[Array, Array, Ar
     points = design.points_of(cells)
     runs = np.empty(len(at.seed), RUN)
     runs["seed"], runs["realization"] = at.seed, at.realization
-    runs["style"] = design.style_numbers[at.cell // design.points, at.condition]
+    runs["style"] = design.style_numbers(at.cell, at.condition)
     arms, own_class = cells // design.points, np.array([arm.roster is not None for arm in design.arms.values()])
     shapes = ((arms + 1) * own_class[arms]) << 48 | points["students"] << 32 | points["days"]
     for shape in np.unique(shapes):

@@ -105,7 +105,7 @@ def _pilot(design: Design) -> dict[str, Array]:
         params = parameters_of(design.points_of(np.array([cell]))[0])
         student_days += min(params.students, students) * min(params.days, days)
         params.students, params.days = min(params.students, students), min(params.days, days)
-        for style in design.style_numbers[cell // design.points, conditions].tolist():
+        for style in design.style_numbers(np.full(len(conditions), cell), np.array(conditions)).tolist():
             Classroom(params, seed, counselor=phases_of(table, style, counselor), roster=roster).run()
     for at, kind in enumerate(MESSAGE_DECLARATIONS):
         own = np.flatnonzero(types == at)

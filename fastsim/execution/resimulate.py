@@ -113,7 +113,7 @@ def simulate_stored(result: Result, design: Design, answers: AnswerTable | None 
             f"the rules, and this fastsim has version {RULES_VERSION}. Use the release that manifest.json names."
         )
     design.check_runnable(location(result.folder or "the result"))
-    own, given = ((d.styles, d.arms, d.mixes, d.largest("students")) for d in (stored.design, design))
+    own, given = ((d.styles, d.arms, d.shares.tobytes(), d.largest("students")) for d in (stored.design, design))
     if answers is None and given != own:
         answer_index = design.new_answer_index()
         answer_index.add_records(stored.store.records())
@@ -123,6 +123,7 @@ def simulate_stored(result: Result, design: Design, answers: AnswerTable | None 
         # The kernel checks no bounds.
         if styles != len(design.styles) or messages < message_count(design.largest("students")):
             raise ValueError("this answer table has other styles or fewer messages than the design")
+        answers = answers._replace(shares=design.shares)
     return Resimulation(design, stored.answer_index, answers)
 
 

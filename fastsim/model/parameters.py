@@ -11,6 +11,7 @@ from fastsim.model.extension import Rule
 from fastsim.model.schema import (
     EVENT_DECLARATIONS,
     MESSAGE_DECLARATIONS,
+    SCORED,
     VARIABLE_DECLARATIONS,
     VARIABLES,
     Event,
@@ -77,6 +78,15 @@ _GROUPS: dict[str, Mapping[str, Any]] = {
     "access": {"share": level(1.0, "Share of the class that can consult the AI.")},
 }
 
+VARIABLE_SCALES = tuple(f"evaluator_scale_{name}" for name in SCORED)
+_SCALES: dict[str, Any] = dict.fromkeys(
+    VARIABLE_SCALES,
+    (
+        Annotated[float, _CONSULTATION],
+        Field(default=1.0, ge=-10, le=10, strict=True, description="A further factor on this variable's deltas."),
+    ),
+)
+
 
 def _group(name: str) -> Any:
     group = create_model(name.title(), __base__=ParameterGroup, **_GROUPS[name])
@@ -87,6 +97,7 @@ Parameters: Any = create_model(
     "Parameters",
     __base__=_ClassWide,
     __doc__="The constants of one classroom. The defaults are the study's.",
+    **_SCALES,
     **{name: _group(name) for name, fields in _GROUPS.items() if fields},
 )
 

@@ -26,6 +26,7 @@ from fastsim.model.draw_ids import (
     VALUE_DRAW,
 )
 from fastsim.model.extension import NO_EXTENSION
+from fastsim.model.parameters import VARIABLE_SCALES
 from fastsim.model.reference_rules import Added
 from fastsim.model.schema import (
     AI_DEPENDENCE,
@@ -302,7 +303,9 @@ class Classroom:
         self.counts[f"{message_type(message)}_consultations"] += 1
         if advice.status == ANSWERED:
             self.counts.update(missing_fields=advice.missing_fields, out_of_range=advice.out_of_range)
-            self.change("consultation", i, [delta * self.own[i].evaluator_scale for delta in advice.deltas])
+            own = self.own[i]
+            scaled = (delta * getattr(own, name) for delta, name in zip(advice.deltas, VARIABLE_SCALES, strict=False))
+            self.change("consultation", i, [delta * own.evaluator_scale for delta in scaled])
         else:
             stage = "counselor" if advice.status == COUNSELOR_FAILED else "evaluator"
             self.counts.update(["failed_consultations", f"{stage}_failures"])

@@ -215,9 +215,9 @@ class FolderStorage:
         if len(self.run_boxes) == 1:
             return
         design = self.design
-        points = design.points_of(pl.int_range(len(design.arms), eager=True).to_numpy() * design.points)
+        cells = pl.int_range(len(design.arms), eager=True).to_numpy() * design.points
         by_arm = pl.DataFrame(
-            [pl.Series("arm", list(design.arms)), *(parameter_column(name, points) for name in design.varied)]
+            [pl.Series("arm", list(design.arms)), *(parameter_column(design, name, cells) for name in design.varied)]
         )
         for part in self.parts():
             for table in design.record:

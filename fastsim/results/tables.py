@@ -8,8 +8,9 @@ import polars as pl
 from fastsim.answers.delta_tables import ROWS
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design
+from fastsim.design.mixes import is_switch_day
 from fastsim.design.partition import Coordinates
-from fastsim.model.arrays import NOBODY, Array, Output, Roster, column
+from fastsim.model.arrays import NOBODY, Array, Output, Roster
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import (
     CHANGES,
@@ -49,8 +50,9 @@ def _named(name: str, names: Sequence[str], index: Array) -> pl.Series:
     return pl.Series(name, list(names), pl.String).gather(index)
 
 
-def parameter_column(name: str, points: Array) -> pl.Series:
-    values, default = column(points, name), DECLARED[name].default if name in DECLARED else 0.0
+def parameter_column(design: Design, name: str, cells: Array) -> pl.Series:
+    values = design.values_at(name, cells)
+    default = DECLARED[name].default if name in DECLARED else 0 if is_switch_day(name) else 0.0
     if isinstance(default, tuple):
         return pl.Series(name, np.stack([values["low"], values["high"]], axis=1)).arr.to_list()
     return pl.Series(name, values.astype(type(default)))
@@ -64,8 +66,7 @@ def cell_keys(design: Design, cell: Array, condition: Array) -> pl.DataFrame:
         keys.append(pl.Series("point", point))
     if design.varied:
         cells, index = np.unique(cell, return_inverse=True)
-        points = design.points_of(cells)
-        keys += [parameter_column(name, points).gather(index) for name in design.varied]
+        keys += [parameter_column(design, name, cells).gather(index) for name in design.varied]
     return pl.DataFrame(keys)
 
 

@@ -100,3 +100,71 @@ def test_a_bad_mix_is_refused(mix, words):
 def test_a_mix_needs_a_name_of_its_own(name):
     with pytest.raises(fastsim.InputError, match="name"):
         fastsim.sweep({"seeds": [1], "mixes": {name: {"weights": {"solution": 1}}}})
+
+
+def outcomes(runs):
+    return runs.select("seed", "stress", "happiness", "ai_dependence", "absent", "ai_consultations")
+
+
+@pytest.mark.parametrize(
+    ("mix", "parameter", "value", "same"),
+    [
+        ({"weights": {"inciting": 0, "solution": 2}}, "inciting", 1, {"weights": {"inciting": 1, "solution": 2}}),
+        ({"weights": {"inciting": 1, "solution": 2}}, "solution", 0, {"weights": {"inciting": 1}}),
+        ({"weights": {"inciting": 0, "solution": 2}}, "solution", 0, {"weights": {"inciting": 1, "solution": 1}}),
+        ({"from_day": {1: "inciting", 26: "none"}}, "switch_day", 9, {"from_day": {1: "inciting", 9: "none"}}),
+        (
+            {"from_day": {1: "inciting", 20: "none", 40: "reality"}},
+            "switch_day_2",
+            15,
+            {"from_day": {1: "inciting", 15: "reality"}},
+        ),
+        (
+            {"from_day": {1: "none", 20: {"blaming": 1, "reality": 1}}},
+            "phase_2.reality",
+            3,
+            {"from_day": {1: "none", 20: {"blaming": 1, "reality": 3}}},
+        ),
+        (
+            {"by_type": {kind: {"affirming": 1, "reality": 1} for kind in ("dependence", "relationship", "fatigue")}},
+            "fatigue.reality",
+            0,
+            {
+                "by_type": dict.fromkeys(("dependence", "relationship"), {"affirming": 1, "reality": 1})
+                | {"fatigue": "affirming"}
+            },
+        ),
+    ],
+)
+def test_a_weight_or_day_that_is_varied_gives_the_rows_of_the_mix_that_has_it(mix, parameter, value, same):
+    name, written = f"mixes.mix.{parameter}", outcomes(sweep(same).runs)
+    in_grid = sweep(mix, grid={name: [30, value], "threshold": [0.5, 0.3]}).runs
+    assert outcomes(in_grid.filter(pl.col(name) == value, threshold=0.5)).equals(written)
+    assert not outcomes(in_grid.filter(pl.col(name) == 30, threshold=0.5)).equals(written)
+    assert outcomes(sweep(mix, arms={"b": {name: value}}).runs.filter(arm="b")).equals(written)
+
+
+def test_a_folder_of_sampled_mixes_is_resumed_replayed_and_scanned(tmp_path):
+    mix, ranges = {"from_day": {1: "inciting", 26: "solution"}}, {"mixes.mix.switch_day": [1, 50]}
+    for count in (10, 20):
+        sample = {"method": "latin", "count": 8, "ranges": ranges}
+        runs = sweep(mix, "none", out=tmp_path, seeds={"count": count}, sample=sample).runs
+    assert (runs["mixes.mix.switch_day"].dtype, len(runs)) == (pl.Int64, 320)
+    assert fastsim.replay(tmp_path).matches
+    found = fastsim.sensitivity(tmp_path, parameter="mixes.mix.switch_day")
+    assert found.correlations.filter(condition="mix", outcome="happiness")["rho"].item() < -0.9
+    happiness = found.scan.filter(outcome="happiness")["difference"]
+    assert happiness[0] > 0 > -0.2 > happiness[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("mixes.mix.switch_day", 2.5, "must be a day from 1"),
+        ("mixes.mix.phase_1.reality", -1, "must be a weight from 0"),
+        ("mix.switch_day", 3, 'Did you mean "mixes.mix.switch_day"'),
+    ],
+)
+def test_a_bad_parameter_of_a_mix_is_named(name, value, words):
+    with pytest.raises(fastsim.InputError, match=words):
+        sweep({"from_day": {1: {"reality": 1, "blaming": 1}, 9: "none"}}, grid={name: [value]})

@@ -124,8 +124,16 @@ def _apply_answer(
             return
         classroom.counters[MISSING_FIELDS] += only(here, float(answer["missing_fields"]))
         classroom.counters[OUT_OF_RANGE] += only(here, float(answer["out_of_range"]))
+    scales = (
+        params.evaluator_scale_stress,
+        params.evaluator_scale_happiness,
+        params.evaluator_scale_self_reliance,
+        params.evaluator_scale_sociability,
+        params.evaluator_scale_ai_dependence,
+    )
     for variable in range(SCORED_COUNT):
-        shift(classroom, here, i, variable, product(table.deltas[row, variable], params.evaluator_scale))
+        delta = product(table.deltas[row, variable], scales[variable])
+        shift(classroom, here, i, variable, product(delta, params.evaluator_scale))
 
 
 @rule

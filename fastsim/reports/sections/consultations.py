@@ -21,7 +21,8 @@ def deltas(data: ReportData) -> Blocks:
     if sample is None:
         return
     scale = data.parameters["evaluator_scale"]
-    lost = {name: (pl.col(f"applied_{name}") - scale * pl.col(f"raw_{name}")).abs() for name in SCORED}
+    factors = {name: scale * data.parameters[f"evaluator_scale_{name}"] for name in SCORED}
+    lost = {name: (pl.col(f"applied_{name}") - factors[name] * pl.col(f"raw_{name}")).abs() for name in SCORED}
     table = sample.rows.group_by("condition", "message_type", maintain_order=True).agg(
         pl.len().alias("consultations"),
         *(ordered_mean(pl.col(f"raw_{name}")).alias(name) for name in SCORED),

@@ -54,7 +54,11 @@ def answers(design: Design) -> Iterator[str]:
 
 def _runs(design: Design) -> Iterator[str]:
     conditions = [
-        "no AI" if name == BASELINE else f"{name} ({described(design.mixes[name])})" if name in design.mixes else name
+        "no AI"
+        if name == BASELINE
+        else f"{name} ({described(design.mix_at(name, design.parameters))})"
+        if name in design.mixes
+        else name
         for name in design.conditions
     ]
     repeats = f", in {len(design.realizations):,} draws of the answers" * (len(design.realizations) > 1)

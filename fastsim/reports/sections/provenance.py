@@ -25,7 +25,7 @@ def provenance(data: ReportData) -> Blocks:
         ("Rules", f"Version {design.rules_version}, on the {design.stream} random stream"),
         ("Recorded tables", ", ".join(design.record)),
     ]
-    facts += [(f"Mix {name}", described(mix)) for name, mix in design.mixes.items()]
+    facts += [(f"Mix {name}", described(design.mix_at(name, data.parameters))) for name in design.mixes]
     facts += [(f"Rule {r.name}", f"After {r.after}, with the hash {r.sha256[:12]}:\n{r.source}") for r in design.rules]
     facts += [(f"Trait {name}", setting(t.model_dump(exclude_defaults=True))) for name, t in design.traits.items()]
     if own := design.extension.own_parameters:
