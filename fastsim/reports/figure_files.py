@@ -107,6 +107,7 @@ def _write_pdf(figure: Figure, buffer: io.BytesIO, scale: float) -> None:
     pdf: Any = importlib.import_module("matplotlib.backends.backend_pdf")  # savefig cannot scale a page
     file, (width, height) = pdf.PdfFile(buffer, _PDF), figure.get_size_inches()
     file.newPage(width * scale, height * scale)
+    file.width, file.height = width, height  # or lines are cut off where the smaller page ends
     file.output(scale, 0, 0, scale, 0, 0, pdf.Op.concat_matrix)
     renderer = pdf.RendererPdf(file, 72, height, width)
     figure.draw(renderer)

@@ -169,7 +169,7 @@ def scale(axes: Axes, side: str, *, ticks: int = 4, whole: bool = False, lines: 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
     """Rows 0, 1, … from the top. The panels on the left alone show their names."""
     axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    place, letters = axes.get_subplotspec(), min(26, int(5.5 * axes.figure.bbox.width / 72))
+    place, letters = axes.get_subplotspec(), min(26, int(6.2 * axes.figure.bbox.width / 72))
     named = [fitted(name, letters) for name in names] if place and place.is_first_col() else []
     axes.set_yticks(range(len(named)), named, **font())
 

@@ -130,7 +130,7 @@ def outcomes(runs):
             "fatigue.reality",
             0,
             {
-                "by_type": dict.fromkeys(("dependence", "relationship"), {"affirming": 1, "reality": 1})
+                "by_type": {key: {"affirming": 1, "reality": 1} for key in ("dependence", "relationship")}
                 | {"fatigue": "affirming"}
             },
         ),
