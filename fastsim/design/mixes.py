@@ -6,7 +6,7 @@ never reach the kernel's points: each combination of their values is a mix of it
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -140,6 +140,17 @@ def parameters_of_mix(name: str, mix: Mix, *, by_type: bool = False) -> dict[str
         for kind, shares in types.items():
             values |= {start + f"{kind}." * apart + share.style: share.share for share in shares if len(shares) > 1}
     return values
+
+
+def weights_that_compete(name: str, mix: Mix, parameters: Container[str]) -> list[list[str]]:
+    """Those of these parameters that are the mix's weights, in the groups whose shares sum to 1."""
+    groups = (
+        tuple(start + kind + share.style for share in shares)
+        for _, start, types in _phases(name, mix)
+        for message_type, shares in types.items()
+        for kind in ("", f"{message_type}.")
+    )
+    return [list(group) for group in dict.fromkeys(groups) if group[0] in parameters]
 
 
 def is_switch_day(parameter: str) -> bool:

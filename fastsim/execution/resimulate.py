@@ -85,7 +85,7 @@ def first_classrooms(design: Design, affordable: float) -> Design:
     return design.changed(seeds=seeds, realizations=design.realizations.head(max(1, int(affordable) // len(seeds))))
 
 
-def _marking_borrowed(table: AnswerTable) -> AnswerTable:
+def marking_borrowed(table: AnswerTable) -> AnswerTable:
     """A message with no answer reads a copy of the rows, which alone adds to the tally of missing fields.
 
     The rules count a sample that a jackknife left out as a substitution too, and no outcome reads that tally.
@@ -174,7 +174,7 @@ class Resimulation:
         A run that still lacks an answer is left out, like one that is not valid.
         """
         design = self.design.changed(record=("runs",))
-        table = _marking_borrowed(self.answers or stored_answers(self.answer_index))
+        table = marking_borrowed(self.answers or stored_answers(self.answer_index))
         seeds, realizations = (ranges.at(range(len(ranges))) for ranges in (design.seeds, design.realizations))
         shape = (len(seeds), len(cells), len(realizations), len(design.conditions))
         total, step, numbers = int(np.prod(shape)), chunk_runs(design, 4096), np.asarray(cells)
