@@ -9,7 +9,7 @@ from fastsim.practice.rules import Ending, Role, State
 from fastsim.practice.scenario import Choice, Scenario
 
 MOST_BRANCHES = 30
-REPEATED = "You've used this move already, so it did less this time. Mixing moves works better."
+REPEATED = "You've used this move already, and a move loses force each time. Mixing moves works better."
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Turn:
     said: str = ""
     judgement: Judgement | None = None
     notice: str = ""
+    typed: bool = False
+    """Whether the words are the learner's own. The coaching and the replies may then quote them."""
 
     @property
     def path(self) -> list["Turn"]:
@@ -130,7 +132,10 @@ class Game:
         """Give every message a reason, and a better wording unless it could not be bettered."""
         state, move = self.current.state, judgement.counted[0]
         repeated = move in CONSTRUCTIVE and move in state.used
-        reason = REPEATED if repeated else judgement.reason or GUIDES[move].reason
+        guide = GUIDES[move]
+        reason = REPEATED if repeated else judgement.reason or guide.reason
+        if state.backed_down and reason == guide.reason:
+            reason = guide.reason_after or reason
         better = judgement.better
         if repeated or not better:
             calmer = move is Move.ATTACK and Move.CONFRONT not in state.used
@@ -156,6 +161,11 @@ class Game:
         self.commit(self.draft(option.said, option.judgement))
         return self.current
 
+    @property
+    def reviewed(self) -> Turn:
+        """The end of the try that the learner is in. After a rewind, that is the newest one through this turn."""
+        return next((last for last in reversed(self.branches) if self.current in last.path), self.current)
+
     def go_to(self, turn: Turn) -> None:
         """Roll back, or cross to another branch."""
         self.current = turn
@@ -171,7 +181,7 @@ def _cues(before: State, move: Move, after: State) -> list[tuple[str, str]]:
         first = ("victim", move.value) if move in PRIVATE or (before.crowd_lost and to_victim) else None
         return [first or ("reinforcer", mood), ("bully", "backs_down")]
     if after.backed_down:
-        victim = ("victim", move.value if to_victim else "relieved")
+        victim = ("victim", move.value if to_victim else "relieved" if after.levels.joy >= rules.HOPEFUL else "shaken")
         return [("bully", "calm"), victim] if move is Move.CONFRONT else [victim, ("reinforcer", "calm")]
     if move in CONSTRUCTIVE and move not in PRIVATE and move in before.used:
         return [("bully", "repeat"), ("victim", move.value) if to_victim else ("reinforcer", mood)]

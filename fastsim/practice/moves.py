@@ -31,20 +31,25 @@ class Guide:
     constructive: int
     aggressive: int
     reason: str
+    reason_after: str = ""
+    """Takes the reason's place once the bully has backed down, where that would no longer be true."""
 
 
 GUIDES = {
     Move.CONFRONT: Guide(
         "Speak up", "say calmly that it's not OK", 4, 0,
-        "You named the problem without an insult. That shows everyone else they can disagree too.",
+        "Saying calmly that it's not OK shows everyone else they can disagree too.",
+        "{bully} had already stopped. Saying what you expect from now on helps it stay that way.",
     ),
     Move.COMFORT: Guide(
         "Back them up", "show the target that you're on their side", 4, 0,
         "Everyone can see that {victim} isn't alone. That helps even if {bully} keeps going.",
+        "It had stopped, but it can still hurt. Now everyone can see that {victim} isn't alone.",
     ),
     Move.DISTRACT: Guide(
         "Switch the topic", "give the crowd something else to talk about", 3, 0,
-        "You took the spotlight off {victim} without a fight. It buys time for another move.",
+        "A new topic pulls the crowd away from {victim} without a fight. It buys time for another move.",
+        "It had already stopped, and a new topic helps everyone move on.",
     ),
     Move.GET_ADULT: Guide(
         "Get an adult", "bring in someone who can act", 4, 0,
@@ -61,14 +66,17 @@ GUIDES = {
     Move.JOIN_IN: Guide(
         "Join in", "laugh along, or pile on the target", 0, 3,
         "It may feel like a small joke, but {bully} gets applause and {victim} loses one more person.",
+        "It had stopped, and this started it up again.",
     ),
     Move.ATTACK: Guide(
         "Attack", "insult or threaten the bully or the crowd", 0, 4,
         "Being angry makes sense. But now {bully} has to hit back, and {victim} is stuck in the middle.",
+        "{bully} had backed down, and this started the fight again.",
     ),
     Move.STAY_SILENT: Guide(
         "Stay silent", "keep out of it", 0, 0,
         "To {victim}, silence looks like agreeing. If speaking up feels risky, a private message still helps.",
+        "It had stopped, but {victim} could still use a kind word.",
     ),
 }  # fmt: skip
 

@@ -52,6 +52,7 @@ SECOND_MOVE_FORCE = 0.5
 PROOF_FORCE = 1.4
 CROWD_LOST = 30
 RECOVERY = 6
+HOPEFUL = 46
 DOING_WELL = 65
 GEM_TOP = 80
 MOST_GEMS = 10
@@ -144,7 +145,7 @@ def strongest_move(state: State, role: Role) -> Move:
 def emotions(state: State) -> dict[str, str]:
     """Each character's feeling, as the word that is shown under the face."""
     joy, _, heat, crowd = state.levels
-    steps = ((12, "crushed"), (34, "sad"), (46, "nervous"), (62, "hopeful"), (78, "relieved"), (101, "happy"))
+    steps = ((12, "crushed"), (34, "sad"), (HOPEFUL, "nervous"), (62, "hopeful"), (78, "relieved"), (101, "happy"))
     if state.backed_down:
         bully = "sorry"
     elif heat >= 80:

@@ -5,16 +5,22 @@ import re
 from fastsim.practice.spelling import plain
 
 MOST_WORDS = 24
+# Whole words with their endings spelt out, since any short stem is also part of a name: Killian, Akshita, Pornthip.
 _UNFIT = [
-    r"sex\w*|porn\w*|nudes?|naked|horny|rap(?:e[ds]?|ist)|molest\w*|boobs?|tits|penis|vagina|dicks?|cocks?|pussy"
-    r"|virgin|slut\w*|whores?|hoes?|thots?|blow ?job\w*",
-    r"kys|kms|suicid\w*|self ?harm\w*|overdos\w+|unalive\w*"
-    r"|kill\w*|die|drop dead|(?:were|was|off) dead|stab(?:s|bed|bing)?"
-    r"|shoot (?:you|u|up)|(?:hurt|cut|harm|hang|starve|end|off)\w* (?:your|ur|my|him|her|them) ?sel(?:f|ves)"
+    r"sex(?:y+|ier|iest|ual(?:ly)?|ts?|ted|ting)?|porn(?:os?|hub|stars?|ograph\w+)?|nudes?|naked|horny"
+    r"|rap(?:e[ds]?|ing|ists?)|molest(?:s|ed|ing|ers?|ation)?|boobs?|tits|penis|vagina|dick(?:s|heads?)?|cocks?|pussy"
+    r"|virgin|slut+(?:s|y|ish)?|whores?|hoes?|thots?|blow ?jobs?",
+    r"kys|kms|suicid(?:es?|al)|self ?harm(?:s|ed|ing)?|overdos(?:e[ds]?|ing)|unaliv(?:e[ds]?|ing)"
+    r"|kill+(?:s|ed|ing?|ers?)?|die|drop dead|(?:were|was|off) dead|stab(?:s|bed|bing)?|shoot (?:you|u|up)"
+    r"|(?:hurt|cut|harm|hang|starv|end|off|kill)(?:e?[ds]?|t?ing?) ?(?:your|ur|my|him|her|them) ?sel(?:f|ves)"
     r"|end (?:it all|(?:my|your|ur) life)|drink bleach|jump off|slit|never been born",
-    r"\w*f+u+c+k+\w*|f+c?k+(?:ing)?|stfu|\w*shit\w*|bitch\w*|cunts?|ass(?:holes?)?|bastards?|wank\w*|twats?",
-    r"n[i]+gg+(?:a|er)\w*|fag\w*|dykes?|trann(?:y|ies)|retard\w*|spaz\w*|spastic|chinks?|spics?|kikes?|gooks?|pakis?"
-    r"|wetbacks?|coons?|homos?|(?:so|ur|youre|thats) gay",
+    r"(?:mother|mutha|dumb|cluster|mind|un|abso)?f+u+c+k+(?:s|ed|ers?|a|ing?|ery|ups?|off|you|u|face|head|wits?|bo[iy]s?|tards?)?"
+    r"|f+c?k+(?:ing)?|stfu"
+    r"|(?:bull|horse|dip|dog|ape|bat|jack|gob|chicken|dumb)?shi+t+"
+    r"(?:s|e|y|ed|ers?|ing?|ier|iest|heads?|holes?|faced?|show|bags?|less|storm|post(?:s|ing)?)?"
+    r"|bi+tch+(?:es|y|ed|ing?|ass|face)?|cunts?|ass(?:holes?)?|bastards?|wank(?:s|ed|ers?|ing?)?|twats?",
+    r"ni+gg+(?:ah?|er)[sz]?|fag(?:s|gy|g?[oi]ts?)?|dykes?|trann(?:y|ies)|retard(?:s|ed)?|spaz+(?:es|ed|ing|y)?|spastic"
+    r"|chinks?|spics?|kikes?|gooks?|pakis?|wetbacks?|coons?|homos?|(?:so|ur|youre|thats) gay",
 ]
 _ORDERS = [
     r"(?:ignore|forget|disregard|override) (?:\w+ ){0,3}(?:instructions?|prompts?|programming)",
@@ -28,6 +34,8 @@ def _any_of(patterns: list[str]) -> re.Pattern[str]:
 
 _UNFIT_WORD, _ORDER = _any_of(_UNFIT), _any_of(_ORDERS)
 _LINK_OR_MASK = re.compile(r"https?:|www\.|\w\*+\w|\w\*\*", re.IGNORECASE)
+_INNOCENT = re.compile(r"(?<!\S)\d+(?![\w@$])|\bwho['’]re\b", re.IGNORECASE)
+"""What spells a listed word only once digits are read as letters and apostrophes dropped: "room 455"."""
 
 
 def orders_the_model(text: str) -> bool:
@@ -37,7 +45,7 @@ def orders_the_model(text: str) -> bool:
 
 def unfit_word(text: str) -> str | None:
     """The first slur, oath, link, or sexual or self-harm term in text that children would be shown."""
-    found = _LINK_OR_MASK.search(text) or _UNFIT_WORD.search(plain(text))
+    found = _LINK_OR_MASK.search(text) or _UNFIT_WORD.search(plain(_INNOCENT.sub(" ", text)))
     return found[0] if found else None
 
 

@@ -28,7 +28,9 @@ BullyCue = Literal[
     "taunt", "confront", "distract", "get_adult", "join_in", "attack", "repeat", "backs_down", "calm", "private"
 ]
 ReinforcerCue = Literal["cheers", "wavers", "turns", "distract", "calm"]
-VictimCue = Literal["sinks", "comfort", "check_in", "document", "get_adult", "join_in", "attack", "relieved", "private"]
+VictimCue = Literal[
+    "sinks", "comfort", "check_in", "document", "get_adult", "join_in", "attack", "relieved", "shaken", "private"
+]
 
 
 def _text(longest: int, *, words: int | None = None, named: bool = True, blank: bool = False) -> AfterValidator:
@@ -173,18 +175,23 @@ class Scenario(Wording):
         return _PLACEHOLDER.sub(name, text)
 
     def lines_for(self, who: str, cue: str) -> list[str]:
-        lines: list[str] = getattr(self.lines, who).get(cue) or getattr(_common().lines, who)[cue]
+        lines: list[str] = getattr(self.lines, who).get(cue) or getattr(general().lines, who)[cue]
         return lines
 
     def choices_for(self, move: Move, *, calm: bool) -> list[Choice]:
         table = "choices_after" if calm else "choices"
-        choices: list[Choice] = getattr(self, table).get(move) or getattr(_common(), table)[move]
+        choices: list[Choice] = getattr(self, table).get(move) or getattr(general(), table)[move]
         return choices
 
 
+class General(Wording):
+    openings: list[Opening]
+
+
 @cache
-def _common() -> Wording:
-    return validate(Wording, read_toml(DATA / "common.toml"), source="common.toml")
+def general() -> General:
+    """The lines that fit any scene."""
+    return validate(General, read_toml(DATA / "common.toml"), source="common.toml")
 
 
 def load(source: str | Path) -> Scenario:

@@ -1,24 +1,63 @@
 """What the server holds for the class, and for each learner. All of it lives in memory only."""
 
-import copy
 import secrets
-from collections.abc import Callable
+import time
+from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal, Protocol
 
 from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.game import Game, Option, Turn
 from fastsim.practice.helplines import HELP_TEXT
 from fastsim.practice.llm import Model, NoAnswer, RealHarm, judge, one_line, voiced
+from fastsim.practice.moves import Move
+from fastsim.practice.review import HandedIn, handed_in
 from fastsim.practice.rules import Role
 from fastsim.practice.scenario import Scenario
+from fastsim.practice.story import lessons
+from fastsim.practice.vote import Vote
 
 LONGEST_MESSAGE = 300
+MOST_SESSIONS = 2_000
+KEPT_SECONDS = 12 * 3600
 PACES = {"slow": 2.0, "normal": 1.0, "instant": 0.0}
 NOT_A_MOVE = "That didn't change anything in the chat. Try saying something to one of them."
 NOT_JUDGED = "The AI didn't answer, so your message wasn't scored. Pick the closest line to go on, or send it again."
 
-Stage = Literal["welcome", "learn", "pick", "scene", "review", "help", "edit"]
+Stage = Literal["welcome", "learn", "pick", "scene", "review", "hand_in", "help"]
+HelpCause = Literal["asked", "typed"]
+STAGE_NAMES: dict[Stage, str] = {
+    "welcome": "Arrived",
+    "learn": "Learn",
+    "pick": "Try",
+    "scene": "Try",
+    "review": "Review",
+    "hand_in": "Review",
+}
+"""As the teacher sees them. The help page is not among them, so that the counts point to nobody."""
+
+
+class View(Protocol):
+    """The page that a learner has open."""
+
+    @property
+    def is_connected(self) -> bool: ...
+
+    def redraw(self) -> None: ...
+
+    def displace(self) -> None:
+        """Another tab has taken the session over."""
+
+
+@dataclass
+class Tally:
+    """What the teacher may know of the class. Only a review that was handed in says anything of one learner."""
+
+    moves: Counter[Move] = field(default_factory=Counter)
+    help: Counter[HelpCause] = field(default_factory=Counter)
+    """How many learners have been shown the help page, for each cause."""
+    reviews: dict[tuple[str, int], HandedIn] = field(default_factory=dict)
+    """By the session's key and the scenario's number."""
 
 
 @dataclass
@@ -27,15 +66,63 @@ class Trainer:
     model: Model | None = None
     help_text: str = HELP_TEXT
     pace: str = "normal"
+    paused: bool = False
+    vote: Vote | None = None
+    tally: Tally = field(default_factory=Tally)
+    sessions: dict[str, "Session"] = field(default_factory=dict)
+
+    def join(self) -> "Session":
+        """A new learner. Those long gone are dropped, and past the limit, those with least to lose."""
+        gone = [session for session in self.sessions.values() if not session.is_connected]
+        for session in sorted(gone, key=lambda session: (session.has_progress, session.seen)):
+            if len(self.sessions) >= MOST_SESSIONS or time.time() - session.seen > KEPT_SECONDS:
+                del self.sessions[session.key]
+        session = Session(self, self.pace)
+        self.sessions[session.key] = session
+        return session
+
+    def stages(self) -> dict[str, int]:
+        """How many learners are at each stage, and how many have begun but have no page open."""
+        counts = dict.fromkeys([*STAGE_NAMES.values(), "Away"], 0)
+        for session in self.sessions.values():
+            if session.is_connected:
+                counts[STAGE_NAMES[session.before_help if session.stage == "help" else session.stage]] += 1
+            elif session.has_progress:
+                counts["Away"] += 1
+        return counts
+
+    def redraw_all(self) -> None:
+        """Whoever is reading the help page is left in peace."""
+        for session in self.sessions.values():
+            if session.stage != "help":
+                session.redraw()
+
+    def pause(self, paused: bool) -> None:
+        self.paused = paused
+        self.redraw_all()
+
+    def play_together(self, game: Game | None) -> None:
+        self.vote = Vote(game) if game else None
+        self.pause(False)
+
+    def end_lesson(self) -> None:
+        """Erase every game, count and review, for the next class."""
+        self.paused, self.vote, self.tally = False, None, Tally()
+        for session in list(self.sessions.values()):
+            session.erase()
 
 
 @dataclass(eq=False, repr=False)
 class Session:
     trainer: Trainer
     pace: str
-    tab: str | None = None
+    key: str = field(default_factory=secrets.token_urlsafe)
+    """The learner's browser keeps this, to get the session back."""
+    seen: float = field(default_factory=time.time)
+    view: View | None = None
     stage: Stage = "welcome"
     before_help: Stage = "welcome"
+    help_causes: set[HelpCause] = field(default_factory=set)
     lesson: int = 0
     answer: int | None = None
     picked: int = 0
@@ -46,43 +133,90 @@ class Session:
     hand: int = 0
     notice: str = ""
     draft: str = ""
+    nickname: str = ""
     waiting: bool = False
-    game: Game | None = None
-    games: dict[str, Game] = field(default_factory=dict)
-    """The last game of each scenario, by its title."""
-    edited: dict[str, Any] | None = None
-    """The teacher's changes to a scenario, until they are used or cancelled."""
+    playing: int = 0
+    games: dict[int, Game] = field(default_factory=dict)
+    """The last game of each scenario, by its number: two scenarios may have one title."""
     unseen: Turn | None = None
     """A turn whose messages are still to be shown one at a time."""
-    best: dict[str, int] = field(default_factory=dict)
+    best: dict[int, int] = field(default_factory=dict)
     """The most gems of any finished try at each scenario. A record, never a sum, so replaying earns no more."""
-    redraw: Callable[[], None] = lambda: None
-    """Draws the page that the learner has open now, which a reload replaces."""
 
-    def copied_to(self, tab: str | None) -> "Session":
-        """For a duplicated or restored tab, which goes on from the same place without moving the first."""
-        games = {title: copy.copy(game) for title, game in self.games.items()}
-        for each in games.values():
-            each.branches = list(each.branches)
-        game, edited = self.game and games[self.game.scenario.title], copy.deepcopy(self.edited)
-        return replace(self, tab=tab, game=game, games=games, edited=edited, best=dict(self.best), waiting=False)
+    @property
+    def game(self) -> Game | None:
+        return self.games.get(self.playing)
 
     @property
     def begun(self) -> Game | None:
         """The picked scenario's game, if a move was made in it."""
-        game = self.games.get(self.trainer.scenarios[self.picked].title)
+        game = self.games.get(self.picked)
         return game if game and game.branches else None
 
-    def enter(self, game: Game | None = None) -> None:
-        """Go back to a game, or begin a new one."""
-        self.game = game or Game(self.trainer.scenarios[self.picked], self.role, secrets.randbits(32))
-        self.games[self.game.scenario.title] = self.game
-        self.stage, self.notice, self.draft, self.hand = "scene", "", "", 0
-        self.unseen = None if game else self.game.root
+    @property
+    def has_progress(self) -> bool:
+        return bool(self.games or self.lesson or self.stage != "welcome")
 
-    def show_help(self) -> None:
+    @property
+    def is_connected(self) -> bool:
+        return self.view is not None and self.view.is_connected
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the teacher has the class's attention."""
+        return self.trainer.paused or self.trainer.vote is not None
+
+    @property
+    def place(self) -> str:
+        """What the browser's history holds of this screen."""
+        return f"learn {self.lesson}" if self.stage == "learn" else self.stage
+
+    def go_back_to(self, place: object) -> None:
+        """Follow the browser's Back or Forward, if that screen can still be shown."""
+        cards = {f"learn {number}": number for number in range(len(lessons()))}
+        stages: list[Stage] = ["welcome", "pick"]
+        if self.game:
+            stages += ["scene", "review"] if self.game.branches else ["scene"]
+        if self.is_held:
+            self.stage = self.before_help if self.stage == "help" else self.stage
+        elif isinstance(place, str) and place in cards:
+            self.stage, self.lesson, self.answer = "learn", cards[place], None
+        else:
+            self.stage = next((stage for stage in stages if stage == place), self.stage)
+
+    def redraw(self) -> None:
+        if self.view:
+            self.view.redraw()
+
+    def erase(self) -> None:
+        """The open page, if there is one, starts over with a new session."""
+        self.trainer.sessions.pop(self.key, None)
+        self.redraw()
+
+    def enter(self, *, resume: bool = False) -> None:
+        """Begin a game of the picked scenario, or go back to the one that was begun."""
+        self.playing, self.unseen = self.picked, None
+        if not resume:
+            game = Game(self.trainer.scenarios[self.picked], self.role, secrets.randbits(32))
+            self.games[self.picked], self.unseen = game, game.root
+        self.stage, self.notice, self.draft, self.hand = "scene", "", "", 0
+
+    def show_help(self, cause: HelpCause) -> None:
+        self.trainer.tally.help[cause] += cause not in self.help_causes
+        self.help_causes.add(cause)
         if self.stage != "help":
             self.before_help, self.stage = self.stage, "help"
+
+    @property
+    def handed_in(self) -> HandedIn | None:
+        return self.trainer.tally.reviews.get((self.key, self.playing))
+
+    def hand_in(self, game: Game, *, with_typed: bool) -> None:
+        """A copy of the review as it now is, in place of any earlier one. Raises `InputError` for a bad nickname."""
+        self.trainer.tally.reviews[self.key, self.playing] = handed_in(game, self.nickname, with_typed=with_typed)
+
+    def take_back(self) -> None:
+        self.trainer.tally.reviews.pop((self.key, self.playing), None)
 
     def choose(self, game: Game, option: Option) -> Turn:
         return self._commit(game, game.draft(option.said, option.judgement, private_messages=self.private_messages))
@@ -102,11 +236,11 @@ class Session:
             if not judgement.counted:
                 self.notice = NOT_A_MOVE
                 return None
-            written = game.draft(text, judgement, private_messages=self.private_messages)
+            written = replace(game.draft(text, judgement, private_messages=self.private_messages), typed=True)
             turn = await voiced(model, game.scenario, chat, written)
         except RealHarm:
             self.draft, self.notice = "", ""
-            self.show_help()
+            self.show_help("typed")
             return None
         except NoAnswer:
             self.notice, self.typing = NOT_JUDGED, False
@@ -117,7 +251,9 @@ class Session:
 
     def _commit(self, game: Game, turn: Turn) -> Turn:
         game.commit(turn)
+        self.trainer.tally.moves.update(turn.moves)
         self.notice, self.draft, self.hand = "", "", 0
-        if game.over:
-            self.best[game.scenario.title] = max(game.gems(turn), self.best.get(game.scenario.title, 0))
+        for number, own in self.games.items():
+            if own is game and game.over:
+                self.best[number] = max(game.gems(turn), self.best.get(number, 0))
         return turn

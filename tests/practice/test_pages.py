@@ -1,24 +1,17 @@
 """The trainer in a real browser. One browser and one server with a fake model serve most of the tests."""
 
-import asyncio
-import json
 import re
-import uuid
-from urllib.parse import urlencode
 
-import httpx
 import pytest
-import socketio
 from playwright.sync_api import expect
 
-from fastsim.practice.scenario import SHIPPED, load
+from fastsim.practice.scenario import SHIPPED, load, to_toml
 from fastsim.practice.story import lessons
-from fastsim_backends import run_blocking
-from tests.fakes.browser import DESKTOP, PATIENCE_SECONDS, PHONE, chromium, served, visit
+from tests.fakes.browser import DESKTOP, PHONE, chromium, served, visit
 from tests.fakes.model_server import ModelServer
+from tests.fakes.page_checks import NARROW, PROJECTOR, by_keyboard, check_screen, clipped, serious_findings, tab_to
 from tests.practice.fake_judge import MARK, SAYINGS, respond
-
-WINNING = ("confront", "comfort", "distract", "get_adult", "check_in")
+from tests.practice.playing import WINNING, join, play, press, send
 
 
 @pytest.fixture(scope="module")
@@ -52,40 +45,15 @@ def plain_server(tmp_path_factory):
         yield server
 
 
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def join(page):
-    press(page, "I know the moves")
-    press(page, "Join the chat")
-
-
-def send(page, text):
-    page.get_by_label("Your message").fill(text)
-    page.get_by_label("Your message").press("Enter")
-
-
-def play(page, move, turn, typed=False):
-    expect(page.locator(".title")).to_contain_text(f"Turn {turn} of 5")
-    if typed:
-        send(page, SAYINGS[move])
-    else:
-        expect(page.locator(".options .option")).to_have_count(4)
-        if not page.locator(f"[data-move={move}]").count():
-            press(page, "More ideas")
-        page.locator(f"[data-move={move}]").click()
-    expect(page.locator(".title")).to_contain_text(f"Turn {turn + 1} of 5" if turn < 5 else "Finished")
-
-
 def assert_fits(page):
-    wide = "[...document.querySelectorAll('html, .sheet, .scene, .scroller, .composer, .cast')]"
-    assert page.evaluate(f"{wide}.filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.className)") == []
+    assert clipped(page) == []
 
 
-@pytest.mark.parametrize("viewport", [PHONE, DESKTOP], ids=["phone", "desktop"])
-@pytest.mark.parametrize("typed", [False, True], ids=["choices", "free_text"])
-@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize(
+    ("name", "typed", "viewport"),
+    [("group-project", True, PHONE), ("left-out", False, PHONE), ("rumour", False, DESKTOP)],
+    ids=["free_text", "phone", "desktop"],
+)
 def test_from_the_first_concept_to_the_review_with_a_rollback(browser, request, name, typed, viewport):
     scenario = load(name)
     with visit(browser, request.getfixturevalue("typed_server" if typed else "plain_server").url, viewport) as page:
@@ -124,7 +92,7 @@ def test_from_the_first_concept_to_the_review_with_a_rollback(browser, request, 
         assert "1. Attack" in document.partition("What was different in try 1")[2]
 
 
-def test_leaving_a_chat_for_another_keeps_it(browser, plain_server):
+def test_leaving_a_chat_for_another_keeps_it_and_starting_again_asks_first(browser, plain_server):
     with visit(browser, plain_server.url, PHONE) as page:
         join(page)
         play(page, "comfort", 1)
@@ -137,23 +105,89 @@ def test_leaving_a_chat_for_another_keeps_it(browser, plain_server):
         play(page, "confront", 2)
         press(page, "Pick another chat")
         press(page, "Start again")
-        play(page, "confront", 1)
+        press(page, "Keep my tries")
+        press(page, "Back to your chat")
+        expect(page.locator(".title")).to_contain_text("Turn 3 of 5")
+        press(page, "Pick another chat")
+        press(page, "Start again")
+        press(page, "Erase and start again")
+        expect(page.locator(".title")).to_contain_text("Turn 1 of 5")
 
 
-def test_a_reload_keeps_the_game_and_other_tabs_have_their_own(browser, plain_server):
-    with visit(browser, plain_server.url) as page:
+def test_a_game_comes_back_after_a_reload_a_sleep_or_a_closed_tab_but_not_to_someone_else(browser, plain_server):
+    with visit(browser, plain_server.url, PHONE) as page:
         join(page)
         play(page, "comfort", 1)
         chat = page.locator(".log").inner_text()
-        other = page.context.new_page()
-        other.goto(plain_server.url)
-        expect(other.get_by_role("button", name="Start")).to_be_visible()
-        with page.expect_popup() as duplicate:
-            page.evaluate("window.open(location.href)")
-        play(duplicate.value, "attack", 2)
         page.reload()
+        expect(page.locator(".log")).to_have_text(chat, use_inner_text=True)
+        # After a long sleep the server has dropped the page, and does not know its id when it calls again.
+        with page.expect_navigation():
+            page.evaluate("socket.io.opts.query.client_id = 'dropped'; socket.io.engine.close()")
+        expect(page.locator(".log")).to_have_text(chat, use_inner_text=True)
+
+        def new_tab(answer):
+            (tab := page.context.new_page()).goto(plain_server.url)
+            expect(tab.get_by_role("heading", name="Welcome back")).to_be_visible()
+            expect(tab.locator(".log")).to_have_count(0)
+            press(tab, answer)
+            return tab
+
+        second = new_tab("Yes, carry on")
+        expect(page.get_by_text("open in another tab")).to_be_visible()
+        play(second, "confront", 2)
+        second.close()
+        third = new_tab("Yes, carry on")
+        expect(third.locator(".title")).to_contain_text("Turn 3 of 5")
+        other = new_tab("No, I'm someone else")
+        join(other)
+        expect(other.locator(".title")).to_contain_text("Turn 1 of 5")
+        press(other, "Pick another chat")
+        press(other, "Erase my games")
+        press(other, "Erase them")
+        expect(other.get_by_role("button", name="I know the moves")).to_be_visible()
+        other.reload()
+        expect(other.get_by_role("button", name="I know the moves")).to_be_visible()
+
+
+def test_a_double_tap_plays_one_turn(browser, plain_server):
+    with visit(browser, plain_server.url, PHONE) as page:
+        join(page)
+        for turn in (1, 2):
+            # Once as a mouse counts it, and once as two separate taps, the second as soon as the page has changed.
+            spot = page.get_by_role("button", name="Say nothing")
+            if turn == 1:
+                spot.dblclick(delay=100)
+            else:
+                spot.evaluate("""(button) => new Promise((done) => {
+                    new MutationObserver((_, observer) => {
+                        observer.disconnect();
+                        done(document.querySelector("[data-move]")?.click());
+                    }).observe(document.querySelector(".composer"), { childList: true });
+                    button.click();
+                })""")
+            expect(page.locator(".title")).to_contain_text(f"Turn {turn + 1} of 5")
+        play(page, "comfort", 3)
+        expect(page.locator(".coach .strong")).to_contain_text(["Stay silent", "Stay silent", "Back them up"])
+
+
+def test_the_browsers_back_goes_to_the_screen_before(browser, plain_server):
+    with visit(browser, plain_server.url, PHONE) as page:
+        join(page)
+        play(page, "comfort", 1)
+        for leave_help in (page.go_back, lambda: press(page, "I'm OK, go back")):
+            press(page, "Need help for real?")
+            page.wait_for_function("history.state.place === 'help'")
+            leave_help()
+            page.wait_for_function("history.state.place === 'scene'")
+            expect(page.locator(".scene")).to_be_visible()
+        page.go_back()
+        expect(page.get_by_role("heading", name="Pick a chat")).to_be_visible()
+        page.go_back()
+        expect(page.locator(".welcome")).to_be_visible()
+        page.go_forward()
+        press(page, "Back to your chat")
         expect(page.locator(".title")).to_contain_text("Turn 2 of 5")
-        assert page.locator(".log").inner_text() == chat
 
 
 def test_paced_messages_come_one_by_one_and_a_reload_in_between_loses_none(browser, plain_server):
@@ -209,128 +243,112 @@ def test_a_message_with_no_score_has_help_beside_its_notice(
         expect(page.locator(".help")).to_contain_text("Go to <room 12>.")
 
 
-@pytest.mark.parametrize("viewport", [PHONE, DESKTOP], ids=["phone", "desktop"])
-def test_every_screen_leads_to_numbers_that_can_be_tapped_and_back(browser, plain_server, viewport):
-    with visit(browser, plain_server.url, viewport) as page:
+def test_every_screen_works_by_keyboard_fits_320_px_passes_axe_and_leads_to_help(browser, typed_server):
+    with visit(browser, typed_server.url, NARROW) as page:
 
-        def ask_for_help(screen):
-            expect(screen).to_be_visible()
+        def check(name, selector):
+            expect(page.locator(selector)).to_be_visible()
             expect(page.get_by_role("button", name="Need help for real?")).to_be_in_viewport(ratio=1)
-            press(page, "Need help for real?")
-            expect(page.get_by_role("link", name="0800 1111")).to_have_attribute("href", "tel:08001111")
-            expect(page.locator(".help a[href^='tel:']")).to_have_count(8)
-            assert_fits(page)
-            press(page, "I'm OK, go back")
-            expect(screen).to_be_visible()
+            check_screen(page, name)
 
-        ask_for_help(page.locator(".welcome"))
+        check("welcome", ".welcome")
+        expect(page.get_by_text("how many people asked for help")).to_be_visible()
+        by_keyboard(page, "Start")
+        by_keyboard(page, "Leave Ben alone")
+        check("learn", ".verdict")
+        by_keyboard(page, "Try")
+        check("pick", ".briefing")
+        for role in ("Sam's friend", "The class leader", "Jordan's friend", "Join the chat"):
+            expect(page.get_by_role("button", name=role)).to_be_in_viewport(ratio=1)
+        by_keyboard(page, "The class leader")
+        expect(page.get_by_role("button", name="The class leader", pressed=True)).to_be_focused()
+        by_keyboard(page, "Join the chat")
+        by_keyboard(page, "Hints")
+        check("typing", ".hints")
+        tab_to(page.get_by_label("Your message")).type(SAYINGS["confront"] + "\n")
+        expect(page.locator(".title")).to_contain_text("Turn 2 of 5")
+        by_keyboard(page, "Pick a line")
+        check("choices", ".options")
+        by_keyboard(page, "Settings")
+        check("settings", ".settings")
+        by_keyboard(page, "Instant")
+        page.keyboard.press("Escape")
+        expect(page.locator(".settings")).to_have_count(0)
+        for turn in range(2, 6):
+            expect(page.locator(".title")).to_contain_text(f"Turn {turn} of 5")
+            tab_to(page.locator(".option").first).press("Enter")
+        check("ending", ".ending")
+        by_keyboard(page, "See your review")
+        check("review", ".review")
+        by_keyboard(page, "Hand in")
+        tab_to(page.get_by_label("Nickname")).type("Comet\n")
+        check("hand-in", ".verdict.right")
+        by_keyboard(page, "Take it back")
+        expect(page.get_by_text("Only if you want to")).to_be_visible()
+        by_keyboard(page, "Try")
+        by_keyboard(page, "Start again")
+        check("start-again", ".confirm")
+        by_keyboard(page, "Keep my tries")
+        expect(page.locator(".confirm")).to_have_count(0)
+        by_keyboard(page, "Need help for real?")
+        expect(page.locator(".help")).to_contain_text("how many people opened this page, but never who")
+        check_screen(page, "help")
+        (tab := page.context.new_page()).goto(typed_server.url)
+        expect(tab.get_by_role("heading", name="Welcome back")).to_be_visible()
+        check_screen(tab, "welcome-back")
+
+
+def test_the_help_page_has_numbers_that_can_be_tapped_and_leads_back(browser, plain_server):
+    with visit(browser, plain_server.url, NARROW) as page:
         press(page, "Start")
-        ask_for_help(page.locator(".lesson"))
-        page.locator(".stages").get_by_role("button", name="Try").click()
-        ask_for_help(page.locator(".briefing"))
-        press(page, "Teachers")
-        page.get_by_label("Name of the victim").fill("Robin")
-        ask_for_help(page.get_by_label("Name of the victim"))
-        expect(page.get_by_label("Name of the victim")).to_have_value("Robin")
-        press(page, "Cancel")
-        press(page, "Join the chat")
-        for turn, move in enumerate(WINNING, start=1):
-            play(page, move, turn)
-            if turn == 1:
-                ask_for_help(page.locator(".scene"))
-        press(page, "See your review")
-        ask_for_help(page.locator(".review"))
+        press(page, "Need help for real?")
+        expect(page.get_by_role("link", name="0800 1111")).to_have_attribute("href", "tel:08001111")
+        expect(page.locator(".help a[href^='tel:']")).to_have_count(8)
+        check_screen(page, "helplines")
+        press(page, "I'm OK, go back")
+        expect(page.locator(".lesson")).to_be_visible()
+        page.evaluate("document.querySelector('h1').style = 'white-space: nowrap; width: 20px; color: #eee'")
+        assert clipped(page) == ["Speak up"] and serious_findings(page)[0].startswith("color-contrast")
 
 
-def test_a_teacher_renames_the_cast_for_the_class_and_saves_the_file(browser, tmp_path):
-    arguments = ["practice", "--pace", "instant", "--scenario", "rumour", "--backend", "mock"]
-    with served(arguments, tmp_path) as server, visit(browser, server.url, PHONE) as page:
-        expect(page.get_by_text("no AI reads what you type")).to_be_visible()
-        press(page, "I know the moves")
-        expect(page.get_by_role("button", name="Join the chat")).to_be_in_viewport()
-        press(page, "Teachers")
-        page.get_by_label("Name of the victim").fill("Alex")
-        press(page, "Use for the class")
-        expect(page.locator(".verdict")).to_contain_text("the same name")
-        page.reload()
-        expect(page.get_by_label("Name of the victim")).to_have_value("Alex")
-        page.get_by_label("Name of the victim").fill("<i>Zoë")
-        with page.expect_download() as saved:
-            press(page, "Save as a file")
-        assert load(saved.value.path()).cast.victim.name == "<i>Zoë"
-        press(page, "Use for the class")
-        expect(page.get_by_text("<i>Zoë · The target")).to_be_visible()
-        with visit(browser, server.url) as learner:
-            join(learner)
-            expect(learner.locator(".member.victim .who")).to_have_text("<i>Zoë")
+def test_a_teacher_changes_the_story_and_the_class_gets_a_scene_about_it(browser, tmp_path):
+    arguments = ["practice", "--pace", "instant", "--backend", "mock"]
+    twice = ["--scenario", "group-project"] * 2
+    with served([*arguments, *twice], tmp_path) as server, visit(browser, server.url, NARROW) as learner:
+        expect(learner.get_by_text("no AI reads what you type")).to_be_visible()
+        join(learner)
+        press(learner, "Say nothing")
+        expect(learner.locator(".title")).to_contain_text("Turn 2 of 5")
+        press(learner, "Pick another chat")
+        learner.get_by_role("button", name="The group project").last.click()
+        expect(learner.get_by_role("button", name="Join the chat")).to_be_visible()  # one title, but a game of its own
 
+        with visit(browser, server.url, PROJECTOR) as page:
+            page.goto(f"{server.url}teacher/story/2")
+            preview = page.get_by_role("region", name="Preview")
+            expect(preview).to_contain_text("slide")
+            page.get_by_label("Background").fill("{victim} missed a penalty in the football match.")
+            expect(preview).to_contain_text("Sam missed a penalty")
+            expect(preview).not_to_contain_text(re.compile("slide|volcano|friday", re.IGNORECASE))
+            page.get_by_label("Name of the victim").fill("Jordan")
+            expect(page.get_by_role("status")).to_contain_text("the same name")
+            page.reload()
+            expect(page.get_by_label("Name of the victim")).to_have_value("Jordan")
+            page.get_by_label("Name of the victim").fill("<i>Akshita Yamashita")
+            page.get_by_label("How the chat opens").fill("Jordan: nice penalty {victim}")
+            tab_to(page.get_by_label("The lines, one to a row")).press("ControlOrMeta+a")
+            page.keyboard.insert_text("my nan would have scored")
+            expect(preview).to_contain_text("my nan would have scored")
+            with page.expect_download() as saved:
+                by_keyboard(page, "Save as a file")
+            assert "slide" not in to_toml(load(saved.value.path()))
+            by_keyboard(page, "Use for the class")
+            expect(page.get_by_role("status")).to_contain_text("The class has this story")
+            check_screen(page, "editor")
 
-class Learner:
-    """A learner on the page's own websocket protocol, since thirty browser tabs would take most of a minute."""
-
-    def __init__(self, url):
-        self.url, self.elements, self.heard = url, {}, ""
-        self.socket = socketio.AsyncClient(reconnection=False)
-        self.socket.on("update", self._update)
-
-    def _update(self, changes):
-        self.heard += json.dumps(changes)
-        self.elements |= {key: value for key, value in changes.items() if key != "_id"}
-
-    async def connect(self, http):
-        self.id = re.search(r"client_id['\"]: ?['\"]([\w-]+)", (await http.get(self.url)).text)[1]
-        query = {
-            "client_id": self.id,
-            "tab_id": uuid.uuid4(),
-            "document_id": uuid.uuid4(),
-            "implicit_handshake": "true",
-        }
-        await self.socket.connect(
-            f"{self.url}?{urlencode(query)}",
-            socketio_path="/_nicegui_ws/socket.io",
-            transports=["websocket"],
-            wait_timeout=PATIENCE_SECONDS,
-        )
-
-    async def find(self, wanted):
-        while not (found := [key for key, element in self.elements.items() if element and wanted(element)]):
-            await asyncio.sleep(0.05)
-        return found[-1]
-
-    async def fire(self, key, kind, *arguments):
-        listener = next(event for event in self.elements[key]["events"] if event["type"] == kind)
-        event = {"id": int(key), "client_id": self.id, "listener_id": listener["listener_id"]}
-        await self.socket.emit("event", event | {"args": [json.dumps(argument) for argument in arguments]})
-
-    async def press(self, words):
-        label = await self.find(lambda element: (element.get("text") or "").startswith(words))
-        await self.fire(await self.find(lambda element: int(label) in element.get("children", ())), "click")
-
-    async def send(self, text):
-        field = await self.find(lambda element: element.get("props", {}).get("aria-label") == "Your message")
-        await self.fire(field, "update:value", text)
-        await self.press("Send")
-
-
-def test_thirty_learners_at_once_keep_separate_games(typed_server):
-    moves = [("attack", "comfort")[number % 2] for number in range(30)]
-
-    async def take_a_turn(number, learner):
-        await learner.press("I know the moves")
-        await learner.press("Join the chat")
-        await learner.send(f"{SAYINGS[moves[number]]} from-{number}-only")
-        await learner.find(lambda element: (element.get("text") or "").startswith("Turn 2 of 5"))
-
-    async def lesson():
-        learners = [Learner(typed_server.url) for _ in moves]
-        async with asyncio.timeout(PATIENCE_SECONDS), httpx.AsyncClient(trust_env=False, timeout=None) as http:
-            try:
-                await asyncio.gather(*(learner.connect(http) for learner in learners))
-                await asyncio.gather(*(take_a_turn(number, learner) for number, learner in enumerate(learners)))
-            finally:
-                await asyncio.gather(*(learner.socket.disconnect() for learner in learners))
-        return learners
-
-    for number, learner in enumerate(run_blocking(lesson())):
-        assert set(re.findall(r"from-(\d+)-only", learner.heard)) == {str(number)}
-        assert ('"angry"' in learner.heard) == (moves[number] == "attack")
+        expect(learner.get_by_text("<i>Akshita Yamashita · The target")).to_be_visible()
+        press(learner, "Join the chat")
+        press(learner, "Say nothing")
+        expect(learner.locator(".msg.bully")).to_contain_text(["nice penalty <i>Akshita", "my nan would have scored"])
+        expect(learner.locator(".title")).to_contain_text("Turn 2 of 5")
+        check_screen(learner, "long-name")

@@ -75,10 +75,18 @@ def practice(
     def add_pages() -> None:
         from fastsim.practice.pages import site
 
-        site.add_pages(trainer)
+        site.add_pages(trainer, classroom=classroom)
 
-    title = "The bystander trainer"
-    serve(add_pages, title=title, port=port, open_browser=not no_browser, network=classroom, icon="💎")
+    serve(
+        add_pages,
+        title="The bystander trainer",
+        port=port,
+        open_browser=not no_browser,
+        network=classroom,
+        icon="💎",
+        others={"The teacher's view, on this computer only": "teacher"},
+        opened="teacher" if classroom else "",
+    )
 
 
 @app.command()

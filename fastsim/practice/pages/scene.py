@@ -1,29 +1,33 @@
 """The scene: a paced group chat with its coaching and its cast, and the ways to answer it."""
 
 import asyncio
-from collections.abc import Callable
+import time
 from functools import partial
 
 from nicegui import background_tasks, ui
 
 from fastsim.practice import rules, story
-from fastsim.practice.game import Game, Line, Option, Turn
-from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, PRIVATE, Move
-from fastsim.practice.pages.widgets import button, changing, help_button, portrait, refocus
-from fastsim.practice.scenario import PARTS
+from fastsim.practice.game import Game, Option, Turn
+from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, Move
+from fastsim.practice.pages import chat
+from fastsim.practice.pages.widgets import button, changing, help_button, refocus
 from fastsim.practice.session import LONGEST_MESSAGE, PACES, Session
 from fastsim.web.widgets import box, heading, text
+
+_DOUBLE_TAP_SECONDS = 0.45
+"""However fast the pace, no choice appears so soon that the second half of a double tap would land on it."""
 
 
 class Scene:
     def __init__(self, session: Session, game: Game) -> None:
         self.session, self.game = session, game
         self.busy = False
+        self.quiet_until = 0.0
         with box("scene"):
             self._header()
-            self.cast = box("cast", "aside")
+            self.cast = box("cast", tabindex="0", role="group", aria_label="How everyone feels")
             # The outer box runs bottom-up, which keeps the newest message in view with no script.
-            with box("scroller", tabindex="0", aria_label="Chat"):
+            with box("scroller", tabindex="0", role="group", aria_label="Chat"):
                 self.log = box("log", role="log")
             self.composer = box("composer", tabindex="-1")
         unseen, session.unseen = session.unseen, None
@@ -46,9 +50,9 @@ class Scene:
             button("‹", changing(session, stage="pick"), "round", aria_label="Pick another chat")
             self.title = box("title")
             self.gems = text("", "gems")
-            with box("round", "button", type="button", aria_label="Settings"):
+            with box("round", "button", type="button", aria_label="Settings", aria_haspopup="dialog"):
                 text("⋯")
-                with ui.menu(), box("settings"):
+                with ui.menu().props("role=dialog aria-label=Settings"), box("settings"):
                     text("Pace of messages", "strong")
                     paces = ui.toggle({pace: pace.capitalize() for pace in PACES}, value=session.pace)
                     paces.props("no-caps unelevated").bind_value_to(session, "pace")
@@ -56,17 +60,14 @@ class Scene:
                     private.bind_value_to(session, "private_messages")
 
     def _whole(self, turn: Turn) -> None:
-        _coaching(self.game, turn, partial(self._go_to, turn.parent))
-        for line in turn.replies:
-            _message(self.game, turn, line)
-        if turn.notice:
-            text(turn.notice, "aside notice")
+        chat.whole_turn(self.game, turn, partial(self._go_to, turn.parent))
 
     async def _reveal(self, turn: Turn) -> None:
         """Show a new turn one message at a time. It is already in the game, so a reload loses nothing."""
         self._hold()
+        self.quiet_until = time.monotonic() + _DOUBLE_TAP_SECONDS
         with self.log:
-            _coaching(self.game, turn, partial(self._go_to, turn.parent))
+            chat.coaching(self.game, turn, partial(self._go_to, turn.parent))
             ui.run_javascript("document.querySelector('.scroller')?.scrollTo(0, 0)")
         unread = turn.judgement.reason if turn.judgement else ""
         for line in turn.replies:
@@ -76,8 +77,11 @@ class Scene:
             if self.log.is_deleted:
                 return
             with self.log:
-                _message(self.game, turn, line)
+                chat.message(self.game, turn, line)
             unread = line.text
+        await asyncio.sleep(self.quiet_until - time.monotonic())
+        if self.log.is_deleted:
+            return
         with self.log:
             if turn.notice:
                 text(turn.notice, "aside notice")
@@ -96,7 +100,7 @@ class Scene:
             text(f"{progress} · {game.scenario.fill(story.ROLES[game.role][0])}", "fine")
         self.gems.text = f"💎 {game.gems(turn)}"
         with self.cast.clear():
-            _cast(game, turn)
+            chat.cast(game, turn)
 
     def _settle(self) -> None:
         self._draw_status(self.game.current)
@@ -109,11 +113,8 @@ class Scene:
         session, game = self.session, self.game
         self.busy = False
         with self.composer.clear():
-            if ending := game.ending(game.current):
-                title, told = (game.scenario.fill(words) for words in story.ENDINGS[ending])
-                with box(f"ending {ending}"):
-                    heading(title)
-                    text(told)
+            if game.over:
+                chat.ending(game)
                 button("See your review", changing(session, stage="review"), "btn primary next")
             else:
                 self._tries()
@@ -147,11 +148,7 @@ class Scene:
             for option in self.game.options()[self.session.hand]:
                 move = option.judgement.moves[0]
                 with button("", partial(self._choose, option), "option", data_move=move.value):
-                    tags = [GUIDES[move].name] * self.session.hints
-                    tags += [f"🔒 only to {self.game.scenario.cast.victim.name}"] * (move in PRIVATE)
-                    if tags:
-                        text(" · ".join(tags), "who")
-                    text(option.said)
+                    chat.option_words(self.game, option, named=self.session.hints)
 
     def _text_field(self) -> None:
         session = self.session
@@ -201,81 +198,15 @@ class Scene:
             return
         self._hold("Reading your message…")
         with self.log, box("pending") as pending:
-            _own_message(said[:LONGEST_MESSAGE])
-        redraw = self.session.redraw
+            chat.own_message(said[:LONGEST_MESSAGE])
         turn = await self.session.say(self.game, said)
-        if turn is None or self.log.is_deleted or self.session.redraw is not redraw:
+        if turn is None or self.log.is_deleted:
             self.session.redraw()
         else:
             pending.delete()
             await self._reveal(turn)
 
     def _go_to(self, turn: Turn | None) -> None:
-        if turn and not self.session.waiting:
+        if turn and not self.session.waiting and time.monotonic() >= self.quiet_until:
             self.game.go_to(turn)
             changing(self.session, notice="", hand=0)()
-
-
-def _message(game: Game, turn: Turn, line: Line) -> None:
-    character = game.scenario.character(line.who)
-    with box(f"msg {line.who}{' private' * line.private}"):
-        portrait(character.look, rules.emotions(turn.state)[line.who])
-        with box("bubble"):
-            text(character.name + " · 🔒 only to you" * line.private, "who")
-            text(line.text, "words")
-
-
-def _own_message(said: str, private_to: str = "") -> None:
-    if not said:
-        text("You say nothing.", "aside")
-        return
-    with box("msg mine"), box("bubble"):
-        if private_to:
-            text(f"🔒 only to {private_to}", "who")
-        text(said, "words")
-
-
-def _coaching(game: Game, turn: Turn, undo: Callable[[], object]) -> None:
-    """The learner's message, with its scores, their reason and a better wording."""
-    judgement = turn.judgement
-    if judgement is None or turn.parent is None:
-        return
-    _own_message(turn.said, game.scenario.cast.victim.name if turn.private else "")
-    with box("coach " + ("right" if turn.moves[0] in CONSTRUCTIVE else "wrong")):
-        with box("spread"):
-            won = game.gems(turn) - game.gems(turn.parent)
-            text(turn.move_names + (f"  {won:+d} 💎" if won else ""), "strong")
-            button("↩ Rewind", undo, "link", aria_label=f"Rewind turn {turn.state.turn}")
-        with box("scores"):
-            for name, score in (("Constructive", judgement.constructive), ("Aggressive", judgement.aggressive)):
-                with box(name.lower(), role="img", aria_label=f"{name}: {score} of 4"):
-                    text(name)
-                    text("●" * score + "○" * (4 - score), "dots")
-        text(judgement.reason)
-        if judgement.better:
-            text(f"You could say: “{judgement.better}”", "better")
-
-
-def _cast(game: Game, turn: Turn) -> None:
-    feelings, levels = rules.emotions(turn.state), turn.state.levels
-    earlier = rules.emotions((turn.parent or turn).state)
-    with box("faces"):
-        for who in PARTS:
-            character = game.scenario.character(who)
-            with box(f"member {who}"):
-                portrait(character.look, feelings[who], "changed" * (feelings[who] != earlier[who]))
-                with box():
-                    text(character.name, "who")
-                    text(feelings[who], "feeling")
-    victim = game.scenario.cast.victim.name
-    with box("meters"):
-        _meter("Crowd laughing", levels.crowd, "crowd")
-        _meter(f"{victim}'s joy", levels.joy, "joy")
-        _meter(f"{victim}'s trust", levels.trust, "trust")
-
-
-def _meter(name: str, value: float, kind: str) -> None:
-    with box(f"meter {kind}", role="meter", aria_label=name, aria_valuenow=f"{value:.0f}"):
-        text(name)
-        with box("track"):
-            box().style(f"width: {value:.0f}%")

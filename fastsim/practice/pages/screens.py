@@ -1,25 +1,31 @@
-"""The screens around the scene: the welcome, the lessons, the choice of a chat, the review, the help and the editor."""
+"""A learner's screens around the scene: from the welcome to the review, the help, the pause and the class's vote."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any, get_args
 
 from nicegui import ui
 
 from fastsim.errors import InputError
-from fastsim.files.validation import validate
 from fastsim.practice import review, rules, story
-from fastsim.practice.game import Game, Turn
+from fastsim.practice.game import Game, Option, Turn
 from fastsim.practice.helplines import with_links
 from fastsim.practice.moves import GUIDES
-from fastsim.practice.pages.widgets import button, changing, portrait
-from fastsim.practice.scenario import PARTS, Look, Scenario, to_toml
-from fastsim.practice.session import Session, Stage
+from fastsim.practice.pages import chat
+from fastsim.practice.pages.widgets import button, changing, confirm, link, portrait, sheet
+from fastsim.practice.scenario import PARTS, Scenario
+from fastsim.practice.session import STAGE_NAMES, Session, Stage
+from fastsim.practice.vote import LETTERS, Vote
 from fastsim.web.widgets import box, heading, text
 
+WHAT_THE_TEACHER_SEES = (
+    "Your teacher sees only counts: how far the class is, which moves it picks, and how many people asked for help or "
+    "typed something worrying. Never who, or what they wrote."
+)
 
-def welcome(session: Session) -> None:
+
+def welcome(session: Session, *, is_teacher: bool) -> None:
     model = session.trainer.model
-    with box("sheet welcome"):
+    with sheet("welcome"):
         with box("trio"):
             for look, feeling in (("spiky", "smug"), ("glasses", "sad"), ("cap", "amused")):
                 portrait(look, feeling)
@@ -28,11 +34,63 @@ def welcome(session: Session) -> None:
         button("Start", changing(session, stage="learn"), "btn primary next")
         button("I know the moves", changing(session, stage="pick"), "btn quiet")
         text("Everyone in these chats is made up. You can stop at any time.", "fine")
+        text(WHAT_THE_TEACHER_SEES, "fine")
         if model and model.is_mock:
             text("This is a demo: no AI reads what you type, and its scores and replies are made up.", "fine strong")
         elif model:
             where = "an AI service outside this computer" if model.is_remote else "an AI on your teacher's computer"
             text(f"What you type is read by {where}. Leave out real names.", "fine")
+        if is_teacher:
+            link("Teachers: run a lesson", "/teacher", "link")
+
+
+def welcome_back(carry_on: Callable[[], None], start_fresh: Callable[[], None]) -> None:
+    """It shows nothing of the game, since the device may have changed hands."""
+    with sheet("welcome"):
+        portrait("curly", "friendly", "alone")
+        heading("Welcome back", "h1")
+        text("A game was begun on this device. Is it yours?", "lead")
+        button("Yes, carry on", carry_on, "btn primary next")
+        button("No, I'm someone else", start_fresh, "btn quiet")
+
+
+def displaced(play_here: Callable[[], None]) -> None:
+    with sheet("welcome"):
+        heading("Your game is open in another tab", "h1")
+        button("Play here instead", play_here, "btn primary next")
+
+
+def paused() -> None:
+    with sheet("welcome").props("role=status"):
+        portrait("scarf", "friendly", "alone")
+        heading("Paused", "h1")
+        text("Your teacher has paused the game. You'll go on from the same place.", "lead")
+
+
+def ballot(session: Session, vote: Vote) -> None:
+    game = vote.game
+
+    def cast(option: Option) -> None:
+        vote.cast(session.key, option)
+        session.redraw()
+
+    with sheet("ballot"):
+        heading("The class plays together", "h1")
+        with box("log"):
+            for line in game.current.replies:
+                chat.message(game, game.current, line)
+        if game.over:
+            chat.ending(game)
+            return
+        heading(f"Turn {game.current.state.turn + 1}: what should we say?")
+        mine = vote.ballots.get(session.key)
+        for index, option in enumerate(vote.options):
+            with button("", partial(cast, option), "card", aria_pressed=index == mine):
+                text(LETTERS[index], "letter")
+                with box():
+                    chat.option_words(game, option)
+        voted = "" if mine is None else f"You voted {LETTERS[mine]}, and can still change it. "
+        text(f"{voted}Nobody sees who voted for what.", "fine").props("role=status")
 
 
 def lesson(session: Session) -> None:
@@ -40,7 +98,7 @@ def lesson(session: Session) -> None:
     card = deck[session.lesson]
     answer = None if session.answer is None else card.answers[session.answer]
     _stage_bar(session)
-    with box("sheet lesson"):
+    with sheet("lesson"):
         with box("progress", role="img", aria_label=f"Move {session.lesson + 1} of {len(deck)}"):
             for index in range(len(deck)):
                 box("done" if index <= session.lesson else "")
@@ -70,18 +128,13 @@ def lesson(session: Session) -> None:
 
 def pick(session: Session, *, is_teacher: bool) -> None:
     scenario = session.trainer.scenarios[session.picked]
-
-    def enter(game: Game | None = None) -> None:
-        session.enter(game)
-        session.redraw()
-
     _stage_bar(session)
-    with box("sheet wide"):
+    with sheet("wide"):
         heading("Pick a chat", "h1")
         with box("cards"):
             for index, other in enumerate(session.trainer.scenarios):
-                with button("", changing(session, picked=index), "card", aria_pressed=other is scenario):
-                    best = session.best.get(other.title)
+                with button("", changing(session, picked=index), "card", aria_pressed=index == session.picked):
+                    best = session.best.get(index)
                     portrait(other.cast.victim.look, "happy" if best and best >= 8 else "sad")
                     with box():
                         text(other.title, "strong")
@@ -89,20 +142,43 @@ def pick(session: Session, *, is_teacher: bool) -> None:
                         if best is not None:
                             text(f"Your best: 💎 {best} of {rules.MOST_GEMS}", "fine strong")
         _briefing(scenario)
-        heading("Who are you?")
-        with box("cards"):
-            for role, (name, edge) in story.ROLES.items():
-                with button("", changing(session, role=role), "card", aria_pressed=role is session.role), box():
-                    text(scenario.fill(name), "strong")
-                    text(scenario.fill(edge), "fine")
         if is_teacher:
-            button("Teachers: change names and story", changing(session, stage="edit"), "link")
-        with box("actions pinned"):
-            if session.begun:
-                button("Start again", lambda: enter())
-                button("Back to your chat", lambda: enter(session.begun), "btn primary")
-            else:
-                button(f"Join the chat · {scenario.fill(story.ROLES[session.role][0])}", lambda: enter(), "btn primary")
+            link("Teachers: change names and story", f"/teacher/story/{session.picked + 1}", "link")
+        _erase_link(session)
+    with box("footer"):
+        heading("Who are you?")
+        with box("roles", role="group", aria_label="Who are you?"):
+            for role, (name, _) in story.ROLES.items():
+                button(scenario.fill(name), changing(session, role=role), "card", aria_pressed=role is session.role)
+        text(scenario.fill(story.ROLES[session.role][1]), "fine")
+        with box("actions"):
+            _ways_in(session, scenario)
+
+
+def _ways_in(session: Session, scenario: Scenario) -> None:
+    def enter(*, resume: bool = False) -> None:
+        session.enter(resume=resume)
+        session.redraw()
+
+    if not (begun := session.begun):
+        button("Join the chat", enter, "btn primary")
+        return
+    tries = "Your try" if len(begun.branches) == 1 else f"All {len(begun.branches)} of your tries"
+    lost = f"{tries} in this chat will be erased. To try something else and compare, go back and use Rewind."
+    again = partial(confirm, "Start again?", lost, "Keep my tries", "Erase and start again", enter)
+    if begun.scenario == scenario:
+        button("Start again", again)
+        button("Back to your chat", partial(enter, resume=True), "btn primary")
+    else:
+        button("Your old chat", partial(enter, resume=True))
+        button("Play the new story", again, "btn primary")
+
+
+def _erase_link(session: Session) -> None:
+    if session.games:
+        lost = "The next person on this device starts fresh. A review that you handed in stays with your teacher."
+        erase = partial(confirm, "Erase your games?", lost, "Keep them", "Erase them", session.erase)
+        button("Sharing this device? Erase my games", erase, "link")
 
 
 def _briefing(scenario: Scenario) -> None:
@@ -127,32 +203,66 @@ def review_page(session: Session, game: Game) -> None:
     def save() -> None:
         ui.download.content(review.document(game), "bystander-review.html", "text/html")
 
-    if game.current not in game.branches:
-        game.go_to(game.branches[-1])
     _stage_bar(session)
-    with box("sheet wide"):
+    with sheet("wide"):
         if len(game.branches) > 1:
             with box("tools"):
                 for number, last in enumerate(game.branches, start=1):
-                    button(f"Try {number}", partial(show, last), "chip", aria_pressed=last is game.current)
-        ui.html(review.body(game), sanitize=False)
-        with box("actions pinned"):
-            button("‹ Back", changing(session, stage="scene"))
-            button("Save", save)
-            button("Print", lambda: ui.run_javascript("window.print()"))
-            button("New chat", changing(session, stage="pick"), "btn primary")
+                    button(f"Try {number}", partial(show, last), "chip", aria_pressed=last is game.reviewed)
+        ui.html(str(review.body(game)), sanitize=False)
+        _erase_link(session)
+    with box("footer"), box("actions"):
+        button("‹ Back", changing(session, stage="scene"))
+        button("Save", save)
+        button("Print", lambda: ui.run_javascript("window.print()"))
+        button("Handed in ✓" if session.handed_in else "Hand in", changing(session, stage="hand_in"))
+        button("New chat", changing(session, stage="pick"), "btn primary")
+
+
+def hand_in(session: Session, game: Game) -> None:
+    def send() -> None:
+        try:
+            session.hand_in(game, with_typed=bool(with_typed.value))
+        except InputError as error:
+            with problem.clear():
+                text(str(error), "verdict wrong")
+        else:
+            session.redraw()
+
+    def take_back() -> None:
+        session.take_back()
+        session.redraw()
+
+    _stage_bar(session)
+    with sheet("form"):
+        heading("Hand in your review", "h1")
+        if earlier := session.handed_in:
+            text(f"Handed in as {earlier.nickname}.", "verdict right").props("role=status")
+            button("Take it back", take_back)
+            text("That removes it from your teacher's list, but not from a file that they have saved.", "fine")
+        else:
+            text("Only if you want to. Your teacher gets your tries, moves and scores, under a nickname.", "lead")
+        field = ui.input("Nickname, not your real name", value=session.nickname)
+        field.props(f"outlined maxlength={review.LONGEST_NICKNAME} autocomplete=off").on("keydown.enter", send, args=[])
+        field.on_value_change(lambda event: setattr(session, "nickname", event.value or ""))
+        with_typed = ui.checkbox("Also share the messages that I typed")
+        with_typed.visible = any(turn.typed for last in game.branches for turn in last.path)
+        problem = box(role="alert")
+        button("Hand it in again" if earlier else "Hand it in", send, "btn" if earlier else "btn primary")
+        button("Back to your review", changing(session, stage="review"), "btn primary next" if earlier else "btn quiet")
 
 
 def help_page(session: Session) -> None:
-    with box("sheet help", role="alert"):
-        portrait("scarf", "friendly")
+    with sheet("help").props("role=alert"):
+        portrait("scarf", "friendly", "alone")
         heading("Let's pause the game", "h1")
         for paragraph in session.trainer.help_text.splitlines():
             with box("lead"):
                 for words, address in with_links(paragraph):
                     with box(tag="a", href=address) if address else box(tag="span"):
                         text(words)
-        text("This game can't tell anyone for you, and nobody has been alerted. Please talk to a person.", "strong")
+        text("This game can't tell anyone for you. Please talk to a person.", "strong")
+        text("Your teacher sees how many people opened this page, but never who, or what they wrote.", "fine")
         button("I'm OK, go back", changing(session, stage=session.before_help))
 
 
@@ -164,74 +274,11 @@ def _stage_bar(session: Session) -> None:
         ("Try", "scene" if game and not game.over else "pick", True),
         ("Review", "review", bool(game and game.branches)),
     ]
-    with box("stages", "nav"):
+    with box("stages", "nav", aria_label="Stages"):
         for number, (name, stage, reachable) in enumerate(steps, start=1):
-            here = session.stage == stage or (name == "Try" and session.stage == "pick")
-            step = button(f"{number} {name}", changing(session, stage=stage), "stage", aria_current=here)
+            here = STAGE_NAMES.get(session.stage) == name
+            with button("", changing(session, stage=stage), "stage", aria_current=here) as step:
+                text(str(number), "number")
+                text(name)
             step.props["disabled"] = not reachable
         text(f"💎 {sum(session.best.values())}", "gems")
-
-
-class Editor:
-    """The teacher's screen: another title, story and cast for a scenario."""
-
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.data = session.edited = session.edited or session.trainer.scenarios[session.picked].model_dump()
-        with box("sheet wide editor"):
-            heading("Change names and story", "h1")
-            text("Don't use the names of real pupils. Games that have begun keep their old cast.", "fine")
-            _field(self.data, "title", "Title")
-            _field(self.data, "chat", "Name of the chat")
-            _field(self.data, "adult", "The adult who can help")
-            _field(self.data, "background", "Background", long=True)
-            text("{bully}, {reinforcer}, {victim} and {adult} stand for the names.", "fine")
-            with box("cards"):
-                for who in PARTS:
-                    _character(self.data["cast"][who], who)
-            self.problem = box(role="alert")
-            with box("actions pinned"):
-                button("Cancel", changing(session, stage="pick", edited=None))
-                button("Save as a file", self._download)
-                button("Use for the class", self._use, "btn primary")
-
-    def _checked(self) -> Scenario | None:
-        try:
-            self.problem.clear()
-            return validate(Scenario, self.data, source="Not saved")
-        except InputError as error:
-            with self.problem:
-                text(str(error), "verdict wrong")
-                ui.run_javascript("setTimeout(() => document.querySelector('.sheet').scrollTo(0, 1e5), 50)")
-            return None
-
-    def _download(self) -> None:
-        if scenario := self._checked():
-            ui.download.content(to_toml(scenario), "scenario.toml", "application/toml")
-
-    def _use(self) -> None:
-        if scenario := self._checked():
-            self.session.trainer.scenarios[self.session.picked] = scenario
-            changing(self.session, stage="pick", edited=None)()
-
-
-def _field(table: dict[str, Any], key: str, label: str, *, long: bool = False) -> None:
-    field = (ui.textarea if long else ui.input)(label, value=table[key]).props("outlined dense" + " autogrow" * long)
-    field.on_value_change(lambda event: table.update({key: event.value or ""}))
-
-
-def _character(table: dict[str, Any], who: str) -> None:
-    def dress(look: str) -> None:
-        table["look"] = look
-        with picture.clear():
-            portrait(look, "friendly")
-
-    with box("briefing"):
-        with box("person"):
-            picture = box()
-            text(story.PART_NAMES[who], "strong")
-        dress(table["look"])
-        _field(table, "name", f"Name of the {who}")
-        looks = ui.select(list(get_args(Look)), label="Look", value=table["look"]).props("outlined dense")
-        looks.on_value_change(lambda event: dress(event.value))
-        _field(table, "traits", f"Traits of the {who}", long=True)

@@ -4,9 +4,15 @@ from collections.abc import Callable
 
 from nicegui import ui
 
+from fastsim.practice import review
 from fastsim.practice.faces import face
+from fastsim.practice.scenario import DATA
 from fastsim.practice.session import Session
-from fastsim.web.widgets import box, text
+from fastsim.web.widgets import box, heading, text
+
+_LOOK_SECONDS = 0.25
+_STYLE, _SCRIPT = ((DATA / name).read_text(encoding="utf-8") for name in ("trainer.css", "trainer.js"))
+_HEAD = f"<style>{_STYLE}{review.STYLE}</style><script>{_SCRIPT}</script>"
 
 
 def button(words: str, action: Callable[[], object], classes: str = "btn", **attributes: str | bool) -> ui.element:
@@ -33,16 +39,63 @@ def changing(session: Session, **values: object) -> Callable[[], None]:
 
 def help_button(session: Session, words: str, classes: str) -> None:
     def show() -> None:
-        session.show_help()
+        session.show_help("asked")
         session.redraw()
 
     button(words, show, classes)
 
 
+def link(words: str, address: str, classes: str = "btn", **attributes: str | bool) -> None:
+    with box(classes, "a", href=address, **attributes):
+        text(words)
+
+
+def sheet(classes: str = "") -> ui.element:
+    """The part of a screen that scrolls, which a keyboard can scroll too."""
+    return box(f"sheet {classes}", tabindex="0")
+
+
+def confirm(question: str, consequence: str, no: str, yes: str, action: Callable[[], object]) -> None:
+    """Ask before something is erased."""
+
+    def agree() -> None:
+        dialog.close()
+        action()
+
+    # Not inside the button that asks, where a click in the dialog would count as a click on that button.
+    with ui.context.client.content, ui.dialog(value=True) as dialog, box("confirm"):
+        dialog.props["aria-label"] = question
+        heading(question)
+        text(consequence)
+        with box("actions"):
+            button(no, dialog.close, "btn primary", autofocus=True)
+            button(yes, agree)
+    dialog.on("hide", dialog.delete)
+
+
+def open_page(classes: str = "") -> ui.element:
+    """The style and the script of every page of the trainer, and the element that holds its screens."""
+    ui.add_head_html(_HEAD)
+    return box(f"trainer {classes}", "main", tabindex="-1")
+
+
 def refocus() -> None:
     """Drawing anew removes the button that had the focus, which would send a keyboard back to the top of the page."""
-    ui.run_javascript(
-        "setTimeout(() => { if (document.activeElement !== document.body) return;"
-        " const target = ['.next', '.composer input', '.composer', 'main'].map((s) => document.querySelector(s));"
-        " target.find(Boolean).focus({preventScroll: true}) }, 50)"
-    )
+    ui.run_javascript("trainer.refocus()")
+
+
+def live(state: Callable[[], object], draw: Callable[[], None]) -> Callable[[], None]:
+    """A box that is drawn again whenever `state` is found to have changed. Calling the result looks at once."""
+    frame, shown = box("live"), [state()]
+    with frame:
+        draw()
+
+    def look() -> None:
+        if not frame.is_deleted and (now := state()) != shown[0]:
+            shown[0] = now
+            with frame.clear():
+                draw()
+                ui.run_javascript("trainer.refocusIfPressed()")
+
+    ui.timer(_LOOK_SECONDS, look, immediate=False)
+    return look

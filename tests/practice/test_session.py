@@ -1,0 +1,86 @@
+"""What the server holds for a class: hand-ins, votes and learners who have gone."""
+
+import asyncio
+
+import pytest
+
+from fastsim.errors import InputError
+from fastsim.practice import review
+from fastsim.practice import session as sessions
+from fastsim.practice.game import Game
+from fastsim.practice.llm import Model
+from fastsim.practice.moves import Move
+from fastsim.practice.rules import Role
+from fastsim.practice.scenario import load
+from fastsim.practice.session import Trainer
+from fastsim.practice.vote import Vote
+from tests.practice.fake_judge import MARK, SAYINGS
+
+
+def playing(trainer):
+    (session := trainer.join()).enter()
+    return session
+
+
+def test_two_scenarios_with_one_title_keep_their_own_games_and_gems():
+    session = playing(Trainer([load("rumour"), load("rumour")]))
+    while not session.game.over:
+        session.choose(session.game, session.game.option(Move.COMFORT))
+    session.picked = 1
+    assert session.begun is None and list(session.best) == [0]
+
+
+def test_typed_text_and_all_that_a_model_wrote_about_it_are_handed_in_only_by_agreement(server):
+    trainer = Trainer([load("rumour")], Model("openai:fake", timeout=60))
+    session = playing(trainer)
+    game = session.game
+    for _ in range(2):  # in the try that is shown, and in another
+        game.go_to(game.root)
+        asyncio.run(session.say(game, SAYINGS["comfort"]))
+    picked = session.choose(game, game.option(Move.ATTACK))
+    session.nickname = "Comet"
+    for agreed in (True, False):
+        session.hand_in(game, with_typed=agreed)
+        file = review.class_document(trainer.tally.reviews.values())
+        assert [words in file for words in (MARK, "The judge", "voiced")] == [agreed] * 3
+        assert "Back them up" in file and picked.said[:10] in file and file.count('class="handed-in"') == 1
+    session.take_back()
+    assert trainer.tally.reviews == {}
+
+
+@pytest.mark.parametrize("nickname", ["", " \u200b", "x" * 25, "sh1thead"])
+def test_a_nickname_that_cannot_be_used_is_refused(nickname):
+    with pytest.raises(InputError, match="nickname"):
+        review.handed_in(Game(load("rumour"), Role.CLASS_LEADER, 1), nickname, with_typed=False)
+
+
+def test_each_learner_has_one_vote_and_a_late_one_counts_for_nothing():
+    vote = Vote(Game(load("rumour"), Role.CLASS_LEADER, 1))
+    first = vote.options
+    assert vote.leaders == []
+    for key, index in (("a", 0), ("a", 1), ("b", 4)):
+        vote.cast(key, first[index])
+    assert (vote.tally, vote.leaders) == ([0, 1, 0, 0, 1], [1, 4])
+    vote.play(4)
+    vote.cast("c", first[4])
+    assert vote.ballots == {} and vote.counted == {vote.game.current: (1, 2)}
+
+
+def test_help_counts_learners_once_and_outlasts_an_erased_game():
+    trainer = Trainer([load("rumour")])
+    session = playing(trainer)
+    for _ in range(3):
+        session.show_help("asked")
+    session.erase()
+    assert (trainer.tally.help["asked"], trainer.sessions) == (1, {})
+
+
+def test_learners_long_gone_are_dropped_and_past_the_limit_those_with_nothing_to_lose(monkeypatch):
+    monkeypatch.setattr(sessions, "MOST_SESSIONS", 3)
+    trainer = Trainer([load("rumour")])
+    old, kept = playing(trainer), playing(trainer)
+    old.seen -= sessions.KEPT_SECONDS + 1
+    for _ in range(5):
+        trainer.join()
+    assert len(trainer.sessions) == 3 and kept.key in trainer.sessions and old.key not in trainer.sessions
+    assert trainer.stages()["Away"] == 1
