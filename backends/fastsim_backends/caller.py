@@ -4,12 +4,13 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, replace
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastsim_backends.keys import Redactor
+from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import (
     Answer,
     Backend,
@@ -23,7 +24,11 @@ from fastsim_backends.protocol import (
 from fastsim_backends.providers import load_provider
 from fastsim_backends.providers.recorded import load_recording
 from fastsim_backends.settings import BackendSettings
+from fastsim_backends.spending import Budget, Meter, Usage
 from fastsim_cache import AnswerStore, CacheError, Record
+
+if TYPE_CHECKING:
+    from fastsim_backends.batches.rounds import Queue, Rounds
 
 Check = Callable[[str], object]
 
@@ -37,36 +42,12 @@ _SESSION_LOST = (
 _log = logging.getLogger("fastsim_backends")
 
 
-@dataclass
-class Usage:
-    """What a caller has done. `calls` includes `retries`, and the tokens include those of unusable answers."""
-
-    calls: int = 0
-    cache_hits: int = 0
-    retries: int = 0
-    failures: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-
-@dataclass
-class Budget:
-    """A limit on the requests sent, retries included, which callers can share. None sets no limit."""
-
-    max_calls: int | None
-    spent: int = 0
-
-    def spend(self) -> None:
-        if self.max_calls is not None and self.spent >= self.max_calls:
-            raise Halt(f"the limit of {self.max_calls:,} call{'s' * (self.max_calls != 1)} is spent.")
-        self.spent += 1
-
-
 class Caller(AbstractAsyncContextManager["Caller"]):
     """Asks one model. Use it in one `async with` block, and ask as much at once as you like.
 
     `served_model` is the name under which the model gave earlier answers that the new ones will stand beside.
     `amend` rewrites each answer before it is judged, for an asker to whom a refusal is an answer and no failure.
+    With `rounds`, which must be running, a model whose settings say `batch` is asked through batch jobs.
     """
 
     def __init__(
@@ -77,6 +58,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         budget: Budget | None = None,
         served_model: str | None = None,
         amend: Callable[[Answer], Answer] = lambda answer: answer,
+        rounds: "Rounds | None" = None,
     ) -> None:
         self.settings = settings
         self.identity = settings.identity()
@@ -86,7 +68,11 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         # A recording costs nothing, never answers otherwise, and may hold the answers of several models.
         self._live = settings.provider != "recorded"
         self._store = store if self._live else None
-        self._budget = budget or Budget(None)
+        self._meter = Meter(settings, budget or Budget(None), self.usage)
+        self._rounds = rounds
+        self._batch: Queue | None = None
+        if rounds and store and settings.batch:
+            self._batch = rounds.queue(settings, store, self._meter, self._open)
         self._semaphore = asyncio.Semaphore(settings.concurrency)
         self._rate_limiter = None
         if settings.requests_per_minute:
@@ -104,6 +90,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Calls in flight are paid for, so they are waited for, unless the user interrupts."""
+        stopped = error is not None or self._halted is not None
         self._halt("the caller is closed.")
         fetches = list(self._fetches.values())
         if error is not None and not isinstance(error, Exception):
@@ -112,6 +99,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         try:
             await asyncio.gather(*fetches, return_exceptions=True)
         finally:
+            if self._batch is not None:
+                await self._batch.aclose(stopped=stopped)
             if self._backend is not None:
                 await self._backend.aclose()
 
@@ -129,6 +118,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                 self._raise_if_halted()
                 self._fetches[key] = asyncio.create_task(self._fetch(key, request, check))
                 self._fetches[key].add_done_callback(partial(self._forget, key))
+                if self._rounds:
+                    self._rounds.fetches += 1
             # Shielded, so that an asker who gives up takes the answer from neither the others nor the store.
             return await asyncio.shield(self._fetches[key])
         except (Halt, CacheError) as error:
@@ -165,32 +156,37 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
     def _forget(self, key: str, fetch: asyncio.Task[Record]) -> None:
         del self._fetches[key]
+        if self._rounds:
+            self._rounds.fetches -= 1
         if not fetch.cancelled():
             fetch.exception()  # else asyncio logs the error of a fetch whose asker has left
 
     async def _fetch(self, key: str, request: Request, check: Check | None) -> Record:
         # The semaphore is held between attempts, so a struggling server gets fewer requests instead of other ones.
-        async with self._semaphore:
+        async with nullcontext() if self._batch else self._semaphore:
             try:
                 # Another process may have stored the answer while this request stood in line.
                 if stored := self._look_up(key, check):
                     return stored
-                answer = await self._ask_until_usable(request, check)
+                answer = await self._ask_until_usable(key, request, check)
                 record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
                 self.usage.failures += record.failure is not None
                 return self._store.add(record) if self._store and record.failure is None else record
             except (Halt, CacheError) as error:
                 raise Halt(self._halt(str(error))) from None
 
-    async def _ask_until_usable(self, request: Request, check: Check | None) -> Answer:
+    async def _ask_until_usable(self, key: str, request: Request, check: Check | None) -> Answer:
         for attempt in range(ANSWER_ATTEMPTS if self._live else 1):
-            answer = self._amend(await self._send_with_retries(request, again=attempt > 0))
+            self._raise_if_halted()
+            batched = await self._batch.ask(key, request, again=attempt > 0) if self._batch else None
+            answer = batched or await self._send_with_retries(request, again=attempt > 0)
+            answer = self._amend(replace(answer, text=without_thinking(answer.text)) if self._live else answer)
             served = answer.served_model and self._redactor.answer(answer.served_model)
             self._expect_same_model(served)
             text = self._redactor.answer(answer.text)
             reason = answer.failure or _why_unusable(text, check)
             failure = self._redactor.message(reason) if reason else None
-            answer = Answer(text[:MAX_ANSWER_CHARACTERS], served, answer.input_tokens, answer.output_tokens, failure)
+            answer = replace(answer, text=text[:MAX_ANSWER_CHARACTERS], served_model=served, failure=failure)
             if failure is None:
                 break
         return answer
@@ -230,22 +226,19 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             answer = await backend.ask(request)
             self.usage.cache_hits += 1
             return answer
-        self._budget.spend()
+        reserved = self._meter.reserve(request)
         self._in_flight.add(asyncio.current_task())
         sent = True
         try:
             answer = await _attempt(backend, request, self.settings.timeout)
         except Unreachable:
             sent = False
-            self._budget.spent -= 1
             raise
         finally:
             self._in_flight.discard(asyncio.current_task())
             self._ever_reached |= sent
-            self.usage.calls += sent
-            self.usage.retries += sent and again
-        self.usage.input_tokens += answer.input_tokens
-        self.usage.output_tokens += answer.output_tokens
+            self._meter.release(reserved, sent=sent, again=again)
+        self._meter.charge(request, answer)
         return answer
 
     def _open(self) -> Backend:

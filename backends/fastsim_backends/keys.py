@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from base64 import b64encode
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -14,6 +15,7 @@ from fastsim_backends.templates import variables_in
 _SHORTEST_IN_ANSWERS = 8
 _SHORTEST_IN_MESSAGES = 4
 _LONGEST_MESSAGE = 700
+_GOOGLE_TOKEN = re.compile(r"ya29\.[\w.-]{20,}")  # the SDK fetches it, so only its form is known here
 
 
 def api_key(settings: BackendSettings) -> str | None:
@@ -69,7 +71,7 @@ class Redactor:
         for secret in self._secrets:
             if len(secret) >= shortest:
                 text = text.replace(secret, "[hidden]")
-        return text
+        return _GOOGLE_TOKEN.sub("[hidden]", text)
 
 
 def key_variables(settings: BackendSettings) -> tuple[str, ...]:
@@ -77,4 +79,6 @@ def key_variables(settings: BackendSettings) -> tuple[str, ...]:
         return tuple(variables_in([settings.body, settings.headers]))
     if settings.api_key_env:
         return (settings.api_key_env,)
+    if settings.provider == "openai" and re.search(r"/deployments/|\.azure\.com\b", settings.url or ""):
+        return ("AZURE_OPENAI_API_KEY", *SERVICES["openai"].key_variables)
     return SERVICES[settings.provider].key_variables if settings.provider in SERVICES else ()

@@ -48,6 +48,7 @@ class Answer:
         input_tokens: The tokens billed for the request.
         output_tokens: The tokens billed for the answer, with any thinking.
         failure: Why the answer is of no use. It starts with "refused" for a refusal or a safety block.
+        schema_mode: "json_object" or "prompt" if the schema was told to the model in words, and otherwise None.
 
     >>> Answer("I am sorry to hear that.", output_tokens=7).failure is None
     True
@@ -58,6 +59,7 @@ class Answer:
     input_tokens: int = 0
     output_tokens: int = 0
     failure: str | None = None
+    schema_mode: str | None = None
 
 
 class Backend(Protocol):

@@ -51,10 +51,14 @@ def _fault(state: RetryCallState) -> TransientError:
 
 
 def _wait(state: RetryCallState) -> float:
+    return scaled((_fault(state).retry_after or 0) + _backoff(state) * _jitter.uniform(0.5, 1))
+
+
+def scaled(seconds: float) -> float:
     try:
         scale = float(os.environ.get(SCALE_VARIABLE) or 1)
     except ValueError:
         scale = math.nan
     if not 0 <= scale < math.inf:
         raise Halt(f"{SCALE_VARIABLE} must be a number that is not negative. Correct it or unset it.")
-    return ((_fault(state).retry_after or 0) + _backoff(state) * _jitter.uniform(0.5, 1)) * scale
+    return seconds * scale

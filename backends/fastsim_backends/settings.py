@@ -7,16 +7,28 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from hashlib import sha256
 from ipaddress import ip_address
-from typing import Any, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_serializer, model_validator
 
 from fastsim_backends import templates
-from fastsim_backends.providers import BUILT_IN, SERVICES, installed_providers
+from fastsim_backends.providers import BUILT_IN, SERVICES, WITH_BATCHES, installed_providers
 from fastsim_backends.providers.recorded import load_recording
 
 _HTTP_SETTINGS = ("headers", "body", "reply_path", "session_path")
+
+
+class Prices(BaseModel):
+    """US dollars for a million tokens."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    input: float = Field(ge=0, strict=True)
+    output: float = Field(ge=0, strict=True)
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (self.input * input_tokens + self.output * output_tokens) / 1e6
 
 
 class BackendSettings(BaseModel):
@@ -26,13 +38,17 @@ class BackendSettings(BaseModel):
         spec: The provider and the model, such as "openai:MODEL". `model_validate` also takes a spec alone.
         base_url: The server's address. Default: the provider's variable, such as OPENAI_BASE_URL, or its own server.
         api_key_env: The name of the variable that holds the API key. Default: the provider's, such as OPENAI_API_KEY.
-        temperature: From 0 to 2. None or "default" sends none.
+        temperature: From 0 to 2. None or "default" sends none. Default: 0, or none if `reasoning` is on.
         max_output_tokens: The longest answer. Default: the server's limit.
         thinking_budget: The tokens that Gemini or Anthropic may think for. 0 turns thinking off.
         revision: Free text that enters the cache key. Change it when a model changes under the same name.
         concurrency: The most calls in flight at once.
         requests_per_minute: The most calls in a minute, retries included. Default: no limit.
         timeout: The seconds that one attempt may take.
+        reasoning: How hard the model thinks: "none", "low", "medium" or "high". Default: as the model likes.
+        schema_mode: How a schema is sent: "json_schema", "json_object" or "prompt". Default: the first that works.
+        batch: Whether to use the provider's batch API. Default: only if the work is given `batch=True`.
+        prices: US dollars for a million tokens, such as {"input": 0.5, "output": 2}. Default: the published ones.
         headers: For an `http` backend, the request's headers. "{{env.NAME}}" stands for an environment variable.
         body: For an `http` backend, the request's JSON. Default: {"message": "{{message}}"}.
         reply_path: For an `http` backend, where the reply is in the response, in JMESPath. Default: "reply".
@@ -59,6 +75,10 @@ class BackendSettings(BaseModel):
     concurrency: int = Field(default=8, ge=1, le=1024, strict=True)
     requests_per_minute: float | None = Field(default=None, gt=0, strict=True)
     timeout: float = Field(default=120.0, gt=0, strict=True)
+    reasoning: Literal["none", "low", "medium", "high"] | None = None
+    schema_mode: Literal["json_schema", "json_object", "prompt"] | None = None
+    batch: bool | None = Field(default=None, strict=True)
+    prices: Prices | None = None
     headers: dict[str, str] | None = Field(default=None, repr=False)
     body: dict[str, Any] | None = Field(default=None, repr=False)
     reply_path: str | None = None
@@ -89,7 +109,8 @@ class BackendSettings(BaseModel):
     def is_remote(self) -> bool:
         """Whether text could leave this machine. Of other people's code, that must be assumed."""
         if self.provider in (*SERVICES, "http"):
-            return not is_loopback(self.url or "")
+            # Ollama passes such a model's requests on to its own service.
+            return not is_loopback(self.url or "") or self.model.lower().endswith(("-cloud", ":cloud"))
         return self.provider not in ("mock", "recorded")
 
     def identity(self) -> dict[str, Any]:
@@ -101,6 +122,8 @@ class BackendSettings(BaseModel):
             "temperature": self.temperature,
             "max_output_tokens": self.max_output_tokens,
             "thinking_budget": self.thinking_budget,
+            "reasoning": self.reasoning,
+            "schema_mode": None if self.schema_mode == "json_schema" else self.schema_mode,
             "revision": self.revision,
             "base_url": None if self.revision else self.custom_url,
         }
@@ -123,6 +146,8 @@ class BackendSettings(BaseModel):
         if isinstance(data, str):
             data = {"spec": data}
         spec = data.get("spec") if isinstance(data, dict) else None
+        if spec and str(data.get("reasoning") or "none").lower() != "none":
+            data = {"temperature": None, **data}  # models that think mostly reject any other than their own
         if isinstance(spec, str) and spec.strip().lower().startswith(("http://", "https://")):
             if data.get("base_url"):
                 raise ValueError('the spec and `base_url` give two addresses. Write spec = "http:NAME"')
@@ -197,7 +222,7 @@ class BackendSettings(BaseModel):
             return self
         if not self.base_url:
             raise ValueError('an http backend needs its address. Write base_url = "https://HOST/PATH"')
-        if self.temperature or self.thinking_budget is not None or self.api_key_env:
+        if self.temperature or self.thinking_budget is not None or self.reasoning or self.api_key_env:
             raise ValueError("an http backend is sent only its `body` and `headers`. Put any such setting there")
         if templates.names_in(self.base_url) - ({"session"} & templates.names_in(urlsplit(self.base_url).path)):
             raise ValueError("the only placeholder that an address takes is {{session}}, in its path")
@@ -213,7 +238,11 @@ class BackendSettings(BaseModel):
                 f"or old answers would be reused. Write {self.spec}@v1"
             )
         if self.provider == "openai" and self.thinking_budget is not None:
-            raise ValueError("the OpenAI protocol has no thinking_budget. Remove it")
+            raise ValueError("the OpenAI protocol has no thinking_budget. Remove it, and set `reasoning`")
+        if self.reasoning and self.thinking_budget is not None:
+            raise ValueError("reasoning and thinking_budget set the same thing. Keep one")
+        if self.batch and self.provider not in WITH_BATCHES:
+            raise ValueError(f"only {', '.join(WITH_BATCHES)} have a batch API. Remove `batch`")
         return self
 
     @field_serializer("base_url")

@@ -1,50 +1,99 @@
 """HTTP for all providers: a connection for each call in flight, and what a response means as far as they agree."""
 
 import math
+import re
 import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
+from fastsim_backends.dialect import Dialect, as_recorded
 from fastsim_backends.keys import basic_login, key_variables
-from fastsim_backends.protocol import Answer, Backend, Halt, TransientError, Unreachable
+from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable
 from fastsim_backends.settings import BackendSettings, is_loopback, without_credentials
 
 MAX_RESPONSE_BYTES = 8 * 2**20
 CONNECT_SECONDS = 10.0
 JSON_HEADERS = {"user-agent": "fastsim", "accept": "application/json"}
 TRUNCATED = "truncated: the answer reached the token limit. Raise `max_output_tokens`"
+_BLOCKED = ("content_filter", "content_policy_violation", "invalid_prompt")
+_TOO_LONG = re.compile(
+    r"context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
+    r"|exceeds the (available context|context window|maximum number of tokens)",
+    re.IGNORECASE,
+)
 
 
 class JsonBackend(Backend):
-    """Posts JSON to one address. It goes without httpx's client, whose cookies and redirects only cost time here."""
+    """Posts JSON to one address. It goes without httpx's client, whose cookies and redirects only cost time here.
 
-    def __init__(self, settings: BackendSettings, path: str, headers: dict[str, str]) -> None:
-        url = settings.url or ""
-        self.settings = settings
-        self._url = httpx.URL(f"{without_credentials(url)}/{path}")
+    A provider gives `body` and `answer`, which also serve the lines of its batch jobs.
+    """
+
+    spent_marks: tuple[str, ...] = ()
+    """Words by which an error tells that the quota or credit is spent."""
+
+    def __init__(self, settings: BackendSettings, path: str, headers: dict[str, str], dialect: Dialect) -> None:
+        self.settings, self.dialect = settings, dialect
+        self._base = without_credentials(settings.url or "")
+        self._url = httpx.URL(f"{self._base}/{path}")
         self._headers = httpx.Headers(JSON_HEADERS | headers)
-        self._pool = ConnectionPool(url)
+        self._pool = ConnectionPool(settings.url or "")
+
+    def body(self, request: Request) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def answer(self, reply: dict[str, Any]) -> Answer:
+        raise NotImplementedError
+
+    def learn_from(self, response: httpx.Response, body: dict[str, Any]) -> None:
+        """Raises TransientError if the response refuses a field that the next attempt can do without."""
+
+    async def ask(self, request: Request) -> Answer:
+        mode, body = self.dialect.schema_mode, self.body(request)
+        response = _with_true_status(await self.post(body))
+        if not response.is_success and not failure_in(response):
+            self.learn_from(response, body)
+            self.dialect.step_down_if_refused(response, None if request.schema is None else mode)
+        return replace(self.read(response), schema_mode=as_recorded(request, mode))
 
     async def post(self, body: dict[str, Any]) -> httpx.Response:
-        """Send the fields of `body` that are not None."""
-        fields = {name: value for name, value in body.items() if value is not None}
-        request = httpx.Request("POST", self._url, headers=self._headers, json=fields)
-        return await self._pool.handle_async_request(request)
+        return await self._pool.handle_async_request(httpx.Request("POST", self._url, headers=self._headers, json=body))
+
+    def request(self, method: str, path: str, headers: dict[str, str] | None = None, **content: Any) -> httpx.Request:
+        """A request to another path of the same server."""
+        return httpx.Request(method, f"{self._base}/{path}", headers={**self._headers, **(headers or {})}, **content)
+
+    def read(self, response: httpx.Response) -> Answer:
+        if response.is_success:
+            with expecting_protocol(response):
+                return self.answer(response.json())
+        if failure := failure_in(response):
+            return failure
+        raise self.fault(response)
+
+    def fault(self, response: httpx.Response) -> Halt | TransientError:
+        return fault_in(response, self.settings, quota_spent=any(mark in response.text for mark in self.spent_marks))
 
     async def aclose(self) -> None:
         await self._pool.aclose()
 
 
+def without_none(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 class ConnectionPool(httpx.AsyncBaseTransport):
     """Many pools of one connection. One pool of many looks through them all for each request, and falls behind."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, max_bytes: int = MAX_RESPONSE_BYTES) -> None:
+        self._max_bytes = max_bytes
         self._url = httpx.URL(url)
         self._login = basic_login(url)
         self._address = without_credentials(url)
@@ -52,13 +101,13 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         secure = self._url.scheme == "https"
         self._tls = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         proxies = {} if is_loopback(url) or proxy_bypass(self._url.host) else getproxies()
-        self._proxy = proxies.get(self._url.scheme) or proxies.get("all")
+        self._proxy = _proxy(proxies.get(self._url.scheme) or proxies.get("all"))
         self._idle: list[httpx.AsyncHTTPTransport] = []
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         connection = self._idle.pop() if self._idle else httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy)
         try:
-            return await _read_bounded(await connection.handle_async_request(self._outgoing(request)))
+            return await _read_bounded(await connection.handle_async_request(self._outgoing(request)), self._max_bytes)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise Unreachable(f"cannot connect to {self._address} ({str(error) or 'no reply'})") from None
         except (httpx.LocalProtocolError, httpx.UnsupportedProtocol) as error:
@@ -74,23 +123,38 @@ class ConnectionPool(httpx.AsyncBaseTransport):
 
     def _outgoing(self, request: httpx.Request) -> httpx.Request:
         """The base URL's credentials go on a copy, because httpx logs the address of the original."""
-        url = request.url.copy_with(query=self._url.query) if self._url.query else request.url
+        url = request.url
+        own = url.netloc == self._url.netloc  # a download may be sent elsewhere
+        if own and self._url.query:
+            url = url.copy_with(query=b"&".join(filter(None, (url.query, self._url.query))))
         headers = request.headers.copy()
         headers["accept-encoding"] = "identity"
-        if self._login:
+        if own and self._login:
             headers["authorization"] = f"Basic {self._login}"
         extensions = {"timeout": {"connect": CONNECT_SECONDS}}
         return httpx.Request(request.method, url, headers=headers, stream=request.stream, extensions=extensions)
 
 
-async def _read_bounded(response: httpx.Response) -> httpx.Response:
+def _proxy(address: str | None) -> httpx.Proxy | None:
+    """As for curl, an address with no scheme is an HTTP proxy."""
+    try:
+        return httpx.Proxy(address if "://" in address else f"http://{address}") if address else None
+    except (ValueError, httpx.InvalidURL):
+        # The value is not shown: it may hold a password.
+        raise Halt(
+            "the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. "
+            "Write it like http://HOST:PORT or socks5://HOST:PORT."
+        ) from None
+
+
+async def _read_bounded(response: httpx.Response, max_bytes: int) -> httpx.Response:
     body = bytearray()
     try:
         async for chunk in response.aiter_bytes():
             body += chunk
-            if len(body) > MAX_RESPONSE_BYTES:
+            if len(body) > max_bytes:
                 raise Halt(
-                    f"the response is over {MAX_RESPONSE_BYTES // 2**20} MiB, which is no model's answer. "
+                    f"the response is over {max_bytes // 2**20} MiB, which is no model's answer. "
                     "Check the base URL and the server."
                 )
     finally:
@@ -105,6 +169,29 @@ def error_in(response: httpx.Response) -> dict[str, Any]:
         error = response.json()["error"]
         return error if isinstance(error, dict) else {"message": error}
     return {"message": response.text or response.reason_phrase}
+
+
+def _with_true_status(response: httpx.Response) -> httpx.Response:
+    """OpenRouter may have sent 200 before it knows of an error, whose code is then the status."""
+    code = error_in(response).get("code") if response.is_success and b'"error"' in response.content else None
+    if type(code) is int and 400 <= code < 600:
+        return httpx.Response(code, headers=response.headers, content=response.content)
+    return response
+
+
+def failure_in(response: httpx.Response) -> Answer | None:
+    """The failed answer, if an error is about this one input or generation, and the next request may fare better."""
+    if response.status_code not in (400, 403, 413, 422):
+        return None
+    error = error_in(response)
+    message, metadata = str(error.get("message") or response.text), error.get("metadata")
+    if error.get("code") in _BLOCKED or (isinstance(metadata, dict) and metadata.get("reasons")):
+        return Answer("", failure=f"refused: {message}")
+    if error.get("code") == "json_validate_failed":
+        return Answer("", failure="unusable: the model could not keep to the schema")
+    if response.status_code == 413 or _TOO_LONG.search(f"{error.get('code')} {error.get('type')} {message}"):
+        return Answer("", failure=f"input too long: {message}")
+    return None
 
 
 def fault_in(
@@ -125,7 +212,9 @@ def fault_in(
         names = " or ".join(key_variables(settings)) or "`headers`"
         return Halt(f"the API key is missing, wrong or not allowed ({said}). Check {names}.")
     if status == 404:
-        return Halt(f"the server knows no such model or path ({said}). Check the model's name and the base URL.")
+        bare = settings.provider == "openai" and not re.search(r"/v\d|/deployments/", settings.custom_url or "/v1")
+        hint = ", which mostly ends in /v1" * bare
+        return Halt(f"the server knows no such model or path ({said}). Check the model's name and the base URL{hint}.")
     if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
         return TransientError(said, retry_after=retry_after or _retry_after(response.headers))
     if status < 400:

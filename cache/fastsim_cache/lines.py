@@ -66,6 +66,7 @@ def record_line(identifier: str, record: Record) -> bytes:
             "failure": record.failure,
         }
         | ({"history": record.history} if record.history else {})
+        | ({"schema_mode": record.schema_mode} if record.schema_mode else {})
     )
 
 
@@ -76,6 +77,7 @@ def to_record(fields: dict[str, Any], contexts: Mapping[str, Context]) -> Record
     except (KeyError, TypeError):
         raise ValueError("the context that it names is missing") from None
     fields["history"] = _to_history(fields["history"]) if "history" in fields else ()
+    fields.setdefault("schema_mode", None)
     if fields.keys() != _RECORD_FIELDS:
         raise ValueError("its fields are not those of an answer")
     record = object.__new__(Record)

@@ -44,6 +44,7 @@ class Record:
         output_tokens: The tokens billed for the answer, with any thinking.
         failure: Why there is no usable answer, or None if there is one.
         history: The conversation's earlier turns, oldest first, each a user's message and the assistant's reply.
+        schema_mode: "json_object" or "prompt" if the schema was told to the model in words, and otherwise None.
 
     >>> record = next(read_records("answers.jsonl"))
     >>> record.model, record.text, record.failure
@@ -62,6 +63,7 @@ class Record:
     output_tokens: int
     failure: str | None = None
     history: tuple[tuple[str, str], ...] = ()
+    schema_mode: str | None = None
 
 
 class Context(NamedTuple):

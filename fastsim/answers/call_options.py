@@ -3,9 +3,9 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 
 from fastsim.errors import InputError, StoppedError
@@ -14,6 +14,9 @@ Progress = Callable[[str, int, int], None] | bool
 """Is told what is being counted ("runs" or "answers"), how many are done, and of how many. It may raise to cancel.
 
 True prints that to standard error."""
+
+COST_LOGGER = "fastsim.cost"
+"""Its debug records have a spec and its estimated cost in dollars, or None if that is unknown, as their `args`."""
 
 _first_process = cache(os.getpid)
 
@@ -38,15 +41,21 @@ class CallOptions:
     max_calls: int | None = None
     spent: int = 0
     """Calls of earlier stages, which count toward `max_calls`."""
+    max_cost: float | None = None
+    costs: list[float] = field(default_factory=list, compare=False)
+    """What each step has cost so far. Copies made by `replace` share the list, so one limit covers all stages."""
+    batch: bool = False
     concurrency: int | None = None
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
         refuse_after_fork()
-        for field in fields(self):
-            if isinstance(value := getattr(self, field.name), Integral) and not isinstance(value, int):
-                object.__setattr__(self, field.name, int(value))  # NumPy's integers
+        for each in fields(self):
+            if isinstance(value := getattr(self, each.name), Integral) and not isinstance(value, int):
+                object.__setattr__(self, each.name, int(value))  # NumPy's integers
         check_range("max_calls", self.max_calls, 0, 10**12)
+        if self.max_cost is not None and not (isinstance(self.max_cost, Real) and 0 <= self.max_cost <= 10**9):
+            raise InputError(f"max_cost is {self.max_cost}, but must be from 0 to {10**9:,} US dollars.")
         check_range("concurrency", self.concurrency, 1, 1024)
         if self.progress and self.progress is not True and not callable(self.progress):
             raise InputError("progress must be True, or a function of what is counted, the number done and the total.")

@@ -1,20 +1,41 @@
 """Putting many requests to language models at once. Each is looked up in the cache first, and cached once answered."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import asdict
+from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from fastsim.answers.call_options import CallOptions
+from fastsim.answers.call_options import COST_LOGGER, CallOptions
 from fastsim.answers.requests import key_of
 from fastsim.errors import StoppedError
 from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
+from fastsim_backends.providers import WITH_BATCHES
+from fastsim_backends.spending import Usage
 from fastsim_cache import AnswerStore, CacheError, Record
 
+if TYPE_CHECKING:
+    from fastsim_backends.batches.rounds import Rounds
+
 Item = TypeVar("Item")
+BATCH_ITEMS = 100_000
+"""The most items that wait for batch jobs at once."""
+_log = logging.getLogger("fastsim")
+
+
+def uses_batches(model: BackendSettings, batch: bool) -> bool:
+    """`batch` is the work's option, which a model's own setting overrides."""
+    return model.batch if model.batch is not None else batch and model.provider in WITH_BATCHES
+
+
+def _under(options: CallOptions, model: BackendSettings) -> BackendSettings:
+    changes: dict[str, object] = {"concurrency": options.concurrency} if options.concurrency else {}
+    changes |= {"batch": True} if uses_batches(model, options.batch) else {}
+    return model.model_copy(update=changes) if changes else model
 
 
 def cached(keys: Iterable[str], cache_dir: Path | None) -> dict[str, Record]:
@@ -38,10 +59,13 @@ class ModelClient:
         options: CallOptions,
         amend: Callable[[Answer], Answer] = lambda answer: answer,
     ) -> None:
-        faster = {"concurrency": options.concurrency} if options.concurrency else {}
-        self._settings = {model: model.model_copy(update=faster) for model in models}
-        self._cache_dir, self._amend = options.cache_dir, amend
-        self._budget = Budget(options.max_calls, options.spent)
+        self._settings = {model: _under(options, model) for model in models}
+        self.batches = any(model.batch for model in self._settings.values())
+        """Whether any model is asked through batch jobs. Each `each` then takes hours, so ask all at once."""
+        if options.batch and (ordinary := [m.spec for m in self._settings.values() if m.batch is None]):
+            _log.info("There is no batch API for %s, which gets ordinary calls.", ", ".join(dict.fromkeys(ordinary)))
+        self._cache_dir, self._amend, self._costs = options.cache_dir, amend, options.costs
+        self._budget = Budget(options.max_calls, options.spent, options.max_cost)
         self._callers: dict[BackendSettings, Caller] = {}
         self.usage: Counter[str] = Counter()
         self.asked: dict[str, Record] = {}
@@ -72,7 +96,15 @@ class ModelClient:
     async def _each(
         self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]], earlier: Collection[Record]
     ) -> None:
-        queue = iter(items)
+        queue, rounds = iter(items), None
+        # More workers than slots keep every slot busy, without a task for each of a million items.
+        count = 4 * sum(model.concurrency for model in set(self._settings.values()))
+        if self.batches:
+            from fastsim_backends.batches.rounds import Rounds
+
+            first = list(islice(queue, BATCH_ITEMS))
+            queue, rounds, count = chain(first, queue), Rounds(), len(first)
+        self._budget.cost = sum(self._costs)
 
         async def worker() -> None:
             for item in queue:
@@ -81,20 +113,32 @@ class ModelClient:
         # Connections belong to an event loop, and none runs between two calls of `each`, so they are opened here.
         async with AsyncExitStack() as stack:
             cache = stack.enter_context(AnswerStore(self._cache_dir))
-            self._callers = {model: self._caller(model, cache, earlier) for model in set(self._settings.values())}
+            self._callers = {
+                model: self._caller(model, cache, earlier, rounds) for model in set(self._settings.values())
+            }
             for caller in self._callers.values():
-                stack.callback(lambda caller=caller: self.usage.update(asdict(caller.usage)))  # type: ignore[misc]
+                stack.callback(self._count, caller.settings, caller.usage)
                 await stack.enter_async_context(caller)
-            # More workers than slots keep every slot busy, without a task for each of a million items.
-            workers = [asyncio.create_task(worker()) for _ in range(4 * sum(s.concurrency for s in self._callers))]
+            workers = [asyncio.create_task(worker()) for _ in range(count)]
+            tasks = workers + ([asyncio.create_task(rounds.run())] if rounds else [])
             try:
                 await asyncio.gather(*workers)
             finally:
-                for task in workers:
+                for task in tasks:
                     task.cancel()
-                await asyncio.gather(*workers, return_exceptions=True)
+                await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _caller(self, model: BackendSettings, cache: AnswerStore, earlier: Collection[Record]) -> Caller:
+    def _count(self, model: BackendSettings, usage: Usage) -> None:
+        self.usage.update(asdict(usage))
+        self._costs.append(usage.estimated_cost)
+        if usage.estimated_cost or usage.unpriced_answers:
+            # The command line adds these up, whichever command it is and however it ends.
+            cost = None if usage.unpriced_answers else usage.estimated_cost
+            logging.getLogger(COST_LOGGER).debug("%s cost %s", model.spec, cost)
+
+    def _caller(
+        self, model: BackendSettings, cache: AnswerStore, earlier: Collection[Record], rounds: "Rounds | None"
+    ) -> Caller:
         identity = model.identity()
         served = next((r.served_model for r in earlier if r.served_model and r.model == identity), None)
-        return Caller(model, store=cache, budget=self._budget, served_model=served, amend=self._amend)
+        return Caller(model, store=cache, budget=self._budget, served_model=served, amend=self._amend, rounds=rounds)

@@ -1,6 +1,7 @@
 """Reading an evaluator's answer."""
 
 import logging
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from fastsim_backends import parse_json_object
 
 _ENOUGH_TO_JUDGE = 6
 _SATURATED_SHARE = 0.8
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 class Scores(NamedTuple):
@@ -22,6 +24,8 @@ class Scores(NamedTuple):
 
 
 def _delta(name: str, value: object) -> float:
+    if isinstance(value, str) and _NUMBER.fullmatch(text := value.strip().replace("−", "-")):
+        value = float(text)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError(f"{name} is not a number")
     if abs(value) > 1e300:  # NaN and infinity do not get past `parse_json_object`
@@ -30,7 +34,7 @@ def _delta(name: str, value: object) -> float:
 
 
 def read_scores(text: str) -> Scores:
-    """A missing delta is 0. No delta at all, or one that is not a finite number, is a ValueError."""
+    """A missing delta is 0. No delta at all, or one that is not a finite number, is a ValueError. Quotes do no harm."""
     answer = parse_json_object(text)
     missing = tuple([variable for variable, field in zip(SCORED, DELTA_FIELDS, strict=True) if field not in answer])
     if len(missing) == len(DELTA_FIELDS):

@@ -176,7 +176,7 @@ def test_an_unusable_answer_is_retried_then_a_failure_and_never_stored(server, p
     assert ask(server.settings(provider), check=numeric_stress, store=store).text == GOOD
 
 
-@pytest.mark.parametrize("wrapping", ["fenced", "thinking"])
+@pytest.mark.parametrize("wrapping", ["fenced", "thinking", "closing_tag", "bracket_tags", "prose"])
 def test_wrapped_json_is_usable(server, provider, wrapping):
     server.faults.append(wrapping)
     assert parse_json_object(ask(server.settings(provider), check=numeric_stress).text) == json.loads(GOOD)
@@ -263,7 +263,7 @@ def test_gemini_sends_no_follow_up_when_thinking_took_all_tokens(server, finish)
 def test_anthropic_leaves_room_for_thinking_and_fails_on_a_broken_schema(server):
     content = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "{}"}]
     server.fault_for = lambda _: Reply(200, {"content": content, "stop_reason": "schema_enforcement_failed"})
-    record = ask(server.settings("anthropic", thinking_budget=5000))
+    record = ask(server.settings("anthropic", thinking_budget=5000, temperature="default"))
     assert (record.text, record.failure) == ("{}", "unusable: the model could not keep to the schema")
     sent = server.requests[0]
     assert sent.body["max_tokens"] > sent.body["thinking"]["budget_tokens"] == 5000

@@ -1,9 +1,11 @@
 """What the providers put on the wire, for the fake server: a class for each, listed in PROTOCOLS.
 
 `key`, `question` (system prompt, prompt, schema, history) and `sampling` (temperature, token limit) read a request.
-`answer` and `error` make a response.
+`answer` and `error` make a response. `objection` is the error, if any, that the real service has for a request.
 """
 
+import json
+import re
 from dataclasses import dataclass, field
 
 UNSET = "not sent"
@@ -23,11 +25,16 @@ def conversation(said, assistant="assistant"):
     return texts[-1], tuple(zip(texts[:-1:2], texts[1::2], strict=True))
 
 
-class OpenAI:
-    name, base_path, path_ending = "openai", "/v1", "/v1/chat/completions"
+class Protocol:
+    def objection(self, path, body):
+        return None
+
+
+class OpenAI(Protocol):
+    name, base_path, path_ending = "openai", "/v1", r"(/v1|/deployments/[^/]+)/chat/completions"
 
     def key(self, headers):
-        return headers.get("authorization", "").removeprefix("Bearer ")
+        return headers.get("api-key") or headers.get("authorization", "").removeprefix("Bearer ")
 
     def question(self, body):
         said = [(message["role"], message["content"]) for message in body["messages"]]
@@ -61,11 +68,21 @@ class OpenAI:
         return Reply(status, {"error": {"message": message, "type": code, "code": code}}, headers)
 
 
-class Anthropic:
+class Anthropic(Protocol):
     name, base_path, path_ending = "anthropic", "", "/v1/messages"
 
     def key(self, headers):
         return headers.get("x-api-key", "")
+
+    def objection(self, path, body):
+        schema = json.dumps(body.get("output_config", {}).get("format"))
+        if found := re.search(r'(?<!\\)"(maxItems|minimum|maximum|minLength|maxLength)":', schema):
+            message = f"output_config.format.schema: property '{found[1]}' is not supported"
+        elif body.get("thinking", {}).get("type") in ("enabled", "adaptive") and body.get("temperature", 1) != 1:
+            message = "`temperature` may only be set to 1 when thinking is enabled"
+        else:
+            return None
+        return Reply(400, {"type": "error", "error": {"type": "invalid_request_error", "message": message}})
 
     def question(self, body):
         schema = body.get("output_config", {}).get("format", {}).get("schema")
@@ -98,11 +115,16 @@ class Anthropic:
         return Reply(status, {"type": "error", "error": error}, {"retry-after": f"{delay:g}"} if status == 429 else {})
 
 
-class Gemini:
-    name, base_path, path_ending = "gemini", "", ":generateContent"
+class Gemini(Protocol):
+    name, base_path, path_ending = "gemini", "", r"/v1\w*/models/[^/]+:generateContent"
 
     def key(self, headers):
         return headers.get("x-goog-api-key", "")
+
+    def objection(self, path, body):
+        if path.startswith("/v1/models/") and "-latest" in path:
+            return self.error("unknown_model", "not found for API version v1", 0)
+        return None
 
     def question(self, body):
         system = body["systemInstruction"]["parts"][0]["text"] if "systemInstruction" in body else ""
@@ -146,8 +168,15 @@ class Gemini:
         return Reply(status, {"error": {"code": status, "message": message, "status": name, "details": details}})
 
 
-PROTOCOLS = {protocol.name: protocol for protocol in (OpenAI(), Anthropic(), Gemini())}
+class Vertex(Gemini):
+    name, path_ending = "vertex", r"/publishers/google/models/[^/]+:generateContent"
+
+    def key(self, headers):
+        return super().key(headers) or headers.get("authorization", "").removeprefix("Bearer ")
+
+
+PROTOCOLS = {protocol.name: protocol for protocol in (OpenAI(), Anthropic(), Gemini(), Vertex())}
 
 
 def protocol_at(path):
-    return next((each for each in PROTOCOLS.values() if path.partition("?")[0].endswith(each.path_ending)), None)
+    return next((each for each in PROTOCOLS.values() if re.search(each.path_ending + r"(\?|$)", path)), None)

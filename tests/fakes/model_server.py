@@ -36,6 +36,10 @@ REWRITES = {
     "broken_json": lambda text: text[:-2],
     "fenced": lambda text: f"```json\n{text}\n```",
     "thinking": lambda text: f"<think>Let me see.</think>\n{text}",
+    "closing_tag": lambda text: f"Let me see.\n</think>\n\n{text}",
+    "bracket_tags": lambda text: f"[THINK]I end with [/THINK], then answer.[/THINK]{text}",
+    "prose": lambda text: f"Here is my rating: {text[:-1]},}} I hope that it helps.",
+    "word_number": lambda text: re.sub(NUMBER, '"slightly lower"', text, count=1),
     "nan": lambda text: re.sub(NUMBER, "NaN", text, count=1),
     "string_number": lambda text: re.sub(NUMBER, r'"\g<0>"', text, count=1),
     "huge": lambda text: "x" * 200_001,
@@ -44,6 +48,8 @@ FAULTS = {*TRANSIENT, *FINAL, *ENDINGS, *REWRITES, "hang", "endless", "other_mod
 
 
 def made_up(system, prompt, schema, history=()):
+    if schema is None and (told := re.search(r"\s*Answer with one JSON object that follows .*:\n(.*)$", system)):
+        system, schema = system[: told.start()], json.loads(told[1])
     schema = schema and {**schema, "additionalProperties": False}  # as Anthropic is sent it, so all protocols agree
     return made_up_answer(Request(system, prompt, schema, history=history), "fake-server")
 
@@ -117,6 +123,7 @@ class ModelServer:
         return {
             **{service.url_variable: self.base_url(name) for name, service in SERVICES.items()},
             **{variable: KEY for service in SERVICES.values() for variable in service.key_variables},
+            "GOOGLE_CLOUD_PROJECT": "",  # or Vertex would look for real credentials
             "FASTSIM_RETRY_SCALE": "0",
         }
 
@@ -166,11 +173,10 @@ class ModelServer:
         path = first.split()[1]
         protocol = protocol_at(path)
         if protocol is None:
-            writer.write(_encode(Reply(200, {"count": self.count}) if path == "/count" else Reply(404, b"Not found")))
-            return True
-        body = json.loads(content)
-        request = Received(protocol.name, path, headers, body, *protocol.question(body))
-        request.fault = self._fault(request, protocol)
+            if reply := self.other_request(first.split()[0], path, headers, content):
+                writer.write(_encode(reply))
+            return bool(reply)
+        request = self._receive(protocol, path, headers, json.loads(content))
         self.requests.append(request)
         await self._delay(request, reader)
         if request.fault in ("hang", "cut"):
@@ -186,6 +192,15 @@ class ModelServer:
         writer.write(response[:-10] if request.fault == "cut_body" else response)
         await writer.drain()
         return request.fault != "cut_body"
+
+    def other_request(self, method, path, headers, content):
+        """The Reply to what is no question to a model, or None to cut the connection."""
+        return Reply(200, {"count": self.count}) if path == "/count" else Reply(404, b"Not found")
+
+    def _receive(self, protocol, path, headers, body):
+        request = Received(protocol.name, path, headers, body, *protocol.question(body))
+        request.fault = self._fault(request, protocol)
+        return request
 
     async def _delay(self, request, reader):
         self.active += 1
@@ -203,6 +218,8 @@ class ModelServer:
     def _fault(self, request, protocol):
         if self.key is not None and protocol.key(request.headers) != self.key:
             return "bad_key"
+        if objection := protocol.objection(request.path, request.body):
+            return objection
         if self.faults:
             return self.faults.popleft()
         if self.fault_for and (fault := self.fault_for(request)):

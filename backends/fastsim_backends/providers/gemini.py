@@ -1,67 +1,98 @@
 """Google's Gemini API, through google-genai."""
 
+import os
 import re
-from typing import cast
+from dataclasses import replace
+from typing import Any, cast
 
 import httpx
 from google import genai
 from google.genai import errors, types
 
 from fastsim_backends import transport
+from fastsim_backends.dialect import as_recorded, dialect_of, in_mode
 from fastsim_backends.keys import api_key
 from fastsim_backends.protocol import Answer, Halt, Request, TransientError, messages_of
-from fastsim_backends.settings import BackendSettings, without_credentials
+from fastsim_backends.providers import THINKING_TOKENS, gemini_version
+from fastsim_backends.settings import BackendSettings
 
 _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION")
 
 
 class Provider:
-    def __init__(self, settings: BackendSettings) -> None:
-        url = settings.url or ""
-        key = api_key(settings) or "no-key-is-set"  # the SDK insists on one, even for a gateway that does not
-        self._settings = settings
+    store: bool | None = False
+    api_version = "v1beta"  # only it has the -latest and preview names
+
+    def __init__(
+        self,
+        settings: BackendSettings,
+        max_bytes: int = transport.MAX_RESPONSE_BYTES,
+        *,
+        follow_redirects: bool = False,
+    ) -> None:
+        self.settings = settings
+        self.dialect = dialect_of(settings, ("json_schema", "json_object", "prompt"))
+        pool = transport.ConnectionPool(settings.url or "", max_bytes)
         # The timeout is the Caller's.
-        self._http = httpx.AsyncClient(transport=transport.ConnectionPool(url), timeout=None, trust_env=False)
+        self._http = httpx.AsyncClient(transport=pool, timeout=None, trust_env=False, follow_redirects=follow_redirects)
         # Given our client and no retry options, the SDK makes exactly one attempt.
-        options = types.HttpOptions(base_url=without_credentials(url), httpx_async_client=self._http)
-        self._client = genai.Client(enterprise=False, api_key=key, http_options=options)
+        options = types.HttpOptions(
+            base_url=settings.custom_url,
+            api_version=None if os.environ.get("GOOGLE_GENAI_API_VERSION") else self.api_version,
+            httpx_async_client=self._http,
+            # It is never used, but the SDK's own would read the proxy variables, and fail on some.
+            httpx_client=httpx.Client(transport=httpx.BaseTransport(), trust_env=False),
+        )
+        self.client = genai.Client(http_options=options, **self.credentials())
+
+    def credentials(self) -> dict[str, Any]:
+        # The SDK insists on a key, even for a gateway that does not.
+        return {"enterprise": False, "api_key": api_key(self.settings) or "no-key-is-set"}
 
     async def ask(self, request: Request) -> Answer:
-        config = self._config(request)
+        mode, config = self.dialect.schema_mode, self.config(request)
         try:
             with transport.expecting_protocol():
-                reply = await self._client.aio.models.generate_content(
-                    model=self._settings.model, contents=_contents(request), config=config
+                reply = await self.client.aio.models.generate_content(
+                    model=self.settings.model, contents=[*contents(request)], config=config
                 )
-                return _answer(reply)
+                return replace(read(reply), schema_mode=as_recorded(request, mode))
         except errors.APIError as error:
-            raise self._fault(cast(httpx.Response, error.response)) from None
+            response = cast(httpx.Response, error.response)
+        if failure := transport.failure_in(response):
+            return failure
+        self.dialect.step_down_if_refused(response, None if request.schema is None else mode)
+        raise self.fault(response)
 
     async def aclose(self) -> None:
-        await self._client.aio.aclose()
+        await self.client.aio.aclose()
         await self._http.aclose()
-        self._client.close()
+        self.client.close()
 
-    def _config(self, request: Request) -> types.GenerateContentConfig:
-        thinking = self._settings.thinking_budget
+    def config(self, request: Request) -> types.GenerateContentConfig:
+        mode = self.dialect.schema_mode
         return types.GenerateContentConfig(
-            system_instruction=request.system or None,
-            temperature=self._settings.temperature,
-            max_output_tokens=self._settings.max_output_tokens,
-            thinking_config=None if thinking is None else types.ThinkingConfig(thinking_budget=thinking),
-            response_mime_type=None if request.schema is None else "application/json",
-            response_json_schema=request.schema,
+            system_instruction=in_mode(request, mode).system or None,
+            temperature=self.settings.temperature,
+            max_output_tokens=self.settings.max_output_tokens,
+            thinking_config=_thinking(self.settings),
+            response_mime_type=None if request.schema is None or mode == "prompt" else "application/json",
+            response_json_schema=request.schema if mode == "json_schema" else None,
             # Either of these would send requests that no budget counts.
             automatic_continuation=False,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
-            store=False,
+            store=self.store,
         )
 
-    def _fault(self, response: httpx.Response) -> Halt | TransientError:
+    def fault(self, response: httpx.Response) -> Halt | TransientError:
+        if "PUP_LIMITED_DISABLED" in response.text:
+            return Halt(
+                f"Google has disabled this account (HTTP {response.status_code}). See its console, or use another."
+            )
         delay = re.search(r'"retryDelay"\s*:\s*"([\d.]+)s"', response.text)
         return transport.fault_in(
             response,
-            self._settings,
+            self.settings,
             bad_key="API_KEY_INVALID" in response.text,
             # A daily quota also comes with a short delay, but waiting for that will not help.
             quota_spent=response.status_code == 429 and "PerDay" in response.text,
@@ -69,7 +100,16 @@ class Provider:
         )
 
 
-def _contents(request: Request) -> list[types.ContentUnion]:
+def _thinking(settings: BackendSettings) -> types.ThinkingConfig | None:
+    """Gemini 2 takes a number of tokens. Later models take a level, and cannot think less than minimally."""
+    level = settings.reasoning
+    if level and (gemini_version(settings.model) or (3, 0)) >= (3, 0):
+        return types.ThinkingConfig(thinking_level=types.ThinkingLevel("MINIMAL" if level == "none" else level.upper()))
+    budget = THINKING_TOKENS[level] if level else settings.thinking_budget
+    return None if budget is None else types.ThinkingConfig(thinking_budget=budget)
+
+
+def contents(request: Request) -> list[types.Content]:
     return [
         types.Content(
             role="user" if message["role"] == "user" else "model", parts=[types.Part(text=message["content"])]
@@ -78,7 +118,7 @@ def _contents(request: Request) -> list[types.ContentUnion]:
     ]
 
 
-def _answer(reply: types.GenerateContentResponse) -> Answer:
+def read(reply: types.GenerateContentResponse) -> Answer:
     if not (reply.candidates or reply.prompt_feedback or reply.usage_metadata):
         raise ValueError("not a Gemini response")
     candidate = reply.candidates[0] if reply.candidates else types.Candidate()

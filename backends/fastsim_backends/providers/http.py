@@ -11,6 +11,7 @@ import httpx
 import jmespath
 
 from fastsim_backends import templates, transport
+from fastsim_backends.dialect import as_recorded, in_mode
 from fastsim_backends.keys import Redactor, required_secret
 from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import Answer, Halt, Request, SessionBackend, TransientError, Unreachable, messages_of
@@ -38,6 +39,7 @@ class Provider(SessionBackend):
         return relies_on_session and bool(request.history) and not self._sessions[_transcript(request)]
 
     async def ask(self, request: Request) -> Answer:
+        request = in_mode(request, "prompt")
         self._check_that_it_fits(request)
         if self.has_lost(request):
             raise TransientError("the conversation's session is gone")
@@ -52,12 +54,14 @@ class Provider(SessionBackend):
             raise
         if response.status_code == 429:
             unheard(session)
+        if failure := transport.failure_in(response):
+            return failure
         if not response.is_success:
             raise transport.fault_in(response, self._settings)
         text, session = self._read(response, session)
         if "session" in self._names:
             self._sessions[_transcript(request, (request.prompt, text))].append(session)
-        return Answer(text)
+        return Answer(text, schema_mode=as_recorded(request, "prompt"))
 
     async def aclose(self) -> None:
         await self._pool.aclose()

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -30,7 +30,7 @@ class Recording(Backend):
             models = " and ".join(json.dumps(record.model) for record in found[:2])
             raise Halt(f"{asked} has different answers, from {models}. Use a recording with one model's answers.")
         record = found[0]
-        return Answer(record.text, record.served_model, record.input_tokens, record.output_tokens, record.failure)
+        return Answer(**{field.name: getattr(record, field.name) for field in fields(Answer)})
 
 
 def load_recording(name: str) -> Recording:

@@ -1,0 +1,46 @@
+"""OpenAI's batch API: a file of requests goes up, and a file of answers and one of errors come down."""
+
+from typing import Any
+
+from fastsim_backends.batches import Results
+from fastsim_backends.batches.jobs import Job
+from fastsim_backends.batches.json_api import JsonApi, each_line
+from fastsim_backends.protocol import Answer, Request
+
+_ENDPOINT = "/v1/chat/completions"
+
+
+class Api(JsonApi):
+    def line(self, key: str, request: Request) -> dict[str, Any]:
+        return {"custom_id": key, "method": "POST", "url": _ENDPOINT, "body": self.backend.body(request)}
+
+    async def submit(self, name: str, lines: list[bytes]) -> str:
+        upload = {"file": (f"{name}.jsonl", b"\n".join(lines) + b"\n", "application/jsonl")}
+        file = (await self.send("POST", "files", data={"purpose": "batch"}, files=upload)).json()["id"]
+        job = {"input_file_id": file, "endpoint": _ENDPOINT, "completion_window": "24h", "metadata": {"name": name}}
+        return str((await self.send("POST", "batches", json=job)).json()["id"])
+
+    async def find(self, job: Job) -> str | None:
+        page: dict[str, Any] = {"limit": 100}
+        while True:
+            listed = (await self.send("GET", "batches", params=page)).json()
+            for each in listed["data"]:
+                if (each.get("metadata") or {}).get("name") == job.name:
+                    return str(each["id"])
+            if not listed.get("has_more"):
+                return None
+            page["after"] = listed["data"][-1]["id"]
+
+    async def results(self, identifier: str) -> Results | None:
+        job = (await self.send("GET", f"batches/{identifier}")).json()
+        if job["status"] == "failed":
+            errors = (job.get("errors") or {}).get("data") or [{}]
+            return Results({}, errors[0].get("message") or "no cause is given")
+        if job["status"] not in ("completed", "expired", "cancelled"):
+            return None
+        answers: dict[str, Answer | str] = {}
+        for file in filter(None, (job.get("error_file_id"), job.get("output_file_id"))):
+            for line in each_line((await self.send("GET", f"files/{file}/content")).content):
+                response = line.get("response") or {"status_code": 500, "body": line}
+                answers[line["custom_id"]] = self.outcome(response["status_code"], response["body"])
+        return Results(answers)

@@ -1,0 +1,272 @@
+"""Gathers requests until nothing else can go on, sends them as batch jobs, and waits. That is one round."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from filelock import AsyncFileLock
+
+from fastsim_backends import transport
+from fastsim_backends.batches import BatchApi
+from fastsim_backends.batches.jobs import Job, open_jobs
+from fastsim_backends.batches.json_api import NotThere
+from fastsim_backends.dialect import as_recorded
+from fastsim_backends.protocol import Answer, Halt, Request, TransientError, key_of
+from fastsim_backends.retries import retrying, scaled
+from fastsim_backends.settings import BackendSettings
+from fastsim_backends.spending import BATCH_SHARE, Meter
+from fastsim_cache import AnswerStore, CacheError
+
+T = TypeVar("T")
+
+MAX_JOB_LINES, MAX_JOB_BYTES = 50_000, 100 * 10**6
+"""Within all three providers' limits."""
+JOB_ATTEMPTS = 5
+_TRANSFER_SECONDS = 1800
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 5.0, 60.0
+_QUIET_PASSES = 20
+"""More passes of the event loop than an asker needs to get from one answer to its next request."""
+_log = logging.getLogger("fastsim_backends")
+
+
+class Rounds:
+    """Shared by the callers of one piece of work, so that a round holds all that they can ask at that point."""
+
+    def __init__(self) -> None:
+        self.queues: list[Queue] = []
+        self.fetches = 0
+        """The requests that lack an answer, in batches or not."""
+
+    def queue(self, settings: BackendSettings, store: AnswerStore, meter: Meter, backend: Callable[[], Any]) -> "Queue":
+        self.queues.append(Queue(settings, store, meter, backend))
+        return self.queues[-1]
+
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        while True:
+            await self._until_all_wait()
+            for queue in self.queues:
+                await queue.guarded(queue.prepare())
+            if self._all_wait():
+                await asyncio.gather(*(queue.guarded(queue.exchange()) for queue in self.queues if queue.waiting))
+
+    def _all_wait(self) -> bool:
+        return 0 < self.fetches == sum(len(queue.waiting) for queue in self.queues)
+
+    async def _until_all_wait(self) -> None:
+        quiet = 0
+        while quiet < _QUIET_PASSES:
+            before = self.fetches
+            await asyncio.sleep(0 if self._all_wait() else 0.01)
+            quiet = quiet + 1 if self._all_wait() and self.fetches == before else 0
+
+
+@dataclass
+class _Waiting:
+    request: Request
+    answer: asyncio.Future[Answer | None]
+    again: bool
+    attempts: int = 0
+
+
+class Queue:
+    """One model's requests that wait for a batch job. `backend` opens the model's provider."""
+
+    def __init__(self, settings: BackendSettings, store: AnswerStore, meter: Meter, backend: Callable[[], Any]) -> None:
+        self._settings, self._store, self._meter, self._backend = settings, store, meter, backend
+        self._folder = store.folder / "batches" / key_of(settings.identity(), Request("", ""))
+        self.waiting: dict[str, _Waiting] = {}
+        self._opened: BatchApi | None = None
+        self._tried: set[str] = set()
+        self._read: list[tuple[Job, set[str]]] = []
+        self._reserved: dict[str, float] = {}
+        self._hopeless: str | None = None
+        self._reached = False
+
+    async def ask(self, key: str, request: Request, *, again: bool) -> Answer | None:
+        """None if the request is to be sent as an ordinary one."""
+        waiting = self.waiting[key] = _Waiting(request, asyncio.get_running_loop().create_future(), again)
+        try:
+            return await waiting.answer
+        finally:
+            self.waiting.pop(key, None)
+
+    async def guarded(self, step: Awaitable[None]) -> None:
+        """What goes wrong is raised in all who wait."""
+        try:
+            await step
+        except Exception as error:
+            known = isinstance(error, Halt | CacheError)
+            cause = str(error) if known else f"the batch job failed ({type(error).__name__}: {error})."
+            while self.waiting:
+                if not (answer := self.waiting.popitem()[1].answer).done():
+                    answer.set_exception(Halt(cause))
+
+    async def prepare(self) -> None:
+        """One ordinary call for each schema shows in a second what a job would take a day to refuse."""
+        self._forget_what_was_read(taken_too=True)
+        if self._hopeless:
+            raise Halt(f"{self._hopeless} Try later, or without batches.")
+        for key in self._unsubmitted(open_jobs(self._folder)):
+            if (schema := repr(self.waiting[key].request.schema)) not in self._tried:
+                self._tried.add(schema)
+                self._hand_over(key, None)
+
+    async def exchange(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        async with AsyncFileLock(self._folder / "submission.lock"):  # the same command may be running twice
+            jobs = [job for job in open_jobs(self._folder) if not self.waiting.keys().isdisjoint(job.keys)]
+            jobs = [job for job in jobs if await self._resume(job)]
+            for lines in self._affordable(self._unsubmitted(jobs), may_be_none=bool(jobs)):
+                jobs.append(await self._submit(lines))
+        pause = _FIRST_POLL_SECONDS
+        while jobs := [job for job in jobs if not await self._collect(job)]:
+            await asyncio.sleep(max(scaled(pause), 0.01))
+            pause = min(1.5 * pause, _LONGEST_POLL_SECONDS)
+
+    async def aclose(self, *, stopped: bool) -> None:
+        """After a stop, an answer that was taken may not have been stored. It is read again next time."""
+        self._forget_what_was_read(taken_too=not stopped)
+        while self._reserved:
+            self._meter.release(self._reserved.popitem()[1])
+        if self._opened is not None:
+            await self._opened.aclose()
+
+    @property
+    def _api(self) -> BatchApi:
+        if self._opened is None:
+            self._opened = import_module(f"{__package__}.{self._settings.provider}").Api(self._backend())
+        return self._opened
+
+    def _unsubmitted(self, jobs: list[Job]) -> list[str]:
+        submitted = {key for job in jobs for key in job.keys}
+        return [key for key in self.waiting if key not in submitted]
+
+    def _hand_over(self, key: str, answer: Answer | None) -> None:
+        if not (future := self.waiting.pop(key).answer).done():
+            future.set_result(answer)
+
+    def _affordable(self, keys: list[str], *, may_be_none: bool) -> Iterator[dict[str, bytes]]:
+        """The lines of each new job. What the budget leaves out stops the work once the others are answered."""
+        lines: dict[str, bytes] = {}
+        size = 0
+        for key in keys:
+            line = json.dumps(self._api.line(key, self.waiting[key].request)).encode("ascii")
+            if len(lines) == MAX_JOB_LINES or (lines and size + len(line) > MAX_JOB_BYTES):
+                yield lines
+                lines, size, may_be_none = {}, 0, True
+            try:
+                self._reserved[key] = self._meter.reserve(self.waiting[key].request, BATCH_SHARE)
+            except Halt:
+                if lines or may_be_none:
+                    break
+                raise
+            lines[key], size = line, size + len(line)
+        if lines:
+            yield lines
+
+    async def _resume(self, job: Job) -> bool:
+        """Whether the provider has the job. A stop may have come between its note and its id."""
+        if job.id is None:
+            job.id = await self._with_retries(lambda _: self._api.find(job))
+            job.keys = job.keys if job.id else []
+            job.save(self._folder)
+        if job.id:
+            _log.info("%s: waiting again for the batch job %s.", self._settings.spec, job.id)
+        return job.id is not None
+
+    async def _submit(self, lines: dict[str, bytes]) -> Job:
+        mode, name = self._backend().dialect.schema_mode, f"fastsim-{uuid4().hex}"
+        job = Job(name=name, created=time.time(), size=len(lines), schema_mode=mode, keys=list(lines))
+        job.save(self._folder)
+        refused = False
+
+        async def attempt(again: bool) -> str:
+            nonlocal refused
+            if again and (found := await self._api.find(job)):  # only the response was lost
+                return found
+            try:
+                return await self._api.submit(name, list(lines.values()))
+            except Halt:
+                refused = True
+                raise
+
+        try:
+            job.id = await self._with_retries(attempt)
+        except NotThere as error:
+            raise Halt(f"the server has no batch API ({error}). Set batch = false for this backend.") from None
+        finally:
+            if refused:
+                job.keys = []
+                for key in lines:
+                    self._meter.release(self._reserved.pop(key), sent=False)
+            job.save(self._folder)
+        _log.info(
+            "%s: submitted the batch job %s, with %s requests. It may take a day. If you stop, the same command "
+            "picks it up.",
+            *(self._settings.spec, job.id, f"{job.size:,}"),
+        )
+        return job
+
+    async def _collect(self, job: Job) -> bool:
+        """Hand out the job's answers if it has ended. A request that got none waits for the next round."""
+        try:
+            results = await self._with_retries(lambda _: self._api.results(str(job.id)))
+        except NotThere:
+            raise Halt(
+                f"the provider does not have the batch job {job.id}. Use the API key that submitted it, or delete "
+                f"{job.path(self._folder)} to submit its requests again."
+            ) from None
+        if results is None:
+            return False
+        if results.failure:
+            job.keys = []
+            job.save(self._folder)
+            raise Halt(
+                f"the provider turned down the batch job {job.id} ({results.failure}). If it was too large for your "
+                "account, send it in parts with --max-calls."
+            )
+        taken, unanswered = self.waiting.keys() & job.keys, 0
+        self._read.append((job, taken))
+        for key in sorted(taken):
+            waiting, outcome = self.waiting[key], results.answers.get(key, "expired")
+            if key in self._reserved:
+                self._meter.release(self._reserved.pop(key), again=waiting.again)
+            if isinstance(outcome, Answer):
+                self._meter.charge(waiting.request, outcome, BATCH_SHARE)
+                self._hand_over(key, replace(outcome, schema_mode=as_recorded(waiting.request, job.schema_mode)))
+            else:
+                waiting.attempts, waiting.again = waiting.attempts + 1, True
+                unanswered += 1
+                if waiting.attempts >= JOB_ATTEMPTS:
+                    self._hopeless = f"{JOB_ATTEMPTS} batch jobs in a row did not answer a request ({outcome})."
+        if unanswered:
+            _log.info("%s: %s requests got no answer, and are asked again.", self._settings.spec, f"{unanswered:,}")
+        return True
+
+    def _forget_what_was_read(self, *, taken_too: bool) -> None:
+        """A job's note stays for as long as it has an answer that other work may want."""
+        while self._read:
+            job, taken = self._read.pop()
+            left = [key for key in job.keys if not (taken_too and key in taken)]
+            stored = self._store.get_many(left)
+            job.keys = [key for key in left if key not in stored]
+            job.save(self._folder)
+
+    async def _with_retries(self, attempt_at: Callable[[bool], Awaitable[T]]) -> T:
+        async for attempt in retrying(ever_reached=lambda: self._reached, before_wait=lambda *_: None):
+            with attempt, transport.expecting_protocol():
+                try:
+                    async with asyncio.timeout(_TRANSFER_SECONDS):
+                        result = await attempt_at(attempt.retry_state.attempt_number > 1)
+                except TimeoutError:
+                    raise TransientError("the batch API does not respond") from None
+                self._reached = True
+                return result
+        raise AssertionError("the attempts end in a result or in Halt")

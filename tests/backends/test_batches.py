@@ -1,0 +1,232 @@
+"""The three batch APIs, against a fake of each."""
+
+import json
+import shutil
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import fastsim
+from fastsim.answers.call_options import CallOptions
+from fastsim.answers.client import ModelClient
+from fastsim_backends import BackendSettings, Request
+from fastsim_backends.batches import rounds
+from fastsim_backends.batches.jobs import open_jobs
+from fastsim_backends.providers import WITH_BATCHES
+from tests.backends.asking import SCHEMA, questions
+from tests.fakes.batch_server import BatchServer
+from tests.fakes.commands import COMMAND, command
+from tests.fakes.model_protocols import Reply
+from tests.fakes.model_server import KEY, made_up
+
+SWEEP = """
+seeds = {count = 4}
+conditions = ["none", "affirming"]
+samples = 1
+model = {students = 4, days = 20, threshold = 0.1}
+"""
+
+
+@pytest.fixture(params=WITH_BATCHES)
+def provider(request):
+    return request.param
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("s.toml").write_text(SWEEP)
+    with BatchServer(key=KEY) as server:
+        for name, value in server.environment().items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+def ask_in_batches(model, requests, *, then=None, **options):
+    """The records by prompt, and the usage. `then` is a model that scores each answer."""
+    model = BackendSettings.model_validate(model)
+    client = ModelClient([model, then or model], CallOptions(batch=True, cache_dir=Path("cache"), **options))
+    records = {}
+
+    async def work(request):
+        records[request.prompt] = record = await client.ask(model, request)
+        if then:
+            await client.ask(then, Request("Rate it.", record.text, SCHEMA))
+
+    client.each(requests, work)
+    return records, client.usage
+
+
+def notes():
+    return list(Path("cache").glob("batches/*/*.json"))
+
+
+def sizes(server):
+    return [len(job.requests) for job in server.jobs.values()]
+
+
+def test_killed_after_submitting_the_rerun_gives_an_ordinary_sweeps_rows_and_submits_nothing_twice(server, provider):
+    sweep = ["sweep", "s.toml", "--backend", f"{provider}:m", "--cache-dir", "cache"]
+    faults = iter(["server_error", "empty", None, "overloaded", None, "truncated"])
+    server.paused, server.line_fault = True, lambda _: next(faults, None)
+    with subprocess.Popen([*COMMAND, *sweep, "--out", "out", "--batch"], stderr=subprocess.DEVNULL) as first:
+        while not any(job.polls for job in list(server.jobs.values())):
+            assert first.poll() is None
+            time.sleep(0.01)
+        first.kill()
+    server.paused, faults = False, iter(["expired", None, "expired"])
+    assert command(*sweep, "--out", "out", "--batch").status == 0
+
+    unanswered = set()
+    submitted = Counter()
+    for job in server.jobs.values():
+        assert all(key in unanswered for key in job.requests if submitted[key])
+        submitted.update(job.requests.keys())
+        all_lost = provider == "gemini" and any(line.fault == "expired" for line in job.requests.values())
+        unanswered = (unanswered - set(job.requests)) | {
+            k for k, line in job.requests.items() if line.fault or all_lost
+        }
+    assert not unanswered and not notes() and max(submitted.values()) > 1
+    assert server.count == 2 and len(server.jobs) <= 4
+
+    assert command(*sweep, "--out", "warm", "--max-calls", 0).status == 0
+    ordinary = fastsim.sweep("s.toml", backend=f"{provider}:m", cache_dir="other")
+    assert fastsim.load("out").runs.equals(ordinary.runs) and ordinary.runs["ai_consultations"].sum() > 20
+
+
+def test_replies_and_scores_take_two_rounds_as_the_dry_run_says(server):
+    sweep = ["sweep", "s.toml", "--backend", '{spec="openai:m", prices={input=1, output=4}}', "--batch"]
+    planned = command(*sweep, "--dry-run").out
+    ran = command(*sweep, "--out", "out")
+    assert "Rounds: 2" in planned and len(server.jobs) == 2
+    assert f"about {sum(sizes(server)) + server.count} expected" in planned
+    assert "submitted the batch job job0" in ran.err and "Cost: about $0.0" in ran.err
+    assert command("rescore", "out", "--evaluator", "anthropic:m", "--out", "again", "--batch").status == 0
+    assert command("check-styles", "out", "--judge", "gemini:m", "--batch").status in (0, 2)
+    assert [job.provider for job in server.jobs.values()][:3] == ["openai", "openai", "anthropic"]
+
+
+def test_fresh_samples_cannot_be_fetched_ahead(server):
+    ran = command("sweep", "s.toml", "--backend", "openai:m", "--samples", "fresh", "--batch", "--out", "out")
+    assert ran.status == 2 and "Give a number of samples" in ran.err and server.count == 0
+
+
+def test_a_line_is_the_body_of_an_ordinary_request(server, provider):
+    settings = server.settings(provider, max_output_tokens=99)
+    asked = [Request("Be kind.", "And\u2028now? 元気", SCHEMA, sample, (("a", "b"),)) for sample in range(2)]
+    ask_in_batches(settings, asked)
+    [ordinary], [line] = server.requests, server.jobs["job0"].requests.values()
+    ordinary.body.get("systemInstruction", {}).pop("role", None)
+    assert line.body == ordinary.body
+
+
+def test_a_job_whose_id_never_came_back_is_found(server, provider):
+    server.on_submit = lambda job: True
+    records, usage = ask_in_batches(f"{provider}:m", questions(5))
+    assert sizes(server) == [4] and usage["calls"] == 5
+    assert all(record.text == made_up("Be kind.", prompt, None) for prompt, record in records.items())
+
+
+@pytest.mark.parametrize("arrived", [True, False])
+def test_a_stop_between_the_note_and_the_id_submits_the_job_once(server, provider, arrived):
+    server.on_submit = lambda job: shutil.copytree("cache", "at the kill") and False
+    ask_in_batches(f"{provider}:m", questions(5))
+    shutil.rmtree("cache")
+    Path("at the kill").rename("cache")
+    assert [json.loads(note.read_text())["id"] for note in notes()] == [None]
+    server.on_submit = lambda job: False
+    if not arrived:
+        server.jobs.clear()
+    records, usage = ask_in_batches(f"{provider}:m", questions(5))
+    assert sizes(server) == [4] and len(records) == 5 and usage["calls"] == (0 if arrived else 4) and not notes()
+
+
+def stop_while_waiting(server, model, requests):
+    poll, server.other_request = (
+        server.other_request,
+        lambda how, *rest: Reply(401, {}) if how == "GET" else poll(how, *rest),
+    )
+    with pytest.raises(fastsim.StoppedError):
+        ask_in_batches(model, requests)
+    server.other_request = poll
+
+
+def test_answers_that_this_work_does_not_want_are_kept_for_work_that_does(server):
+    stop_while_waiting(server, "openai:m", questions(6))
+    ask_in_batches("openai:m", questions(3), max_calls=0)
+    assert len(notes()) == 1
+    assert len(ask_in_batches("openai:m", questions(6), max_calls=0)[0]) == 6
+    assert sizes(server) == [5] and not notes()
+
+
+def test_a_job_that_the_provider_does_not_know_is_not_submitted_again_unasked(server, provider):
+    stop_while_waiting(server, f"{provider}:m", questions(3))
+    server.jobs.clear()
+    with pytest.raises(fastsim.StoppedError, match=r"does not have the batch job .*delete .*\.json"):
+        ask_in_batches(f"{provider}:m", questions(3))
+    assert not server.jobs
+
+
+def test_the_schema_mode_is_learnt_before_the_job_is_made(server):
+    server.fault_for = lambda sent: sent.schema and Reply(400, {"error": {"message": "no such response_format"}})
+    records, _ = ask_in_batches("openai:m", [Request("", text, SCHEMA) for text in "abcd"])
+    assert sizes(server) == [3] and {record.schema_mode for record in records.values()} == {"json_object"}
+
+
+def test_a_round_waits_for_a_model_that_has_no_batches_and_a_large_one_is_split(server, monkeypatch):
+    monkeypatch.setattr(rounds, "MAX_JOB_LINES", 12)
+    server.latency = 0.02
+    ask_in_batches(server.settings(batch=False, concurrency=2), questions(20), then=server.settings("anthropic"))
+    assert sizes(server) == [12, 7] and server.count == 21
+
+
+def test_the_limit_on_calls_cuts_the_job_short_and_its_answers_are_kept(server):
+    with pytest.raises(fastsim.StoppedError, match="limit of 5 calls"):
+        ask_in_batches("openai:m", questions(9), max_calls=5)
+    assert ask_in_batches("openai:m", questions(9))[1]["calls"] == 4 and sizes(server) == [4, 3]
+
+
+def test_a_batch_costs_half_and_keeps_to_the_limit_on_cost(server):
+    model = server.settings(prices={"input": 0, "output": 1e6})
+    each = len(made_up("", "", None)) // 4
+    assert ask_in_batches(model, questions(5))[1]["estimated_cost"] == each * (1 + 4 / 2)
+    with pytest.raises(fastsim.StoppedError, match=r"limit of \$100"):
+        ask_in_batches(model, questions(50), max_cost=100)
+    assert 100 - each / 2 < each * (1 + sum(sizes(server)[1:]) / 2) <= 100
+
+
+def test_a_refusal_in_a_batch_is_that_answers_failure(server, provider):
+    server.line_fault = lambda line: line.prompt == "Message 2" and "refusal"
+    records, _ = ask_in_batches(f"{provider}:m", questions(4))
+    assert [prompt for prompt, record in records.items() if record.failure] == ["Message 2"]
+    assert sizes(server) == [3, 1, 1] and not notes()
+
+
+def test_a_request_that_no_job_answers_stops_the_work_and_is_no_failure(server, provider):
+    server.line_fault = lambda line: line.prompt == "Message 2" and "server_error"
+    with pytest.raises(fastsim.StoppedError, match=rf"^(?!.*{KEY}).*5 batch jobs in a row.*server_error"):
+        ask_in_batches(f"{provider}:m", questions(4))
+    assert sizes(server) == [3, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("provider", ["openai", "gemini"])
+def test_a_job_that_is_turned_down_stops_the_work_and_is_forgotten(server, provider):
+    server.failure = "Enqueued token limit reached"
+    with pytest.raises(fastsim.StoppedError, match="turned down the batch job"):
+        ask_in_batches(f"{provider}:m", questions(4))
+    assert not notes()
+
+
+def test_a_server_with_no_batch_api_is_named(server):
+    server.other_request = lambda *_: Reply(404, b"Not found")
+    with pytest.raises(fastsim.StoppedError, match=r"no batch API.*batch = false"):
+        ask_in_batches("openai:m", questions(4))
+    assert not notes()
+
+
+def test_a_stored_note_opens_whole():
+    [job] = open_jobs(Path(__file__).parents[1] / "released" / "2" / "batches")
+    assert (job.id, job.size, job.schema_mode, job.keys) == ("batch_1", 2, "json_schema", ["0" * 32])
