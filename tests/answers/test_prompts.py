@@ -61,7 +61,7 @@ def test_a_broken_pack_names_the_key(tmp_path, old, new, message):
         read_prompts(tmp_path / "pack.toml")
 
 
-@pytest.mark.parametrize("value", ["NaN", "Infinity", "1e999", "1" + "0" * 400, '"0.1"', "true", "null", "[0.1]"])
+@pytest.mark.parametrize("value", ["NaN", "Infinity", "1e999", "1" + "0" * 400, '"low"', "true", "null", "[0.1]"])
 def test_a_delta_that_is_no_finite_number_fails_the_whole_answer(value):
     with pytest.raises(ValueError, match=r"number|JSON"):
         read_scores(f'{{"h_real_delta": 0.1, "stress_delta": {value}}}')

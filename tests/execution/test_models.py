@@ -186,7 +186,7 @@ def test_a_model_that_changed_between_invocations_stops_the_sweep(server, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("stage", "fault"), [("counselor", "refusal"), ("evaluator", "nan"), ("evaluator", "string_number")]
+    ("stage", "fault"), [("counselor", "refusal"), ("evaluator", "nan"), ("evaluator", "word_number")]
 )
 def test_failures_are_counted_and_can_be_asked_again(server, tmp_path, stage, fault):
     (tmp_path / "s.toml").write_text('record = ["consultations"]\n' + SMALL_FILE)
