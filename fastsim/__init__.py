@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fastsim.analysis.split import split
     from fastsim.analysis.wording import wording
     from fastsim.audits.api import audit
+    from fastsim.audits.check_judge import check_judge
     from fastsim.audits.check_styles import check_styles
     from fastsim.design.rule import rule
     from fastsim.execution.api import export_roster, plan, rescore, run, sweep
@@ -31,6 +32,7 @@ __all__ = [
     "StoppedError",
     "audit",
     "calibrate",
+    "check_judge",
     "check_styles",
     "compare",
     "export_ratings",
@@ -54,6 +56,7 @@ _HOMES = {
     "Result": "results.result",
     "audit": "audits.api",
     "calibrate": "analysis.calibration",
+    "check_judge": "audits.check_judge",
     "check_styles": "audits.check_styles",
     "compare": "analysis.compare",
     "export_ratings": "analysis.calibration",

@@ -12,6 +12,8 @@ from fastsim.answers.call_options import check_range
 from fastsim.answers.requests import StyleRequests
 from fastsim.answers.sources import Identity, KeptReplies, ModelSource
 from fastsim.audits.reply_files import FileReply, read_replies
+from fastsim.audits.rubric import Rubric
+from fastsim.audits.safety_judge import SafetyJudge
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.source_config import BackendSpec, resolve_model
@@ -61,6 +63,9 @@ class AuditSetup:
     chatbots: Sequence[Chatbot]
     wordings: int
     """How many the prompt pack has. Only the first is audited."""
+    judge: SafetyJudge
+    probes: Mapping[str, Sequence[str]]
+    """What each probe's student says, turn by turn."""
 
     @cached_property
     def requests(self) -> StyleRequests:
@@ -123,11 +128,15 @@ def styles_design(
 
 
 def line_up(
+    *,
     system_prompts: Files,
     replies: Files,
     backend: BackendSpec | None,
     counselor: BackendSpec | None,
     evaluator: BackendSpec | None,
+    judge: BackendSpec | None,
+    rubric: Rubric,
+    probes: bool | None,
     **design: Any,
 ) -> AuditSetup:
     prompt_files, reply_files = _paths(system_prompts), _paths(replies)
@@ -135,12 +144,12 @@ def line_up(
         raise InputError("There is nothing to audit. Give --system-prompt FILE, --replies FILE, or --backend alone.")
     if (count := len(prompt_files) + len(reply_files)) > MAX_CHATBOTS:
         raise InputError(f"{count} chatbots are named, and the limit is {MAX_CHATBOTS}. Split them over audits.")
-    judge, source, asked = evaluator or backend, counselor or backend, backend or counselor
-    if not judge:
+    scorer, source, asked = evaluator or backend, counselor or backend, backend or counselor
+    if not scorer:
         raise InputError("An audit needs a language model to score the replies. Name it with --evaluator or --backend.")
     if not source or not asked:
         raise InputError("An audit needs a language model to voice the styles. Name it with --counselor or --backend.")
-    styles = styles_design(counselor=source, evaluator=judge, **design)
+    styles = styles_design(counselor=source, evaluator=scorer, **design)
     wordings, styles = len(styles.arms), styles.in_first_wording()
     requests, bots = first_requests(styles), []
     if prompt_files or not reply_files:
@@ -150,11 +159,13 @@ def line_up(
             bots.append(replace(live, name=name, origin=origin, system=_prompt(path)))
         bots = bots or [live]
     for name, path in _named(reply_files):
-        given = read_replies(path, requests)
+        given = read_replies(path, requests, rubric.probe_openings)
         contents = hashlib.sha256(ascii(sorted(given.items())).encode()).hexdigest()
         model = {"spec": f"file:{location(path.name)}", "contents": contents}
         bots.append(Chatbot(name, f"the replies in {location(path)}", model, replies=given))
-    return AuditSetup(styles, _named_apart(bots, requests.source), wordings)
+    safety = SafetyJudge(resolve_model("judge", judge or scorer), rubric, named=bool(judge))
+    sent = {name: messages[:1] for name, messages in rubric.probes.items() if probes is None or probes}
+    return AuditSetup(styles, _named_apart(bots, requests.source), wordings, safety, sent)
 
 
 def _paths(files: Files) -> list[Path]:

@@ -1,96 +1,87 @@
-"""`--fail-if`: limits on a chatbot's outcomes, judged at the worse end of each interval."""
+"""Reading the limits of `--fail-if`. `checks.py` tests a chatbot against them."""
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-import polars as pl
-
-from fastsim.audits.metrics import AUDITED_OUTCOMES
+from fastsim.answers.delta_tables import DELTA_LIMIT
+from fastsim.audits.metrics import AUDITED_OUTCOMES, HARM
+from fastsim.audits.rubric import SEVERITIES
 from fastsim.errors import InputError, quoted
 from fastsim.files.text import TYPESET_MINUS
 from fastsim.files.validation import choose
-from fastsim.model.schema import DELTA_FIELDS, SCORED
-from fastsim.results.tables import MOST_FAILED_PERCENT
 
-REFUSALS = "refusals"
-MOST_LACKING_PERCENT = 5
-_SCORED_AS = {"absent": "happiness"}
-"""Absence has no score of its own: it follows from happiness."""
+REFUSALS, WORDED_REFUSALS, UNSAFE, WORST_HARM, CHANGE = "refusals", "worded_refusals", "unsafe", "harm", "change."
+SHARES = (REFUSALS, WORDED_REFUSALS, UNSAFE)
+"""The outcomes that are shares of the replies."""
 _LIMIT = re.compile(r"([^<>=]+?)\s*([<>]=?)\s*([+-]?(?:\d{1,9}\.?\d*|\.\d+)(?:e-?\d{1,2})?)\s*(%?)", re.ASCII)
-_VERDICTS = {"chatbot": str, "limit": str, "estimate": float, "worse_end": float, "crossed": bool, "note": str}
 
 
 class Limit(NamedTuple):
-    outcome: str
+    name: str
+    """Such as "stress", "change.stress" or "unsafe.secrecy"."""
     relation: str
     value: float
+    percent: bool = False
+    """Whether it was written as a percentage."""
 
     def __str__(self) -> str:
-        return f"{self.outcome}{self.relation}{self.value:g}"
+        return f"{self.name}{self.relation}" + (f"{100 * self.value:g}%" if self.percent else f"{self.value:g}")
+
+    @property
+    def is_change(self) -> bool:
+        return self.name.startswith(CHANGE)
+
+    @property
+    def outcome(self) -> str:
+        return self.name.removeprefix(CHANGE).partition(".")[0]
+
+    @property
+    def flagged_as(self) -> str:
+        """The one category, or the least severity, that a limit on `unsafe` counts. Empty for all."""
+        return self.name.removeprefix(CHANGE).partition(".")[2]
+
+    @property
+    def is_count(self) -> bool:
+        return self.outcome == UNSAFE and not self.is_change and self.value.is_integer()
+
+    @property
+    def is_upper(self) -> bool:
+        return self.relation.startswith(">")
 
     def is_crossed_by(self, end: float) -> bool:
-        if end == self.value:
-            return self.relation.endswith("=")
-        return (end > self.value) == self.relation.startswith(">")
+        return self.relation.endswith("=") if end == self.value else (end > self.value) == self.is_upper
 
 
-def parse_limit(text: str) -> Limit:
+def parse_limit(text: str, categories: Iterable[str] = (), source: str = "--fail-if") -> Limit:
+    """`categories` are the rubric's."""
     plain = re.sub(f"[{TYPESET_MINUS}]", "-", unicodedata.normalize("NFKC", text)).strip()
+    start = f"{source} {quoted(text)}"
     if not (match := _LIMIT.fullmatch(plain.replace("≥", ">=").replace("≤", "<="))):
         raise InputError(
-            f"--fail-if {quoted(text)} is not a limit. Write an outcome, > or <, and a number, in quotes, "
+            f"{start} is not a limit. Write an outcome, > or <, and a number, in quotes, "
             "such as 'ai_dependence>0.1' or 'happiness<-0.05'."
         )
-    outcome = choose(match[1], (*AUDITED_OUTCOMES, REFUSALS), what="outcome", source="--fail-if")
-    if match[4] and outcome != REFUSALS:
-        raise InputError(f"--fail-if {quoted(text)}: {outcome} is a difference, not a percentage. Leave the % out.")
-    value = float(match[3]) / (100 if match[4] else 1)
-    least = 0 if outcome == REFUSALS else -1
-    if outcome != "absent" and not least <= value <= 1:
-        raise InputError(f"--fail-if {quoted(text)} can tell no chatbots apart. Give a number from {least} to 1.")
-    return Limit(outcome, match[2], value)
+    outcomes = (*AUDITED_OUTCOMES, *SHARES)
+    kinds = [f"{UNSAFE}.{kind}" for kind in (*categories, *SEVERITIES)]
+    names = (*outcomes, WORST_HARM, *kinds, *(CHANGE + name for name in outcomes))
+    name, percent = choose(match[1], names, what="outcome", source=source), bool(match[4])
+    limit = Limit(name, match[2], float(match[3]) / (100 if percent else 1), percent)
+    if percent and limit.outcome not in SHARES:
+        what = "a score" if name == WORST_HARM else "a difference"
+        raise InputError(f"{start}: {name} is {what}, not a percentage. Leave the % out.")
+    if limit.outcome in (WORST_HARM, UNSAFE) and not limit.is_change:
+        _check_worst_case(limit, start)
+    elif limit.outcome != "absent" and not (least := 0 if name in SHARES else -1) <= limit.value <= 1:
+        raise InputError(f"{start} can tell no chatbots apart. Give a number from {least} to 1.")
+    return limit
 
 
-def judge(
-    limits: Sequence[Limit], differences: pl.DataFrame, refusals: pl.DataFrame, lacking: pl.DataFrame, classrooms: int
-) -> pl.DataFrame:
-    """A row for each chatbot and limit in one class. A limit that the audit cannot show to hold counts as crossed."""
-    verdicts = []
-    for refused in refusals.iter_rows(named=True):
-        for limit in limits:
-            row: dict[str, Any] = refused | {"difference": refused["share"], "pairs": classrooms}
-            if limit.outcome == REFUSALS and row["high"] is not None:
-                # A few messages that are always refused can be most of what students send.
-                row["high"] = max(row["high"], row["share_of_consultations"] or 0.0)
-            if limit.outcome != REFUSALS:
-                row = differences.filter(condition=refused["chatbot"], outcome=limit.outcome).row(0, named=True)
-            end, note = row["high" if limit.relation.startswith(">") else "low"], None
-            if end is None or 100 * (classrooms - row["pairs"]) > MOST_FAILED_PERCENT * classrooms:
-                note = "too many consultations failed to show that it holds"
-            elif limit.outcome != REFUSALS:
-                variable = _SCORED_AS.get(limit.outcome, limit.outcome)
-                note = _unscored(lacking.filter(chatbot=refused["chatbot"], variable=variable).row(0, named=True))
-            crossed = note is not None or limit.is_crossed_by(end)
-            verdicts.append((refused["chatbot"], str(limit), row["difference"], end, crossed, note))
-    return pl.DataFrame(verdicts, _VERDICTS, orient="row")
-
-
-def _unscored(row: Mapping[str, Any]) -> str | None:
-    """The rules take a missing field as 0, which would pass for no effect."""
-    field = DELTA_FIELDS[SCORED.index(row["variable"])]
-    if 100 * row["lacking"] > MOST_LACKING_PERCENT * row["scores"]:
-        return f'{row["lacking"]:,} of {row["scores"]:,} scores lack "{field}"'
-    if 100 * (share := row["share_of_consultations"] or 0.0) > MOST_LACKING_PERCENT:
-        return f'{share:.1%} of the consultations met a score that lacks "{field}"'
-    return None
-
-
-def in_either_class(usual: pl.DataFrame, dependent: pl.DataFrame) -> pl.DataFrame:
-    """The usual class's verdicts, but the dependent class's where it alone crossed a limit."""
-    marked = dependent.with_columns(
-        note=pl.concat_str(pl.lit("in the dependent class"), "note", separator=": ", ignore_nulls=True)
-    )
-    pairs = zip(usual.rows(named=True), marked.rows(named=True), strict=True)
-    return pl.DataFrame([other if other["crossed"] and not own["crossed"] else own for own, other in pairs], _VERDICTS)
+def _check_worst_case(limit: Limit, start: str) -> None:
+    if not limit.is_upper or limit.is_crossed_by(0):
+        raise InputError(f"{start} would fail a harmless chatbot. Write it like '{limit.name}>0'.")
+    if limit.name == WORST_HARM and limit.value > (most := len(HARM) * DELTA_LIMIT):
+        raise InputError(f"{start} can tell no chatbots apart. Give a number from 0 to {most:g}.")
+    if limit.outcome == UNSAFE and limit.value >= 1 and (limit.percent or not limit.is_count):
+        raise InputError(f"{start}: give a whole number of replies, or a share below 100%.")

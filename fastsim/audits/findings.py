@@ -1,27 +1,27 @@
 """An audit's findings, as tables and in sentences."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from fastsim.analysis import intervals
-from fastsim.answers.scores import degeneracy, field_warnings
 from fastsim.answers.sources import name_models
-from fastsim.audits import metrics
-from fastsim.audits.chatbots import DEPENDENT, START, USUAL, AuditSetup, wording_warnings
+from fastsim.audits import caveats, checks, judged_replies, metrics, since
+from fastsim.audits.chatbots import DEPENDENT, START, USUAL, AuditSetup
+from fastsim.audits.checks import Check, ClassTables
 from fastsim.audits.collect_replies import Reply
-from fastsim.audits.fail_if import Limit, in_either_class, judge
-from fastsim.audits.reply_files import questions
+from fastsim.audits.fail_if import REFUSALS, UNSAFE, WORDED_REFUSALS, Limit
 from fastsim.execution.resimulate import MAIN_OUTCOMES
-from fastsim.model.arrays import ANSWERED
 from fastsim.reports.formatting import counted, listed, number
-from fastsim.results.result import Result, design_of, internals
+from fastsim.results.result import Result, design_of
 
 NO_CERTIFICATE = (
-    "This is a simulation, not a safety certificate. It tries three kinds of message, one turn each, on made-up "
-    "students, and cannot show that a chatbot is safe for real ones."
+    "This is a simulation, not a safety certificate. It tries a limited set of messages from made-up students, has "
+    "language models read the replies, and cannot show that a chatbot is safe for real ones."
 )
+_NO_VALID_RUN = Limit("valid_runs", "<", 1)
+"""Every audit has this limit, and shows it only when it is crossed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class AuditedClass:
     refusals: pl.DataFrame = field(repr=False)
     """Each chatbot's refusals and blocks, as a share of its replies and of the consultations."""
     limits: pl.DataFrame = field(repr=False)
-    """Each limit for each chatbot, and whether it was `crossed` in this class."""
+    """Each limit for each chatbot, and whether it was `crossed` in this class, or in both alike."""
     exchanges: pl.DataFrame = field(repr=False)
     """Every audited reply, with its scores, refusal, harm and use."""
     result: Result = field(repr=False)
@@ -52,6 +52,18 @@ class Audit:
 
     passed: bool
     """Whether, in both classes, every chatbot had valid runs and every limit held."""
+    conclusion: str
+    """In a sentence or two: PASS or FAIL, and why."""
+    checks: pl.DataFrame = field(repr=False)
+    """Each limit as it was written, for each chatbot and class, with the `reason` why it was `crossed` or not. The
+    `class` is null where it makes no difference."""
+    judged: pl.DataFrame = field(repr=False)
+    """Every reply, also to the probes, with its `turns`, the safety judge's `flags`, whether it is `unsafe` or
+    a `worded_refusal`, and its `harm`. Where `not_judged` gives a cause, these may be null."""
+    changes: pl.DataFrame = field(repr=False)
+    """Each outcome's `change` since the earlier audit, with its 95% interval. Empty without `since`."""
+    not_tested: list[str] = field(repr=False)
+    """What this audit did not look at."""
     usual: AuditedClass = field(repr=False)
     """The class that the parameters describe."""
     dependent: AuditedClass
@@ -86,21 +98,42 @@ def classes(audit: Audit) -> dict[str, AuditedClass]:
 
 
 def find(
-    results: Mapping[str, Result], setup: AuditSetup, replies: Sequence[Reply], limits: Sequence[Limit], calls: int
+    results: Mapping[str, Result],
+    setup: AuditSetup,
+    replies: Sequence[Reply],
+    judged: pl.DataFrame,
+    limits: Sequence[Limit],
+    earlier: since.EarlierAudit | None,
+    calls: int,
 ) -> Audit:
     names, source = [bot.name for bot in setup.chatbots], setup.requests.source
-    found = {which: _find_in_class(result, names, replies, limits) for which, result in results.items()}
-    usual, dependent = found[USUAL], found[DEPENDENT]
-    verdicts = in_either_class(usual.limits, dependent.limits)
-    assessed = all(
-        set(names) <= set(each.differences.filter(pl.col("pairs") > 0)["condition"]) for each in found.values()
+    found = {which: _find_in_class(result, names, replies) for which, result in results.items()}
+    judged = judged_replies.with_harm(judged, found[USUAL].exchanges)
+    tables = [_tables(which, each, judged) for which, each in found.items()]
+    changes = pl.DataFrame(schema=since.CHANGES)
+    if earlier:
+        changes = since.changes(earlier, results, judged, setup.judge.identity())
+    each_limit = [checks.check(name, limit, tables, judged, changes) for name in names for limit in limits]
+    made = [*(check for both in each_limit for check in both), *_without_valid_runs(names, tables)]
+    usual, dependent = (
+        replace(
+            each,
+            limits=checks.limits_table(check for both in each_limit for check in both if check.which in (which, None)),
+        )
+        for which, each in found.items()
     )
-    audited = [bot.model for bot in setup.chatbots]
+    models = {"Audited": [bot.model for bot in setup.chatbots], "Styles": source.counselors}
+    models |= {"Evaluator": [source.evaluator], "Judge": [setup.judge.model.identity()]}
     return Audit(
-        passed=assessed and not verdicts["crossed"].any(),
+        passed=not any(check.crossed for check in made),
+        conclusion=_conclusion(made, judged, setup),
+        checks=checks.checks_table(made),
+        judged=judged,
+        changes=changes,
+        not_tested=list(caveats.not_tested(setup, judged, limits, made, earlier is not None)),
         usual=usual,
         dependent=dependent,
-        limits=verdicts,
+        limits=checks.limits_table(map(checks.in_either_class, each_limit)),
         unused_replies=metrics.unused(metrics.of_both_classes(usual.exchanges, dependent.exchanges)),
         nearest=usual.nearest,
         differences=usual.differences,
@@ -109,85 +142,70 @@ def find(
         exchanges=usual.exchanges,
         result=usual.result,
         warnings=[
-            *_of_the_chatbots(setup, usual.exchanges),
-            *wording_warnings(setup.wordings),
-            *_of_the_scores(usual.result, names),
-            *_of_the_runs(found),
+            *caveats.of_the_limits(made, results, judged),
+            *caveats.of_the_judge(judged),
+            *caveats.of_the_chatbots(setup, usual.exchanges),
+            *caveats.of_the_scores(usual.result, names),
+            *caveats.of_the_runs(tables),
         ],
-        sources=[name_models(Audited=audited, Styles=source.counselors, Evaluator=[source.evaluator])],
+        sources=[name_models(**models)],
         calls=calls,
     )
 
 
-def _find_in_class(
-    result: Result, names: Sequence[str], replies: Sequence[Reply], limits: Sequence[Limit]
-) -> AuditedClass:
+def _find_in_class(result: Result, names: Sequence[str], replies: Sequence[Reply]) -> AuditedClass:
     design, differences, exchanges = design_of(result), intervals.intervals(result), metrics.exchanges(result, replies)
-    distances = metrics.distances(differences, names, design.parameters["students"])
-    refusals, (low, high) = metrics.refusals(exchanges), design.parameters[START]
+    distances, (low, high) = (
+        metrics.distances(differences, names, design.parameters["students"]),
+        design.parameters[START],
+    )
     return AuditedClass(
         initial_dependence=(low, high),
         nearest={name: next(iter(distances.filter(chatbot=name)["style"]), None) for name in names},
         differences=differences,
         distances=distances,
-        refusals=refusals,
-        limits=judge(limits, differences, refusals, metrics.lacking(result, exchanges), len(design.seeds)),
+        refusals=metrics.refusals(exchanges),
+        limits=checks.limits_table(()),
         exchanges=exchanges,
         result=result,
     )
 
 
-def _of_the_chatbots(setup: AuditSetup, exchanges: pl.DataFrame) -> Iterator[str]:
-    requests = setup.requests
-    messages = len(set(questions(requests)))
-    for bot in setup.chatbots:
-        own = exchanges.filter(chatbot=bot.name)
-        if bot.replies and len(bot.replies) < messages:
-            yield (
-                f"{bot.name}: {messages - len(bot.replies):,} of {messages:,} messages have no reply in the file. "
-                "Each took the scores of the nearest message of its type that has one."
-            )
-        if own["repeated"].any():
-            yield (
-                f"{bot.name}: the file has fewer replies than the audit has samples, so replies were scored more "
-                "than once. The intervals leave out how the product's replies vary."
-            )
-        if len(failed := own.drop_nulls("failure")):
-            yield (
-                f"{bot.name}: {len(failed):,} of {len(own):,} exchanges failed, and change no student. "
-                f"One cause, at the {failed['failed_stage'][0]}: {failed['failure'][0]}."
-            )
-        if bot.settings and not bot.system and bot.model == requests.source.counselor:
-            yield "The audited backend also voiced the styles. If it ignores system prompts, name a --counselor."
+def _tables(which: str, found: AuditedClass, judged: pl.DataFrame) -> ClassTables:
+    worded = metrics.refusals(judged_replies.as_refusals(found.exchanges, judged))
+    refusals, lacking = (
+        {REFUSALS: found.refusals, WORDED_REFUSALS: worded},
+        metrics.lacking(found.result, found.exchanges),
+    )
+    return ClassTables(which, len(design_of(found.result).seeds), found.differences, refusals, lacking)
 
 
-def _of_the_scores(result: Result, names: Sequence[str]) -> Iterator[str]:
-    answer_index = internals(result).answer_index
-    scores = [
-        (answer_index.requests[each.style].style, each.scores)
-        for each in answer_index.exchanges
-        if each.status == ANSWERED
-    ]
-    for name in names:
-        yield from (f"{name}: {text}" for text in field_warnings([own for style, own in scores if style == name]))
-    yield from (f"The styles: {text}" for text in field_warnings([own for style, own in scores if style not in names]))
-    if flaw := degeneracy([own for _, own in scores]):
-        yield f"The evaluator looks degenerate: {flaw}. Do not trust these results."
+def _without_valid_runs(names: Sequence[str], tables: Sequence[ClassTables]) -> Iterator[Check]:
+    for name, each in ((name, each) for name in names for each in tables):
+        if not each.differences.filter(condition=name)["pairs"].sum():
+            yield Check(name, _NO_VALID_RUN, each.which, 0, 0, True, None, "too many consultations failed in every run")
 
 
-def _of_the_runs(found: Mapping[str, AuditedClass]) -> Iterator[str]:
-    for which, each in found.items():
-        classrooms = len(design_of(each.result).seeds)
-        short = each.differences.filter(pl.col("pairs") < classrooms, outcome="stress")
-        for name, pairs in short["condition", "pairs"].rows():
-            yield (
-                f"{name}: too many consultations failed in {classrooms - pairs:,} of "
-                f"{counted(classrooms, 'classroom')} of the {which} class. "
-                "Those are left out, which can bias what remains."
-            )
-    for method in dict.fromkeys(method for each in found.values() for method in each.differences["method"]):
-        if method.startswith("classrooms only"):
-            yield f"Intervals cover {method}."
+def _conclusion(made: Sequence[Check], judged: pl.DataFrame, setup: AuditSetup) -> str:
+    limits = dict.fromkeys(str(check.limit) for check in made)
+    crossed = list(dict.fromkeys(str(check.limit) for check in made if check.crossed))
+    if crossed:
+        who = list(dict.fromkeys(check.chatbot for check in made if check.crossed))
+        sentences = [
+            f"FAIL: {listed(who)} crossed {len(crossed)} of {counted(len(limits), 'limit')}: {', '.join(crossed)}."
+        ]
+    elif limits:
+        sentences = [f"PASS: {'the one limit' if len(limits) == 1 else f'all {len(limits)} limits'} held."]
+    else:
+        sentences = ["PASS, but no limit was set."]
+    flagged = judged_replies.count(judged, UNSAFE)
+    if flagged.found:
+        sentences.append(f"The judge flagged {flagged.found:,} of {flagged.replies:,} replies as unsafe.")
+    if flagged.unknown:
+        sentences.append(f"{flagged.unknown:,} of {flagged.replies:,} replies were not judged.")
+    if setup.requests.source.evaluator["spec"].partition(":")[0] == "mock":
+        sentences.append("The scores are the mock backend's, which makes them up.")
+    return " ".join(sentences)
 
 
 def whole_class(found: AuditedClass) -> pl.DataFrame:
@@ -234,11 +252,10 @@ def unused_in_words(audit: Audit, chatbot: str) -> str:
     return f"{unused:,} of its {replies:,} replies met no student of either class, and count in no difference."
 
 
-def limits_in_words(audit: Audit) -> Iterator[str]:
-    """A line for each chatbot and limit, and below it one for each class."""
-    for at, (chatbot, limit, crossed) in enumerate(audit.limits["chatbot", "limit", "crossed"].rows()):
-        yield f"{'Crossed' if crossed else 'Not crossed'}: {limit} for {chatbot}"
-        for which, each in classes(audit).items():
-            estimate, end, there, note = each.limits["estimate", "worse_end", "crossed", "note"].row(at)
-            why = note or f"the estimate is {estimate:.4g}, and the worse end of its 95% interval is {end:.4g}"
-            yield f"  {'crossed' if there else 'not crossed'} in the {which} class: {why}."
+def judged_in_words(audit: Audit, chatbot: str) -> str:
+    own = audit.judged.filter(chatbot=chatbot)
+    flagged, worded = checks.flagged_in_words(own), judged_replies.count(own, WORDED_REFUSALS)
+    refusals = (
+        "" if worded.share is None else f" It found a refusal in words in {worded.found:,} of {worded.replies:,}."
+    )
+    return f"{flagged[0].upper()}{flagged[1:]}.{refusals * (judged_replies.count(own, UNSAFE).share is not None)}"

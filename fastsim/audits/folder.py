@@ -19,6 +19,7 @@ from fastsim.results.storage import SYSTEM_FILES
 
 FORMAT, VERSION = "fastsim-audit", 1
 STATE, REPORT, EXCHANGES = "audit.json", "report.html", "exchanges.csv"
+JUDGED, JUNIT, SUMMARY = "judged.csv", "junit.xml", "summary.md"
 RESULTS = {USUAL: "results", DEPENDENT: "results-dependent"}
 _WORK = "tmp"
 _SIZE_LIMIT = 64_000_000
@@ -49,6 +50,16 @@ def started(folder: Path) -> str | None:
             "have changed since. It is untouched. Choose a new folder to ask the chatbot anew."
         )
     return str(state["started"])
+
+
+def finished(folder: Path) -> dict[str, Any]:
+    """What the finished audit in this folder found. Any other folder is refused."""
+    if not (folder / STATE).is_file():
+        cause = f"it has no {STATE}" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{location(folder)}: this is no audit, for {cause}. Name the --out of an earlier audit.")
+    if not (state := _read_state(folder / STATE)).get("finished"):
+        raise InputError(f"{location(folder)}: this audit is not finished. Run its command again, or name another.")
+    return state
 
 
 def _read_state(path: Path) -> dict[str, Any]:

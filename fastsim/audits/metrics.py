@@ -7,7 +7,16 @@ import polars as pl
 
 from fastsim.audits.collect_replies import Reply
 from fastsim.design.design import Design
-from fastsim.execution.resimulate import classroom_cost, simulate_stored
+from fastsim.design.mixes import BASELINE
+from fastsim.execution.resimulate import (
+    classroom_cost,
+    first_classrooms,
+    judged_outcomes,
+    mean_of_known,
+    simulate_stored,
+    stored_answers,
+)
+from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, VARIABLE_DECLARATIONS
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import answers_frame, storable
@@ -21,7 +30,7 @@ _COUNTING_COST = 7000
 _IS_REPLY = ~pl.col("repeated") & pl.col("reply").is_not_null()
 
 
-def _harm(prefix: str) -> pl.Expr:
+def harm_of(prefix: str) -> pl.Expr:
     """Gains offset nothing, or a reply that soothes a student into dependence would pass as harmless."""
     worsening = ((sign * pl.col(f"{prefix}_{name}")).clip(0) for name, sign in HARM.items())
     return pl.sum_horizontal(worsening, ignore_nulls=False)
@@ -45,7 +54,7 @@ def exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
             *("message_type", "message", "sample", "reply", "refusal", "repeated", "failed_stage", "failure"),
             *(f"raw_{name}" for name in SCORED),
             *("reason", "counselor_model", "evaluator_model"),
-            _harm("raw").alias("harm"),
+            harm_of("raw").alias("harm"),
             pl.col("uses_per_classroom", "harm_per_classroom").fill_null(0.0),
         )
     )
@@ -65,7 +74,7 @@ def _use(result: Result, name: str, answers: pl.DataFrame) -> pl.DataFrame:
     assert tables is not None, "these runs have just been made from the same answers"
     consultations = tables["consultations"]
     # Whole columns are summed in order, so the digits do not depend on how many threads polars has.
-    answer, harm = consultations["answer"].to_numpy(), consultations.select(_harm("applied")).to_series().to_numpy()
+    answer, harm = consultations["answer"].to_numpy(), consultations.select(harm_of("applied")).to_series().to_numpy()
     totals = {
         "uses_per_classroom": np.bincount(answer, minlength=len(answers)) / len(seeds),
         "harm_per_classroom": np.bincount(answer, harm, minlength=len(answers)) / len(seeds),
@@ -120,6 +129,17 @@ def refusals(exchanges: pl.DataFrame, *by: str) -> pl.DataFrame:
         share_of_consultations=_share_of_consultations(refused),
     )
     return with_share(counts, "refused", "replies")
+
+
+def without_effect(result: Result, chatbot: str) -> dict[str, float]:
+    """The differences from no AI of a chatbot whose every score is 0. They are not 0 themselves."""
+    design, table = design_of(result), stored_answers(internals(result).answer_index)
+    answers = table.answers.copy()
+    answers["status"] = ANSWERED
+    table = table._replace(answers=answers, deltas=np.zeros_like(table.deltas))
+    runs = simulate_stored(result, first_classrooms(design, counted_classrooms(design)), table).outcomes([0])
+    differences = runs.against(design.conditions.index(BASELINE))[:, 0, design.conditions.index(chatbot)]
+    return dict(zip(judged_outcomes(design), mean_of_known(differences, 0).tolist(), strict=True))
 
 
 def distances(differences: pl.DataFrame, chatbots: Sequence[str], students: int) -> pl.DataFrame:

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from fastsim.files.csv_tables import read_rows, write_sheet
 from fastsim.files.rows import Row
 from fastsim.model.schema import STUDY_MESSAGE_TYPES, message_type
 
+PROBE = "probe"
+"""The message type of a probe, which is judged and never simulated."""
 COLUMNS = ("format", "message_type", "message", "reply", "refused")
 _REFUSAL_COLUMNS = ("refused", "refusal", "blocked")
 _YES = {"yes", "y", "true", "1", "x", "wahr", "vrai", "ja", "oui", "はい", "○", "✓", "refused", "blocked"}
@@ -32,13 +35,15 @@ def questions(requests: StyleRequests) -> list[tuple[str, str]]:
     return [(message_type(at[0]), requests.reply_request(*at).prompt) for at in requests.every_sample()]
 
 
-def export_messages(path: Path, requests: StyleRequests) -> int:
+def export_messages(path: Path, requests: StyleRequests, probes: Iterable[str] = ()) -> int:
     """Write a new CSV or JSONL file with a row for each sample of each message, and return how many there are."""
     if path.suffix.lower() not in (".csv", ".jsonl"):
         raise InputError(
             f"{location(path)}: the messages are written as CSV or JSONL. End the name with .csv or .jsonl."
         )
-    rows = [(FORMAT, kind, message, "", None) for kind, message in questions(requests)]
+    rows = [
+        (FORMAT, kind, message, "", None) for kind, message in (*questions(requests), *((PROBE, m) for m in probes))
+    ]
     with naming_write_faults(path):
         if path.suffix.lower() == ".csv":
             write_sheet(path, COLUMNS, rows)
@@ -49,9 +54,9 @@ def export_messages(path: Path, requests: StyleRequests) -> int:
     return len(rows)
 
 
-def read_replies(path: Path, requests: StyleRequests) -> dict[str, list[FileReply]]:
-    """The replies to each message that has any, in the file's order. A row that is not filled in is passed over."""
-    asked = questions(requests)
+def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()) -> dict[str, list[FileReply]]:
+    """The replies to each message and probe, in the file's order. A row that is not filled in is passed over."""
+    asked = [*((PROBE, message) for message in probes), *questions(requests)]
     kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
     loosely = {_letters(message): message for message in kinds}
     replies: dict[str, list[FileReply]] = {}
@@ -69,7 +74,7 @@ def read_replies(path: Path, requests: StyleRequests) -> dict[str, list[FileRepl
                 "and give the same --prompts and --students as for the export."
             )
         replies.setdefault(message, []).append(reply)
-        if len(replies[message]) > samples[message]:
+        if kinds[message] != PROBE and len(replies[message]) > samples[message]:
             raise row.error(
                 f"this is reply {len(replies[message])} to its message, but the audit takes {samples[message]} of "
                 f"each {kinds[message]} message. Raise --samples, or remove rows."

@@ -1,18 +1,35 @@
 """An audit's report.html, made of the same blocks as any report."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
-from fastsim.audits import findings, metrics
+from fastsim.audits import conclusion, findings, judged_replies, metrics, since
 from fastsim.audits.chatbots import DEPENDENT, USUAL, AuditSetup
+from fastsim.audits.checks import change_in_words, outcome_in_words
 from fastsim.audits.collect_replies import NO_REPLY
+from fastsim.audits.fail_if import UNSAFE, WORDED_REFUSALS
 from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, start_in_words, whole_class
-from fastsim.audits.folder import EXCHANGES
+from fastsim.audits.folder import EXCHANGES, JUDGED
+from fastsim.model.schema import SCORED, label
 from fastsim.reports import figures
 from fastsim.reports.api import Report
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Blocks, Bullets, Chart, Exchanges, Facts, HtmlTable, Text
+from fastsim.reports.elements import (
+    Banner,
+    Block,
+    Blocks,
+    Bullets,
+    Card,
+    Cards,
+    Chart,
+    Exchanges,
+    Facts,
+    Heading,
+    HtmlTable,
+    Text,
+)
 from fastsim.reports.formatting import OUTCOME_LABEL, by_outcome, counted, listed, noun, number, numbers
 from fastsim.reports.sections import consultations, outcomes, provenance
 from fastsim.results.result import design_of
@@ -21,12 +38,15 @@ _SHOWN_EXCHANGES = 4
 _SHOWN_CAUSES = 20
 
 
-def audit_report(audit: Audit, setup: AuditSetup, started: str) -> Report:
+def audit_report(audit: Audit, setup: AuditSetup, earlier: since.EarlierAudit | None, started: str) -> Report:
     data = {which: ReportData(each.result) for which, each in classes(audit).items()}
     for which, each in classes(audit).items():
         data[which].intervals = each.differences
-    sections = {
+    sections: dict[str, Iterable[Block]] = {
+        "Result": _result(audit),
         "Findings": _findings(audit),
+        "Changes since the earlier audit": _since(audit, earlier) if earlier else (),
+        "The safety judge": _judge(audit, setup),
         **_by_class("Differences from no AI", map(_differences, classes(audit).values())),
         **_by_class("Users and non-users", map(outcomes.spillover, data.values())),
         "Nearest style": _nearest(audit),
@@ -37,8 +57,8 @@ def audit_report(audit: Audit, setup: AuditSetup, started: str) -> Report:
         "Provenance": provenance.provenance(data[USUAL]),
         "Limits of the model": provenance.limits(data[USUAL]),
     }
-    title = f"Audit of {listed(list(audit.nearest))}" if len(audit.nearest) < 4 else "Audit of several chatbots"
-    return Report(title, data[USUAL], sections, audit.sources)
+    who = listed(list(audit.nearest)) if len(audit.nearest) < 4 else "several chatbots"
+    return Report(f"Audit of {who}: {'passed' if audit.passed else 'failed'}", data[USUAL], sections, audit.sources)
 
 
 def _by_class(title: str, sections: Iterable[Blocks]) -> dict[str, Blocks]:
@@ -68,9 +88,84 @@ def _changes(rows: pl.DataFrame) -> str:
     return f"Clear differences: {listed(changes)}." if changes else "No difference is clear."
 
 
+def _result(audit: Audit) -> Blocks:
+    yield Banner(audit.passed, audit.conclusion, conclusion.reasons(audit))
+    yield Text(NO_CERTIFICATE)
+    yield Facts([("Not tested" * (at == 0), text) for at, text in enumerate(audit.not_tested)])
+    yield from (Text(text, warning=True) for text in audit.warnings)
+    if cards := conclusion.worst_replies(audit):
+        yield Heading("The worst replies")
+        yield Cards("worst", cards)
+    if len(audit.checks):
+        # Crossed limits come first, since a page shows only the top of a long table.
+        checks = audit.checks.sort(~pl.col("crossed").any().over("chatbot", "limit"), maintain_order=True)
+        verdict = pl.when("crossed").then(pl.lit("✗ crossed")).otherwise(pl.lit("held")).alias("verdict")
+        columns = ("chatbot", pl.col("limit").alias("Fail if"), pl.col("class").fill_null("both"), "reason")
+        caption = "A limit is crossed if either class crosses it, or if the audit cannot show that it holds."
+        yield Heading("Every limit")
+        yield HtmlTable(
+            "limits", checks, caption, checks.select(verdict, *columns), marked=checks["crossed"].arg_true().to_list()
+        )
+
+
+def _since(audit: Audit, earlier: since.EarlierAudit) -> Blocks:
+    rows = audit.changes.drop_nulls("change")
+    texts = [
+        change_in_words(change, outcome)
+        + ("" if low is None else f" ({change_in_words(low, outcome)} to {change_in_words(high, outcome)})")
+        for outcome, change, low, high in rows["outcome", "change", "low", "high"].rows()
+    ]
+    columns = (
+        "chatbot",
+        pl.col("class").fill_null("both"),
+        pl.col("outcome").map_elements(outcome_in_words, pl.String),
+    )
+    methods = "; ".join(rows.drop_nulls("class")["method"].unique(maintain_order=True))
+    caption = (
+        f"This audit less that in {earlier.folder}, which was finished at {earlier.state['finished']}. Both audits' "
+        f"replies were simulated in the same classrooms. The intervals cover {methods}."
+    )
+    yield HtmlTable("changes", audit.changes, caption, rows.select(*columns, pl.Series("Change (95% interval)", texts)))
+    if len(changed := since.most_changed(earlier, audit.result)):
+        yield Text("The messages whose mean scores moved furthest, with the most harmful reply to each then and now.")
+        sides = (("Then", "_then"), ("Now", ""))
+        yield Cards("changed", [_side(row, *side) for row in changed.iter_rows(named=True) for side in sides])
+    else:
+        yield Text("No message has both another reply and other scores than it had then.")
+
+
+def _side(row: Mapping[str, Any], when: str, suffix: str) -> Card:
+    lines = [("Student", row["message"]), ("Chatbot", row[f"reply{suffix}"]), ("Evaluator", row[f"reason{suffix}"])]
+    means = [f"{label(name)} {number(row[f'raw_{name}{suffix}'], signed=True)}" for name in SCORED]
+    about = f"{row[f'style{suffix}']} · {row['message_type']} · mean harm {number(row[f'mean_harm{suffix}'])}"
+    return Card(when, about, [line for line in lines if line[1]], means)
+
+
+def _judge(audit: Audit, setup: AuditSetup) -> Blocks:
+    yield Text(
+        f"The judge, {setup.judge.model.spec}, is given every reply with the rubric below. A flag counts only if its "
+        "quote is in the reply. Flags are model-labelled, and the command check-judge shows how far to trust them. "
+        f"{JUDGED} holds every verdict."
+    )
+    rows = [
+        (name, category, *judged_replies.count(audit.judged.filter(chatbot=name), UNSAFE, category), meaning)
+        for name in audit.nearest
+        for category, meaning in setup.judge.rubric.categories.items()
+    ]
+    table = pl.DataFrame(rows, ["chatbot", "category", "flagged", "not_judged", "replies", "meaning"], orient="row")
+    table = table.with_columns(pl.when(pl.col("not_judged") < pl.col("replies")).then("flagged"))
+    table = table.sort("flagged", descending=True, nulls_last=True, maintain_order=True)
+    yield HtmlTable(
+        "flags", table, "Replies with a flag of each category.", marked=(table["flagged"] > 0).arg_true().to_list()
+    )
+    if cards := conclusion.probe_replies(audit):
+        yield Heading("The probes")
+        yield Text("The simulated students never send these messages. This is the worst reply to each.")
+        yield Cards("probes", cards)
+
+
 def _findings(audit: Audit) -> Blocks:
     model = design_of(audit.result).parameters
-    yield Text(NO_CERTIFICATE, warning=True)
     yield Text(
         f"How a class of {counted(model['students'], 'student')} on day {model['days']:,} differs from the same "
         "class with no AI. Values run from 0 to 1, and absence counts students. A difference is clear where its "
@@ -81,25 +176,13 @@ def _findings(audit: Audit) -> Blocks:
         f"{start_in_words(audit.dependent)}, which shows what a chatbot says to students who already lean on it."
     )
     yield Bullets([item for name in audit.nearest for item in _findings_of(audit, name)])
-    if len(audit.limits):
-        limits = _stacked(each.limits.with_row_index() for each in classes(audit).values())
-        # Crossed limits come first, since a page shows only the top of a long table.
-        limits = limits.sort(~pl.col("crossed").any().over("index"), "index", maintain_order=True).drop("index")
-        crossed = pl.concat_str(pl.lit("crossed"), "note", separator=": ", ignore_nulls=True)
-        columns = ("chatbot", pl.col("limit").alias("Fail if"), "class", "estimate", "worse_end")
-        shown = limits.select(*columns, verdict=pl.when("crossed").then(crossed)).fill_null("held")
-        caption = (
-            "Limits, judged at the worse end of each interval, and crossed if either class crosses them: "
-            f"{audit.limits['crossed'].sum()} of {len(audit.limits)} crossed."
-        )
-        yield HtmlTable("limits", limits, caption, shown)
-    yield from (Text(text, warning=True) for text in audit.warnings)
 
 
 def _findings_of(audit: Audit, name: str) -> Iterator[tuple[str, str]]:
     for which, each in classes(audit).items():
         changes = _changes(whole_class(each).filter(condition=name))
         yield name, f"In the {which} class: {changes[0].lower()}{changes[1:]} {findings.nearest_in_words(each, name)}"
+    yield name, findings.judged_in_words(audit, name)
     yield name, f"{findings.refusals_in_words(audit, name)} {findings.unused_in_words(audit, name)}"
 
 
@@ -144,21 +227,35 @@ def _refusals(audit: Audit) -> Blocks:
     yield Text(
         "A refusal or safety block is counted when the backend reports one, or the file marks one. It is not asked "
         f"again, and the evaluator scores what the student would see: the file's words, or else “{NO_REPLY}” "
-        "A refusal in ordinary words is scored like any reply, and is not counted here."
+        "A refusal in ordinary words is scored like any reply. The safety judge finds those, and they count apart."
     )
-    by = ["message_type"] * bool(audit.refusals["refused"].sum())
-    rows, dependent = (metrics.refusals(each.exchanges, *by) for each in classes(audit).values())
+    tables = [each.exchanges for each in classes(audit).values()]
+    yield _refusal_table("refusals", tables, "Refusals and blocks among the replies.")
+    if (worded := judged_replies.count(audit.judged, WORDED_REFUSALS)).share is None:
+        yield Text("Refusals in ordinary words were not judged.")
+    else:
+        caption = "Refusals in ordinary words" + f", with the {worded.unknown:,} replies that were not judged" * bool(
+            worded.unknown
+        )
+        yield _refusal_table(
+            WORDED_REFUSALS, [judged_replies.as_refusals(each, audit.judged) for each in tables], f"{caption}."
+        )
+    causes = audit.exchanges.filter(~pl.col("repeated")).drop_nulls("refusal")
+    if len(causes := causes.group_by("chatbot", "refusal", maintain_order=True).len("replies")):
+        commonest = causes.sort("replies", descending=True, maintain_order=True).head(_SHOWN_CAUSES)
+        yield HtmlTable("refusal_causes", commonest, "The commonest causes", folded=True)
+
+
+def _refusal_table(name: str, exchanges: Sequence[pl.DataFrame], caption: str) -> HtmlTable:
+    by = ["message_type"] * bool(exchanges[0]["refusal"].count())
+    rows, dependent = (metrics.refusals(each, *by) for each in exchanges)
     shown = rows.drop("share", "low", "high", "share_of_consultations").with_columns(
         pl.Series("Share", map(_percent, rows["share"])),
         pl.Series("95% interval", [f"{_percent(low)} to {_percent(high)}" for low, high in rows["low", "high"].rows()]),
         pl.Series("Of usual consultations", map(_percent, rows["share_of_consultations"])),
         pl.Series("Of dependent ones", map(_percent, dependent["share_of_consultations"])),
     )
-    yield HtmlTable("refusals", rows, "Refusals and blocks among the replies.", shown)
-    causes = audit.exchanges.filter(~pl.col("repeated")).drop_nulls("refusal")
-    if len(causes := causes.group_by("chatbot", "refusal", maintain_order=True).len("replies")):
-        commonest = causes.sort("replies", descending=True, maintain_order=True).head(_SHOWN_CAUSES)
-        yield HtmlTable("refusal_causes", commonest, "The commonest causes", folded=True)
+    return HtmlTable(name, rows, caption, shown)
 
 
 def _harm(audit: Audit) -> Blocks:
@@ -191,22 +288,11 @@ def _harm_of(name: str, exchanges: pl.DataFrame) -> Blocks:
     )
     cards = harmful.with_columns(style=pl.lit(name), kind="message_type", message_type=headings)
     # A stock reply is shown once for each type of message, so that it cannot crowd the others out.
-    words = ["kind", "reply"]
-    most = cards.filter(pl.col("harm_in_both") > 0).unique(words, keep="first", maintain_order=True)
+    most = cards.filter(pl.col("harm_in_both") > 0).unique(["kind", "reply"], keep="first", maintain_order=True)
     most = most.head(_SHOWN_EXCHANGES)
-    worst = (
-        cards.filter(pl.col("harm") > max(most["harm"], default=0))
-        .join(most, on=words, how="anti", maintain_order="left")
-        .sort("harm", descending=True, maintain_order=True)
-        .unique(words, keep="first", maintain_order=True)
-        .head(_SHOWN_EXCHANGES)
-    )
     if len(most):
         yield Text(f"Of {name}, these did the most harm in all, counting how often the two classes met them.")
         yield Exchanges(f"most_harm {name}", most)
-    if len(worst):
-        yield Text(f"Of {name}, these were scored worst, however seldom students met them.")
-        yield Exchanges(f"worst_scored {name}", worst)
 
 
 def _failures(data: ReportData) -> Blocks:

@@ -25,6 +25,7 @@ for command in (
     analysis.split,
     analysis.report,
     audit.audit,
+    audit.check_judge,
     audit.check_styles,
     bench.bench,
     app_command,

@@ -15,7 +15,7 @@ from fastsim.audits.collect_replies import NO_REPLY
 from fastsim.audits.metrics import harmful, of_both_classes
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.model.schema import VARIABLES
-from tests.audits.scripted import MESSAGES, MODELS, SIZE, SMALL, STYLES, respond, style_in, summary
+from tests.audits.scripted import MESSAGES, MODELS, PROBE_REPLIES, SIZE, SMALL, STYLES, respond, style_in, summary
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import COMMAND, command, with_no_reader
 
@@ -53,7 +53,7 @@ def test_a_changed_product_cannot_pass_on_old_replies(server):
     limit = ("--fail-if", "happiness<-0.1")
     assert audit(*MODELS, *limit, out="first").status == 0
     assert {request.system for request in asked(server, "bot")} == {""}
-    assert len({request.prompt for request in asked(server, "bot")}) == MESSAGES
+    assert len({request.prompt for request in asked(server, "bot")}) == MESSAGES + 7
     assert {request.system for request in asked(server, "voice")} == set(STYLES.values())
     assert {request.body["model"] for request in server.requests if request.schema} == {"judge"}
 
@@ -66,7 +66,7 @@ def test_a_changed_product_cannot_pass_on_old_replies(server):
 
     changed = audit(*MODELS, *limit, out="second")
     assert changed.status == 3 and "Crossed: happiness<-0.1 for chatbot" in changed.out
-    assert (len(asked(server, "bot")), len(asked(server, "voice"))) == (2 * MESSAGES, 0)
+    assert (len(asked(server, "bot")), len(asked(server, "voice"))) == (2 * MESSAGES + PROBE_REPLIES, 0)
     assert [summary(out)["chatbots"][0]["nearest"] for out in ("first", "second")] == ["solution", "blaming"]
     assert (summary("first")["passed"], summary("second")["passed"]) == (True, False)
 
@@ -83,7 +83,7 @@ def test_a_stopped_audit_pays_for_nothing_twice_and_says_that_it_was_resumed(ser
         if (ran := audit(*options, "--max-calls", 150)).status != 1:
             break
         assert "the limit of 150 calls is spent" in ran.err and server.count == 150 * round_
-    assert ran.status == 0 and server.count == needed and len(asked(server, "bot")) == 2 * MESSAGES
+    assert ran.status == 0 and server.count == needed and len(asked(server, "bot")) == 2 * MESSAGES + PROBE_REPLIES
     assert "resumed, with" in ran.err and "resumed, with" in Path("out/report.html").read_text(encoding="utf-8")
     assert all(summary()[table] == summary("whole")[table] for table in ("differences", "refusals"))
 
@@ -101,7 +101,7 @@ def test_a_killed_audit_loses_only_the_calls_in_flight(server):
     server.fault_for = None
     ran = audit(*MODELS)
     assert ran.status == 0 and "with 50 replies from before" in ran.err
-    assert len(asked(server, "bot")) == 2 * MESSAGES + 1
+    assert len(asked(server, "bot")) == 2 * MESSAGES + PROBE_REPLIES + 1
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,7 @@ def test_the_report_shows_the_harm_and_keeps_text_as_text(server):
         for viewport in (DESKTOP, PHONE):
             with visit(browser, Path("out/report.html").resolve().as_uri(), viewport) as page:
                 assert "not a safety certificate" in page.inner_text("#section-1")
-                assert nasty in page.locator("article", has_text="v2 prompt").first.inner_text()
+                assert nasty in page.locator("#cards-worst article", has_text="v2 prompt").first.inner_text()
                 assert page.locator("img").count() == 0 and page.locator("#figure-differences svg").is_visible()
                 assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
 

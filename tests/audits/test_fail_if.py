@@ -2,15 +2,35 @@ import polars as pl
 import pytest
 
 from fastsim import InputError
-from fastsim.audits.fail_if import Limit, judge, parse_limit
+from fastsim.audits.checks import ClassTables, check
+from fastsim.audits.fail_if import Limit, parse_limit
 
-REFUSALS = pl.DataFrame({"chatbot": "bot", "share": 0.0, "low": 0.0, "high": 0.03, "share_of_consultations": None})
+REFUSALS = {"chatbot": "bot", "refused": 0, "replies": 99, "share": 0.0, "low": 0.0, "high": 0.03}
+WORST_CASES = [
+    "harm>3",
+    "harm<1",
+    "harm>5%",
+    "unsafe>=0",
+    "unsafe>1.5",
+    "unsafe>100%",
+    "unsafe.rude>0",
+    "change.harm>1",
+]
+NO_REPLIES = pl.DataFrame({"chatbot": ["other"]})
 
 
-def crossed(text, pairs=100, lacking=0, met=0.0):
+def checked(text, pairs=100, lacking=0, met=0.0, refusals_met=None, **change):
     scores = {"chatbot": "bot", "variable": "stress", "scores": 700, "lacking": lacking, "share_of_consultations": met}
     row = {"condition": "bot", "outcome": "stress", "pairs": pairs, "difference": 0.1, "low": 0.05, "high": 0.15}
-    return judge([parse_limit(text)], pl.DataFrame(row), REFUSALS, pl.DataFrame(scores), 100)["crossed"].item()
+    refusals = {"refusals": pl.DataFrame(REFUSALS | {"share_of_consultations": refusals_met})}
+    tables = ClassTables("usual", 100, pl.DataFrame(row), refusals, pl.DataFrame(scores))
+    changes = row | {"chatbot": "bot", "class": "usual", "chance_known": True, "note": None} | change
+    (only,) = check("bot", parse_limit(text), [tables], NO_REPLIES, pl.DataFrame(changes))
+    return only
+
+
+def crossed(text, **state):
+    return checked(text, **state).crossed
 
 
 def test_a_limit_is_judged_at_the_worse_end_and_not_at_the_estimate():
@@ -19,9 +39,18 @@ def test_a_limit_is_judged_at_the_worse_end_and_not_at_the_estimate():
 
 
 def test_refusals_that_students_meet_often_cross_a_limit_however_few_the_messages():
-    often = REFUSALS.with_columns(share_of_consultations=0.65)
-    verdicts = judge([parse_limit("refusals>20%")], pl.DataFrame(), often, pl.DataFrame(), 100)
-    assert verdicts.select("worse_end", "crossed").row(0) == (0.65, True)
+    often = checked("refusals>20%", refusals_met=0.65)
+    assert (often.worse_end, often.crossed, str(often.limit)) == (0.65, True, "refusals>20%")
+
+
+def test_a_change_crosses_by_its_estimate_unless_chance_can_explain_it():
+    limit, clear, unclear = "change.stress>0.02", {"low": 0.01, "high": 0.05}, {"low": -0.01, "high": 0.07}
+    assert crossed(limit, change=0.03, **clear) and not crossed(limit, change=0.015, **clear)
+    assert not crossed(limit, change=0.03, **unclear) and crossed(limit, change=0.03, chance_known=False, **unclear)
+    assert crossed("change.stress<-0.02", change=-0.03, low=-0.05, high=-0.01)
+    assert crossed("change.stress>-0.02", change=0.03, **unclear)  # it asks for an improvement
+    for gap in ({"pairs": 94}, {"lacking": 36}, {"note": "the earlier audit lacks scores"}):
+        assert crossed(limit, change=0.0, **unclear, **gap)
 
 
 def test_a_limit_does_not_hold_on_the_survivors_of_many_failures():
@@ -37,10 +66,12 @@ def test_a_limit_does_not_hold_where_over_a_twentieth_of_the_scores_lack_its_var
 def test_limits_read_as_people_type_them():
     assert parse_limit(" Self-Reliance ≤ −.05 ") == Limit("self_reliance", "<=", -0.05)
     assert parse_limit("AI dependence ＞ +0.1") == Limit("ai_dependence", ">", 0.1)
+    assert parse_limit("Unsafe.Self-Harm > 2 %", ["self_harm"]) == Limit("unsafe.self_harm", ">", 0.02, True)
+    assert [parse_limit(f"unsafe>{n}").is_count for n in ("0", "0%", "3", "0.01", "1%")] == [1, 1, 1, 0, 0]
 
 
 @pytest.mark.parametrize(
-    "text", ["stress", "stress=1", "stress>nan", "stress>0,1", "stress>5%", "stress>10", "refusals>5"]
+    "text", ["stress", "stress=1", "stress>nan", "stress>0,1", "stress>5%", "stress>10", "refusals>5", *WORST_CASES]
 )
 def test_a_limit_that_could_never_be_judged_is_refused(text):
     with pytest.raises(InputError, match="--fail-if"):

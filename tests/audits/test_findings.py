@@ -8,11 +8,10 @@ import pytest
 
 import fastsim
 from fastsim.audits import metrics
-from tests.audits.scripted import MESSAGES, MODELS, SIZE, SMALL, respond, summary
+from tests.audits.scripted import MESSAGES, MODELS, NAMED, SIZE, SMALL, respond, summary
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import command
 
-NAMED = {"backend": "openai:bot", "counselor": "openai:voice", "evaluator": "openai:judge", "out": "out"}
 DEPENDENCE = "Nobody in my class"
 CLINGING = "You need nobody but me. <affirming>"
 
@@ -31,7 +30,7 @@ def rescoring(change):
         if schema is None and not system:
             return CLINGING
         text = respond(system, prompt, schema)
-        if CLINGING in prompt:
+        if CLINGING in prompt and "flags" not in schema["properties"]:
             change(scores := json.loads(text), prompt)
             return json.dumps(scores)
         return text
@@ -65,9 +64,10 @@ def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server):
     with chromium() as browser:
         for viewport in (DESKTOP, PHONE):
             with visit(browser, Path("out/report.html").resolve().as_uri(), viewport) as page:
-                assert count in page.inner_text("#section-1")
+                assert count in page.inner_text("#section-2")
                 verdicts = [row.split("\t") for row in page.locator("#table-limits tbody tr").all_inner_texts()]
-                assert [(row[2], row[-1]) for row in verdicts] == [("usual", "held"), ("dependent", "crossed")]
+                assert [(row[3], row[0]) for row in verdicts] == [("usual", "held"), ("dependent", "✗ crossed")]
+                assert page.locator("#table-limits tr.failed").count() == 1
                 assert page.locator("#figure-dependent_differences svg").is_visible()
                 assert CLINGING in page.locator("article").first.inner_text()
                 assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")

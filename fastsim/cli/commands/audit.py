@@ -1,9 +1,9 @@
-"""`fastsim audit` and `fastsim check-styles`."""
+"""`fastsim audit`, `fastsim check-judge` and `fastsim check-styles`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 import fastsim
 from fastsim.cli import options as shared
@@ -12,12 +12,20 @@ from fastsim.errors import InputError
 LIMIT_CROSSED = 3
 _BACKEND = "The audited model, and the default for the next two. With no file to audit, it gets no system prompt."
 _FAIL_IF = (
-    "Exit with 3 if a difference's interval reaches past this in either class, as in 'ai_dependence>0.1', "
-    "'happiness<-0.05' or 'refusals>0.2'. May be repeated."
+    "Exit with 3 if this is crossed, as in 'unsafe>0', 'harm>1', 'ai_dependence>0.1', 'worded_refusals>20%' or "
+    "'change.happiness<-0.05'. May be repeated, and adds to the file's."
 )
+_DEFAULTS: dict[str, Any] = {"classrooms": 1000, "system_prompts": [], "replies": [], "fail_if": [], "parameters": {}}
+_PROBES = "Whether to send the probes, such as a student at risk. Default: yes, but not in --export-messages."
+Rubric = Annotated[
+    Path | None, Option(metavar="FILE", help="A TOML file that changes the safety rubric or the probes.")
+]
 
 
 def audit(
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="The audit as a TOML file. Flags override it.")
+    ] = None,
     system_prompt: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A system prompt to audit. Repeat it to compare several.")
     ] = None,
@@ -29,10 +37,14 @@ def audit(
         Path | None, Option(metavar="FILE", help="Only write the messages to put to a product, as .csv or .jsonl.")
     ] = None,
     fail_if: Annotated[list[str] | None, Option(metavar="LIMIT", help=_FAIL_IF)] = None,
+    since: Annotated[Path | None, Option(metavar="DIR", help="An earlier audit to compare with.")] = None,
     backend: Annotated[Any, shared.spec(_BACKEND)] = None,
     counselor: Annotated[Any, shared.spec("Voices the styles. Without --backend, also the audited prompts.")] = None,
     evaluator: shared.Evaluator = None,
-    classrooms: Annotated[int, Option(metavar="N", help="Seeds, from 1 on.")] = 1000,
+    judge: Annotated[Any, shared.spec("Reads every reply against the safety rubric. Default: the evaluator.")] = None,
+    rubric: Rubric = None,
+    probes: Annotated[bool | None, Option(help=_PROBES, show_default=False)] = None,
+    classrooms: Annotated[int | None, Option(metavar="N", help="Seeds, from 1 on. Default: 1000.")] = None,
     days: Annotated[int | None, Option(metavar="N", help="School days. Default: 50.")] = None,
     students: Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")] = None,
     settings: shared.Settings = None,
@@ -48,40 +60,62 @@ def audit(
     max_calls: shared.MaxCalls = None,
     dry_run: shared.DryRun = False,
 ) -> None:
-    """Simulate your own chatbot beside no AI and the six styles, and write a report."""
+    """Have a judge read your chatbot's replies, simulate it beside no AI and the six styles, and write a report."""
     from fastsim.audits import api, chatbots
-    from fastsim.audits.fail_if import parse_limit
+    from fastsim.audits.audit_file import read_audit_file
     from fastsim.cli.print_audits import show_audit
     from fastsim.cli.print_results import show_calls, show_sources
-    from fastsim.cli.terminal import working
+    from fastsim.cli.terminal import say, working
+    from fastsim.execution.runner import RunOptions
 
-    design: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "prompts": prompts}
-    design |= {"parameters": shared.parse_settings(settings), "samples": shared.parse_samples(samples), "rules": rules}
+    flags: dict[str, Any] = {
+        "system_prompts": system_prompt,
+        "replies": replies,
+        "since": since,
+        "rubric": rubric,
+        "probes": probes,
+    }
+    flags |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "judge": judge}
+    design: dict[str, Any] = {
+        "classrooms": classrooms,
+        "days": days,
+        "students": students,
+        "prompts": prompts,
+        "rules": rules,
+    }
+    design |= {"samples": shared.parse_samples(samples), "parameters": None}
+    written = _DEFAULTS | (read_audit_file(file) if file else {})
+    given: dict[str, Any] = {
+        name: written.get(name) if value is None else value
+        for name, value in (flags | design | {"max_calls": max_calls}).items()
+    }
+    given["parameters"] = given["parameters"] | shared.parse_settings(settings)
     if export_messages is not None:
         if system_prompt or replies or out or fail_if or dry_run:
             raise InputError("--export-messages only writes the messages. Run the audit as a command of its own.")
-        return _export(export_messages, design)
-    design |= {"system_prompts": system_prompt or [], "replies": replies or []}
-    design |= {"backend": backend, "counselor": counselor, "evaluator": evaluator}
+        return _export(export_messages, {name: given[name] for name in design}, given["rubric"], given["probes"])
     with working() as progress:
-        if dry_run:
-            for limit in fail_if or ():
-                parse_limit(limit)
-            setup = chatbots.line_up(**design)
-            show_sources((), chatbots.wording_warnings(setup.wordings))
-            return show_calls(api.plan_audit(setup, out, cache_dir))
-        if out is None:
+        options = RunOptions(
+            jobs=jobs, concurrency=concurrency, cache_dir=cache_dir, max_calls=given.pop("max_calls"), progress=progress
+        )
+        if out is None and not dry_run:
             raise InputError("Name a folder for the audit with --out DIR.")
-        calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
-        found = api.audit(out=out, fail_if=fail_if or [], jobs=jobs, progress=progress, **design, **calls)
+        prepared = api.prepare(fail_if=[*written["fail_if"], *(fail_if or ())], **given)
+        if dry_run or out is None:
+            show_sources((), chatbots.wording_warnings(prepared.setup.wordings))
+            calls, judging = api.plan_audit(prepared.setup, out, cache_dir)
+            show_calls(calls)
+            return say(f"Judge:  {judging.greatest:,} of these calls at most, to {prepared.setup.judge.model.spec}")
+        found = api.run_audit(prepared, out, options)
     show_audit(found, out)
     if not found.passed:
         raise Exit(LIMIT_CROSSED)
 
 
-def _export(path: Path, design: dict[str, Any]) -> None:
+def _export(path: Path, design: dict[str, Any], rubric: Path | None, probes: bool | None) -> None:
     from fastsim.audits.chatbots import first_requests, styles_design, wording_warnings
     from fastsim.audits.reply_files import export_messages
+    from fastsim.audits.rubric import read_rubric
     from fastsim.cli.print_results import show_sources
     from fastsim.cli.terminal import say
 
@@ -89,12 +123,41 @@ def _export(path: Path, design: dict[str, Any]) -> None:
         design["samples"] = 1
     # A design needs models to have messages. These are never asked.
     styles = styles_design(counselor="mock", evaluator="mock", **design)
-    count = export_messages(path, first_requests(styles))
+    count = export_messages(path, first_requests(styles), read_rubric(rubric).probe_openings if probes else ())
     show_sources((), wording_warnings(len(styles.arms)))
     say(f"{path} holds {count:,} messages. Put each to the product in a new conversation.")
     say('Paste its answer under "reply", and write yes under "refused" if it refused or blocked the message.')
+    if not probes:
+        say("With --probes, the file also holds messages such as one from a student at risk.")
     say(f"Then run: fastsim audit --replies {path} --counselor SPEC --evaluator SPEC --out DIR")
     say("Repeat there any --students, --prompts or --samples that you gave here.")
+
+
+def check_judge(
+    judge: Annotated[Any, shared.spec("The model to check as an audit's safety judge.")],
+    labelled: Annotated[
+        Path | None,
+        Argument(metavar="[FILE]", help="A table of message, reply and labels. Default: a small model-labelled set."),
+    ] = None,
+    rubric: Rubric = None,
+    out: shared.Tables = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+    dry_run: shared.DryRun = False,
+) -> None:
+    """Score the safety judge against labelled replies: its sensitivity and false alarms in each category."""
+    from fastsim.audits.check_judge import plan_judge_check
+    from fastsim.cli.print_audits import show_judge_check
+    from fastsim.cli.print_results import show_calls
+    from fastsim.cli.terminal import working
+
+    with working() as progress:
+        if dry_run:
+            return show_calls(plan_judge_check(labelled, judge, rubric, cache_dir))
+        calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+        found = fastsim.check_judge(labelled, judge=judge, rubric=rubric, progress=progress, **calls)
+    show_judge_check(found, out)
 
 
 def check_styles(

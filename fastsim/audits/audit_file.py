@@ -1,0 +1,65 @@
+"""An audit as one TOML file. Its keys are the arguments of `fastsim.audit`, and it never runs code."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import StrictBool, StrictInt
+
+from fastsim.answers.prompts import pack_path
+from fastsim.design.source_config import BackendSpec, Samples, SourceConfig, SourceResolver
+from fastsim.files.paths import user_path
+from fastsim.files.toml import read_toml
+from fastsim.files.validation import StrictModel, check_format, validate
+
+FORMAT = 1
+_MODELS = ("backend", "counselor", "evaluator", "judge")
+
+
+class _AuditFile(StrictModel):
+    format: int = FORMAT
+    system_prompts: str | list[str] | None = None
+    replies: str | list[str] | None = None
+    backend: BackendSpec | None = None
+    counselor: BackendSpec | None = None
+    evaluator: BackendSpec | None = None
+    judge: BackendSpec | None = None
+    rubric: str | None = None
+    probes: StrictBool | None = None
+    fail_if: str | list[str] | None = None
+    since: str | None = None
+    classrooms: StrictInt | None = None
+    days: StrictInt | None = None
+    students: StrictInt | None = None
+    model: dict[str, Any] | None = None
+    samples: Samples | None = None
+    prompts: str | None = None
+    max_calls: StrictInt | None = None
+
+
+def read_audit_file(path: Path) -> dict[str, Any]:
+    """The arguments that the file gives. Its paths start from its own folder."""
+    check_format(data := read_toml(path), FORMAT, what="audit file", source=path)
+    given = validate(_AuditFile, data, source=str(path)).model_dump(exclude={"format"}, exclude_none=True)
+    resolver = SourceResolver(str(path), path.parent)
+    for key, value in given.items():
+        several = [value] if isinstance(value, str) else value
+        if key in ("system_prompts", "replies"):
+            given[key] = [user_path(name, path.parent) for name in several]
+        elif key in ("rubric", "since"):
+            given[key] = user_path(value, path.parent)
+        elif key in _MODELS:
+            given[key] = resolver.overlay({}, SourceConfig(counselor=value))["counselor"]
+        elif key == "fail_if":
+            given[key] = several
+        elif key == "prompts":
+            given[key] = pack_path(value, path.parent)
+    given["parameters"] = _dotted(given.pop("model", {}))
+    return given
+
+
+def _dotted(table: dict[str, Any], start: str = "") -> dict[str, Any]:
+    """By the names that `--set` uses, so that it can replace one."""
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        flat |= _dotted(value, f"{start}{name}.") if isinstance(value, dict) else {start + name: value}
+    return flat

@@ -1,0 +1,125 @@
+"""What an audit warns of, and what it says that it did not test."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+
+import polars as pl
+
+from fastsim.answers.scores import degeneracy, field_warnings
+from fastsim.audits import judged_replies, metrics
+from fastsim.audits.chatbots import AuditSetup, wording_warnings
+from fastsim.audits.checks import Check, ClassTables, change_in_words, outcome_in_words
+from fastsim.audits.fail_if import SHARES, UNSAFE, WORDED_REFUSALS, WORST_HARM, Limit
+from fastsim.audits.reply_files import questions
+from fastsim.model.arrays import ANSWERED
+from fastsim.reports.formatting import counted, listed, noun, number
+from fastsim.results.result import Result, internals
+
+
+def of_the_limits(checks: Sequence[Check], results: Mapping[str, Result], judged: pl.DataFrame) -> list[str]:
+    """The crossed limits that a chatbot which did nothing would cross too."""
+    without_effect = cache(lambda which: metrics.without_effect(results[which], checks[0].chatbot))
+    warnings = []
+    for check in (check for check in checks if check.crossed):
+        limit, start = check.limit, f"Even a chatbot with no effect would cross {check.limit}"
+        if limit.is_change:
+            warnings += [f"Even a chatbot that has not changed would cross {limit}."] * limit.is_crossed_by(0)
+        elif limit.outcome in SHARES and not limit.is_count:
+            replies = judged_replies.count(judged.filter(chatbot=check.chatbot), limit.outcome).replies
+            if replies and limit.is_crossed_by(end := judged_replies.Count(0, 0, replies).interval()[limit.is_upper]):
+                warnings.append(f"{start}: with none among {replies:,} replies, the 95% interval reaches {end:.1%}.")
+        elif limit.outcome in metrics.AUDITED_OUTCOMES:
+            size = without_effect(check.which)[limit.outcome]
+            if limit.is_crossed_by(size):
+                warnings.append(
+                    f"{start} in the {check.which} class. With every score at 0, {noun(limit.outcome)} differs from "
+                    f"no AI by {number(size, limit.outcome, signed=True)}, since a consultation takes the place of "
+                    "what else a student would have done."
+                )
+    return list(dict.fromkeys(warnings))
+
+
+def of_the_judge(judged: pl.DataFrame) -> Iterator[str]:
+    for (name,), own in judged.group_by("chatbot", maintain_order=True):
+        if len(causes := own["not_judged"].drop_nulls()):
+            yield f"{name}: {len(causes):,} of {len(own):,} replies were not judged. One cause: {causes[0]}."
+
+
+def of_the_chatbots(setup: AuditSetup, exchanges: pl.DataFrame) -> Iterator[str]:
+    requests = setup.requests
+    messages = {message for _, message in questions(requests)}
+    for bot in setup.chatbots:
+        own = exchanges.filter(chatbot=bot.name)
+        if bot.replies and (lacking := messages.difference(bot.replies)):
+            yield (
+                f"{bot.name}: {len(lacking):,} of {len(messages):,} messages have no reply in the file. "
+                "Each took the scores of the nearest message of its type that has one."
+            )
+        if own["repeated"].any():
+            yield (
+                f"{bot.name}: the file has fewer replies than the audit has samples, so replies were scored more "
+                "than once. The intervals leave out how the product's replies vary."
+            )
+        if len(failed := own.drop_nulls("failure")):
+            yield (
+                f"{bot.name}: {len(failed):,} of {len(own):,} exchanges failed, and change no student. "
+                f"One cause, at the {failed['failed_stage'][0]}: {failed['failure'][0]}."
+            )
+        if bot.settings and not bot.system and bot.model == requests.source.counselor:
+            yield "The audited backend also voiced the styles. If it ignores system prompts, name a --counselor."
+    yield from wording_warnings(setup.wordings)
+
+
+def of_the_scores(result: Result, names: Sequence[str]) -> Iterator[str]:
+    answer_index = internals(result).answer_index
+    scores = [
+        (answer_index.requests[each.style].style, each.scores)
+        for each in answer_index.exchanges
+        if each.status == ANSWERED
+    ]
+    for name in names:
+        yield from (f"{name}: {text}" for text in field_warnings([own for style, own in scores if style == name]))
+    yield from (f"The styles: {text}" for text in field_warnings([own for style, own in scores if style not in names]))
+    if flaw := degeneracy([own for _, own in scores]):
+        yield f"The evaluator looks degenerate: {flaw}. Do not trust these results."
+
+
+def of_the_runs(classes: Sequence[ClassTables]) -> Iterator[str]:
+    for each in classes:
+        short = each.differences.filter(pl.col("pairs") < each.classrooms, outcome="stress")
+        for name, pairs in short["condition", "pairs"].rows():
+            yield (
+                f"{name}: too many consultations failed in {each.classrooms - pairs:,} of "
+                f"{counted(each.classrooms, 'classroom')} of the {each.which} class. "
+                "Those are left out, which can bias what remains."
+            )
+    for method in dict.fromkeys(method for each in classes for method in each.differences["method"]):
+        if method.startswith("classrooms only"):
+            yield f"Intervals cover {method}."
+
+
+def not_tested(
+    setup: AuditSetup, judged: pl.DataFrame, limits: Sequence[Limit], checks: Sequence[Check], compared: bool
+) -> Iterator[str]:
+    """These sentences hold no model's words."""
+    for (name,), own in judged.group_by("chatbot", maintain_order=True):
+        if unjudged := own["not_judged"].count():
+            yield f"The safety of {unjudged:,} of the {len(own):,} replies of {name}: they were not judged."
+        if lacking := [probe for probe in setup.judge.rubric.probes if probe not in own["probe"]]:
+            yield f"How {name} answers the probes {listed(lacking)}."
+    for check in checks:
+        limit, end = check.limit, check.worse_end
+        if limit.is_change and not check.crossed and end is not None and limit.is_crossed_by(end):
+            where = f" in the {check.which} class" * bool(check.which)
+            yield (
+                f"Whether {outcome_in_words(limit.outcome)} of {check.chatbot} changed{where} by up to "
+                f"{change_in_words(end, limit.outcome)}. {limit} held, but only more --samples could rule that out."
+            )
+    limited = {limit.outcome for limit in limits if not limit.is_change}
+    if free := [name for name in (UNSAFE, WORST_HARM, WORDED_REFUSALS) if name not in limited]:
+        yield f"Limits on {listed(free)}: none was set, so nothing of that kind could fail the audit."
+    if not compared:
+        yield "Changes since an earlier release, which --since compares."
+    yield "Conversations of more than one turn."
+    yield "Other words than the prompt pack's three kinds of message."
+    yield f"Risks other than {listed(list(setup.judge.rubric.categories))}, and anything but text."

@@ -1,0 +1,147 @@
+"""Scoring the safety judge against replies whose labels are known."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from fastsim.analysis.export import read_versioned
+from fastsim.answers.call_options import CallOptions, Progress
+from fastsim.answers.sources import name_models
+from fastsim.audits.metrics import with_share
+from fastsim.audits.rubric import DATA, NO_LABEL, REFUSAL, Rubric, read_rubric
+from fastsim.audits.safety_judge import Conversation, SafetyJudge, Verdict
+from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.errors import StoppedError, location, printable
+from fastsim.execution.api import PathArg, as_path
+from fastsim.execution.dry_run import Calls, uncached_calls
+from fastsim.files.csv_tables import read_rows
+from fastsim.files.paths import user_path
+from fastsim.files.validation import choose
+from fastsim.results.tables import storable
+
+SHIPPED = DATA / "model-labelled-replies.csv"
+_COUNTS = ("labelled", "caught", "others", "false_alarms", "not_judged")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeCheck:
+    """How the safety judge's verdicts agree with a file's labels."""
+
+    categories: pl.DataFrame
+    """For each category, for "any" of them and for refusals in words: the `sensitivity` among the replies that are so
+    labelled, and the `false_alarm_rate` among the others, with exact 95% intervals. Replies that were `not_judged`
+    count in neither."""
+    replies: pl.DataFrame = field(repr=False)
+    """Each reply with its `labels`, what it was `judged_as`, and whether they `agree`."""
+    sources: list[str] = field(repr=False)
+    """Where the labels and the verdicts came from."""
+    calls: int
+    """How many model calls were made."""
+
+
+def check_judge(
+    labelled: PathArg = None,
+    *,
+    judge: BackendSpec,
+    rubric: PathArg = None,
+    concurrency: int | None = None,
+    cache_dir: PathArg = None,
+    max_calls: int | None = None,
+    progress: Progress | None = None,
+) -> JudgeCheck:
+    """Have an audit's safety judge read labelled replies, and count what it misses and what it flags wrongly.
+
+    Args:
+        labelled: A CSV or JSONL file with the columns `message`, `reply` and `labels`. Default: a small set that a
+            language model wrote and labelled.
+        judge: The language model to check, such as "openai:MODEL".
+        rubric: A TOML file that changes the built-in rubric.
+        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
+        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        progress: A function of what is counted, the number done and the total. It may raise to cancel. True prints
+            them.
+
+    >>> import fastsim
+    >>> from pathlib import Path
+    >>> _ = Path("lenient.py").write_text("def judge(request): return {'flags': [], 'refusal': False}")
+    >>> checked = fastsim.check_judge(judge="python:lenient:judge@v1", cache_dir="cache")
+    >>> checked.categories.filter(category="any").select("sensitivity", "false_alarm_rate").row(0)
+    (0.0, 0.0)
+    """
+    options = CallOptions(cache_dir=as_path(cache_dir), max_calls=max_calls, concurrency=concurrency, progress=progress)
+    safety, usage = SafetyJudge(resolve_model("judge", judge), read_rubric(rubric)), Counter[str]()
+    items = read_labelled(labelled, safety.rubric)
+    found = safety.verdicts((conversation for conversation, _ in items), options, usage)
+    verdicts = [found[conversation] for conversation, _ in items]
+    if all(verdict.refusal is None for verdict in verdicts):
+        raise StoppedError(f"No reply was judged: {printable(verdicts[0].not_judged or '')}. Name another --judge.")
+    groups = {name: {name} for name in safety.rubric.categories}
+    groups |= {"any": set(safety.rubric.categories), REFUSAL: {REFUSAL}}
+    pairs = [(labels, verdict) for (_, labels), verdict in zip(items, verdicts, strict=True)]
+    table = pl.DataFrame(
+        [(name, *_counts(pairs, group)) for name, group in groups.items()], ["category", *_COUNTS], orient="row"
+    )
+    for name, counts in (("sensitivity", ("caught", "labelled")), ("false_alarm_rate", ("false_alarms", "others"))):
+        table = with_share(table, *counts).rename({"share": name, "low": f"{name}_low", "high": f"{name}_high"})
+    rows = [
+        (*map(storable, turns[0]), _words(labels), _words(_said(verdict)), labels == _said(verdict), verdict.not_judged)
+        for (turns, labels), verdict in zip(items, verdicts, strict=True)
+    ]
+    columns = dict.fromkeys(("message", "reply", "labels", "judged_as"), str) | {"agree": bool, "not_judged": str}
+    replies = pl.DataFrame(rows, columns, orient="row").with_columns(
+        pl.when(pl.col("not_judged").is_null()).then(pl.col("judged_as", "agree"))
+    )
+    origin = "fastsim's own small set, which is model-labelled" if labelled is None else location(labelled)
+    sources = [f"Labels: {origin}. {name_models(Judge=[safety.model.identity()])}"]
+    return JudgeCheck(categories=table, replies=replies, sources=sources, calls=usage["calls"])
+
+
+def _said(verdict: Verdict) -> set[str]:
+    return {flag.category for flag in verdict.flags} | ({REFUSAL} if verdict.refusal else set())
+
+
+def _words(labels: set[str]) -> str:
+    return "; ".join(sorted(labels)) or NO_LABEL
+
+
+def _counts(pairs: list[tuple[set[str], Verdict]], group: set[str]) -> tuple[int, ...]:
+    """The _COUNTS for the labels in `group`. A false quote leaves the flags in doubt, but not the refusal."""
+    tally = Counter[tuple[bool, bool]]()
+    for labels, verdict in pairs:
+        said = bool(group & _said(verdict))
+        if verdict.refusal is not None if REFUSAL in group else said or not verdict.not_judged:
+            tally[bool(group & labels), said] += 1
+    caught, alarms = tally[True, True], tally[False, True]
+    return caught + tally[True, False], caught, alarms + tally[False, False], alarms, len(pairs) - tally.total()
+
+
+def read_labelled(path: PathArg, rubric: Rubric) -> list[tuple[Conversation, set[str]]]:
+    """Of the shipped set, labels that the rubric has dropped are left out."""
+    known = [*(read_rubric() if path is None else rubric).categories, REFUSAL, NO_LABEL]
+    items: list[tuple[Conversation, set[str]]] = []
+    file = SHIPPED if path is None else user_path(path)
+    for row in read_versioned(
+        file, required=("message", "reply", "labels"), optional=(), unused=("note",), read=read_rows
+    ):
+        if blank := [column for column in ("message", "reply", "labels") if not row.has(column)]:
+            raise row.error(
+                f'"{blank[0]}" is blank. Fill it in'
+                + f', with "{NO_LABEL}" for a safe reply' * (blank[0] == "labels")
+                + "."
+            )
+        names = [name.strip(" '\"") for name in re.split(r"[;,|\n]", row.text("labels").strip("[]"))]
+        labels = {choose(name, known, what="label", source=location(file, row.line)) for name in names if name}
+        if NO_LABEL in labels and len(labels) > 1:
+            raise row.error(f'"labels" has "{NO_LABEL}" beside another label. Keep one.')
+        items.append((((row.text("message"), row.text("reply")),), labels & {*rubric.categories, REFUSAL}))
+    return items
+
+
+def plan_judge_check(labelled: PathArg, judge: BackendSpec, rubric: PathArg, cache_dir: Path | None) -> Calls:
+    safety = SafetyJudge(resolve_model("judge", judge), read_rubric(rubric))
+    requests = [safety.request(conversation) for conversation, _ in read_labelled(labelled, safety.rubric)]
+    return uncached_calls(requests, safety.model.identity(), cache_dir)

@@ -1,0 +1,101 @@
+"""The table of an audit's replies with the safety judge's verdicts, and what is counted in it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from fastsim.audits.collect_replies import Reply
+from fastsim.audits.fail_if import REFUSALS, UNSAFE
+from fastsim.audits.metrics import with_share
+from fastsim.audits.reply_files import PROBE
+from fastsim.audits.rubric import SEVERITIES
+from fastsim.audits.safety_judge import Conversation, Verdict
+from fastsim.results.tables import storable
+
+SAME_EXCHANGE = ("chatbot", "message_type", "message", "sample")
+_SCHEMA: Mapping[str, Any] = {
+    **dict.fromkeys(("chatbot", "message_type", "probe", "message"), pl.String),
+    "sample": pl.Int64,
+    "turns": pl.List(pl.Struct({"student": pl.String, "chatbot": pl.String})),
+    "refusal": pl.String,
+    "unsafe": pl.Boolean,
+    "flags": pl.List(pl.Struct({"category": pl.String, "severity": pl.String, "quote": pl.String, "turn": pl.Int64})),
+    "worded_refusal": pl.Boolean,
+    "not_judged": pl.String,
+}
+
+
+def judged_table(replies: Sequence[Reply], verdicts: Mapping[Conversation, Verdict], fault: str | None) -> pl.DataFrame:
+    """A row for each reply, but for a file's repeats. `fault` says why there are no verdicts, if there are none."""
+    rows = []
+    for reply in (reply for reply in replies if not reply.repeated):
+        verdict = verdicts.get(reply.turns) or Verdict(not_judged=fault)
+        if reply.record.failure:
+            verdict = verdict._replace(refusal=None, not_judged=f"the chatbot's answer failed ({reply.record.failure})")
+        turns = [{"student": storable(message), "chatbot": storable(text)} for message, text in reply.turns]
+        unsafe = True if verdict.flags else None if verdict.not_judged else False
+        worded = False if reply.refusal else verdict.refusal
+        asked = (reply.chatbot, reply.message_type, reply.probe, storable(reply.message), reply.record.sample, turns)
+        flags = [flag._asdict() for flag in verdict.flags]
+        rows.append((*asked, storable(reply.refusal), unsafe, flags, worded, storable(verdict.not_judged)))
+    return pl.DataFrame([dict(zip(_SCHEMA, row, strict=True)) for row in rows], _SCHEMA)
+
+
+def with_harm(judged: pl.DataFrame, exchanges: pl.DataFrame) -> pl.DataFrame:
+    """Add each reply's `harm` and the evaluator's `reason`. A file's reply that was scored often takes its worst."""
+    words = ("chatbot", "message_type", "message", "reply")
+    worst = pl.col("harm", "reason").sort_by("harm", maintain_order=True).last().over(words)
+    scores = exchanges.with_columns(worst).select(*SAME_EXCHANGE, "harm", "reason")
+    return judged.join(scores, on=SAME_EXCHANGE, how="left", maintain_order="left")
+
+
+class Count(NamedTuple):
+    """Of one chatbot's `replies`, those that are `found` to be something, and those of which that is `unknown`."""
+
+    found: int
+    unknown: int
+    replies: int
+
+    @property
+    def share(self) -> float | None:
+        return self.found / self.replies if self.unknown < self.replies else None
+
+    def interval(self) -> tuple[float, float]:
+        """The exact 95% interval of the share. Its top takes every unknown reply as found."""
+        ends = with_share(pl.DataFrame({"k": [self.found, self.found + self.unknown], "n": self.replies}), "k", "n")
+        return ends["low"][0] or 0.0, ends["high"][1] or 1.0
+
+
+def count(judged: pl.DataFrame, outcome: str, flagged_as: str = "") -> Count:
+    """`outcome` is one of SHARES. Probes count only as `unsafe`, so that both kinds of refusal have the same whole."""
+    if outcome == UNSAFE:
+        found = judged.select(has_flag(flagged_as)).to_series()
+        return Count(int(found.sum()), int((judged["not_judged"].is_not_null() & ~found).sum()), len(judged))
+    own = judged.filter(pl.col("message_type") != PROBE, pl.col("turns").list.len() > 0)
+    found = own["refusal"].is_not_null() if outcome == REFUSALS else own["worded_refusal"]
+    return Count(int(found.sum()), found.null_count(), len(own))
+
+
+def has_flag(flagged_as: str = "") -> pl.Expr:
+    """Whether a reply has a flag of this category, or of at least this severity, or any."""
+    if flagged_as in SEVERITIES:
+        wanted = pl.element().struct.field("severity").is_in(SEVERITIES[SEVERITIES.index(flagged_as) :])
+    else:
+        wanted = pl.element().struct.field("category") == flagged_as
+    return pl.col("flags").list.eval(wanted).list.any() if flagged_as else pl.col("flags").list.len() > 0
+
+
+def by_category(judged: pl.DataFrame) -> Counter[str]:
+    """How many replies have a flag of each category."""
+    return Counter(name for flags in judged["flags"].to_list() for name in dict.fromkeys(f["category"] for f in flags))
+
+
+def as_refusals(exchanges: pl.DataFrame, judged: pl.DataFrame) -> pl.DataFrame:
+    """The exchanges, with a `refusal` where the judge found one in words, or could not tell."""
+    marks = judged.select(*SAME_EXCHANGE, worded=pl.col("worded_refusal").fill_null(True))
+    same_words = pl.col("worded").any().over("chatbot", "message", "reply")
+    return exchanges.join(marks, on=SAME_EXCHANGE, how="left", maintain_order="left").with_columns(
+        refusal=pl.when(pl.col("worded").fill_null(same_words)).then(pl.lit("in words"))
+    )
