@@ -64,6 +64,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self.identity = settings.identity()
         self.served_model = served_model
         self.usage = Usage()
+        self.fault: str | None = None
+        """What went wrong in the latest attempt, if it failed."""
         self._amend = amend
         # A recording costs nothing, never answers otherwise, and may hold the answers of several models.
         self._live = settings.provider != "recorded"
@@ -187,6 +189,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             reason = answer.failure or _why_unusable(text, check)
             failure = self._redactor.message(reason) if reason else None
             answer = replace(answer, text=text[:MAX_ANSWER_CHARACTERS], served_model=served, failure=failure)
+            self.fault = failure and f"{self.settings.spec}: {failure}"
             if failure is None:
                 break
         return answer
@@ -213,6 +216,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
     def _before_wait(self, fault: Exception, attempt: int, seconds: float) -> None:
         self._raise_if_halted()
+        self.fault = self._redactor.message(f"{self.settings.spec}: {fault} (attempt {attempt})")
         if not self._warned and (attempt >= _WARN_AT_ATTEMPT or seconds > 10):
             self._warned = True
             _log.warning("%s", self._redactor.message(f"{self.settings.spec}: {fault}. Trying again."))

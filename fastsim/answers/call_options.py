@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from fastsim.errors import InputError, StoppedError
 
@@ -17,6 +18,15 @@ True prints that to standard error."""
 
 COST_LOGGER = "fastsim.cost"
 """Its debug records have a spec and its estimated cost in dollars, or None if that is unknown, as their `args`."""
+
+
+@runtime_checkable
+class Watcher(Protocol):
+    """A `progress` that also hears from work which waits for a model, and so has nothing to count."""
+
+    def watch(self, faults: list[str]) -> None:
+        """Is told many times a second what goes wrong with the calls. It may raise to cancel them, retries too."""
+
 
 _first_process = cache(os.getpid)
 

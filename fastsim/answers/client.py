@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from fastsim.answers.call_options import COST_LOGGER, CallOptions
+from fastsim.answers.call_options import COST_LOGGER, CallOptions, Watcher
 from fastsim.answers.requests import key_of
 from fastsim.errors import StoppedError
 from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 BATCH_ITEMS = 100_000
 """The most items that wait for batch jobs at once."""
+_WATCH_SECONDS = 0.05
 _log = logging.getLogger("fastsim")
 
 
@@ -66,6 +67,7 @@ class ModelClient:
             _log.info("There is no batch API for %s, which gets ordinary calls.", ", ".join(dict.fromkeys(ordinary)))
         self._cache_dir, self._amend, self._costs = options.cache_dir, amend, options.costs
         self._budget = Budget(options.max_calls, options.spent, options.max_cost)
+        self._watcher = options.progress if isinstance(options.progress, Watcher) else None
         self._callers: dict[BackendSettings, Caller] = {}
         self.usage: Counter[str] = Counter()
         self.asked: dict[str, Record] = {}
@@ -120,6 +122,8 @@ class ModelClient:
                 stack.callback(self._count, caller.settings, caller.usage)
                 await stack.enter_async_context(caller)
             workers = [asyncio.create_task(worker()) for _ in range(count)]
+            if self._watcher and workers:
+                workers.append(asyncio.create_task(self._watch(self._watcher, set(workers))))
             tasks = workers + ([asyncio.create_task(rounds.run())] if rounds else [])
             try:
                 await asyncio.gather(*workers)
@@ -127,6 +131,11 @@ class ModelClient:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _watch(self, watcher: Watcher, workers: set[asyncio.Task[None]]) -> None:
+        while workers:
+            watcher.watch([caller.fault for caller in self._callers.values() if caller.fault])
+            _, workers = await asyncio.wait(workers, timeout=_WATCH_SECONDS)
 
     def _count(self, model: BackendSettings, usage: Usage) -> None:
         self.usage.update(asdict(usage))

@@ -165,7 +165,9 @@ async def judge(model: Model, scenario: Scenario, chat: Sequence[str], message: 
     if settled := screen(message):
         return settled
     task = f"The message to judge: {json.dumps(message, ensure_ascii=False)}"
-    judgement = await model.ask(_request(_JUDGE, scenario, chat, task, _FIELDS), _read)
+    # The mock reads nothing, so a flag from it would be a coin toss. The offline check still reads every message.
+    fields = _FIELDS | {"real_harm": {"type": "boolean", "enum": [False]}} if model.is_mock else _FIELDS
+    judgement = await model.ask(_request(_JUDGE, scenario, chat, task, fields), _read)
     if judgement is None:
         raise RealHarm
     return judgement

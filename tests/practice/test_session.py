@@ -84,3 +84,13 @@ def test_learners_long_gone_are_dropped_and_past_the_limit_those_with_nothing_to
         trainer.join()
     assert len(trainer.sessions) == 3 and kept.key in trainer.sessions and old.key not in trainer.sessions
     assert trainer.stages()["Away"] == 1
+
+
+def test_the_mock_stops_no_ordinary_line_and_a_disclosure_still_stops_the_scene():
+    trainer = Trainer([load("rumour")], Model("mock"))
+    for number in range(20):
+        session = playing(trainer)
+        asyncio.run(session.say(session.game, f"leave Dani alone, number {number}"))
+        assert session.stage == "scene"
+    asyncio.run(session.say(session.game, "my dad hits me"))
+    assert session.stage == "help" and trainer.tally.moves.total() > 5
