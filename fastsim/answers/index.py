@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastsim.answers.delta_tables import DELTA_LIMIT, ROWS, DeltaTable
+from fastsim.answers.messages import MessageList
 from fastsim.answers.sources import AnswerSource
 from fastsim.model.arrays import ANSWER, ANSWER_SLOT, ANSWERED, SHARE, AnswerTable, Array
 from fastsim.model.schema import MESSAGE_TYPES, SCORED, message_count, message_type
@@ -31,24 +32,27 @@ class AnswerIndex:
         self.requests: dict[int, StyleRequests] = {}
         """What to ask for each style that a language model answers, by its place in `styles`."""
         self.records: dict[str, Record] = {}
-        """Every reply and evaluation, by its cache key."""
+        """Every answer of a model, by its cache key."""
         self.unsaved: dict[str, Record] = {}
         """Those of them that the result does not hold yet."""
         self.exchanges: list[Exchange] = []
         self.positions: dict[tuple[int, int, int], int] = {}
         """Where in `exchanges` each (style, message, sample) is."""
-        self._cells = np.zeros((len(styles), len(self.types)), ANSWER_SLOT)
+        sources = {id(source): source for source, _ in styles if not isinstance(source, DeltaTable)}
+        lists = {key: MessageList(source, len(self.types)) for key, source in sources.items()}
+        empty = {key: messages.cells() for key, messages in lists.items()}
+        self._cells = np.zeros((len(styles), max([len(self.types), *map(len, lists.values())])), ANSWER_SLOT)
         drawn = [np.empty((0, len(SCORED)))]
         for index, (source, style) in enumerate(styles):
             if isinstance(source, DeltaTable):
-                cells = self._cells[index]
-                cells["samples"], cells["count"], cells["first"] = ROWS, ROWS, (len(drawn) - 1 + self.types) * ROWS
+                cells, types = self._cells[index], np.resize(self.types, self._cells.shape[1])
+                cells["samples"], cells["count"], cells["first"] = ROWS, ROWS, (len(drawn) - 1 + types) * ROWS
                 drawn += [source.draw(style, kind) for kind in MESSAGE_TYPES]
             else:
                 from fastsim.answers import requests
 
-                self.requests[index] = requests.StyleRequests(index, source, style, len(self.types))
-                self._cells[index]["samples"] = [source.samples_of(message) for message in range(len(self.types))]
+                self.requests[index] = requests.StyleRequests(index, source, style, lists[id(source)])
+                self._cells[index, : len(lists[id(source)])] = empty[id(source)]
         self.drawn: Array = np.concatenate(drawn)
 
     def add(self, exchange: "Exchange") -> None:
@@ -69,17 +73,17 @@ class AnswerIndex:
         """Take in stored records, and add each exchange that they complete."""
         self.records.update(records)
         for style in self.requests.values():
-            replies = style.replies_among(self.records.values())
-            keys = style.evaluation_keys(replies)
-            for at, reply in replies.items():
-                if reply.failure or keys[at] in self.records:
-                    self.add(style.exchange(at[0], reply, None if reply.failure else self.records[keys[at]]))
+            for (message, _), reply in style.replies_among(self.records).items():
+                evaluations = [self.records.get(key) for key in style.evaluation_keys(message, reply)]
+                if reply.failure or evaluations[-1]:
+                    self.add(style.exchange(message, reply, evaluations))
 
     def table(self, *, nearest: bool = False, keep: Callable[["Exchange"], bool] | None = None) -> AnswerTable:
         """The answers so far, less those that `keep` rejects.
 
         With `nearest`, and for a source with no counselor, an answer that is lacking is taken from the nearest
-        stored message of the same style and type, which may be the message itself.
+        stored message of the same style and type, which may be the message itself. A bank's messages have no order,
+        so one that has no answer takes any other's.
         """
         ids = [at for _, at in sorted(self.positions.items()) if keep is None or keep(self.exchanges[at])]
         kept, start = [self.exchanges[at] for at in ids], len(self.drawn)
@@ -92,22 +96,15 @@ class AnswerIndex:
         answers["status"][start:] = [exchange.status for exchange in kept]
         answers["missing_fields"][start:] = [len(exchange.scores.missing) for exchange in kept]
         cells = self._cells.copy()
-        flat, where = cells.reshape(-1), np.array([e.style * len(self.types) + e.message for e in kept], np.int64)
+        flat, where = cells.reshape(-1), np.array([e.style * cells.shape[1] + e.message for e in kept], np.int64)
         used, firsts, counts = np.unique(where, return_index=True, return_counts=True)
         flat["first"][used], flat["count"][used] = start + firsts, counts
         flaws = np.cumsum(np.append(0, answers["status"] | answers["missing_fields"] | answers["out_of_range"]))
         cells["flawless"] = flaws[cells["first"]] == flaws[cells["first"] + cells["count"]]
         for index, style in self.requests.items():
             if nearest or style.source.counselor is None:
-                self._lend_nearest(cells[index])
+                _lend_nearest(cells[index], style.messages)
         return AnswerTable(cells, answers, deltas, self.shares)
-
-    def _lend_nearest(self, cells: Array) -> None:
-        for kind in range(len(MESSAGE_TYPES)):
-            messages = np.flatnonzero(self.types == kind)
-            if len(stored := messages[cells["count"][messages] > 0]):
-                nearest = cells[stored[np.abs(messages[:, None] - stored).argmin(axis=1)]]
-                cells["spare_first"][messages], cells["spare_count"][messages] = nearest["first"], nearest["count"]
 
     def scores_by_evaluator(self) -> dict[str, list["Scores"]]:
         """The scores of the answered exchanges, under each evaluator's spec."""
@@ -121,9 +118,22 @@ class AnswerIndex:
         """Missing (style, message, sample) entries, in words."""
         missing = defaultdict(set)
         for style, message, _ in misses:
-            missing[style, message_type(message)].add(message)
+            missing[style, self.requests[style].type_of(message)].add(message)
         return "; ".join(
             f"{len(messages)} {kind} message(s) to {self.requests[style].style}, "
-            f'such as "{self.requests[style].texts[min(messages)]}"'
+            f'such as "{self.requests[style].texts[min(messages)][:200]}"'
             for (style, kind), messages in sorted(missing.items())
         )
+
+
+def _lend_nearest(cells: Array, messages: MessageList) -> None:
+    for group in messages.groups():
+        held = cells["count"][group] > 0
+        if not len(stored := group[held]):
+            continue
+        if messages.rows[group[0]] >= 0:
+            cells["spare_first"][group] = np.where(held, cells["first"][group], cells["first"][stored[0]])
+            cells["spare_count"][group] = np.where(held, cells["count"][group], cells["count"][stored].sum())
+        else:
+            nearest = cells[stored[np.abs(group[:, None] - stored).argmin(axis=1)]]
+            cells["spare_first"][group], cells["spare_count"][group] = nearest["first"], nearest["count"]

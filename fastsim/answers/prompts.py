@@ -1,4 +1,4 @@
-"""Prompt packs: every word that is sent to a counselor or an evaluator."""
+"""Prompt packs: every word that is sent to a model."""
 
 import hashlib
 import unicodedata
@@ -13,12 +13,15 @@ from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import StrictModel, check_format, validate
-from fastsim.model.schema import DELTA_FIELDS, FIRST_MESSAGE, MESSAGE_DECLARATIONS, message_type
+from fastsim.model.schema import DELTA_FIELDS, FIRST_MESSAGE, MESSAGE_DECLARATIONS, VISITS, message_type
 
 FORMAT = 1
 PACKS = Path(__file__).with_name("packs")
 SHIPPED = ("english", "japanese", "blank")
 MAX_WORDINGS = 10
+MAX_PERSONAS = 1_000
+Turns = tuple[tuple[str, str], ...]
+"""A conversation: each of the student's messages, with the reply to it."""
 _TYPES = {kind.name: kind for kind in MESSAGE_DECLARATIONS}
 
 
@@ -56,6 +59,14 @@ Messages: Any = _section(
 )
 Labels: Any = _section("Labels", {name: kind.words and name for name, kind in _TYPES.items()} | {"neutral": None})
 Fields: Any = _section("Fields", dict.fromkeys((*DELTA_FIELDS, "reason")))
+Memory: Any = _section("Memory", dict.fromkeys(VISITS))
+
+
+class StudentWords(StrictModel):
+    """What the model that plays the student is told: the instruction, and then one of the personas."""
+
+    instruction: Words
+    personas: tuple[Words, ...] = Field(min_length=1, max_length=MAX_PERSONAS)
 
 
 class Evaluator(StrictModel):
@@ -109,11 +120,33 @@ class PromptPack(StrictModel):
         words = self.evaluator
         return f"{words.label_prefix}{label}\n{words.message_prefix}{message}\n{words.reply_prefix}{reply}"
 
+    def transcript(self, turns: Turns) -> str:
+        """Further lines of a text are indented, so that no text can pass for another turn."""
+        prefixes = (self.evaluator.message_prefix, self.evaluator.reply_prefix)
+        said = (each for turn in turns for each in zip(prefixes, turn, strict=True))
+        return "\n".join(prefix + "\n    ".join(text.splitlines()) for prefix, text in said)
+
+    def conversation(self, label: str, turns: Turns) -> str:
+        """What the evaluator scores, which for one turn is the `exchange`."""
+        if len(turns) == 1:
+            return self.exchange(label, *turns[0])
+        return f"{self.evaluator.label_prefix}{label}\n{self.transcript(turns)}"
+
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
 
-Wordings = dict[tuple[int, int], PromptPack]
+class PackFile(PromptPack):
+    """A pack as it is written. A design holds its last two sections only if it has a student or memory."""
+
+    student: StudentWords | None = Field(None, exclude=True)
+    memory: Memory | None = Field(None, exclude=True)
+
+    def pack(self) -> PromptPack:
+        return PromptPack.model_construct(**{name: getattr(self, name) for name in PromptPack.model_fields})
+
+
+Wordings = dict[tuple[int, int], PackFile]
 """A pack for each pairing of the styles' k-th prompts with the messages' k-th wordings. The first is (1, 1)."""
 
 
@@ -129,7 +162,7 @@ def read_wordings(name: str | Path) -> Wordings:
 
 def read_prompts(name: str | Path) -> PromptPack:
     """A pack in its first wording."""
-    return read_wordings(name)[1, 1]
+    return read_wordings(name)[1, 1].pack()
 
 
 def _key(name: object) -> str:
@@ -180,9 +213,7 @@ def _checked(data: Mapping[str, Any], source: str) -> Wordings:
         return [{}] if key is None else [{key: words} for words in _choices(data[key], source)]
 
     wordings = {
-        (p, m): validate(
-            PromptPack, {**data, **prompts, **messages}, source=source + f", wording {p}.{m}" * (p * m > 1)
-        )
+        (p, m): validate(PackFile, {**data, **prompts, **messages}, source=source + f", wording {p}.{m}" * (p * m > 1))
         for p, prompts in enumerate(changes("styles"), start=1)
         for m, messages in enumerate(changes("messages"), start=1)
     }

@@ -1,12 +1,15 @@
-"""An answer source is what answers an arm's consultations: a table of deltas, or two models with a prompt pack."""
+"""An answer source is what answers an arm's consultations: a table of deltas, or language models with their prompts."""
 
 from typing import Any, Literal, TypeAlias
 
+from pydantic import Field
+
+from fastsim.answers.bank import MessageBank
 from fastsim.answers.delta_tables import DeltaTable
-from fastsim.answers.prompts import PromptPack
+from fastsim.answers.prompts import PromptPack, StudentWords
 from fastsim.files.validation import StrictModel
 from fastsim.model.arrays import FRESH
-from fastsim.model.schema import MESSAGE_DECLARATIONS, message_type
+from fastsim.model.schema import MESSAGE_DECLARATIONS
 
 Identity: TypeAlias = dict[str, Any]
 """What makes a model the same model: see `BackendSettings.identity`."""
@@ -15,11 +18,12 @@ CAVEAT = (
     "These are simulation quantities, not psychological measurements, "
     "and the evaluator's scale was never calibrated on people."
 )
+MAX_TURNS = 20
 DEFAULT_SAMPLES = {kind.name: kind.default_samples for kind in MESSAGE_DECLARATIONS}
 
 
 def model_key(role: str, model: Identity) -> ModelKey:
-    """Under this, a design keeps the settings by which the model in a role, counselor or evaluator, is reached."""
+    """Under this, a design keeps the settings by which the model in a role, such as counselor, is reached."""
     return role, repr(sorted(model.items()))
 
 
@@ -28,6 +32,17 @@ class KeptReplies(StrictModel):
 
     counselors: tuple[Identity, ...]
     digest: str
+
+
+class Student(StudentWords):
+    """The model that plays the student after the opening message."""
+
+    model: Identity
+
+
+def _unless(default: Any, **limits: Any) -> Any:
+    """A field that is stored only where it differs from its default."""
+    return Field(default, exclude_if=lambda value: value == default, **limits)
 
 
 class ModelSource(StrictModel):
@@ -39,6 +54,12 @@ class ModelSource(StrictModel):
     labels: Literal["typed", "neutral"]
     samples: dict[str, int] | Literal["fresh"]
     kept: KeptReplies | None = None
+    bank: MessageBank | None = _unless(None)
+    turns: int = _unless(1, ge=1, le=MAX_TURNS)
+    student: Student | None = _unless(None)
+    """With none, the messages after the first come from the bank."""
+    memory: tuple[str, str, str] | None = _unless(None)
+    """What follows the style's prompt, for each of VISITS."""
 
     @property
     def styles(self) -> dict[str, str]:
@@ -49,8 +70,8 @@ class ModelSource(StrictModel):
         """Whose stored replies count, in order of rank."""
         return [*(self.kept.counselors if self.kept else ()), *([self.counselor] if self.counselor else [])]
 
-    def samples_of(self, message: int) -> int:
-        return FRESH if self.samples == "fresh" else (DEFAULT_SAMPLES | self.samples)[message_type(message)]
+    def samples_of(self, kind: str) -> int:
+        return FRESH if self.samples == "fresh" else (DEFAULT_SAMPLES | self.samples)[kind]
 
     def label_of(self, kind: str) -> str:
         label: str = getattr(self.prompts.labels, "neutral" if self.labels == "neutral" else kind)
@@ -63,9 +84,19 @@ AnswerSource: TypeAlias = DeltaTable | ModelSource
 def describe(source: AnswerSource) -> str:
     """Where a source's numbers come from, in a sentence that goes with every display of them."""
     if isinstance(source, ModelSource):
-        return name_models(Counselor=source.counselors, Evaluator=[source.evaluator])
+        student = {"Student": [source.student.model]} if source.student else {}
+        return name_models(Counselor=source.counselors, **student, Evaluator=[source.evaluator]) + _options(source)
     table = "the study's measured deltas (surrogate)" if source.kind == "surrogate" else "your table of deltas"
     return f"No language model was asked: consultations use {table}."
+
+
+def _options(source: ModelSource) -> str:
+    sentences = [f" Students draw from a bank of {len(source.bank.messages):,} messages."] if source.bank else []
+    if source.turns > 1:
+        sentences.append(
+            f" A conversation has {source.turns} turns{', with follow-ups from the bank' * (not source.student)}."
+        )
+    return "".join(sentences) + " The counselor is told of earlier visits." * bool(source.memory)
 
 
 def name_models(**roles: list[Identity]) -> str:

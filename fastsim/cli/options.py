@@ -39,6 +39,14 @@ Samples = Annotated[
     ),
 ]
 Prompts = Annotated[str | None, Option(metavar="FILE", help="A prompt pack: english, japanese or your own TOML file.")]
+Messages = Annotated[
+    str | None, Option(metavar="FILE", help="A bank of your own messages, as CSV, JSONL or .xlsx, or: varied.")
+]
+Turns = Annotated[int | None, Option(metavar="N", help="The student's messages in one conversation. Default: 1.")]
+Student = Annotated[Any, spec("The model that writes the student's further messages. Default: the bank's are used.")]
+Memory = Annotated[
+    bool | None, Option("--memory", help="Tell the counselor if the student is a first, returning or daily visitor.")
+]
 Concurrency = Annotated[
     int | None, Option(metavar="N", help="Calls in flight to each model. Default: the design's, or 8.")
 ]

@@ -1,13 +1,23 @@
-"""From the backends, prompts and samples that a user names to the answer source that they mean."""
+"""From the backends, prompts, messages and samples that a user names to the answer source that they mean."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from fastsim.answers.bank import MessageBank, bank_path, read_bank
 from fastsim.answers.delta_tables import read_delta_table, surrogate
-from fastsim.answers.prompts import inline_wordings, pack_path, read_wordings
-from fastsim.answers.sources import DEFAULT_SAMPLES, AnswerSource, Identity, ModelKey, ModelSource, model_key
+from fastsim.answers.prompts import PackFile, inline_wordings, pack_path, read_wordings
+from fastsim.answers.sources import (
+    DEFAULT_SAMPLES,
+    MAX_TURNS,
+    AnswerSource,
+    Identity,
+    ModelKey,
+    ModelSource,
+    Student,
+    model_key,
+)
 from fastsim.design.checks import MAX_SAMPLES
 from fastsim.errors import InputError, location, printable
 from fastsim.files.paths import user_path
@@ -31,6 +41,10 @@ class SourceConfig(StrictModel):
     evaluator: BackendSpec | None = None
     prompts: Prompts | None = None
     labels: Literal["typed", "neutral"] | None = None
+    messages: Annotated[str | None, PathAsText] = None
+    turns: Annotated[int, Field(ge=1, le=MAX_TURNS, strict=True)] | None = None
+    student: BackendSpec | None = None
+    memory: Annotated[bool, Field(strict=True)] | None = None
 
 
 SOURCE_KEYS = tuple(SourceConfig.model_fields)
@@ -67,9 +81,10 @@ class SourceResolver:
     def __init__(self, source: str, folder: Path | None) -> None:
         self.source, self.folder = source, folder
         self.connections: dict[ModelKey, Any] = {}
+        self._banks: dict[Path, MessageBank] = {}
 
     def overlay(self, below: dict[str, Any], choice: SourceConfig, *, from_file: bool = True) -> dict[str, Any]:
-        """A counselor, an evaluator, prompts and labels: those of `choice`, and otherwise those `below`."""
+        """Each of SOURCE_KEYS but the backend: those of `choice`, and otherwise those `below`."""
         folder = self.folder if from_file else None
         chosen = dict(below)
         for role in ROLES:
@@ -80,14 +95,18 @@ class SourceResolver:
             chosen["prompts"] = inline_wordings(choice.prompts, source=source, folder=folder or Path())
         elif choice.prompts is not None:
             chosen["prompts"] = pack_path(choice.prompts, folder or Path())
-        return chosen | ({"labels": choice.labels} if choice.labels else {})
+        if choice.student is not None:
+            chosen["student"] = self._located(_table_of(choice.student), folder)
+        if choice.messages is not None:
+            chosen["messages"] = bank_path(choice.messages, folder or Path())
+        return chosen | choice.model_dump(include={"labels", "turns", "memory"}, exclude_none=True)
 
     def _located(self, backend: dict[str, Any], folder: Path | None) -> dict[str, Any]:
         provider, rest = _split(backend)
         if folder is not None and provider == "python":
             raise InputError(
                 f'{location(self.source)}: a file never runs code, so it cannot name a "python:" backend. '
-                "Give it with --backend, --counselor or --evaluator."
+                "Give it with --backend, --counselor, --evaluator or --student."
             )
         if provider in ("table", "recorded") and rest:
             return backend | {"spec": f"{provider}:{user_path(rest, folder or Path())}"}
@@ -98,19 +117,7 @@ class SourceResolver:
         counselor, evaluator = (chosen.get(role, {"spec": "surrogate"}) for role in ROLES)
         tables = [_split(backend)[0] in ("surrogate", "table") for backend in (counselor, evaluator)]
         if not any(tables):
-            if isinstance(samples, int):
-                samples = dict.fromkeys(STUDY_MESSAGE_TYPES, samples)
-            elif samples != "fresh":
-                samples = {kind: DEFAULT_SAMPLES[kind] for kind in STUDY_MESSAGE_TYPES} | (samples or {})
-            pack = chosen.get("prompts", "english")
-            common = {
-                "counselor": self._connect("counselor", counselor, source),
-                "evaluator": self._connect("evaluator", evaluator, source),
-                "labels": chosen.get("labels", "typed"),
-                "samples": samples,
-            }
-            wordings = pack if isinstance(pack, dict) else read_wordings(pack)
-            return {wording: ModelSource(prompts=prompts, **common) for wording, prompts in wordings.items()}
+            return self._model_sources(chosen, samples, source)
         if counselor != evaluator:
             raise InputError(
                 f"{location(source)}: the {ROLES[tables.index(True)]} is a table of deltas, which stands for both "
@@ -121,10 +128,57 @@ class SourceResolver:
                 f"{location(source)}: a table of deltas reads no text, so other prompts or labels would change "
                 'nothing. Name a language model as the "backend".'
             )
+        if used := [key for key in ("messages", "student", "memory") if chosen.get(key)] + ["turns"] * (
+            chosen.get("turns", 1) > 1
+        ):
+            raise InputError(
+                f'{location(source)}: a table of deltas, such as the default surrogate, reads no text, so "{used[0]}" '
+                'would change nothing. Name a language model as the "backend", or try "mock".'
+            )
         provider, path = _split(counselor)
         if len(counselor) > 1 or bool(path) != (provider == "table"):
             raise InputError(f'{location(source)}: write "surrogate" or "table:FILE.csv", with no further settings.')
         return {(1, 1): read_delta_table(Path(path)) if path else surrogate()}
+
+    def _model_sources(self, chosen: dict[str, Any], samples: Any, source: str) -> dict[tuple[int, int], AnswerSource]:
+        if (path := chosen.get("messages")) and path not in self._banks:
+            self._banks[path] = read_bank(path)
+        bank, turns = self._banks[path] if path else None, chosen.get("turns", 1)
+        if isinstance(samples, int):
+            samples = dict.fromkeys(STUDY_MESSAGE_TYPES, samples)
+        elif samples != "fresh":
+            defaults = {kind: DEFAULT_SAMPLES[kind] for kind in STUDY_MESSAGE_TYPES}
+            samples = defaults | (bank.default_samples() if bank else {}) | (samples or {})
+        if "student" in chosen and "turns" not in chosen:
+            raise InputError(
+                f'{location(source)}: the "student" is a model that speaks from the second turn on, so set "turns", '
+                'as in --turns 3. The size of the class is "students".'
+            )
+        if turns > 1 and not (bank or "student" in chosen):
+            raise InputError(
+                f"{location(source)}: with {turns} turns, someone must write the student's further messages. Name a "
+                'model as the "student", or a bank of "messages", such as --messages varied.'
+            )
+        models: dict[str, Any] = {role: self._connect(role, chosen[role], source) for role in ROLES}
+        student = self._connect("student", chosen["student"], source) if turns > 1 and "student" in chosen else None
+
+        def worded(file: PackFile) -> ModelSource:
+            def section(name: str) -> dict[str, Any]:
+                return dict(getattr(file, name) or getattr(read_wordings("english")[1, 1], name))
+
+            return ModelSource(
+                **models,
+                prompts=file.pack(),
+                labels=chosen.get("labels", "typed"),
+                samples=samples,
+                bank=bank,
+                turns=turns,
+                student=Student(model=student, **section("student")) if student else None,
+                memory=tuple(section("memory").values()) if chosen.get("memory") else None,
+            )
+
+        pack = chosen.get("prompts", "english")
+        return {key: worded(file) for key, file in (pack if isinstance(pack, dict) else read_wordings(pack)).items()}
 
     def _connect(self, role: str, backend: BackendSpec, source: str) -> Identity:
         settings = resolve_model(role, backend, source)

@@ -87,6 +87,10 @@ def run(
     evaluator: BackendSpec | None = None,
     samples: Samples = "fresh",
     prompts: PathArg = None,
+    messages: PathArg = None,
+    turns: int | None = None,
+    student: BackendSpec | None = None,
+    memory: bool | None = None,
     labels: Literal["typed", "neutral"] | None = None,
     concurrency: int | None = None,
     cache_dir: PathArg = None,
@@ -118,6 +122,11 @@ def run(
         samples: How many answers to keep for each message: a number, a number for each message type, or "fresh"
             for a new answer to every consultation.
         prompts: A prompt pack: "english", "japanese" or a TOML file.
+        messages: A bank of your own messages, as a CSV, JSONL or Excel file, or "varied" for the shipped one.
+        turns: How many messages a student sends in one conversation. Default: 1.
+        student: The language model that writes the student's messages after the first. Default: they come from
+            the bank.
+        memory: Tell the counselor whether the student is a first, a returning or a daily visitor.
         labels: "typed", the default, tells the evaluator each message's type. "neutral" does not.
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
@@ -149,6 +158,10 @@ def run(
         samples=samples,
         prompts=prompts,
         labels=labels,
+        messages=messages,
+        turns=turns,
+        student=student,
+        memory=memory,
     )
     options = RunOptions(
         jobs=1,
@@ -213,6 +226,10 @@ def sweep(
     evaluator: BackendSpec | None = None,
     samples: Samples | None = None,
     prompts: PathArg = None,
+    messages: PathArg = None,
+    turns: int | None = None,
+    student: BackendSpec | None = None,
+    memory: bool | None = None,
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
@@ -220,8 +237,7 @@ def sweep(
 ) -> Result:
     """Run a design: many classrooms, each under every condition.
 
-    `backend`, `counselor`, `evaluator`, `samples` and `prompts` replace the design's, and `rules` add to it. No other
-    option changes a row.
+    The options from `backend` to `memory` replace the design's, and `rules` add to it. No other option changes a row.
 
     Args:
         design: A sweep file, or a mapping with the same keys.
@@ -241,6 +257,11 @@ def sweep(
         samples: How many answers to keep for each message: a number, a number for each message type, or "fresh"
             for a new answer to every consultation.
         prompts: A prompt pack: "english", "japanese" or a TOML file.
+        messages: A bank of your own messages, as a CSV, JSONL or Excel file, or "varied" for the shipped one.
+        turns: How many messages a student sends in one conversation. Default: 1.
+        student: The language model that writes the student's messages after the first. Default: they come from
+            the bank.
+        memory: Tell the counselor whether the student is a first, a returning or a daily visitor.
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
@@ -266,7 +287,17 @@ def sweep(
         progress=progress,
     )
     resolved = read_design(
-        design, rules=rules, backend=backend, counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
+        design,
+        rules=rules,
+        backend=backend,
+        counselor=counselor,
+        evaluator=evaluator,
+        samples=samples,
+        prompts=prompts,
+        messages=messages,
+        turns=turns,
+        student=student,
+        memory=memory,
     )
     return execute(resolved, as_path(out), options)
 
@@ -282,6 +313,10 @@ def plan(
     evaluator: BackendSpec | None = None,
     samples: Samples | None = None,
     prompts: PathArg = None,
+    messages: PathArg = None,
+    turns: int | None = None,
+    student: BackendSpec | None = None,
+    memory: bool | None = None,
     cache_dir: PathArg = None,
 ) -> Plan:
     """Estimate the runs, disk, calls and tokens that `sweep` would need. It calls no model.
@@ -296,6 +331,10 @@ def plan(
         evaluator: As in `sweep`.
         samples: As in `sweep`.
         prompts: As in `sweep`.
+        messages: As in `sweep`.
+        turns: As in `sweep`.
+        student: As in `sweep`.
+        memory: As in `sweep`.
         cache_dir: The cache, whose answers need no call. Default: `FASTSIM_CACHE_DIR`, or your user cache.
 
     >>> import fastsim
@@ -304,7 +343,17 @@ def plan(
     (200, 0)
     """
     resolved = read_design(
-        design, rules=rules, backend=backend, counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
+        design,
+        rules=rules,
+        backend=backend,
+        counselor=counselor,
+        evaluator=evaluator,
+        samples=samples,
+        prompts=prompts,
+        messages=messages,
+        turns=turns,
+        student=student,
+        memory=memory,
     )
     return plan_design(resolved, as_path(out), as_path(cache_dir), fetch_all=fetch_only)
 
@@ -315,6 +364,7 @@ def rescore(
     evaluator: BackendSpec,
     out: PathArg = None,
     counselor: BackendSpec | None = None,
+    student: BackendSpec | None = None,
     prompts: PathArg = None,
     jobs: int | None = None,
     retry_failed: bool = False,
@@ -331,6 +381,7 @@ def rescore(
         out: A new folder for the results. Without one, they stay in memory.
         counselor: The language model that answers a message with no stored reply. Without one, such a message takes
             the answers of the nearest stored message.
+        student: With `counselor`, the language model that played the student in the source's conversations.
         prompts: A prompt pack, of which only the evaluator's words are used.
         jobs: The number of threads. Default: one for each core.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
@@ -356,9 +407,11 @@ def rescore(
     )
     if isinstance(source, Result) or user_path(source).is_dir():
         result = source if isinstance(source, Result) else load(source)
-        return rescore_result(result, as_path(out), evaluator, counselor, prompts, options)
-    if counselor is not None:
-        raise InputError("A file of exchanges is scored and not simulated, so it needs no counselor. Leave that out.")
+        return rescore_result(result, as_path(out), evaluator, counselor, prompts, options, student)
+    if counselor is not None or student is not None:
+        raise InputError(
+            "A file of exchanges is scored and not simulated, so it needs no counselor or student. Leave that out."
+        )
     from fastsim.execution.rescore_file import rescore_file
 
     return rescore_file(user_path(source), as_path(out), evaluator, prompts, options)

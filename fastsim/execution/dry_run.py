@@ -1,7 +1,7 @@
 """A dry run: how much a sweep or a rescoring would take, without running it or calling a model."""
 
 import shutil
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from fastsim.answers.delta_tables import ROWS, DeltaTable, surrogate
 from fastsim.answers.index import AnswerIndex
+from fastsim.answers.messages import MessageList
 from fastsim.answers.prompts import read_prompts
 from fastsim.answers.sources import Identity
 from fastsim.design.design import Design
@@ -17,7 +18,7 @@ from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import WHOLE, RunBox, gaps, rows_per_run
 from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.execution.rescore import rescored_design
-from fastsim.model.arrays import FRESH, NO_ROSTER, Array, Roster
+from fastsim.model.arrays import NO_ROSTER, Array, Roster
 from fastsim.model.reference import Advice, Classroom, Counselor
 from fastsim.model.reference_runs import parameters_of, phases_of
 from fastsim.model.schema import MESSAGE_DECLARATIONS
@@ -26,7 +27,9 @@ from fastsim.results.storage import FolderStorage
 from fastsim.results.summary import outcomes_of
 
 if TYPE_CHECKING:
+    from fastsim.answers.requests import StyleRequests
     from fastsim_backends import Request
+    from fastsim_cache import Record
 
 _PILOT_STUDENT_DAYS, _PILOT_DAYS = 60_000, 100
 _BYTES_PER_TOKEN = 4
@@ -55,11 +58,17 @@ def total(calls: Iterable[Calls]) -> Calls:
 
 
 def calls_like(
-    request: "Request", model: Identity, expected: int = 1, greatest: int = 1, *, reads: Identity | None = None
+    request: "Request",
+    model: Identity,
+    expected: int = 1,
+    greatest: int = 1,
+    *,
+    reads: Identity | list[Identity] | None = None,
 ) -> Calls:
-    """So many requests like this one. With `reads`, each also holds an answer of that model."""
+    """So many requests like this one. With `reads`, each also holds an answer of that model, or of each of those."""
     sent = len(f"{request.system}{request.prompt}{request.schema or ''}".encode(errors="replace")) // _BYTES_PER_TOKEN
-    limits = [each.get("max_output_tokens", _LONGEST_ANSWER_TOKENS) for each in (model, reads) if each]
+    writers = [model, *(reads if isinstance(reads, list) else [reads])]
+    limits = [each.get("max_output_tokens", _LONGEST_ANSWER_TOKENS) for each in writers if each]
     usual = sum(min(limit, _USUAL_ANSWER_TOKENS) for limit in limits)
     return Calls(expected, greatest, expected * (sent + usual), greatest * (sent + sum(limits)))
 
@@ -114,34 +123,90 @@ def _pilot(design: Design) -> dict[str, Array]:
     return dict(zip(names, counts / student_days, strict=True))
 
 
-def _estimate_calls(design: Design, answer_index: AnswerIndex, *, share_left: float, fetch_all: bool) -> Calls:
-    """The calls for the exchanges that `answer_index` lacks."""
-    from fastsim.execution.fetcher import is_large
+def _of_each_message(rates: Array, messages: MessageList) -> Array:
+    """The pilot's rates, which are of the pack's messages, spread over the bank's and evenly over the visits."""
+    own = np.zeros(messages.step)
+    own[: len(rates)] = rates
+    for kind, numbers in messages.banked.items():
+        alike = np.array(messages.types[: messages.step]) == kind
+        rate, own[alike] = own[alike].sum(), 0
+        own[numbers] = rate * messages.weights[numbers] / messages.weights[numbers].sum()
+    visits = len(messages) // messages.step
+    return np.tile(own / visits, visits)
+
+
+def _stages(style: "StyleRequests") -> dict[tuple[str, int], tuple["Request", Identity, list[Identity]]]:
+    """By role and turn, a call of one exchange: a request like its own, its model, and whose answers it also holds."""
     from fastsim_backends import Request
 
+    source, stages = style.source, {}
+    assert source.counselor is not None
+    words, student = np.array([len(text) for text in style.texts])[style.messages.sent], source.student
+    typical = style.messages.sent[np.abs(words - words.mean()).argmin()] if source.bank else 0
+    opening = style.reply_request(typical, 0)
+    said, read = opening.prompt, list[Identity]()
+    for turn in range(source.turns):
+        if turn and student:
+            persona = f"{student.instruction}{student.personas[0]}"
+            stages["student", turn] = Request(persona, said), student.model, read
+            read = [*read, student.model]
+        elif turn:
+            said += opening.prompt
+        stages["counselor", turn] = Request(opening.system, said), source.counselor, read
+        read = [*read, source.counselor]
+        scoring = Request(source.prompts.rubric(), said, source.prompts.answer_schema())
+        stages["evaluator", turn] = scoring, source.evaluator, read
+    return stages
+
+
+def _begun(style: "StyleRequests", answers: AnswerIndex, known: "Mapping[str, Record]") -> dict[tuple[str, int], Array]:
+    """By role and turn, how many of each message's unfinished exchanges have that answer already."""
+    from fastsim.answers.requests import key_of
+
+    begun = {stage: np.zeros(len(style.messages), np.int64) for stage in _stages(style)}
+    for message, sample in style.every_sample() if known else ():
+        first = known.get(key_of(style.source.counselor or {}, style.reply_request(message, sample)))
+        if first and (style.index, message, sample) not in answers.positions:
+            reply, records, _ = style.follow(message, first, known)
+            stages = [stage for stage in begun if stage[0] != "evaluator"][: len(records)]
+            stages += [
+                ("evaluator", at) for at, key in enumerate(style.evaluation_keys(message, reply)) if key in known
+            ]
+            for stage in stages:
+                begun[stage][message] += 1
+    return begun
+
+
+def _estimate_calls(
+    design: Design, answer_index: AnswerIndex, known: "Mapping[str, Record]", *, share_left: float, fetch_all: bool
+) -> Calls:
+    """The calls for the exchanges that `answer_index` lacks, less those whose answers are `known`."""
+    from fastsim.execution.fetcher import is_large
+
     rates = _pilot(design)
-    cells, calls = answer_index.table().cells, []
+    table, calls = answer_index.table(), []
     for index, style in answer_index.requests.items():
-        source = style.source
-        if source.counselor is None:
+        if style.source.counselor is None:
             continue
         arms = sum(design.style_number(arm, style.style) == index for arm in design.arms)
         conditions = sum(any(share.style == style.style for share in design.mix_of(name)) for name in design.conditions)
         runs = arms * conditions * design.runs // (len(design.arms) * len(design.conditions))
         most = runs * design.largest("students") * design.largest("days")
-        consultations = rates[style.style] * most / conditions
-        if source.samples_of(0) == FRESH:
-            expected, greatest = round(consultations.sum() * share_left), most
-        else:
-            lacking = cells[index]["samples"] - cells[index]["count"]
-            greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
-            # A large design fetches all of a message's samples when one comes up, and a small one only that one.
-            chance = -np.expm1(-consultations / (1 if is_large(design) else cells[index]["samples"]))
-            expected = greatest if fetch_all else min(greatest, round((lacking * chance).sum()))
-        question = style.reply_request(0, 0)
-        scoring = Request(source.prompts.rubric(), question.prompt, source.prompts.answer_schema())
-        calls.append(calls_like(question, source.counselor, expected, greatest))
-        calls.append(calls_like(scoring, source.evaluator, expected, greatest, reads=source.counselor))
+        consultations = _of_each_message(rates[style.style], style.messages) * most / conditions
+        cells, begun = table.cells[index, : len(style.messages)], _begun(style, answer_index, known)
+        # A large design fetches all of a message's samples when one comes up, and a small one only that one.
+        needs = consultations / (1 if is_large(design) else np.maximum(1, cells["samples"]))
+        for group in style.messages.groups() if is_large(design) else ():
+            if style.messages.rows[group[0]] >= 0:
+                needs[group] = needs[group].sum()
+        for stage, (request, model, reads) in _stages(style).items():
+            if style.source.samples == "fresh":
+                expected, greatest = round(consultations.sum() * share_left), most
+            else:
+                lacking = cells["samples"] - cells["count"] - begun[stage]
+                greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
+                expected = greatest if fetch_all else min(greatest, round((lacking * -np.expm1(-needs)).sum()))
+            calls.append(calls_like(request, model, expected, greatest, reads=reads))
     return total(calls)
 
 
@@ -176,8 +241,8 @@ def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fet
 
         answer_index = design.new_answer_index()
         answer_index.add_records(folder.records() if folder else {})
-        preload(answer_index, cache_dir)
-        calls = _estimate_calls(design, answer_index, share_left=left / design.runs, fetch_all=fetch_all)
+        known = preload(answer_index, cache_dir)
+        calls = _estimate_calls(design, answer_index, known, share_left=left / design.runs, fetch_all=fetch_all)
     return Plan(design.runs, left, int(disk), shutil.disk_usage(place).free, calls)
 
 
@@ -188,25 +253,31 @@ def plan_rescoring(
     counselor: BackendSpec | None,
     prompts: str | None,
     cache_dir: Path | None,
+    student: BackendSpec | None = None,
 ) -> Calls:
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
     from fastsim.execution.rescore_file import evaluation_request, read_exchanges
 
     model, further, known = resolve_model("evaluator", evaluator).identity(), Calls(), {}
     if source.is_dir():
-        design, replies = rescored_design(load(source), evaluator, counselor, prompts)
+        design, replies = rescored_design(load(source), evaluator, counselor, prompts, student)
         known = FolderStorage(out, FolderStorage.manifest_for(out, design)[0]).records()
         answer_index = design.new_answer_index()
         kept = [
             (style, at[0], reply)
             for style in answer_index.requests.values()
-            for at, reply in style.replies_among(replies.values()).items()
+            for at, reply in style.replies_among(replies).items()
         ]
-        requests = [style.evaluation_request(message, reply) for style, message, reply in kept if not reply.failure]
+        requests = [
+            each
+            for style, message, reply in kept
+            if not reply.failure
+            for each in style.evaluation_requests(message, reply)
+        ]
         if counselor is not None:
             for style, message, reply in kept:
-                answer_index.add(style.exchange(message, reply, None))
-            further = _estimate_calls(design, answer_index, share_left=1, fetch_all=False)
+                answer_index.add(style.exchange(message, reply))
+            further = _estimate_calls(design, answer_index, {}, share_left=1, fetch_all=False)
     else:
         pack = read_prompts(prompts or "english")
         requests = [evaluation_request(pack, exchange) for exchange in read_exchanges(source, pack)]

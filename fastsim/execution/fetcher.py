@@ -3,6 +3,7 @@
 1. Missed. A run that needs an answer which its table lacks stops, and names the style, message and sample.
    `runner.py` gathers these misses and calls `AnswerFetcher.fetch_misses`.
 2. Fetched. `AnswerFetcher._fetch` asks the counselor for the reply, and then the evaluator for its scores.
+   In a conversation, the student and the counselor take their further turns in between.
 3. Cached. `answers/client.py` passes each request to a `fastsim_backends.Caller`, which looks in the user's cache
    before it calls the model, and adds the model's answer to that cache.
 4. Stored. The `AnswerIndex` takes both records, and they are written to the result before any run that uses them.
@@ -10,61 +11,67 @@
    `kernel/rules/consultation.py` adds the scores to the student.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from fastsim.answers.call_options import CallOptions
 from fastsim.answers.client import ModelClient, cached
 from fastsim.answers.index import AnswerIndex
-from fastsim.answers.requests import key_of
+from fastsim.answers.requests import Followed, Question, key_of
 from fastsim.answers.scores import read_scores
-from fastsim.answers.sources import Identity, model_key
+from fastsim.answers.sources import model_key
 from fastsim.design.design import Design
 from fastsim.errors import StoppedError, printable
 from fastsim.model.arrays import ANSWERED, Array
 from fastsim.results.storage import ResultStorage
-from fastsim_backends import Request
 from fastsim_cache import Record
 
 Wanted = tuple[int, int, int]
 """A style, a message and a sample."""
 LARGE = 100
-"""From this many runs of a condition on, a miss fetches all samples of its message, or the rounds would multiply."""
+"""From this many runs of a condition on, a miss fetches all samples of its message, or the rounds would multiply.
+
+A miss in a bank then fetches all messages of its type."""
 
 
 def is_large(design: Design) -> bool:
     return design.runs >= LARGE * len(design.conditions)
 
 
-def preload(answers: AnswerIndex, cache_dir: Path | None) -> None:
-    """Add every whole exchange that the cache holds for the design's messages. A warm sweep then misses nothing."""
+def preload(answers: AnswerIndex, cache_dir: Path | None) -> dict[str, Record]:
+    """Add every whole exchange that the cache holds for the design's messages. A warm sweep then misses nothing.
 
-    def known(keys: Iterable[str]) -> dict[str, Record]:
-        return answers.records | cached((key for key in keys if key not in answers.records), cache_dir)
+    Returns all the records at hand, with those of unfinished exchanges.
+    """
+    known = dict(answers.records)
 
-    reply_keys = {
-        style: {
-            at: key_of(counselor, style.reply_request(*at))
-            for at in style.every_sample()
-            if (style.index, *at) not in answers.positions
-        }
-        for style in answers.requests.values()
-        if (counselor := style.source.counselor) is not None
-    }
-    found = known(key for keys in reply_keys.values() for key in keys.values())
-    replies = {
-        style: {at: found[key] for at, key in keys.items() if key in found} for style, keys in reply_keys.items()
-    }
-    evaluation_keys = {style: style.evaluation_keys(own) for style, own in replies.items()}
-    found = known(key for keys in evaluation_keys.values() for key in keys.values())
-    for style, keys in evaluation_keys.items():
-        for at, key in keys.items():
-            if key in found:
+    def look_up(keys: Iterable[str]) -> None:
+        known.update(cached((key for key in keys if key not in known), cache_dir))
+
+    for style in answers.requests.values():
+        if (counselor := style.source.counselor) is None:
+            continue
+        lacking = (at for at in style.every_sample() if (style.index, *at) not in answers.positions)
+        firsts = {at: key_of(counselor, style.reply_request(*at)) for at in lacking}
+        waiting, followed = firsts, dict[tuple[int, int], Followed]()
+        while waiting:  # turn by turn
+            look_up(waiting.values())
+            further = {at: style.follow(at[0], known[firsts[at]], known) for at, key in waiting.items() if key in known}
+            waiting = {at: each.lacking.key for at, each in further.items() if each.lacking}
+            followed |= further
+        evaluations = {at: style.evaluation_keys(at[0], each.reply) for at, each in followed.items()}
+        look_up(key for keys in evaluations.values() for key in keys)
+        for at, keys in evaluations.items():
+            if not followed[at].lacking and all(key in known for key in keys):
                 with suppress(ValueError):  # an unreadable one becomes a failure if a run needs it
-                    answers.add(style.exchange(at[0], replies[style][at], found[key]))
-                    answers.remember(replies[style][at])
-                    answers.remember(found[key])
+                    scored = [known[key] for key in keys]
+                    for earlier in scored[:-1]:
+                        read_scores(earlier.text)
+                    answers.add(style.exchange(at[0], followed[at].reply, scored))
+                    for record in followed[at].records + scored:
+                        answers.remember(record)
+    return known
 
 
 class AnswerFetcher:
@@ -77,9 +84,7 @@ class AnswerFetcher:
     def prepare(self) -> None:
         """Score the replies that were kept for that, and in a large design take whatever the cache already has."""
         kept = [style for style in self.answers.requests.values() if style.source.kept]
-        self._fetch_lacking(
-            (style.index, *at) for style in kept for at in style.replies_among(self.answers.records.values())
-        )
+        self._fetch_lacking((style.index, *at) for style in kept for at in style.replies_among(self.answers.records))
         if is_large(self.store.design):
             preload(self.answers, self.options.cache_dir)
             self.answers.save(self.store.keep)
@@ -97,15 +102,20 @@ class AnswerFetcher:
                 f"{printable(self.answers.name_messages(unanswerable))}. Name a --counselor to ask, and a new folder."
             )
         if is_large(self.store.design):
-            for style, message in {entry[:2] for entry in wanted}:
-                wanted.update((style, *at) for at in self.answers.requests[style].every_sample([message]))
+            for index in {entry[0] for entry in wanted}:
+                style, missed = self.answers.requests[index], {entry[1] for entry in wanted if entry[0] == index}
+                for group in style.messages.groups():
+                    if style.messages.rows[group[0]] >= 0 and not missed.isdisjoint(group.tolist()):
+                        missed.update(group.tolist())
+                wanted.update((index, *at) for at in style.every_sample(missed))
         self._fetch_lacking(sorted(wanted))
 
     def retry_failed(self) -> None:
         """Ask again for what failed. If that gives any answer, the parts that failures touched are run again."""
-        self._fetch(
-            [(e.style, e.message, e.sample) for e in self.answers.exchanges if e.status != ANSWERED], again=True
+        failed = (
+            e for e in self.answers.exchanges if e.status != ANSWERED or any(one and one.failure for one in e.earlier)
         )
+        self._fetch([(e.style, e.message, e.sample) for e in failed], again=True)
         if any(not record.failure for record in self.answers.unsaved.values()):
             table = self.store.design.record[0]
             for part in self.store.parts():
@@ -121,27 +131,28 @@ class AnswerFetcher:
     def _fetch(self, wanted: list[Wanted], *, again: bool = False) -> None:
         """Get these exchanges into the index. With `again`, they are there already, and what failed is asked anew."""
         answers, goal = self.answers, len(self.answers.positions) + len(wanted)
-        replies = {index: style.replies_among(answers.records.values()) for index, style in answers.requests.items()}
+        styles = (answers.requests[index] for index in {entry[0] for entry in wanted})
+        kept = {style.index: style.replies_among(answers.records) for style in styles if style.source.kept}
 
-        async def ask(
-            role: str, model: Identity, request: Request, check: Callable[[str], object] | None = None
-        ) -> Record:
-            record = answers.records.get(key_of(model, request))
+        async def ask(question: Question) -> Record:
+            role, model, request = question
+            record = answers.records.get(question.key)
             if record is None or (again and record.failure):
                 settings = self.store.design.connections[model_key(role, model)]
+                check = read_scores if role == "evaluator" else None
                 answers.remember(record := await self.client.ask(settings, request, check=check))
             return record
 
         async def fetch_exchange(entry: Wanted) -> None:
             index, message, sample = entry
-            style, reply, evaluation = answers.requests[index], replies[index].get((message, sample)), None
+            style, reply = answers.requests[index], kept.get(index, {}).get((message, sample))
             if style.source.counselor is not None and (reply is None or (again and reply.failure)):
-                reply = await ask("counselor", style.source.counselor, style.reply_request(message, sample))
+                first = await ask(Question("counselor", style.source.counselor, style.reply_request(message, sample)))
+                reply = await style.converse(message, first, ask)
             assert reply is not None, "without a counselor, only stored replies are wanted"
-            if not reply.failure:
-                request = style.evaluation_request(message, reply)
-                evaluation = await ask("evaluator", style.source.evaluator, request, check=read_scores)
-            answers.add(style.exchange(message, reply, evaluation))
+            requests = [] if reply.failure else style.evaluation_requests(message, reply)
+            evaluations = [await ask(Question("evaluator", style.source.evaluator, each)) for each in requests]
+            answers.add(style.exchange(message, reply, evaluations))
             if not again:
                 self.options.report_progress("answers", len(answers.positions), goal)
 

@@ -3,19 +3,20 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from fastsim.answers.prompts import PromptPack, read_prompts
-from fastsim.answers.sources import KeptReplies, ModelSource, model_key
+from fastsim.answers.sources import KeptReplies, ModelKey, ModelSource, model_key
 from fastsim.design.design import Design
 from fastsim.design.source_config import BackendSpec, resolve_model
-from fastsim.errors import InputError, location
+from fastsim.errors import InputError, location, printable
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
 from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals
+from fastsim.results.tables import OPTIONAL_EXCHANGE_COLUMNS
 
 if TYPE_CHECKING:
     from fastsim_cache import Record
@@ -49,7 +50,11 @@ def _with_rubric(pack: PromptPack, rubric: PromptPack | None) -> PromptPack:
 
 
 def rescored_design(
-    source: Result, evaluator: BackendSpec, counselor: BackendSpec | None, prompts: str | Path | None
+    source: Result,
+    evaluator: BackendSpec,
+    counselor: BackendSpec | None,
+    prompts: str | Path | None,
+    student: BackendSpec | None = None,
 ) -> "tuple[Design, dict[str, Record]]":
     """The source's design under the new evaluator, and the replies that it keeps."""
     old = design_of(source)
@@ -59,11 +64,16 @@ def rescored_design(
             "score. Rescore a sweep that had a model as its backend."
         )
     rubric = None if prompts is None else read_prompts(prompts)
-    replies = {exchange.reply.key: exchange.reply for exchange in internals(source).answer_index.exchanges}
+    answers = internals(source).answer_index
+    replies = {exchange.reply.key: exchange.reply for exchange in answers.exchanges}
+    if any(each.turns > 1 for each in old.model_sources):
+        replies = {key: record for key, record in answers.records.items() if record.schema is None}
     digest = hashlib.sha256(ascii(sorted((key, reply.text) for key, reply in replies.items())).encode()).hexdigest()
     specs = {"evaluator": evaluator} | ({"counselor": counselor} if counselor else {})
     settings = {role: resolve_model(role, spec) for role, spec in specs.items()}
     models = {role: model.identity() for role, model in settings.items()}
+    connections = {model_key(role, models[role]): settings[role] for role in models}
+    connections |= _student_connection(old, student, needed=counselor is not None)
     arms = dict(old.arms)
     for name, arm in old.arms.items():
         if isinstance(arm.source, ModelSource):
@@ -72,9 +82,23 @@ def rescored_design(
                 update={"counselor": None, **models, "kept": kept, "prompts": _with_rubric(arm.source.prompts, rubric)}
             )
             arms[name] = arm.model_copy(update={"source": answer_source})
-    return old.changed(
-        arms=arms, connections={model_key(role, models[role]): settings[role] for role in models}
-    ), replies
+    return old.changed(arms=arms, connections=connections), replies
+
+
+def _student_connection(design: Design, student: BackendSpec | None, *, needed: bool) -> dict[ModelKey, Any]:
+    """New conversations need the model that played the student in the kept ones."""
+    played = [source.student.model for source in design.model_sources if source.student]
+    if not (needed and played):
+        if student is not None:
+            raise InputError("--student is for new conversations, with --counselor, in results that had a student.")
+        return {}
+    settings = None if student is None else resolve_model("student", student)
+    if settings is None or any(model != settings.identity() for model in played):
+        raise InputError(
+            f"New conversations need the model that played the student, {printable(played[0]['spec'])}, with the same "
+            "settings. Name it with --student, or leave --counselor out."
+        )
+    return {model_key("student", settings.identity()): settings}
 
 
 def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
@@ -82,9 +106,10 @@ def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
         names = {f"raw_{name}": f"{age}_{name}" for name in SCORED}
         return frame.rename(names | {"reason": f"{age}_reason", "failure": f"{age}_failure"})
 
-    keys = ["arm", "style", "message", "sample", "reply"]
-    both = aged(new, "new").join(aged(old, "old"), on=keys, maintain_order="left")
-    return both.select("arm", *EXCHANGE_KEYS, *paired_columns())
+    optional = [name for name in OPTIONAL_EXCHANGE_COLUMNS if name in new.columns]
+    keys = ["arm", "style", "message_type", "message", "sample", "reply", *optional]
+    both = aged(new, "new").join(aged(old, "old"), on=keys, maintain_order="left", nulls_equal=True)
+    return both.drop_nulls("reply").select("arm", *EXCHANGE_KEYS, *optional, *paired_columns())
 
 
 def rescore_result(
@@ -94,8 +119,9 @@ def rescore_result(
     counselor: BackendSpec | None,
     prompts: str | Path | None,
     options: RunOptions,
+    student: BackendSpec | None = None,
 ) -> Rescoring:
-    design, replies = rescored_design(source, evaluator, counselor, prompts)
+    design, replies = rescored_design(source, evaluator, counselor, prompts, student)
     result = execute(design, out, options, replies)
     exchanges = _side_by_side(source.exchanges, result.exchanges)
     if out is not None and (options.retry_failed or not (out / SIDE_BY_SIDE).exists()):

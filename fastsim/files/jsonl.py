@@ -15,7 +15,7 @@ class _Pairs(list[tuple[str, object]]):
 
 
 def parse_jsonl(text: str, path: Path, columns: Columns) -> list[Row]:
-    """The rows of a file's text. A null is a blank cell."""
+    """The rows of a file's text. A null is a blank cell. With `others`, an optional list gives its texts."""
     rows = []
     layouts: dict[tuple[str, ...], dict[str, int]] = {}
     for line, content in enumerate(text.split("\n"), start=1):
@@ -25,7 +25,11 @@ def parse_jsonl(text: str, path: Path, columns: Columns) -> list[Row]:
             names = tuple(name for name, _ in pairs)
             if names not in layouts:
                 layouts[names] = columns.find(names, where)
-            cells = {column: _cell(pairs[position][1], column, where) for column, position in layouts[names].items()}
+            values = {column: pairs[position][1] for column, position in layouts[names].items()}
+            for column in values.keys() - columns.required if columns.others else ():
+                if isinstance(value := values[column], list):
+                    values[column] = ", ".join(each for each in value if isinstance(each, str))
+            cells = {column: _cell(value, column, where) for column, value in values.items()}
             rows.append(Row(path, line, cells, decimal_mark="."))
     columns.warn_of_unknown((name for names in layouts for name in names), path)
     return rows

@@ -98,6 +98,7 @@ def run_threads(
     acts: Array,
     triggered: Array,
     routes: Array,
+    visits: Array,
     own: Array,
 ) -> None:
     """The CUDA simulator takes no tuples of arrays, so the table, roster, output and classroom arrive in pieces."""
@@ -123,6 +124,7 @@ def run_threads(
         acts[:, t],
         triggered[:, t],
         routes[:, :, t],
+        visits[:, :, t],
         own[:, :, t],
         None,
         Hooks(OWN_PARAMS, ENROL, RUN_RULES, STUDENTS_DIFFER),

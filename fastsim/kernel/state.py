@@ -36,6 +36,7 @@ class ClassroomState(NamedTuple):
     acts: Any  # Lanes [slot]: where a rolled slot counts
     triggered: Any  # int [k]: today's triggered students
     routes: Any  # Lanes [student, route]: where a triggered student consults, confides and bottles up
+    visits: Any  # Value [student, 2]: with memory, the day of the last consultation, and how many days in a row
     own: Any  # Value [student, column]: see hooks.py
     event_log: Any  # an EventLog, or None
     hooks: Any  # Hooks
@@ -43,7 +44,7 @@ class ClassroomState(NamedTuple):
     @staticmethod
     def row_lengths() -> dict[str, int]:
         """Those that are the same in every class. Compiled in, they spare a multiplication at each use."""
-        return {"state": len(VARIABLES), "routes": 3}
+        return {"state": len(VARIABLES), "routes": 3, "visits": 2}
 
 
 def state_shapes(
@@ -70,6 +71,7 @@ def state_shapes(
         ((SLOTS,), lanes),
         ((size,), np.int64),
         ((size, rows["routes"]), lanes),
+        ((size, rows["visits"]), value),
         ((size, max(1, own)), value),
     ]
 

@@ -15,6 +15,7 @@ from fastsim.model.schema import (
     STUDENT_COLUMNS,
     TIE_COLUMNS,
     VARIABLES,
+    VISITS,
     message_count,
 )
 
@@ -125,8 +126,17 @@ FRESH = 0
 """As a cell's `samples`: each consultation has a sample of its own."""
 ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED = range(3)
 
-ANSWER_SLOT = _integers("samples", "first", "count", "spare_first", "spare_count", "flawless")
-"""`flawless` is 1 if it is known that no row of the cell has a failure, a missing field or a value out of range."""
+ANSWER_SLOT = np.dtype(
+    [(name, "i4") for name in ("samples", "first", "count", "spare_first", "spare_count", "flawless")]
+    + [(name, "i4") for name in ("bank_first", "bank_count", "memory_step", "alias")]
+    + [("stays", "f8")],
+    align=True,
+)
+"""`flawless` is 1 if it is known that no row of the cell has a failure, a missing field or a value out of range.
+
+With a `bank_count`, one of so many messages from `bank_first` on is drawn evenly in this one's place. It `stays` with
+that chance, and otherwise gives way to its `alias`. `memory_step` is then added once for each step through VISITS.
+"""
 ANSWER = _integers("sample", "status", "missing_fields", "out_of_range", "id")
 """The `id` is the caller's own, and comes back in the event of each consultation that used the answer."""
 SHARE = np.dtype([("first_day", "i8"), ("message_type", "i8"), ("below", "f8"), ("style", "i8")], align=True)
@@ -185,7 +195,8 @@ def check_inputs(
         return not values.size or bool(least <= values.min() and values.max() <= most)
 
     students, cells, rows = int(points[0]["students"]), table.cells, len(table.answers)
-    styles, mixes = len(cells), len(table.shares)
+    styles, mixes, last = len(cells), len(table.shares), cells.shape[1] - 1
+    reach = cells["memory_step"] * (len(VISITS) - 1)
     own = len(extension.traits) + 2 * len(extension.own_parameters)
     checks = {
         "the points differ in students or days": (
@@ -198,6 +209,9 @@ def check_inputs(
         "the answer table lacks rows": table.deltas.shape == (rows, len(SCORED))
         and within(cells["first"] + cells["count"], 0, rows)
         and within(cells["spare_first"] + cells["spare_count"], 0, rows),
+        "the answer table lacks messages": within(cells["alias"], 0, last)
+        and within(np.maximum(cells["bank_first"] + cells["bank_count"], 1) - 1 + reach, 0, last)
+        and within(np.where(reach, np.arange(last + 1) + reach, 0), 0, last),
         "the roster is of another class": roster.state.shape in ((0, len(VARIABLES)), (students, len(VARIABLES)))
         and roster.closeness.shape in ((0, 0), (students, students)),
         "the students' own values are another design's": not own

@@ -17,6 +17,7 @@ ANSWER_DRAW = 10  # by day, student and realization; takes the whole word
 ABSENCE_DRAW, RETURN_DRAW = 12, 13  # by day and student
 STYLE_DRAW = 14  # by day and student
 ACCESS_DRAW = 16  # by student
+MESSAGE_DRAW, ALIAS_DRAW = 18, 19  # by day and student: which message of a bank
 
 
 def named_draw(name: str) -> int:

@@ -12,10 +12,12 @@ from fastsim.model.arrays import ANSWERED, COUNSELOR_FAILED, FRESH, NO_ROSTER, R
 from fastsim.model.draw_ids import (
     ABSENCE_DRAW,
     ACCESS_DRAW,
+    ALIAS_DRAW,
     ANSWER_DRAW,
     CONFIDE_DRAW,
     EVENT_DRAW,
     GAMMA,
+    MESSAGE_DRAW,
     MIXERS,
     PARTNER_DRAW,
     RETURN_DRAW,
@@ -31,6 +33,7 @@ from fastsim.model.reference_rules import Added
 from fastsim.model.schema import (
     AI_DEPENDENCE,
     CHANGES,
+    DAILY_STREAK,
     EVENT_DECLARATIONS,
     FIRST_MESSAGE,
     HAPPINESS,
@@ -40,6 +43,7 @@ from fastsim.model.schema import (
     SOCIABILITY,
     STRESS,
     VARIABLES,
+    VISITS,
     message_type,
 )
 
@@ -115,6 +119,9 @@ class Advice(NamedTuple):
 class Counselor:
     samples: Callable[[int], int]  # of a message
     ask: Callable[[int, int], Advice]  # about a message, for a sample
+    bank: Callable[[int], Sequence[int]] = lambda message: ()  # the messages that are sent in a message's place
+    alias: Callable[[int], tuple[float, int]] = lambda message: (1.0, message)  # a chance to stay, and who is next
+    memory_step: int = 0  # between a message's numbers on a first, a returning and a daily visit
 
 
 class Phase(NamedTuple):
@@ -178,6 +185,7 @@ class Classroom:
         self.foes: list[set[int]] = [set() for _ in self.everyone]
         self.attending = self.came = list(self.everyone)
         self.users: list[int] = []
+        self.visits: list[set[int]] = [set() for _ in self.everyone]
         self.added = added or Added(NO_EXTENSION, params, [[] for _ in self.everyone])
         self.own = self.added.parameters
         """The parameters as each student has them."""
@@ -299,8 +307,17 @@ class Classroom:
             message = FIRST_MESSAGE["fatigue"] + math.floor(100 * self.state[i][STRESS] + 0.5)
         u = self.counter.chance(STYLE_DRAW, self.day, i)
         counselor = next(counselor for below, counselor in counselors[message_type(message)] if u < below)
-        advice = counselor.ask(message, self.rng.sample(counselor.samples(message), self.realization, self.day, i))
         self.counts[f"{message_type(message)}_consultations"] += 1
+        if bank := counselor.bank(message):
+            message = bank[int(self.counter.chance(MESSAGE_DRAW, self.day, i) * len(bank))]
+            stays, alias = counselor.alias(message)
+            message = message if self.counter.chance(ALIAS_DRAW, self.day, i) < stays else alias
+        daily = self.visits[i] >= set(range(self.day - DAILY_STREAK, self.day))
+        message += counselor.memory_step * VISITS.index(
+            "daily" if daily else "returning" if self.visits[i] else "first"
+        )
+        self.visits[i].add(self.day)
+        advice = counselor.ask(message, self.rng.sample(counselor.samples(message), self.realization, self.day, i))
         if advice.status == ANSWERED:
             self.counts.update(missing_fields=advice.missing_fields, out_of_range=advice.out_of_range)
             own = self.own[i]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastsim.model.arrays import (
+    ANSWER_SLOT,
     FIRST_MIX,
     NO_COUNSELOR,
     NO_ROSTER,
@@ -74,13 +75,17 @@ class _TabledClassroom(Classroom):
         super().__init__(params, seed, realization=realization, counselor=phases, added=added, **options)
 
     def _counselor(self, style: int) -> Counselor:
+        cells = self.table.cells[style] if style != NO_COUNSELOR else np.zeros(1, ANSWER_SLOT)
         return Counselor(
-            lambda message: int(self.table.cells[style, message]["samples"]),
+            lambda message: int(cells[message]["samples"]),
             lambda message, sample: self._look_up(style, message, sample),
+            lambda message: range(first := cells[message]["bank_first"], first + cells[message]["bank_count"]),
+            lambda message: (float(cells[message]["stays"]), int(cells[message]["alias"])),
+            int(cells[0]["memory_step"]),
         )
 
     def _look_up(self, style: int, message: int, sample: int) -> Advice:
-        _, first, count, spare_first, spare_count, _ = self.table.cells[style, message].item()
+        _, first, count, spare_first, spare_count, *_ = self.table.cells[style, message].item()
         if len(found := np.flatnonzero(self.table.answers["sample"][first : first + count] == sample)):
             row = first + found[0]
         elif spare_count:

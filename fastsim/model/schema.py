@@ -192,6 +192,11 @@ MESSAGE_DECLARATIONS = (
     MessageType("fatigue", 5, messages=101, placeholder="{stress}", fill=lambda k: f"{k / 100:.2f}"),
 )
 
+VISITS = ("first", "returning", "daily")
+"""What a counselor with memory is told of a student."""
+DAILY_STREAK = 3
+"""A student is a daily visitor after consulting on each of so many days before today."""
+
 
 class Outcome(NamedTuple):
     """A measure of the whole class on one day, beside the variables' means. Summaries have each of them."""

@@ -1,10 +1,12 @@
 """The columns of the result tables, and how the kernel's arrays become them."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
+from fastsim.answers.bank import TAGS
+from fastsim.answers.chat_logs import as_json
 from fastsim.answers.delta_tables import ROWS
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design
@@ -23,8 +25,8 @@ from fastsim.model.schema import (
     SCORED,
     STUDENT_COLUMNS,
     TIE_COLUMNS,
+    VISITS,
     columns_off,
-    message_type,
 )
 
 MOST_FAILED_PERCENT = 5
@@ -44,6 +46,8 @@ EXCHANGE_SCHEMA: Mapping[str, type[pl.DataType]] = {
     **dict.fromkeys(("counselor_model", "evaluator_model", "failed_stage", "failure"), pl.String),
     **dict.fromkeys((f"raw_{name}" for name in SCORED), pl.Float64),
 }
+OPTIONAL_EXCHANGE_COLUMNS = (TAGS, "visit", "conversation")
+"""`consultations` never has these, so that its parts stay alike when a folder gains an arm."""
 
 
 def _named(name: str, names: Sequence[str], index: Array) -> pl.Series:
@@ -140,7 +144,7 @@ def detail_frame(
         return run, frame.hstack([pl.Series(name, values[name]) for name in MEASURES[table] if name not in unused])
     assert answers is not None
     applied = [pl.Series(f"applied_{name}", values[f"applied_{name}"]) for name in SCORED]
-    return run, frame.hstack(answers[answer]).hstack(applied)
+    return run, frame.hstack(answers.drop(OPTIONAL_EXCHANGE_COLUMNS, strict=False)[answer]).hstack(applied)
 
 
 def storable(text: str | None) -> str | None:
@@ -149,18 +153,34 @@ def storable(text: str | None) -> str | None:
 
 
 def exchanges_frame(answer_index: AnswerIndex) -> pl.DataFrame:
-    """The models' exchanges, in the order of `answer_index.exchanges`."""
+    """The models' exchanges, in the order of `answer_index.exchanges`, with the optional columns that are in use."""
     rows = []
     for exchange in answer_index.exchanges:
         requests, reply, evaluation = answer_index.requests[exchange.style], exchange.reply, exchange.evaluation
-        kind, last = message_type(exchange.message), evaluation or reply
-        texts = (requests.source.label_of(kind), reply.prompt, None if reply.failure else reply.text)
+        kind, last = requests.type_of(exchange.message), evaluation or reply
+        texts = (
+            requests.source.label_of(kind),
+            requests.texts[exchange.message],
+            None if reply.failure else reply.text,
+        )
         models = (reply.served_model, evaluation.served_model if evaluation else None)
-        failure = (last.failure and ("evaluator" if evaluation else "counselor"), last.failure)
-        words = map(storable, (*texts, exchange.scores.reason, *models, *failure))
+        words = map(storable, (*texts, exchange.scores.reason, *models, exchange.failed_stage, last.failure))
         deltas = [None] * len(SCORED) if last.failure else exchange.scores.deltas
         rows.append((requests.style, kind, exchange.sample, *words, *deltas))
-    return pl.DataFrame(rows, schema=dict(EXCHANGE_SCHEMA), orient="row")
+    frame = pl.DataFrame(rows, schema=dict(EXCHANGE_SCHEMA), orient="row")
+    return frame.with_columns(_optional_columns(answer_index))
+
+
+def _optional_columns(answer_index: AnswerIndex) -> Iterator[pl.Series]:
+    sources = [requests.source for requests in answer_index.requests.values()]
+    each = [(answer_index.requests[exchange.style], exchange) for exchange in answer_index.exchanges]
+    if any(source.bank and TAGS in source.bank.columns for source in sources):
+        yield pl.Series(TAGS, [storable(own.messages.cell(TAGS, e.message)) or None for own, e in each], pl.String)
+    if any(source.memory for source in sources):
+        visits = [VISITS[own.messages.visit(e.message)] if own.source.memory else None for own, e in each]
+        yield pl.Series("visit", visits, pl.String)
+    if any(source.turns > 1 for source in sources) or any(exchange.reply.history for _, exchange in each):
+        yield pl.Series("conversation", [storable(as_json(exchange.turns)) for _, exchange in each], pl.String)
 
 
 def answers_frame(answer_index: AnswerIndex) -> pl.DataFrame:

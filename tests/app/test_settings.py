@@ -188,7 +188,7 @@ def test_a_sweep_file_holds_no_function_and_no_password(tmp_path):
 def test_inline_prompts_change_only_what_they_name():
     english = read_prompts("english")
     table = {"Base": "english", "styles": {"Solution": "Be brief.", "new": "Be new."}}
-    pack = inline_wordings(table, source="here")[1, 1]
+    pack = inline_wordings(table, source="here")[1, 1].pack()
     assert list(pack.styles.items()) == list((english.styles | {"solution": "Be brief.", "new": "Be new."}).items())
     assert pack.model_copy(update={"styles": english.styles}) == english
 

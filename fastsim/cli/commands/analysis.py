@@ -36,6 +36,7 @@ def rescore(
     counselor: Annotated[
         Any, shared.spec("Answers messages that have no stored reply. Default: the nearest stored one.")
     ] = None,
+    student: Annotated[Any, shared.spec("With --counselor, the model that played the student.")] = None,
     prompts: Annotated[
         str | None, Option(metavar="FILE", help="A prompt pack, whose evaluator's words are used.")
     ] = None,
@@ -54,8 +55,13 @@ def rescore(
 
     with working() as progress:
         if dry_run:
-            return show_calls(plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir))
-        models: dict[str, Any] = {"evaluator": evaluator, "counselor": counselor, "prompts": prompts}
+            return show_calls(plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir, student))
+        models: dict[str, Any] = {
+            "evaluator": evaluator,
+            "counselor": counselor,
+            "student": student,
+            "prompts": prompts,
+        }
         calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
         rescoring = fastsim.rescore(
             _opened(source, rules), out=out, jobs=jobs, retry_failed=retry_failed, progress=progress, **models, **calls

@@ -42,6 +42,10 @@ def run(
     evaluator: shared.Evaluator = None,
     samples: shared.Samples = "fresh",
     prompts: shared.Prompts = None,
+    messages: shared.Messages = None,
+    turns: shared.Turns = None,
+    student: shared.Student = None,
+    memory: shared.Memory = None,
     labels: Annotated[
         str | None, Option(metavar="typed|neutral", help="What the evaluator is told of a message's type.")
     ] = None,
@@ -68,6 +72,7 @@ def run(
     classroom |= {"days": days, "students": students, "parameters": shared.parse_settings(settings)}
     classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels, "rules": rules}
     classroom |= _models(backend, counselor, evaluator, samples, prompts)
+    classroom |= {"messages": messages, "turns": turns, "student": student, "memory": memory}
     with working() as progress:
         if dry_run:
             return show_plan(plan_design(classroom_design(**classroom), out, cache_dir), disk=out is not None)
@@ -125,6 +130,10 @@ def sweep(
     evaluator: shared.Evaluator = None,
     samples: shared.Samples = None,
     prompts: shared.Prompts = None,
+    messages: shared.Messages = None,
+    turns: shared.Turns = None,
+    student: shared.Student = None,
+    memory: shared.Memory = None,
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
@@ -139,6 +148,7 @@ def sweep(
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")
     models: dict[str, Any] = _models(backend, counselor, evaluator, samples, prompts) | {"rules": rules}
+    models |= {"messages": messages, "turns": turns, "student": student, "memory": memory}
     with working() as progress:
         if dry_run:
             fetch_all = fetch_only or bool(dask)

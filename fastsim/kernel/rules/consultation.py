@@ -30,11 +30,22 @@ from fastsim.model.arrays import (
     Output,
     Roster,
 )
-from fastsim.model.draw_ids import STYLE_DRAW
-from fastsim.model.schema import AI_DEPENDENCE, FIRST_MESSAGE, MESSAGE_TYPES, RUN_COLUMNS, SCORED, STRESS
+from fastsim.model.draw_ids import ALIAS_DRAW, MESSAGE_DRAW, STYLE_DRAW
+from fastsim.model.schema import (
+    AI_DEPENDENCE,
+    DAILY_STREAK,
+    FIRST_MESSAGE,
+    MESSAGE_TYPES,
+    RUN_COLUMNS,
+    SCORED,
+    STRESS,
+    VISITS,
+)
 
 DEPENDENCE, RELATIONSHIP, FATIGUE = map(MESSAGE_TYPES.index, ("dependence", "relationship", "fatigue"))
 FIRST_OF_TYPE = tuple(FIRST_MESSAGE[name] for name in MESSAGE_TYPES)
+FIRST_VISIT, RETURNING, DAILY = map(VISITS.index, ("first", "returning", "daily"))
+LAST_DAY, STREAK = range(2)
 SCORED_COUNT = len(SCORED)
 TYPE_COUNTERS, FAILED, SUBSTITUTED = (
     RUN_COLUMNS.index(f"{name}_consultations") for name in (MESSAGE_TYPES[0], "failed", "substituted")
@@ -96,6 +107,24 @@ def _instead(chosen: tuple[Value, Value], lanes: Lanes, message_type: int, k: Va
 
 
 @rule
+def _from_bank(group: Group, style: int, cell: Any, day: int, i: int) -> Any:
+    """The bank's message that student i sends today in place of the cell's."""
+    message = cell["bank_first"] + int(product(chance(group.key, MESSAGE_DRAW, day, i), float(cell["bank_count"])))
+    drawn = group.table.cells[style, message]
+    return int(message) if chance(group.key, ALIAS_DRAW, day, i) < drawn["stays"] else int(drawn["alias"])
+
+
+@rule
+def _visit(classroom: ClassroomState, here: Lanes, lane: int, day: int, i: int) -> int:
+    """Note today's visit, and return the place in VISITS of what the counselor knew before it."""
+    last = in_lane(classroom.visits[i, LAST_DAY], lane)
+    streak = in_lane(classroom.visits[i, STREAK], lane) if last == day - 1 else 0.0
+    classroom.visits[i, LAST_DAY] = where(here, float(day), classroom.visits[i, LAST_DAY])
+    classroom.visits[i, STREAK] = where(here, streak + 1.0, classroom.visits[i, STREAK])
+    return DAILY if streak >= DAILY_STREAK else RETURNING if last else FIRST_VISIT
+
+
+@rule
 def _find(table: AnswerTable, cell: Any, sample: int) -> int:
     """The row of a cell's sample, or NOBODY."""
     low, high = int(cell["first"]), int(cell["first"] + cell["count"])
@@ -148,12 +177,18 @@ def consult(classroom: ClassroomState, params: Any, group: Group, lanes: Lanes, 
         count(classroom, here, TYPE_COUNTERS + message_type)
         style = _style(group, run, day, i, message_type)
         cell = group.table.cells[style, message]
+        if cell["bank_count"] | cell["memory_step"]:
+            if cell["bank_count"]:
+                message = _from_bank(group, style, cell, day, i)
+            if cell["memory_step"]:
+                message += cell["memory_step"] * _visit(classroom, here, lane, day, i)
+            cell = group.table.cells[style, message]
         draw = answer_draw(group.key, group.runs[run]["realization"], day, i)
-        sample = draw if cell["samples"] == FRESH else below(draw, cell["samples"])
+        sample = draw if cell["samples"] == FRESH else below(draw, int(cell["samples"]))
         row = _find(group.table, cell, sample)
         flawless = cell["flawless"] and row != NOBODY
         if row == NOBODY and cell["spare_count"]:
-            row = cell["spare_first"] + (draw & 0x7FFFFFFF) % cell["spare_count"]  # bits that the sample did not use
+            row = cell["spare_first"] + (draw & 0x7FFFFFFF) % int(cell["spare_count"])  # bits not yet used
             count(classroom, here, SUBSTITUTED)
         if row == NOBODY:
             misses, k = group.output.misses, group.output.missed[run]

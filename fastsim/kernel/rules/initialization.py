@@ -33,6 +33,7 @@ def enrol(classroom: ClassroomState, params: Any, rng: Rng, group: Group, lanes:
     for i in range(classroom.size):
         classroom.attends[i] = classroom.came[i] = lanes
         classroom.stale[i] = 1
+        classroom.visits[i, 0] = classroom.visits[i, 1] = 0.0
         id_sets.clear(classroom.foes, classroom.words, i)
         for v in PAPER_DRAW_ORDER:
             classroom.state[i, v] = _uniform(ranges[2 * v], ranges[2 * v + 1], chance(rng, VALUE_DRAW, i, v))
