@@ -141,7 +141,8 @@ def _find_header(lines: list[str], columns: Sequence[str]) -> _Header:
             reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
             with suppress(csv.Error):
                 candidates.append(_Header(next(reader), delimiter, start + 1, start + reader.line_num))
-    return max(candidates, key=lambda header: len(wanted.intersection(map(column_key, header.names))))
+    best = max(candidates, key=lambda header: len(wanted.intersection(map(column_key, header.names))))
+    return best if best.names else max(candidates[: 1 + len(delimiters)], key=lambda header: len(header.names))
 
 
 def _records(lines: list[str], header: _Header, path: Path) -> Iterator[tuple[int, list[str]]]:
