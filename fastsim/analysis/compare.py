@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import EXCLUDES_ZERO, by_classroom, cell_columns, keyed, less, moments
 from fastsim.analysis.intervals import Replicates, assess, with_intervals
+from fastsim.answers.sources import ModelSource
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.design.rosters import unlabelled
@@ -35,6 +36,9 @@ class Comparison:
     changes: pl.DataFrame
     """How far each finding shifts from the first folder's. It has `shifted` if the shift's interval excludes 0, and
     `changed` if that is so or its `finding` is another."""
+    survival: pl.DataFrame
+    """Each finding in each folder, with that folder's `evaluator`. Its `verdict` over all folders is "survives",
+    "reverses", "depends", "never clear" or "not judged". `fastsim.report` of the comparison draws it."""
     agreement: pl.DataFrame
     """For each variable, the evaluator against the first folder's, over the exchanges that they share."""
     disagreements: pl.DataFrame
@@ -86,6 +90,7 @@ def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Co
     return Comparison(
         differences=pl.concat((keyed(side.table, folder=name) for name, side in sides.items()), how="diagonal"),
         changes=pl.concat(changes, how="diagonal") if changes else pl.DataFrame(),
+        survival=_survival(sides),
         agreement=_agreement_table(pairs),
         disagreements=_widest_disagreements(pairs),
         repeatability=_repeatability_table(scored),
@@ -176,6 +181,41 @@ def _shift_noise(side: _Side, first: _Side, row: Mapping[str, Any]) -> VarianceC
             shifts = ours.differences[:, :shared] - theirs.differences[:, :shared]
             return Replicates(shifts, ours.jackknife).noise(row["pairs"])
     return added(*(repeats.noise(row["pairs"]) for repeats in (ours, theirs) if repeats))
+
+
+def _survival(sides: Mapping[str, _Side]) -> pl.DataFrame:
+    """A finding survives if it is clear, with one sign, in every folder. One that a folder lacks cannot."""
+    finding = [*cell_columns(design_of(next(iter(sides.values())).result)), "condition", "outcome"]
+    found = []
+    for name, side in sides.items():
+        sources = {arm: own.source for arm, own in design_of(side.result).arms.items()}
+        specs = {
+            arm: s.evaluator["spec"] if isinstance(s, ModelSource) else f"the {s.kind}" for arm, s in sources.items()
+        }
+        evaluator = pl.col("arm").replace_strict(specs, return_dtype=pl.String)
+        own = side.table.select(*finding, "difference", "low", "high", "finding", evaluator=evaluator)
+        found.append(keyed(own, folder=name))
+    rows = pl.concat(found)
+    everywhere = (
+        rows.select(finding)
+        .unique(maintain_order=True)
+        .join(pl.DataFrame({"folder": list(sides)}), how="cross", maintain_order="left_right")
+    )
+    higher, lower = ((pl.col("finding") == word).sum().over(finding) for word in ("higher", "lower"))
+    verdict = (
+        pl.when((higher > 0) & (lower > 0))
+        .then(pl.lit("reverses"))
+        .when(pl.col("low").is_null().any().over(finding))
+        .then(pl.lit("not judged"))
+        .when(higher + lower == len(sides))
+        .then(pl.lit("survives"))
+        .when(higher + lower > 0)
+        .then(pl.lit("depends"))
+        .otherwise(pl.lit("never clear"))
+    )
+    return everywhere.join(rows, on=[*finding, "folder"], how="left", maintain_order="left").with_columns(
+        verdict=verdict
+    )
 
 
 def _scored_exchanges(result: Result) -> pl.DataFrame:

@@ -18,12 +18,13 @@ from fastsim.analysis.wording import EXPLANATION
 from fastsim.answers.sources import CAVEAT
 from fastsim.cli.print_results import show_sources
 from fastsim.cli.terminal import notice, say, show_table
+from fastsim.reports.comparison import survival_table, tally
 from fastsim.reports.formatting import by_outcome, out_of, same_sign_out_of
 
 _MOST_ROWS = 150
 _SHOWN_EXCHANGES = 3
 _PLACES = ["folder", "arm", "point"]
-_SIGNED = {"difference", "shift", "as_scored", "calibrated", "bias", "low", "high", "least", "most"}
+_SIGNED = {"difference", "shift", "as_scored", "calibrated", "bias", "excess", "z", "low", "high", "least", "most"}
 
 
 def _cell(name: str, row: Mapping[str, Any]) -> str:
@@ -37,7 +38,7 @@ def _cell(name: str, row: Mapping[str, Any]) -> str:
     return f"{value:+.3f}" if name in _SIGNED else f"{value:.3f}"
 
 
-def _show(title: str, table: pl.DataFrame, *columns: str) -> None:
+def show_columns(title: str, table: pl.DataFrame, *columns: str) -> None:
     """These columns, after the folder, arm and point wherever those tell rows apart."""
     if table.is_empty():
         return
@@ -69,7 +70,7 @@ def _say_substituted(table: pl.DataFrame) -> None:
 def show_wording(found: pl.DataFrame, baseline: str) -> None:
     table = found.with_columns(same_sign=same_sign_out_of("wordings"))
     columns = ("difference", "least", "most", "same_sign", "noise_sd", "wording_sd", "wording_share")
-    _show(f"Each difference from {baseline}, over its wordings", table, "condition", "outcome", *columns)
+    show_columns(f"Each difference from {baseline}, over its wordings", table, "condition", "outcome", *columns)
     say(EXPLANATION if len(found) else "No condition has two wordings with valid runs to compare.")
 
 
@@ -82,8 +83,10 @@ def show_robustness(found: Robustness, baseline: str, *, simulated: bool) -> Non
     )
     columns = ["condition", "outcome", "difference", "low", "high", "same_sign", "p", "p_holm"]
     columns += ["rule_1", "rule_2", "rule_3", "verdict", *["recurs"] * bool((table["classrooms"] > 1).any())]
-    _show(f"Differences from {baseline}, with rules 2 and 3 applied in seed {found.focus}", table, *columns)
-    _show("How alike the classrooms rank the conditions (Kendall's W)", found.concordance, "outcome", "classrooms", "w")
+    show_columns(f"Differences from {baseline}, with rules 2 and 3 applied in seed {found.focus}", table, *columns)
+    show_columns(
+        "How alike the classrooms rank the conditions (Kendall's W)", found.concordance, "outcome", "classrooms", "w"
+    )
     _show_arms(found)
     if simulated and NEUTRAL not in found.runs["arm"]:
         say(f"The arm {NEUTRAL} was not run: a table of deltas reads no labels.")
@@ -121,17 +124,20 @@ def _show_arms(found: Robustness) -> None:
 def show_comparison(found: Comparison, baseline: str) -> None:
     table = found.differences
     columns = ("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se", "finding")
-    _show(f"Differences from {baseline} in the classrooms that all share, with 95% intervals", table, *columns)
+    show_columns(f"Differences from {baseline} in the classrooms that all share, with 95% intervals", table, *columns)
     if table.is_empty():
         say(f"There is no condition but {baseline}, so there are no differences.")
         return
     _say_methods(table)
     if found.changes.width:
+        wide = survival_table(found.survival).with_columns(pl.selectors.string().fill_null("-"))
+        show_columns("Each finding in each folder, and whether it survives", wide, *wide.columns)
+        say(f"{tally(found.survival)}\n")
         _show_changes(found, table["folder"][0])
         _show_agreement(found, table["folder"][0])
     repeated = found.repeatability.filter(pl.col("groups") > 0)
     title = "Each evaluator's repeatability, over groups of identical inputs"
-    _show(title, repeated, "folder", "variable", "groups", "identical_groups", "sd", "alpha")
+    show_columns(title, repeated, "folder", "variable", "groups", "identical_groups", "sd", "alpha")
     if len(repeated) < len(found.repeatability):
         say("An evaluator that was never given the same exchange twice has no repeatability.")
 
@@ -139,7 +145,7 @@ def show_comparison(found: Comparison, baseline: str) -> None:
 def _show_changes(found: Comparison, first: str) -> None:
     changed = found.changes.filter("changed")
     columns = ("folder", "condition", "outcome", "first_finding", "finding", "shift", "low", "high")
-    _show(f"Findings that differ from those of {first}, with the shift in the same classroom", changed, *columns)
+    show_columns(f"Findings that differ from those of {first}, with the shift in the same classroom", changed, *columns)
     shifted = found.changes["shifted"].sum()
     say(f"{len(changed):,} of the {len(found.changes):,} findings that are shared with {first} change.")
     say(f"In {shifted:,}, the shift's 95% interval excludes 0. The intervals are not adjusted for their number.")
@@ -154,7 +160,7 @@ def _show_agreement(found: Comparison, first: str) -> None:
     if found.agreement.is_empty():
         say("The folders share no scored exchange. To compare evaluators, make one with fastsim rescore.")
     columns = ("folder", "variable", "items", "bias", "rho", "sign_agreement", "alpha")
-    _show(f"Agreement with the evaluator of {first}, on the same exchanges", found.agreement, *columns)
+    show_columns(f"Agreement with the evaluator of {first}, on the same exchanges", found.agreement, *columns)
     for row in found.disagreements.group_by("folder", maintain_order=True).head(_SHOWN_EXCHANGES).iter_rows(named=True):
         deltas = f"{row['first_delta']:+.2f} in {first}, {row['delta']:+.2f} in {row['folder']}"
         say(f"Wide disagreement on {row['variable']} under {row['style']}: {deltas}")
@@ -165,7 +171,7 @@ def _show_agreement(found: Comparison, first: str) -> None:
 
 
 def show_calibration(found: Calibration, baseline: str) -> None:
-    _show("The evaluator against the raters' mean, and the scale that fits", found.scales, *found.scales.columns)
+    show_columns("The evaluator against the raters' mean, and the scale that fits", found.scales, *found.scales.columns)
     for row in found.scales.iter_rows(named=True):
         if row["scale"] is None:
             notice(f"Warning: too few ratings fit no scale for {row['variable']}, so it is simulated as scored.")
@@ -175,7 +181,7 @@ def show_calibration(found: Calibration, baseline: str) -> None:
         lines = "".join(f"\n  evaluator_scale_{name} = {scale:.3f}" for name, scale in fitted)
         say(f"To sweep with these scales, put them under [model], times any that it has:{lines}\n")
     columns = ("condition", "outcome", "pairs", "as_scored", "calibrated", "low", "high")
-    _show(f"Differences from {baseline}, with the calibrated one's 95% interval", found.differences, *columns)
+    show_columns(f"Differences from {baseline}, with the calibrated one's 95% interval", found.differences, *columns)
     _say_methods(found.differences)
 
 
@@ -186,16 +192,16 @@ def show_sensitivity(found: Sensitivity, baseline: str) -> None:
             "Sobol indices with 95% intervals: a parameter's share of the variance, alone (first) and in all (total)"
         )
         shown = found.indices.filter(pl.col("total") >= 0.05)
-        _show(title, shown, *finding, *found.indices.columns[-6:])
+        show_columns(title, shown, *finding, *found.indices.columns[-6:])
         say(f"{len(found.indices) - len(shown):,} rows with a total below 0.05, or no variance, are not shown.\n")
     if found.correlations is not None:
-        _show("Rank correlation with each parameter over the points", found.correlations, *finding, "rho")
+        show_columns("Rank correlation with each parameter over the points", found.correlations, *finding, "rho")
     if found.tipping_points is None or found.scan is None or found.scan.is_empty():
         say(f"There are no tipping points without a difference from {baseline}. Add a condition, or name a --baseline.")
         return
     steps, tips = found.scan, found.tipping_points.drop_nulls("tips_at")
     span = f"{steps['parameter'][0]} from {steps['value'][0]:g} to {steps['value'][-1]:g}"
-    _show(f"Where a difference from {baseline} changes its sign, along {span}", tips, *tips.columns[1:])
+    show_columns(f"Where a difference from {baseline} changes its sign, along {span}", tips, *tips.columns[1:])
     others = found.tipping_points.filter(pl.col("tips_at").is_null())["sign_below"]
     unclear = (others == "unclear").sum()
     say(f"Along {span}, {len(others) - unclear} findings keep one sign, and {unclear} never have a clear one.")
@@ -204,12 +210,14 @@ def show_sensitivity(found: Sensitivity, baseline: str) -> None:
 
 
 @contextmanager
-def saved(found: Mapping[str, Any], tables: Path | None, *, calibrated: bool = False) -> Iterator[None]:
+def saved(
+    found: Mapping[str, Any], tables: Path | None, *, calibrated: bool = False, page: str | None = None
+) -> Iterator[None]:
     """Save the tables if there is a place for them, let the body show them, and say where the numbers came from.
 
     Saving comes first, since printing ends the command when a reader such as `head` has had enough.
     """
-    folder = None if tables is None else save_tables(found, tables)
+    folder = None if tables is None else save_tables(found, tables, page)
     yield
     show_sources(found["sources"], found.get("warnings", ()))
     notice("These are simulation quantities, not psychological measurements." if calibrated else CAVEAT)
@@ -222,7 +230,7 @@ def show_split(found: pl.DataFrame, by: str, baseline: str) -> None:
     shown = pl.format("{} ±{}", _signed(found["difference"]), _signed(found["high"] - found["difference"]).str.slice(1))
     wide = found.with_columns(text=shown.fill_null(_signed(found["difference"])))
     wide = wide.pivot("outcome", index=[*cell, "condition", "group"], values="text")
-    _show(f"Difference from {baseline} by {by}, with its 95% interval", wide, *wide.columns[len(cell) :])
+    show_columns(f"Difference from {baseline} by {by}, with its 95% interval", wide, *wide.columns[len(cell) :])
     for method in found["method"].unique(maintain_order=True):
         say(f"Intervals: {method}.")
 

@@ -10,6 +10,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from fastsim.analysis.arguments import Source, opened
+from fastsim.analysis.compare import Comparison
 from fastsim.analysis.export import flat, naming_write_faults
 from fastsim.answers.sources import CAVEAT
 from fastsim.design.mixes import BASELINE
@@ -19,7 +20,7 @@ from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import check_suffix, user_path
 from fastsim.files.validation import choose
 from fastsim.model.schema import SCORED, label
-from fastsim.reports import figure_files, formatting, latex, theme
+from fastsim.reports import comparison, figure_files, formatting, latex, theme
 from fastsim.reports.data import ReportData, Subject
 from fastsim.reports.elements import MOST_ROWS, Block, Blocks, Bullets, Chart, Exchanges, HtmlTable, Text
 from fastsim.reports.sections import consultations, findings, methods, outcomes, parameters, provenance, term
@@ -65,7 +66,7 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _check_replaceable(path: Path) -> None:
+def check_replaceable(path: Path) -> None:
     check_suffix(path, "HTML", ".html", ".htm")
     with naming_write_faults(path):
         if path.is_file():
@@ -131,7 +132,7 @@ class Report:
     def save(self, path: str | Path) -> None:
         """Write the page. It may replace an earlier report, and no other file."""
         path, content = user_path(path), self.html.encode("utf-8", "replace")
-        _check_replaceable(path)
+        check_replaceable(path)
         with naming_write_faults(path), writing(path, overwrite=path.is_file()) as file:
             file.write(content)
 
@@ -196,7 +197,7 @@ def chosen_formats(formats: Sequence[str]) -> list[str]:
 
 
 def report(
-    result: Source,
+    result: Source | Comparison,
     *,
     out: str | Path | None = None,
     baseline: str = BASELINE,
@@ -206,7 +207,7 @@ def report(
     """Make a result's report: its findings, figures and tables as one HTML page. It calls no model.
 
     Args:
-        result: A result, or its folder.
+        result: A result, or its folder. Or what `compare` returned, to show which findings survive in its folders.
         out: A file to write the page to. It may replace an earlier report, and no other file.
         baseline: The condition that the others are compared with. "none" is the class without AI.
         arm: The arm to show in detail, if the design has several variants of its settings. Default: the first.
@@ -218,11 +219,15 @@ def report(
     >>> "No language model was asked" in made.html
     True
     """
-    result = opened(result)
     if out is not None:
-        _check_replaceable(user_path(out))
-    data = ReportData(result, baseline=baseline, arm=arm, point=point)
-    made = Report(TITLE, data, {title: build(data) for title, build in SECTIONS.items()}, result.sources)
+        check_replaceable(user_path(out))
+    if isinstance(result, Comparison):
+        if (baseline, arm, point) != (BASELINE, None, None):
+            raise InputError("A comparison has its baseline, and is shown whole. Leave out baseline, arm and point.")
+        made = Report(comparison.TITLE, *comparison.sections(result), result.sources)
+    else:
+        data = ReportData(opened(result), baseline=baseline, arm=arm, point=point)
+        made = Report(TITLE, data, {title: build(data) for title, build in SECTIONS.items()}, data.result.sources)
     if out is not None:
         made.save(out)
     return made

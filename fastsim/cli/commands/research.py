@@ -1,0 +1,181 @@
+"""`fastsim fit`, `search` and `reproduce`."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import fastsim
+from fastsim.cli import exports
+from fastsim.cli import options as shared
+from fastsim.errors import InputError, quoted
+
+Design = Annotated[
+    Path, Argument(metavar="FILE.toml|DIR", help="A sweep file, or a result folder, whose stored answers are used.")
+]
+Vary = Annotated[list[str] | None, Option(metavar="NAME=LOW:HIGH", help="A parameter and its range. May be repeated.")]
+Classrooms = Annotated[int, Option(metavar="N", help="For each candidate. The check takes five times as many others.")]
+Seed = Annotated[int, Option(metavar="N", help="Which classrooms, and which way the search goes.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Save the tables there as CSV, and the figures in a page.")]
+
+
+def _by_name(flag: str, texts: list[str], between: str, example: str) -> dict[str, Any]:
+    """NAME=NUMBER, or two numbers with a match of `between`."""
+    from fastsim.files.toml import parse_value
+
+    values: dict[str, Any] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if name in values:
+            raise InputError(f"{flag}: {quoted(name)} is given twice. Keep one.")
+        try:
+            numbers = [
+                parse_value(re.sub(r"^(-?)\.", r"\g<1>0.", part.strip()), source=flag)
+                for part in re.split(between, value)
+            ]
+        except InputError:
+            raise InputError(f"{flag} {quoted(text)} cannot be read. Write it like {example}.") from None
+        values[name] = numbers if len(numbers) > 1 else numbers[0]
+    return values
+
+
+def _ranges(vary: list[str]) -> dict[str, Any]:
+    return _by_name("--vary", vary, ":", "threshold=0.3:0.7")
+
+
+def _finish(found: Any, show: Callable[[Any], None], out: Path | None, exporter: exports.Exporter) -> None:
+    from fastsim.cli.print_analyses import saved
+    from fastsim.cli.terminal import notice
+
+    with saved(vars(found), out, page=found.report.html if out else None):
+        show(found)
+        notice(
+            f"{found.runs:,} runs were simulated" + f", and {found.calls:,} model calls made" * bool(found.calls) + "."
+        )
+    if exporter.folder:  # last, so that a folder which is taken loses no result
+        exporter.save(found.report)
+        exporter.say_where()
+
+
+def fit(
+    design: Design,
+    vary: Vary = None,
+    target: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=VALUE",
+            help="Such as none.stress=0.52, or with a day and a standard error none.stress@25=0.45+-0.01. May be repeated.",
+        ),
+    ] = None,
+    targets: Annotated[
+        Path | None,
+        Option(metavar="FILE.csv", help="Or a sheet of them: condition, outcome, value, and maybe day and se."),
+    ] = None,
+    out: Out = None,
+    export: exports.Export = None,
+    formats: exports.Formats = None,
+    width: exports.Width = None,
+    classrooms: Classrooms = 400,
+    seed: Seed = 0,
+    arm: shared.Arm = "default",
+    rules: shared.Rules = None,
+    backend: shared.Backend = None,
+    counselor: shared.Counselor = None,
+    evaluator: shared.Evaluator = None,
+    samples: shared.Samples = None,
+    prompts: shared.Prompts = None,
+    jobs: shared.Jobs = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+) -> None:
+    """Find the parameter values at which the model matches your numbers, and the region that fits."""
+    from fastsim.cli.print_fits import show_fit
+    from fastsim.cli.terminal import working
+
+    if not vary:
+        raise InputError("Name a parameter to fit, as in --vary trouble.probability=0.05:0.3.")
+    if bool(target) == bool(targets):
+        raise InputError(
+            "Give the targets either with --target, as in --target none.stress=0.52, or with --targets FILE.csv."
+        )
+    exporter = exports.Exporter(export, formats, width)
+    aims = targets or _by_name("--target", target or [], r"\+/?-|±", "none.stress=0.52 or none.stress@25=0.45+-0.01")
+    options: dict[str, Any] = {"classrooms": classrooms, "seed": seed, "arm": arm, "rules": rules, "jobs": jobs}
+    options |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
+    options |= {"samples": shared.parse_samples(samples), "concurrency": concurrency, "cache_dir": cache_dir}
+    with working() as progress:
+        found = fastsim.fit(design, vary=_ranges(vary), targets=aims, max_calls=max_calls, progress=progress, **options)
+    _finish(found, show_fit, out, exporter)
+
+
+def search(
+    design: Design,
+    minimize: Annotated[str | None, Option(metavar="OUTCOME", help="The outcome to make as low as possible.")] = None,
+    maximize: Annotated[str | None, Option(metavar="OUTCOME", help="Or the one to make as high as possible.")] = None,
+    limit: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Such as 'absent<=2' or 'ai_dependence<=none'. May be repeated.")
+    ] = None,
+    condition: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The one to improve. Default: the design's mix, or a blend of its styles."),
+    ] = None,
+    vary: Vary = None,
+    against: Annotated[
+        str | None,
+        Option(metavar="OUTCOME", help="The front's other outcome. Default: the first limit's, or ai_dependence."),
+    ] = None,
+    out: Out = None,
+    export: exports.Export = None,
+    formats: exports.Formats = None,
+    width: exports.Width = None,
+    classrooms: Classrooms = 400,
+    seed: Seed = 0,
+    arm: shared.Arm = "default",
+    rules: shared.Rules = None,
+    backend: shared.Backend = None,
+    counselor: shared.Counselor = None,
+    evaluator: shared.Evaluator = None,
+    samples: shared.Samples = None,
+    prompts: shared.Prompts = None,
+    jobs: shared.Jobs = None,
+    concurrency: shared.Concurrency = None,
+    cache_dir: shared.CacheDir = None,
+    max_calls: shared.MaxCalls = None,
+) -> None:
+    """Find the mix of styles, or other policy, that does best on one outcome within limits on others."""
+    from fastsim.cli.print_fits import show_search
+    from fastsim.cli.terminal import working
+
+    exporter = exports.Exporter(export, formats, width)
+    options: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "limits": limit or (), "against": against}
+    options |= {"condition": condition, "vary": _ranges(vary) if vary else None}
+    options |= {"classrooms": classrooms, "seed": seed, "arm": arm, "rules": rules, "jobs": jobs}
+    options |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
+    options |= {"samples": shared.parse_samples(samples), "concurrency": concurrency, "cache_dir": cache_dir}
+    with working() as progress:
+        found = fastsim.search(design, max_calls=max_calls, progress=progress, **options)
+    _finish(found, show_search, out, exporter)
+
+
+def reproduce(
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the page.")] = Path("reproduction.html"),
+    export: exports.Export = None,
+    formats: exports.Formats = None,
+    width: exports.Width = None,
+) -> None:
+    """Set the study's tables beside ours in one offline page, and mark each number."""
+    from fastsim.cli.print_results import show_sources
+    from fastsim.cli.terminal import notice, say, working
+
+    exporter = exports.Exporter(export, formats, width)
+    with working():
+        made = fastsim.reproduce(out=out)
+        exporter.save(made)
+    for finding in made.findings:
+        say(finding)
+    show_sources(made.sources)
+    notice(f"The page is in {out}.")
+    exporter.say_where()

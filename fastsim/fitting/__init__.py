@@ -1,0 +1,1 @@
+"""Searches over parameters: for the values that fit data, and for the policy that does best."""

@@ -1,0 +1,105 @@
+"""A search's winner against its rivals, in fresh classrooms and on held-out answers."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fastsim.analysis.intervals import with_intervals
+from fastsim.execution.resimulate import mean_of_known
+from fastsim.fitting.candidates import Candidates
+from fastsim.model.arrays import Array
+from fastsim.reports.formatting import listed, noun, number
+from fastsim.stats.paired_tests import TOLERANCE
+from fastsim.stats.variance_components import answer_noise
+
+
+class FinalCheck:
+    """`chosen` has the parameters of the winner, and then of the policies on the front."""
+
+    def __init__(self, candidates: Candidates, chosen: Mapping[str, list[Any]]) -> None:
+        self.candidates, self.goal, self.outcomes = candidates, candidates.goal, candidates.outcomes
+        seeds, answers, rivals = candidates.seeds, candidates.answers, candidates.rivals
+        self.rivals = [f"{name}, as written" if name == self.goal.condition else name for _, name in rivals]
+        points = {name: candidates.written[name] + values for name, values in chosen.items()}
+        cases = [*rivals, *((at, self.goal.condition) for at in range(1, len(next(iter(points.values())))))]
+        runs = candidates.run(points, cases, seeds.check, answers=answers.check)
+        self.means = mean_of_known(runs, 1)
+        """[case, outcome] of the rivals, the winner and the front."""
+        self._runs, some = runs[: len(rivals) + 1], seeds.check[: len(seeds.search)]
+        self._repeats = np.empty((len(self._runs), len(answers.repeats), len(some), len(self.outcomes)))
+        for at, other in enumerate(answers.repeats):
+            self._repeats[:, at] = candidates.run(points, cases[: len(self._runs)], some, answers=other)
+
+    def _estimated(self, figures: Callable[[Array], Iterable[Array]]) -> pl.DataFrame:
+        """The mean `difference` and interval of each array that `figures` makes of [rival or winner, ..., outcome]."""
+        values, repeats = (np.array(list(figures(each))) for each in (self._runs, self._repeats))
+        known, answers = pl.Series(values, nan_to_null=True).arr.to_list().list, self.candidates.answers
+        moments = {
+            "pairs": np.isfinite(values).sum(axis=1),
+            "difference": known.mean(),
+            "difference_variance": known.var(),
+        }
+        noise = partial(answer_noise, jackknife=answers.jackknife, classrooms=values.shape[1])
+        noises = dict(enumerate(map(noise, repeats))) if answers.repeats else {}
+        table = with_intervals(pl.DataFrame(moments).with_columns(method=pl.lit(answers.method)), noises)
+        return table.select("difference", "low", "high", "method")
+
+    def winners_means(self) -> pl.DataFrame:
+        means = self._estimated(lambda runs: np.moveaxis(runs[-1], -1, 0)).rename({"difference": "mean"})
+        return means.insert_column(0, pl.Series("outcome", self.outcomes))
+
+    @cached_property
+    def _limits(self) -> pl.DataFrame:
+        """A row for each limit of each `case`: the rivals, and last the winner."""
+        pairs = [(case, limit) for case in range(len(self._runs)) for limit in self.goal.limits]
+        keys = pl.DataFrame([(case, str(limit)) for case, limit in pairs], {"case": int, "limit": str}, orient="row")
+        if not pairs:
+            return keys.hstack(pl.DataFrame(schema=dict.fromkeys(("excess", "low", "high"), float) | {"verdict": str}))
+
+        def excesses(runs: Array) -> Iterable[Array]:
+            for case, limit in pairs:
+                own = runs[case, ..., self.outcomes.index(limit.outcome)]
+                yield limit.sign * (own - self.candidates.bound(limit, runs))
+
+        kept, broken = pl.col("high") <= TOLERANCE, pl.col("low") > TOLERANCE
+        verdict = pl.when(kept).then(pl.lit("kept")).when(broken).then(pl.lit("broken")).otherwise(pl.lit("unclear"))
+        return keys.hstack(
+            self._estimated(excesses).select(excess="difference", low="low", high="high", verdict=verdict)
+        )
+
+    @property
+    def limits(self) -> pl.DataFrame:
+        return self._limits.filter(case=len(self.rivals)).drop("case")
+
+    @cached_property
+    def differences(self) -> pl.DataFrame:
+        broken = set(self._limits.filter(verdict="broken")["case"])
+        keys = [(rival, at not in broken, name) for at, rival in enumerate(self.rivals) for name in self.outcomes]
+        gaps = self._estimated(
+            lambda runs: (gap for rival in runs[:-1] for gap in np.moveaxis(runs[-1] - rival, -1, 0))
+        )
+        return pl.DataFrame(keys, ["rival", "within_limits", "outcome"], orient="row").hstack(gaps)
+
+    def verdict(self) -> tuple[bool, str]:
+        """It must beat every rival at once, so the intervals need no adjustment for their number."""
+        goal, rivals = self.goal, self.differences.filter("within_limits", outcome=self.goal.outcome)
+        if broken := self.limits.filter(verdict="broken")["limit"].to_list():
+            return False, f"No gain: in fresh classrooms, the best policy that was found breaks {listed(broken)}."
+        if rivals.is_empty():
+            return True, "Every rival clearly breaks a limit, and this policy does not."
+        lead = (-pl.col("high") if goal.sign > 0 else pl.col("low")).fill_null(-np.inf)
+        nearest = rivals.with_columns(lead=lead).sort("lead", maintain_order=True).row(0, named=True)
+        gap, low, high = (
+            number(nearest[name], goal.outcome, signed=True, digits=4) for name in ("difference", "low", "high")
+        )
+        figure = f"{noun(goal.outcome)} differs by {gap} (95% interval {low} to {high})"
+        if nearest["lead"] > TOLERANCE:
+            within = " that may keep the limits" * bool(goal.limits)
+            return (
+                True,
+                f"It is clearly better than every rival{within}. From the nearest, {nearest['rival']}, {figure}.",
+            )
+        return False, f"No clear gain over {nearest['rival']}: {figure}."

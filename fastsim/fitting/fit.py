@@ -1,0 +1,241 @@
+"""Fitting parameters to targets: the best values, the region that fits, and a check in other classrooms."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+from fastsim.analysis.arguments import Source
+from fastsim.answers.call_options import Progress
+from fastsim.design.design import DEFAULT_ARM, Design
+from fastsim.design.mixes import BASELINE
+from fastsim.design.parameter_values import by_name, checked
+from fastsim.design.rule import Rules
+from fastsim.design.source_config import BackendSpec
+from fastsim.design.sweep_file import SweepSource
+from fastsim.execution.api import PathArg, Samples, as_path
+from fastsim.execution.resimulate import mean_of_known
+from fastsim.execution.runner import RunOptions
+from fastsim.fitting.least_squares import LeastSquares
+from fastsim.fitting.pages import fit_page
+from fastsim.fitting.populations import CLASSROOMS, Seeds, Simulator, starting_design
+from fastsim.fitting.ranges import Ranges
+from fastsim.fitting.targets import read_targets
+from fastsim.model.arrays import Array
+from fastsim.reports.api import Report
+from fastsim.reports.formatting import counted, listed
+from fastsim.stats.fit_region import noise_quantile, squared_length
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """The parameter values that match the targets, and how far the targets pin them down."""
+
+    best: dict[str, Any]
+    """Each parameter's value."""
+    parameters: pl.DataFrame
+    """Each parameter's `best` value, the `low` and `high` end of the region, and the range that was searched."""
+    region: pl.DataFrame
+    """The values that were tried and lie in the 95% region, a row for each combination, the best first."""
+    targets: pl.DataFrame
+    """Each `target` with its `se`, and the `fitted` mean in classrooms that the search never saw. `z` is their gap in
+    standard errors."""
+    reached: bool
+    """Whether those gaps are small enough to be noise, at the 1% level."""
+    warnings: list[str]
+    """Targets that cannot be reached, and parameters that they cannot pin down or tell apart."""
+    sources: list[str]
+    """Where the numbers came from."""
+    runs: int
+    """How many runs were simulated."""
+    calls: int
+    """How many model calls were made."""
+    _contains: Callable[[Mapping[str, Any]], bool] = field(repr=False)
+    _design: Design = field(repr=False)
+    _seeds: Seeds = field(repr=False)
+
+    def contains(self, values: Mapping[str, Any]) -> bool:
+        """Whether the 95% region holds these values. It simulates them, with any that are left out at their best."""
+        return self._contains(values)
+
+    @cached_property
+    def report(self) -> Report:
+        """All this as a page, whose figures and tables can be exported."""
+        return fit_page(self, self._design, self._seeds)
+
+    @property
+    def figure(self) -> Figure:
+        """The fit against each target."""
+        return self.report.figures["fit"]
+
+
+def fit(
+    design: SweepSource | Source,
+    *,
+    vary: Mapping[str, Sequence[float]],
+    targets: Mapping[str, float | Sequence[float]] | str | Path,
+    classrooms: int = CLASSROOMS,
+    seed: int = 0,
+    arm: str = DEFAULT_ARM,
+    rules: Rules = (),
+    backend: BackendSpec | None = None,
+    counselor: BackendSpec | None = None,
+    evaluator: BackendSpec | None = None,
+    samples: Samples | None = None,
+    prompts: PathArg = None,
+    jobs: int | None = None,
+    concurrency: int | None = None,
+    cache_dir: PathArg = None,
+    max_calls: int | None = None,
+    progress: Progress | None = None,
+) -> Fit:
+    """Find the values of some parameters at which the model's mean outcomes match your numbers.
+
+    Args:
+        design: A sweep file or a mapping with the same keys. Or a result or its folder, whose stored answers are then
+            used, and no model is called.
+        vary: The lowest and the highest value of each parameter to fit.
+        targets: Values by "CONDITION.OUTCOME", or by "CONDITION.OUTCOME@DAY". Each may be a pair of a value and its
+            standard error. One without is taken for a mean over as many classrooms as the design has seeds. Or a CSV
+            file with the columns `condition`, `outcome` and `value`, and if you like `day` and `se`.
+        classrooms: How many classrooms each candidate is tried in. The check takes five times as many others.
+        seed: Which classrooms those are, and which way the search goes.
+        arm: Which arm to use, if the design has several variants of its settings.
+        rules: Rules of your own, whose parameters can then be fitted.
+        backend: As in `sweep`.
+        counselor: As in `sweep`.
+        evaluator: As in `sweep`.
+        samples: As in `sweep`, but never "fresh".
+        prompts: As in `sweep`.
+        jobs: The number of threads. Default: one for each core.
+        concurrency: As in `sweep`.
+        cache_dir: As in `sweep`.
+        max_calls: Raise `StoppedError` after this many model calls. The cache keeps their answers.
+        progress: As in `sweep`.
+
+    >>> import fastsim
+    >>> design = {"seeds": {"count": 100}}
+    >>> found = fastsim.fit(design, vary={"trouble.probability": (0.05, 0.3)}, targets={"none.stress": 0.52})
+    >>> round(found.best["trouble.probability"], 1), found.reached
+    (0.2, True)
+    """
+    seeds = Seeds.of(classrooms, seed)
+    models = {
+        "backend": backend,
+        "counselor": counselor,
+        "evaluator": evaluator,
+        "samples": samples,
+        "prompts": prompts,
+    }
+    start, stored, surveyed = starting_design(design, arm, rules, models)
+    ranges, aims = Ranges(vary, start), read_targets(targets, start)
+    options = RunOptions(
+        jobs=jobs, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls, progress=progress
+    )
+    if None not in (days := [aim.day for aim in aims]):
+        start = start.changed(parameters=start.parameters | {"days": max(day or 1 for day in days)})
+    simulator = Simulator(start, list(dict.fromkeys(aim.condition for aim in aims)), stored, options)
+    return _fitted(LeastSquares(simulator, ranges, aims, seeds, surveyed, int(seed)))
+
+
+def _fitted(steps: LeastSquares) -> Fit:
+    ranges, trials, simulator = steps.ranges, steps.trials, steps.simulator
+    slopes, misfit = steps.find_best()
+    steps.explore(slopes, misfit)
+    (point, least), misfits = steps.least(misfit), misfit(steps.residuals(trials.means))
+    order = np.argsort(misfits, kind="stable")
+    inside = trials.points[order[misfits[order] <= least + misfit.cutoff]]
+    best, region, table = ranges.at(point), ranges.values(inside), steps.check(point)
+    reached = bool(squared_length(table["z"].to_numpy()) <= noise_quantile(0.99, steps.correlations()))
+
+    def contains(values: Mapping[str, Any]) -> bool:
+        given = checked(by_name(values, {name: simulator.design.declared[name] for name in best}, "values"), "values")
+        runs = steps.simulate({name: [value] for name, value in (best | given).items()}, steps.seeds.search)
+        return bool(misfit(steps.residuals(mean_of_known(runs, 1)))[0] <= least + misfit.cutoff)
+
+    rows = [(name, best[name], min(region[name]), max(region[name]), *ends) for name, ends in ranges.ends.items()]
+    columns = {"parameter": str} | dict.fromkeys(("best", "low", "high", "range_low", "range_high"), float)
+    doubts = _undecided(ranges.names, inside, len(table)) if reached else [_unreached(steps, table, point)]
+    return Fit(
+        best=best,
+        parameters=pl.DataFrame(rows, columns, orient="row"),
+        region=pl.DataFrame(region),
+        targets=table,
+        reached=reached,
+        warnings=[*doubts, *simulator.finish()],
+        sources=[*simulator.design.sources, *_assumptions(steps)],
+        runs=simulator.runs,
+        calls=simulator.calls,
+        _contains=contains,
+        _design=simulator.design,
+        _seeds=steps.seeds,
+    )
+
+
+def _assumptions(steps: LeastSquares) -> Iterator[str]:
+    if any(target.se is None for target in steps.targets):
+        yield (
+            f"A target with no standard error is taken for the mean of {counted(steps.surveyed, 'classroom')}, "
+            "as many as the design has seeds."
+        )
+    if any(target.condition != BASELINE for target in steps.targets):
+        yield "The region takes the evaluator's answers as exact."
+
+
+def _at_an_end(points: Array) -> Array:
+    return (points < 0.03) | (points > 0.97)
+
+
+def _unreached(steps: LeastSquares, table: pl.DataFrame, point: Array) -> str:
+    named = table.with_columns(name=pl.Series([target.name for target in steps.targets]), z=pl.col("z").abs())
+    worst = named.sort("z", descending=True, maintain_order=True).head(3).select("name", "fitted", "target", "z")
+    misses = [
+        f"{name} has no value"
+        if z is None
+        else f"{name} is {fitted:.3f} against {target:g}, {z:.1f} standard errors off"
+        for at, (name, fitted, target, z) in enumerate(worst.iter_rows())
+        if at == 0 or z is None or z > 2
+    ]
+    ends = list(compress(steps.ranges.names, _at_an_end(point)))
+    fix = f"Widen the range of {listed(ends)}, or vary" if ends else "Vary"
+    return (
+        f"The targets cannot be reached. At the best values, {'; '.join(misses)}. The region then holds only the least "
+        f"bad values, and is no 95% region. {fix} other parameters."
+    )
+
+
+def _trading_off(inside: Array, at: int) -> list[int]:
+    """This parameter and those that make up for it, if the region is a ridge that ends only where the ranges do."""
+    centred, others = inside - inside.mean(axis=0), np.delete(np.arange(inside.shape[1]), at)
+    own, span = centred[:, at], np.ptp(inside[:, at])
+    weights = np.linalg.lstsq(centred[:, others], own)[0]
+    if span < 0.15 or (own - centred[:, others] @ weights).std() > 0.45 * own.std():
+        return []
+    group = [at, *others[np.abs(weights) * centred[:, others].std(axis=0) > 0.3 * own.std()].tolist()]
+    tips = (inside[np.abs(own - end) < 0.15 * span][:, group] for end in (own.min(), own.max()))
+    return group if span > 0.7 or all(_at_an_end(tip).any() for tip in tips) else []
+
+
+def _undecided(names: list[str], inside: Array, targets: int) -> Iterator[str]:
+    """From the region's points: parameters that trade off against others, and those that could be almost anything."""
+    tangled = np.zeros(len(names), bool)
+    if len(inside) > 3 * len(names) > 3:
+        tangled[[member for at in range(len(names)) for member in _trading_off(inside, at)]] = True
+    loose = (np.ptp(inside, axis=0) > 0.8) & ~tangled
+    if targets < (~loose).sum() and not tangled.any():
+        tangled = ~loose
+    if tangled.any():
+        yield (
+            f"The targets cannot tell {listed(list(compress(names, tangled)))} apart: a change in one can be made up "
+            "for by another, so the best values are one choice among many. Add targets, or fix one of these."
+        )
+    if loose.any():
+        yield f"The targets say little of {listed(list(compress(names, loose)))}: almost the whole range fits."
+    if ends := list(compress(names, _at_an_end(inside).any(axis=0) & ~tangled & ~loose)):
+        yield f"The region reaches an end of the range of {listed(ends)}, and values beyond it may fit too."

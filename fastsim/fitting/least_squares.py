@@ -1,0 +1,134 @@
+"""The steps of a fit: weigh the noise, find the least squares, spread points over the region, and check."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fastsim.errors import StoppedError
+from fastsim.execution.resimulate import mean_of_known
+from fastsim.fitting.populations import Seeds, Simulator
+from fastsim.fitting.ranges import Ranges, Trials
+from fastsim.fitting.targets import Target
+from fastsim.model.arrays import Array
+from fastsim.reports.formatting import listed
+from fastsim.stats.fit_region import Misfit, squared_length
+
+_GENERATIONS, _REGION_GENERATIONS, _REGION_POINTS = 30, 8, 48
+_STEP = 0.1
+"""Slopes are measured over this part of a range to each side."""
+_LEAST_SD = 1e-3
+"""Of an outcome that is the same in every classroom."""
+
+
+class LeastSquares:
+    def __init__(
+        self, simulator: Simulator, ranges: Ranges, targets: Sequence[Target], seeds: Seeds, surveyed: int, seed: int
+    ) -> None:
+        self.simulator, self.ranges, self.targets, self.seeds = simulator, ranges, targets, seeds
+        self.surveyed, self.seed = surveyed, seed
+        self.values = np.array([target.value for target in targets])
+        self.trials = Trials(ranges, lambda points: mean_of_known(self.simulate(points, seeds.search), 1))
+        points = ranges.population() * _GENERATIONS // 2 + _REGION_POINTS * _REGION_GENERATIONS
+        simulator.expected_runs = points * len(seeds.search) * len(simulator.design.conditions)
+
+    def simulate(self, points: Mapping[str, list[Any]], seeds: range) -> Array:
+        """[point, classroom, target]"""
+        conditions, count = self.simulator.design.conditions, len(next(iter(points.values())))
+        columns = list(dict.fromkeys((target.outcome, target.day) for target in self.targets))
+        runs = self.simulator.run(points, [(at, name) for at in range(count) for name in conditions], seeds, columns)
+        runs = runs.reshape(count, len(conditions), len(seeds), -1)
+        own = [runs[:, conditions.index(t.condition), :, columns.index((t.outcome, t.day))] for t in self.targets]
+        return np.stack(own, axis=-1)
+
+    def weigh(self, runs: Array) -> None:
+        """Take the noise of the targets, and of our own means, from the spread of [point, classroom, target]."""
+        if unknown := [t.name for t, never in zip(self.targets, np.isnan(runs).all(axis=(0, 1)), strict=True) if never]:
+            raise StoppedError(f"No valid run has a value for {listed(unknown)}, so there is nothing to fit it with.")
+        gaps = np.nan_to_num(runs - mean_of_known(runs, 1)[:, None]).reshape(-1, len(self.targets))
+        covariance = np.einsum("ij,ik->jk", gaps, gaps) / len(gaps) + _LEAST_SD**2 * np.eye(len(self.targets))
+        self.sds = np.sqrt(covariance.diagonal())
+        self.correlation = covariance / np.outer(self.sds, self.sds)
+        given = np.array([target.se for target in self.targets], float)
+        self.ses = np.where(np.isnan(given), self.sds / np.sqrt(self.surveyed), given)
+        self.errors = np.hypot(self.ses, self.sds / np.sqrt(len(self.seeds.search)))
+
+    def residuals(self, means: Array) -> Array:
+        residuals: Array = (means - self.values) / self.errors
+        return residuals
+
+    def correlations(self) -> list[Array]:
+        """Of the residuals, if all targets share their classrooms, if a condition's do, and if none do."""
+        names = np.array([target.condition for target in self.targets])
+        theirs, ours = self.ses / self.errors, self.sds / np.sqrt(len(self.seeds.search)) / self.errors
+        kinds = (self.correlation, self.correlation * (names == names[:, None]), np.eye(len(names)))
+        return [kind * np.outer(theirs, theirs) + self.correlation * np.outer(ours, ours) for kind in kinds]
+
+    def slopes(self, point: Array) -> Array:
+        """[target, parameter] near a point, in standard errors over a whole range. The noise is weighed anew there."""
+        steps = np.diag(
+            [max(_STEP, 1 / (hi - lo)) if isinstance(lo, int) else _STEP for lo, hi in self.ranges.ends.values()]
+        )
+        above, below = (point + steps).clip(0, 1), (point - steps).clip(0, 1)
+        first, count = self.seeds.search.start, len(self.seeds.check)
+        runs = self.simulate(self.ranges.values(np.vstack([point, above, below])), range(first, first + count))
+        self.weigh(runs[:1])
+        higher, lower = np.split(mean_of_known(runs[1:], 1), 2)
+        return np.nan_to_num((higher - lower).T / (above - below).diagonal() / self.errors[:, None])
+
+    def least(self, cost: Callable[[Array], Array]) -> tuple[Array, float]:
+        costs = cost(self.residuals(self.trials.means))
+        return self.trials.points[costs.argmin()], float(costs.min())
+
+    def find_best(self) -> tuple[Array, Misfit]:
+        """Evolve toward the least squares, and finish with Gauss and Newton's steps. Returns the slopes too."""
+        from scipy.optimize import lsq_linear
+
+        start = self.ranges.spread(self.ranges.population(), self.seed)
+        self.weigh(self.simulate(self.ranges.values(start[:8]), self.seeds.search))
+        self.trials.evolve(
+            lambda means: squared_length(self.residuals(means)), start, _GENERATIONS, seed=self.seed, settled=2
+        )
+        slopes = self.slopes(self.least(squared_length)[0])
+        misfit, damping = Misfit(slopes, self.correlations()), np.eye(len(self.ranges))
+        for _ in range(2):
+            point = self.least(misfit)[0]
+            gaps = np.append(-np.nan_to_num(self.residuals(self.trials(point[None])[0])), 0 * point)
+            step = lsq_linear(np.vstack([slopes, damping]), gaps, (-point, 1 - point)).x
+            self.trials((point + np.linspace(0.25, 1.3, 8)[:, None] * step).clip(0, 1))
+        return slopes, misfit
+
+    def explore(self, slopes: Array, misfit: Misfit) -> None:
+        """Spread points over the region, starting from the ellipsoid that the slopes predict.
+
+        To this search all points of the region are equally good, so its population wanders there, also along a curve.
+        """
+        point, least = self.least(misfit)
+        shape = np.linalg.inv(slopes.T @ slopes / misfit.cutoff + np.eye(len(point)))
+        furthest = shape / np.sqrt(shape.diagonal())[:, None]
+        self.trials(np.vstack([point + reach * furthest for reach in (-1.1, -0.95, 0.95, 1.1)]).clip(0, 1))
+        count = self.ranges.population(_REGION_POINTS)
+        directions = np.random.default_rng(self.seed).normal(size=(count, len(point)))
+        directions *= (np.geomspace(0.5, 2.5, count) / np.linalg.norm(directions, axis=1))[:, None]
+        start = (point + directions @ np.linalg.cholesky(shape).T).clip(0, 1)
+
+        def cost(means: Array) -> Array:
+            return np.maximum(misfit(self.residuals(means)), least + misfit.cutoff)
+
+        self.trials.evolve(cost, start, _REGION_GENERATIONS, seed=self.seed, strategy="rand1bin")
+
+    def check(self, point: Array) -> pl.DataFrame:
+        (runs,) = self.simulate(self.ranges.values(point[None]), self.seeds.check)
+        fitted, counts = mean_of_known(runs, 0), np.isfinite(runs).sum(axis=0).clip(1)
+        errors = np.sqrt(mean_of_known((runs - fitted) ** 2, 0) / counts)
+        table = pl.DataFrame(
+            [target[:3] for target in self.targets], {"condition": str, "outcome": str, "day": int}, orient="row"
+        )
+        figures = {"target": self.values, "se": self.ses, "fitted": fitted}
+        figures |= {"fitted_low": fitted - 1.96 * errors, "fitted_high": fitted + 1.96 * errors}
+        figures["z"] = (fitted - self.values) / np.hypot(self.errors, errors)
+        return table.with_columns(
+            pl.col("day").fill_null(self.simulator.design.parameters["days"]),
+            *(pl.Series(name, values, nan_to_null=True) for name, values in figures.items()),
+        )

@@ -1,0 +1,154 @@
+"""A fit and a search as pages."""
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from fastsim.answers.sources import CAVEAT
+from fastsim.design.design import Design
+from fastsim.fitting import figures
+from fastsim.fitting.candidates import Goal
+from fastsim.fitting.populations import Seeds
+from fastsim.reports.api import Report
+from fastsim.reports.data import Subject
+from fastsim.reports.elements import Block, Bullets, Chart, HtmlTable, Text
+from fastsim.reports.formatting import OUTCOME_LABEL, counted, listed, noun, numbers
+from fastsim.reports.sections import methods
+from fastsim.reports.side_by_side import side_by_side
+
+if TYPE_CHECKING:
+    from fastsim.fitting.fit import Fit
+    from fastsim.fitting.search import Search
+
+
+def significant(value: float) -> str:
+    return f"{value:.4g}".replace("-", "−")
+
+
+def _methods(design: Design, varied: list[str], seeds: Seeds, aim: str, after: str) -> list[Block]:
+    search = (
+        f"We varied {listed(varied)} by differential evolution (SciPy {version('scipy')}), {aim}. Every candidate "
+        f"ran in the same {len(seeds.search):,} classrooms (seeds from {seeds.search.start}), and the result was "
+        f"checked in {len(seeds.check):,} others (from {seeds.check.start})."
+    )
+    model = methods.model(design.changed(grid={name: [] for name in varied}), version("fastsim-classroom"))
+    return [Text(" ".join([*model, *methods.answers(design), search, after, CAVEAT]))]
+
+
+def fit_page(found: "Fit", design: Design, seeds: Seeds) -> Report:
+    targets, parameters = found.targets, found.parameters
+    name = pl.format("{}, day {}", "condition", "day") if targets["day"].n_unique() > 1 else pl.col("condition")
+    margin = 1.96 * pl.col("se")
+    ends = {
+        "Target": (pl.col("target"), pl.col("target") - margin, pl.col("target") + margin),
+        "Fitted": (pl.col("fitted"), pl.col("fitted_low"), pl.col("fitted_high")),
+    }
+    rows = pl.concat(
+        targets.select("outcome", name=name, series=pl.lit(series), value=value, low=low, high=high)
+        for series, (value, low, high) in ends.items()
+    )
+    fitted = [
+        (parameter, f"{significant(best)}, in a region from {significant(low)} to {significant(high)}.")
+        for parameter, best, low, high, *_ in parameters.iter_rows()
+    ]
+    worded = parameters.with_columns(
+        pl.Series(key, map(significant, parameters[key])) for key in parameters.columns[1:]
+    )
+    caption = "The best values, the ends of their joint 95% region, and the ranges that were searched."
+    region: list[Block] = [HtmlTable("parameters", parameters, caption, worded)]
+    if (count := min(len(parameters), figures.MOST_PARAMETERS)) > 1:
+        figure = figures.region(found.region[:, :count], parameters[:count, -2:].rows())
+        caption = "The values that were tried and lie in the region. A long, thin cloud means that two trade off."
+        region.append(
+            Chart("region", figure, caption + f" The first {count} parameters are drawn." * (count < len(parameters)))
+        )
+    shown = targets.select(
+        "condition", OUTCOME_LABEL, "day", "target", pl.col("se").alias("SE"), "fitted", pl.col("z").alias("Gap in SEs")
+    )
+    checked = f"in {len(seeds.check):,} classrooms that the search never saw"
+    aim = f"to minimize the squared gaps from {counted(len(targets), 'target')}, each in units of its standard error"
+    after = " ".join(
+        ["The 95% region holds the values that a score test does not reject.", *found.sources[len(design.sources) :]]
+    )
+    sections: dict[str, list[Block]] = {
+        "Findings": [*(Text(text, warning=True) for text in found.warnings), Bullets(fitted)],
+        "Fit against target": [
+            Chart("fit", side_by_side(rows), f"Each target, and the model's mean {checked}, with 95% intervals."),
+            HtmlTable("targets", targets, f"Each target, and the model's mean {checked}.", shown),
+        ],
+        "The region that fits": region,
+        "Methods": _methods(design, list(found.best), seeds, aim, after),
+    }
+    sizes = [counted(len(parameters), "parameter"), counted(len(targets), "target"), counted(found.runs, "run")]
+    return Report("The model, fitted to your targets", Subject(sizes, design.conditions), sections, design.sources)
+
+
+def _with_interval(rows: pl.DataFrame, column: str, *, signed: bool) -> pl.Expr:
+    return pl.format("{} ({} to {})", *(numbers(rows, name, signed=signed) for name in (column, "low", "high")))
+
+
+def search_page(found: "Search", design: Design, seeds: Seeds, goal: Goal) -> Report:
+    rivals = dict(zip(design.conditions, found.front.filter(kind="rival")[goal.against], strict=True))
+    bounds = [
+        limit.offset + (rivals[limit.condition] if limit.condition else 0)
+        for limit in goal.limits
+        if limit.outcome == goal.against and rivals.get(limit.condition or "", 0) is not None
+    ]
+    within = f" with {listed([str(limit) for limit in goal.limits])}" * bool(goal.limits)
+    aim = f"the {'least' if goal.sign > 0 else 'most'} {noun(goal.outcome)}{within}"
+    fresh = f"{len(seeds.check):,} fresh classrooms"
+    covered = f"The 95% intervals cover {'; '.join(found.outcomes['method'].unique(maintain_order=True))}."
+    outcomes = found.outcomes.select(
+        OUTCOME_LABEL,
+        _with_interval(found.outcomes, "mean", signed=False).alias("mean"),
+        numbers(found.outcomes, "in_search", signed=False),
+    )
+    gaps = found.differences.with_columns(text=_with_interval(found.differences, "difference", signed=True))
+    gaps = gaps.filter(pl.col("outcome").is_in([goal.outcome, goal.against])).pivot(
+        "outcome", index=["rival", "within_limits"], values="text"
+    )
+    winner: list[Block] = [
+        HtmlTable(
+            "outcomes",
+            found.outcomes,
+            f"The best policy's means in {fresh}, and those that got it chosen. {covered}",
+            outcomes,
+        ),
+        HtmlTable(
+            "differences",
+            found.differences,
+            "Its differences from each rival, with 95% intervals. "
+            "A rival is within the limits unless it clearly breaks one.",
+            gaps,
+        ),
+    ]
+    if len(found.limits):
+        winner.append(HtmlTable("limits", found.limits, "How far it lies beyond each limit. Below 0 is within it."))
+    caption = (
+        f"Means in {fresh}. The front joins the policies that no other beat in both outcomes during the search, and "
+        "that kept any limits on other outcomes."
+    )
+    shown = found.front.drop(list(found.best))
+    sections: dict[str, list[Block]] = {
+        "Findings": [
+            *(Text(text, warning=True) for text in found.warnings),
+            Bullets(
+                [
+                    ("Aim", f"{aim[0].upper()}{aim[1:]}."),
+                    ("Best policy", f"{found.policy}."),
+                    ("Verdict", found.verdict),
+                ]
+            ),
+        ],
+        "The trade-off": [
+            Chart("front", figures.front(found.front, x=goal.against, y=goal.outcome, limits=bounds), caption),
+            HtmlTable("front", found.front, "The rivals, the best policy and the front", shown, folded=True),
+        ],
+        "The best policy": winner,
+        "Methods": _methods(
+            design, list(found.best), seeds, f"for {aim}", f"The check used other answers than the search. {covered}"
+        ),
+    }
+    sizes = [counted(len(found.best), "parameter"), counted(found.runs, "run")]
+    return Report("The search for the best policy", Subject(sizes, design.conditions), sections, found.sources)

@@ -1,0 +1,207 @@
+"""Simulating a whole population of parameter values at once, all in the same classrooms."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from multiprocessing.pool import ThreadPool
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastsim.analysis.arguments import Source, named, opened
+from fastsim.answers.call_options import check_range
+from fastsim.answers.index import AnswerIndex
+from fastsim.answers.sources import ModelSource
+from fastsim.design.design import DEFAULT_ARM, Design
+from fastsim.design.integer_ranges import IntegerRanges
+from fastsim.design.mixes import parameters_of_mix
+from fastsim.design.parameter_sampling import Sampling
+from fastsim.design.partition import Coordinates, chunk_runs
+from fastsim.design.rule import Rules, read_rules
+from fastsim.design.sweep_file import SweepSource, read_design
+from fastsim.errors import InputError
+from fastsim.execution.batch import Batch
+from fastsim.execution.resimulate import marking_borrowed, stored_answers
+from fastsim.execution.runner import RunOptions
+from fastsim.execution.workers import Threads
+from fastsim.files.paths import user_path
+from fastsim.files.validation import choose
+from fastsim.model.arrays import AnswerTable, Array
+from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS
+from fastsim.results.result import Result, design_of, internals
+from fastsim.results.storage import MemoryStorage
+from fastsim.results.tables import is_valid
+
+if TYPE_CHECKING:
+    from fastsim.execution.fetcher import AnswerFetcher
+
+CLASSROOMS, MOST_CLASSROOMS = 400, 5_000
+CHECKED = 5
+"""The check takes so many times the search's classrooms."""
+_FIRST_SEED, _SEEDS_APART = 10**12, 10**6
+"""Far from the seeds of any sweep that the targets may have come from."""
+Answers = Callable[[AnswerIndex], AnswerTable]
+"""Picks the answers that runs may use."""
+Column = tuple[str, int | None]
+"""An outcome, on a day or else on the last."""
+
+
+class Seeds(NamedTuple):
+    search: range
+    check: range
+
+    @classmethod
+    def of(cls, classrooms: int, seed: int) -> "Seeds":
+        check_range("classrooms", classrooms, 20, MOST_CLASSROOMS)
+        check_range("seed", seed, 0, 10**9)
+        first, count = _FIRST_SEED + _SEEDS_APART * int(seed), int(classrooms)
+        later = first + _SEEDS_APART // 2
+        return cls(range(first, first + count), range(later, later + CHECKED * count))
+
+
+class Start(NamedTuple):
+    design: Design
+    stored: Result | None
+    """The result, if one was given."""
+    seeds: int
+    """How many the design had."""
+
+
+def starting_design(given: SweepSource | Source, arm: str, rules: Rules, overrides: Mapping[str, Any]) -> Start:
+    """One arm at the values of its `[model]`, with every mix's parameters."""
+    result = None
+    if isinstance(given, Result) or (not isinstance(given, Mapping) and user_path(given).is_dir()):
+        result = opened(given)
+        if options := [name for name, value in overrides.items() if value is not None]:
+            raise InputError(
+                f"{named(result)}: its stored answers are used, so {options[0]} does not apply. Remove it."
+            )
+        design = design_of(result).with_rules(read_rules(rules), named(result))
+        design.check_runnable(named(result))
+        for name, mix in design.mixes.items():
+            if not any(parameter.startswith(f"mixes.{name}.") for parameter in design.parameters):
+                design = design.changed(parameters=design.parameters | parameters_of_mix(name, mix))
+    else:
+        design = read_design(given, rules=rules, open_mixes=True, **overrides)
+    chosen = design.arms[choose(arm, design.arms, what="arm", source="options")]
+    if isinstance(chosen.source, ModelSource) and chosen.source.samples == "fresh":
+        raise InputError('With samples = "fresh", every run would call the models. Give a number of samples.')
+    if design.grid:
+        logging.getLogger("fastsim").warning(
+            "The design's grid or sample is not used. What is not varied is as in [model]."
+        )
+    alone = design.changed(
+        parameters=design.parameters | chosen.parameters,
+        arms={DEFAULT_ARM: chosen.model_copy(update={"parameters": {}, "wording": None})},
+        grid={},
+        parameter_sampling=None,
+        record=("runs",),
+        realizations=IntegerRanges.of([0]),
+        # So many that the fetcher takes all samples of a message together, and the cache's before any.
+        seeds=IntegerRanges(((_FIRST_SEED, MOST_CLASSROOMS),)),
+    )
+    return Start(alone, result, len(design.seeds))
+
+
+def outcomes_in(design: Design) -> list[str]:
+    return [name for name in (*RUN_COLUMNS, *design.extension.event_columns) if name not in design.unused_columns]
+
+
+class Simulator:
+    """Runs a design's conditions at any values of its parameters.
+
+    With a `stored` result it calls no model, and a message with no answer takes the nearest one's. Otherwise a message
+    is fetched when a run first needs it, as in a sweep.
+    """
+
+    def __init__(self, design: Design, conditions: Sequence[str], stored: Result | None, options: RunOptions) -> None:
+        mixes = {name: mix for name, mix in design.mixes.items() if name in conditions}
+        self.design, self.options = design.changed(conditions=tuple(conditions), mixes=mixes), options
+        options.check(self.design, None)
+        self.index = self.design.new_answer_index()
+        self.runs = self.invalid = self.borrowed = 0
+        self.expected_runs = 0
+        """For the display of progress."""
+        self._tables: dict[Answers, AnswerTable] = {}
+        self._fetcher: AnswerFetcher | None = None
+        if stored is not None:
+            self.index.add_records(internals(stored).store.records())
+        elif self.index.requests:
+            from fastsim.execution import fetcher
+
+            self._fetcher = fetcher.AnswerFetcher(MemoryStorage(self.design), self.index, options)
+            self._fetcher.prepare()
+
+    @property
+    def calls(self) -> int:
+        return self._fetcher.client.usage["calls"] if self._fetcher else 0
+
+    def finish(self) -> list[str]:
+        """What a reader must know of the runs that were made."""
+        self.options.report_progress("runs", self.runs, self.runs)
+        self.options = RunOptions(**vars(self.options) | {"progress": None})
+        invalid = f"Too many consultations failed in {self.invalid:,} of {self.runs:,} runs, and those are left out."
+        borrowed = f"{self.borrowed:,} consultations had no stored answer, and took the nearest stored message's."
+        return [invalid] * bool(self.invalid) + [borrowed] * bool(self.borrowed)
+
+    def _table(self, answers: Answers) -> AnswerTable:
+        if answers not in self._tables:
+            table = answers(self.index)
+            if self._fetcher:  # a message that lacks any sample is missed, so that no row depends on the cache
+                held = self.index.table().cells
+                for field in ("count", "spare_count"):
+                    table.cells[field][held["count"] < held["samples"]] = 0
+            self._tables[answers] = marking_borrowed(table)
+        return self._tables[answers]
+
+    def run(
+        self,
+        points: Mapping[str, list[Any]],
+        cases: Sequence[tuple[int, str]],
+        seeds: range,
+        columns: Sequence[Column],
+        answers: Answers = stored_answers,
+    ) -> Array:
+        """[case, classroom, column], or NaN where a run is not valid. A case is one of the points, and a condition."""
+        listed = Sampling.model_construct(method="latin", count=len(next(iter(points.values()))), ranges={})
+        design = self.design.changed(grid=dict(points), parameter_sampling=listed)
+        days = ["days"] if any(day is not None for _, day in columns) else []
+        cells, conditions = np.array([(point, design.conditions.index(name)) for point, name in cases]).T
+        step = max(1, chunk_runs(design.changed(record=("runs", *days)), 4096) // len(cases))
+        shares = design.shares
+
+        def simulate(task: range | Batch) -> Array | Batch:
+            if isinstance(batch := task, Batch):
+                batch.retry(table)
+            else:
+                seed = np.repeat(np.array(task), len(cases))
+                at = Coordinates(seed, np.zeros_like(seed), np.tile(cells, len(batch)), np.tile(conditions, len(batch)))
+                batch = Batch(design, at, table, also=days)
+            return batch if self._fetcher and len(batch.misses()) else _values(batch, columns)
+
+        tasks: dict[int, range | Batch] = {start: seeds[start : start + step] for start in range(0, len(seeds), step)}
+        done: dict[int, Array] = {}
+        with ThreadPool(min(len(tasks), Threads(self.options.jobs).count)) as pool:
+            while tasks:
+                table = self._table(answers)._replace(shares=shares)
+                results = dict(zip(tasks, pool.map(simulate, tasks.values(), chunksize=1), strict=True))
+                done |= {start: each for start, each in results.items() if not isinstance(each, Batch)}
+                waiting = {start: each for start, each in results.items() if isinstance(each, Batch)}
+                if (tasks := dict(waiting)) and self._fetcher:
+                    self._fetcher.fetch_misses(np.concatenate([batch.misses() for batch in waiting.values()]))
+                    self._tables.clear()
+        values = np.concatenate([done[start] for start in sorted(done)])
+        self.runs, self.invalid = self.runs + len(values), self.invalid + int(np.isnan(values[:, -1]).sum())
+        self.borrowed += int(np.nansum(values[:, -1]))
+        self.options.report_progress("runs", self.runs, max(self.expected_runs, self.runs + 1))
+        return values[:, :-1].reshape(len(seeds), len(cases), -1).transpose(1, 0, 2)
+
+
+def _values(batch: Batch, columns: Sequence[Column]) -> Array:
+    """[run, column], and last the consultations that took another message's answer: see `marking_borrowed`."""
+    (piece,) = batch.pieces
+    output, names = piece.output, [*RUN_COLUMNS, *batch.design.extension.event_columns]
+    rows = [
+        output.runs[names.index(name)] if day is None else output.days[DAY_COLUMNS.index(name), :, day]
+        for name, day in (*columns, ("missing_fields", None))
+    ]
+    return np.where(is_valid(output.runs) & (output.missed == 0), rows, np.nan).T

@@ -1,0 +1,1 @@
+"""The study that fastsim implements: its published numbers, and ours beside them."""
