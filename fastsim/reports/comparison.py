@@ -87,7 +87,8 @@ def sections(found: "Comparison") -> tuple[Subject, dict[str, list[Block]]]:
             *(Text(text, warning=True) for text in found.warnings),
             Bullets(sentences),
             Text(
-                f"{tally(survival)} A finding is clear if its 95% interval excludes 0. The intervals are not adjusted for their number."
+                f"{tally(survival)} A finding is clear if its 95% interval excludes 0. The intervals are not adjusted "
+                "for their number."
             ),
         ],
         "Each finding under each evaluator": [

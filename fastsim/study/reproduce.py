@@ -28,14 +28,15 @@ from fastsim.study.numbers import (
     REPEATS,
     WITHIN,
     Repeats,
+    judged,
     marked_numbers,
     published,
     scale_curves,
 )
 
 CREDIT = (
-    "The study is Tamai and Dan, “How a Chatbot's Response Style Shapes a Classroom”, arXiv:2609.05018. Its numbers are "
-    "as it prints them."
+    "The study is Tamai and Dan, “How a Chatbot's Response Style Shapes a Classroom”, arXiv:2609.05018. Its numbers "
+    "are as it prints them."
 )
 _SIGNS = {EXACT: "=", WITHIN: "≈", DIFFERENT: "≠"}
 _FINDING = ["condition", "outcome"]
@@ -105,24 +106,25 @@ def _findings(numbers: pl.DataFrame, verdicts: "_Verdicts") -> Blocks:
                 "With AI",
                 f"Of {len(counseled)} numbers, {counts[EXACT]} are exact, {counts[WITHIN]} are within their noise and "
                 f"{counts[DIFFERENT]} are different. Chance alone would make up to {len(counseled) // 20} differ."
-                + f" Most are under {where}."
+                + f" The styles with the most are {where}."
                 * bool(where),
             ),
             ("Verdicts", " ".join(verdicts.explanation())),
         ]
     )
     yield Text(
-        f"We made each of the study's experiments {REPEATS} times, in its own classrooms and with its own random numbers, "
-        "drawing only the chatbot's effects anew. Our number is the median of those repeats. The study's is exact if "
-        "every repeat gives its printed digits, within its noise if it lies in their middle 95%, and otherwise different."
+        f"We made each of the study's experiments {REPEATS} times, in its own classrooms and with its own random "
+        "numbers, drawing only the chatbot's effects anew. Our number is the median of those repeats. The study's is "
+        "exact if every repeat gives its printed digits, within its noise if it lies in their middle 95%, and "
+        "otherwise different."
     )
     sizes = [cell.n or 1 for cells in surrogate().styles.values() for cell in cells.values()]
     yield Text(
-        "The study's language model is not asked again. In its place, the surrogate draws each effect from the means and "
-        f"SDs of the study's Table 18, whose rows rest on {min(sizes)} to {max(sizes)} consultations in one classroom. "
-        "Their error is not counted as noise, so it shows as numbers that differ. Since the surrogate is made from the "
-        "study, agreement checks the rules, and is no independent replication. The figures are drawn from the study's "
-        "tables, and are not copies of its own."
+        "The study's language model is not asked again. In its place, the surrogate draws each effect from the means "
+        f"and SDs of the study's Table 18, whose rows rest on {min(sizes)} to {max(sizes)} consultations in one "
+        "classroom. Their error is not counted as noise, so it shows as numbers that differ. Since the surrogate is "
+        "made from the study, agreement checks the rules, and is no independent replication. The figures are drawn "
+        "from the study's tables, and are not copies of its own."
     )
     tally = numbers.group_by("table", maintain_order=True).agg(
         (pl.col("mark") == mark).sum().alias(mark.capitalize()) for mark in MARKS
@@ -191,7 +193,8 @@ class _Verdicts:
         runs, scaled_runs, spread = (DATA / f"{name}.csv" for name in files.values())
         theirs = robustness(runs=runs, scaled_runs=scaled_runs, spread=spread)
         self.rules_agree = len(theirs.verdicts.join(published("verdicts"), on=[*_FINDING, "verdict"]))
-        passing = (repeats.ranking_agreement()[1] >= RHO_NEEDED - TOLERANCE).mean(axis=0)
+        self.repeated = repeats.ranking_agreement()[1]
+        passing = (self.repeated >= RHO_NEEDED - TOLERANCE).mean(axis=0)
         self.rhos = (
             published("rankings")
             .select("outcome", study="rho")
@@ -217,11 +220,16 @@ class _Verdicts:
         flipped = self.rhos.filter((pl.col("study") >= RHO_NEEDED) != (pl.col("ours") >= RHO_NEEDED - TOLERANCE))
         if len(flipped):
             yield (
-                f"The cause is rule 3, which asks that one run at scale 0.3 keeps the conditions' order (ρ ≥ {RHO_NEEDED}), "
-                "so that one number decides an outcome for all six styles."
+                "The cause is rule 3, which asks that one run at scale 0.3 keeps the conditions' order (ρ ≥ "
+                f"{RHO_NEEDED}), so that one number decides an outcome for all six styles."
             )
             for outcome, study, ours, passing in flipped.iter_rows():
-                yield f"For {noun(outcome)}, ρ was {study:.2f} in the study and {ours:.2f} here, and passes in {passing:.0%} of our repeats."
+                mark = judged(study, self.repeated[:, STUDY_OUTCOMES.index(outcome)], 2)[-1]
+                luck = "more than luck explains" if mark == DIFFERENT else "within the luck of one run"
+                yield (
+                    f"For {noun(outcome)}, ρ was {study:.2f} in the study and {ours:.2f} here. It passes in "
+                    f"{passing:.0%} of our repeats, and the gap is {luck}."
+                )
             yield f"With the study's ρ in place of ours, {table['agrees_with_its_rho'].sum()} of {total} agree."
         for row in table.filter(~pl.col("agrees_with_its_rho")).iter_rows(named=True):
             rules = [f"rule {n}" for n in (1, 2) if row[f"study_rule_{n}"] != row[f"ours_rule_{n}"]] or [

@@ -66,7 +66,8 @@ def fit(
         list[str] | None,
         Option(
             metavar="KEY=VALUE",
-            help="Such as none.stress=0.52, or with a day and a standard error none.stress@25=0.45+-0.01. May be repeated.",
+            help="Such as none.stress=0.52, or with a day and a standard error none.stress@25=0.45+-0.01. May be "
+            "repeated.",
         ),
     ] = None,
     targets: Annotated[
