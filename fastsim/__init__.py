@@ -22,8 +22,11 @@ if TYPE_CHECKING:
     from fastsim.design.rule import rule
     from fastsim.execution.api import export_roster, plan, rescore, run, sweep
     from fastsim.execution.replay import replay
+    from fastsim.fitting.fit import fit
+    from fastsim.fitting.search import search
     from fastsim.reports.api import report
     from fastsim.results.result import Result, load
+    from fastsim.study.reproduce import reproduce
 
 __all__ = [
     "FastsimError",
@@ -37,15 +40,18 @@ __all__ = [
     "compare",
     "export_ratings",
     "export_roster",
+    "fit",
     "intervals",
     "load",
     "plan",
     "replay",
     "report",
+    "reproduce",
     "rescore",
     "robustness",
     "rule",
     "run",
+    "search",
     "sensitivity",
     "split",
     "sweep",
@@ -61,15 +67,18 @@ _HOMES = {
     "compare": "analysis.compare",
     "export_ratings": "analysis.calibration",
     "export_roster": "execution.api",
+    "fit": "fitting.fit",
     "intervals": "analysis.intervals",
     "load": "results.result",
     "plan": "execution.api",
     "replay": "execution.replay",
     "report": "reports.api",
+    "reproduce": "study.reproduce",
     "rescore": "execution.api",
     "robustness": "analysis.robustness.api",
     "rule": "design.rule",
     "run": "execution.api",
+    "search": "fitting.search",
     "sensitivity": "analysis.sensitivity",
     "split": "analysis.split",
     "sweep": "execution.api",

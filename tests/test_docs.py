@@ -57,7 +57,7 @@ def run_line(line):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    shutil.copytree(ROOT / "tests/data/study", tmp_path / "tests/data/study")
+    shutil.copytree(ROOT / "fastsim/study/data", tmp_path / "fastsim/study/data")
     (tmp_path / "sbatch").write_text(SBATCH)
     (tmp_path / "sbatch").chmod(0o755)
     monkeypatch.chdir(tmp_path)

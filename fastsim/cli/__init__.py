@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fastsim.cli.commands import analysis, audit, bench, cache, practice, simulate
+from fastsim.cli.commands import analysis, audit, bench, cache, practice, research, simulate
 from fastsim.cli.commands.app import app as app_command
 from fastsim.errors import FastsimError, InputError
 
@@ -24,6 +24,9 @@ for command in (
     analysis.wording,
     analysis.split,
     analysis.report,
+    research.fit,
+    research.search,
+    research.reproduce,
     audit.audit,
     audit.check_judge,
     audit.check_styles,

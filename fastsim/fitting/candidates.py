@@ -100,10 +100,9 @@ class Candidates:
             for stop in np.linspace(*self.trials.means[front[[0, -1]], 1], _FRONT_STOPS + 1)[1:].tolist():
                 self.improve([*others, Limit(goal.against, self.against_sign, None, stop)], 16, _FRONT_GENERATIONS)
         if len(front := self.on_front(others)) > _FRONT_POINTS:
-            other = self.trials.means[front, 1]
-            front = front[
-                np.unique(np.abs(other - np.linspace(other[0], other[-1], _FRONT_POINTS)[:, None]).argmin(axis=1))
-            ]
+            means = self.trials.means[front, :2]
+            along = (np.abs(means - means[0]) / np.ptp(means, axis=0)).sum(axis=1)  # from 0 to 2
+            front = front[np.unique(np.abs(along - np.linspace(0, 2, _FRONT_POINTS)[:, None]).argmin(axis=1))]
         return int(self.cost(self.trials.means, goal.limits).argmin()), front
 
     def in_words(self, values: Mapping[str, Any]) -> str:

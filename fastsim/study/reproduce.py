@@ -34,10 +34,7 @@ from fastsim.study.numbers import (
     scale_curves,
 )
 
-CREDIT = (
-    "The study is Tamai and Dan, “How a Chatbot's Response Style Shapes a Classroom”, arXiv:2609.05018. Its numbers "
-    "are as it prints them."
-)
+CREDIT = "The study: Tamai and Dan, arXiv:2609.05018."
 _SIGNS = {EXACT: "=", WITHIN: "≈", DIFFERENT: "≠"}
 _FINDING = ["condition", "outcome"]
 _HEADINGS = {"ci_low": "Low", "ci_high": "High", "sd": "SD", "w": "Kendall's W", "rho": "ρ at scale 0.3"}
@@ -113,7 +110,8 @@ def _findings(numbers: pl.DataFrame, verdicts: "_Verdicts") -> Blocks:
         ]
     )
     yield Text(
-        f"We made each of the study's experiments {REPEATS} times, in its own classrooms and with its own random "
+        "The study is “How a Chatbot's Response Style Shapes a Classroom”, and its numbers are as it prints them. "
+        f"We made each of its experiments {REPEATS} times, in its own classrooms and with its own random "
         "numbers, drawing only the chatbot's effects anew. Our number is the median of those repeats. The study's is "
         "exact if every repeat gives its printed digits, within its noise if it lies in their middle 95%, and "
         "otherwise different."

@@ -51,7 +51,7 @@ def readers():
 
     requests, scored = desk_of(), items(fastsim.load(SAMPLES / "audit/results"), "default")
     scaled = pl.read_csv(SAMPLES / "runs.csv").filter(arm="scale_0.3").drop("arm", "seed").write_csv()
-    unscaled = SAMPLES.parents[2] / "data/study/ten_classrooms.csv"
+    unscaled = SAMPLES.parents[3] / "fastsim/study/data/ten_classrooms.csv"
     return {
         "runs.csv": (text("runs.csv"), lambda path: judged(runs=path)),
         "scaled.csv": (scaled, lambda path: judged(runs=unscaled, scaled_runs=path)),

@@ -15,7 +15,7 @@ FINDING = ["condition", "outcome"]
 
 
 def printed(name):
-    return pl.read_csv(Path(__file__).parents[1] / "data" / "study" / f"{name}.csv")
+    return pl.read_csv(Path(__file__).parents[2] / "fastsim/study/data" / f"{name}.csv")
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import fastsim
 from fastsim.analysis.robustness.api import stored_verdicts, verdict_table
 from tests.fakes.commands import ROOT, command, with_no_reader
 
-STUDY = Path(__file__).parents[1] / "data" / "study"
+STUDY = Path(__file__).parents[2] / "fastsim/study/data"
 QUICK = ("--classrooms", 3, "--realizations", 2, "--setting", "basic", "--condition", "none", "--condition", "blaming")
 COLUMNS = "seed,condition,stress,happiness,self_reliance,ai_dependence,absent"
 

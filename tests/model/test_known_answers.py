@@ -11,7 +11,7 @@ from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model.schema import RUN_COLUMNS, VARIABLES
 from tests.kernel.classrooms import points_of, runs_of, table_by_type
 
-STUDY = pl.read_csv(Path(__file__).parents[1] / "data/study/ten_classrooms.csv")
+STUDY = pl.read_csv(Path(__file__).parents[2] / "fastsim/study/data/ten_classrooms.csv")
 
 
 def exactly(expected):

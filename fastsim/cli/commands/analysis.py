@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import fastsim
+from fastsim.cli import exports
 from fastsim.cli import options as shared
 from fastsim.errors import InputError, StoppedError
 
@@ -140,7 +141,12 @@ def robustness(
 def compare(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Result folders. The first is the reference.")],
     baseline: shared.Baseline = "none",
-    out: shared.Tables = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Save the tables there as CSV, and the figure in a page.")
+    ] = None,
+    export: exports.Export = None,
+    formats: exports.Formats = None,
+    width: exports.Width = None,
     rules: shared.Rules = None,
 ) -> None:
     """Compare result folders, paired by seed: findings, and evaluators of the same exchanges."""
@@ -150,13 +156,17 @@ def compare(
     from fastsim.design.rule import read_rules
     from fastsim.results.result import design_of
 
+    exporter = exports.Exporter(export, formats, width)
     with working():
         given = read_rules(rules)
         used = [{rule.name for rule in design_of(opened(folder)).rules} if given else () for folder in folders]
         results = (_opened(f, [r for r in given if r.name in names]) for f, names in zip(folders, used, strict=True))
         found = fastsim.compare(*results, baseline=baseline)
-    with saved(vars(found), out):
+        if made := fastsim.report(found) if out or export else None:
+            exporter.save(made)
+    with saved(vars(found), out, page=made.html if made else None):
         show_comparison(found, baseline)
+    exporter.say_where()
 
 
 def sensitivity(
@@ -218,9 +228,9 @@ def split(
 def report(
     folder: shared.Folder,
     out: Annotated[Path | None, Option(metavar="FILE", help="Where to write. Default: DIR/report.html.")] = None,
-    export: Annotated[
-        Path | None, Option(metavar="DIR", help="Also save each figure as SVG, PDF and PNG, and each table as CSV.")
-    ] = None,
+    export: exports.Export = None,
+    formats: exports.Formats = None,
+    width: exports.Width = None,
     baseline: shared.Baseline = "none",
     arm: Annotated[str | None, Option(metavar="NAME", help="The arm to show in detail. Default: the first.")] = None,
     point: Annotated[
@@ -233,16 +243,15 @@ def report(
     from fastsim.cli.print_results import show_sources
     from fastsim.cli.terminal import notice, say, working
 
-    out = out or folder / "report.html"
+    out, exporter = out or folder / "report.html", exports.Exporter(export, formats, width)
     with working():
         made = fastsim.report(_opened(folder, rules), out=out, baseline=baseline, arm=arm, point=point)
-        exported = [] if export is None else made.export(export)  # before printing, which a closed pipe ends
+        exporter.save(made)  # before printing, which a closed pipe ends
     for finding in made.findings:
         say(finding)
     show_sources(made.sources, made.warnings)
     notice(f"The report is in {out}.")
-    if export is not None:
-        notice(f"{len(exported)} figure and table files are in {export}.")
+    exporter.say_where()
 
 
 @calibrate.command()
