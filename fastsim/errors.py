@@ -56,4 +56,4 @@ def quoted(text: str) -> str:
 
 def location(source: Path | str, line: int | None = None) -> str:
     """How an error message starts: the file, and the line where it is known."""
-    return printable(str(source)) + ("" if line is None else f", line {line}")
+    return printable(str(source)) + (f", line {line}" if line else "")

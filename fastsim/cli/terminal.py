@@ -56,7 +56,8 @@ class _Lines(logging.Handler):
         self.last, self.unfinished = time.monotonic(), dict[str, bool]()
 
     def emit(self, record: logging.LogRecord) -> None:
-        notice(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        is_warning = record.levelno >= logging.WARNING and not hasattr(record, "is_notice")
+        notice("Warning: " * is_warning + record.getMessage())
 
     def progress(self, what: str, done: int, total: int) -> None:
         if time.monotonic() - self.last > _SECONDS_BETWEEN_LINES if done < total else self.unfinished.get(what):

@@ -1,8 +1,6 @@
-"""A classroom from files: a roster of first values and, if wanted, a list of ties."""
+"""A classroom from files: a roster of first values and of students' own parameters, a network of ties, or both."""
 
 import logging
-import re
-import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -11,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastsim.design.ties import MAX_TIES, TIE_COLUMNS, Id, TieOptions, Ties, id_in, read_ties, within
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.files.rows import Row, column_key
@@ -20,8 +19,6 @@ from fastsim.model.parameters import MAX_STUDENTS, Parameters, bounds_of
 from fastsim.model.schema import SCORED, VARIABLES
 
 ROSTER_FILE, TIES_FILE = "roster.csv", "ties.csv"
-TIE_COLUMNS = ("student", "classmate", "closeness")
-MAX_TIES = 250_000
 MAX_LABELS = 100
 
 
@@ -49,20 +46,6 @@ def unlabelled(roster: ClassList | None) -> ClassList | None:
     return roster and roster.model_copy(update={"labels": {}})
 
 
-def _id(row: Row, column: str) -> int | str:
-    """Ids that a spreadsheet may respell are the same id: 7, 07 and 7.0, or Ana and ANA."""
-    if not row.has(column):
-        raise row.error(f'"{column}" is blank. Give the student\'s id.')
-    text = " ".join(unicodedata.normalize("NFKC", row.text(column)).casefold().split())
-    return int(whole[1]) if (whole := re.fullmatch(r"([0-9]{1,18})([.,]0{1,2})?", text)) else text
-
-
-def _level(row: Row, column: str, low: float = 0, high: float = 1) -> float:
-    if not low <= (value := row.number(column)) <= high:
-        raise row.error(f'"{column}" is {value:g}, but must be from {low:g} to {high:g}.')
-    return value + 0.0  # never -0
-
-
 def _label(rows: Sequence[Row], column: str) -> tuple[float | str | None, ...]:
     """Numbers if every cell is one. Texts that differ only in letter case are the same, in its first spelling."""
     with suppress(InputError):
@@ -79,7 +62,7 @@ def _other_columns(rows: Sequence[Row], numbers: Sequence[str]) -> dict[str, Any
         if name := wanted.get(column_key(column)):
             if name in columns:
                 raise InputError(f'{location(rows[0].path)}: the column "{name}" appears twice. Keep one.')
-            columns[name] = tuple(_level(row, column, *bounds_of(name)) if row.has(column) else None for row in rows)
+            columns[name] = tuple(within(row, column, *bounds_of(name)) if row.has(column) else None for row in rows)
             continue
         known = [value for value in _label(rows, column) if value is not None]
         if known and (isinstance(known[0], float) or len(set(known)) < len(known)) and len(labels) < MAX_LABELS:
@@ -99,49 +82,40 @@ def _other_columns(rows: Sequence[Row], numbers: Sequence[str]) -> dict[str, Any
     return {"columns": dict(sorted(columns.items())), "labels": labels}
 
 
-def read_class_list(roster: Path, ties: Path | None, numbers: Sequence[str] = ()) -> ClassList:
-    """`numbers` are the parameters and traits that a column may give."""
+def _rows_by_id(roster: Path, numbers: Sequence[str]) -> dict[Id, Row]:
     rows = read_sheet(
         roster, required=["student"], optional=VARIABLES, unused=numbers, others=True, limit=2000 * MAX_STUDENTS
     )
     if len(rows) > MAX_STUDENTS:
         raise InputError(f"{location(roster)}: there are {len(rows):,} students, and the limit is {MAX_STUDENTS:,}.")
-    by_id: dict[int | str, Row] = {}
+    by_id: dict[Id, Row] = {}
     for row in rows:
-        if (first := by_id.setdefault(_id(row, "student"), row)) is not row:
+        if (first := by_id.setdefault(id_in(row, "student"), row)) is not row:
             raise row.error(f"the student {quoted(row.text('student'))} is also on line {first.line}. Keep one.")
+    return by_id
+
+
+def read_class_list(
+    roster: Path | None, ties: Path | None, numbers: Sequence[str] = (), options: TieOptions | None = None
+) -> ClassList:
+    """Of either file, or both. `numbers` are the parameters and traits that a roster's column may give."""
+    by_id = _rows_by_id(roster, numbers) if roster else {}
+    students, closeness = list(by_id), Ties()
+    if ties:
+        students, closeness = read_ties(ties, options or TieOptions(), (roster, students) if roster else None)
     # In order of id, so that sorting the sheet changes no run.
-    ids = sorted(by_id, key=lambda each: (isinstance(each, str), each))
-    others = _other_columns([by_id[each] for each in ids], numbers)
-    if ties is None and not others["columns"] and not any(row.has(name) for row in rows for name in VARIABLES):
+    ids = {each: number for number, each in enumerate(sorted(students, key=lambda each: (isinstance(each, str), each)))}
+    rows = [by_id.get(each) or Row(Path(), 0, {}, None) for each in ids]
+    others = _other_columns(rows, numbers)
+    if roster and not ties and not others["columns"] and not any(row.has(name) for row in rows for name in VARIABLES):
         raise InputError(
             f"{location(roster)}: no student has a value. Add a column for a parameter, or for {', '.join(VARIABLES)}."
         )
     # Unless it needs more, a list has the study's variables alone, so a newly declared one changes no stored design.
     columns = VARIABLES if any(row.has(name) for row in rows for name in VARIABLES[len(SCORED) :]) else SCORED
-    values = tuple(tuple(_level(by_id[each], n) if by_id[each].has(n) else None for n in columns) for each in ids)
-    pairs = _read_ties(ties, {each: number for number, each in enumerate(ids)}, roster) if ties else ()
-    return ClassList(students=tuple(map(str, ids)), values=values, ties=pairs, **others)
-
-
-def _read_ties(path: Path, numbers: dict[int | str, int], roster: Path) -> tuple[tuple[int, int, float], ...]:
-    rows = read_sheet(path, required=TIE_COLUMNS, limit=64 * MAX_TIES)
-    if len(rows) > MAX_TIES:
-        raise InputError(f"{location(path)}: there are {len(rows):,} ties, and the limit is {MAX_TIES:,}.")
-
-    def number(row: Row, column: str) -> int:
-        if (each := _id(row, column)) not in numbers:
-            raise row.error(f"the {column} {quoted(row.text(column))} is not in {location(roster)}. Add them there.")
-        return numbers[each]
-
-    ties: dict[tuple[int, int], Row] = {}
-    for row in rows:
-        pair = number(row, "student"), number(row, "classmate")
-        if pair[0] == pair[1]:
-            raise row.error(f"the student {quoted(row.text('student'))} has a tie to themselves. Remove it.")
-        if (first := ties.setdefault(pair, row)) is not row:
-            raise row.error(f"this tie is also on line {first.line}. Keep one.")
-    return tuple((*pair, _level(ties[pair], "closeness")) for pair in sorted(ties))
+    values = tuple(tuple(within(row, name) if row.has(name) else None for name in columns) for row in rows)
+    pairs = sorted((ids[i], ids[j], value) for (i, j), value in closeness.items() if value is not None)
+    return ClassList(students=tuple(map(str, ids)), values=values, ties=tuple(pairs), **others)
 
 
 def write_classroom(folder: Path, rules: Parameters, seed: int, stream: str) -> list[Path]:

@@ -17,6 +17,7 @@ from fastsim.design.parameter_values import Declared, by_name, checked, checked_
 from fastsim.design.rosters import ClassList, read_class_list
 from fastsim.design.rule import MAX_NAMES, Rules, check_student_name, read_rules, traits_read_by
 from fastsim.design.source_config import SOURCE_KEYS, PathAsText, Samples, SourceConfig, SourceResolver
+from fastsim.design.ties import TieOptions
 from fastsim.design.traits import Trait
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import user_path
@@ -39,7 +40,7 @@ class Range(StrictModel):
     count: int = Field(ge=1, le=10**11, strict=True)
 
 
-class ClassFiles(StrictModel):
+class ClassFiles(TieOptions):
     """The keys that give a class from files, for the whole design or for an arm."""
 
     roster: Annotated[str | None, PathAsText] = None
@@ -204,12 +205,10 @@ def _traits(written: Mapping[str, Trait], declared: Declared, rules: Sequence[Ru
 
 
 def _roster(files: ClassFiles, folder: Path | None, numbers: Sequence[str], source: str) -> ClassList | None:
-    if files.roster is None:
-        if files.ties is not None:
-            raise InputError(f"{location(source)}: a list of ties needs a roster that names its students. Add one.")
-        return None
-    ties = None if files.ties is None else user_path(files.ties, folder or Path())
-    return read_class_list(user_path(files.roster, folder or Path()), ties, numbers)
+    roster, ties = (None if path is None else user_path(path, folder or Path()) for path in (files.roster, files.ties))
+    if ties is None and (strays := [key for key in TieOptions.model_fields if getattr(files, key) is not None]):
+        raise InputError(f'{location(source)}: "{strays[0]}" says how to read a file of ties. Name one beside it.')
+    return read_class_list(roster, ties, numbers, files) if roster or ties else None
 
 
 def _named(values: Mapping[str, Any], declared: Declared, source: str) -> dict[str, Any]:

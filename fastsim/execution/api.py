@@ -78,6 +78,10 @@ def run(
     parameters: Mapping[str, Any] | None = None,
     roster: PathArg = None,
     ties: PathArg = None,
+    ties_missing: float | Sequence[float] | Literal["none"] | None = None,
+    ties_direction: Literal["directed", "mutual"] | None = None,
+    ties_unlisted: Literal["zero", "drawn"] | None = None,
+    ties_weight: str | None = None,
     rules: Rules = (),
     stream: Stream = "counter",
     record: Sequence[TableName] = (),
@@ -109,8 +113,12 @@ def run(
         days: The number of school days. Default: 50.
         students: The class size. Default: 20.
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
-        roster: A CSV file of the students' first values, in place of a generated class. See `export_roster`.
-        ties: With `roster`, a CSV file of how close the students are to each other.
+        roster: A CSV or .xlsx file of the students' first values and own parameters. See `export_roster`.
+        ties: A network file of how close the students are: an edge list, a matrix, Pajek or GraphML.
+        ties_missing: The weights in `ties` that stand for a missing value, or "none".
+        ties_direction: "mutual" makes each tie go both ways. Default: as the file says, or else "directed".
+        ties_unlisted: What a pair that is not listed gets. Default: "drawn" in `export_roster`'s format, else "zero".
+        ties_weight: The column of `ties` that has the weights, or "none".
         rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         stream: The random numbers: "counter", or "paper" to repeat the study's.
         record: The tables to keep beside `runs`: "days", "students", "ties", "events" or "consultations".
@@ -149,6 +157,10 @@ def run(
         parameters=parameters,
         roster=roster,
         ties=ties,
+        ties_missing=ties_missing,
+        ties_direction=ties_direction,
+        ties_unlisted=ties_unlisted,
+        ties_weight=ties_weight,
         rules=rules,
         record=record,
         stream=stream,

@@ -29,8 +29,16 @@ def run(
     stream: Stream = "counter",
     settings: shared.Settings = None,
     rules: shared.Rules = None,
-    roster: Annotated[Path | None, Option(metavar="FILE", help="A CSV file of the students' first values.")] = None,
-    ties: Annotated[Path | None, Option(metavar="FILE", help="With --roster, a CSV file of their closeness.")] = None,
+    roster: Annotated[Path | None, Option(metavar="FILE", help="A table of the students' own values.")] = None,
+    ties: Annotated[
+        Path | None, Option(metavar="FILE", help="A network: an edge list, a matrix, Pajek or GraphML.")
+    ] = None,
+    ties_missing: Annotated[str | None, Option(metavar="CODE|none", help="Weights that mean a missing value.")] = None,
+    ties_direction: Annotated[
+        str | None, Option(metavar="directed|mutual", help="Whether a tie goes both ways.")
+    ] = None,
+    ties_unlisted: Annotated[str | None, Option(metavar="zero|drawn", help="What an unlisted pair gets.")] = None,
+    ties_weight: Annotated[str | None, Option(metavar="COLUMN|none", help="Which column has the weights.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also keep the results in this folder.")] = None,
     record: Annotated[
         list[str] | None,
@@ -71,6 +79,8 @@ def run(
     classroom: dict[str, Any] = {"seed": seed, "realization": realization, "conditions": condition, "stream": stream}
     classroom |= {"days": days, "students": students, "parameters": shared.parse_settings(settings)}
     classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels, "rules": rules}
+    classroom |= {"ties_missing": ties_missing, "ties_direction": ties_direction}
+    classroom |= {"ties_unlisted": ties_unlisted, "ties_weight": ties_weight}
     classroom |= _models(backend, counselor, evaluator, samples, prompts)
     classroom |= {"messages": messages, "turns": turns, "student": student, "memory": memory}
     with working() as progress:
