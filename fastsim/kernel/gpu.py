@@ -24,7 +24,7 @@ from fastsim.model.schema import EVENT_COLUMNS
 
 THREADS_PER_BLOCK = 64
 MOST_REGISTERS = 128
-"""So that a quarter of a multiprocessor's threads can run. The kernel would take a few more, which then spill."""
+"""So that a quarter of a multiprocessor's threads can run. The kernel would take more, which then spill."""
 CHUNKS_IN_FLIGHT = 1 if config.ENABLE_CUDASIM else 2
 """One chunk's results are copied back while the next is simulated. The simulator is not thread-safe."""
 _in_flight, _compile_lock = threading.Semaphore(CHUNKS_IN_FLIGHT), threading.Lock()
