@@ -12,7 +12,8 @@ import fastsim
 from fastsim.answers.sources import CAVEAT
 from fastsim.app.shown import Shown
 from fastsim.app.sweep_export import SWEEP_FILE, sweep_of, sweep_text
-from fastsim.design.rosters import ROSTER_FILE, TIE_COLUMNS, TIES_FILE
+from fastsim.design.rosters import ROSTER_FILE, TIES_FILE
+from fastsim.design.ties import TIE_COLUMNS
 from fastsim.errors import InputError
 from fastsim.files.csv_tables import write_sheet
 from fastsim.model.schema import VARIABLES
