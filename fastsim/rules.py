@@ -1,6 +1,6 @@
 """Three rules that are off unless you name them. They are our own assumptions, and no part of the study.
 
-They use only what your own rules can: copy one to start from. Result folders record their source, so none is ever edited.
+They use only what your own rules can: copy one to start from. Folders record their source, so none is ever edited.
 """
 
 from typing import Any
