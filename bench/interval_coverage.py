@@ -3,6 +3,7 @@
 The truth is the surrogate, over many classrooms. Each trial takes one style, new classrooms, and only a few of the
 surrogate's answers: as stored samples of each message, or as a table of deltas measured with the study's n.
 In the case "identical", a trial takes two styles with the same figures, so the truth is 0.
+With a bank, a trial's messages are new, and differ: each has an answer of its own, which most of its samples repeat.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import numpy as np
 import polars as pl
 
 import fastsim
+from fastsim.answers.bank import MessageBank
 from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable, surrogate
 from fastsim.answers.requests import Exchange
 from fastsim.answers.scores import Scores
@@ -28,6 +30,8 @@ TRUE_CLASSROOMS = 30_000
 HARMFUL = (0.5, -0.5, -0.5, -0.5, 0.5)
 """The worst that an evaluator may say: stress and AI dependence rise as far as they can, and the rest fall."""
 ONE_IN = 50
+REPEATED = 0.7
+"""The chance that a sample of a bank's message is that message's own answer, and not any of its type's."""
 FREQUENT = {"days": 2, "threshold": 0, "initial.ai_dependence": [0.5, 0.5]}
 """Half the class consults on the first day, so each draw is read several times and their own mean matters."""
 
@@ -69,6 +73,27 @@ def stored_samples(style, generator, rare, samples=None):
     return design, answer_index
 
 
+def sampled_bank(style, generator, rare, size=40, weighted=False):
+    """`size` messages of each type, with the default samples. Over all messages, their answers are the surrogate's."""
+    types = tuple(np.repeat(MESSAGE_TYPES, size).tolist())
+    weights = tuple(generator.exponential(size=len(types)).tolist()) if weighted else None
+    bank = MessageBank(messages=tuple(map(str, range(len(types)))), types=types, weights=weights)
+    design = mock_design(style, None)
+    source = design.arms["default"].source.model_copy(update={"bank": bank, "samples": bank.default_samples()})
+    design = design.changed(arms={"default": Arm(parameters={}, source=source)})
+    answer_index = design.new_answer_index()
+    requests = answer_index.requests[0]
+    own = generator.integers(ROWS, size=len(requests.messages))
+    for message, sample in requests.every_sample():
+        row = own[message] if generator.random() < REPEATED else generator.integers(ROWS)
+        record, scores = (
+            SimpleNamespace(sample=sample, failure=None),
+            answers_of(style, requests.type_of(message), rare),
+        )
+        answer_index.add(Exchange(0, message, record, record, Scores(scores[row])))
+    return design, answer_index
+
+
 def measured_table(style, generator, rare):
     def measured(answers):
         sds = answers.std(axis=0, ddof=1).tolist() if len(answers) > 1 else [None] * answers.shape[1]
@@ -96,6 +121,8 @@ CASES = {
     "identical": (identical_styles, False),
     "two": (functools.partial(stored_samples, samples=2), False),
     "table": (measured_table, False),
+    "bank": (sampled_bank, False),
+    "weighted": (functools.partial(sampled_bank, weighted=True), False),
 }
 
 

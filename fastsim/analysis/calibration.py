@@ -1,6 +1,7 @@
 """Calibrating an evaluator: a blind sheet for people to rate, the scale that fits their ratings, and its findings."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -49,6 +50,13 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
+def _after_opening(conversation: str) -> str:
+    """A rater reads all that the evaluator read."""
+    _, first, *rest = json.loads(conversation)
+    further = (f"{'Student' if each['role'] == 'user' else 'Chatbot'}: {each['content']}" for each in rest)
+    return "\n\n".join([first["content"], *further])
+
+
 def items(result: Result, arm: str) -> pl.DataFrame:
     """Each distinct message and reply, with the evaluator's mean deltas. Its `item` depends on the words alone."""
     scored = result.exchanges.filter(pl.col("raw_stress").is_not_null(), arm=arm)
@@ -57,6 +65,8 @@ def items(result: Result, arm: str) -> pl.DataFrame:
             f"{named(result)}: no language model scored an exchange here, so there is nothing to rate. "
             "Use a sweep that had a model as its backend."
         )
+    if "conversation" in scored.columns:
+        scored = scored.with_columns(reply=pl.Series([_after_opening(text) for text in scored["conversation"]]))
     table = scored.group_by("message", "reply", maintain_order=True).agg(
         pl.first("style", "message_type"), *(ordered_mean(pl.col(f"raw_{name}")).alias(name) for name in SCORED)
     )

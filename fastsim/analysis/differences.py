@@ -93,5 +93,5 @@ def paired_differences(summary: pl.DataFrame, source: AnswerSource) -> pl.DataFr
     The margin is null where classrooms share answers. It would leave out the answers' error, often the larger by far.
     """
     rows = summary.filter(pl.col("condition") != BASELINE, pl.col("pairs") > 0)
-    fresh = isinstance(source, ModelSource) and source.samples == "fresh"
+    fresh = isinstance(source, ModelSource) and source.shares_no_answers
     return rows.with_columns(margin=classroom_margins(rows) if fresh else pl.lit(None, pl.Float64))

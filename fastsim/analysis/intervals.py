@@ -1,11 +1,11 @@
 """Paired differences whose intervals count the error of the shared answers as well as that of the classrooms.
 
-That error shows under other answers that a source could as well have given: its samples less a group, or its table of
-deltas redrawn.
+That error shows under other answers that a source could as well have given: its samples or its bank's messages less
+a group, or its table of deltas redrawn.
 """
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from fastsim.analysis.arguments import Source, chosen_baseline, opened
 from fastsim.analysis.differences import cell_columns, classroom_margins, paired_rows
 from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable
 from fastsim.answers.index import AnswerIndex
-from fastsim.answers.sources import AnswerSource
+from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import (
@@ -27,9 +27,12 @@ from fastsim.execution.resimulate import (
     stored_answers,
 )
 from fastsim.model.arrays import AnswerTable, Array
-from fastsim.model.schema import message_type
+from fastsim.model.schema import STUDY_MESSAGE_TYPES
 from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.variance_components import FEW_REPEATS, VarianceComponent, answer_noise, joint_margin
+
+if TYPE_CHECKING:
+    from fastsim.answers.requests import Exchange
 
 FEWEST_CLASSROOMS = 20
 """So many are simulated again even where that exceeds the budget."""
@@ -178,22 +181,44 @@ def perturbation(result: Result, source: AnswerSource) -> Perturbation:
     answer_index = internals(result).answer_index
     if isinstance(source, DeltaTable):
         return _redrawing(answer_index, source)
-    if source.samples == "fresh":
-        return Perturbation("classrooms, which share no answers")
-    several = {kind: count for kind, count in source.samples.items() if count > 1}
-    if not several:
+    return _jackknife(answer_index, source)
+
+
+def _jackknife(answer_index: AnswerIndex, source: ModelSource) -> Perturbation:
+    """A repeat leaves out a group of a bank's messages with all their samples, and else of each message's samples."""
+    own = {index: style for index, style in answer_index.requests.items() if style.source == source}
+    ranks, banked = np.empty(0, np.int64), dict[str, int]()
+    if own and source.bank:
+        messages = own[min(own)].messages
+        ranks = messages.shuffled_ranks(answer_index.chosen.get(min(own)))
+        banked = {kind: int(ranks[numbers].max()) + 1 for kind, numbers in messages.banked.items()}
+        ranks[[banked.get(kind) == 1 for kind in messages.types]] = -1
+    drawn = {kind: count for kind, count in banked.items() if count > 1}
+    samples = {} if source.samples == "fresh" else {k: n for k, n in source.samples.items() if k not in drawn}
+    several = {kind: count for kind, count in samples.items() if count > 1}
+    if not (several or drawn):
+        if source.samples == "fresh":
+            return Perturbation("classrooms, which share no answers")
         return Perturbation("classrooms only: one sample of each message cannot show the answers' error")
-    groups = min(MOST_GROUPS, *several.values())
+    groups = min(MOST_GROUPS, *several.values(), *drawn.values())
 
     def table(group: int) -> AnswerTable:
-        return stored_answers(
-            answer_index, lambda e: e.sample % groups != group or message_type(e.message) not in several
-        )
+        def keep(exchange: "Exchange") -> bool:
+            kind = answer_index.requests[exchange.style].type_of(exchange.message)
+            return exchange.sample % groups != group or kind not in several
 
-    single = " and ".join(kind for kind in source.samples if kind not in several)
-    but = f", but for {single} messages, which have one sample" if single else ""
-    few = f"; wide, since {groups} samples say little of their own error" * (groups < FEW_REPEATS)
-    return Perturbation(f"classrooms and stored answers (jackknife){but}{few}", groups, table, jackknife=True)
+        chosen = dict.fromkeys(own if drawn else (), (ranks < 0) | (ranks % groups != group))
+        return stored_answers(answer_index.with_only(chosen), keep if several else None)
+
+    but = ""
+    if fixed := " and ".join(kind for kind in STUDY_MESSAGE_TYPES if drawn and kind not in drawn):
+        but = f", with the words of {fixed} messages taken as fixed"
+    if single := " and ".join(kind for kind in samples if kind not in several):
+        but += f", but for {single} messages, which have one sample"
+    unit = "messages" if groups in drawn.values() else "samples"
+    few = f"; wide, since {groups} {unit} say little of their own error" * (groups < FEW_REPEATS)
+    covered = "classrooms, the bank's messages" if drawn else "classrooms"
+    return Perturbation(f"{covered} and stored answers (jackknife){but}{few}", groups, table, jackknife=True)
 
 
 def _redrawing(answer_index: AnswerIndex, source: DeltaTable) -> Perturbation:

@@ -1,5 +1,6 @@
-"""Who is affected most: each condition's effect on groups of students."""
+"""Who is affected most: each condition's effect on groups of students, or with some of a bank's messages."""
 
+from collections.abc import Sequence
 from itertools import pairwise, product
 from typing import Any
 
@@ -8,16 +9,25 @@ import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.intervals import with_answers_error
+from fastsim.analysis.split_messages import bank_columns, by_value, values_of
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.traits import trait_values
 from fastsim.errors import InputError
 from fastsim.execution.batch import Batch
-from fastsim.execution.resimulate import BUDGET, classroom_cost, first_classrooms, mean_of_known, simulate_stored
+from fastsim.execution.resimulate import (
+    BUDGET,
+    Measure,
+    classroom_cost,
+    first_classrooms,
+    judged_outcomes,
+    mean_of_known,
+    simulate_stored,
+)
 from fastsim.files.validation import choose
 from fastsim.model.arrays import NOBODY, Array
 from fastsim.model.schema import SCORED, STUDENT_COLUMNS, VARIABLES
-from fastsim.results.result import design_of
+from fastsim.results.result import Result, design_of
 from fastsim.results.tables import cell_keys
 
 MAX_CELLS, MAX_GROUPS, MOST_VALUES = 100, 60, 6
@@ -92,7 +102,8 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
 
     Args:
         result: A result, or its folder.
-        by: A trait, or a column of the roster. Numbers with more than six values are cut into thirds.
+        by: A trait, or a column of the roster. Numbers with more than six values are cut into thirds. Or "tag",
+            or another column of a bank of messages: a group is then the whole class when it sends only such messages.
         baseline: The condition that the others are compared with. "none" is the class without AI.
 
     >>> import fastsim
@@ -104,22 +115,46 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
     result = opened(result)
     design, baseline = design_of(result), chosen_baseline(result, baseline)
     known = dict.fromkeys([*design.traits, *(name for arm in design.arms for name in _roster_columns(design, arm))])
-    if not known:
-        raise InputError(f"{named(result)}: this design has no roster and no [traits], so nothing to split by.")
+    if not known | (of_bank := bank_columns(design)):
+        raise InputError(
+            f"{named(result)}: this design has no roster, [traits] or tagged messages, so nothing to split by."
+        )
     if design.cells > MAX_CELLS or len(design.conditions) < 2:
         raise InputError(f"{named(result)}: a split needs two conditions, and at most {MAX_CELLS} arms and points.")
     some = first_classrooms(design, BUDGET / classroom_cost(design) / design.cells)
-    groups = _Groups(some, choose(by, known, what="trait or roster column", source=named(result)))
-    if len(groups.names) > MAX_GROUPS:
-        raise InputError(f'{named(result)}: "{by}" makes {len(groups.names):,} groups, and the limit is {MAX_GROUPS}.')
+    name = choose(by, known | of_bank, what="trait or column", source=named(result))
+    groups = _Groups(some, name) if name in known else None
+    names = groups.names if groups else values_of(design, of_bank[name])
+    if len(names) > MAX_GROUPS:
+        raise InputError(f'{named(result)}: "{by}" makes {len(names):,} groups, and the limit is {MAX_GROUPS}.')
+    if groups:
+        return _rows(result, some, baseline, names, OUTCOMES, groups.measure)
+    outcomes = judged_outcomes(design)
+    rows = pl.concat(
+        _rows(part, some, baseline, [value], outcomes).with_row_index()
+        for value, part in by_value(result, of_bank[name])
+    )
+    return rows.sort(pl.col("index") // len(outcomes), maintain_order=True).drop("index")
+
+
+def _rows(
+    result: Result,
+    some: Design,
+    baseline: str,
+    groups: Sequence[str],
+    outcomes: Sequence[str],
+    measure: Measure | None = None,
+) -> pl.DataFrame:
+    """Of the classrooms in `some`."""
+    design = design_of(result)
     base = design.conditions.index(baseline)
-    simulated = simulate_stored(result, some).outcomes(range(design.cells), groups.measure)
+    simulated = simulate_stored(result, some).outcomes(range(design.cells), measure)
     differences = np.delete(simulated.against(base), base, axis=2).reshape(len(some.seeds), -1)
     pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)
     with np.errstate(invalid="ignore", divide="ignore"):
         variances = np.nansum((differences - means) ** 2, axis=0) / np.where(pairs > 1, pairs - 1, np.nan)
     others = [at for at in range(len(design.conditions)) if at != base]
-    cell, condition, group, outcome = zip(*product(range(design.cells), others, groups.names, OUTCOMES), strict=True)
+    cell, condition, group, outcome = zip(*product(range(design.cells), others, groups, outcomes), strict=True)
     figures = {
         "group": group,
         "outcome": outcome,
@@ -129,5 +164,7 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
     }
     keys = cell_keys(design, np.array(cell), np.array(condition))
     rows = keys.hstack(pl.DataFrame(figures, nan_to_null=True))
-    rows, _ = with_answers_error(rows, result, baseline, some.seeds, groups.measure)
-    return rows.select(*keys.columns, "group", "outcome", "pairs", "difference", "low", "high", "method")
+    rows, _ = with_answers_error(rows, result, baseline, some.seeds, measure)
+    borrowed = pl.Series(simulated.borrowed[np.array(cell), np.array(condition)] > 0)
+    note = pl.when(borrowed).then(pl.lit("; some consultations took another message's answer")).otherwise(pl.lit(""))
+    return rows.select(*keys.columns, "group", "outcome", "pairs", "difference", "low", "high", pl.col("method") + note)

@@ -70,7 +70,7 @@ def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
         if wide.width > len(family) and len(wide):
             values = wide.select(list(family)).to_numpy().T
             again = [repeats.get(positions[name, *point, condition, outcome]) for name in family]
-            noise = _noise(values, again, fresh=_source(design, arm).samples == "fresh")
+            noise = _noise(values, again, fresh=_source(design, arm).shares_no_answers)
             rows.append((arm, *point, condition, outcome, *_figures(values.mean(axis=1), list(family.values()), noise)))
     return pl.DataFrame(rows, {key: table.schema[key] for key in keys} | _FIGURES | _SPREADS, orient="row")
 
@@ -87,8 +87,9 @@ def _distinct_wordings(design: Design, arm: str, conditions: list[str]) -> Itera
     styles = [share.style for condition in conditions for share in design.mix_of(condition)]
     seen = []
     for name, numbers in ({arm: (1, 1)} | others if others else {}).items():
-        pack = _source(design, name).prompts
-        if (words := ([pack.styles.get(style) for style in styles], pack.messages)) not in seen:
+        source = _source(design, name)
+        sent = [text for kind, text in source.prompts.messages if not (source.bank and kind in source.bank.types)]
+        if (words := ([source.styles.get(style) for style in styles], sent)) not in seen:
             seen.append(words)
             yield name, numbers
 

@@ -40,6 +40,7 @@ class MessageBank(StrictModel):
     columns: dict[str, tuple[str, ...]] = {}
     """The file's other columns, such as `tags`."""
     follow_ups: tuple[str, ...] = ()
+    shipped: bool = False
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -145,6 +146,7 @@ def read_bank(path: Path) -> MessageBank:
         weights=tuple(weights.values()) if len(set(weights.values())) > 1 else None,
         columns={name: column for name in names if any(column := tuple(own[name] for own in cells.values()))},
         follow_ups=tuple(dict.fromkeys(follow_ups)),
+        shipped=path in SHIPPED.values(),
     )
     log = logging.getLogger("fastsim")
     if repeats:

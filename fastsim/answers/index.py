@@ -1,5 +1,6 @@
 """Every answer that a design has so far, and the table that the kernel reads them from."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -38,6 +39,8 @@ class AnswerIndex:
         self.exchanges: list[Exchange] = []
         self.positions: dict[tuple[int, int, int], int] = {}
         """Where in `exchanges` each (style, message, sample) is."""
+        self.chosen: Mapping[int, Array] = {}
+        """By style, which of a bank's messages are drawn: see `with_only`."""
         sources = {id(source): source for source, _ in styles if not isinstance(source, DeltaTable)}
         lists = {key: MessageList(source, len(self.types)) for key, source in sources.items()}
         empty = {key: messages.cells() for key, messages in lists.items()}
@@ -106,6 +109,34 @@ class AnswerIndex:
                 _lend_nearest(cells[index], style.messages)
         return AnswerTable(cells, answers, deltas, self.shares)
 
+    def with_only(self, chosen: Mapping[int, Array]) -> "AnswerIndex":
+        """The same answers, for analyses in which these styles draw only the bank's messages that are marked true."""
+        other = copy.copy(self)
+        other.chosen = {**self.chosen, **{index: own & self.chosen.get(index, True) for index, own in chosen.items()}}
+        return other
+
+    def redirected(self, table: AnswerTable) -> AnswerTable:
+        """The table in which a consultation that draws a message that is not `chosen` takes one that is.
+
+        Every other consultation keeps its message, so that the two tables' runs differ by no more than they must.
+        """
+        rows, end = [np.arange(len(table.answers))], len(table.answers)
+        for index, chosen in self.chosen.items():
+            cells, messages = table.cells[index], self.requests[index].messages
+            for group in (group for group in messages.groups() if not chosen[group].all()):
+                others, held = group[~chosen[group]], group[chosen[group] & (cells["count"][group] > 0)]
+                if not len(held):
+                    cells["count"][others] = 0  # so that they count as substituted
+                    continue
+                rows.append(pool := _rows_by_weight(cells[held], messages.weights[held]))
+                lacking = group[cells["count"][group] == 0]
+                cells["spare_first"][lacking], cells["spare_count"][lacking] = end, len(pool)
+                cells["first"][others], cells["count"][others], cells["samples"][others] = end, len(pool), len(pool)
+                cells["flawless"][others] = cells["flawless"][held].all()
+                end += len(pool)
+        taken = np.concatenate(rows)
+        return table._replace(answers=table.answers[taken], deltas=table.deltas[taken]) if self.chosen else table
+
     def scores_by_evaluator(self) -> dict[str, list["Scores"]]:
         """The scores of the answered exchanges, under each evaluator's spec."""
         scores = defaultdict(list)
@@ -124,6 +155,16 @@ class AnswerIndex:
             f'such as "{self.requests[style].texts[min(messages)][:200]}"'
             for (style, kind), messages in sorted(missing.items())
         )
+
+
+def _rows_by_weight(cells: Array, weights: Array) -> Array:
+    """The cells' rows, repeated so that an even draw among them gives each cell its weight (systematic resampling)."""
+    counts = cells["count"]
+    rows: Array = np.arange(counts.sum()) + np.repeat(cells["first"] - counts.cumsum() + counts, counts)
+    if not np.ptp(shares := np.repeat(weights / counts, counts)):
+        return rows
+    size, ends = max(ROWS, 4 * len(rows)), shares.cumsum()
+    return rows[np.searchsorted(ends, (np.arange(size) + 0.5) / size * ends[-1])]
 
 
 def _lend_nearest(cells: Array, messages: MessageList) -> None:

@@ -56,11 +56,12 @@ class MessageList:
         keys = sent // self.step * len(MESSAGE_TYPES) + np.array([MESSAGE_TYPES.index(self.types[at]) for at in sent])
         return [sent[keys == key] for key in np.unique(keys)]
 
-    def shuffled_ranks(self) -> Array:
-        """Each bank message's place among its type's, in an order that is as good as random. Others have -1."""
+    def shuffled_ranks(self, chosen: Array | None = None) -> Array:
+        """Each of the bank's `chosen` messages' place among its type's, in a fixed random order. Others have -1."""
         ranks = np.full(self.step, -1)
         for numbers in self.banked.values():
-            ranks[sorted(numbers, key=lambda at: stable_number(self.texts[at]))] = range(len(numbers))
+            own = [at for at in numbers if chosen is None or chosen[at]]
+            ranks[sorted(own, key=lambda at: stable_number(self.texts[at]))] = range(len(own))
         return np.tile(ranks, len(self) // self.step)
 
     def cells(self) -> Array:

@@ -70,6 +70,11 @@ class ModelSource(StrictModel):
         """Whose stored replies count, in order of rank."""
         return [*(self.kept.counselors if self.kept else ()), *([self.counselor] if self.counselor else [])]
 
+    @property
+    def shares_no_answers(self) -> bool:
+        """Whether classrooms are independent. Those that draw on one bank share the chance of its messages."""
+        return self.samples == "fresh" and self.bank is None
+
     def samples_of(self, kind: str) -> int:
         return FRESH if self.samples == "fresh" else (DEFAULT_SAMPLES | self.samples)[kind]
 
@@ -92,6 +97,8 @@ def describe(source: AnswerSource) -> str:
 
 def _options(source: ModelSource) -> str:
     sentences = [f" Students draw from a bank of {len(source.bank.messages):,} messages."] if source.bank else []
+    if source.bank and source.bank.shipped:
+        sentences.append(" A language model wrote them, and no teenager.")
     if source.turns > 1:
         sentences.append(
             f" A conversation has {source.turns} turns{', with follow-ups from the bank' * (not source.student)}."

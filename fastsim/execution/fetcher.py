@@ -11,7 +11,8 @@
    `kernel/rules/consultation.py` adds the scores to the student.
 """
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -72,6 +73,16 @@ def preload(answers: AnswerIndex, cache_dir: Path | None) -> dict[str, Record]:
                     for record in followed[at].records + scored:
                         answers.remember(record)
     return known
+
+
+async def _together(answers: list[Awaitable[Record]]) -> list[Record]:
+    """A conversation's evaluations are asked at once, so that they can share a batch job. None outlives a fault."""
+    if len(answers) < 2:
+        return [await answer for answer in answers]
+    results = await asyncio.gather(*answers, return_exceptions=True)
+    for fault in (result for result in results if isinstance(result, BaseException)):
+        raise fault
+    return [result for result in results if isinstance(result, Record)]
 
 
 class AnswerFetcher:
@@ -151,7 +162,7 @@ class AnswerFetcher:
                 reply = await style.converse(message, first, ask)
             assert reply is not None, "without a counselor, only stored replies are wanted"
             requests = [] if reply.failure else style.evaluation_requests(message, reply)
-            evaluations = [await ask(Question("evaluator", style.source.evaluator, each)) for each in requests]
+            evaluations = await _together([ask(Question("evaluator", style.source.evaluator, r)) for r in requests])
             answers.add(style.exchange(message, reply, evaluations))
             if not again:
                 self.options.report_progress("answers", len(answers.positions), goal)

@@ -70,7 +70,7 @@ def stored_answers(answer_index: AnswerIndex, keep: "Callable[[Exchange], bool] 
             lacking = cells["spare_count"] == 0
             cells["spare_first"][lacking] = cells["first"][stored].min()
             cells["spare_count"][lacking] = cells["count"].sum()
-    return table
+    return answer_index.redirected(table)
 
 
 def classroom_cost(design: Design) -> float:

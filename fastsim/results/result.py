@@ -20,6 +20,7 @@ from fastsim.results.manifest import Manifest
 from fastsim.results.storage import FolderStorage, ResultStorage
 from fastsim.results.summary import TOTALS, outcomes_of, summarise
 from fastsim.results.tables import exchanges_frame
+from fastsim.results.turns import turns_frame
 
 
 class ResultInternals:
@@ -227,6 +228,12 @@ class Result:
             .select(pl.lit(arm).alias("arm"), pl.exclude("number", "order"))
             for arm in design.arms
         )
+
+    @cached_property
+    def turns(self) -> pl.DataFrame:
+        """A row for each turn of each of the `exchanges`, with the scores of the conversation up to that turn."""
+        refuse_after_fork()
+        return turns_frame(self._internals.design, self._internals.answer_index)
 
 
 def internals(result: Result) -> ResultInternals:

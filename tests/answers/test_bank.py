@@ -28,6 +28,7 @@ def test_csv_jsonl_and_xlsx_give_the_same_bank(tmp_path):
             "weights": (0.5, 1.0),
             "columns": {"tags": ("slang, short", ""), "topic": ("exams", "")},
             "follow_ups": (),
+            "shipped": False,
         }
 
 
