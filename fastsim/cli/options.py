@@ -47,6 +47,12 @@ Student = Annotated[Any, spec("The model that writes the student's further messa
 Memory = Annotated[
     bool | None, Option("--memory", help="Tell the counselor if the student is a first, returning or daily visitor.")
 ]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column", metavar="NAME=YOURS", help="A log's own name for a column, as in reply=output. May be repeated."
+    ),
+]
 Concurrency = Annotated[
     int | None, Option(metavar="N", help="Calls in flight to each model. Default: the design's, or 8.")
 ]
@@ -84,6 +90,13 @@ def parse_samples(text: str | None) -> Any:
     from fastsim.files.toml import parse_value
 
     return text if text is None or text.strip().isalpha() else parse_value(text, source="--samples")
+
+
+def parse_columns(columns: list[str] | None) -> dict[str, str]:
+    pairs = [column.partition("=") for column in columns or ()]
+    if bare := [name for name, equals, _ in pairs if not equals]:
+        raise InputError(f"--column {quoted(bare[0])} names only one side. Write NAME=YOURS, such as reply=output.")
+    return {name.strip(): own.strip() for name, _, own in pairs}
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import StoppedError
 from fastsim.execution.dry_run import Calls, Plan
-from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
+from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, SKIPPED, Rescoring
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, STUDY_OUTCOMES, variables_in
 from fastsim.reports.formatting import by_outcome, rounded_up
@@ -211,6 +211,10 @@ def show_rescoring(rescoring: Rescoring, out: Path) -> None:
             notice(f"Warning: {len(failures):,} exchange(s) could not be scored. One cause: {failures[0]}.")
         if (out / DELTA_TABLE).exists():
             notice(f"To simulate with the new deltas, use --backend table:{out / DELTA_TABLE}")
+        elif exchanges["message_type"].has_nulls():
+            notice("Some messages have no type. With --assign-types, the evaluator gives them one to simulate with.")
+        if rescoring.skipped:
+            notice(f"All that was skipped is listed in {out / SKIPPED}.")
     notice(f"The old and new deltas of each exchange are in {out / SIDE_BY_SIDE}.")
     if rescoring.result is not None:
         require_valid_runs(rescoring.result)

@@ -378,6 +378,8 @@ def rescore(
     counselor: BackendSpec | None = None,
     student: BackendSpec | None = None,
     prompts: PathArg = None,
+    columns: Mapping[str, str] | None = None,
+    assign_types: bool = False,
     jobs: int | None = None,
     retry_failed: bool = False,
     concurrency: int | None = None,
@@ -388,13 +390,16 @@ def rescore(
     """Score stored replies with another evaluator. A result's design is then simulated again with the new scores.
 
     Args:
-        source: A result or its folder, or a CSV or JSONL file with the columns `message` and `reply`.
+        source: A result or its folder, or a chat log: a table with the columns `message` and `reply`, JSON in
+            OpenAI's or ShareGPT's form, or a log of Inspect or promptfoo.
         evaluator: The language model that scores the replies, such as "openai:MODEL".
         out: A new folder for the results. Without one, they stay in memory.
         counselor: The language model that answers a message with no stored reply. Without one, such a message takes
             the answers of the nearest stored message.
         student: With `counselor`, the language model that played the student in the source's conversations.
         prompts: A prompt pack, of which only the evaluator's words are used.
+        columns: A log's own names for the columns that are read, such as `{"message": "prompt", "reply": "output"}`.
+        assign_types: Have the evaluator say of which type each message is, where a log does not.
         jobs: The number of threads. Default: one for each core.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
@@ -418,6 +423,8 @@ def rescore(
         progress=progress,
     )
     if isinstance(source, Result) or user_path(source).is_dir():
+        if columns or assign_types:
+            raise InputError("--column and --assign-types are for a chat log, and this is a result. Leave them out.")
         result = source if isinstance(source, Result) else load(source)
         return rescore_result(result, as_path(out), evaluator, counselor, prompts, options, student)
     if counselor is not None or student is not None:
@@ -426,4 +433,4 @@ def rescore(
         )
     from fastsim.execution.rescore_file import rescore_file
 
-    return rescore_file(user_path(source), as_path(out), evaluator, prompts, options)
+    return rescore_file(user_path(source), as_path(out), evaluator, prompts, options, columns, assign_types)

@@ -254,9 +254,13 @@ def plan_rescoring(
     prompts: str | None,
     cache_dir: Path | None,
     student: BackendSpec | None = None,
+    columns: Mapping[str, str] | None = None,
+    assign_types: bool = False,
 ) -> Calls:
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
-    from fastsim.execution.rescore_file import evaluation_request, read_exchanges
+    from fastsim.answers.chat_logs import read_chat_log
+    from fastsim.answers.message_types import type_request
+    from fastsim.execution.rescore_file import evaluation_requests, exchanges_of, untyped_messages
 
     model, further, known = resolve_model("evaluator", evaluator).identity(), Calls(), {}
     if source.is_dir():
@@ -280,5 +284,11 @@ def plan_rescoring(
             further = _estimate_calls(design, answer_index, {}, share_left=1, fetch_all=False)
     else:
         pack = read_prompts(prompts or "english")
-        requests = [evaluation_request(pack, exchange) for exchange in read_exchanges(source, pack)]
+        exchanges = exchanges_of(read_chat_log(source, columns), pack)
+        requests = evaluation_requests(exchanges, pack)
+        if assign_types:  # the label that the type brings is not known yet, so those scores count as new
+            untyped = [request for request, each in zip(requests, exchanges, strict=True) if not each["message_type"]]
+            further = total(calls_like(request, model) for request in untyped)
+            requests = [request for request, each in zip(requests, exchanges, strict=True) if each["message_type"]]
+            requests += map(type_request, untyped_messages(exchanges))
     return total([further, uncached_calls(requests, model, cache_dir, known)])

@@ -1,7 +1,7 @@
 """Scoring stored exchanges with another evaluator, and simulating again with the new deltas."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fastsim_cache import Record
 
 SIDE_BY_SIDE = "rescored.csv"
+SKIPPED = "skipped.csv"
 DELTA_TABLE = "deltas.csv"
 EXCHANGE_KEYS = ("style", "message_type", "sample", "label", "message", "reply")
 
@@ -36,6 +37,8 @@ class Rescoring:
     """The simulation with the new deltas. A plain file of exchanges has none."""
     sources: list[str]
     """Where the new deltas came from."""
+    skipped: list[str] = field(default_factory=list)
+    """What could not be read of a log, in sentences."""
 
 
 def paired_columns() -> list[str]:

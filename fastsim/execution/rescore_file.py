@@ -1,71 +1,115 @@
-"""Scoring a plain CSV or JSONL file of exchanges, which may come from anywhere."""
+"""Scoring a file of exchanges or conversations, which may come from anywhere."""
 
 import logging
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from fastsim.answers.chat_logs import ChatLog, Logged, as_json, read_chat_log
 from fastsim.answers.client import ModelClient
 from fastsim.answers.delta_tables import MAX_STYLES, MEAN_LIMIT, SD_COLUMNS, check_spelling, style_name
+from fastsim.answers.message_types import assign_types
 from fastsim.answers.prompts import PromptPack, read_prompts
 from fastsim.answers.scores import read_scores, warn_if_degenerate
 from fastsim.answers.sources import name_models
 from fastsim.design.source_config import BackendSpec, resolve_model
-from fastsim.errors import InputError, location
-from fastsim.execution.rescore import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, Rescoring, paired_columns
+from fastsim.errors import InputError, location, printable
+from fastsim.execution.rescore import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, SKIPPED, Rescoring, paired_columns
 from fastsim.execution.runner import RunOptions
-from fastsim.files.csv_tables import read_rows, write_sheet
-from fastsim.files.rows import Row
-from fastsim.files.validation import choose
-from fastsim.model.schema import MESSAGE_TYPES, SCORED
+from fastsim.files.csv_tables import write_sheet
+from fastsim.model.schema import SCORED
 from fastsim.results.tables import storable
 from fastsim.stats.group_sums import ordered_mean
-from fastsim_backends import Request
+from fastsim_backends import BackendSettings, Request
 from fastsim_cache import write_records
 
-_OPTIONAL = ("style", "message_type", "label", "reason", *SCORED)
+ASSIGNED = "type_assigned_by"
+UNNAMED_STYLE = "logged"
+"""The style of a log that names none, once its types are assigned."""
+_SUPERSEDED = {"sample", *paired_columns()}
+_OWN_COLUMNS = {*EXCHANGE_KEYS, *_SUPERSEDED, "conversation"}
 
 
-def _exchange(path: Path, row: Row, pack: PromptPack) -> dict[str, Any]:
-    texts = {name: row.text(name) if row.has(name) else None for name in ("style", "message_type", "label", "reason")}
-    if kind := texts["message_type"]:
-        kind = choose(kind, MESSAGE_TYPES, what="message type", source=location(path, row.line))
-    for name in ("message", "reply"):
-        if not row.has(name):
-            raise row.error(f'"{name}" is blank. Fill it in, or remove the row.')
+def _exchange(logged: Logged, pack: PromptPack) -> dict[str, Any]:
+    row, kind = logged.row, logged.message_type
+    texts = {name: row.text(name) if row.has(name) else None for name in ("style", "label", "reason")}
+    # An earlier rescoring wrote the neutral label because it knew no type.
+    given = None if not kind and texts["label"] == pack.labels.neutral else texts["label"]
+    carried = ((name, cell) for name, cell in logged.extra.items() if name not in _SUPERSEDED)
     return {
+        **{f"log_{name}" if name in _OWN_COLUMNS else name: cell or None for name, cell in carried},
         "style": texts["style"] and unicodedata.normalize("NFKC", texts["style"]).strip().lower(),
         "message_type": kind,
-        "label": texts["label"] or getattr(pack.labels, kind or "neutral"),
-        "message": row.text("message"),
-        "reply": row.text("reply"),
+        "label": given,
+        "message": logged.turns[0][0],
+        "reply": logged.turns[-1][1],
+        "conversation": logged.turns,
         "old_reason": texts["reason"],
         **{f"old_{name}": row.number(name) if row.has(name) else None for name in SCORED},
     }
 
 
-def read_exchanges(path: Path, pack: PromptPack) -> list[dict[str, Any]]:
-    """The rows of the file. An exchange that is there twice is scored twice, as samples 0 and 1."""
-    rows = read_rows(
-        path, required=("message", "reply"), optional=_OPTIONAL, unused=("arm", "sample", *paired_columns())
-    )
-    exchanges = [_exchange(path, row, pack) for row in rows]
+def exchanges_of(log: ChatLog, pack: PromptPack) -> list[dict[str, Any]]:
+    """A row of rescored.csv for each conversation. What the log lacks or skips is told to the user."""
+    exchanges = [_exchange(logged, pack) for logged in log.conversations]
     spellings: dict[str, str] = {}
-    seen: Counter[tuple[str, ...]] = Counter()
-    for row, exchange in zip(rows, exchanges, strict=True):
+    for logged, exchange in zip(log.conversations, exchanges, strict=True):
         if exchange["style"]:
-            check_spelling(exchange["style"], spellings, location(path, row.line))
-        words = (exchange["label"], exchange["message"], exchange["reply"])
-        exchange["sample"], seen[words] = seen[words], seen[words] + 1
+            check_spelling(exchange["style"], spellings, f"{location(log.path)}, {printable(logged.where)}")
+    for warning in log.warnings():
+        logging.getLogger("fastsim").warning("%s", warning)
     return exchanges
 
 
-def evaluation_request(pack: PromptPack, exchange: dict[str, Any]) -> Request:
-    prompt = pack.exchange(exchange["label"], exchange["message"], exchange["reply"])
-    return Request(pack.rubric(), prompt, pack.answer_schema(), exchange["sample"])
+def untyped_messages(exchanges: list[dict[str, Any]]) -> list[str]:
+    return [exchange["message"] for exchange in exchanges if not exchange["message_type"]]
+
+
+def evaluation_requests(exchanges: list[dict[str, Any]], pack: PromptPack) -> list[Request]:
+    """Fills in each one's label and sample. An exchange that is there twice is scored twice, as samples 0 and 1."""
+    requests, seen = [], Counter[str]()
+    rubric, schema = pack.rubric(), pack.answer_schema()
+    for exchange in exchanges:
+        exchange["label"] = exchange["label"] or getattr(pack.labels, exchange["message_type"] or "neutral")
+        prompt = pack.conversation(exchange["label"], exchange["conversation"])
+        exchange["sample"], seen[prompt] = seen[prompt], seen[prompt] + 1
+        requests.append(Request(rubric, prompt, schema, exchange["sample"]))
+    return requests
+
+
+def _assign(exchanges: list[dict[str, Any]], model: BackendSettings, client: ModelClient) -> list[str]:
+    """Give a type to those that have none, and say so in a sentence."""
+    if not (untyped := untyped_messages(exchanges)):
+        return []
+    types, spec = assign_types(untyped, model, client), model.identity()["spec"]
+    unnamed = not any(exchange["style"] for exchange in exchanges)
+    for exchange in exchanges:
+        exchange["style"] = UNNAMED_STYLE if unnamed else exchange["style"]
+        if not exchange["message_type"] and exchange["message"] in types:
+            exchange["message_type"], exchange[ASSIGNED] = types[exchange["message"]], spec
+    left = len(untyped_messages(exchanges))
+    if left:
+        logging.getLogger("fastsim").warning("The evaluator gave no type for %d message(s), which stay untyped.", left)
+    return [f"The evaluator assigned the type of {len(untyped) - left:,} of the {len(exchanges):,} messages."]
+
+
+def _frame(exchanges: list[dict[str, Any]]) -> pl.DataFrame:
+    """The columns of every rescoring, then any conversations, and then the log's own."""
+    several = any(len(exchange["conversation"]) > 1 for exchange in exchanges)
+    extra = dict.fromkeys(name for exchange in exchanges for name in exchange if name not in _OWN_COLUMNS)
+    kinds = {
+        name: pl.Int64 if name == "sample" else pl.Float64 if name[4:] in SCORED else pl.String
+        for name in (*EXCHANGE_KEYS, *paired_columns(), *["conversation"] * several)
+    } | dict.fromkeys(extra, pl.String)
+    written = (exchange | {"conversation": as_json(exchange["conversation"])} for exchange in exchanges)
+    rows = [
+        [storable(value) if isinstance(value := row.get(name), str) else value for name in kinds] for row in written
+    ]
+    return pl.DataFrame(rows, schema=kinds, orient="row")
 
 
 def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
@@ -98,38 +142,40 @@ def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
 
 
 def rescore_file(
-    path: Path, out: Path | None, evaluator: BackendSpec, prompts: str | Path | None, options: RunOptions
+    path: Path,
+    out: Path | None,
+    evaluator: BackendSpec,
+    prompts: str | Path | None,
+    options: RunOptions,
+    columns: Mapping[str, str] | None = None,
+    assign: bool = False,
 ) -> Rescoring:
-    pack = read_prompts(prompts or "english")
-    exchanges, model = read_exchanges(path, pack), resolve_model("evaluator", evaluator)
+    pack, log = read_prompts(prompts or "english"), read_chat_log(path, columns)
+    exchanges, model = exchanges_of(log, pack), resolve_model("evaluator", evaluator)
     if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{location(out)}: this is not an empty folder. It is untouched. Choose a new one.")
     client = ModelClient([model], options)
-    scores = []
+    assigned = _assign(exchanges, model, client) if assign else []
+    scores, typed = [], len(client.asked)
 
-    async def score(exchange: dict[str, Any]) -> None:
-        record = await client.ask(model, evaluation_request(pack, exchange), check=read_scores)
+    async def score(item: tuple[dict[str, Any], Request]) -> None:
+        exchange, record = item[0], await client.ask(model, item[1], check=read_scores)
         exchange["new_failure"] = record.failure
         if not record.failure:
             scores.append(read_scores(record.text))
             exchange.update(zip((f"new_{name}" for name in SCORED), scores[-1].deltas, strict=True))
             exchange["new_reason"] = scores[-1].reason
-        options.report_progress("answers", len(client.asked), len(exchanges))
+        options.report_progress("answers", len(client.asked) - typed, len(exchanges))
 
-    client.each(exchanges, score)
+    client.each(zip(exchanges, evaluation_requests(exchanges, pack), strict=True), score)
     warn_if_degenerate(model.identity()["spec"], scores)
-    kinds = {
-        name: pl.Int64 if name == "sample" else pl.Float64 if name[4:] in SCORED else pl.String
-        for name in (*EXCHANGE_KEYS, *paired_columns())
-    }
-    rows = [
-        [storable(value) if isinstance(value := exchange.get(name), str) else value for name in kinds]
-        for exchange in exchanges
-    ]
-    frame = pl.DataFrame(rows, schema=kinds, orient="row")
+    frame = _frame(exchanges)
     if out is not None:
         write_records(out / "answers" / "evaluations.jsonl", client.asked.values(), temporary_folder=out)
         write_sheet(out / SIDE_BY_SIDE, frame.columns, frame.iter_rows())
         if len(table := _delta_table(frame)):
             write_sheet(out / DELTA_TABLE, table.columns, table.iter_rows())
-    return Rescoring(frame, None, [name_models(Evaluator=[model.identity()])])
+        if log.skipped:
+            skipped = ((each.where, each.what, "entry" if each.whole else "part") for each in log.skipped)
+            write_sheet(out / SKIPPED, ("where", "what", "skipped"), skipped)
+    return Rescoring(frame, None, [name_models(Evaluator=[model.identity()]), *assigned], log.warnings())

@@ -59,7 +59,7 @@ def test_a_message_that_is_left_out_gives_way_to_the_others_by_their_weights(tmp
     for table in map(way.table, range(way.repeats)):
         first, count = table.cells[0, -3:][["first", "count"]][table.cells[0, -3:]["count"].argmax()]
         means.append(table.deltas[first : first + count, 1].mean())
-    assert sorted(means) == pytest.approx([0.7 / 4, 1.9 / 7, 2.4 / 9], abs=1e-3)
+    assert sorted(means) == pytest.approx([0.7 / 4, 2.4 / 9, 1.9 / 7], abs=1e-3)
 
 
 def test_a_split_by_tag_gives_what_a_bank_of_those_messages_alone_would(tmp_path):

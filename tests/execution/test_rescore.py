@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -133,3 +134,48 @@ def test_a_real_local_model_runs_a_sweep_and_a_second_rubric_rescores_it(tmp_pat
     assert rescoring.exchanges["new_stress"].count() > 0
     assert rescoring.result.invocation["calls"] >= len(result.exchanges.drop_nulls("reply"))
     assert all(fastsim.replay(tmp_path / name).matches for name in ("first", "second"))
+
+
+CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "abcd", strict=True)]
+
+
+def test_a_log_is_scored_whole_with_its_own_columns_and_says_what_it_skipped(tmp_path):
+    entries = [{"messages": [{"role": "system", "content": "SECRET"}, *CHAT], "user": {"age": 14}, "reasoning": "x"}]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, [*entries, {"messages": CHAT[:1]}])))
+    with ModelServer() as judge:
+        evaluator = f'{{spec="openai:m", base_url="{judge.base_url()}"}}'
+        ran = command("rescore", tmp_path / "log.jsonl", "--evaluator", evaluator, "--out", tmp_path / "out")
+    assert (ran.status, "1 of 2 entries were skipped" in ran.err, "--assign-types" in ran.err) == (0, True, True)
+    assert [each.prompt.split("\n")[1:] for each in judge.requests] == [
+        ["Student: a", "Chatbot: b", "Student: c", "Chatbot: d"]
+    ]
+    row = pl.read_csv(tmp_path / "out/rescored.csv").row(0, named=True)
+    assert (json.loads(row["conversation"]), row["user.age"], row["reasoning"]) == (CHAT, 14, "x")
+    skipped = [("line 1", "system prompt", "part"), ("line 2", "no reply", "entry")]
+    assert pl.read_csv(tmp_path / "out/skipped.csv").rows() == skipped
+    again = fastsim.rescore(tmp_path / "out/rescored.csv", evaluator="mock").exchanges.row(0, named=True)
+    assert (again["old_stress"], again["conversation"], again["user.age"]) == (
+        row["new_stress"],
+        row["conversation"],
+        "14",
+    )
+
+
+def test_the_evaluator_assigns_only_the_types_that_are_lacking_and_the_output_says_so(tmp_path):
+    (tmp_path / "log.csv").write_text("q,a,message_type\nWe fought,Oh,\nWe fought,Ah,\nTired,Rest,fatigue\n")
+    arguments = ["rescore", tmp_path / "log.csv", "--column=message=q", "--column=reply=a", "--assign-types"]
+    arguments += ["--evaluator=mock", "--out", tmp_path / "out"]
+    assert "4 at most" in command(*arguments, "--dry-run").out
+    assert "assigned the type of 2 of the 3 messages" in " ".join(command(*arguments).err.split())
+    table = pl.read_csv(tmp_path / "out/rescored.csv")
+    assert table["type_assigned_by"].to_list() == ["mock", "mock", None] and not table["message_type"].has_nulls()
+    assert fastsim.run(backend=f"table:{tmp_path}/out/deltas.csv").runs["condition"].to_list() == ["none", "logged"]
+
+
+def test_the_tables_of_an_audit_and_of_a_rescored_sweep_are_read_again(source, tmp_path):
+    audited = Path(__file__).parents[1] / "released/1/analysis/audit/exchanges.csv"
+    again, old = fastsim.rescore(audited, evaluator="mock").exchanges, pl.read_csv(audited)
+    assert again.select("style", "old_stress").rows() == old.select("chatbot", "raw_stress").rows()
+    first = fastsim.rescore(source, evaluator="mock", out=tmp_path / "new").exchanges
+    second = fastsim.rescore(tmp_path / "new/rescored.csv", evaluator="mock:b").exchanges
+    assert second.select("arm", "reply", "old_stress").rows() == first.select("arm", "reply", "new_stress").rows()

@@ -10,12 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fastsim.answers.chat_logs import read_chat_log
 from fastsim.answers.delta_tables import read_delta_table
 from fastsim.answers.prompts import PACKS, read_prompts, read_wordings
 from fastsim.design.rosters import read_class_list
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
-from fastsim.execution.rescore_file import read_exchanges
+from fastsim.execution.rescore_file import exchanges_of
 from fastsim_cache import AnswerStore, CacheError, read_records, write_records
 from fastsim_cache.lines import decode_line, encode_line
 from tests.cache.sample_records import record
@@ -78,7 +79,7 @@ def test_the_files_are_good_before_any_edit(saved):
     assert [read_design(saved(text)).runs for text in DESIGNS] == [960, 1920]
     assert list(read_delta_table(saved(DELTAS)).styles) == ["kind"]
     assert len(read_class_list(saved(ROSTER), saved(TIES, "ties")).ties) == 2
-    assert [len(read_exchanges(saved(text), read_prompts("english"))) for text in EXCHANGES] == [2, 1]
+    assert [len(exchanges_of(read_chat_log(saved(text)), read_prompts("english"))) for text in EXCHANGES] == [2, 1]
 
 
 @fuzz
@@ -118,7 +119,7 @@ def test_rosters_and_ties(saved, texts):
 @given(edited(EXCHANGES))
 def test_exchanges(saved, text):
     with refusing_cleanly():
-        for exchange in read_exchanges(saved(text), read_prompts("english")):
+        for exchange in exchanges_of(read_chat_log(saved(text)), read_prompts("english")):
             assert exchange["message"].strip() and np.isfinite(exchange["old_stress"] or 0)
 
 
@@ -162,4 +163,7 @@ def test_a_style_is_the_same_in_any_width_case_or_padding(saved):
     text = "".join(
         json.dumps({"style": style, "message": "a", "reply": "b"}) + "\n" for style in (" Kind ", "ｋｉｎｄ")
     )
-    assert [each["style"] for each in read_exchanges(saved(text), read_prompts("english"))] == ["kind", "kind"]
+    assert [each["style"] for each in exchanges_of(read_chat_log(saved(text)), read_prompts("english"))] == [
+        "kind",
+        "kind",
+    ]

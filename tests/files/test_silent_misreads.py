@@ -6,10 +6,11 @@ import unicodedata
 import pytest
 
 from fastsim import InputError
+from fastsim.answers.chat_logs import read_chat_log
 from fastsim.answers.delta_tables import read_delta_table
 from fastsim.answers.prompts import inline_wordings, read_prompts
 from fastsim.design.rosters import read_class_list
-from fastsim.execution.rescore_file import read_exchanges
+from fastsim.execution.rescore_file import exchanges_of
 from fastsim.files.csv_tables import read_rows
 from tests.fakes.commands import in_new_process
 
@@ -67,7 +68,7 @@ def test_a_second_spelling_is_not_a_second_style(saved, second):
         read_delta_table(saved(f"{DELTAS}very gentle,fatigue,1,0,0,0,0,0\n{second},dependence,1,0,0,0,0,0"))
     with pytest.raises(InputError, match=r"line 2: .* look like one style"):
         lines = [json.dumps({"style": style, "message": "a", "reply": "b"}) for style in ("very gentle", second)]
-        read_exchanges(saved("\n".join(lines)), read_prompts("english"))
+        exchanges_of(read_chat_log(saved("\n".join(lines))), read_prompts("english"))
     with pytest.raises(InputError, match="look like one style"):
         inline_wordings({"base": "english", "styles": {"very gentle": "a", second: "b"}}, source="study.toml")
 

@@ -31,7 +31,7 @@ def replay(folder: shared.Folder, jobs: shared.Jobs = None, rules: shared.Rules 
 
 
 def rescore(
-    source: Annotated[Path, Argument(metavar="DIR|FILE", help="A result folder, or a CSV or JSONL file of exchanges.")],
+    source: Annotated[Path, Argument(metavar="DIR|FILE", help="A result folder, or a chat log.")],
     evaluator: Annotated[Any, shared.spec("The new evaluator.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the results.")],
     counselor: Annotated[
@@ -41,6 +41,10 @@ def rescore(
     prompts: Annotated[
         str | None, Option(metavar="FILE", help="A prompt pack, whose evaluator's words are used.")
     ] = None,
+    columns: shared.Columns = None,
+    assign_types: Annotated[
+        bool, Option("--assign-types", help="Have the evaluator type the messages that a log leaves untyped.")
+    ] = False,
     rules: shared.Rules = None,
     jobs: shared.Jobs = None,
     concurrency: shared.Concurrency = None,
@@ -54,9 +58,10 @@ def rescore(
     from fastsim.cli.terminal import working
     from fastsim.execution.dry_run import plan_rescoring
 
+    log: dict[str, Any] = {"columns": shared.parse_columns(columns), "assign_types": assign_types}
     with working() as progress:
         if dry_run:
-            return show_calls(plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir, student))
+            return show_calls(plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir, student, **log))
         models: dict[str, Any] = {
             "evaluator": evaluator,
             "counselor": counselor,
@@ -65,7 +70,14 @@ def rescore(
         }
         calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
         rescoring = fastsim.rescore(
-            _opened(source, rules), out=out, jobs=jobs, retry_failed=retry_failed, progress=progress, **models, **calls
+            _opened(source, rules),
+            out=out,
+            jobs=jobs,
+            retry_failed=retry_failed,
+            progress=progress,
+            **models,
+            **calls,
+            **log,
         )
     show_rescoring(rescoring, out)
 
@@ -207,7 +219,7 @@ def wording(
 
 def split(
     folder: shared.Folder,
-    by: Annotated[str, Option(metavar="NAME", help="A trait, or a column of the roster.")],
+    by: Annotated[str, Option(metavar="NAME", help="A trait, a column of the roster, or tag, for a bank of messages.")],
     baseline: shared.Baseline = "none",
     out: shared.Tables = None,
     rules: shared.Rules = None,
