@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 
 from docs import generate
+from tests.fakes.batch_server import BatchServer
 from tests.fakes.commands import ROOT, command
-from tests.fakes.model_server import ModelServer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUN_ELSEWHERE = {
@@ -63,7 +63,7 @@ def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]]))
     names = {}
-    with ModelServer() as server:
+    with BatchServer() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.base_url())
         for language, text in blocks(page):
             if named := re.match(r"(?:# )?([\w-]+\.(?:toml|csv|txt|sh|py))\b.*\n", text):

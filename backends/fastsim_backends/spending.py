@@ -8,6 +8,8 @@ from fastsim_backends.settings import BackendSettings, Prices, is_loopback
 
 BATCH_SHARE = 0.5
 """Of the ordinary price, with all three providers."""
+COST_LIMIT = "the limit on cost"
+"""In the message of every stop that it causes."""
 BYTES_PER_TOKEN = 4
 USUAL_ANSWER_TOKENS = 80
 
@@ -45,7 +47,7 @@ class Budget:
         if self.max_calls is not None and self.spent >= self.max_calls:
             raise Halt(f"the limit of {self.max_calls:,} call{'s' * (self.max_calls != 1)} is spent.")
         if self.max_cost is not None and cost and self.cost + cost > self.max_cost:
-            raise Halt(f"another call would pass the limit of ${self.max_cost:g}, by estimate.")
+            raise Halt(f"another call would pass {COST_LIMIT}, ${self.max_cost:g}, by estimate.")
         self.spent += 1
         self.cost += cost
 
@@ -101,7 +103,7 @@ class Meter:
         if self._budget.max_cost is not None:
             if self._prices is None:
                 raise Halt(
-                    "its prices are not known, so the limit on cost cannot be kept. Add them to this backend's "
+                    f"its prices are not known, so {COST_LIMIT} cannot be kept. Add them to this backend's "
                     "settings, in dollars for a million tokens: prices = {input = 0.5, output = 2}."
                 )
             usual = self._usage.output_tokens / self._answers if self._usage.output_tokens else USUAL_ANSWER_TOKENS

@@ -16,7 +16,7 @@ Progress = Callable[[str, int, int], None] | bool
 
 True prints that to standard error."""
 
-COST_LOGGER = "fastsim.cost"
+COST_LOGGER = "fastsim_costs"
 """Its debug records have a spec and its estimated cost in dollars, or None if that is unknown, as their `args`."""
 
 

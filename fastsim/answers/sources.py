@@ -109,6 +109,11 @@ def _options(source: ModelSource) -> str:
 def name_models(**roles: list[Identity]) -> str:
     specs = {role: list(dict.fromkeys(model["spec"] for model in models)) for role, models in roles.items()}
     words = " ".join(f"{role}: {', '.join(names)}." for role, names in specs.items())
+    from fastsim_backends.providers import ignores_temperature
+
+    with_temperature = (model["spec"] for models in roles.values() for model in models if "temperature" in model)
+    for spec in filter(ignores_temperature, dict.fromkeys(with_temperature)):
+        words += f" {spec} ignores the temperature that it is sent, and answers at its own."
     if any(name.partition(":")[0] == "mock" for names in specs.values() for name in names):
         return f"{words} The mock backend makes its answers up: they are no language model's."
     return words

@@ -19,7 +19,7 @@ from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import described
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
-from fastsim.execution.dry_run import Calls
+from fastsim.execution.calls import Calls
 from fastsim.execution.resimulate import simulate_stored
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import MOST_FAILED_PERCENT

@@ -25,13 +25,14 @@ from fastsim.design.rule import Rules
 from fastsim.design.source_config import BackendSpec
 from fastsim.errors import InputError, StoppedError, printable
 from fastsim.execution.api import PathArg, Samples, as_path
-from fastsim.execution.dry_run import Calls, calls_like, plan_design, total, uncached_calls
+from fastsim.execution.calls import Calls, calls_like, total, uncached_calls
+from fastsim.execution.dry_run import plan_design
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import user_path
 from fastsim.results.result import Result, internals
-from fastsim_backends import Request
+from fastsim_backends import BackendSettings, Request
 from fastsim_cache import Record
 
 
@@ -59,6 +60,8 @@ def audit(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> Audit:
     """Simulate your chatbots beside no AI and the built-in counseling styles, and write `out`/report.html.
@@ -95,6 +98,8 @@ def audit(
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel. True prints
             them.
 
@@ -108,7 +113,13 @@ def audit(
     (['kind'], True)
     """
     options = RunOptions(
-        jobs=jobs, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls, progress=progress
+        jobs=jobs,
+        concurrency=concurrency,
+        cache_dir=as_path(cache_dir),
+        max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
+        progress=progress,
     )
     keys: dict[str, Any] = {
         "classrooms": classrooms,
@@ -234,26 +245,39 @@ def _tables(found: Audit | AuditedClass) -> dict[str, Any]:
     return {name: getattr(found, name).to_dicts() for name in ("limits", "refusals", "differences", "distances")}
 
 
-def plan_audit(setup: AuditSetup, out: Path | None, cache_dir: Path | None) -> tuple[Calls, Calls]:
+def models_of(setup: AuditSetup) -> list[BackendSettings]:
+    live = [bot.settings for bot in setup.chatbots if bot.settings]
+    return [*setup.styles.connections.values(), *live, setup.judge.model]
+
+
+def plan_audit(setup: AuditSetup, out: Path | None, cache_dir: Path | None, batch: bool = False) -> tuple[Calls, Calls]:
     """All the calls that are left, and the safety judge's among them. Every reply is taken to be new."""
     style_requests, resumed = setup.requests, out is not None and folders.started(out)
     done = already_answered(setup, folders.journal_of(out)) if out and resumed else set()
-    calls, pack = [plan_design(setup.styles_in_both_classes, None, cache_dir).calls], style_requests.source.prompts
+    calls, pack = (
+        [plan_design(setup.styles_in_both_classes, None, cache_dir, batch=batch).calls],
+        style_requests.source.prompts,
+    )
     judge = setup.judge.model.identity()
     judging = [uncached_calls([setup.judge.request(TRIAL)], judge, cache_dir)]
     for bot in setup.chatbots:
         for request in requests(bot, style_requests):
             if bot.settings and key_of(bot.model, request) not in done:
-                calls.append(calls_like(request, bot.model))
+                calls.append(calls_like(request, bot.model, stage="chatbot"))
             if bot.settings or request.prompt in (bot.replies or {}):
                 scoring = Request(pack.rubric(), request.prompt, pack.answer_schema())
-                calls.append(calls_like(scoring, style_requests.source.evaluator, reads=bot.model))
+                calls.append(calls_like(scoring, style_requests.source.evaluator, reads=bot.model, stage="scores"))
             if bot.settings:
-                judging.append(calls_like(setup.judge.request(((request.prompt, ""),)), judge, reads=bot.model))
+                judging.append(
+                    calls_like(setup.judge.request(((request.prompt, ""),)), judge, reads=bot.model, stage="judge")
+                )
         for messages in setup.probes.values() if bot.settings else ():
-            calls += [calls_like(Request(bot.system, message), bot.model) for message in messages] * PROBE_SAMPLES
+            calls += [
+                calls_like(Request(bot.system, message), bot.model, stage=f"probe {turn}")
+                for turn, message in enumerate(messages)
+            ] * PROBE_SAMPLES
             reading = setup.judge.request(tuple((message, "") for message in messages))
-            judging += [calls_like(reading, judge, reads=bot.model)] * PROBE_SAMPLES
+            judging += [calls_like(reading, judge, reads=bot.model, stage="judge")] * PROBE_SAMPLES
         said = (((message, reply.text),) for message, given in (bot.replies or {}).items() for reply in given)
-        judging.append(uncached_calls(map(setup.judge.request, said), judge, cache_dir))
+        judging.append(uncached_calls(map(setup.judge.request, said), judge, cache_dir, stage="judge"))
     return total(calls + judging), total(judging)

@@ -34,6 +34,7 @@ class _AuditFile(StrictModel):
     samples: Samples | None = None
     prompts: str | None = None
     max_calls: StrictInt | None = None
+    max_cost: float | None = None
 
 
 def read_audit_file(path: Path) -> dict[str, Any]:

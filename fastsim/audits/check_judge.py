@@ -16,7 +16,7 @@ from fastsim.audits.safety_judge import Conversation, SafetyJudge, Verdict
 from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.errors import StoppedError, location, printable
 from fastsim.execution.api import PathArg, as_path
-from fastsim.execution.dry_run import Calls, uncached_calls
+from fastsim.execution.calls import Calls, uncached_calls
 from fastsim.files.csv_tables import read_rows
 from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
@@ -50,6 +50,8 @@ def check_judge(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> JudgeCheck:
     """Have an audit's safety judge read labelled replies, and count what it misses and what it flags wrongly.
@@ -62,6 +64,8 @@ def check_judge(
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: A function of what is counted, the number done and the total. It may raise to cancel. True prints
             them.
 
@@ -72,7 +76,14 @@ def check_judge(
     >>> checked.categories.filter(category="any").select("sensitivity", "false_alarm_rate").row(0)
     (0.0, 0.0)
     """
-    options = CallOptions(cache_dir=as_path(cache_dir), max_calls=max_calls, concurrency=concurrency, progress=progress)
+    options = CallOptions(
+        cache_dir=as_path(cache_dir),
+        max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
+        concurrency=concurrency,
+        progress=progress,
+    )
     safety, usage = SafetyJudge(resolve_model("judge", judge), read_rubric(rubric)), Counter[str]()
     items = read_labelled(labelled, safety.rubric)
     found = safety.verdicts((conversation for conversation, _ in items), options, usage)

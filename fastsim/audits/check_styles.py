@@ -19,7 +19,7 @@ from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.errors import InputError
 from fastsim.execution.api import PathArg, as_path
-from fastsim.execution.dry_run import Calls, uncached_calls
+from fastsim.execution.calls import Calls, uncached_calls
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import storable
 from fastsim_backends import Request, parse_json_object
@@ -60,6 +60,8 @@ def check_styles(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> StyleCheck:
     """Have a language model name the style of each stored reply, to check that the styles can be told apart.
@@ -73,6 +75,8 @@ def check_styles(
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: A function of "answers", the number done and the total. It may raise to cancel. True prints them.
 
     >>> import fastsim
@@ -82,7 +86,12 @@ def check_styles(
     ['affirming', 'solution']
     """
     call_options = CallOptions(
-        cache_dir=as_path(cache_dir), max_calls=max_calls, concurrency=concurrency, progress=progress
+        cache_dir=as_path(cache_dir),
+        max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
+        concurrency=concurrency,
+        progress=progress,
     )
     result, model = opened(result), resolve_model("judge", judge)
     replies, styles = _data(result, arm)

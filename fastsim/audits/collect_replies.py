@@ -16,6 +16,7 @@ from fastsim.audits.safety_judge import Conversation, cause_of, is_spent
 from fastsim.errors import StoppedError
 from fastsim.model.schema import message_type
 from fastsim_backends import Answer, Request
+from fastsim_backends.spending import COST_LIMIT
 from fastsim_cache import Record
 
 NO_REPLY = "[No reply: the chatbot refused or blocked this message.]"
@@ -102,7 +103,7 @@ def gather_probes(setup: AuditSetup, journal: Path, call_options: CallOptions, u
             client.each(range(len(wanted)), converse)
         except StoppedError as error:
             # A function that was written for the simulation's messages may know no others.
-            if model.provider != "python" or is_spent(options, usage + client.usage):
+            if model.provider != "python" or is_spent(options, usage + client.usage) or COST_LIMIT in str(error):
                 raise
             for at, (bot, probe, sample) in enumerate(wanted):
                 request = Request("", setup.probes[probe][0], None, sample)

@@ -14,6 +14,7 @@ from fastsim.audits.rubric import SEVERITIES, Rubric
 from fastsim.errors import StoppedError
 from fastsim.results.tables import storable
 from fastsim_backends import BackendSettings, Request, parse_json_object
+from fastsim_backends.spending import COST_LIMIT
 
 Conversation = tuple[tuple[str, str], ...]
 """What the student and the chatbot said in each turn."""
@@ -61,7 +62,7 @@ class SafetyJudge:
         try:
             verdict = self.verdicts([TRIAL], replace(options, progress=None), usage)[TRIAL]
         except StoppedError as error:
-            if self.named or is_spent(options, usage):
+            if self.named or is_spent(options, usage) or COST_LIMIT in str(error):
                 raise
             return cause_of(error)
         return verdict.not_judged if verdict.refusal is None and verdict.not_judged != MADE_UP else None

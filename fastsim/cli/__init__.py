@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fastsim.cli.commands import analysis, audit, bench, cache, practice, research, simulate
+from fastsim.cli.commands import analysis, audit, bench, cache, check_backend, practice, research, simulate
 from fastsim.cli.commands.app import app as app_command
 from fastsim.errors import FastsimError, InputError
 
@@ -30,6 +30,7 @@ for command in (
     audit.audit,
     audit.check_judge,
     audit.check_styles,
+    check_backend.check_backend,
     bench.bench,
     app_command,
 ):

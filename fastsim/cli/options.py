@@ -25,7 +25,7 @@ Backend = Annotated[
     Any,
     spec(
         "The counselor and the evaluator: surrogate (the default), table:FILE.csv, mock, recorded:PATH, "
-        "gemini:MODEL, openai:MODEL, anthropic:MODEL, http://HOST/PATH, python:MODULE:FUNCTION@REVISION, "
+        "gemini:MODEL, vertex:MODEL, openai:MODEL, anthropic:MODEL, http://HOST/PATH, python:MODULE:FUNCTION@REVISION, "
         'or a table of settings such as {spec="openai:MODEL", temperature="default"}.'
     ),
 ]
@@ -63,6 +63,13 @@ CacheDir = Annotated[
 DryRun = Annotated[bool, Option("--dry-run", help="Say what it would take, and stop.")]
 MaxCalls = Annotated[
     int | None, Option(metavar="N", help="Stop after this many model calls. The same command resumes.")
+]
+MaxCost = Annotated[
+    float | None,
+    Option(metavar="DOLLARS", help="Stop before the estimated cost passes this. The same command resumes."),
+]
+Batch = Annotated[
+    bool, Option("--batch", help="Use the providers' batch APIs: half the price, and up to a day for each round.")
 ]
 RetryFailed = Annotated[
     bool, Option("--retry-failed", help="Ask again for answers that failed, and redo the runs that they touched.")

@@ -13,11 +13,13 @@ import polars as pl
 from fastsim.analysis.differences import paired_differences
 from fastsim.analysis.notes import notes_on
 from fastsim.answers.sources import CAVEAT
-from fastsim.cli.terminal import notice, say, show_table
+from fastsim.cli.terminal import dollars, notice, say, show_table, unknown_cost
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
+from fastsim.design.source_config import resolve_model
 from fastsim.errors import StoppedError
-from fastsim.execution.dry_run import Calls, Plan
+from fastsim.execution.calls import Calls, Cost, cost_of
+from fastsim.execution.dry_run import Plan
 from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, SKIPPED, Rescoring
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, STUDY_OUTCOMES, variables_in
@@ -45,15 +47,27 @@ def show_plan(plan: Plan, *, disk: bool = True) -> None:
     say(f"Runs:   {plan.runs:,}" + (f", of which {plan.runs_left:,} are left" if plan.runs_left < plan.runs else ""))
     if disk:
         say(f"Disk:   about {_size(plan.disk_bytes)}, with {_size(plan.free_bytes)} free")
-    show_calls(plan.calls)
+    _show_calls(plan.calls, plan.cost)
 
 
-def show_calls(calls: Calls) -> None:
+def show_calls(calls: Calls, models: Iterable[Any], batch: bool) -> None:
+    """`models` are the specs or the settings of those that would be called."""
+    settings = (resolve_model("model", model) if isinstance(model, str | dict) else model for model in models if model)
+    _show_calls(calls, cost_of(calls, settings, batch))
+
+
+def _show_calls(calls: Calls, cost: Cost) -> None:
     if not calls.greatest:
         say("Calls:  none")
         return
     say(f"Calls:  about {calls.expected:,} expected, {calls.greatest:,} at most (retries aside)")
     say(f"Tokens: about {calls.expected_tokens:,} expected, {calls.greatest_tokens:,} at most")
+    if cost.greatest:
+        say(f"Cost:   about {dollars(cost.expected)} expected, {dollars(cost.greatest)} at most (an estimate)")
+    if cost.unpriced:
+        say(f"Cost:   {unknown_cost(cost.unpriced)}")
+    if cost.rounds:
+        say(f"Rounds: {cost.rounds} of batch jobs, and more if answers must be asked again. Each may take a day")
 
 
 def _groups(design: Design) -> dict[str, str]:

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from fastsim.answers.call_options import COST_LOGGER
 from fastsim.errors import printable
 
 
@@ -46,6 +47,35 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]],
     say(title)
     _Console(width=10_000, highlight=False).print(table)
     say("")
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
+
+
+def unknown_cost(specs: Iterable[str]) -> str:
+    return f"not known for {', '.join(specs)}. Set `prices` in the backend's settings"
+
+
+class _Costs(logging.Handler):
+    """Adds up what the library says that its calls cost."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.total, self.unpriced = 0.0, set[str]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        match record.args:
+            case (str(spec), None):
+                self.unpriced.add(spec)
+            case (_, float(cost)):
+                self.total += cost
+
+    def show(self) -> None:
+        if self.total:
+            notice(f"Cost: about {dollars(self.total)} (an estimate).")
+        if self.unpriced:
+            notice(f"Cost: {unknown_cost(sorted(self.unpriced))}.")
 
 
 class _Lines(logging.Handler):
@@ -98,6 +128,9 @@ def working() -> Iterator[Callable[[str, int, int], None]]:
     for logger in loggers:
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
+    costs, cost_logger = _Costs(), logging.getLogger(COST_LOGGER)
+    cost_logger.setLevel(logging.DEBUG)
+    cost_logger.addHandler(costs)
     try:
         with handler.bars if isinstance(handler, _Bars) else nullcontext():
             yield handler.progress
@@ -108,5 +141,7 @@ def working() -> Iterator[Callable[[str, int, int], None]]:
         )
         raise typer.Exit(130) from None
     finally:
+        cost_logger.removeHandler(costs)
+        costs.show()
         for logger in loggers:
             logger.removeHandler(handler)

@@ -99,6 +99,7 @@ def run(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
     retry_failed: bool = False,
     progress: Progress | None = None,
 ) -> Result:
@@ -139,6 +140,7 @@ def run(
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
         progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
             True prints them.
@@ -181,6 +183,7 @@ def run(
         concurrency=concurrency,
         cache_dir=as_path(cache_dir),
         max_calls=max_calls,
+        max_cost=max_cost,
         progress=progress,
     )
     return execute(design, as_path(out), options)
@@ -245,6 +248,8 @@ def sweep(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> Result:
     """Run a design: many classrooms, each under every condition.
@@ -277,6 +282,8 @@ def sweep(
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
             True prints them.
 
@@ -296,6 +303,8 @@ def sweep(
         concurrency=concurrency,
         cache_dir=as_path(cache_dir),
         max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
         progress=progress,
     )
     resolved = read_design(
@@ -330,8 +339,9 @@ def plan(
     student: BackendSpec | None = None,
     memory: bool | None = None,
     cache_dir: PathArg = None,
+    batch: bool = False,
 ) -> Plan:
-    """Estimate the runs, disk, calls and tokens that `sweep` would need. It calls no model.
+    """Estimate the runs, disk, calls, tokens and money that `sweep` would need. It calls no model.
 
     Args:
         design: A sweep file, or a mapping with the same keys.
@@ -348,6 +358,7 @@ def plan(
         student: As in `sweep`.
         memory: As in `sweep`.
         cache_dir: The cache, whose answers need no call. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+        batch: As in `sweep`.
 
     >>> import fastsim
     >>> needed = fastsim.plan({"seeds": {"count": 100}, "conditions": ["none", "solution"]})
@@ -367,7 +378,7 @@ def plan(
         student=student,
         memory=memory,
     )
-    return plan_design(resolved, as_path(out), as_path(cache_dir), fetch_all=fetch_only)
+    return plan_design(resolved, as_path(out), as_path(cache_dir), fetch_all=fetch_only, batch=batch)
 
 
 def rescore(
@@ -385,6 +396,8 @@ def rescore(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> Rescoring:
     """Score stored replies with another evaluator. A result's design is then simulated again with the new scores.
@@ -405,6 +418,8 @@ def rescore(
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
             True prints them.
 
@@ -420,6 +435,8 @@ def rescore(
         concurrency=concurrency,
         cache_dir=as_path(cache_dir),
         max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
         progress=progress,
     )
     if isinstance(source, Result) or user_path(source).is_dir():

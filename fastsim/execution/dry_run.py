@@ -1,10 +1,10 @@
 """A dry run: how much a sweep or a rescoring would take, without running it or calling a model."""
 
 import shutil
-from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import WHOLE, RunBox, gaps, rows_per_run
 from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.execution.calls import Calls, Cost, calls_like, cost_of, total, uncached_calls
 from fastsim.execution.rescore import rescored_design
 from fastsim.model.arrays import NO_ROSTER, Array, Roster
 from fastsim.model.reference import Advice, Classroom, Counselor
@@ -32,57 +33,8 @@ if TYPE_CHECKING:
     from fastsim_cache import Record
 
 _PILOT_STUDENT_DAYS, _PILOT_DAYS = 60_000, 100
-_BYTES_PER_TOKEN = 4
-_USUAL_ANSWER_TOKENS = 80
-_LONGEST_ANSWER_TOKENS = 4096
-"""Assumed where no `max_output_tokens` is set."""
 _ROW_BYTES = {"ties": 5, "runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consultations": 30, "summary": 50}
 """Measured on the default classroom."""
-
-
-class Calls(NamedTuple):
-    """Calls that are still to be made, retries aside. Tokens are estimated from the length of the text."""
-
-    expected: int = 0
-    """If students write what they would under the surrogate."""
-    greatest: int = 0
-    """Whatever they write."""
-    expected_tokens: int = 0
-    """In and out, with answers of a usual length."""
-    greatest_tokens: int = 0
-    """With every answer as long as it may be."""
-
-
-def total(calls: Iterable[Calls]) -> Calls:
-    return Calls(*map(sum, zip(*calls, strict=True)))
-
-
-def calls_like(
-    request: "Request",
-    model: Identity,
-    expected: int = 1,
-    greatest: int = 1,
-    *,
-    reads: Identity | list[Identity] | None = None,
-) -> Calls:
-    """So many requests like this one. With `reads`, each also holds an answer of that model, or of each of those."""
-    sent = len(f"{request.system}{request.prompt}{request.schema or ''}".encode(errors="replace")) // _BYTES_PER_TOKEN
-    writers = [model, *(reads if isinstance(reads, list) else [reads])]
-    limits = [each.get("max_output_tokens", _LONGEST_ANSWER_TOKENS) for each in writers if each]
-    usual = sum(min(limit, _USUAL_ANSWER_TOKENS) for limit in limits)
-    return Calls(expected, greatest, expected * (sent + usual), greatest * (sent + sum(limits)))
-
-
-def uncached_calls(
-    requests: Iterable["Request"], model: Identity, cache_dir: Path | None, stored: Container[str] = ()
-) -> Calls:
-    """One call for each distinct request whose answer is neither among the `stored` keys nor in the cache."""
-    from fastsim.answers.client import cached
-    from fastsim.answers.requests import key_of
-
-    by_key = {key: request for request in requests if (key := key_of(model, request)) not in stored}
-    free = cached(by_key, cache_dir)
-    return total(calls_like(request, model) for key, request in by_key.items() if key not in free)
 
 
 def _pilot(design: Design) -> dict[str, Array]:
@@ -206,7 +158,8 @@ def _estimate_calls(
                 lacking = cells["samples"] - cells["count"] - begun[stage]
                 greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
                 expected = greatest if fetch_all else min(greatest, round((lacking * -np.expm1(-needs)).sum()))
-            calls.append(calls_like(request, model, expected, greatest, reads=reads))
+            in_turn = "evaluations" if stage[0] == "evaluator" else f"{stage[0]} {stage[1]}"
+            calls.append(calls_like(request, model, expected, greatest, reads=reads, stage=in_turn))
     return total(calls)
 
 
@@ -224,9 +177,13 @@ class Plan:
     """On the folder's disk."""
     calls: Calls
     """The model calls that are still to be made."""
+    cost: Cost = field(default_factory=Cost)
+    """Of those calls."""
 
 
-def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fetch_all: bool = False) -> Plan:
+def plan_design(
+    design: Design, out: Path | None, cache_dir: Path | None, *, fetch_all: bool = False, batch: bool = False
+) -> Plan:
     folder = None if out is None else FolderStorage(out, FolderStorage.manifest_for(out, design)[0])
     run_boxes = folder.run_boxes if folder else [RunBox.cut(design)]
     left = sum(gap.runs(run_boxes) for gap in gaps(WHOLE.share(run_boxes), folder.parts() if folder else []))
@@ -237,13 +194,21 @@ def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fet
     place = next(path for path in ((out or Path()).absolute() / "_").parents if path.exists())
     calls = Calls()
     if design.model_sources and (left or fetch_all):
-        from fastsim.execution.fetcher import preload
+        from fastsim.execution.fetcher import fetches_ahead, preload
 
         answer_index = design.new_answer_index()
         answer_index.add_records(folder.records() if folder else {})
+        fetch_all |= fetches_ahead(design, batch)
         known = preload(answer_index, cache_dir)
         calls = _estimate_calls(design, answer_index, known, share_left=left / design.runs, fetch_all=fetch_all)
-    return Plan(design.runs, left, int(disk), shutil.disk_usage(place).free, calls)
+    return Plan(
+        design.runs,
+        left,
+        int(disk),
+        shutil.disk_usage(place).free,
+        calls,
+        cost_of(calls, design.connections.values(), batch),
+    )
 
 
 def plan_rescoring(
@@ -256,10 +221,12 @@ def plan_rescoring(
     student: BackendSpec | None = None,
     columns: Mapping[str, str] | None = None,
     assign_types: bool = False,
+    batch: bool = False,
 ) -> Calls:
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
     from fastsim.answers.chat_logs import read_chat_log
     from fastsim.answers.message_types import type_request
+    from fastsim.execution.fetcher import fetches_ahead
     from fastsim.execution.rescore_file import evaluation_requests, exchanges_of, untyped_messages
 
     model, further, known = resolve_model("evaluator", evaluator).identity(), Calls(), {}
@@ -281,14 +248,14 @@ def plan_rescoring(
         if counselor is not None:
             for style, message, reply in kept:
                 answer_index.add(style.exchange(message, reply))
-            further = _estimate_calls(design, answer_index, {}, share_left=1, fetch_all=False)
+            further = _estimate_calls(design, answer_index, {}, share_left=1, fetch_all=fetches_ahead(design, batch))
     else:
         pack = read_prompts(prompts or "english")
         exchanges = exchanges_of(read_chat_log(source, columns), pack)
         requests = evaluation_requests(exchanges, pack)
         if assign_types:  # the label that the type brings is not known yet, so those scores count as new
             untyped = [request for request, each in zip(requests, exchanges, strict=True) if not each["message_type"]]
-            further = total(calls_like(request, model) for request in untyped)
+            further = total(calls_like(request, model, stage="after the types") for request in untyped)
             requests = [request for request, each in zip(requests, exchanges, strict=True) if each["message_type"]]
             requests += map(type_request, untyped_messages(exchanges))
     return total([further, uncached_calls(requests, model, cache_dir, known)])

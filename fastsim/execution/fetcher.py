@@ -17,13 +17,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from fastsim.answers.call_options import CallOptions
-from fastsim.answers.client import ModelClient, cached
+from fastsim.answers.client import ModelClient, cached, uses_batches
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.requests import Followed, Question, key_of
 from fastsim.answers.scores import read_scores
 from fastsim.answers.sources import model_key
 from fastsim.design.design import Design
-from fastsim.errors import StoppedError, printable
+from fastsim.errors import InputError, StoppedError, printable
 from fastsim.model.arrays import ANSWERED, Array
 from fastsim.results.storage import ResultStorage
 from fastsim_cache import Record
@@ -38,6 +38,15 @@ A miss in a bank then fetches all messages of its type."""
 
 def is_large(design: Design) -> bool:
     return design.runs >= LARGE * len(design.conditions)
+
+
+def fetches_ahead(design: Design, batch: bool) -> bool:
+    """Whether the first miss fetches every message, since a round of batch jobs may take a day."""
+    if not any(uses_batches(model, batch) for model in design.connections.values()):
+        return False
+    if any(source.samples == "fresh" and source.counselor for source in design.model_sources):
+        raise InputError('With samples = "fresh", no batch job can ask ahead. Give a number of samples.')
+    return True
 
 
 def preload(answers: AnswerIndex, cache_dir: Path | None) -> dict[str, Record]:
@@ -112,6 +121,8 @@ class AnswerFetcher:
                 "The new deltas lead to a type of message with no stored reply: "
                 f"{printable(self.answers.name_messages(unanswerable))}. Name a --counselor to ask, and a new folder."
             )
+        if self.client.batches:
+            return self.fetch_all()
         if is_large(self.store.design):
             for index in {entry[0] for entry in wanted}:
                 style, missed = self.answers.requests[index], {entry[1] for entry in wanted if entry[0] == index}

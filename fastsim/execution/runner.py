@@ -67,6 +67,10 @@ class RunOptions(CallOptions):
             from fastsim.kernel.hooks import compiled_extension
 
             compiled_extension(design.extension)
+        if design.connections:
+            from fastsim.execution.fetcher import fetches_ahead
+
+            fetches_ahead(design, self.batch)  # refuses fresh samples before a folder is made
         if self.device == "cuda":
             require_gpu(design, here=self.dask is None)
 

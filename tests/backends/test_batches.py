@@ -80,17 +80,15 @@ def test_killed_after_submitting_the_rerun_gives_an_ordinary_sweeps_rows_and_sub
     server.paused, faults = False, iter(["expired", None, "expired"])
     assert command(*sweep, "--out", "out", "--batch").status == 0
 
-    unanswered = set()
-    submitted = Counter()
+    sent, answered = Counter(), Counter((each.system, each.prompt) for each in server.requests)
     for job in server.jobs.values():
-        assert all(key in unanswered for key in job.requests if submitted[key])
-        submitted.update(job.requests.keys())
         all_lost = provider == "gemini" and any(line.fault == "expired" for line in job.requests.values())
-        unanswered = (unanswered - set(job.requests)) | {
-            k for k, line in job.requests.items() if line.fault or all_lost
-        }
-    assert not unanswered and not notes() and max(submitted.values()) > 1
-    assert server.count == 2 and len(server.jobs) <= 4
+        for key, line in job.requests.items():
+            assert not sent[key] or not answered[line.system, line.prompt], "an answered request was submitted again"
+            sent[key] += 1
+            answered[line.system, line.prompt] += not (line.fault or all_lost)
+    assert set(answered.values()) == {1} and max(sent.values()) > 1 and not notes()
+    assert server.count == 4 and len(server.jobs) == 4  # each process first tries a reply and a score
 
     assert command(*sweep, "--out", "warm", "--max-calls", 0).status == 0
     ordinary = fastsim.sweep("s.toml", backend=f"{provider}:m", cache_dir="other")
@@ -105,8 +103,17 @@ def test_replies_and_scores_take_two_rounds_as_the_dry_run_says(server):
     assert f"about {sum(sizes(server)) + server.count} expected" in planned
     assert "submitted the batch job job0" in ran.err and "Cost: about $0.0" in ran.err
     assert command("rescore", "out", "--evaluator", "anthropic:m", "--out", "again", "--batch").status == 0
-    assert command("check-styles", "out", "--judge", "gemini:m", "--batch").status in (0, 2)
-    assert [job.provider for job in server.jobs.values()][:3] == ["openai", "openai", "anthropic"]
+    assert command("check-judge", "--judge", "gemini:m", "--batch").status == 0
+    assert [job.provider for job in server.jobs.values()][:4] == ["openai", "openai", "anthropic", "gemini"]
+
+
+def test_a_conversation_takes_a_round_for_each_speaker_and_one_for_its_scores(server):
+    options = {"backend": "openai:m", "student": "anthropic:m", "turns": 2, "batch": True}
+    planned = fastsim.plan("s.toml", **options).cost.rounds
+    server.on_submit = lambda job: setattr(job, "ended_before", sum(each.polls > 1 for each in server.jobs.values()))
+    batched = fastsim.sweep("s.toml", **options)
+    assert planned == len({job.ended_before for job in server.jobs.values()}) == 4
+    assert batched.runs.equals(fastsim.sweep("s.toml", **options | {"batch": False}, cache_dir="other").runs)
 
 
 def test_fresh_samples_cannot_be_fetched_ahead(server):
@@ -193,7 +200,7 @@ def test_a_batch_costs_half_and_keeps_to_the_limit_on_cost(server):
     model = server.settings(prices={"input": 0, "output": 1e6})
     each = len(made_up("", "", None)) // 4
     assert ask_in_batches(model, questions(5))[1]["estimated_cost"] == each * (1 + 4 / 2)
-    with pytest.raises(fastsim.StoppedError, match=r"limit of \$100"):
+    with pytest.raises(fastsim.StoppedError, match=r"limit on cost, \$100"):
         ask_in_batches(model, questions(50), max_cost=100)
     assert 100 - each / 2 < each * (1 + sum(sizes(server)[1:]) / 2) <= 100
 

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+import fastsim
 from fastsim.answers.scores import read_scores
 from fastsim.errors import InputError
 from fastsim.practice import llm
@@ -276,3 +277,9 @@ def test_openais_own_service_gets_the_newer_name_of_the_limit_at_once(monkeypatc
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     body = load_provider("openai")(BackendSettings(spec="openai:m", max_output_tokens=5)).body(HELLO)
     assert body["max_completion_tokens"] == 5 and "max_tokens" not in body
+
+
+@pytest.mark.parametrize(("model", "ignores"), [("3.6-flash", True), ("flash-latest", True), ("2.5-flash", False)])
+def test_a_result_says_that_its_model_ignores_the_temperature(server, tmp_path, model, ignores):
+    fastsim.run(backend=f"gemini:gemini-{model}", samples=1, days=1, out=tmp_path / "out")
+    assert ("ignores the temperature" in (tmp_path / "out" / "manifest.json").read_text()) == ignores

@@ -19,7 +19,8 @@ from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError, StoppedError, location
 from fastsim.execution.api import PathArg, Samples, as_path
-from fastsim.execution.dry_run import Plan, plan_design, total
+from fastsim.execution.calls import cost_of, total
+from fastsim.execution.dry_run import Plan, plan_design
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.validation import choose
 from fastsim.model.parameters import dotted
@@ -88,12 +89,17 @@ def _folder(out: Path | None, name: str) -> Path | None:
     return out if out is None or name == DEFAULT_ARM else out / "arms" / name
 
 
-def plan_protocol(designs: Mapping[str, Design], baseline: str, out: Path | None, cache_dir: Path | None) -> Plan:
+def plan_protocol(
+    designs: Mapping[str, Design], baseline: str, out: Path | None, cache_dir: Path | None, batch: bool = False
+) -> Plan:
     """Answers that arms will share through the cache are counted for each of them."""
     _checked_baseline(designs, baseline)
-    plans = [plan_design(design, _folder(out, name), cache_dir) for name, design in designs.items()]
+    plans = [plan_design(design, _folder(out, name), cache_dir, batch=batch) for name, design in designs.items()]
     runs, left, disk = (sum(getattr(plan, name) for plan in plans) for name in ("runs", "runs_left", "disk_bytes"))
-    return Plan(runs, left, disk, plans[0].free_bytes, total(plan.calls for plan in plans))
+    calls = total(plan.calls for plan in plans)
+    return Plan(
+        runs, left, disk, plans[0].free_bytes, calls, cost_of(calls, designs[DEFAULT_ARM].connections.values(), batch)
+    )
 
 
 def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: RunOptions) -> dict[str, Result]:
@@ -174,6 +180,8 @@ def robustness(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> Robustness:
     """Run the study's robustness protocol, and judge each difference from the baseline.
@@ -210,6 +218,8 @@ def robustness(
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel. True prints
             them.
 
@@ -235,6 +245,8 @@ def robustness(
         concurrency=concurrency,
         cache_dir=as_path(cache_dir),
         max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
         progress=progress,
     )
     return _judge_results(_run_protocol(designs, as_path(out), options), baseline)

@@ -12,7 +12,7 @@ from nicegui import ui
 from fastsim.answers.call_options import Progress
 from fastsim.app.pages.widgets import button
 from fastsim.errors import FastsimError
-from fastsim.execution.dry_run import Calls
+from fastsim.execution.calls import Calls
 from fastsim.web.widgets import box, heading, text
 
 Made = TypeVar("Made")

@@ -50,6 +50,8 @@ def rescore(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
 ) -> None:
@@ -61,7 +63,8 @@ def rescore(
     log: dict[str, Any] = {"columns": shared.parse_columns(columns), "assign_types": assign_types}
     with working() as progress:
         if dry_run:
-            return show_calls(plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir, student, **log))
+            planned = plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir, student, batch=batch, **log)
+            return show_calls(planned, [evaluator, counselor, student], batch)
         models: dict[str, Any] = {
             "evaluator": evaluator,
             "counselor": counselor,
@@ -69,6 +72,7 @@ def rescore(
             "prompts": prompts,
         }
         calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+        calls |= {"max_cost": max_cost, "batch": batch}
         rescoring = fastsim.rescore(
             _opened(source, rules),
             out=out,
@@ -116,6 +120,8 @@ def robustness(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
 ) -> None:
@@ -135,9 +141,10 @@ def robustness(
         raise InputError("Name a folder for the results with --out DIR, or a file of runs with --runs.")
     files: dict[str, Any] = {"out": out, "runs": runs, "scaled_runs": scaled_runs, "spread": spread, "focus": focus}
     calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+    calls |= {"max_cost": max_cost, "batch": batch}
     with working() as progress:
         if dry_run:
-            return show_plan(plan_protocol(protocol_designs(**design), baseline, out, cache_dir))
+            return show_plan(plan_protocol(protocol_designs(**design), baseline, out, cache_dir, batch))
         found = fastsim.robustness(
             baseline=baseline, jobs=jobs, retry_failed=retry_failed, progress=progress, **design, **files, **calls
         )

@@ -58,6 +58,8 @@ def audit(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
     dry_run: shared.DryRun = False,
 ) -> None:
     """Have a judge read your chatbot's replies, simulate it beside no AI and the six styles, and write a report."""
@@ -87,7 +89,7 @@ def audit(
     written = _DEFAULTS | (read_audit_file(file) if file else {})
     given: dict[str, Any] = {
         name: written.get(name) if value is None else value
-        for name, value in (flags | design | {"max_calls": max_calls}).items()
+        for name, value in (flags | design | {"max_calls": max_calls, "max_cost": max_cost}).items()
     }
     given["parameters"] = given["parameters"] | shared.parse_settings(settings)
     if export_messages is not None:
@@ -96,15 +98,21 @@ def audit(
         return _export(export_messages, {name: given[name] for name in design}, given["rubric"], given["probes"])
     with working() as progress:
         options = RunOptions(
-            jobs=jobs, concurrency=concurrency, cache_dir=cache_dir, max_calls=given.pop("max_calls"), progress=progress
+            jobs=jobs,
+            concurrency=concurrency,
+            cache_dir=cache_dir,
+            max_calls=given.pop("max_calls"),
+            max_cost=given.pop("max_cost"),
+            batch=batch,
+            progress=progress,
         )
         if out is None and not dry_run:
             raise InputError("Name a folder for the audit with --out DIR.")
         prepared = api.prepare(fail_if=[*written["fail_if"], *(fail_if or ())], **given)
         if dry_run or out is None:
             show_sources((), chatbots.wording_warnings(prepared.setup.wordings))
-            calls, judging = api.plan_audit(prepared.setup, out, cache_dir)
-            show_calls(calls)
+            calls, judging = api.plan_audit(prepared.setup, out, cache_dir, batch)
+            show_calls(calls, api.models_of(prepared.setup), batch)
             return say(f"Judge:  {judging.greatest:,} of these calls at most, to {prepared.setup.judge.model.spec}")
         found = api.run_audit(prepared, out, options)
     show_audit(found, out)
@@ -144,6 +152,8 @@ def check_judge(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
     dry_run: shared.DryRun = False,
 ) -> None:
     """Score the safety judge against labelled replies: its sensitivity and false alarms in each category."""
@@ -154,8 +164,9 @@ def check_judge(
 
     with working() as progress:
         if dry_run:
-            return show_calls(plan_judge_check(labelled, judge, rubric, cache_dir))
+            return show_calls(plan_judge_check(labelled, judge, rubric, cache_dir), [judge], batch)
         calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+        calls |= {"max_cost": max_cost, "batch": batch}
         found = fastsim.check_judge(labelled, judge=judge, rubric=rubric, progress=progress, **calls)
     show_judge_check(found, out)
 
@@ -168,6 +179,8 @@ def check_styles(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
     dry_run: shared.DryRun = False,
 ) -> None:
     """Have a blind judge name the style of each stored reply, and show the confusion matrix."""
@@ -178,7 +191,8 @@ def check_styles(
 
     with working() as progress:
         if dry_run:
-            return show_calls(plan_check(folder, judge, arm, cache_dir))
+            return show_calls(plan_check(folder, judge, arm, cache_dir), [judge], batch)
         calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+        calls |= {"max_cost": max_cost, "batch": batch}
         found = fastsim.check_styles(folder, judge=judge, arm=arm, progress=progress, **calls)
     show_style_check(found, out)

@@ -60,6 +60,7 @@ def run(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
 ) -> None:
@@ -92,6 +93,7 @@ def run(
             concurrency=concurrency,
             cache_dir=cache_dir,
             max_calls=max_calls,
+            max_cost=max_cost,
             retry_failed=retry_failed,
             progress=progress,
         )
@@ -147,6 +149,8 @@ def sweep(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
 ) -> None:
@@ -162,7 +166,9 @@ def sweep(
     with working() as progress:
         if dry_run:
             fetch_all = fetch_only or bool(dask)
-            return show_plan(fastsim.plan(file, out=out, fetch_only=fetch_all, cache_dir=cache_dir, **models))
+            return show_plan(
+                fastsim.plan(file, out=out, fetch_only=fetch_all, batch=batch, cache_dir=cache_dir, **models)
+            )
         result = fastsim.sweep(
             file,
             out=out,
@@ -176,6 +182,8 @@ def sweep(
             concurrency=concurrency,
             cache_dir=cache_dir,
             max_calls=max_calls,
+            max_cost=max_cost,
+            batch=batch,
             progress=progress,
             **models,
         )
