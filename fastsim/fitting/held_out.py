@@ -4,14 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from fastsim.analysis.intervals import MOST_GROUPS, perturbation
 from fastsim.answers.delta_tables import DeltaTable
 from fastsim.answers.index import AnswerIndex
-from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.execution.resimulate import stored_answers
 from fastsim.fitting.populations import Answers, Simulator
 from fastsim.model.arrays import AnswerTable
+from fastsim.reports.formatting import listed
 from fastsim.results.result import Result
 from fastsim.results.storage import MemoryStorage
 
@@ -32,7 +34,7 @@ class HeldOut(NamedTuple):
 
 def held_out(simulator: Simulator) -> HeldOut:
     source = simulator.design.arms[DEFAULT_ARM].source
-    return _of_table(simulator, source) if isinstance(source, DeltaTable) else _of_models(source)
+    return _of_table(simulator, source) if isinstance(source, DeltaTable) else _of_models(simulator.index)
 
 
 def _other_draws(index: AnswerIndex) -> AnswerTable:
@@ -55,29 +57,35 @@ def _of_table(simulator: Simulator, source: DeltaTable) -> HeldOut:
     return HeldOut(_other_draws, stored_answers, repeats, False, method, [])
 
 
-def _of_models(source: ModelSource) -> HeldOut:
-    """The search has each message's odd samples, and the check the even ones. A message's only sample serves both."""
-    assert source.samples != "fresh"
-    counts = source.samples
+def _of_models(index: AnswerIndex) -> HeldOut:
+    """The search has each message's odd samples, and the check the even ones.
+
+    A bank's messages with one sample each are split instead. Any other message's only sample serves both.
+    """
+    if not index.requests:
+        return HeldOut(stored_answers, stored_answers, [], False, "classrooms", [])
+    messages = index.requests[0].messages
+    ranks, samples = messages.shuffled_ranks(), np.array(messages.samples)
+    by_message = (ranks >= 0) & (samples == 1)
+    units = np.where(by_message, [len(messages.banked.get(kind, ())) for kind in messages.types], samples)
+    counts = {messages.types[message]: int(units[message]) for message in messages.sent}
     groups = min(MOST_GROUPS, min(((count + 1) // 2 for count in counts.values() if count > 2), default=0))
 
     def answers(half: int, without: int | None, index: AnswerIndex) -> AnswerTable:
-        samples = index.table().cells["samples"]
-
         def keep(exchange: "Exchange") -> bool:
-            count, (place, own_half) = samples[exchange.style, exchange.message], divmod(exchange.sample, 2)
-            return bool(
-                count == 1 or (own_half == half and (without is None or count <= 2 or place % groups != without))
-            )
+            message = exchange.message
+            place, own_half = divmod(ranks[message] if by_message[message] else exchange.sample, 2)
+            left_out = without is not None and units[message] > 2 and place % groups == without
+            return bool(units[message] == 1 or (own_half == half and not left_out))
 
         return stored_answers(index, keep)
 
     warnings = []
-    if single := " and ".join(kind for kind, count in counts.items() if count == 1):
+    if single := listed([kind for kind, count in counts.items() if count == 1]):
         warnings.append(
             f"Each {single} message has one answer, so none is held out, and the winner may owe its lead to them."
         )
-    if few := " and ".join(kind for kind, count in counts.items() if count <= 2):
+    if few := listed([kind for kind, count in counts.items() if count <= 2]):
         warnings.append(
             f"The intervals leave out the error of the answers to {few} messages. Store 10 samples or more."
         )

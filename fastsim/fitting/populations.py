@@ -145,12 +145,16 @@ class Simulator:
 
     def _table(self, answers: Answers) -> AnswerTable:
         if answers not in self._tables:
-            table = answers(self.index)
-            if self._fetcher:  # a message that lacks any sample is missed, so that no row depends on the cache
-                held = self.index.table().cells
-                for field in ("count", "spare_count"):
-                    table.cells[field][held["count"] < held["samples"]] = 0
-            self._tables[answers] = marking_borrowed(table)
+            held, table = self.index.table().cells, marking_borrowed(answers(self.index))
+            # A message that is stored and only held out is not one that lacks an answer.
+            table.cells["spare_first"][(table.cells["count"] == 0) & (held["count"] > 0)] -= len(table.answers) // 2
+            if self._fetcher:  # what is stored in part counts as missing, so that no row depends on the cache
+                lacking = held["count"] < held["samples"]
+                for number, style in self.index.requests.items():
+                    for group in (group for group in style.messages.groups() if style.messages.rows[group[0]] >= 0):
+                        lacking[number, group] = lacking[number, group].any()
+                table.cells["count"][lacking] = table.cells["spare_count"][lacking] = 0
+            self._tables[answers] = table
         return self._tables[answers]
 
     def run(

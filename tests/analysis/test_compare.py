@@ -108,3 +108,29 @@ def test_saving_again_never_replaces_an_edited_table(compared, tmp_path):
     (tmp_path / "t" / "changes.csv").write_text("my notes", "utf-8")
     assert save_tables(vars(compared), tmp_path / "t").name == "t-2"
     assert (tmp_path / "t" / "changes.csv").read_text("utf-8") == "my notes"
+
+
+def test_a_finding_survives_only_if_it_is_clear_with_one_sign_in_every_folder():
+    scales = {"evaluator_scale": {"self_reliance": -1, "ai_dependence": 0.9}}
+    first, second = (fastsim.sweep(SMALL | {"model": SMALL["model"] | each}) for each in ({}, scales))
+    unused = fastsim.sweep(SMALL | {"model": SMALL["model"] | {"initial.ai_dependence": [0, 0]}})
+    other = fastsim.sweep(SMALL | {"conditions": ["none", "blaming"]})
+
+    def verdicts(*results):
+        rows = fastsim.compare(*results).survival.filter(condition="affirming")
+        return [rows.filter(outcome=name)["verdict"].unique().item() for name in ("self_reliance", "ai_dependence")]
+
+    assert verdicts(first, second) == ["reverses", "survives"]
+    assert verdicts(first, unused) == ["depends"] * 2
+    assert verdicts(unused) == ["never clear"] * 2
+    assert verdicts(first, other) == ["not judged"] * 2
+
+
+def test_the_page_shows_each_finding_under_each_evaluator(compared, folders, tmp_path):
+    made = fastsim.report(compared)
+    drawn = made.figures["survival"].data.filter(outcome="happiness")
+    assert drawn["value"].equals(compared.differences.filter(outcome="happiness")["difference"])
+    assert f"In shaky the evaluator is {spec('shaky')}." in made.html
+    ran = command("compare", *folders, "--out", tmp_path / "c", "--export", tmp_path / "e", "--format", "tex")
+    assert "whether it survives" in ran.out and (tmp_path / "c/report.html").read_text("utf-8") == made.html
+    assert r"\toprule" in (tmp_path / "e/survival.tex").read_text("utf-8")
