@@ -51,7 +51,8 @@ def _present(frame: pl.DataFrame) -> list[str]:
 
 
 def _forest_axes(axes: Axes, names: Sequence[str]) -> None:
-    theme.scale(axes, "x", ticks=4 if np.ptp(axes.get_xlim()) > 0.5 else 3)
+    roomy = np.ptp(axes.get_xlim()) > 0.5 and axes.figure.bbox.width >= 72 * WIDTH
+    theme.scale(axes, "x", ticks=4 if roomy else 3)
     theme.name_rows(axes, names)
 
 

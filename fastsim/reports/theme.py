@@ -130,7 +130,7 @@ def panels(
     grid = figure.add_gridspec(rows, columns, wspace=0.05 * columns**0.5, hspace=0.08)
     made = [figure.add_subplot(grid[divmod(at, columns)]) for at in range(len(titles))]
     for axes, title in zip(made, titles, strict=True):
-        style = font(10.5)
+        style = font(10.5 if width >= WIDTH else 9.5)
         if title.isascii():  # other fonts may lack a bold
             style.update(fontweight="bold", fontfamily=_FAMILIES[0])
         axes.set_title(fitted(title, int(10 * width / columns)), loc="left", y=1, **style)

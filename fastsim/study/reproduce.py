@@ -151,9 +151,7 @@ def _ranges(rows: pl.DataFrame, low: str, high: str) -> pl.DataFrame:
 def _differences(rows: pl.DataFrame) -> Blocks:
     caption = "Each style's difference from no AI over the ten classrooms, with its 95% bootstrap interval."
     yield Chart("paired_differences", side_by_side(_ranges(rows, "ci_low", "ci_high"), signed=True), caption)
-    yield _beside(
-        "paired_differences", rows, "statistic", _FINDING, "The same, with the classrooms that share the mean's sign."
-    )
+    yield _beside("paired_differences", rows, "statistic", _FINDING, "Differences from no AI over the ten classrooms.")
 
 
 def _realizations(rows: pl.DataFrame) -> Blocks:
@@ -161,7 +159,7 @@ def _realizations(rows: pl.DataFrame) -> Blocks:
         f"The mean and the range of seven repeats of seed {STUDY_SEED}, in which only the chatbot's effects differ."
     )
     yield Chart("realizations", side_by_side(_ranges(rows, "min", "max")), caption)
-    yield _beside("realizations", rows, "statistic", _FINDING, "The seven repeats.")
+    yield _beside("realizations", rows, "statistic", _FINDING, "Seven repeats of one classroom.")
 
 
 def _scale(rows: pl.DataFrame, repeats: Repeats) -> Blocks:

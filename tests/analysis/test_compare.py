@@ -130,7 +130,7 @@ def test_the_page_shows_each_finding_under_each_evaluator(compared, folders, tmp
     made = fastsim.report(compared)
     drawn = made.figures["survival"].data.filter(outcome="happiness")
     assert drawn["value"].equals(compared.differences.filter(outcome="happiness")["difference"])
-    assert f"In shaky the evaluator is {spec('shaky')}." in made.html
+    assert "In shaky the evaluator is python:tests.analysis.evaluators:shaky" in made.html
     ran = command("compare", *folders, "--out", tmp_path / "c", "--export", tmp_path / "e", "--format", "tex")
     assert "whether it survives" in ran.out and (tmp_path / "c/report.html").read_text("utf-8") == made.html
     assert r"\toprule" in (tmp_path / "e/survival.tex").read_text("utf-8")

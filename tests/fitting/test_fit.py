@@ -35,7 +35,8 @@ def test_targets_on_days_from_a_sheet_give_the_fit_of_the_mapping_with_any_threa
         SHORT | {"conditions": ["blaming"], "record": ["days"], "grid": {"trouble.probability": [0.25]}}
     ).days
     early, late = (round(days.filter(day=day)["stress"].mean(), 4) for day in (5, 10))
-    text = f"Our survey\r\nCondition;Outcome;Day;Value;Standard error\r\nBlaming;Stress;5;{early};0.005\r\n\r\nblaming;stress;10;{late};\r\n"
+    text = "Our survey\r\nCondition;Outcome;Day;Value;Standard error\r\n"
+    text += f"Blaming;Stress;5;{early};0.005\r\n\r\nblaming;stress;10;{late};\r\n"
     (tmp_path / "t.csv").write_text(text.replace(".", ","), "utf-8-sig")
     written = fit(targets={"blaming.stress@5": (early, 0.005), "blaming.stress@10": late}, jobs=1)
     read = fit(targets=tmp_path / "t.csv", jobs=3)
@@ -58,8 +59,9 @@ def test_parameters_that_trade_off_or_do_nothing_are_warned_of():
 
 
 def test_more_targets_of_the_same_thing_do_not_hide_a_trade_off():
-    targets = {"none.stress@5": (0.325, 0.02), "none.stress@10": (0.37, 0.02), "none.stress": (0.4, 0.02)}
-    assert "cannot tell" in fit(TROUBLE | CHAT, targets).warnings[0]
+    days = fastsim.sweep(SHORT | {"conditions": ["none"], "record": ["days"]}).days
+    targets = {f"none.stress@{day}": (days.filter(day=day)["stress"].mean(), 0.004) for day in (13, 14, 15)}
+    assert "cannot tell" in fit(TROUBLE | CHAT, targets, classrooms=100).warnings[0]
 
 
 def test_a_target_out_of_reach_is_named_with_the_range_to_widen():
@@ -83,7 +85,7 @@ def test_a_switch_day_is_fitted_as_a_whole_number():
 def test_a_rules_parameter_is_fitted(tmp_path):
     design = SHORT | {"conditions": ["none"], "model": {"days": 15, "family.relief": 0.2}}
     planted = fastsim.sweep(design, rules=[family], out=tmp_path).runs["stress"].mean()
-    found = fit({"family.relief": (0, 0.5)}, {"none.stress": planted}, rules=[family])
+    found = fit({"family.relief": (0, 0.5)}, {"none.stress": planted}, rules=[family], classrooms=200)
     assert found.contains({"family.relief": 0.2}) and not found.contains({"family.relief": 0})
     with pytest.raises(fastsim.InputError, match="--rule MODULE:family"):
         fit(design=tmp_path)

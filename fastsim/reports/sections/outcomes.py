@@ -45,7 +45,7 @@ def differences(data: ReportData) -> Blocks:
     else:
         caption += ". One classroom gives no interval."
     yield Chart("differences", figures.differences(drawn, baseline=data.baseline), caption + data.measured_note)
-    caption = f"The same differences{', with half the width of each 95% interval' * judged}."
+    caption = f"The last day's differences from {data.baseline}{', with half the width of each 95% interval' * judged}."
     yield HtmlTable("differences", data.intervals, caption, _with_margins(rows))
     if judged:
         errors = [
@@ -53,7 +53,7 @@ def differences(data: ReportData) -> Blocks:
             for name, words in (("classroom_se", "SE from classrooms"), ("answer_se", "SE from answers"))
         ]
         shown = rows.select("condition", OUTCOME_LABEL, "pairs", "difference", *errors, "low", "high")
-        yield HtmlTable("error_sources", rows, "The two sources of error, apart", shown, folded=True)
+        yield HtmlTable("error_sources", rows, "Each difference's two sources of error, apart", shown, folded=True)
 
 
 def spillover(data: ReportData) -> Blocks:
@@ -84,7 +84,7 @@ def spillover(data: ReportData) -> Blocks:
         figure = figures.differences(drawn, baseline=data.baseline, title=f"The {who}")
         yield Chart(who.replace("-", ""), figure, caption)
         shown.append(_with_margins(groups.filter(who=who), *index, digits=digits))
-    caption = "The same differences, with half the width of each 95% interval."
+    caption = f"Each group's differences from {data.baseline}, with half the width of each 95% interval."
     yield HtmlTable("spillover", rows, caption, pl.concat(shown))
 
 

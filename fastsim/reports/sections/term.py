@@ -99,4 +99,4 @@ def self_reliance(data: ReportData) -> Blocks:
         text += f" Bottling stress up also raises it, and gave {share:.0%} of the gains over all conditions."
     yield Text(text)
     yield Chart("self_reliance", figures.nominal_and_applied(totals), f"Sums over the term. {sample.note}")
-    yield HtmlTable("self_reliance", by_event, "The same sums by event", folded=True)
+    yield HtmlTable("self_reliance", by_event, "Self-reliance gained and lost per student, by event", folded=True)
