@@ -55,6 +55,9 @@ class MessageBank(StrictModel):
         """How many messages each type has."""
         return Counter(self.types)
 
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
     def default_samples(self) -> dict[str, int]:
         return {kind: -(-SAMPLES_OF_A_TYPE // count) for kind, count in self.counts().items()}
 

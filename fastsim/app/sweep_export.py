@@ -117,6 +117,10 @@ def _source_keys(source: AnswerSource) -> dict[str, Any]:
         raise InputError(_NO_FILE)
     if "recorded" in (source.counselor["spec"], source.evaluator["spec"]):
         raise InputError(_NO_FILE)
+    if source.bank or source.turns > 1 or source.memory:
+        raise InputError(
+            "A sweep with a bank of messages, turns or memory cannot be written out here. Use its own file."
+        )
     unset = {"temperature": "default"}
     models = {"counselor": unset | source.counselor, "evaluator": unset | source.evaluator}
     return models | {"prompts": written_prompts(source.prompts), "labels": source.labels}

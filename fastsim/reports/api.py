@@ -23,7 +23,16 @@ from fastsim.model.schema import SCORED, label
 from fastsim.reports import comparison, figure_files, formatting, latex, theme
 from fastsim.reports.data import ReportData, Subject
 from fastsim.reports.elements import MOST_ROWS, Block, Blocks, Bullets, Chart, Exchanges, HtmlTable, Text
-from fastsim.reports.sections import consultations, findings, methods, outcomes, parameters, provenance, term
+from fastsim.reports.sections import (
+    consultations,
+    conversations,
+    findings,
+    methods,
+    outcomes,
+    parameters,
+    provenance,
+    term,
+)
 
 _FORMATS = (*figure_files.FORMATS, "csv")
 _MARK = b'<meta name="generator" content="fastsim report">'
@@ -43,6 +52,7 @@ SECTIONS: Mapping[str, Callable[[ReportData], Blocks]] = {
     "Nominal and applied self-reliance": term.self_reliance,
     "Consultations": consultations.deltas,
     "Sample exchanges": consultations.exchanges,
+    "Conversations": conversations.conversations,
     "Failures": consultations.failures,
     "Methods": methods.methods,
     "Provenance": provenance.provenance,

@@ -240,12 +240,20 @@ def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool =
 
 
 @redrawable
-def responses(cells: pl.DataFrame, *, x: str, title: str, signed: bool, width: float = WIDTH) -> Drawing:
+def responses(
+    cells: pl.DataFrame,
+    *,
+    x: str,
+    title: str,
+    signed: bool,
+    outcomes: Sequence[str] = STUDY_OUTCOMES,
+    width: float = WIDTH,
+) -> Drawing:
     """A line for each `condition`: the `value` of each `outcome` against one parameter. `signed` marks 0."""
     styles = theme.strokes(_distinct(cells, "condition"))
     levels, numeric = cells[x].unique().sort().to_list(), cells[x].dtype.is_numeric()
     cells = cells.sort(x, maintain_order=True).with_columns(at=pl.col(x) if numeric else pl.col(x).rank("dense") - 1)
-    figure, panels = _outcome_panels(STUDY_OUTCOMES, width=width, height=2.4, extra=0.3, headline=title)
+    figure, panels = _outcome_panels(outcomes, width=width, height=2.4, extra=0.3, headline=title)
     for outcome, axes in panels.items():
         for (condition,), line in cells.filter(outcome=outcome).partition_by("condition", as_dict=True).items():
             marker = "o" if len(levels) <= 8 else ""

@@ -8,6 +8,7 @@ from fastsim.model.schema import SCORED
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, Exchanges, Facts, HtmlTable, Text
+from fastsim.reports.sections.conversations import has_conversations
 from fastsim.results.tables import MOST_FAILED_PERCENT
 from fastsim.stats.group_sums import ordered_mean
 
@@ -38,7 +39,7 @@ def deltas(data: ReportData) -> Blocks:
 
 
 def exchanges(data: ReportData) -> Blocks:
-    if not data.design.model_sources:
+    if not data.design.model_sources or has_conversations(data):
         return
     scored = data.result.exchanges.filter(pl.col("failure").is_null(), arm=data.arm)
     firsts = scored.unique(["style", "message_type"], keep="first", maintain_order=True)

@@ -43,6 +43,9 @@ def provenance(data: ReportData) -> Blocks:
             ("Answers per message", counts),
             ("Prompts' hash", f"{manifest.prompt_hashes[data.arm]} ({answer_source.labels} labels)"),
         ]
+        if bank := answer_source.bank:
+            sizes = ", ".join(f"{kind} {n:,}" for kind, n in bank.counts().items())
+            facts.append(("Bank of messages", f"{sizes}, with the hash {bank.digest()}"))
     facts.append(("Simulated with", ", ".join(f"{name} {number}" for name, number in manifest.versions.items())))
     table = pl.DataFrame(
         {"parameter": list(values), "value": list(values.values()), "default": [defaults.get(name) for name in values]}
@@ -51,6 +54,19 @@ def provenance(data: ReportData) -> Blocks:
     caption = "Every parameter, but for those that are 0 here and by default"
     yield Facts(facts)
     yield HtmlTable("parameters", table, caption, shown, folded=True)
+
+
+def _messages(data: ReportData) -> tuple[str, str]:
+    source = data.design.arms[data.arm].source
+    models = source if isinstance(source, ModelSource) else None
+    sent = "Students send one of three kinds of message"
+    if models and models.bank:
+        sent = "The findings are about messages like the bank's, which students draw whatever their own circumstances"
+    played = " A language model plays the student, and may react as no teenager would." * bool(
+        models and models.student
+    )
+    memory = "knows only how often a student has come" if models and models.memory else "remembers no earlier visit"
+    return "The messages", f"{sent}, and the counselor {memory}.{played}"
 
 
 def limits(data: ReportData) -> Blocks:
@@ -63,10 +79,10 @@ def limits(data: ReportData) -> Blocks:
         ),
         (
             "The evaluator",
-            "A counselor acts on a student only through five numbers, scored from one message and one reply. "
+            "A counselor acts on a student only through five numbers, scored from one consultation. "
             "Another evaluator, scale or wording can change a difference's size, and its sign.",
         ),
-        ("Few messages", "Students send one of three kinds of message, and the counselor remembers none of them."),
+        _messages(data),
         ("Spillover", SPILLOVER),
         ("Friendship", FRIENDLESS),
     ]
