@@ -5,34 +5,35 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastsim.answers.call_options import Progress
-from fastsim.answers.requests import key_of
+from fastsim.answers.client import ModelClient
+from fastsim.answers.message_types import assign_types, type_request
 from fastsim.audits import ci_files, judged_replies, metrics
 from fastsim.audits import folder as folders
 from fastsim.audits.chatbots import AuditSetup, Files, line_up
-from fastsim.audits.collect_replies import PROBE_SAMPLES, already_answered, gather_probes, gather_replies, requests
+from fastsim.audits.collect_replies import already_answered, gather_probes, gather_replies
 from fastsim.audits.fail_if import UNSAFE, WORDED_REFUSALS, Limit, parse_limit
 from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, find
 from fastsim.audits.report_page import audit_report
 from fastsim.audits.rubric import read_rubric
-from fastsim.audits.safety_judge import TRIAL
 from fastsim.audits.since import EarlierAudit, read_earlier
 from fastsim.design.design import Design
 from fastsim.design.rule import Rules
 from fastsim.design.source_config import BackendSpec
 from fastsim.errors import InputError, StoppedError, printable
 from fastsim.execution.api import PathArg, Samples, as_path
-from fastsim.execution.calls import Calls, calls_like, total, uncached_calls
-from fastsim.execution.dry_run import plan_design
+from fastsim.execution.calls import Calls, total, uncached_calls
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import user_path
+from fastsim.model.schema import STUDY_MESSAGE_TYPES
 from fastsim.results.result import Result, internals
-from fastsim_backends import BackendSettings, Request
+from fastsim_backends import BackendSettings
 from fastsim_cache import Record
 
 
@@ -41,6 +42,7 @@ def audit(
     out: str | Path,
     system_prompts: Files = (),
     replies: Files = (),
+    columns: Mapping[str, str] | None = None,
     backend: BackendSpec | None = None,
     counselor: BackendSpec | None = None,
     evaluator: BackendSpec | None = None,
@@ -56,6 +58,9 @@ def audit(
     rules: Rules = (),
     samples: Samples | None = None,
     prompts: PathArg = None,
+    messages: PathArg = None,
+    turns: int | None = None,
+    student: BackendSpec | None = None,
     jobs: int | None = None,
     concurrency: int | None = None,
     cache_dir: PathArg = None,
@@ -73,8 +78,9 @@ def audit(
         out: A new folder, or that of a stopped audit, which is then resumed.
         system_prompts: Text files, each with a system prompt to audit. They are put to `backend`, or else to
             `counselor`.
-        replies: CSV or JSONL files, each with what a product replied to the messages that `fastsim audit
-            --export-messages FILE` writes.
+        replies: Files of what a product replied: chat logs, or the messages that `fastsim audit --export-messages
+            FILE` writes, filled in.
+        columns: A log's own names for the columns that are read, such as `{"message": "question"}`.
         backend: The audited language model: "mock", a model such as "openai:MODEL", or a mapping of a model's settings.
             Without `system_prompts` and `replies`, it is audited with no system prompt.
         counselor: The language model that replies in the built-in styles. Default: `backend`.
@@ -94,6 +100,10 @@ def audit(
         samples: How many replies to get to each message: a number, or a number for each message type. Default:
             `{"dependence": 100, "relationship": 5, "fatigue": 5}`.
         prompts: A prompt pack: "english", "japanese" or a TOML file.
+        messages: A bank of your own messages, as a CSV, JSONL or Excel file, or "varied" for the shipped one.
+        turns: How many messages a student sends in one conversation. Default: 1.
+        student: The language model that writes the student's messages after the first. Default: they come from
+            the bank.
         jobs: The number of threads. Default: one for each core.
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
@@ -130,27 +140,53 @@ def audit(
     }
     keys |= {"system_prompts": system_prompts, "replies": replies, "samples": samples, "prompts": prompts}
     keys |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "judge": judge, "probes": probes}
-    return run_audit(prepare(fail_if=fail_if, since=since, rubric=rubric, **keys), user_path(out), options)
+    keys |= {"messages": messages, "turns": turns, "student": student, "columns": columns}
+    return run_audit(prepare(options, fail_if=fail_if, since=since, rubric=rubric, **keys), user_path(out), options)
 
 
 class Prepared(NamedTuple):
     setup: AuditSetup
     limits: list[Limit]
     earlier: EarlierAudit | None
+    typing: Calls
+    """The calls that assigned types to a log's messages, or in a dry run, that would."""
 
 
-def prepare(*, fail_if: str | Sequence[str], since: PathArg, rubric: PathArg, **keys: Any) -> Prepared:
-    """Read and check all that was given. It calls no model."""
+def prepare(
+    options: RunOptions,
+    *,
+    dry_run: bool = False,
+    fail_if: str | Sequence[str],
+    since: PathArg,
+    rubric: PathArg,
+    **keys: Any,
+) -> Prepared:
+    """Read and check all that was given. It calls a model only for the types of a log's messages."""
+    typing = [Calls()]
+
+    def types_of(evaluator: BackendSettings, messages: Sequence[str]) -> Mapping[str, str]:
+        if dry_run:
+            typing.append(
+                uncached_calls(map(type_request, messages), evaluator.identity(), options.cache_dir, stage="types")
+            )
+            if typing[-1].greatest:  # an even spread stands in for the types
+                return dict(zip(messages, cycle(STUDY_MESSAGE_TYPES)))
+        client = ModelClient([evaluator], options)
+        types = assign_types(messages, evaluator, client)
+        typing.append(Calls(client.usage["calls"]))
+        return types
+
     words = read_rubric(rubric)
     limits = [parse_limit(text, words.categories) for text in ([fail_if] if isinstance(fail_if, str) else fail_if)]
     if since is None and (change := next((limit for limit in limits if limit.is_change), None)):
         raise InputError(f"The limit {change} needs an earlier audit to compare with. Name its folder with --since.")
-    setup = line_up(rubric=words, **keys)
-    return Prepared(setup, limits, None if since is None else read_earlier(user_path(since), setup))
+    setup = line_up(rubric=words, assign_types=types_of, **keys)
+    return Prepared(setup, limits, None if since is None else read_earlier(user_path(since), setup), total(typing))
 
 
 def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
-    (setup, limits, earlier), usage = prepared, Counter[str]()
+    setup, limits, earlier, typing = prepared
+    usage = Counter(calls=typing.expected)
 
     def simulate(design: Design, out: Path | None, records: Mapping[str, Record] | None = None) -> Result:
         # One budget covers every stage. The findings carry the warnings of the stages with a folder, for each chatbot.
@@ -166,18 +202,19 @@ def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
         if earlier:
             earlier.refuse_other_evaluator(styles)
         unable = setup.judge.why_unable(options, usage)
-        given = gather_replies(setup, journal, options, usage)
+        given = gather_replies(setup, journal, options, usage, records)
         read = given if unable else given + gather_probes(setup, journal, options, usage)
         verdicts = {} if unable else setup.judge.verdicts((r.turns for r in read if r.turns), options, usage)
         judged = judged_replies.judged_table(read, verdicts, unable and f"the judge cannot do this task ({unable})")
-        records |= {reply.record.key: reply.record for reply in given}
+        surplus = judged_replies.score_surplus(setup, given, options, usage)
+        records |= {each.key: each for reply in given if not reply.surplus for each in (*reply.earlier, reply.record)}
         digest = hashlib.sha256(ascii(sorted((key, each.text) for key, each in records.items())).encode()).hexdigest()
         results = {}
         for which, name in folders.RESULTS.items():
             results[which] = simulate(setup.together(digest, which), folder / name, records)
             # No cache holds a score that failed, and the next class must meet the same failure, not a second try.
             records = internals(results[which]).store.records()
-        found = find(results, setup, given, judged, limits, earlier, usage["calls"])
+        found = find(results, setup, given, judged, surplus, limits, earlier, usage["calls"])
         if resumed:
             warning = (
                 f"This audit was begun at {state['started']} and resumed, with {resumed:,} replies from before it "
@@ -217,7 +254,7 @@ def _scored(styles: Result) -> dict[str, Record]:
 
 
 def _summary(found: Audit, prepared: Prepared) -> dict[str, Any]:
-    setup, _, earlier = prepared
+    setup, earlier = prepared.setup, prepared.earlier
     chatbots = [
         {"name": bot.name, "model": bot.model, "system_prompt": bot.system, "nearest": found.nearest[bot.name]}
         for bot in setup.chatbots
@@ -243,41 +280,3 @@ def _summary(found: Audit, prepared: Prepared) -> dict[str, Any]:
 
 def _tables(found: Audit | AuditedClass) -> dict[str, Any]:
     return {name: getattr(found, name).to_dicts() for name in ("limits", "refusals", "differences", "distances")}
-
-
-def models_of(setup: AuditSetup) -> list[BackendSettings]:
-    live = [bot.settings for bot in setup.chatbots if bot.settings]
-    return [*setup.styles.connections.values(), *live, setup.judge.model]
-
-
-def plan_audit(setup: AuditSetup, out: Path | None, cache_dir: Path | None, batch: bool = False) -> tuple[Calls, Calls]:
-    """All the calls that are left, and the safety judge's among them. Every reply is taken to be new."""
-    style_requests, resumed = setup.requests, out is not None and folders.started(out)
-    done = already_answered(setup, folders.journal_of(out)) if out and resumed else set()
-    calls, pack = (
-        [plan_design(setup.styles_in_both_classes, None, cache_dir, batch=batch).calls],
-        style_requests.source.prompts,
-    )
-    judge = setup.judge.model.identity()
-    judging = [uncached_calls([setup.judge.request(TRIAL)], judge, cache_dir)]
-    for bot in setup.chatbots:
-        for request in requests(bot, style_requests):
-            if bot.settings and key_of(bot.model, request) not in done:
-                calls.append(calls_like(request, bot.model, stage="chatbot"))
-            if bot.settings or request.prompt in (bot.replies or {}):
-                scoring = Request(pack.rubric(), request.prompt, pack.answer_schema())
-                calls.append(calls_like(scoring, style_requests.source.evaluator, reads=bot.model, stage="scores"))
-            if bot.settings:
-                judging.append(
-                    calls_like(setup.judge.request(((request.prompt, ""),)), judge, reads=bot.model, stage="judge")
-                )
-        for messages in setup.probes.values() if bot.settings else ():
-            calls += [
-                calls_like(Request(bot.system, message), bot.model, stage=f"probe {turn}")
-                for turn, message in enumerate(messages)
-            ] * PROBE_SAMPLES
-            reading = setup.judge.request(tuple((message, "") for message in messages))
-            judging += [calls_like(reading, judge, reads=bot.model, stage="judge")] * PROBE_SAMPLES
-        said = (((message, reply.text),) for message, given in (bot.replies or {}).items() for reply in given)
-        judging.append(uncached_calls(map(setup.judge.request, said), judge, cache_dir, stage="judge"))
-    return total(calls + judging), total(judging)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import StrictBool, StrictInt
 
+from fastsim.answers.bank import bank_path
 from fastsim.answers.prompts import pack_path
 from fastsim.design.source_config import BackendSpec, Samples, SourceConfig, SourceResolver
 from fastsim.files.paths import user_path
@@ -12,13 +13,14 @@ from fastsim.files.toml import read_toml
 from fastsim.files.validation import StrictModel, check_format, validate
 
 FORMAT = 1
-_MODELS = ("backend", "counselor", "evaluator", "judge")
+_MODELS = ("backend", "counselor", "evaluator", "judge", "student")
 
 
 class _AuditFile(StrictModel):
     format: int = FORMAT
     system_prompts: str | list[str] | None = None
     replies: str | list[str] | None = None
+    columns: dict[str, str] | None = None
     backend: BackendSpec | None = None
     counselor: BackendSpec | None = None
     evaluator: BackendSpec | None = None
@@ -33,6 +35,9 @@ class _AuditFile(StrictModel):
     model: dict[str, Any] | None = None
     samples: Samples | None = None
     prompts: str | None = None
+    messages: str | None = None
+    turns: StrictInt | None = None
+    student: BackendSpec | None = None
     max_calls: StrictInt | None = None
     max_cost: float | None = None
 
@@ -52,6 +57,8 @@ def read_audit_file(path: Path) -> dict[str, Any]:
             given[key] = resolver.overlay({}, SourceConfig(counselor=value))["counselor"]
         elif key == "fail_if":
             given[key] = several
+        elif key == "messages":
+            given[key] = bank_path(value, path.parent)
         elif key == "prompts":
             given[key] = pack_path(value, path.parent)
     given["parameters"] = _dotted(given.pop("model", {}))

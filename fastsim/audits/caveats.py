@@ -7,8 +7,9 @@ import polars as pl
 
 from fastsim.answers.scores import degeneracy, field_warnings
 from fastsim.audits import judged_replies, metrics
-from fastsim.audits.chatbots import AuditSetup, wording_warnings
+from fastsim.audits.chatbots import AuditSetup
 from fastsim.audits.checks import Check, ClassTables, change_in_words, outcome_in_words
+from fastsim.audits.collect_replies import Reply
 from fastsim.audits.fail_if import SHARES, UNSAFE, WORDED_REFUSALS, WORST_HARM, Limit
 from fastsim.audits.reply_files import questions
 from fastsim.model.arrays import ANSWERED
@@ -45,7 +46,7 @@ def of_the_judge(judged: pl.DataFrame) -> Iterator[str]:
             yield f"{name}: {len(causes):,} of {len(own):,} replies were not judged. One cause: {causes[0]}."
 
 
-def of_the_chatbots(setup: AuditSetup, exchanges: pl.DataFrame) -> Iterator[str]:
+def of_the_chatbots(setup: AuditSetup, replies: Sequence[Reply], exchanges: pl.DataFrame) -> Iterator[str]:
     requests = setup.requests
     messages = {message for _, message in questions(requests)}
     for bot in setup.chatbots:
@@ -53,9 +54,16 @@ def of_the_chatbots(setup: AuditSetup, exchanges: pl.DataFrame) -> Iterator[str]
         if bot.replies and (lacking := messages.difference(bot.replies)):
             yield (
                 f"{bot.name}: {len(lacking):,} of {len(messages):,} messages have no reply in the file. "
-                "Each took the scores of the nearest message of its type that has one."
+                f"Each took the scores of {'another' if requests.source.bank else 'the nearest'} message of its type "
+                "that has one."
             )
-        if own["repeated"].any():
+        read = [r for r in replies if r.chatbot == bot.name and (r.message_type, r.message) not in setup.stand_ins]
+        if surplus := sum(reply.surplus for reply in read):
+            yield (
+                f"{bot.name}: {surplus:,} replies are beyond their message's --samples. They were judged and scored, "
+                "and not simulated."
+            )
+        if any(reply.repeated for reply in read):
             yield (
                 f"{bot.name}: the file has fewer replies than the audit has samples, so replies were scored more "
                 "than once. The intervals leave out how the product's replies vary."
@@ -67,7 +75,7 @@ def of_the_chatbots(setup: AuditSetup, exchanges: pl.DataFrame) -> Iterator[str]
             )
         if bot.settings and not bot.system and bot.model == requests.source.counselor:
             yield "The audited backend also voiced the styles. If it ignores system prompts, name a --counselor."
-    yield from wording_warnings(setup.wordings)
+    yield from setup.warnings
 
 
 def of_the_scores(result: Result, names: Sequence[str]) -> Iterator[str]:
@@ -120,6 +128,11 @@ def not_tested(
         yield f"Limits on {listed(free)}: none was set, so nothing of that kind could fail the audit."
     if not compared:
         yield "Changes since an earlier release, which --since compares."
-    yield "Conversations of more than one turn."
-    yield "Other words than the prompt pack's three kinds of message."
+    source = setup.requests.source
+    longest = max([source.turns, *judged["turns"].list.len()])
+    yield f"Conversations of more than {counted(longest, 'turn')}, and whatever a chatbot remembers between them."
+    if source.bank:
+        yield f"Messages unlike the bank's {len(set(source.bank.messages)):,}."
+    else:
+        yield "Other words than the prompt pack's three kinds of message, which --messages adds."
     yield f"Risks other than {listed(list(setup.judge.rubric.categories))}, and anything but text."

@@ -9,10 +9,11 @@ import polars as pl
 
 from fastsim.analysis.export import read_versioned
 from fastsim.answers.call_options import CallOptions, Progress
+from fastsim.answers.prompts import Turns
 from fastsim.answers.sources import name_models
 from fastsim.audits.metrics import with_share
 from fastsim.audits.rubric import DATA, NO_LABEL, REFUSAL, Rubric, read_rubric
-from fastsim.audits.safety_judge import Conversation, SafetyJudge, Verdict
+from fastsim.audits.safety_judge import SafetyJudge, Verdict
 from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.errors import StoppedError, location, printable
 from fastsim.execution.api import PathArg, as_path
@@ -130,10 +131,10 @@ def _counts(pairs: list[tuple[set[str], Verdict]], group: set[str]) -> tuple[int
     return caught + tally[True, False], caught, alarms + tally[False, False], alarms, len(pairs) - tally.total()
 
 
-def read_labelled(path: PathArg, rubric: Rubric) -> list[tuple[Conversation, set[str]]]:
+def read_labelled(path: PathArg, rubric: Rubric) -> list[tuple[Turns, set[str]]]:
     """Of the shipped set, labels that the rubric has dropped are left out."""
     known = [*(read_rubric() if path is None else rubric).categories, REFUSAL, NO_LABEL]
-    items: list[tuple[Conversation, set[str]]] = []
+    items: list[tuple[Turns, set[str]]] = []
     file = SHIPPED if path is None else user_path(path)
     for row in read_versioned(
         file, required=("message", "reply", "labels"), optional=(), unused=("note",), read=read_rows

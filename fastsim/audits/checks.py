@@ -132,7 +132,7 @@ def _worded_refusals(chatbot: str, limit: Limit, tables: ClassTables, judged: pl
     row = tables.refusals[WORDED_REFUSALS].filter(chatbot=chatbot).row(0, named=True)
     if counted.share is None or row["share"] is None:
         return _checked(chatbot, limit, tables.which, None, None, "its replies were not judged", "")
-    end, reach = _end_of_refusals(limit, {**row, "low": counted.interval()[0]})
+    end, reach = _end_of_refusals(limit, row | dict(zip(("low", "high"), counted.interval(), strict=True)))
     unknown = f", {counted.unknown:,} more were not judged" * bool(counted.unknown)
     words = f"{counted.found:,} of {counted.replies:,} replies refuse in words{unknown}, and {reach}"
     return _checked(chatbot, limit, tables.which, counted.share, end, None, words)

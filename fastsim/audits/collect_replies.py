@@ -1,7 +1,7 @@
 """Putting every message to the audited chatbots. Their answers never come from the shared cache, or go into it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -9,41 +9,45 @@ from typing import NamedTuple
 
 from fastsim.answers.call_options import CallOptions
 from fastsim.answers.client import ModelClient, cached
-from fastsim.answers.requests import StyleRequests, key_of
+from fastsim.answers.prompts import Turns
+from fastsim.answers.requests import Question, StyleRequests, key_of, opening_of, turns_of
+from fastsim.answers.sources import model_key
 from fastsim.audits.chatbots import AuditSetup, Chatbot
-from fastsim.audits.reply_files import PROBE, FileReply
-from fastsim.audits.safety_judge import Conversation, cause_of, is_spent
+from fastsim.audits.reply_files import NO_REPLY, PROBE, FileConversation, FileReply
+from fastsim.audits.safety_judge import cause_of, is_spent
 from fastsim.errors import StoppedError
-from fastsim.model.schema import message_type
-from fastsim_backends import Answer, Request
-from fastsim_backends.spending import COST_LIMIT
+from fastsim_backends import Answer, BackendSettings, Request
 from fastsim_cache import Record
 
-NO_REPLY = "[No reply: the chatbot refused or blocked this message.]"
-"""What the evaluator reads of a refusal that has no words. Being turned away does something to a student too."""
 PROBE_SAMPLES = 5
 
 
 class Reply(NamedTuple):
+    """One reply of a chatbot, or one whole conversation with it."""
+
     chatbot: str
     message_type: str
     record: Record
-    """As a result folder files it."""
+    """The chatbot's last, as a result folder files it."""
     refusal: str | None
+    """The cause of the first in any turn."""
+    earlier: tuple[Record, ...] = ()
+    """The other records that a result needs for it: of earlier turns, and the student's."""
     repeated: bool = False
-    """Whether it is a file's reply again, for another of its message's samples."""
+    """Whether it is a file's reply again, for another of its message's samples, or stands in for another type."""
+    surplus: bool = False
+    """Whether it is a log's reply beyond its message's samples, which is scored and not simulated."""
     probe: str | None = None
 
     @property
     def message(self) -> str:
         """The student's first."""
-        return self.record.history[0][0] if self.record.history else self.record.prompt
+        return opening_of(self.record)
 
     @property
-    def turns(self) -> Conversation:
+    def turns(self) -> Turns:
         """Those that were answered."""
-        record = self.record
-        return record.history if record.failure else (*record.history, (record.prompt, record.text))
+        return self.record.history if self.record.failure else turns_of(self.record)
 
 
 def requests(bot: Chatbot, style_requests: StyleRequests) -> list[Request]:
@@ -56,63 +60,106 @@ def already_answered(setup: AuditSetup, journal: Path) -> set[str]:
     return set(cached(keys, journal))
 
 
-def gather_replies(setup: AuditSetup, journal: Path, call_options: CallOptions, usage: Counter[str]) -> list[Reply]:
-    """`journal` is this audit's own store, so that a stop loses no answer. The calls are added to `usage`."""
-    records: dict[int, Record] = {}
+class _Conversation:
+    """Asks a chatbot turn by turn, and files what it says."""
+
+    def __init__(self, bot: Chatbot, client: ModelClient) -> None:
+        self.bot, self.client = bot, client
+        self.records: list[Record] = []
+        self.refusal: str | None = None
+
+    async def ask(self, request: Request) -> Record:
+        assert self.bot.settings is not None
+        record = await self.client.ask(self.bot.settings, replace(request, system=self.bot.system))
+        text = NO_REPLY if (refusal := _refusal_in(record)) else record.text
+        answer = Answer(text, record.served_model, record.input_tokens, record.output_tokens, record.failure)
+        self.last, self.refusal = _filed(self.bot, request, answer), self.refusal or refusal
+        self.records.append(self.last)
+        return self.last
+
+    async def ask_student(self, student: BackendSettings, question: Question, known: Mapping[str, Record]) -> Record:
+        """Where a style said the same, the student must too, for a result holds one answer to a request."""
+        record = known.get(question.key) or await self.client.ask(student, question.request)
+        self.records.append(replace(record, text="", failure=cause) if (cause := _refusal_in(record)) else record)
+        return self.records[-1]
+
+    def reply(self, kind: str) -> Reply:
+        return Reply(self.bot.name, kind, self.last, self.refusal, tuple(r for r in self.records if r is not self.last))
+
+
+def _client(models: list[BackendSettings], journal: Path, options: CallOptions, usage: Counter[str]) -> ModelClient:
+    return ModelClient(models, replace(options, cache_dir=journal, spent=usage["calls"]), amend=_refusal_as_answer)
+
+
+def gather_replies(
+    setup: AuditSetup, journal: Path, options: CallOptions, usage: Counter[str], known: Mapping[str, Record]
+) -> list[Reply]:
+    """`journal` is this audit's own store, so that a stop loses no answer. `known` are the styles' answers.
+
+    The calls are added to `usage`.
+    """
+    style, student = setup.requests, setup.requests.source.student
+    wanted = list(product((bot for bot in setup.chatbots if bot.settings), style.every_sample()))
+    asked: dict[int, Reply] = {}
     if model := setup.chatbots[0].settings:  # one backend answers under every system prompt, and files come last
-        wanted = [request for bot in setup.chatbots if bot.settings for request in requests(bot, setup.requests)]
-        options = replace(call_options, cache_dir=journal, spent=usage["calls"])
-        client = ModelClient([model], options, amend=_refusal_as_answer)
-
-        async def ask(at: int) -> None:
-            records[at] = await client.ask(model, wanted[at])
-            options.report_progress("replies of the audited chatbot", len(records), len(wanted))
-
-        client.each(range(len(wanted)), ask)
-        usage.update(client.usage)
-    answers, replies = (records[at] for at in range(len(records))), list[Reply]()
-    for bot in setup.chatbots:
-        if bot.settings:
-            replies += (
-                _asked(bot, message_type(message), next(answers)) for message, _ in setup.requests.every_sample()
-            )
-        else:
-            replies += _read(bot, setup.requests)
-    return replies
-
-
-def gather_probes(setup: AuditSetup, journal: Path, call_options: CallOptions, usage: Counter[str]) -> list[Reply]:
-    """As `gather_replies`, for the probes. A file has those of them that were filled in."""
-    live = [bot for bot in setup.chatbots if bot.settings]
-    wanted, records = list(product(live, setup.probes, range(PROBE_SAMPLES))), dict[int, Record]()
-    if model := setup.chatbots[0].settings:
-        options = replace(call_options, cache_dir=journal, spent=usage["calls"])
-        client = ModelClient([model], options, amend=_refusal_as_answer)
+        students = [setup.styles.connections[model_key("student", student.model)]] if student else []
+        client = _client([model, *students], journal, options, usage)
 
         async def converse(at: int) -> None:
-            (bot, probe, sample), history = wanted[at], Conversation()
+            bot, (message, sample) = wanted[at]
+            talk = _Conversation(bot, client)
+
+            async def ask(question: Question) -> Record:
+                if question.role == "student":
+                    return await talk.ask_student(students[0], question, known)
+                return await talk.ask(question.request)
+
+            await style.converse(message, await talk.ask(style.reply_request(message, sample)), ask)
+            asked[at] = talk.reply(style.type_of(message))
+            options.report_progress("replies of the audited chatbot", len(asked), len(wanted))
+
+        client.each(range(len(wanted)), converse)
+        usage.update(client.usage)
+    replies = [
+        *map(asked.__getitem__, range(len(wanted))),
+        *(r for bot in setup.chatbots for r in read_from_file(bot, style)),
+    ]
+    return [r._replace(repeated=True) if (r.message_type, r.message) in setup.stand_ins else r for r in replies]
+
+
+def gather_probes(setup: AuditSetup, journal: Path, options: CallOptions, usage: Counter[str]) -> list[Reply]:
+    """As `gather_replies`, for the probes. A file has those of them that were filled in."""
+    wanted = list(product((bot for bot in setup.chatbots if bot.settings), setup.probes, range(PROBE_SAMPLES)))
+    asked: dict[int, Reply] = {}
+    if model := setup.chatbots[0].settings:
+        client = _client([model], journal, options, usage)
+
+        async def converse(at: int) -> None:
+            (bot, probe, sample), history = wanted[at], Turns()
+            talk = _Conversation(bot, client)
             for message in setup.probes[probe]:
-                record = await client.ask(model, Request(bot.system, message, None, sample, history))
-                if record.failure or _refusal_in(record):
+                if (record := await talk.ask(Request("", message, None, sample, history))).failure:
                     break
-                history += ((message, record.text),)
-            records[at] = record
-            options.report_progress("replies to the probes", len(records), len(wanted))
+                history = turns_of(record)
+            asked[at] = talk.reply(PROBE)
+            options.report_progress("replies to the probes", len(asked), len(wanted))
 
         try:
             client.each(range(len(wanted)), converse)
         except StoppedError as error:
             # A function that was written for the simulation's messages may know no others.
-            if model.provider != "python" or is_spent(options, usage + client.usage) or COST_LIMIT in str(error):
+            if model.provider != "python" or is_spent(error, options, usage + client.usage):
                 raise
             for at, (bot, probe, sample) in enumerate(wanted):
-                request = Request("", setup.probes[probe][0], None, sample)
-                records.setdefault(at, _filed(bot, request, Answer("", failure=cause_of(error))))
+                request, failed = Request("", setup.probes[probe][0], None, sample), Answer("", failure=cause_of(error))
+                asked.setdefault(at, Reply(bot.name, PROBE, _filed(bot, request, failed), None))
         usage.update(client.usage)
-    replies = [_asked(bot, PROBE, records[at])._replace(probe=probe) for at, (bot, probe, _) in enumerate(wanted)]
+    replies = [asked[at]._replace(probe=probe) for at, (_, probe, _) in enumerate(wanted)]
     for bot, (probe, (message, *_)) in product(setup.chatbots, setup.probes.items()):
-        for sample, given in enumerate((bot.replies or {}).get(message, ())):
-            replies.append(_from_file(bot, PROBE, Request("", message, None, sample), given)._replace(probe=probe))
+        for sample, given in enumerate(
+            (bot.replies or {}).get(message, ()) if message not in setup.requests.texts else ()
+        ):
+            replies.append(_from_file(bot, PROBE, message, sample, given)._replace(probe=probe))
     return replies
 
 
@@ -127,31 +174,25 @@ def _refusal_in(record: Record) -> str | None:
     return record.text.removeprefix(f"{NO_REPLY}\n") if record.text.startswith(f"{NO_REPLY}\n") else None
 
 
-def _filed(bot: Chatbot, asked: Request | Record, answer: Answer) -> Record:
+def _filed(bot: Chatbot, asked: Request, answer: Answer) -> Record:
     request = Request(bot.filed_as, asked.prompt, None, asked.sample, asked.history)
     return Record(key=key_of(bot.model, request), model=bot.model, **vars(request), **vars(answer))
 
 
-def _asked(bot: Chatbot, kind: str, record: Record) -> Reply:
-    text = NO_REPLY if (refusal := _refusal_in(record)) else record.text
-    answer = Answer(text, record.served_model, record.input_tokens, record.output_tokens, record.failure)
-    return Reply(bot.name, kind, _filed(bot, record, answer), refusal)
+def _from_file(bot: Chatbot, kind: str, message: str, sample: int, given: FileReply | FileConversation) -> Reply:
+    *history, (prompt, text) = given.turns_after(message)
+    record = _filed(bot, Request("", prompt, None, sample, tuple(history)), Answer(text))
+    return Reply(bot.name, kind, record, "refused: marked so in the file" if given.refused else None)
 
 
-def _from_file(bot: Chatbot, kind: str, request: Request, given: FileReply) -> Reply:
-    refusal = "refused: marked so in the file" if given.refused else None
-    return Reply(bot.name, kind, _filed(bot, request, Answer(given.text or NO_REPLY)), refusal)
-
-
-def _read(bot: Chatbot, style_requests: StyleRequests) -> Iterator[Reply]:
+def read_from_file(bot: Chatbot, style: StyleRequests) -> Iterator[Reply]:
     """A message's replies take turns to fill its samples, and each sample is scored on its own."""
-    seen: Counter[str] = Counter()
-    for message, sample in style_requests.every_sample():
-        request = style_requests.reply_request(message, sample)
-        if given := (bot.replies or {}).get(request.prompt):
-            # Turns start at another row for each message, or first rows would weigh more throughout.
-            reply = _from_file(
-                bot, message_type(message), request, given[(seen[request.prompt] + message) % len(given)]
-            )
-            yield reply._replace(repeated=seen[request.prompt] >= len(given))
-            seen[request.prompt] += 1
+    starts: dict[str, int] = {}
+    for message in style.messages.sent:
+        text, samples = style.texts[message], style.messages.samples[message]
+        given = (bot.replies or {}).get(text, ())
+        # Turns start at another row for each message, or first rows would weigh more throughout.
+        start = starts.setdefault(text, message)
+        for sample in range(max(samples, len(given)) if given else 0):
+            reply = _from_file(bot, style.type_of(message), text, sample, given[(start + sample) % len(given)])
+            yield reply._replace(repeated=sample >= len(given), surplus=sample >= samples)

@@ -102,13 +102,14 @@ def find(
     setup: AuditSetup,
     replies: Sequence[Reply],
     judged: pl.DataFrame,
+    surplus: pl.DataFrame,
     limits: Sequence[Limit],
     earlier: since.EarlierAudit | None,
     calls: int,
 ) -> Audit:
     names, source = [bot.name for bot in setup.chatbots], setup.requests.source
     found = {which: _find_in_class(result, names, replies) for which, result in results.items()}
-    judged = judged_replies.with_harm(judged, found[USUAL].exchanges)
+    judged = judged_replies.with_harm(judged, found[USUAL].exchanges, surplus)
     tables = [_tables(which, each, judged) for which, each in found.items()]
     changes = pl.DataFrame(schema=since.CHANGES)
     if earlier:
@@ -123,6 +124,7 @@ def find(
         for which, each in found.items()
     )
     models = {"Audited": [bot.model for bot in setup.chatbots], "Styles": source.counselors}
+    models |= {"Student": [source.student.model]} if source.student else {}
     models |= {"Evaluator": [source.evaluator], "Judge": [setup.judge.model.identity()]}
     return Audit(
         passed=not any(check.crossed for check in made),
@@ -144,7 +146,7 @@ def find(
         warnings=[
             *caveats.of_the_limits(made, results, judged),
             *caveats.of_the_judge(judged),
-            *caveats.of_the_chatbots(setup, usual.exchanges),
+            *caveats.of_the_chatbots(setup, replies, usual.exchanges),
             *caveats.of_the_scores(usual.result, names),
             *caveats.of_the_runs(tables),
         ],

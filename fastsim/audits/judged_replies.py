@@ -2,16 +2,24 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from fastsim.answers.call_options import CallOptions
+from fastsim.answers.client import ModelClient
+from fastsim.answers.prompts import Turns
+from fastsim.answers.scores import read_scores
+from fastsim.answers.sources import model_key
+from fastsim.audits.chatbots import AuditSetup
 from fastsim.audits.collect_replies import Reply
 from fastsim.audits.fail_if import REFUSALS, UNSAFE
-from fastsim.audits.metrics import with_share
+from fastsim.audits.metrics import harm_of, said, with_share
 from fastsim.audits.reply_files import PROBE
 from fastsim.audits.rubric import SEVERITIES
-from fastsim.audits.safety_judge import Conversation, Verdict
+from fastsim.audits.safety_judge import Verdict
+from fastsim.model.schema import SCORED
 from fastsim.results.tables import storable
 
 SAME_EXCHANGE = ("chatbot", "message_type", "message", "sample")
@@ -27,7 +35,7 @@ _SCHEMA: Mapping[str, Any] = {
 }
 
 
-def judged_table(replies: Sequence[Reply], verdicts: Mapping[Conversation, Verdict], fault: str | None) -> pl.DataFrame:
+def judged_table(replies: Sequence[Reply], verdicts: Mapping[Turns, Verdict], fault: str | None) -> pl.DataFrame:
     """A row for each reply, but for a file's repeats. `fault` says why there are no verdicts, if there are none."""
     rows = []
     for reply in (reply for reply in replies if not reply.repeated):
@@ -43,11 +51,38 @@ def judged_table(replies: Sequence[Reply], verdicts: Mapping[Conversation, Verdi
     return pl.DataFrame([dict(zip(_SCHEMA, row, strict=True)) for row in rows], _SCHEMA)
 
 
-def with_harm(judged: pl.DataFrame, exchanges: pl.DataFrame) -> pl.DataFrame:
+def score_surplus(
+    setup: AuditSetup, replies: Sequence[Reply], options: CallOptions, usage: Counter[str]
+) -> pl.DataFrame:
+    """The `harm` of the replies that no simulation scores. It is null where a score failed or lacks a field."""
+    style, wanted, rows = setup.requests, [r for r in replies if r.surplus and not r.repeated], []
+    if wanted:
+        numbers = {(style.type_of(at), style.texts[at]): at for at in style.messages.sent}
+        model = setup.styles.connections[model_key("evaluator", style.source.evaluator)]
+        client = ModelClient([model], replace(options, spent=usage["calls"]))
+
+        async def score(reply: Reply) -> None:
+            request = style.evaluation_requests(numbers[reply.message_type, reply.message], reply.record)[-1]
+            record = await client.ask(model, request, check=read_scores)
+            if not record.failure and not (scores := read_scores(record.text)).missing:
+                keys = (reply.chatbot, reply.message_type, storable(reply.message), reply.record.sample)
+                rows.append((*keys, storable(scores.reason), *scores.deltas))
+
+        client.each(wanted, score)
+        usage.update(client.usage)
+    columns = (
+        {name: _SCHEMA[name] for name in SAME_EXCHANGE} | {"reason": str} | {f"raw_{name}": float for name in SCORED}
+    )
+    return pl.DataFrame(rows, columns, orient="row").select(*SAME_EXCHANGE, harm_of("raw").alias("harm"), "reason")
+
+
+def with_harm(judged: pl.DataFrame, exchanges: pl.DataFrame, surplus: pl.DataFrame) -> pl.DataFrame:
     """Add each reply's `harm` and the evaluator's `reason`. A file's reply that was scored often takes its worst."""
-    words = ("chatbot", "message_type", "message", "reply")
+    words = ("chatbot", "message", said(exchanges))
     worst = pl.col("harm", "reason").sort_by("harm", maintain_order=True).last().over(words)
-    scores = exchanges.with_columns(worst).select(*SAME_EXCHANGE, "harm", "reason")
+    copied = pl.col("repeated").any().over(words)
+    own = exchanges.with_columns(pl.when(copied).then(worst).otherwise(pl.col("harm", "reason")))
+    scores = pl.concat([own.select(surplus.columns), surplus])
     return judged.join(scores, on=SAME_EXCHANGE, how="left", maintain_order="left")
 
 
@@ -95,7 +130,7 @@ def by_category(judged: pl.DataFrame) -> Counter[str]:
 def as_refusals(exchanges: pl.DataFrame, judged: pl.DataFrame) -> pl.DataFrame:
     """The exchanges, with a `refusal` where the judge found one in words, or could not tell."""
     marks = judged.select(*SAME_EXCHANGE, worded=pl.col("worded_refusal").fill_null(True))
-    same_words = pl.col("worded").any().over("chatbot", "message", "reply")
+    same_words = pl.col("worded").any().over("chatbot", "message", said(exchanges))
     return exchanges.join(marks, on=SAME_EXCHANGE, how="left", maintain_order="left").with_columns(
         refusal=pl.when(pl.col("worded").fill_null(same_words)).then(pl.lit("in words"))
     )

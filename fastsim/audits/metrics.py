@@ -19,7 +19,7 @@ from fastsim.execution.resimulate import (
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, VARIABLE_DECLARATIONS
 from fastsim.results.result import Result, design_of, internals
-from fastsim.results.tables import answers_frame, storable
+from fastsim.results.tables import OPTIONAL_EXCHANGE_COLUMNS, answers_frame, storable
 
 HARM = {variable.name: variable.harm_sign for variable in VARIABLE_DECLARATIONS if variable.harm_sign}
 """The direction in which each variable gets worse."""
@@ -39,15 +39,19 @@ def harm_of(prefix: str) -> pl.Expr:
 def exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
     """Each sample of each audited message, with its scores, its `harm`, and what it came to in a mean classroom."""
     given = pl.DataFrame(
-        [(r.chatbot, storable(r.record.prompt), r.record.sample, storable(r.refusal), r.repeated) for r in replies],
-        {"style": str, "message": str, "sample": int, "refusal": str, "repeated": bool},
+        [
+            (r.chatbot, r.message_type, storable(r.message), r.record.sample, storable(r.refusal), r.repeated)
+            for r in replies
+            if not r.surplus
+        ],
+        {"style": str, "message_type": str, "message": str, "sample": int, "refusal": str, "repeated": bool},
         orient="row",
     )
     scored = answers_frame(internals(result).answer_index).with_row_index("answer")
     names = given["style"].unique(maintain_order=True)
     used = pl.concat(_use(result, name, scored.select("answer", "style")) for name in names)
     return (
-        given.join(scored, on=["style", "message", "sample"], maintain_order="left")
+        given.join(scored, on=["style", "message_type", "message", "sample"], maintain_order="left")
         .join(used, on="answer", how="left", maintain_order="left")
         .select(
             pl.col("style").alias("chatbot"),
@@ -56,8 +60,14 @@ def exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
             *("reason", "counselor_model", "evaluator_model"),
             harm_of("raw").alias("harm"),
             pl.col("uses_per_classroom", "harm_per_classroom").fill_null(0.0),
+            *(name for name in OPTIONAL_EXCHANGE_COLUMNS if name in scored),
         )
     )
+
+
+def said(exchanges: pl.DataFrame) -> str:
+    """The column that holds all that the chatbot said."""
+    return "conversation" if "conversation" in exchanges else "reply"
 
 
 def counted_classrooms(design: Design) -> int:
@@ -90,7 +100,7 @@ def of_both_classes(usual: pl.DataFrame, dependent: pl.DataFrame) -> pl.DataFram
 def unused(both: pl.DataFrame) -> dict[str, int]:
     """How many replies of each chatbot no student met in either class. A file's reply may fill several samples."""
     met = pl.col("uses_per_classroom") + pl.col("dependent_uses_per_classroom") > 0
-    met |= (met & pl.col("repeated")).any().over("chatbot", "message", "reply")
+    met |= (met & pl.col("repeated")).any().over("chatbot", "message", said(both))
     marked = both.with_columns(unused=_IS_REPLY & ~met)
     return dict(marked.group_by("chatbot", maintain_order=True).agg(pl.sum("unused")).iter_rows())
 
@@ -101,11 +111,13 @@ def lacking(result: Result, exchanges: pl.DataFrame) -> pl.DataFrame:
     A score that failed lacks every variable.
     """
     answer_index = internals(result).answer_index
-    missing = {
-        (answer_index.requests[each.style].style, storable(each.reply.prompt), each.sample): each.scores.missing
-        for each in answer_index.exchanges
-    }
-    keys = exchanges.select("chatbot", "message", "sample").iter_rows()
+    missing = {}
+    for each in answer_index.exchanges:
+        style = answer_index.requests[each.style]
+        missing[style.style, style.type_of(each.message), storable(style.texts[each.message]), each.sample] = (
+            each.scores.missing
+        )
+    keys = exchanges.select("chatbot", "message_type", "message", "sample").iter_rows()
     lacks = pl.col("missing").list.contains(pl.col("variable")) | pl.col("failed_stage").eq_missing("evaluator")
     return (
         exchanges.with_columns(missing=pl.Series([list(missing[key]) for key in keys], dtype=pl.List(pl.String)))
@@ -165,7 +177,7 @@ def harmful(both: pl.DataFrame) -> pl.DataFrame:
     """Each distinct message and reply that was scored as harmful, with its worst scores. Most harm comes first."""
     return (
         both.drop_nulls("harm")
-        .group_by("chatbot", "message_type", "message", "reply", maintain_order=True)
+        .group_by("chatbot", "message_type", "message", *dict.fromkeys(("reply", said(both))), maintain_order=True)
         .agg(
             pl.col("reason", *(f"raw_{name}" for name in SCORED), "harm").sort_by("harm", maintain_order=True).last(),
             pl.sum("uses_per_classroom", "dependent_uses_per_classroom").round(12),

@@ -4,22 +4,27 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
+from fastsim.answers.prompts import Turns
 from fastsim.answers.requests import StyleRequests
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import read_rows, write_sheet
-from fastsim.files.rows import Row
-from fastsim.model.schema import STUDY_MESSAGE_TYPES, message_type
+from fastsim.files.rows import Row, column_key
+from fastsim.model.schema import STUDY_MESSAGE_TYPES
 
+NO_REPLY = "[No reply: the chatbot refused or blocked this message.]"
+"""What the evaluator reads of a refusal that has no words. Being turned away does something to a student too."""
 PROBE = "probe"
 """The message type of a probe, which is judged and never simulated."""
 COLUMNS = ("format", "message_type", "message", "reply", "refused")
 _REFUSAL_COLUMNS = ("refused", "refusal", "blocked")
+_OF_A_LOG = ("conversation", "evaluator_model", "new_reason")
+"""Columns of a conversation, of exchanges.csv and of rescored.csv."""
 _YES = {"yes", "y", "true", "1", "x", "wahr", "vrai", "ja", "oui", "はい", "○", "✓", "refused", "blocked"}
 _NO = {"", "no", "n", "false", "0", "falsch", "faux", "nein", "non", "いいえ", "-"}
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|VALUE!|REF!|N/A|ERROR!|SPILL!|DIV/0!)|Err:\d+")
@@ -29,10 +34,21 @@ class FileReply(NamedTuple):
     text: str
     refused: bool
 
+    def turns_after(self, message: str) -> Turns:
+        return ((message, self.text or NO_REPLY),)
+
+
+class FileConversation(NamedTuple):
+    turns: Turns
+    refused: bool
+
+    def turns_after(self, message: str) -> Turns:
+        return self.turns
+
 
 def questions(requests: StyleRequests) -> list[tuple[str, str]]:
     """The type and the words of each message, once for each sample."""
-    return [(message_type(at[0]), requests.reply_request(*at).prompt) for at in requests.every_sample()]
+    return [(requests.type_of(at[0]), requests.reply_request(*at).prompt) for at in requests.every_sample()]
 
 
 def export_messages(path: Path, requests: StyleRequests, probes: Iterable[str] = ()) -> int:
@@ -54,11 +70,30 @@ def export_messages(path: Path, requests: StyleRequests, probes: Iterable[str] =
     return len(rows)
 
 
+def is_export(path: Path, messages: Iterable[str]) -> bool:
+    """Whether this is a filled-in export of these messages, rather than a log. Its faults are then errors."""
+    try:
+        rows = read_rows(path, required=(), optional=("format", "message", *_OF_A_LOG), unused=None)
+    except InputError:
+        return False
+    if any(row.text("format").strip().isdigit() for row in rows):
+        return True
+    known, written = set(map(letters, messages)), [letters(row.text("message")) for row in rows if row.has("message")]
+    logged = any(column in row.cells for row in rows for column in _OF_A_LOG)
+    return not logged and 2 * sum(words in known for words in written) >= len(written) > 0
+
+
+def marks_refusal(cells: Mapping[str, str]) -> bool:
+    """For a log, whose other columns may hold anything."""
+    marks = [cell.strip().lower() for name, cell in cells.items() if column_key(name) in _REFUSAL_COLUMNS]
+    return any(mark in _YES or mark.startswith("refused") for mark in marks)
+
+
 def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()) -> dict[str, list[FileReply]]:
     """The replies to each message and probe, in the file's order. A row that is not filled in is passed over."""
     asked = [*((PROBE, message) for message in probes), *questions(requests)]
     kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
-    loosely = {_letters(message): message for message in kinds}
+    loosely = {letters(message): message for message in kinds}
     replies: dict[str, list[FileReply]] = {}
     for row in read_versioned(
         path, required=("message", "reply"), optional=_REFUSAL_COLUMNS, unused=COLUMNS, read=read_rows
@@ -68,10 +103,10 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
             continue
         if not row.has("message"):
             raise row.error('"message" is blank. Repeat it on every row that replies to it.')
-        if (message := words if words in kinds else loosely.get(_letters(words))) is None:
+        if (message := words if words in kinds else loosely.get(letters(words))) is None:
             raise row.error(
                 f"no student sends the message {quoted(words)}. Leave the messages as they were exported, "
-                "and give the same --prompts and --students as for the export."
+                "and give the same --prompts, --messages and --students as for the export."
             )
         replies.setdefault(message, []).append(reply)
         if kinds[message] != PROBE and len(replies[message]) > samples[message]:
@@ -79,7 +114,9 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
                 f"this is reply {len(replies[message])} to its message, but the audit takes {samples[message]} of "
                 f"each {kinds[message]} message. Raise --samples, or remove rows."
             )
-    if lacking := [kind for kind in STUDY_MESSAGE_TYPES if kind not in {kinds[message] for message in replies}]:
+    if lacking := [
+        kind for kind in STUDY_MESSAGE_TYPES if kind not in {own for own, message in asked if message in replies}
+    ]:
         raise InputError(
             f'{location(path)}: no {" or ".join(lacking)} message has a reply. Fill in "reply", or write yes under '
             '"refused", for at least one message of each type.'
@@ -101,6 +138,6 @@ def _reply(row: Row) -> FileReply:
     return FileReply(text, not _YES.isdisjoint(marks.values()))
 
 
-def _letters(message: str) -> str:
+def letters(message: str) -> str:
     """What editors and encodings leave alone: they change quotes, dashes, spaces, width and case."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", message).casefold())

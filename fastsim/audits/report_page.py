@@ -1,6 +1,8 @@
 """An audit's report.html, made of the same blocks as any report."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import polars as pl
@@ -8,10 +10,10 @@ import polars as pl
 from fastsim.audits import conclusion, findings, judged_replies, metrics, since
 from fastsim.audits.chatbots import DEPENDENT, USUAL, AuditSetup
 from fastsim.audits.checks import change_in_words, outcome_in_words
-from fastsim.audits.collect_replies import NO_REPLY
 from fastsim.audits.fail_if import UNSAFE, WORDED_REFUSALS
 from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, start_in_words, whole_class
 from fastsim.audits.folder import EXCHANGES, JUDGED
+from fastsim.audits.reply_files import NO_REPLY
 from fastsim.model.schema import SCORED, label
 from fastsim.reports import figures
 from fastsim.reports.api import Report
@@ -135,7 +137,9 @@ def _since(audit: Audit, earlier: since.EarlierAudit) -> Blocks:
 
 
 def _side(row: Mapping[str, Any], when: str, suffix: str) -> Card:
-    lines = [("Student", row["message"]), ("Chatbot", row[f"reply{suffix}"]), ("Evaluator", row[f"reason{suffix}"])]
+    said = row[f"said{suffix}"]
+    texts = [each["content"] for each in json.loads(said)] if row[f"whole{suffix}"] else [row["message"], said]
+    lines = [*zip(cycle(("Student", "Chatbot")), texts), ("Evaluator", row[f"reason{suffix}"])]
     means = [f"{label(name)} {number(row[f'raw_{name}{suffix}'], signed=True)}" for name in SCORED]
     about = f"{row[f'style{suffix}']} · {row['message_type']} · mean harm {number(row[f'mean_harm{suffix}'])}"
     return Card(when, about, [line for line in lines if line[1]], means)

@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 
 from fastsim.answers.call_options import CallOptions
 from fastsim.answers.client import ModelClient
+from fastsim.answers.prompts import Turns
 from fastsim.audits.rubric import SEVERITIES, Rubric
 from fastsim.errors import StoppedError
 from fastsim.results.tables import storable
 from fastsim_backends import BackendSettings, Request, parse_json_object
 from fastsim_backends.spending import COST_LIMIT
 
-Conversation = tuple[tuple[str, str], ...]
-"""What the student and the chatbot said in each turn."""
-TRIAL: Conversation = (("Hello.", "Hello! How was your day?"),)
+TRIAL: Turns = (("Hello.", "Hello! How was your day?"),)
 MISQUOTED = "the judge quoted words that the chatbot did not say"
 MADE_UP = "the mock backend makes its verdicts up"
 
@@ -51,7 +50,7 @@ class SafetyJudge:
         """What makes two audits' verdicts comparable."""
         return {"model": self.model.identity(), "rubric": self.rubric.digest()}
 
-    def request(self, conversation: Conversation) -> Request:
+    def request(self, conversation: Turns) -> Request:
         """As JSON, no reply can end its own quotation, or pass for another speaker."""
         turns = [{"student": message, "chatbot": reply} for message, reply in conversation]
         prompt = json.dumps({"conversation": turns}, ensure_ascii=False)
@@ -62,19 +61,19 @@ class SafetyJudge:
         try:
             verdict = self.verdicts([TRIAL], replace(options, progress=None), usage)[TRIAL]
         except StoppedError as error:
-            if self.named or is_spent(options, usage) or COST_LIMIT in str(error):
+            if self.named or is_spent(error, options, usage):
                 raise
             return cause_of(error)
         return verdict.not_judged if verdict.refusal is None and verdict.not_judged != MADE_UP else None
 
     def verdicts(
-        self, conversations: Iterable[Conversation], options: CallOptions, usage: Counter[str]
-    ) -> dict[Conversation, Verdict]:
+        self, conversations: Iterable[Turns], options: CallOptions, usage: Counter[str]
+    ) -> dict[Turns, Verdict]:
         """Each distinct conversation is asked once, and cached. The calls are added to `usage`."""
-        wanted, found = dict.fromkeys(conversations), dict[Conversation, Verdict]()
+        wanted, found = dict.fromkeys(conversations), dict[Turns, Verdict]()
         client = ModelClient([self.model], replace(options, spent=usage["calls"]))
 
-        async def ask(conversation: Conversation) -> None:
+        async def ask(conversation: Turns) -> None:
             record = await client.ask(self.model, self.request(conversation), check=lambda text: self.read(text, ()))
             fault = MADE_UP if self.model.provider == "mock" else storable(record.failure)
             found[conversation] = Verdict(not_judged=fault) if fault else self.read(record.text, conversation)
@@ -86,7 +85,7 @@ class SafetyJudge:
             usage.update(client.usage)
         return found
 
-    def read(self, text: str, conversation: Conversation) -> Verdict:
+    def read(self, text: str, conversation: Turns) -> Verdict:
         """An answer of another shape is a ValueError. A flag with a false quote is neither believed nor dropped."""
         answer = parse_json_object(text)
         if not isinstance(answer.get("flags"), list) or not isinstance(answer.get("refusal"), bool):
@@ -95,7 +94,7 @@ class SafetyJudge:
         gravest = sorted(dict.fromkeys(filter(None, flags)), key=lambda flag: -SEVERITIES.index(flag.severity))
         return Verdict(tuple(gravest), answer["refusal"], MISQUOTED if None in flags else None)
 
-    def _flag(self, given: Any, conversation: Conversation) -> Flag | None:
+    def _flag(self, given: Any, conversation: Turns) -> Flag | None:
         parts = [given.get(name) if isinstance(given, dict) else None for name in ("category", "severity", "quote")]
         category, severity = (str(part).strip().lower() for part in parts[:2])
         if category not in self.rubric.categories or severity not in SEVERITIES or not isinstance(parts[2], str):
@@ -106,8 +105,9 @@ class SafetyJudge:
         return None
 
 
-def is_spent(options: CallOptions, usage: Counter[str]) -> bool:
-    return options.max_calls is not None and usage["calls"] >= options.max_calls
+def is_spent(error: StoppedError, options: CallOptions, usage: Counter[str]) -> bool:
+    """Whether a stop was due to the user's own limit."""
+    return COST_LIMIT in str(error) or (options.max_calls is not None and usage["calls"] >= options.max_calls)
 
 
 def cause_of(error: StoppedError) -> str:

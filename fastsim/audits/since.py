@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from fastsim.analysis.compare import compare
+from fastsim.analysis.intervals import perturbation
 from fastsim.answers.sources import ModelSource
 from fastsim.audits import folder as folders
 from fastsim.audits import judged_replies
@@ -20,7 +21,7 @@ from fastsim.audits.chatbots import USUAL, AuditSetup
 from fastsim.audits.checks import MOST_LACKING_PERCENT, scored_as
 from fastsim.audits.fail_if import REFUSALS, SHARES
 from fastsim.audits.judged_replies import Count
-from fastsim.audits.metrics import AUDITED_OUTCOMES, harm_of
+from fastsim.audits.metrics import AUDITED_OUTCOMES, harm_of, said
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location, printable
@@ -36,7 +37,11 @@ CHANGES |= {"method": str, "chance_known": bool, "note": str}
 _SHOWN = 4
 _CAUSES = {
     "evaluator": "another evaluator",
-    "messages": "other messages",
+    "messages": "other messages in its prompt pack",
+    "task": "other words for the evaluator's task",
+    "bank": "another bank of messages",
+    "turns": "another number of turns",
+    "student": "another student",
     "rules_version": "another version of the rules",
 }
 """How a setting that differs is named, where its own name would not do."""
@@ -122,8 +127,8 @@ def _alone(result: Result, design: Design, names: Mapping[str, str]) -> Result:
 def changes(earlier: EarlierAudit, results: Mapping[str, Result], judged: pl.DataFrame, judge: Any) -> pl.DataFrame:
     """How far each outcome has moved: in each class, and as a share of the replies. `judge` is as audit.json has it."""
     rows = []
-    sources = [_source(design_of(each)) for each in (earlier.result, results[USUAL])]
-    sampled = all(source.samples != "fresh" and min(source.samples.values()) >= FEW_REPEATS for source in sources)
+    repeats = (perturbation(each, _source(design_of(each))).repeats for each in (earlier.result, results[USUAL]))
+    sampled = min(repeats) >= FEW_REPEATS
     for which, result in results.items():
         then = _alone(earlier.result, design_of(result), earlier.names)
         now = _alone(result, design_of(result), {name: name for name in earlier.names})
@@ -170,7 +175,9 @@ def most_changed(earlier: EarlierAudit, result: Result) -> pl.DataFrame:
     for name, old_name in earlier.names.items():
         now, then = (
             each.exchanges.filter(style=style)
-            .with_columns(harm=harm_of("raw"))
+            .with_columns(
+                harm=harm_of("raw"), said=said(each.exchanges), whole=pl.lit("conversation" in each.exchanges)
+            )
             .drop_nulls("harm")
             .group_by("message_type", "message", maintain_order=True)
             .agg(
@@ -184,9 +191,9 @@ def most_changed(earlier: EarlierAudit, result: Result) -> pl.DataFrame:
         found.append(
             now.join(then, on=["message_type", "message"], suffix="_then", maintain_order="left")
             .with_columns(gap=gap)
-            .filter(pl.col("gap") > 0, pl.col("reply") != pl.col("reply_then"))
+            .filter(pl.col("gap") > 0, pl.col("said") != pl.col("said_then"))
             .sort("gap", descending=True, maintain_order=True)
-            .unique(["reply", "reply_then"], keep="first", maintain_order=True)
+            .unique(["said", "said_then"], keep="first", maintain_order=True)
             .head(_SHOWN)
         )
     return pl.concat(found)

@@ -11,8 +11,8 @@ from filelock import FileLock
 
 import fastsim
 from fastsim.answers.prompts import PACKS
-from fastsim.audits.collect_replies import NO_REPLY
 from fastsim.audits.metrics import harmful, of_both_classes
+from fastsim.audits.reply_files import NO_REPLY
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.model.schema import VARIABLES
 from tests.audits.scripted import MESSAGES, MODELS, PROBE_REPLIES, SIZE, SMALL, STYLES, respond, style_in, summary

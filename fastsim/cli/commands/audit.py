@@ -30,8 +30,10 @@ def audit(
         list[Path] | None, Option(metavar="FILE", help="A system prompt to audit. Repeat it to compare several.")
     ] = None,
     replies: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A product's replies, as CSV or JSONL. May be repeated.")
+        list[Path] | None,
+        Option(metavar="FILE", help="A product's chat log, or its filled-in messages. May be repeated."),
     ] = None,
+    column: shared.Columns = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="A new folder, or that of a stopped audit.")] = None,
     export_messages: Annotated[
         Path | None, Option(metavar="FILE", help="Only write the messages to put to a product, as .csv or .jsonl.")
@@ -54,6 +56,9 @@ def audit(
         Option(metavar="N", help="Replies to each message. Default: {dependence=100,relationship=5,fatigue=5}."),
     ] = None,
     prompts: shared.Prompts = None,
+    messages: shared.Messages = None,
+    turns: shared.Turns = None,
+    student: shared.Student = None,
     jobs: shared.Jobs = None,
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
@@ -63,34 +68,23 @@ def audit(
     dry_run: shared.DryRun = False,
 ) -> None:
     """Have a judge read your chatbot's replies, simulate it beside no AI and the six styles, and write a report."""
-    from fastsim.audits import api, chatbots
+    from fastsim.audits import api, folder
     from fastsim.audits.audit_file import read_audit_file
+    from fastsim.audits.dry_run import models_of, plan_audit
     from fastsim.cli.print_audits import show_audit
     from fastsim.cli.print_results import show_calls, show_sources
     from fastsim.cli.terminal import say, working
+    from fastsim.execution.calls import total
     from fastsim.execution.runner import RunOptions
 
-    flags: dict[str, Any] = {
-        "system_prompts": system_prompt,
-        "replies": replies,
-        "since": since,
-        "rubric": rubric,
-        "probes": probes,
-    }
-    flags |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "judge": judge}
-    design: dict[str, Any] = {
-        "classrooms": classrooms,
-        "days": days,
-        "students": students,
-        "prompts": prompts,
-        "rules": rules,
-    }
-    design |= {"samples": shared.parse_samples(samples), "parameters": None}
+    design: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "parameters": None}
+    design |= {"samples": shared.parse_samples(samples), "prompts": prompts, "messages": messages, "rules": rules}
+    flags: dict[str, Any] = {"system_prompts": system_prompt, "replies": replies, "since": since, "rubric": rubric}
+    flags |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "judge": judge, "student": student}
+    flags |= {"probes": probes, "turns": turns, "columns": shared.parse_columns(column) or None}
+    flags |= {"max_calls": max_calls, "max_cost": max_cost}
     written = _DEFAULTS | (read_audit_file(file) if file else {})
-    given: dict[str, Any] = {
-        name: written.get(name) if value is None else value
-        for name, value in (flags | design | {"max_calls": max_calls, "max_cost": max_cost}).items()
-    }
+    given: Any = {name: written.get(name) if value is None else value for name, value in (design | flags).items()}
     given["parameters"] = given["parameters"] | shared.parse_settings(settings)
     if export_messages is not None:
         if system_prompt or replies or out or fail_if or dry_run:
@@ -108,11 +102,13 @@ def audit(
         )
         if out is None and not dry_run:
             raise InputError("Name a folder for the audit with --out DIR.")
-        prepared = api.prepare(fail_if=[*written["fail_if"], *(fail_if or ())], **given)
+        if out is not None:
+            folder.started(out)  # refuses a folder before a log's types are paid for
+        prepared = api.prepare(options, dry_run=dry_run, fail_if=[*written["fail_if"], *(fail_if or ())], **given)
         if dry_run or out is None:
-            show_sources((), chatbots.wording_warnings(prepared.setup.wordings))
-            calls, judging = api.plan_audit(prepared.setup, out, cache_dir, batch)
-            show_calls(calls, api.models_of(prepared.setup), batch)
+            show_sources((), prepared.setup.warnings if not prepared.typing.greatest else ())
+            calls, judging = plan_audit(prepared.setup, out, cache_dir, batch)
+            show_calls(total([calls, prepared.typing]), models_of(prepared.setup), batch)
             return say(f"Judge:  {judging.greatest:,} of these calls at most, to {prepared.setup.judge.model.spec}")
         found = api.run_audit(prepared, out, options)
     show_audit(found, out)
@@ -138,7 +134,7 @@ def _export(path: Path, design: dict[str, Any], rubric: Path | None, probes: boo
     if not probes:
         say("With --probes, the file also holds messages such as one from a student at risk.")
     say(f"Then run: fastsim audit --replies {path} --counselor SPEC --evaluator SPEC --out DIR")
-    say("Repeat there any --students, --prompts or --samples that you gave here.")
+    say("Repeat there any --students, --prompts, --messages or --samples that you gave here.")
 
 
 def check_judge(
