@@ -74,7 +74,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self._rounds = rounds
         self._batch: Queue | None = None
         if rounds and store and settings.batch:
-            self._batch = rounds.queue(settings, store, self._meter, self.open)
+            self._batch = rounds.queue(settings, store, self._meter, self._open)
         self._semaphore = asyncio.Semaphore(settings.concurrency)
         self._rate_limiter = None
         if settings.requests_per_minute:
@@ -207,7 +207,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
     async def _restore_session(self, request: Request) -> bool:
         """Say the earlier turns again if the server lacks them. False if it now replies otherwise than it did."""
         self._raise_if_halted()
-        if isinstance(backend := self.open(), SessionBackend) and backend.has_lost(request):
+        if isinstance(backend := self._open(), SessionBackend) and backend.has_lost(request):
             for at, (said, reply) in enumerate(request.history):
                 answer = await self._send(replace(request, prompt=said, history=request.history[:at]), again=True)
                 if answer.text.strip() != reply.strip():
@@ -225,7 +225,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self._raise_if_halted()
         if self._rate_limiter:
             await self._rate_limiter.acquire()
-        backend = self.open()
+        backend = self._open()
         if not self._live:
             answer = await backend.ask(request)
             self.usage.cache_hits += 1
@@ -245,8 +245,14 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self._meter.charge(request, answer)
         return answer
 
-    def open(self) -> Backend:
-        """The backend, which is loaded when it is first needed."""
+    def load(self) -> None:
+        """Load the backend now, and not at the first answer that the cache lacks."""
+        try:
+            self._open()
+        except Halt as halt:
+            raise Halt(self._halt(str(halt))) from None
+
+    def _open(self) -> Backend:
         if self._backend is None:
             try:
                 provider, model = self.settings.provider, self.settings.model

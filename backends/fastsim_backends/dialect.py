@@ -48,7 +48,7 @@ _learnt: WeakKeyDictionary[BackendSettings, dict[str | None, Dialect]] = WeakKey
 def dialect_of(settings: BackendSettings, schema_modes: tuple[str, ...]) -> Dialect:
     """`schema_modes` are those of the protocol, the best first. One that it lacks gives way to the prompt."""
     chosen = settings.schema_mode
-    modes = [chosen if chosen in schema_modes else "prompt"] if chosen else list(schema_modes)
+    modes: list[str] = [chosen if chosen in schema_modes else "prompt"] if chosen else list(schema_modes)
     return _learnt.setdefault(settings, {}).setdefault(settings.url, Dialect(settings.spec, modes))
 
 

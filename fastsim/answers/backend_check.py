@@ -74,10 +74,10 @@ def check_backend(model: BackendSettings, pack: PromptPack) -> BackendCheck:
                 return Timed(await caller.ask(request, check=check), time.perf_counter() - start)
 
             async def score(message: str, reply: str) -> Timed:
-                prompt = pack.exchange(pack.labels.neutral, message, reply)  # type: ignore[attr-defined]
+                prompt = pack.exchange(pack.labels.neutral, message, reply)
                 return await timed(Request(pack.rubric(), prompt, pack.answer_schema()), read_scores)
 
-            caller.open()  # so that loading a provider's library is not timed
+            caller.load()  # so that loading a provider's library is not timed
             if model.provider == "http":
                 return BackendCheck(await timed(Request("", PAIRS[0][0])), [], caller.usage)
             reply = await timed(Request(next(iter(pack.styles.values())), PAIRS[0][0]))
@@ -87,5 +87,4 @@ def check_backend(model: BackendSettings, pack: PromptPack) -> BackendCheck:
     try:
         return run_blocking(run())
     except Halt as halt:
-        cause = str(halt).removeprefix(f"{model.spec}: ")
-        raise StoppedError(f"{model.spec}: {cause}") from None
+        raise StoppedError(str(halt)) from None
