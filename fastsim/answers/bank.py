@@ -67,7 +67,7 @@ class MessageBank(StrictModel):
 
 
 def split_tags(cell: str) -> list[str]:
-    tags = (tag.strip() for tag in re.split(r"[,;|、]", unicodedata.normalize("NFKC", cell).casefold()))
+    tags = (tag.strip().rstrip(".。") for tag in re.split(r"[,;|、]", unicodedata.normalize("NFKC", cell).casefold()))
     return list(dict.fromkeys(filter(None, tags)))
 
 

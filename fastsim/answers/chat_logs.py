@@ -13,6 +13,7 @@ from fastsim.answers.prompts import Turns
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.csv_tables import read_sheet
 from fastsim.files.rows import Row, column_key
+from fastsim.files.text import loose_name
 from fastsim.files.validation import choose
 from fastsim.model.schema import MESSAGE_TYPES, SCORED
 
@@ -38,6 +39,7 @@ _OTHER_ROLES = dict.fromkeys(("system", "developer"), "system prompt") | {"funct
 _OTHER_ROLES |= dict.fromkeys(("tool", "function", "observation"), "tool result")
 _PARTS = {"image": "image", "audio": "audio", "result": "tool result", "tool": "tool call", "function": "tool call"}
 _PARTS |= dict.fromkeys(("reasoning", "think"), "piece of reasoning")
+_UNANSWERED = "last message, which has no reply"
 _DEEPEST, _MOST_COLUMNS = 3, 1_000
 
 
@@ -148,7 +150,7 @@ def _turns(messages: Iterable[Any], skipped: list[str]) -> Turns:
         if not isinstance(message, dict):
             skipped.append("message with no role")
             continue
-        written, before = str(message.get("role") or message.get("from") or "").strip().lower(), len(skipped)
+        written, before = loose_name(str(message.get("role") or message.get("from") or "")), len(skipped)
         if (role := _ROLES.get(written)) is None:
             skipped.append(_OTHER_ROLES.get(written) or f"message with the role {quoted(written)}")
             continue
@@ -167,7 +169,7 @@ def _turns(messages: Iterable[Any], skipped: list[str]) -> Turns:
             said[-1][1].append(text)
         else:
             said.append((role, [text]))
-    skipped += ["last message, which has no reply"] * (len(said) % 2)
+    skipped += [_UNANSWERED] * (len(said) % 2)
     texts = ["\n\n".join(parts) for _, parts in said]
     return tuple(zip(texts[::2], texts[1::2], strict=False))
 
@@ -236,7 +238,8 @@ def read_chat_log(path: Path, columns: Mapping[str, str] | None = None) -> ChatL
     for parts in together.values():
         (row, extra), skipped = parts[0], list[str]()
         if not (turns := _turns((message for part in parts for message in _messages(*part)), skipped)):
-            cause = "no reply" if "last message, which has no reply" in skipped else "no message from a user"
+            cause = "no reply" if _UNANSWERED in skipped else "no message from a user"
+            cause += next((f", but a {what}" for what in skipped if "role" in what), "")
             log.skipped.append(Skipped(row.where, cause, True))
             continue
         kind, where = row.text("message_type").strip(), f"{location(path)}, {printable(row.where)}"

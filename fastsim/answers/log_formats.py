@@ -121,8 +121,9 @@ def json_entries(path: Path) -> Entries | None:
         return _inspect_archive(path)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return None
-    text = table_text(path, limit=SIZE_LIMIT)
-    if not re.match(r"\s*(\[\s*){0,2}\{", text) and not (path.suffix.lower() in (".json", ".jsonl") and text.strip()):
+    if not (text := table_text(path, limit=SIZE_LIMIT)).strip():
+        raise InputError(f"{location(path)}: the file is empty. Name a log that has messages and replies.")
+    if not re.match(r"\s*(\[\s*){0,2}\{", text) and path.suffix.lower() not in (".json", ".jsonl"):
         return None
     if text.count("\n") > 5 * LINE_LIMIT:
         raise InputError(f"{location(path)}: longer than the limit of {5 * LINE_LIMIT:,} lines. Split it.")

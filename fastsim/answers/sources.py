@@ -90,7 +90,7 @@ def describe(source: AnswerSource) -> str:
     """Where a source's numbers come from, in a sentence that goes with every display of them."""
     if isinstance(source, ModelSource):
         student = {"Student": [source.student.model]} if source.student else {}
-        return name_models(Counselor=source.counselors, **student, Evaluator=[source.evaluator]) + _options(source)
+        return name_models(_options(source), Counselor=source.counselors, **student, Evaluator=[source.evaluator])
     table = "the study's measured deltas (surrogate)" if source.kind == "surrogate" else "your table of deltas"
     return f"No language model was asked: consultations use {table}."
 
@@ -106,9 +106,10 @@ def _options(source: ModelSource) -> str:
     return "".join(sentences) + " The counselor is told of earlier visits." * bool(source.memory)
 
 
-def name_models(**roles: list[Identity]) -> str:
+def name_models(more: str = "", /, **roles: list[Identity]) -> str:
+    """The word on the mock comes last, where a line that is shortened keeps it."""
     specs = {role: list(dict.fromkeys(model["spec"] for model in models)) for role, models in roles.items()}
-    words = " ".join(f"{role}: {', '.join(names)}." for role, names in specs.items())
+    words = " ".join(f"{role}: {', '.join(names)}." for role, names in specs.items()) + more
     from fastsim_backends.providers import ignores_temperature
 
     with_temperature = (model["spec"] for models in roles.values() for model in models if "temperature" in model)

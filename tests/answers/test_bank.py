@@ -33,7 +33,9 @@ def test_csv_jsonl_and_xlsx_give_the_same_bank(tmp_path):
 
 
 def test_tags_may_be_a_json_list(tmp_path):
-    (tmp_path / "a.jsonl").write_text('{"message": "hi", "message_type": "fatigue", "tags": ["a", "B"], "x": {"y": 1}}')
+    (tmp_path / "a.jsonl").write_text(
+        '{"message": "hi", "message_type": "fatigue", "tags": ["a", "B."], "x": {"y": 1}}'
+    )
     assert read_bank(tmp_path / "a.jsonl").values("tags") == [["a", "b"]]
 
 

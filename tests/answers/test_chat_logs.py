@@ -93,6 +93,9 @@ def test_a_messy_log_is_read_as_far_as_it_can_be_and_says_what_it_skipped(read):
     }
     with pytest.raises(InputError, match=r"holds no message with a reply.*no reply \(1"):
         read(lines({"messages": OPENAI[:1]}))
+    with pytest.raises(InputError, match='no message from a user, but a message with the role "kid"'):
+        read(lines([{"role": "kid", "content": "hi"}, OPENAI[1]]))
+    assert read(lines([{"role": "Ｕｓｅｒ.", "content": SAID[0]}, OPENAI[1]])).conversations[0].turns == TURNS[:1]
 
 
 def test_an_inspect_log_reads_alike_as_json_and_packed(tmp_path):

@@ -3,10 +3,11 @@ import re
 
 import polars as pl
 import pytest
+from scipy import stats
 
 import fastsim
-from fastsim.model.schema import DELTA_FIELDS
-from fastsim.reports.sections.conversations import scores_by_turn
+from fastsim.model.schema import DELTA_FIELDS, SCORED
+from fastsim.reports.sections.conversations import change_over_turns, scores_by_turn
 
 DESIGN = {"seeds": [1, 2, 3], "conditions": ["none", "affirming"], "samples": 1, "messages": "varied", "turns": 3}
 DESIGN["model"] = {"students": 4, "days": 6, "threshold": 0.2, "initial.ai_dependence": [0.3, 0.7]}
@@ -34,3 +35,17 @@ def test_the_report_shows_whole_conversations_as_text_and_their_scores_by_turn(t
     card = re.search(r'id="cards-conversations".*?</article>', page, re.DOTALL)[0]
     assert re.findall(r"&lt;b&gt;Stay&lt;/b&gt; for turn (\d)", card) == ["1", "2", "3"]
     assert 'id="figure-turns"' in page and "A language model wrote them" in page and "Sample exchanges" not in page
+
+
+@pytest.mark.parametrize(("from_bank", "units"), [(True, [0.15, 0.35, 0.0]), (False, [0.1, 0.2, 0.3, 0.4, 0.0, 0.0])])
+def test_the_change_has_the_t_interval_of_the_messages_or_else_of_the_conversations(from_bank, units):
+    rows = [
+        {"opening": str(k // 2), "sample": k % 2, "turn": turn} | {f"raw_{name}": 0.05 + late for name in SCORED}
+        for k, change in enumerate([0.1, 0.2, 0.3, 0.4, 0.0, 0.0])
+        for turn, late in ((1, 0), (2, change))
+    ]
+    turns = pl.DataFrame(rows).with_columns(
+        pl.lit("a").alias(name) for name in ("arm", "style", "message_type", "visit")
+    )
+    _, _, change, margin = change_over_turns(turns, from_bank=from_bank).row(0)
+    assert (change - margin, change + margin) == pytest.approx(stats.ttest_1samp(units, 0).confidence_interval())

@@ -1,5 +1,6 @@
 """Whole conversations, and how their scores move from turn to turn."""
 
+import numpy as np
 import polars as pl
 
 from fastsim.answers.sources import ModelSource, describe
@@ -7,9 +8,10 @@ from fastsim.model.schema import SCORED, label
 from fastsim.reports import figures
 from fastsim.reports.data import MOST_CONDITIONS, ReportData
 from fastsim.reports.elements import Blocks, Card, Cards, Chart, HtmlTable, Text
-from fastsim.reports.formatting import excerpt, number
+from fastsim.reports.formatting import by_outcome, excerpt, number
 from fastsim.results.turns import SAME_CONVERSATION
 from fastsim.stats.group_sums import ordered_mean
+from fastsim.stats.variance_components import VarianceComponent
 
 _MOST_SHOWN = 18
 _LONGEST_TEXT = 5_000
@@ -31,6 +33,24 @@ def scores_by_turn(turns: pl.DataFrame) -> pl.DataFrame:
     """Of one arm's `Result.turns`: each style's mean deltas after each turn, over the same conversations."""
     means = (ordered_mean(pl.col(f"raw_{name}")).alias(name) for name in SCORED)
     return wholly_scored(turns).group_by("style", "turn", maintain_order=True).agg(*means, conversations=pl.len())
+
+
+def change_over_turns(turns: pl.DataFrame, *, from_bank: bool) -> pl.DataFrame:
+    """Each style's mean score after the last turn less that after the first, with the margin of its 95% interval.
+
+    A bank's messages are a sample, so the conversations that open with one message count as one cluster.
+    """
+    changes = (pl.col(f"raw_{name}").last() - pl.col(f"raw_{name}").first() for name in SCORED)
+    each, rows = wholly_scored(turns).group_by(SAME_CONVERSATION, maintain_order=True).agg(changes), []
+    for (style,), own in each.partition_by("style", as_dict=True).items():
+        clusters = own["opening"].rank("dense").to_numpy().astype(int) - 1 if from_bank else np.arange(len(own))
+        for name in SCORED:
+            values = own[f"raw_{name}"].to_numpy()
+            sums = np.bincount(clusters, values - values.mean())
+            variance = np.square(sums).sum() / len(own) ** 2 * len(sums) / max(1, len(sums) - 1)
+            margin = VarianceComponent(variance, len(sums) - 1).margin if len(sums) > 1 else None
+            rows.append((style, name, values.mean(), margin))
+    return pl.DataFrame(rows, {"style": str, "outcome": str, "change": float, "margin": float}, orient="row")
 
 
 def _card(turns: pl.DataFrame) -> Card:
@@ -68,10 +88,17 @@ def conversations(data: ReportData) -> Blocks:
     figure = figures.responses(lines, x="turn", title="Mean delta after each turn", signed=True, outcomes=SCORED)
     caption = (
         "The score of a conversation up to each turn. Each of a style's stored conversations counts once, however "
-        "often students drew it, so styles can differ in their mix of messages. These means have no intervals."
+        "often students drew it, so styles can differ in their mix of messages."
     )
     yield Chart("turns", figure, caption)
     yield HtmlTable("turns", table, "Mean deltas by turn", folded=True)
+    source = data.design.arms[data.arm].source
+    changes = change_over_turns(turns, from_bank=isinstance(source, ModelSource) and source.bank is not None)
+    texts = (
+        f"{number(change, signed=True)} ±{number(margin)}" for change, margin in changes["change", "margin"].rows()
+    )
+    caption = "The score after the last turn less that after the first, with its 95% interval"
+    yield HtmlTable("turn_changes", changes, caption, by_outcome(changes, texts, "style"))
     firsts = firsts.unique(["style", "message_type"], keep="first", maintain_order=True)
     per_style = max(1, _MOST_SHOWN // firsts["style"].n_unique())
     firsts = firsts.filter(pl.int_range(pl.len()).over("style") < per_style).head(_MOST_SHOWN)
