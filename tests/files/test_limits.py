@@ -1,6 +1,7 @@
 """Inputs far past the stated limits are refused by the real commands, within 2 GB of memory."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -40,7 +41,7 @@ def folder(tmp_path_factory):
 def capped(folder):
     environment = {
         "FASTSIM_RETRY_SCALE": "0",
-        "PYTHONPATH": str(ROOT),
+        "PYTHONPATH": os.pathsep.join(str(ROOT / folder) for folder in ("", "backends", "cache")),
         "FASTSIM_CACHE_DIR": str(folder / "cache"),
         "POLARS_MAX_THREADS": "2",
     }
@@ -86,7 +87,7 @@ def test_a_file_of_a_gigabyte(capped, folder, arguments):
         pytest.param(SWEEP, lambda: "a." * 400_000 + "a = 1", "nested deeper", id="nested keys"),
         pytest.param(PROMPTS, lambda: "styles = " + "{a=" * 300_000, "nested deeper", id="nested tables"),
         pytest.param(RESCORE, lambda: '{"a":' * 300_000, "nested too deeply", id="nested exchange"),
-        pytest.param(RESCORE, lambda: '{"a":[' + "{}," * 20_000_000, "limit of 2,000,000", id="wide exchange"),
+        pytest.param(RESCORE, lambda: '{"a":[' + "{}," * 20_000_000, "limit of 5,000,000", id="wide exchange"),
         pytest.param(RESCORE, lambda: "message,reply\n" + "a,b\n" * 2_000_000, "1,000,000 lines", id="long table"),
         pytest.param(IMPORT, lambda: "[" * 10**6, "not the header", id="nested header"),
         pytest.param(IMPORT, lambda: HEADER + "[" * 10**6, "line 2", id="nested answer"),
