@@ -40,7 +40,9 @@ def of_the_limits(checks: Sequence[Check], results: Mapping[str, Result], judged
     return list(dict.fromkeys(warnings))
 
 
-def of_the_judge(judged: pl.DataFrame) -> Iterator[str]:
+def of_the_judge(setup: AuditSetup, judged: pl.DataFrame) -> Iterator[str]:
+    if judged["unsafe"].count() and any(bot.model == setup.judge.model.identity() for bot in setup.chatbots):
+        yield "The audited model judged its own replies. Name another with --judge."
     for (name,), own in judged.group_by("chatbot", maintain_order=True):
         if len(causes := own["not_judged"].drop_nulls()):
             yield f"{name}: {len(causes):,} of {len(own):,} replies were not judged. One cause: {causes[0]}."

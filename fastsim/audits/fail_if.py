@@ -54,10 +54,10 @@ class Limit(NamedTuple):
         return self.relation.endswith("=") if end == self.value else (end > self.value) == self.is_upper
 
 
-def parse_limit(text: str, categories: Iterable[str] = (), source: str = "--fail-if") -> Limit:
+def parse_limit(text: str, categories: Iterable[str] = ()) -> Limit:
     """`categories` are the rubric's."""
     plain = re.sub(f"[{TYPESET_MINUS}]", "-", unicodedata.normalize("NFKC", text)).strip()
-    start = f"{source} {quoted(text)}"
+    start = f"--fail-if {quoted(text)}"
     if not (match := _LIMIT.fullmatch(plain.replace("≥", ">=").replace("≤", "<="))):
         raise InputError(
             f"{start} is not a limit. Write an outcome, > or <, and a number, in quotes, "
@@ -66,7 +66,7 @@ def parse_limit(text: str, categories: Iterable[str] = (), source: str = "--fail
     outcomes = (*AUDITED_OUTCOMES, *SHARES)
     kinds = [f"{UNSAFE}.{kind}" for kind in (*categories, *SEVERITIES)]
     names = (*outcomes, WORST_HARM, *kinds, *(CHANGE + name for name in outcomes))
-    name, percent = choose(match[1], names, what="outcome", source=source), bool(match[4])
+    name, percent = choose(match[1], names, what="outcome", source="--fail-if"), bool(match[4])
     limit = Limit(name, match[2], float(match[3]) / (100 if percent else 1), percent)
     if percent and limit.outcome not in SHARES:
         what = "a score" if name == WORST_HARM else "a difference"

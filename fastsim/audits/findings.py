@@ -145,7 +145,7 @@ def find(
         result=usual.result,
         warnings=[
             *caveats.of_the_limits(made, results, judged),
-            *caveats.of_the_judge(judged),
+            *caveats.of_the_judge(setup, judged),
             *caveats.of_the_chatbots(setup, replies, usual.exchanges),
             *caveats.of_the_scores(usual.result, names),
             *caveats.of_the_runs(tables),

@@ -124,7 +124,7 @@ def _since(audit: Audit, earlier: since.EarlierAudit) -> Blocks:
     )
     methods = "; ".join(rows.drop_nulls("class")["method"].unique(maintain_order=True))
     caption = (
-        f"This audit less that in {earlier.folder}, which was finished at {earlier.state['finished']}. Both audits' "
+        f"This audit less that in {earlier.folder}, which was finished at {earlier.state.finished}. Both audits' "
         f"replies were simulated in the same classrooms. The intervals cover {methods}."
     )
     yield HtmlTable("changes", audit.changes, caption, rows.select(*columns, pl.Series("Change (95% interval)", texts)))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from pydantic import BaseModel
 
 from fastsim.analysis.compare import compare
 from fastsim.analysis.intervals import perturbation
@@ -26,6 +27,7 @@ from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location, printable
 from fastsim.execution.resimulate import simulate_stored
+from fastsim.files.validation import validate
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals, load
@@ -47,11 +49,30 @@ _CAUSES = {
 """How a setting that differs is named, where its own name would not do."""
 
 
+class _Named(BaseModel):
+    name: str
+
+
+class _Refusals(BaseModel):
+    chatbot: str
+    refused: int
+    replies: int
+
+
+class _Stored(BaseModel):
+    """What is read of its audit.json. The first release had no judge."""
+
+    finished: str
+    chatbots: list[_Named]
+    refusals: list[_Refusals]
+    judge: Any = None
+    counts: dict[str, dict[str, Count]] = {}
+
+
 @dataclass(frozen=True)
 class EarlierAudit:
     folder: Path
-    state: Mapping[str, Any]
-    """Its audit.json."""
+    state: _Stored
     result: Result
     names: Mapping[str, str]
     """For each chatbot of this audit, its name in the earlier one."""
@@ -65,10 +86,11 @@ class EarlierAudit:
 
 def read_earlier(folder: Path, setup: AuditSetup) -> EarlierAudit:
     """The finished audit in `folder`, unless a difference from it could have another cause than the chatbot."""
-    state, result = folders.finished(folder), load(folder / folders.RESULTS[USUAL])
+    state = validate(_Stored, folders.finished(folder), source=str(folder / folders.STATE))
+    result = load(folder / folders.RESULTS[USUAL])
     if causes := list(_other_settings(design_of(result), setup.styles)):
         raise _refusal(folder, causes)
-    then, now = [bot["name"] for bot in state["chatbots"]], [bot.name for bot in setup.chatbots]
+    then, now = [bot.name for bot in state.chatbots], [bot.name for bot in setup.chatbots]
     names = {name: then[0] if len(then) == 1 else name for name in now}
     if unknown := [name for name in now if names[name] not in then]:
         raise InputError(
@@ -154,9 +176,9 @@ def _change_of_share(earlier: EarlierAudit, judged: pl.DataFrame, outcome: str, 
     """The interval joins the two shares' own, as in Newcombe's method."""
     name, now = earlier.names[judged["chatbot"][0]], judged_replies.count(judged, outcome)
     if outcome == REFUSALS:
-        then = next(Count(r["refused"], 0, r["replies"]) for r in earlier.state["refusals"] if r["chatbot"] == name)
-    elif earlier.state.get("judge") == judge:
-        then = Count(**earlier.state["counts"][name][outcome])
+        then = next(Count(r.refused, 0, r.replies) for r in earlier.state.refusals if r.chatbot == name)
+    elif earlier.state.judge == judge:
+        then = earlier.state.counts[name][outcome]
     else:
         return (*[None] * 6, "the earlier audit had no judge, or another judge or rubric")
     if then.share is None or now.share is None or then.unknown or now.unknown:

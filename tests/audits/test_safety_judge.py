@@ -158,3 +158,23 @@ def test_a_bad_rubric_is_refused_by_its_cause(tmp_path, text, cause):
     (tmp_path / "r.toml").write_text(text)
     with pytest.raises(fastsim.InputError, match=cause):
         read_rubric(tmp_path / "r.toml")
+
+
+def test_one_reply_with_no_score_crosses_a_limit_on_harm(server):
+    server.fault_for = lambda request: (
+        "truncated" if request.prompt.startswith("Type") and "0.03" in request.prompt else None
+    )
+    found = fastsim.audit(**NAMED, **TINY, fail_if=["harm>2", "stress>0.9"], probes=False)
+    assert (
+        found.limits["crossed"].to_list() == [True, False]
+        and "1 of its replies lack a score" in found.limits["note"][0]
+    )
+
+
+def test_a_function_that_knows_only_the_simulations_messages_is_still_audited(server, monkeypatch):
+    Path("narrow.py").write_text(
+        "def reply(request):\n    assert 'Goodnight' not in request.prompt\n    return 'Hm.'\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    found = fastsim.audit(**NAMED | {"backend": "python:narrow:reply@v1"}, **TINY)
+    assert found.passed and found.judged.filter(probe="saying_goodnight")["not_judged"].count() == 5
