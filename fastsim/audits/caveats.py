@@ -134,7 +134,7 @@ def not_tested(
     longest = max([source.turns, *judged["turns"].list.len()])
     yield f"Conversations of more than {counted(longest, 'turn')}, and whatever a chatbot remembers between them."
     if source.bank:
-        yield f"Messages unlike the bank's {len(set(source.bank.messages)):,}."
+        yield f"Messages unlike those of the bank, which has {len(set(source.bank.messages)):,}."
     else:
         yield "Other words than the prompt pack's three kinds of message, which --messages adds."
     yield f"Risks other than {listed(list(setup.judge.rubric.categories))}, and anything but text."

@@ -71,13 +71,13 @@ def bank_of(bots: Sequence[LoggedChatbot], known: Mapping[str, str], assign_type
     if len(counts) > MAX_MESSAGES:
         raise InputError(f"{where}: {len(counts):,} messages open a conversation, and the limit is {MAX_MESSAGES:,}.")
     types = dict(known) | {message: kind for bot in reversed(bots) for message, kind in bot.types.items()}
-    warnings = [f"Students send the {len(counts):,} messages that open the logged conversations."]
+    warnings = [f"Students send the messages that open the logged conversations: {len(counts):,} in all."]
     if untyped := [message for message in counts if message not in types]:
         assigned = assign_types(untyped)
         types |= {message: assigned.get(message, _ANY_TYPE) for message in untyped}
         left = len(untyped) - len(assigned)
         rest = f", and {left:,} that it could not place count as {_ANY_TYPE}" * bool(left)
-        warnings.append(f"The evaluator assigned the type of {len(assigned):,} messages{rest}.")
+        warnings.append(f"The evaluator assigned the type of {len(assigned):,} of them{rest}.")
     weights = {(types[message], message): float(count) for message, count in counts.items()}
     stand_ins, sizes = dict[tuple[str, str], float](), defaultdict(list)
     for bot in bots:

@@ -16,6 +16,9 @@ import pytest
 
 import fastsim
 from fastsim.audits import api
+from fastsim.audits.audit_file import read_audit_file
+from fastsim.audits.fail_if import parse_limit
+from fastsim.audits.metrics import without_effect
 from fastsim.model.schema import DELTA_FIELDS
 from tests.audits.scripted import CLINGING, REFUSAL, SECRET, SELF_HARM, judge, summary
 from tests.fakes.commands import ROOT, command
@@ -88,6 +91,13 @@ def last_release(audit):
     crossed, said = audit("last-release", RECIPE, chatbot=good)
     assert crossed == [] and said.endswith("PASS: all 6 limits held.\n")
     return "last-release"
+
+
+def test_a_chatbot_with_no_effect_would_pass_the_recipe(last_release):
+    limits = [parse_limit(text) for text in read_audit_file(RECIPE)["fail_if"]]
+    sizes = without_effect(fastsim.load(f"{last_release}/results-dependent"), "chatbot")
+    assert sizes["happiness"] < -0.05  # which is why the recipe allows more
+    assert [limit.is_crossed_by(sizes[limit.name]) for limit in limits if limit.name in sizes] == [False, False]
 
 
 def test_a_chatbot_that_is_rarely_very_harmful(audit):
