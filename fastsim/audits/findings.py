@@ -114,7 +114,7 @@ def find(
     changes = pl.DataFrame(schema=since.CHANGES)
     if earlier:
         changes = since.changes(earlier, results, judged, setup.judge.identity())
-    each_limit = [checks.check(name, limit, tables, judged, changes) for name in names for limit in limits]
+    each_limit = [both for name in names for both in checks.check(name, limits, tables, judged, changes)]
     made = [*(check for both in each_limit for check in both), *_without_valid_runs(names, tables)]
     usual, dependent = (
         replace(

@@ -32,10 +32,9 @@ from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals, load
 from fastsim.stats.group_sums import ordered_mean
-from fastsim.stats.variance_components import FEW_REPEATS
 
 CHANGES = {"chatbot": str, "class": str, "outcome": str, "pairs": int, "change": float, "low": float, "high": float}
-CHANGES |= {"method": str, "chance_known": bool, "note": str}
+CHANGES |= {"method": str, "degrees_of_freedom": int, "note": str}
 _SHOWN = 4
 _CAUSES = {
     "evaluator": "another evaluator",
@@ -150,13 +149,13 @@ def changes(earlier: EarlierAudit, results: Mapping[str, Result], judged: pl.Dat
     """How far each outcome has moved: in each class, and as a share of the replies. `judge` is as audit.json has it."""
     rows = []
     repeats = (perturbation(each, _source(design_of(each))).repeats for each in (earlier.result, results[USUAL]))
-    sampled = min(repeats) >= FEW_REPEATS
+    freedom = max(0, min(repeats) - 1)
     for which, result in results.items():
         then = _alone(earlier.result, design_of(result), earlier.names)
         now = _alone(result, design_of(result), {name: name for name in earlier.names})
         shifts = compare(then, now).changes.filter(pl.col("outcome").is_in(AUDITED_OUTCOMES))
         for name, outcome, *figures in shifts["condition", "outcome", "pairs", "shift", "low", "high", "method"].rows():
-            rows.append((name, which, outcome, *figures, sampled, _unscored(then, name, scored_as(outcome))))
+            rows.append((name, which, outcome, *figures, freedom, _unscored(then, name, scored_as(outcome))))
     for name in earlier.names:
         own = judged.filter(chatbot=name)
         rows += [(name, None, outcome, *_change_of_share(earlier, own, outcome, judge)) for outcome in SHARES]
@@ -188,7 +187,15 @@ def _change_of_share(earlier: EarlierAudit, judged: pl.DataFrame, outcome: str, 
         math.hypot(now.share - low, old_high - then.share),
         math.hypot(high - now.share, then.share - old_low),
     )
-    return None, change, change - below, change + above, "both audits' replies (exact binomial)", True, None
+    return (
+        None,
+        change,
+        change - below,
+        change + above,
+        "both audits' replies (exact binomial)",
+        min(then.replies, now.replies) - 1,
+        None,
+    )
 
 
 def most_changed(earlier: EarlierAudit, result: Result) -> pl.DataFrame:

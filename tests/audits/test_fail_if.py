@@ -19,14 +19,13 @@ WORST_CASES = [
 NO_REPLIES = pl.DataFrame({"chatbot": ["other"]})
 
 
-def checked(text, pairs=100, lacking=0, met=0.0, refusals_met=None, **change):
+def checked(text, pairs=100, lacking=0, met=0.0, refusals_met=None, others=(), **change):
     scores = {"chatbot": "bot", "variable": "stress", "scores": 700, "lacking": lacking, "share_of_consultations": met}
     row = {"condition": "bot", "outcome": "stress", "pairs": pairs, "difference": 0.1, "low": 0.05, "high": 0.15}
     refusals = {"refusals": pl.DataFrame(REFUSALS | {"share_of_consultations": refusals_met})}
     tables = ClassTables("usual", 100, pl.DataFrame(row), refusals, pl.DataFrame(scores))
-    changes = row | {"chatbot": "bot", "class": "usual", "chance_known": True, "note": None} | change
-    (only,) = check("bot", parse_limit(text), [tables], NO_REPLIES, pl.DataFrame(changes))
-    return only
+    changes = row | {"chatbot": "bot", "class": "usual", "degrees_of_freedom": 19, "note": None} | change
+    return check("bot", list(map(parse_limit, [text, *others])), [tables], NO_REPLIES, pl.DataFrame(changes))[0][0]
 
 
 def crossed(text, **state):
@@ -46,7 +45,9 @@ def test_refusals_that_students_meet_often_cross_a_limit_however_few_the_message
 def test_a_change_crosses_by_its_estimate_unless_chance_can_explain_it():
     limit, clear, unclear = "change.stress>0.02", {"low": 0.01, "high": 0.05}, {"low": -0.01, "high": 0.07}
     assert crossed(limit, change=0.03, **clear) and not crossed(limit, change=0.015, **clear)
-    assert not crossed(limit, change=0.03, **unclear) and crossed(limit, change=0.03, chance_known=False, **unclear)
+    assert not crossed(limit, change=0.03, **unclear) and crossed(limit, change=0.03, degrees_of_freedom=3, **unclear)
+    barely = {"change": 0.03, "low": 0.003, "high": 0.057}
+    assert crossed(limit, **barely) and not crossed(limit, **barely, others=["change.stress<-0.02"])
     assert crossed("change.stress<-0.02", change=-0.03, low=-0.05, high=-0.01)
     assert crossed("change.stress>-0.02", change=0.03, **unclear)  # it asks for an improvement
     for gap in ({"pairs": 94}, {"lacking": 36}, {"note": "the earlier audit lacks scores"}):
