@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fastsim.model.arrays import Array
-from fastsim.model.parameters import Parameters, nested
+from fastsim.model.parameters import DECLARED, Parameters, nested
 from fastsim.model.reference import Classroom
 from fastsim.results.result import Result, design_of
 
@@ -34,9 +34,8 @@ class Network:
 def _first_closeness(result: Result) -> Array:
     """Drawn again by the reference, which is too slow to repeat at each move of the day slider."""
     design = design_of(result)
-    classroom = Classroom(
-        Parameters(**nested(design.parameters)), design.seeds.root[0][0], stream=design.stream, roster=design.given
-    )
+    parameters = Parameters(**nested({name: value for name, value in design.parameters.items() if name in DECLARED}))
+    classroom = Classroom(parameters, design.seeds.root[0][0], stream=design.stream, roster=design.given)
     classroom.enrol()
     return np.array(classroom.closeness)
 
@@ -76,7 +75,7 @@ def _line(kind: str, start: Point, end: Point, more: str = "") -> str:
 
 
 def _ties(network: Network, seats: list[Point]) -> Iterator[str]:
-    """Each student's closest classmates, as the rules rank them for a chat."""
+    """Each student's closest classmates, as the rules rank them for a chat. A closeness of 0 both ways is no tie."""
     here = [i for i in range(len(seats)) if i not in network.absent]
     pairs = set()
     for i in here:
@@ -85,7 +84,8 @@ def _ties(network: Network, seats: list[Point]) -> Iterator[str]:
     for i, j in sorted(pairs):
         both = (network.closeness[i, j] + network.closeness[j, i]) / 2
         weight = f'stroke-width="{0.4 + 5 * both**2:.2f}" opacity="{0.2 + 0.7 * both:.2f}"'
-        yield _line("tie", seats[i], seats[j], weight)
+        if both > 1e-9:  # sums of changes leave rounding errors
+            yield _line("tie", seats[i], seats[j], weight)
 
 
 def _students(network: Network, seats: list[Point]) -> Iterator[str]:

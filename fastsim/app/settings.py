@@ -1,8 +1,10 @@
 """What the command line and the controls hold, and the sweep that they mean."""
 
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,11 +14,13 @@ from fastsim.answers.delta_tables import read_delta_table, surrogate
 from fastsim.answers.prompts import SHIPPED, PromptPack, read_prompts
 from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
 from fastsim.design.mixes import BASELINE
+from fastsim.design.parameter_values import Declared
 from fastsim.errors import InputError, printable, quoted
 from fastsim.files.paths import user_path
 from fastsim.files.rows import parse_number
 from fastsim.files.toml import parse_value
-from fastsim.model.parameters import DECLARED
+from fastsim.model.extension import Rule
+from fastsim.model.parameters import DECLARED, declared_with
 from fastsim.results import manifest
 
 GIVEN = "given"
@@ -35,6 +39,15 @@ BACKENDS = {
 BACKEND_DETAILS = {"table": "CSV file", "recorded": "Result folder or JSONL file"} | dict.fromkeys(
     ("gemini", "openai", "anthropic"), "Model"
 )
+MESSAGES = {"": "The prompt pack's three", "varied": "A varied bank (model-written)", OWN_FILE: "My message bank"}
+STUDENTS = {"": "The message bank", "same": "The counselor's model"}
+"""Who may write a student's messages after the first."""
+TIE_OPTIONS = {
+    "ties_missing": "Codes for missing",
+    "ties_direction": "Direction",
+    "ties_weight": "Column of weights",
+    "ties_unlisted": "Unlisted ties",
+}
 PRESETS: dict[str, dict[str, float]] = {
     "Basic": {"days": 15},
     "Long-term": {"days": 50},
@@ -58,9 +71,16 @@ class Launch:
     backend: Any = None
     counselor: Any = None
     evaluator: Any = None
+    student: Any = None
     samples: Any = None
     prompts: str | None = None
     call_options: CallOptions = field(default_factory=CallOptions)
+    rules: tuple[Rule, ...] = ()
+    """The only code of the user's that the page runs."""
+
+    @cached_property
+    def declared(self) -> Declared:
+        return declared_with(self.rules)
 
     @property
     def models(self) -> dict[str, Any]:
@@ -91,17 +111,22 @@ class Launch:
         relative = path.resolve().relative_to(root)
         return path if str(relative).startswith("~") else relative
 
-    def result_folders(self) -> list[str]:
-        """The result folders near the root."""
+    def result_folders(self, under: Path = Path()) -> list[str]:
+        """The result folders near the top of the root, or of a folder under it."""
         found = []
-        for folder, inner, files in islice(os.walk(self.root), _MOST_SEARCHED):
+        for folder, inner, files in islice(os.walk(self.root / under), _MOST_SEARCHED):
             relative = Path(folder).relative_to(self.root)
             if manifest.NAME in files and {"runs", "summary"} & set(inner):
                 found.append(relative.as_posix())
                 inner.clear()
-            deeper = len(relative.parts) < _SEARCH_DEPTH
+            deeper = len(relative.parts) - len(under.parts) < _SEARCH_DEPTH
             inner[:] = sorted(name for name in inner if deeper and not name.startswith("."))
         return found
+
+
+def in_the_pages_words(message: str) -> str:
+    """A message that names an option of the ties, with the page's field in its place."""
+    return re.sub(r"--(ties-[a-z]+)[ =]", lambda flag: f"“{TIE_OPTIONS[flag[1].replace('-', '_')]}”: ", message)
 
 
 def as_typed(value: Any) -> Typed:
@@ -115,7 +140,7 @@ def read_number(text: str, name: str) -> int | float:
     """Whether it is whole and within bounds is left to the design's own checks."""
     if not text.strip():
         raise InputError(f'"{name}" is empty. Type a number.')
-    is_count = name not in DECLARED or type(DECLARED[name].default) is int
+    is_count = type(DECLARED[name].default) is int if name in DECLARED else "." not in name  # a dot marks a rule's
     try:
         # As a count, 1.000 may be a thousand.
         number = parse_number(text, None if is_count else ".")
@@ -128,7 +153,7 @@ def read_number(text: str, name: str) -> int | float:
 def _value(name: str, typed: Typed) -> Any:
     if isinstance(typed, tuple):
         return tuple(read_number(part, name) for part in typed)
-    if isinstance(typed, bool) or isinstance(DECLARED[name].default, str):
+    if isinstance(typed, bool) or (name in DECLARED and isinstance(DECLARED[name].default, str)):
         return typed
     return read_number(typed, name)
 
@@ -162,14 +187,38 @@ class Settings:
     prompts_file: str = ""
     edits: Mapping[str, str] = field(default_factory=dict)
     """The prompts that were edited, by style."""
+    other_edits: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Those of the packs that are not in use, by pack."""
+    rules_off: frozenset[str] = frozenset()
+    roster: str = ""
+    ties: str = ""
+    ties_missing: str = ""
+    ties_direction: str = ""
+    ties_weight: str = ""
+    ties_unlisted: str = ""
+    messages: str = ""
+    messages_file: str = ""
+    turns: str = "1"
+    student: str = ""
+    memory: bool = False
 
     @classmethod
     def first(cls, launch: Launch) -> "Settings":
         backend = GIVEN if launch.models else "surrogate"
-        return cls(launch, backend=backend, prompts=GIVEN if launch.prompts else "english")
+        prompts = GIVEN if launch.prompts else "english"
+        return cls(launch, backend=backend, prompts=prompts, student=GIVEN if launch.student else "")
+
+    def with_pack(self, pack: str) -> "Settings":
+        """Each pack keeps its own edits."""
+        kept = {**self.other_edits, self.prompts: self.edits}
+        return replace(self, prompts=pack, edits=kept.pop(pack, {}), other_edits=kept)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(rule for rule in self.launch.rules if rule.name not in self.rules_off)
 
     def typed(self, name: str) -> Typed:
-        return self.parameters.get(name, as_typed(DECLARED[name].default))
+        return self.parameters.get(name, as_typed(self.launch.declared[name].default))
 
     def models(self) -> dict[str, Any]:
         if self.backend == GIVEN:
@@ -238,5 +287,34 @@ class Settings:
             pack = self.unedited_prompts()
             styles = {style: self.edits.get(style, prompt) for style, prompt in pack.styles.items()}
             sweep["prompts"] = written_prompts(pack.model_copy(update={"styles": styles}))
-        typed = {name: text for name, text in self.parameters.items() if text != as_typed(DECLARED[name].default)}
-        return sweep | {"model": changed_parameters({name: _value(name, text) for name, text in typed.items()})}
+            sweep |= self._conversations()
+        declared = declared_with(self.rules)
+        typed = {name: self.typed(name) for name in declared if self.typed(name) != as_typed(declared[name].default)}
+        if files := self._class_files():
+            typed.pop("students", None)  # the files say how many there are
+        return sweep | files | {"model": changed_parameters({name: _value(name, text) for name, text in typed.items()})}
+
+    def _class_files(self) -> dict[str, str]:
+        files = {
+            key: self.launch.inside(path).as_posix()
+            for key in ("roster", "ties")
+            if (path := getattr(self, key).strip())
+        }
+        options = {key: value for key in TIE_OPTIONS if (value := getattr(self, key).strip())}
+        return files | (options if "ties" in files else {})
+
+    def _conversations(self) -> dict[str, Any]:
+        keys: dict[str, Any] = {"memory": True} if self.memory else {}
+        if self.messages:
+            own = self.messages != "varied"
+            keys["messages"] = self.launch.inside(self.messages_file).as_posix() if own else self.messages
+        if (turns := read_number(self.turns, "turns")) == 1:
+            return keys
+        if self.student:
+            models = self.models()
+            keys["student"] = (
+                self.launch.student if self.student == GIVEN else models.get("counselor", models.get("backend"))
+            )
+        elif not self.messages:
+            raise InputError('Someone must write the further messages. Choose a bank under "Messages", or a model.')
+        return keys | {"turns": turns}

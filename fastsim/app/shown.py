@@ -3,6 +3,8 @@
 Every label is read from the result's own design, and never from a control.
 """
 
+import logging
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,15 +14,16 @@ import polars as pl
 import fastsim
 from fastsim.answers.call_options import Progress
 from fastsim.answers.sources import AnswerSource, ModelSource
-from fastsim.app.settings import Launch
+from fastsim.app.settings import Launch, in_the_pages_words
 from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
 from fastsim.design.design import DEFAULT_ARM, Arm, Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import described
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
-from fastsim.execution.calls import Calls
 from fastsim.execution.resimulate import simulate_stored
+from fastsim.model.extension import Rule
+from fastsim.results import manifest
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import MOST_FAILED_PERCENT
 
@@ -58,6 +61,8 @@ class Shown:
     """What was run, if it was run from the controls."""
     origin: str = ""
     """Where it came from, if it was not."""
+    notices: tuple[str, ...] = ()
+    """How its files were understood."""
 
     @property
     def design(self) -> Design:
@@ -78,8 +83,12 @@ class Shown:
             for name in dict.fromkeys([*values, *design.varied])
         ]
         phrases += [f"{name}: {described(design.mix_at(name, design.parameters))}" for name in design.mixes]
-        if design.roster:
-            phrases.append("class from a roster")
+        phrases += [f"rule {rule.name}" for rule in design.rules] + [f"trait {name}" for name in design.traits]
+        if any(arm.roster for arm in design.arms.values()):
+            phrases.append("classes vary by arm")
+        elif design.roster:
+            files = [path for key in ("roster", "ties") if (path := (self.sweep or {}).get(key))]
+            phrases.append(f"class from {' and '.join(files) or 'a roster'}")
         return [*phrases, f"{design.stream} stream", *self._source()]
 
     def _source(self) -> list[str]:
@@ -120,28 +129,74 @@ def _check_size(design: Design) -> Design:
     return design
 
 
-def check(sweep: Mapping[str, Any], *, source: str = "Settings") -> Design:
-    return _check_size(read_design(sweep, source=source).in_first_wording())
+def check(sweep: Mapping[str, Any], rules: tuple[Rule, ...] = (), *, source: str = "Settings") -> Design:
+    return _check_size(read_design(sweep, source=source, rules=rules).in_first_wording())
 
 
-def paid_calls(sweep: Mapping[str, Any], launch: Launch) -> tuple[Calls, list[str]]:
-    """The calls that may cost money, and the models that would get them. Nothing is called to find out."""
-    models = [model.spec for model in check(sweep).connections.values() if model.provider not in _FREE]
-    calls = fastsim.plan(sweep, cache_dir=launch.call_options.cache_dir).calls if models else Calls()
-    return calls, list(dict.fromkeys(models))
+def paid_calls(sweep: Mapping[str, Any], launch: Launch, rules: tuple[Rule, ...] = ()) -> list[str]:
+    """What the work may cost, in sentences, or none if it is free. Nothing is called to find out."""
+    models = [model.spec for model in check(sweep, rules).connections.values() if model.provider not in _FREE]
+    plan = fastsim.plan(sweep, rules=rules, cache_dir=launch.call_options.cache_dir) if models else None
+    if plan is None or not plan.calls.greatest:
+        return []
+    calls, cost, limit = plan.calls, plan.cost, launch.call_options.max_cost
+    sentences = [
+        f"It calls {' and '.join(dict.fromkeys(models))}.",
+        f"Calls: about {calls.expected:,} expected, {calls.greatest:,} at most (retries aside).",
+        f"Tokens: about {calls.expected_tokens:,} expected, {calls.greatest_tokens:,} at most.",
+    ]
+    if cost.greatest:
+        expected, greatest = (f"${max(dollars, 0.01):,.2f}" for dollars in (cost.expected, cost.greatest))
+        sentences.append(f"Cost: about {expected} expected, {greatest} at most (an estimate).")
+    if cost.unpriced:
+        sentences.append(f"The price of {' and '.join(cost.unpriced)} is not known, and no estimate counts it.")
+    return sentences + ([] if limit is None else [f"It stops before the estimate passes ${limit:,.2f}."])
 
 
-def simulate(sweep: Mapping[str, Any], launch: Launch, progress: Progress) -> Shown:
+class _Notices(logging.Handler):
+    """What the library tells its user on this thread, within a `with`."""
+
+    def __enter__(self) -> list[str]:
+        self._thread = threading.get_ident()
+        self._heard: list[str] = []
+        logging.getLogger("fastsim").addHandler(self)
+        return self._heard
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger("fastsim").removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:
+            self._heard.append(record.getMessage())
+
+
+def simulate(sweep: Mapping[str, Any], launch: Launch, progress: Progress, rules: tuple[Rule, ...] = ()) -> Shown:
     given = launch.call_options
+    with _Notices(logging.INFO) as notices:
+        check(sweep, rules)
     result = fastsim.sweep(
-        sweep, cache_dir=given.cache_dir, max_calls=given.max_calls, concurrency=given.concurrency, progress=progress
+        sweep,
+        rules=rules,
+        cache_dir=given.cache_dir,
+        max_calls=given.max_calls,
+        max_cost=given.max_cost,
+        concurrency=given.concurrency,
+        progress=progress,
     )
-    return Shown(result, sweep)
+    return Shown(result, sweep, notices=tuple(map(in_the_pages_words, notices)))
 
 
 def open_folder(typed: str, launch: Launch) -> Shown:
+    """A folder that only holds a result folder, as an unzipped download does, stands for that one."""
     folder = launch.inside(typed)
-    return Shown(fastsim.load(folder), origin=f"Opened from the folder {folder.as_posix()}")
+    if not (folder / manifest.NAME).exists() and len(inner := launch.result_folders(folder)) == 1:
+        folder = launch.inside(inner[0])
+    result = fastsim.load(folder)
+    # A rule that was named at the start is taken if it is the very one that made the folder. Its own text never runs.
+    stored = [rule.model_dump() for rule in design_of(result).rules]
+    if rules := [rule for rule in launch.rules if rule.model_dump() in stored]:
+        result = fastsim.load(folder, rules=rules)
+    return Shown(result, origin=f"Opened from the folder {folder.as_posix()}")
 
 
 def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
@@ -158,6 +213,7 @@ def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
         grid={},
         parameter_sampling=None,
         arms={DEFAULT_ARM: Arm(parameters={}, source=arm.source)},
+        roster=design.roster_of(cell["arm"]),
         connections={},
     )
     if (result := simulate_stored(shown.result, _check_size(single)).as_result()) is None:
@@ -165,4 +221,4 @@ def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
     where = shown.origin.removeprefix("Opened from ") or "the many classrooms"
     where += f", arm {cell['arm']}" * (len(design.arms) > 1)
     sweep = shown.sweep and {**shown.sweep, "seeds": [seed], "record": list(DETAIL)}
-    return Shown(result, sweep, f"One classroom of {where}")
+    return Shown(result, sweep, f"One classroom of {where}", shown.notices)

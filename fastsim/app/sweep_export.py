@@ -12,15 +12,16 @@ from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.design.design import DEFAULT_ARM, Design, TableName
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import Mix, Share, WrittenMix, read_mixes
-from fastsim.design.rosters import ROSTER_FILE, TIES_FILE
 from fastsim.design.sweep_file import FORMAT
 from fastsim.errors import InputError
+from fastsim.model.extension import Rule
 from fastsim.model.parameters import DECLARED
+from fastsim.model.schema import VISITS
 from fastsim_backends.settings import without_credentials
 
 SWEEP_FILE = "sweep.toml"
 DETAIL: tuple[TableName, ...] = ("days", "students", "events", "consultations")
-_ROLES = ("backend", "counselor", "evaluator")
+_ROLES = ("backend", "counselor", "evaluator", "student")
 _NO_FILE = (
     "No sweep file can repeat these results: they rest on something that only their folder holds, such as a table of "
     "deltas or a product's replies. fastsim replay repeats them from that folder."
@@ -54,19 +55,20 @@ def sweep_of(design: Design) -> dict[str, Any]:
         "stream": design.stream,
         "record": [table for table in design.record if table != "runs"],
         "model": changed_parameters(design.parameters),
-        "roster": design.roster and ROSTER_FILE,
-        "ties": design.roster and design.roster.ties and TIES_FILE,
+        "traits": {name: trait.model_dump(exclude_defaults=True) for name, trait in design.traits.items()},
         "mixes": {key: form for name, mix in design.mixes.items() for key, form in _written_mix(name, mix).items()},
         "grid": {} if design.parameter_sampling else design.grid,
         "sample": design.parameter_sampling and design.parameter_sampling.model_dump(),
         "arms": {
-            name: arm.parameters | ({} if arm.source == source else _source_keys(arm.source))
+            name: arm.parameters | ({} if arm.source == source else _source_keys(arm.source, source))
             for name, arm in design.arms.items()
             if name != DEFAULT_ARM
         },
     }
     # A design that has more than is written here gets no file, since that would repeat something else.
-    if design.model_dump(exclude_defaults=True, exclude={*sweep, "parameters", "parameter_sampling"}):
+    if design.model_dump(
+        exclude_defaults=True, exclude={*sweep, "parameters", "parameter_sampling", "roster", "rules"}
+    ):
         raise InputError(_NO_FILE)
     sources = [arm.source for arm in design.arms.values() if isinstance(arm.source, ModelSource)]
     samples = {"samples": sources[0].samples} if sources else {}
@@ -110,25 +112,41 @@ def _numbers(spans: IntegerRanges) -> Any:
     return spans.at(range(len(spans))).tolist()
 
 
-def _source_keys(source: AnswerSource) -> dict[str, Any]:
+def _source_keys(source: AnswerSource, above: AnswerSource | None = None) -> dict[str, Any]:
+    """`above` is the source whose keys an arm would otherwise inherit. A bank's file is named where it is written."""
+    plain = {"turns": 1, "memory": False, "messages": "pack"}
+    undone = plain if isinstance(above, ModelSource) and (above.bank or above.memory or above.turns > 1) else {}
     if source == surrogate():
-        return {"backend": "surrogate"}
+        return {"backend": "surrogate"} | undone
     if not isinstance(source, ModelSource) or source.kept or source.counselor is None:
         raise InputError(_NO_FILE)
     if "recorded" in (source.counselor["spec"], source.evaluator["spec"]):
         raise InputError(_NO_FILE)
-    if source.bank or source.turns > 1 or source.memory:
-        raise InputError(
-            "A sweep with a bank of messages, turns or memory cannot be written out here. Use its own file."
-        )
     unset = {"temperature": "default"}
     models = {"counselor": unset | source.counselor, "evaluator": unset | source.evaluator}
-    return models | {"prompts": written_prompts(source.prompts), "labels": source.labels}
+    keys: dict[str, Any] = undone | models | {"prompts": _prompts_of(source), "labels": source.labels}
+    if source.student:
+        keys["student"] = unset | source.student.model
+    elif source.turns > 1 and isinstance(above, ModelSource) and above.student:
+        raise InputError(_NO_FILE)  # an arm cannot do without the student model above it
+    return keys | ({"turns": source.turns} if source.turns > 1 else {}) | ({"memory": True} if source.memory else {})
 
 
-def sweep_text(sweep: Mapping[str, Any]) -> str:
+def _prompts_of(source: ModelSource) -> str | dict[str, Any]:
+    """With what the student's model and the counselor's memory are told, if those are in use."""
+    sections: dict[str, Any] = {"memory": dict(zip(VISITS, source.memory, strict=True))} if source.memory else {}
+    if source.student:
+        sections["student"] = source.student.model_dump(mode="json", exclude={"model"})
+    pack = written_prompts(source.prompts)
+    return ({"base": pack} if isinstance(pack, str) else pack) | sections if sections else pack
+
+
+def sweep_text(sweep: Mapping[str, Any], rules: Sequence[Rule] = ()) -> str:
     """The file. It names no function, since a file never runs code, and holds no password."""
-    notes = [f"Repeat with: fastsim sweep {SWEEP_FILE} --out results"]
+    flags = "".join(f" --rule MODULE:{rule.name}" for rule in rules)
+    notes = [f"Repeat with: fastsim sweep {SWEEP_FILE} --out repeated{flags}"]
+    if rules:
+        notes.append("This file lacks the rules' code. Put the module that has each in place of MODULE.")
     keys = {"format": FORMAT, **_shareable(sweep, notes)}
     if "arms" in keys:
         keys["arms"] = {name: _shareable(arm, notes) for name, arm in sweep["arms"].items()}

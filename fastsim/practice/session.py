@@ -192,6 +192,7 @@ class Session:
         """The open page, if there is one, starts over with a new session."""
         self.trainer.sessions.pop(self.key, None)
         self.redraw()
+        self.view = None
 
     def enter(self, *, resume: bool = False) -> None:
         """Begin a game of the picked scenario, or go back to the one that was begun."""

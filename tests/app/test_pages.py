@@ -13,13 +13,16 @@ import pytest
 from playwright.sync_api import expect
 
 import fastsim
+from fastsim.answers.prompts import read_prompts
 from fastsim.answers.sources import CAVEAT
+from fastsim.app.conditions import MEANINGS
 from fastsim.app.settings import MIX_EXAMPLE, PRESETS
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import VARIABLES
 from tests.fakes.browser import PATIENCE_SECONDS, chromium, served, visit
 from tests.fakes.commands import command
 from tests.fakes.model_server import KEY, ModelServer, made_up
+from tests.fakes.page_checks import PROJECTOR, by_keyboard, check_screen, tab_to
 
 NARROW = {"width": 1024, "height": 768}
 MARKUP = '<img src="x" onerror="document.title=1"> <b>{{ 1 + 1 }}</b>\n**second line** &amp;'
@@ -136,7 +139,7 @@ def assert_differences_match(page, printed):
 def assert_fits(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= NARROW["width"]
     assert page.evaluate(
-        "[...document.querySelectorAll('.q-table__middle')].every(t => t.scrollWidth <= t.clientWidth)"
+        "[...document.querySelectorAll('.q-table__container')].every(t => t.scrollWidth <= t.clientWidth)"
     )
 
 
@@ -145,6 +148,11 @@ def download(page, name, folder):
         press(page, f"Download the {name}")
     pending.value.save_as(path := folder / pending.value.suggested_filename)
     return path
+
+
+def unzipped(file):
+    zipfile.ZipFile(file).extractall(folder := file.with_suffix(""))
+    return folder
 
 
 def use_model(page, name):
@@ -447,8 +455,105 @@ def test_a_failure_or_a_cancel_is_a_message_and_earlier_results_stay(page, model
     assert rows(page, "Headline figures") == headlines
 
 
+def test_a_reload_finds_the_run_its_fault_and_its_cancel_or_else_its_result(page, model):
+    preset(page, "Low threshold")
+    fill(page, "Days", 2)
+    use_model(page, "unwell")
+    model.fault_for, model.hold = lambda _: "rate_limit", lambda request: request is not model.requests[0]
+    try:
+        press(page, "Run one classroom")
+        press(page, "Call the model")
+        expect(page.locator(".fault")).to_contain_text(re.compile(r"A call failed. openai:unwell: .*429.*attempt 1"))
+        page.reload()
+        expect(page.locator(".fault")).to_contain_text("429")
+        check_screen(page, "app-fault")
+        by_keyboard(page, "Cancel")
+        expect(page.locator(".problem")).to_contain_text("Cancelled")
+        model.fault_for, model.hold = None, lambda _: True
+        press(page, "Run one classroom")
+        press(page, "Call the model")
+        expect(page.locator(".busy")).to_contain_text("Simulating")
+        page.reload()
+        expect(page.locator(".busy")).to_contain_text("Simulating")
+    finally:
+        model.hold = None
+    labelled(page, "days 2")
+    expect(page.locator(".notices > :visible")).to_have_count(0)
+
+
+def test_each_pack_keeps_its_edits_and_each_style_is_explained(page):
+    conditions, prompt = page.get_by_role("group", name="Conditions"), page.get_by_label("System prompt")
+    expect(conditions.locator(".note")).to_have_text(list(MEANINGS.values()))
+    pick(page, "Backend", "Mock (made-up text)")
+    unfold(page, "Edit a style's prompt")
+    prompt.fill("Agree.")
+    expect(conditions).to_contain_text("Your prompt: “Agree.”")
+    pick(page, "Prompts", "Japanese")
+    expect(prompt).to_have_value(read_prompts("japanese").styles["affirming"])
+    expect(page.get_by_text("Your edits to another pack are kept")).to_be_visible()
+    pick(page, "Prompts", "English")
+    expect(prompt).to_have_value("Agree.")
+
+
+def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_widths(browser, tmp_path):
+    (tmp_path / "friends.csv").write_text("from,to\nAda,Bo\nBo,Cy\nCy,Ada\nCy,<b>Di\n", encoding="utf-8")
+    arguments = ["app", "--rule", "fastsim.rules:teacher", "--backend", "mock", "--samples", "1"]
+    with served(arguments, tmp_path) as server, visit(browser, server.url, PROJECTOR) as page:
+
+        def open_view(name, ready):
+            tab_to(page.get_by_role("tab", selected=True))
+            while not page.get_by_role("tab", name=name).evaluate("tab => tab === document.activeElement"):
+                page.keyboard.press("ArrowRight")
+            page.keyboard.press("Enter")
+            expect(ready).to_be_visible()
+
+        def check(name):
+            check_screen(page, f"app-{name}", scrolling=".q-table__container, .q-select", whole=True)
+
+        unfold(page, "Your own class", "Messages and conversations")
+        for label, value in {"Days": 3, "Threshold": 0, "File of ties": "friends.csv", "Turns": 2}.items():
+            fill(page, label, value)
+        pick(page, "Messages", "A varied bank (model-written)")
+        page.get_by_role("slider", name="Slider of teacher.probability").press("End")
+        expect(page.get_by_label("teacher.probability", exact=True)).to_have_value("0.5")
+        fill(page, "teacher.below", 1)
+        press(page, "Run one classroom")
+        expect(page.locator(".problem")).to_contain_text("add “Direction”: mutual")
+        pick(page, "Direction", "mutual")
+        press(page, "Run one classroom")
+        labelled(page, "students 4", "rule teacher", "teacher.probability 0.5", "class from friends.csv")
+        expect(page.locator(".provenance")).to_contain_text("Ties are mutual")
+        expect(page.locator("img.figure")).to_have_count(3)
+        stored = fastsim.load(unzipped(download(page, "results", tmp_path)) / "results")
+        mean = stored.turns.filter(style="affirming", turn=2)["raw_stress"].mean()
+        assert rows(page, "Scores by turn")[1][:3] == ["affirming", "2", f"{mean:+z.3f}"]
+        check("overview")
+        open_view("Students", page.get_by_role("region", name="Student record"))
+        expect(page.get_by_role("region", name="Student record")).to_contain_text("the rule teacher")
+        check("students")
+        open_view("Timeline", page.get_by_role("region", name="Events"))
+        if not page.locator(".exchange").count():
+            by_keyboard(page, "Next day with a consultation")
+        first = stored.consultations.filter(condition="affirming").row(0, named=True)
+        turns = stored.turns.filter(style="affirming", opening=first["message"], message_type=first["message_type"])
+        said = [words for turn in turns.select("message", "reply").rows() for words in turn]
+        assert len(said) == 4
+        expect(page.locator(".exchange").first.locator(".message, .reply")).to_have_text(said)
+        check("timeline")
+        open_view("Network", page.get_by_text("student 0 is <b>di, 1 is ada"))
+        check("network")
+        open_view("Many classrooms", page.get_by_label("Classrooms", exact=True))
+        fill(page, "Classrooms", 3)
+        expect(page.get_by_role("slider", name="teacher.probability", exact=True)).to_be_visible()
+        press(page, "Run many classrooms")
+        labelled(page, "3 classrooms, seeds 1 to 3")
+        check("many")
+        open_view("Open a folder", page.get_by_label("Result folder", exact=True))
+        check("folder")
+
+
 def test_the_keyboard_alone_sets_runs_and_explores(page):
-    def tab_to(target, key="Tab"):
+    def reach(target, key="Tab"):
         target.wait_for()
         for _ in range(40):
             page.keyboard.press(key)
@@ -456,23 +561,23 @@ def test_the_keyboard_alone_sets_runs_and_explores(page):
                 return
         pytest.fail(f"{key} never reaches {target}")
 
-    tab_to(page.get_by_label("Days", exact=True))
+    reach(page.get_by_label("Days", exact=True))
     page.keyboard.type("12")
-    tab_to(page.get_by_role("checkbox", name="affirming"))
+    reach(page.get_by_role("checkbox", name="affirming"))
     page.keyboard.press("Space")
-    tab_to(page.get_by_role("button", name="Run one classroom"), "Shift+Tab")
+    reach(page.get_by_role("button", name="Run one classroom"), "Shift+Tab")
     page.keyboard.press("Enter")
     labelled(page, "days 12")
-    tab_to(page.get_by_role("tab", name="Overview"))
-    tab_to(page.get_by_role("tab", name="Network"), "ArrowRight")
+    reach(page.get_by_role("tab", name="Overview"))
+    reach(page.get_by_role("tab", name="Network"), "ArrowRight")
     page.keyboard.press("Enter")
-    tab_to(page.get_by_role("combobox", name="Right"))
+    reach(page.get_by_role("combobox", name="Right"))
     page.keyboard.press("Enter")
     page.get_by_role("option", name="solution").wait_for()
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     expect(page.get_by_role("group", name="solution on day 1")).to_be_visible()
-    tab_to(page.get_by_role("slider", name="Day"))
+    reach(page.get_by_role("slider", name="Day"))
     page.keyboard.press("ArrowRight")
     expect(page.get_by_role("group", name="solution on day 2")).to_be_visible()
 

@@ -1,57 +1,29 @@
-"""One tab's long work: it runs on a thread, shows progress, can be cancelled, and fails as a message."""
+"""How a page shows long work: its progress, its model's faults, a Cancel, and a failure as a message."""
 
 import asyncio
 import logging
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TypeVar
+from collections.abc import Callable, MutableMapping
+from typing import Any
 
 from nicegui import ui
 
 from fastsim.answers.call_options import Progress
 from fastsim.app.pages.widgets import button
+from fastsim.app.settings import in_the_pages_words
+from fastsim.app.task import Made, Task
 from fastsim.errors import FastsimError
-from fastsim.execution.calls import Calls
 from fastsim.web.widgets import box, heading, text
 
-Made = TypeVar("Made")
 _TICK_SECONDS = 0.2
 
 
-class _Cancelled(Exception):
-    pass
-
-
-class _Task:
-    def __init__(self) -> None:
-        self.cancelled = False
-        self.count: tuple[str, int, int] | None = None
-
-    def progress(self, what: str, done: int, total: int) -> None:
-        if self.cancelled:
-            raise _Cancelled
-        self.count = what, done, total
-
-    def start(self, work: Callable[[Progress], Made]) -> "asyncio.Future[Made | Exception]":
-        future: Future[Made | Exception] = Future()
-        future.set_running_or_notify_cancel()
-
-        def run() -> None:
-            try:
-                future.set_result(work(self.progress))
-            except Exception as error:
-                future.set_result(error)
-
-        # A daemon, so that a model that never answers cannot keep the server from stopping.
-        threading.Thread(target=run, daemon=True).start()
-        return asyncio.wrap_future(future)
-
-
 class Work:
-    def __init__(self) -> None:
-        self._task: _Task | None = None
+    def __init__(self, kept: MutableMapping[str, Any]) -> None:
+        """`kept` outlasts a reload, and with it the task that makes a result."""
+        self._kept, self._client = kept, ui.context.client
+        self._task: Task[Any] | None = None
         with box("notices"):
+            self._fault = text("", "fault").props("role=alert")
             with box("busy", role="status") as self._busy:
                 self._doing = text("")
                 self._bar = ui.linear_progress(show_value=False, size="8px").props('rounded aria-label="Progress"')
@@ -61,7 +33,6 @@ class Work:
                 button("Dismiss", lambda: self.tell(""))
         self._busy.visible = self._problem.visible = False
         self._dialog = ui.dialog().props('aria-label="Model calls"')
-        ui.context.client.on_delete(self.cancel)
 
     @property
     def is_busy(self) -> bool:
@@ -76,45 +47,67 @@ class Work:
 
     def cancel(self) -> None:
         if self._task:
-            self._task.cancelled = True
+            self._task.cancel()
 
-    async def do(self, doing: str, work: Callable[[Progress], Made]) -> Made | None:
-        """What the work made. If it was cancelled or failed, the page says so, and this is None."""
+    def _is_open(self) -> bool:
+        return self._client.has_socket_connection
+
+    async def do(self, doing: str, work: Callable[[Progress], Made], *, kind: str = "") -> Made | None:
+        """What the work made. If it was cancelled or failed, the page says so, and this is None.
+
+        Work that makes a `kind` of result is there for `resume` after a reload.
+        """
         if self.is_busy:
             self.tell("Other work is under way. Wait for it, or cancel it.")
             return None
-        self._task = task = _Task()
+        task = Task(doing, work, self._is_open)
+        if kind:
+            self._kept["task"] = kind, task
+        return await self._follow(task)
+
+    async def resume(self, keep: Callable[[str, Any], None]) -> None:
+        """Follow the work that this tab's last page began, and `keep` what it makes."""
+        if under_way := self._kept.get("task"):
+            kind, task = under_way
+            task.followers.append(self._is_open)
+            keep(kind, await self._follow(task))
+
+    async def _follow(self, task: Task[Made]) -> Made | None:
+        self._task, ended = task, asyncio.wrap_future(task.outcome)
         self.tell("")
-        future = task.start(work)
         try:
-            while not task.cancelled and not (await asyncio.wait([future], timeout=_TICK_SECONDS))[0]:
-                self._show(doing, task)
+            while not task.stopped and not (await asyncio.wait([ended], timeout=_TICK_SECONDS))[0]:
+                if self._client.is_deleted:
+                    return None
+                self._show(task)
         finally:
             self._task = None
-        if self._busy.is_deleted:
+        if self._client.is_deleted:
             return None
-        self._busy.visible = False
-        if task.cancelled:
-            self.tell("Cancelled. Earlier results are kept, and so is every answer that a model has given.")
-        elif isinstance(made := future.result(), Exception):
+        if self._is_open() and task in self._kept.get("task", ()):
+            del self._kept["task"]
+        self._busy.visible, self._fault.text = False, ""
+        if task.stopped:
+            self.tell(task.stopped)
+        elif isinstance(made := ended.result(), Exception):
             self.tell(_explain(made))
         else:
             self.tell("")
             return made
         return None
 
-    def _show(self, doing: str, task: _Task) -> None:
-        what, done, total = task.count or ("", 0, 0)
-        self._doing.text = f"{doing}: {done:,} of {total:,} {what}" if total else f"{doing}…"
+    def _show(self, task: Task[Any]) -> None:
+        what, done, total = task.count
+        self._doing.text = f"{task.doing}: {done:,} of {total:,} {what}" if total else f"{task.doing}…"
+        self._fault.text = " ".join(f"A call failed. {fault}." for fault in dict.fromkeys(task.faults))
         self._bar.props["indeterminate"] = not done
         self._bar.value, self._busy.visible = done / max(total, 1), True
 
-    async def agree_to(self, calls: Calls, models: list[str]) -> bool:
+    async def agree_to(self, costs: list[str]) -> bool:
         with self._dialog.clear(), ui.card().classes("asking"):
             heading("This may cost money")
-            text(f"It calls {' and '.join(models)}.")
-            text(f"Calls: about {calls.expected:,} expected, {calls.greatest:,} at most (retries aside).")
-            text(f"Tokens: about {calls.expected_tokens:,} expected, {calls.greatest_tokens:,} at most.")
+            for sentence in costs:
+                text(sentence)
             text("Answers are cached, so none is paid for twice.", "note")
             with box("line"):
                 button("Do not call", lambda: self._dialog.submit(False)).props("autofocus")
@@ -124,6 +117,7 @@ class Work:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, FastsimError):
-        return str(error).replace("the same command goes on from here", "running again goes on from here")
+        words = str(error).replace("the same command goes on from here", "running again goes on from here")
+        return in_the_pages_words(words)
     logging.getLogger("fastsim").error("The page's work failed", exc_info=error)
     return f"That failed ({type(error).__name__}). Earlier results are kept. The terminal has the details."

@@ -10,6 +10,7 @@ import fastsim
 from fastsim.analysis.differences import paired_differences
 from fastsim.answers.sources import describe
 from fastsim.app.event_text import NAMES
+from fastsim.app.pages.conversations import scores_over_turns
 from fastsim.app.pages.widgets import as_source, button, number, picture, table
 from fastsim.app.shown import Shown, wording, written
 from fastsim.errors import InputError
@@ -92,6 +93,7 @@ def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
         _table("Paired differences", rows, "difference", "pairs")
     heading("Last day's mean", "h3")
     _table("Means", comparison.summary, "mean", "classrooms")
+    scores_over_turns(comparison.shown.result, comparison.cells[comparison.cell]["arm"])
 
 
 def _table(name: str, frame: pl.DataFrame, column: str, count: str) -> None:

@@ -1,9 +1,10 @@
 """The four views of one classroom: the overview, the students, the timeline and the network."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import polars as pl
 from nicegui import ui
@@ -11,7 +12,9 @@ from nicegui import ui
 from fastsim.analysis.notes import FRIENDLESS
 from fastsim.app.event_text import MORNING, NAMES, Entry, deltas, entries
 from fastsim.app.network import network_on, network_svg, parting_day
+from fastsim.app.pages.conversations import said_in, scores_over_turns
 from fastsim.app.pages.widgets import button, choice, number, picture_soon, slider, table
+from fastsim.app.shown import written
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.model.schema import variables_in
@@ -20,7 +23,6 @@ from fastsim.results.result import Result, design_of
 from fastsim.web.widgets import box, heading, text
 
 _SECONDS_A_DAY = 0.5
-_TEXTS = {"message": "Message", "reply": "Reply", "reason": "Reason", "failure": "Failure"}
 _LEGEND = {
     "tie": "three closest (thicker is closer)",
     "discord": "discord",
@@ -92,6 +94,7 @@ def _overview(result: Result, _: Position) -> None:
     picture_soon("Box plots of the first and the last day", lambda: figures.box_plots(result.students))
     text("The same in numbers. SD is the sample standard deviation over students, absent ones included.", "note")
     _spread(result, last)
+    scores_over_turns(result)
 
 
 def _headlines(result: Result, last: int) -> None:
@@ -161,25 +164,34 @@ def _roll(result: Result, condition: str) -> None:
 def _record(result: Result, condition: str, student: int) -> None:
     events, happened = entries(result, condition, student=student), defaultdict(list)
     for entry in events:
-        if entry.phase != MORNING:
-            happened[entry.day].append(entry.sentence.removeprefix(f"Student {student} "))
-    variables = variables_in(result.students.columns)
-    days = result.students.filter(condition=condition, student=student).select("day", "attending", *variables)
+        changes = f": {entry.changes}" * (entry.event != "absence")
+        happened[entry.day].append(entry.sentence.removeprefix(f"Student {student} ") + changes)
+    variables, own = variables_in(result.students.columns), result.students.filter(condition=condition, student=student)
     rows = (
-        [str(day), *map(number, values), "; ".join(happened[day]) or "absent" * (not attending)]
-        for day, attending, *values in days.iter_rows()
+        [str(day), *map(number, values), "\n".join(happened[day]) or "absent" * (not attending)]
+        for day, attending, *values in own.select("day", "attending", *variables).iter_rows()
     )
     heading(f"Student {student}, day by day")
-    header = ["Day", *(NAMES[name] for name in variables), "What the student did"]
-    with box("scrolling", tabindex="0"):
+    text(_own_values(design_of(result), own.row(0, named=True)), "note")
+    header = ["Day", *(NAMES[name] for name in variables), "What happened, and what it changed"]
+    with box("scrolling", tabindex="0", role="group", aria_label="Days"):
         table("Student record", header, rows, words=(0, len(header) - 1))
     heading(f"Student {student}'s consultations", "h3")
     if not (consultations := [entry for entry in events if entry.consultation]):
         text("There were none.", "note")
         return
-    with box("scrolling", tabindex="0"):
+    with box("scrolling", tabindex="0", role="group", aria_label="Consultations"):
         for entry in consultations:
-            _event(entry, f"Day {entry.day}: ")
+            _event(result, entry, f"Day {entry.day}: ")
+
+
+def _own_values(design: Design, row: Mapping[str, Any]) -> str:
+    """A student's traits, and the other columns of the roster."""
+    columns = {**design.roster.columns, **design.roster.labels} if design.roster else {}
+    given = {name: column[row["student"]] for name, column in columns.items()}
+    values = given | {name: round(row[name], 3) for name in design.traits if row.get(name) is not None}
+    phrases = [f"{name} {written(value)}" for name, value in values.items() if value is not None]
+    return f"Own values: {', '.join(phrases)}." * bool(phrases)
 
 
 def _timeline(result: Result, position: Position) -> None:
@@ -188,7 +200,7 @@ def _timeline(result: Result, position: Position) -> None:
     def redraw() -> None:
         skipping.enabled = position.condition in result.consultations["condition"]
         with day.clear():
-            _day(entries(result, position.condition, day=position.day), position.day)
+            _day(result, entries(result, position.condition, day=position.day), position.day)
 
     def skip() -> None:
         consulted = result.consultations.filter(condition=position.condition)["day"]
@@ -202,22 +214,23 @@ def _timeline(result: Result, position: Position) -> None:
     redraw()
 
 
-def _day(events: list[Entry], day: int) -> None:
+def _day(result: Result, events: list[Entry], day: int) -> None:
     if not events:
         text("Nobody attends." if day else "Day 0 is the class as it starts. Nothing has happened yet.", "note")
     for phase, group in groupby(events, lambda entry: entry.phase):
         listed = list(group)
         if phase == MORNING:
-            frame: ui.element = ui.expansion(f"{phase}: {len(listed)} come to school").props("dense")
+            came = sum(entry.event == "morning" for entry in listed)
+            frame: ui.element = ui.expansion(f"{phase}: {came} come to school").props("dense")
         else:
             heading(phase, "h3")
             frame = box()
         with frame:
             for entry in listed:
-                _event(entry)
+                _event(result, entry)
 
 
-def _event(entry: Entry, prefix: str = "") -> None:
+def _event(result: Result, entry: Entry, prefix: str = "") -> None:
     with box(f"event {entry.event}"):
         text(prefix + entry.sentence, "sentence")
         text("" if entry.event == "absence" else entry.changes, "note")
@@ -225,14 +238,16 @@ def _event(entry: Entry, prefix: str = "") -> None:
             return
         with box("exchange"):
             style = None if row.get("style") == row["condition"] else row.get("style")
-            lines = {"Style": style, "Type": row["message_type"]} | {label: row[name] for name, label in _TEXTS.items()}
-            lines["Scores"] = None if row["failure"] else f"{deltas(row, 'raw_')} (before scaling and clipping)"
+            lines = [("Style", style), ("Type", row["message_type"]), *said_in(result, row)]
+            lines += [("Reason", row["reason"]), ("Failure", row["failure"])]
+            if not row["failure"]:
+                lines.append(("Scores", f"{deltas(row, 'raw_')} (before scaling and clipping)"))
             if row["message"] is None:
-                lines["Text"] = "There is none: the scores come from a table of deltas."
-            for label, words in lines.items():
+                lines.append(("Text", "There is none: the scores come from a table of deltas."))
+            for label, words in lines:
                 if words is not None:
                     text(label, "term")
-                    text(words, f"words {label.lower()}")
+                    text(words, f"words {label.lower().replace(' ', '-')}")
 
 
 def _network(result: Result, position: Position) -> None:
@@ -263,6 +278,9 @@ def _network(result: Result, position: Position) -> None:
     with box("legend"):
         for kind, words in _LEGEND.items():
             text(words, f"key {kind}")
+    if design.roster:
+        ids = ", ".join(f"{student} is {given}" for student, given in enumerate(design.roster.students))
+        text(f"Day 0 shows the class as it was loaded. In its files, student {ids}.", "note")
     text(FRIENDLESS, "note")
     compare()
 

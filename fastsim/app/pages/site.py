@@ -12,9 +12,10 @@ from fastsim.answers.sources import CAVEAT
 from fastsim.app import downloads
 from fastsim.app.pages import differences
 from fastsim.app.pages.background_task import Work
-from fastsim.app.pages.controls import Controls, ParameterSlider
+from fastsim.app.pages.controls import Controls
 from fastsim.app.pages.differences import Comparison, compare
 from fastsim.app.pages.one_classroom import VIEWS, Position
+from fastsim.app.pages.sliders import any_slider
 from fastsim.app.pages.widgets import button, choice, entry
 from fastsim.app.settings import Launch, Settings, read_number
 from fastsim.app.shown import Shown, look_closer, open_folder, paid_calls, simulate
@@ -36,7 +37,7 @@ def add_pages(launch: Launch) -> None:
         await client.connected()
         if not client.is_deleted:
             with frame:
-                Page(launch)
+                await Page(launch).resume()
 
 
 class Page:
@@ -44,19 +45,20 @@ class Page:
         self.launch, self.position = launch, Position()
         self.kept = app.storage.tab
         """The settings and each kind's result, which outlast a reload. All are frozen, so copied tabs share them."""
-        self._sliders: list[ParameterSlider] = []
         self._sliding = self._slid = False
         with box("controls", "aside", aria_label="Settings"):
             heading("fastsim classroom", "h1")
             with box("run"):
                 self._run = button("Run one classroom", self._run_visible, main=True)
-            self.controls = Controls(self.kept.get("settings") or Settings.first(launch), self._settings_changed)
-        with box("views", "main"):
+            self.controls = Controls(
+                self.kept.get("settings") or Settings.first(launch), self._settings_changed, self._slide
+            )
+        with box("views", "section", aria_label="Results"):
             with ui.tabs().props("dense no-caps align=left") as self.tabs:
                 for name in _KINDS:
                     ui.tab(name)
-            self.tabs.value = "Overview"
-            self.work = Work()
+            self.tabs.value = "Many classrooms" if "many" in self.kept.get("task", ()) else "Overview"
+            self.work = Work(self.kept)
             self._tools = box("stack")
             with box("line above"):
                 self._stale = text("", "warning")
@@ -68,6 +70,9 @@ class Page:
         self.tabs.on_value_change(self._open_tab)
         self._open_tab()
 
+    async def resume(self) -> None:
+        await self.work.resume(self._keep)
+
     @property
     def _kind(self) -> str:
         return _KINDS[str(self.tabs.value)]
@@ -78,7 +83,6 @@ class Page:
 
     def _open_tab(self) -> None:
         self._run.text = "Run many classrooms" if self._kind == "many" else "Run one classroom"
-        self._sliders = []
         with self._tools.clear():
             if self._kind == "many":
                 self._tools_for_many()
@@ -111,15 +115,14 @@ class Page:
 
     def _settings_changed(self) -> None:
         self.kept["settings"] = self.controls.settings
-        for slider in self._sliders:
-            slider.follow()
         self._mark_stale()
 
     def _mark_stale(self) -> None:
         shown, stale = self._shown(), False
         if shown and not shown.origin:
             try:
-                stale = getattr(self.controls.settings, self._kind)() != shown.sweep
+                settings = self.controls.settings
+                stale = (getattr(settings, self._kind)(), settings.rules) != (shown.sweep, shown.design.rules)
             except InputError:
                 stale = True
         self._stale.text = "The controls have changed. These results keep the settings below." * stale
@@ -137,33 +140,34 @@ class Page:
     async def _simulate(self, kind: Literal["one", "many"]) -> None:
         settings = self.controls.settings
 
-        def plan(_: Progress) -> tuple[dict[str, Any], Any, list[str]]:
+        def plan(_: Progress) -> tuple[dict[str, Any], list[str]]:
             sweep = settings.one() if kind == "one" else settings.many()
-            return sweep, *paid_calls(sweep, self.launch)
+            return sweep, paid_calls(sweep, self.launch, settings.rules)
 
         if not (planned := await self.work.do("Checking the settings", plan)):
             return
-        sweep, calls, models = planned
-        if calls.greatest and not await self.work.agree_to(calls, models):
+        sweep, costs = planned
+        if costs and not await self.work.agree_to(costs):
             return
 
         def run(progress: Progress) -> Shown | Comparison:
-            shown = simulate(sweep, self.launch, progress)
+            shown = simulate(sweep, self.launch, progress, settings.rules)
             return shown if kind == "one" else compare(shown)
 
-        self._keep(kind, await self.work.do("Simulating", run))
+        self._keep(kind, await self.work.do("Simulating", run, kind=kind))
 
     def _tools_for_many(self) -> None:
         settings = self.controls.settings
         with box("many"):
             for label, name in (("Classrooms", "classrooms"), ("First seed", "first_seed")):
                 self.controls.link(entry(label, getattr(settings, name)), name)
-            for label, name in (("First slider", "threshold"), ("Second slider", "evaluator_scale")):
-                self._sliders.append(ParameterSlider(label, name, self.controls, self._slide))
+            of_rules = (name for rule in settings.rules for name in rule.defaults)
+            any_slider("First slider", "threshold", self.controls, self._slide)
+            any_slider("Second slider", next(of_rules, "evaluator_scale"), self.controls, self._slide)
 
     async def _slide(self) -> None:
         """Moves that come during a redraw are merged into one more. A slider never calls a model."""
-        self._slid = True
+        self._slid = self._kind == "many"
         if self._sliding:
             return
         self._sliding = True
@@ -231,7 +235,7 @@ def _welcome(run: str) -> None:
             "Simulated students chat, quarrel and grow stressed, and some of them turn to a chatbot. The same class "
             "lives through the same days under each style of chatbot, and with none."
         )
-        text(f"Choose the settings on the left, and press “{run}”. The surrogate backend needs no key and no network.")
+        text(f"Choose the settings, and press “{run}”. The surrogate backend needs no key and no network.")
         text("The first run after installing compiles the simulator, which can take a minute.", "note")
 
 
@@ -244,5 +248,7 @@ def _provenance(shown: Shown) -> None:
             for phrase in shown.settings():
                 text(phrase, "phrase")
         text(" ".join([*shown.result.sources, CAVEAT, *notes_on(shown.design)]), "note")
+        for notice in shown.notices:
+            text(notice, "note")
         for warning in shown.warnings():
             text(warning, "warning")

@@ -51,7 +51,7 @@ def table(name: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, wo
     ]
     cells = [{"id": line, **{str(at): cell for at, cell in enumerate(row)}} for line, row in enumerate(rows)]
     made = ui.table(columns=columns, rows=cells).props("dense flat bordered wrap-cells hide-bottom")
-    made.props.update({"role": "region", "aria-label": name, "tabindex": -1})
+    made.props.update({"role": "region", "aria-label": name, "tabindex": 0})
 
 
 def as_source(figure: Figure) -> str:

@@ -14,6 +14,8 @@ def app(
     backend: shared.Backend = None,
     counselor: shared.Counselor = None,
     evaluator: shared.Evaluator = None,
+    student: shared.Student = None,
+    rule: shared.Rules = None,
     samples: shared.Samples = None,
     prompts: shared.Prompts = None,
     concurrency: shared.Concurrency = None,
@@ -21,11 +23,15 @@ def app(
     max_calls: Annotated[
         int | None, Option(metavar="N", help="Stop each simulation after this many model calls.")
     ] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="DOLLARS", help="Stop each simulation before its estimated cost passes this.")
+    ] = None,
 ) -> None:
     """Explore classrooms in a web page on this computer."""
     from fastsim.answers.call_options import CallOptions
     from fastsim.app.settings import Launch, Settings
     from fastsim.app.shown import check
+    from fastsim.design.rule import read_rules
     from fastsim.web.server import serve
 
     launch = Launch(
@@ -33,11 +39,13 @@ def app(
         backend=backend,
         counselor=counselor,
         evaluator=evaluator,
+        student=student,
+        rules=read_rules(rule),
         samples=shared.parse_samples(samples),
         prompts=prompts,
-        call_options=CallOptions(cache_dir=cache_dir, max_calls=max_calls, concurrency=concurrency),
+        call_options=CallOptions(cache_dir=cache_dir, max_calls=max_calls, max_cost=max_cost, concurrency=concurrency),
     )
-    check(Settings.first(launch).one(), source="options")
+    check(Settings.first(launch).one(), launch.rules, source="options")
 
     def add_pages() -> None:
         from fastsim.app.pages import site

@@ -20,7 +20,7 @@ const trainer = (() => {
       const last = pressed?.place === history.state?.place ? pressed : null;
       if (document.activeElement !== document.body) return;
       if (last?.scrolled) document.querySelector(".sheet")?.scrollTo(0, last.scrolled);
-      const [next, ...others] = [".next", ".composer input", ".composer", ".sheet", "main"].map((s) => document.querySelector(s));
+      const [next, ...others] = [".next", ".composer input", ".composer", ".sheet", ".trainer"].map((s) => document.querySelector(s));
       const same = last && [...document.querySelectorAll("button")].find((button) => label(button) === last.label);
       [next, same, ...others].find(Boolean).focus({ preventScroll: true });
       document.querySelector(".lesson .next, .lesson .verdict:last-child")?.scrollIntoView({ block: "nearest" });

@@ -76,7 +76,7 @@ def confirm(question: str, consequence: str, no: str, yes: str, action: Callable
 def open_page(classes: str = "") -> ui.element:
     """The style and the script of every page of the trainer, and the element that holds its screens."""
     ui.add_head_html(_HEAD)
-    return box(f"trainer {classes}", "main", tabindex="-1")
+    return box(f"trainer {classes}", tabindex="-1")
 
 
 def refocus() -> None:

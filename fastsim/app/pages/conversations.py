@@ -1,0 +1,71 @@
+"""Conversations of several turns: one as text, and how the scores of all move from turn to turn."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from fastsim.answers.sources import ModelSource
+from fastsim.app.event_text import NAMES, deltas
+from fastsim.app.pages.widgets import number, picture_soon, table
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.model.schema import SCORED
+from fastsim.reports import figures
+from fastsim.reports.sections.conversations import scores_by_turn
+from fastsim.results.result import Result, design_of
+from fastsim.results.turns import SAME_CONVERSATION
+from fastsim.web.widgets import heading, text
+
+
+def _has_turns(result: Result, arm: str) -> bool:
+    source = design_of(result).arms[arm].source
+    return isinstance(source, ModelSource) and source.turns > 1
+
+
+def said_in(result: Result, consultation: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
+    """Each message and reply of a consultation, with the scores between its turns."""
+    turns: list[dict[str, Any]] = [dict(consultation)]
+    if _has_turns(result, DEFAULT_ARM):
+        same = {name: consultation[name] for name in ("style", "message_type", "sample")}
+        candidates = result.turns.filter(opening=consultation["message"], **same).partition_by(SAME_CONVERSATION)
+        # With memory, each kind of visit has a conversation of its own, and a consultation holds only its last turn.
+        ending = consultation["reply"], consultation["reason"]
+        found = [each for each in candidates if each.select("reply", "reason").row(-1) == ending] or candidates
+        if len(found) == 1:
+            turns = found[0].to_dicts()
+        else:
+            yield (
+                "Note",
+                "Only the opening and the last reply are shown, since several stored conversations have these.",
+            )
+    for turn in turns:
+        yield "Message", turn["message"]
+        yield "Reply", turn["reply"]
+        if turn is not turns[-1]:
+            yield "So far", "not scored" if turn["raw_stress"] is None else deltas(turn, "raw_")
+
+
+def scores_over_turns(result: Result, arm: str = DEFAULT_ARM) -> None:
+    if not _has_turns(result, arm):
+        return
+    turns = result.turns.filter(arm=arm)
+    means = scores_by_turn(turns)
+    heading("How the scores move with the number of turns")
+    text(
+        "The evaluator's score of a conversation up to each turn. Only the last acts on the student. These are plain "
+        f"means over the {means.filter(turn=1)['conversations'].sum():,} of {len(turns.filter(turn=1)):,} stored "
+        "conversations that have all their scores. Each counts once, so styles can differ in their mix of messages.",
+        "note",
+    )
+    if not len(means):
+        return
+    lines = means.rename({"style": "condition"}).unpivot(
+        list(SCORED), index=["condition", "turn"], variable_name="outcome"
+    )
+    title = "Mean delta after each turn"
+    picture_soon(title, lambda: figures.responses(lines, x="turn", title=title, signed=True, outcomes=SCORED))
+    rows = (
+        [style, str(turn), *(number(value, sign="+") for value in values), f"{count:,}"]
+        for style, turn, count, *values in means.select("style", "turn", "conversations", pl.col(SCORED)).iter_rows()
+    )
+    table("Scores by turn", ["Style", "Turn", *(NAMES[name] for name in SCORED), "Conversations"], rows)

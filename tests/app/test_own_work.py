@@ -1,0 +1,136 @@
+"""Rules, classes, banks and conversations: in the page's results, and in its downloads."""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fastsim
+from fastsim import InputError
+from fastsim.answers.call_options import CallOptions
+from fastsim.app import downloads
+from fastsim.app.conditions import meaning
+from fastsim.app.event_text import entries
+from fastsim.app.network import network_on
+from fastsim.app.settings import GIVEN, Launch, Settings
+from fastsim.app.shown import look_closer, open_folder, paid_calls, simulate
+from fastsim.design.sweep_file import read_design
+from fastsim.execution import batch
+from fastsim.rules import family, teacher
+
+BANK = "message,message_type,weight,tags\n=tired,fatigue,2,a\nso tired,fatigue,1,b\nand then?,follow_up,,\n"
+ROSTER = "student,stress,sex,threshold,shy\nAna,0.5,f,0.3,1\nBen,0.6,m,,-1\nCy,0.7,m,0.2,0\n"
+
+
+@pytest.fixture
+def launch(tmp_path, monkeypatch):
+    for cost in ("LOADING_COST", "COMPILING_COST"):  # the reference runs these, so that no rule is compiled
+        monkeypatch.setattr(batch, cost, 1e18)
+    monkeypatch.chdir(tmp_path)
+    files = {"bank.csv": BANK, "a.csv": ROSTER, "b.csv": ROSTER + "Di,0.1,f,,2\n"}
+    for name, text in (files | {"friends.txt": "Ada Bo 2\nBo Cy 1\nCy Di 9\nDi Ada 2\n"}).items():
+        Path(name).write_text(text, encoding="utf-8")
+    return Launch(tmp_path, rules=(teacher, family))
+
+
+def run(settings):
+    return simulate(settings.one(), settings.launch, False, settings.rules)
+
+
+def unpacked(download, folder="unpacked"):
+    if download.name.endswith(".zip"):
+        zipfile.ZipFile(io.BytesIO(download.content)).extractall(folder)
+    else:
+        Path(folder).mkdir()
+        Path(folder, download.name).write_bytes(download.content)
+    return Path(folder, "sweep.toml")
+
+
+def test_a_students_record_accounts_for_every_change_and_has_what_others_did(launch):
+    typed = {"days": "12", "teacher.below": "1", "teacher.probability": "0.5", "quarrel.probability": "0.2"}
+    result = run(Settings(launch, parameters=typed, rules_off=frozenset({"family"}))).result
+    record = entries(result, "blaming", student=3)
+    happiness = result.students.filter(condition="blaming", student=3)["happiness"].diff().to_list()
+    for day in range(1, 13):
+        told = " ".join(entry.changes for entry in record if entry.day == day)
+        assert sum(map(float, re.findall(r"happiness\s(\S{6})", told))) == pytest.approx(happiness[day], abs=0.003)
+    others = result.events.filter(condition="blaming", partner=3, event="quarrel")["student"].to_list()
+    quarrels = [entry for entry in record if entry.sentence.endswith("quarrels with student 3")]
+    assert others and [entry.sentence.split()[1] for entry in quarrels] == list(map(str, others))
+    assert not any("happiness" in entry.changes for entry in quarrels)
+    assert {entry.event for entry in entries(result, "blaming", day=12) + record} & {"teacher", "family"} == {"teacher"}
+
+
+def test_a_loaded_network_is_drawn_as_it_is_recorded_and_its_download_repeats_it(launch):
+    chosen = {"ties": "friends.txt", "ties_direction": "mutual", "parameters": {"days": "4", "students": "9"}}
+    with pytest.raises(InputError, match="--ties-missing"):
+        run(Settings(launch, **chosen))
+    shown = run(Settings(launch, **chosen, ties_missing="9"))
+    assert "4 students" in shown.notices[0] and "“Unlisted ties”: drawn" in shown.notices[0]
+    assert {"class from friends.txt", "students 4", "rule teacher"} <= set(shown.settings())
+    ties = fastsim.sweep({**shown.sweep, "record": ["ties"]}, rules=launch.rules).ties.filter(condition="none", day=4)
+    drawn = network_on(shown.result, "none", 4).closeness
+    assert np.allclose(drawn[ties["student"], ties["classmate"]], ties["closeness"])
+    file = unpacked(downloads.sweep_file(shown))
+    assert "--rule MODULE:teacher --rule MODULE:family" in file.read_text(encoding="utf-8")
+    assert read_design(file, rules=launch.rules).model_dump(mode="json") == shown.design.model_dump(mode="json")
+
+
+def test_a_folders_sweep_file_carries_rules_traits_columns_classes_banks_and_turns(launch):
+    design = {
+        "seeds": [1, 2],
+        "conditions": ["none", "solution"],
+        "model": {"days": 2, "teacher.below": 0.5},
+        "grid": {"teacher.probability": [0.1, 0.9]},
+        "traits": {"shy": {"shifts": {"chat.probability": -0.05}}, "calm": {"normal": [0, 1]}},
+        "roster": "a.csv",
+        **{
+            "backend": "mock",
+            "samples": 1,
+            "messages": "bank.csv",
+            "turns": 2,
+            "student": "mock:pupil",
+            "memory": True,
+        },
+        "arms": {"larger": {"roster": "b.csv"}, "plain": {"turns": 1, "messages": "pack", "memory": False}},
+    }
+    stored = fastsim.sweep(design, rules=[teacher], out="stored")
+    shown = open_folder("stored", launch)
+    assert read_design(unpacked(downloads.sweep_file(shown)), rules=[teacher]).model_dump(
+        mode="json"
+    ) == shown.design.model_dump(mode="json")
+    cell = {"arm": "larger", "teacher.probability": 0.9}
+    closer = look_closer(shown, 2, cell).result.runs
+    assert closer["stress"].equals(
+        stored.runs.filter(pl.col("teacher.probability") == 0.9, arm="larger", seed=2)["stress"]
+    )
+    with pytest.raises(InputError, match="code from a folder is never run"):
+        look_closer(open_folder("stored", Launch(launch.root)), 2, cell)
+
+
+@pytest.mark.parametrize("name", ["fastsim-results", "fastsim-results (1)", "fastsim-results[2]", "."])
+def test_a_download_opens_by_the_name_that_it_unzips_to(launch, name):
+    shown = run(Settings(launch, parameters={"days": "2"}))
+    file = unpacked(downloads.results_archive(shown), name)
+    assert open_folder(name, launch).result.runs.equals(shown.result.runs)
+    assert "--out results" not in file.read_text(encoding="utf-8")  # that folder lies beside it
+
+
+def test_a_style_is_explained_by_its_own_prompt_once_that_is_not_ours(launch):
+    ours = Settings(launch, prompts="japanese").unedited_prompts().styles["affirming"]
+    assert meaning("affirming", ours) == meaning("affirming", "") == "Praises the student, who is never at fault."
+    assert meaning("affirming", "Be rude.") == "Your prompt: “Be rude.”"
+
+
+def test_the_question_before_paid_calls_gives_their_cost_or_says_that_it_is_unknown(launch):
+    def asked(backend):
+        own = Launch(launch.root, backend=backend, call_options=CallOptions(max_cost=2))
+        return " ".join(paid_calls(Settings(own, backend=GIVEN, parameters={"days": "5"}).one(), own))
+
+    assert asked("mock") == ""
+    assert "price of openai:nameless is not known" in asked("openai:nameless")
+    assert re.search(r"Cost: about \$\d.* passes \$2.00", asked("openai:gpt-4o"))
