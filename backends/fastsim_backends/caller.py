@@ -66,6 +66,9 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self.usage = Usage()
         self.fault: str | None = None
         """What went wrong in the latest attempt, if it failed."""
+        self.may_send = asyncio.Event()
+        """While this is cleared, calls and retries wait. Those in flight go on."""
+        self.may_send.set()
         self._amend = amend
         # A recording costs nothing, never answers otherwise, and may hold the answers of several models.
         self._live = settings.provider != "recorded"
@@ -225,6 +228,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self._raise_if_halted()
         if self._rate_limiter:
             await self._rate_limiter.acquire()
+        await self.may_send.wait()
         backend = self._open()
         if not self._live:
             answer = await backend.ask(request)

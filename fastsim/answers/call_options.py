@@ -24,8 +24,8 @@ COST_LOGGER = "fastsim_costs"
 class Watcher(Protocol):
     """A `progress` that also hears from work which waits for a model, and so has nothing to count."""
 
-    def watch(self, faults: list[str]) -> None:
-        """Is told many times a second what goes wrong with the calls. It may raise to cancel them, retries too."""
+    def watch(self, faults: list[str]) -> bool:
+        """Is told many times a second what goes wrong. False holds back calls and retries, and raising cancels them."""
 
 
 _first_process = cache(os.getpid)

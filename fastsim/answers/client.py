@@ -134,7 +134,9 @@ class ModelClient:
 
     async def _watch(self, watcher: Watcher, workers: set[asyncio.Task[None]]) -> None:
         while workers:
-            watcher.watch([caller.fault for caller in self._callers.values() if caller.fault])
+            go_on = watcher.watch([caller.fault for caller in self._callers.values() if caller.fault])
+            for caller in self._callers.values():
+                (caller.may_send.set if go_on else caller.may_send.clear)()
             _, workers = await asyncio.wait(workers, timeout=_WATCH_SECONDS)
 
     def _count(self, model: BackendSettings, usage: Usage) -> None:

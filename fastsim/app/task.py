@@ -1,4 +1,4 @@
-"""Long work on a thread of its own. It outlasts the page that began it, but not by long if no other page follows it."""
+"""Long work on a thread of its own. It outlasts the page that began it, but calls no model while no page shows it."""
 
 import threading
 import time
@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from typing import Generic, TypeVar
 
 Made = TypeVar("Made")
-UNSEEN_SECONDS = 15
-"""Time enough for a reload."""
+UNSEEN_SECONDS = 120
+"""How long work waits for a page to come back."""
 _KEPT = "Earlier results are kept, and so is every answer that a model has given."
 
 
@@ -45,9 +45,10 @@ class Task(Generic[Made]):
         self._raise_if_stopped()
         self.count, self.faults = (what, done, total), self.faults * (what != "runs")
 
-    def watch(self, faults: list[str]) -> None:
+    def watch(self, faults: list[str]) -> bool:
         self._raise_if_stopped()
         self.faults = faults
+        return self._unseen_since is None
 
     def _raise_if_stopped(self) -> None:
         if any(is_seen() for is_seen in self.followers):

@@ -83,7 +83,7 @@ class Draft:
 
     def scenario(self) -> Scenario:
         """Raises `InputError`, which names the field at fault."""
-        data = {key: self._own[key] for key in ("turns", "start") if key in self._own}
+        data: dict[str, Any] = {key: self._own[key] for key in ("turns", "start") if key in self._own}
         cast = (f"cast.{who}.{part}" for who in PARTS for part in ("name", "look", "traits"))
         for key in ("title", "summary", "chat", "background", "adult", *cast):
             _put(data, key, self.text(key))

@@ -529,7 +529,11 @@ def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_wid
         assert rows(page, "Scores by turn")[1][:3] == ["affirming", "2", f"{mean:+z.3f}"]
         check("overview")
         open_view("Students", page.get_by_role("region", name="Student record"))
-        expect(page.get_by_role("region", name="Student record")).to_contain_text("the rule teacher")
+        noticed = stored.events.filter(condition="affirming", event="teacher")["student"][0]
+        page.get_by_role("combobox", name="Student", exact=True).click()
+        page.get_by_role("option", name=f"Student {noticed}").click()
+        expect(page.get_by_role("listbox")).to_have_count(0)
+        expect(page.get_by_role("region", name="Student record")).to_contain_text("the rule teacher: stress")
         check("students")
         open_view("Timeline", page.get_by_role("region", name="Events"))
         if not page.locator(".exchange").count():

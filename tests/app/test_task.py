@@ -32,3 +32,22 @@ def test_a_fault_is_known_at_its_first_attempt_and_a_stop_ends_its_retries(monke
         (fault,) = task.faults
         assert "500" in fault and "(attempt 1)" in fault and KEY not in fault
         assert server.count == 1 and ("page was closed" in task.stopped) == closed
+
+
+def test_no_call_is_sent_while_no_page_shows_the_work():
+    counts = []
+
+    def is_seen():
+        """Away for forty looks, after the first call."""
+        if server.count and len(counts) < 40:
+            counts.append(server.count)
+            server.hold = None if len(counts) > 1 else server.hold
+            return False
+        return True
+
+    with ModelServer(hold=lambda _: True) as server:
+        backend = {"spec": "openai:m", "base_url": server.base_url()}
+        options = {"days": 2, "parameters": {"threshold": 0}, "conditions": ["solution"], "concurrency": 1}
+        task = Task("Simulating", lambda task: fastsim.run(backend=backend, progress=task, **options), is_seen)
+        assert task.outcome.result(PATIENCE_SECONDS).runs["valid"].all()
+        assert counts == [1] * 40 and server.count > 1

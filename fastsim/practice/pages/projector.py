@@ -124,7 +124,7 @@ class Projector:
                     votes, voters = vote.counted.get(turn, (0, 0))
                     if voters:
                         text(f"{votes} of {voters} voted for:", "aside")
-                    chat.whole_turn(game, turn, turn.parent and self._then_redraw(partial(vote.go_to, turn.parent)))
+                    chat.whole_turn(game, turn, self._then_redraw(partial(vote.go_to, turn.parent or turn)))
             with box("composer", tabindex="0", role="group", aria_label="The vote"):
                 if game.over:
                     chat.ending(game)

@@ -84,7 +84,7 @@ def refocus() -> None:
     ui.run_javascript("trainer.refocus()")
 
 
-def live(state: Callable[[], object], draw: Callable[[], None]) -> Callable[[], None]:
+def live(state: Callable[[], object], draw: Callable[[], object]) -> Callable[[], None]:
     """A box that is drawn again whenever `state` is found to have changed. Calling the result looks at once."""
     frame, shown = box("live"), [state()]
     with frame:
