@@ -121,7 +121,7 @@ class AnswerFetcher:
                 "The new deltas lead to a type of message with no stored reply: "
                 f"{printable(self.answers.name_messages(unanswerable))}. Name a --counselor to ask, and a new folder."
             )
-        if self.client.batches:
+        if fetches_ahead(self.store.design, self.options.batch):
             return self.fetch_all()
         if is_large(self.store.design):
             for index in {entry[0] for entry in wanted}:

@@ -93,6 +93,8 @@ def fit(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> Fit:
     """Find the values of some parameters at which the model's mean outcomes match your numbers.
@@ -117,6 +119,8 @@ def fit(
         concurrency: As in `sweep`.
         cache_dir: As in `sweep`.
         max_calls: Raise `StoppedError` after this many model calls. The cache keeps their answers.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: As in `sweep`.
 
     >>> import fastsim
@@ -136,7 +140,13 @@ def fit(
     start, stored, surveyed = starting_design(design, arm, rules, models)
     ranges, aims = Ranges(vary, start), read_targets(targets, start)
     options = RunOptions(
-        jobs=jobs, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls, progress=progress
+        jobs=jobs,
+        concurrency=concurrency,
+        cache_dir=as_path(cache_dir),
+        max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
+        progress=progress,
     )
     if None not in (days := [aim.day for aim in aims]):
         start = start.changed(parameters=start.parameters | {"days": max(day or 1 for day in days)})

@@ -103,6 +103,8 @@ def search(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> Search:
     """Find the mix of styles, or other policy, that does best on one outcome within limits on others.
@@ -129,6 +131,8 @@ def search(
         concurrency: As in `sweep`.
         cache_dir: As in `sweep`.
         max_calls: Raise `StoppedError` after this many model calls. The cache keeps their answers.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: As in `sweep`.
 
     >>> import fastsim
@@ -165,7 +169,13 @@ def search(
     ]:
         raise InputError(f'vary: "{idle[0]}" is no parameter of the condition "{condition}". Remove it.')
     options = RunOptions(
-        jobs=jobs, concurrency=concurrency, cache_dir=as_path(cache_dir), max_calls=max_calls, progress=progress
+        jobs=jobs,
+        concurrency=concurrency,
+        cache_dir=as_path(cache_dir),
+        max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
+        progress=progress,
     )
     goal = Goal(condition, outcome, 1 if minimize else -1, read, against)
     return _searched(Candidates(Simulator(start, conditions, stored, options), ranges, goal, seeds, int(seed)))

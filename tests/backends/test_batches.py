@@ -116,6 +116,12 @@ def test_a_conversation_takes_a_round_for_each_speaker_and_one_for_its_scores(se
     assert batched.runs.equals(fastsim.sweep("s.toml", **options | {"batch": False}, cache_dir="other").runs)
 
 
+def test_a_fit_asks_in_two_rounds_however_many_points_it_tries(server):
+    options = ["--vary", "trouble.probability=0.05:0.3", "--target", "affirming.stress=0.5", "--classrooms", 20]
+    ran = command("fit", "s.toml", *options, "--backend", "openai:m", "--batch")
+    assert ran.status == 0 and len(server.jobs) == 2, ran.err
+
+
 def test_fresh_samples_cannot_be_fetched_ahead(server):
     ran = command("sweep", "s.toml", "--backend", "openai:m", "--samples", "fresh", "--batch", "--out", "out")
     assert ran.status == 2 and "Give a number of samples" in ran.err and server.count == 0

@@ -91,6 +91,8 @@ def fit(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
 ) -> None:
     """Find the parameter values at which the model matches your numbers, and the region that fits."""
     from fastsim.cli.print_fits import show_fit
@@ -108,7 +110,16 @@ def fit(
     options |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
     options |= {"samples": shared.parse_samples(samples), "concurrency": concurrency, "cache_dir": cache_dir}
     with working() as progress:
-        found = fastsim.fit(design, vary=_ranges(vary), targets=aims, max_calls=max_calls, progress=progress, **options)
+        found = fastsim.fit(
+            design,
+            vary=_ranges(vary),
+            targets=aims,
+            max_calls=max_calls,
+            max_cost=max_cost,
+            batch=batch,
+            progress=progress,
+            **options,
+        )
     _finish(found, show_fit, out, exporter)
 
 
@@ -145,6 +156,8 @@ def search(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
 ) -> None:
     """Find the mix of styles, or other policy, that does best on one outcome within limits on others."""
     from fastsim.cli.print_fits import show_search
@@ -157,7 +170,9 @@ def search(
     options |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
     options |= {"samples": shared.parse_samples(samples), "concurrency": concurrency, "cache_dir": cache_dir}
     with working() as progress:
-        found = fastsim.search(design, max_calls=max_calls, progress=progress, **options)
+        found = fastsim.search(
+            design, max_calls=max_calls, max_cost=max_cost, batch=batch, progress=progress, **options
+        )
     _finish(found, show_search, out, exporter)
 
 
