@@ -91,12 +91,15 @@ class FinalCheck:
         if rivals.is_empty():
             return True, "Every rival clearly breaks a limit, and this policy does not."
         lead = (-pl.col("high") if goal.sign > 0 else pl.col("low")).fill_null(-np.inf)
-        nearest = rivals.with_columns(lead=lead).sort("lead", maintain_order=True).row(0, named=True)
+        ranked = rivals.with_columns(beaten=lead > TOLERANCE).sort(
+            "beaten", -goal.sign * pl.col("difference"), maintain_order=True
+        )
+        nearest = ranked.row(0, named=True)
         gap, low, high = (
             number(nearest[name], goal.outcome, signed=True, digits=4) for name in ("difference", "low", "high")
         )
         figure = f"{noun(goal.outcome)} differs by {gap} (95% interval {low} to {high})"
-        if nearest["lead"] > TOLERANCE:
+        if nearest["beaten"]:
             within = " that may keep the limits" * bool(goal.limits)
             return (
                 True,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from fastsim.model.arrays import AnswerTable
 from fastsim.reports.formatting import listed
 from fastsim.results.result import Result
 from fastsim.results.storage import MemoryStorage
-
-if TYPE_CHECKING:
-    from fastsim.answers.requests import Exchange
 
 
 class HeldOut(NamedTuple):
@@ -71,14 +68,14 @@ def _of_models(index: AnswerIndex) -> HeldOut:
     counts = {messages.types[message]: int(units[message]) for message in messages.sent}
     groups = min(MOST_GROUPS, min(((count + 1) // 2 for count in counts.values() if count > 2), default=0))
 
-    def answers(half: int, without: int | None, index: AnswerIndex) -> AnswerTable:
-        def keep(exchange: "Exchange") -> bool:
-            message = exchange.message
-            place, own_half = divmod(ranks[message] if by_message[message] else exchange.sample, 2)
-            left_out = without is not None and units[message] > 2 and place % groups == without
-            return bool(units[message] == 1 or (own_half == half and not left_out))
+    def answers(half: int, without: int, index: AnswerIndex) -> AnswerTable:
+        def kept(number: Any, count: Any) -> Any:
+            """Of samples or messages by their number, and how many there are of them."""
+            left_out = (count > 2) & (number // 2 % max(1, groups) == without)
+            return (count == 1) | ((number % 2 == half) & ~left_out)
 
-        return stored_answers(index, keep)
+        chosen = dict.fromkeys(index.requests if by_message.any() else (), ~by_message | kept(ranks, units))
+        return stored_answers(index.with_only(chosen), lambda e: kept(np.int64(e.sample), samples[e.message]))
 
     warnings = []
     if single := listed([kind for kind, count in counts.items() if count == 1]):
@@ -91,4 +88,4 @@ def _of_models(index: AnswerIndex) -> HeldOut:
         )
     method = "classrooms and held-out answers (jackknife)" if groups else "classrooms only"
     repeats: list[Answers] = [partial(answers, 0, group) for group in range(groups)]
-    return HeldOut(partial(answers, 1, None), partial(answers, 0, None), repeats, True, method, warnings)
+    return HeldOut(partial(answers, 1, -1), partial(answers, 0, -1), repeats, True, method, warnings)

@@ -56,7 +56,11 @@ class Ranges:
         for group in self._shares:
             weights = np.array([values[name] for name in group])
             weights[:, ~weights.any(axis=0)] = 1
-            values |= zip(group, (weights / weights.sum(axis=0)).round(2), strict=True)
+            values |= zip(
+                group,
+                np.diff((weights / weights.sum(axis=0)).cumsum(axis=0).round(2), axis=0, prepend=0).round(2),
+                strict=True,
+            )
         return {name: column.tolist() for name, column in values.items()}
 
     def at(self, point: Array) -> dict[str, Any]:

@@ -28,20 +28,19 @@ def survival_table(survival: pl.DataFrame) -> pl.DataFrame:
     """A row for each finding, with a column of text for each folder."""
     figures = (numbers(survival, name) for name in ("difference", "low", "high"))
     cell = [name for name in ("arm", "point") if name in survival and survival[name].n_unique() > 1]
-    # In brackets, since a folder may have the name of another column.
-    worded = survival.with_columns(
-        OUTCOME_LABEL, folder=pl.format("[{}]", "folder"), text=pl.format("{} ({} to {})", *figures)
-    )
-    wide = worded.pivot("folder", index=[*cell, "condition", "outcome", "verdict"], values="text")
-    return wide.select(pl.exclude("verdict"), "verdict")
+    headings = {name: name.capitalize() for name in (*cell, "condition", "outcome", "verdict")}
+    folder = pl.col("folder").replace({word: f"{word}/" for word in headings.values()})  # or two columns share a name
+    worded = survival.with_columns(OUTCOME_LABEL, folder, text=pl.format("{} ({} to {})", *figures)).rename(headings)
+    wide = worded.pivot("folder", index=list(headings.values()), values="text")
+    return wide.select(pl.exclude("Verdict"), "Verdict")
 
 
 def tally(survival: pl.DataFrame) -> str:
     verdicts = survival.filter(folder=survival["folder"][0])["verdict"]
     counts = [
-        f"{count:,} {word} ({meaning})" for word, meaning in VERDICTS.items() if (count := (verdicts == word).sum())
+        f'"{word}" for {n:,} ({meaning})' for word, meaning in VERDICTS.items() if (n := (verdicts == word).sum())
     ]
-    return f"Of {counted(len(verdicts), 'finding')}: {'; '.join(counts)}."
+    return f"Of {counted(len(verdicts), 'finding')}, the verdict is {listed(counts)}."
 
 
 def sections(found: "Comparison") -> tuple[Subject, dict[str, list[Block]]]:
@@ -93,7 +92,7 @@ def sections(found: "Comparison") -> tuple[Subject, dict[str, list[Block]]]:
         ],
         "Each finding under each evaluator": [
             Chart("survival", side_by_side(drawn, signed=True), caption),
-            HtmlTable("survival", survival, what, survival_table(survival)),
+            HtmlTable("survival", survival, what, survival_table(survival), names_above=True),
         ],
     }
     if len(found.agreement):
