@@ -32,7 +32,7 @@ def region(points: pl.DataFrame, ranges: Sequence[Sequence[float]], *, width: fl
         axes.set_ylabel(theme.fitted(y, 26), **theme.font(9))
         for side in "xy":
             theme.scale(axes, side)
-    theme.legend(figure, [("Values in the 95% region", _mark("o", _CLOUD, 3)), ("Best", _mark("+", _BEST, 8))])
+    theme.legend(figure, [("Values in the region", _mark("o", _CLOUD, 3)), ("Best", _mark("+", _BEST, 8))])
     figure.data = points
     return figure
 

@@ -143,7 +143,7 @@ def panels(
 
 def stamp(figure: Figure, text: str) -> None:
     """A line of small print at the foot, which stays with the figure wherever it is pasted."""
-    lines = textwrap.wrap(fitted(text, 150), int(16 * figure.get_figwidth()))
+    lines = textwrap.wrap(fitted(text, 240), int(16 * figure.get_figwidth()))
     room = 0.07 + 0.13 * len(lines)
     figure.set_figheight(figure.get_figheight() + room)
     figure.text(0.995, 0.05 / figure.get_figheight(), "\n".join(lines), ha="right", va="bottom", **font(7.5, FAINT))
