@@ -97,7 +97,8 @@ class Candidates:
         self.improve(goal.limits, size, _GENERATIONS)
         others = [limit for limit in goal.limits if limit.outcome != goal.against]
         if len(front := self.on_front(others)) > 1:
-            for stop in np.linspace(*self.trials.means[front[[0, -1]], 1], _FRONT_STOPS + 1)[1:].tolist():
+            first, last = self.trials.means[front[[0, -1]], 1]
+            for stop in np.linspace(first, last, _FRONT_STOPS + 1)[1:].tolist():
                 self.improve([*others, Limit(goal.against, self.against_sign, None, stop)], 16, _FRONT_GENERATIONS)
         if len(front := self.on_front(others)) > _FRONT_POINTS:
             means = self.trials.means[front, :2]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Literal
 
 import polars as pl
 from matplotlib.artist import Artist
@@ -15,7 +16,7 @@ MOST_PARAMETERS, MOST_RIVALS = 5, 16
 _CLOUD, _BEST = "#6b6fa8", "#b3541e"
 
 
-def _mark(shape: str, ink: str, size: float = 5, line: str = "") -> Artist:
+def _mark(shape: str, ink: str, size: float = 5, line: Literal["", "-"] = "") -> Artist:
     return Line2D([], [], color=ink, marker=shape, markersize=size, linestyle=line)
 
 
@@ -43,13 +44,13 @@ def front(policies: pl.DataFrame, *, x: str, y: str, limits: Sequence[float], wi
     figure, (axes,) = theme.panels([f"{label(y)} against {label(x)}"], width=width, height=min(4.6, 0.8 * width))
     line, winner, rivals = (policies.filter(kind=kind) for kind in ("front", "winner", "rival"))
     axes.plot(*line.select(x, y).to_numpy().T, color=_CLOUD, marker="o", markersize=3.5, linewidth=1.3)
-    axes.scatter(*winner.select(x, y).to_numpy().T, 150, "none", marker="*", edgecolors="black", zorder=5)
+    axes.scatter(winner[x].to_numpy(), winner[y].to_numpy(), 150, "none", marker="*", edgecolors="black", zorder=5)
     star = Line2D([], [], color="black", marker="*", markersize=11, markerfacecolor="none", linestyle="")
     entries = [("Trade-off front", _mark("o", _CLOUD, 3.5, "-")), ("Best policy", star)]
     inks = theme.colours(rivals["policy"])
-    for at, (name, *place) in enumerate(rivals.head(MOST_RIVALS).select("policy", x, y).drop_nulls().iter_rows()):
+    for at, (name, across, up) in enumerate(rivals.head(MOST_RIVALS).select("policy", x, y).drop_nulls().iter_rows()):
         shape = "sD^vP<>X"[at % 8]
-        axes.scatter(*place, 38, inks[name], marker=shape, linewidths=0, zorder=4)
+        axes.scatter(across, up, 38, inks[name], marker=shape, linewidths=0, zorder=4)
         entries.append((name, _mark(shape, inks[name])))
     for limit in limits:
         axes.axvline(limit, color=theme.FAINT, linewidth=1, linestyle="--")

@@ -39,6 +39,7 @@ def _other_draws(index: AnswerIndex) -> AnswerTable:
     renamed = [
         (DeltaTable(kind="table", styles={f"{style}\n": source.styles[style]}), f"{style}\n")
         for source, style in index.styles
+        if isinstance(source, DeltaTable)
     ]
     return stored_answers(index)._replace(deltas=AnswerIndex(renamed, 1).drawn)
 

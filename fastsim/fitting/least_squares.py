@@ -44,7 +44,9 @@ class LeastSquares:
 
     def weigh(self, runs: Array) -> None:
         """Take the noise of the targets, and of our own means, from the spread of [point, classroom, target]."""
-        if unknown := [t.name for t, never in zip(self.targets, np.isnan(runs).all(axis=(0, 1)), strict=True) if never]:
+        if unknown := [
+            t.name for t, never in zip(self.targets, np.ravel(np.isnan(runs).all(axis=(0, 1))), strict=True) if never
+        ]:
             raise StoppedError(f"No valid run has a value for {listed(unknown)}, so there is nothing to fit it with.")
         gaps = np.nan_to_num(runs - mean_of_known(runs, 1)[:, None]).reshape(-1, len(self.targets))
         covariance = np.einsum("ij,ik->jk", gaps, gaps) / len(gaps) + _LEAST_SD**2 * np.eye(len(self.targets))
@@ -75,7 +77,7 @@ class LeastSquares:
         runs = self.simulate(self.ranges.values(np.vstack([point, above, below])), range(first, first + count))
         self.weigh(runs[:1])
         higher, lower = np.split(mean_of_known(runs[1:], 1), 2)
-        return np.nan_to_num((higher - lower).T / (above - below).diagonal() / self.errors[:, None])
+        return np.asarray(np.nan_to_num((higher - lower).T / (above - below).diagonal() / self.errors[:, None]))
 
     def least(self, cost: Callable[[Array], Array]) -> tuple[Array, float]:
         costs = cost(self.residuals(self.trials.means))

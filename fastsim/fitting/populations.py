@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -138,7 +139,7 @@ class Simulator:
     def finish(self) -> list[str]:
         """What a reader must know of the runs that were made."""
         self.options.report_progress("runs", self.runs, self.runs)
-        self.options = RunOptions(**vars(self.options) | {"progress": None})
+        self.options = replace(self.options, progress=None)
         invalid = f"Too many consultations failed in {self.invalid:,} of {self.runs:,} runs, and those are left out."
         borrowed = f"{self.borrowed:,} consultations had no stored answer, and took the nearest stored message's."
         return [invalid] * bool(self.invalid) + [borrowed] * bool(self.borrowed)

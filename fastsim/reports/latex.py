@@ -41,7 +41,7 @@ _ACCENTS = dict(
 def _letter(letter: str) -> str:
     if letter in _SIGNS or letter.isascii():
         return _SIGNS.get(letter, letter)
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     # pdflatex would stop at a letter that its fonts lack. Other engines get the letter itself.

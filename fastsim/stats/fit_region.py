@@ -18,7 +18,7 @@ _WORST = 1e30
 
 def squared_length(residuals: Floats) -> Floats:
     """Of each row. A row with an unknown value is the worst possible."""
-    return np.nan_to_num(np.square(residuals).sum(axis=-1), nan=_WORST, posinf=_WORST)
+    return np.asarray(np.nan_to_num(np.square(residuals).sum(axis=-1), nan=_WORST, posinf=_WORST))
 
 
 def noise_quantile(share: float, correlations: Sequence[Floats], directions: Floats | None = None) -> float:

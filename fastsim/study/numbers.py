@@ -121,9 +121,13 @@ def marked_numbers(repeats: Repeats) -> pl.DataFrame:
 
 def scale_curves(repeats: Repeats) -> pl.DataFrame:
     """`scale, condition, outcome`, our `mean` from `low` to `high`, and the `study`'s value where it printed one."""
-    scale, condition, outcome = np.indices(np.delete(repeats.scaled.shape, 1)).reshape(3, -1)
+    scale, condition, outcome = np.indices(repeats.scaled[:, 0].shape).reshape(3, -1)
     low, high = np.quantile(repeats.scaled, [0.025, 0.975], axis=1).reshape(2, -1)
-    keys = {"scale": (SCALES, scale), "condition": (CONDITIONS, condition), "outcome": (STUDY_OUTCOMES, outcome)}
+    keys: dict[str, Any] = {
+        "scale": (SCALES, scale),
+        "condition": (CONDITIONS, condition),
+        "outcome": (STUDY_OUTCOMES, outcome),
+    }
     curves = pl.DataFrame({name: pl.Series(values).gather(at) for name, (values, at) in keys.items()})
     printed = pl.concat(
         rows.with_columns(scale=at).unpivot(
