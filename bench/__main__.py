@@ -3,16 +3,22 @@
 import argparse
 import re
 
-from bench import analysis, bank, redraw, scaling, start_up, tables
+from bench import analysis, bank, fit_coverage, redraw, scaling, start_up, tables
 from bench.timed import ROOT
 
 PAGE = ROOT / "docs/performance.md"
-PARTS = ("comparison", "start_up", "memory", "models", "bank", "scaling", "analysis", "redraw")
+PARTS = ("comparison", "start_up", "memory", "models", "bank", "scaling", "analysis", "fit", "redraw")
 
 
 def _measure(part: str, write: bool) -> str:
     if part != "scaling":
-        own = {"analysis": analysis.table, "bank": bank.table, "redraw": redraw.table, "start_up": start_up.table}
+        own = {
+            "analysis": analysis.table,
+            "fit": fit_coverage.table,
+            "bank": bank.table,
+            "redraw": redraw.table,
+            "start_up": start_up.table,
+        }
         table: str = (own.get(part) or getattr(tables, part))()
         return table
     curves = scaling.measure()
