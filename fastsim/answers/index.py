@@ -164,7 +164,7 @@ def _rows_by_weight(cells: Array, weights: Array) -> Array:
     if not np.ptp(shares := np.repeat(weights / counts, counts)):
         return rows
     size, ends = max(ROWS, 4 * len(rows)), shares.cumsum()
-    return rows[np.searchsorted(ends, (np.arange(size) + 0.5) / size * ends[-1])]
+    return np.asarray(rows[np.searchsorted(ends, (np.arange(size) + 0.5) / size * ends[-1])])
 
 
 def _lend_nearest(cells: Array, messages: MessageList) -> None:
