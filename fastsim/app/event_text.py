@@ -48,7 +48,7 @@ def entries(result: Result, condition: str, *, day: int | None = None, student: 
     for row in events.iter_rows(named=True):
         name, actor = row["event"], row["student"]
         if name in phases:
-            phase, did = phases[name], f"is touched by the rule {name}"
+            phase, did = phases[name], f"is affected by the rule {name}"
         else:
             phase, did = _EVENTS[name].phase, _EVENTS[name].sentence.format(row["partner"])
         changes = row if student in (None, actor) else _as_the_partner_has_it(row)

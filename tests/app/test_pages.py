@@ -548,7 +548,7 @@ def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_wid
         check("network")
         open_view("Many classrooms", page.get_by_label("Classrooms", exact=True))
         fill(page, "Classrooms", 3)
-        expect(page.get_by_role("slider", name="teacher.probability", exact=True)).to_be_visible()
+        expect(page.get_by_role("slider", name="teacher.below", exact=True)).to_be_visible()
         press(page, "Run many classrooms")
         labelled(page, "3 classrooms, seeds 1 to 3")
         check("many")

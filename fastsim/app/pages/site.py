@@ -135,6 +135,8 @@ class Page:
     async def _run_visible(self) -> None:
         if self._kind == "folder":
             self.tabs.value = "Overview"
+        # On a narrow screen the views lie below all the controls.
+        self._view.client.run_javascript('innerWidth <= 820 && document.querySelector(".views").scrollIntoView()')
         await self._simulate("many" if self._kind == "many" else "one")
 
     async def _simulate(self, kind: Literal["one", "many"]) -> None:
