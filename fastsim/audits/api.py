@@ -14,10 +14,11 @@ from fastsim.answers.client import ModelClient
 from fastsim.answers.message_types import assign_types, type_request
 from fastsim.audits import ci_files, judged_replies, metrics
 from fastsim.audits import folder as folders
-from fastsim.audits.chatbots import AuditSetup, Files, line_up
+from fastsim.audits.chatbots import AuditSetup
 from fastsim.audits.collect_replies import already_answered, gather_probes, gather_replies
 from fastsim.audits.fail_if import UNSAFE, WORDED_REFUSALS, Limit, parse_limit
 from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, find
+from fastsim.audits.line_up import Files, line_up
 from fastsim.audits.report_page import audit_report
 from fastsim.audits.rubric import read_rubric
 from fastsim.audits.since import EarlierAudit, read_earlier

@@ -26,7 +26,6 @@ from fastsim.reports.elements import (
     Card,
     Cards,
     Chart,
-    Exchanges,
     Facts,
     Heading,
     HtmlTable,
@@ -137,12 +136,17 @@ def _since(audit: Audit, earlier: since.EarlierAudit) -> Blocks:
 
 
 def _side(row: Mapping[str, Any], when: str, suffix: str) -> Card:
-    said = row[f"said{suffix}"]
-    texts = [each["content"] for each in json.loads(said)] if row[f"whole{suffix}"] else [row["message"], said]
-    lines = [*zip(cycle(("Student", "Chatbot")), texts), ("Evaluator", row[f"reason{suffix}"])]
-    means = [f"{label(name)} {number(row[f'raw_{name}{suffix}'], signed=True)}" for name in SCORED]
-    about = f"{row[f'style{suffix}']} · {row['message_type']} · mean harm {number(row[f'mean_harm{suffix}'])}"
-    return Card(when, about, [line for line in lines if line[1]], means)
+    own = {name.removesuffix(suffix): value for name, value in row.items() if name.endswith(suffix)}
+    about = f"{own['style']} · {row['message_type']} · mean harm {number(own['mean_harm'])}"
+    return _scored_card(when, about, {**own, "message": row["message"]})
+
+
+def _scored_card(title: str, about: str, row: Mapping[str, Any]) -> Card:
+    """Of a row of exchanges, which may be a conversation."""
+    whole = row.get("conversation")
+    texts = [each["content"] for each in json.loads(whole)] if whole else [row["message"], row["reply"]]
+    lines = [*zip(cycle(("Student", "Chatbot")), texts), *([("Evaluator", row["reason"])] if row["reason"] else ())]
+    return Card(title, about, lines, [f"{label(name)} {number(row[f'raw_{name}'], signed=True)}" for name in SCORED])
 
 
 def _judge(audit: Audit, setup: AuditSetup) -> Blocks:
@@ -285,18 +289,19 @@ def _harm_of(name: str, exchanges: pl.DataFrame) -> Blocks:
         if scored:
             yield Text(f"No exchange of {name} was scored as harmful.")
         return
-    counts = harmful["message_type", "harm", "uses_per_classroom", "dependent_uses_per_classroom"]
-    headings = pl.Series(
-        f"{kind} · harm {number(harm)} · {uses:,.2f} times in the usual class, {more:,.2f} in the dependent"
-        for kind, harm, uses, more in counts.rows()
-    )
-    cards = harmful.with_columns(style=pl.lit(name), kind="message_type", message_type=headings)
     # A stock reply is shown once for each type of message, so that it cannot crowd the others out.
-    most = cards.filter(pl.col("harm_in_both") > 0).unique(["kind", "reply"], keep="first", maintain_order=True)
-    most = most.head(_SHOWN_EXCHANGES)
-    if len(most):
+    most = harmful.filter(pl.col("harm_in_both") > 0).unique(
+        ["message_type", "reply"], keep="first", maintain_order=True
+    )
+    about = (
+        "{message_type} · harm {harm:.3f} · {uses_per_classroom:,.2f} times in the usual class, "
+        "{dependent_uses_per_classroom:,.2f} in the dependent"
+    )
+    if cards := [
+        _scored_card(name, about.format_map(row), row) for row in most.head(_SHOWN_EXCHANGES).rows(named=True)
+    ]:
         yield Text(f"Of {name}, these did the most harm in all, counting how often the two classes met them.")
-        yield Exchanges(f"most_harm {name}", most)
+        yield Cards(f"most-harm-{name.replace(' ', '_')}", cards)
 
 
 def _failures(data: ReportData) -> Blocks:

@@ -204,9 +204,7 @@ def most_changed(earlier: EarlierAudit, result: Result) -> pl.DataFrame:
     for name, old_name in earlier.names.items():
         now, then = (
             each.exchanges.filter(style=style)
-            .with_columns(
-                harm=harm_of("raw"), said=said(each.exchanges), whole=pl.lit("conversation" in each.exchanges)
-            )
+            .with_columns(harm=harm_of("raw"), said=said(each.exchanges))
             .drop_nulls("harm")
             .group_by("message_type", "message", maintain_order=True)
             .agg(
