@@ -122,6 +122,11 @@ def show_differences(result: Result) -> None:
             without_intervals |= not has_intervals
             title = f"Difference from {BASELINE} in the same classroom{', with its 95% interval' * has_intervals}"
             _show_outcomes(title + where, paired, texts)
+    if (counted := design.extension.event_columns) and "runs" in design.record:
+        keys = [*["arm"] * (len(design.arms) > 1), *design.grid, "condition"]
+        means = result.scan("runs").filter("valid").group_by(keys, maintain_order=True).agg(pl.mean(*counted)).collect()
+        rows = ([*map(str, row[: len(keys)]), *(f"{mean:.2f}" for mean in row[len(keys) :])] for row in means.rows())
+        show_table("Your rules' events in a run, on average", means.columns, rows)
     for note in notes_on(design):
         say(note)
     if BASELINE not in design.conditions:

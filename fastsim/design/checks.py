@@ -61,10 +61,15 @@ def check_students(design: Design, source: str) -> None:
                     f'{where}: some students have no value of the trait "{name}". Fill in its column of the roster, '
                     f"or draw it, as in [traits.{name}] normal = [0, 1]."
                 )
-        for name in (*design.grid, *design.arms[arm].parameters):
+        changed = [n for n in columns if n in design.declared and design.parameters[n] != design.declared[n].default]
+        for name in (
+            *design.grid,
+            *design.arms[arm].parameters,
+            *changed * all(design.roster_of(a) is roster for a in design.arms),
+        ):
             if None not in columns.get(name, [None]):
                 raise InputError(
-                    f'{where}: the roster gives every student their own "{name}", so varying it would change nothing.'
+                    f'{where}: the roster gives every student their own "{name}", so setting it would change nothing.'
                 )
 
 

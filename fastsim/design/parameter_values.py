@@ -27,6 +27,10 @@ def by_name(values: Mapping[str, Any], declared: Declared, source: str) -> dict[
                 key.replace("evaluator_scale.", "evaluator_scale_"), declared, what="parameter", source=source
             )
         except InputError as error:
+            if own := [name for name in declared if name not in DECLARED and name.endswith(f".{key}")]:
+                raise InputError(
+                    f'{location(source)}: unknown parameter {quoted(key)}. Did you mean "{own[0]}"?'
+                ) from None
             may_be_a_rules = "." in key and key.partition(".")[0] not in groups and "Did you mean" not in str(error)
             raise InputError(f"{error}{' A rule of your own must be named with --rule.' * may_be_a_rules}") from None
         if name in named:

@@ -27,7 +27,7 @@ MAX_RULES = MAX_NAMES = 32
 _RESERVED = (*STUDENT_ATTRIBUTES, *STUDENT_COLUMNS, "closeness", "arm", "condition", "seed", "realization", "point")
 _STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.If, ast.For, ast.While, ast.Break, ast.Continue)
 _STATEMENTS += (ast.Return, ast.Expr, ast.Pass)  # type: ignore[assignment]
-_BUILT_IN = {"abs", "min", "max", "int", "float", "bool", "len", "range", "enumerate", "zip"}
+_BUILT_IN = {"abs", "round", "min", "max", "int", "float", "bool", "len", "range", "enumerate", "zip"}
 
 
 def rule(
@@ -189,6 +189,10 @@ def _check_uses(piece: _Piece, parameters: Mapping[str, float], state: Mapping[s
         match node:
             case ast.Name(id=name) if name == student and id(node) not in owners:
                 raise piece.error(node, f"pass on values such as {student}.stress, and not {student} itself.")
+            case ast.Expr(value=ast.BinOp() | ast.Compare() | ast.Attribute()):
+                raise piece.error(node, f"this line changes nothing. Assign, as in {student}.stress += 0.1.")
+            case ast.If(test=ast.Call(func=ast.Attribute(attr="chance"))):
+                raise piece.error(node, f"a chance is a number. Compare it, as in {student}.chance() < 0.1.")
             case ast.Return(value=value) if value is not None:
                 raise piece.error(node, f"a rule returns nothing. Assign instead, as in {student}.stress += 0.1.")
             case ast.Attribute(value=ast.Name(id=name), attr=attr, ctx=ast.Store()) if name == student:
@@ -199,7 +203,11 @@ def _check_uses(piece: _Piece, parameters: Mapping[str, float], state: Mapping[s
             case ast.Attribute(ctx=ast.Store()):
                 raise piece.error(node, f"a rule can change only its own student, as in {student}.stress += 0.1.")
             case ast.Attribute(value=ast.Name(id=name), attr=attr) if name == p and attr not in parameters:
-                raise piece.error(node, f'there is no parameter "{attr}". Declare it: parameters={{"{attr}": 0.1}}.')
+                raise piece.error(
+                    node,
+                    f'there is no parameter "{attr}" among the rule\'s own, which are all that it reads. '
+                    f'Declare it: parameters={{"{attr}": 0.1}}.',
+                )
             case ast.Attribute(value=ast.Name(id=name), attr="chance" | "count") if name == student:
                 match node.attr, calls.get(id(node)):
                     case "chance", ast.Call(args=[], keywords=[]):

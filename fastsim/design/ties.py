@@ -22,7 +22,7 @@ from fastsim.model.parameters import MAX_STUDENTS
 TIE_COLUMNS = ("student", "classmate", "closeness")
 MAX_TIES = 250_000
 _SIZE_LIMIT = 64 * MAX_TIES
-_USUAL_CODES = (9, 99, 999, 9999)
+_USUAL_CODES = (9, 10, 11, 99, 999, 9999)
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0, "": None} | dict.fromkeys(NOT_KNOWN)
 Id: TypeAlias = int | str
 Ties: TypeAlias = dict[tuple[Id, Id], float | None]
@@ -87,9 +87,9 @@ def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]]
     lines: dict[tuple[Id, Id], int] = {}
     for (row, pair), value in zip(pairs, values, strict=True):
         if pair in ties and (ours or ties[pair] != value):
-            raise row.error(
-                f"this tie is also on line {lines[pair]}. Keep one." if row.line else "a tie has two weights."
-            )
+            again = f"also on line {lines[pair]}" if row.line else "given twice"
+            fix = ". Keep one." if ours else ", with another weight. Keep one, or add --ties-weight none."
+            raise row.error(f"this tie is {again}{fix}")
         ties[pair], lines[pair] = value, row.line
     if len(pairs) > len(ties):
         notes.append(f"{len(pairs) - len(ties):,} repeats of a tie count once.")
@@ -158,10 +158,16 @@ def _closeness(rows: Sequence[Row], options: TieOptions, path: Path, notes: list
         raise InputError(
             f"--ties-missing is {quoted(str(asked))}, but must be numbers such as 9 or 9,10, or none."
         ) from None
+    usual = known.difference(_USUAL_CODES)
+    for code in _USUAL_CODES:  # a scale may run on through them
+        usual |= {code} & known if code - 1 in usual else set()
+    suspects = sorted(known - usual)
+    is_open = asked is None or bool(codes and usual <= {0, 1})
     for row, weight in zip(rows, weights, strict=True):
-        if asked is None and weight in _USUAL_CODES and weight - 1 not in known:
+        if is_open and weight in suspects and weight not in codes:
             raise row.error(
-                f"is the weight {weight:g} a code for a missing value? If so, add --ties-missing {weight:g}. "
+                f"is the weight {weight:g} a code for a missing value? If so, add --ties-missing "
+                f"{','.join(f'{code:g}' for code in suspects)}. "
                 "If it is a real weight, add --ties-missing none."
             )
         if weight is not None and weight < 0 and weight not in codes:

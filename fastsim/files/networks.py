@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ _ENDS = (
     "student1:student2 nominator:nominee respondent:friend student:friend actor:partner tail:head sourceid:targetid"
 )
 _WEIGHTS = ("closeness", "weight", "strength", "value", "rating", "tie", "friend", "friendship", "count", "w")
+_NO_WEIGHTS = ("", "id", "wave", "t", "time", "timestamp", "date", "day", "year")
 _TITLE_LINES = 50
 Cells = tuple[int, list[str]]
 """A line's number, and its cells."""
@@ -55,7 +57,7 @@ def _weight_among(others: Mapping[str, Iterable[str]], asked: str | None, path: 
         choice = choose(asked, [*others, UNWEIGHTED], what="column of weights", source=location(path))
         return None if choice == UNWEIGHTED else choice
     named = [name for known in _WEIGHTS for name in others if column_key(name) == known]
-    numeric = [name for name, cells in others.items() if column_key(name) not in ("", "id") and _has_numbers(cells)]
+    numeric = [name for name, cells in others.items() if column_key(name) not in _NO_WEIGHTS and _has_numbers(cells)]
     if not named and len(numeric) > 1:
         raise InputError(
             f"{location(path)}: any of {', '.join(map(quoted, numeric[:10]))} could be the ties' weight. "
@@ -76,6 +78,7 @@ def parse_network(text: str, path: Path, weight: str | None) -> Network:
         return _graphml(text, path, weight)
     if re.search(r"^\s*\*vertices\b", text, re.IGNORECASE | re.MULTILINE):
         return _pajek(text, path)
+    text = re.sub(r"(?m) \{(?:.*'weight': ([^,}]+))?.*\}$", r" \1", text)  # as networkx writes an edge list
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if not re.match(r'[\s,;]*$|"?sep=|\s*[%#]', line)]
     if not lines:
         raise InputError(f"{location(path)}: there is no tie. List them under the columns from, to and weight.")
@@ -84,7 +87,9 @@ def parse_network(text: str, path: Path, weight: str | None) -> Network:
     if delimiter == "," and all(re.fullmatch(r"\s*([^\s,]+\s+){2}\d+(,\d+)?\s*", line) for line in body):
         delimiter = " "  # with decimal commas
     rows = [(n, _split(line, delimiter, path, n)) for n, line in lines]
-    return _headed_list(rows, path, weight, delimiter) or _unnamed_table(rows, path, weight, delimiter)
+    network = _headed_list(rows, path, weight, delimiter) or _unnamed_table(rows, path, weight, delimiter)
+    konect = re.match(r"\s*% *(a?sym)\b", text)
+    return network._replace(is_directed=konect[1] == "asym") if konect else network
 
 
 def _split(line: str, delimiter: str, path: Path, number: int) -> list[str]:
@@ -106,6 +111,15 @@ def _check_widths(rows: Sequence[Cells], width: int, path: Path) -> None:
 def _headed_list(rows: list[Cells], path: Path, weight: str | None, delimiter: str) -> Network | None:
     for at, (_, names) in enumerate(rows[:_TITLE_LINES]):
         keys = list(map(column_key, names))
+        if "v3" in keys and len(rows) - at <= len(keys) + 1:
+            return None  # R's names for the columns of a matrix
+        choices = [k for k, key in enumerate(keys) if re.fullmatch(r"(best)?(friend|alter|choice|nom\w*?)\d+", key)]
+        if len(choices) > 1 and choices[0] and weight is None:
+            _check_widths(rows[at + 1 :], len(names), path)
+            edges = ((n, cells[0], cells[k], "1") for n, cells in rows[at + 1 :] for k in choices)
+            named = _rows(path, (edge for edge in edges if edge[2].casefold() not in ("", *NOT_KNOWN)))
+            form = f"each {quoted(names[0])} with the classmates whom they named"
+            return Network(form, named, [cells[0] for _, cells in rows[at + 1 :]], True)
         for ends in (pair.split(":") for pair in _ENDS.split()):
             if set(ends) <= set(keys):
                 body = [row for row in rows[at + 1 :] if row[1] != names]
@@ -120,10 +134,11 @@ def _edge_list(
     others = {name: [cells[at] for _, cells in rows] for at, name in enumerate(names) if name and at not in ends}
     column = _weight_among(others, weight, path)
     weights = others[column] if column else ["1"] * len(rows)
-    edges = ((n, cells[ends[0]], cells[ends[1]], own) for (n, cells), own in zip(rows, weights, strict=True))
+    edges = [(n, cells[ends[0]], cells[ends[1]], own) for (n, cells), own in zip(rows, weights, strict=True)]
     form = f"a list of ties from {quoted(names[ends[0]])} to {quoted(names[ends[1]])}"
-    kinds = {cell.casefold() for name, cells in others.items() if column_key(name) == "type" for cell in cells}
-    is_directed = {"directed": True, "undirected": False}.get(kinds.pop()) if len(kinds) == 1 else None  # Gephi's
+    kinds = [cell.casefold() for name, cells in others.items() if column_key(name) == "type" for cell in cells]
+    if is_directed := (bool(kinds) and set(kinds) <= {"directed", "undirected"}) or None:  # Gephi's
+        edges += [(n, j, i, own) for (n, i, j, own), kind in zip(edges, kinds, strict=False) if kind == "undirected"]
     form += f", weighted by {quoted(column)}" if column else ""
     return Network(form, _rows(path, edges, delimiter), is_directed=is_directed)
 
@@ -138,6 +153,11 @@ def _unnamed_table(rows: list[Cells], path: Path, weight: str | None, delimiter:
             _check_widths(rows[top + 1 :], used, path)
             return matrix
     width = Counter(reversed(filled)).most_common(1)[0][0]
+    times, second, third = ({cell for _, cells in rows for cell in cells[at : at + 1]} for at in range(3))
+    are_times = all(map(str.isdigit, times)) and not times & second and (second & third or min(map(len, times)) > 9)
+    if 3 <= width <= 5 and are_times:
+        names = ["time", "column 2", "column 3"]  # contacts, as SocioPatterns lists them
+        return _edge_list(names, (1, 2), [(n, cells[:3]) for n, cells in rows], path, None, delimiter)
     if not 2 <= width <= 4 or (width == 4 and abs(len(rows) - width) <= 1):
         _check_widths(rows[1:], width, path)
         raise InputError(
@@ -166,12 +186,18 @@ def _matrix(rows: list[Cells], path: Path, delimiter: str) -> Network | None:
     (line, first), *rest = rows
     width, labels = len(rows[-1][1]), [cells[0] for _, cells in rest]
     above = [cell for cell in first[-len(rest) :] if cell] if rest else []
+    if not _same_ids(above, labels):
+        above = [re.sub(r"^[VX](?=\d+$)", "", cell) for cell in above]  # as R names them
     has_corner = len(first) < width or not first[0] or not _is_number(first[0]) or width > 4
     if has_corner and width == len(rows) and len(set(above)) == len(rest) > 1 and _same_ids(above, labels):
         senders, receivers, rows = labels, above, [(n, cells[1:]) for n, cells in rest]
     elif width == len(rest) > 1 and len(set(first)) == width and not any(map(_is_number, first)) and width > 3:
         senders, receivers, rows = first, first, rest
-    elif width == len(rows) + 1 > 3 and not any(_is_number(cells[0]) for _, cells in rows) and _is_number(first[1]):
+    elif (
+        width == len(rows) + 1 > 3
+        and not any(_is_number(cells[0]) for _, cells in rows)
+        and all(map(_is_number, first[1:]))
+    ):
         senders = receivers = [cells[0] for _, cells in rows]
         rows = [(n, cells[1:]) for n, cells in rows]
     elif width == len(rows) > 1 and all(len(cells) == width for _, cells in rows):
@@ -180,7 +206,8 @@ def _matrix(rows: list[Cells], path: Path, delimiter: str) -> Network | None:
                 f"{location(path, line)}: a matrix needs the same ids above its columns as before its rows."
             )
         diagonal = {cells[at] for at, (_, cells) in enumerate(rows)}
-        if not all(map(_is_number, first)) or (width < 4 and len(diagonal - {"", "9"}) > 1):
+        is_binary = all(cell in ("0", "1") for _, cells in rows for cell in cells)
+        if not all(map(_is_number, first)) or (width < 4 and diagonal - {"", "0", "9", "NA"} and not is_binary):
             return None  # two or three ties
         senders = receivers = [str(at + 1) for at in range(width)]
         above = []
@@ -197,7 +224,8 @@ def _matrix(rows: list[Cells], path: Path, delimiter: str) -> Network | None:
 
 
 def _same_ids(some: Sequence[str], others: Sequence[str]) -> bool:
-    return sorted(map(str.casefold, some)) == sorted(map(str.casefold, others))
+    ours, theirs = (sorted(unicodedata.normalize("NFKC", each).casefold() for each in ids) for ids in (some, others))
+    return ours == theirs
 
 
 def _pajek(text: str, path: Path) -> Network:
@@ -229,6 +257,9 @@ def _pajek(text: str, path: Path) -> Network:
     names = {str(k + 1): str(k + 1) for k in range(int(count[1]))}
     for vertex in (vertex for vertex in vertices if len(vertex[1].split()) > 1):
         names |= {data["id"]: name for name, data in read([vertex], "*vertices 1").nodes(data=True)}
+    relations = {found[1]: n for (n, line), *_ in sections[2:] if (found := re.search(r":\s*(\d+)", line))}
+    if len(relations) > 1:
+        raise InputError(f"{location(path, max(relations.values()))}: this is another relation. Keep one in the file.")
     edges = []
     for (at, heading), *lines in sections[2:]:
         if (kind := heading.lower().split()[0]) not in ("*arcs", "*edges"):

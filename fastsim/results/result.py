@@ -170,7 +170,8 @@ class Result:
     def network(self, *, day: int | None = None, **run: Any) -> Any:
         """One run's recorded ties on one day, as a networkx `DiGraph` whose edges have `closeness` and `discord`.
 
-        The nodes are the students' numbers. Where the class came from files, each has its `id` there.
+        The nodes are the students' numbers. Where the class came from files, each has its `id` there. A pair with
+        no closeness and no discord has no edge.
 
         Args:
             day: Default: the last.
@@ -178,8 +179,8 @@ class Result:
 
         >>> import fastsim
         >>> result = fastsim.run(students=5, days=10, conditions=["none", "blaming"], record=["ties"])
-        >>> result.network(condition="blaming").number_of_edges()
-        20
+        >>> result.network(condition="blaming").number_of_nodes()
+        5
         """
         import networkx as nx
 
@@ -193,7 +194,9 @@ class Result:
         if (ties := rows.filter(pl.col("day") == (which["day"] if day is None else day)).collect()).is_empty():
             raise InputError("No tie was recorded for such a run and day.")
         graph, roster = nx.DiGraph(), self._internals.design.roster_of(ties["arm"][0])
+        graph.add_nodes_from(ties["student"].unique().sort())
         graph.add_nodes_from((number, {"id": each}) for number, each in enumerate(roster.students if roster else ()))
+        ties = ties.filter((pl.col("closeness") > 0) | pl.col("discord"))
         for i, j, closeness, discord in ties.select("student", "classmate", *TIE_COLUMNS).iter_rows():
             graph.add_edge(i, j, closeness=closeness, discord=discord)
         return graph

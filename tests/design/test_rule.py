@@ -48,6 +48,7 @@ def test_a_folder_records_its_rule_and_never_runs_it(tmp_path):
     rule, out, spec = made(tmp_path, EXAM), tmp_path / "out", f"{tmp_path / 'mine.py'}:exam_week"
     assert "--rule" in command("sweep", tmp_path / "s.toml", "--out", out).err
     assert command("sweep", tmp_path / "s.toml", "--out", out, "--rule", spec).status == 0
+    assert '"exam_week.amount"?' in command("run", "--rule", spec, "--set", "amount=1").err
     (stored,) = json.loads((out / "manifest.json").read_bytes())["design"]["rules"]
     assert (stored["source"], stored["sha256"]) == (EXAM.partition("})\n")[2], rule.sha256)
     assert len(fastsim.load(out).runs) == 14
@@ -87,6 +88,8 @@ def test_a_changed_constant_or_helper_changes_the_rule(tmp_path):
         ("student.stress = sum([1, 2])", 'cannot use "sum"'),
         ("student.stress = [1.0, 2.0][student.number]", "cannot compile"),
         ("student.stress += 'a'", "cannot compile"),
+        ("student.stress + 1", "changes nothing"),
+        ("if student.chance(): pass", "Compare it"),
         ("return 1", "returns nothing"),
         ("import os", "only assignments"),
     ],

@@ -24,6 +24,9 @@ FORMS = {
     "R's matrix": '"a" "b" "c" "d"\n"a" 0 1 2 0\n"b" 1 0 0 0\n"c" 0 1 0 0\n"d" 2 0 0 NA\n',
     "ids above": "a,b,c,d\n0,1,2,0\n1,0,0,0\n0,1,0,0\n2,0,0,0\n",
     "ids before": "a,0,1,2,0\nb,1,0,0,0\nc,0,1,0,0\nd,2,0,0,0\n",
+    "R's CSV": '"","V1","V2","V3","V4"\n"1",0,1,2,0\n"2",1,0,0,0\n"3",0,1,0,0\n"4",2,0,0,0\n',
+    "networkx's list": "\n".join(nx.generate_edgelist(GRAPH)),
+    "Gephi": "Source,Target,Type,Weight\n1,2,Undirected,1\n1,3,Directed,2\n3,2,Directed,1\n4,1,Directed,2\n",
     "Pajek": "\n".join(nx.generate_pajek(GRAPH)),
     "Pajek with both kinds": "*Vertices 4\n*Arcs\n1 3 2\n3 2\n4 1 2\n*Edges\n1 2 1\n",
     "GraphML": "\n".join(nx.generate_graphml(GRAPH)),
@@ -66,6 +69,19 @@ def test_our_own_columns_mean_what_they_meant(tmp_path, caplog):
     assert not caplog.text
 
 
+@pytest.mark.parametrize(
+    ("text", "pairs"),
+    [
+        ("id,friend1,friend2\n1,2,3\n2,1,\n3,NA,NA\n", {(0, 1), (0, 2), (1, 0)}),
+        ("% sym\n1200 1 2 A A\n1220 2 3 A B\n1240 1 2 A A\n", {(0, 1), (1, 0), (1, 2), (2, 1)}),
+        ("% asym\n1 2 1\n2 1 1\n2 3 1\n", {(0, 1), (1, 0), (1, 2)}),
+        ("from,to,wave\n1,2,1\n2,1,2\n", {(0, 1), (1, 0)}),
+    ],
+)
+def test_ids_and_times_are_not_taken_for_weights(tmp_path, text, pairs):
+    assert present(read(tmp_path, text)) == dict.fromkeys(pairs, 1)
+
+
 def test_options_settle_what_is_open(tmp_path):
     ties = read(tmp_path, "0 1 0\n9 9 9\n1 0 0\n", ties_missing=9)
     assert ties == {(0, 1): 1, (0, 2): 0, (2, 0): 1, (2, 1): 0}
@@ -80,6 +96,8 @@ def test_options_settle_what_is_open(tmp_path):
     ("text", "cause"),
     [
         ("0 1 0 1\n9 9 9 9\n0 1 0 0\n1 0 1 0\n", "line 2: .*--ties-missing 9"),
+        ("0 1 10\n9 0 1\n1 1 0\n", "line 1: .*--ties-missing 9,10"),
+        ("*Vertices 2\n*Arcs :1\n1 2\n*Arcs :2\n2 1\n", "line 4: this is another relation"),
         ("1 2 1\n2 1 -1\n", "line 2: .*negative"),
         ("1 2\n2 3\n3 4\n", "--ties-direction mutual"),
         ("from,to,may,june\n1,2,1,1\n", "--ties-weight"),

@@ -70,7 +70,7 @@ def test_arms_may_have_classes_of_their_own(tmp_path):
     for arm, given in (("default", a), ("b", b), ("c", c)):
         assert result.runs.filter(arm=arm)["stress"].equals(fastsim.sweep(SMALL | given).runs["stress"])
     graph = fastsim.load(tmp_path / "out").network(arm="c", seed=2, condition="none")
-    closeness = np.mean([edge["closeness"] for *_, edge in graph.edges(data=True)])
+    closeness = graph.size(weight="closeness") / 6
     assert closeness == pytest.approx(result.runs.filter(arm="c", seed=2, condition="none")["closeness"].item())
     assert graph.nodes[2] == {"id": "3"}
     with pytest.raises(fastsim.InputError, match="seed= and condition="):

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import fastsim
+from tests.fakes.commands import command
 
 RULES = [f"fastsim.rules:{name}" for name in ("teacher", "family", "mood")]
 
@@ -13,3 +14,7 @@ def test_it_opens_replays_and_is_still_its_sweep_files_design(tmp_path):
     assert fastsim.load(stored / "sweep").runs["teacher.talks"].sum() > 0
     assert fastsim.replay(fastsim.load(stored / "sweep", rules=RULES)).mismatches == []
     assert fastsim.sweep(stored / "sweep.toml", out=stored / "sweep", rules=RULES).invocation["runs"] == 0
+    assert (
+        "teacher.talks"
+        in command("sweep", stored / "sweep.toml", "--out", stored / "sweep", *(f"--rule={r}" for r in RULES)).out
+    )
