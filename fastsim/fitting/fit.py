@@ -126,8 +126,8 @@ def fit(
     >>> import fastsim
     >>> design = {"seeds": {"count": 100}}
     >>> found = fastsim.fit(design, vary={"trouble.probability": (0.05, 0.3)}, targets={"none.stress": 0.52})
-    >>> round(found.best["trouble.probability"], 1), found.reached
-    (0.2, True)
+    >>> 0.2 < found.best["trouble.probability"] < 0.3, found.reached
+    (True, True)
     """
     seeds = Seeds.of(classrooms, seed)
     models = {

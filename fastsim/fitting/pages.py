@@ -49,7 +49,10 @@ def fit_page(found: "Fit", design: Design, seeds: Seeds) -> Report:
         for series, (value, low, high) in ends.items()
     )
     fitted = [
-        (parameter, f"{significant(best)}, in a region from {significant(low)} to {significant(high)}.")
+        (
+            "Best value",
+            f"{parameter} = {significant(best)}, in a region from {significant(low)} to {significant(high)}.",
+        )
         for parameter, best, low, high, *_ in parameters.iter_rows()
     ]
     worded = parameters.with_columns(

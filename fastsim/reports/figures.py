@@ -220,7 +220,7 @@ def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool =
         image[group[f"{y} at"].to_numpy(), group[f"{x} at"].to_numpy()] = group["value"].to_numpy()
         shown = axes.imshow(image, colours, norm, origin="lower", aspect="auto", interpolation="none")
         if signed and min(image.shape) > 1 and (image < 0).any() and (image > 0).any():
-            contours += len(axes.contour(image, levels=[0], colors=theme.INK, linewidths=1.2).get_paths())
+            contours += len(axes.contour(image, levels=[0], colors=theme.INK, linewidths=1.2).get_paths()[0])
         axes.set_xticks(*_some(xs, int(11.3 * (width - 1.5) / columns)))
         rows = range(0, len(ys), -(-len(ys) // 7))
         axes.set_yticks(rows, [_word(ys[row]) for row in rows])

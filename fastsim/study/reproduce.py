@@ -102,7 +102,7 @@ def _findings(numbers: pl.DataFrame, verdicts: "_Verdicts") -> Blocks:
             (
                 "With AI",
                 f"Of {len(counseled)} numbers, {counts[EXACT]} are exact, {counts[WITHIN]} are within their noise and "
-                f"{counts[DIFFERENT]} are different. Chance alone would make up to {len(counseled) // 20} differ."
+                f"{counts[DIFFERENT]} are different. Chance alone would make about {len(counseled) // 20} differ."
                 + f" The styles with the most are {where}."
                 * bool(where),
             ),
@@ -120,7 +120,7 @@ def _findings(numbers: pl.DataFrame, verdicts: "_Verdicts") -> Blocks:
     yield Text(
         "The study's language model is not asked again. In its place, the surrogate draws each effect from the means "
         f"and SDs of the study's Table 18, whose rows rest on {min(sizes)} to {max(sizes)} consultations in one "
-        "classroom. Their error is not counted as noise, so it shows as numbers that differ. Since the surrogate is "
+        "classroom. Their error is not counted as noise, so it can show as numbers that differ. Since the surrogate is "
         "made from the study, agreement checks the rules, and is no independent replication. The figures are drawn "
         "from the study's tables, and are not copies of its own."
     )
