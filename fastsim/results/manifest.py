@@ -93,6 +93,8 @@ class Manifest(BaseModel):
         if not path.is_file():
             cause = f"it has no {NAME}" if folder.is_dir() else "there is no such folder"
             fix = " Name the folder above it." * (folder.is_dir() and (folder.absolute().parent / NAME).is_file())
+            if (folder / "results" / NAME).is_file():  # as in the page's download
+                fix = f" Name the one inside it, {location(folder / 'results')}."
             raise InputError(f"{location(folder)}: this is not a result folder, for {cause}.{fix}")
         spare, earlier = folder / SPARE, None
         fix = f"Copy {SPARE}, beside it, over it." if spare.is_file() else "Choose another folder."

@@ -118,6 +118,8 @@ def test_a_download_opens_by_the_name_that_it_unzips_to(launch, name):
     file = unpacked(downloads.results_archive(shown), name)
     assert open_folder(name, launch).result.runs.equals(shown.result.runs)
     assert "--out results" not in file.read_text(encoding="utf-8")  # that folder lies beside it
+    with pytest.raises(InputError, match=r"Name the one inside it, .*results\."):
+        fastsim.load(name)
 
 
 def test_a_style_is_explained_by_its_own_prompt_once_that_is_not_ours(launch):

@@ -22,7 +22,7 @@ from fastsim.model.schema import VARIABLES
 from tests.fakes.browser import PATIENCE_SECONDS, chromium, served, visit
 from tests.fakes.commands import command
 from tests.fakes.model_server import KEY, ModelServer, made_up
-from tests.fakes.page_checks import PROJECTOR, by_keyboard, check_screen, tab_to
+from tests.fakes.page_checks import PROJECTOR, by_keyboard, check_screen, serious_findings, tab_to
 
 NARROW = {"width": 1024, "height": 768}
 MARKUP = '<img src="x" onerror="document.title=1"> <b>{{ 1 + 1 }}</b>\n**second line** &amp;'
@@ -493,6 +493,14 @@ def test_each_pack_keeps_its_edits_and_each_style_is_explained(page):
     expect(page.get_by_text("Your edits to another pack are kept")).to_be_visible()
     pick(page, "Prompts", "English")
     expect(prompt).to_have_value("Agree.")
+    unfold(page, "Mixed conditions", "Advanced", "bottle")
+    use_model(page, "unasked")
+    expect(page.get_by_label("bottle.stress")).to_be_visible()
+    assert serious_findings(page) == []
+    page.set_viewport_size(PROJECTOR)
+    press(page, "Run one classroom")
+    expect(page.get_by_role("button", name="Do not call")).to_be_focused()
+    check_screen(page, "app-cost", scrolling=".q-select")
 
 
 def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_widths(browser, tmp_path):
