@@ -124,9 +124,11 @@ def show_differences(result: Result) -> None:
             _show_outcomes(title + where, paired, texts)
     if (counted := design.extension.event_columns) and "runs" in design.record:
         keys = [*["arm"] * (len(design.arms) > 1), *design.grid, "condition"]
-        means = result.scan("runs").filter("valid").group_by(keys, maintain_order=True).agg(pl.mean(*counted)).collect()
-        rows = ([*map(str, row[: len(keys)]), *(f"{mean:.2f}" for mean in row[len(keys) :])] for row in means.rows())
-        show_table("Your rules' events in a run, on average", means.columns, rows)
+        counts = (
+            result.scan("runs").filter("valid").group_by(keys, maintain_order=True).agg(pl.mean(*counted)).collect()
+        )
+        rows = ([*map(str, row[: len(keys)]), *(f"{mean:.2f}" for mean in row[len(keys) :])] for row in counts.rows())
+        show_table("Your rules' events in a run, on average", counts.columns, rows)
     for note in notes_on(design):
         say(note)
     if BASELINE not in design.conditions:

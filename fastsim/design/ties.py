@@ -102,7 +102,7 @@ def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]]
             f"{location(path)}: in a class of over 500, unlisted ties cannot be 0. Add --ties-unlisted drawn."
         )
     else:
-        ties = dict.fromkeys(permutations(students, 2), 0.0) | ties  # type: ignore[assignment,operator]
+        ties = dict.fromkeys(permutations(students, 2), 0.0) | ties
         notes.append("An unlisted tie is 0 (--ties-unlisted drawn would draw it).")
     told = f"read as {network.form}, with {len(students):,} students and {listed:,} ties. {' '.join(notes)}"
     level = logging.INFO if ours else logging.WARNING  # so that Python shows it too

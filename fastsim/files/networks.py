@@ -257,7 +257,7 @@ def _pajek(text: str, path: Path) -> Network:
     names = {str(k + 1): str(k + 1) for k in range(int(count[1]))}
     for vertex in (vertex for vertex in vertices if len(vertex[1].split()) > 1):
         names |= {data["id"]: name for name, data in read([vertex], "*vertices 1").nodes(data=True)}
-    relations = {found[1]: n for (n, line), *_ in sections[2:] if (found := re.search(r":\s*(\d+)", line))}
+    relations = {tag[1]: n for (n, line), *_ in sections[2:] if (tag := re.search(r":\s*(\d+)", line))}
     if len(relations) > 1:
         raise InputError(f"{location(path, max(relations.values()))}: this is another relation. Keep one in the file.")
     edges = []

@@ -13,18 +13,21 @@ from numba import config, cuda, types
 
 from fastsim.kernel import jit
 from fastsim.kernel.hooks import ENROL, OWN_PARAMS, RUN_RULES, STUDENTS_DIFFER, Hooks, compiled_extension
-from fastsim.kernel.rng import seed_key
+from fastsim.kernel.rng import SLOTS, seed_key
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
 from fastsim.kernel.simd.operations import lowest_bit, product
 from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.arrays import NO_ROSTER, AnswerTable, Array, Output, Roster, check_inputs, kernel_points, new_output
 from fastsim.model.extension import NO_EXTENSION, Extension
-from fastsim.model.schema import EVENT_COLUMNS
+from fastsim.model.schema import EVENT_COLUMNS, RUN_COLUMNS
 
 THREADS_PER_BLOCK = 64
 MOST_REGISTERS = 128
 """So that a quarter of a multiprocessor's threads can run. The kernel would take more, which then spill."""
+_LOCAL = ("counters", "rolls", "turns", "acts")
+"""Their size is known, so they lie in a thread's local memory, where no register need hold an address."""
+COUNTERS, ROLLS = len(RUN_COLUMNS), 3 * SLOTS
 CHUNKS_IN_FLIGHT = 1 if config.ENABLE_CUDASIM else 2
 """One chunk's results are copied back while the next is simulated. The simulator is not thread-safe."""
 _in_flight, _compile_lock = threading.Semaphore(CHUNKS_IN_FLIGHT), threading.Lock()
@@ -62,7 +65,8 @@ def workspace_shapes(
 ) -> list[tuple[tuple[int, ...], Any]]:
     """A classroom's arrays for each thread. The thread is the last axis, so that neighbours read neighbouring words."""
     added = extension.counters, compiled_extension(extension).own_columns
-    return [((*shape, threads), kind) for shape, kind in state_shapes(students, np.float64, np.bool_, *added)]
+    shapes = zip(ClassroomState._fields[2:], state_shapes(students, np.float64, np.bool_, *added), strict=False)
+    return [((*shape, threads), kind) for name, (shape, kind) in shapes if name not in _LOCAL]
 
 
 def run_threads(
@@ -89,13 +93,9 @@ def run_threads(
     attends: Array,
     came: Array,
     access: Array,
-    counters: Array,
     candidates: Array,
     stale: Array,
     foes: Array,
-    rolls: Array,
-    turns: Array,
-    acts: Array,
     triggered: Array,
     routes: Array,
     visits: Array,
@@ -115,13 +115,13 @@ def run_threads(
         attends[:, t],
         came[:, t],
         access[:, t],
-        counters[:, t],
+        cuda.local.array(COUNTERS, np.float64),
         candidates[:, t],
         stale[:, t],
         foes[:, t],
-        rolls[:, t],
-        turns[:, t],
-        acts[:, t],
+        cuda.local.array(ROLLS, np.float64),
+        cuda.local.array(SLOTS, np.int64),
+        cuda.local.array(SLOTS, np.bool_),
         triggered[:, t],
         routes[:, :, t],
         visits[:, :, t],
@@ -137,6 +137,7 @@ def run_threads(
 @functools.cache
 def kernel_for(extension: Extension) -> Any:
     entry = compiled_extension(extension).bound(run_threads)
+    entry.__globals__["COUNTERS"] += extension.counters
     register_rules()
     return cuda.jit(entry, **{} if config.ENABLE_CUDASIM else {"max_registers": MOST_REGISTERS})
 

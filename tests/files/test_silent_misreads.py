@@ -59,7 +59,7 @@ def test_columns_that_are_not_read_are_named_once(saved, caplog, text, named):
 
 def test_a_command_shows_the_columns_that_it_did_not_read(saved):
     ran = in_new_process("run", "--days", 1, "--roster", saved("student,stress,mood\n1,0.2,0.5\n2,0.3,0.5\n"))
-    assert ran.status == 0 and ran.err.count('not read: "mood"') == 1
+    assert ran.status == 0 and ran.err.count('change no run, and are kept for `fastsim split`: "mood"') == 1
 
 
 @pytest.mark.parametrize("second", ["very gentle.", "very_gentle", "Very  Gentle", "very-gentle"])
