@@ -1,6 +1,6 @@
 """The page that sets the study's tables beside ours."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -66,7 +66,8 @@ def reproduce(*, out: str | Path | None = None) -> Report:
     numbers = marked_numbers(repeats)
     verdicts = _Verdicts(ours, repeats)
     own = {name: numbers.filter(table=name) for name in _TABLES}
-    blocks = (_classrooms, _differences, _realizations, lambda rows: _scale(rows, repeats), _rankings)
+    blocks: list[Callable[[pl.DataFrame], Blocks]] = [_classrooms, _differences, _realizations]
+    blocks += [lambda rows: _scale(rows, repeats), _rankings]
     sections = {"Findings": _findings(numbers, verdicts)}
     sections |= {title: build(own[name]) for (name, title), build in zip(_TABLES.items(), blocks, strict=True)}
     sections["Verdicts (Table 25)"] = verdicts.blocks()
