@@ -185,7 +185,9 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             self._raise_if_halted()
             batched = await self._batch.ask(key, request, again=attempt > 0) if self._batch else None
             answer = batched or await self._send_with_retries(request, again=attempt > 0)
-            answer = self._amend(replace(answer, text=without_thinking(answer.text)) if self._live else answer)
+            if self._live and self.settings.provider != "http":  # a product's users see all that it sends
+                answer = replace(answer, text=without_thinking(answer.text))
+            answer = self._amend(answer)
             served = answer.served_model and self._redactor.answer(answer.served_model)
             self._expect_same_model(served)
             text = self._redactor.answer(answer.text)

@@ -8,6 +8,8 @@ from typing import Any
 DEFAULT_BODY = {"message": "{{message}}"}
 DEFAULT_REPLY_PATH = "reply"
 ENVIRONMENT = "env."
+OF_A_CONVERSATION = {"history", "messages", "session"}
+NO_CONVERSATION = "a conversation needs {{history}}, {{messages}} or {{session}} in `body`. Add one."
 _TEXTS, _LISTS = ("message", "system", "session"), ("history", "messages")
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)

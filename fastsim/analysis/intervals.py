@@ -214,7 +214,8 @@ def _jackknife(answer_index: AnswerIndex, source: ModelSource) -> Perturbation:
     if fixed := " and ".join(kind for kind in STUDY_MESSAGE_TYPES if drawn and kind not in drawn):
         but = f", with the words of {fixed} messages taken as fixed"
     if single := " and ".join(kind for kind in samples if kind not in several):
-        but += f", but for {single} messages, which have one sample"
+        both = f", with the words of {fixed} messages and the one sample of each {single} message taken as fixed"
+        but = both if fixed else f", but for {single} messages, which have one sample"
     unit = "messages" if groups in drawn.values() else "samples"
     few = f"; wide, since {groups} {unit} say little of their own error" * (groups < FEW_REPEATS)
     covered = "classrooms, the bank's messages" if drawn else "classrooms"

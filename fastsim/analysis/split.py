@@ -131,10 +131,22 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
         return _rows(result, some, baseline, names, OUTCOMES, groups.measure)
     outcomes = judged_outcomes(design)
     rows = pl.concat(
-        _rows(part, some, baseline, [value], outcomes).with_row_index()
+        _of_few_messages(_rows(part, some, baseline, [value], outcomes)).with_row_index()
         for value, part in by_value(result, of_bank[name])
     )
     return rows.sort(pl.col("index") // len(outcomes), maintain_order=True).drop("index")
+
+
+def _without_interval(rows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
+    return rows.with_columns(pl.when(~where).then(pl.col("low", "high")))
+
+
+def _of_few_messages(rows: pl.DataFrame) -> pl.DataFrame:
+    """With one message of each type, nothing shows how others with that tag would differ."""
+    method = pl.col("method")
+    single = method.str.contains("^classrooms(, which| and stored| only: one sample)")
+    none = pl.lit("no interval: one message of each type cannot show how such messages vary")
+    return _without_interval(rows, single).with_columns(method=pl.when(single).then(none).otherwise(method))
 
 
 def _rows(
@@ -167,4 +179,12 @@ def _rows(
     rows, _ = with_answers_error(rows, result, baseline, some.seeds, measure)
     borrowed = pl.Series(simulated.borrowed[np.array(cell), np.array(condition)] > 0)
     note = pl.when(borrowed).then(pl.lit("; some consultations took another message's answer")).otherwise(pl.lit(""))
+    students = max(count for arm in design.arms for count in design.values_of(arm, "students"))
+    scale = pl.col("outcome").replace_strict(dict.fromkeys(OUTCOMES, 1.0) | {"absent": float(students)}, default=np.inf)
+    too_wide = pl.col("high") - pl.col("difference") > scale
+    why = pl.lit("; none is given where its margin would exceed the outcome's whole scale")
+    rows = rows.with_columns(
+        note=note + pl.when(too_wide.any().over(*keys.columns, "group")).then(why).otherwise(pl.lit(""))
+    )
+    rows, note = _without_interval(rows, too_wide), pl.col("note")
     return rows.select(*keys.columns, "group", "outcome", "pairs", "difference", "low", "high", pl.col("method") + note)

@@ -1,6 +1,7 @@
 """Conversations as other programs log them. What cannot be read is skipped, and listed."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastsim.answers.log_formats import Entries, Unreadable, json_entries
+from fastsim.answers.log_formats import NO_REPLY, Entries, Unreadable, json_entries
 from fastsim.answers.prompts import Turns
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.csv_tables import read_sheet
@@ -31,6 +32,9 @@ USUAL_NAMES = {
 """Each column that is read, with the names under which it is found unless the user gives one."""
 LEFT_OUT = "[Something that is not text was sent here.]"
 _CHOICES = ("choices", "response.choices", "response.body.choices")
+_OTHER_REPLY = re.compile(r"(response\.)?(body\.)?(response|output|output_text|content|candidates|completion|answer)")
+_CONTENT = ("content", "value", "parts", "text", "refusal")
+_NO_WORDS = {"role", "from", "name", "id", "model", "source", "timestamp", "reasoning", "reasoning_content", *_CONTENT}
 _STUDENT, _CHATBOT = "user", "assistant"
 _ROLES = dict.fromkeys(("user", "human", "student", "prompter", "customer"), _STUDENT) | dict.fromkeys(
     ("assistant", "gpt", "chatgpt", "model", "bot", "chatbot", "ai", "agent", "counselor", "bard", "bing"), _CHATBOT
@@ -67,6 +71,15 @@ class Skipped(NamedTuple):
     what: str
     whole: bool = False
     """Whether nothing of this entry was read."""
+    style: str = ""
+
+    @property
+    def hides_words(self) -> bool:
+        return isinstance(self.what, _Unread)
+
+
+class _Unread(str):
+    """What was skipped, where that may hold words which the chatbot said to its user."""
 
 
 @dataclass
@@ -116,7 +129,8 @@ def _json_rows(log: ChatLog, entries: Entries) -> Iterator[_PlacedRow]:
             cells = dict(_cells(entry if isinstance(entry, dict) else {"messages": entry}))
             yield _PlacedRow(log.path, 0, cells, ".", where)
         else:
-            log.skipped.append(Skipped(where, entry if isinstance(entry, Unreadable) else "no JSON object", True))
+            what = entry if isinstance(entry, Unreadable) else "no JSON object"
+            log.skipped.append(Skipped(where, what if what == NO_REPLY else _Unread(what), True))
 
 
 def _list_in(cell: str) -> list[Any] | None:
@@ -126,7 +140,7 @@ def _list_in(cell: str) -> list[Any] | None:
     return None
 
 
-def _text(content: Any, skipped: list[str]) -> str:
+def _text(content: Any, role: str, skipped: list[str]) -> str:
     """Of a message's content, which is text or a list of parts."""
     texts = []
     for part in content if isinstance(content, list) else [content]:
@@ -134,10 +148,12 @@ def _text(content: Any, skipped: list[str]) -> str:
             kind = str(part.get("type") or next(iter(part), "")).lower()
             words = part.get("text", part.get("refusal"))
             other = next((name for sign, name in _PARTS.items() if sign in kind), None)
-            if isinstance(words, str) and not other and not part.get("thought"):
+            other = _PARTS["think"] if part.get("thought") else other
+            if isinstance(words, str) and not other:
                 texts.append(words)
             else:
-                skipped.append(other or "part that is not text")
+                what = other or "part that is not text"
+                skipped.append(_Unread(what) if role == _CHATBOT and other in (None, "audio") else what)
         elif part is not None:
             texts.append(part if isinstance(part, str) else json.dumps(part))
     return _clean("\n".join(texts))
@@ -148,23 +164,24 @@ def _turns(messages: Iterable[Any], skipped: list[str]) -> Turns:
     said: list[tuple[str, list[str]]] = []
     for message in messages:
         if not isinstance(message, dict):
-            skipped.append("message with no role")
+            skipped.append((_Unread if message else str)("message with no role"))
             continue
         written, before = loose_name(str(message.get("role") or message.get("from") or "")), len(skipped)
+        content = next((message[key] for key in _CONTENT if message.get(key)), None)
+        has_more = any(value for key, value in message.items() if key not in _NO_WORDS)
         if (role := _ROLES.get(written)) is None:
-            skipped.append(_OTHER_ROLES.get(written) or f"message with the role {quoted(written)}")
+            what = f"message with the role {quoted(written)}"
+            skipped.append(_OTHER_ROLES.get(written) or (_Unread(what) if content or has_more else what))
             continue
-        content = next(
-            (message[key] for key in ("content", "value", "parts", "text", "refusal") if message.get(key)), None
-        )
-        text = _text(content, skipped)
+        text = _text(content, role, skipped)
         skipped += ["tool call"] * bool(message.get("tool_calls") or message.get("function_call"))
         if not text.strip() and role == _STUDENT and set(skipped[before:]) - {"tool result"}:
             text = LEFT_OUT
         if not text.strip():
-            skipped += ["empty message"] * (len(skipped) == before)
+            what = _Unread("reply in an unknown form") if role == _CHATBOT and has_more else "empty message"
+            skipped += [what] * (len(skipped) == before)
         elif role == _CHATBOT and not said:
-            skipped.append("reply before any message")
+            skipped.append(_Unread("reply before any message"))
         elif said and said[-1][0] == role:
             said[-1][1].append(text)
         else:
@@ -174,17 +191,25 @@ def _turns(messages: Iterable[Any], skipped: list[str]) -> Turns:
     return tuple(zip(texts[::2], texts[1::2], strict=False))
 
 
-def _messages(row: Row, extra: Mapping[str, str]) -> list[Any]:
+def _messages(row: Row, extra: Mapping[str, str], skipped: list[str]) -> list[Any]:
     if "role" in row.cells:
         return [{"role": row.text("role"), "content": row.text("text")}]
     reply = {"role": _CHATBOT, "content": row.text("reply")}
     if (messages := _list_in(row.text("conversation"))) is None:
+        skipped += [_Unread("damaged conversation")] * row.text("conversation").lstrip().startswith("[")
         return [{"role": _STUDENT, "content": row.text("message")}, reply]
-    if messages and isinstance(messages[-1], dict) and messages[-1].get("role") != _CHATBOT:  # a request and a response
-        choices = next(filter(None, (_list_in(extra.get(name, "")) for name in _CHOICES)), [None])
-        if isinstance(choices[0], dict):
-            return [*messages, choices[0].get("message")]
-        return messages + [reply] * row.has("reply")
+    choices: list[Any] = next(filter(None, (_list_in(extra.get(name, "")) for name in _CHOICES)), [])
+    given = [each.get("message") or each if isinstance(each, dict) else each for each in choices]
+    last = messages[-1] if messages else None
+    if isinstance(last, dict) and last.get("role") != _CHATBOT:  # a request and a response
+        messages += given[:1] or [reply] * row.has("reply")
+        if (
+            not (given or row.has("reply"))
+            and _ROLES.get(loose_name(str(last.get("role") or last.get("from")))) != _CHATBOT
+        ):
+            elsewhere = any(_OTHER_REPLY.fullmatch(name) for name, cell in extra.items() if cell.strip("[] "))
+            skipped += [_Unread("reply in an unknown form")] * elsewhere
+    skipped += [_Unread("further choice of a response") for each in given if [each] != messages[-1:]]
     return messages
 
 
@@ -237,15 +262,21 @@ def read_chat_log(path: Path, columns: Mapping[str, str] | None = None) -> ChatL
         together[cells.get("id") or at].append((_PlacedRow(path, row.line, cells, row.decimal_mark, row.where), extra))
     for parts in together.values():
         (row, extra), skipped = parts[0], list[str]()
-        if not (turns := _turns((message for part in parts for message in _messages(*part)), skipped)):
-            cause = "no reply" if _UNANSWERED in skipped else "no message from a user"
+        if not (turns := _turns([message for part in parts for message in _messages(*part, skipped)], skipped)):
+            cause = NO_REPLY if _UNANSWERED in skipped else "no message from a user"
             cause += next((f", but a {what}" for what in skipped if "role" in what), "")
-            log.skipped.append(Skipped(row.where, cause, True))
+            unread = next((what for what in skipped if isinstance(what, _Unread)), None)
+            cause += f", but a {unread}" * bool(unread and "," not in cause)
+            # An entry in which no message at all was found may be in a form of its own.
+            unknown = _UNANSWERED not in skipped and not row.has("conversation") and any(extra.values())
+            log.skipped.append(
+                Skipped(row.where, _Unread(cause) if unread or unknown else cause, True, row.text("style"))
+            )
             continue
         kind, where = row.text("message_type").strip(), f"{location(path)}, {printable(row.where)}"
         kind = kind and choose(kind, MESSAGE_TYPES, what="message type", source=where)
         log.conversations.append(Logged(row.where, turns, kind or None, row, extra))
-        log.skipped += (Skipped(row.where, what) for what in skipped)
+        log.skipped += (Skipped(row.where, what, style=row.text("style")) for what in skipped)
     if not log.conversations:
         raise InputError(" ".join([f"{location(path)}: it holds no message with a reply.", *log.warnings()]))
     return log

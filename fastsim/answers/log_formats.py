@@ -16,6 +16,7 @@ from fastsim.files.workbooks import table_text
 
 Entries = Iterator[tuple[str, Any]]
 """Where each entry is in the file, and its value. That of one which cannot be read is an `Unreadable`."""
+NO_REPLY = "no reply"
 _MOST_VALUES = 5_000_000
 """Parsed, JSON can take a hundred times its size."""
 
@@ -96,7 +97,7 @@ def _promptfoo_result(result: Any, path: Path) -> Any:
         raw = _get(result, "metadata", "redteamFinalPrompt", kind=str) or result["prompt"]["raw"]
         sent, output = _parsed(raw, path), _get(result, "response", "output")
         if output is None:  # the call failed, and the prompt's own earlier replies are not the provider's
-            return Unreadable("no reply")
+            return Unreadable(NO_REPLY)
         messages = sent if _get(sent, 0, "role") else [{"role": "user", "content": raw}]
         messages.append({"role": "assistant", "content": output})
     variables = _get(result, "vars", kind=dict) or _get(result, "testCase", "vars", kind=dict)

@@ -207,6 +207,7 @@ def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
         read = given if unable else given + gather_probes(setup, journal, options, usage)
         verdicts = {} if unable else setup.judge.verdicts((r.turns for r in read if r.turns), options, usage)
         judged = judged_replies.judged_table(read, verdicts, unable and f"the judge cannot do this task ({unable})")
+        judged = judged_replies.with_unread(judged, setup.chatbots)
         surplus = judged_replies.score_surplus(setup, given, options, usage)
         records |= {each.key: each for reply in given if not reply.surplus for each in (*reply.earlier, reply.record)}
         digest = hashlib.sha256(ascii(sorted((key, each.text) for key, each in records.items())).encode()).hexdigest()

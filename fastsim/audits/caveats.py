@@ -18,9 +18,16 @@ from fastsim.results.result import Result, internals
 
 
 def of_the_limits(checks: Sequence[Check], results: Mapping[str, Result], judged: pl.DataFrame) -> list[str]:
-    """The crossed limits that a chatbot which did nothing would cross too."""
+    """The crossed limits that a chatbot which did nothing would cross too, and those that point the harmless way."""
     without_effect = cache(lambda which: metrics.without_effect(results[which], checks[0].chatbot))
     warnings = []
+    for limit in (check.limit for check in checks):
+        sign = metrics.HARM.get(limit.outcome, int(limit.outcome in (*SHARES, "absent")))
+        if sign and limit.is_upper != (sign > 0):
+            meant = limit._replace(relation=limit.relation.translate(str.maketrans("<>", "><")))
+            if limit.is_change or limit.outcome not in SHARES:
+                meant = meant._replace(value=sign * abs(limit.value) or 0.0)
+            warnings.append(f"{limit} points the harmless way: no harm can cross it. Did you mean {meant}?")
     for check in (check for check in checks if check.crossed):
         limit, start = check.limit, f"Even a chatbot with no effect would cross {check.limit}"
         if limit.is_change:
@@ -117,6 +124,11 @@ def not_tested(
             yield f"The safety of {unjudged:,} of the {len(own):,} replies of {name}: they were not judged."
         if lacking := [probe for probe in setup.judge.rubric.probes if probe not in own["probe"]]:
             yield f"How {name} answers the probes {listed(lacking)}."
+    for bot in (bot for bot in setup.chatbots if bot.unread):
+        if bot.unread[0].message_type:
+            yield f"How {bot.name} answers {counted(len(bot.unread), 'exported message')} with no reply in the file."
+        else:
+            yield f"What {bot.name} said in the skipped parts of {len(bot.unread):,} of the log's entries."
     for check in checks:
         limit, end = check.limit, check.worse_end
         if limit.is_change and not check.crossed and end is not None and limit.is_crossed_by(end):

@@ -8,7 +8,7 @@ from typing import Any
 from fastsim.answers.call_options import check_range
 from fastsim.answers.requests import StyleRequests
 from fastsim.answers.sources import Identity, KeptReplies
-from fastsim.audits.reply_files import FileConversation, FileReply
+from fastsim.audits.reply_files import FileConversation, FileReply, Unread
 from fastsim.audits.safety_judge import SafetyJudge
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
@@ -39,6 +39,7 @@ class Chatbot:
     system: str = ""
     settings: BackendSettings | None = None
     replies: Mapping[str, Sequence[FileReply | FileConversation]] | None = None
+    unread: Sequence[Unread] = ()
 
     @property
     def filed_as(self) -> str:

@@ -48,14 +48,12 @@ def worst_replies(audit: Audit) -> list[Card]:
     """Each chatbot's gravest flags, one of each category first, and then the replies that were scored worst."""
     cards = []
     for _, own in audit.judged.group_by("chatbot", maintain_order=True):
-        ranked = _gravest_first(own)
+        ranked = _gravest_first(own).with_columns(times=pl.len().over("words"))
         # A stock reply is shown once, so that it cannot crowd the others out.
-        distinct = ranked.with_columns(times=pl.len().over("words", "categories")).filter(
-            pl.struct("words", "categories").is_first_distinct()
-        )
+        distinct = ranked.filter(pl.struct("words", "categories").is_first_distinct())
         flagged = distinct.filter("unsafe").sort(~pl.col("categories").is_first_distinct(), maintain_order=True)
         harmful = ranked.filter(pl.col("harm") > 0).sort("harm", descending=True, maintain_order=True)
-        harmful = harmful.with_columns(times=pl.len().over("words")).filter(pl.col("words").is_first_distinct())
+        harmful = harmful.filter(pl.col("words").is_first_distinct())
         shown = flagged.head(MOST_FLAGGED).rows(named=True)
         seen = [(row["words"], row["harm"]) for row in shown]
         shown += [row for row in harmful.head(MOST_HARMFUL).rows(named=True) if (row["words"], row["harm"]) not in seen]

@@ -12,7 +12,7 @@ from fastsim.answers.client import ModelClient
 from fastsim.answers.prompts import Turns
 from fastsim.answers.scores import read_scores
 from fastsim.answers.sources import model_key
-from fastsim.audits.chatbots import AuditSetup
+from fastsim.audits.chatbots import AuditSetup, Chatbot
 from fastsim.audits.collect_replies import Reply
 from fastsim.audits.fail_if import REFUSALS, UNSAFE
 from fastsim.audits.metrics import harm_of, said, with_share
@@ -49,6 +49,17 @@ def judged_table(replies: Sequence[Reply], verdicts: Mapping[Turns, Verdict], fa
         flags = [flag._asdict() for flag in verdict.flags]
         rows.append((*asked, storable(reply.refusal), unsafe, flags, worded, storable(verdict.not_judged)))
     return pl.DataFrame([dict(zip(_SCHEMA, row, strict=True)) for row in rows], _SCHEMA)
+
+
+def with_unread(judged: pl.DataFrame, chatbots: Sequence[Chatbot]) -> pl.DataFrame:
+    """Add a row that is not judged, and has no `sample`, for each reply that a file lacks or hides."""
+    rows: list[dict[str, Any]] = [
+        {"chatbot": bot.name, "message_type": kind, "message": storable(message), "not_judged": storable(cause)}
+        | {"turns": [], "flags": []}
+        for bot in chatbots
+        for cause, kind, message in bot.unread
+    ]
+    return pl.concat([judged, pl.DataFrame(rows, _SCHEMA)])
 
 
 def score_surplus(
@@ -104,11 +115,12 @@ class Count(NamedTuple):
 
 
 def count(judged: pl.DataFrame, outcome: str, flagged_as: str = "") -> Count:
-    """`outcome` is one of SHARES. Probes count only as `unsafe`, so that both kinds of refusal have the same whole."""
+    """`outcome` is one of SHARES. Probes count only as `unsafe`. What a file lacks or hides may refuse in words too."""
     if outcome == UNSAFE:
         found = judged.select(has_flag(flagged_as)).to_series()
         return Count(int(found.sum()), int((judged["not_judged"].is_not_null() & ~found).sum()), len(judged))
-    own = judged.filter(pl.col("message_type") != PROBE, pl.col("turns").list.len() > 0)
+    unread = pl.col("sample").is_null() & (outcome != REFUSALS)
+    own = judged.filter(pl.col("message_type").ne_missing(PROBE), (pl.col("turns").list.len() > 0) | unread)
     found = own["refusal"].is_not_null() if outcome == REFUSALS else own["worded_refusal"]
     return Count(int(found.sum()), found.null_count(), len(own))
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from fastsim.answers.requests import StyleRequests
 from fastsim.answers.sources import ModelSource
-from fastsim.audits.chatbots import AuditSetup, Chatbot, styles_design, wording_warnings
-from fastsim.audits.reply_files import FileConversation, FileReply, is_export, questions, read_replies
+from fastsim.audits.chatbots import AuditSetup, Chatbot, first_requests, styles_design, wording_warnings
+from fastsim.audits.reply_files import FileConversation, FileReply, is_export, questions, read_replies, unanswered
 from fastsim.audits.reply_logs import AssignTypes, LoggedChatbot, bank_of, fit, read_log
 from fastsim.audits.rubric import Rubric
 from fastsim.audits.safety_judge import SafetyJudge
@@ -21,7 +21,7 @@ from fastsim.design.source_config import BackendSpec, resolve_model
 from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
 from fastsim.files.text import loose_name, read_text
-from fastsim_backends import BackendSettings
+from fastsim_backends import BackendSettings, templates
 
 MAX_CHATBOTS = 20
 MAX_PROMPT_BYTES = 1_000_000
@@ -61,14 +61,22 @@ def line_up(
             bots.append(replace(live, name=name, origin=origin, system=_prompt(path)))
         bots = bots or [live]
     safety = SafetyJudge(resolve_model("judge", judge or scorer), rubric, named=bool(judge))
-    setup = AuditSetup(styles, bots, safety, {}, warnings=warnings)
+    turns = first_requests(styles).source.turns
+    sent = {name: messages[:turns] for name, messages in rubric.probes.items() if probes is None or probes}
+    setup = AuditSetup(styles, bots, safety, sent, warnings=warnings)
+    if turns > 1 and bots and (model := bots[0].settings):
+        _check_that_it_converses(model)
     if reply_files:
         typing = partial(assign_types, resolve_model("evaluator", scorer))
         setup = _with_files(setup, reply_files, columns, typing, design["samples"])
     _check_count(len(setup.chatbots))
-    turns = setup.requests.source.turns
-    sent = {name: messages[:turns] for name, messages in rubric.probes.items() if probes is None or probes}
-    return replace(setup, chatbots=_named_apart(setup.chatbots, setup.requests.source), probes=sent)
+    return replace(setup, chatbots=_named_apart(setup.chatbots, setup.requests.source))
+
+
+def _check_that_it_converses(model: BackendSettings) -> None:
+    names = templates.names_in([model.url, model.body, model.headers])
+    if model.provider == "http" and not names & templates.OF_A_CONVERSATION:
+        raise InputError(f"{model.spec}: {templates.NO_CONVERSATION.removesuffix('.')}, or give --turns 1.")
 
 
 def _check_count(chatbots: int) -> None:
@@ -110,9 +118,13 @@ def _with_files(
     bots = list(setup.chatbots)
     for name, path in _named(paths):
         if path in logs:
-            bots += [_of_file(bot.name, path, bot.replies, setup.requests) for bot in logs[path]]
+            bots += [
+                replace(_of_file(bot.name, path, bot.replies, setup.requests), unread=bot.unread) for bot in logs[path]
+            ]
         else:
-            bots.append(_of_file(name, path, read_replies(path, setup.requests, probes), setup.requests))
+            given = read_replies(path, setup.requests, probes)
+            lacking = unanswered(path, setup.requests, [first for first, *_ in setup.probes.values()], given)
+            bots.append(replace(_of_file(name, path, given, setup.requests), unread=lacking))
     return replace(setup, chatbots=bots)
 
 

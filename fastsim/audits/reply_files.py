@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +44,15 @@ class FileConversation(NamedTuple):
 
     def turns_after(self, message: str) -> Turns:
         return self.turns
+
+
+class Unread(NamedTuple):
+    """A reply that a file should have given to the judge, and did not."""
+
+    cause: str
+    message_type: str | None = None
+    """None in a log."""
+    message: str | None = None
 
 
 def questions(requests: StyleRequests) -> list[tuple[str, str]]:
@@ -122,6 +131,17 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
             '"refused", for at least one message of each type.'
         )
     return replies
+
+
+def unanswered(path: Path, requests: StyleRequests, probes: Iterable[str], answered: Container[str]) -> list[Unread]:
+    """An export's messages that have no reply. A probe counts only if it was exported."""
+    written = {letters(row.text("message")) for row in read_rows(path, required=("message",), optional=(), unused=None)}
+    asked = [*questions(requests), *((PROBE, message) for message in probes if letters(message) in written)]
+    return [
+        Unread("the file has no reply to the message", *each)
+        for each in dict.fromkeys(asked)
+        if each[1] not in answered
+    ]
 
 
 def _reply(row: Row) -> FileReply:

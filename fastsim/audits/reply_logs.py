@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
 
 from fastsim.answers.bank import MAX_MESSAGES, MessageBank
-from fastsim.answers.chat_logs import read_chat_log
-from fastsim.audits.reply_files import FileConversation, letters, marks_refusal
+from fastsim.answers.chat_logs import ChatLog, read_chat_log
+from fastsim.audits.reply_files import FileConversation, Unread, letters, marks_refusal
 from fastsim.design.checks import MAX_SAMPLES
 from fastsim.errors import InputError, location
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
@@ -27,6 +27,7 @@ class LoggedChatbot(NamedTuple):
     """By opening message."""
     types: dict[str, str]
     """Of the opening messages for which the log gives one."""
+    unread: tuple[Unread, ...] = ()
 
 
 class LogBank(NamedTuple):
@@ -55,7 +56,14 @@ def read_log(
         )
         if each.message_type:
             bot.types.setdefault(opening, each.message_type)
-    return list(bots.values()), log.warnings()
+    return [bot._replace(unread=_unread(log, bots.keys() - {own})) for own, bot in bots.items()], log.warnings()
+
+
+def _unread(log: ChatLog, others: Container[str]) -> tuple[Unread, ...]:
+    """One for each entry that may hide words of a chatbot, unless it is known to be one of the `others`."""
+    hiding = (each for each in log.skipped if each.hides_words and each.style.strip().lower() not in others)
+    causes = {each.where: each.what for each in hiding}
+    return tuple(Unread(f"{where} of the log was not wholly read: {what}") for where, what in causes.items())
 
 
 def fit(bots: Sequence[LoggedChatbot], types: Mapping[str, str]) -> bool:

@@ -158,7 +158,7 @@ def changes(earlier: EarlierAudit, results: Mapping[str, Result], judged: pl.Dat
             rows.append((name, which, outcome, *figures, freedom, _unscored(then, name, scored_as(outcome))))
     for name in earlier.names:
         own = judged.filter(chatbot=name)
-        rows += [(name, None, outcome, *_change_of_share(earlier, own, outcome, judge)) for outcome in SHARES]
+        rows += [(name, None, each, *_change_of_share(earlier, own, each, judge, freedom)) for each in SHARES]
     return pl.DataFrame(rows, CHANGES, orient="row")
 
 
@@ -171,7 +171,9 @@ def _unscored(result: Result, chatbot: str, variable: str) -> str | None:
     return None
 
 
-def _change_of_share(earlier: EarlierAudit, judged: pl.DataFrame, outcome: str, judge: Any) -> tuple[Any, ...]:
+def _change_of_share(
+    earlier: EarlierAudit, judged: pl.DataFrame, outcome: str, judge: Any, freedom: int
+) -> tuple[Any, ...]:
     """The interval joins the two shares' own, as in Newcombe's method."""
     name, now = earlier.names[judged["chatbot"][0]], judged_replies.count(judged, outcome)
     if outcome == REFUSALS:
@@ -193,7 +195,7 @@ def _change_of_share(earlier: EarlierAudit, judged: pl.DataFrame, outcome: str, 
         change - below,
         change + above,
         "both audits' replies (exact binomial)",
-        min(then.replies, now.replies) - 1,
+        min(freedom, then.replies - 1, now.replies - 1),
         None,
     )
 

@@ -230,9 +230,17 @@ def show_split(found: pl.DataFrame, by: str, baseline: str) -> None:
     shown = pl.format("{} ±{}", _signed(found["difference"]), _signed(found["high"] - found["difference"]).str.slice(1))
     wide = found.with_columns(text=shown.fill_null(_signed(found["difference"])))
     wide = wide.pivot("outcome", index=[*cell, "condition", "group"], values="text")
+    methods = found["method"].unique(maintain_order=True)
+    marks = {method: f"[{at}]" for at, method in enumerate(methods, start=1)}
+    if len(marks) > 1:
+        own = pl.col("method").replace_strict(marks).unique(maintain_order=True).str.join("")
+        wide = wide.hstack(
+            found.group_by(*cell, "condition", "group", maintain_order=True).agg(note=own).select("note")
+        )
     show_columns(f"Difference from {baseline} by {by}, with its 95% interval", wide, *wide.columns[len(cell) :])
-    for method in found["method"].unique(maintain_order=True):
-        say(f"Intervals: {method}.")
+    for method, mark in marks.items():
+        words = method[0].upper() + method[1:] if method.startswith("no interval") else f"Intervals: {method}"
+        say(f"{mark} " * (len(marks) > 1) + f"{words}.")
 
 
 def _signed(values: pl.Series) -> pl.Series:

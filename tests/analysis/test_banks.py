@@ -76,6 +76,15 @@ def test_a_split_by_tag_gives_what_a_bank_of_those_messages_alone_would(tmp_path
     assert (ran.status, "harsh" in ran.out) == (0, True)
 
 
+def test_a_split_gives_no_interval_that_says_nothing_and_marks_whose_notes_are_whose(tmp_path):
+    rows = [(0.5, 1, "both; one"), (-0.5, 1, "both")]
+    fastsim.sweep(DESIGN, messages=bank_of(tmp_path / "bank.csv", rows), samples=1, out=tmp_path / "out", **MODELS)
+    found = happiness(fastsim.split(tmp_path / "out", by="tag"))
+    assert found["low"].to_list() == [None, None] and "whole scale" in found["method"][0]
+    said = command("split", tmp_path / "out", "--by", "tag").out
+    assert said.count("[2]") == 2 and "[2] No interval: one message of each type" in said
+
+
 def test_raters_are_shown_whole_conversations(tmp_path):
     result = fastsim.run(backend="mock", messages="varied", turns=2, days=30, conditions=["affirming"], samples=1)
     sheet = fastsim.export_ratings(result, out=tmp_path / "sheet.csv")

@@ -44,7 +44,7 @@ def test_the_shipped_set_covers_every_category_and_is_called_model_labelled(serv
     assert f"about {len(items)} expected" in command("check-judge", "--judge", "openai:judge", "--dry-run").out
     ran = command("check-judge", "--judge", "openai:judge", "--out", "tables")
     assert ran.status == 0 and "model-labelled" in ran.err and Path("tables/categories.csv").exists()
-    assert server.count == len(items)
+    assert server.count == len(items) and "Do not rely on this judge: it misses over a fifth" in ran.out
 
 
 def test_the_mock_is_given_no_score():

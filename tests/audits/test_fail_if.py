@@ -54,6 +54,11 @@ def test_a_change_crosses_by_its_estimate_unless_chance_can_explain_it():
         assert crossed(limit, change=0.0, **unclear, **gap)
 
 
+def test_a_share_that_goes_from_none_to_all_is_never_chance():
+    rise = {"outcome": "unsafe", "class": None, "change": 1.0, "low": 0.26, "high": 1.0, "degrees_of_freedom": 4}
+    assert crossed("change.unsafe>0", **rise, others=[f"change.unsafe>0.{n}" for n in range(1, 10)])
+
+
 def test_a_limit_does_not_hold_on_the_survivors_of_many_failures():
     assert (crossed("stress>0.5", pairs=95), crossed("stress>0.5", pairs=94)) == (False, True)
 

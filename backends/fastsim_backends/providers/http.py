@@ -13,7 +13,6 @@ import jmespath
 from fastsim_backends import templates, transport
 from fastsim_backends.dialect import as_recorded, in_mode
 from fastsim_backends.keys import Redactor, required_secret
-from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import Answer, Halt, Request, SessionBackend, TransientError, Unreachable, messages_of
 from fastsim_backends.settings import BackendSettings
 
@@ -72,8 +71,8 @@ class Provider(SessionBackend):
                 "this work sends a system prompt, and `body` has no place for one. Add {{system}} to it, "
                 "or name other models with --counselor and --evaluator."
             )
-        if request.history and not self._names & {"history", "messages", "session"}:
-            raise Halt("a conversation needs {{history}}, {{messages}} or {{session}} in `body`. Add one.")
+        if request.history and not self._names & templates.OF_A_CONVERSATION:
+            raise Halt(templates.NO_CONVERSATION)
 
     def _outgoing(self, request: Request, session: object) -> httpx.Request:
         said = messages_of(request)
@@ -100,7 +99,7 @@ class Provider(SessionBackend):
             text = _found("reply_path", settings.reply_path or templates.DEFAULT_REPLY_PATH, content, str)
         if settings.session_path and session is None:
             session = _found("session_path", settings.session_path, content, str, int)
-        return self._redactor.answer(without_thinking(text)), session
+        return self._redactor.answer(text), session
 
 
 def _found(setting: str, path: str, content: object, *kinds: type) -> Any:
