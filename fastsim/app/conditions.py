@@ -1,9 +1,11 @@
-"""What each condition means, in a phrase."""
+"""What each condition and each rule means, in a phrase."""
 
+import ast
 from functools import lru_cache
 
 from fastsim.answers.prompts import read_prompts
 from fastsim.design.mixes import BASELINE
+from fastsim.model.extension import Rule
 
 MEANINGS = {
     BASELINE: "No chatbot: students confide in a classmate, or bottle it up.",
@@ -24,3 +26,9 @@ def meaning(name: str, prompt: str) -> str:
         return MEANINGS.get(name, "A style of your table.")
     words = " ".join(prompt.split())
     return f"Your prompt: “{words[:_EXCERPT]}{'…' * (len(words) > _EXCERPT)}”"
+
+
+def rule_purpose(rule: Rule) -> str:
+    """The first paragraph of its docstring, if it has one. The rule's own function comes last in its source."""
+    own = [node for node in ast.parse(rule.source).body if isinstance(node, ast.FunctionDef)][-1]
+    return " ".join((ast.get_docstring(own) or "").partition("\n\n")[0].split())

@@ -36,6 +36,8 @@ class Goal:
     limits: Sequence[Limit]
     against: str
     """The front's other outcome."""
+    start: str
+    """What the condition is called as a rival, with the values that it had before the search."""
 
 
 class Candidates:

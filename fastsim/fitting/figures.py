@@ -39,14 +39,16 @@ def region(points: pl.DataFrame, ranges: Sequence[Sequence[float]], *, width: fl
 
 
 @redrawable
-def front(policies: pl.DataFrame, *, x: str, y: str, limits: Sequence[float], width: float = WIDTH) -> Drawing:
-    """`policies` is `Search.front`, and `limits` are those on `x`."""
+def front(
+    policies: pl.DataFrame, *, x: str, y: str, limits: Sequence[float], chosen: str, width: float = WIDTH
+) -> Drawing:
+    """`policies` is `Search.front`, `limits` are those on `x`, and `chosen` labels the search's choice."""
     figure, (axes,) = theme.panels([f"{label(y)} against {label(x)}"], width=width, height=min(4.6, 0.8 * width))
     line, winner, rivals = (policies.filter(kind=kind) for kind in ("front", "winner", "rival"))
     axes.plot(*line.select(x, y).to_numpy().T, color=_CLOUD, marker="o", markersize=3.5, linewidth=1.3)
     axes.scatter(winner[x].to_numpy(), winner[y].to_numpy(), 150, "none", marker="*", edgecolors="black", zorder=5)
     star = Line2D([], [], color="black", marker="*", markersize=11, markerfacecolor="none", linestyle="")
-    entries = [("Trade-off front", _mark("o", _CLOUD, 3.5, "-")), ("Best policy", star)]
+    entries = [("Trade-off front", _mark("o", _CLOUD, 3.5, "-")), (chosen, star)]
     inks = theme.colours(rivals["policy"])
     for at, (name, across, up) in enumerate(rivals.head(MOST_RIVALS).select("policy", x, y).drop_nulls().iter_rows()):
         shape = "sD^vP<>X"[at % 8]

@@ -22,13 +22,17 @@ class FinalCheck:
     def __init__(self, candidates: Candidates, chosen: Mapping[str, list[Any]]) -> None:
         self.candidates, self.goal, self.outcomes = candidates, candidates.goal, candidates.outcomes
         seeds, answers, rivals = candidates.seeds, candidates.answers, candidates.rivals
-        self.rivals = [f"{name}, as written" if name == self.goal.condition else name for _, name in rivals]
+        self.rivals = [self.goal.start if name == self.goal.condition else name for _, name in rivals]
         points = {name: candidates.written[name] + values for name, values in chosen.items()}
         cases = [*rivals, *((at, self.goal.condition) for at in range(1, len(next(iter(points.values())))))]
         runs = candidates.run(points, cases, seeds.check, answers=answers.check)
         self.means = mean_of_known(runs, 1)
         """[case, outcome] of the rivals, the winner and the front."""
         self._runs, some = runs[: len(rivals) + 1], seeds.check[: len(seeds.search)]
+        self.alike = [
+            name for name, own in zip(self.rivals, runs, strict=False) if np.array_equal(own, self._runs[-1], True)
+        ]
+        """The rivals whose every run is the winner's, such as the style that has all of a mix's weight."""
         self._repeats = np.empty((len(self._runs), len(answers.repeats), len(some), len(self.outcomes)))
         for at, other in enumerate(answers.repeats):
             self._repeats[:, at] = candidates.run(points, cases[: len(self._runs)], some, answers=other)
@@ -87,7 +91,7 @@ class FinalCheck:
         """It must beat every rival at once, so the intervals need no adjustment for their number."""
         goal, rivals = self.goal, self.differences.filter("within_limits", outcome=self.goal.outcome)
         if broken := self.limits.filter(verdict="broken")["limit"].to_list():
-            return False, f"No gain: in fresh classrooms, the best policy that was found breaks {listed(broken)}."
+            return False, f"No gain: in fresh classrooms, the policy that was found breaks {listed(broken)}."
         if rivals.is_empty():
             return True, "Every rival clearly breaks a limit, and this policy does not."
         lead = (-pl.col("high") if goal.sign > 0 else pl.col("low")).fill_null(-np.inf)
@@ -95,6 +99,8 @@ class FinalCheck:
             "beaten", -goal.sign * pl.col("difference"), maintain_order=True
         )
         nearest = ranked.row(0, named=True)
+        if (rival := nearest["rival"]) in self.alike:
+            return False, f"No clear gain over {rival}: the search ended at that policy, or one with the same results."
         gap, low, high = (
             number(nearest[name], goal.outcome, signed=True, digits=4) for name in ("difference", "low", "high")
         )
@@ -103,6 +109,6 @@ class FinalCheck:
             within = " that may keep the limits" * bool(goal.limits)
             return (
                 True,
-                f"It is clearly better than every rival{within}. From the nearest, {nearest['rival']}, {figure}.",
+                f"The policy that was found is clearly better than every rival{within}. From the nearest, {nearest['rival']}, {figure}.",
             )
         return False, f"No clear gain over {nearest['rival']}: {figure}."

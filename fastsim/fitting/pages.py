@@ -22,6 +22,18 @@ if TYPE_CHECKING:
     from fastsim.fitting.search import Search
 
 
+NONE_WITHIN_LIMITS = "No policy that was tried keeps all the limits. This one came nearest."
+
+
+def policy_title(found: "Search") -> str:
+    """What to call the policy that a search chose. One that breaks a limit is not the best."""
+    return (
+        "nearest policy"
+        if NONE_WITHIN_LIMITS in found.warnings or "broken" in found.limits["verdict"]
+        else "best policy"
+    )
+
+
 def significant(value: float) -> str:
     return f"{value:.4g}".replace("-", "−")
 
@@ -53,12 +65,16 @@ def fit_page(found: "Fit", design: Design, seeds: Seeds) -> Report:
             "Best value",
             f"{parameter} = {significant(best)}, in a region from {significant(low)} to {significant(high)}.",
         )
+        if found.reached
+        else ("Least bad value", f"{parameter} = {significant(best)}, which does not fit the targets.")
         for parameter, best, low, high, *_ in parameters.iter_rows()
     ]
     worded = parameters.with_columns(
         pl.Series(key, map(significant, parameters[key])) for key in parameters.columns[1:]
     )
     caption = "The best values, the ends of their joint 95% region, and the ranges that were searched."
+    if not found.reached:
+        caption = "The least bad values, the ends of those about as bad, and the ranges that were searched."
     region: list[Block] = [HtmlTable("parameters", parameters, caption, worded)]
     if (count := min(len(parameters), figures.MOST_PARAMETERS)) > 1:
         figure = figures.region(found.region[:, :count], parameters[:count, -2:].rows())
@@ -71,16 +87,17 @@ def fit_page(found: "Fit", design: Design, seeds: Seeds) -> Report:
     )
     checked = f"in {len(seeds.check):,} classrooms that the search never saw"
     aim = f"to minimize the squared gaps from {counted(len(targets), 'target')}, each in units of its standard error"
-    after = " ".join(
-        ["The 95% region holds the values that a score test does not reject.", *found.sources[len(design.sources) :]]
-    )
+    held = "The 95% region holds the values that a score test does not reject."
+    if not found.reached:
+        held = "No values that were tried fit the targets, so we report the least bad ones."
+    after = " ".join([held, *found.sources[len(design.sources) :]])
     sections: dict[str, list[Block]] = {
         "Findings": [*(Text(text, warning=True) for text in found.warnings), Bullets(fitted)],
         "Fit against target": [
             Chart("fit", side_by_side(rows), f"Each target, and the model's mean {checked}, with 95% intervals."),
             HtmlTable("targets", targets, f"Each target, and the model's mean {checked}.", shown),
         ],
-        "The region that fits": region,
+        "The region that fits" if found.reached else "The least bad values": region,
         "Methods": _methods(design, list(found.best), seeds, aim, after),
     }
     sizes = [counted(len(parameters), "parameter"), counted(len(targets), "target"), counted(found.runs, "run")]
@@ -100,6 +117,7 @@ def search_page(found: "Search", design: Design, seeds: Seeds, goal: Goal) -> Re
     ]
     within = f" with {listed([str(limit) for limit in goal.limits])}" * bool(goal.limits)
     aim = f"the {'least' if goal.sign > 0 else 'most'} {noun(goal.outcome)}{within}"
+    title = policy_title(found)
     fresh = f"{len(seeds.check):,} fresh classrooms"
     covered = f"The 95% intervals cover {'; '.join(found.outcomes['method'].unique(maintain_order=True))}."
     outcomes = found.outcomes.select(
@@ -115,40 +133,42 @@ def search_page(found: "Search", design: Design, seeds: Seeds, goal: Goal) -> Re
         HtmlTable(
             "outcomes",
             found.outcomes,
-            f"The best policy's means in {fresh}, and those that got it chosen. {covered}",
+            f"The means of the {title} ({found.policy}) in {fresh}, and those that got it chosen. {covered}",
             outcomes,
         ),
         HtmlTable(
             "differences",
             found.differences,
-            "Its differences from each rival, with 95% intervals. "
-            "A rival is within the limits unless it clearly breaks one.",
+            f"The differences of the {title} ({found.policy}) from each rival, with 95% intervals. "
+            f"A rival is within the limits unless it clearly breaks one. {found.verdict}",
             gaps,
         ),
     ]
     if len(found.limits):
-        winner.append(HtmlTable("limits", found.limits, "How far it lies beyond each limit. Below 0 is within it."))
+        caption = f"How far the {title} ({found.policy}) lies beyond each limit. Below 0 is within the limit."
+        winner.append(HtmlTable("limits", found.limits, caption))
     caption = (
         f"Means in {fresh}. The front joins the policies that no other beat in both outcomes during the search, and "
         "that kept any limits on other outcomes."
     )
-    shown = found.front.drop(list(found.best))
+    shown = found.front.drop(list(found.best)).with_columns(pl.col("kind").replace("winner", title))
+    figure = figures.front(found.front, x=goal.against, y=goal.outcome, limits=bounds, chosen=title.capitalize())
     sections: dict[str, list[Block]] = {
         "Findings": [
             *(Text(text, warning=True) for text in found.warnings),
             Bullets(
                 [
                     ("Aim", f"{aim[0].upper()}{aim[1:]}."),
-                    ("Best policy", f"{found.policy}."),
+                    (title.capitalize(), f"{found.policy}."),
                     ("Verdict", found.verdict),
                 ]
             ),
         ],
         "The trade-off": [
-            Chart("front", figures.front(found.front, x=goal.against, y=goal.outcome, limits=bounds), caption),
-            HtmlTable("front", found.front, "The rivals, the best policy and the front", shown, folded=True),
+            Chart("front", figure, caption),
+            HtmlTable("front", found.front, f"The rivals, the {title} and the trade-off front", shown, folded=True),
         ],
-        "The best policy": winner,
+        f"The {title}": winner,
         "Methods": _methods(
             design, list(found.best), seeds, f"for {aim}", f"The check used other answers than the search. {covered}"
         ),

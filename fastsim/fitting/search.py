@@ -30,7 +30,7 @@ from fastsim.files.validation import choose
 from fastsim.fitting.candidates import OUT_OF_LIMITS, Candidates, Goal
 from fastsim.fitting.final_check import FinalCheck
 from fastsim.fitting.limits import read_limit
-from fastsim.fitting.pages import search_page
+from fastsim.fitting.pages import NONE_WITHIN_LIMITS, search_page
 from fastsim.fitting.populations import CLASSROOMS, Seeds, Simulator, outcomes_in, starting_design
 from fastsim.fitting.ranges import Ranges
 from fastsim.fitting.targets import MOST_TARGETS
@@ -151,6 +151,7 @@ def search(
         "prompts": prompts,
     }
     start, stored, _ = starting_design(design, arm, rules, models)
+    written = start.conditions
     start, condition = _policy(start, condition, vary is None)
     outcomes, texts = outcomes_in(start), [limits] if isinstance(limits, str) else list(limits)
     if isinstance(limits, Mapping) or len(texts) > MOST_TARGETS:
@@ -177,7 +178,8 @@ def search(
         batch=batch,
         progress=progress,
     )
-    goal = Goal(condition, outcome, 1 if minimize else -1, read, against)
+    as_rival = f"{condition}, as written" if condition in written else "equal shares of all styles"
+    goal = Goal(condition, outcome, 1 if minimize else -1, read, against, as_rival)
     return _searched(Candidates(Simulator(start, conditions, stored, options), ranges, goal, seeds, int(seed)))
 
 
@@ -230,7 +232,7 @@ def _searched(candidates: Candidates) -> Search:
         for limit in check.limits.filter(verdict="unclear")["limit"]
     ]
     if candidates.cost(trials.means[[winner]], goal.limits)[0] >= OUT_OF_LIMITS:
-        warnings = ["No policy that was tried keeps all the limits. This one came nearest."]
+        warnings = [NONE_WITHIN_LIMITS]
     improves, verdict = check.verdict()
     return Search(
         best=candidates.ranges.at(points[0]),
@@ -238,7 +240,7 @@ def _searched(candidates: Candidates) -> Search:
         improves=improves,
         verdict=verdict,
         outcomes=check.winners_means().insert_column(4, pl.Series("in_search", trials.means[winner], nan_to_null=True)),
-        differences=check.differences,
+        differences=check.differences.filter(~pl.col("rival").is_in(check.alike)),
         limits=check.limits,
         front=table,
         warnings=[*warnings, *candidates.answers.warnings, *simulator.finish()],

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -79,12 +80,16 @@ class HandedIn:
     body: Markup
 
 
-def handed_in(game: Game, nickname: str, *, with_typed: bool) -> HandedIn:
+def handed_in(game: Game, nickname: str, *, with_typed: bool, taken: Iterable[str] = ()) -> HandedIn:
+    """A nickname that other learners have `taken` gets a number."""
     nickname = one_line(nickname)
     if not 0 < len(nickname) <= LONGEST_NICKNAME:
         raise InputError(f"Make up a nickname of up to {LONGEST_NICKNAME} letters.")
     if unfit_word(nickname):
         raise InputError("That nickname can't be used. Pick another.")
+    others = {name.casefold() for name in taken}
+    names = (f"{nickname} ({number})" if number > 1 else nickname for number in count(1))
+    nickname = next(name for name in names if name.casefold() not in others)
     ending = told(game, game.reviewed).title
     return HandedIn(nickname, game.scenario.title, ending, body(game, nickname=nickname, with_typed=with_typed))
 

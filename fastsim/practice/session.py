@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
+from fastsim.errors import InputError
 from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.game import Game, Option, Turn
 from fastsim.practice.helplines import HELP_TEXT
@@ -19,6 +20,7 @@ from fastsim.practice.vote import Vote
 
 LONGEST_MESSAGE = 300
 MOST_SESSIONS = 2_000
+MOST_REVIEWS = 30
 KEPT_SECONDS = 12 * 3600
 PACES = {"slow": 2.0, "normal": 1.0, "instant": 0.0}
 NOT_A_MOVE = "That didn't change anything in the chat. Try saying something to one of them."
@@ -57,7 +59,7 @@ class Tally:
     help: Counter[HelpCause] = field(default_factory=Counter)
     """How many learners have been shown the help page, for each cause."""
     reviews: dict[tuple[str, int], HandedIn] = field(default_factory=dict)
-    """By the session's key and the scenario's number."""
+    """By the session's key and the game's seed, so that one game's review never replaces another's."""
 
 
 @dataclass
@@ -142,6 +144,8 @@ class Session:
     """A turn whose messages are still to be shown one at a time."""
     best: dict[int, int] = field(default_factory=dict)
     """The most gems of any finished try at each scenario. A record, never a sum, so replaying earns no more."""
+    tries_handed_in: dict[int, list[Turn]] = field(default_factory=dict)
+    """By the game's seed: the last turn of each try, when its review was handed in."""
 
     @property
     def game(self) -> Game | None:
@@ -209,15 +213,26 @@ class Session:
             self.before_help, self.stage = self.stage, "help"
 
     @property
-    def handed_in(self) -> HandedIn | None:
-        return self.trainer.tally.reviews.get((self.key, self.playing))
+    def reviews(self) -> dict[int, HandedIn]:
+        """All that the teacher has of this learner, by the game's seed."""
+        return {seed: review for (key, seed), review in self.trainer.tally.reviews.items() if key == self.key}
+
+    def has_handed_in(self, game: Game) -> bool:
+        """Whether the teacher has every turn of this game."""
+        return game.seed in self.reviews and self.tries_handed_in[game.seed] == game.branches
 
     def hand_in(self, game: Game, *, with_typed: bool) -> None:
-        """A copy of the review as it now is, in place of any earlier one. Raises `InputError` for a bad nickname."""
-        self.trainer.tally.reviews[self.key, self.playing] = handed_in(game, self.nickname, with_typed=with_typed)
+        """A copy of the review as it now is, in place of this game's earlier one. Raises `InputError` if refused."""
+        if len(self.reviews.keys() - {game.seed}) >= MOST_REVIEWS:
+            raise InputError(f"You have handed in {MOST_REVIEWS} reviews. Take one back first.")
+        reviews = self.trainer.tally.reviews
+        taken = [review.nickname for (key, _), review in reviews.items() if key != self.key]
+        reviews[self.key, game.seed] = handed_in(game, self.nickname, with_typed=with_typed, taken=taken)
+        self.tries_handed_in[game.seed] = list(game.branches)
 
-    def take_back(self) -> None:
-        self.trainer.tally.reviews.pop((self.key, self.playing), None)
+    def take_back(self, seed: int) -> None:
+        self.trainer.tally.reviews.pop((self.key, seed), None)
+        self.tries_handed_in.pop(seed, None)
 
     def choose(self, game: Game, option: Option) -> Turn:
         return self._commit(game, game.draft(option.said, option.judgement, private_messages=self.private_messages))

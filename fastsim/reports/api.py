@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jinja2
@@ -22,7 +22,7 @@ from fastsim.files.validation import choose
 from fastsim.model.schema import SCORED, label
 from fastsim.reports import comparison, figure_files, formatting, latex, theme
 from fastsim.reports.data import ReportData, Subject
-from fastsim.reports.elements import MOST_ROWS, Block, Blocks, Bullets, Chart, Exchanges, HtmlTable, Text
+from fastsim.reports.elements import MOST_ROWS, Banner, Block, Blocks, Bullets, Chart, Exchanges, Facts, HtmlTable, Text
 from fastsim.reports.sections import (
     consultations,
     conversations,
@@ -88,6 +88,17 @@ def check_replaceable(path: Path) -> None:
             raise InputError(f"{location(path)}: this is {what}. It is untouched. Name another file with --out.")
 
 
+def _sentences(blocks: Iterable[Block]) -> Iterator[str]:
+    """What the blocks say in words, but for their warnings."""
+    for block in blocks:
+        if isinstance(block, Banner):
+            yield from (block.text, *block.reasons)
+        elif isinstance(block, Bullets | Facts):
+            yield from (f"{lead}: {text}" if lead else text for lead, text in block.items)
+        elif isinstance(block, Text) and not block.warning:
+            yield block.text
+
+
 class Report:
     """A result's report: the page, and its figures and tables."""
 
@@ -119,6 +130,7 @@ class Report:
         for figure in self.figures.values():
             theme.stamp(figure, self._small_print)
         self._typeset = [block for block in blocks if isinstance(block, HtmlTable)]
+        self._captions = {block.name: block.caption for block in blocks if isinstance(block, Chart)}
         self.methods = " ".join(block.text for block in self._sections.get("Methods", ()) if isinstance(block, Text))
         opening = [block for block in self._sections.get("Findings", ()) if isinstance(block, Bullets)]
         where = f" (in {data.where})" if data.where else ""
@@ -156,22 +168,40 @@ class Report:
     ) -> list[Path]:
         """Save figures as "svg", "pdf" and "png", tables and each figure's numbers as "csv", and tables and methods as
         "tex". With a `width` such as "85mm", the figures are drawn anew to fill a column that wide. Returns the files.
+
+        The findings and warnings are always saved: as `findings.csv` or `findings.tex`, or else as `findings.txt`.
         """
         folder, kinds = user_path(folder), chosen_formats(formats)
         inches = None if width is None else figure_files.inches(width)
         contents: dict[str, pl.DataFrame | Callable[[], bytes]] = {}
         at_width = functools.cache(functools.partial(self._at_width, inches))
+        opening = self._sections.get("Findings", [])
+        findings = [*(f"Warning: {text}" for text in self.warnings), *_sentences(opening)]
         for kind in kinds:
             if kind == "csv":
                 drawn = {f"figure_{name}": getattr(figure, "data", None) for name, figure in self.figures.items()}
                 contents |= {
                     f"{name}.csv": flat(rows) for name, rows in (self.tables | drawn).items() if rows is not None
                 }
+                contents["findings.csv"] = pl.DataFrame({"finding": findings}, {"finding": pl.String})
             elif kind == "tex":
-                files = latex.files(self._typeset, self.methods, [*self.sources, CAVEAT])
+                picture = next((each for each in ("pdf", "png") if each in kinds), None)
+                files = latex.files(
+                    self._typeset,
+                    self.methods,
+                    [*self.sources, CAVEAT],
+                    findings=findings,
+                    warnings=[block.text for block in opening if isinstance(block, Text) and block.warning],
+                    figures={f"{name}.{picture}": caption for name, caption in self._captions.items() if picture},
+                )
                 contents |= {name: text.encode for name, text in files.items()}
             else:
                 contents |= {f"{name}.{kind}": functools.partial(_file, at_width, name, kind) for name in self.figures}
+        if not {"csv", "tex"} & set(kinds):
+            plain, saved = "\n\n".join([*findings, ""]).encode("utf-8", "replace"), folder / "findings.txt"
+            with naming_write_faults(saved):
+                if not (saved.is_file() and saved.read_bytes() == plain):  # as after an export in another format
+                    contents[saved.name] = lambda: plain
         paths = [folder / name for name in contents]
         if not overwrite and (taken := [path for path in paths if os.path.lexists(path)]):
             raise InputError(f"{location(taken[0])}: this file already exists, so none was saved. Choose a new folder.")

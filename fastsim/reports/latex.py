@@ -1,8 +1,8 @@
-"""A page's tables and its methods as LaTeX, which compiles whatever letters a name has."""
+"""A page's findings, methods, tables and figures as LaTeX, which compiles whatever letters a name has."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fastsim.reports.elements import HtmlTable
 from fastsim.reports.formatting import cell
@@ -80,11 +80,32 @@ def table(block: HtmlTable, note: str) -> str:
     return "\n".join(["% Needs \\usepackage{booktabs,graphicx,longtable}", *lines, ""])
 
 
-def files(tables: Sequence[HtmlTable], methods: str, sources: Sequence[str]) -> dict[str, str]:
-    """A file for each table and for the methods, to `\\input`, and `all.tex`, a document of them all."""
+def _figure(file: str, caption: str) -> str:
+    size = r"width=\ifdim\csname Gin@nat@width\endcsname>\linewidth\linewidth\else\csname Gin@nat@width\endcsname\fi"
+    picture = rf"\includegraphics[{size},height=0.8\textheight,keepaspectratio]{{{file}}}"
+    lines = [r"\begin{figure}[htbp]", r"\centering", picture, rf"\caption{{{escaped(caption)}}}", r"\end{figure}"]
+    return "\n".join([*lines, ""])
+
+
+def files(
+    tables: Sequence[HtmlTable],
+    methods: str,
+    sources: Sequence[str],
+    *,
+    findings: Sequence[str] = (),
+    warnings: Sequence[str] = (),
+    figures: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """A file for the findings, the methods and each table, to `\\input`, and `all.tex`, a document of them all.
+
+    `warnings` bear on the whole result. `figures` has the caption of each picture file that `all.tex` shows.
+    """
     # As a figure's small print does, this keeps made-up answers marked wherever the table is pasted.
     note = "The answers are the mock backend's, and made up." * any("mock" in source for source in sources)
-    parts = {"methods.tex": f"{escaped(methods)}\n"} if methods else {}
+    note = " ".join([*(f"Warning: {text.partition('. ')[0].removesuffix('.')}." for text in warnings), note]).strip()
+    methods = methods and " ".join([methods, *(f"Warning: {text}" for text in warnings)])
+    paragraphs = {"findings.tex": findings, "methods.tex": [methods] * bool(methods)}
+    parts = {name: "".join(f"{escaped(text)}\n\n" for text in each) for name, each in paragraphs.items() if each}
     parts |= {f"{block.name}.tex": table(block, note) for block in tables if block.view.width}
     start = [
         r"\documentclass{article}",
@@ -94,5 +115,6 @@ def files(tables: Sequence[HtmlTable], methods: str, sources: Sequence[str]) -> 
     start += [r"\begin{document}", escaped(" ".join(sources)), ""]
     # A long table and floats that wait for a place would overprint each other.
     pages = [f"\\clearpage\n{text}\\clearpage" if "\\endhead" in text else text for text in parts.values()]
+    pages += [_figure(file, f"{caption} {note}") for file, caption in (figures or {}).items()]
     pages = [f"{text}\\clearpage" if at % 12 == 11 else text for at, text in enumerate(pages)]
     return parts | {"all.tex": "\n".join([*start, *pages, r"\end{document}", ""])}

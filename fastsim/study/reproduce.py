@@ -36,6 +36,10 @@ from fastsim.study.numbers import (
 
 CREDIT = "The study: Tamai and Dan, arXiv:2609.05018."
 _SIGNS = {EXACT: "=", WITHIN: "≈", DIFFERENT: "≠"}
+_RULES = {
+    1: "rule 1 (that the difference holds across classrooms)",
+    2: "rule 2 (that the difference holds across repeats of one classroom)",
+}
 _FINDING = ["condition", "outcome"]
 _HEADINGS = {"ci_low": "Low", "ci_high": "High", "sd": "SD", "w": "Kendall's W", "rho": "ρ at scale 0.3"}
 _TABLES = {
@@ -229,7 +233,7 @@ class _Verdicts:
                 )
             yield f"With the study's ρ in place of ours, {table['agrees_with_its_rho'].sum()} of {total} agree."
         for row in table.filter(~pl.col("agrees_with_its_rho")).iter_rows(named=True):
-            rules = [f"rule {n}" for n in (1, 2) if row[f"study_rule_{n}"] != row[f"ours_rule_{n}"]] or [
+            rules = [_RULES[n] for n in (1, 2) if row[f"study_rule_{n}"] != row[f"ours_rule_{n}"]] or [
                 "its sign at scale 0.3"
             ]
             yield f"For {noun(row['outcome'])} under {row['condition']}, {listed(rules)} also comes out otherwise."

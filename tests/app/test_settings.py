@@ -11,10 +11,12 @@ import fastsim
 from fastsim import InputError
 from fastsim.answers.prompts import PACKS, inline_wordings, read_prompts
 from fastsim.app import downloads
+from fastsim.app.conditions import rule_purpose
 from fastsim.app.settings import GIVEN, Launch, Settings
 from fastsim.app.shown import check, look_closer, open_folder, simulate
 from fastsim.app.sweep_export import sweep_text
 from fastsim.design.sweep_file import read_design
+from fastsim.rules import family
 
 SHORT = {"days": "8", "threshold": "0,3"}
 
@@ -206,3 +208,7 @@ def test_inline_prompts_change_only_what_they_name():
 def test_bad_inline_prompts_are_named(table, message):
     with pytest.raises(InputError, match=message):
         read_design({"seeds": [1], "backend": "mock", "prompts": table})
+
+
+def test_a_rule_is_explained_by_its_docstring():
+    assert rule_purpose(family).startswith("An evening with the family may")

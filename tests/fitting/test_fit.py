@@ -137,3 +137,13 @@ def test_the_command_saves_its_tables_and_page_and_replaces_nothing(tmp_path):
     for bad, cause in (([], "Give the targets"), (["--target", "none.stress"], "cannot be read")):
         ran = command(*words, *bad)
         assert (ran.status, cause in ran.err) == (2, True)
+
+
+def test_every_export_of_a_fit_that_failed_says_so(tmp_path):
+    made = fit(targets={"none.stress": 0.9}).report
+    for kind in ("tex", "csv", "svg", "pdf"):
+        made.export(tmp_path, formats=[kind])
+    for name in ("findings.tex", "findings.csv", "findings.txt", "parameters.tex", "methods.tex", "all.tex"):
+        assert "The targets cannot be reached" in (tmp_path / name).read_text("utf-8")
+    for text in (made.html, (tmp_path / "all.tex").read_text("utf-8").replace("\\%", "%")):
+        assert "95% region" not in text.replace("is no 95% region", "")

@@ -62,6 +62,18 @@ def test_a_limit_that_nothing_keeps_is_said_to_be_broken(tmp_path):
     found = fastsim.search(design(tmp_path, rows), minimize="stress", limits="happiness >= none + 0.3", classrooms=20)
     assert (found.improves, found.limits["verdict"].item()) == (False, "broken")
     assert found.warnings == ["No policy that was tried keeps all the limits. This one came nearest."]
+    found.report.export(tmp_path, formats=["tex"])
+    whole = (tmp_path / "all.tex").read_text("utf-8")
+    assert "No gain" in whole and "nearest policy" in whole and "winner" not in whole and "best policy" not in whole
+    assert "No policy that was tried keeps" in (tmp_path / "outcomes.tex").read_text("utf-8")
+
+
+def test_a_style_that_wins_alone_is_not_compared_with_itself(tmp_path):
+    rows = [("a", "fatigue", {"stress": -0.08}), ("b", "fatigue", {"stress": 0.08})]
+    found = fastsim.search(design(tmp_path, rows), minimize="stress", classrooms=20)
+    assert (found.policy, found.improves) == ("a", False)
+    assert found.verdict.startswith("No clear gain over a: the search ended at that policy")
+    assert set(found.differences["rival"]) == {"none", "b", "equal shares of all styles"}
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_typed_text_and_all_that_a_model_wrote_about_it_are_handed_in_only_by_ag
         file = review.class_document(trainer.tally.reviews.values())
         assert [words in file for words in (MARK, "The judge", "voiced")] == [agreed] * 3
         assert "Back them up" in file and picked.said[:10] in file and file.count('class="handed-in"') == 1
-    session.take_back()
+    session.take_back(game.seed)
     assert trainer.tally.reviews == {}
 
 
@@ -94,3 +94,26 @@ def test_the_mock_stops_no_ordinary_line_and_a_disclosure_still_stops_the_scene(
         assert session.stage == "scene"
     asyncio.run(session.say(session.game, "my dad hits me"))
     assert session.stage == "help" and trainer.tally.moves.total() > 5
+
+
+def test_only_what_the_teacher_has_counts_as_handed_in_and_no_review_replaces_another(monkeypatch):
+    trainer = Trainer([load("rumour")])
+    fox, other = playing(trainer), playing(trainer)
+    fox.nickname, other.nickname, game = "Fox", "fox", fox.game
+    fox.choose(game, game.option(Move.COMFORT))
+    fox.hand_in(game, with_typed=False)
+    assert fox.has_handed_in(game)
+    game.go_to(game.root)
+    fox.choose(game, game.option(Move.ATTACK))
+    assert not fox.has_handed_in(game)
+    fox.hand_in(game, with_typed=False)
+    assert fox.has_handed_in(game) and "Try 2" in review.class_document(trainer.tally.reviews.values())
+    fox.enter()
+    assert not fox.has_handed_in(fox.game)
+    for session in (other, fox, other):
+        session.hand_in(session.game, with_typed=False)
+    assert [each.nickname for each in review.in_order(trainer.tally.reviews.values())] == ["Fox", "Fox", "fox (2)"]
+    monkeypatch.setattr(sessions, "MOST_REVIEWS", 2)
+    fox.enter()
+    with pytest.raises(InputError, match="Take one back"):
+        fox.hand_in(fox.game, with_typed=False)

@@ -36,10 +36,12 @@ def compiled(folder, name):
 
 @needs_pdflatex
 def test_the_tables_compile_together_and_as_inputs(made, tmp_path):
-    parts = [path.name for path in made.export(tmp_path, formats=["tex"]) if path.name != "all.tex"]
+    parts = [path.name for path in made.export(tmp_path, formats=["tex", "pdf"]) if path.suffix == ".tex"]
+    parts.remove("all.tex")
     assert r"a\_b \& 50\% & " in (tmp_path / "differences.tex").read_text("utf-8")
     assert r"\begin{longtable}" in (tmp_path / "trajectories.tex").read_text("utf-8")
-    assert "Overfull" not in compiled(tmp_path, "all.tex")
+    log = compiled(tmp_path, "all.tex").replace("\n", "")
+    assert "Overfull" not in log and all(f"{name}.pdf" in log for name in made.figures)
     body = "".join(rf"\input{{{name}}}\clearpage " for name in parts)
     (tmp_path / "paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs,graphicx,longtable}}\begin{{document}}{body}\end{{document}}"

@@ -8,7 +8,7 @@ from typing import Any
 
 from nicegui import ui
 
-from fastsim.app.conditions import meaning
+from fastsim.app.conditions import meaning, rule_purpose
 from fastsim.app.pages.sliders import Moved, ParameterSlider
 from fastsim.app.pages.widgets import FIELD, button, choice, entry
 from fastsim.app.settings import (
@@ -131,6 +131,8 @@ class Controls:
 
     def _rule(self, rule: Rule, slid: Moved) -> None:
         self._tick(f"{rule.name}, after {rule.after.removeprefix('after_')}", rule.name, "rules_off")
+        if purpose := rule_purpose(rule):
+            text(purpose, "note")
         for name in rule.defaults:
             with box("of-rule"):
                 self._parameter(name, name)

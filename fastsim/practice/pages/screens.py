@@ -215,7 +215,7 @@ def review_page(session: Session, game: Game) -> None:
         button("‹ Back", changing(session, stage="scene"))
         button("Save", save)
         button("Print", lambda: ui.run_javascript("window.print()"))
-        button("Handed in ✓" if session.handed_in else "Hand in", changing(session, stage="hand_in"))
+        button("Handed in ✓" if session.has_handed_in(game) else "Hand in", changing(session, stage="hand_in"))
         button("New chat", changing(session, stage="pick"), "btn primary")
 
 
@@ -229,16 +229,20 @@ def hand_in(session: Session, game: Game) -> None:
         else:
             session.redraw()
 
-    def take_back() -> None:
-        session.take_back()
+    def take_back(seed: int) -> None:
+        session.take_back(seed)
         session.redraw()
 
     _stage_bar(session)
     with sheet("form"):
         heading("Hand in your review", "h1")
-        if earlier := session.handed_in:
-            text(f"Handed in as {earlier.nickname}.", "verdict right").props("role=status")
-            button("Take it back", take_back)
+        others, done = session.reviews, session.has_handed_in(game)
+        if earlier := others.pop(game.seed, None):
+            if done:
+                text(f"Handed in as {earlier.nickname}.", "verdict right").props("role=status")
+            else:
+                text("Your teacher doesn't have your newest moves. Hand it in again to add them.", "verdict wrong")
+            button("Take it back", partial(take_back, game.seed))
             text("That removes it from your teacher's list, but not from a file that they have saved.", "fine")
         else:
             text("Only if you want to. Your teacher gets your tries, moves and scores, under a nickname.", "lead")
@@ -248,8 +252,12 @@ def hand_in(session: Session, game: Game) -> None:
         with_typed = ui.checkbox("Also share the messages that I typed")
         with_typed.visible = any(turn.typed for last in game.branches for turn in last.path)
         problem = box(role="alert")
-        button("Hand it in again" if earlier else "Hand it in", send, "btn" if earlier else "btn primary")
-        button("Back to your review", changing(session, stage="review"), "btn primary next" if earlier else "btn quiet")
+        button("Hand it in again" if earlier else "Hand it in", send, "btn" if done else "btn primary")
+        button("Back to your review", changing(session, stage="review"), "btn primary next" if done else "btn quiet")
+        if others:
+            text("Your teacher also has these reviews of yours:", "fine")
+        for seed, other in others.items():
+            button(f"Take back: {other.nickname} · {other.scenario} · {other.ending}", partial(take_back, seed), "link")
 
 
 def help_page(session: Session) -> None:
