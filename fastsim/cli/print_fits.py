@@ -5,6 +5,7 @@ import polars as pl
 from fastsim.cli.print_analyses import show_columns
 from fastsim.cli.terminal import say, show_table
 from fastsim.fitting.fit import Fit
+from fastsim.fitting.pages import policy_title
 from fastsim.fitting.search import Search
 
 
@@ -17,17 +18,28 @@ def show_fit(found: Fit) -> None:
 
 
 def show_search(found: Search) -> None:
-    say(f"The best policy: {found.policy}\n")
-    show_table("Its parameters", ["parameter", "value"], ([name, f"{value:.4g}"] for name, value in found.best.items()))
-    title = "Its means in fresh classrooms and on held-out answers, with 95% intervals"
+    policy = f"the {policy_title(found)}"
+    say(f"{policy.capitalize()}: {found.policy}\n")
+    show_table(
+        f"The parameters of {policy} ({found.policy})",
+        ["parameter", "value"],
+        ([name, f"{value:.4g}"] for name, value in found.best.items()),
+    )
+    title = f"The means of {policy} in fresh classrooms and on held-out answers, with 95% intervals"
     show_columns(
         title, found.outcomes.rename({"low": "from", "high": "to"}), "outcome", "mean", "from", "to", "in_search"
     )
-    show_columns("How far it lies beyond each limit", found.limits, *found.limits.columns)
+    show_columns(f"How far {policy} lies beyond each limit", found.limits, *found.limits.columns)
     outcome = found.outcomes["outcome"][0]
     gaps = found.differences.filter(pl.col("outcome") == outcome)
     show_columns(
-        f"Its difference in {outcome} from each rival", gaps, "rival", "within_limits", "difference", "low", "high"
+        f"The difference in {outcome} of {policy} from each rival",
+        gaps,
+        "rival",
+        "within_limits",
+        "difference",
+        "low",
+        "high",
     )
     say(f"Intervals: {'; '.join(found.outcomes['method'].unique(maintain_order=True))}.")
     say(found.verdict)

@@ -109,6 +109,7 @@ class FinalCheck:
             within = " that may keep the limits" * bool(goal.limits)
             return (
                 True,
-                f"The policy that was found is clearly better than every rival{within}. From the nearest, {nearest['rival']}, {figure}.",
+                f"The policy that was found is clearly better than every rival{within}. "
+                f"From the nearest, {nearest['rival']}, {figure}.",
             )
         return False, f"No clear gain over {nearest['rival']}: {figure}."

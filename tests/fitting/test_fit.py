@@ -132,7 +132,7 @@ def test_the_command_saves_its_tables_and_page_and_replaces_nothing(tmp_path):
     assert (ran.status, "No language model was asked" in ran.err) == (0, True)
     assert pl.read_csv(tmp_path / "f/targets.csv").select("day", "target", "se").row(0) == (10, 0.37, 0.01)
     assert 'id="figure-fit"' in (tmp_path / "f/report.html").read_text("utf-8")
-    assert [path.name for path in (tmp_path / "e").iterdir()] == ["fit.pdf"]
+    assert {path.name for path in (tmp_path / "e").iterdir()} == {"fit.pdf", "findings.txt"}
     assert "f-2" in command(*words, "--target", "none.stress=0.4").err
     for bad, cause in (([], "Give the targets"), (["--target", "none.stress"], "cannot be read")):
         ran = command(*words, *bad)

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from markupsafe import escape
 
 from fastsim.errors import InputError
 from fastsim.practice import review
@@ -43,7 +44,7 @@ def test_typed_text_and_all_that_a_model_wrote_about_it_are_handed_in_only_by_ag
         session.hand_in(game, with_typed=agreed)
         file = review.class_document(trainer.tally.reviews.values())
         assert [words in file for words in (MARK, "The judge", "voiced")] == [agreed] * 3
-        assert "Back them up" in file and picked.said[:10] in file and file.count('class="handed-in"') == 1
+        assert "Back them up" in file and escape(picked.said) in file and file.count('class="handed-in"') == 1
     session.take_back(game.seed)
     assert trainer.tally.reviews == {}
 
