@@ -352,3 +352,31 @@ def test_a_teacher_changes_the_story_and_the_class_gets_a_scene_about_it(browser
         expect(learner.locator(".msg.bully")).to_contain_text(["nice penalty <i>Akshita", "my nan would have scored"])
         expect(learner.locator(".title")).to_contain_text("Turn 2 of 5")
         check_screen(learner, "long-name")
+
+
+def test_handed_in_shows_only_while_the_teacher_has_every_move(browser, plain_server):
+    with visit(browser, plain_server.url, PHONE) as page:
+        join(page)
+        for erased in (False, True):
+            for turn, move in enumerate(WINNING, start=1):
+                play(page, move, turn)
+            press(page, "See your review")
+            press(page, "Hand in")
+            expect(page.get_by_role("button", name="Take back: Fox")).to_have_count(int(erased))
+            if erased:
+                break
+            page.get_by_label("Nickname, not your real name").fill("Fox")
+            press(page, "Hand it in")
+            press(page, "Back to your review")
+            expect(page.get_by_role("button", name="Handed in ✓")).to_be_visible()
+            press(page, "‹ Back")
+            press(page, "Rewind turn 5")
+            play(page, "attack", 5)
+            press(page, "See your review")
+            press(page, "Hand in")
+            expect(page.get_by_text("doesn't have your newest moves")).to_be_visible()
+            press(page, "Back to your review")
+            press(page, "New chat")
+            press(page, "Start again")
+            press(page, "Erase and start again")
+        assert_fits(page)
