@@ -8,7 +8,7 @@ from bench.timed import time_sweep
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
 
 
-def table(messages: int = 5_000, sizes: tuple[int, ...] = (10_000, 100_000, 300_000), rounds: int = 2) -> str:
+def table(messages: int = 5_000, sizes: tuple[int, ...] = (10_000, 100_000), rounds: int = 2) -> str:
     """Reading the cached answers takes the same time at any size, so the ratio falls as the sweep grows."""
     with tempfile.TemporaryDirectory() as folder:
         lines = (f"Today was hard in way number {k}.,{STUDY_MESSAGE_TYPES[k % 3]}" for k in range(messages))

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 from fastsim.kernel import jit
 from fastsim.kernel.closest_ties import three_closest
 from fastsim.kernel.event_log import note_change, note_event
+from fastsim.kernel.rng import chance
 from fastsim.kernel.rule_compiler import CompiledRule, compiled_rule
+from fastsim.kernel.rule_in_lanes import in_all_lanes
 from fastsim.kernel.simd import operations
 from fastsim.kernel.simd.operations import Lanes, Value, filled, larger, only, smaller, where
 from fastsim.kernel.state import ClassroomState, clip
@@ -69,7 +71,7 @@ class _Source:
         self.columns = [*extension.traits, *extension.own_parameters, *extension.state]
         self.rules = [compiled_rule(rule, extension.traits) for rule in extension.rules]
         self.names: dict[str, Any] = vars(operations) | {"__name__": __name__, "inf": float("inf")}
-        self.names |= {f.__name__: f for f in (own_parameter, set_variable, three_closest, note_event)}
+        self.names |= {f.__name__: f for f in (own_parameter, set_variable, three_closest, note_event, chance)}
         lines = ["def own_params(classroom, params, i):", f"    return {self._params()}", *self._enrol()]
         for k, rule in enumerate(extension.rules):
             lines += self._rule(k, rule, self.rules[k])
@@ -82,6 +84,10 @@ class _Source:
         if name in VARIABLES:
             return f"classroom.state[{i}, {VARIABLES.index(name)}]"
         return f"classroom.own[{i}, {self.columns.index(name)}]"
+
+    def _scratch(self, n: int) -> str:
+        """The ids of the closest classmates, and then a rule's results. One lane is cheaper to reach in memory."""
+        return f"classroom.own[i, {len(self.columns) + n}]"
 
     def _params(self) -> str:
         """Tuples in the shape of KERNEL_POINT, of which LLVM keeps what is read. Numba returns no tuple of records."""
@@ -130,18 +136,31 @@ class _Source:
             return ", ".join(f"in_lane({self._level(name, i)}, lane)" for name in compiled.levels)
 
         means = ", ".join(f"in_lane(total_{name} / present, lane)" for name in compiled.levels)
-        ids = [f"int(in_lane(ids[{n}], lane))" if "closest" in rule.reads else "int(i)" for n in range(CLOSEST)]
+        ids = [
+            f"int(in_lane({self._scratch(n)}, lane))" if "closest" in rule.reads else "int(i)" for n in range(CLOSEST)
+        ]
         closest = (f"Classmate_{k}({j}, in_lane(classroom.closeness[i, {j}], lane), {levels(j)})" for j in ids)
         parameters = ", ".join(f"in_lane(own.{name}, lane)" for name in rule.defaults) or "0.0"
         student = f"Student_{k}(day, i, ClassMean_{k}(day, {means}), ({', '.join(closest)}), {levels('i')})"
         return f"{student}, Parameters_{k}({parameters}), group.key"
 
+    def _lane_by_lane(self, k: int, rule: Rule, compiled: CompiledRule, results: list[str]) -> list[str]:
+        first = len(self.columns) + CLOSEST
+        return [
+            *(f"{result} = zero" for result in results),
+            "for lane in range(group.size):",
+            "    if (bits_of(lanes) >> lane) & 1:",
+            f"        result = rule_{k}({self._arguments(k, rule, compiled)})",
+            *(f"        set_in_lane(classroom.own, (i, {first + n}), lane, result[{n}])" for n in range(len(results))),
+        ]
+
     def _rule(self, k: int, rule: Rule, compiled: CompiledRule) -> list[str]:
         self.names |= {f"{name}_{k}": kind for name, kind in compiled.tuples.items()} | {f"rule_{k}": compiled.function}
-        results = [f"classroom.own[i, {len(self.columns) + n}]" for n in range(len(compiled.writes) + len(rule.events))]
+        results = [self._scratch(CLOSEST + n) for n in range(len(compiled.writes) + len(rule.events))]
         counters = [len(RUN_COLUMNS) + self.extension.event_columns.index(column) for column in rule.columns]
         faults = len(RUN_COLUMNS) + len(self.extension.event_columns) + k
-        settled = []
+        simple = in_all_lanes(rule, {name: self._level(name) for name in compiled.levels}, compiled.writes, results)
+        settled, ids = [], ", ".join(map(self._scratch, range(CLOSEST)))
         for name, result in zip(compiled.writes, results, strict=False):
             settled.append(f"classroom.counters[{faults}] += where({result} - {result} == 0.0, 0.0, 1.0)")
             if name in VARIABLES:
@@ -154,18 +173,12 @@ class _Source:
             f"def run_{k}(classroom, params, group, live, day):",
             f"    {''.join(f'total_{name} = ' for name in compiled.levels)}present = zero = filled(live, 0.0)",
             "    for i in range(classroom.size):",
+            f"        {ids} = three_closest(classroom, i)" * ("closest" in rule.reads),
             "        present += only(classroom.attends[i], 1.0)",
             *(f"        total_{name} += only(classroom.attends[i], {self._level(name)})" for name in compiled.levels),
             "    for i in range(classroom.size):",
-            "        bits, own = bits_of(live & classroom.attends[i]), own_params(classroom, params, i)",
-            "        ids = three_closest(classroom, i)" * ("closest" in rule.reads),
-            *(f"        new_{n} = zero" for n in range(len(results))),
-            "        for lane in range(group.size):",
-            "            if (bits >> lane) & 1:",
-            f"                result = rule_{k}({self._arguments(k, rule, compiled)})",
-            "                here = lanes_of(live, 1 << lane)",
-            *(f"                new_{n} = where(here, result[{n}], new_{n})" for n in range(len(results))),
-            *(f"        {result} = new_{n}" for n, result in enumerate(results)),
+            "        lanes, own = live & classroom.attends[i], own_params(classroom, params, i)",
+            *(f"        {line}" for line in simple or self._lane_by_lane(k, rule, compiled, results)),
             "    for i in range(classroom.size):",
             "        lanes, acted = live & classroom.attends[i], lanes_of(live, 0)",
             *(f"        {line}" for line in settled),
@@ -201,4 +214,4 @@ def compiled_extension(extension: Extension) -> CompiledExtension:
     hooks = Hooks(
         source.names["own_params"], source.names["enrol"], source.names["run_rules"], bool(extension.own_parameters)
     )
-    return CompiledExtension(hooks, len(source.columns) + results, digest)
+    return CompiledExtension(hooks, len(source.columns) + (CLOSEST + results) * bool(extension.rules), digest)

@@ -244,7 +244,8 @@ def test_each_form_of_the_kernel_has_its_own_files_on_disk():
 def test_editing_any_rule_file_gives_the_kernel_a_new_name_on_disk(tmp_path, monkeypatch):
     package = shutil.copytree(ROOT / "fastsim", tmp_path / "fastsim", ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.setattr(cpu, "__file__", str(package / "kernel/cpu.py"))
-    rule_files = {Path(function.__code__.co_filename).relative_to(ROOT) for function in jit.RULES}
+    files = {function.__code__.co_filename for function in jit.RULES} - {"<hooks>", "<rule>"}  # those have a digest
+    rule_files = {Path(file).relative_to(ROOT) for file in files}
     assert Path("fastsim/kernel/rules/school_day.py") in rule_files
     names = [cpu._compiled.__wrapped__(cpu.Form(True)).py_func.__qualname__]
     for path in (*rule_files, "fastsim/model/schema.py", "fastsim/model/draw_ids.py"):

@@ -13,6 +13,7 @@ from fastsim import rules as shipped
 from fastsim.design.partition import RunBox
 from fastsim.design.sweep_file import read_design
 from fastsim.execution.batch import by_shape, roster_for
+from fastsim.kernel import hooks
 from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model.parameters import DECLARED, of_one_student
 from fastsim.model.reference_runs import run_in_python
@@ -42,7 +43,23 @@ def worry(me, _):
     me.happiness *= 1 - 0.2 * min(me.heard, 2) * me.class_mean.stress
 
 
-RULES = [shipped.teacher, shipped.family, shipped.mood, rumour, worry]
+@fastsim.rule(after="noon", parameters={"cut": 0.4}, state={"spell": 0})
+def streak(student, p):
+    """Simple enough for all lanes at once."""
+    gap = student.stress - student.class_mean.stress
+    if 3 <= student.day < 20 and (gap > 0 or student.number == 1):
+        student.spell += 1
+        if student.chance() >= p.cut:
+            gap = -gap / 2
+            student.count("turns")
+        student.self_reliance += gap * student.spell
+    elif student.shy <= 0:
+        student.spell = 0
+    else:
+        student.stress = student.stress + student.spell / 100
+
+
+RULES = [shipped.teacher, shipped.family, shipped.mood, rumour, worry, streak]
 EVERY = dict.fromkeys([*of_one_student(DECLARED), "rumour.spread"], 0.03) | {"access.share": -0.5}
 DESIGN = {
     "seeds": {"count": 3},
@@ -84,3 +101,9 @@ def test_the_cuda_simulator_gives_the_references_rows():
     variables = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
     done = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_simple_rules_run_in_all_lanes_at_once():
+    rules = inputs()[2].rules
+    text = hooks._Source(inputs()[2]).text
+    assert {rule.name for k, rule in enumerate(rules) if f"rule_{k}(" not in text} == {"teacher", "family", "streak"}

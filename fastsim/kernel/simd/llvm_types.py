@@ -220,6 +220,13 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
+def store_in_lane(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Of (grid, index, lane, float)."""
+    floats = builder.bitcast(_address(context, builder, signature, values), FLOATS.element.as_pointer())
+    builder.store(values[3], builder.gep(floats, [values[2]], inbounds=True))
+    return context.get_dummy_value()
+
+
 def _grid_for(kind: Any) -> Any:
     if not isinstance(kind, types.Array):
         return kind

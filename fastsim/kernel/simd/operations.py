@@ -24,6 +24,7 @@ from fastsim.kernel.simd.llvm_types import (
     from_bits,
     mask,
     opaque,
+    store_in_lane,
     to_bits,
     to_flags,
     vector,
@@ -159,6 +160,16 @@ def _floor(builder: Any, value: Any) -> Any:
 def whole_part(value: Value) -> Value:
     """Of a value that is not negative."""
     return float(int(value))
+
+
+def set_in_lane(values: Any, index: Any, lane: int, value: float) -> None:
+    values[index] = value
+
+
+specialise(
+    set_in_lane,
+    lambda grid, *_: Instructions(types.none, store_in_lane) if getattr(grid, "item", 0) == vector else None,
+)
 
 
 def lowest_bit(bits: int) -> int:

@@ -40,8 +40,8 @@ const trainer = (() => {
     if (key) stored((storage) => storage.setItem(KEY, key));
     if (!history.state?.place) history.replaceState({ place: "welcome" }, "");
     const { place: here, from } = history.state;
-    if (PASSING.includes(here) && from === place) history.back();
-    else if (here !== place) history.pushState({ place, from: here }, "");
+    if (place && PASSING.includes(here) && from === place) history.back();
+    else if (place && here !== place) history.pushState({ place, from: here }, "");
     refocus();
   }
 

@@ -79,7 +79,8 @@ class LearnerPage:
             with self._frame.clear():
                 screens.displaced(partial(self.take, session))
 
-    def redraw(self) -> None:
+    def redraw(self, *, went_to: object = None) -> None:
+        """A screen that the browser's Back asked for adds no history: by now the browser may have moved on again."""
         session = self._session
         if session is None or self._client.is_deleted:
             return
@@ -88,10 +89,9 @@ class LearnerPage:
         self._touch()
         with self._frame.clear():
             self._draw(session)
+            place = None if session.place == went_to else session.place
             # A second tab that is only opened must not make the browser forget the game in the first.
-            ui.run_javascript(
-                f"trainer.drawn({json.dumps(session.place)}, {json.dumps(session.has_progress and session.key)})"
-            )
+            ui.run_javascript(f"trainer.drawn({json.dumps(place)}, {json.dumps(session.has_progress and session.key)})")
 
     def _touch(self) -> None:
         if self._session:
@@ -100,7 +100,7 @@ class LearnerPage:
     def _went(self, place: object) -> None:
         if self._session and place != self._session.place:
             self._session.go_back_to(place)
-            self.redraw()
+            self.redraw(went_to=place)
 
     def _draw(self, session: Session) -> None:
         if session.stage == "help":
