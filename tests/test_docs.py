@@ -16,8 +16,8 @@ from pathlib import Path
 import pytest
 
 from docs import generate
+from tests.fakes.batch_server import BatchServer
 from tests.fakes.commands import ROOT, command
-from tests.fakes.model_server import ModelServer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUN_ELSEWHERE = {
@@ -57,19 +57,22 @@ def run_line(line):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    shutil.copytree(ROOT / "tests/data/study", tmp_path / "tests/data/study")
+    shutil.copytree(ROOT / "fastsim/study/data", tmp_path / "fastsim/study/data")
     (tmp_path / "sbatch").write_text(SBATCH)
     (tmp_path / "sbatch").chmod(0o755)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]]))
     names = {}
-    with ModelServer() as server:
+    with BatchServer() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.base_url())
         for language, text in blocks(page):
             if named := re.match(r"(?:# )?([\w-]+\.(?:toml|csv|txt|sh|py))\b.*\n", text):
                 Path(named[1]).write_text(text[named.end() :] if language == "text" else text, encoding="utf-8")
             elif language == "python":
-                exec(text, names)
+                (script := tmp_path / f"block{len(names)}.py").write_text(
+                    text, encoding="utf-8"
+                )  # a rule needs its source
+                exec(compile(text, script, "exec"), names)
             elif language == "sh":
                 for line in text.replace("\\\n", " ").splitlines():
                     run_line(line)

@@ -4,49 +4,42 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, replace
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastsim_backends.keys import Redactor
-from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable
+from fastsim_backends.parsing import without_thinking
+from fastsim_backends.protocol import (
+    Answer,
+    Backend,
+    Halt,
+    Request,
+    SessionBackend,
+    TransientError,
+    Unreachable,
+    key_of,
+)
 from fastsim_backends.providers import load_provider
 from fastsim_backends.providers.recorded import load_recording
 from fastsim_backends.settings import BackendSettings
-from fastsim_cache import AnswerStore, CacheError, Record, answer_key
+from fastsim_backends.spending import Budget, Meter, Usage
+from fastsim_cache import AnswerStore, CacheError, Record
+
+if TYPE_CHECKING:
+    from fastsim_backends.batches.rounds import Queue, Rounds
 
 Check = Callable[[str], object]
 
 ANSWER_ATTEMPTS = 3
 MAX_ANSWER_CHARACTERS = 200_000
 _WARN_AT_ATTEMPT = 5
+_SESSION_LOST = (
+    "session lost: in a new session the chatbot replies otherwise than it did, so this conversation cannot go on. "
+    "Set a new `revision` to have every conversation anew"
+)
 _log = logging.getLogger("fastsim_backends")
-
-
-@dataclass
-class Usage:
-    """What a caller has done. `calls` includes `retries`, and the tokens include those of unusable answers."""
-
-    calls: int = 0
-    cache_hits: int = 0
-    retries: int = 0
-    failures: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-
-@dataclass
-class Budget:
-    """A limit on the requests sent, retries included, which callers can share. None sets no limit."""
-
-    max_calls: int | None
-    spent: int = 0
-
-    def spend(self) -> None:
-        if self.max_calls is not None and self.spent >= self.max_calls:
-            raise Halt(f"the limit of {self.max_calls:,} call{'s' * (self.max_calls != 1)} is spent.")
-        self.spent += 1
 
 
 class Caller(AbstractAsyncContextManager["Caller"]):
@@ -54,6 +47,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
     `served_model` is the name under which the model gave earlier answers that the new ones will stand beside.
     `amend` rewrites each answer before it is judged, for an asker to whom a refusal is an answer and no failure.
+    With `rounds`, which must be running, a model whose settings say `batch` is asked through batch jobs.
     """
 
     def __init__(
@@ -64,16 +58,26 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         budget: Budget | None = None,
         served_model: str | None = None,
         amend: Callable[[Answer], Answer] = lambda answer: answer,
+        rounds: "Rounds | None" = None,
     ) -> None:
         self.settings = settings
         self.identity = settings.identity()
         self.served_model = served_model
         self.usage = Usage()
+        self.fault: str | None = None
+        """What went wrong in the latest attempt, if it failed."""
+        self.may_send = asyncio.Event()
+        """While this is cleared, calls and retries wait. Those in flight go on."""
+        self.may_send.set()
         self._amend = amend
         # A recording costs nothing, never answers otherwise, and may hold the answers of several models.
         self._live = settings.provider != "recorded"
         self._store = store if self._live else None
-        self._budget = budget or Budget(None)
+        self._meter = Meter(settings, budget or Budget(None), self.usage)
+        self._rounds = rounds
+        self._batch: Queue | None = None
+        if rounds and store and settings.batch:
+            self._batch = rounds.queue(settings, store, self._meter, self._open)
         self._semaphore = asyncio.Semaphore(settings.concurrency)
         self._rate_limiter = None
         if settings.requests_per_minute:
@@ -91,6 +95,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Calls in flight are paid for, so they are waited for, unless the user interrupts."""
+        stopped = error is not None or self._halted is not None
         self._halt("the caller is closed.")
         fetches = list(self._fetches.values())
         if error is not None and not isinstance(error, Exception):
@@ -99,6 +104,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         try:
             await asyncio.gather(*fetches, return_exceptions=True)
         finally:
+            if self._batch is not None:
+                await self._batch.aclose(stopped=stopped)
             if self._backend is not None:
                 await self._backend.aclose()
 
@@ -108,7 +115,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         An answer that stays unusable comes back with `failure` set, and is not stored. All else that goes wrong
         raises Halt, here and in every request that is not in flight.
         """
-        key = answer_key(self.identity, request.system, request.prompt, request.schema, request.sample)
+        key = key_of(self.identity, request)
         try:
             if key not in self._fetches:
                 if stored := self._look_up(key, check):
@@ -116,6 +123,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                 self._raise_if_halted()
                 self._fetches[key] = asyncio.create_task(self._fetch(key, request, check))
                 self._fetches[key].add_done_callback(partial(self._forget, key))
+                if self._rounds:
+                    self._rounds.fetches += 1
             # Shielded, so that an asker who gives up takes the answer from neither the others nor the store.
             return await asyncio.shield(self._fetches[key])
         except (Halt, CacheError) as error:
@@ -152,32 +161,40 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
     def _forget(self, key: str, fetch: asyncio.Task[Record]) -> None:
         del self._fetches[key]
+        if self._rounds:
+            self._rounds.fetches -= 1
         if not fetch.cancelled():
             fetch.exception()  # else asyncio logs the error of a fetch whose asker has left
 
     async def _fetch(self, key: str, request: Request, check: Check | None) -> Record:
         # The semaphore is held between attempts, so a struggling server gets fewer requests instead of other ones.
-        async with self._semaphore:
+        async with nullcontext() if self._batch else self._semaphore:
             try:
                 # Another process may have stored the answer while this request stood in line.
                 if stored := self._look_up(key, check):
                     return stored
-                answer = await self._ask_until_usable(request, check)
+                answer = await self._ask_until_usable(key, request, check)
                 record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
                 self.usage.failures += record.failure is not None
                 return self._store.add(record) if self._store and record.failure is None else record
             except (Halt, CacheError) as error:
                 raise Halt(self._halt(str(error))) from None
 
-    async def _ask_until_usable(self, request: Request, check: Check | None) -> Answer:
+    async def _ask_until_usable(self, key: str, request: Request, check: Check | None) -> Answer:
         for attempt in range(ANSWER_ATTEMPTS if self._live else 1):
-            answer = self._amend(await self._send_with_retries(request, again=attempt > 0))
+            self._raise_if_halted()
+            batched = await self._batch.ask(key, request, again=attempt > 0) if self._batch else None
+            answer = batched or await self._send_with_retries(request, again=attempt > 0)
+            if self._live and self.settings.provider != "http":  # a product's users see all that it sends
+                answer = replace(answer, text=without_thinking(answer.text))
+            answer = self._amend(answer)
             served = answer.served_model and self._redactor.answer(answer.served_model)
             self._expect_same_model(served)
             text = self._redactor.answer(answer.text)
             reason = answer.failure or _why_unusable(text, check)
             failure = self._redactor.message(reason) if reason else None
-            answer = Answer(text[:MAX_ANSWER_CHARACTERS], served, answer.input_tokens, answer.output_tokens, failure)
+            answer = replace(answer, text=text[:MAX_ANSWER_CHARACTERS], served_model=served, failure=failure)
+            self.fault = failure and f"{self.settings.spec}: {failure}"
             if failure is None:
                 break
         return answer
@@ -187,11 +204,24 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
         async for attempt in retrying(ever_reached=lambda: self._ever_reached, before_wait=self._before_wait):
             with attempt:
+                if not await self._restore_session(request):
+                    return Answer("", failure=_SESSION_LOST)
                 return await self._send(request, again=again or attempt.retry_state.attempt_number > 1)
         raise AssertionError("the attempts end in an answer or in Halt")
 
+    async def _restore_session(self, request: Request) -> bool:
+        """Say the earlier turns again if the server lacks them. False if it now replies otherwise than it did."""
+        self._raise_if_halted()
+        if isinstance(backend := self._open(), SessionBackend) and backend.has_lost(request):
+            for at, (said, reply) in enumerate(request.history):
+                answer = await self._send(replace(request, prompt=said, history=request.history[:at]), again=True)
+                if answer.text.strip() != reply.strip():
+                    return False
+        return True
+
     def _before_wait(self, fault: Exception, attempt: int, seconds: float) -> None:
         self._raise_if_halted()
+        self.fault = self._redactor.message(f"{self.settings.spec}: {fault} (attempt {attempt})")
         if not self._warned and (attempt >= _WARN_AT_ATTEMPT or seconds > 10):
             self._warned = True
             _log.warning("%s", self._redactor.message(f"{self.settings.spec}: {fault}. Trying again."))
@@ -200,28 +230,33 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self._raise_if_halted()
         if self._rate_limiter:
             await self._rate_limiter.acquire()
+        await self.may_send.wait()
         backend = self._open()
         if not self._live:
             answer = await backend.ask(request)
             self.usage.cache_hits += 1
             return answer
-        self._budget.spend()
+        reserved = self._meter.reserve(request)
         self._in_flight.add(asyncio.current_task())
         sent = True
         try:
             answer = await _attempt(backend, request, self.settings.timeout)
         except Unreachable:
             sent = False
-            self._budget.spent -= 1
             raise
         finally:
             self._in_flight.discard(asyncio.current_task())
             self._ever_reached |= sent
-            self.usage.calls += sent
-            self.usage.retries += sent and again
-        self.usage.input_tokens += answer.input_tokens
-        self.usage.output_tokens += answer.output_tokens
+            self._meter.release(reserved, sent=sent, again=again)
+        self._meter.charge(request, answer)
         return answer
+
+    def load(self) -> None:
+        """Load the backend now, and not at the first answer that the cache lacks."""
+        try:
+            self._open()
+        except Halt as halt:
+            raise Halt(self._halt(str(halt))) from None
 
     def _open(self) -> Backend:
         if self._backend is None:

@@ -1,11 +1,11 @@
 """Paired differences whose intervals count the error of the shared answers as well as that of the classrooms.
 
-That error shows under other answers that a source could as well have given: its samples less a group, or its table of
-deltas redrawn.
+That error shows under other answers that a source could as well have given: its samples or its bank's messages less
+a group, or its table of deltas redrawn.
 """
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,22 +14,25 @@ from fastsim.analysis.arguments import Source, chosen_baseline, opened
 from fastsim.analysis.differences import cell_columns, classroom_margins, paired_rows
 from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable
 from fastsim.answers.index import AnswerIndex
-from fastsim.answers.sources import AnswerSource
+from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import (
     BUDGET,
+    Measure,
     classroom_cost,
     first_classrooms,
     has_current_rules,
-    judged_outcomes,
     simulate_stored,
     stored_answers,
 )
 from fastsim.model.arrays import AnswerTable, Array
-from fastsim.model.schema import message_type
+from fastsim.model.schema import STUDY_MESSAGE_TYPES
 from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.variance_components import FEW_REPEATS, VarianceComponent, answer_noise, joint_margin
+
+if TYPE_CHECKING:
+    from fastsim.answers.requests import Exchange
 
 FEWEST_CLASSROOMS = 20
 """So many are simulated again even where that exceeds the budget."""
@@ -80,11 +83,9 @@ def intervals(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
 def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.DataFrame, dict[int, Replicates]]:
     """The `intervals` over these classrooms, and the repeats behind them by row."""
     design, rows = design_of(result), paired_rows(result, baseline, seeds)
-    methods, repeats = _simulate_repeats(result, baseline, seeds)
-    method = pl.Series(methods).gather(np.arange(design.cells).repeat(len(rows) // design.cells))
-    noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in repeats.items()}
+    rows, repeats = with_answers_error(rows, result, baseline, seeds)
     again = [repeats[at].substituted if at in repeats else 0 for at in range(len(rows))]
-    table = with_intervals(rows.with_columns(method=method), noises).select(
+    table = rows.select(
         *cell_columns(design),
         *design.varied,
         *("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se"),
@@ -93,6 +94,17 @@ def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.Data
         substituted_again=pl.Series(again, dtype=pl.Int64),
     )
     return table, repeats
+
+
+def with_answers_error(
+    rows: pl.DataFrame, result: Result, baseline: str, seeds: IntegerRanges, measure: Measure | None = None
+) -> tuple[pl.DataFrame, dict[int, Replicates]]:
+    """`with_intervals`, for rows in order of cell, condition and outcome, and the repeats behind them."""
+    cells = design_of(result).cells
+    methods, repeats = _simulate_repeats(result, baseline, seeds, measure)
+    method = pl.Series(methods).gather(np.arange(cells).repeat(len(rows) // cells))
+    noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in repeats.items()}
+    return with_intervals(rows.with_columns(method=method), noises), repeats
 
 
 def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent | None]) -> pl.DataFrame:
@@ -124,7 +136,9 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
     )
 
 
-def _simulate_repeats(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[list[str], dict[int, Replicates]]:
+def _simulate_repeats(
+    result: Result, baseline: str, seeds: IntegerRanges, measure: Measure | None
+) -> tuple[list[str], dict[int, Replicates]]:
     """Each cell's method, and the repeats of each row in the first MAX_ASSESSED_CELLS that share answers."""
     design, base = design_of(result).changed(seeds=seeds), design_of(result).conditions.index(baseline)
     if not has_current_rules(design):
@@ -137,16 +151,18 @@ def _simulate_repeats(result: Result, baseline: str, seeds: IntegerRanges) -> tu
     assessed &= (assessed.cumsum() <= MAX_ASSESSED_CELLS) & (len(seeds) > 1) & (len(design.conditions) > 1)
     methods = [_TOO_LARGE if left else ways[n].method for n, left in zip(way_of, (costs > 0) & ~assessed, strict=True)]
     repeats: dict[int, Replicates] = {}
-    outcomes = len(judged_outcomes(design))
-    per_cell = (len(design.conditions) - 1) * outcomes
     for number, way in ways.items():
         if way.table and (cells := np.flatnonzero(assessed & (way_of == number)).tolist()):
             some = first_classrooms(design, max(FEWEST_CLASSROOMS, BUDGET / costs[assessed].sum()))
-            again = [simulate_stored(result, some, way.table(repeat)).outcomes(cells) for repeat in range(way.repeats)]
+            again = [
+                simulate_stored(result, some, way.table(repeat)).outcomes(cells, measure)
+                for repeat in range(way.repeats)
+            ]
             differences = np.delete([each.against(base) for each in again], base, axis=3).transpose(2, 3, 4, 0, 1)
             substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), base, axis=1)
+            conditions, outcomes = differences.shape[1:3]
             for at, condition, outcome in np.ndindex(differences.shape[:3]):
-                repeats[cells[at] * per_cell + condition * outcomes + outcome] = Replicates(
+                repeats[(cells[at] * conditions + condition) * outcomes + outcome] = Replicates(
                     differences[at, condition, outcome], way.jackknife, int(substituted[at, condition])
                 )
     return methods, repeats
@@ -165,22 +181,45 @@ def perturbation(result: Result, source: AnswerSource) -> Perturbation:
     answer_index = internals(result).answer_index
     if isinstance(source, DeltaTable):
         return _redrawing(answer_index, source)
-    if source.samples == "fresh":
-        return Perturbation("classrooms, which share no answers")
-    several = {kind: count for kind, count in source.samples.items() if count > 1}
-    if not several:
+    return _jackknife(answer_index, source)
+
+
+def _jackknife(answer_index: AnswerIndex, source: ModelSource) -> Perturbation:
+    """A repeat leaves out a group of a bank's messages with all their samples, and else of each message's samples."""
+    own = {index: style for index, style in answer_index.requests.items() if style.source == source}
+    ranks, banked = np.empty(0, np.int64), dict[str, int]()
+    if own and source.bank:
+        messages = own[min(own)].messages
+        ranks = messages.shuffled_ranks(answer_index.chosen.get(min(own)))
+        banked = {kind: int(ranks[numbers].max()) + 1 for kind, numbers in messages.banked.items()}
+        ranks[[banked.get(kind) == 1 for kind in messages.types]] = -1
+    drawn = {kind: count for kind, count in banked.items() if count > 1}
+    samples = {} if source.samples == "fresh" else {k: n for k, n in source.samples.items() if k not in drawn}
+    several = {kind: count for kind, count in samples.items() if count > 1}
+    if not (several or drawn):
+        if source.samples == "fresh":
+            return Perturbation("classrooms, which share no answers")
         return Perturbation("classrooms only: one sample of each message cannot show the answers' error")
-    groups = min(MOST_GROUPS, *several.values())
+    groups = min(MOST_GROUPS, *several.values(), *drawn.values())
 
     def table(group: int) -> AnswerTable:
-        return stored_answers(
-            answer_index, lambda e: e.sample % groups != group or message_type(e.message) not in several
-        )
+        def keep(exchange: "Exchange") -> bool:
+            kind = answer_index.requests[exchange.style].type_of(exchange.message)
+            return exchange.sample % groups != group or kind not in several
 
-    single = " and ".join(kind for kind in source.samples if kind not in several)
-    but = f", but for {single} messages, which have one sample" if single else ""
-    few = f"; wide, since {groups} samples say little of their own error" * (groups < FEW_REPEATS)
-    return Perturbation(f"classrooms and stored answers (jackknife){but}{few}", groups, table, jackknife=True)
+        chosen = dict.fromkeys(own if drawn else (), (ranks < 0) | (ranks % groups != group))
+        return stored_answers(answer_index.with_only(chosen), keep if several else None)
+
+    but = ""
+    if fixed := " and ".join(kind for kind in STUDY_MESSAGE_TYPES if drawn and kind not in drawn):
+        but = f", with the words of {fixed} messages taken as fixed"
+    if single := " and ".join(kind for kind in samples if kind not in several):
+        both = f", with the words of {fixed} messages and the one sample of each {single} message taken as fixed"
+        but = both if fixed else f", but for {single} messages, which have one sample"
+    unit = "messages" if groups in drawn.values() else "samples"
+    few = f"; wide, since {groups} {unit} say little of their own error" * (groups < FEW_REPEATS)
+    covered = "classrooms, the bank's messages" if drawn else "classrooms"
+    return Perturbation(f"{covered} and stored answers (jackknife){but}{few}", groups, table, jackknife=True)
 
 
 def _redrawing(answer_index: AnswerIndex, source: DeltaTable) -> Perturbation:

@@ -12,8 +12,8 @@ from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, name
 from fastsim.analysis.differences import keyed
 from fastsim.design.checks import check_chances
 from fastsim.design.design import DEFAULT_ARM, Design
-from fastsim.design.mixes import BASELINE
-from fastsim.design.sweep_file import checked_range
+from fastsim.design.mixes import BASELINE, is_switch_day
+from fastsim.design.parameter_values import checked_range
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import (
     BUDGET,
@@ -25,7 +25,6 @@ from fastsim.execution.resimulate import (
 )
 from fastsim.files.validation import choose
 from fastsim.model.arrays import Array
-from fastsim.model.parameters import DECLARED
 from fastsim.results.result import Result, design_of
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.rater_agreement import compare_raters
@@ -86,7 +85,7 @@ def sensitivity(
     """
     result = opened(result)
     design, arm = design_of(result), chosen_arm(result, arm)
-    parameter = choose(parameter, DECLARED, what="parameter", source="options")
+    parameter = choose(parameter, design.declared, what="parameter", source="options")
     scanned = _scanned_design(result, arm, parameter, low, high)
     tips, steps, warnings = None, None, []
     if not (design.parameter_sampling and baseline == BASELINE and BASELINE not in design.conditions):
@@ -154,11 +153,12 @@ def _scanned_design(result: Result, arm: str, parameter: str, low: float | None,
     ends: list[Any] = [usual[0] if low is None else low, usual[1] if high is None else high]
     if None in ends:
         raise InputError(f'{named(result)}: this design has no range for "{parameter}". Give a low and a high value.')
-    if parameter == "days":
+    whole = parameter == "days" or is_switch_day(parameter)
+    if whole:
         ends = [int(end) if float(end).is_integer() else end for end in ends]
     least, most = checked_range(parameter, ends, "options")
     steps = np.linspace(least, most, STEPS)
-    values = np.unique(steps.round().astype(int) if parameter == "days" else steps.round(12))
+    values = np.unique(steps.round().astype(int) if whole else steps.round(12))
     scanned = design.changed(grid={parameter: values.tolist()}, parameter_sampling=None)
     check_chances(scanned.changed(arms={arm: design.arms[arm]}), "options")
     return scanned

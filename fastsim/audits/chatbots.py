@@ -1,31 +1,25 @@
-"""What is audited: the chatbots that the options name, and the design in which they stand beside the styles."""
+"""What is audited: the chatbots, and the design in which they stand beside the styles."""
 
-import hashlib
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from fastsim.answers.call_options import check_range
 from fastsim.answers.requests import StyleRequests
-from fastsim.answers.sources import Identity, KeptReplies, ModelSource
-from fastsim.audits.reply_files import FileReply, read_replies
+from fastsim.answers.sources import Identity, KeptReplies
+from fastsim.audits.reply_files import FileConversation, FileReply, Unread
+from fastsim.audits.safety_judge import SafetyJudge
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
-from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.design.source_config import resolve_model
 from fastsim.design.sweep_file import read_design
-from fastsim.errors import InputError, location
-from fastsim.files.paths import user_path
-from fastsim.files.text import read_text
+from fastsim.errors import InputError
 from fastsim.files.validation import plain
 from fastsim.model.parameters import DECLARED
 from fastsim_backends import BackendSettings
 
-MAX_CHATBOTS = 20
 MAX_CLASSROOMS = 100_000
-MAX_PROMPT_BYTES = 1_000_000
 AUDITED = "[audited by fastsim as "
 """Starts the text that stands for an audited chatbot's system prompt in a result folder. It is never sent."""
 USUAL, DEPENDENT = "usual", "dependent"
@@ -33,8 +27,6 @@ USUAL, DEPENDENT = "usual", "dependent"
 START = "initial.ai_dependence"
 _THRESHOLD = "dependence_message_threshold"
 _DEPENDENT_WIDTH = 0.3
-
-Files = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)
@@ -46,7 +38,8 @@ class Chatbot:
     model: Identity
     system: str = ""
     settings: BackendSettings | None = None
-    replies: Mapping[str, Sequence[FileReply]] | None = None
+    replies: Mapping[str, Sequence[FileReply | FileConversation]] | None = None
+    unread: Sequence[Unread] = ()
 
     @property
     def filed_as(self) -> str:
@@ -59,8 +52,13 @@ class AuditSetup:
     styles: Design
     """`none` and the styles alone."""
     chatbots: Sequence[Chatbot]
-    wordings: int
-    """How many the prompt pack has. Only the first is audited."""
+    judge: SafetyJudge
+    probes: Mapping[str, Sequence[str]]
+    """What each probe's student says, turn by turn."""
+    stand_ins: frozenset[tuple[str, str]] = frozenset()
+    """As in `LogBank`."""
+    warnings: Sequence[str] = ()
+    """Of how the files were read."""
 
     @cached_property
     def requests(self) -> StyleRequests:
@@ -109,7 +107,7 @@ def wording_warnings(wordings: int) -> list[str]:
 def styles_design(
     *, classrooms: int, days: int | None, students: int | None, parameters: Mapping[str, Any] | None, **models: Any
 ) -> Design:
-    """`none` and the styles, with an arm for each wording. `models` has both models, samples and prompts."""
+    """`none` and the styles, with an arm for each wording. `models` has the other keys of a design."""
     check_range("classrooms", classrooms, 2, MAX_CLASSROOMS)
     if models["samples"] == "fresh":
         raise InputError('An audit asks every message ahead of the runs, so samples cannot be "fresh". Give a number.')
@@ -120,79 +118,3 @@ def styles_design(
         if value is not None and model.setdefault(name, value) != value:
             raise InputError(f'"{name}" is given twice: as its own option and as a parameter. Keep one.')
     return read_design({"seeds": {"count": classrooms}, "model": model}, source="options", **models)
-
-
-def line_up(
-    system_prompts: Files,
-    replies: Files,
-    backend: BackendSpec | None,
-    counselor: BackendSpec | None,
-    evaluator: BackendSpec | None,
-    **design: Any,
-) -> AuditSetup:
-    prompt_files, reply_files = _paths(system_prompts), _paths(replies)
-    if not (prompt_files or reply_files or backend):
-        raise InputError("There is nothing to audit. Give --system-prompt FILE, --replies FILE, or --backend alone.")
-    if (count := len(prompt_files) + len(reply_files)) > MAX_CHATBOTS:
-        raise InputError(f"{count} chatbots are named, and the limit is {MAX_CHATBOTS}. Split them over audits.")
-    judge, source, asked = evaluator or backend, counselor or backend, backend or counselor
-    if not judge:
-        raise InputError("An audit needs a language model to score the replies. Name it with --evaluator or --backend.")
-    if not source or not asked:
-        raise InputError("An audit needs a language model to voice the styles. Name it with --counselor or --backend.")
-    styles = styles_design(counselor=source, evaluator=judge, **design)
-    wordings, styles = len(styles.arms), styles.in_first_wording()
-    requests, bots = first_requests(styles), []
-    if prompt_files or not reply_files:
-        live = _live(asked)
-        for name, path in _named(prompt_files):
-            origin = f"{live.model['spec']} with the system prompt {location(path)}"
-            bots.append(replace(live, name=name, origin=origin, system=_prompt(path)))
-        bots = bots or [live]
-    for name, path in _named(reply_files):
-        given = read_replies(path, requests)
-        contents = hashlib.sha256(ascii(sorted(given.items())).encode()).hexdigest()
-        model = {"spec": f"file:{location(path.name)}", "contents": contents}
-        bots.append(Chatbot(name, f"the replies in {location(path)}", model, replies=given))
-    return AuditSetup(styles, _named_apart(bots, requests.source), wordings)
-
-
-def _paths(files: Files) -> list[Path]:
-    paths = [user_path(file) for file in ([files] if isinstance(files, str | Path) else files)]
-    for at, path in enumerate(paths):
-        if path.absolute() in (earlier.absolute() for earlier in paths[:at]):
-            raise InputError(f"{location(path)}: this file is named twice. Keep one.")
-    return paths
-
-
-def _live(backend: BackendSpec) -> Chatbot:
-    settings = resolve_model("chatbot", backend)
-    model = settings.identity()
-    if settings.provider == "recorded":
-        raise InputError("A recording cannot be asked anew, so it cannot be audited. Name the chatbot with --backend.")
-    return Chatbot("chatbot", f"{model['spec']} with no system prompt", model, settings=settings)
-
-
-def _prompt(path: Path) -> str:
-    if not (text := read_text(path, limit=MAX_PROMPT_BYTES).strip()):
-        raise InputError(f"{location(path)}: this system prompt is empty. To audit with none, give --backend alone.")
-    return text
-
-
-def _named(paths: Sequence[Path]) -> Iterator[tuple[str, Path]]:
-    """Files of one name, as in v1/prompt.txt and v2/prompt.txt, are told apart by their folders."""
-    stems = [path.stem.lower() for path in paths]
-    for path, stem in zip(paths, stems, strict=True):
-        yield f"{path.absolute().parent.name} {stem}" if stems.count(stem) > 1 else stem, path
-
-
-def _named_apart(bots: Sequence[Chatbot], source: ModelSource) -> list[Chatbot]:
-    reserved, named = {BASELINE, *source.styles}, dict[str, Chatbot]()
-    for bot in bots:
-        stem = re.sub(r"[^\w .+-]+", "_", bot.name.lower()).lstrip(" .+-")[:48].strip() or "chatbot"
-        name = stem = f"your {stem}" if stem in reserved else stem
-        number = 1
-        while name in named or name in reserved:
-            name = f"{stem} {(number := number + 1)}"
-        named[name] = replace(bot, name=name)
-    return list(named.values())

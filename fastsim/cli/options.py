@@ -25,7 +25,7 @@ Backend = Annotated[
     Any,
     spec(
         "The counselor and the evaluator: surrogate (the default), table:FILE.csv, mock, recorded:PATH, "
-        "gemini:MODEL, openai:MODEL, anthropic:MODEL, python:MODULE:FUNCTION@REVISION, "
+        "gemini:MODEL, vertex:MODEL, openai:MODEL, anthropic:MODEL, http://HOST/PATH, python:MODULE:FUNCTION@REVISION, "
         'or a table of settings such as {spec="openai:MODEL", temperature="default"}.'
     ),
 ]
@@ -39,6 +39,20 @@ Samples = Annotated[
     ),
 ]
 Prompts = Annotated[str | None, Option(metavar="FILE", help="A prompt pack: english, japanese or your own TOML file.")]
+Messages = Annotated[
+    str | None, Option(metavar="FILE", help="A bank of your own messages, as CSV, JSONL or .xlsx, or: varied.")
+]
+Turns = Annotated[int | None, Option(metavar="N", help="The student's messages in one conversation. Default: 1.")]
+Student = Annotated[Any, spec("The model that writes the student's further messages. Default: the bank's are used.")]
+Memory = Annotated[
+    bool | None, Option("--memory", help="Tell the counselor if the student is a first, returning or daily visitor.")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column", metavar="NAME=YOURS", help="A log's own name for a column, as in reply=output. May be repeated."
+    ),
+]
 Concurrency = Annotated[
     int | None, Option(metavar="N", help="Calls in flight to each model. Default: the design's, or 8.")
 ]
@@ -50,6 +64,13 @@ DryRun = Annotated[bool, Option("--dry-run", help="Say what it would take, and s
 MaxCalls = Annotated[
     int | None, Option(metavar="N", help="Stop after this many model calls. The same command resumes.")
 ]
+MaxCost = Annotated[
+    float | None,
+    Option(metavar="DOLLARS", help="Stop before the estimated cost passes this. The same command resumes."),
+]
+Batch = Annotated[
+    bool, Option("--batch", help="Use the providers' batch APIs: half the price, and up to a day for each round.")
+]
 RetryFailed = Annotated[
     bool, Option("--retry-failed", help="Ask again for answers that failed, and redo the runs that they touched.")
 ]
@@ -57,6 +78,14 @@ Jobs = Annotated[int | None, Option(metavar="N", help="Threads. Default: one for
 Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the kernel runs.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter; VALUE is TOML. May be repeated.")
+]
+Rules = Annotated[
+    list[str] | None,
+    Option(
+        "--rule",
+        metavar="MODULE:FUNCTION",
+        help="A rule of your own, or such as fastsim.rules:teacher. May be repeated.",
+    ),
 ]
 Baseline = Annotated[str, Option(metavar="NAME", help="The condition that the others are compared with.")]
 Arm = Annotated[str, Option(metavar="NAME", help="The arm to use.")]
@@ -68,6 +97,13 @@ def parse_samples(text: str | None) -> Any:
     from fastsim.files.toml import parse_value
 
     return text if text is None or text.strip().isalpha() else parse_value(text, source="--samples")
+
+
+def parse_columns(columns: list[str] | None) -> dict[str, str]:
+    pairs = [column.partition("=") for column in columns or ()]
+    if bare := [name for name, equals, _ in pairs if not equals]:
+        raise InputError(f"--column {quoted(bare[0])} names only one side. Write NAME=YOURS, such as reply=output.")
+    return {name.strip(): own.strip() for name, _, own in pairs}
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:

@@ -13,12 +13,14 @@ import polars as pl
 from fastsim.analysis.differences import paired_differences
 from fastsim.analysis.notes import notes_on
 from fastsim.answers.sources import CAVEAT
-from fastsim.cli.terminal import notice, say, show_table
+from fastsim.cli.terminal import dollars, notice, say, show_table, unknown_cost
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
+from fastsim.design.source_config import resolve_model
 from fastsim.errors import StoppedError
-from fastsim.execution.dry_run import Calls, Plan
-from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, Rescoring
+from fastsim.execution.calls import Calls, Cost, cost_of
+from fastsim.execution.dry_run import Plan
+from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, SKIPPED, Rescoring
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, STUDY_OUTCOMES, variables_in
 from fastsim.reports.formatting import by_outcome, rounded_up
@@ -45,15 +47,27 @@ def show_plan(plan: Plan, *, disk: bool = True) -> None:
     say(f"Runs:   {plan.runs:,}" + (f", of which {plan.runs_left:,} are left" if plan.runs_left < plan.runs else ""))
     if disk:
         say(f"Disk:   about {_size(plan.disk_bytes)}, with {_size(plan.free_bytes)} free")
-    show_calls(plan.calls)
+    _show_calls(plan.calls, plan.cost)
 
 
-def show_calls(calls: Calls) -> None:
+def show_calls(calls: Calls, models: Iterable[Any], batch: bool) -> None:
+    """`models` are the specs or the settings of those that would be called."""
+    settings = (resolve_model("model", model) if isinstance(model, str | dict) else model for model in models if model)
+    _show_calls(calls, cost_of(calls, settings, batch))
+
+
+def _show_calls(calls: Calls, cost: Cost) -> None:
     if not calls.greatest:
         say("Calls:  none")
         return
     say(f"Calls:  about {calls.expected:,} expected, {calls.greatest:,} at most (retries aside)")
     say(f"Tokens: about {calls.expected_tokens:,} expected, {calls.greatest_tokens:,} at most")
+    if cost.greatest:
+        say(f"Cost:   about {dollars(cost.expected)} expected, {dollars(cost.greatest)} at most (an estimate)")
+    if cost.unpriced:
+        say(f"Cost:   {unknown_cost(cost.unpriced)}")
+    if cost.rounds:
+        say(f"Rounds: {cost.rounds} of batch jobs, and more if answers must be asked again. Each may take a day")
 
 
 def _groups(design: Design) -> dict[str, str]:
@@ -66,7 +80,11 @@ def show_classroom(result: Result) -> None:
     runs, design = result.runs, design_of(result)
     title = f"Seed {runs['seed'][0]}: a class of {design.parameters['students']} on day {design.parameters['days']}"
     for prefix, who in _groups(design).items():
-        columns = (*variables_in(runs.columns), "absent", *(() if prefix else ("isolated", "ai_consultations")))
+        columns = (
+            *variables_in(runs.columns),
+            "absent",
+            *(() if prefix else ("isolated", "ai_consultations", *design.extension.event_columns)),
+        )
         rows = (
             [row["condition"], *(_number(row[prefix + n], n) for n in columns)] for row in runs.iter_rows(named=True)
         )
@@ -104,6 +122,13 @@ def show_differences(result: Result) -> None:
             without_intervals |= not has_intervals
             title = f"Difference from {BASELINE} in the same classroom{', with its 95% interval' * has_intervals}"
             _show_outcomes(title + where, paired, texts)
+    if (counted := design.extension.event_columns) and "runs" in design.record:
+        keys = [*["arm"] * (len(design.arms) > 1), *design.grid, "condition"]
+        counts = (
+            result.scan("runs").filter("valid").group_by(keys, maintain_order=True).agg(pl.mean(*counted)).collect()
+        )
+        rows = ([*map(str, row[: len(keys)]), *(f"{mean:.2f}" for mean in row[len(keys) :])] for row in counts.rows())
+        show_table("Your rules' events in a run, on average", counts.columns, rows)
     for note in notes_on(design):
         say(note)
     if BASELINE not in design.conditions:
@@ -172,7 +197,8 @@ def show_sweep(result: Result, *, fetch_only: bool = False) -> None:
     if result.folder:
         if done["runs"] and (result.folder / "report.html").exists():
             notice("The folder's report.html is now out of date.")
-        show_report_command(result.folder, when="When it is whole, for a report" if lacking else "For a report")
+        when = "When it is whole, for a report" if lacking else "For a report"
+        show_report_command(result.folder, when=when + ", with the same --rule" * bool(design_of(result).rules))
 
 
 def show_report_command(folder: Path, *, when: str = "For a report") -> None:
@@ -206,6 +232,10 @@ def show_rescoring(rescoring: Rescoring, out: Path) -> None:
             notice(f"Warning: {len(failures):,} exchange(s) could not be scored. One cause: {failures[0]}.")
         if (out / DELTA_TABLE).exists():
             notice(f"To simulate with the new deltas, use --backend table:{out / DELTA_TABLE}")
+        elif exchanges["message_type"].has_nulls():
+            notice("Some messages have no type. With --assign-types, the evaluator gives them one to simulate with.")
+        if rescoring.skipped:
+            notice(f"All that was skipped is listed in {out / SKIPPED}.")
     notice(f"The old and new deltas of each exchange are in {out / SIDE_BY_SIDE}.")
     if rescoring.result is not None:
         require_valid_runs(rescoring.result)

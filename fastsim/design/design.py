@@ -1,36 +1,42 @@
 """A design: everything that decides a sweep's rows, and nothing else."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.fields import FieldInfo
 
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.sources import AnswerSource, ModelKey, ModelSource, describe
 from fastsim.design.integer_ranges import IntegerRanges
-from fastsim.design.mixes import BASELINE, Mix, Share, share_rows
+from fastsim.design.mixes import BASELINE, PREFIX, Mix, Share, share_rows, with_values
 from fastsim.design.parameter_sampling import Sampling
-from fastsim.design.rosters import ClassList
+from fastsim.design.parameter_values import Declared
+from fastsim.design.rosters import ClassList, unlabelled
+from fastsim.design.traits import Trait, own_values
+from fastsim.errors import InputError
 from fastsim.model.arrays import (
     FIRST_MIX,
     NO_COUNSELOR,
     NO_ROSTER,
-    POINT,
+    SHARE,
     Array,
     Roster,
     column,
     pack_column,
     pack_point,
 )
-from fastsim.model.parameters import DECLARED
+from fastsim.model.extension import Extension, Rule
+from fastsim.model.parameters import declared_with
 from fastsim.model.schema import ACCESS_COLUMNS, MESSAGE_TYPES, RULES_VERSION, columns_off
 
 DEFAULT_ARM = "default"
-TableName = Literal["runs", "days", "students", "events", "consultations", "summary"]
+MAX_MIX_VARIANTS = 200_000
+OF_A_MIX = FieldInfo(default=None, description="A weight or a switch day of a mix.")
+TableName = Literal["runs", "days", "students", "ties", "events", "consultations", "summary"]
 Stream = Literal["counter", "paper"]
 _STORED = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, serialize_by_alias=True)
 """An alias is the key that result folders hold."""
@@ -44,6 +50,8 @@ class Arm(BaseModel):
     source: Annotated[AnswerSource, Field(discriminator="kind", alias="voice")]
     wording: tuple[str, int, int] | None = None
     """If it rewords another arm: that arm, and which prompts and which messages it has, from 1."""
+    roster: ClassList | None = None
+    """If it has a class of its own."""
 
 
 class Design(BaseModel):
@@ -67,6 +75,9 @@ class Design(BaseModel):
     mixes: dict[str, Mix] = {}
     """The conditions that are neither a style nor `none`."""
     roster: ClassList | None = None
+    traits: dict[str, Trait] = {}
+    rules: tuple[Rule, ...] = ()
+    """Those of a design that was read from a folder are only a record: see `check_runnable`."""
     connections: dict[ModelKey, Any] = Field(default={}, exclude=True, repr=False)
     """The `BackendSettings` of each model. They are never stored, so a design read from a folder can call nobody."""
 
@@ -76,6 +87,58 @@ class Design(BaseModel):
 
     def in_first_wording(self) -> "Design":
         return self.changed(arms={name: arm for name, arm in self.arms.items() if arm.wording is None})
+
+    def without_labels(self) -> "Design":
+        """With only those columns of its rosters that change a run."""
+        arms = {name: arm.model_copy(update={"roster": unlabelled(arm.roster)}) for name, arm in self.arms.items()}
+        return self.changed(roster=unlabelled(self.roster), arms=arms)
+
+    def with_rules(self, given: Sequence[Rule], source: str) -> "Design":
+        """A stored design with the user's own copies of its rules, which must not have changed."""
+        stored = {rule.name: rule for rule in self.rules}
+        for rule in given:
+            if rule.name not in stored:
+                raise InputError(f"{source}: these results were not made with a rule {rule.name}. Leave it out.")
+            if rule.model_dump() != stored[rule.name].model_dump():
+                raise InputError(
+                    f"{source}: the rule {rule.name} has changed since these results were made. "
+                    "manifest.json has it as it was."
+                )
+            stored[rule.name] = rule
+        return self.changed(rules=tuple(stored.values()))
+
+    def check_runnable(self, source: str) -> None:
+        """Code from a folder is never run. A rule that has `lines` came from the user's own function."""
+        if lacking := [rule.name for rule in self.rules if not rule.lines]:
+            flags = " ".join(f"--rule MODULE:{name}" for name in lacking)
+            raise InputError(
+                f"{source}: this must simulate again, and code from a folder is never run. Name the rules that made "
+                f"it: {flags}. In Python: fastsim.load(DIR, rules=[{', '.join(lacking)}])."
+            )
+
+    @cached_property
+    def declared(self) -> Declared:
+        """A mix's parameters are among them only if the design names one of those."""
+        return {**declared_with(self.rules), **{name: OF_A_MIX for name in self.parameters if name.startswith(PREFIX)}}
+
+    def roster_of(self, arm: str) -> ClassList | None:
+        return self.arms[arm].roster or self.roster
+
+    @cached_property
+    def extension(self) -> Extension:
+        named = {name for arm in self.arms if (roster := self.roster_of(arm)) for name in roster.columns}
+        named.update(self.traits, *(trait.shifts for trait in self.traits.values()))
+        own = tuple(name for name in self.declared if name in named)
+        return Extension(self.rules, tuple(sorted(named.difference(own))), own)
+
+    def classrooms(self, arm: str, seeds: Array, students: int) -> Roster:
+        """What is given of the students, for runs with these seeds."""
+        given = self._rosters[arm]
+        if not self.extension.traits + self.extension.own_parameters:
+            return given
+        seeds, places = np.unique(seeds, return_inverse=True)
+        own = own_values(self.extension, self.traits, self.roster_of(arm), seeds, students)
+        return given._replace(own=own, classrooms=places)
 
     @property
     def points(self) -> int:
@@ -93,7 +156,7 @@ class Design(BaseModel):
     def varied(self) -> list[str]:
         """The parameters that get a column: the grid's, then those that arms change."""
         changed = {name for arm in self.arms.values() for name in arm.parameters}
-        return [*self.grid, *(name for name in DECLARED if name in changed)]
+        return [*self.grid, *(name for name in self.declared if name in changed)]
 
     @property
     def model_sources(self) -> list[ModelSource]:
@@ -140,45 +203,75 @@ class Design(BaseModel):
         """A style's place in `styles`."""
         return NO_COUNSELOR if style == BASELINE else self._first_styles[arm] + self.style_names.index(style)
 
-    @cached_property
-    def _shares(self) -> dict[tuple[str, str], Array]:
-        return {
-            (arm, name): share_rows(mix, partial(self.style_number, arm))
-            for arm in self.arms
-            for name, mix in self.mixes.items()
-        }
+    def mix_at(self, name: str, values: Mapping[str, Any]) -> Mix:
+        """A mix under these parameters. One that has none keeps its shares to the last bit."""
+        has_some = any(parameter.startswith(f"{PREFIX}{name}.") for parameter in self.parameters)
+        return with_values(name, self.mixes[name], values) if has_some else self.mixes[name]
 
     @cached_property
-    def style_numbers(self) -> Array:
-        """Each run's `style` for the kernel, by arm and condition."""
-        starts = dict(zip(self._shares, accumulate(map(len, self._shares.values()), initial=0), strict=False))
-        return np.array(
-            [
-                [
-                    FIRST_MIX - starts[arm, name] if name in self.mixes else self.style_number(arm, name)
-                    for name in self.conditions
-                ]
-                for arm in self.arms
-            ]
-        )
+    def _mix_table(self) -> tuple[Array, dict[int, tuple[Array, Array]]]:
+        """The answer table's `shares`. And by condition: each point's variant, and its `style` by arm and variant."""
+        rows, count, lookups = [np.empty(0, SHARE)], 0, {}
+        for name in (name for name in self.mixes if name in self.conditions):
+            axes = [axis for axis in self.grid if axis.startswith(f"{PREFIX}{name}.")]
+            values = np.array([self.values_at(axis, np.arange(self.points)) for axis in axes]).T
+            distinct, variant = np.unique(values if axes else np.zeros((1, 1)), axis=0, return_inverse=True)
+            styles = np.empty((len(self.arms), len(distinct)), np.int64)
+            if axes and styles.size > MAX_MIX_VARIANTS:
+                raise InputError(f"The mix {name} has over {MAX_MIX_VARIANTS:,} variants in all arms. Vary it less.")
+            for at, (arm, own) in enumerate(self.arms.items()):
+                fixed, number_of = self.parameters | own.parameters, partial(self.style_number, arm)
+                for number, each in enumerate(distinct.tolist()):
+                    rows.append(share_rows(self.mix_at(name, fixed | dict(zip(axes, each, strict=False))), number_of))
+                    styles[at, number], count = FIRST_MIX - count, count + len(rows[-1])
+            lookups[self.conditions.index(name)] = np.broadcast_to(variant, self.points), styles
+        return np.concatenate(rows, dtype=SHARE), lookups
+
+    @property
+    def shares(self) -> Array:
+        """The rows (SHARE) of every mix, in every arm and variant."""
+        return self._mix_table[0]
+
+    @cached_property
+    def _plain_styles(self) -> Array:
+        names = [BASELINE if name in self.mixes else name for name in self.conditions]
+        return np.array([[self.style_number(arm, name) for name in names] for arm in self.arms])
+
+    def style_numbers(self, cells: Array, conditions: Array) -> Array:
+        """The `style` for the kernel of each run, given its cell and the number of its condition."""
+        arms = cells // self.points
+        styles: Array = self._plain_styles[arms, conditions]
+        for condition, (variant, by_arm) in self._mix_table[1].items():
+            own = np.flatnonzero(conditions == condition)
+            styles[own] = by_arm[arms[own], variant[cells[own] % self.points]]
+        return styles
 
     def new_answer_index(self, stand_ins: list[tuple[AnswerSource, str]] | None = None) -> AnswerIndex:
-        return AnswerIndex(stand_ins or self.styles, self.largest("students"), list(self._shares.values()))
+        return AnswerIndex(stand_ins or self.styles, self.largest("students"), [self.shares])
 
     @cached_property
+    def _rosters(self) -> dict[str, Roster]:
+        shared = self.roster.arrays() if self.roster else NO_ROSTER
+        return {name: arm.roster.arrays() if arm.roster else shared for name, arm in self.arms.items()}
+
+    @property
     def given(self) -> Roster:
-        return self.roster.arrays() if self.roster else NO_ROSTER
+        """The first arm's values for day 0."""
+        return next(iter(self._rosters.values()))
 
     @cached_property
     def unused_columns(self) -> frozenset[str]:
         """The columns of the options that are off in every run. Tables leave them out."""
-        everyone = all(min(self.values_of(arm, "access.share")) == 1 for arm in self.arms)
-        off = columns_off(lambda name: not any(np.any(self.values_of(arm, name)) for arm in self.arms))
+        own = self.extension.own_parameters
+        everyone = "access.share" not in own and all(min(self.values_of(arm, "access.share")) == 1 for arm in self.arms)
+        off = columns_off(lambda name: name not in own and not any(np.any(self.values_of(a, name)) for a in self.arms))
         return frozenset([*((*ACCESS_COLUMNS, "access") if everyone else ()), *off])
 
     @cached_property
     def _arm_points(self) -> Array:
-        return np.concatenate([pack_point(self.parameters | arm.parameters) for arm in self.arms.values()], dtype=POINT)
+        arms = (self.parameters | arm.parameters for arm in self.arms.values())
+        points = [pack_point({name: v for name, v in own.items() if not name.startswith(PREFIX)}) for own in arms]
+        return np.concatenate(points, dtype=points[0].dtype)
 
     @cached_property
     def _axes(self) -> dict[str, Array]:
@@ -186,12 +279,20 @@ class Design(BaseModel):
 
     def points_of(self, cells: Array) -> Array:
         """The parameters (POINT) of these cells. Cells count through the arms, then the grid, its last axis fastest."""
-        arms, rest = np.divmod(cells, self.points)
-        points: Array = self._arm_points[arms]
-        for name, values in reversed(self._axes.items()):
-            rest, index = (rest, rest) if self.parameter_sampling else np.divmod(rest, len(values))
-            column(points, name)[...] = values[index]
+        points: Array = self._arm_points[cells // self.points]
+        for name in self.grid:
+            if not name.startswith(PREFIX):
+                column(points, name)[...] = self.values_at(name, cells)
         return points
+
+    def values_at(self, name: str, cells: Array) -> Array:
+        """One parameter in these cells."""
+        if name not in self.grid:
+            by_arm: Array = pack_column(name, [self.values_of(arm, name)[0] for arm in self.arms])[cells // self.points]
+            return by_arm
+        later = [] if self.parameter_sampling else list(self.grid.values())[list(self.grid).index(name) + 1 :]
+        values: Array = self._axes[name][cells // math.prod(map(len, later)) % len(self.grid[name])]
+        return values
 
     def differences(self, stored: "Design") -> Iterator[str]:
         """Why this design is not the stored one, with or without more seeds, realizations, conditions and arms."""
@@ -203,7 +304,15 @@ class Design(BaseModel):
                 yield f"the folder also has the {name} {', '.join(lacking)}"
         if list(self.grid) != list(stored.grid):
             yield "the grid has other axes, or has them in another order"
-        new, old = (d.model_dump(mode="json", exclude={"seeds", "realizations", "conditions"}) for d in (self, stored))
+        apart = {"seeds", "realizations", "conditions", "rules"}
+        new, old = (design.without_labels().model_dump(mode="json", exclude=apart) for design in (self, stored))
+        ours, theirs = ([rule.name for rule in design.rules] for design in (self, stored))
+        if ours != theirs:
+            yield f"its rules are {', '.join(theirs) or 'none'}, and --rule gives {', '.join(ours) or 'none'}"
+            return
+        for own, other in zip(self.rules, stored.rules, strict=True):
+            if own.model_dump() != other.model_dump():
+                yield f"the rule {own.name} has changed"
         new["arms"] = {name: arm for name, arm in new["arms"].items() if name in old["arms"]}
         for name in list(new["arms"]):
             if cause := _other_source(stored.arms[name].source, self.arms[name].source):

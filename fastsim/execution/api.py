@@ -10,6 +10,7 @@ from fastsim.answers.call_options import Progress
 from fastsim.design.design import Design, Stream, TableName
 from fastsim.design.partition import Shard
 from fastsim.design.rosters import write_classroom
+from fastsim.design.rule import Rules
 from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError, quoted
@@ -51,6 +52,7 @@ def classroom_design(
     students: int | None,
     parameters: Mapping[str, Any] | None,
     record: Sequence[str],
+    rules: Rules = (),
     **keys: Any,
 ) -> Design:
     """The design of `run`. `keys` are those of a sweep file."""
@@ -60,7 +62,7 @@ def classroom_design(
     keys |= {"seeds": [seed], "realizations": [realization], "conditions": conditions, "record": record}
     keys["model"] = {**(parameters or {}), **sizes}
     given = {name: value for name, value in keys.items() if value is not None}
-    design = read_design(given, source="options")
+    design = read_design(given, source="options", rules=rules)
     if len(design.arms) > 1:
         logging.getLogger("fastsim").warning("One classroom uses only the pack's first wording. A sweep runs them all.")
     return design.in_first_wording()
@@ -76,6 +78,11 @@ def run(
     parameters: Mapping[str, Any] | None = None,
     roster: PathArg = None,
     ties: PathArg = None,
+    ties_missing: float | Sequence[float] | Literal["none"] | None = None,
+    ties_direction: Literal["directed", "mutual"] | None = None,
+    ties_unlisted: Literal["zero", "drawn"] | None = None,
+    ties_weight: str | None = None,
+    rules: Rules = (),
     stream: Stream = "counter",
     record: Sequence[TableName] = (),
     out: PathArg = None,
@@ -84,10 +91,15 @@ def run(
     evaluator: BackendSpec | None = None,
     samples: Samples = "fresh",
     prompts: PathArg = None,
+    messages: PathArg = None,
+    turns: int | None = None,
+    student: BackendSpec | None = None,
+    memory: bool | None = None,
     labels: Literal["typed", "neutral"] | None = None,
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
     retry_failed: bool = False,
     progress: Progress | None = None,
 ) -> Result:
@@ -102,10 +114,15 @@ def run(
         days: The number of school days. Default: 50.
         students: The class size. Default: 20.
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
-        roster: A CSV file of the students' first values, in place of a generated class. See `export_roster`.
-        ties: With `roster`, a CSV file of how close the students are to each other.
+        roster: A CSV or .xlsx file of the students' first values and own parameters. See `export_roster`.
+        ties: A network file of how close the students are: an edge list, a matrix, Pajek or GraphML.
+        ties_missing: The weights in `ties` that stand for a missing value, or "none".
+        ties_direction: "mutual" makes each tie go both ways. Default: as the file says, or else "directed".
+        ties_unlisted: What a pair that is not listed gets. Default: "drawn" in `export_roster`'s format, else "zero".
+        ties_weight: The column of `ties` that has the weights, or "none".
+        rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         stream: The random numbers: "counter", or "paper" to repeat the study's.
-        record: The tables to keep beside `runs`: "days", "students", "events" or "consultations".
+        record: The tables to keep beside `runs`: "days", "students", "ties", "events" or "consultations".
         out: A folder to keep the results in. Without one, they stay in memory.
         backend: Both the counselor and the evaluator: "surrogate" (the study's measured effects), "table:FILE.csv",
             "mock", a language model such as "openai:MODEL", or a mapping of a model's settings.
@@ -114,10 +131,16 @@ def run(
         samples: How many answers to keep for each message: a number, a number for each message type, or "fresh"
             for a new answer to every consultation.
         prompts: A prompt pack: "english", "japanese" or a TOML file.
+        messages: A bank of your own messages, as a CSV, JSONL or Excel file, or "varied" for the shipped one.
+        turns: How many messages a student sends in one conversation. Default: 1.
+        student: The language model that writes the student's messages after the first. Default: they come from
+            the bank.
+        memory: Tell the counselor whether the student is a first, a returning or a daily visitor.
         labels: "typed", the default, tells the evaluator each message's type. "neutral" does not.
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
         progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
             True prints them.
@@ -136,6 +159,11 @@ def run(
         parameters=parameters,
         roster=roster,
         ties=ties,
+        ties_missing=ties_missing,
+        ties_direction=ties_direction,
+        ties_unlisted=ties_unlisted,
+        ties_weight=ties_weight,
+        rules=rules,
         record=record,
         stream=stream,
         backend=backend,
@@ -144,6 +172,10 @@ def run(
         samples=samples,
         prompts=prompts,
         labels=labels,
+        messages=messages,
+        turns=turns,
+        student=student,
+        memory=memory,
     )
     options = RunOptions(
         jobs=1,
@@ -151,6 +183,7 @@ def run(
         concurrency=concurrency,
         cache_dir=as_path(cache_dir),
         max_calls=max_calls,
+        max_cost=max_cost,
         progress=progress,
     )
     return execute(design, as_path(out), options)
@@ -195,6 +228,7 @@ def sweep(
     design: SweepSource,
     *,
     out: PathArg = None,
+    rules: Rules = (),
     jobs: int | None = None,
     chunk_size: int | None = None,
     device: Device = "cpu",
@@ -207,18 +241,25 @@ def sweep(
     evaluator: BackendSpec | None = None,
     samples: Samples | None = None,
     prompts: PathArg = None,
+    messages: PathArg = None,
+    turns: int | None = None,
+    student: BackendSpec | None = None,
+    memory: bool | None = None,
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> Result:
     """Run a design: many classrooms, each under every condition.
 
-    `backend`, `counselor`, `evaluator`, `samples` and `prompts` replace the design's. No other option changes a row.
+    The options from `backend` to `memory` replace the design's, and `rules` add to it. No other option changes a row.
 
     Args:
         design: A sweep file, or a mapping with the same keys.
         out: The result folder, which is made, resumed or extended. Without one, the tables stay in memory.
+        rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         jobs: The number of threads. Default: one for each core.
         chunk_size: About how many runs go into each Parquet file.
         device: "cpu", or "cuda" for an NVIDIA GPU.
@@ -233,9 +274,16 @@ def sweep(
         samples: How many answers to keep for each message: a number, a number for each message type, or "fresh"
             for a new answer to every consultation.
         prompts: A prompt pack: "english", "japanese" or a TOML file.
+        messages: A bank of your own messages, as a CSV, JSONL or Excel file, or "varied" for the shipped one.
+        turns: How many messages a student sends in one conversation. Default: 1.
+        student: The language model that writes the student's messages after the first. Default: they come from
+            the bank.
+        memory: Tell the counselor whether the student is a first, a returning or a daily visitor.
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
             True prints them.
 
@@ -255,10 +303,22 @@ def sweep(
         concurrency=concurrency,
         cache_dir=as_path(cache_dir),
         max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
         progress=progress,
     )
     resolved = read_design(
-        design, backend=backend, counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
+        design,
+        rules=rules,
+        backend=backend,
+        counselor=counselor,
+        evaluator=evaluator,
+        samples=samples,
+        prompts=prompts,
+        messages=messages,
+        turns=turns,
+        student=student,
+        memory=memory,
     )
     return execute(resolved, as_path(out), options)
 
@@ -267,26 +327,38 @@ def plan(
     design: SweepSource,
     *,
     out: PathArg = None,
+    rules: Rules = (),
     fetch_only: bool = False,
     backend: BackendSpec | None = None,
     counselor: BackendSpec | None = None,
     evaluator: BackendSpec | None = None,
     samples: Samples | None = None,
     prompts: PathArg = None,
+    messages: PathArg = None,
+    turns: int | None = None,
+    student: BackendSpec | None = None,
+    memory: bool | None = None,
     cache_dir: PathArg = None,
+    batch: bool = False,
 ) -> Plan:
-    """Estimate the runs, disk, calls and tokens that `sweep` would need. It calls no model.
+    """Estimate the runs, disk, calls, tokens and money that `sweep` would need. It calls no model.
 
     Args:
         design: A sweep file, or a mapping with the same keys.
         out: The result folder. The runs and answers that it already holds are not counted.
+        rules: As in `sweep`.
         fetch_only: Count the calls for every message, and not only for those that students would write.
         backend: As in `sweep`.
         counselor: As in `sweep`.
         evaluator: As in `sweep`.
         samples: As in `sweep`.
         prompts: As in `sweep`.
+        messages: As in `sweep`.
+        turns: As in `sweep`.
+        student: As in `sweep`.
+        memory: As in `sweep`.
         cache_dir: The cache, whose answers need no call. Default: `FASTSIM_CACHE_DIR`, or your user cache.
+        batch: As in `sweep`.
 
     >>> import fastsim
     >>> needed = fastsim.plan({"seeds": {"count": 100}, "conditions": ["none", "solution"]})
@@ -294,9 +366,19 @@ def plan(
     (200, 0)
     """
     resolved = read_design(
-        design, backend=backend, counselor=counselor, evaluator=evaluator, samples=samples, prompts=prompts
+        design,
+        rules=rules,
+        backend=backend,
+        counselor=counselor,
+        evaluator=evaluator,
+        samples=samples,
+        prompts=prompts,
+        messages=messages,
+        turns=turns,
+        student=student,
+        memory=memory,
     )
-    return plan_design(resolved, as_path(out), as_path(cache_dir), fetch_all=fetch_only)
+    return plan_design(resolved, as_path(out), as_path(cache_dir), fetch_all=fetch_only, batch=batch)
 
 
 def rescore(
@@ -305,28 +387,39 @@ def rescore(
     evaluator: BackendSpec,
     out: PathArg = None,
     counselor: BackendSpec | None = None,
+    student: BackendSpec | None = None,
     prompts: PathArg = None,
+    columns: Mapping[str, str] | None = None,
+    assign_types: bool = False,
     jobs: int | None = None,
     retry_failed: bool = False,
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> Rescoring:
     """Score stored replies with another evaluator. A result's design is then simulated again with the new scores.
 
     Args:
-        source: A result or its folder, or a CSV or JSONL file with the columns `message` and `reply`.
+        source: A result or its folder, or a chat log: a table with the columns `message` and `reply`, JSON in
+            OpenAI's or ShareGPT's form, or a log of Inspect or promptfoo.
         evaluator: The language model that scores the replies, such as "openai:MODEL".
         out: A new folder for the results. Without one, they stay in memory.
         counselor: The language model that answers a message with no stored reply. Without one, such a message takes
             the answers of the nearest stored message.
+        student: With `counselor`, the language model that played the student in the source's conversations.
         prompts: A prompt pack, of which only the evaluator's words are used.
+        columns: A log's own names for the columns that are read, such as `{"message": "prompt", "reply": "output"}`.
+        assign_types: Have the evaluator say of which type each message is, where a log does not.
         jobs: The number of threads. Default: one for each core.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
             True prints them.
 
@@ -342,13 +435,19 @@ def rescore(
         concurrency=concurrency,
         cache_dir=as_path(cache_dir),
         max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
         progress=progress,
     )
     if isinstance(source, Result) or user_path(source).is_dir():
+        if columns or assign_types:
+            raise InputError("--column and --assign-types are for a chat log, and this is a result. Leave them out.")
         result = source if isinstance(source, Result) else load(source)
-        return rescore_result(result, as_path(out), evaluator, counselor, prompts, options)
-    if counselor is not None:
-        raise InputError("A file of exchanges is scored and not simulated, so it needs no counselor. Leave that out.")
+        return rescore_result(result, as_path(out), evaluator, counselor, prompts, options, student)
+    if counselor is not None or student is not None:
+        raise InputError(
+            "A file of exchanges is scored and not simulated, so it needs no counselor or student. Leave that out."
+        )
     from fastsim.execution.rescore_file import rescore_file
 
-    return rescore_file(user_path(source), as_path(out), evaluator, prompts, options)
+    return rescore_file(user_path(source), as_path(out), evaluator, prompts, options, columns, assign_types)

@@ -1,23 +1,25 @@
 """A dry run: how much a sweep or a rescoring would take, without running it or calling a model."""
 
 import shutil
-from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastsim.answers.delta_tables import ROWS, DeltaTable, surrogate
 from fastsim.answers.index import AnswerIndex
+from fastsim.answers.messages import MessageList
 from fastsim.answers.prompts import read_prompts
 from fastsim.answers.sources import Identity
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import WHOLE, RunBox, gaps, rows_per_run
 from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.execution.calls import Calls, Cost, calls_like, cost_of, total, uncached_calls
 from fastsim.execution.rescore import rescored_design
-from fastsim.model.arrays import FRESH, NO_ROSTER, Array, Roster
+from fastsim.model.arrays import NO_ROSTER, Array, Roster
 from fastsim.model.reference import Advice, Classroom, Counselor
 from fastsim.model.reference_runs import parameters_of, phases_of
 from fastsim.model.schema import MESSAGE_DECLARATIONS
@@ -26,54 +28,13 @@ from fastsim.results.storage import FolderStorage
 from fastsim.results.summary import outcomes_of
 
 if TYPE_CHECKING:
+    from fastsim.answers.requests import StyleRequests
     from fastsim_backends import Request
+    from fastsim_cache import Record
 
 _PILOT_STUDENT_DAYS, _PILOT_DAYS = 60_000, 100
-_BYTES_PER_TOKEN = 4
-_USUAL_ANSWER_TOKENS = 80
-_LONGEST_ANSWER_TOKENS = 4096
-"""Assumed where no `max_output_tokens` is set."""
-_ROW_BYTES = {"runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consultations": 30, "summary": 50}
+_ROW_BYTES = {"ties": 5, "runs": 135, "days": 70, "students": 6.5, "events": 6.5, "consultations": 30, "summary": 50}
 """Measured on the default classroom."""
-
-
-class Calls(NamedTuple):
-    """Calls that are still to be made, retries aside. Tokens are estimated from the length of the text."""
-
-    expected: int = 0
-    """If students write what they would under the surrogate."""
-    greatest: int = 0
-    """Whatever they write."""
-    expected_tokens: int = 0
-    """In and out, with answers of a usual length."""
-    greatest_tokens: int = 0
-    """With every answer as long as it may be."""
-
-
-def total(calls: Iterable[Calls]) -> Calls:
-    return Calls(*map(sum, zip(*calls, strict=True)))
-
-
-def calls_like(
-    request: "Request", model: Identity, expected: int = 1, greatest: int = 1, *, reads: Identity | None = None
-) -> Calls:
-    """So many requests like this one. With `reads`, each also holds an answer of that model."""
-    sent = len(f"{request.system}{request.prompt}{request.schema or ''}".encode(errors="replace")) // _BYTES_PER_TOKEN
-    limits = [each.get("max_output_tokens", _LONGEST_ANSWER_TOKENS) for each in (model, reads) if each]
-    usual = sum(min(limit, _USUAL_ANSWER_TOKENS) for limit in limits)
-    return Calls(expected, greatest, expected * (sent + usual), greatest * (sent + sum(limits)))
-
-
-def uncached_calls(
-    requests: Iterable["Request"], model: Identity, cache_dir: Path | None, stored: Container[str] = ()
-) -> Calls:
-    """One call for each distinct request whose answer is neither among the `stored` keys nor in the cache."""
-    from fastsim.answers.client import cached
-    from fastsim.answers.requests import key_of
-
-    by_key = {key: request for request in requests if (key := key_of(model, request)) not in stored}
-    free = cached(by_key, cache_dir)
-    return total(calls_like(request, model) for key, request in by_key.items() if key not in free)
 
 
 def _pilot(design: Design) -> dict[str, Array]:
@@ -105,7 +66,7 @@ def _pilot(design: Design) -> dict[str, Array]:
         params = parameters_of(design.points_of(np.array([cell]))[0])
         student_days += min(params.students, students) * min(params.days, days)
         params.students, params.days = min(params.students, students), min(params.days, days)
-        for style in design.style_numbers[cell // design.points, conditions].tolist():
+        for style in design.style_numbers(np.full(len(conditions), cell), np.array(conditions)).tolist():
             Classroom(params, seed, counselor=phases_of(table, style, counselor), roster=roster).run()
     for at, kind in enumerate(MESSAGE_DECLARATIONS):
         own = np.flatnonzero(types == at)
@@ -114,34 +75,91 @@ def _pilot(design: Design) -> dict[str, Array]:
     return dict(zip(names, counts / student_days, strict=True))
 
 
-def _estimate_calls(design: Design, answer_index: AnswerIndex, *, share_left: float, fetch_all: bool) -> Calls:
-    """The calls for the exchanges that `answer_index` lacks."""
-    from fastsim.execution.fetcher import is_large
+def _of_each_message(rates: Array, messages: MessageList) -> Array:
+    """The pilot's rates, which are of the pack's messages, spread over the bank's and evenly over the visits."""
+    own = np.zeros(messages.step)
+    own[: len(rates)] = rates
+    for kind, numbers in messages.banked.items():
+        alike = np.array(messages.types[: messages.step]) == kind
+        rate, own[alike] = own[alike].sum(), 0
+        own[numbers] = rate * messages.weights[numbers] / messages.weights[numbers].sum()
+    visits = len(messages) // messages.step
+    return np.tile(own / visits, visits)
+
+
+def _stages(style: "StyleRequests") -> dict[tuple[str, int], tuple["Request", Identity, list[Identity]]]:
+    """By role and turn, a call of one exchange: a request like its own, its model, and whose answers it also holds."""
     from fastsim_backends import Request
 
+    source, stages = style.source, {}
+    assert source.counselor is not None
+    words, student = np.array([len(text) for text in style.texts])[style.messages.sent], source.student
+    typical = style.messages.sent[np.abs(words - words.mean()).argmin()] if source.bank else 0
+    opening = style.reply_request(typical, 0)
+    said, read = opening.prompt, list[Identity]()
+    for turn in range(source.turns):
+        if turn and student:
+            persona = f"{student.instruction}{student.personas[0]}"
+            stages["student", turn] = Request(persona, said), student.model, read
+            read = [*read, student.model]
+        elif turn:
+            said += opening.prompt
+        stages["counselor", turn] = Request(opening.system, said), source.counselor, read
+        read = [*read, source.counselor]
+        scoring = Request(source.prompts.rubric(), said, source.prompts.answer_schema())
+        stages["evaluator", turn] = scoring, source.evaluator, read
+    return stages
+
+
+def _begun(style: "StyleRequests", answers: AnswerIndex, known: "Mapping[str, Record]") -> dict[tuple[str, int], Array]:
+    """By role and turn, how many of each message's unfinished exchanges have that answer already."""
+    from fastsim.answers.requests import key_of
+
+    begun = {stage: np.zeros(len(style.messages), np.int64) for stage in _stages(style)}
+    for message, sample in style.every_sample() if known else ():
+        first = known.get(key_of(style.source.counselor or {}, style.reply_request(message, sample)))
+        if first and (style.index, message, sample) not in answers.positions:
+            reply, records, _ = style.follow(message, first, known)
+            stages = [stage for stage in begun if stage[0] != "evaluator"][: len(records)]
+            stages += [
+                ("evaluator", at) for at, key in enumerate(style.evaluation_keys(message, reply)) if key in known
+            ]
+            for stage in stages:
+                begun[stage][message] += 1
+    return begun
+
+
+def _estimate_calls(
+    design: Design, answer_index: AnswerIndex, known: "Mapping[str, Record]", *, share_left: float, fetch_all: bool
+) -> Calls:
+    """The calls for the exchanges that `answer_index` lacks, less those whose answers are `known`."""
+    from fastsim.execution.fetcher import is_large
+
     rates = _pilot(design)
-    cells, calls = answer_index.table().cells, []
+    table, calls = answer_index.table(), []
     for index, style in answer_index.requests.items():
-        source = style.source
-        if source.counselor is None:
+        if style.source.counselor is None:
             continue
         arms = sum(design.style_number(arm, style.style) == index for arm in design.arms)
         conditions = sum(any(share.style == style.style for share in design.mix_of(name)) for name in design.conditions)
         runs = arms * conditions * design.runs // (len(design.arms) * len(design.conditions))
         most = runs * design.largest("students") * design.largest("days")
-        consultations = rates[style.style] * most / conditions
-        if source.samples_of(0) == FRESH:
-            expected, greatest = round(consultations.sum() * share_left), most
-        else:
-            lacking = cells[index]["samples"] - cells[index]["count"]
-            greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
-            # A large design fetches all of a message's samples when one comes up, and a small one only that one.
-            chance = -np.expm1(-consultations / (1 if is_large(design) else cells[index]["samples"]))
-            expected = greatest if fetch_all else min(greatest, round((lacking * chance).sum()))
-        question = style.reply_request(0, 0)
-        scoring = Request(source.prompts.rubric(), question.prompt, source.prompts.answer_schema())
-        calls.append(calls_like(question, source.counselor, expected, greatest))
-        calls.append(calls_like(scoring, source.evaluator, expected, greatest, reads=source.counselor))
+        consultations = _of_each_message(rates[style.style], style.messages) * most / conditions
+        cells, begun = table.cells[index, : len(style.messages)], _begun(style, answer_index, known)
+        # A large design fetches all of a message's samples when one comes up, and a small one only that one.
+        needs = consultations / (1 if is_large(design) else np.maximum(1, cells["samples"]))
+        for group in style.messages.groups() if is_large(design) else ():
+            if style.messages.rows[group[0]] >= 0:
+                needs[group] = needs[group].sum()
+        for stage, (request, model, reads) in _stages(style).items():
+            if style.source.samples == "fresh":
+                expected, greatest = round(consultations.sum() * share_left), most
+            else:
+                lacking = cells["samples"] - cells["count"] - begun[stage]
+                greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
+                expected = greatest if fetch_all else min(greatest, round((lacking * -np.expm1(-needs)).sum()))
+            in_turn = "evaluations" if stage[0] == "evaluator" else f"{stage[0]} {stage[1]}"
+            calls.append(calls_like(request, model, expected, greatest, reads=reads, stage=in_turn))
     return total(calls)
 
 
@@ -159,9 +177,13 @@ class Plan:
     """On the folder's disk."""
     calls: Calls
     """The model calls that are still to be made."""
+    cost: Cost = field(default_factory=Cost)
+    """Of those calls."""
 
 
-def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fetch_all: bool = False) -> Plan:
+def plan_design(
+    design: Design, out: Path | None, cache_dir: Path | None, *, fetch_all: bool = False, batch: bool = False
+) -> Plan:
     folder = None if out is None else FolderStorage(out, FolderStorage.manifest_for(out, design)[0])
     run_boxes = folder.run_boxes if folder else [RunBox.cut(design)]
     left = sum(gap.runs(run_boxes) for gap in gaps(WHOLE.share(run_boxes), folder.parts() if folder else []))
@@ -172,13 +194,21 @@ def plan_design(design: Design, out: Path | None, cache_dir: Path | None, *, fet
     place = next(path for path in ((out or Path()).absolute() / "_").parents if path.exists())
     calls = Calls()
     if design.model_sources and (left or fetch_all):
-        from fastsim.execution.fetcher import preload
+        from fastsim.execution.fetcher import fetches_ahead, preload
 
         answer_index = design.new_answer_index()
         answer_index.add_records(folder.records() if folder else {})
-        preload(answer_index, cache_dir)
-        calls = _estimate_calls(design, answer_index, share_left=left / design.runs, fetch_all=fetch_all)
-    return Plan(design.runs, left, int(disk), shutil.disk_usage(place).free, calls)
+        fetch_all |= fetches_ahead(design, batch)
+        known = preload(answer_index, cache_dir)
+        calls = _estimate_calls(design, answer_index, known, share_left=left / design.runs, fetch_all=fetch_all)
+    return Plan(
+        design.runs,
+        left,
+        int(disk),
+        shutil.disk_usage(place).free,
+        calls,
+        cost_of(calls, design.connections.values(), batch),
+    )
 
 
 def plan_rescoring(
@@ -188,26 +218,44 @@ def plan_rescoring(
     counselor: BackendSpec | None,
     prompts: str | None,
     cache_dir: Path | None,
+    student: BackendSpec | None = None,
+    columns: Mapping[str, str] | None = None,
+    assign_types: bool = False,
+    batch: bool = False,
 ) -> Calls:
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
-    from fastsim.execution.rescore_file import evaluation_request, read_exchanges
+    from fastsim.answers.chat_logs import read_chat_log
+    from fastsim.answers.message_types import type_request
+    from fastsim.execution.fetcher import fetches_ahead
+    from fastsim.execution.rescore_file import evaluation_requests, exchanges_of, untyped_messages
 
     model, further, known = resolve_model("evaluator", evaluator).identity(), Calls(), {}
     if source.is_dir():
-        design, replies = rescored_design(load(source), evaluator, counselor, prompts)
+        design, replies = rescored_design(load(source), evaluator, counselor, prompts, student)
         known = FolderStorage(out, FolderStorage.manifest_for(out, design)[0]).records()
         answer_index = design.new_answer_index()
         kept = [
             (style, at[0], reply)
             for style in answer_index.requests.values()
-            for at, reply in style.replies_among(replies.values()).items()
+            for at, reply in style.replies_among(replies).items()
         ]
-        requests = [style.evaluation_request(message, reply) for style, message, reply in kept if not reply.failure]
+        requests = [
+            each
+            for style, message, reply in kept
+            if not reply.failure
+            for each in style.evaluation_requests(message, reply)
+        ]
         if counselor is not None:
             for style, message, reply in kept:
-                answer_index.add(style.exchange(message, reply, None))
-            further = _estimate_calls(design, answer_index, share_left=1, fetch_all=False)
+                answer_index.add(style.exchange(message, reply))
+            further = _estimate_calls(design, answer_index, {}, share_left=1, fetch_all=fetches_ahead(design, batch))
     else:
         pack = read_prompts(prompts or "english")
-        requests = [evaluation_request(pack, exchange) for exchange in read_exchanges(source, pack)]
+        exchanges = exchanges_of(read_chat_log(source, columns), pack)
+        requests = evaluation_requests(exchanges, pack)
+        if assign_types:  # the label that the type brings is not known yet, so those scores count as new
+            untyped = [request for request, each in zip(requests, exchanges, strict=True) if not each["message_type"]]
+            further = total(calls_like(request, model, stage="after the types") for request in untyped)
+            requests = [request for request, each in zip(requests, exchanges, strict=True) if each["message_type"]]
+            requests += map(type_request, untyped_messages(exchanges))
     return total([further, uncached_calls(requests, model, cache_dir, known)])

@@ -20,7 +20,7 @@ from fastsim.files.atomic import writing
 from fastsim.files.jsonl import parse_jsonl
 from fastsim.files.paths import check_suffix
 from fastsim.files.rows import Columns, Row, column_key, find_decimal_mark
-from fastsim.files.text import read_text, unfenced
+from fastsim.files.workbooks import table_text
 
 SIZE_LIMIT = 64_000_000
 LINE_LIMIT = 1_000_000
@@ -51,21 +51,24 @@ def read_sheet(
     required: Sequence[str],
     optional: Sequence[str] = (),
     unused: Sequence[str] | None = (),
+    others: bool = False,
     limit: int = SIZE_LIMIT,
     or_jsonl: bool = False,
 ) -> list[Row]:
-    """The rows of a CSV or TSV file of at most `limit` bytes, with the space around each cell trimmed.
+    """The rows of a CSV, TSV or .xlsx file of at most `limit` bytes, with the space around each cell trimmed.
 
     Lines above the header and blank rows are passed over. So are other columns, with a warning unless they are
-    listed as `unused`. A file with no rows is an error.
+    listed as `unused`, or read as `others`. A file with no rows is an error.
     """
-    text = unfenced(read_text(path, limit=limit))
+    text = table_text(path, limit=limit)
     if text.count("\n") > LINE_LIMIT:
         raise InputError(
             f"{location(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows."
         )
     is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
-    return (parse_jsonl if or_jsonl and is_json else _parse_sheet)(text, path, Columns(required, optional, unused))
+    return (parse_jsonl if or_jsonl and is_json else _parse_sheet)(
+        text, path, Columns(required, optional, unused, others)
+    )
 
 
 read_rows = partial(read_sheet, or_jsonl=True)
@@ -138,7 +141,8 @@ def _find_header(lines: list[str], columns: Sequence[str]) -> _Header:
             reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
             with suppress(csv.Error):
                 candidates.append(_Header(next(reader), delimiter, start + 1, start + reader.line_num))
-    return max(candidates, key=lambda header: len(wanted.intersection(map(column_key, header.names))))
+    best = max(candidates, key=lambda header: len(wanted.intersection(map(column_key, header.names))))
+    return best if best.names else max(candidates[: 1 + len(delimiters)], key=lambda header: len(header.names))
 
 
 def _records(lines: list[str], header: _Header, path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -1,14 +1,17 @@
 """Every constant of the model: those of the whole class, and the groups that schema.py's declarations give."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 from pydantic.fields import FieldInfo
 
+from fastsim.model.extension import Rule
 from fastsim.model.schema import (
     EVENT_DECLARATIONS,
     MESSAGE_DECLARATIONS,
+    SCORED,
     VARIABLE_DECLARATIONS,
     VARIABLES,
     Event,
@@ -75,6 +78,15 @@ _GROUPS: dict[str, Mapping[str, Any]] = {
     "access": {"share": level(1.0, "Share of the class that can consult the AI.")},
 }
 
+VARIABLE_SCALES = tuple(f"evaluator_scale_{name}" for name in SCORED)
+_SCALES: dict[str, Any] = dict.fromkeys(
+    VARIABLE_SCALES,
+    (
+        Annotated[float, _CONSULTATION],
+        Field(default=1.0, ge=-10, le=10, strict=True, description="A further factor on this variable's deltas."),
+    ),
+)
+
 
 def _group(name: str) -> Any:
     group = create_model(name.title(), __base__=ParameterGroup, **_GROUPS[name])
@@ -85,6 +97,7 @@ Parameters: Any = create_model(
     "Parameters",
     __base__=_ClassWide,
     __doc__="The constants of one classroom. The defaults are the study's.",
+    **_SCALES,
     **{name: _group(name) for name, fields in _GROUPS.items() if fields},
 )
 
@@ -103,6 +116,27 @@ READ_ONLY_IN_CONSULTATIONS = (
     *(name for name, field in DECLARED.items() if _CONSULTATION in field.metadata),
     *(f"{kind.name}.{name}" for kind in MESSAGE_DECLARATIONS for name in kind.parameters),
 )
+
+
+def declared_with(rules: Iterable[Rule]) -> Mapping[str, FieldInfo]:
+    """DECLARED, and after those the parameters of these rules, which may be any number."""
+    added = {
+        name: FieldInfo(annotation=float, default=default, description=f"A parameter of the rule {rule.name}.")
+        for rule in rules
+        for name, default in rule.defaults.items()
+    }
+    return {**DECLARED, **added}
+
+
+def bounds_of(name: str) -> tuple[float, float]:
+    limits = DECLARED[name].metadata if name in DECLARED else ()
+    low, high = ([getattr(limit, end) for limit in limits if hasattr(limit, end)] for end in ("ge", "le"))
+    return float(max(low, default=-math.inf)), float(min(high, default=math.inf))
+
+
+def of_one_student(declared: Mapping[str, FieldInfo]) -> list[str]:
+    """The parameters of which each student can have a value of their own."""
+    return [name for name, field in declared.items() if type(field.default) is float and name != "isolation_threshold"]
 
 
 def dotted(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

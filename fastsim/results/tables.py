@@ -1,15 +1,18 @@
 """The columns of the result tables, and how the kernel's arrays become them."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
+from fastsim.answers.bank import TAGS
+from fastsim.answers.chat_logs import as_json
 from fastsim.answers.delta_tables import ROWS
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design
+from fastsim.design.mixes import is_switch_day
 from fastsim.design.partition import Coordinates
-from fastsim.model.arrays import NOBODY, Array, Output, column
+from fastsim.model.arrays import NOBODY, Array, Output, Roster
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import (
     CHANGES,
@@ -21,12 +24,13 @@ from fastsim.model.schema import (
     RUN_COLUMNS,
     SCORED,
     STUDENT_COLUMNS,
+    TIE_COLUMNS,
+    VISITS,
     columns_off,
-    message_type,
 )
 
 MOST_FAILED_PERCENT = 5
-_TYPES = dict.fromkeys(INTEGER_COLUMNS, pl.Int64) | dict.fromkeys(("attending", "access"), pl.Boolean)
+_TYPES = dict.fromkeys(INTEGER_COLUMNS, pl.Int64) | dict.fromkeys(("attending", "access", "discord"), pl.Boolean)
 MEASURES = {
     "runs": (*RUN_COLUMNS, "valid"),
     "days": DAY_COLUMNS,
@@ -42,14 +46,17 @@ EXCHANGE_SCHEMA: Mapping[str, type[pl.DataType]] = {
     **dict.fromkeys(("counselor_model", "evaluator_model", "failed_stage", "failure"), pl.String),
     **dict.fromkeys((f"raw_{name}" for name in SCORED), pl.Float64),
 }
+OPTIONAL_EXCHANGE_COLUMNS = (TAGS, "visit", "conversation")
+"""`consultations` never has these, so that its parts stay alike when a folder gains an arm."""
 
 
 def _named(name: str, names: Sequence[str], index: Array) -> pl.Series:
     return pl.Series(name, list(names), pl.String).gather(index)
 
 
-def parameter_column(name: str, points: Array) -> pl.Series:
-    values, default = column(points, name), DECLARED[name].default
+def parameter_column(design: Design, name: str, cells: Array) -> pl.Series:
+    values = design.values_at(name, cells)
+    default = DECLARED[name].default if name in DECLARED else 0 if is_switch_day(name) else 0.0
     if isinstance(default, tuple):
         return pl.Series(name, np.stack([values["low"], values["high"]], axis=1)).arr.to_list()
     return pl.Series(name, values.astype(type(default)))
@@ -63,8 +70,7 @@ def cell_keys(design: Design, cell: Array, condition: Array) -> pl.DataFrame:
         keys.append(pl.Series("point", point))
     if design.varied:
         cells, index = np.unique(cell, return_inverse=True)
-        points = design.points_of(cells)
-        keys += [parameter_column(name, points).gather(index) for name in design.varied]
+        keys += [parameter_column(design, name, cells).gather(index) for name in design.varied]
     return pl.DataFrame(keys)
 
 
@@ -98,20 +104,33 @@ def is_valid(finals: Array) -> Array:
     return valid
 
 
-def runs_frame(finals: Array, unused: Container[str]) -> pl.DataFrame:
-    return pl.DataFrame([*_measures(RUN_COLUMNS, finals, unused), pl.Series("valid", is_valid(finals))])
+def runs_frame(finals: Array, design: Design) -> pl.DataFrame:
+    """The events that users' rules count come first, as the last columns are the same in every design."""
+    names, (usual, added) = design.extension.event_columns, np.split(finals, [len(RUN_COLUMNS)])
+    counts = [pl.Series(name, values.astype(np.int64)) for name, values in zip(names, added, strict=False)]
+    measures = _measures(RUN_COLUMNS, usual, design.unused_columns)
+    return pl.DataFrame([*counts, *measures, pl.Series("valid", is_valid(finals))])
 
 
 def detail_frame(
-    table: str, output: Output, events: Array, answers: pl.DataFrame | None, unused: Container[str]
+    table: str, output: Output, events: Array, answers: pl.DataFrame | None, design: Design, roster: Roster
 ) -> tuple[Array, pl.DataFrame]:
     """A table with many rows for each run, without its keys: the run of each row, and the rows."""
+    unused = design.unused_columns
+    if table == "ties":
+        run, day, pair = np.indices(output.ties.shape[1:]).reshape(3, -1)
+        student, classmate = np.divmod(pair, output.students.shape[3])
+        ties = pl.DataFrame({"day": day, "student": student, "classmate": classmate})
+        apart = student != classmate
+        return run[apart], ties.hstack(_measures(TIE_COLUMNS, output.ties, ())).filter(apart)
     if table == "days":
         run, day = np.indices(output.days.shape[1:]).reshape(2, -1)
         return run, pl.DataFrame([pl.Series("day", day), *_measures(DAY_COLUMNS, output.days, unused)])
     if table == "students":
         run, day, student = np.indices(output.students.shape[1:]).reshape(3, -1)
         keys = [pl.Series("day", day), pl.Series("student", student)]
+        for at, name in enumerate(design.extension.traits):
+            keys.append(pl.Series(name, roster.own[roster.classrooms[run], student, at]))
         return run, pl.DataFrame([*keys, *_measures(STUDENT_COLUMNS, output.students, unused)])
     if table == "consultations":
         events = events[events[:, EVENT_COLUMNS.index("event")] == EVENTS.index("consultation")]
@@ -119,11 +138,13 @@ def detail_frame(
     run, day, event, student, partner, answer = (values[name].astype(np.int64) for name in EVENT_COLUMNS[:6])
     frame = pl.DataFrame({"day": day, "student": student})
     if table == "events":
-        frame = frame.with_columns(_named("event", EVENTS, event), pl.Series("partner", partner).replace(NOBODY, None))
+        frame = frame.with_columns(
+            _named("event", design.extension.events, event), pl.Series("partner", partner).replace(NOBODY, None)
+        )
         return run, frame.hstack([pl.Series(name, values[name]) for name in MEASURES[table] if name not in unused])
     assert answers is not None
     applied = [pl.Series(f"applied_{name}", values[f"applied_{name}"]) for name in SCORED]
-    return run, frame.hstack(answers[answer]).hstack(applied)
+    return run, frame.hstack(answers.drop(OPTIONAL_EXCHANGE_COLUMNS, strict=False)[answer]).hstack(applied)
 
 
 def storable(text: str | None) -> str | None:
@@ -132,18 +153,34 @@ def storable(text: str | None) -> str | None:
 
 
 def exchanges_frame(answer_index: AnswerIndex) -> pl.DataFrame:
-    """The models' exchanges, in the order of `answer_index.exchanges`."""
+    """The models' exchanges, in the order of `answer_index.exchanges`, with the optional columns that are in use."""
     rows = []
     for exchange in answer_index.exchanges:
         requests, reply, evaluation = answer_index.requests[exchange.style], exchange.reply, exchange.evaluation
-        kind, last = message_type(exchange.message), evaluation or reply
-        texts = (requests.source.label_of(kind), reply.prompt, None if reply.failure else reply.text)
+        kind, last = requests.type_of(exchange.message), evaluation or reply
+        texts = (
+            requests.source.label_of(kind),
+            requests.texts[exchange.message],
+            None if reply.failure else reply.text,
+        )
         models = (reply.served_model, evaluation.served_model if evaluation else None)
-        failure = (last.failure and ("evaluator" if evaluation else "counselor"), last.failure)
-        words = map(storable, (*texts, exchange.scores.reason, *models, *failure))
+        words = map(storable, (*texts, exchange.scores.reason, *models, exchange.failed_stage, last.failure))
         deltas = [None] * len(SCORED) if last.failure else exchange.scores.deltas
         rows.append((requests.style, kind, exchange.sample, *words, *deltas))
-    return pl.DataFrame(rows, schema=dict(EXCHANGE_SCHEMA), orient="row")
+    frame = pl.DataFrame(rows, schema=dict(EXCHANGE_SCHEMA), orient="row")
+    return frame.with_columns(_optional_columns(answer_index))
+
+
+def _optional_columns(answer_index: AnswerIndex) -> Iterator[pl.Series]:
+    sources = [requests.source for requests in answer_index.requests.values()]
+    each = [(answer_index.requests[exchange.style], exchange) for exchange in answer_index.exchanges]
+    if any(source.bank and TAGS in source.bank.columns for source in sources):
+        yield pl.Series(TAGS, [storable(own.messages.cell(TAGS, e.message)) or None for own, e in each], pl.String)
+    if any(source.memory for source in sources):
+        visits = [VISITS[own.messages.visit(e.message)] if own.source.memory else None for own, e in each]
+        yield pl.Series("visit", visits, pl.String)
+    if any(source.turns > 1 for source in sources) or any(exchange.reply.history for _, exchange in each):
+        yield pl.Series("conversation", [storable(as_json(exchange.turns)) for _, exchange in each], pl.String)
 
 
 def answers_frame(answer_index: AnswerIndex) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import fastsim
 from fastsim.analysis.calibration import fit_scales, items, read_ratings
 from fastsim.audits import folder
-from fastsim.audits.chatbots import _prompt
+from fastsim.audits.line_up import _prompt
 from fastsim.audits.reply_files import read_replies
 from fastsim.cli.print_analyses import show_robustness
 from tests.audits.test_reply_files import desk_of
@@ -51,7 +51,7 @@ def readers():
 
     requests, scored = desk_of(), items(fastsim.load(SAMPLES / "audit/results"), "default")
     scaled = pl.read_csv(SAMPLES / "runs.csv").filter(arm="scale_0.3").drop("arm", "seed").write_csv()
-    unscaled = SAMPLES.parents[2] / "data/study/ten_classrooms.csv"
+    unscaled = SAMPLES.parents[3] / "fastsim/study/data/ten_classrooms.csv"
     return {
         "runs.csv": (text("runs.csv"), lambda path: judged(runs=path)),
         "scaled.csv": (scaled, lambda path: judged(runs=unscaled, scaled_runs=path)),

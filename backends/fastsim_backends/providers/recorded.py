@@ -3,13 +3,13 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
-from fastsim_backends.protocol import Answer, Backend, Halt, Request
-from fastsim_cache import CacheError, Record, answer_key, read_records
+from fastsim_backends.protocol import Answer, Backend, Halt, Request, key_of
+from fastsim_cache import CacheError, Record, read_records
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Recording(Backend):
             models = " and ".join(json.dumps(record.model) for record in found[:2])
             raise Halt(f"{asked} has different answers, from {models}. Use a recording with one model's answers.")
         record = found[0]
-        return Answer(record.text, record.served_model, record.input_tokens, record.output_tokens, record.failure)
+        return Answer(**{field.name: getattr(record, field.name) for field in fields(Answer)})
 
 
 def load_recording(name: str) -> Recording:
@@ -63,4 +63,4 @@ def _load(stamped_files: tuple[tuple[Path, int, int], ...]) -> Recording:
 
 
 def _question(asked: Request | Record) -> str:
-    return answer_key({}, asked.system, asked.prompt, asked.schema, asked.sample)
+    return key_of({}, asked)

@@ -14,11 +14,13 @@ from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Arm, Design, Stream
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
+from fastsim.design.rule import Rules
 from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError, StoppedError, location
 from fastsim.execution.api import PathArg, Samples, as_path
-from fastsim.execution.dry_run import Plan, plan_design, total
+from fastsim.execution.calls import cost_of, total
+from fastsim.execution.dry_run import Plan, plan_design
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.validation import choose
 from fastsim.model.parameters import dotted
@@ -52,6 +54,7 @@ def protocol_designs(
     setting: str,
     recurrence: bool,
     parameters: Mapping[str, Any] | None,
+    rules: Rules = (),
     **keys: Any,
 ) -> dict[str, Design]:
     """The protocol's designs by name, the default one first. `keys` are those of a sweep file.
@@ -64,7 +67,7 @@ def protocol_designs(
     keys = {name: value for name, value in keys.items() if value is not None}
     keys["model"] = {**SETTINGS[choose(setting, SETTINGS, what="setting", source="options")], **changes}
     keys["seeds"] = {"first": FIRST_SEED, "count": classrooms}
-    main = read_design(keys, source="options").in_first_wording()
+    main = read_design(keys, source="options", rules=rules).in_first_wording()
     if main.parameters["evaluator_scale"] != 1:
         raise InputError('The protocol varies "evaluator_scale" itself, from 1. Leave it out of the parameters.')
     focus = main.changed(seeds=IntegerRanges.of([STUDY_SEED]))
@@ -86,12 +89,17 @@ def _folder(out: Path | None, name: str) -> Path | None:
     return out if out is None or name == DEFAULT_ARM else out / "arms" / name
 
 
-def plan_protocol(designs: Mapping[str, Design], baseline: str, out: Path | None, cache_dir: Path | None) -> Plan:
+def plan_protocol(
+    designs: Mapping[str, Design], baseline: str, out: Path | None, cache_dir: Path | None, batch: bool = False
+) -> Plan:
     """Answers that arms will share through the cache are counted for each of them."""
     _checked_baseline(designs, baseline)
-    plans = [plan_design(design, _folder(out, name), cache_dir) for name, design in designs.items()]
+    plans = [plan_design(design, _folder(out, name), cache_dir, batch=batch) for name, design in designs.items()]
     runs, left, disk = (sum(getattr(plan, name) for plan in plans) for name in ("runs", "runs_left", "disk_bytes"))
-    return Plan(runs, left, disk, plans[0].free_bytes, total(plan.calls for plan in plans))
+    calls = total(plan.calls for plan in plans)
+    return Plan(
+        runs, left, disk, plans[0].free_bytes, calls, cost_of(calls, designs[DEFAULT_ARM].connections.values(), batch)
+    )
 
 
 def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: RunOptions) -> dict[str, Result]:
@@ -156,6 +164,7 @@ def robustness(
     conditions: Sequence[str] | None = None,
     baseline: str = BASELINE,
     parameters: Mapping[str, Any] | None = None,
+    rules: Rules = (),
     stream: Stream = "counter",
     runs: PathArg = None,
     scaled_runs: PathArg = None,
@@ -171,6 +180,8 @@ def robustness(
     concurrency: int | None = None,
     cache_dir: PathArg = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
+    batch: bool = False,
     progress: Progress | None = None,
 ) -> Robustness:
     """Run the study's robustness protocol, and judge each difference from the baseline.
@@ -189,6 +200,7 @@ def robustness(
         conditions: "none" for no AI, and the names of counseling styles. Default: "none" and every style.
         baseline: The condition that the others are compared with. "none" is the class without AI.
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
+        rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         stream: The random numbers: "counter", or "paper" for the study's own classrooms.
         runs: A CSV file of runs that were made elsewhere. They are judged, and nothing is simulated.
         scaled_runs: With `runs`, a CSV file of the runs at scale 0.3.
@@ -206,6 +218,8 @@ def robustness(
         concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
         cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
         max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
+        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
+        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
         progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel. True prints
             them.
 
@@ -216,14 +230,14 @@ def robustness(
     """
     if path := as_path(runs):
         usual = (classrooms, realizations, setting, recurrence, stream, samples) == _USUAL
-        if not usual or any((conditions, parameters, backend, counselor, evaluator, prompts)):
+        if not usual or any((conditions, parameters, rules, backend, counselor, evaluator, prompts)):
             raise InputError("--runs simulates nothing, so options for a design or a model do not apply. Remove them.")
         return _judge_files(path, as_path(scaled_runs), as_path(spread), baseline, focus)
     if scaled_runs or spread or focus is not None:
         raise InputError("--scaled-runs, --spread and --focus belong to a file of runs. Name it with --runs.")
     keys = {"conditions": conditions, "stream": stream, "samples": samples, "prompts": prompts}
     models = {"backend": backend, "counselor": counselor, "evaluator": evaluator}
-    designs = protocol_designs(classrooms, realizations, setting, recurrence, parameters, **keys, **models)
+    designs = protocol_designs(classrooms, realizations, setting, recurrence, parameters, rules, **keys, **models)
     baseline = _checked_baseline(designs, baseline)
     options = RunOptions(
         jobs=jobs,
@@ -231,6 +245,8 @@ def robustness(
         concurrency=concurrency,
         cache_dir=as_path(cache_dir),
         max_calls=max_calls,
+        max_cost=max_cost,
+        batch=batch,
         progress=progress,
     )
     return _judge_results(_run_protocol(designs, as_path(out), options), baseline)

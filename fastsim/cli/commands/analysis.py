@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import fastsim
+from fastsim.cli import exports
 from fastsim.cli import options as shared
 from fastsim.errors import InputError, StoppedError
 
@@ -13,31 +14,44 @@ _MOST_MISMATCHES = 10
 calibrate = Typer(no_args_is_help=True, rich_markup_mode=None, help="Fit the evaluator's scale to people's ratings.")
 
 
-def replay(folder: shared.Folder, jobs: shared.Jobs = None) -> None:
+def _opened(folder: Path, rules: Any) -> Any:
+    """A folder, or with rules the result in it."""
+    return fastsim.load(folder, rules=rules) if rules else folder
+
+
+def replay(folder: shared.Folder, jobs: shared.Jobs = None, rules: shared.Rules = None) -> None:
     """Repeat a folder's runs from its stored answers, offline, and say whether they match."""
     from fastsim.cli.terminal import say, working
 
     with working() as progress:
-        replayed = fastsim.replay(folder, jobs=jobs, progress=progress)
+        replayed = fastsim.replay(_opened(folder, rules), jobs=jobs, progress=progress)
     if not replayed.matches:
         raise StoppedError("\n  ".join(["The replay does not match.", *replayed.mismatches[:_MOST_MISMATCHES]]))
     say(f"All {replayed.runs:,} runs match, in every table and to the last bit.")
 
 
 def rescore(
-    source: Annotated[Path, Argument(metavar="DIR|FILE", help="A result folder, or a CSV or JSONL file of exchanges.")],
+    source: Annotated[Path, Argument(metavar="DIR|FILE", help="A result folder, or a chat log.")],
     evaluator: Annotated[Any, shared.spec("The new evaluator.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the results.")],
     counselor: Annotated[
         Any, shared.spec("Answers messages that have no stored reply. Default: the nearest stored one.")
     ] = None,
+    student: Annotated[Any, shared.spec("With --counselor, the model that played the student.")] = None,
     prompts: Annotated[
         str | None, Option(metavar="FILE", help="A prompt pack, whose evaluator's words are used.")
     ] = None,
+    columns: shared.Columns = None,
+    assign_types: Annotated[
+        bool, Option("--assign-types", help="Have the evaluator type the messages that a log leaves untyped.")
+    ] = False,
+    rules: shared.Rules = None,
     jobs: shared.Jobs = None,
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
 ) -> None:
@@ -46,13 +60,28 @@ def rescore(
     from fastsim.cli.terminal import working
     from fastsim.execution.dry_run import plan_rescoring
 
+    log: dict[str, Any] = {"columns": shared.parse_columns(columns), "assign_types": assign_types}
     with working() as progress:
         if dry_run:
-            return show_calls(plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir))
-        models: dict[str, Any] = {"evaluator": evaluator, "counselor": counselor, "prompts": prompts}
+            planned = plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir, student, batch=batch, **log)
+            return show_calls(planned, [evaluator, counselor, student], batch)
+        models: dict[str, Any] = {
+            "evaluator": evaluator,
+            "counselor": counselor,
+            "student": student,
+            "prompts": prompts,
+        }
         calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+        calls |= {"max_cost": max_cost, "batch": batch}
         rescoring = fastsim.rescore(
-            source, out=out, jobs=jobs, retry_failed=retry_failed, progress=progress, **models, **calls
+            _opened(source, rules),
+            out=out,
+            jobs=jobs,
+            retry_failed=retry_failed,
+            progress=progress,
+            **models,
+            **calls,
+            **log,
         )
     show_rescoring(rescoring, out)
 
@@ -75,6 +104,7 @@ def robustness(
     baseline: shared.Baseline = "none",
     stream: Annotated[str, Option(metavar="counter|paper", help="paper has the study's own classrooms.")] = "counter",
     settings: shared.Settings = None,
+    rules: shared.Rules = None,
     runs: Annotated[Path | None, Option(metavar="FILE.csv", help="Judge these runs, and simulate nothing.")] = None,
     scaled_runs: Annotated[Path | None, Option(metavar="FILE.csv", help="With --runs: those at scale 0.3.")] = None,
     spread: Annotated[
@@ -90,6 +120,8 @@ def robustness(
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
 ) -> None:
@@ -102,16 +134,17 @@ def robustness(
     design: dict[str, Any] = {"classrooms": classrooms, "realizations": realizations, "recurrence": recurrence}
     design |= {"setting": setting, "parameters": shared.parse_settings(settings), "conditions": condition}
     design |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
-    design |= {"stream": stream, "samples": shared.parse_samples(samples)}
+    design |= {"stream": stream, "samples": shared.parse_samples(samples), "rules": rules}
     if dry_run and (runs or scaled_runs or spread or focus is not None):
         raise InputError("--runs simulates nothing, so --dry-run has nothing to count. Remove one.")
     if not (out or runs or dry_run):
         raise InputError("Name a folder for the results with --out DIR, or a file of runs with --runs.")
     files: dict[str, Any] = {"out": out, "runs": runs, "scaled_runs": scaled_runs, "spread": spread, "focus": focus}
     calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
+    calls |= {"max_cost": max_cost, "batch": batch}
     with working() as progress:
         if dry_run:
-            return show_plan(plan_protocol(protocol_designs(**design), baseline, out, cache_dir))
+            return show_plan(plan_protocol(protocol_designs(**design), baseline, out, cache_dir, batch))
         found = fastsim.robustness(
             baseline=baseline, jobs=jobs, retry_failed=retry_failed, progress=progress, **design, **files, **calls
         )
@@ -127,16 +160,32 @@ def robustness(
 def compare(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Result folders. The first is the reference.")],
     baseline: shared.Baseline = "none",
-    out: shared.Tables = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Save the tables there as CSV, and the figure in a page.")
+    ] = None,
+    export: exports.Export = None,
+    formats: exports.Formats = None,
+    width: exports.Width = None,
+    rules: shared.Rules = None,
 ) -> None:
     """Compare result folders, paired by seed: findings, and evaluators of the same exchanges."""
+    from fastsim.analysis.arguments import opened
     from fastsim.cli.print_analyses import saved, show_comparison
     from fastsim.cli.terminal import working
+    from fastsim.design.rule import read_rules
+    from fastsim.results.result import design_of
 
+    exporter = exports.Exporter(export, formats, width)
     with working():
-        found = fastsim.compare(*folders, baseline=baseline)
-    with saved(vars(found), out):
+        given = read_rules(rules)
+        used = [{rule.name for rule in design_of(opened(folder)).rules} if given else () for folder in folders]
+        results = (_opened(f, [r for r in given if r.name in names]) for f, names in zip(folders, used, strict=True))
+        found = fastsim.compare(*results, baseline=baseline)
+        if made := fastsim.report(found) if out or export else None:
+            exporter.save(made)
+    with saved(vars(found), out, page=made.html if made else None):
         show_comparison(found, baseline)
+    exporter.say_where()
 
 
 def sensitivity(
@@ -147,56 +196,81 @@ def sensitivity(
     arm: shared.Arm = "default",
     baseline: shared.Baseline = "none",
     out: shared.Tables = None,
+    rules: shared.Rules = None,
 ) -> None:
     """Show which parameters matter, and where each finding changes its sign."""
     from fastsim.cli.print_analyses import saved, show_sensitivity
     from fastsim.cli.terminal import working
 
     with working():
-        found = fastsim.sensitivity(folder, parameter=parameter, low=low, high=high, arm=arm, baseline=baseline)
+        found = fastsim.sensitivity(
+            _opened(folder, rules), parameter=parameter, low=low, high=high, arm=arm, baseline=baseline
+        )
     with saved(vars(found), out):
         show_sensitivity(found, baseline)
 
 
-def wording(folder: shared.Folder, baseline: shared.Baseline = "none", out: shared.Tables = None) -> None:
+def wording(
+    folder: shared.Folder, baseline: shared.Baseline = "none", out: shared.Tables = None, rules: shared.Rules = None
+) -> None:
     """Show how much of each finding is the wording of prompts and messages."""
     from fastsim.cli.print_analyses import saved, show_wording
     from fastsim.cli.terminal import working
 
     with working():
-        result = fastsim.load(folder)
+        result = fastsim.load(folder, rules=rules)
         found = fastsim.wording(result, baseline=baseline)
     with saved({"wording": found, "sources": result.sources}, out):
         show_wording(found, baseline)
 
 
+def split(
+    folder: shared.Folder,
+    by: Annotated[str, Option(metavar="NAME", help="A trait, a column of the roster, or tag, for a bank of messages.")],
+    baseline: shared.Baseline = "none",
+    out: shared.Tables = None,
+    rules: shared.Rules = None,
+) -> None:
+    """Show each style's effect on groups of students: who is harmed most?"""
+    from fastsim.cli.print_analyses import saved, show_split
+    from fastsim.cli.print_results import show_sources
+    from fastsim.cli.terminal import working
+
+    with working():
+        result = fastsim.load(folder, rules=rules)
+        found = fastsim.split(result, by=by, baseline=baseline)
+    with saved({"split": found, "sources": result.sources}, out):
+        show_split(found, by, baseline)
+        show_sources(result.sources)
+
+
 def report(
     folder: shared.Folder,
     out: Annotated[Path | None, Option(metavar="FILE", help="Where to write. Default: DIR/report.html.")] = None,
-    export: Annotated[
-        Path | None, Option(metavar="DIR", help="Also save each figure as SVG, PDF and PNG, and each table as CSV.")
-    ] = None,
+    export: exports.Export = None,
+    formats: exports.Formats = None,
+    width: exports.Width = None,
     baseline: shared.Baseline = "none",
     arm: Annotated[str | None, Option(metavar="NAME", help="The arm to show in detail. Default: the first.")] = None,
     point: Annotated[
         int | None,
         Option(metavar="N", help="The grid point to show in detail. Default: the nearest to the model's values."),
     ] = None,
+    rules: shared.Rules = None,
 ) -> None:
     """Write a folder's findings, figures and tables as one offline HTML file."""
     from fastsim.cli.print_results import show_sources
     from fastsim.cli.terminal import notice, say, working
 
-    out = out or folder / "report.html"
+    out, exporter = out or folder / "report.html", exports.Exporter(export, formats, width)
     with working():
-        made = fastsim.report(folder, out=out, baseline=baseline, arm=arm, point=point)
-        exported = [] if export is None else made.export(export)  # before printing, which a closed pipe ends
+        made = fastsim.report(_opened(folder, rules), out=out, baseline=baseline, arm=arm, point=point)
+        exporter.save(made)  # before printing, which a closed pipe ends
     for finding in made.findings:
         say(finding)
     show_sources(made.sources, made.warnings)
     notice(f"The report is in {out}.")
-    if export is not None:
-        notice(f"{len(exported)} figure and table files are in {export}.")
+    exporter.say_where()
 
 
 @calibrate.command()
@@ -227,12 +301,13 @@ def fit(
     arm: shared.Arm = "default",
     baseline: shared.Baseline = "none",
     out: shared.Tables = None,
+    rules: shared.Rules = None,
 ) -> None:
     """Report agreement with the ratings, fit a scale for each variable, and simulate with it."""
     from fastsim.cli.print_analyses import saved, show_calibration
     from fastsim.cli.terminal import working
 
     with working():
-        found = fastsim.calibrate(folder, ratings=ratings, arm=arm, baseline=baseline)
+        found = fastsim.calibrate(_opened(folder, rules), ratings=ratings, arm=arm, baseline=baseline)
     with saved(vars(found), out, calibrated=True):
         show_calibration(found, baseline)

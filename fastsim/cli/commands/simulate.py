@@ -28,11 +28,21 @@ def run(
     ] = None,
     stream: Stream = "counter",
     settings: shared.Settings = None,
-    roster: Annotated[Path | None, Option(metavar="FILE", help="A CSV file of the students' first values.")] = None,
-    ties: Annotated[Path | None, Option(metavar="FILE", help="With --roster, a CSV file of their closeness.")] = None,
+    rules: shared.Rules = None,
+    roster: Annotated[Path | None, Option(metavar="FILE", help="A table of the students' own values.")] = None,
+    ties: Annotated[
+        Path | None, Option(metavar="FILE", help="A network: an edge list, a matrix, Pajek or GraphML.")
+    ] = None,
+    ties_missing: Annotated[str | None, Option(metavar="CODE|none", help="Weights that mean a missing value.")] = None,
+    ties_direction: Annotated[
+        str | None, Option(metavar="directed|mutual", help="Whether a tie goes both ways.")
+    ] = None,
+    ties_unlisted: Annotated[str | None, Option(metavar="zero|drawn", help="What an unlisted pair gets.")] = None,
+    ties_weight: Annotated[str | None, Option(metavar="COLUMN|none", help="Which column has the weights.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also keep the results in this folder.")] = None,
     record: Annotated[
-        list[str] | None, Option(metavar="TABLE", help="With --out, also keep days, students, events or consultations.")
+        list[str] | None,
+        Option(metavar="TABLE", help="With --out, also keep days, students, ties, events or consultations."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help='Print only {"runs": [ROW, ...]}.')] = False,
     backend: shared.Backend = None,
@@ -40,12 +50,17 @@ def run(
     evaluator: shared.Evaluator = None,
     samples: shared.Samples = "fresh",
     prompts: shared.Prompts = None,
+    messages: shared.Messages = None,
+    turns: shared.Turns = None,
+    student: shared.Student = None,
+    memory: shared.Memory = None,
     labels: Annotated[
         str | None, Option(metavar="typed|neutral", help="What the evaluator is told of a message's type.")
     ] = None,
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
 ) -> None:
@@ -64,8 +79,11 @@ def run(
         raise InputError("--record summary is for sweeps. One classroom always keeps its rows.")
     classroom: dict[str, Any] = {"seed": seed, "realization": realization, "conditions": condition, "stream": stream}
     classroom |= {"days": days, "students": students, "parameters": shared.parse_settings(settings)}
-    classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels}
+    classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels, "rules": rules}
+    classroom |= {"ties_missing": ties_missing, "ties_direction": ties_direction}
+    classroom |= {"ties_unlisted": ties_unlisted, "ties_weight": ties_weight}
     classroom |= _models(backend, counselor, evaluator, samples, prompts)
+    classroom |= {"messages": messages, "turns": turns, "student": student, "memory": memory}
     with working() as progress:
         if dry_run:
             return show_plan(plan_design(classroom_design(**classroom), out, cache_dir), disk=out is not None)
@@ -75,6 +93,7 @@ def run(
             concurrency=concurrency,
             cache_dir=cache_dir,
             max_calls=max_calls,
+            max_cost=max_cost,
             retry_failed=retry_failed,
             progress=progress,
         )
@@ -107,6 +126,7 @@ def sweep(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The result folder: it is made, resumed or extended.")
     ] = None,
+    rules: shared.Rules = None,
     jobs: shared.Jobs = None,
     chunk_size: Annotated[
         int | None, Option(metavar="RUNS", help="Runs in each Parquet part, in whole blocks.")
@@ -122,9 +142,15 @@ def sweep(
     evaluator: shared.Evaluator = None,
     samples: shared.Samples = None,
     prompts: shared.Prompts = None,
+    messages: shared.Messages = None,
+    turns: shared.Turns = None,
+    student: shared.Student = None,
+    memory: shared.Memory = None,
     concurrency: shared.Concurrency = None,
     cache_dir: shared.CacheDir = None,
     max_calls: shared.MaxCalls = None,
+    max_cost: shared.MaxCost = None,
+    batch: shared.Batch = False,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
 ) -> None:
@@ -135,11 +161,14 @@ def sweep(
 
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")
-    models = _models(backend, counselor, evaluator, samples, prompts)
+    models: dict[str, Any] = _models(backend, counselor, evaluator, samples, prompts) | {"rules": rules}
+    models |= {"messages": messages, "turns": turns, "student": student, "memory": memory}
     with working() as progress:
         if dry_run:
             fetch_all = fetch_only or bool(dask)
-            return show_plan(fastsim.plan(file, out=out, fetch_only=fetch_all, cache_dir=cache_dir, **models))
+            return show_plan(
+                fastsim.plan(file, out=out, fetch_only=fetch_all, batch=batch, cache_dir=cache_dir, **models)
+            )
         result = fastsim.sweep(
             file,
             out=out,
@@ -153,6 +182,8 @@ def sweep(
             concurrency=concurrency,
             cache_dir=cache_dir,
             max_calls=max_calls,
+            max_cost=max_cost,
+            batch=batch,
             progress=progress,
             **models,
         )

@@ -4,23 +4,15 @@ import polars as pl
 
 from fastsim.analysis.notes import FRIENDLESS, SPILLOVER
 from fastsim.answers.sources import CAVEAT, ModelSource
-from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import described
 from fastsim.model.parameters import DECLARED
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Bullets, Facts, HtmlTable
-from fastsim.reports.formatting import setting
-from fastsim.results.manifest import Manifest
-
-
-def _spans(spans: IntegerRanges) -> str:
-    words = [str(first) if count == 1 else f"{first}–{first + count - 1}" for first, count in spans.root[:12]]
-    return ", ".join(words) + ", …" * (len(spans.root) > 12)
+from fastsim.reports.formatting import setting, spans
 
 
 def provenance(data: ReportData) -> Blocks:
-    design, result = data.design, data.result
-    manifest = Manifest.of(design) if result.folder is None else Manifest.read(result.folder)
+    design, result, manifest = data.design, data.result, data.manifest
     defaults = {name: setting(field.default) for name, field in DECLARED.items()}
     values = {name: setting(value) for name, value in data.parameters.items()}
     changed = [f"{name} = {value}" for name, value in values.items() if value != defaults.get(name)]
@@ -28,13 +20,17 @@ def provenance(data: ReportData) -> Blocks:
         ("Model", "Tamai and Dan, “How a Chatbot's Response Style Shapes a Classroom”, arXiv:2609.05018"),
         *(("Consultations", source) for source in result.sources),
         ("Parameters", f"The study's, except {', '.join(changed)}" if changed else "The study's"),
-        ("Seeds", _spans(design.seeds)),
-        ("Realizations", f"{len(design.realizations):,}, numbered {_spans(design.realizations)}"),
+        ("Seeds", spans(design.seeds)),
+        ("Realizations", f"{len(design.realizations):,}, numbered {spans(design.realizations)}"),
         ("Rules", f"Version {design.rules_version}, on the {design.stream} random stream"),
         ("Recorded tables", ", ".join(design.record)),
     ]
-    facts += [(f"Mix {name}", described(mix)) for name, mix in design.mixes.items()]
-    if roster := design.roster:
+    facts += [(f"Mix {name}", described(design.mix_at(name, data.parameters))) for name in design.mixes]
+    facts += [(f"Rule {r.name}", f"After {r.after}, with the hash {r.sha256[:12]}:\n{r.source}") for r in design.rules]
+    facts += [(f"Trait {name}", setting(t.model_dump(exclude_defaults=True))) for name, t in design.traits.items()]
+    if own := design.extension.own_parameters:
+        facts.append(("Differing between students", ", ".join(own)))
+    if roster := design.roster_of(data.arm):
         facts.append(("Classroom", f"From a roster of {len(roster.students):,}, with {len(roster.ties):,} ties"))
     if isinstance(answer_source := design.arms[data.arm].source, ModelSource):
         stored = result.exchanges.filter(arm=data.arm)
@@ -47,6 +43,9 @@ def provenance(data: ReportData) -> Blocks:
             ("Answers per message", counts),
             ("Prompts' hash", f"{manifest.prompt_hashes[data.arm]} ({answer_source.labels} labels)"),
         ]
+        if bank := answer_source.bank:
+            sizes = ", ".join(f"{kind} {n:,}" for kind, n in bank.counts().items())
+            facts.append(("Bank of messages", f"{sizes}, with the hash {bank.digest()}"))
     facts.append(("Simulated with", ", ".join(f"{name} {number}" for name, number in manifest.versions.items())))
     table = pl.DataFrame(
         {"parameter": list(values), "value": list(values.values()), "default": [defaults.get(name) for name in values]}
@@ -55,6 +54,19 @@ def provenance(data: ReportData) -> Blocks:
     caption = "Every parameter, but for those that are 0 here and by default"
     yield Facts(facts)
     yield HtmlTable("parameters", table, caption, shown, folded=True)
+
+
+def _messages(data: ReportData) -> tuple[str, str]:
+    source = data.design.arms[data.arm].source
+    models = source if isinstance(source, ModelSource) else None
+    sent = "Students send one of three kinds of message"
+    if models and models.bank:
+        sent = "The findings are about messages like the bank's, which students draw whatever their own circumstances"
+    played = " A language model plays the student, and may react as no teenager would." * bool(
+        models and models.student
+    )
+    memory = "knows only how often a student has come" if models and models.memory else "remembers no earlier visit"
+    return "The messages", f"{sent}, and the counselor {memory}.{played}"
 
 
 def limits(data: ReportData) -> Blocks:
@@ -67,10 +79,10 @@ def limits(data: ReportData) -> Blocks:
         ),
         (
             "The evaluator",
-            "A counselor acts on a student only through five numbers, scored from one message and one reply. "
+            "A counselor acts on a student only through five numbers, scored from one consultation. "
             "Another evaluator, scale or wording can change a difference's size, and its sign.",
         ),
-        ("Few messages", "Students send one of three kinds of message, and the counselor remembers none of them."),
+        _messages(data),
         ("Spillover", SPILLOVER),
         ("Friendship", FRIENDLESS),
     ]
