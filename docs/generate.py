@@ -71,10 +71,11 @@ def members_of(kind: type) -> dict[str, Any]:
 
 
 def public_classes() -> list[type]:
-    """Those in `__all__`, and those that its functions return."""
+    """Those in `__all__`, those that its functions return, and those of their public fields."""
     things = [getattr(fastsim, name) for name in fastsim.__all__]
     kinds = [inspect.signature(thing).return_annotation if inspect.isfunction(thing) else thing for thing in things]
-    kinds += [field for kind in kinds if inspect.isclass(kind) for field in inspect.get_annotations(kind).values()]
+    fields = [field for kind in kinds if inspect.isclass(kind) for field in inspect.get_annotations(kind).items()]
+    kinds += [kind for name, kind in fields if not name.startswith("_")]
     own = {kind for kind in kinds if inspect.isclass(kind) and kind.__module__.startswith("fastsim.")}
     return sorted(own, key=lambda kind: kind.__name__)
 

@@ -53,7 +53,8 @@ class Search:
     outcomes: pl.DataFrame
     """Its `mean` of each outcome with a 95% interval, and what it had scored `in_search`."""
     differences: pl.DataFrame
-    """Its `difference` from each `rival` in each outcome, with a 95% interval."""
+    """Its `difference` from each `rival` in each outcome, with a 95% interval. A rival whose every run is the
+    same as its own is left out."""
     limits: pl.DataFrame
     """For each limit, the `excess` over it with a 95% interval, and whether it is "kept", "unclear" or "broken"."""
     front: pl.DataFrame

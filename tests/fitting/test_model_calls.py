@@ -50,7 +50,8 @@ def test_a_winner_that_owes_its_lead_to_lucky_answers_is_no_gain():
     found = fastsim.search(design, maximize="self_reliance", classrooms=20, **models)
     mean, in_search = found.outcomes.select("mean", "in_search").row(0)
     assert found.policy == "affirming" and in_search - mean > 0.08
-    assert found.differences.filter(rival="solution", outcome="self_reliance")["difference"].item() == 0
+    assert found.front.filter(policy="solution", kind="rival")["self_reliance"].item() == pytest.approx(mean, abs=1e-12)
+    assert set(found.differences["rival"]) == {"none"}
     assert not found.improves and "jackknife" in found.outcomes["method"][0]
 
 
