@@ -1,6 +1,6 @@
 """How long `fastsim robustness` and the report of a million runs take.
 
-Each command runs as a user runs it, in a new process, after a small one has compiled the kernel.
+Each command runs as a user runs it, in a new process, after one just large enough to use the kernel has compiled it.
 """
 
 import os
@@ -34,7 +34,7 @@ def measured(folder: Path, *arguments: str) -> list[str]:
 def table() -> str:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        measured(folder, "robustness", "--out", "warm", "--classrooms", "2", "--setting", "basic")
+        measured(folder, "robustness", "--out", "warm", "--classrooms", "2000", "--setting", "basic")
         measured(folder, "report", "warm")
         rows = [["`fastsim robustness`", *measured(folder, "robustness", "--out", "protocol")]]
         (folder / "design.toml").write_text(f"seeds = {{ count = {CLASSROOMS} }}", encoding="utf-8")
