@@ -1,5 +1,6 @@
 """The command line: parse, call, show. Commands import what they need when they run, so `--help` stays quick."""
 
+import atexit
 import gc
 import os
 import sys
@@ -65,6 +66,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")  # a legacy code page must not crash a finished sweep
     # Nothing here does linear algebra in bulk, and OpenBLAS would start a spinning thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # Python's last collections would walk all of Numba's objects, for up to a second
     try:
         try:
             app(prog_name="fastsim")
