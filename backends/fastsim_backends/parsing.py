@@ -56,9 +56,7 @@ def _object_in(text: str) -> dict[str, Any]:
 
 
 def _strict(text: str) -> dict[str, Any]:
-    value: dict[str, Any] = json.loads(
-        text, parse_constant=_finite, parse_float=_finite, parse_int=_whole, strict=False
-    )
+    value: dict[str, Any] = _DECODER.decode(text)
     return value
 
 
@@ -71,3 +69,6 @@ def _finite(number: str) -> float:
 def _whole(number: str) -> int:
     _finite(number)
     return int(number)
+
+
+_DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite, parse_int=_whole, strict=False)

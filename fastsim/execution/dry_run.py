@@ -37,7 +37,7 @@ _ROW_BYTES = {"ties": 5, "runs": 135, "days": 70, "students": 6.5, "events": 6.5
 """Measured on the default classroom."""
 
 
-def _pilot(design: Design) -> dict[str, Array]:
+def _pilot(design: Design, most_student_days: int) -> dict[str, Array]:
     """By style, how often each message comes up for one student on one day, summed over the conditions.
 
     The reference runs a few small classrooms, with the surrogate standing in for the models. They are too few to tell
@@ -57,7 +57,7 @@ def _pilot(design: Design) -> dict[str, Array]:
         return Counselor(lambda _: ROWS, ask)
 
     conditions = [at for at, name in enumerate(design.conditions) if name != BASELINE]
-    budget = _PILOT_STUDENT_DAYS // len(conditions)
+    budget = most_student_days // len(conditions)
     days = min(design.largest("days"), _PILOT_DAYS, max(10, budget // 10))
     students = min(design.largest("students"), 20, max(3, budget // days))
     roster = Roster(design.given.state[:students], NO_ROSTER.closeness)
@@ -135,7 +135,9 @@ def _estimate_calls(
     """The calls for the exchanges that `answer_index` lacks, less those whose answers are `known`."""
     from fastsim.execution.fetcher import is_large
 
-    rates = _pilot(design)
+    # A large design asks for nearly every sample, so a shorter pilot will do.
+    saturates = is_large(design) and all(source.samples != "fresh" for source in design.model_sources)
+    rates = _pilot(design, _PILOT_STUDENT_DAYS // (3 if saturates else 1))
     table, calls = answer_index.table(), []
     for index, style in answer_index.requests.items():
         if style.source.counselor is None:
