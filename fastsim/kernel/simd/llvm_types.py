@@ -3,6 +3,7 @@
 These wrap LLVM's own vector types, which LLVM lowers for any CPU. `operations.py` has the operations that rules use.
 """
 
+import functools
 import operator
 import os
 from collections.abc import Callable
@@ -98,15 +99,18 @@ def to_flags(builder: Any, lanes: Any) -> Any:
     return lanes if BIT_MASKS else builder.icmp_signed("<", lanes, ir.Constant(WORDS, None))
 
 
+@functools.cache
+def _every_mask() -> Any:
+    rows = [ir.Constant(WORDS, [-(bits >> lane & 1) for lane in range(WIDTH)]) for bits in range(2**WIDTH)]
+    return ir.Constant(ir.ArrayType(WORDS, len(rows)), rows)
+
+
 def from_bits(builder: Any, byte: Any) -> Any:
     if BIT_MASKS:
         return builder.bitcast(byte, FLAGS)
     # From a table: two loads, where spreading the bits takes five instructions and two registers.
     if (table := builder.module.globals.get("masks")) is None:
-        rows = [ir.Constant(WORDS, [-(bits >> lane & 1) for lane in range(WIDTH)]) for bits in range(2**WIDTH)]
-        table = cgutils.global_constant(
-            builder.module, "masks", ir.Constant(ir.ArrayType(WORDS, len(rows)), rows), "linkonce_odr"
-        )
+        table = cgutils.global_constant(builder.module, "masks", _every_mask(), "linkonce_odr")
         table.align = 64
     return builder.load(builder.gep(table, [I64(0), builder.zext(byte, I64)], inbounds=True), align=64)
 
