@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,7 @@ from fastsim.execution import batch
 
 # Tests' jobs are small, and would go to the reference. It is the kernel that they are to check.
 batch.LOADING_COST = batch.COMPILING_COST = 0
+gc.set_threshold(100_000)  # as the command line does
 
 
 @pytest.fixture(autouse=True)

@@ -26,6 +26,7 @@ def clone(tmp_path):
 def test_the_first_command_of_the_readme_runs_the_main_job(clone):
     line = re.search(r"^python3 -m venv .*fastsim sweep .*", (clone / "README.md").read_text("utf-8"), re.MULTILINE)[0]
     variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    variables["PIP_COMPILE"] = "false"  # byte-compiling every dependency would double the test's time
     done = subprocess.run(line, shell=True, cwd=clone, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert pl.read_parquet(clone / "results/runs").height == 70_000

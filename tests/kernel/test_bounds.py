@@ -31,5 +31,7 @@ def test_the_check_catches_a_row_and_a_column_past_the_end():
 
 
 def test_no_index_is_out_of_bounds_in_the_comparisons_with_the_reference():
-    done = with_bounds_checked("-m", "pytest", "-q", "tests/kernel/test_cpu.py", "-k", "they_agree or reference_agree")
+    # Each form is a compile. "paper logged" has all the code of "paper" and "logged" that the others lack.
+    chosen = "(they_agree or reference_agree) and (paper and logged or not (paper or logged))"
+    done = with_bounds_checked("-m", "pytest", "-q", "tests/kernel/test_cpu.py", "-k", chosen)
     assert done.returncode == 0, done.stdout
