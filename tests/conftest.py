@@ -1,4 +1,5 @@
 import gc
+import math
 import os
 
 import pytest
@@ -7,7 +8,15 @@ from fastsim.execution import batch
 
 # Tests' jobs are small, and would go to the reference. It is the kernel that they are to check.
 batch.LOADING_COST = batch.COMPILING_COST = 0
-gc.set_threshold(100_000)  # as the command line does
+# As the command line does, here and in the processes that tests start.
+gc.set_threshold(100_000)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def no_compile(monkeypatch):
+    """For a test of something other than the kernel, whose traits would need a form of their own."""
+    monkeypatch.setattr(batch, "COMPILING_COST", math.inf)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Every command and Python block in the README and docs/ runs, each page in a folder of its own.
 
-A block of another language that starts with a file's name is saved under that name. Models are the fake server's.
+A block of another language that starts with a file's name is saved under that name. Models are the fake server's,
+and the examples' thousands of classrooms are 200.
 The `pycon` blocks come from docstrings, and tests/test_docstrings.py runs those.
 """
 
@@ -22,7 +23,7 @@ from tests.fakes.commands import ROOT, command
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUN_ELSEWHERE = {
     r"python3 -m venv .* install \. ": "tests/test_install.py",
-    r"python3 -m venv .* pytest -n 2$": ".ci/run",
+    r"python3 -m venv .* pytest -n 3$": ".ci/run",
     r"pip install ": "tests/test_install.py",
     r"fastsim (app|practice)( --[a-z]+( \S+)?)*$": "tests/app/test_launch_options.py",
     r"micromamba |uv run examples/local_model|\./llama/|FASTSIM_TEST_LLAMA": "tests/fakes/local_model.py",
@@ -56,7 +57,8 @@ def run_line(line):
 @pytest.mark.skipif(sys.platform == "win32", reason="the commands are written for a POSIX shell")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for file in shutil.copytree(ROOT / "examples", tmp_path / "examples").rglob("*.toml"):
+        file.write_text(re.sub(r"count = \d{4,}", "count = 200", file.read_text("utf-8")), "utf-8")
     shutil.copytree(ROOT / "fastsim/study/data", tmp_path / "fastsim/study/data")
     (tmp_path / "sbatch").write_text(SBATCH)
     (tmp_path / "sbatch").chmod(0o755)
