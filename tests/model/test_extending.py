@@ -51,7 +51,6 @@ def test_the_recipes_reach_the_tables_the_report_and_the_page_and_change_nothing
     apply_recipes(tmp_path)
     released = ["-m", "pytest", "-q", "tests/released/test_results.py", "tests/released/test_answers.py"]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
-    variables["NUMBA_OPT"] = "0"  # a shorter compile
     for arguments in (["-c", CHECK.format(copy=str(tmp_path))], released):
         done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr

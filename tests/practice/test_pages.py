@@ -190,6 +190,19 @@ def test_the_browsers_back_goes_to_the_screen_before(browser, plain_server):
         expect(page.locator(".title")).to_contain_text("Turn 2 of 5")
 
 
+def test_leaving_the_help_page_returns_to_the_game_whatever_the_history_holds(browser, plain_server):
+    with visit(browser, plain_server.url, PHONE) as page:
+        join(page)
+        page.wait_for_function("history.state.place === 'scene'")
+        page.evaluate(
+            "history.replaceState({place: 'pick'}, ''), history.pushState({place: 'help', from: 'scene'}, '')"
+        )
+        press(page, "Need help for real?")
+        press(page, "I'm OK, go back")
+        page.wait_for_function("history.state.place === 'scene'")
+        play(page, "comfort", 1)
+
+
 def test_paced_messages_come_one_by_one_and_a_reload_in_between_loses_none(browser, plain_server):
     with visit(browser, plain_server.url, PHONE) as page:
         join(page)

@@ -4,6 +4,7 @@ const trainer = (() => {
   const PASSING = ["help", "hand_in"]; // left by going back, so that Back never leads into them again
   const label = (button) => button.getAttribute("aria-label") ?? button.textContent;
   let pressed = null;
+  let returningTo = null; // the screen on show, while this script, and not the learner, is going back
 
   addEventListener("click", (event) => {
     const button = event.target.closest("button");
@@ -13,7 +14,21 @@ const trainer = (() => {
     const scrolled = document.querySelector(".sheet")?.scrollTop;
     pressed = { label: button.dataset.move ? null : label(button), scrolled, place: history.state?.place };
   }, true);
-  addEventListener("popstate", (event) => event.state?.place && emitEvent("went", event.state.place));
+  addEventListener("popstate", (event) => {
+    const shown = returningTo;
+    returningTo = null;
+    if (shown) record(shown);
+    else if (event.state?.place) emitEvent("went", event.state.place);
+  });
+
+  function record(place) {
+    const { place: here, from } = history.state;
+    if (returningTo) returningTo = place;
+    else if (PASSING.includes(here) && from === place) {
+      returningTo = place;
+      history.back();
+    } else if (here !== place) history.pushState({ place, from: here }, "");
+  }
 
   function refocus() {
     setTimeout(() => {
@@ -39,9 +54,7 @@ const trainer = (() => {
   function drawn(place, key) {
     if (key) stored((storage) => storage.setItem(KEY, key));
     if (!history.state?.place) history.replaceState({ place: "welcome" }, "");
-    const { place: here, from } = history.state;
-    if (place && PASSING.includes(here) && from === place) history.back();
-    else if (place && here !== place) history.pushState({ place, from: here }, "");
+    if (place) record(place);
     refocus();
   }
 
