@@ -1,5 +1,4 @@
 import gc
-import math
 import os
 
 import pytest
@@ -15,8 +14,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 @pytest.fixture
 def no_compile(monkeypatch):
-    """For a test of something other than the kernel, whose traits would need a form of their own."""
-    monkeypatch.setattr(batch, "COMPILING_COST", math.inf)
+    """For a test of something other than the kernel, whose rules, traits or class would need a form of their own."""
+    monkeypatch.setattr(batch, "_simulator", lambda *_: batch.run_in_python)
 
 
 @pytest.fixture(autouse=True)

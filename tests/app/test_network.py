@@ -56,7 +56,7 @@ def test_conditions_part_on_the_first_day_that_a_student_differs():
 
 
 @pytest.mark.parametrize("students", [1, 2, 200])
-def test_a_class_of_any_size_is_drawn(students):
+def test_a_class_of_any_size_is_drawn(students, no_compile):
     result = fastsim.run(conditions=["none"], students=students, days=2, record=DETAIL)
     assert network_svg(network_on(result, "none", 2), has_counselor=False).count("<circle") == students
 

@@ -19,7 +19,6 @@ from fastsim.app.network import network_on
 from fastsim.app.settings import GIVEN, Launch, Settings
 from fastsim.app.shown import look_closer, open_folder, paid_calls, simulate
 from fastsim.design.sweep_file import read_design
-from fastsim.execution import batch
 from fastsim.rules import family, teacher
 
 BANK = "message,message_type,weight,tags\n=tired,fatigue,2,a\nso tired,fatigue,1,b\nand then?,follow_up,,\n"
@@ -27,9 +26,7 @@ ROSTER = "student,stress,sex,threshold,shy\nAna,0.5,f,0.3,1\nBen,0.6,m,,-1\nCy,0
 
 
 @pytest.fixture
-def launch(tmp_path, monkeypatch):
-    for cost in ("LOADING_COST", "COMPILING_COST"):  # the reference runs these, so that no rule is compiled
-        monkeypatch.setattr(batch, cost, 1e18)
+def launch(tmp_path, monkeypatch, no_compile):
     monkeypatch.chdir(tmp_path)
     files = {"bank.csv": BANK, "a.csv": ROSTER, "b.csv": ROSTER + "Di,0.1,f,,2\n"}
     for name, text in (files | {"friends.txt": "Ada Bo 2\nBo Cy 1\nCy Di 9\nDi Ada 2\n"}).items():

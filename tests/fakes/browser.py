@@ -27,6 +27,7 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")  # the first is the quickest
 PATIENCE_SECONDS = 300  # a server's first run may compile the kernel
 FASTSIM = [sys.executable, "-m", "fastsim"]
 
@@ -36,7 +37,7 @@ def chromium():
     """Skips the test where there is no browser, except in CI, where that is a failure."""
     from playwright.sync_api import expect, sync_playwright
 
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on PATH")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)

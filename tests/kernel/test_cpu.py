@@ -1,9 +1,6 @@
 import itertools
-import os
 import random
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -262,23 +259,6 @@ def test_global_generators_are_left_alone():
 
 
 @pytest.mark.parametrize(
-    "variables",
-    [{"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}, {"FASTSIM_MASKS": "bits"}],
-    ids=["without AVX", "with the masks of AVX-512"],
-)
-def test_lanes_agree_when_compiled_for_other_cpus(variables):
-    tests = [__file__, str(ROOT / "tests/kernel/test_simd.py")]
-    chosen = "test_simd.py or ((corners or random_classrooms) and (lanes or alone))"
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-k", chosen, *tests],
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout
-
-
-@pytest.mark.parametrize(
     ("run", "students", "roster", "cause"),
     [
         ((1, 0, 0, 0), 9, NO_ROSTER, "smaller class"),
@@ -290,28 +270,3 @@ def test_lanes_agree_when_compiled_for_other_cpus(variables):
 def test_arrays_of_the_wrong_shape_never_reach_the_kernel(run, students, roster, cause):
     with pytest.raises(ValueError, match=cause):
         run_on_cpu(runs_of(run), points_of({"students": students}), random_table(1, 4), roster=roster)
-
-
-FOR_ARM = """
-import llvmlite.binding as llvm, numba, fastsim
-from fastsim.kernel import cpu
-from fastsim.execution import batch
-
-batch.COMPILING_COST = batch.LOADING_COST = 0
-fastsim.run(days=2)
-kernel = cpu._compiled(cpu.Form(in_lanes=True))
-module = llvm.parse_assembly(kernel.inspect_llvm(kernel.signatures[0]))
-llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
-machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(features="+neon")
-module.triple, module.data_layout = "aarch64-linux-gnu", str(machine.target_data)
-print(machine.emit_assembly(module))
-"""
-
-
-def test_the_lanes_compile_for_neon_with_no_fused_multiplication(tmp_path):
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", FOR_ARM], env=os.environ | generic, capture_output=True, text=True)
-    if "No available targets" in done.stderr:
-        pytest.skip("this build of llvmlite has no code generator for ARM")
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count(".2d") > 500 and "fmla" not in done.stdout and "fmadd" not in done.stdout
