@@ -12,6 +12,11 @@ gc.set_threshold(100_000)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests start first, so that no process is left with one when the others have ended."""
+    items.sort(key=lambda item: item.path.name not in ("test_bounds.py", "test_docs.py", "test_install.py"))
+
+
 @pytest.fixture
 def no_compile(monkeypatch):
     """For a test of something other than the kernel, whose rules, traits or class would need a form of their own."""

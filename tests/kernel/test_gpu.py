@@ -120,6 +120,7 @@ def test_it_compiles_for_hopper_into_few_registers_with_no_product_fused_into_a_
     assert int(re.search(r"(\d+) bytes spill stores", done.stderr)[1]) < 476  # the first release, under the same cap
 
 
+@pytest.mark.slow
 def test_users_rules_and_own_values_compile_for_hopper(monkeypatch):
     from fastsim.kernel import gpu
     from tests.kernel.test_hooks import inputs

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.fakes.commands import ROOT
 
 CHECK = """
@@ -44,6 +46,7 @@ def apply_recipes(root):
         (root / name).write_text(text, encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_recipes_reach_the_tables_the_report_and_the_page_and_change_nothing_while_off(tmp_path):
     for package in ("fastsim", "tests"):
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
