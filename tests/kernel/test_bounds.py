@@ -4,19 +4,21 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.fakes.commands import ROOT
 
 SHORT_ARRAYS = """
+import sys
 import pytest
 from fastsim.kernel import cpu
 from tests.kernel.classrooms import points_of, random_table, runs_of
 
 cpu.check_inputs = lambda *_: None  # or these arrays would never reach the kernel
 table, points = random_table(0, 20), points_of({"threshold": 0.0})
-for lanes in (1, 8):
-    for short in (table.deltas[:1], table.deltas.reshape(-1, 1)):
-        with pytest.raises(IndexError):
-            cpu.run_on_cpu(runs_of(*[(1, 0, 0, 0)] * lanes), points, table._replace(deltas=short))
+for short in (table.deltas[:1], table.deltas.reshape(-1, 1)):
+    with pytest.raises(IndexError):
+        cpu.run_on_cpu(runs_of(*[(1, 0, 0, 0)] * int(sys.argv[1])), points, table._replace(deltas=short))
 """
 
 
@@ -25,13 +27,17 @@ def with_bounds_checked(*arguments):
     return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=variables, capture_output=True, text=True)
 
 
-def test_the_check_catches_a_row_and_a_column_past_the_end():
-    done = with_bounds_checked("-c", SHORT_ARRAYS)
+@pytest.mark.parametrize(
+    ("lanes", "ways"),
+    [
+        (8, "lanes"),
+        # Each form is a compile. "paper logged" has all the code of "paper" and "logged" that the others lack.
+        pytest.param(1, "alone or (paper and logged)", marks=pytest.mark.slow),
+    ],
+)
+def test_a_wrong_index_is_caught_and_the_comparisons_with_the_reference_have_none(lanes, ways):
+    done = with_bounds_checked("-c", SHORT_ARRAYS, str(lanes))
     assert done.returncode == 0, done.stderr
-
-
-def test_no_index_is_out_of_bounds_in_the_comparisons_with_the_reference():
-    # Each form is a compile. "paper logged" has all the code of "paper" and "logged" that the others lack.
-    chosen = "(they_agree or reference_agree) and (paper and logged or not (paper or logged))"
+    chosen = f"(they_agree or reference_agree) and ({ways})"
     done = with_bounds_checked("-m", "pytest", "-q", "tests/kernel/test_cpu.py", "-k", chosen)
     assert done.returncode == 0, done.stdout
