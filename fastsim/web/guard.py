@@ -72,8 +72,21 @@ def guarded(app: ASGIApp, *, network: bool) -> ASGIApp:
                 sent.append("referrer-policy", "same-origin")
             await send(message)
 
+        browser_left = False
+
+        async def receive_until_left() -> Message:
+            nonlocal browser_left
+            message = await receive()
+            browser_left |= message["type"] == "http.disconnect"
+            return message
+
         # NiceGUI would build its script addresses from this header, and no proxy stands in front of this server.
         del MutableHeaders(scope=scope)["x-forwarded-prefix"]
-        await app(scope, receive, send_with_policy)
+        try:
+            await app(scope, receive_until_left, send_with_policy)
+        except RuntimeError as error:
+            # Starlette sends no file to a browser that has left, and its own middleware takes that for a fault.
+            if not (browser_left and str(error) == "No response returned."):
+                raise
 
     return guard

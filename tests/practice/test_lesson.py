@@ -197,6 +197,7 @@ def test_the_teachers_pages_work_by_keyboard_and_pass_the_checks(browser, traine
         expect(wall.get_by_text("1 here")).to_be_visible()
         check_screen(wall, "lobby")
         by_keyboard(wall, "Start the vote")
+        expect(learner.locator(".ballot")).to_be_visible()  # the learner's own game has a button of this name too
         by_keyboard(learner, "Say nothing")
         expect(learner.get_by_role("status")).to_contain_text("You voted E")
         check_screen(learner, "ballot")
