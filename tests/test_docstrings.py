@@ -17,9 +17,7 @@ PUBLIC = {name: package for package in PACKAGES for name in package.__all__}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_example_runs(name, tmp_path, monkeypatch, request):
-    if name == "split":
-        request.getfixturevalue("no_compile")
+def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fastsim_cache.write_records("answers.jsonl", [record(model={"spec": "mock"}, prompt="Hello", text="Hi!")])
     # The examples of fastsim import what they use.

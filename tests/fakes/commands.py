@@ -37,6 +37,12 @@ def in_new_process(*arguments, **options):
     return Ran(done.returncode, done.stdout, done.stderr)
 
 
+def run_python(*arguments, **variables):
+    """A new interpreter with these environment variables, for settings that Numba reads when it is imported."""
+    variables = os.environ | variables
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=variables, capture_output=True, text=True)
+
+
 def with_no_reader(*arguments):
     """The exit status when both streams go to a pipe whose reader has left, as `head` does."""
     reader, writer = os.pipe()

@@ -1,12 +1,8 @@
 """The kernel checks no index, except under NUMBA_BOUNDSCHECK=1, which Numba reads when it is imported."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 
-from tests.fakes.commands import ROOT
+from tests.fakes.commands import run_python
 
 SHORT_ARRAYS = """
 import sys
@@ -22,11 +18,6 @@ for short in (table.deltas[:1], table.deltas.reshape(-1, 1)):
 """
 
 
-def with_bounds_checked(*arguments):
-    variables = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
-    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=variables, capture_output=True, text=True)
-
-
 @pytest.mark.parametrize(
     ("lanes", "ways"),
     [
@@ -36,8 +27,8 @@ def with_bounds_checked(*arguments):
     ],
 )
 def test_a_wrong_index_is_caught_and_the_comparisons_with_the_reference_have_none(lanes, ways):
-    done = with_bounds_checked("-c", SHORT_ARRAYS, str(lanes))
+    done = run_python("-c", SHORT_ARRAYS, str(lanes), NUMBA_BOUNDSCHECK="1")
     assert done.returncode == 0, done.stderr
     chosen = f"(they_agree or reference_agree) and ({ways})"
-    done = with_bounds_checked("-m", "pytest", "-q", "tests/kernel/test_cpu.py", "-k", chosen)
+    done = run_python("-m", "pytest", "-q", "tests/kernel/test_cpu.py", "-k", chosen, NUMBA_BOUNDSCHECK="1")
     assert done.returncode == 0, done.stdout

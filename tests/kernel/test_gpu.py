@@ -4,7 +4,6 @@ import importlib.util
 import os
 import re
 import subprocess
-import sys
 from importlib.metadata import files
 from types import SimpleNamespace
 
@@ -15,7 +14,7 @@ import fastsim
 from fastsim.model.arrays import kernel_points, new_output
 from fastsim.model.extension import NO_EXTENSION
 from fastsim.model.schema import RUN_COLUMNS
-from tests.fakes.commands import command
+from tests.fakes.commands import command, run_python
 from tests.kernel.classrooms import OPTIONS, agree, points_of, random_roster, random_table, runs_of
 
 if importlib.util.find_spec("numba_cuda") is None and not os.environ.get("CI"):
@@ -89,12 +88,7 @@ def test_device_sums_leave_out_invalid_runs():
 
 @without_a_device
 def test_under_the_simulator():
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-k", "test_device", __file__],
-        env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"},
-        capture_output=True,
-        text=True,
-    )
+    done = run_python("-m", "pytest", "-q", "-k", "test_device", __file__, NUMBA_ENABLE_CUDASIM="1")
     assert re.search(r"\b8 passed", done.stdout), done.stdout
 
 

@@ -1,9 +1,6 @@
 """Users' rules and students' own values, in each form of the kernel against the reference."""
 
 import math
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -17,6 +14,7 @@ from fastsim.kernel import hooks
 from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model.parameters import DECLARED, of_one_student
 from fastsim.model.reference_runs import run_in_python
+from tests.fakes.commands import run_python
 
 WEIGHTS = (0.5, 0.3, 0.2)
 
@@ -98,8 +96,7 @@ def test_the_cuda_simulator_gives_the_references_rows():
     pytest.importorskip("numba_cuda")
     code = "from tests.kernel.test_hooks import *; from fastsim.kernel.gpu import run_on_gpu as run;"
     code += "assert agrees(run, ['ties'], seeds=[1], conditions=['inciting'])"
-    variables = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}
-    done = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, text=True)
+    done = run_python("-c", code, NUMBA_ENABLE_CUDASIM="1")
     assert done.returncode == 0, done.stderr
 
 

@@ -1,12 +1,8 @@
 """The lanes as other CPUs get them. Numba reads its target when it is imported, so each has a process of its own."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 
-from tests.fakes.commands import ROOT
+from tests.fakes.commands import run_python
 
 COMPARE = """
 import pytest
@@ -27,18 +23,15 @@ print(machine.emit_assembly(module))
 """
 
 
-def run(script, **variables):
-    command = [sys.executable, "-c", script]
-    return subprocess.run(command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True)
-
-
 def test_lanes_agree_with_the_masks_of_avx_512():
-    done = run(COMPARE, FASTSIM_MASKS="bits")
+    done = run_python("-c", COMPARE, FASTSIM_MASKS="bits")
     assert done.returncode == 0, done.stdout
 
 
 def test_lanes_agree_without_avx_and_compile_for_neon_with_no_fused_multiplication(tmp_path):
-    done = run(COMPARE + PRINT_FOR_ARM, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=str(tmp_path))
+    done = run_python(
+        "-c", COMPARE + PRINT_FOR_ARM, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=str(tmp_path)
+    )
     if "No available targets" in done.stderr:
         pytest.skip("the rows agree, but this build of llvmlite has no code generator for ARM")
     assert done.returncode == 0, done.stdout + done.stderr

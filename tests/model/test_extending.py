@@ -52,8 +52,6 @@ def test_the_recipes_reach_the_tables_the_report_and_the_page_and_change_nothing
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     apply_recipes(tmp_path)
-    with (tmp_path / "tests/conftest.py").open("a") as file:
-        file.write("batch.COMPILING_COST = float('inf')")  # the two forms that CHECK compiles, and no more
     released = ["-m", "pytest", "-q", "tests/released/test_results.py", "tests/released/test_answers.py"]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
     for arguments in (["-c", CHECK.format(copy=str(tmp_path))], released):
