@@ -43,7 +43,6 @@ _CAUSES = {
     "bank": "another bank of messages",
     "turns": "another number of turns",
     "student": "another student",
-    "rules_version": "another version of the rules",
 }
 """How a setting that differs is named, where its own name would not do."""
 
@@ -116,7 +115,7 @@ def _settings(design: Design) -> dict[str, Any]:
     """All that bears on a chatbot's differences, but the chatbot and the amount of evidence."""
     source = _source(design).model_dump(mode="json", exclude={"counselor", "samples", "kept"})
     pack = source.pop("prompts")
-    rest = design.model_dump(mode="json", exclude={"seeds", "conditions", "arms", "record"})
+    rest = design.model_dump(mode="json", exclude={"seeds", "conditions", "arms", "record", "rules_version"})
     task = [pack[part] for part in ("labels", "evaluator", "fields")]
     return {**source, "messages": pack["messages"], "task": task, **rest.pop("model"), **rest}
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastsim.design.ties import MAX_TIES, TIE_COLUMNS, Id, TieOptions, Ties, id_in, read_ties, within
-from fastsim.errors import InputError, location, quoted
+from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.files.rows import Row, column_key
 from fastsim.files.validation import StrictModel
@@ -32,6 +32,10 @@ class ClassList(StrictModel):
     """Each student's own value of some parameters and traits."""
     labels: dict[str, tuple[float | str | None, ...]] = {}
     """The other columns, which change no run. Outcomes can be split by them."""
+    files: dict[str, str] = {}
+    """The names of the "roster" and "ties" files, without their folders."""
+    reading: str = ""
+    """How the file of ties was understood."""
 
     def arrays(self) -> Roster:
         closeness = np.full((len(self.students),) * 2, np.nan) if self.ties else NO_ROSTER.closeness
@@ -43,7 +47,8 @@ class ClassList(StrictModel):
 
 
 def unlabelled(roster: ClassList | None) -> ClassList | None:
-    return roster and roster.model_copy(update={"labels": {}})
+    """With only what changes a run."""
+    return roster and roster.model_copy(update={"labels": {}, "files": {}, "reading": ""})
 
 
 def _label(rows: Sequence[Row], column: str) -> tuple[float | str | None, ...]:
@@ -96,13 +101,21 @@ def _rows_by_id(roster: Path, numbers: Sequence[str]) -> dict[Id, Row]:
 
 
 def read_class_list(
-    roster: Path | None, ties: Path | None, numbers: Sequence[str] = (), options: TieOptions | None = None
+    roster: Path | None,
+    ties: Path | None,
+    numbers: Sequence[str] = (),
+    options: TieOptions | None = None,
+    keep: Sequence[str] = (),
 ) -> ClassList:
-    """Of either file, or both. `numbers` are the parameters and traits that a roster's column may give."""
+    """Of either file, or both.
+
+    `numbers` are the parameters and traits that a roster's column may give. `keep` names the columns to store
+    even if they identify pupils.
+    """
     by_id = _rows_by_id(roster, numbers) if roster else {}
-    students, closeness = list(by_id), Ties()
+    students, closeness, reading = list(by_id), Ties(), ""
     if ties:
-        students, closeness = read_ties(ties, options or TieOptions(), (roster, students) if roster else None)
+        students, closeness, reading = read_ties(ties, options or TieOptions(), (roster, students) if roster else None)
     # In order of id, so that sorting the sheet changes no run.
     ids = {each: number for number, each in enumerate(sorted(students, key=lambda each: (isinstance(each, str), each)))}
     rows = [by_id.get(each) or Row(Path(), 0, {}, None) for each in ids]
@@ -115,7 +128,10 @@ def read_class_list(
     columns = VARIABLES if any(row.has(name) for row in rows for name in VARIABLES[len(SCORED) :]) else SCORED
     values = tuple(tuple(within(row, name) if row.has(name) else None for name in columns) for row in rows)
     pairs = sorted((ids[i], ids[j], value) for (i, j), value in closeness.items() if value is not None)
-    return ClassList(students=tuple(map(str, ids)), values=values, ties=tuple(pairs), **others)
+    files = {kind: printable(path.name) for kind, path in (("roster", roster), ("ties", ties)) if path}
+    return ClassList(
+        students=tuple(map(str, ids)), values=values, ties=tuple(pairs), files=files, reading=reading, **others
+    )
 
 
 def write_classroom(folder: Path, rules: Parameters, seed: int, stream: str) -> list[Path]:

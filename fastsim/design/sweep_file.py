@@ -44,6 +44,7 @@ class ClassFiles(TieOptions):
     """The keys that give a class from files, for the whole design or for an arm."""
 
     roster: Annotated[str | None, PathAsText] = None
+    roster_keep: list[str] | str = []
     ties: Annotated[str | None, PathAsText] = None
 
 
@@ -208,7 +209,10 @@ def _roster(files: ClassFiles, folder: Path | None, numbers: Sequence[str], sour
     roster, ties = (None if path is None else user_path(path, folder or Path()) for path in (files.roster, files.ties))
     if ties is None and (strays := [key for key in TieOptions.model_fields if getattr(files, key) is not None]):
         raise InputError(f'{location(source)}: "{strays[0]}" says how to read a file of ties. Name one beside it.')
-    return read_class_list(roster, ties, numbers, files) if roster or ties else None
+    keep = [files.roster_keep] if isinstance(files.roster_keep, str) else files.roster_keep
+    if roster is None and keep:
+        raise InputError(f'{location(source)}: "roster_keep" names columns of a roster. Name one beside it.')
+    return read_class_list(roster, ties, numbers, files, keep) if roster or ties else None
 
 
 def _named(values: Mapping[str, Any], declared: Declared, source: str) -> dict[str, Any]:

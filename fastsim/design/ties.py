@@ -63,8 +63,11 @@ def _has_our_columns(text: str) -> bool:
     return any(all(get_close_matches(name, words, 1, 0.8) for name in TIE_COLUMNS) for words in lines)
 
 
-def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]] | None) -> tuple[list[Id], Ties]:
-    """The class, which is the roster's if there is one, and its ties. The roster's ids are in the order of its file."""
+def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]] | None) -> tuple[list[Id], Ties, str]:
+    """The class, its ties, and how the file was understood.
+
+    The class is the roster's if there is one, whose ids are in the order of its file.
+    """
     text = table_text(path, limit=_SIZE_LIMIT)
     too_many = InputError(f"{location(path)}: there are more ties than the limit of {MAX_TIES:,}.")
     if len(re.findall(r"\w.*\n", text)) > MAX_TIES + 2 * MAX_STUDENTS and "<graphml" not in text:
@@ -107,7 +110,7 @@ def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]]
     told = f"read as {network.form}, with {len(students):,} students and {listed:,} ties. {' '.join(notes)}"
     level = logging.INFO if ours else logging.WARNING  # so that Python shows it too
     logging.getLogger("fastsim").log(level, "%s: %s", location(path), told, extra={"is_notice": True})
-    return students, ties
+    return students, ties, told
 
 
 def _pairs(

@@ -77,6 +77,7 @@ def run(
     students: int | None = None,
     parameters: Mapping[str, Any] | None = None,
     roster: PathArg = None,
+    roster_keep: Sequence[str] | None = None,
     ties: PathArg = None,
     ties_missing: float | Sequence[float] | Literal["none"] | None = None,
     ties_direction: Literal["directed", "mutual"] | None = None,
@@ -115,6 +116,7 @@ def run(
         students: The class size. Default: 20.
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
         roster: A CSV or .xlsx file of the students' first values and own parameters. See `export_roster`.
+        roster_keep: Columns of the roster to store with the results even if they identify pupils.
         ties: A network file of how close the students are: an edge list, a matrix, Pajek or GraphML.
         ties_missing: The weights in `ties` that stand for a missing value, or "none".
         ties_direction: "mutual" makes each tie go both ways. Default: as the file says, or else "directed".
@@ -158,6 +160,7 @@ def run(
         students=students,
         parameters=parameters,
         roster=roster,
+        roster_keep=roster_keep,
         ties=ties,
         ties_missing=ties_missing,
         ties_direction=ties_direction,

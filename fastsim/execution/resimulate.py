@@ -98,7 +98,7 @@ def marking_borrowed(table: AnswerTable) -> AnswerTable:
 
 def has_current_rules(design: Design) -> bool:
     """Whether this fastsim would give the rows that were stored for the design."""
-    return design.rules_version == RULES_VERSION
+    return design.rules_version <= RULES_VERSION
 
 
 def simulate_stored(result: Result, design: Design, answers: AnswerTable | None = None) -> "Resimulation":

@@ -10,8 +10,11 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-RULES_VERSION = 1
-"""Goes up when the same design and answers would give other rows, so that such rows are never mixed."""
+RULES_VERSION = 2
+"""Goes up when the same design and answers would give other rows. A result folder keeps the version that began it.
+
+Version 1 seats a class from files in order of id, and applies a score that is missing (as 0) or off the scale.
+"""
 
 Level = Annotated[float, Field(ge=0, le=1, strict=True)]
 Signed = Annotated[float, Field(ge=-1, le=1, strict=True)]

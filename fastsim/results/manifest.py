@@ -52,7 +52,11 @@ class Manifest(BaseModel):
         return cls(versions=versions(), sources=design.sources, prompt_hashes=hashes, design=design, run_boxes=boxes)
 
     def extended(self, design: Design, folder: Path) -> Self:
-        """This manifest with the runs that `design` adds. Any other design is refused."""
+        """This manifest with the runs that `design` adds. Any other design is refused.
+
+        The added runs follow the version of the rules that began the folder, so that all its rows are comparable.
+        """
+        design = design.changed(rules_version=min(design.rules_version, self.design.rules_version))
         differences = list(design.differences(self.design))
         added = [] if differences else added_run_boxes(self.design, design)
         repeats = (len(design.conditions), len(design.realizations))

@@ -153,7 +153,7 @@ class FolderStorage:
                 if is_new and others:
                     raise busy(path)
                 folder = cls(path, manifest, shard)
-                folder.design = manifest.design.changed(connections=design.connections)
+                folder.design = manifest.design.changed(rules=design.rules, connections=design.connections)
                 shutil.rmtree(folder._temporary, ignore_errors=True)
                 stack.callback(shutil.rmtree, folder._temporary, ignore_errors=True)
                 if is_new:

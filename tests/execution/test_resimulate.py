@@ -28,8 +28,8 @@ def test_a_larger_class_gets_a_table_of_its_own_and_refuses_the_smaller_one():
 
 def test_results_of_other_rules_are_never_run_again(monkeypatch):
     result = fastsim.sweep(DESIGN)
-    monkeypatch.setattr(resimulate, "RULES_VERSION", 2)
-    with pytest.raises(fastsim.InputError, match="version 1 of the rules, and this fastsim has version 2"):
+    monkeypatch.setattr(resimulate, "RULES_VERSION", 1)
+    with pytest.raises(fastsim.InputError, match="version 2 of the rules, and this fastsim has version 1"):
         fastsim.replay(result)
     assert set(fastsim.intervals(result)["method"]) == {
         "classrooms only: these runs were made by another version of the rules"

@@ -30,6 +30,9 @@ def run(
     settings: shared.Settings = None,
     rules: shared.Rules = None,
     roster: Annotated[Path | None, Option(metavar="FILE", help="A table of the students' own values.")] = None,
+    roster_keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Store this column even if it identifies pupils.")
+    ] = None,
     ties: Annotated[
         Path | None, Option(metavar="FILE", help="A network: an edge list, a matrix, Pajek or GraphML.")
     ] = None,
@@ -80,7 +83,7 @@ def run(
     classroom: dict[str, Any] = {"seed": seed, "realization": realization, "conditions": condition, "stream": stream}
     classroom |= {"days": days, "students": students, "parameters": shared.parse_settings(settings)}
     classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels, "rules": rules}
-    classroom |= {"ties_missing": ties_missing, "ties_direction": ties_direction}
+    classroom |= {"roster_keep": roster_keep, "ties_missing": ties_missing, "ties_direction": ties_direction}
     classroom |= {"ties_unlisted": ties_unlisted, "ties_weight": ties_weight}
     classroom |= _models(backend, counselor, evaluator, samples, prompts)
     classroom |= {"messages": messages, "turns": turns, "student": student, "memory": memory}
