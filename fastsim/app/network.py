@@ -35,9 +35,12 @@ def _first_closeness(result: Result) -> Array:
     """Drawn again by the reference, which is too slow to repeat at each move of the day slider."""
     design = design_of(result)
     parameters = Parameters(**nested({name: value for name, value in design.parameters.items() if name in DECLARED}))
-    classroom = Classroom(parameters, design.seeds.root[0][0], stream=design.stream, roster=design.given)
+    seed = design.seeds.root[0][0]
+    roster = design.classrooms(next(iter(design.arms)), np.array([seed]), parameters.students)
+    classroom = Classroom(parameters, seed, stream=design.stream, roster=roster, seated=roster.seated.ravel().tolist())
     classroom.enrol()
-    return np.array(classroom.closeness)
+    seats = np.argsort(classroom.numbers)
+    return np.array(classroom.closeness)[np.ix_(seats, seats)]
 
 
 def network_on(result: Result, condition: str, day: int) -> Network:

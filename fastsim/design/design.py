@@ -32,6 +32,7 @@ from fastsim.model.arrays import (
 from fastsim.model.extension import Extension, Rule
 from fastsim.model.parameters import declared_with
 from fastsim.model.schema import ACCESS_COLUMNS, MESSAGE_TYPES, RULES_VERSION, columns_off
+from fastsim.model.seating import seating
 
 DEFAULT_ARM = "default"
 MAX_MIX_VARIANTS = 200_000
@@ -133,12 +134,17 @@ class Design(BaseModel):
 
     def classrooms(self, arm: str, seeds: Array, students: int) -> Roster:
         """What is given of the students, for runs with these seeds."""
-        given = self._rosters[arm]
-        if not self.extension.traits + self.extension.own_parameters:
+        given, roster = self._rosters[arm], self.roster_of(arm)
+        if not (roster or self.extension.traits + self.extension.own_parameters):
             return given
         seeds, places = np.unique(seeds, return_inverse=True)
-        own = own_values(self.extension, self.traits, self.roster_of(arm), seeds, students)
-        return given._replace(own=own, classrooms=places)
+        given = given._replace(own=own_values(self.extension, self.traits, roster, seeds, students), classrooms=places)
+        return given._replace(seated=seating(seeds, students)) if roster and self.seats_at_random else given
+
+    @property
+    def seats_at_random(self) -> bool:
+        """Whether each seed seats a class from files in an order of its own. The `paper` stream has the study's."""
+        return self.rules_version > 1 and self.stream == "counter"
 
     @property
     def points(self) -> int:

@@ -17,6 +17,7 @@ from fastsim.files.validation import StrictModel
 from fastsim.model.arrays import NO_ROSTER, Roster
 from fastsim.model.parameters import MAX_STUDENTS, Parameters, bounds_of
 from fastsim.model.schema import SCORED, VARIABLES
+from fastsim.model.seating import seating
 
 ROSTER_FILE, TIES_FILE = "roster.csv", "ties.csv"
 MAX_LABELS = 100
@@ -134,7 +135,7 @@ def read_class_list(
     )
 
 
-def write_classroom(folder: Path, rules: Parameters, seed: int, stream: str) -> list[Path]:
+def write_classroom(folder: Path, rules: Parameters, seed: int, stream: str, *, seats_at_random: bool) -> list[Path]:
     """Write a seed's classroom on day 0, with every digit."""
     from fastsim.model.reference import Classroom
 
@@ -144,8 +145,11 @@ def write_classroom(folder: Path, rules: Parameters, seed: int, stream: str) -> 
         )
     classroom = Classroom(rules, seed, stream=stream)
     classroom.enrol()
-    ties = [(i, j, classroom.closeness[i][j]) for i in classroom.everyone for j in classroom.everyone if i != j]
-    sheets = {folder / ROSTER_FILE: (("student", *VARIABLES), [(i, *classroom.state[i]) for i in classroom.everyone])}
+    # Numbered so that this seed seats each student where they were drawn, and the files give the same run.
+    order = np.argsort(seating(np.array([seed]), rules.students)[0]) if seats_at_random else classroom.everyone
+    seats = list(enumerate(order))
+    ties = [(i, j, classroom.closeness[own][other]) for i, own in seats for j, other in seats if i != j]
+    sheets = {folder / ROSTER_FILE: (("student", *VARIABLES), [(i, *classroom.state[own]) for i, own in seats])}
     if ties:
         sheets[folder / TIES_FILE] = TIE_COLUMNS, ties  # type: ignore[assignment]
     try:

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from fastsim.design.rosters import ClassList
 from fastsim.files.validation import StrictModel
 from fastsim.model.arrays import Array
-from fastsim.model.draw_ids import GAMMA, MIXERS, named_draw
+from fastsim.model.draw_ids import named_draw, student_words
 from fastsim.model.extension import Extension
 from fastsim.model.schema import Level
 
@@ -51,20 +51,12 @@ class Trait(StrictModel):
         return np.asarray(np.round(values, _DECIMALS))
 
 
-def _branch(keys: Any, numbers: Any) -> Array:
-    """As the reference's, on arrays."""
-    z = keys + (np.array(numbers, np.uint64, ndmin=1) + np.uint64(1)) * np.uint64(GAMMA)
-    for bits, mixer in zip((30, 27), MIXERS, strict=True):
-        z = (z ^ z >> np.uint64(bits)) * np.uint64(mixer)
-    return np.asarray(z ^ z >> np.uint64(31))
-
-
 def trait_values(name: str, trait: Trait | None, roster: ClassList | None, seeds: Array, students: int) -> Array:
     """[seed, student]. Each trait has its own counter stream, so adding one moves no other draw."""
     values = np.full((len(seeds), students), np.nan)
     if trait and trait.distributions:
-        keys = _branch(_branch(np.uint64(0), seeds), named_draw(f"trait {name}") // 2 << 32)
-        values = trait.quantiles(((_branch(keys[:, None], np.arange(students)) >> np.uint64(32)) + 0.5) * 2.0**-32)
+        words = student_words(named_draw(f"trait {name}"), seeds, students)
+        values = trait.quantiles(((words >> np.uint64(32)) + 0.5) * 2.0**-32)
     given = np.array(roster.columns.get(name, np.nan) if roster else np.nan, float)
     return np.where(np.isnan(given), values, given)
 

@@ -224,7 +224,8 @@ def export_roster(
         record=(),
         stream=stream,
     )
-    return write_classroom(user_path(out), Parameters(**nested(design.parameters)), int(seed), design.stream)
+    rules = Parameters(**nested(design.parameters))
+    return write_classroom(user_path(out), rules, int(seed), design.stream, seats_at_random=design.seats_at_random)
 
 
 def sweep(

@@ -16,6 +16,7 @@ from fastsim.execution.distinct_runs import copied_out, distinct_runs
 from fastsim.model.arrays import RUN, AnswerTable, Array, Output, Roster
 from fastsim.model.extension import Extension
 from fastsim.model.reference_runs import run_in_python
+from fastsim.model.seating import renumber
 from fastsim.results import tables
 
 Device = Literal["cpu", "cuda"]
@@ -114,6 +115,8 @@ class Batch:
                     f"The rule {rule.name} set a value that is not a finite number, in the classroom of seed "
                     f"{distinct['seed'][faults.argmax()]}. Look for a division by 0, or a root or logarithm of less."
                 )
+        if len(roster.seated):
+            renumber(output, events, roster.seated[roster.classrooms])
         return (output, events) if places is None else copied_out(output, events, places)
 
     def misses(self) -> Array:

@@ -1,4 +1,4 @@
-"""Who is closest to whom. Of equal ties, the one to the lower id counts as closer.
+"""Who is closest to whom. Of equal ties, the one to the lower seat counts as closer.
 
 Scanning a row of closeness for every chat would be most of a run's cost. So each student has a set of *candidates*,
 which holds the three closest classmates of every lane in which the student attends, and may hold more. A tie that rises

@@ -81,6 +81,7 @@ def run_threads(
     given_closeness: Array,
     given_own: Array,
     classrooms: Array,
+    seated: Array,
     finals: Array,
     days: Array,
     students: Array,
@@ -130,7 +131,7 @@ def run_threads(
         Hooks(OWN_PARAMS, ENROL, RUN_RULES, STUDENTS_DIFFER),
     )
     table, output = AnswerTable(cells, answers, deltas, shares), Output(finals, days, students, ties, missed, misses)
-    key, roster = seed_key(runs[run]["seed"]), Roster(given_state, given_closeness, given_own, classrooms)
+    key, roster = seed_key(runs[run]["seed"]), Roster(given_state, given_closeness, given_own, classrooms, seated)
     simulate(classroom, points[runs[run]["point"]], key, Group(run, 1, key, runs, table, output, roster))
 
 

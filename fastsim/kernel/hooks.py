@@ -17,6 +17,7 @@ from fastsim.kernel.event_log import note_change, note_event
 from fastsim.kernel.rng import chance
 from fastsim.kernel.rule_compiler import CompiledRule, compiled_rule
 from fastsim.kernel.rule_in_lanes import in_all_lanes
+from fastsim.kernel.rules.initialization import student_at
 from fastsim.kernel.simd import operations
 from fastsim.kernel.simd.operations import Lanes, Value, filled, larger, only, smaller, where
 from fastsim.kernel.state import ClassroomState, clip
@@ -71,7 +72,9 @@ class _Source:
         self.columns = [*extension.traits, *extension.own_parameters, *extension.state]
         self.rules = [compiled_rule(rule, extension.traits) for rule in extension.rules]
         self.names: dict[str, Any] = vars(operations) | {"__name__": __name__, "inf": float("inf")}
-        self.names |= {f.__name__: f for f in (own_parameter, set_variable, three_closest, note_event, chance)}
+        self.names |= {
+            f.__name__: f for f in (own_parameter, set_variable, three_closest, note_event, chance, student_at)
+        }
         lines = ["def own_params(classroom, params, i):", f"    return {self._params()}", *self._enrol()]
         for k, rule in enumerate(extension.rules):
             lines += self._rule(k, rule, self.rules[k])
@@ -114,9 +117,10 @@ class _Source:
 
     def _enrol(self) -> list[str]:
         extension = self.extension
-        values = {name: f"given[i, {at}]" for at, name in enumerate(extension.traits)}
+        values = {name: f"given[student_at(group, i), {at}]" for at, name in enumerate(extension.traits)}
         for name in extension.own_parameters:
-            numbers = "given[i, {}], given[i, {}], {}, {}".format(*extension.given_columns(name), *bounds_of(name))
+            given = (f"given[student_at(group, i), {at}]" for at in extension.given_columns(name))
+            numbers = ", ".join([*given, *map(str, bounds_of(name))])
             values[name] = f"own_parameter({_shared(name)}, {numbers}, lanes)"
         values |= {name: repr(value) for name, value in extension.state.items()}
         return [
@@ -139,10 +143,14 @@ class _Source:
         ids = [
             f"int(in_lane({self._scratch(n)}, lane))" if "closest" in rule.reads else "int(i)" for n in range(CLOSEST)
         ]
-        closest = (f"Classmate_{k}({j}, in_lane(classroom.closeness[i, {j}], lane), {levels(j)})" for j in ids)
+        closest = (
+            f"Classmate_{k}(student_at(group, {j}), in_lane(classroom.closeness[i, {j}], lane), {levels(j)})"
+            for j in ids
+        )
         parameters = ", ".join(f"in_lane(own.{name}, lane)" for name in rule.defaults) or "0.0"
-        student = f"Student_{k}(day, i, ClassMean_{k}(day, {means}), ({', '.join(closest)}), {levels('i')})"
-        return f"{student}, Parameters_{k}({parameters}), group.key"
+        others = f"ClassMean_{k}(day, {means}), ({', '.join(closest)})"
+        student = f"Student_{k}(day, student_at(group, i), {others}, {levels('i')})"
+        return f"{student}, Parameters_{k}({parameters}), group.key, i"
 
     def _lane_by_lane(self, k: int, rule: Rule, compiled: CompiledRule, results: list[str]) -> list[str]:
         first = len(self.columns) + CLOSEST

@@ -87,7 +87,7 @@ class _Locals(ast.NodeTransformer):
         opening += ["_draws = 0", *(f"{name} = 0.0" for name in counts)]
         definition.body[:0] = [_parsed(text, definition) for text in opening]
         definition.body.append(_parsed(self.ending, definition.body[-1]))
-        definition.args.args.append(ast.copy_location(ast.arg("_key"), definition))
+        definition.args.args += [ast.copy_location(ast.arg(name), definition) for name in ("_key", "_seat")]
 
     def _of_student(self, node: Any) -> str | None:
         is_own = isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == self.student
@@ -100,7 +100,7 @@ class _Locals(ast.NodeTransformer):
 
     def visit_Call(self, node: Any) -> Any:
         if self._of_student(node.func) == "chance":
-            place = f"{named_draw(self.rule.name)}, {self.student}.day, {self.student}.number"
+            place = f"{named_draw(self.rule.name)}, {self.student}.day, _seat"
             # With no branch before it, Numba can lose the value of a `:=`.
             return _parsed(f"_draw(_key, {place}, (_draws := _draws + 1 if _draws else 1) - 1)", node).value
         if self._of_student(node.func) == "count":
@@ -160,6 +160,7 @@ def compiled_rule(rule: Rule, traits: tuple[str, ...]) -> CompiledRule:
             tuples["Student"](0, 0, *others, *zeros),
             tuples["Parameters"](*rule.parameters.values() or [0.0]),
             numba.uint64(0),
+            0,
         ),
     )
     names, writes = _functions(rule)

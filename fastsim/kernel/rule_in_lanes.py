@@ -36,7 +36,7 @@ class _Translation:
         self.read = {f"{p}.{name}": f"own.{rule.name}.{name}" for name in rule.parameters}
         self.read |= {f"{self.student}.class_mean.{name}": f"(total_{name} / present)" for name in levels}
         self.read[f"{self.student}.day"] = "filled(live, float(day))"
-        self.read[f"{self.student}.number"] = "filled(live, float(i))"
+        self.read[f"{self.student}.number"] = "filled(live, float(student_at(group, i)))"
         self.read[f"{self.student}.chance()"] = f"filled(live, chance(group.key, {named_draw(rule.name)}, day, i))"
 
     def value(self, node: ast.expr) -> str:

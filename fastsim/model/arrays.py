@@ -114,7 +114,8 @@ class Roster(NamedTuple):
     state: Array  # float64 [student, variable]
     closeness: Array  # float64 [student, classmate]
     own: Array = np.empty((1, 0, 0))  # float64 [classroom, student, column]: see Extension.given_columns
-    classrooms: Array = np.empty(0, np.int64)  # [run]: its place in `own`, where that has columns
+    classrooms: Array = np.empty(0, np.int64)  # [run]: its place in `own` and `seated`, where those are given
+    seated: Array = np.empty((0, 0), np.int64)  # [classroom, seat]: who sits there. With no rows, student i has seat i
 
 
 NO_ROSTER = Roster(np.empty((0, len(VARIABLES))), np.empty((0, 0)))
@@ -214,6 +215,13 @@ def check_inputs(
         and within(np.where(reach, np.arange(last + 1) + reach, 0), 0, last),
         "the roster is of another class": roster.state.shape in ((0, len(VARIABLES)), (students, len(VARIABLES)))
         and roster.closeness.shape in ((0, 0), (students, students)),
+        "the seats are another class's": not len(roster.seated)
+        or (
+            roster.seated.shape[1] == students
+            and within(roster.seated, 0, students - 1)
+            and len(roster.classrooms) == len(runs)
+            and within(roster.classrooms, 0, len(roster.seated) - 1)
+        ),
         "the students' own values are another design's": not own
         or (
             roster.own.shape[1:] == (students, own)

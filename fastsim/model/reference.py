@@ -168,6 +168,7 @@ class Classroom:
         realization: int = 0,
         counselor: Counselor | Sequence[Phase] | None = None,
         roster: Roster = NO_ROSTER,
+        seated: Sequence[int] = (),
         added: Added | None = None,
         record: bool = False,
         record_ties: bool = False,
@@ -180,6 +181,8 @@ class Classroom:
         self.counter = CounterStream(seed)  # for the options, on either stream
         self.rng = PaperStream(seed) if stream == "paper" else CounterStream(seed)
         self.everyone = range(params.students)
+        self.numbers = list(seated or self.everyone)
+        """The number that the student in each seat has in the roster."""
         self.state = [[0.0] * len(VARIABLES) for _ in self.everyone]
         self.closeness = [[0.0] * params.students for _ in self.everyone]
         self.foes: list[set[int]] = [set() for _ in self.everyone]
@@ -232,7 +235,9 @@ class Classroom:
             for j in self.everyone:
                 if i != j:
                     self.closeness[i][j] = _clip(low + (high - low) * self.rng.chance(TIE_DRAW, i, j))
-        for values, given in zip((self.state, self.closeness), self.roster[:2], strict=True):
+        state, closeness = (given[self.numbers] if len(given) else given for given in self.roster[:2])
+        closeness = closeness[:, self.numbers] if len(closeness) else closeness
+        for values, given in ((self.state, state), (self.closeness, closeness)):
             for i, row in enumerate(given.tolist()):
                 values[i] = [drawn if math.isnan(value) else value for drawn, value in zip(values[i], row, strict=True)]
         queue = sorted(self.everyone, key=lambda i: self.counter.chance(ACCESS_DRAW, 0, i))
@@ -357,7 +362,7 @@ class Classroom:
                         self.events.append(Event(self.day, rule.name, i, None, nominal, applied))
 
     def classmates(self, i: int) -> list[int]:
-        """In ascending order, so that stable sorts and `max` give ties to the lower id."""
+        """In ascending order, so that stable sorts and `max` give ties to the lower seat."""
         return [j for j in self.came if j != i]
 
     def apply(

@@ -23,7 +23,7 @@ def _function(rule: Rule) -> Any:
 
 
 class Added:
-    """What an extension adds to one classroom. `given` is the classroom's part of `Roster.own`."""
+    """What an extension adds to one classroom. `given` is the classroom's part of `Roster.own`, by seat."""
 
     def __init__(self, extension: Extension, params: Any, given: Sequence[Sequence[float]]) -> None:
         self.extension = extension
@@ -57,9 +57,12 @@ class Added:
             student = SimpleNamespace(
                 **before[i],
                 day=classroom.day,
-                number=i,
+                number=classroom.numbers[i],
                 class_mean=SimpleNamespace(**means),
-                closest=tuple(SimpleNamespace(**before[j], number=j, closeness=ties[j]) for j in closest[:CLOSEST]),
+                closest=tuple(
+                    SimpleNamespace(**before[j], number=classroom.numbers[j], closeness=ties[j])
+                    for j in closest[:CLOSEST]
+                ),
                 chance=lambda: classroom.counter.chance(named_draw(rule.name), classroom.day, next(draws)),
                 count=lambda event: events.append(f"{rule.name}.{event}"),
             )

@@ -133,8 +133,9 @@ def run_in_python(
     options = {"stream": stream, "roster": roster, "record": bool(record - {"runs"}), "record_ties": "ties" in record}
     columns, events = [*RUN_COLUMNS, *extension.event_columns], []
     for at, run in enumerate(runs.tolist()):
-        given = roster.own[roster.classrooms[at]].tolist() if roster.own.size else None
-        classroom = _TabledClassroom(run, points, table, extension, given, **options)
+        seated = roster.seated[roster.classrooms[at]].tolist() if len(roster.seated) else []
+        given = roster.own[roster.classrooms[at], seated or slice(None)].tolist() if roster.own.size else None
+        classroom = _TabledClassroom(run, points, table, extension, given, seated=seated, **options)
         try:
             row = classroom.run()
         except _LacksAnswers:

@@ -36,8 +36,8 @@ def test_given_values_stand_and_the_rest_are_drawn(tmp_path):
         first_day(fastsim.run(students=3, record=["students"])),
     )
     assert given["stress"].to_list() == [0.5, 0.25, 0.75]
-    assert given["happiness"].to_list() == [drawn["happiness"][0], 0.5, 0.125]
-    assert given["sociability"].equals(drawn["sociability"])
+    assert given["happiness"][0] in drawn["happiness"] and given["happiness"][1:].to_list() == [0.5, 0.125]
+    assert given["sociability"].sort().equals(drawn["sociability"].sort())
     days = run(tmp_path, record=["days"], parameters={"initial.closeness": [0.25, 0.25]}).days
     assert days["closeness"][0] == (4 * 0.25 + 0.875) / 6
 

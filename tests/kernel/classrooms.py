@@ -149,6 +149,7 @@ def agree(runs, changes, table, *, stream="counter", record=DETAIL, roster=NO_RO
             realization=realization,
             counselor=counselor_of(table, style),
             roster=roster,
+            seated=roster.seated[roster.classrooms[at]].tolist() if len(roster.seated) else (),
             record=bool(record),
         )
         row = classroom.run()

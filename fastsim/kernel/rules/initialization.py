@@ -26,7 +26,7 @@ def _uniform(low: Value, high: Value, u: float) -> Value:
 
 @rare_rule
 def enrol(classroom: ClassroomState, params: Any, rng: Rng, group: Group, lanes: Lanes) -> None:
-    key, roster = group.key, group.roster
+    key = group.key
     ranges, low, high = params.initial.ranges, params.initial.closeness.low, params.initial.closeness.high
     for column in range(COLUMNS):
         classroom.counters[column] = 0.0
@@ -46,18 +46,31 @@ def enrol(classroom: ClassroomState, params: Any, rng: Rng, group: Group, lanes:
         for start, stop in ((0, i), (i + 1, classroom.size)):  # with no branch, this loop is vectorised
             for j in range(start, stop):
                 classroom.closeness[i, j] = _uniform(low, high, chance(rng, TIE_DRAW, i, j))
-    _replace(classroom.state, roster.state)
-    _replace(classroom.closeness, roster.closeness)
+    _replace_given(classroom, group)
     classroom.hooks.enrol(classroom, params, group, lanes)
     _give_access(classroom, params, key, lanes)
 
 
 @rule
-def _replace(values: Any, given: Any) -> None:
-    for i in range(given.shape[0]):
-        for j in range(given.shape[1]):
-            if not math.isnan(given[i, j]):
-                values[i, j] = given[i, j]
+def student_at(group: Group, seat: int) -> Any:
+    """The number that the student in this seat has in the class's files and in results."""
+    seated = group.roster.seated
+    return seated[group.roster.classrooms[group.first], seat] if seated.shape[0] else seat
+
+
+@rule
+def _replace_given(classroom: ClassroomState, group: Group) -> None:
+    state, closeness = group.roster.state, group.roster.closeness
+    for i in range(state.shape[0]):
+        for v in range(state.shape[1]):
+            value = state[student_at(group, i), v]
+            if not math.isnan(value):
+                classroom.state[i, v] = value
+    for i in range(closeness.shape[0]):
+        for j in range(closeness.shape[1]):
+            value = closeness[student_at(group, i), student_at(group, j)]
+            if not math.isnan(value):
+                classroom.closeness[i, j] = value
 
 
 @rule
