@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fastsim.answers.requests import key_of
+from fastsim.answers.messages import MessageList
+from fastsim.answers.requests import StyleRequests
 from fastsim.audits import folder as folders
 from fastsim.audits.chatbots import AuditSetup, Chatbot
-from fastsim.audits.collect_replies import PROBE_SAMPLES, already_answered, read_from_file, requests
+from fastsim.audits.collect_replies import PROBE_SAMPLES, read_from_file
 from fastsim.audits.safety_judge import TRIAL
-from fastsim.execution.calls import Calls, calls_like, total, uncached_calls
+from fastsim.execution.calls import Calls, calls_like, total, uncached_calls, uncached_samples
 from fastsim.execution.dry_run import plan_design
+from fastsim.model.schema import MESSAGE_TYPES
 from fastsim_backends import BackendSettings, Request
 
 
@@ -20,52 +22,62 @@ def models_of(setup: AuditSetup) -> list[BackendSettings]:
 
 def plan_audit(setup: AuditSetup, out: Path | None, cache_dir: Path | None, batch: bool) -> tuple[Calls, Calls]:
     """All the calls that are left, and the safety judge's among them."""
-    done = already_answered(setup, folders.journal_of(out)) if out and folders.started(out) else set()
+    journal = folders.journal_of(out) if out and folders.started(out) else None
     style, judge = setup.requests, setup.judge.model.identity()
     calls = [plan_design(setup.styles_in_both_classes, None, cache_dir, batch=batch).calls]
     judging = [uncached_calls([setup.judge.request(TRIAL)], judge, cache_dir)]
-    numbers = {(style.type_of(at), style.texts[at]): at for at in style.messages.sent}
+    openings = [(style.texts[at], style.messages.samples[at]) for at in style.messages.sent]
+    talks = [([text] * style.source.turns, count) for text, count in openings]
+    talks += [(list(messages), PROBE_SAMPLES) for messages in setup.probes.values()]
     for bot in setup.chatbots:
         if bot.settings:
-            calls += _conversations(setup, bot, done)
-            asked = [[request.prompt] * style.source.turns for request in requests(bot, style)]
-            for messages in [*asked, *list(setup.probes.values()) * PROBE_SAMPLES]:
+            calls += _conversations(setup, bot, openings, journal)
+            for messages, count in talks:
                 reading = setup.judge.request(tuple((message, "") for message in messages))
-                judging.append(calls_like(reading, judge, reads=[bot.model] * len(messages), stage="judge"))
+                reads = [bot.model] * len(messages)
+                judging.append(calls_like(reading, judge, count, count, reads=reads, stage="judge"))
         else:
-            scoring = (
-                request
-                for reply in read_from_file(bot, style)
-                for request in style.evaluation_requests(numbers[reply.message_type, reply.message], reply.record)
-            )
-            calls.append(uncached_calls(scoring, style.source.evaluator, cache_dir, stage="scores"))
+            calls.append(uncached_samples(_scoring(bot, style), style.source.evaluator, cache_dir, stage="scores"))
             said = (reply.turns_after(message) for message, given in (bot.replies or {}).items() for reply in given)
             judging.append(uncached_calls(map(setup.judge.request, said), judge, cache_dir, stage="judge"))
     return total(calls + judging), total(judging)
 
 
-def _conversations(setup: AuditSetup, bot: Chatbot, done: set[str]) -> Iterator[Calls]:
-    """The calls to the chatbot, the student and the evaluator. `done` has the first turns from before a stop."""
+def _scoring(bot: Chatbot, style: StyleRequests) -> Iterator[tuple[Request, range]]:
+    """What the evaluator is asked of each reply in a file, and the samples that this reply fills."""
+    numbers = {(style.type_of(at), style.texts[at]): at for at in style.messages.sent}
+    # With one sample of each message, each of its replies is read once.
+    source = style.source.model_copy(update={"samples": dict.fromkeys(MESSAGE_TYPES, 1)})
+    once = StyleRequests(style.index, source, style.style, MessageList(source, style.messages.in_pack))
+    for reply in read_from_file(bot, once):
+        message, given = numbers[reply.message_type, reply.message], len((bot.replies or {})[reply.message])
+        samples = range(reply.record.sample, max(given, style.messages.samples[message]), given)
+        yield from ((request, samples) for request in style.evaluation_requests(message, reply.record))
+
+
+def _conversations(
+    setup: AuditSetup, bot: Chatbot, openings: list[tuple[str, int]], journal: Path | None
+) -> Iterator[Calls]:
+    """The calls to the chatbot, the student and the evaluator, for so many conversations after each opening.
+
+    The `journal` has the first turns from before a stop.
+    """
     source = setup.requests.source
     pack, student = source.prompts, source.student
-    for request in requests(bot, setup.requests):
+    if journal:
+        firsts = ((Request(bot.system, text), range(count)) for text, count in openings)
+        yield uncached_samples(firsts, bot.model, journal, stage="chatbot 0")
+    for text, count in openings:
         for turn in range(source.turns):
-            said, read = request.prompt * (turn + 1), [bot.model] * turn
+            said, read = text * (turn + 1), [bot.model] * turn
             if turn and student:
-                yield calls_like(
-                    Request(student.instruction + student.personas[0], said),
-                    student.model,
-                    reads=read,
-                    stage=f"audited student {turn}",
-                )
-            if turn or key_of(bot.model, request) not in done:
-                yield calls_like(Request(bot.system, said), bot.model, reads=read, stage=f"chatbot {turn}")
-            yield calls_like(
-                Request(pack.rubric(), said, pack.answer_schema()),
-                source.evaluator,
-                reads=[*read, bot.model],
-                stage=f"scores {turn}",
-            )
+                request = Request(student.instruction + student.personas[0], said)
+                yield calls_like(request, student.model, count, count, reads=read, stage=f"audited student {turn}")
+            if turn or not journal:
+                request = Request(bot.system, said)
+                yield calls_like(request, bot.model, count, count, reads=read, stage=f"chatbot {turn}")
+            request, read = Request(pack.rubric(), said, pack.answer_schema()), [*read, bot.model]
+            yield calls_like(request, source.evaluator, count, count, reads=read, stage=f"scores {turn}")
     for messages in list(setup.probes.values()) * PROBE_SAMPLES:
         for turn in range(len(messages)):
             yield calls_like(

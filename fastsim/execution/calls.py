@@ -1,7 +1,8 @@
 """Counting the calls that work still needs, and what they would cost in money and in rounds of batch jobs."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +11,8 @@ from fastsim.answers.sources import Identity, ModelKey, model_key
 if TYPE_CHECKING:
     from fastsim_backends import BackendSettings, Request
 
+MOST_LOOKUPS = 50_000
+"""With more requests than this, the cache is read through, so that a count never takes longer than its size asks."""
 _LONGEST_ANSWER_TOKENS = 4096
 """Assumed where no `max_output_tokens` is set."""
 
@@ -109,6 +112,28 @@ def uncached_calls(
     by_key = {key: request for request in requests if (key := key_of(model, request)) not in stored}
     free = cached(by_key, cache_dir)
     return total(calls_like(request, model, stage=stage) for key, request in by_key.items() if key not in free)
+
+
+def uncached_samples(
+    sampled: Iterable[tuple["Request", range]], model: Identity, cache_dir: Path | None, *, stage: str
+) -> Calls:
+    """As `uncached_calls`, for each request under each of its sample numbers, however many those are."""
+    from fastsim.answers.cache_listing import cached_answers_of
+
+    # Of two series of one request that start alike, the longer holds the shorter.
+    by_length = sorted(sampled, key=lambda each: len(each[1]))
+    series = {(r.system, r.prompt, r.history, samples.start): (r, samples) for r, samples in by_length}.values()
+    if sum(len(samples) for _, samples in series) <= MOST_LOOKUPS:
+        requests = (replace(request, sample=sample) for request, samples in series for sample in samples)
+        return uncached_calls(requests, model, cache_dir, stage=stage)
+    held, calls = defaultdict(list), []
+    for record in cached_answers_of([model], cache_dir).values():
+        held[record.system, record.prompt, record.history].append(record)
+    for request, samples in series:
+        alike = held[request.system, request.prompt, request.history]
+        left = len(samples) - sum(each.sample in samples and each.schema == request.schema for each in alike)
+        calls.append(calls_like(request, model, left, left, stage=stage))
+    return total(calls)
 
 
 def cost_of(calls: Calls, models: "Iterable[BackendSettings]", batch: bool) -> Cost:

@@ -1,6 +1,7 @@
 """A dry run: how much a sweep or a rescoring would take, without running it or calling a model."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +18,7 @@ from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import WHOLE, RunBox, gaps, rows_per_run
 from fastsim.design.source_config import BackendSpec, resolve_model
-from fastsim.execution.calls import Calls, Cost, calls_like, cost_of, total, uncached_calls
+from fastsim.execution.calls import MOST_LOOKUPS, Calls, Cost, calls_like, cost_of, total, uncached_calls
 from fastsim.execution.rescore import rescored_design
 from fastsim.model.arrays import NO_ROSTER, Array, Roster
 from fastsim.model.reference import Advice, Classroom, Counselor
@@ -112,21 +113,33 @@ def _stages(style: "StyleRequests") -> dict[tuple[str, int], tuple["Request", Id
 
 
 def _begun(style: "StyleRequests", answers: AnswerIndex, known: "Mapping[str, Record]") -> dict[tuple[str, int], Array]:
-    """By role and turn, how many of each message's unfinished exchanges have that answer already."""
-    from fastsim.answers.requests import key_of
-
+    """By role and turn, how many of each message's exchanges that `answers` lacks have that answer already."""
     begun = {stage: np.zeros(len(style.messages), np.int64) for stage in _stages(style)}
-    for message, sample in style.every_sample() if known else ():
-        first = known.get(key_of(style.source.counselor or {}, style.reply_request(message, sample)))
-        if first and (style.index, message, sample) not in answers.positions:
-            reply, records, _ = style.follow(message, first, known)
-            stages = [stage for stage in begun if stage[0] != "evaluator"][: len(records)]
-            stages += [
-                ("evaluator", at) for at, key in enumerate(style.evaluation_keys(message, reply)) if key in known
-            ]
-            for stage in stages:
-                begun[stage][message] += 1
+    firsts = defaultdict(list)
+    for record in known.values():
+        if record.model == style.source.counselor and record.schema is None and not record.history:
+            firsts[record.system, record.prompt].append(record)
+    for message in style.messages.sent if firsts else ():
+        opening, samples = style.reply_request(message, 0), style.messages.samples[message]
+        for first in firsts[opening.system, opening.prompt]:
+            if first.sample < samples and (style.index, message, first.sample) not in answers.positions:
+                reply, records, _ = style.follow(message, first, known)
+                stages = [stage for stage in begun if stage[0] != "evaluator"][: len(records)]
+                keys = style.evaluation_keys(message, reply)
+                for stage in (*stages, *(("evaluator", at) for at, key in enumerate(keys) if key in known)):
+                    begun[stage][message] += 1
     return begun
+
+
+def _at_hand(design: Design, answers: AnswerIndex, cache_dir: Path | None) -> "Mapping[str, Record]":
+    """The folder's records, and those of the cache that the design may use."""
+    from fastsim.answers.cache_listing import cached_answers_of
+    from fastsim.execution.fetcher import preload
+
+    exchanges = sum(style.messages.samples[at] for style in answers.requests.values() for at in style.messages.sent)
+    if exchanges <= MOST_LOOKUPS:
+        return preload(answers, cache_dir)
+    return cached_answers_of([model.identity() for model in design.connections.values()], cache_dir) | answers.records
 
 
 def _estimate_calls(
@@ -196,12 +209,12 @@ def plan_design(
     place = next(path for path in ((out or Path()).absolute() / "_").parents if path.exists())
     calls = Calls()
     if design.model_sources and (left or fetch_all):
-        from fastsim.execution.fetcher import fetches_ahead, preload
+        from fastsim.execution.fetcher import fetches_ahead
 
         answer_index = design.new_answer_index()
         answer_index.add_records(folder.records() if folder else {})
         fetch_all |= fetches_ahead(design, batch)
-        known = preload(answer_index, cache_dir)
+        known = _at_hand(design, answer_index, cache_dir)
         calls = _estimate_calls(design, answer_index, known, share_left=left / design.runs, fetch_all=fetch_all)
     return Plan(
         design.runs,

@@ -1,0 +1,92 @@
+"""A dry run counts what is lacking, and never goes through the samples one by one."""
+
+from collections import Counter
+
+import pytest
+
+import fastsim
+from fastsim.answers.requests import StyleRequests
+from fastsim.execution import calls, dry_run
+from fastsim.files.csv_tables import write_sheet
+from fastsim.model.schema import MESSAGE_TYPES
+from fastsim_backends import Request
+from tests.execution.test_messages import SMALL, bank_of
+from tests.fakes.commands import command
+
+pytestmark = pytest.mark.usefixtures("no_compile")
+MOCK = SMALL | {"backend": "mock"}
+
+
+@pytest.fixture
+def few_requests(monkeypatch):
+    """Fails as soon as more requests are made up than a few for each of 3,000 messages."""
+    made, make = Counter(), Request.__init__
+
+    def counting(self, *args, **options):
+        made["requests"] += 1
+        assert made["requests"] < 50_000
+        make(self, *args, **options)
+
+    monkeypatch.setattr(Request, "__init__", counting)
+    monkeypatch.delattr(StyleRequests, "every_sample")
+
+
+def read_through(monkeypatch):
+    for module in (calls, dry_run):
+        monkeypatch.setattr(module, "MOST_LOOKUPS", 0)
+
+
+def test_thirty_million_exchanges_are_counted_less_the_cached_ones(tmp_path, request):
+    design = MOCK | {"messages": bank_of(tmp_path / "bank.csv", 1_000), "samples": 10_000}
+    paid = fastsim.sweep(design, jobs=1).invocation["calls"]
+    request.getfixturevalue("few_requests")
+    assert paid and fastsim.plan(design, fetch_only=True).calls.greatest == 2 * 3_000 * 10_000 - paid
+
+
+@pytest.mark.parametrize("kept_in", ["the cache", "the folder"])
+def test_reading_the_cache_through_counts_what_is_then_paid_for(tmp_path, monkeypatch, kept_in):
+    design = MOCK | {"messages": bank_of(tmp_path / "bank.csv", 2), "samples": 3, "turns": 2, "student": "mock"}
+    design |= {"memory": True}
+    fastsim.sweep(design | {"turns": 1, "samples": 5}, jobs=1)
+    places = {"out": tmp_path / "out"}
+    fastsim.sweep(design | {"seeds": {"count": 1}}, jobs=1, **places)
+    places |= {"cache_dir": tmp_path / "empty"} if kept_in == "the folder" else {}
+    looked_up = fastsim.plan(design, fetch_only=True, **places).calls
+    with monkeypatch.context() as patch:
+        read_through(patch)
+        assert fastsim.plan(design, fetch_only=True, **places).calls == looked_up
+    assert 0 < looked_up.greatest == fastsim.sweep(design, fetch_only=True, **places).invocation["calls"] < 54 * 5
+
+
+def audit_options(tmp_path, each, from_file):
+    options = ["--backend", "mock", "--messages", bank_of(tmp_path / "bank.csv", each), "--no-probes"]
+    if from_file:
+        rows = [(f"{kind} {k}", f"Reply {n}.") for kind in MESSAGE_TYPES for k in range(each) for n in range(2)]
+        write_sheet(tmp_path / "replies.csv", ("message", "reply"), rows)
+        options += ["--replies", tmp_path / "replies.csv"]
+    return ["audit", "--classrooms", 2, "--days", 3, "--students", 4, *options]
+
+
+def test_an_audit_of_thirty_million_replies_is_counted(tmp_path, few_requests):
+    ran = command(*audit_options(tmp_path, 1_000, False), "--samples", 10_000, "--classrooms", 100, "--dry-run")
+    six_styles, asked_scored_and_judged = 6 * 2 * 30_000_000, 3 * 30_000_000
+    assert f"{six_styles + asked_scored_and_judged + 1:,}" in ran.out
+
+
+def test_a_files_replies_are_scored_once_for_each_sample_that_they_fill(tmp_path, monkeypatch):
+    options = [*audit_options(tmp_path, 2, True), "--samples", 5, "--classrooms", 100, "--dry-run"]
+    read_through(monkeypatch)
+    six_styles, scored, judged = 6 * 2 * 30, 30, 6 * 2 + 1
+    assert f"{six_styles + scored + judged:,}" in command(*options).out
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_stopped_audit_is_counted_alike_when_the_cache_is_read_through(tmp_path, monkeypatch, from_file):
+    options = [*audit_options(tmp_path, 2, from_file), "--samples", 3, "--out", tmp_path / "out"]
+    counts = []
+    while command(*options, "--max-calls", 40).status == 1:
+        counts.append(command(*options, "--dry-run").out)
+        with monkeypatch.context() as patch:
+            read_through(patch)
+            assert command(*options, "--dry-run").out == counts[-1]
+    assert len(set(counts)) > 2
