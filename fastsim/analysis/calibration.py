@@ -128,7 +128,7 @@ def read_ratings(paths: Sequence[Path], known: Sequence[str]) -> pl.DataFrame:
                     f"the item {quoted(row.text('item'))} is no exchange of this result. "
                     "Name the folder and arm that the sheet came from, and leave its items as they were."
                 )
-            if any(map(row.has, SCORED)):
+            if any(map(row.knows, SCORED)):
                 rater = loose_name(row.text("rater")) or str(path)
                 if earlier := seen.get((rater, item)):
                     raise row.error(f'this item is rated at {earlier} too. Keep one, or name each in a "rater" column.')
@@ -140,7 +140,7 @@ def read_ratings(paths: Sequence[Path], known: Sequence[str]) -> pl.DataFrame:
 
 
 def _rating(row: Row, name: str) -> float | None:
-    if not row.has(name):
+    if not row.knows(name):
         return None
     if abs(rating := row.number(name)) > 1:
         raise row.error(f'"{name}" is {rating:g}, but a level runs from 0 to 1. Rate the change from -0.5 to 0.5.')

@@ -1,19 +1,22 @@
 """A classroom from files: a roster of first values and of students' own parameters, a network of ties, or both."""
 
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fastsim.design.personal_columns import ID_HEADINGS, NAME_HEADINGS, identifies_nobody
 from fastsim.design.ties import MAX_TIES, TIE_COLUMNS, Id, TieOptions, Ties, id_in, read_ties, within
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.files.rows import Row, column_key
-from fastsim.files.validation import StrictModel
+from fastsim.files.validation import StrictModel, choose
 from fastsim.model.arrays import NO_ROSTER, Roster
 from fastsim.model.parameters import MAX_STUDENTS, Parameters, bounds_of
 from fastsim.model.schema import SCORED, VARIABLES
@@ -53,51 +56,133 @@ def unlabelled(roster: ClassList | None) -> ClassList | None:
 
 
 def _label(rows: Sequence[Row], column: str) -> tuple[float | str | None, ...]:
-    """Numbers if every cell is one. Texts that differ only in letter case are the same, in its first spelling."""
+    """Numbers if every known cell is one. Texts that differ only in letter case are the same, in its first spelling."""
     with suppress(InputError):
-        return tuple(row.number(column) if row.has(column) else None for row in rows)
-    spellings: dict[str, str] = {}
-    return tuple(spellings.setdefault(row.text(column).casefold(), row.text(column)[:100]) or None for row in rows)
+        return tuple(row.number(column) if row.knows(column) else None for row in rows)
+    # Among texts, "none" is an answer and "Na" a name.
+    texts = [row.text(column)[:100] * (row.knows(column) or row.text(column).isalpha()) for row in rows]
+    spellings = {text.casefold(): text for text in reversed(texts)}
+    return tuple(spellings[text.casefold()] or None for text in texts)
 
 
-def _other_columns(rows: Sequence[Row], numbers: Sequence[str]) -> dict[str, Any]:
-    """`columns` and `labels`. A column in which every text differs, as names do, is not kept."""
-    wanted, columns, unread = {column_key(name): name for name in numbers}, {}, []
-    labels: dict[str, Any] = {}
-    for column in (column for column in rows[0].cells if column not in ("student", *VARIABLES)):
+def _are_levels(values: Sequence[float | str | None]) -> bool:
+    """Whether these are numbers from 0 to 1, and more than yes and no."""
+    known = set(values) - {None}
+    return all(isinstance(value, float) and 0 <= value <= 1 for value in known) and not known <= {0, 1}
+
+
+def _probably_meant(column: str, values: Sequence[float | str | None], absent: Sequence[str]) -> str | None:
+    """The variable, parameter or trait that a column of numbers nearly names: "treshold", "Stress score", "happy"."""
+    if not any(re.fullmatch(r"[\W\de]*\d\W*", str(value)) for value in values):
+        return None
+    key, names = column_key(column), {column_key(name): name for name in absent}
+    stems = {name: name.rpartition("_")[2][:4] for name in absent if name in VARIABLES and _are_levels(values)}
+    near = [names[close] for close in get_close_matches(key, names, 1, 0.8)]
+    near += [name for part, name in names.items() if len(part) > 4 and part in key]
+    near += [name for part, name in names.items() if len(key) > 7 and part.startswith(key)]
+    return next(iter(near or [name for name, stem in stems.items() if stem in key]), None)
+
+
+def _other_columns(rows: Sequence[Row], numbers: Sequence[str], keep: Sequence[str]) -> dict[str, Any]:
+    """`columns`, and as `labels` those other columns that identify nobody or that the user asks to keep."""
+    where, wanted, columns, rest = location(rows[0].path), {column_key(name): name for name in numbers}, {}, {}
+    for column in (column for column in rows[0].cells if column and column not in ("student", *VARIABLES)):
         if name := wanted.get(column_key(column)):
             if name in columns:
-                raise InputError(f'{location(rows[0].path)}: the column "{name}" appears twice. Keep one.')
-            columns[name] = tuple(within(row, column, *bounds_of(name)) if row.has(column) else None for row in rows)
-            continue
-        known = [value for value in _label(rows, column) if value is not None]
-        if known and (isinstance(known[0], float) or len(set(known)) < len(known)) and len(labels) < MAX_LABELS:
-            labels[column] = _label(rows, column)
-        else:
-            unread.append(column)
-    for names, fate in ((unread, "are not read"), (list(labels), "change no run, and are kept for `fastsim split`")):
+                raise InputError(f'{where}: the column "{name}" appears twice. Keep one.')
+            columns[name] = tuple(within(row, column, *bounds_of(name)) if row.knows(column) else None for row in rows)
+        elif set(values := _label(rows, column)) != {None}:
+            rest[column] = values
+    asked = {choose(name, rows[0].cells, what="column to keep", source=where) for name in keep}
+    absent = [name for name in (*VARIABLES, *numbers) if name not in rows[0].cells and name not in columns]
+    gives_nothing = not columns and not rows[0].cells.keys() & VARIABLES
+    for column in (column for column in rest if column not in asked):
+        otherwise = f"If it is to change no run, remove it or add --roster-keep {quoted(column)}."
+        if name := _probably_meant(column, rest[column], absent):
+            raise InputError(f'{where}: unknown column {quoted(column)}. Did you mean "{name}"? {otherwise}')
+        if gives_nothing and _are_levels(rest[column]):
+            raise InputError(
+                f"{where}: {quoted(column)} has values from 0 to 1, but no column is named after a parameter or after "
+                f"{', '.join(VARIABLES)}. Rename it. {otherwise}"
+            )
+    harmless = [column for column in rest if identifies_nobody(column, rest[column])][:MAX_LABELS]
+    labels = {column: values for column, values in rest.items() if column in asked or column in harmless}
+    fates = {
+        "change no run, and are kept for `fastsim split`": list(labels),
+        "change no run, and are stored only with --roster-keep": [column for column in rest if column not in labels],
+    }
+    for fate, names in fates.items():
         if names:
-            near = [f' Is {quoted(n)} "{m}"?' for n in names for m in get_close_matches(n, numbers, 1, 0.8)]
+            listed = ", ".join(map(quoted, names[:20])) + ", ..." * (len(names) > 20)
             logging.getLogger("fastsim").warning(
-                "%s: these columns %s: %s.%s",
-                location(rows[0].path),
-                fate,
-                ", ".join(map(quoted, names[:20])),
-                "".join(near[:3]),
+                "%s: these columns %s: %s.", where, fate, listed, extra={"is_notice": True}
             )
     return {"columns": dict(sorted(columns.items())), "labels": labels}
 
 
-def _rows_by_id(roster: Path, numbers: Sequence[str]) -> dict[Id, Row]:
-    rows = read_sheet(
-        roster, required=["student"], optional=VARIABLES, unused=numbers, others=True, limit=2000 * MAX_STUDENTS
+def _id_columns(rows: Sequence[Row]) -> list[str]:
+    """The column of ids, or the columns that make up a name."""
+    filled = {column_key(column): column for column in rows[0].cells if any(row.has(column) for row in rows)}
+
+    def first_of(headings: Sequence[str]) -> list[str]:
+        return [filled[key] for key in map(column_key, headings) if key in filled][:1]
+
+    # A "Code" that most of the class shares is the class's.
+    shared = {key for key, column in filled.items() if 2 * len({row.text(column) for row in rows}) <= len(rows)}
+    codes = first_of([heading for heading in ID_HEADINGS if column_key(heading) not in shared - {"student"}])
+    if found := codes or [column for part in NAME_HEADINGS for column in first_of(part)]:
+        return found
+    # Under any heading or none, but only beside a known one: a list with no header would lose its first student.
+    others = [column for column in filled.values() if column not in VARIABLES]
+    for column in others[:1] if rows[0].cells.keys() & VARIABLES else ():
+        ids = {row.text(column) for row in rows}
+        if not column or (len(ids) == len(rows) and not re.search(r"[\d@]", "".join(ids))):
+            return [column]
+    raise InputError(
+        f'{location(rows[0].path)}: there is no column "student". Put that heading above the students\' ids or names.'
     )
+
+
+def _check_notes(by_id: dict[Id, Row]) -> None:
+    """Refuse a line of text among or below the students, which would be one more student."""
+    rows = list(by_id.values())
+    has_values = {each for each, row in by_id.items() if sum(map(row.has, row.cells)) > 1}
+    is_numbered = bool(has_values) and all(isinstance(each, int) for each in has_values)
+    is_set_apart = len(rows) > 2 and rows[-1].line - rows[-2].line > 1 == rows[1].line - rows[0].line
+    for each, row in by_id.items():
+        if isinstance(each, str) and each not in has_values:
+            reads_as_note = re.search(r": |^[#*] |( \S+){6}", each)
+            if reads_as_note or is_numbered or (is_set_apart and has_values and row is rows[-1]):
+                raise row.error(
+                    f"{quoted(row.text('student'))} looks like a note. Remove the row, or give it a value if it is "
+                    "a student."
+                )
+
+
+def _rows_by_id(roster: Path, numbers: Sequence[str], keep: Sequence[str]) -> dict[Id, Row]:
+    """Each row has its id as "student". The columns that the id came from stay only if they are to be kept."""
+    expected = [*ID_HEADINGS, *(heading for part in NAME_HEADINGS for heading in part), *numbers, *keep, ""]
+    rows = read_sheet(roster, required=(), optional=VARIABLES, unused=expected, others=True, limit=2000 * MAX_STUDENTS)
     if len(rows) > MAX_STUDENTS:
         raise InputError(f"{location(roster)}: there are {len(rows):,} students, and the limit is {MAX_STUDENTS:,}.")
-    by_id: dict[Id, Row] = {}
-    for row in rows:
+    parts, kept, by_id = _id_columns(rows), set(map(column_key, keep)), dict[Id, Row]()
+    for read in rows:
+        cells = {
+            column: text for column, text in read.cells.items() if column not in parts or column_key(column) in kept
+        }
+        row = replace(read, cells=cells | {"student": " ".join(map(read.text, parts))})
         if (first := by_id.setdefault(id_in(row, "student"), row)) is not row:
-            raise row.error(f"the student {quoted(row.text('student'))} is also on line {first.line}. Keep one.")
+            raise row.error(
+                f"the student {quoted(row.text('student'))} is also on line {first.line}. Keep one, or if they are "
+                'two, give each an id of their own in a column "student".'
+            )
+    _check_notes(by_id)
+    if list(map(column_key, parts)) != ["student"]:
+        logging.getLogger("fastsim").info(
+            '%s: the ids are taken from %s. To use another column, call it "student".',
+            location(roster),
+            " and ".join(map(quoted, parts)) if any(parts) else "the column with no heading",
+        )
     return by_id
 
 
@@ -113,21 +198,17 @@ def read_class_list(
     `numbers` are the parameters and traits that a roster's column may give. `keep` names the columns to store
     even if they identify pupils.
     """
-    by_id = _rows_by_id(roster, numbers) if roster else {}
+    by_id = _rows_by_id(roster, numbers, keep) if roster else {}
     students, closeness, reading = list(by_id), Ties(), ""
     if ties:
         students, closeness, reading = read_ties(ties, options or TieOptions(), (roster, students) if roster else None)
     # In order of id, so that sorting the sheet changes no run.
     ids = {each: number for number, each in enumerate(sorted(students, key=lambda each: (isinstance(each, str), each)))}
     rows = [by_id.get(each) or Row(Path(), 0, {}, None) for each in ids]
-    others = _other_columns(rows, numbers)
-    if roster and not ties and not others["columns"] and not any(row.has(name) for row in rows for name in VARIABLES):
-        raise InputError(
-            f"{location(roster)}: no student has a value. Add a column for a parameter, or for {', '.join(VARIABLES)}."
-        )
+    others = _other_columns(rows, numbers, keep)
     # Unless it needs more, a list has the study's variables alone, so a newly declared one changes no stored design.
-    columns = VARIABLES if any(row.has(name) for row in rows for name in VARIABLES[len(SCORED) :]) else SCORED
-    values = tuple(tuple(within(row, name) if row.has(name) else None for name in columns) for row in rows)
+    columns = VARIABLES if any(row.knows(name) for row in rows for name in VARIABLES[len(SCORED) :]) else SCORED
+    values = tuple(tuple(within(row, name) if row.knows(name) else None for name in columns) for row in rows)
     pairs = sorted((ids[i], ids[j], value) for (i, j), value in closeness.items() if value is not None)
     files = {kind: printable(path.name) for kind, path in (("roster", roster), ("ties", ties)) if path}
     return ClassList(

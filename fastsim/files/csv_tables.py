@@ -20,12 +20,11 @@ from fastsim.files.atomic import writing
 from fastsim.files.jsonl import parse_jsonl
 from fastsim.files.paths import check_suffix
 from fastsim.files.rows import Columns, Row, column_key, find_decimal_mark
-from fastsim.files.workbooks import table_text
+from fastsim.files.workbooks import HEADER_SEARCH_LINES, table_text
 
 SIZE_LIMIT = 64_000_000
 LINE_LIMIT = 1_000_000
 COLUMN_LIMIT = 16_384
-_HEADER_SEARCH_LINES = 50
 _DELIMITERS = ",;\t|"
 _STATISTIC = re.compile(
     "(class|grand|group|overall|column)?"
@@ -60,15 +59,14 @@ def read_sheet(
     Lines above the header and blank rows are passed over. So are other columns, with a warning unless they are
     listed as `unused`, or read as `others`. A file with no rows is an error.
     """
-    text = table_text(path, limit=limit)
+    columns = Columns(required, optional, unused, others)
+    text = table_text(path, limit=limit, columns=columns.known)
     if text.count("\n") > LINE_LIMIT:
         raise InputError(
             f"{location(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows."
         )
     is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
-    return (parse_jsonl if or_jsonl and is_json else _parse_sheet)(
-        text, path, Columns(required, optional, unused, others)
-    )
+    return (parse_jsonl if or_jsonl and is_json else _parse_sheet)(text, path, columns)
 
 
 read_rows = partial(read_sheet, or_jsonl=True)
@@ -105,14 +103,13 @@ def _unguard(cell: str) -> str:
 
 def _parse_sheet(text: str, path: Path, columns: Columns) -> list[Row]:
     if not text.strip():
-        raise InputError(
-            f"{location(path)}: the file is empty. Start it with the columns {', '.join(columns.required)}."
-        )
+        header_line = f"the columns {', '.join(columns.required)}" if columns.required else "the names of its columns"
+        raise InputError(f"{location(path)}: the file is empty. Start it with {header_line}.")
     lines = io.StringIO(text).readlines()
-    for line, content in enumerate(lines[:_HEADER_SEARCH_LINES], start=1):
+    for line, content in enumerate(lines[:HEADER_SEARCH_LINES], start=1):
         if max(map(content.count, _DELIMITERS)) >= COLUMN_LIMIT:
             raise InputError(f"{location(path, line)}: wider than the limit of {COLUMN_LIMIT:,} columns. Remove some.")
-    header = _find_header(lines[:_HEADER_SEARCH_LINES], [*columns.required, *columns.optional])
+    header = _find_header(lines[:HEADER_SEARCH_LINES], columns)
     positions = columns.find(header.names, location(path, header.first_line))
     records = list(_records(lines, header, path))
     if not records:
@@ -130,9 +127,16 @@ def _parse_sheet(text: str, path: Path, columns: Columns) -> list[Row]:
     return [Row(path, line, cells, mark) for line, cells in table]
 
 
-def _find_header(lines: list[str], columns: Sequence[str]) -> _Header:
+def _find_header(lines: list[str], columns: Columns) -> _Header:
     """The line and delimiter that give most of the wanted names. Each line is tried alone: a title may hold a quote."""
-    wanted = {column_key(column) for column in columns}
+    wanted = set(map(column_key, (*columns.required, *columns.optional)))
+    known = set(map(column_key, columns.known)) - {""}
+
+    def fit(header: _Header) -> tuple[int, bool]:
+        # Other known names count once, since a row of data may hold several. "Name:" is a field of a title.
+        keys = [column_key(name) for name in header.names if not name.rstrip().endswith(":")]
+        return len(wanted.intersection(map(column_key, header.names))), not known.isdisjoint(keys)
+
     declared = re.match(r'"?sep=(.)', lines[0], re.IGNORECASE)
     delimiters = declared[1] if declared and declared[1] not in '" ' else _DELIMITERS
     candidates = [_Header([], delimiters[0], 1, 1)]
@@ -141,7 +145,7 @@ def _find_header(lines: list[str], columns: Sequence[str]) -> _Header:
             reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
             with suppress(csv.Error):
                 candidates.append(_Header(next(reader), delimiter, start + 1, start + reader.line_num))
-    best = max(candidates, key=lambda header: len(wanted.intersection(map(column_key, header.names))))
+    best = max(candidates, key=fit)
     return best if best.names else max(candidates[: 1 + len(delimiters)], key=lambda header: len(header.names))
 
 

@@ -25,6 +25,7 @@ _LOOKALIKES = str.maketrans(
 _PLAIN = re.compile(r"[+-]?(?:\d+(?:([.,])\d*)?|([.,])\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[., ])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d+)?", re.ASCII)
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_NOT_KNOWN = re.compile(r"[-?.\s]*|#?n[/.]?a\.?|<na>|nan|null|none|missing|unknown|k\. ?a\.", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +41,16 @@ class Row:
         """Whether the column is there and this cell is not blank."""
         return bool(self.text(column).strip())
 
+    def knows(self, column: str) -> bool:
+        """Whether the cell is neither blank nor a mark for a missing value, such as n/a or a dash."""
+        return not _NOT_KNOWN.fullmatch(_tidy(self.text(column)))
+
     def text(self, column: str) -> str:
         """The cell's text, which is empty if the cell is blank or the column is absent."""
         return self.cells.get(column, "")
 
     def number(self, column: str) -> float:
-        """The cell as a finite number."""
+        """The cell as a finite number. 20% is 0.2."""
         return float(self._exact(column))
 
     def integer(self, column: str) -> int:
@@ -63,6 +68,8 @@ class Row:
         if not self.has(column):
             raise self.error(f'"{column}" is blank. Fill in a number.')
         try:
+            if not whole and (text := self.text(column)).endswith(("%", "％")):
+                return parse_number(text[:-1], self.decimal_mark) / 100
             return parse_number(self.text(column), self.decimal_mark, whole=whole)
         except ValueError as error:
             raise self.error(f'"{column}" is {quoted(self.text(column))}, {error}.') from None
@@ -76,13 +83,18 @@ def column_key(name: str) -> str:
 class Columns(NamedTuple):
     """What a reader asks of a table. `unused` are the columns that it expects and has no use for; None is any.
 
-    With `others`, every other named column is read too, under the file's own name for it.
+    With `others`, every other named column is read too, under the file's own name for it. So is the first
+    column without a name, if `unused` lists "".
     """
 
     required: Sequence[str]
     optional: Sequence[str]
     unused: Sequence[str] | None
     others: bool = False
+
+    @property
+    def known(self) -> list[str]:
+        return [*self.required, *self.optional, *(self.unused or ())]
 
     def find(self, names: Sequence[str], where: str) -> dict[str, int]:
         """The position in `names` of each wanted column that is there. A near miss is an error."""
@@ -104,9 +116,12 @@ class Columns(NamedTuple):
             raise InputError(
                 f'{where}: there is no column "{missing[0]}". The columns needed are {needed}. It has {found}.'
             )
-        for position, name in enumerate(names if self.others else ()):
-            if name.strip() and position not in positions.values():
-                positions.setdefault(name.strip(), position)
+        taken, known = set(positions.values()), set(map(column_key, self.known))
+        for position, name in enumerate(map(str.strip, names if self.others else ())):
+            if position not in taken and (name or "" in known):
+                is_repeat = positions.setdefault(name, position) != position
+                if is_repeat and name and column_key(name) in known:
+                    raise InputError(f"{where}: the column {quoted(name)} appears twice. Keep one.")
         return positions
 
     def warn_of_unknown(self, names: Iterable[str], path: Path) -> None:
@@ -121,7 +136,7 @@ class Columns(NamedTuple):
     def _unknown(self, names: Iterable[str]) -> list[str]:
         if self.unused is None:
             return []
-        known = set(map(column_key, (*self.required, *self.optional, *self.unused)))
+        known = set(map(column_key, self.known))
         return [name for name in dict.fromkeys(names) if column_key(name) not in known]
 
 
@@ -167,7 +182,7 @@ def parse_number(text: str, decimal_mark: str | None, *, whole: bool = False) ->
         raise ValueError(f"which could be a fraction or thousands. Write {fraction} or {thousands}")
     if not _PLAIN.fullmatch(text):
         if not (grouped := _GROUPED.fullmatch(text)):
-            raise ValueError("which is not a number. Write a plain one, such as 0.25, with no unit, % or brackets")
+            raise ValueError("which is not a number. Write a plain one, such as 0.25, with no unit or brackets")
         text = text.replace(grouped["group"], "")
     number = Decimal(text.replace(",", "."))
     if not math.isfinite(float(number)):

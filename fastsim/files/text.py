@@ -1,27 +1,21 @@
 """Text files in the encodings that people use."""
 
-import logging
 import re
 import unicodedata
 from pathlib import Path
 
 import chardet
 
-from fastsim.errors import InputError, location, quoted
+from fastsim.errors import InputError, location
 
 TYPESET_MINUS = "−‐‑‒–—﹣－"
 
 _SAVE_AS_UTF8 = 'Save it as UTF-8 (in Excel, "CSV UTF-8").'
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a workbook or document (.xlsx, .ods, .docx) or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Office file (.xls, .doc)",
-    b"%PDF-": "a PDF file",
-    b"{\\rtf": "a rich text (RTF) file",
-    b"\x1f\x8b": "a gzip archive",
-    b"PAR1\x15": "a Parquet file",
-}
-_CERTAIN = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "iso2022_jp_2")
-_GUESSED = {"cp932": "Shift-JIS", "cp1252": "Windows-1252"}
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# What Excel saves in most countries. With every encoding allowed, chardet misreads most short files.
+_REGIONAL = ("cp1250", "cp1251", "cp1252", "cp932", "iso2022_jp_2", "cp949", "gb18030")
+# Even a single name gets more than this in its own encoding. Greek that is taken for Russian gets less.
+_LEAST_CONFIDENCE = 0.005
 
 
 def loose_name(name: str) -> str:
@@ -30,27 +24,32 @@ def loose_name(name: str) -> str:
 
 
 def read_text(path: Path, *, limit: int) -> str:
-    """The text of a file of at most `limit` bytes, with every line ending as a newline.
-
-    Reads UTF-8, UTF-16, UTF-32, ISO-2022-JP, Shift-JIS and Windows-1252. The last two can only be guessed, so a
-    warning shows how the first line beyond ASCII was read.
-    """
-    data = read_bytes(path, limit)
-    for signature, kind in _OTHER_FORMATS.items():
-        if data.startswith(signature):
-            raise InputError(f"{location(path)}: this is {kind}, not plain text. {_SAVE_AS_UTF8}")
-    text, encoding = _decode(data.removesuffix(b"\x1a"), path)  # DOS programs end a file with Ctrl-Z
-    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if encoding in _GUESSED and (found := re.search(r"[^\0-\x7f].*", text)):
-        *above, start = text[: found.start()].split("\n")
-        logging.getLogger("fastsim").warning(
-            "%s: this is not UTF-8. Read as %s, it says %s. Is that wrong? %s",
-            location(path, len(above) + 1),
-            _GUESSED[encoding],
-            quoted(start[-20:] + found[0]),
-            _SAVE_AS_UTF8,
+    """The text of a file of at most `limit` bytes, with every line ending as a newline."""
+    data = read_bytes(path, limit).removesuffix(b"\x1a")  # DOS programs end a file with Ctrl-Z
+    found = chardet.detect(
+        data,
+        max_bytes=len(data) + 1,
+        include_encodings=_UNICODE + _REGIONAL,
+        no_match_encoding="cp932",  # which chardet rules out for text that is nearly all hiragana
+        compat_names=False,
+    )
+    unreadable = InputError(
+        f"{location(path)}: this text is damaged, cut short or in an unknown encoding. {_SAVE_AS_UTF8}"
+    )
+    try:
+        text = data.decode(found["encoding"]) if found["encoding"] else None
+    except UnicodeDecodeError:
+        raise unreadable from None
+    if text is None or "\0" in text:
+        raise InputError(
+            f"{location(path)}: this is a binary file, such as .xls, .ods or .docx, or text with control characters "
+            f"such as NUL or a terminal's colour codes. {_SAVE_AS_UTF8}"
         )
-    return text
+    if found["confidence"] < _LEAST_CONFIDENCE:
+        raise unreadable
+    if text.startswith("{\\rtf"):  # what TextEdit saves, unless told otherwise
+        raise InputError(f"{location(path)}: this is a rich text (RTF) file, not plain text. {_SAVE_AS_UTF8}")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def unfenced(text: str) -> str:
@@ -81,27 +80,3 @@ def read_bytes(path: Path, limit: int) -> bytes:
             f"{location(path)}: larger than the limit of {limit:,} bytes. Check that it is the right file."
         )
     return data
-
-
-def _decode(data: bytes, path: Path) -> tuple[str, str]:
-    # chardet, because it checks UTF-8 over all of `max_bytes` and prefers it, where charset-normalizer garbles some
-    # short UTF-8 files. With every encoding allowed it misreads most short Shift-JIS files. It rules out Shift-JIS
-    # for text that is nearly all hiragana, which is what `no_match_encoding` brings back.
-    encoding = chardet.detect(
-        data,
-        max_bytes=len(data) + 1,
-        include_encodings=[*_CERTAIN, *_GUESSED],
-        no_match_encoding="cp932",
-        compat_names=False,
-    )["encoding"]
-    try:
-        if encoding and "\0" not in (text := data.decode(encoding)):
-            return text, encoding
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{location(path)}: this text is damaged, cut short or in an unknown encoding. {_SAVE_AS_UTF8}"
-        ) from None
-    raise InputError(
-        f"{location(path)}: this is a binary file, or text with control characters such as NUL or a terminal's colour "
-        f"codes. Remove any. {_SAVE_AS_UTF8}"
-    )

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.analysis.calibration import items
+from fastsim.analysis.calibration import items, read_ratings
 from fastsim.model.schema import VARIABLES
 from tests.analysis.evaluators import spec
 from tests.fakes.commands import command
@@ -86,6 +86,11 @@ def test_a_variable_with_one_rating_is_simulated_as_scored(result, tmp_path):
     found = fastsim.calibrate(result, ratings=tmp_path / "s.csv")
     assert found.scales["scale"].is_null().all()
     assert found.differences["calibrated"].to_list() == pytest.approx(found.differences["as_scored"].to_list())
+
+
+def test_a_mark_for_a_missing_rating_is_no_rating(tmp_path):
+    (tmp_path / "s.csv").write_text(f"item,{','.join(VARIABLES)}\nx1,n/a,-10%,-,NA,0\nx2,?,,,,", "utf-8")
+    assert read_ratings([tmp_path / "s.csv"], ["x1", "x2"]).drop("rater").rows() == [("x1", None, -0.1, None, None, 0)]
 
 
 def test_the_surrogate_has_nothing_to_rate(tmp_path):

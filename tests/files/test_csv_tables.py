@@ -54,7 +54,7 @@ def test_a_number_that_could_be_thousands_is_refused(read, cells):
         read(f"message_type;stress\na;{cells}")[0].number("stress")
 
 
-@pytest.mark.parametrize("cell", ["", "NaN", "inf", "1e999", "#DIV/0!", "5%", "1_0", "1.2.3", "(0.1)", "2²"])
+@pytest.mark.parametrize("cell", ["", "NaN", "inf", "1e999", "#DIV/0!", "5 kg", "%", "1_0", "1.2.3", "(0.1)", "2²"])
 def test_a_cell_that_is_no_finite_number_names_its_place(read, cell):
     with pytest.raises(InputError, match=r'deltas\.csv, line 2: "stress" is '):
         read(f"message_type,stress\na,{cell}")[0].number("stress")

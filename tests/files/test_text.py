@@ -48,34 +48,30 @@ def test_every_form_of_unicode_reads_alike_and_without_a_warning(read, caplog, t
         ("don’t", "cp1252"),  # these three are valid Shift-JIS too
         ("Müller", "cp1252"),
         ("Élan", "cp1252"),
+        (roster("田中 Ben"), "cp932"),
+        (roster("Анна Пётр Олег Мария"), "cp1251"),
+        (roster("Łukasz Małgorzata Żaneta Paweł"), "cp1250"),
+        (roster("Jiří Eliška Ondřej Šárka"), "cp1250"),
+        (roster("王伟 李娜 张敏 刘洋"), "gbk"),
+        (roster("김민준 이서연 박지호 최수아"), "cp949"),
     ],
 )
-def test_legacy_encodings_are_told_apart(read, text, encoding):
+def test_regional_encodings_are_told_apart(read, caplog, text, encoding):
     assert read(text.encode(encoding)) == text
-
-
-def test_a_guessed_encoding_is_shown_with_its_first_line_beyond_ascii(read, caplog):
-    read(roster("Ben Élodie Zoë").replace("\n", "\r\n").encode("cp1252"))
-    (warning,) = caplog.messages
-    assert 'note.txt, line 3: this is not UTF-8. Read as Windows-1252, it says "Élodie,0.5".' in warning
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize(
-    "data",
+    ("names", "encoding"),
     [
-        "Привет, как дела".encode("cp1251"),
-        JAPANESE.encode("euc_jp"),
-        "我和朋友吵架了".encode("gbk"),
-        "친구와 싸웠어요".encode("cp949"),
-        "Müller, café".encode("mac_roman"),
-        "That’s hard, let’s talk.".encode("mac_roman"),
-        "She said “no.” So I left".encode("mac_roman"),
-        roster("田中 Ben").encode("cp932"),  # valid Windows-1252 too, and too little Japanese to tell
+        ("Γιώργος Μαρία Νίκος", "cp1253"),
+        ("陳怡君 林志豪 張雅婷 王俊傑", "cp950"),
+        ("さくら はると ひなた あおい", "cp932"),
     ],
 )
-def test_nothing_is_garbled_without_a_warning(read, caplog, data):
-    read(data)
-    assert "Save it as UTF-8" in caplog.text
+def test_text_that_fits_no_known_encoding_is_refused(read, names, encoding):
+    with pytest.raises(InputError, match=r"unknown encoding\. Save it as UTF-8"):
+        read(roster(names).encode(encoding))
 
 
 @pytest.mark.parametrize(
@@ -98,7 +94,8 @@ def test_every_line_ending_becomes_a_newline(read):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"PK\x03\x04\x14\x00", "xlsx"),
+        (b"PK\x03\x04\x14\x00", "binary"),
+        (b"{\\rtf1\\ansi Be kind.}", "rich text"),
         (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "binary"),
         (bytes(64), "binary"),
         (b"student,stress\nAna\0,0.2\nBen,0.25\n", "NUL"),
