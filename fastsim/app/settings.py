@@ -43,6 +43,8 @@ MESSAGES = {"": "The prompt pack's three", "varied": "A varied bank (model-writt
 STUDENTS = {"": "The message bank", "same": "The counselor's model"}
 """Who may write a student's messages after the first."""
 TIE_OPTIONS = {
+    "ties_columns": "Columns",
+    "ties_where": "Wave or layer",
     "ties_missing": "Codes for missing",
     "ties_direction": "Direction",
     "ties_weight": "Column of weights",
@@ -126,7 +128,8 @@ class Launch:
 
 def in_the_pages_words(message: str) -> str:
     """A message that names an option of the ties, with the page's field in its place."""
-    return re.sub(r"--(ties-[a-z]+)[ =]", lambda flag: f"“{TIE_OPTIONS[flag[1].replace('-', '_')]}”: ", message)
+    flags = re.compile(rf"--({'|'.join(TIE_OPTIONS).replace('_', '-')})[ =](?:\"(.*?)\")?")
+    return flags.sub(lambda flag: f"“{TIE_OPTIONS[flag[1].replace('-', '_')]}”: {flag[2] or ''}", message)
 
 
 def as_typed(value: Any) -> Typed:
@@ -192,6 +195,8 @@ class Settings:
     rules_off: frozenset[str] = frozenset()
     roster: str = ""
     ties: str = ""
+    ties_columns: str = ""
+    ties_where: str = ""
     ties_missing: str = ""
     ties_direction: str = ""
     ties_weight: str = ""

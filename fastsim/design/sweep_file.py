@@ -117,7 +117,9 @@ def read_design(
             )
         choice = validate(SourceConfig, {k: v for k, v in keys.items() if k.lower() in SOURCE_KEYS}, source=where)
         files = {key: value for key, value in keys.items() if key.lower() in ClassFiles.model_fields}
-        own_class = _roster(validate(ClassFiles, files, source=where), resolver.folder, numbers, where)
+        own_class = _roster(
+            _inherited(validate(ClassFiles, files, source=where), file), resolver.folder, numbers, where
+        )
         rest = {key: value for key, value in keys.items() if key.lower() not in SOURCE_KEYS and key not in files}
         changes = _size_of(own_class) | checked(_named(rest, declared, where), where)
         if both := [parameter for parameter in changes if parameter in grid]:
@@ -134,7 +136,9 @@ def read_design(
         logging.getLogger("fastsim").warning(
             '%s: these mixes are not run, since "conditions" leaves them out: %s.', location(source), ", ".join(unused)
         )
-    roster = _roster(file, resolver.folder, numbers, source)
+    for_arms = file.ties is None and any(key.lower() == "ties" for keys in file.arms.values() for key in keys)
+    own_files = file.model_copy(update=dict.fromkeys(TieOptions.model_fields)) if for_arms else file
+    roster = _roster(own_files, resolver.folder, numbers, source)
     model = checked(_named(file.model, declared, source), source)
     set_somewhere = {*model, *grid, *(name for arm in arms.values() for name in arm.parameters)}
     varied = {name: own for name, own in of_mixes.items() if open_mixes or own.keys() & set_somewhere}
@@ -203,6 +207,16 @@ def _traits(written: Mapping[str, Trait], declared: Declared, rules: Sequence[Ru
                 raise InputError(f'{location(where)}: the shift of "{parameter}" must be a number.')
         traits[name] = trait.model_copy(update={"shifts": {key: float(shift) for key, shift in shifts.items()}})
     return traits
+
+
+def _inherited(arm: ClassFiles, design: ClassFiles) -> ClassFiles:
+    """An arm's ties are read as the design's are. An arm that only says how to read ties has the design's files."""
+    given, keys = arm.model_fields_set, set(TieOptions.model_fields)
+    if not given & {"ties", *keys}:
+        return arm
+    if "ties" not in given:
+        keys |= {"ties"} if "roster" in given else {"ties", "roster", "roster_keep"}
+    return arm.model_copy(update={key: getattr(design, key) for key in keys - given})
 
 
 def _roster(files: ClassFiles, folder: Path | None, numbers: Sequence[str], source: str) -> ClassList | None:

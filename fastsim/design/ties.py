@@ -3,8 +3,11 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
+from functools import cache
 from itertools import permutations
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
@@ -13,8 +16,10 @@ from pydantic import BeforeValidator
 
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_sheet
-from fastsim.files.networks import NOT_KNOWN, UNWEIGHTED, Network, parse_network
-from fastsim.files.rows import Row
+from fastsim.files.networks.formats import parse_network
+from fastsim.files.networks.tie_file import NONE, NOT_KNOWN, WEIGHT_WORDS, Answer, Network, TieFile, plain
+from fastsim.files.networks.tie_lists import TieList, wanted_rows
+from fastsim.files.rows import Row, column_key
 from fastsim.files.validation import StrictModel
 from fastsim.files.workbooks import table_text
 from fastsim.model.parameters import MAX_STUDENTS
@@ -22,18 +27,27 @@ from fastsim.model.parameters import MAX_STUDENTS
 TIE_COLUMNS = ("student", "classmate", "closeness")
 MAX_TIES = 250_000
 _SIZE_LIMIT = 64 * MAX_TIES
-_USUAL_CODES = (9, 10, 11, 99, 999, 9999)
-_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0, "": None} | dict.fromkeys(NOT_KNOWN)
+_USUAL_CODES = (9, 10, 11, 77, 88, 97, 98, 99, 888, 998, 999, 9999)
+_NOBODY = ("", "-", "--", "–", "—", "/", "none", "nobody", "no one", "no-one", *NOT_KNOWN)
 Id: TypeAlias = int | str
 Ties: TypeAlias = dict[tuple[Id, Id], float | None]
 """None is not known, and is drawn."""
-_AS_TEXT = BeforeValidator(lambda given: ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given))
+
+
+def _as_flag(given: object) -> str:
+    """A list or a mapping, as the command line spells it."""
+    if isinstance(given, Mapping):
+        lists = {name: own if isinstance(own, list | tuple) else [own] for name, own in given.items()}
+        return ",".join(f"{plain(str(name))}={plain(str(each))}" for name, own in lists.items() for each in own)
+    return ",".join(str(each).replace(",", " ") for each in given) if isinstance(given, list | tuple) else str(given)
 
 
 class TieOptions(StrictModel):
     """What a file of ties may leave open."""
 
-    ties_missing: Annotated[str, _AS_TEXT] | None = None
+    ties_columns: Annotated[str, BeforeValidator(_as_flag)] | None = None
+    ties_where: Annotated[str, BeforeValidator(_as_flag)] | None = None
+    ties_missing: Annotated[str, BeforeValidator(_as_flag)] | None = None
     ties_direction: Literal["directed", "mutual"] | None = None
     ties_unlisted: Literal["zero", "drawn"] | None = None
     ties_weight: str | None = None
@@ -57,74 +71,182 @@ def within(row: Row, column: str, low: float = 0, high: float = 1) -> float:
     return value + 0.0  # never -0
 
 
-def _has_our_columns(text: str) -> bool:
-    """Also with a slip in one name, which then gets its error."""
-    lines = (re.findall(r"\w+", line[:2000].casefold()) for line in text.split("\n", 50)[:50])
-    return any(all(get_close_matches(name, words, 1, 0.8) for name in TIE_COLUMNS) for words in lines)
-
-
 def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]] | None) -> tuple[list[Id], Ties, str]:
     """The class, its ties, and how the file was understood.
 
     The class is the roster's if there is one, whose ids are in the order of its file.
     """
-    text = table_text(path, limit=_SIZE_LIMIT)
-    too_many = InputError(f"{location(path)}: there are more ties than the limit of {MAX_TIES:,}.")
-    if len(re.findall(r"\w.*\n", text)) > MAX_TIES + 2 * MAX_STUDENTS and "<graphml" not in text:
+    file, codes, notes = _open(path, options), _codes(options.ties_missing), list[str]()
+    too_many = file.error(f"there are more ties than the limit of {MAX_TIES:,}.")
+    if not re.search(r"<graphml|<gexf|graph\s*\[", file.text[:5000]) and (
+        len(re.findall(r"\w.*", file.text)) > MAX_TIES + 2 * MAX_STUDENTS
+        or sum(map(file.text.count, ",;\t| ")) > 16 * MAX_TIES
+    ):
         raise too_many
-    if ours := _has_our_columns(text):
-        rows = read_sheet(path, required=TIE_COLUMNS, limit=_SIZE_LIMIT)
-        network = Network("a list of each student's closeness toward classmates", rows, is_directed=True)
-    elif len(re.findall(r"[,;\t|]| \w", text[: 16 * MAX_TIES])) > 4 * MAX_TIES:
-        raise too_many
-    else:
-        network = parse_network(text, path, options.ties_weight)
+    ours = not file.columns and _has_our_columns(file.text)
+    network = _in_our_columns(file) if ours else parse_network(file)
     if len(network.edges) > MAX_TIES:
         raise too_many
-    students, pairs, notes = _pairs(network, roster, path, strict=ours)
+    if strays := [name for name, _ in file.where if column_key(name) not in file.picked]:
+        raise file.error(f"there is no column {quoted(strays[0])} to pick ties by. Check its spelling.")
+    if network.is_typed:
+        network = _one_tie_a_row(file, network, roster[1] if roster else (), codes)
+    students, pairs = _pairs(file, network, roster, notes, strict=ours)
     if ours:
-        values: list[float | None] = [within(row, "closeness") for row in network.edges]
+        values: list[float | None] = [within(row, "closeness") for row, _ in pairs]
     else:
-        values = _closeness([row for row, _ in pairs], options, path, notes)
+        is_rank = (options.ties_weight or "").startswith("1/")
+        values = _closeness(file, [row for row, _ in pairs], codes, notes, is_rank=is_rank)
     ties: Ties = {}
     lines: dict[tuple[Id, Id], int] = {}
     for (row, pair), value in zip(pairs, values, strict=True):
         if pair in ties and (ours or ties[pair] != value):
-            again = f"also on line {lines[pair]}" if row.line else "given twice"
-            fix = ". Keep one." if ours else ", with another weight. Keep one, or add --ties-weight none."
-            raise row.error(f"this tie is {again}{fix}")
-        ties[pair], lines[pair] = value, row.line
-    if len(pairs) > len(ties):
-        notes.append(f"{len(pairs) - len(ties):,} repeats of a tie count once.")
+            again = f"this tie is also on line {lines[pair]}" if row.line else "a tie is given twice"
+            if ours:
+                raise row.error(f"{again}. Keep one.")
+            answer = Answer("weight", NONE, "to give every listed tie closeness 1")
+            raise file.ask(f"{again}, with another weight. Keep one, or leave the weights out.", [answer], row.line)
+        # A matrix can leave a pair out only by a 0 or a blank. Dislike is listed.
+        if not network.is_matrix or value != 0 or re.match(r"-\d", row.text("weight")):
+            ties[pair], lines[pair] = value, row.line
+    if repeats := 0 if network.is_matrix else len(pairs) - len(ties):
+        notes.append(f"{repeats:,} repeats of a tie count once.")
     listed = sum(map(bool, ties.values()))
-    notes.insert(0, _direct(ties, network, options, path))
-    if (options.ties_unlisted or ("drawn" if ours else "zero")) == "drawn":
-        notes.append("An unlisted tie is drawn from initial.closeness.")
+    notes.insert(0, _direct(file, ties, options.ties_direction or network.is_directed, repeats))
+    unlisted = "A pair with 0 or a blank" if network.is_matrix else "An unlisted tie"
+    if len(ties) == len(students) * (len(students) - 1):
+        notes.append("Every pair is listed.")
+    elif (options.ties_unlisted or ("drawn" if ours else "zero")) == "drawn":
+        notes.append(f"{unlisted} is drawn from initial.closeness.")
     elif len(students) * (len(students) - 1) > MAX_TIES:
-        raise InputError(
-            f"{location(path)}: in a class of over 500, unlisted ties cannot be 0. Add --ties-unlisted drawn."
+        raise file.ask(
+            "in a class of over 500, unlisted ties cannot be 0.", [Answer("unlisted", "drawn", "to draw them")]
         )
     else:
         ties = dict.fromkeys(permutations(students, 2), 0.0) | ties
-        notes.append("An unlisted tie is 0 (--ties-unlisted drawn would draw it).")
-    told = f"read as {network.form}, with {len(students):,} students and {listed:,} ties. {' '.join(notes)}"
+        notes.append(f"{unlisted} is 0 (--ties-unlisted drawn would draw it).")
+    part = f", where {' and '.join(f'{quoted(name)} is {quoted(value)}' for name, value in file.where)}" * bool(
+        file.where
+    )
+    told = f"read as {network.form}{part}, with {len(students):,} students and {listed:,} ties. {' '.join(notes)}"
     level = logging.INFO if ours else logging.WARNING  # so that Python shows it too
     logging.getLogger("fastsim").log(level, "%s: %s", location(path), told, extra={"is_notice": True})
     return students, ties, told
 
 
+def _open(path: Path, options: TieOptions) -> TieFile:
+    columns, picks = (
+        [] if (given or NONE).casefold() == NONE else [each.strip() for each in str(given).split(",")]
+        for given in (options.ties_columns, options.ties_where)
+    )
+    if not all("=" in pick for pick in picks):
+        raise InputError(
+            f"--ties-where is {quoted(str(options.ties_where))}, but must be such as wave=2,layer=friends."
+        )
+    if len(columns) == 1 and columns != ["matrix"]:
+        raise InputError(f"--ties-columns is {quoted(columns[0])}, but must be two columns or more, or matrix.")
+    where = [(name.strip(), value.strip()) for name, _, value in (pick.partition("=") for pick in picks)]
+    weight = options.ties_weight and options.ties_weight.removeprefix("1/")
+    return TieFile(path, table_text(path, limit=_SIZE_LIMIT), columns, weight, where)
+
+
+def _codes(given: str | None) -> set[float] | None:
+    """The numbers that stand for a missing value, if the user has said."""
+    try:
+        return None if given is None else set() if given.casefold() == NONE else set(map(float, given.split(",")))
+    except ValueError:
+        raise InputError(
+            f"--ties-missing is {quoted(str(given))}, but must be numbers such as 9 or 9,10, or none."
+        ) from None
+
+
+def _has_our_columns(text: str) -> bool:
+    """Also with a slip in one name, which then gets its error."""
+    lines = (re.findall(r"\w+", line[:2000].casefold()) for line in text.split("\n", 50)[:50])
+    return any(
+        len(words) < 20 and all(get_close_matches(name, words, 1, 0.8) for name in TIE_COLUMNS) for words in lines
+    )
+
+
+def _in_our_columns(file: TieFile) -> Network:
+    rows = read_sheet(file.path, required=TIE_COLUMNS, others=True, limit=_SIZE_LIMIT)
+    columns: dict[str, Sequence[str]] = {name: [row.text(name) for row in rows] for name in rows[0].cells}
+    ties = TieList(range(len(rows)), columns.pop("student"), columns.pop("classmate"), columns)
+    edges = [rows[at] for at in wanted_rows(file, ties).lines]
+    return Network("a list of each student's closeness toward classmates", edges, is_directed=True)
+
+
+def _one_tie_a_row(file: TieFile, network: Network, roster: Collection[Id], codes: set[float] | None) -> Network:
+    """A cell of classmates may name several, or nobody: by a blank, a word or a number such as 99."""
+    nodes = {student_id(node): node for node in network.nodes if node.casefold() not in _NOBODY}
+    for row in network.edges:
+        if row.text("student") in ("NA", "N/A", "NaN") and id_in(row, "student") not in roster:
+            raise row.error(f"the student is {quoted(row.text('student'))}. Give their id, or remove the row.")
+        nodes.setdefault(id_in(row, "student"), row.text("student"))
+    known = {*nodes, *roster}
+    marks = "".join(mark for mark in ",;|\n" if not any(mark in str(each) for each in known))
+
+    def is_someone(name: str) -> bool:
+        if name == "NA":  # which is not a student called Na
+            return name in nodes.values()
+        return name.casefold() not in _NOBODY or student_id(name) in known
+
+    @cache
+    def named_in(cell: str) -> list[str]:
+        parts = re.split(f"[{marks}]", cell) if student_id(cell) not in known else [cell]
+        return [name for part in parts for name in _names(part.strip(), known) if is_someone(name)]
+
+    edges, choices = [], defaultdict[Id, set[Id]](set)
+    for row in network.edges:
+        if not row.has("classmate") and row.text("weight").casefold() not in ("0", "1", *_NOBODY):
+            raise row.error("this row has a weight, but no classmate. Give their id, or remove the row.")
+        for name in named_in(row.text("classmate")):
+            edges.append(row if name == row.text("classmate") else replace(row, cells={**row.cells, "classmate": name}))
+            choices[id_in(row, "student")].add(student_id(name))
+    is_wide = len({row.line for row in network.edges}) < len(network.edges)
+    nobody = _codes_for_nobody(file, choices.values(), known, codes, is_wide=is_wide)
+    edges = [row for row in edges if id_in(row, "classmate") not in nobody]
+    return network._replace(edges=edges, nodes=list(nodes.values()))
+
+
+def _codes_for_nobody(
+    file: TieFile, choices: Collection[set[Id]], known: set[Id], codes: set[float] | None, *, is_wide: bool
+) -> set[Id]:
+    """Of the numbers that are named, name no one and stand apart from the students', those that the user gave."""
+    ids = known.union(*choices)
+    numbers = {int(each): each for each in ids - known if re.fullmatch(r"-?[0-9]{1,9}", str(each))}
+    # A student 0 is named like any other. A 0 that stands for a blank is named alone, or fills up a row of choices.
+    zero_fills = is_wide or 1 not in ids or all(len(named) == 1 for named in choices if 0 in named)
+    apart = {n for n in numbers if n < 0 or (known.isdisjoint({n - 1, n + 1}) if n else zero_fills)}
+    largest = max((each for each in known if isinstance(each, int)), default=0)
+    if codes is None and (suspects := sorted(n for n in apart if n <= 0 or (n in _USUAL_CODES and n > 2 * largest))):
+        listing = ",".join(map(str, suspects))
+        answers = [Answer("missing", listing, "if so"), Answer("missing", NONE, "if each is a student")]
+        raise file.ask(f"does {listing.replace(',', ' or ')} stand for nobody? It is named, and names no one.", answers)
+    return {numbers[n] for n in apart if n in (codes or ())}
+
+
+def _names(text: str, known: Collection[Id]) -> list[str]:
+    """Such as "4 7" or "Bo and Cy", where each is a known student and the whole is not."""
+    parts = [text]
+    for between in (r"\s*(?:&|/|\band\b)\s*", r"\s+"):
+        split = re.split(between, text[:2000])
+        if student_id(text) not in known and all(student_id(part) in known or part.isdigit() for part in split):
+            parts = split
+    return parts
+
+
 def _pairs(
-    network: Network, roster: tuple[Path, Sequence[Id]] | None, path: Path, *, strict: bool
-) -> tuple[list[Id], list[tuple[Row, tuple[Id, Id]]], list[str]]:
-    """The class, each row of a tie between two students with their ids, and notes for the user."""
-    nodes, notes, renamed = list(map(student_id, network.nodes)), [], {}
+    file: TieFile, network: Network, roster: tuple[Path, Sequence[Id]] | None, notes: list[str], *, strict: bool
+) -> tuple[list[Id], list[tuple[Row, tuple[Id, Id]]]]:
+    """The class, and each row of a tie between two students with their ids."""
+    nodes, renamed = list(map(student_id, network.nodes)), {}
     if len(set(nodes)) < len(nodes):
-        raise InputError(f"{location(path)}: two students have the same id. Rename one.")
+        twice = next(node for at, node in enumerate(network.nodes) if nodes[at] in nodes[:at])
+        raise file.error(f"two students have the id {quoted(twice)}. Rename one.")
     if roster and not network.has_ids:
         if len(nodes) != len(roster[1]):
-            raise InputError(
-                f"{location(path)}: the matrix has {len(nodes)} students, and the roster {len(roster[1])}."
-            )
+            raise file.error(f"the matrix has {len(nodes)} students, and the roster {len(roster[1])}.")
         if set(nodes) != set(roster[1]):
             renamed = dict(zip(nodes, roster[1], strict=True))
             notes.append("Its rows are the roster's, in the order of that file.")
@@ -145,61 +267,63 @@ def _pairs(
             own += 1
     if not pairs or len(known) > MAX_STUDENTS:
         cause = f"{len(known):,} students, and the limit is {MAX_STUDENTS:,}" if pairs else "no ties between students"
-        raise InputError(f"{location(path)}: there are {cause}.")
-    return list(known), pairs, notes + ["Ties to oneself are left out."] * bool(own)
+        raise file.error(f"there are {cause}.")
+    notes += ["Ties to oneself are left out."] * bool(own and not network.is_matrix)
+    return list(known), pairs
 
 
-def _closeness(rows: Sequence[Row], options: TieOptions, path: Path, notes: list[str]) -> list[float | None]:
+def _closeness(
+    file: TieFile, rows: Sequence[Row], codes: set[float] | None, notes: list[str], *, is_rank: bool
+) -> list[float | None]:
     """Weights from 0 to 1 as they are, and others as a share of the largest."""
     weights = [
-        _WORDS[word] if (word := row.text("weight").casefold()) in _WORDS else row.number("weight") for row in rows
+        WEIGHT_WORDS[word] if (word := row.text("weight").casefold()) in WEIGHT_WORDS else row.number("weight")
+        for row in rows
     ]
-    known, asked = {weight for weight in weights if weight is not None}, options.ties_missing
-    try:
-        codes = set() if asked is None or asked.casefold() == UNWEIGHTED else set(map(float, asked.split(",")))
-    except ValueError:
-        raise InputError(
-            f"--ties-missing is {quoted(str(asked))}, but must be numbers such as 9 or 9,10, or none."
-        ) from None
+    known = {weight for weight in weights if weight is not None}
     usual = known.difference(_USUAL_CODES)
-    for code in _USUAL_CODES:  # a scale may run on through them
-        usual |= {code} & known if code - 1 in usual else set()
-    suspects = sorted(known - usual)
-    is_open = asked is None or bool(codes and usual <= {0, 1})
-    for row, weight in zip(rows, weights, strict=True):
-        if is_open and weight in suspects and weight not in codes:
-            raise row.error(
-                f"is the weight {weight:g} a code for a missing value? If so, add --ties-missing "
-                f"{','.join(f'{code:g}' for code in suspects)}. "
-                "If it is a real weight, add --ties-missing none."
-            )
-        if weight is not None and weight < 0 and weight not in codes:
-            raise row.error(
-                f"the weight {weight:g} is negative, and closeness is not. If it is a code for a missing value, add "
-                f"--ties-missing={weight:g}. If it is dislike, make it 0."
-            )
-    largest = max([1.0, *known - codes])
-    if known - codes <= {0, 1}:
-        notes.append("A tie has closeness 1.")
+    for code in _USUAL_CODES:  # a scale may run on through them, or beyond
+        usual |= {code} & known if code - 1 in usual or sum(weight > code for weight in usual) > 1 else set()
+    suspects = known - usual if codes is None or (codes and usual <= {0, 1}) else set()
+    suspects |= {weight for weight in known if weight < 0 and codes is None}
+    if unsure := [row for row, weight in zip(rows, weights, strict=True) if weight in suspects - (codes or set())]:
+        listing = ",".join(f"{code:g}" for code in sorted(suspects | (codes or set())))
+        real = "if all are real weights" + ". A negative one is then dislike, and has closeness 0" * (min(known) < 0)
+        answers = [Answer("missing", listing, "or those of them that are codes"), Answer("missing", NONE, real)]
+        raise file.ask(f"is the weight {unsure[0].text('weight')} a code for a missing value?", answers, unsure[0].line)
+    known -= codes or set()
+    positive = {weight for weight in known if weight > 0}
+    if is_rank:
+        if min(positive, default=1) < 1:
+            raise file.error("a rank is 1 or more, and these weights are not. Name their column without 1/.")
+        closeness, note = {rank: 1 / rank for rank in positive}, "Closeness is 1 divided by the rank."
+    elif positive <= {1} or (file.weight or "").casefold() == NONE:
+        closeness, note = dict.fromkeys(positive, 1.0), "A tie has closeness 1."
     else:
-        notes.append("Closeness is the weight" + f" divided by the largest, {largest:g}" * (largest > 1) + ".")
-    values = [None if weight is None or weight in codes else weight / largest + 0.0 for weight in weights]
+        largest = max(1.0, *positive)
+        closeness = {weight: weight / largest for weight in positive}
+        note = "Closeness is the weight" + f" divided by the largest, {largest:g}" * (largest > 1) + "."
+    closeness |= dict.fromkeys(known - positive, 0.0)
+    notes.append(note)
+    notes += ["A negative weight is closeness 0."] * any(weight < 0 for weight in known)
+    values = [None if weight is None else closeness.get(weight) for weight in weights]
     if None in values:
         notes.append(f"{values.count(None):,} missing ties are drawn from initial.closeness.")
     return values
 
 
-def _direct(ties: Ties, network: Network, options: TieOptions, path: Path) -> str:
-    """Make the ties mutual if they are meant so, and say which they are."""
+def _direct(file: TieFile, ties: Ties, direction: str | bool | None, repeats: int) -> str:
+    """Make the ties mutual if they are meant so, and say which they are. True and False are the file's own word."""
     present = [pair for pair, value in ties.items() if value]
-    direction = options.ties_direction or {True: "directed", False: "mutual", None: None}[network.is_directed]
-    if direction is None and len(present) > 2 and not any((j, i) in ties for i, j in ties):
-        raise InputError(
-            f"{location(path)}: no pair is listed both ways, so a line may stand for both. If so, add "
-            "--ties-direction mutual. If each tie goes one way, add --ties-direction directed."
-        )
-    if direction != "mutual":
+    returned = sum((j, i) in ties for i, j in present)
+    # Friends name each other far more often than this. A record of meetings has pairs again, in either order.
+    if direction is None and 2 < len(present) > returned and (5 * returned < len(present) or repeats > len(ties)):
+        answers = [Answer("direction", "mutual", "if so"), Answer("direction", "directed", "if each goes one way")]
+        raise file.ask(f"does a tie go both ways? {returned:,} of {len(present):,} are listed both ways.", answers)
+    if direction not in ("mutual", False):
         return "Ties are directed."
     for i, j in present:
         ties[j, i] = max(ties.get((j, i)) or 0.0, ties[i, j] or 0.0)
+    for i, j in list(ties):
+        ties.setdefault((j, i), ties[i, j])
     return "Ties are mutual, with the larger closeness of the two directions."

@@ -79,6 +79,8 @@ def run(
     roster: PathArg = None,
     roster_keep: Sequence[str] | None = None,
     ties: PathArg = None,
+    ties_columns: str | Sequence[str] | None = None,
+    ties_where: str | Mapping[str, Any] | None = None,
     ties_missing: float | Sequence[float] | Literal["none"] | None = None,
     ties_direction: Literal["directed", "mutual"] | None = None,
     ties_unlisted: Literal["zero", "drawn"] | None = None,
@@ -117,11 +119,14 @@ def run(
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
         roster: A CSV or .xlsx file of the students' first values and own parameters. See `export_roster`.
         roster_keep: Columns of the roster to store with the results even if they identify pupils.
-        ties: A network file of how close the students are: an edge list, a matrix, Pajek or GraphML.
-        ties_missing: The weights in `ties` that stand for a missing value, or "none".
+        ties: A network file of how close the students are: an edge list, nominations, a matrix, Pajek or GraphML.
+        ties_columns: The column of `ties` that says who names, and then those of whom they name. For a file with no
+            header, the one that it lacks, such as "layer,from,to,weight". Or "matrix".
+        ties_where: The wave or layer of `ties` to keep, such as "wave=2" or `{"wave": 2}`.
+        ties_missing: The numbers in `ties` that stand for a missing weight or for nobody, or "none".
         ties_direction: "mutual" makes each tie go both ways. Default: as the file says, or else "directed".
         ties_unlisted: What a pair that is not listed gets. Default: "drawn" in `export_roster`'s format, else "zero".
-        ties_weight: The column of `ties` that has the weights, or "none".
+        ties_weight: The column of `ties` that has the weights, "1/COLUMN" for ranks, or "none".
         rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         stream: The random numbers: "counter", or "paper" to repeat the study's.
         record: The tables to keep beside `runs`: "days", "students", "ties", "events" or "consultations".
@@ -162,6 +167,8 @@ def run(
         roster=roster,
         roster_keep=roster_keep,
         ties=ties,
+        ties_columns=ties_columns,
+        ties_where=ties_where,
         ties_missing=ties_missing,
         ties_direction=ties_direction,
         ties_unlisted=ties_unlisted,

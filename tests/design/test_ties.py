@@ -1,4 +1,7 @@
 import logging
+import re
+import shlex
+import tomllib
 
 import networkx as nx
 import pytest
@@ -7,7 +10,8 @@ from hypothesis import strategies as st
 
 import fastsim
 from fastsim.design.rosters import read_class_list
-from fastsim.design.ties import TieOptions
+from fastsim.design.sweep_file import read_design
+from fastsim.design.ties import TieOptions, read_ties
 from tests.files.test_workbooks import workbook
 
 TIES = {(0, 1): 0.5, (0, 2): 1.0, (1, 0): 0.5, (2, 1): 0.5, (3, 0): 1.0}
@@ -30,6 +34,26 @@ FORMS = {
     "Pajek": "\n".join(nx.generate_pajek(GRAPH)),
     "Pajek with both kinds": "*Vertices 4\n*Arcs\n1 3 2\n3 2\n4 1 2\n*Edges\n1 2 1\n",
     "GraphML": "\n".join(nx.generate_graphml(GRAPH)),
+    "GML": "\n".join(nx.generate_gml(GRAPH)),
+    "GEXF": "\n".join(nx.generate_gexf(GRAPH)),
+    "Pajek's matrix": "*Network x\n*Vertices 4\n*Matrix\n0 1 2 0\n1 0 0 0\n0 1 0 0\n2 0 0 0\n"
+    "*Partition y\n*Vertices 4\n1\n1",
+    "UCINET's matrix": "DL\nN=4\nFORMAT = FULLMATRIX DIAGONAL PRESENT\nROW LABELS:\na\nb\nc\nd\n"
+    "COLUMN LABELS:\na\nb\nc\nd\n"
+    "DATA:\n 0 1 2\n 0\n 1 0 0 0\n 0 1 0 0\n 2 0 0 0\n",
+    "UCINET's list": "dl n=4 format=edgelist1\nlabels:\na,b,c,d\ndata:\n1 2 1\n1 3 2\n2 1 1\n3 2 1\n4 1 2\n",
+    "UCINET with labels": "dl n=4\nlabels embedded\ndata:\n a b c d\na 0 1 2 0\nb 1 0 0 0\nc 0 1 0 0\nd 2 0 0 0\n",
+    "pandas' matrix": "0,1,2,3\n0.0,1.0,2.0,0.0\n1.0,0.0,0.0,0.0\n0.0,1.0,0.0,0.0\n2.0,0.0,0.0,0.0\n",
+    "R's names above only": '"","V1","V2","V3","V4"\n"a",0,1,2,0\n"b",1,0,0,0\n"c",0,1,0,0\n"d",2,0,0,0\n',
+    "R's respelt ids": '"","X11","X12","X13","X14"\n"11",0,1,2,0\n"12",1,0,0,0\n"13",0,1,0,0\n"14",2,0,0,0\n',
+    "matrix with totals": ",,,,,,\n,Name,a,b,c,d,Total\n,a,-,1,2,,3\n,b,1,-,,,1\n"
+    ",c,,1,-,,1\n,d,2,,,-,2\n,Total,3,2,2,0,7\n",
+    "a form's grid": "Timestamp,Your name,Close? [a],Close? [b],Close? [c],Close? [d]\n"
+    "9:01,d,2,,,\n9:02,a,,1,2,\n9:03,c,,1,,\n9:04,b,1,0,0,0\n",
+    "rated nominations": "id,friend1,rating1,friend2,rating2\n1,2,1,3,2\n2,1,1,,\n3,2,1,,\n4,1,2,,\n",
+    "a header as a comment": "# Class 7\n# target, source, weight\n2,1,1\n3,1,2\n1,2,1\n#4,2,1\n2,3,1\n1,4,2\n",
+    "numbered rows": "#,from,to,weight\n1,a,b,1\n2,a,c,2\n3,b,a,1\n4,c,b,1\n5,d,a,2\n",
+    "R's table": '"from" "to" "weight"\n"1" "a" "b" 1\n"2" "a" "c" 2\n"3" "b" "a" 1\n"4" "c" "b" 1\n"5" "d" "a" 2\n',
 }
 
 
@@ -49,7 +73,7 @@ def present(ties):
 def test_every_form_gives_the_same_class(tmp_path, form, caplog):
     ties = read(tmp_path, FORMS[form])
     assert (present(ties), len(ties)) == (TIES, 12)
-    assert all(words in caplog.text for words in ("directed", "divided by the largest, 2", "unlisted tie is 0"))
+    assert all(words in caplog.text for words in ("directed", "divided by the largest, 2"))
 
 
 def test_a_workbook_alone_defines_the_class(tmp_path):
@@ -75,11 +99,154 @@ def test_our_own_columns_mean_what_they_meant(tmp_path, caplog):
         ("id,friend1,friend2\n1,2,3\n2,1,\n3,NA,NA\n", {(0, 1), (0, 2), (1, 0)}),
         ("% sym\n1200 1 2 A A\n1220 2 3 A B\n1240 1 2 A A\n", {(0, 1), (1, 0), (1, 2), (2, 1)}),
         ("% asym\n1 2 1\n2 1 1\n2 3 1\n", {(0, 1), (1, 0), (1, 2)}),
-        ("from,to,wave\n1,2,1\n2,1,2\n", {(0, 1), (1, 0)}),
+        ("from,to,wave\n1,2,2\n2,1,2\n", {(0, 1), (1, 0)}),
     ],
 )
 def test_ids_and_times_are_not_taken_for_weights(tmp_path, text, pairs):
     assert present(read(tmp_path, text)) == dict.fromkeys(pairs, 1)
+
+
+def named(folder, text, **options):
+    """The students, and the ties as in "ana>ben", with their closeness where it is not 1."""
+    (folder / "ties").write_text(text, "utf-8")
+    students, ties, _ = read_ties(folder / "ties", TieOptions(**options), None)
+    return len(students), {f"{i}>{j}" + f"={tie:.2g}" * (tie != 1) for (i, j), tie in ties.items() if tie}
+
+
+@pytest.mark.parametrize(
+    ("text", "students", "ties"),
+    [
+        (
+            "Timestamp,Your name,Friend 1,Friend 2\n2026/03/02 9:01:10,A,B,C\n2026/03/02 9:01:44,B,A,\n",
+            3,
+            "a>b a>c b>a",
+        ),
+        ("ID,Start time,Name,First choice,Second choice\n1,9:01,A,B,C\n2,9:02,B,A,none\n", 3, "a>b a>c b>a"),
+        ("class,id,friend1,friend2\n7,1,2,\n7,2,1,\n8,3,4,\n8,4,,\n", 4, "1>2 2>1 3>4"),
+        ("from,to\nA,B\nB,A\nC,NA\nD,\nE,A\n", 5, "a>b b>a e>a"),
+        ("from,to\nNa,B\nB,Na\nC,NA\n", 3, "na>b b>na"),
+        ("0,A,B\n1,B,A\n2,C,A\n3,A,C\n4,B,C\n", 3, "a>b b>a c>a a>c b>c"),
+        ('student,friend\nA,"B, C"\nB,A\nC,"A; B"\nA,B\n', 3, "a>b a>c b>a c>a c>b"),
+        ("name,friends\nA,B and C\nB,A;C\nC,-\n", 3, "a>b a>c b>a b>c"),
+        ("id,friends\n1,2 3\n2,1\n", 3, "1>2 1>3 2>1"),
+        ('from,to\n"A,X","B,Y"\n"B,Y","A,X"\n"A,X","C,Z"\n', 3, "a,x>b,y b,y>a,x a,x>c,z"),
+        ("1700000000\t1\t2\n1700000020\t1\t3\n1700000100\t2\t1\n", 3, "1>2 2>1 1>3 3>1"),
+        ("t,i,j\n20,1,2\n40,1,3\n60,2,1\n", 3, "1>2 2>1 1>3 3>1"),
+        ("20 1 2 A A M F\n40 2 3 A B F F\n60 2 1 A A F M\n", 3, "1>2 2>1 2>3 3>2"),
+        ("1 2 1082040961\n2 1 1082155839\n2 3 1082414391\n", 3, "1>2 2>1 2>3"),
+        ("Unnamed: 0,from,to\n0,A,B\n1,B,A\n2,C,A\n", 3, "a>b b>a c>a"),
+        ('"","V1","V2"\n"1","A","B"\n"2","B","A"\n', 2, "a>b b>a"),
+        ("from,to,grade\nA,B,7\nA,C,7\nB,A,8\nB,C,8\n", 3, "a>b a>c b>a b>c"),
+        ("from,to\nA,B\nB,A\n#12,A\nA,#12\n# a note\n#7,B\n", 4, "a>b b>a #12>a a>#12 #7>b"),
+        ("# Directed graph\n# FromNodeId\tToNodeId\n1\t0\n1\t2\n2\t1\n", 3, "1>0 1>2 2>1"),
+        ('from,to,note\nA,B,"sits with\nhim"\nB,A,x\n', 2, "a>b b>a"),
+        ("A B C\nB A\nC A B D\nD\n", 4, "a>b a>c b>a c>a c>b c>d"),
+        ('"id1","id2","id3"\n0,1,1\n1,0,0\n0,0,0\n', 3, "id1>id2 id1>id3 id2>id1"),
+        (",A,B,C\nA,,x,x\nB,x,,\nC,,,\n", 3, "a>b a>c b>a"),
+        ("Name,Likes [A],Likes [B],Likes [C]\nA,,1,1\nB,1,,\n", 3, "a>b a>c b>a"),
+        ('*Vertices 3\n1 O\'Neil\n2 "B" 0.1 0.2\n*Arcslist\n1 2 3\n*Edgeslist\n2 3\n', 3, "o'neil>b o'neil>3 b>3 3>b"),
+    ],
+)
+def test_a_file_with_one_ordinary_reading_needs_no_option(tmp_path, text, students, ties):
+    assert named(tmp_path, text) == (students, set(ties.split()))
+
+
+def graphml(*edges):
+    graphs = "".join(f'<graph edgedefault="directed"><edge source="{i}" target="{j}"/></graph>' for i, j in edges)
+    return f'<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{graphs}</graphml>'
+
+
+LAYERS = "1 1 2 1\n1 2 1 1\n1 3 1 1\n2 1 2 1\n2 4 3 1\n2 3 4 1\n"
+KONECT = "% asym multisigned\n1 2 +2 900\n1 2 +3 910\n2 1 0 900\n2 1 +1 910\n3 1 -1 900\n3 1 -1 910\n4 1 0 910\n"
+FIVE = "0 1 0 0 0\n1 0 0 0 0\n" + "0 0 0 0 0\n" * 3 + "\n0 0 1 0 0\n" + "0 0 0 0 0\n" * 3 + "1 0 0 0 0\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "choices", "students", "ties"),
+    [
+        ("id,friend1,friend2\n1,2,0\n2,1,3\n3,99,99\n4,0,0\n", ["if so"], 4, "1>2 2>1 2>3"),
+        ("from,to\n1,2\n2,1\n3,0\n", ["is a student"], 4, "1>2 2>1 3>0"),
+        ("from,to\n1,2\n2,1\n3,-9\n", ["if so"], 3, "1>2 2>1"),
+        (LAYERS, ["a layer, two students", '"1"'], 4, "1>2 2>1 3>1"),
+        ("1 1 2\n1 2 3\n1 3 2\n2 1 3\n2 3 1\n", ["a layer and two", '"2"'], 3, "1>3 3>1"),
+        ("1 2 3\n2 1 4\n3 1 2\n4 3 1\n", ["all whom they named"], 4, "1>2 1>3 2>1 2>4 3>1 3>2 4>3 4>1"),
+        ("1 2 3\n2 1\n3 1\n4\n", ["all whom they named"], 4, "1>2 1>3 2>1 3>1"),
+        ("1 2 1 1\n2 1 1 1\n3 1 1 1\n1 3 1 2\n3 1 1 2\n", ["RSiena", '"2"'], 3, "1>3 3>1"),
+        ("1 2 1\n2 1 1\n1 2 2\n3 1 2\n", ["a wave or layer", '"2"'], 3, "1>2 3>1"),
+        ("from,to,wave\nA,B,1\nB,A,1\nC,A,2\n", ["pool"], 3, "a>b b>a c>a"),
+        ("from,to,wave,type\nA,B,1,help\nB,A,2,help\nC,A,2,fun\n", ['"2"', '"fun"'], 3, "c>a"),
+        ("student,classmate,closeness,wave\nA,B,0.5,1\nA,B,0.7,2\n", ['"2"'], 2, "a>b=0.7"),
+        ("id,wave,friend1,friend2\n1,1,2,3\n2,1,1,\n1,2,3,\n3,2,1,2\n", ['"2"'], 3, "1>3 3>1 3>2"),
+        ("class,from,to\n7a,1,2\n7a,2,1\n7b,1,3\n7b,3,4\n", ['"7a"'], 2, "1>2 2>1"),
+        ("from,to,relation\nA,B,like\nB,A,dislike\nC,D,like\nD,C,bullies\n", ['"like"'], 4, "a>b c>d"),
+        ("from,to,Gefühl\nA,B,mag sehr\nB,A,mag nicht\n", ['"mag sehr"'], 2, "a>b"),
+        ("from,to,grade\nA,B,7\nB,A,7\nC,D,8\nD,C,8\n", ["every listed tie"], 4, "a>b b>a c>d d>c"),
+        ("from,to,rank\nA,B,1\nA,C,2\nB,A,1\n", ["is a rank"], 3, "a>b a>c=0.5 b>a"),
+        ("from,to,may,june\nA,B,1,2\nB,A,2,1\n", ['larger "june"'], 2, "a>b b>a=0.5"),
+        ("from,to,weight\nA,B,1\nA,B,2\nB,A,1\n", ["every listed tie"], 2, "a>b b>a"),
+        (KONECT, ['"910"', "dislike"], 4, "1>2 2>1=0.33"),
+        ("1 2 1\n2 1 -9\n", ["codes"], 2, "1>2"),
+        (graphml("ab", "cd"), ['"2"'], 2, "c>d"),
+        ('*Vertices 3\n*Arcs :1 "likes"\n1 2\n*Arcs :2 "hits"\n2 1\n', ['"1"'], 3, "1>2"),
+        (FIVE, ['"2"'], 5, "1>3 5>1"),
+        ("Name,Like [A],Like [B],Avoid [A],Avoid [B]\nA,,1,,\nB,,,1,\n", ['"Like"'], 2, "a>b"),
+        ("1 2\n2 3\n3 4\n", ["if so"], 4, "1>2 2>1 2>3 3>2 3>4 4>3"),
+        ("1 2\n2 3\n3 4\n", ["one way"], 4, "1>2 2>3 3>4"),
+        (",A,B,C\nA,0,,\nB,1,0,\nC,1,1,0\n", ["if so"], 3, "a>b b>a a>c c>a b>c c>b"),
+        ("who,likes\nA,B\nB,A\nB,C\n", ["who names"], 3, "a>b b>a b>c"),
+        ("0,1\nA,B\nB,A\nB,C\n", ["who names"], 3, "a>b b>a b>c"),
+        ("D,E\nA,B\nB,A\nB,C\n", ["is a tie"], 5, "d>e a>b b>a b>c"),
+        (
+            'Zeit,Wer bist du?,"Wen magst du, zuerst?",Und dann?\n9:01,A,B,C\n9:02,B,A,C\n9:03,C,B,A\n',
+            ["who names"],
+            3,
+            "a>b a>c b>a b>c c>b c>a",
+        ),
+        ("seat,pupil,friend1,friend2\n1,2,1,3\n2,3,2,\n3,1,2,\n", ['"pupil"'], 3, "2>1 2>3 3>2 1>2"),
+        ("2 1 0 0\n0 2 1 0\n1 2 2 0\n0 0 0 2\n", ["a matrix"], 4, "1>2=0.5 2>3=0.5 3>1=0.5 3>2"),
+    ],
+)
+def test_following_the_advice_of_each_question_gives_the_right_network(tmp_path, text, choices, students, ties):
+    options = {}
+    for meaning in choices:
+        with pytest.raises(fastsim.InputError) as asked:
+            named(tmp_path, text, **options)
+        assert f"| {text.splitlines()[0][:100]}" in str(asked.value)
+        answers = re.findall(r"(?m)^  (--ties-.*?)  (.*)", str(asked.value))
+        flags = [re.split("[ =]", " ".join(shlex.split(flag)), maxsplit=1) for flag, _ in answers]
+        spelt = [{name[2:].replace("-", "_"): value} for name, value in flags]
+        assert tomllib.loads(re.search(r"the first is (.*)\.$", str(asked.value))[1]) == spelt[0]
+        options |= next(option for option, (_, said) in zip(spelt, answers, strict=True) if meaning in said)
+    assert named(tmp_path, text, **options) == (students, set(ties.split()))
+
+
+def test_a_few_pairs_in_both_orders_do_not_make_ties_directed(tmp_path):
+    with pytest.raises(fastsim.InputError, match="2 of 13 are listed both ways"):
+        named(tmp_path, "2 1\n" + "".join(f"{k} {k + 1}\n" for k in range(1, 13)))
+
+
+def test_python_takes_lists_and_mappings(tmp_path):
+    options = {"ties_columns": ["layer", "from", "to", "weight"], "ties_where": {"layer": 2}}
+    assert named(tmp_path, LAYERS, **options) == (4, {"1>2", "3>4", "4>3"})
+    with pytest.raises(fastsim.InputError, match='no column "wave"'):
+        named(tmp_path, "from,to\n1,2\n", ties_where="wave=1")
+
+
+def test_the_zeros_of_a_matrix_are_drawn_when_unlisted_ties_are(tmp_path):
+    assert read(tmp_path, ",a,b,c\na,0,1,0\nb,1,0,\nc,0,0,0\n", ties_unlisted="drawn") == {(0, 1): 1, (1, 0): 1}
+
+
+def test_a_matrix_without_its_weights_keeps_its_zeros(tmp_path):
+    assert named(tmp_path, "0 2 0\n3 0 0\n0 0 0\n", ties_weight="none") == (3, {"1>2", "2>1"})
+
+
+def test_an_arm_inherits_how_ties_are_read(tmp_path):
+    (tmp_path / "t.csv").write_text("from,to,weight,wave\n1,2,1,1\n2,1,9,1\n2,1,1,2\n")
+    top = {"seeds": [1], "ties_missing": 9, "ties_where": "wave=1", "ties_unlisted": "drawn"}
+    ties = {"ties": str(tmp_path / "t.csv")}
+    assert read_design(top | {"arms": {"a": ties}}, source="s").arms["a"].roster.ties == ((0, 1, 1),)
+    later = read_design(top | ties | {"arms": {"later": {"ties_where": "wave=2"}}}, source="s")
+    assert (later.roster.ties, later.arms["later"].roster.ties) == (((0, 1, 1),), ((1, 0, 1),))
 
 
 def test_options_settle_what_is_open(tmp_path):
@@ -95,24 +262,27 @@ def test_options_settle_what_is_open(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("0 1 0 1\n9 9 9 9\n0 1 0 0\n1 0 1 0\n", "line 2: .*--ties-missing 9"),
-        ("0 1 10\n9 0 1\n1 1 0\n", "line 1: .*--ties-missing 9,10"),
-        ("*Vertices 2\n*Arcs :1\n1 2\n*Arcs :2\n2 1\n", "line 4: this is another relation"),
-        ("1 2 1\n2 1 -1\n", "line 2: .*negative"),
-        ("1 2\n2 3\n3 4\n", "--ties-direction mutual"),
-        ("from,to,may,june\n1,2,1,1\n", "--ties-weight"),
-        ("who,likes\na,b\nb,a\nb,c\n", "line 1: is this a tie"),
+        ("0 1 0 1\n9 9 9 9\n0 1 0 0\n1 0 1 0\n", "(?s)line 2: .*--ties-missing 9"),
+        ("0 1 10\n9 0 1\n1 1 0\n", "(?s)line 1: .*--ties-missing 9,10"),
         ("from,to,weight\n1,2,1\n2,1,x\n", 'line 3: "weight" is "x"'),
         ("1,2,1\n2,1,1\n2,3\n3,2,1\n1,3,1\n", "line 3: this row has 2"),
         ("from,to,weight\n1,2,1\n1,2,2\n", "line 3: .*also on line 2"),
         ("from,to\n1,2\n,1\n", "line 3: .*blank"),
         ("0 1 0 1 1\n1 0 0 0 0\n1 0 0 0\n0 1 0 0 1\n1 0 1 0 0\n", "line 3: this row has 4"),
-        ("0 1 0 1 1\n1 0 0 0 0\n1 0 0 0 1\n", "line 1: 3 rows of 5"),
+        ("0 1 0 1 1\n1 0 0 0 0\n1 0 0 0 1\n", "line 1: .* 3 rows of 5"),
         ("*Vertices 2\n*Arcs\n1 2\n2 3\n", "line 4: .*from 1 to 2"),
         ("*Vertices 2\n*Arcs\n1 2 x\n", 'line 3: "weight" is "x"'),
-        ("*Vertices 2\n*Arcslist\n1 2\n", "line 2: .*arcslist"),
         ("<graphml>\n<graph>\n</graphml>", "line 3: this XML is broken"),
         ("from,to\n", "no ties"),
+        ('*Vertices 3\n1 "Ana"\n2 "Ben"\n2 "Cy"\n*Arcs\n1 2\n2 1\n3 1\n', "line 4: .*each once"),
+        ("graph [\n node [\n id 0\n ]\n", "cut short"),
+        ('from,to,note\na,b,"x\nb,a,y\n', "line 2: a quote is not closed"),
+        ("from,to,weight\na,b,1\nb,a,2\nTotal,,3\n", "line 4: .*total"),
+        ("from,to\na,b\nb,a\nSource: our survey,\n", "line 4: .*note"),
+        ("from,to\na,b\nb,a\nNA,a\n", 'line 4: the student is "NA"'),
+        ("name,friend 1,friend 2\na,b,c\nb,a,\nA,c,\n", "line 4: .*also answered on line 2"),
+        (",a,b,c,d\na,0,1,0,0\nb,1,0,0,0\nc,1,0,0,0\ne,1,0,0,0\n", 'line 5: "e" has a row, but no column'),
+        ('{"nodes": [], "links": []}', "this format is not read"),
     ],
 )
 def test_a_broken_or_unclear_file_gets_its_line_and_cause(tmp_path, text, cause):

@@ -36,7 +36,11 @@ def run(
     ties: Annotated[
         Path | None, Option(metavar="FILE", help="A network: an edge list, a matrix, Pajek or GraphML.")
     ] = None,
-    ties_missing: Annotated[str | None, Option(metavar="CODE|none", help="Weights that mean a missing value.")] = None,
+    ties_columns: Annotated[
+        str | None, Option(metavar="NAME,NAME", help="Which columns hold the students, or the header that is missing.")
+    ] = None,
+    ties_where: Annotated[str | None, Option(metavar="COLUMN=VALUE", help="Which wave or layer to keep.")] = None,
+    ties_missing: Annotated[str | None, Option(metavar="CODE|none", help="Numbers that mean a missing value.")] = None,
     ties_direction: Annotated[
         str | None, Option(metavar="directed|mutual", help="Whether a tie goes both ways.")
     ] = None,
@@ -85,6 +89,7 @@ def run(
     classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels, "rules": rules}
     classroom |= {"roster_keep": roster_keep, "ties_missing": ties_missing, "ties_direction": ties_direction}
     classroom |= {"ties_unlisted": ties_unlisted, "ties_weight": ties_weight}
+    classroom |= {"ties_columns": ties_columns, "ties_where": ties_where}
     classroom |= _models(backend, counselor, evaluator, samples, prompts)
     classroom |= {"messages": messages, "turns": turns, "student": student, "memory": memory}
     with working() as progress:

@@ -1,0 +1,137 @@
+"""Adjacency matrices: with ids above the columns, before the rows, both or neither."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from fastsim.errors import quoted
+from fastsim.files.networks.tie_file import (
+    DASHES,
+    MATRIX,
+    NOT_KNOWN,
+    TICKS,
+    Cells,
+    Network,
+    TieFile,
+    are_weights,
+    is_weight,
+)
+from fastsim.files.networks.tie_lists import ABOUT_STUDENTS, ROW_NUMBERS, TIMES, TieList, network_of
+from fastsim.files.rows import column_key
+
+TOTALS = re.compile(r"(row|column|grand)?(totals?|sum|mean|average)|(in|out)degree")
+_GRID = re.compile(r"(.*)\[(.+)\]", re.DOTALL)
+"""How a form heads one row of a grid question."""
+
+
+class Matrix(NamedTuple):
+    senders: Sequence[str]
+    receivers: Sequence[str]
+    rows: Sequence[Cells]
+    """Only the weights. Several matrices of the same students may stand one below the other."""
+    has_ids: bool = True
+
+
+def _key(name: str) -> str:
+    """An id however its column is headed. R turns 7 into V7 or X7, and Ana Li into Ana.Li."""
+    key = column_key(grid[2] if (grid := _GRID.fullmatch(name)) else name)
+    return re.sub(r"^[vx]?0*(?=\d+$)", "", key)
+
+
+def _is_series(names: Sequence[str]) -> bool:
+    """Such as V1, V2, V3 or 0, 1, 2."""
+    stem = re.sub(r"\d+$", "", names[0])
+    return any(list(names) == [f"{stem}{k + first}" for k in range(len(names))] for first in (0, 1))
+
+
+def find_matrix(file: TieFile, rows: Sequence[Cells], *, names_columns: bool) -> Matrix | None:
+    """The matrix that starts at the first row. With `names_columns`, that row could be the header of a list."""
+    (_, first), *rest = rows
+    if len(rest) > 1 and (matrix := _with_ids_on_both_sides(file, rows)):
+        return matrix
+    width, is_told = len(rows[-1][1]), list(file.columns) == [MATRIX]
+    for above, before in ((False, False), (True, False), (False, True), (True, True)):
+        body, size = rest if above else rows, width - before
+        if size < 2 or not body or len(body) % size or (len(body) > size and (above or (size < 5 and not is_told))):
+            continue
+        heads, labels = first[-size:], [cells[0] for _, cells in body[:size]]
+        weights = [(line, cells[before:]) for line, cells in body]
+        are_names = [not any(map(is_weight, ids)) or _is_series(ids) for ids in (heads, labels)]
+        if above and (len(set(heads)) < size or not (_is_series(heads) or not (before or names_columns))):
+            continue
+        if (above and not are_names[0] and size < 5) or (before and not are_names[1] and size < 5):
+            continue
+        if (before and len(set(labels)) < size) or not all(map(is_weight, weights[0][1])):
+            continue
+        diagonal = {cell.casefold() for k, (_, cells) in enumerate(weights) for cell in cells[k % size : k % size + 1]}
+        diagonal -= {"", "0", "0.0", "0,0", "false", *TICKS, *DASHES, *NOT_KNOWN}
+        is_binary = not above and not before and all(set(cells) <= {"0", "1"} for _, cells in weights)
+        if is_told or is_binary or (len(diagonal - {"9"}) <= (size > 4) and (size > 2 or not (above or before))):
+            ids = labels if before else heads if above else [str(k + 1) for k in range(size)]
+            return Matrix(ids, ids, weights, has_ids=(above or before) and not (_is_series(ids) and ids[0] == "V1"))
+    return None
+
+
+def _with_ids_on_both_sides(file: TieFile, rows: Sequence[Cells]) -> Matrix | None:
+    """In any order. There may be other columns, such as a form's, and a student who did not answer may have no row."""
+    (line, first), *rest = rows
+    body = [row for row in rest if not TOTALS.fullmatch(column_key(row[1][0]))]
+    if not body:
+        return None
+    first = [""] * (len(first) + 1 == len(body[0][1])) + first  # R leaves the corner out
+    for at in range(min(len(first), 6)):
+        heads = {k: _key(first[k]) for k in range(at + 1, len(first)) if first[k]}
+        if len(heads) < len(body) // 2 or any(len(cells) <= at for _, cells in body):
+            continue
+        labels, keys = {_key(cells[at]): cells[at] for _, cells in body}, set(heads.values())
+        matched = [k for k, key in heads.items() if key in labels]
+        if len(labels.keys() & keys) < max(2, 0.7 * len(labels)):
+            continue
+        if not any(_GRID.fullmatch(first[k]) for k in matched):
+            are_distinct = len(keys) == len(heads) and len(labels) >= len(body) - 1
+            is_data = first[at].lstrip("-").isdigit() and (at or len(first) < 5 or keys != set(labels))
+            if is_data or not are_distinct or not are_weights(c for _, cells in body for c in cells[matched[0] :]):
+                continue
+        for n, cells in body:
+            if _key(cells[at]) not in keys:
+                raise file.error(f"{quoted(cells[at])} has a row, but no column. Spell the two alike.", n)
+            file.check_width((n, cells), matched[-1] + 1, len(first))
+        columns = {}
+        for k, key in heads.items():
+            grid = _GRID.fullmatch(first[k])
+            if key in labels or grid or key.isdigit() or matched[0] < k < matched[-1]:
+                columns[k] = labels.get(key, grid[2] if grid else first[k])
+            elif not any(known.fullmatch(key) for known in (TOTALS, ABOUT_STUDENTS, TIMES, ROW_NUMBERS)):
+                fix = "If it is a student, give them a row. If not, remove it."
+                raise file.error(f"{quoted(first[k])} has a column, but no row. {fix}", line)
+        questions = [grid[1].strip() if (grid := _GRID.fullmatch(first[k])) else "" for k in columns]
+        kept = [list(columns)[k] for k in file.pick("question", questions, can_pool=False)]
+        weights = [(n, [cells[k] if k < len(cells) else "" for k in kept]) for n, cells in body]
+        return Matrix([cells[at] for _, cells in body], [columns[k] for k in kept], weights)
+    return None
+
+
+def matrix_network(file: TieFile, matrix: Matrix, delimiter: str) -> Network:
+    senders, receivers, rows, has_ids = matrix
+    size = len(senders)
+    (which,) = file.pick(MATRIX, [str(k + 1) for k in range(len(rows) // size)], can_pool=False)
+    rows = rows[which * size : (which + 1) * size]
+    for at, row in enumerate(rows):
+        file.check_width(row, len(receivers), len(receivers))
+        if senders[at] in senders[:at]:
+            raise file.error(f"{quoted(senders[at])} has a row already. Keep one.", row[0])
+    weights = ["0" if cell in ("", *DASHES) else cell for _, cells in rows for cell in cells[: len(receivers)]]
+    if set(map(str.lower, weights)) <= {"0", *TICKS}:  # among numbers, an x could as well be a missing value
+        weights = ["0" if weight == "0" else "1" for weight in weights]
+    lines, by_row = [line for line, _ in rows for _ in receivers], [each for each in senders for _ in receivers]
+    places = (divmod(at, len(receivers)) for at, cell in enumerate(weights) if cell.casefold() not in ("0", *NOT_KNOWN))
+    is_triangle = len({i < j for i, j in places if i != j}) < 2
+    form = "a matrix of the ties from each row's student to each column's"
+    nodes = list(dict.fromkeys([*senders, *receivers]))
+    network = Network(form, [], nodes, None if is_triangle else True, has_ids, is_matrix=True)
+    if len(set(weights)) > 1 and not are_weights(weight for weight in weights if weight != "0"):
+        word = next(at for at, weight in enumerate(weights) if not is_weight(weight))
+        raise file.error(f"{quoted(weights[word])} is no weight. Replace such words with numbers.", lines[word])
+    ties = TieList(lines, by_row, list(receivers) * size, {"weight": weights})
+    return network_of(replace(file, weight="weight"), ties, network, delimiter)
