@@ -6,6 +6,7 @@ import pytest
 
 import fastsim
 from fastsim.answers.requests import StyleRequests
+from fastsim.audits.folder import journal_of
 from fastsim.execution import calls, dry_run
 from fastsim.files.csv_tables import write_sheet
 from fastsim.model.schema import MESSAGE_TYPES
@@ -81,12 +82,14 @@ def test_a_files_replies_are_scored_once_for_each_sample_that_they_fill(tmp_path
 
 
 @pytest.mark.parametrize("from_file", [False, True])
-def test_a_stopped_audit_is_counted_alike_when_the_cache_is_read_through(tmp_path, monkeypatch, from_file):
-    options = [*audit_options(tmp_path, 2, from_file), "--samples", 3, "--out", tmp_path / "out"]
-    counts = []
-    while command(*options, "--max-calls", 40).status == 1:
-        counts.append(command(*options, "--dry-run").out)
-        with monkeypatch.context() as patch:
-            read_through(patch)
-            assert command(*options, "--dry-run").out == counts[-1]
-    assert len(set(counts)) > 2
+def test_an_audits_stored_answers_count_alike_when_the_cache_is_read_through(tmp_path, monkeypatch, from_file):
+    options, folder = audit_options(tmp_path, 2, from_file), ["--out", tmp_path / "out"]
+    dry = [*options, "--samples", 3, "--dry-run", *folder * (not from_file)]
+    before = command(*dry).out
+    if from_file:
+        assert command(*options, "--samples", 2, *folder).status == 0
+    while not from_file and not journal_of(tmp_path / "out").exists():  # it holds the chatbot's own replies
+        assert command(*options, "--samples", 3, *folder, "--max-calls", 15).status == 1
+    looked_up = command(*dry).out
+    read_through(monkeypatch)
+    assert command(*dry).out == looked_up != before
