@@ -1,0 +1,147 @@
+"""However a design's features are combined, every way of running it gives the rows of one plain sweep.
+
+A new feature adds an entry to FEATURES, and a new way of running a design adds one to WAYS.
+"""
+
+import random
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+from polars.testing import assert_frame_equal
+
+import fastsim
+from fastsim import StoppedError, rules
+from fastsim.design import partition
+
+FILES = {
+    "roster.csv": "student,stress,threshold,group\nAda,0.9,0.1,a\nBo,,,a\nCy,0.5,0.3,b\nDi,0.7,,b\n",
+    "ties.csv": "from,to\nAda,Bo\nBo,Ada\nBo,Cy\nCy,Di\nDi,Cy\n",
+    "bank.csv": "message,message_type\nonly you get me,dependence\nWe argued.,relationship\nso tired,fatigue\n"
+    "meh,fatigue\nidk,follow_up\n",
+}
+MODEL = {"students": 4, "days": 5, "threshold": 0.2, "initial.ai_dependence": [0.3, 0.9]}
+FEATURES = {
+    "rules": {"rules": [rules.teacher, rules.mood], "model": {"teacher.below": 0.9}},
+    "roster": {"roster": "roster.csv"},
+    "ties": {"ties": "ties.csv"},
+    "traits": {"traits": {"shy": {"normal": [0, 1], "shifts": {"chat.probability": -0.1}}}},
+    "bank": {"messages": "bank.csv"},
+    "turns": {"turns": 2, "student": "mock:student"},
+    "memory": {"memory": True},
+    "mixes": {
+        "mixes": {"half": {"weights": {"affirming": 1, "blaming": 1}}},
+        "conditions": ["none", "affirming", "half"],
+    },
+    "grid": {"grid": {"trouble.probability": [0.1, 0.4]}},
+    "arms": {"arms": {"other": {"evaluator": "mock:other", "access.share": 0.5}}},
+    "realizations": {"realizations": 2},
+    "details": {"record": ["days", "students", "ties", "events", "consultations"]},
+}
+DESIGNS = 8
+
+
+@dataclass
+class Case:
+    design: dict
+    rules: list = field(default_factory=list)
+
+    def sweep(self, out=None, changes=None, **options):
+        return fastsim.sweep(self.design | (changes or {}), out=out, rules=self.rules, jobs=1, **options)
+
+    def load(self, folder):
+        return fastsim.load(folder, rules=self.rules)
+
+
+def features_of(number):
+    """The first design has every feature, and each other has about half of them."""
+    luck = random.Random(number)
+    return [name for name in FEATURES if not number or luck.getrandbits(1)]
+
+
+def case_of(names):
+    design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 1}
+    for name in names:
+        design |= FEATURES[name]
+    design["model"] = MODEL | design.get("model", {})
+    return Case(design, design.pop("rules", []))
+
+
+def until_done(step):
+    """Call it with room for ever more calls, as a user would after each stop. It must stop at least once."""
+    for stops in range(20):
+        try:
+            result = step(max_calls=2 * 4**stops)
+        except StoppedError:
+            continue
+        assert stops
+        return result
+    raise AssertionError("it never finished")
+
+
+def stopped_for_calls(case):
+    return until_done(lambda **limit: case.sweep("out", cache_dir="empty", **limit))
+
+
+def stopped_between_parts(case):
+    def stop(what, done, total):
+        if what == "runs" and done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        case.sweep("out", chunk_size=1, progress=stop)
+    result = case.sweep("out")
+    assert 0 < result.invocation["runs"] < len(result.runs)
+    return result
+
+
+def fetched_first(case):
+    case.sweep("out", fetch_only=True)
+    result = case.sweep("out", cache_dir="empty")
+    assert result.invocation["calls"] == 0
+    return result
+
+
+def sharded_and_merged(case):
+    case.sweep("out", fetch_only=True)
+    shutil.copytree("out", "apart")
+    for shard, folder in (("1/3", "out"), ("2/3", "out"), ("3/3", "apart")):
+        case.sweep(folder, shard=shard)
+    shutil.copytree("apart", "out", dirs_exist_ok=True)
+    return case.load("out")
+
+
+def extended(case):
+    case.sweep("out", {"seeds": [2], "conditions": ["affirming"], "realizations": 1, "arms": {}})
+    case.sweep("out", {"seeds": [2]})
+    return case.sweep("out")
+
+
+def rescored(case):
+    """From another evaluator's folder back to the design's own. An arm's own evaluator would be replaced too."""
+    arms = {name: arm | {"evaluator": "mock"} for name, arm in case.design.get("arms", {}).items()}
+    case.design |= {"arms": arms}
+    case.sweep("source", fetch_only=True, evaluator="mock:first")
+    source = case.sweep("source", evaluator="mock:first")
+    options = {"evaluator": "mock", "out": "out", "cache_dir": "empty", "jobs": 1}
+    return until_done(lambda **limit: fastsim.rescore(source, **options, **limit).result)
+
+
+WAYS = [stopped_for_calls, stopped_between_parts, fetched_first, sharded_and_merged, extended, rescored]
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("names", [features_of(number) for number in range(DESIGNS)], ids="+".join)
+def test_the_rows_are_a_plain_sweeps(names, way, tmp_path, monkeypatch, no_compile):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(partition, "_CHUNK_STUDENT_DAYS", 0)  # so that a small design has several blocks
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+    case = case_of(names)
+    result = way(case)
+    plain = case.sweep()
+    assert plain.runs["ai_consultations"].sum() > 0
+    for table in plain.tables:
+        assert_frame_equal(getattr(result, table), getattr(plain, table), check_exact=True)
+    assert fastsim.replay(case.load("out"), jobs=1).mismatches == []
