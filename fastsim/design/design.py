@@ -94,6 +94,23 @@ class Design(BaseModel):
         arms = {name: arm.model_copy(update={"roster": unlabelled(arm.roster)}) for name, arm in self.arms.items()}
         return self.changed(roster=unlabelled(self.roster), arms=arms)
 
+    @property
+    def labels(self) -> dict[str, Mapping[str, Any]]:
+        """By arm, the columns of its roster that change no run."""
+        return {arm: roster.labels for arm in self.arms if (roster := self.roster_of(arm))}
+
+    def with_labels_of(self, stored: "Design") -> "Design":
+        """With also those labels that a folder holds, so that resuming it loses none."""
+
+        def joined(own: ClassList | None, theirs: ClassList | None) -> ClassList | None:
+            return own.model_copy(update={"labels": theirs.labels | own.labels}) if own and theirs else own
+
+        arms = {
+            name: arm.model_copy(update={"roster": joined(arm.roster, stored.arms.get(name, arm).roster)})
+            for name, arm in self.arms.items()
+        }
+        return self.changed(roster=joined(self.roster, stored.roster), arms=arms)
+
     def with_rules(self, given: Sequence[Rule], source: str) -> "Design":
         """A stored design with the user's own copies of its rules, which must not have changed."""
         stored = {rule.name: rule for rule in self.rules}

@@ -71,7 +71,9 @@ class Manifest(BaseModel):
                 f"({printable('; '.join(differences[:3]))}{more}). It is untouched. To go on with it, repeat the file "
                 "and the flags that made it. Or choose a new folder."
             )
-        return self.of(design, [*self.run_boxes, *added]) if added else self
+        design = design.with_labels_of(self.design)
+        is_same = not added and design.labels == self.design.labels
+        return self if is_same else self.of(design, [*self.run_boxes, *added])
 
     @cached_property
     def design_hashes(self) -> list[str]:

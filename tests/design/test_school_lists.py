@@ -155,3 +155,12 @@ def test_a_folder_that_stores_names_resumes_and_splits_by_them(tmp_path, no_comp
     first = fastsim.sweep(design | {"roster_keep": ["name"]}, out=tmp_path / "out").runs
     assert fastsim.sweep(design, out=tmp_path / "out").runs.equals(first)
     assert set(fastsim.split(tmp_path / "out", by="name")["group"]) == {"Ada", "Emma", "Noah"}
+
+
+def test_a_column_can_be_kept_in_a_folder_that_is_finished(tmp_path, no_compile):
+    (tmp_path / "roster.csv").write_text("student,stress,name\n1,0.5,Ada Byron\n2,0.25,Bo Chen\n")
+    same = {"roster": tmp_path / "roster.csv", "days": 1, "conditions": ["none"], "out": tmp_path / "out"}
+    fastsim.run(**same)
+    assert "Byron" not in (tmp_path / "out/manifest.json").read_text()
+    assert fastsim.run(**same, roster_keep=["name"]).invocation["runs"] == 0
+    assert "Byron" in (tmp_path / "out/manifest.json").read_text()

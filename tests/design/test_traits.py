@@ -27,7 +27,11 @@ def test_columns_that_give_everyone_one_value_give_the_rows_of_those_parameters(
 def test_a_value_is_its_own_students_and_a_blank_is_the_designs(tmp_path, no_compile):
     given = roster(tmp_path, "student;Morning.Stress;access.share\n1;0,5;0\n2;;1\n3;-0,5;\n")
     result = fastsim.sweep(SMALL | given | {"record": ["students", "events"]})
-    assert result.events.filter(event="morning", day=1)["nominal_stress"][:3].to_list() == [0.5, 0.02, -0.5]
+    assert result.events.filter(event="morning", day=1)[:3].sort("student")["nominal_stress"].to_list() == [
+        0.5,
+        0.02,
+        -0.5,
+    ]
     assert result.students["access"][:3].to_list() == [False, True, True]
 
 
