@@ -264,7 +264,7 @@ class Settings:
 
     def one(self) -> dict[str, Any]:
         """The sweep of one classroom with everything recorded. Its rows are those of `fastsim run`."""
-        return {"seeds": [read_number(self.seed, "seed")], "record": list(DETAIL)} | self._shared("fresh")
+        return {"seeds": [read_number(self.seed, "seed")], "record": list(DETAIL)} | self._shared()
 
     def many(self) -> dict[str, Any]:
         count = read_number(self.classrooms, "classrooms")
@@ -273,12 +273,12 @@ class Settings:
                 f'"classrooms" must be a whole number from 2 to {MAX_CLASSROOMS:,}. '
                 "For more, download the sweep file and use fastsim sweep."
             )
-        sweep = {"seeds": {"first": read_number(self.first_seed, "first seed"), "count": count}} | self._shared(None)
+        sweep = {"seeds": {"first": read_number(self.first_seed, "first seed"), "count": count}} | self._shared()
         if BASELINE not in sweep["conditions"] or len(sweep["conditions"]) < 2:
             raise InputError(f'A paired difference needs the condition "{BASELINE}" and one style. Tick them.')
         return sweep
 
-    def _shared(self, usual_samples: str | None) -> dict[str, Any]:
+    def _shared(self) -> dict[str, Any]:
         conditions = [name for name in (BASELINE, *self.styles()) if name not in self.left_out]
         mixes = _read_mixes(self.mixes)
         if not conditions and not mixes:
@@ -287,8 +287,8 @@ class Settings:
         if mixes:
             sweep["mixes"] = mixes
         if self.reads_text:
-            if (samples := usual_samples if self.launch.samples is None else self.launch.samples) is not None:
-                sweep["samples"] = samples
+            if self.launch.samples is not None:
+                sweep["samples"] = self.launch.samples
             pack = self.unedited_prompts()
             styles = {style: self.edits.get(style, prompt) for style, prompt in pack.styles.items()}
             sweep["prompts"] = written_prompts(pack.model_copy(update={"styles": styles}))

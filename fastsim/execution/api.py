@@ -92,7 +92,7 @@ def run(
     backend: BackendSpec | None = None,
     counselor: BackendSpec | None = None,
     evaluator: BackendSpec | None = None,
-    samples: Samples = "fresh",
+    samples: Samples | None = None,
     prompts: PathArg = None,
     messages: PathArg = None,
     turns: int | None = None,

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import json
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -317,3 +318,14 @@ def test_it_works_inside_a_running_event_loop_and_twice(server, tmp_path):
     first, second = asyncio.run(notebook())
     assert first["ai_consultations"].sum() > 0
     assert first.equals(second)
+
+
+def test_run_and_robustness_keep_a_sweeps_bounded_samples_unless_fresh_ones_are_asked_for():
+    def most_calls(*arguments):
+        printed = command(*arguments, "--backend", "mock", "--dry-run").out
+        return int(re.search(r"([\d,]+) at most", printed)[1].replace(",", ""))
+
+    assert most_calls("run") <= 8_460 < most_calls("run", "--samples", "fresh")
+    assert most_calls("robustness") <= 2 * 8_460 < most_calls("robustness", "--samples", "fresh")
+    swept = fastsim.sweep({"seeds": [7], "conditions": ["inciting"], "backend": "mock"})
+    assert fastsim.run(seed=7, conditions=["inciting"], backend="mock").runs.equals(swept.runs)

@@ -35,7 +35,7 @@ SETTINGS: Mapping[str, Mapping[str, Any]] = {
     "low-threshold": {"days": 15, "threshold": 0.3},
 }
 FIRST_SEED = 41
-_USUAL = (10, 7, "long-term", True, "counter", "fresh")
+_USUAL = (10, 7, "long-term", True, "counter", None)
 NEUTRAL, REPEATS = "neutral_labels", "realizations"
 ARMS: Mapping[str, Mapping[str, Any]] = {
     SCALED: {"evaluator_scale": 0.3},
@@ -92,11 +92,16 @@ def _folder(out: Path | None, name: str) -> Path | None:
 def plan_protocol(
     designs: Mapping[str, Design], baseline: str, out: Path | None, cache_dir: Path | None, batch: bool = False
 ) -> Plan:
-    """Answers that arms will share through the cache are counted for each of them."""
     _checked_baseline(designs, baseline)
     plans = [plan_design(design, _folder(out, name), cache_dir, batch=batch) for name, design in designs.items()]
     runs, left, disk = (sum(getattr(plan, name) for plan in plans) for name in ("runs", "runs_left", "disk_bytes"))
-    calls = total(plan.calls for plan in plans)
+    by_source: dict[str, list[Plan]] = {}
+    for design, plan in zip(designs.values(), plans, strict=True):
+        source = design.arms[DEFAULT_ARM].source
+        shares_answers = isinstance(source, ModelSource) and source.samples != "fresh"
+        # Arms with one source share its bounded samples through the cache, so the largest has the others' calls.
+        by_source.setdefault(source.model_dump_json() if shares_answers else str(id(plan)), []).append(plan)
+    calls = total(max((plan.calls for plan in alike), key=lambda calls: calls.expected) for alike in by_source.values())
     return Plan(
         runs, left, disk, plans[0].free_bytes, calls, cost_of(calls, designs[DEFAULT_ARM].connections.values(), batch)
     )
@@ -173,7 +178,7 @@ def robustness(
     backend: BackendSpec | None = None,
     counselor: BackendSpec | None = None,
     evaluator: BackendSpec | None = None,
-    samples: Samples = "fresh",
+    samples: Samples | None = None,
     prompts: PathArg = None,
     jobs: int | None = None,
     retry_failed: bool = False,

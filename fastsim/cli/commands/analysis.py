@@ -114,7 +114,7 @@ def robustness(
     backend: shared.Backend = None,
     counselor: shared.Counselor = None,
     evaluator: shared.Evaluator = None,
-    samples: shared.Samples = "fresh",
+    samples: shared.Samples = None,
     prompts: shared.Prompts = None,
     jobs: shared.Jobs = None,
     concurrency: shared.Concurrency = None,

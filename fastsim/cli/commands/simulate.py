@@ -55,7 +55,7 @@ def run(
     backend: shared.Backend = None,
     counselor: shared.Counselor = None,
     evaluator: shared.Evaluator = None,
-    samples: shared.Samples = "fresh",
+    samples: shared.Samples = None,
     prompts: shared.Prompts = None,
     messages: shared.Messages = None,
     turns: shared.Turns = None,
