@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 import polars as pl
@@ -34,6 +35,12 @@ from fastsim.reports.sections import (
     term,
 )
 
+
+class _Sheet(NamedTuple):
+    columns: Sequence[str]
+    rows: Iterable[Sequence[object]]
+
+
 _FORMATS = (*figure_files.FORMATS, "csv")
 _MARK = b'<meta name="generator" content="fastsim report">'
 TITLE = "What a chatbot's counseling style does to a classroom"
@@ -58,6 +65,33 @@ SECTIONS: Mapping[str, Callable[[ReportData], Blocks]] = {
     "Provenance": provenance.provenance,
     "Limits of the model": provenance.limits,
 }
+_OF_EVERY_ARM = ("Users and non-users", "Wording", "Arms", "Failures")
+_OF_EVERY_POINT = ("Across the parameters", "Sensitivity", "Sample exchanges", "Conversations", "Failures")
+
+
+def _where(data: ReportData | Subject, heading: str) -> str:
+    """The arm and the grid point that a section shows, as far as there are others."""
+    if isinstance(data, Subject):
+        return ""
+    arm = f"arm {data.arm}" * (len(data.design.arms) > 1)
+    point = data.where.removeprefix(arm).removeprefix(", ")
+    parts = (arm * (heading not in _OF_EVERY_ARM), point * (heading not in _OF_EVERY_POINT))
+    return ", ".join(filter(None, parts))
+
+
+def _shown_for(where: str) -> str:
+    return f"Shown for {where}." * bool(where)
+
+
+def _captioned(block: Chart | HtmlTable, where: str) -> str:
+    return f"{block.caption.strip().removesuffix('.')}. {_shown_for(where)}".strip()
+
+
+def _sheet(frame: pl.DataFrame, where: str, saved: Sequence[Sequence[object]] | None = None) -> _Sheet:
+    """A table that has no column of arms or points gets one that names them."""
+    added = [where] * bool(where and not {"arm", "point"} & set(frame.columns))
+    rows = flat(frame).iter_rows() if saved is None else saved
+    return _Sheet([*frame.columns, *["shown_for"] * len(added)], ((*row, *added) for row in rows))
 
 
 @functools.cache
@@ -127,10 +161,11 @@ class Report:
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
         # A long line keeps its ends, so a mock's warning goes last.
         self._small_print = f"Simulated by fastsim. {' '.join(sorted(sources, key=lambda source: 'mock' in source))}"
-        for figure in self.figures.values():
-            theme.stamp(figure, self._small_print)
-        self._typeset = [block for block in blocks if isinstance(block, HtmlTable)]
-        self._captions = {block.name: block.caption for block in blocks if isinstance(block, Chart)}
+        placed = [(block, _where(data, heading)) for heading, each in self._sections.items() for block in each]
+        self._charts = {block.name: (block, where) for block, where in placed if isinstance(block, Chart)}
+        self._tables = {block.name: (block, where) for block, where in placed if isinstance(block, HtmlTable)}
+        for chart, where in self._charts.values():
+            theme.stamp(chart.figure, self._small_print, _shown_for(where))
         self.methods = " ".join(block.text for block in self._sections.get("Methods", ()) if isinstance(block, Text))
         opening = [block for block in self._sections.get("Findings", ()) if isinstance(block, Bullets)]
         where = f" (in {data.where})" if data.where else ""
@@ -173,26 +208,23 @@ class Report:
         """
         folder, kinds = user_path(folder), chosen_formats(formats)
         inches = None if width is None else figure_files.inches(width)
-        contents: dict[str, pl.DataFrame | Callable[[], bytes]] = {}
+        contents: dict[str, _Sheet | Callable[[], bytes]] = {}
         at_width = functools.cache(functools.partial(self._at_width, inches))
         opening = self._sections.get("Findings", [])
         findings = [*(f"Warning: {text}" for text in self.warnings), *_sentences(opening)]
         for kind in kinds:
             if kind == "csv":
-                drawn = {f"figure_{name}": getattr(figure, "data", None) for name, figure in self.figures.items()}
-                contents |= {
-                    f"{name}.csv": flat(rows) for name, rows in (self.tables | drawn).items() if rows is not None
-                }
-                contents["findings.csv"] = pl.DataFrame({"finding": findings}, {"finding": pl.String})
+                contents |= {f"{name}.csv": sheet for name, sheet in self._sheets().items()}
+                contents["findings.csv"] = _Sheet(["finding"], [(text,) for text in findings])
             elif kind == "tex":
                 picture = next((each for each in ("pdf", "png") if each in kinds), None)
                 files = latex.files(
-                    self._typeset,
+                    [table._replace(caption=_captioned(table, where)) for table, where in self._tables.values()],
                     self.methods,
                     [*self.sources, CAVEAT],
                     findings=findings,
                     warnings=[block.text for block in opening if isinstance(block, Text) and block.warning],
-                    figures={f"{name}.{picture}": caption for name, caption in self._captions.items() if picture},
+                    figures={f"{name}.{picture}": _captioned(*own) for name, own in self._charts.items() if picture},
                 )
                 contents |= {name: text.encode for name, text in files.items()}
             else:
@@ -208,12 +240,23 @@ class Report:
         with naming_write_faults(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for path, content in zip(paths, contents.values(), strict=True):
-                if isinstance(content, pl.DataFrame):
-                    write_sheet(path, content.columns, content.iter_rows(), overwrite=overwrite)
+                if isinstance(content, _Sheet):
+                    write_sheet(path, *content, overwrite=overwrite)
                 else:
                     with writing(path, overwrite=overwrite) as file:
                         file.write(content())
         return paths
+
+    def _sheets(self) -> dict[str, _Sheet]:
+        """Each table, and the numbers of each figure."""
+        sheets = {name: _sheet(frame, "") for name, frame in self.tables.items()}
+        for name, (table, where) in self._tables.items():
+            if name in self.tables:
+                sheets[name] = _sheet(self.tables[name], where, table.saved)
+        for name, figure in self.figures.items():
+            if (drawn := getattr(figure, "data", None)) is not None:
+                sheets[f"figure_{name}"] = _sheet(drawn, self._charts[name][1])
+        return sheets
 
     def _at_width(self, inches: float | None, name: str) -> tuple[Figure, float]:
         """A figure, and the scale at which it is that wide."""
@@ -222,7 +265,7 @@ class Report:
             return figure, 1
         if isinstance(figure, theme.Drawing) and figure.redraw:
             figure = figure.redraw(width=inches / figure_files.PRINT_SCALE)
-            theme.stamp(figure, self._small_print)
+            theme.stamp(figure, self._small_print, _shown_for(self._charts[name][1]))
         return figure, inches / figure.get_figwidth()
 
 

@@ -21,6 +21,7 @@ VERDICTS = {
     "never clear": "clear in none",
     "not judged": "without an interval in some folder",
 }
+_FIGURE_TITLE = "Difference from the baseline, with its 95% interval. Filled marks survive"
 _MOST_FOLDERS = 6
 
 
@@ -91,7 +92,7 @@ def sections(found: "Comparison") -> tuple[Subject, dict[str, list[Block]]]:
             ),
         ],
         "Each finding under each evaluator": [
-            Chart("survival", side_by_side(drawn, signed=True), caption),
+            Chart("survival", side_by_side(drawn, signed=True, title=_FIGURE_TITLE), caption),
             HtmlTable("survival", survival, what, survival_table(survival), names_above=True),
         ],
     }

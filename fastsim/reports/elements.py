@@ -59,6 +59,8 @@ class HtmlTable(NamedTuple):
     """Whether the columns are headed by names of conditions, which keep their spelling."""
     marked: Sequence[int] = ()
     """The rows that are shown as failures."""
+    saved: Sequence[Sequence[object]] | None = None
+    """The rows for its CSV file, where a column mixes numbers with text and `frame` has them all as text."""
 
     @property
     def view(self) -> pl.DataFrame:

@@ -20,8 +20,9 @@ from fastsim.reports import theme
 from fastsim.reports.theme import WIDTH, Drawing, redrawable
 from fastsim.stats.group_sums import ordered_mean
 
+_INTERVAL = "95% interval"
 _LAYERS: list[tuple[str, tuple[str, str], dict[str, Any]]] = [
-    ("95% interval", ("low", "high"), {"linewidth": 1.8}),
+    (_INTERVAL, ("low", "high"), {"linewidth": 1.8}),
     ("95% interval over classrooms alone", ("classroom_low", "classroom_high"), {"linewidth": 7, "alpha": 0.3}),
 ]
 # From dark to light, so that the order shows without colour, and none is a condition's.
@@ -34,6 +35,7 @@ _ROUTES = (
 ROUTES = tuple(name for name, *_ in _ROUTES)
 _SIGNED = colormaps["PuOr_r"].with_extremes(bad="#8a949e")
 _UNSIGNED = colormaps["YlGnBu"].with_extremes(bad="#8a949e")
+_CROSS: dict[str, Any] = {"marker": "X", "markersize": 6, "color": "black", "mec": "white", "mew": 0.5, "linestyle": ""}
 _MOST_DAYS = 200
 
 
@@ -44,6 +46,10 @@ def _distinct(frame: pl.DataFrame, column: str) -> list[Any]:
 def _outcome_panels(outcomes: Sequence[str], **layout: Any) -> tuple[Drawing, dict[str, Axes]]:
     figure, panels = theme.panels([label(name) for name in outcomes], **layout)
     return figure, dict(zip(outcomes, panels, strict=True))
+
+
+def _interval() -> tuple[str, Line2D]:
+    return _INTERVAL, Line2D([], [], color=theme.FAINT, linewidth=1.3)
 
 
 def _present(frame: pl.DataFrame) -> list[str]:
@@ -99,12 +105,11 @@ def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str =
 
 
 @redrawable
-def arm_differences(intervals: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
+def arm_differences(intervals: pl.DataFrame, *, baseline: str = "none", width: float = WIDTH) -> Drawing:
     """As `differences`, with a band of rows for each `arm`."""
     arms, conditions = _distinct(intervals, "arm"), _distinct(intervals, "condition")
-    figure, panels = _outcome_panels(
-        STUDY_OUTCOMES, width=width, height=0.8 + len(arms) * (0.2 + 0.075 * len(conditions))
-    )
+    height, title = 0.8 + len(arms) * (0.2 + 0.075 * len(conditions)), f"Difference from {baseline}, by arm"
+    figure, panels = _outcome_panels(STUDY_OUTCOMES, width=width, height=height, extra=0.3, headline=title)
     colours = theme.colours(conditions)
     shifts = dict(zip(conditions, np.linspace(-0.45, 0.45, len(conditions) + 2)[1:-1], strict=True))
     for outcome, axes in panels.items():
@@ -118,7 +123,8 @@ def arm_differences(intervals: pl.DataFrame, *, width: float = WIDTH) -> Drawing
         axes.scatter(rows["difference"].to_numpy(), at, 14, inks, zorder=3, linewidths=0)
         axes.margins(x=0.1)
         _forest_axes(axes, arms)
-    theme.legend(figure, [(name, Line2D([], [], color=colours[name], marker="o")) for name in conditions])
+    dots = [(name, Line2D([], [], color=colours[name], marker="o", linestyle="")) for name in conditions]
+    theme.legend(figure, dots + [_interval()] * intervals["low"].is_not_null().any())
     figure.data = intervals.select("arm", "condition", "outcome", "difference", "low", "high")
     return figure
 
@@ -141,7 +147,7 @@ def sobol_indices(indices: pl.DataFrame, *, title: str, width: float = WIDTH) ->
             axes.scatter(index, at + shift, 22, fill, edgecolors=theme.INK, zorder=3)
         _forest_axes(axes, names)
     marks = [(name, Line2D([], [], color=theme.INK, marker="o", markerfacecolor=fill)) for _, name, _, fill in kinds]
-    theme.legend(figure, marks)
+    theme.legend(figure, [*marks, _interval()])
     figure.data = indices.filter(pl.col("outcome").is_in(list(panels))).select(
         "outcome", "parameter", "^(first|total).*$"
     )
@@ -204,7 +210,8 @@ def _some(values: Sequence[Any], letters: int) -> tuple[range, list[str]]:
 def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool = True, width: float = WIDTH) -> Drawing:
     """A map of `value` over two parameters for each `condition`, all on one scale.
 
-    `signed` centres the scale on 0, and draws the line along which a value changes its sign.
+    `signed` centres the scale on 0, and draws the line along which a value changes its sign. If there is a
+    `margin`, a cross marks each value that is within it of 0.
     """
     xs, ys = (cells[name].unique().sort().to_list() for name in (x, y))
     groups = cells.with_columns(pl.col(x, y).rank("dense").name.suffix(" at") - 1).partition_by("condition")
@@ -214,28 +221,36 @@ def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool =
     norm = Normalize(least, most)
     columns, names = min(len(groups), 3 if len(groups) <= 6 else 4), [group["condition"][0] for group in groups]
     figure, panels = theme.panels(names, width=width, height=2.3, columns=columns, extra=0.4, headline=title)
-    columns, contours = panels[0].get_gridspec().ncols, 0  # type: ignore[union-attr]
+    columns, contours, crosses = panels[0].get_gridspec().ncols, 0, 0  # type: ignore[union-attr]
     for number, (axes, group) in enumerate(zip(panels, groups, strict=True)):
         image = np.full((len(ys), len(xs)), np.nan)
         image[group[f"{y} at"].to_numpy(), group[f"{x} at"].to_numpy()] = group["value"].to_numpy()
         shown = axes.imshow(image, colours, norm, origin="lower", aspect="auto", interpolation="none")
         if signed and min(image.shape) > 1 and (image < 0).any() and (image > 0).any():
             contours += len(axes.contour(image, levels=[0], colors=theme.INK, linewidths=1.2).get_paths()[0])
+        if signed and "margin" in group:
+            unclear = group.filter(pl.col("value").abs() <= pl.col("margin")).select(f"{x} at", f"{y} at")
+            axes.plot(*unclear.to_numpy().T, **_CROSS)
+            crosses += len(unclear)
         axes.set_xticks(*_some(xs, int(11.3 * (width - 1.5) / columns)))
         rows = range(0, len(ys), -(-len(ys) // 7))
         axes.set_yticks(rows, [_word(ys[row]) for row in rows])
         if number % columns == 0:
-            axes.set_ylabel(y, **theme.font(8.5, theme.FAINT))
-        axes.set_xlabel(theme.fitted(x, int(13 * (width - 1) / columns)), **theme.font(8.5, theme.FAINT))
+            axes.set_ylabel(theme.wrapped(y, 22), **theme.font(8.5, theme.FAINT))
+        axes.set_xlabel(theme.wrapped(x, int(13 * (width - 1.5) / columns)), **theme.font(8.5, theme.FAINT))
         axes.spines["bottom"].set_visible(False)
     bar = figure.colorbar(shown, ax=panels, aspect=30, pad=0.02, format=lambda value, _: theme.numeral(value))
     bar.ax.tick_params(length=0, labelsize=9, labelcolor=theme.FAINT)
+    bar.set_label("Difference" if signed else "Mean", **theme.font(8.5, theme.FAINT))
     bar.ax.spines[:].set_visible(False)
     if bar.solids is not None:
         bar.solids.set(edgecolor="face", rasterized=False)  # or seams show between its steps
-    if contours:
-        theme.legend(figure, [("No difference (interpolated)", Line2D([], [], color=theme.INK, linewidth=1.2))])
-    figure.data = cells.select("condition", x, y, "value")
+    zero = "No difference (interpolated)", Line2D([], [], color=theme.INK, linewidth=1.2)
+    cross = f"The {_INTERVAL} holds 0", Line2D([], [], **_CROSS)
+    gap = "No point, or too few valid runs", Patch(color=colours.get_bad())
+    gaps = len(values) < len(groups) * len(xs) * len(ys)
+    theme.legend(figure, [zero] * bool(contours) + [cross] * bool(crosses) + [gap] * gaps)
+    figure.data = cells.select("condition", x, y, "value", "^margin$")
     return figure
 
 
@@ -249,7 +264,12 @@ def responses(
     outcomes: Sequence[str] = STUDY_OUTCOMES,
     width: float = WIDTH,
 ) -> Drawing:
-    """A line for each `condition`: the `value` of each `outcome` against one parameter. `signed` marks 0."""
+    """A line for each `condition`: the `value` of each `outcome` against one parameter. `signed` marks 0.
+
+    A `margin` is half the width of the value's 95% interval, which is drawn as a band.
+    """
+    margin = pl.col("margin") if "margin" in cells else pl.lit(None, pl.Float64)
+    cells = cells.with_columns(low=pl.col("value") - margin, high=pl.col("value") + margin)
     styles = theme.strokes(_distinct(cells, "condition"))
     levels, numeric = cells[x].unique().sort().to_list(), cells[x].dtype.is_numeric()
     cells = cells.sort(x, maintain_order=True).with_columns(at=pl.col(x) if numeric else pl.col(x).rank("dense") - 1)
@@ -257,7 +277,9 @@ def responses(
     for outcome, axes in panels.items():
         for (condition,), line in cells.filter(outcome=outcome).partition_by("condition", as_dict=True).items():
             marker = "o" if len(levels) <= 8 else ""
-            axes.plot(line["at"].to_numpy(), line["value"].to_numpy(), marker=marker, markersize=3, **styles[condition])
+            at, value, low, high = line.select("at", "value", "low", "high").cast(pl.Float64).to_numpy().T
+            axes.fill_between(at, low, high, color=styles[condition]["color"], alpha=0.18, linewidth=0)
+            axes.plot(at, value, marker=marker, markersize=3, **styles[condition])
         if signed:
             axes.axhline(0, color=theme.FAINT, linewidth=0.9, zorder=1)
         theme.scale(axes, "y", ticks=5)
@@ -265,18 +287,18 @@ def responses(
             theme.scale(axes, "x", ticks=3, whole=cells[x].dtype.is_integer(), lines=False)
         else:
             axes.set_xticks(*_some(levels, 20))
-    figure.axes[len(panels) // 2 if width >= 8 else -1].set_xlabel(theme.fitted(x, int(6 * width)), **theme.font())
-    theme.line_legend(figure, styles)
-    figure.data = cells.select("condition", "outcome", x, "value")
+    figure.axes[len(panels) // 2 if width >= 8 else -1].set_xlabel(theme.wrapped(x, int(5.5 * width)), **theme.font())
+    theme.line_legend(figure, styles, _INTERVAL * cells["low"].is_not_null().any())
+    figure.data = cells.select("condition", "outcome", x, "value", "low", "high")
     return figure
 
 
 @redrawable
 def delta_map(deltas: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
     """`deltas` has a row for each `condition` and `message_type`, with each variable's mean and `clipped_` share."""
-    names = [f"{theme.fitted(style, 13)}, {kind}" for style, kind in deltas.select("condition", "message_type").rows()]
-    titles, tight = ["Mean delta", "Share of updates clipped"], width < 5.5 or 8.5 <= width < WIDTH
-    figure, panels = theme.panels(titles, width=width, narrowest=3.75, height=0.9 + 0.5 * tight + 0.26 * len(names))
+    names = [f"{style}, {kind}" for style, kind in deltas.select("condition", "message_type").rows()]
+    titles, tight = ["Mean delta of a consultation", "Share of updates clipped"], width < 5.5 or 8.5 <= width < WIDTH
+    figure, panels = theme.panels(titles, width=width, narrowest=3.75, height=0.9 + 0.9 * tight + 0.26 * len(names))
     maps = (
         (deltas.select(SCORED), _SIGNED, Normalize(-0.6, 0.6), "{:+.2f}"),
         (deltas.select(f"clipped_{name}" for name in SCORED), colormaps["Greys"], Normalize(0, 1.25), "{:.0%}"),
@@ -291,8 +313,10 @@ def delta_map(deltas: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
             axes.text(column, row, words, ha="center", va="center_baseline", **theme.font(9 - tight, ink))
         heads = [label(name).replace("-", "-\n").replace(" ", "\n") for name in SCORED]
         axes.set_xticks(range(len(heads)), heads, rotation=90 * tight, **theme.font(8.5))
-        theme.name_rows(axes, names)
+        theme.name_rows(axes, names, 0.9 + 0.9 * tight)
         axes.spines["bottom"].set_visible(False)
+    keys = ("Scored as a fall", _SIGNED(0.25)), ("Scored as a rise", _SIGNED(0.75)), ("Cut short at 0 or 1", "#8a8a8a")
+    theme.legend(figure, [(words, Patch(color=fill)) for words, fill in keys])
     figure.data = deltas.select("condition", "message_type", *SCORED, "^clipped_.*$")
     return figure
 
@@ -318,7 +342,8 @@ def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = (), width: flo
         theme.scale(axes, "y", ticks=5, whole=days[outcome].dtype.is_integer())
         axes.margins(x=0)
         axes.set_xlabel("Day", **theme.font(9, theme.FAINT))
-    theme.line_legend(figure, styles)
+    spread = any((bands[f"{name}_low"] < bands[f"{name}_high"]).any() for name in outcomes)
+    theme.line_legend(figure, styles, "Middle 80% of the classrooms" * spread)
     figure.data = bands
     return figure
 
@@ -349,6 +374,9 @@ def box_plots(students: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
         theme.scale(axes, "x")
         axes.set(xlim=(-0.05, 1.05), xticks=[0, 0.5, 1])
         theme.name_rows(axes, [name for name, *_ in rows])
+    box = "Middle half of the students", Patch(facecolor="white", edgecolor=theme.FAINT)
+    bar = "Median", Line2D([], [], color="black", marker="|", markersize=10, markeredgewidth=1.6, linestyle="")
+    theme.legend(figure, [box, bar, ("Least to greatest", Line2D([], [], color=theme.FAINT, linewidth=0.9))])
     columns = ["students", "variable", "minimum", "lower_quartile", "median", "upper_quartile", "maximum"]
     figure.data = pl.DataFrame(boxes, columns, orient="row")
     return figure

@@ -51,6 +51,7 @@ def _letter(letter: str) -> str:
 def escaped(text: str) -> str:
     """One line that TeX prints as it is."""
     line = "".join(letter if letter.isprintable() else " " for letter in unicodedata.normalize("NFC", text))
+    line = re.sub(r'(?<![^ (])"(?=\S)', "“", line)
     return "".join(map(_letter, re.sub(r"-(?=-)", "-\0", line))).replace("\0", "{}")
 
 

@@ -7,6 +7,7 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any, ParamSpec
 
 import polars as pl
@@ -16,11 +17,14 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 INK, FAINT, RULE = "#1f2933", "#52606d", "#e4e7eb"
 WIDTH = 10.0
 """In inches, on a page. For print, a figure is laid out again at another width."""
+_MARGIN = 0.07
+"""In inches, around a figure."""
 _Arguments = ParamSpec("_Arguments")
 
 # Okabe and Ito's palette for the study's conditions, and Paul Tol's muted one for any other.
@@ -95,11 +99,24 @@ def font(size: float = 9.5, ink: str = INK) -> dict[str, Any]:
 def fitted(text: str, most: int = 26) -> str:
     """One printable line of about `most` Latin letters' width. It keeps both ends, where names tend to differ."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
-    widths = [2 if unicodedata.east_asian_width(c) in "WF" or c in "MWmw@%" else 1 for c in text]
+    widths = list(map(_width, text))
     if sum(widths) <= most:
         return text
     keep = max(1, int(most * len(text) / sum(widths)) // 2 - 1)
     return f"{text[:keep]}…{text[-keep:]}"
+
+
+def wrapped(text: str, most: int) -> str:
+    """Printable lines of about `most` Latin letters' width. Only a text of over five such lines is shortened."""
+    text = fitted(text, 5 * most)
+    letters = max(1, most * len(text) // max(len(text), sum(map(_width, text)), 1))
+    # A name made with underscores breaks after them, as one with hyphens does.
+    lines = textwrap.wrap(text.replace("_", "_\t") if len(text) > letters else text, letters, tabsize=1)
+    return "\n".join(lines).replace("_ ", "_")
+
+
+def _width(letter: str) -> int:
+    return 2 if unicodedata.east_asian_width(letter) in "WF" or letter in "MWmw@%" else 1
 
 
 def panels(
@@ -121,19 +138,21 @@ def panels(
     rows = max(1, math.ceil(len(titles) / columns))
     columns = math.ceil(len(titles) / rows) if columns < wanted else columns
     height *= 0.75 if columns < wanted else 1
-    lines = textwrap.wrap(fitted(headline, 90), int(10 * width))
-    size = (width, rows * height + extra + 0.2 * len(lines[1:]))
+    letters = max(16, int(11 * (width - 2.3) / columns))  # names of rows may take two inches
+    headline, titles = wrapped(headline, int(11 * width)), [wrapped(title, letters) for title in titles]
+    height += 0.17 * max((title.count("\n") for title in titles), default=0)
+    size = (width, rows * height + extra + 0.2 * headline.count("\n"))
     figure = Drawing(size, dpi=72, facecolor="white", layout="constrained")
     FigureCanvasAgg(figure)
-    if lines:
-        figure.suptitle("\n".join(lines), x=0.005, ha="left", **font(11.5))
+    if headline:
+        figure.suptitle(headline, x=_MARGIN / width, ha="left", **font(11.5))
     grid = figure.add_gridspec(rows, columns, wspace=0.05 * columns**0.5, hspace=0.08)
     made = [figure.add_subplot(grid[divmod(at, columns)]) for at in range(len(titles))]
     for axes, title in zip(made, titles, strict=True):
-        style = font(10.5 if width >= WIDTH else 9.5)
+        style = font(10.5 if width >= WIDTH and columns < 5 else 9.5)
         if title.isascii():  # other fonts may lack a bold
             style.update(fontweight="bold", fontfamily=_FAMILIES[0])
-        axes.set_title(fitted(title, int(10 * width / columns)), loc="left", y=1, **style)
+        axes.set_title(title, loc="left", y=1, **style)
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.spines["bottom"].set_color("#9aa5b1")
         axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=FAINT)
@@ -141,14 +160,17 @@ def panels(
     return figure, made
 
 
-def stamp(figure: Figure, text: str) -> None:
-    """A line of small print at the foot, which stays with the figure wherever it is pasted."""
-    lines = textwrap.wrap(fitted(text, 240), int(16 * figure.get_figwidth()))
+def stamp(figure: Figure, text: str, where: str = "") -> None:
+    """Small print at the foot, which stays with the figure wherever it is pasted. `where` is its arm and point."""
+    letters = int(16 * figure.get_figwidth())
+    where = fitted(where, 600).replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
+    lines = [line for each in (where, fitted(text, 400)) for line in textwrap.wrap(each, letters)]
     room = 0.07 + 0.13 * len(lines)
     figure.set_figheight(figure.get_figheight() + room)
-    figure.text(0.995, 0.05 / figure.get_figheight(), "\n".join(lines), ha="right", va="bottom", **font(7.5, FAINT))
+    corner = 1 - _MARGIN / figure.get_figwidth(), 0.05 / figure.get_figheight()
+    figure.text(*corner, "\n".join(lines), ha="right", va="bottom", **font(7.5, FAINT))
     foot = room / figure.get_figheight()
-    figure.set_layout_engine("constrained", rect=(0, foot, 1, 1 - foot))
+    figure.set_layout_engine("constrained", rect=(0, foot, 1, 1 - foot), w_pad=_MARGIN, h_pad=_MARGIN)
     for made in figure.legends:
         made.borderaxespad += room * 72 / made.prop.get_size_in_points()
 
@@ -157,32 +179,60 @@ def numeral(value: float, _position: object = None) -> str:
     return f"{round(value, 12) + 0.0:g}".replace("-", "−")
 
 
+class _Spaced(MaxNLocator):
+    """Leaves out every other tick of a horizontal axis until the labels stand clear of each other."""
+
+    def __call__(self) -> Sequence[float]:
+        axis: Any = self.axis
+        ticks, (low, high) = list(super().__call__()), axis.get_view_interval()
+        points_per_unit = 72 * axis.axes.bbox.width / axis.figure.dpi / (high - low)
+        while len(ticks) > 2 and (step := ticks[1] - ticks[0]) * points_per_unit < _label_points(ticks, low, high):
+            ticks = [tick for tick in ticks if round(tick / step) % 2 == 0]
+        return ticks
+
+
+def _label_points(ticks: Sequence[float], low: float, high: float) -> float:
+    """The least distance between the middles of neighbouring labels."""
+    letters = [len(numeral(tick)) for tick in ticks if low <= tick <= high]
+    return 4 + 3 * max(map(sum, pairwise(letters)), default=0)
+
+
 def scale(axes: Axes, side: str, *, ticks: int = 4, whole: bool = False, lines: bool = True) -> None:
     """A numeric axis with few enough ticks that their labels cannot meet."""
     axis = axes.xaxis if side == "x" else axes.yaxis
-    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=whole))
+    axis.set_major_locator((_Spaced if side == "x" else MaxNLocator)(ticks, steps=[1, 2, 5, 10], integer=whole))
     axis.set_major_formatter(FuncFormatter(numeral))
     if lines:
         axis.grid(True, color=RULE, linewidth=0.8)
 
 
-def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    """Rows 0, 1, … from the top. The panels on the left alone show their names."""
+def name_rows(axes: Axes, names: Sequence[str], around: float = 0.8) -> None:
+    """Rows 0, 1, … from the top. The panels on the left alone show their names, and the figure grows to hold those.
+
+    `around` is the height in inches of a panel's title and axis.
+    """
     axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    place, letters = axes.get_subplotspec(), min(26, int(6.2 * axes.figure.bbox.width / 72))
-    named = [fitted(name, letters) for name in names] if place and place.is_first_col() else []
-    axes.set_yticks(range(len(named)), named, **font())
+    place, figure = axes.get_subplotspec(), axes.get_figure(root=True)
+    assert place is not None and figure is not None
+    rows, columns = place.get_gridspec().get_geometry()
+    letters = min(26, max(12, int(13 * (figure.get_figwidth() - 1.4 * columns))))
+    named = [wrapped(name, letters) for name in names] if place.is_first_col() else []
+    axes.set_yticks(range(len(named)), named, linespacing=1, **font())
+    if lines := max((name.count("\n") for name in named), default=0):
+        figure.set_figheight(max(figure.get_figheight(), 0.3 + rows * (around + len(named) * (0.2 + 0.15 * lines))))
 
 
 def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
     """Below the panels, in as many columns as fit. The figure grows to hold it."""
-    names = [fitted(name, 44) for name, _ in entries]
+    width = figure.get_figwidth()
+    names = [wrapped(name, min(48, int(12 * width) - 8)) for name, _ in entries]
     if not names:
         return
-    widths = [0.7 + 0.075 * (len(name) + sum(not letter.isascii() for letter in name)) for name in names]
-    width = figure.get_figwidth()
+    longest = [max(name.split("\n"), key=len) for name in names]
+    widths = [0.7 + 0.075 * (len(line) + sum(not letter.isascii() for letter in line)) for line in longest]
     columns = len(names) if sum(widths) < width else max(1, int(width / max(widths) / 1.05))
-    figure.set_figheight(figure.get_figheight() + 0.15 + 0.24 * math.ceil(len(names) / columns))
+    row = 0.24 + 0.16 * max(name.count("\n") for name in names)
+    figure.set_figheight(figure.get_figheight() + 0.15 + row * math.ceil(len(names) / columns))
     # Names are set afterwards, since matplotlib would skip one that starts with an underscore.
     handles = [handle for _, handle in entries]
     made = figure.legend(handles, ["x"] * len(names), loc="outside lower center", ncols=columns, frameon=False)
@@ -190,5 +240,7 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
         text.set(text=name, **font())
 
 
-def line_legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
-    legend(figure, [(name, Line2D([], [], **style)) for name, style in styles.items()])
+def line_legend(figure: Figure, styles: dict[str, dict[str, Any]], band: str = "") -> None:
+    """`band` says what the bands around the lines hold, if there are any."""
+    lines: list[tuple[str, Artist]] = [(name, Line2D([], [], **style)) for name, style in styles.items()]
+    legend(figure, lines + [(band, Patch(color=FAINT, alpha=0.25, linewidth=0))] * bool(band))

@@ -35,22 +35,29 @@ def scores_by_turn(turns: pl.DataFrame) -> pl.DataFrame:
     return wholly_scored(turns).group_by("style", "turn", maintain_order=True).agg(*means, conversations=pl.len())
 
 
-def change_over_turns(turns: pl.DataFrame, *, from_bank: bool) -> pl.DataFrame:
-    """Each style's mean score after the last turn less that after the first, with the margin of its 95% interval.
+def _means(scores: pl.DataFrame, keys: list[str], *, from_bank: bool) -> pl.DataFrame:
+    """The `value` and the `margin` of the 95% interval of each mean score. `scores` has a row for each conversation.
 
     A bank's messages are a sample, so the conversations that open with one message count as one cluster.
     """
-    changes = (pl.col(f"raw_{name}").last() - pl.col(f"raw_{name}").first() for name in SCORED)
-    each, rows = wholly_scored(turns).group_by(SAME_CONVERSATION, maintain_order=True).agg(changes), []
-    for (style,), own in each.partition_by("style", as_dict=True).items():
+    rows = []
+    for key, own in scores.partition_by(keys, as_dict=True).items():
         clusters = own["opening"].rank("dense").to_numpy().astype(int) - 1 if from_bank else np.arange(len(own))
         for name in SCORED:
             values = own[f"raw_{name}"].to_numpy()
             sums = np.bincount(clusters, values - values.mean())
             variance = np.square(sums).sum() / len(own) ** 2 * len(sums) / max(1, len(sums) - 1)
             margin = VarianceComponent(variance, len(sums) - 1).margin if len(sums) > 1 else None
-            rows.append((style, name, values.mean(), margin))
-    return pl.DataFrame(rows, {"style": str, "outcome": str, "change": float, "margin": float}, orient="row")
+            rows.append((*key, name, values.mean(), margin))
+    schema = {**scores.select(keys).schema, "outcome": pl.String, "value": pl.Float64, "margin": pl.Float64}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def change_over_turns(turns: pl.DataFrame, *, from_bank: bool) -> pl.DataFrame:
+    """Each style's mean score after the last turn less that after the first, with the margin of its 95% interval."""
+    changes = (pl.col(f"raw_{name}").last() - pl.col(f"raw_{name}").first() for name in SCORED)
+    each = wholly_scored(turns).group_by(SAME_CONVERSATION, maintain_order=True).agg(changes)
+    return _means(each, ["style"], from_bank=from_bank).rename({"value": "change"}).cast({"style": pl.String})
 
 
 def _card(turns: pl.DataFrame) -> Card:
@@ -81,19 +88,18 @@ def conversations(data: ReportData) -> Blocks:
     if not len(firsts):
         return
     table = scores_by_turn(turns)
-    drawn = table.filter(pl.col("style").is_in(table["style"].unique(maintain_order=True)[:MOST_CONDITIONS].to_list()))
-    lines = drawn.rename({"style": "condition"}).unpivot(
-        list(SCORED), index=["condition", "turn"], variable_name="outcome"
-    )
+    source = data.design.arms[data.arm].source
+    from_bank = isinstance(source, ModelSource) and source.bank is not None
+    drawn = whole.filter(pl.col("style").is_in(table["style"].unique(maintain_order=True)[:MOST_CONDITIONS].to_list()))
+    lines = _means(drawn, ["style", "turn"], from_bank=from_bank).rename({"style": "condition"})
     figure = figures.responses(lines, x="turn", title="Mean delta after each turn", signed=True, outcomes=SCORED)
     caption = (
-        "The score of a conversation up to each turn. Each of a style's stored conversations counts once, however "
-        "often students drew it, so styles can differ in their mix of messages."
+        "The score of a conversation up to each turn, in its 95% interval. Each of a style's stored conversations "
+        "counts once, however often students drew it, so styles can differ in their mix of messages."
     )
     yield Chart("turns", figure, caption)
     yield HtmlTable("turns", table, "Mean deltas by turn", folded=True)
-    source = data.design.arms[data.arm].source
-    changes = change_over_turns(turns, from_bank=isinstance(source, ModelSource) and source.bank is not None)
+    changes = change_over_turns(turns, from_bank=from_bank)
     texts = (
         f"{number(change, signed=True)} ±{number(margin)}" for change, margin in changes["change", "margin"].rows()
     )

@@ -76,13 +76,13 @@ def spillover(data: ReportData) -> Blocks:
         "for the non-users has reached them through their classmates. The two figures have scales of their own."
     )
     yield Text(SPILLOVER, warning=True)
-    index, shown = [*["arm"] * (len(names) > 1), "condition", "who"], []
+    index, shown = [*["arm"] * (len(data.design.arms) > 1), "condition", "who"], []
     # What reaches the non-users is often a hundredth of what the users feel.
     for who, digits in (("users", 3), ("non-users", 4)):
         drawn = groups.filter(pl.col("condition").is_in(data.conditions), arm=arm, who=who)
-        caption = f"The {who}{f' in arm {arm}' * (len(data.design.arms) > 1)}, averaged over {_basis(drawn)}"
-        figure = figures.differences(drawn, baseline=data.baseline, title=f"The {who}")
-        yield Chart(who.replace("-", ""), figure, caption)
+        title = f"The {who}{f' in arm {arm}' * (len(data.design.arms) > 1)}"
+        figure = figures.differences(drawn, baseline=data.baseline, title=title)
+        yield Chart(who.replace("-", ""), figure, f"{title}, averaged over {_basis(drawn)}")
         shown.append(_with_margins(groups.filter(who=who), *index, digits=digits))
     caption = f"Each group's differences from {data.baseline}, with half the width of each 95% interval."
     yield HtmlTable("spillover", rows, caption, pl.concat(shown))
@@ -106,13 +106,15 @@ def arms(data: ReportData) -> Blocks:
     drawn = rows.filter(pl.col("arm").is_in(first_arms), pl.col("condition").is_in(data.conditions))
     caption = f"Differences from {data.baseline} in each arm, with their 95% intervals where there are any."
     caption += f" The first {_MOST_ARMS} arms are drawn." * (len(data.design.arms) > _MOST_ARMS)
-    yield Chart("arms", figures.arm_differences(drawn), caption)
+    yield Chart("arms", figures.arm_differences(drawn, baseline=data.baseline), caption)
     yield HtmlTable("arm_differences", rows, "Every arm's differences", _with_margins(rows, "arm", "condition"), True)
 
 
 def _changed(data: ReportData, name: str) -> str:
     arm, first = data.design.arms[name], next(iter(data.design.arms.values()))
-    changes = [f"{key} = {setting(value)}" for key, value in arm.parameters.items()]
+    changes = [f"{key} = {setting(value)}" for key, value in arm.parameters.items()] + ["its own class"] * bool(
+        arm.roster
+    )
     if arm.wording:
         return ", ".join([*changes, "prompts {1} with messages {2}".format(*arm.wording)])
     return ", ".join(changes + ["other prompts, labels or models"] * (arm.source != first.source)) or "nothing"

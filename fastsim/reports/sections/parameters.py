@@ -4,14 +4,16 @@ import math
 
 import polars as pl
 
-from fastsim.analysis.differences import less
+from fastsim.analysis.differences import classroom_margins, less
 from fastsim.analysis.sensitivity import rank_correlations, stored_indices
 from fastsim.errors import InputError
+from fastsim.execution.resimulate import has_current_rules
 from fastsim.model.schema import STUDY_OUTCOMES, label
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.reports.formatting import counted, listed
+from fastsim.reports.grid_errors import MOST_POINTS, GridErrors
 from fastsim.stats.group_sums import streamed_mean, streamed_sum
 
 _MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
@@ -35,10 +37,16 @@ def grid(data: ReportData) -> Blocks:
 
     curves = {name: averaged(name) for name in axes}
     ranked = sorted(axes, key=lambda name: -_influence(curves[name]))
+    errors = GridErrors(data, points.select("point", *ranked[:_MOST_AXES])) if _has_intervals(data) else None
     text = (
         f"The last day's {what} at {counted(len(points), 'point')} of {listed(axes)}, in the arm {data.arm}. "
-        "Each is taken from the means of the valid runs there, and has no interval."
+        "Each is taken from the means of the valid runs there."
     )
+    band = " There is no interval, so a bend may be chance."
+    if errors:
+        band = f" A band is the 95% interval at each value. It covers {errors.method}."
+        if not errors.whole:
+            band += f" It is measured on about {MOST_POINTS} of the points, which errs on the wide side."
     if binned := [name for name in axes if not points[name].equals(data.points[name])]:
         text += f" Values of {listed(binned)} are gathered into {_BINS} bins."
     if len(axes) > _MOST_AXES:
@@ -47,22 +55,49 @@ def grid(data: ReportData) -> Blocks:
     if data.paired:
         yield _signs(data, values)
     others = ", averaged over the other parameters"
+
+    def with_margins(means: pl.DataFrame, *names: str) -> pl.DataFrame:
+        rows = means.unpivot(index=["condition", *names], variable_name="outcome")
+        if errors is None or (len(names) > 1 and not errors.whole):
+            return rows
+        margins = errors.margins(names, rows["condition"].unique().to_list())
+        keys = ["condition", *names, "outcome"]
+        return rows.join(margins.cast(dict(rows.select(keys).schema)), on=keys, how="left", maintain_order="left")
+
     for name in ranked[:_MOST_AXES]:
-        lines = curves[name].unpivot(index=["condition", name], variable_name="outcome")
-        figure = figures.responses(lines, x=name, title=f"{what[0].upper()}{what[1:]}, by {name}", signed=data.paired)
-        yield Chart(f"response_{name}", figure, f"The {what} by {name}{others * (len(axes) > 1)}.")
+        lines = with_margins(curves[name], name)
+        if errors and data.design.parameter_sampling:
+            lines = _with_scatter(lines, drawn, name)
+        title = f"{what[0].upper()}{what[1:]} on the last day, by {name}{others * (len(axes) > 1)}"
+        figure = figures.responses(lines, x=name, title=title, signed=data.paired)
+        yield Chart(f"response_{name}", figure, f"{title}.{band}")
     if len(axes) > 1:
         x, y = (name for name in axes if name in ranked[:2])
         cells = averaged(x, y)
         whole = len(cells) == math.prod(cells[name].n_unique() for name in ("condition", x, y))
         gaps = "" if whole else " A dark grey cell has no point, or no valid run."
+        cells = with_margins(cells, x, y)
+        gaps += " A cell has no interval." * ("margin" not in cells)
         for outcome in STUDY_OUTCOMES:
-            title = f"{label(outcome)}: {what}"
-            figure = figures.heat_maps(cells.rename({outcome: "value"}), x=x, y=y, title=title, signed=data.paired)
+            title = f"{label(outcome)}: {what} on the last day"
+            figure = figures.heat_maps(cells.filter(outcome=outcome), x=x, y=y, title=title, signed=data.paired)
             caption = f"{title}, by {x} and {y}{others * (len(axes) > 2)}.{gaps}"
             yield Chart(f"heat_map_{outcome}", figure, caption)
     table = data.points.join(values, on="point", maintain_order="right")
     yield HtmlTable("points", table, f"The {what} at each point", folded=True)
+
+
+def _has_intervals(data: ReportData) -> bool:
+    return len(data.design.seeds) > 1 and has_current_rules(data.design)
+
+
+def _with_scatter(lines: pl.DataFrame, drawn: pl.LazyFrame, name: str) -> pl.DataFrame:
+    """Sampled points give each bin other values of the other parameters, which moves its mean by chance too."""
+    keys, value = ["condition", name, "outcome"], pl.col("value")
+    rows = drawn.unpivot(STUDY_OUTCOMES, index=keys[:2], variable_name="outcome").collect()
+    spread = rows.group_by(keys).agg(pairs=value.count(), difference_variance=value.sort().var())
+    lines = lines.join(spread, on=keys, how="left", maintain_order="left")
+    return lines.with_columns(margin=(lines["margin"] ** 2 + classroom_margins(lines).fill_null(0) ** 2).sqrt())
 
 
 def _values(data: ReportData) -> pl.DataFrame:

@@ -9,13 +9,15 @@ from fastsim.model.parameters import DECLARED
 from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Bullets, Facts, HtmlTable
 from fastsim.reports.formatting import setting, spans
+from fastsim.reports.sections.methods import classroom
 
 
 def provenance(data: ReportData) -> Blocks:
     design, result, manifest = data.design, data.result, data.manifest
-    defaults = {name: setting(field.default) for name, field in DECLARED.items()}
+    given = {name: field.default for name, field in design.declared.items() if field.default is not None}
+    defaults = {name: setting(default) for name, default in given.items()}
     values = {name: setting(value) for name, value in data.parameters.items()}
-    changed = [f"{name} = {value}" for name, value in values.items() if value != defaults.get(name)]
+    changed = [f"{name} = {value}" for name, value in values.items() if name in DECLARED and value != defaults[name]]
     facts = [
         ("Model", "Tamai and Dan, “How a Chatbot's Response Style Shapes a Classroom”, arXiv:2609.05018"),
         *(("Consultations", source) for source in result.sources),
@@ -30,8 +32,7 @@ def provenance(data: ReportData) -> Blocks:
     facts += [(f"Trait {name}", setting(t.model_dump(exclude_defaults=True))) for name, t in design.traits.items()]
     if own := design.extension.own_parameters:
         facts.append(("Differing between students", ", ".join(own)))
-    if roster := design.roster_of(data.arm):
-        facts.append(("Classroom", f"From a roster of {len(roster.students):,}, with {len(roster.ties):,} ties"))
+    facts.append(("Classroom", " ".join(classroom(design, data.arm))))
     if isinstance(answer_source := design.arms[data.arm].source, ModelSource):
         stored = result.exchanges.filter(arm=data.arm)
         served = pl.concat([stored["counselor_model"], stored["evaluator_model"]]).drop_nulls().unique().sort()
@@ -53,7 +54,13 @@ def provenance(data: ReportData) -> Blocks:
     shown = table.filter((pl.col("value") != "0") | (pl.col("default") != "0"))
     caption = "Every parameter, but for those that are 0 here and by default"
     yield Facts(facts)
-    yield HtmlTable("parameters", table, caption, shown, folded=True)
+    saved = [(name, _saved(value), _saved(given.get(name))) for name, value in data.parameters.items()]
+    yield HtmlTable("parameters", table, caption, shown, folded=True, saved=saved)
+
+
+def _saved(value: object) -> object:
+    """A number stays one, with all its digits."""
+    return setting(value) if isinstance(value, bool | list | tuple) else value
 
 
 def _messages(data: ReportData) -> tuple[str, str]:
