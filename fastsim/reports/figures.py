@@ -33,8 +33,9 @@ _ROUTES = (
     ("bottled", "Bottled it up", "#e4e7eb", theme.INK),
 )
 ROUTES = tuple(name for name, *_ in _ROUTES)
-_SIGNED = colormaps["PuOr_r"].with_extremes(bad="#8a949e")
-_UNSIGNED = colormaps["YlGnBu"].with_extremes(bad="#8a949e")
+_NO_VALUE = "#8a949e"
+_SIGNED = colormaps["PuOr_r"].with_extremes(bad=_NO_VALUE)
+_UNSIGNED = colormaps["YlGnBu"].with_extremes(bad=_NO_VALUE)
 _CROSS: dict[str, Any] = {"marker": "X", "markersize": 6, "color": "black", "mec": "white", "mew": 0.5, "linestyle": ""}
 _MOST_DAYS = 200
 
@@ -247,7 +248,7 @@ def heat_maps(cells: pl.DataFrame, *, x: str, y: str, title: str, signed: bool =
         bar.solids.set(edgecolor="face", rasterized=False)  # or seams show between its steps
     zero = "No difference (interpolated)", Line2D([], [], color=theme.INK, linewidth=1.2)
     cross = f"The {_INTERVAL} holds 0", Line2D([], [], **_CROSS)
-    gap = "No point, or too few valid runs", Patch(color=colours.get_bad())
+    gap = "No point, or too few valid runs", Patch(color=_NO_VALUE)
     gaps = len(values) < len(groups) * len(xs) * len(ys)
     theme.legend(figure, [zero] * bool(contours) + [cross] * bool(crosses) + [gap] * gaps)
     figure.data = cells.select("condition", x, y, "value", "^margin$")

@@ -63,7 +63,8 @@ class GridErrors:
                     place = (..., self._design.conditions.index(condition), at)
                     margin = self._margin(stored[place], repeats[place] if self._repeats else None)
                     rows.append((condition, *level, outcome, margin))
-        schema = {"condition": str, **self._points.select(names).schema, "outcome": str, "margin": float}
+        levels = self._points.select(names).schema
+        schema = {"condition": pl.String(), **levels, "outcome": pl.String(), "margin": pl.Float64()}
         return pl.DataFrame(rows, schema, orient="row")
 
     def _margin(self, values: Array, repeats: Array | None) -> float | None:

@@ -65,6 +65,13 @@ def test_a_heat_map_crosses_the_cells_whose_interval_holds_zero():
     assert 0 < len(figure.axes[0].lines[0].get_xdata()) == (honest["low"] * honest["high"] <= 0).sum() < 4
 
 
+def test_a_range_and_a_switch_have_bands_too():
+    result = swept(grid={"initial.stress": [[0.1, 0.2], [0.5, 0.6]], "peer_effects": [True, False]})
+    made = report(result, sections=[parameters.grid])
+    for name in ("initial.stress", "peer_effects"):
+        assert made.figures[f"response_{name}"].data.filter(outcome="stress")["low"].count() == 2
+
+
 def test_one_classroom_has_no_band_and_says_so():
     made = report(swept(grid={"threshold": [0.2, 0.4]}, seeds=[1]), sections=[parameters.grid])
     assert made.figures["response_threshold"].data["low"].is_null().all() and "There is no interval" in made.html

@@ -49,7 +49,7 @@ def _means(scores: pl.DataFrame, keys: list[str], *, from_bank: bool) -> pl.Data
             variance = np.square(sums).sum() / len(own) ** 2 * len(sums) / max(1, len(sums) - 1)
             margin = VarianceComponent(variance, len(sums) - 1).margin if len(sums) > 1 else None
             rows.append((*key, name, values.mean(), margin))
-    schema = {**scores.select(keys).schema, "outcome": pl.String, "value": pl.Float64, "margin": pl.Float64}
+    schema = {**scores.select(keys).schema, "outcome": pl.String(), "value": pl.Float64(), "margin": pl.Float64()}
     return pl.DataFrame(rows, schema, orient="row")
 
 

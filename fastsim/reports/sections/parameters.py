@@ -14,6 +14,7 @@ from fastsim.reports.data import ReportData
 from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.reports.formatting import counted, listed
 from fastsim.reports.grid_errors import MOST_POINTS, GridErrors
+from fastsim.results.result import internals
 from fastsim.stats.group_sums import streamed_mean, streamed_sum
 
 _MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
@@ -62,7 +63,7 @@ def grid(data: ReportData) -> Blocks:
             return rows
         margins = errors.margins(names, rows["condition"].unique().to_list())
         keys = ["condition", *names, "outcome"]
-        return rows.join(margins.cast(dict(rows.select(keys).schema)), on=keys, how="left", maintain_order="left")
+        return rows.join(margins.cast(rows.select(keys).schema), on=keys, how="left", maintain_order="left")
 
     for name in ranked[:_MOST_AXES]:
         lines = with_margins(curves[name], name)
@@ -88,7 +89,8 @@ def grid(data: ReportData) -> Blocks:
 
 
 def _has_intervals(data: ReportData) -> bool:
-    return len(data.design.seeds) > 1 and has_current_rules(data.design)
+    """A band takes the design's classrooms to be there, so an unfinished result gets none."""
+    return len(data.design.seeds) > 1 and has_current_rules(data.design) and not internals(data.result).lacking()
 
 
 def _with_scatter(lines: pl.DataFrame, drawn: pl.LazyFrame, name: str) -> pl.DataFrame:
