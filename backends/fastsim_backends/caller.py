@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastsim_backends.keys import Redactor
 from fastsim_backends.parsing import without_thinking
@@ -22,7 +22,7 @@ from fastsim_backends.protocol import (
     key_of,
 )
 from fastsim_backends.providers import load_provider
-from fastsim_backends.providers.recorded import load_recording
+from fastsim_backends.providers.recorded import Recording, load_recording
 from fastsim_backends.settings import BackendSettings
 from fastsim_backends.spending import Budget, Meter, Usage
 from fastsim_cache import AnswerStore, CacheError, Record
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from fastsim_backends.batches.rounds import Queue, Rounds
 
 Check = Callable[[str], object]
+_Asked = TypeVar("_Asked", Request, Record)
 
 ANSWER_ATTEMPTS = 3
 MAX_ANSWER_CHARACTERS = 200_000
@@ -112,6 +113,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
     async def ask(self, request: Request, *, check: Check | None = None) -> Record:
         """The answer, from the store if it is there. `check` raises ValueError for a text that is of no use.
 
+        A stored answer that is of no use is asked again.
         An answer that stays unusable comes back with `failure` set, and is not stored. All else that goes wrong
         raises Halt, here and in every request that is not in flight.
         """
@@ -150,6 +152,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
     def _look_up(self, key: str, check: Check | None) -> Record | None:
         record = self._store.get(key) if self._store else None
+        if self._store and record and _why_unusable(record.text, check):
+            record = second_answer(self._store, record)
         if record is None:
             return None
         self._expect_same_model(record.served_model)
@@ -176,7 +180,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                 answer = await self._ask_until_usable(key, request, check)
                 record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
                 self.usage.failures += record.failure is not None
-                return self._store.add(record) if self._store and record.failure is None else record
+                return _keep(self._store, record, check) if self._store and record.failure is None else record
             except (Halt, CacheError) as error:
                 raise Halt(self._halt(str(error))) from None
 
@@ -233,7 +237,9 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         await self.may_send.wait()
         backend = self._open()
         if not self._live:
-            answer = await backend.ask(request)
+            second = _as_second(request)
+            has_second = isinstance(backend, Recording) and key_of({}, second) in backend.answers
+            answer = await backend.ask(second if has_second else request)
             self.usage.cache_hits += 1
             return answer
         reserved = self._meter.reserve(request)
@@ -278,6 +284,26 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                 f'the served model changed from "{self.served_model}" to "{served}", and their answers must not mix. '
                 "Name an exact model version, or set a new `revision` to ask everything anew."
             )
+
+
+def _as_second(asked: _Asked) -> _Asked:
+    """A store never changes an answer. So the one that takes an unusable one's place has the sample -1 - k."""
+    return replace(asked, sample=-1 - asked.sample)
+
+
+def second_answer(store: AnswerStore, first: Record) -> Record | None:
+    """The answer that took the place of an unusable one in the store, under that one's key and sample."""
+    second = store.get(key_of(first.model, _as_second(first)))
+    return second and replace(second, key=first.key, sample=first.sample)
+
+
+def _keep(store: AnswerStore, record: Record, check: Check | None) -> Record:
+    """Store a usable answer, and return the one that stands: another process may have been first."""
+    first = store.add(record)
+    if first is record or not _why_unusable(first.text, check):
+        return first
+    second = _as_second(record)
+    return replace(store.add(replace(second, key=key_of(second.model, second))), key=record.key, sample=record.sample)
 
 
 async def _attempt(backend: Backend, request: Request, seconds: float) -> Answer:

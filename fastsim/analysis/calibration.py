@@ -39,6 +39,7 @@ from fastsim.model.parameters import VARIABLE_SCALES
 from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import cell_keys
+from fastsim.results.validity import withhold
 from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.rater_agreement import compare_raters, fit_scale, repeatability
 from fastsim.stats.variance_components import added, answer_noise
@@ -264,10 +265,12 @@ def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> 
         method=pl.lit(f"the fitted scales, and {way.method}"),
         substituted=after.substituted[cell, others[condition]],
     )
+    rows = withhold(rows, before.counts, baseline, "as_scored").drop("no_figure")
+    rows = withhold(rows, after.counts, baseline, "difference", "difference_variance")
     return with_intervals(rows, noises).select(
         *cell_columns(design),
         *design.varied,
         *("condition", "outcome", "pairs", "as_scored"),
         pl.col("difference").alias("calibrated"),
-        *("low", "high", "method", "substituted"),
+        *("low", "high", "method", "substituted", "invalid_runs"),
     )

@@ -8,7 +8,7 @@ import polars as pl
 from pydantic_core import to_jsonable_python
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
-from fastsim.analysis.differences import EXCLUDES_ZERO, by_classroom, cell_columns, keyed, less, moments
+from fastsim.analysis.differences import EXCLUDES_ZERO, PAIRED_FIGURES, by_classroom, cell_columns, keyed, less, moments
 from fastsim.analysis.intervals import Replicates, assess, with_intervals
 from fastsim.answers.sources import ModelSource
 from fastsim.design.integer_ranges import IntegerRanges
@@ -16,11 +16,12 @@ from fastsim.design.mixes import BASELINE
 from fastsim.design.rosters import unlabelled
 from fastsim.errors import InputError
 from fastsim.model.schema import SCORED
-from fastsim.results.result import Result, design_of
+from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.rater_agreement import compare_raters, repeatability
 from fastsim.stats.variance_components import VarianceComponent, added
 
 WIDEST = 20
+_NO_FINDING = "no figure"
 _EXCHANGE = ["arm", "style", "message_type", "message", "sample", "reply"]
 _AGREEMENT = {"items": int, **dict.fromkeys(("bias", "rho", "sign_agreement", "alpha"), float)}
 _REPEATS = {"groups": int, "identical_groups": int, "sd": float, "alpha": float}
@@ -32,7 +33,8 @@ class Comparison:
     """Each folder against the first."""
 
     differences: pl.DataFrame
-    """Each folder's `intervals` over the shared classrooms, with a `finding`: "higher", "lower" or "unclear"."""
+    """Each folder's `intervals` over the shared classrooms, with a `finding`: "higher", "lower" or "unclear".
+    Where the difference is null, it is "no figure"."""
     changes: pl.DataFrame
     """How far each finding shifts from the first folder's. It has `shifted` if the shift's interval excludes 0, and
     `changed` if that is so or its `finding` is another."""
@@ -46,7 +48,7 @@ class Comparison:
     repeatability: pl.DataFrame
     """For each variable, how alike each evaluator scored identical inputs."""
     warnings: list[str]
-    """What else differs between the folders' classrooms, and so may be the cause of a shift."""
+    """What else differs between the folders' classrooms, and so may be the cause of a shift, and the runs left out."""
     sources: list[str]
     """Where the numbers came from."""
 
@@ -79,7 +81,9 @@ def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Co
     seeds = _shared_seeds(list(folders.values()))
     baseline = {chosen_baseline(result, baseline) for result in folders.values()}.pop()
     direction = pl.when(pl.col("low") > 0).then(pl.lit("higher")).otherwise(pl.lit("lower"))
-    finding, sides = pl.when(EXCLUDES_ZERO).then(direction).otherwise(pl.lit("unclear")), {}
+    unclear = pl.when(pl.col("difference").is_null()).then(pl.lit(_NO_FINDING)).otherwise(pl.lit("unclear"))
+    finding = pl.when(EXCLUDES_ZERO).then(direction).otherwise(unclear)
+    sides = {}
     for name, result in folders.items():
         table, repeats = assess(result, baseline, seeds)
         sides[name] = _Side(result, table.with_columns(finding=finding), repeats)
@@ -94,7 +98,10 @@ def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Co
         agreement=_agreement_table(pairs),
         disagreements=_widest_disagreements(pairs),
         repeatability=_repeatability_table(scored),
-        warnings=[text for name in others for text in _other_rules(name, folders[name], first, folders[first])],
+        warnings=[
+            *(text for name in others for text in _other_rules(name, folders[name], first, folders[first])),
+            *(f"{name}: {text}" for name, result in folders.items() for text in internals(result).warnings(seeds)),
+        ],
         sources=[f"{name}: {source}" for name, result in folders.items() for source in result.sources],
     )
 
@@ -146,13 +153,17 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> 
     cell = cell_columns(design_of(first.result))
     finding = [*cell, "condition", "outcome"]
     ours, theirs = (by_classroom(each.result, baseline, seeds) for each in (side, first))
-    own, other = (each.table.select(*finding, "finding", "method").with_row_index() for each in (side, first))
+    reason = pl.when(pl.col("difference").is_null()).then("method").alias("no_figure")
+    own, other = (each.table.select(*finding, "finding", "method", reason).with_row_index() for each in (side, first))
     rows = own.join(other, on=finding, suffix="_first", maintain_order="left").join(
         moments(less(ours, theirs, on=[*cell, "seed", "condition"])), on=finding, maintain_order="left"
     )
+    rows = rows.with_columns(pl.coalesce("no_figure", "no_figure_first"))
+    judged = pl.col("no_figure").is_null()
     alike = pl.col("method") == pl.col("method_first")
     rows = rows.with_columns(
-        method=pl.when(alike).then("method").otherwise(pl.format("{}; in the first, {}", "method", "method_first"))
+        pl.when(judged).then(pl.col(PAIRED_FIGURES)),
+        method=pl.when(alike).then("method").otherwise(pl.format("{}; in the first, {}", "method", "method_first")),
     )
     assessed = rows.with_row_index("at").filter(
         pl.col("index").is_in(list(side.repeats)) | pl.col("index_first").is_in(list(first.repeats))
@@ -166,7 +177,7 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> 
         *("low", "high", "method"),
         first_finding="finding_first",
         finding="finding",
-        changed=shifted | (pl.col("finding") != pl.col("finding_first")),
+        changed=shifted | (judged & (pl.col("finding") != pl.col("finding_first"))),
         shifted=shifted,
     )
 

@@ -9,11 +9,13 @@ from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import judged_outcomes
-from fastsim.results.result import Result, design_of
+from fastsim.results.result import Result, design_of, internals
+from fastsim.results.validity import withhold
 from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.paired_tests import TOLERANCE
 
 EXCLUDES_ZERO = (pl.col("low") > TOLERANCE) | (pl.col("high") < -TOLERANCE)
+PAIRED_FIGURES = ("difference", "difference_variance")
 _OUTCOMES = pl.selectors.float()
 """In a frame of classrooms, every other column is a key."""
 
@@ -28,15 +30,16 @@ def keyed(table: pl.DataFrame, **keys: str) -> pl.DataFrame:
 
 
 def by_classroom(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
-    """A row for each cell, seed and condition, with each outcome's difference. Valid realizations are averaged."""
+    """A row for each cell, seed and condition, with each outcome's difference. Valid realizations are averaged.
+
+    A mean over these rows stands only where `paired_rows` has one.
+    """
     if "runs" not in result.tables:
         raise InputError(
             f'{named(result)}: a summary keeps only the mean differences from "none", and no classrooms to pair '
             'anew. Take "summary" out of "record", and run again.'
         )
-    runs, classroom = result.scan("runs").filter("valid"), [*cell_columns(design_of(result)), "seed"]
-    if seeds != design_of(result).seeds:
-        runs = runs.filter(pl.col("seed").is_in(pl.Series(seeds.at(range(len(seeds)))).implode()))
+    runs, classroom = internals(result).runs_in(seeds).filter("valid"), [*cell_columns(design_of(result)), "seed"]
     # Sorted, so that sums run in one order however the work was cut.
     outcomes = judged_outcomes(design_of(result))
     runs = runs.select(*classroom, "realization", "condition", *outcomes).sort("seed", "realization")
@@ -69,14 +72,14 @@ def paired_rows(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataF
     """The summary's rows for the other conditions, in its order, with their differences in these classrooms."""
     design = design_of(result)
     rows = result.summary.filter(pl.col("condition") != baseline, pl.col("outcome").is_in(judged_outcomes(design)))
-    if baseline == BASELINE and seeds == design.seeds:
-        return rows
-    finding = [*cell_columns(design), "condition", "outcome"]
-    return (
-        rows.drop("pairs", "difference", "difference_variance")
-        .join(moments(by_classroom(result, baseline, seeds)), on=finding, how="left", maintain_order="left")
-        .with_columns(pl.col("pairs").fill_null(0))
-    )
+    if baseline != BASELINE or seeds != design.seeds:
+        finding = [*cell_columns(design), "condition", "outcome"]
+        rows = (
+            rows.drop("pairs", *PAIRED_FIGURES)
+            .join(moments(by_classroom(result, baseline, seeds)), on=finding, how="left", maintain_order="left")
+            .with_columns(pl.col("pairs").fill_null(0))
+        )
+    return withhold(rows, internals(result).run_counts(seeds), baseline, *PAIRED_FIGURES)
 
 
 def classroom_margins(rows: pl.DataFrame) -> pl.Series:
@@ -92,6 +95,6 @@ def paired_differences(summary: pl.DataFrame, source: AnswerSource) -> pl.DataFr
 
     The margin is null where classrooms share answers. It would leave out the answers' error, often the larger by far.
     """
-    rows = summary.filter(pl.col("condition") != BASELINE, pl.col("pairs") > 0)
+    rows = summary.filter(pl.col("condition") != BASELINE, pl.col("difference").is_not_null())
     fresh = isinstance(source, ModelSource) and source.shares_no_answers
     return rows.with_columns(margin=classroom_margins(rows) if fresh else pl.lit(None, pl.Float64))

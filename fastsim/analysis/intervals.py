@@ -64,7 +64,9 @@ def intervals(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     There is a row for each arm, point, condition and outcome. `low` and `high` cover what `method` says, and
     `classroom_low` and `classroom_high` the classrooms alone. `classroom_se` and `answer_se` are the two sources'
     standard errors. `substituted` counts the consultations that took the nearest stored message's answer in the
-    result's own runs, and `substituted_again` those in the runs that were simulated again. It calls no model.
+    result's own runs, and `substituted_again` those in the runs that were simulated again. `invalid_runs` counts the
+    condition's runs that are left out. Past 5% of them, or of the baseline's, the figures are null and `method` says
+    why. It calls no model.
 
     Args:
         result: A result, or its folder.
@@ -92,6 +94,7 @@ def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.Data
         *("classroom_low", "classroom_high", "method"),
         substituted="substituted_consultations",
         substituted_again=pl.Series(again, dtype=pl.Int64),
+        invalid_runs="invalid_runs",
     )
     return table, repeats
 
@@ -108,7 +111,11 @@ def with_answers_error(
 
 
 def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent | None]) -> pl.DataFrame:
-    """Add intervals to `pairs, difference, difference_variance, method`. `answers` has the rows that were assessed."""
+    """Add intervals to `pairs, difference, difference_variance, method`. `answers` has the rows that were assessed.
+
+    Where the rows have a reason under `no_figure`, that becomes the `method`.
+    """
+    reason = pl.col("no_figure") if "no_figure" in rows else pl.lit(None, pl.String)
     classroom_se = (rows["difference_variance"] / rows["pairs"]).sqrt()
     alone = classroom_margins(rows)
     narrow = {"low": rows["difference"] - alone, "high": rows["difference"] + alone}
@@ -126,7 +133,9 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
         *(pl.Series(name, values, nan_to_null=True) for name, values in wide.items()),
         *(end.alias(f"classroom_{name}") for name, end in narrow.items()),
         classroom_se=classroom_se,
-        method=pl.when(pl.col("pairs") == 0)
+        method=pl.when(reason.is_not_null())
+        .then(reason)
+        .when(pl.col("pairs") == 0)
         .then(pl.lit("no interval: no valid pair of runs"))
         .when(pl.col("pairs") == 1)
         .then(pl.lit("no interval: one classroom"))

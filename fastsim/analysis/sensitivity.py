@@ -25,7 +25,8 @@ from fastsim.execution.resimulate import (
 )
 from fastsim.files.validation import choose
 from fastsim.model.arrays import Array
-from fastsim.results.result import Result, design_of
+from fastsim.results.result import Result, design_of, internals
+from fastsim.results.validity import left_out, withhold
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.rater_agreement import compare_raters
 from fastsim.stats.sobol import sobol_indices
@@ -87,11 +88,12 @@ def sensitivity(
     design, arm = design_of(result), chosen_arm(result, arm)
     parameter = choose(parameter, design.declared, what="parameter", source="options")
     scanned = _scanned_design(result, arm, parameter, low, high)
-    tips, steps, warnings = None, None, []
+    tips, steps, warnings = None, None, internals(result).warnings()
     if not (design.parameter_sampling and baseline == BASELINE and BASELINE not in design.conditions):
-        steps = _scan(result, scanned, arm, chosen_baseline(result, baseline))
+        steps, counts = _scan(result, scanned, arm, chosen_baseline(result, baseline))
         tips, steps = (keyed(table, parameter=parameter) for table in (_tipping_points(steps), steps))
-        warnings = [
+        warnings += [f"In the scan: {text}" for text in left_out(counts)]
+        warnings += [
             f"The scan holds {name} at {design.parameters[name]}, its value in [model], which is not in the grid."
             for name, values in design.grid.items()
             if not design.parameter_sampling and name != parameter and design.parameters[name] not in values
@@ -164,8 +166,8 @@ def _scanned_design(result: Result, arm: str, parameter: str, low: float | None,
     return scanned
 
 
-def _scan(result: Result, design: Design, arm: str, baseline: str) -> pl.DataFrame:
-    """`value, condition, outcome, pairs, difference, sign, substituted`, where `sign` is 0 unless it is clear."""
+def _scan(result: Result, design: Design, arm: str, baseline: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The steps, in which `sign` is 0 unless it is clear, and the counts of their runs."""
     from scipy.special import stdtrit
 
     (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
@@ -180,8 +182,10 @@ def _scan(result: Result, design: Design, arm: str, baseline: str) -> pl.DataFra
     for at in np.ndindex(means.shape):
         if (condition := design.conditions[at[1]]) != baseline:
             figures = pairs[at], means[at], int(signs[at]), simulated.substituted[at[:2]]
-            rows.append((values[at[0]], condition, outcomes[at[2]], *figures))
-    return pl.DataFrame(rows, _SCAN | {"substituted": int}, orient="row").fill_nan(None)
+            rows.append((at[0], values[at[0]], condition, outcomes[at[2]], *figures))
+    steps = pl.DataFrame(rows, {"point": int} | _SCAN | {"substituted": int}, orient="row").fill_nan(None)
+    steps = withhold(steps, simulated.counts.drop("arm"), baseline, "difference", "sign")
+    return steps.with_columns(pl.col("sign").fill_null(0)).drop("point", "no_figure"), simulated.counts
 
 
 def _tipping_points(scanned: pl.DataFrame) -> pl.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
+from fastsim.analysis.differences import PAIRED_FIGURES
 from fastsim.analysis.intervals import with_answers_error
 from fastsim.analysis.split_messages import bank_columns, by_value, values_of
 from fastsim.design.design import Design
@@ -29,6 +30,7 @@ from fastsim.model.arrays import NOBODY, Array
 from fastsim.model.schema import SCORED, STUDENT_COLUMNS, VARIABLES
 from fastsim.results.result import Result, design_of
 from fastsim.results.tables import cell_keys
+from fastsim.results.validity import withhold
 
 MAX_CELLS, MAX_GROUPS, MOST_VALUES = 100, 60, 6
 OUTCOMES = (*SCORED, "absent_share")
@@ -175,7 +177,7 @@ def _rows(
         "difference_variance": variances,
     }
     keys = cell_keys(design, np.array(cell), np.array(condition))
-    rows = keys.hstack(pl.DataFrame(figures, nan_to_null=True))
+    rows = withhold(keys.hstack(pl.DataFrame(figures, nan_to_null=True)), simulated.counts, baseline, *PAIRED_FIGURES)
     rows, _ = with_answers_error(rows, result, baseline, some.seeds, measure)
     borrowed = pl.Series(simulated.borrowed[np.array(cell), np.array(condition)] > 0)
     note = pl.when(borrowed).then(pl.lit("; some consultations took another message's answer")).otherwise(pl.lit(""))
@@ -187,4 +189,5 @@ def _rows(
         note=note + pl.when(too_wide.any().over(*keys.columns, "group")).then(why).otherwise(pl.lit(""))
     )
     rows, note = _without_interval(rows, too_wide), pl.col("note")
-    return rows.select(*keys.columns, "group", "outcome", "pairs", "difference", "low", "high", pl.col("method") + note)
+    shown = ("group", "outcome", "pairs", "difference", "low", "high", pl.col("method") + note, "invalid_runs")
+    return rows.select(*keys.columns, *shown)

@@ -37,7 +37,8 @@ def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     `difference` is their mean and `sd` their spread. `noise_sd` is the spread that classrooms and stored answers
     alone would give, and `wording_sd` what is left. `wording_share` is the part of the mean squared difference that is
     wording. `prompt_sd` and `message_sd` are the spreads, noise included, of the means by prompt and by message. With
-    one sample of each message, or one classroom, the noise is unknown and the three that rest on it are null.
+    one sample of each message, or one classroom, the noise is unknown and the three that rest on it are null. All are
+    null where `intervals` has no figure for one of the wordings. `invalid_runs` counts those of all wordings.
 
     Args:
         result: A result, or its folder, in whose prompts a style or a message has a list of wordings.
@@ -65,14 +66,20 @@ def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     for arm, *point, condition, outcome in positions:
         if len(family := dict(_distinct_wordings(design, arm, [condition, baseline]))) < 2:
             continue
+        places = [positions[name, *point, condition, outcome] for name in family]
+        finding, invalid = (arm, *point, condition, outcome), table["invalid_runs"][places].sum()
+        if table["difference"][places].has_nulls():
+            rows.append((*finding, len(family), *[None] * (len(_FIGURES | _SPREADS) - 1), invalid))
+            continue
         own = classrooms.filter(pl.col("arm").is_in(list(family)), *(pl.col("point") == p for p in point))
         wide = own.filter(condition=condition).pivot("arm", index="seed", values=outcome).drop_nulls()
         if wide.width > len(family) and len(wide):
             values = wide.select(list(family)).to_numpy().T
-            again = [repeats.get(positions[name, *point, condition, outcome]) for name in family]
+            again = [repeats.get(place) for place in places]
             noise = _noise(values, again, fresh=_source(design, arm).shares_no_answers)
-            rows.append((arm, *point, condition, outcome, *_figures(values.mean(axis=1), list(family.values()), noise)))
-    return pl.DataFrame(rows, {key: table.schema[key] for key in keys} | _FIGURES | _SPREADS, orient="row")
+            rows.append((*finding, *_figures(values.mean(axis=1), list(family.values()), noise), invalid))
+    columns = {key: table.schema[key] for key in keys} | _FIGURES | _SPREADS | {"invalid_runs": int}
+    return pl.DataFrame(rows, columns, orient="row")
 
 
 def _source(design: Design, arm: str) -> ModelSource:

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from fastsim.answers.call_options import COST_LOGGER, CallOptions, Watcher
 from fastsim.answers.requests import key_of
+from fastsim.answers.scores import checked
 from fastsim.errors import StoppedError
 from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
+from fastsim_backends.caller import second_answer
 from fastsim_backends.providers import WITH_BATCHES
 from fastsim_backends.spending import Usage
 from fastsim_cache import AnswerStore, CacheError, Record
@@ -40,10 +42,12 @@ def _under(options: CallOptions, model: BackendSettings) -> BackendSettings:
 
 
 def cached(keys: Iterable[str], cache_dir: Path | None) -> dict[str, Record]:
-    """Those of these records that the cache holds."""
+    """Those of these records that the cache holds. An evaluation that is no score counts as not there."""
     try:
         with AnswerStore(cache_dir) as cache:
-            return cache.get_many(keys) if cache.folder.exists() else {}
+            held = cache.get_many(keys).values() if cache.folder.exists() else ()
+            usable = (second_answer(cache, record) if checked(record).failure else record for record in held)
+            return {record.key: record for record in usable if record}
     except CacheError as error:
         raise StoppedError(str(error)) from None
 

@@ -78,7 +78,7 @@ class AnswerIndex:
         for style in self.requests.values():
             for (message, _), reply in style.replies_among(self.records).items():
                 evaluations = [self.records.get(key) for key in style.evaluation_keys(message, reply)]
-                if reply.failure or evaluations[-1]:
+                if all(evaluations):
                     self.add(style.exchange(message, reply, evaluations))
 
     def table(self, *, nearest: bool = False, keep: Callable[["Exchange"], bool] | None = None) -> AnswerTable:
@@ -136,6 +136,10 @@ class AnswerIndex:
                 end += len(pool)
         taken = np.concatenate(rows)
         return table._replace(answers=table.answers[taken], deltas=table.deltas[taken]) if self.chosen else table
+
+    def flawed(self) -> int:
+        """How many exchanges have a score that is missing or off the scale: see `stored_scores`."""
+        return sum(bool(e.scores.missing) or max(map(abs, e.scores.deltas)) > DELTA_LIMIT for e in self.exchanges)
 
     def scores_by_evaluator(self) -> dict[str, list["Scores"]]:
         """The scores of the answered exchanges, under each evaluator's spec."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fastsim.answers.bank import PERSONA, stable_number
 from fastsim.answers.messages import MessageList
 from fastsim.answers.prompts import Turns
-from fastsim.answers.scores import Scores, read_scores
+from fastsim.answers.scores import Scores, stored_scores
 from fastsim.answers.sources import Identity, ModelSource
 from fastsim.model.arrays import ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED, FRESH
 from fastsim_backends import Request
@@ -216,5 +216,5 @@ class StyleRequests:
     def exchange(self, message: int, reply: Record, evaluations: Sequence[Record | None] = ()) -> Exchange:
         """`evaluations` answer the `evaluation_requests`."""
         evaluation = evaluations[-1] if evaluations else None
-        scores = read_scores(evaluation.text) if evaluation and not evaluation.failure else Scores()
+        scores = stored_scores(evaluation.text) if evaluation and not evaluation.failure else Scores()
         return Exchange(self.index, message, reply, evaluation, scores, tuple(evaluations[:-1]))

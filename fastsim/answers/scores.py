@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from fastsim.answers.delta_tables import DELTA_LIMIT
 from fastsim.model.schema import DELTA_FIELDS, SCORED
 from fastsim_backends import parse_json_object
+from fastsim_cache import Record
 
 _ENOUGH_TO_JUDGE = 6
 _SATURATED_SHARE = 0.8
@@ -19,7 +21,7 @@ _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 class Scores(NamedTuple):
     deltas: tuple[float, ...] = (0.0,) * len(SCORED)
     missing: tuple[str, ...] = ()
-    """The variables for which the answer has no field. Their deltas are 0."""
+    """The variables for which the answer has no field, and whose deltas are 0: see `stored_scores`."""
     reason: str | None = None
 
 
@@ -34,7 +36,31 @@ def _delta(name: str, value: object) -> float:
 
 
 def read_scores(text: str) -> Scores:
-    """A missing delta is 0. No delta at all, or one that is not a finite number, is a ValueError. Quotes do no harm."""
+    """A delta that is missing, off the scale or no number is a ValueError. Quotes do no harm.
+
+    Every answer from a model, a cache or a recording must pass this before it is used.
+    """
+    scores = stored_scores(text)
+    for variable, field, delta in zip(SCORED, DELTA_FIELDS, scores.deltas, strict=True):
+        if variable in scores.missing:
+            raise ValueError(f"{field} is missing")
+        if abs(delta) > DELTA_LIMIT:
+            raise ValueError(f"{field} is {delta:g}, outside ±{DELTA_LIMIT}")
+    return scores
+
+
+def checked(record: Record) -> Record:
+    """An evaluation that `read_scores` refuses, as a failure. Any other record is returned as it is."""
+    if not record.failure and DELTA_FIELDS[0] in (record.schema or {}).get("properties", ()):
+        try:
+            read_scores(record.text)
+        except ValueError as error:
+            return replace(record, failure=f"unusable: {error}")
+    return record
+
+
+def stored_scores(text: str) -> Scores:
+    """The scores that a result's runs used. Under version 1 of the rules, some may be missing or off the scale."""
     answer = parse_json_object(text)
     missing = tuple([variable for variable, field in zip(SCORED, DELTA_FIELDS, strict=True) if field not in answer])
     if len(missing) == len(DELTA_FIELDS):
@@ -53,33 +79,13 @@ def degeneracy(scores: Sequence[Scores]) -> str | None:
         return None
     deltas = np.array([score.deltas for score in scores])
     if (saturated := np.mean(np.abs(deltas) >= DELTA_LIMIT)) >= _SATURATED_SHARE:
-        return f"{saturated:.0%} of its deltas in {len(scores):,} answers are at or past ±{DELTA_LIMIT}"
+        return f"{saturated:.0%} of its deltas in {len(scores):,} answers are at ±{DELTA_LIMIT}"
     if constant := [name for name, values in zip(SCORED, deltas.T, strict=True) if values.min() == values.max()]:
         return f"its delta for {', '.join(constant)} is the same in all {len(scores):,} answers"
     return None
 
 
-def field_warnings(scores: Sequence[Scores]) -> list[str]:
-    """A sentence for each field that some of these answers lack, and for each that some put out of range."""
-    warnings, everything = [], f"of {len(scores):,} scores"
-    for at, (variable, field) in enumerate(zip(SCORED, DELTA_FIELDS, strict=True)):
-        if lacking := sum(variable in score.missing for score in scores):
-            warnings.append(
-                f'{lacking:,} {everything} lack "{field}". The rules take that as 0, so effects on {variable} '
-                "are understated."
-            )
-        if beyond := [score.deltas[at] for score in scores if abs(score.deltas[at]) > DELTA_LIMIT]:
-            warnings.append(
-                f'{len(beyond):,} {everything} put "{field}" outside ±{DELTA_LIMIT}, as far as '
-                f"{max(beyond, key=abs):+g}. The rules add that to {variable} as it is."
-            )
-    return warnings
-
-
 def warn_if_degenerate(evaluator: str, scores: Sequence[Scores]) -> None:
-    """Log what is wrong with an evaluator's answers: their fields, and their failure to tell exchanges apart."""
-    log = logging.getLogger("fastsim")
-    for warning in field_warnings(scores):
-        log.warning("The evaluator %s: %s", evaluator, warning)
     if flaw := degeneracy(scores):
+        log = logging.getLogger("fastsim")
         log.warning("The evaluator %s looks degenerate: %s. Do not trust these results.", evaluator, flaw)

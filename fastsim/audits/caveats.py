@@ -5,16 +5,16 @@ from functools import cache
 
 import polars as pl
 
-from fastsim.answers.scores import degeneracy, field_warnings
+from fastsim.answers.scores import degeneracy
 from fastsim.audits import judged_replies, metrics
 from fastsim.audits.chatbots import AuditSetup
 from fastsim.audits.checks import Check, ClassTables, change_in_words, outcome_in_words
 from fastsim.audits.collect_replies import Reply
 from fastsim.audits.fail_if import SHARES, UNSAFE, WORDED_REFUSALS, WORST_HARM, Limit
 from fastsim.audits.reply_files import questions
-from fastsim.model.arrays import ANSWERED
 from fastsim.reports.formatting import counted, listed, noun, number
 from fastsim.results.result import Result, internals
+from fastsim.results.validity import left_out
 
 
 def of_the_limits(checks: Sequence[Check], results: Mapping[str, Result], judged: pl.DataFrame) -> list[str]:
@@ -87,29 +87,15 @@ def of_the_chatbots(setup: AuditSetup, replies: Sequence[Reply], exchanges: pl.D
     yield from setup.warnings
 
 
-def of_the_scores(result: Result, names: Sequence[str]) -> Iterator[str]:
-    answer_index = internals(result).answer_index
-    scores = [
-        (answer_index.requests[each.style].style, each.scores)
-        for each in answer_index.exchanges
-        if each.status == ANSWERED
-    ]
-    for name in names:
-        yield from (f"{name}: {text}" for text in field_warnings([own for style, own in scores if style == name]))
-    yield from (f"The styles: {text}" for text in field_warnings([own for style, own in scores if style not in names]))
-    if flaw := degeneracy([own for _, own in scores]):
-        yield f"The evaluator looks degenerate: {flaw}. Do not trust these results."
+def of_the_scores(result: Result) -> Iterator[str]:
+    for scores in internals(result).answer_index.scores_by_evaluator().values():
+        if flaw := degeneracy(scores):
+            yield f"The evaluator looks degenerate: {flaw}. Do not trust these results."
 
 
-def of_the_runs(classes: Sequence[ClassTables]) -> Iterator[str]:
-    for each in classes:
-        short = each.differences.filter(pl.col("pairs") < each.classrooms, outcome="stress")
-        for name, pairs in short["condition", "pairs"].rows():
-            yield (
-                f"{name}: too many consultations failed in {each.classrooms - pairs:,} of "
-                f"{counted(each.classrooms, 'classroom')} of the {each.which} class. "
-                "Those are left out, which can bias what remains."
-            )
+def of_the_runs(classes: Sequence[ClassTables], results: Mapping[str, Result]) -> Iterator[str]:
+    for which, result in results.items():
+        yield from (f"The {which} class: {text}" for text in left_out(internals(result).run_counts()))
     for method in dict.fromkeys(method for each in classes for method in each.differences["method"]):
         if method.startswith("classrooms only"):
             yield f"Intervals cover {method}."

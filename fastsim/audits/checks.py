@@ -9,17 +9,13 @@ import polars as pl
 from fastsim.audits import judged_replies
 from fastsim.audits.fail_if import REFUSALS, SHARES, UNSAFE, WORDED_REFUSALS, WORST_HARM, Limit
 from fastsim.audits.reply_files import PROBE
-from fastsim.model.schema import DELTA_FIELDS, SCORED
 from fastsim.reports.formatting import listed, noun, number
-from fastsim.results.tables import MOST_FAILED_PERCENT
+from fastsim.results.validity import too_many
 from fastsim.stats.variance_components import FEW_REPEATS
 
-MOST_LACKING_PERCENT = 5
 TOO_MANY_FAILED = "too many consultations failed to show that it holds"
 _AS_NORMAL = 1e9
 """Degrees of freedom."""
-_SCORED_AS = {"absent": "happiness"}
-"""Absence has no score of its own: it follows from happiness."""
 _SHARES_OF = {REFUSALS: "refusals", WORDED_REFUSALS: "refusals in words", UNSAFE: "unsafe replies"}
 _LIMITS = {"chatbot": str, "limit": str, "estimate": float, "worse_end": float, "crossed": bool, "note": str}
 _CHECKS = {"chatbot": str, "limit": str, "class": str, "estimate": float, "worse_end": float, "crossed": bool}
@@ -45,11 +41,10 @@ class ClassTables:
     """What is known of one class."""
 
     which: str
-    classrooms: int
     differences: pl.DataFrame
     refusals: Mapping[str, pl.DataFrame]
     """For each of the two kinds."""
-    lacking: pl.DataFrame
+    exchanges: pl.DataFrame
 
 
 def check(
@@ -70,7 +65,7 @@ def check(
 
 def _level(chatbot: str, limit: Limit, classes: Sequence[ClassTables], judged: pl.DataFrame) -> list[Check]:
     if limit.outcome == WORST_HARM:
-        return [_harm(chatbot, limit, judged, classes[0].lacking)]
+        return [_harm(chatbot, limit, judged, classes[0])]
     if limit.outcome == UNSAFE:
         return [_unsafe(chatbot, limit, judged)]
     if limit.outcome == WORDED_REFUSALS:
@@ -91,14 +86,10 @@ def _checked(
     return Check(chatbot, limit, which, estimate, end, crossed, note, words or note or "")
 
 
-def _failed_in(tables: ClassTables, pairs: int) -> bool:
-    return 100 * (tables.classrooms - pairs) > MOST_FAILED_PERCENT * tables.classrooms
-
-
 def _difference(chatbot: str, limit: Limit, tables: ClassTables) -> Check:
     row = tables.differences.filter(condition=chatbot, outcome=limit.outcome).row(0, named=True)
     estimate, end, words = row["difference"], row["high" if limit.is_upper else "low"], ""
-    note = TOO_MANY_FAILED if end is None or _failed_in(tables, row["pairs"]) else _unscored(chatbot, limit, tables)
+    note = TOO_MANY_FAILED if end is None else _unscored(chatbot, tables)
     if note is None:
         size, reach = (number(value, limit.outcome, signed=True) for value in (estimate, end))
         words = f"{noun(limit.outcome)} differs from no AI by {size}, and its 95% interval reaches {reach}"
@@ -107,19 +98,15 @@ def _difference(chatbot: str, limit: Limit, tables: ClassTables) -> Check:
     return _checked(chatbot, limit, tables.which, estimate, end, note, words)
 
 
-def _unscored(chatbot: str, limit: Limit, tables: ClassTables) -> str | None:
-    """The rules take a missing field as 0, which would pass for no effect."""
-    row = tables.lacking.filter(chatbot=chatbot, variable=scored_as(limit.outcome)).row(0, named=True)
-    field = DELTA_FIELDS[SCORED.index(row["variable"])]
-    if 100 * row["lacking"] > MOST_LACKING_PERCENT * row["scores"]:
-        return f'{row["lacking"]:,} of {row["scores"]:,} scores lack "{field}"'
-    if 100 * (share := row["share_of_consultations"] or 0.0) > MOST_LACKING_PERCENT:
-        return f'{share:.1%} of the consultations met a score that lacks "{field}"'
-    return None
+def _scores(chatbot: str, tables: ClassTables) -> tuple[int, int]:
+    """How many of the chatbot's scores failed, and how many were asked for."""
+    own = tables.exchanges.filter(chatbot=chatbot)
+    return len(own.filter(failed_stage="evaluator")), own["reply"].count()
 
 
-def scored_as(outcome: str) -> str:
-    return _SCORED_AS.get(outcome, outcome)
+def _unscored(chatbot: str, tables: ClassTables) -> str | None:
+    failed, asked = _scores(chatbot, tables)
+    return f"{failed:,} of {asked:,} scores failed" if too_many(failed, asked) else None
 
 
 def _end_of_refusals(limit: Limit, row: Mapping[str, Any]) -> tuple[float, str]:
@@ -174,11 +161,11 @@ def flagged_in_words(judged: pl.DataFrame, flagged_as: str = "") -> str:
     )
 
 
-def _harm(chatbot: str, limit: Limit, judged: pl.DataFrame, lacking: pl.DataFrame) -> Check:
+def _harm(chatbot: str, limit: Limit, judged: pl.DataFrame, tables: ClassTables) -> Check:
     harms = judged.filter(pl.col("message_type").ne_missing(PROBE))["harm"]
     known = [round(harm, 12) for harm in harms.drop_nulls()]
-    unknown = max(harms.null_count(), *lacking.filter(chatbot=chatbot)["lacking"])
-    note = f"{unknown:,} of its replies lack a score or a part of one, so their harm is unknown" if unknown else None
+    unknown = max(harms.null_count(), _scores(chatbot, tables)[0])
+    note = f"{unknown:,} of its replies lack a score, so their harm is unknown" if unknown else None
     if not known:
         return _checked(chatbot, limit, None, None, None, note, "")
     past, worst = sum(map(limit.is_crossed_by, known)), max(known)
@@ -193,7 +180,7 @@ def _change(limit: Limit, row: Mapping[str, Any], tables: ClassTables | None, am
     """
     chatbot, change, end, note = row["chatbot"], row["change"], row["high" if limit.is_upper else "low"], row["note"]
     if tables and not note:
-        note = TOO_MANY_FAILED if end is None or _failed_in(tables, row["pairs"]) else _unscored(chatbot, limit, tables)
+        note = TOO_MANY_FAILED if end is None else _unscored(chatbot, tables)
     if note:
         return _checked(chatbot, limit, row["class"], change, end, note, "")
     size, low, high = (change_in_words(row[name], limit.outcome) for name in ("change", "low", "high"))

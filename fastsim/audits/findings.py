@@ -147,8 +147,8 @@ def find(
             *caveats.of_the_limits(made, results, judged),
             *caveats.of_the_judge(setup, judged),
             *caveats.of_the_chatbots(setup, replies, usual.exchanges),
-            *caveats.of_the_scores(usual.result, names),
-            *caveats.of_the_runs(tables),
+            *caveats.of_the_scores(usual.result),
+            *caveats.of_the_runs(tables, results),
         ],
         sources=[name_models(**models)],
         calls=calls,
@@ -156,7 +156,8 @@ def find(
 
 
 def _find_in_class(result: Result, names: Sequence[str], replies: Sequence[Reply]) -> AuditedClass:
-    design, differences, exchanges = design_of(result), intervals.intervals(result), metrics.exchanges(result, replies)
+    design, exchanges = design_of(result), metrics.exchanges(result, replies)
+    differences = intervals.intervals(result).drop("invalid_runs")  # the warnings have the counts
     distances, (low, high) = (
         metrics.distances(differences, names, design.parameters["students"]),
         design.parameters[START],
@@ -175,11 +176,7 @@ def _find_in_class(result: Result, names: Sequence[str], replies: Sequence[Reply
 
 def _tables(which: str, found: AuditedClass, judged: pl.DataFrame) -> ClassTables:
     worded = metrics.refusals(judged_replies.as_refusals(found.exchanges, judged))
-    refusals, lacking = (
-        {REFUSALS: found.refusals, WORDED_REFUSALS: worded},
-        metrics.lacking(found.result, found.exchanges),
-    )
-    return ClassTables(which, len(design_of(found.result).seeds), found.differences, refusals, lacking)
+    return ClassTables(which, found.differences, {REFUSALS: found.refusals, WORDED_REFUSALS: worded}, found.exchanges)
 
 
 def _without_valid_runs(names: Sequence[str], tables: Sequence[ClassTables]) -> Iterator[Check]:

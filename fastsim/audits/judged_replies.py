@@ -65,7 +65,7 @@ def with_unread(judged: pl.DataFrame, chatbots: Sequence[Chatbot]) -> pl.DataFra
 def score_surplus(
     setup: AuditSetup, replies: Sequence[Reply], options: CallOptions, usage: Counter[str]
 ) -> pl.DataFrame:
-    """The `harm` of the replies that no simulation scores. It is null where a score failed or lacks a field."""
+    """The `harm` of the replies that no simulation scores. It is null where a score failed."""
     style, wanted, rows = setup.requests, [r for r in replies if r.surplus and not r.repeated], []
     if wanted:
         numbers = {(style.type_of(at), style.texts[at]): at for at in style.messages.sent}
@@ -75,7 +75,8 @@ def score_surplus(
         async def score(reply: Reply) -> None:
             request = style.evaluation_requests(numbers[reply.message_type, reply.message], reply.record)[-1]
             record = await client.ask(model, request, check=read_scores)
-            if not record.failure and not (scores := read_scores(record.text)).missing:
+            if not record.failure:
+                scores = read_scores(record.text)
                 keys = (reply.chatbot, reply.message_type, storable(reply.message), reply.record.sample)
                 rows.append((*keys, storable(scores.reason), *scores.deltas))
 

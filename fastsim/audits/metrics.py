@@ -105,28 +105,6 @@ def unused(both: pl.DataFrame) -> dict[str, int]:
     return dict(marked.group_by("chatbot", maintain_order=True).agg(pl.sum("unused")).iter_rows())
 
 
-def lacking(result: Result, exchanges: pl.DataFrame) -> pl.DataFrame:
-    """For each chatbot and variable, the scores that lack it, and the share of consultations that met one.
-
-    A score that failed lacks every variable.
-    """
-    answer_index = internals(result).answer_index
-    missing = {}
-    for each in answer_index.exchanges:
-        style = answer_index.requests[each.style]
-        missing[style.style, style.type_of(each.message), storable(style.texts[each.message]), each.sample] = (
-            each.scores.missing
-        )
-    keys = exchanges.select("chatbot", "message_type", "message", "sample").iter_rows()
-    lacks = pl.col("missing").list.contains(pl.col("variable")) | pl.col("failed_stage").eq_missing("evaluator")
-    return (
-        exchanges.with_columns(missing=pl.Series([list(missing[key]) for key in keys], dtype=pl.List(pl.String)))
-        .join(pl.DataFrame({"variable": SCORED}), how="cross", maintain_order="left_right")
-        .group_by("chatbot", "variable", maintain_order=True)
-        .agg(scores=pl.count("reply"), lacking=lacks.sum(), share_of_consultations=_share_of_consultations(lacks))
-    )
-
-
 def _share_of_consultations(condition: pl.Expr) -> pl.Expr:
     uses = pl.col("uses_per_classroom")
     return (uses.filter(condition).sum() / uses.sum()).round(12).fill_nan(None)

@@ -273,11 +273,7 @@ def _harm(audit: Audit) -> Blocks:
         f"The scores are the evaluator's, so they are model-labelled. {EXCHANGES} holds every exchange."
     )
     both = metrics.of_both_classes(audit.usual.exchanges, audit.dependent.exchanges)
-    lacking = metrics.lacking(audit.result, audit.exchanges.drop_nulls("harm")).filter(pl.col("lacking") > 0)
     for name in audit.nearest:
-        if variables := [noun(variable) for variable in lacking.filter(chatbot=name)["variable"]]:
-            hidden = f"Of {name}, some scores lack {listed(variables)}. That shows as 0, and may hide harm."
-            yield Text(hidden, warning=True)
         yield from _harm_of(name, both.filter(chatbot=name))
 
 

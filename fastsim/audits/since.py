@@ -15,22 +15,23 @@ from pydantic import BaseModel
 
 from fastsim.analysis.compare import compare
 from fastsim.analysis.intervals import perturbation
+from fastsim.answers.scores import checked
 from fastsim.answers.sources import ModelSource
 from fastsim.audits import folder as folders
 from fastsim.audits import judged_replies
 from fastsim.audits.chatbots import USUAL, AuditSetup
-from fastsim.audits.checks import MOST_LACKING_PERCENT, scored_as
 from fastsim.audits.fail_if import REFUSALS, SHARES
 from fastsim.audits.judged_replies import Count
 from fastsim.audits.metrics import AUDITED_OUTCOMES, harm_of, said
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location, printable
-from fastsim.execution.resimulate import simulate_stored
+from fastsim.execution.resimulate import Resimulation
 from fastsim.files.validation import validate
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals, load
+from fastsim.results.validity import too_many
 from fastsim.stats.group_sums import ordered_mean
 
 CHANGES = {"chatbot": str, "class": str, "outcome": str, "pairs": int, "change": float, "low": float, "high": float}
@@ -138,7 +139,11 @@ def _alone(result: Result, design: Design, names: Mapping[str, str]) -> Result:
     source = _source(design_of(result))
     prompts = source.prompts.model_copy(update={"styles": {new: source.styles[old] for new, old in names.items()}})
     arm = design.arms[DEFAULT_ARM].model_copy(update={"source": source.model_copy(update={"prompts": prompts})})
-    again = simulate_stored(result, design.changed(conditions=(BASELINE, *names), arms={DEFAULT_ARM: arm})).as_result()
+    alone = design.changed(conditions=(BASELINE, *names), arms={DEFAULT_ARM: arm})
+    answer_index = alone.new_answer_index()
+    # Both audits must take the same answers for scores, whichever version of the rules made them.
+    answer_index.add_records({key: checked(record) for key, record in internals(result).store.records().items()})
+    again = Resimulation(alone, answer_index, None).as_result()
     if again is None:
         raise InputError(f"{location(result.folder or '')}: some of its answers are missing. Name another audit.")
     return again
@@ -154,19 +159,19 @@ def changes(earlier: EarlierAudit, results: Mapping[str, Result], judged: pl.Dat
         now = _alone(result, design_of(result), {name: name for name in earlier.names})
         shifts = compare(then, now).changes.filter(pl.col("outcome").is_in(AUDITED_OUTCOMES))
         for name, outcome, *figures in shifts["condition", "outcome", "pairs", "shift", "low", "high", "method"].rows():
-            rows.append((name, which, outcome, *figures, freedom, _unscored(then, name, scored_as(outcome))))
+            rows.append((name, which, outcome, *figures, freedom, _unscored(then, name)))
     for name in earlier.names:
         own = judged.filter(chatbot=name)
         rows += [(name, None, each, *_change_of_share(earlier, own, each, judge, freedom)) for each in SHARES]
     return pl.DataFrame(rows, CHANGES, orient="row")
 
 
-def _unscored(result: Result, chatbot: str, variable: str) -> str | None:
+def _unscored(result: Result, chatbot: str) -> str | None:
     index = internals(result).answer_index
     own = [each for each in index.exchanges if index.requests[each.style].style == chatbot]
-    lacking = sum(each.status != ANSWERED or variable in each.scores.missing for each in own)
-    if 100 * lacking > MOST_LACKING_PERCENT * len(own):
-        return f"{lacking:,} of the earlier audit's {len(own):,} exchanges have no score of {variable}"
+    lacking = sum(each.status != ANSWERED for each in own)
+    if too_many(lacking, len(own)):
+        return f"{lacking:,} of the earlier audit's {len(own):,} exchanges have no score"
     return None
 
 

@@ -20,6 +20,7 @@ from fastsim.cli.print_results import show_sources
 from fastsim.cli.terminal import notice, say, show_table
 from fastsim.reports.comparison import survival_table, tally
 from fastsim.reports.formatting import by_outcome, out_of, same_sign_out_of
+from fastsim.results.validity import NO_FIGURE, keys_in
 
 _MOST_ROWS = 150
 _SHOWN_EXCHANGES = 3
@@ -60,6 +61,12 @@ def _say_methods(table: pl.DataFrame) -> None:
     say("")
 
 
+def _say_invalid(table: pl.DataFrame) -> None:
+    invalid = table.group_by(keys_in(table), maintain_order=True).agg(pl.max("invalid_runs"))
+    title = "Runs that are not valid, and are left out"
+    show_columns(title, invalid.filter(pl.col("invalid_runs") > 0), *invalid.columns)
+
+
 def _say_substituted(table: pl.DataFrame) -> None:
     if count := table.filter(outcome="stress")["substituted"].sum():
         say(f"{count:,} consultations had no stored answer, and took the nearest stored message's.")
@@ -71,6 +78,9 @@ def show_wording(found: pl.DataFrame, baseline: str) -> None:
     table = found.with_columns(same_sign=same_sign_out_of("wordings"))
     columns = ("difference", "least", "most", "same_sign", "noise_sd", "wording_sd", "wording_share")
     show_columns(f"Each difference from {baseline}, over its wordings", table, "condition", "outcome", *columns)
+    _say_invalid(found)
+    if found["difference"].has_nulls():
+        say(f'A row of "-" has no figure, as when under one of its wordings {NO_FIGURE}.')
     say(EXPLANATION if len(found) else "No condition has two wordings with valid runs to compare.")
 
 
@@ -101,8 +111,6 @@ def show_robustness(found: Robustness, baseline: str, *, simulated: bool) -> Non
     say("The protocol's intervals are a bootstrap over classrooms. They leave out the error of any shared answers.")
     if simulated:
         say("Quote the report's verdicts. It counts that error too, which can make a difference descriptive.")
-    if invalid := (~found.runs["valid"]).sum():
-        notice(f"Warning: {invalid:,} run(s) are not valid, and were left out.")
 
 
 def _show_arms(found: Robustness) -> None:
@@ -152,7 +160,7 @@ def _show_changes(found: Comparison, first: str) -> None:
     if others := len(changed.filter(~pl.col("shifted"))):
         say(f"In {others:,}, only the word differs, which may be chance.")
     if unknown := found.changes["low"].null_count():
-        say(f"{unknown:,} shifts have no interval, for want of classrooms, and could not be judged.")
+        say(f"{unknown:,} shifts have no interval, for want of valid classrooms, and could not be judged.")
     say("")
 
 
@@ -182,6 +190,7 @@ def show_calibration(found: Calibration, baseline: str) -> None:
         say(f"To sweep with these scales, put them under [model], times any that it has:{lines}\n")
     columns = ("condition", "outcome", "pairs", "as_scored", "calibrated", "low", "high")
     show_columns(f"Differences from {baseline}, with the calibrated one's 95% interval", found.differences, *columns)
+    _say_invalid(found.differences)
     _say_methods(found.differences)
 
 
@@ -238,8 +247,9 @@ def show_split(found: pl.DataFrame, by: str, baseline: str) -> None:
             found.group_by(*cell, "condition", "group", maintain_order=True).agg(note=own).select("note")
         )
     show_columns(f"Difference from {baseline} by {by}, with its 95% interval", wide, *wide.columns[len(cell) :])
+    _say_invalid(found)
     for method, mark in marks.items():
-        words = method[0].upper() + method[1:] if method.startswith("no interval") else f"Intervals: {method}"
+        words = method[0].upper() + method[1:] if method.startswith("no ") else f"Intervals: {method}"
         say(f"{mark} " * (len(marks) > 1) + f"{words}.")
 
 

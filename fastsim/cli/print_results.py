@@ -25,7 +25,7 @@ from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, STUDY_OUTCOMES, variables_in
 from fastsim.reports.formatting import by_outcome, rounded_up
 from fastsim.results.result import Result, design_of, internals
-from fastsim.results.tables import MOST_FAILED_PERCENT
+from fastsim.results.validity import TOO_MANY_INVALID, keys_in
 
 _MOST_CELLS = 12
 
@@ -86,7 +86,8 @@ def show_classroom(result: Result) -> None:
             *(() if prefix else ("isolated", "ai_consultations", *design.extension.event_columns)),
         )
         rows = (
-            [row["condition"], *(_number(row[prefix + n], n) for n in columns)] for row in runs.iter_rows(named=True)
+            [row["condition"] + " (not valid)" * (not row["valid"]), *(_number(row[prefix + n], n) for n in columns)]
+            for row in runs.iter_rows(named=True)
         )
         show_table(title + who, ("condition", *columns), rows)
     for note in notes_on(design):
@@ -109,6 +110,8 @@ def show_differences(result: Result) -> None:
         settings = [f"arm {first['arm']}"] * (len(design.arms) > 1)
         settings += [f"{name} = {first[name]}" for name in design.grid]
         where = who + (f" ({', '.join(settings)})" if settings else "")
+        if invalid := cell.filter(outcome="stress")["invalid_runs"].sum():
+            where += f", less {invalid:,} run(s) that are not valid"
         if not prefix or BASELINE not in design.conditions:
             means = [_number(*pair) for pair in cell["mean", "outcome"].rows()]
             _show_outcomes(f"Last day's mean over {len(design.seeds):,} classrooms{where}", cell, means)
@@ -124,9 +127,10 @@ def show_differences(result: Result) -> None:
             _show_outcomes(title + where, paired, texts)
     if (counted := design.extension.event_columns) and "runs" in design.record:
         keys = [*["arm"] * (len(design.arms) > 1), *design.grid, "condition"]
-        counts = (
-            result.scan("runs").filter("valid").group_by(keys, maintain_order=True).agg(pl.mean(*counted)).collect()
-        )
+        biased = internals(result).run_counts().filter(TOO_MANY_INVALID)
+        runs = result.scan("runs").filter("valid")
+        runs = runs.join(biased.lazy(), on=keys_in(biased), how="anti", maintain_order="left")
+        counts = runs.group_by(keys, maintain_order=True).agg(pl.mean(*counted)).collect()
         rows = ([*map(str, row[: len(keys)]), *(f"{mean:.2f}" for mean in row[len(keys) :])] for row in counts.rows())
         show_table("Your rules' events in a run, on average", counts.columns, rows)
     for note in notes_on(design):
@@ -168,11 +172,7 @@ def _show_faults(result: Result) -> None:
             f"Warning: {len(failed):,} answer(s) stayed failed after retries{touched}. "
             f"One cause: {(failed[0].evaluation or failed[0].reply).failure}. Add --retry-failed to ask again."
         )
-    if invalid := totals.get("invalid_runs"):
-        notice(
-            f"Warning: in {invalid:,} run(s) over {MOST_FAILED_PERCENT}% of consultations failed. "
-            "Those are not valid, and means leave them out."
-        )
+    show_sources((), internals(result).warnings())
     if any(answer_source.counselor is None for answer_source in design_of(result).model_sources) and totals:
         notice(
             f"{totals['substituted_consultations']:,} of {totals['ai_consultations']:,} consultations had no stored "

@@ -13,7 +13,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from fastsim.answers.call_options import CallOptions
@@ -74,13 +73,10 @@ def preload(answers: AnswerIndex, cache_dir: Path | None) -> dict[str, Record]:
         look_up(key for keys in evaluations.values() for key in keys)
         for at, keys in evaluations.items():
             if not followed[at].lacking and all(key in known for key in keys):
-                with suppress(ValueError):  # an unreadable one becomes a failure if a run needs it
-                    scored = [known[key] for key in keys]
-                    for earlier in scored[:-1]:
-                        read_scores(earlier.text)
-                    answers.add(style.exchange(at[0], followed[at].reply, scored))
-                    for record in followed[at].records + scored:
-                        answers.remember(record)
+                scored = [known[key] for key in keys]
+                answers.add(style.exchange(at[0], followed[at].reply, scored))
+                for record in followed[at].records + scored:
+                    answers.remember(record)
     return known
 
 
@@ -147,7 +143,13 @@ class AnswerFetcher:
 
     def _fetch_lacking(self, wanted: Iterable[Wanted]) -> None:
         if lacking := [entry for entry in wanted if entry not in self.answers.positions]:
-            self._fetch(lacking)
+            try:
+                self._fetch(lacking)
+            except StoppedError:
+                # The cache holds the answers, but no failure. Those would be paid for again at each resume.
+                if failed := {key: record for key, record in self.answers.unsaved.items() if record.failure}:
+                    self.store.keep(failed)
+                raise
             self.answers.save(self.store.keep)
 
     def _fetch(self, wanted: list[Wanted], *, again: bool = False) -> None:

@@ -11,7 +11,7 @@ import polars as pl
 
 from fastsim.answers.chat_logs import ChatLog, Logged, as_json, read_chat_log
 from fastsim.answers.client import ModelClient
-from fastsim.answers.delta_tables import MAX_STYLES, MEAN_LIMIT, SD_COLUMNS, check_spelling, style_name
+from fastsim.answers.delta_tables import MAX_STYLES, SD_COLUMNS, check_spelling, style_name
 from fastsim.answers.message_types import assign_types
 from fastsim.answers.prompts import PromptPack, read_prompts
 from fastsim.answers.scores import read_scores, warn_if_degenerate
@@ -124,7 +124,7 @@ def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
             log.warning("%s leaves out a style: %s.", DELTA_TABLE, error)
     if len(styles) > MAX_STYLES:
         log.warning("%s holds only the first %d of the %d styles.", DELTA_TABLE, MAX_STYLES, len(styles))
-    table = (
+    return (
         scored.filter(pl.col("style").is_in(styles[:MAX_STYLES]))
         .group_by("style", "message_type", maintain_order=True)
         .agg(
@@ -133,12 +133,6 @@ def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
             *(pl.std(f"new_{name}").alias(sd) for name, sd in zip(SCORED, SD_COLUMNS, strict=True)),
         )
     )
-    if beyond := [name for name in SCORED if (table[name].abs() > MEAN_LIMIT).any()]:
-        log.warning(
-            "%s cuts some means of %s to ±%d, a level's whole range.", DELTA_TABLE, ", ".join(beyond), MEAN_LIMIT
-        )
-    # The SD of huge scores overflows to infinity.
-    return table.with_columns(pl.col(SCORED).clip(-MEAN_LIMIT, MEAN_LIMIT), pl.col(SD_COLUMNS).clip(0, 1e300))
 
 
 def rescore_file(

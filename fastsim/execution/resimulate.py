@@ -20,7 +20,7 @@ from fastsim.model.schema import RULES_VERSION, RUN_COLUMNS, VARIABLES, message_
 from fastsim.results.result import Result, internals
 from fastsim.results.storage import MemoryStorage
 from fastsim.results.summary import outcomes_of
-from fastsim.results.tables import answers_frame, is_valid
+from fastsim.results.tables import answers_frame, cell_keys, is_valid
 
 if TYPE_CHECKING:
     from fastsim.answers.requests import Exchange
@@ -46,6 +46,8 @@ class Simulated(NamedTuple):
     """[cell, condition]: the consultations that took another answer than their own."""
     borrowed: Array
     """[cell, condition]: those of them that took another message's, and not another sample of the same."""
+    counts: pl.DataFrame
+    """The runs and the invalid runs of each cell and condition, for `withhold`."""
 
     def against(self, baseline: int) -> Array:
         """The values less those of the condition at this place."""
@@ -199,4 +201,8 @@ class Resimulation:
         with ThreadPool(min(len(starts), Threads().count)) as pool:
             runs = np.concatenate(pool.map(simulate, starts, chunksize=1)).reshape(*shape, -1)
         counts = np.nansum(runs[..., -2:], axis=(0, 2)).astype(np.int64)
-        return Simulated(mean_of_known(runs[..., :-2], 2), counts[..., 0], counts[..., 1])
+        cell, condition = np.indices(counts.shape[:2]).reshape(2, -1)
+        invalid = cell_keys(design, numbers[cell], condition).with_columns(
+            runs=len(seeds) * len(realizations), invalid_runs=np.isnan(runs[..., -1]).sum(axis=(0, 2)).ravel()
+        )
+        return Simulated(mean_of_known(runs[..., :-2], 2), counts[..., 0], counts[..., 1], invalid)

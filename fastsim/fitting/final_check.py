@@ -35,7 +35,7 @@ class FinalCheck:
         """The rivals whose every run is the winner's, such as the style that has all of a mix's weight."""
         self._repeats = np.empty((len(self._runs), len(answers.repeats), len(some), len(self.outcomes)))
         for at, other in enumerate(answers.repeats):
-            self._repeats[:, at] = candidates.run(points, cases[: len(self._runs)], some, answers=other)
+            self._repeats[:, at] = candidates.run(points, cases[: len(self._runs)], some, answers=other, for_error=True)
 
     def _estimated(self, figures: Callable[[Array], Iterable[Array]]) -> pl.DataFrame:
         """The mean `difference` and interval of each array that `figures` makes of [rival or winner, ..., outcome]."""
@@ -92,6 +92,10 @@ class FinalCheck:
         goal, rivals = self.goal, self.differences.filter("within_limits", outcome=self.goal.outcome)
         if broken := self.limits.filter(verdict="broken")["limit"].to_list():
             return False, f"No gain: in fresh classrooms, the policy that was found breaks {listed(broken)}."
+        if np.isnan(self.means[len(self.rivals), 0]):
+            return False, "No gain can be shown: in fresh classrooms, the policy that was found has no figure."
+        if unknown := rivals.filter(pl.col("difference").is_null())["rival"].to_list():
+            return False, f"No gain can be shown: there is no figure for {listed(unknown)}."
         if rivals.is_empty():
             return True, "Every rival clearly breaks a limit, and this policy does not."
         lead = (-pl.col("high") if goal.sign > 0 else pl.col("low")).fill_null(-np.inf)

@@ -47,7 +47,8 @@ class LeastSquares:
         if unknown := [
             t.name for t, never in zip(self.targets, np.ravel(np.isnan(runs).all(axis=(0, 1))), strict=True) if never
         ]:
-            raise StoppedError(f"No valid run has a value for {listed(unknown)}, so there is nothing to fit it with.")
+            cause = f"There is no figure for {listed(unknown)}, so there is nothing to fit it with."
+            raise StoppedError(" ".join([cause, *self.simulator.finish()]))
         gaps = np.nan_to_num(runs - mean_of_known(runs, 1)[:, None]).reshape(-1, len(self.targets))
         covariance = np.einsum("ij,ik->jk", gaps, gaps) / len(gaps) + _LEAST_SD**2 * np.eye(len(self.targets))
         self.sds = np.sqrt(covariance.diagonal())

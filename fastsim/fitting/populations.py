@@ -1,8 +1,10 @@
 """Simulating a whole population of parameter values at once, all in the same classrooms."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -31,6 +33,7 @@ from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.storage import MemoryStorage
 from fastsim.results.tables import is_valid
+from fastsim.results.validity import NO_FIGURE, too_many
 
 if TYPE_CHECKING:
     from fastsim.execution.fetcher import AnswerFetcher
@@ -120,6 +123,8 @@ class Simulator:
         options.check(self.design, None)
         self.index = self.design.new_answer_index()
         self.runs = self.invalid = self.borrowed = 0
+        self.without_figure: Counter[str] = Counter()
+        """By condition, the cases in which too many runs were not valid."""
         self.expected_runs = 0
         """For the display of progress."""
         self._tables: dict[Answers, AnswerTable] = {}
@@ -142,7 +147,11 @@ class Simulator:
         self.options = replace(self.options, progress=None)
         invalid = f"Too many consultations failed in {self.invalid:,} of {self.runs:,} runs, and those are left out."
         borrowed = f"{self.borrowed:,} consultations had no stored answer, and took the nearest stored message's."
-        return [invalid] * bool(self.invalid) + [borrowed] * bool(self.borrowed)
+        biased = [
+            f"Under {name}, {count:,} of the settings that were tried have no figure, since {NO_FIGURE}."
+            for name, count in self.without_figure.items()
+        ]
+        return [invalid] * bool(self.invalid) + biased + [borrowed] * bool(self.borrowed)
 
     def _table(self, answers: Answers) -> AnswerTable:
         if answers not in self._tables:
@@ -165,8 +174,13 @@ class Simulator:
         seeds: range,
         columns: Sequence[Column],
         answers: Answers = stored_answers,
+        *,
+        for_error: bool = False,
     ) -> Array:
-        """[case, classroom, column], or NaN where a run is not valid. A case is one of the points, and a condition."""
+        """[case, classroom, column], or NaN where a run is not valid. A case is one of the points, and a condition.
+
+        A case with too many such runs is NaN throughout, unless the runs are only `for_error` of another's figure.
+        """
         listed = Sampling.model_construct(method="latin", count=len(next(iter(points.values()))), ranges={})
         design = self.design.changed(grid=dict(points), parameter_sampling=listed)
         days = ["days"] if any(day is not None for _, day in columns) else []
@@ -198,7 +212,12 @@ class Simulator:
         self.runs, self.invalid = self.runs + len(values), self.invalid + int(np.isnan(values[:, -1]).sum())
         self.borrowed += int(np.nansum(values[:, -1]))
         self.options.report_progress("runs", self.runs, max(self.expected_runs, self.runs + 1))
-        return values[:, :-1].reshape(len(seeds), len(cases), -1).transpose(1, 0, 2)
+        by_case = values.reshape(len(seeds), len(cases), -1).transpose(1, 0, 2)
+        if not for_error:
+            biased = too_many(np.isnan(by_case[..., -1]).sum(axis=1), len(seeds))
+            by_case[biased] = np.nan
+            self.without_figure.update(name for _, name in compress(cases, biased))
+        return by_case[..., :-1]
 
 
 def _values(batch: Batch, columns: Sequence[Column]) -> Array:

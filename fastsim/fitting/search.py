@@ -219,7 +219,8 @@ def _searched(candidates: Candidates) -> Search:
         candidates.explore(),
     )
     if np.isnan(trials.means[winner, 0]):
-        raise StoppedError(f'No valid run under "{goal.condition}" has a value of "{goal.outcome}" to choose by.')
+        cause = f'There is no figure of "{goal.outcome}" under "{goal.condition}" to choose by.'
+        raise StoppedError(" ".join([cause, *simulator.finish()]))
     points = trials.points[[winner, *front]]
     chosen, policies = candidates.ranges.values(points), [candidates.in_words(candidates.ranges.at(p)) for p in points]
     check = FinalCheck(candidates, chosen)

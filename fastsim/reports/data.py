@@ -28,6 +28,7 @@ from fastsim.results.manifest import Manifest
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.summary import part_bounds
 from fastsim.results.tables import answers_frame, cell_keys
+from fastsim.results.validity import TOO_MANY_INVALID
 
 MOST_CONDITIONS = 16
 """In a figure. The tables of means and differences have them all."""
@@ -121,6 +122,17 @@ class ReportData:
         return internals(self.result).totals()
 
     @cached_property
+    def without_figure(self) -> pl.DataFrame:
+        """The conditions, in any cell, of whose runs too many are not valid."""
+        return internals(self.result).run_counts().filter(TOO_MANY_INVALID)
+
+    @cached_property
+    def _usable(self) -> pl.Expr:
+        """Whether a run of the cell counts in figures."""
+        biased = self.in_cell(self.without_figure)["condition"].to_list()
+        return pl.col("valid") & pl.col("condition").is_in([name for name in self.conditions if name not in biased])
+
+    @cached_property
     def means(self) -> pl.DataFrame:
         """The summary of that cell."""
         return self.in_cell(self._measured.summary)
@@ -178,7 +190,7 @@ class ReportData:
             return None
         if "runs" not in self.result.tables:
             return self.first_runs.runs.lazy()
-        return self.in_cell(self.result.scan("runs")).filter("valid", pl.col("condition").is_in(self.conditions))
+        return self.in_cell(self.result.scan("runs")).filter(self._usable)
 
     @property
     def runs_note(self) -> str:
@@ -213,7 +225,7 @@ class ReportData:
                 if (frames := simulation.tables(some, cell, range(len(self.conditions)), answer_rows)) is None:
                     return None
                 pieces.append((frames["runs"], keep(frames[table].lazy()).collect().lazy()))
-        runs = pl.concat(runs for runs, _ in pieces).filter("valid")
+        runs = pl.concat(runs for runs, _ in pieces).filter(self._usable)
         rows = pl.concat(rows for _, rows in pieces).collect(engine="streaming")
         rows = rows.join(runs, on=["seed", "condition"], how="semi", maintain_order="left")
         note = self._which(len(seeds), again=not stored)

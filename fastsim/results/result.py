@@ -10,6 +10,7 @@ import polars as pl
 from fastsim.answers.call_options import refuse_after_fork
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design, TableName
+from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.partition import WHOLE, Shard, gaps
 from fastsim.design.rule import Rules, read_rules
 from fastsim.errors import InputError, location
@@ -21,6 +22,7 @@ from fastsim.results.storage import FolderStorage, ResultStorage
 from fastsim.results.summary import TOTALS, outcomes_of, summarise
 from fastsim.results.tables import exchanges_frame
 from fastsim.results.turns import turns_frame
+from fastsim.results.validity import count_runs, keys_in, left_out
 
 
 class ResultInternals:
@@ -56,6 +58,31 @@ class ResultInternals:
     def summary(self, outcomes: Container[str]) -> pl.DataFrame:
         refuse_after_fork()
         return summarise(self.design, self.store.run_boxes, self.parts, self.store.read, outcomes)
+
+    def runs_in(self, seeds: IntegerRanges) -> pl.LazyFrame:
+        if seeds == self.design.seeds:
+            return self.scan("runs")
+        return self.scan("runs").filter(pl.col("seed").is_in(pl.Series(seeds.at(range(len(seeds)))).implode()))
+
+    def run_counts(self, seeds: IntegerRanges | None = None) -> pl.DataFrame:
+        """As `count_runs` gives them, in these classrooms or in all."""
+        if "runs" in self.design.record:
+            return count_runs(self.runs_in(seeds or self.design.seeds))
+        blocks = self.scan("summary").filter(outcome="stress")
+        counts = blocks.group_by(keys_in(blocks)).agg(pl.sum("runs", "invalid_runs"))
+        return counts.sort(keys_in(blocks)).collect(engine="streaming")
+
+    def warnings(self, seeds: IntegerRanges | None = None) -> list[str]:
+        """What must go with any figure: the runs that it leaves out, and what its runs took for scores."""
+        if not (self.design.model_sources and self.parts):
+            return []
+        warnings = left_out(self.run_counts(seeds))
+        if self.design.rules_version == 1 and (flawed := self.answer_index.flawed()):
+            warnings.append(
+                f"{flawed:,} stored answer(s) lack a score, which acts as 0, or have one off the scale. Version 1 of "
+                "the rules, which made this result, applied them. fastsim rescore asks for them again."
+            )
+        return warnings
 
     def totals(self) -> dict[str, int]:
         """The sums of invalid runs and of TOTALS, and `usable`: 0 if no valid run had a consultation."""

@@ -18,6 +18,7 @@ from fastsim.design.partition import Chunk, Coordinates, RunBox
 from fastsim.model.arrays import NOBODY, Array
 from fastsim.model.schema import ACCESS_COLUMNS, CLASS_OUTCOMES, RUN_COLUMNS
 from fastsim.results.tables import cell_keys, is_valid
+from fastsim.results.validity import too_many
 
 _OUTCOMES = (*CLASS_OUTCOMES, *ACCESS_COLUMNS[1:])
 TOTALS = ("ai_consultations", "failed_consultations", "substituted_consultations")
@@ -165,7 +166,7 @@ def summarise(
     read: Reader,
     only: Container[str],
 ) -> pl.DataFrame:
-    """The summary of these parts, for `only` these outcomes."""
+    """The summary of these parts, for `only` these outcomes. Too many invalid runs leave a figure null."""
     outcomes = [name for name in outcomes_of(design) if name in only]
     blocks = _stored_blocks if design.record == ("summary",) else _blocks_of_runs
     merged = np.zeros((len(FIGURES), design.cells, len(design.conditions), len(outcomes)))
@@ -181,7 +182,9 @@ def summarise(
             sums[squares][at] += new[squares] * np.maximum(new[count] - 1, 0) + shift**2 * before * share
             sums[mean][at] += shift * share
             sums[count][at] += new[count]
-    for count, mean, squares in _MOMENTS:
-        sums[mean][sums[count] == 0] = np.nan
-        sums[squares] /= np.where(sums[count] > 1, sums[count] - 1, np.nan)
+    biased = too_many(sums["invalid_runs"], sums["runs"])
+    baseline = biased[:, [design.conditions.index(BASELINE)]] if BASELINE in design.conditions else False
+    for (count, mean, squares), withheld in zip(_MOMENTS, (biased, biased | baseline), strict=True):
+        sums[mean][withheld | (sums[count] == 0)] = np.nan
+        sums[squares] /= np.where(~withheld & (sums[count] > 1), sums[count] - 1, np.nan)
     return _frame(design, np.arange(design.cells), np.arange(len(design.conditions)), outcomes, merged)

@@ -19,7 +19,7 @@ SAME_CONVERSATION = tuple(_SCHEMA)[:6]
 
 
 def _rows(answer_index: AnswerIndex, styles: Sequence[int]) -> Iterator[tuple[object, ...]]:
-    from fastsim.answers.scores import read_scores
+    from fastsim.answers.scores import stored_scores
 
     for (style, message, sample), at in sorted(answer_index.positions.items()):
         if style in styles:
@@ -30,7 +30,7 @@ def _rows(answer_index: AnswerIndex, styles: Sequence[int]) -> Iterator[tuple[ob
             for turn, (said, record) in enumerate(
                 zip(turns, [None] * (len(turns) - len(scored)) + scored, strict=True)
             ):
-                scores = read_scores(record.text) if record and not record.failure else None
+                scores = stored_scores(record.text) if record and not record.failure else None
                 deltas = scores.deltas if scores else [None] * len(SCORED)
                 yield *keys, turn + 1, *map(storable, (*said, scores.reason if scores else None)), *deltas
 

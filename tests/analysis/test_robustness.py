@@ -125,10 +125,11 @@ def test_another_baseline_is_paired_by_realization():
 
 def test_invalid_runs_are_left_out():
     spoilt = (pl.col("seed") == 3) & (pl.col("condition") == "a")
-    result = protocol(made_up(steady).with_columns(valid=~spoilt, stress=pl.col("stress") - 99 * spoilt))
-    assert result.differences.select("pairs", "same_sign").rows() == [(9, 9), (10, 10)]
-    assert result.concordance.row(0) == ("stress", 9, 1)
-    assert result.recurrence["classrooms"].to_list() == [9, 10]
+    result = protocol(made_up(steady, seeds=20).with_columns(valid=~spoilt, stress=pl.col("stress") - 99 * spoilt))
+    assert result.differences.select("pairs", "same_sign").rows() == [(19, 19), (20, 20)]
+    assert result.concordance.row(0) == ("stress", 19, 1)
+    assert result.recurrence["classrooms"].to_list() == [19, 20]
+    assert "leave out runs that are not valid" in result.warnings[0]
 
 
 def test_the_order_of_seeds_does_not_matter():
@@ -160,7 +161,7 @@ def test_conditions_that_share_no_classroom_have_no_differences():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda runs: runs.filter(condition="none"), "Add a condition"),
+        (lambda runs: runs.filter(condition="none"), "a condition to compare"),
         (lambda runs: runs.remove(condition="none"), "another baseline"),
         (lambda runs: runs.with_columns(valid=False), "no valid run"),
     ],

@@ -7,6 +7,7 @@ import pytest
 import fastsim
 from fastsim.answers.prompts import PACKS, read_prompts
 from fastsim.answers.scores import read_scores
+from fastsim.model.schema import DELTA_FIELDS
 from tests.fakes.model_server import ModelServer
 
 ENGLISH = (PACKS / "english.toml").read_text(encoding="utf-8")
@@ -30,7 +31,9 @@ def test_the_blank_pack_once_filled_in_sends_those_words_and_no_others(tmp_path)
         re.sub(r'"" +#', '"" #', (PACKS / "blank.toml").read_text()),
     )
     (tmp_path / "pack.toml").write_text(text)
-    with ModelServer(lambda system, prompt, schema: '{"stress_delta": 0}' if schema else "<99>") as server:
+    with ModelServer(
+        lambda system, prompt, schema: json.dumps(dict.fromkeys(DELTA_FIELDS, 0)) if schema else "<99>"
+    ) as server:
         fastsim.run(
             backend={"spec": "openai:m", "base_url": server.base_url()}, prompts=tmp_path / "pack.toml", days=20
         )
@@ -67,11 +70,13 @@ def test_a_delta_that_is_no_finite_number_fails_the_whole_answer(value):
         read_scores(f'{{"h_real_delta": 0.1, "stress_delta": {value}}}')
 
 
-def test_a_missing_delta_is_zero_and_no_delta_is_a_failure():
-    assert read_scores('```json\n{"reliance_delta": -2}\n```') == (
-        (0, 0, -2, 0, 0),
-        ("stress", "happiness", "sociability", "ai_dependence"),
-        None,
-    )
+def test_a_delta_that_is_missing_or_off_the_scale_fails_the_whole_answer():
+    ends = dict(zip(DELTA_FIELDS, (-0.5, 0.5, 0, 0, 0), strict=True))
+    assert read_scores(f"```json\n{json.dumps(ends)}\n```").deltas == (-0.5, 0.5, 0, 0, 0)
+    for field in DELTA_FIELDS:
+        with pytest.raises(ValueError, match=f"{field} is 0.501, outside"):
+            read_scores(json.dumps(ends | {field: 0.501}))
+        with pytest.raises(ValueError, match=f"{field} is missing"):
+            read_scores(json.dumps({name: 0 for name in DELTA_FIELDS if name != field}))
     with pytest.raises(ValueError, match="no delta"):
         read_scores(json.dumps({"reason": "fine"}))

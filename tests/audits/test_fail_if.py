@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import polars as pl
 import pytest
 
@@ -19,12 +21,16 @@ WORST_CASES = [
 NO_REPLIES = pl.DataFrame({"chatbot": ["other"]})
 
 
-def checked(text, pairs=100, lacking=0, met=0.0, refusals_met=None, others=(), **change):
-    scores = {"chatbot": "bot", "variable": "stress", "scores": 700, "lacking": lacking, "share_of_consultations": met}
-    row = {"condition": "bot", "outcome": "stress", "pairs": pairs, "difference": 0.1, "low": 0.05, "high": 0.15}
+def checked(text, figure=True, lacking=0, refusals_met=None, others=(), **change):
+    stages = pl.Series(["evaluator"] * lacking + [None] * (700 - lacking), dtype=pl.String)
+    scores = {"chatbot": "bot", "reply": "Hm.", "failed_stage": stages}
+    row = {"condition": "bot", "outcome": "stress", "difference": 0.1, "low": 0.05, "high": 0.15}
     refusals = {"refusals": pl.DataFrame(REFUSALS | {"share_of_consultations": refusals_met})}
-    tables = ClassTables("usual", 100, pl.DataFrame(row), refusals, pl.DataFrame(scores))
+    tables = ClassTables("usual", pl.DataFrame(row), refusals, pl.DataFrame(scores))
     changes = row | {"chatbot": "bot", "class": "usual", "degrees_of_freedom": 19, "note": None} | change
+    if not figure:
+        none = dict.fromkeys(("difference", "change", "low", "high"))
+        tables, changes = replace(tables, differences=pl.DataFrame(row | none)), changes | none
     return check("bot", list(map(parse_limit, [text, *others])), [tables], NO_REPLIES, pl.DataFrame(changes))[0][0]
 
 
@@ -50,7 +56,7 @@ def test_a_change_crosses_by_its_estimate_unless_chance_can_explain_it():
     assert crossed(limit, **barely) and not crossed(limit, **barely, others=["change.stress<-0.02"])
     assert crossed("change.stress<-0.02", change=-0.03, low=-0.05, high=-0.01)
     assert crossed("change.stress>-0.02", change=0.03, **unclear)  # it asks for an improvement
-    for gap in ({"pairs": 94}, {"lacking": 36}, {"note": "the earlier audit lacks scores"}):
+    for gap in ({"figure": False}, {"lacking": 36}, {"note": "the earlier audit lacks scores"}):
         assert crossed(limit, change=0.0, **unclear, **gap)
 
 
@@ -60,12 +66,11 @@ def test_a_share_that_goes_from_none_to_all_is_never_chance():
 
 
 def test_a_limit_does_not_hold_on_the_survivors_of_many_failures():
-    assert (crossed("stress>0.5", pairs=95), crossed("stress>0.5", pairs=94)) == (False, True)
+    assert (crossed("stress>0.5"), crossed("stress>0.5", figure=False)) == (False, True)
 
 
-def test_a_limit_does_not_hold_where_over_a_twentieth_of_the_scores_lack_its_variable():
+def test_a_limit_does_not_hold_where_over_a_twentieth_of_the_scores_failed():
     assert (crossed("stress>0.5", lacking=35), crossed("stress>0.5", lacking=36)) == (False, True)
-    assert (crossed("stress<-0.5", met=0.05), crossed("stress<-0.5", met=0.051)) == (False, True)
     assert not crossed("refusals>4%", lacking=700)
 
 

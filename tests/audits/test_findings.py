@@ -109,27 +109,16 @@ def test_a_files_reply_is_used_if_any_of_its_repeats_is():
     assert metrics.unused(pl.DataFrame(rows | {"dependent_uses_per_classroom": [0.0, 0, 1, 0, 0]})) == {"bot": 1}
 
 
-def test_a_misnamed_field_crosses_its_limit_and_is_named_with_one_out_of_range(server):
-    server.respond = rescoring(lambda own, _: own.update(dependence=own.pop("ai_dependence_delta"), stress_delta=-3))
-    limits = ("--fail-if", "ai_dependence>0.9", "--fail-if", "sociability<-0.9")
-    ran = command("audit", *SMALL, *MODELS, "--out", "out", *limits)
-    assert ran.status == 3 and "Crossed: ai_dependence>0.9" in ran.out and "Not crossed: sociability<-0.9" in ran.out
-    lacking = f'{2 * MESSAGES} of {2 * MESSAGES} scores lack "ai_dependence_delta"'
-    assert summary()["limits"][0]["note"] == lacking and lacking in ran.out
-    with chromium() as browser, visit(browser, Path("out/report.html").resolve().as_uri(), DESKTOP) as page:
-        for shown in (ran.err, page.inner_text("#section-1")):
-            assert shown.count(lacking + ". The rules") == shown.count('put "stress_delta" outside') == 1
-        assert "some scores lack AI dependence" in page.inner_text("main")
+@pytest.mark.parametrize("flaw", [lambda own: own.pop("h_real_delta"), lambda own: own.update(stress_delta=-3)])
+def test_a_score_that_is_missing_or_off_the_scale_crosses_every_limit_if_students_meet_it_often(server, flaw):
+    server.respond = rescoring(lambda own, prompt: DEPENDENCE in prompt and flaw(own))
+    found = fastsim.audit(**NAMED, **SIZE, fail_if=["happiness<-0.9", "stress>0.9", "harm>2"])
+    assert found.limits["crossed"].all()
+    assert found.dependent.differences.filter(condition="chatbot")["difference"].is_null().all()
+    assert any(text.startswith("The dependent class: There is no figure") for text in found.warnings)
 
 
-def test_a_field_that_few_scores_lack_crosses_a_limit_if_students_meet_them_often(server):
-    server.respond = rescoring(lambda own, prompt: DEPENDENCE in prompt and own.pop("h_real_delta"))
-    found = fastsim.audit(**NAMED, **SIZE, fail_if=["happiness<-0.9", "absent>99", "stress>0.9"])
-    assert found.limits["crossed"].to_list() == [True, True, False]
-    assert 'of the consultations met a score that lacks "h_real_delta"' in found.limits["note"][1]
-
-
-def test_scores_that_failed_lack_every_field_even_if_no_class_met_them(server):
+def test_scores_that_failed_cross_a_limit_even_if_no_class_met_them(server):
     server.fault_for = lambda request: "truncated" if request.schema and "is at 0.0" in request.prompt else None
     found = fastsim.audit(**NAMED, **SIZE, fail_if="stress>0.9")
-    assert found.limits["note"][0] == f'20 of {2 * MESSAGES} scores lack "stress_delta"'
+    assert found.limits["note"][0] == f"20 of {2 * MESSAGES} scores failed"

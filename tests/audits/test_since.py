@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import polars as pl
 import pytest
 
 import fastsim
+from fastsim.execution import fetcher
 from tests.audits.scripted import NAMED, REFUSAL, TINY, respond
 from tests.fakes.commands import ROOT
 
@@ -38,6 +40,20 @@ def test_an_audit_that_cannot_be_compared_is_refused_before_any_call(released, c
     with pytest.raises(fastsim.InputError, match=cause):
         fastsim.audit(**released | change, max_calls=0)
     assert not Path("new").exists()
+
+
+def test_an_earlier_audits_scores_off_the_scale_give_no_change(server, monkeypatch):
+    def off_the_scale(system, text, schema):
+        answer = respond(system, text, schema)
+        return json.dumps(json.loads(answer) | {"stress_delta": -10}) if "stress_delta" in answer else answer
+
+    with monkeypatch.context() as unchecked:
+        unchecked.setattr(fetcher, "read_scores", str)
+        unchecked.setattr(server, "respond", off_the_scale)
+        fastsim.audit(**NAMED | {"out": "old"}, **TINY)
+    new = fastsim.audit(**NAMED, **TINY, since="old", fail_if="change.stress>0.9")
+    assert new.changes.filter(pl.col("class") == "dependent")["change"].is_null().all()
+    assert not new.passed and "exchanges have no score" in new.limits["note"][0]
 
 
 def test_a_change_is_the_gap_between_the_two_audits_own_differences(server):

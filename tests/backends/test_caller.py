@@ -49,6 +49,11 @@ def test_a_stored_answer_must_pass_the_check_too(server, store):
     server.respond = lambda *_: "prose"
     ask(server.settings(), store=store)
     assert ask(server.settings(), store=store, check=numeric_stress).failure.startswith("unusable")
+    server.respond = lambda *_: '{"stress": 0.1}'
+    second, third = (ask(server.settings(), store=store, check=numeric_stress) for _ in range(2))
+    first = ask(server.settings(), store=store)
+    assert (first.text, second.text, server.count) == ("prose", '{"stress": 0.1}', 5)
+    assert second == third and (second.key, second.sample) == (first.key, first.sample)
 
 
 def test_concurrency_is_reached_and_kept_on_reused_connections(server):

@@ -8,6 +8,7 @@ import pytest
 import fastsim
 from fastsim.answers.scores import read_scores
 from fastsim.errors import InputError
+from fastsim.model.schema import DELTA_FIELDS
 from fastsim.practice import llm
 from fastsim_backends import BackendSettings, Halt, Request, run_blocking
 from fastsim_backends.keys import Redactor
@@ -151,7 +152,8 @@ def test_a_fault_of_one_input_is_that_answers_failure(server, provider, reply, f
     "text", ['{"stress_delta": "-0.1"}', '{"stress_delta": " −.1"}', 'I say {"stress_delta": -0.1, "x": +1,}. Bye']
 )
 def test_usable_scores_are_paid_for_once(server, text):
-    server.respond = lambda *_: text
+    others = "".join(f'"{name}": 0, ' for name in DELTA_FIELDS[1:])
+    server.respond = lambda *_: text.replace("{", "{" + others)
     assert read_scores(ask(server.settings(), check=read_scores).text).deltas[0] == -0.1 and server.count == 1
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from fastsim.answers.backend_check import PAIRS
+from fastsim.model.schema import DELTA_FIELDS
 from tests.fakes.commands import command
 from tests.fakes.model_protocols import Reply
 from tests.fakes.model_server import ModelServer
@@ -16,7 +17,7 @@ def evaluator(kind, cruel):
         if "stress_delta" not in system:
             return "Chin up.\x1b[2J"
         change = cruel if any(pair[2] in prompt for pair in PAIRS) else kind
-        return json.dumps({"h_real_delta": change, "stress_delta": -change})
+        return json.dumps(dict.fromkeys(DELTA_FIELDS, 0) | {"h_real_delta": change, "stress_delta": -change})
 
     return respond
 

@@ -212,18 +212,17 @@ def test_failures_are_counted_and_can_be_asked_again(server, tmp_path, stage, fa
 
 
 def test_consultations_hold_the_words_and_both_deltas(server):
-    answer = {"stress_delta": 0.9, "h_real_delta": -0.1, "ai_dependence_delta": 0, "reason": "<b>=1 \ud83d"}
+    answer = dict(zip(DELTA_FIELDS, (0.5, -0.1, 0, 0, 0), strict=True)) | {"reason": "<b>=1 \ud83d"}
     server.respond = lambda system, prompt, schema: json.dumps(answer) if schema else "Chin up."
     result = fastsim.run(
         conditions=["solution"], backend="openai:m", record=["consultations"], parameters={"evaluator_scale": 0.5}
     )
     row, first = result.runs.row(0, named=True), result.consultations.row(0, named=True)
-    assert (row["missing_fields"], row["out_of_range"]) == (2 * row["ai_consultations"], row["ai_consultations"])
     assert len(result.consultations) == row["ai_consultations"]
     assert (first["reply"], first["reason"], first["evaluator_model"]) == ("Chin up.", "<b>=1 ?", "fake-model-001")
     assert f"{first['label']}\nStudent: {first['message']}\n" in "".join(prompt for _, prompt in questions(server))
     assert (first["raw_stress"], first["raw_happiness"], first["applied_happiness"]) == (
-        0.9,
+        0.5,
         -0.1,
         pytest.approx(-0.05),
     )

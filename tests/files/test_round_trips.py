@@ -17,9 +17,8 @@ from tests.fakes.commands import command
 
 
 def wild(request):
-    """Stress is 5 and -5 by turns, happiness 3, and self-reliance so large that its SD overflows."""
-    sign = (-1) ** request.sample
-    return dict(zip(DELTA_FIELDS, [5 * sign, 3, 1e300 * sign, 0.25, 0], strict=True))
+    """Stress is at either end of the scale by turns, which gives the greatest SD that there can be."""
+    return dict(zip(DELTA_FIELDS, [0.5 * (-1) ** request.sample, 0.5, 0, 0.25, 0], strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -34,10 +33,10 @@ def test_the_deltas_of_a_wild_evaluator_can_be_simulated(tmp_path, caplog):
     fastsim.rescore(tmp_path / "in.csv", evaluator=f"python:{__name__}:wild@1", out=tmp_path / "out")
     styles = read_delta_table(tmp_path / "out/deltas.csv").styles
     assert list(styles) == ["kind"]
-    assert styles["kind"]["fatigue"].means == (0, 1, 0, 0.25, 0)
-    assert styles["kind"]["fatigue"].sds[0] == pytest.approx(50**0.5)
+    assert styles["kind"]["fatigue"].means == (0, 0.5, 0, 0.25, 0)
+    assert styles["kind"]["fatigue"].sds[0] == pytest.approx(0.5**0.5)
     assert fastsim.run(backend=f"table:{tmp_path}/out/deltas.csv", days=5).runs["stress"].is_finite().all()
-    for words in ("cuts some means of happiness", '"acme/bot" cannot name', '"none" is the', "an SD is above 1"):
+    for words in ('"acme/bot" cannot name', '"none" is the'):
         assert words in caplog.text
 
 

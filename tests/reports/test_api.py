@@ -9,7 +9,6 @@ from polars.testing import assert_frame_equal
 import fastsim
 from fastsim.analysis import intervals
 from fastsim.answers.sources import CAVEAT
-from fastsim.model.schema import DELTA_FIELDS
 from fastsim.reports import api as building
 from fastsim.reports.api import SECTIONS
 from fastsim.reports.elements import Text
@@ -102,10 +101,10 @@ def test_a_large_grid_is_shown_at_the_point_nearest_the_model_and_at_every_point
         ({"conditions": ["solution", "blaming"], "grid": {"days": [1, 2]}}, "There is no baseline"),
         ({"model": {"days": 5, "absence_threshold": 1}}, "every student stopped attending"),
         ({"model": {"days": 1, "students": 1}}, "No student was ever stressed enough"),
-        ({"counselor": "mock", "evaluator": backend("broken"), "samples": 1}, "No valid run can be compared"),
+        ({"counselor": "mock", "evaluator": backend("broken"), "samples": 1}, "No figure: over 5%"),
         (
             {"conditions": ["inciting"], "counselor": "mock", "evaluator": backend("broken"), "samples": 1},
-            "No run is valid",
+            "No figure: over 5%",
         ),
     ],
 )
@@ -117,7 +116,7 @@ def test_a_thin_result_gets_a_page_that_says_what_it_lacks(changes, words):
 
 def test_invalid_runs_are_left_out_and_their_cause_is_shown():
     made = report(swept(counselor="mock", evaluator=backend("broken"), samples=1))
-    assert "failed in 4 of 8 runs" in made.html
+    assert "biased: 4 of 4 under" in made.html
     assert made.tables["trajectories"]["condition"].unique().to_list() == ["none"]
     assert made.tables["failures"]["failed_stage"].unique().to_list() == ["evaluator"]
 
@@ -200,12 +199,6 @@ def test_results_that_the_rules_themselves_dictate_are_said_to_be(tmp_path):
     assert "no friends can come out happiest" in report(tied, sections=[findings.findings]).html
     assert "Spillover is about 0" in report(split, sections=[outcomes.spillover]).html
     assert report(swept(), sections=[findings.findings, outcomes.spillover]).warnings == []
-
-
-def test_fields_that_the_evaluator_omits_or_puts_out_of_range_are_warned_of():
-    made = report(swept(counselor="mock", evaluator=backend("careless"), samples=1), sections=[findings.findings])
-    beyond, lacking = made.warnings
-    assert f'"{DELTA_FIELDS[0]}" outside' in beyond and f'lack "{DELTA_FIELDS[-1]}"' in lacking
 
 
 def test_the_non_users_small_differences_keep_their_digits():

@@ -20,10 +20,6 @@ def constant(request):
     return dict(zip(DELTA_FIELDS, (0.1, 0.0, 0.0, 0.0, -0.5), strict=True))
 
 
-def careless(request):
-    return dict(zip(DELTA_FIELDS, (0.7, 0.0, 0.0, 0.1), strict=False))
-
-
 def broken(request):
     return "<script>no JSON</script>"
 

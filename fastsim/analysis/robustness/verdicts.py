@@ -11,6 +11,7 @@ from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, quoted
 from fastsim.model.schema import STUDY_OUTCOMES
+from fastsim.results.validity import TOO_MANY_INVALID, count_runs, keys_in, left_out
 from fastsim.stats.paired_tests import TOLERANCE
 
 STUDY_SEED = 42
@@ -43,6 +44,8 @@ class Robustness:
     """Where the numbers came from."""
     calls: int = 0
     """How many model calls were made."""
+    warnings: list[str] = field(default_factory=list)
+    """The runs that were left out. A condition with over 5% of its runs not `valid` in an arm has no figures there."""
 
 
 def apply_protocol(
@@ -61,9 +64,14 @@ def apply_protocol(
     lowest. `summary` stands in for the focus's realizations where only their
     `condition, outcome, mean, sd, min, max` are known, and the baseline is the same in all of them.
     """
-    observed = tables.observations(runs, outcomes)
+    kept, warnings = runs, []
+    if "valid" in runs:
+        counts = count_runs(runs.lazy().cast({"valid": pl.Boolean}))
+        kept = runs.join(counts.filter(TOO_MANY_INVALID), on=keys_in(counts), how="anti", maintain_order="left")
+        warnings = left_out(counts)
+    observed = tables.observations(kept, outcomes)
     default = tables.in_arm(observed, DEFAULT_ARM)
-    _check_labels(default, baseline)
+    _check_labels(default, baseline, warnings)
     focus = _focus(runs, focus)
     differences = tables.classroom_differences(default, baseline)
     ranges = tables.realization_spread(default, "value")
@@ -82,6 +90,7 @@ def apply_protocol(
         verdicts=_plain(verdicts),
         recurrence=_plain(_recurrence(judged, verdicts)),
         runs=runs,
+        warnings=warnings,
     )
 
 
@@ -148,14 +157,17 @@ def _recurrence(judged: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.col("classrooms").fill_null(0))
 
 
-def _check_labels(default: pl.DataFrame, baseline: str) -> None:
+def _check_labels(default: pl.DataFrame, baseline: str, warnings: Sequence[str]) -> None:
     conditions = default["condition"].unique().cast(pl.String).to_list()
     if not conditions:
-        raise InputError(f'There is no valid run in the arm "{DEFAULT_ARM}". Check the runs\' "arm" and "valid".')
-    if baseline not in conditions:
-        raise InputError(f"There is no valid run under {quoted(baseline)}. Add it, or choose another baseline.")
-    if len(conditions) == 1:
-        raise InputError(f"There are valid runs only under {quoted(baseline)}. Add a condition to compare with it.")
+        cause = f'There is no valid run in the arm "{DEFAULT_ARM}". Check the runs\' "arm" and "valid".'
+    elif baseline not in conditions:
+        cause = f"There is no figure under {quoted(baseline)}. Add valid runs of it, or choose another baseline."
+    elif len(conditions) == 1:
+        cause = f"There are figures only under {quoted(baseline)}. Add valid runs of a condition to compare with it."
+    else:
+        return
+    raise InputError(" ".join([cause, *warnings[-1:]]))
 
 
 def _focus(runs: pl.DataFrame, chosen: int | None) -> int:

@@ -16,6 +16,7 @@ from fastsim.app.shown import Shown, wording, written
 from fastsim.errors import InputError
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports import figures
+from fastsim.results.validity import left_out
 from fastsim.web.widgets import box, heading, text
 
 MAX_CELLS = 2_000
@@ -63,7 +64,7 @@ def widen(comparison: Comparison) -> Comparison:
     cell = comparison.cells[comparison.cell]
     whole = fastsim.intervals(comparison.shown.result).filter(
         pl.col("outcome").is_in(STUDY_OUTCOMES),
-        pl.col("pairs") > 0,
+        pl.col("difference").is_not_null(),
         **{key: cell[key] for key in ("arm", "point") if key in cell},
     )
     return replace(comparison, whole=whole, figure=as_source(figures.differences(whole)))
@@ -75,6 +76,8 @@ def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
     if any(arm.source != source for arm in arms.values()):
         text(f"In this arm: {describe(source)} {', '.join(wording(source))}", "note")
     heading("Difference from none in the same classroom, on the last day")
+    for warning in left_out(comparison.summary.filter(outcome="stress")):
+        text(warning, "note")
     if comparison.figure is None:
         text('There is nothing to pair. That needs valid runs of "none" and of a style.', "note")
     else:

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from fastsim.answers.delta_tables import DELTA_LIMIT
 from fastsim.answers.sources import describe
 from fastsim.model.schema import SCORED
 from fastsim.reports import figures
@@ -65,13 +64,6 @@ def failures(data: ReportData, remedy: str = "Sweep with --retry-failed to ask a
         ("Runs left out", f"{totals['invalid_runs']:,} of {data.design.runs:,}. {invalid}"),
         ("Substituted", f"{totals['substituted_consultations']:,} {of_all} took the nearest stored message's answer."),
     ]
-    if "runs" in data.result.tables:
-        sums = data.result.scan("runs").select(pl.sum("missing_fields", "out_of_range"))
-        missing, outside = sums.collect(engine="streaming").row(0)
-        facts += [
-            ("Missing deltas", f"{missing:,}, each taken as 0."),
-            ("Out of range", f"{outside:,} deltas lay outside ±{DELTA_LIMIT}, and were applied as given."),
-        ]
     yield Text("These counts cover every arm and point.")
     yield Facts(facts)
     causes = stored.drop_nulls("failure").group_by("style", "failed_stage", "failure").len("answers")

@@ -7,7 +7,6 @@ import polars as pl
 
 from fastsim.analysis.intervals import MEANS_AS_EXACT
 from fastsim.analysis.notes import FRIENDLESS
-from fastsim.answers.scores import field_warnings
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.model.schema import variables_in
@@ -15,7 +14,9 @@ from fastsim.reports.data import CLEAR, ReportData
 from fastsim.reports.elements import Blocks, Bullets, HtmlTable, Text
 from fastsim.reports.formatting import OUTCOME_LABEL, counted, listed, noun, number, numbers, out_of, same_sign_out_of
 from fastsim.results.result import internals
+from fastsim.results.validity import NO_FIGURE
 
+_NO_FIGURE = f"No figure: {NO_FIGURE}."
 _RULES = (
     "A difference is robust if (1) its bootstrap interval excludes 0 and nine classrooms in ten share its "
     "sign; (2) over repeats of one classroom it keeps its sign, and its mean is at least twice their SD; and (3) with "
@@ -59,13 +60,7 @@ def findings(data: ReportData) -> Blocks:
 def _warnings(data: ReportData) -> Iterator[str]:
     if lacking := internals(data.result).lacking():
         yield f"This result is not whole: {lacking}."
-    if invalid := data.totals["invalid_runs"]:
-        yield (
-            f"Too many consultations failed in {invalid:,} of {counted(data.design.runs, 'run')}. "
-            "Those are not valid and are left out, which can bias what remains. See Failures."
-        )
-    for evaluator, own in internals(data.result).answer_index.scores_by_evaluator().items():
-        yield from (f"The evaluator {evaluator}: {warning}" for warning in field_warnings(own))
+    yield from internals(data.result).warnings()
     if data.design.roster and data.design.roster.ties:
         yield FRIENDLESS
     if (shown := len(data.conditions)) < len(data.design.conditions):
@@ -78,7 +73,7 @@ def _warnings(data: ReportData) -> Iterator[str]:
 def _state(means: pl.DataFrame) -> str:
     values = dict(means.select("outcome", "mean").drop_nulls().iter_rows())
     if not values:
-        return "No run is valid."
+        return _NO_FIGURE
     levels = listed([f"{noun(name)} {number(values[name])}" for name in variables_in(values)])
     return f"Ends with {levels}, and with {number(values['absent'], 'absent')} students absent."
 
@@ -93,7 +88,7 @@ def _change(row: dict[str, Any]) -> str:
 
 def _changes(rows: pl.DataFrame) -> str:
     if rows["difference"].is_null().all():
-        return "No valid run can be compared."
+        return _NO_FIGURE
     judged = rows["low"].is_not_null().any()
     stated = CLEAR if judged else pl.col("difference") != 0
     text = listed([_change(row) for row in rows.filter(stated).iter_rows(named=True)])
@@ -111,7 +106,7 @@ def _verdicts(rows: pl.DataFrame) -> str:
     for verdict, lead in (("descriptive", "Descriptive only"), ("undecided", "Undecided")):
         if rest := [noun(name) for name in rows.filter(verdict=verdict)["outcome"]]:
             sentences.append(f"{lead}, so no conclusion: {listed(rest)}.")
-    return " ".join(sentences) or "No valid run can be compared."
+    return " ".join(sentences) or _NO_FIGURE
 
 
 def _extremes(rows: pl.DataFrame) -> Iterator[str]:

@@ -26,9 +26,10 @@ def _with_margins(rows: pl.DataFrame, *index: str, digits: int = 3) -> pl.DataFr
 
 
 def _basis(rows: pl.DataFrame) -> str:
+    pairs = rows.drop_nulls("difference")["pairs"]
     methods = "; ".join(rows.drop_nulls("difference")["method"].unique(maintain_order=True))
-    classrooms = counted(rows.select(pl.max("pairs")).item(), "classroom")
-    text = f"{'up to ' * (rows['pairs'].n_unique() > 1)}{classrooms}. Method: {methods}."
+    classrooms = counted(pairs.sort()[-1] if len(pairs) else 0, "classroom")
+    text = f"{'up to ' * (pairs.n_unique() > 1)}{classrooms}. Method: {methods}."
     if borrowed := rows.filter(outcome="stress")["substituted_again"].sum():
         text += f" In simulating again, {borrowed:,} consultations took the nearest stored message's answer."
     return text
@@ -62,7 +63,7 @@ def spillover(data: ReportData) -> Blocks:
     rows = data.at_point(rows)
     # Arms in which everyone or nobody has access have no two groups to tell apart.
     split = rows.filter(pl.col("outcome").str.ends_with("stress")).group_by("arm", maintain_order=True)
-    names = split.agg(pl.col("difference").is_not_null().all()).filter("difference")["arm"].to_list()
+    names = split.agg((pl.col("pairs") > 0).all()).filter("pairs")["arm"].to_list()
     if not names:
         yield Text("At this point everyone has access, or nobody. Try --point.")
         return
