@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
 from itertools import permutations
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
@@ -53,6 +53,7 @@ class TieOptions(StrictModel):
     ties_weight: str | None = None
 
 
+@lru_cache(4 * MAX_STUDENTS)
 def student_id(text: str) -> Id:
     """Ids that a spreadsheet may respell are the same id: 7, 07 and 7.0, or Ana and ANA."""
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -80,7 +81,7 @@ def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]]
     too_many = file.error(f"there are more ties than the limit of {MAX_TIES:,}.")
     if not re.search(r"<graphml|<gexf|graph\s*\[", file.text[:5000]) and (
         len(re.findall(r"\w.*", file.text)) > MAX_TIES + 2 * MAX_STUDENTS
-        or sum(map(file.text.count, ",;\t| ")) > 16 * MAX_TIES
+        or len(re.findall(r"[,;\t|]| \w", file.text[: 16 * MAX_TIES])) > 4 * MAX_TIES
     ):
         raise too_many
     ours = not file.columns and _has_our_columns(file.text)
@@ -90,7 +91,7 @@ def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]]
     if strays := [name for name, _ in file.where if column_key(name) not in file.picked]:
         raise file.error(f"there is no column {quoted(strays[0])} to pick ties by. Check its spelling.")
     if network.is_typed:
-        network = _one_tie_a_row(file, network, roster[1] if roster else (), codes)
+        network = _one_tie_a_row(file, network, roster[1] if roster else (), codes, notes)
     students, pairs = _pairs(file, network, roster, notes, strict=ours)
     if ours:
         values: list[float | None] = [within(row, "closeness") for row, _ in pairs]
@@ -111,8 +112,8 @@ def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]]
             ties[pair], lines[pair] = value, row.line
     if repeats := 0 if network.is_matrix else len(pairs) - len(ties):
         notes.append(f"{repeats:,} repeats of a tie count once.")
-    listed = sum(map(bool, ties.values()))
     notes.insert(0, _direct(file, ties, options.ties_direction or network.is_directed, repeats))
+    listed = sum(map(bool, ties.values()))
     unlisted = "A pair with 0 or a blank" if network.is_matrix else "An unlisted tie"
     if len(ties) == len(students) * (len(students) - 1):
         notes.append("Every pair is listed.")
@@ -145,6 +146,8 @@ def _open(path: Path, options: TieOptions) -> TieFile:
         )
     if len(columns) == 1 and columns != ["matrix"]:
         raise InputError(f"--ties-columns is {quoted(columns[0])}, but must be two columns or more, or matrix.")
+    if columns and all(map(str.isdigit, columns)) and columns != ["0", "1"]:  # which are pandas' names
+        raise InputError("--ties-columns takes names, not numbers: the file's own, or such as layer,from,to,weight.")
     where = [(name.strip(), value.strip()) for name, _, value in (pick.partition("=") for pick in picks)]
     weight = options.ties_weight and options.ties_weight.removeprefix("1/")
     return TieFile(path, table_text(path, limit=_SIZE_LIMIT), columns, weight, where)
@@ -176,8 +179,11 @@ def _in_our_columns(file: TieFile) -> Network:
     return Network("a list of each student's closeness toward classmates", edges, is_directed=True)
 
 
-def _one_tie_a_row(file: TieFile, network: Network, roster: Collection[Id], codes: set[float] | None) -> Network:
+def _one_tie_a_row(
+    file: TieFile, network: Network, roster: Collection[Id], codes: set[float] | None, notes: list[str]
+) -> Network:
     """A cell of classmates may name several, or nobody: by a blank, a word or a number such as 99."""
+    network = network._replace(edges=_without_full_stops(network.edges))
     nodes = {student_id(node): node for node in network.nodes if node.casefold() not in _NOBODY}
     for row in network.edges:
         if row.text("student") in ("NA", "N/A", "NaN") and id_in(row, "student") not in roster:
@@ -206,7 +212,19 @@ def _one_tie_a_row(file: TieFile, network: Network, roster: Collection[Id], code
     is_wide = len({row.line for row in network.edges}) < len(network.edges)
     nobody = _codes_for_nobody(file, choices.values(), known, codes, is_wide=is_wide)
     edges = [row for row in edges if id_in(row, "classmate") not in nobody]
+    if is_wide and not roster and (absent := sorted(map(str, set().union(*choices.values()) - known - nobody))):
+        notes.append(f"{len(absent):,} are named but did not answer, such as {', '.join(map(quoted, absent[:5]))}.")
     return network._replace(edges=edges, nodes=list(nodes.values()))
+
+
+def _without_full_stops(edges: list[Row]) -> list[Row]:
+    """A name that is typed with one, and elsewhere without, is one student's."""
+    texts = {row.text(end) for row in edges for end in ("student", "classmate")}
+    folded = set(map(str.casefold, texts))
+    slips = {text: text[:-1] for text in texts if re.fullmatch(r".+\.", text) and text[:-1].casefold() in folded}
+    if not slips:
+        return edges
+    return [replace(row, cells={name: slips.get(cell, cell) for name, cell in row.cells.items()}) for row in edges]
 
 
 def _codes_for_nobody(
@@ -227,8 +245,8 @@ def _codes_for_nobody(
 
 
 def _names(text: str, known: Collection[Id]) -> list[str]:
-    """Such as "4 7" or "Bo and Cy", where each is a known student and the whole is not."""
-    parts = [text]
+    """The students in a text such as "4 7", "Bo and Cy" or "Fenn, Bo, Marsh, Cy"."""
+    parts = re.findall(r"([^,]+,[^,]+),? *", text) if text.count(",") % 2 and student_id(text) not in known else [text]
     for between in (r"\s*(?:&|/|\band\b)\s*", r"\s+"):
         split = re.split(between, text[:2000])
         if student_id(text) not in known and all(student_id(part) in known or part.isdigit() for part in split):

@@ -1,4 +1,5 @@
 import logging
+import random
 import re
 import shlex
 import tomllib
@@ -110,7 +111,9 @@ def named(folder, text, **options):
     """The students, and the ties as in "ana>ben", with their closeness where it is not 1."""
     (folder / "ties").write_text(text, "utf-8")
     students, ties, _ = read_ties(folder / "ties", TieOptions(**options), None)
-    return len(students), {f"{i}>{j}" + f"={tie:.2g}" * (tie != 1) for (i, j), tie in ties.items() if tie}
+    return len(students), {
+        f"{i}>{j}".replace(" ", "") + f"={tie:.2g}" * (tie != 1) for (i, j), tie in ties.items() if tie
+    }
 
 
 @pytest.mark.parametrize(
@@ -128,6 +131,10 @@ def named(folder, text, **options):
         ("0,A,B\n1,B,A\n2,C,A\n3,A,C\n4,B,C\n", 3, "a>b b>a c>a a>c b>c"),
         ('student,friend\nA,"B, C"\nB,A\nC,"A; B"\nA,B\n', 3, "a>b a>c b>a c>a c>b"),
         ("name,friends\nA,B and C\nB,A;C\nC,-\n", 3, "a>b a>c b>a b>c"),
+        ('name,friends\n"A, X","B, Y, C, Z"\n"B, Y","A, X"\n', 3, "a,x>b,y a,x>c,z b,y>a,x"),
+        ("from,to\nA,B.\nB,A\nA.,C\n", 3, "a>b b>a a>c"),
+        ("Name,Best friend,Second friend,Other friends\nA,B,C,D\nB,A,,\n", 4, "a>b a>c a>d b>a"),
+        ("ego,alter,friend,best friend\n1,2,1,0\n2,1,1,1\n1,3,0,0\n", 3, "1>2 2>1"),
         ("id,friends\n1,2 3\n2,1\n", 3, "1>2 1>3 2>1"),
         ('from,to\n"A,X","B,Y"\n"B,Y","A,X"\n"A,X","C,Z"\n', 3, "a,x>b,y b,y>a,x a,x>c,z"),
         ("1700000000\t1\t2\n1700000020\t1\t3\n1700000100\t2\t1\n", 3, "1>2 2>1 1>3 3>1"),
@@ -195,6 +202,8 @@ FIVE = "0 1 0 0 0\n1 0 0 0 0\n" + "0 0 0 0 0\n" * 3 + "\n0 0 1 0 0\n" + "0 0 0 0
         (",A,B,C\nA,0,,\nB,1,0,\nC,1,1,0\n", ["if so"], 3, "a>b b>a a>c c>a b>c c>b"),
         ("who,likes\nA,B\nB,A\nB,C\n", ["who names"], 3, "a>b b>a b>c"),
         ("0,1\nA,B\nB,A\nB,C\n", ["who names"], 3, "a>b b>a b>c"),
+        ("Time,Who?,Whom?\n9:01,A,B;C\n9:02,B,A;C\n9:03,C,A;B\n", ["who names"], 3, "a>b a>c b>a b>c c>a c>b"),
+        ("layerID nodeID nodeID weight\n" + LAYERS, ["who names", '"1"'], 4, "1>2 2>1 3>1"),
         ("D,E\nA,B\nB,A\nB,C\n", ["is a tie"], 5, "d>e a>b b>a b>c"),
         (
             'Zeit,Wer bist du?,"Wen magst du, zuerst?",Und dann?\n9:01,A,B,C\n9:02,B,A,C\n9:03,C,B,A\n',
@@ -220,6 +229,25 @@ def test_following_the_advice_of_each_question_gives_the_right_network(tmp_path,
     assert named(tmp_path, text, **options) == (students, set(ties.split()))
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_drawn_class_is_read_right_or_asked_about(tmp_path, seed):
+    draw = random.Random(seed)
+    size = draw.choice([5, 8, 25])
+    ids = list(map(draw.choice(["{}", "10{}", "s{}"]).format, range(1, size + 1)))
+    chosen = {i: draw.sample([j for j in ids if j != i], 2) for i in ids}
+    edges = [[i, j] for i in ids for j in chosen[i]]
+    matrix = [[int(j in chosen[i]) for j in ids] for i in ids]
+    labelled = [[i, *row] for i, row in zip(ids, matrix, strict=True)]
+    clear = [edges, [[*edge, 1] for edge in edges], [ids, *matrix], labelled, [["id", *ids], *labelled]]
+    unclear = [[[i, *chosen[i]] for i in ids], [[1, *edge] for edge in edges], [["Kind", "Freund"], *edges]]
+    for rows in clear + unclear:
+        text = "\n".join(map(draw.choice(",;\t ").join, ([str(cell) for cell in row] for row in rows)))
+        try:
+            assert named(tmp_path, text, ties_direction="directed") == (size, {f"{i}>{j}" for i, j in edges})
+        except fastsim.InputError as error:
+            assert rows in unclear and "--ties-columns" in str(error)
+
+
 def test_a_few_pairs_in_both_orders_do_not_make_ties_directed(tmp_path):
     with pytest.raises(fastsim.InputError, match="2 of 13 are listed both ways"):
         named(tmp_path, "2 1\n" + "".join(f"{k} {k + 1}\n" for k in range(1, 13)))
@@ -230,10 +258,23 @@ def test_python_takes_lists_and_mappings(tmp_path):
     assert named(tmp_path, LAYERS, **options) == (4, {"1>2", "3>4", "4>3"})
     with pytest.raises(fastsim.InputError, match='no column "wave"'):
         named(tmp_path, "from,to\n1,2\n", ties_where="wave=1")
+    with pytest.raises(fastsim.InputError, match="names, not numbers"):
+        named(tmp_path, "1 2\n2 1\n", ties_columns=[1, 2])
 
 
 def test_the_zeros_of_a_matrix_are_drawn_when_unlisted_ties_are(tmp_path):
     assert read(tmp_path, ",a,b,c\na,0,1,0\nb,1,0,\nc,0,0,0\n", ties_unlisted="drawn") == {(0, 1): 1, (1, 0): 1}
+
+
+def test_the_notice_counts_a_contact_both_ways(tmp_path, caplog):
+    named(tmp_path, "t,i,j\n20,1,2\n40,1,3\n60,2,1\n")
+    assert "3 students and 4 ties" in caplog.text
+
+
+def test_a_header_is_not_given_to_a_file_that_has_its_own(tmp_path):
+    with pytest.raises(fastsim.InputError, match="line 1: this is a header"):
+        named(tmp_path, "source,target\n1,2\n", ties_columns="to,from")
+    assert named(tmp_path, "#,from,to\n1,a,b\n", ties_columns="from,to") == (2, {"a>b"})
 
 
 def test_a_matrix_without_its_weights_keeps_its_zeros(tmp_path):
@@ -282,6 +323,9 @@ def test_options_settle_what_is_open(tmp_path):
         ("from,to\na,b\nb,a\nNA,a\n", 'line 4: the student is "NA"'),
         ("name,friend 1,friend 2\na,b,c\nb,a,\nA,c,\n", "line 4: .*also answered on line 2"),
         (",a,b,c,d\na,0,1,0,0\nb,1,0,0,0\nc,1,0,0,0\ne,1,0,0,0\n", 'line 5: "e" has a row, but no column'),
+        ("Timestamp,Friend 1,Friend 2\n9:01,a,b\n9:02,b,c\n", "no column says who answered"),
+        pytest.param("a," * 3000, "limit of 2,100 columns", id="wide"),
+        ("% bip unweighted\n1 1\n1 2\n2 1\n", "bipartite"),
         ('{"nodes": [], "links": []}', "this format is not read"),
     ],
 )

@@ -96,7 +96,7 @@ def _pajek(file: TieFile) -> Network:
     ((line, (_, *count)), *vertices), *sections = networks[which]
     if not re.fullmatch(r"[0-9]{1,4}", " ".join(count)):
         raise file.error("a Pajek network starts with *Vertices and one number, below 10,000.", line)
-    names, lines = {str(k + 1): str(k + 1) for k in range(int(count[0]))}, {}
+    names, lines = {str(k + 1): str(k + 1) for k in range(int(count[0]))}, dict[str, int]()
     for line, (number, *label) in vertices:
         if number not in names or lines.setdefault(number, line) != line:
             raise file.error(

@@ -16,9 +16,8 @@ _EITHER_WAY = "i:j u:v node1:node2 id1:id2 v1:v2 student1:student2 name1:name2 f
 _ENDS = (
     f"student:classmate source:target src:dst tail:head from:to fromnode:tonode actor:partner {_ONE_WAY} {_EITHER_WAY}"
 )
-_CHOICE = re.compile(
-    r"(?:first|second|third|\d(?:st|nd|rd|th))?((?:best)?friend|alter|choice|nom[a-z]*)(?:id|name)?\d*"
-)
+_ORDINAL = r"best|first|second|third|fourth|fifth|other|\d+(?:st|nd|rd|th)"
+_CHOICE = re.compile(rf"(?:{_ORDINAL})*(friend|alter|choice|nom[a-z]*)(?:s|id|name)?\d*")
 _DATE = r"\d+[-/.]\d+[-/.]\d+"
 _MORE = "to..."
 _READINGS = {
@@ -46,7 +45,7 @@ def usual_width(rows: Sequence[Cells]) -> int:
 
 
 def _ids(cells: Sequence[str]) -> set[str]:
-    return {part.strip().casefold() for cell in set(cells) for part in (cell, *re.split("[,;\n]", cell))} - {""}
+    return {part.strip().casefold() for cell in set(cells) for part in re.split("[,;\n]", cell)} - {""}
 
 
 def _gives_header(file: TieFile) -> bool:
@@ -60,18 +59,25 @@ def student_columns(file: TieFile, names: Sequence[str]) -> tuple[int | None, li
     keys, asked = list(map(column_key, names)), list(map(column_key, file.columns))
     if len(asked) > 1 and not _gives_header(file):
         asked = asked[:2] + [key for key in asked[2:] if key == "friend" or key not in WEIGHTS]  # who,whom,weight
-        return (keys.index(asked[0]), list(map(keys.index, asked[1:]))) if set(asked) <= set(keys) else None
+        if Counter(asked) - Counter(keys):
+            return None
+        # Two columns may have one name.
+        first, *later = (
+            [at for at, own in enumerate(keys) if own == key][asked[:k].count(key)] for k, key in enumerate(asked)
+        )
+        return first, later
     if "from" in keys and "to" in keys:
         return keys.index("from"), [at for at, key in enumerate(keys) if key == "to"]
     stems = [choice[1] if (choice := _CHOICE.fullmatch(key)) else "" for key in keys]
-    for stem in filter(None, stems):
-        if 1 < stems.count(stem) < len(keys):
-            return None, [at for at, own in enumerate(stems) if own == stem]
+    stem = next((stem for stem in stems if stem and 1 < stems.count(stem) < len(keys)), None)
+    choices = [at for at, own in enumerate(stems) if own == stem]
     for spelt in (keys, [re.sub(r"^your|(?<=\w\w)(id|name|s)$", "", key) for key in keys]):
-        for sender, receiver in (pair.split(":") for pair in _ENDS.split()):
-            if sender in spelt and receiver in spelt:
+        for pair in _ENDS.split():
+            sender, receiver = pair.split(":")
+            is_weak = choices and pair in _EITHER_WAY.split()
+            if sender in spelt and receiver in spelt and spelt.index(receiver) not in choices and not is_weak:
                 return spelt.index(sender), [spelt.index(receiver)]
-    return None
+    return (None, choices) if choices else None
 
 
 def direction_by_names(names: Sequence[str], sender: int, receiver: int) -> bool | None:
@@ -86,13 +92,11 @@ def direction_by_names(names: Sequence[str], sender: int, receiver: int) -> bool
 def respondent(file: TieFile, names: Sequence[str], rows: Sequence[Cells], receivers: Sequence[int]) -> int:
     """The column that has most of the ids that are named."""
     named, keys = set().union(*(_ids(column(rows, at)) for at in receivers)), list(map(column_key, names))
-    columns = {at: column(rows, at) for at in range(len(names)) if at not in receivers}
+    columns = {at: column(rows, at) for at, key in enumerate(keys) if at not in receivers and not TIMES.fullmatch(key)}
+    if not columns:
+        raise file.error("no column says who answered. Add one.")
     merit = {
-        at: (
-            len(named & _ids(cells)),
-            not TIMES.fullmatch(keys[at]),
-            keys[at] == "id" or not ROW_NUMBERS.fullmatch(keys[at]),
-        )
+        at: (len(named & _ids(cells)), keys[at] == "id" or not ROW_NUMBERS.fullmatch(keys[at]))
         for at, cells in columns.items()
     }
     best = [at for at in columns if merit[at] == max(merit.values())]
@@ -101,6 +105,14 @@ def respondent(file: TieFile, names: Sequence[str], rows: Sequence[Cells], recei
     friends = ",".join(plain(names[at]) for at in receivers)
     answers = [Answer("columns", f"{plain(names[at])},{friends}", f"if it is {quoted(names[at])}") for at in best[:5]]
     raise file.ask("which column says who answered?", answers)
+
+
+def check_header(file: TieFile, header: Cells) -> None:
+    """Refuse a header from the user that the file's own contradicts."""
+    line, names = header
+    asked = list(map(column_key, file.columns))
+    if _gives_header(file) and [key for key in map(column_key, names) if key in asked] != asked:
+        raise file.error("this is a header already. Give --ties-columns its own names, or none.", line)
 
 
 def guess_header(file: TieFile, rows: list[Cells]) -> tuple[list[str], list[Cells]]:

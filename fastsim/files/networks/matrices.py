@@ -48,7 +48,7 @@ def _is_series(names: Sequence[str]) -> bool:
 def find_matrix(file: TieFile, rows: Sequence[Cells], *, names_columns: bool) -> Matrix | None:
     """The matrix that starts at the first row. With `names_columns`, that row could be the header of a list."""
     (_, first), *rest = rows
-    if len(rest) > 1 and (matrix := _with_ids_on_both_sides(file, rows)):
+    if 1 < len(rest) <= 2 * len(first) + 1 and (matrix := _with_ids_on_both_sides(file, rows)):
         return matrix
     width, is_told = len(rows[-1][1]), list(file.columns) == [MATRIX]
     for above, before in ((False, False), (True, False), (False, True), (True, True)):
@@ -80,7 +80,7 @@ def _with_ids_on_both_sides(file: TieFile, rows: Sequence[Cells]) -> Matrix | No
     if not body:
         return None
     first = [""] * (len(first) + 1 == len(body[0][1])) + first  # R leaves the corner out
-    for at in range(min(len(first), 6)):
+    for at in range(min(len(first), 8)):
         heads = {k: _key(first[k]) for k in range(at + 1, len(first)) if first[k]}
         if len(heads) < len(body) // 2 or any(len(cells) <= at for _, cells in body):
             continue

@@ -8,6 +8,7 @@ from itertools import islice
 
 from fastsim.errors import quoted
 from fastsim.files.networks.headers import (
+    check_header,
     column,
     direction_by_names,
     filled,
@@ -22,6 +23,8 @@ from fastsim.files.networks.tie_lists import WEIGHTS, TieList, is_layer, network
 from fastsim.files.rows import column_key
 
 _TITLE_LINES = 50
+_COLUMN_LIMIT, _LINE_LIMIT = 2_100, 100_000
+_DELIMITERS = "\t;|,"
 
 
 def words_of(line: str) -> list[str]:
@@ -29,8 +32,17 @@ def words_of(line: str) -> list[str]:
     return [inside or bare for inside, bare in re.findall(r'"([^"]*)"|(\S+)', line)]
 
 
+def _weight_in_braces(attributes: re.Match[str]) -> str:
+    """As networkx writes them after a tie."""
+    return " " + "".join(re.findall(r"'weight': ([^,}]+)", attributes[0]))
+
+
 def table_network(file: TieFile, first_line: int = 1) -> Network:
-    lines = re.sub(r"(?m) \{(?:.*'weight': ([^,}]+))?.*\}$", r" \1", file.text).split("\n")  # as networkx writes
+    lines = re.sub(r"(?m) \{[^{}\n]*\}$", _weight_in_braces, file.text).split("\n")
+    if any(len(line) > _LINE_LIMIT or max(map(line.count, _DELIMITERS)) > _COLUMN_LIMIT for line in lines):
+        raise file.error(f"a row is past the limit of {_COLUMN_LIMIT:,} columns or {_LINE_LIMIT:,} characters.")
+    if re.match(r"\s*% *bip\b", file.text):
+        raise file.error("this network is bipartite: it ties people to things, and not to each other.")
     lines[: first_line - 1] = [""] * (first_line - 1)
     delimiter = _delimiter(file, lines)
     rows = _without_comments(file, _rows(file, lines, delimiter), delimiter)
@@ -51,6 +63,7 @@ def table_network(file: TieFile, first_line: int = 1) -> Network:
     elif header is None:
         names, body = guess_header(file, rows[top:])
     else:
+        check_header(file, rows[header])
         names, body = rows[header][1], [row for row in rows[header + 1 :] if row[1] != rows[header][1]]
     network = _list(file, names, body, delimiter)
     return network._replace(is_directed=konect[1] == "asym") if konect else network
@@ -59,14 +72,20 @@ def table_network(file: TieFile, first_line: int = 1) -> Network:
 def _delimiter(file: TieFile, lines: Sequence[str]) -> str:
     sample = list(islice((line for line in lines if re.search(r"\w", line) and not re.match("[%#] ", line)), 400))
     body = [re.sub(r'"[^"]*"', "x", line) for line in sample[len(sample) // 2 :]]
-    for mark in "\t;|,":
+    for mark in _DELIMITERS:
         if any(student_columns(file, line.split(mark)) for line in sample[:_TITLE_LINES]) and any(
             mark in row for row in body
         ):
             return mark
     if all(re.fullmatch(r"\s*([^\s,;]+\s+){2}\d+(,\d+)?\s*", line) and "\t" not in line for line in body):
         return " "  # perhaps with decimal commas
-    mark = next((mark for mark in "\t;|," if 2 * sum(mark in line.strip(" ") for line in body) > len(body)), " ")
+    mark = next((mark for mark in _DELIMITERS if 2 * sum(mark in line.strip(" ") for line in body) > len(body)), " ")
+    if (
+        mark == ";"
+        and all("," in line for line in sample)
+        and not any(re.search(r";[^;]*;\s*\d+,\d", line) for line in body)
+    ):
+        return ";" if all(";" in line for line in sample) else ","  # a form puts semicolons between several names
     is_mixed = mark == "\t" and any("\t" not in line and re.fullmatch(r"[\d. ]+ [\d.]+", line) for line in sample)
     return " " if is_mixed else mark
 
@@ -97,7 +116,7 @@ def _without_comments(file: TieFile, rows: list[Cells], delimiter: str) -> list[
     data = [cells for _, cells in rows if not cells[0].startswith(("#", "%"))]
     named = {cell for _, cells in rows for cell in cells[1:] if cell.startswith("#")}
     are_numbered = any(cells[0].isdigit() for cells in data)
-    width, kept = len(data[-1]) if data else None, []
+    width, kept = len(data[-1]) if data else None, list[Cells]()
     for line, cells in rows:
         if cells[0].startswith(("#", "%")):
             names = cells[1:] if delimiter == " " and cells[0] in "#%" else cells

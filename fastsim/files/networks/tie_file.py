@@ -85,7 +85,7 @@ class TieFile:
 
     def ask(self, question: str, answers: Sequence[Answer], line: int | None = None) -> InputError:
         """An error that shows the first rows, and each way to read them with the option that chooses it."""
-        rows = (printable(row[0][:100]) for row in islice(re.finditer(r".*\w.*", self.text[:20_000]), 5))
+        rows = [printable(row[:100]) for row in self.text[:20_000].split("\n") if re.search(r"\w", row)][:5]
         lines = [f"{question} The file starts:", *(f"  | {row}" for row in rows), "Add one of these:"]
         for option, value, meaning in answers:
             typed = f'"{value}"' if " " in value else value
