@@ -40,7 +40,10 @@ def refusing_cleanly():
         yield
     except InputError as error:
         assert str(error) == printable(str(error))
-        assert "\n" not in str(error)
+        # Only a question about a file of ties has more lines: the file's first rows, and the options.
+        assert all(
+            line.startswith(("  | ", "  --ties-", "Add one", "In a sweep")) for line in str(error).split("\n")[1:]
+        )
 
 
 @fuzz
