@@ -1,21 +1,20 @@
-"""`fastsim.rule`: a user's function as a rule of the model, checked and reduced to source that stands alone."""
+"""`fastsim.rule`: a user's function as a rule of the model, and the checks of what it uses."""
 
 import ast
-import inspect
 import keyword
 import math
 import numbers
 import re
 import sys
-import textwrap
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from runpy import run_path
 from types import FunctionType
 from typing import Any, TypeAlias
 
+from fastsim.design.rule_source import Piece, body, flattened
 from fastsim.errors import FastsimError, InputError, location, printable, quoted
 from fastsim.files.validation import choose
 from fastsim.model.extension import PHASES, STUDENT_ATTRIBUTES, Rule
@@ -25,9 +24,6 @@ from fastsim.model.schema import EVENTS, STUDENT_COLUMNS, VARIABLES
 Rules: TypeAlias = Rule | str | Sequence[Rule | str] | None
 MAX_RULES = MAX_NAMES = 32
 _RESERVED = (*STUDENT_ATTRIBUTES, *STUDENT_COLUMNS, "closeness", "arm", "condition", "seed", "realization", "point")
-_STATEMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.If, ast.For, ast.While, ast.Break, ast.Continue)
-_STATEMENTS += (ast.Return, ast.Expr, ast.Pass)  # type: ignore[assignment]
-_BUILT_IN = {"abs", "round", "min", "max", "int", "float", "bool", "len", "range", "enumerate", "zip"}
 
 
 def rule(
@@ -61,10 +57,9 @@ def rule(
         defaults, first_values = _numbers(parameters, "parameters", where), _numbers(state, "state", where)
         for name in first_values:
             check_student_name(name, where)
-        pieces: dict[str, _Piece] = {}
-        _collect(function.__name__, function, pieces)
-        events = _check_uses(pieces[function.__name__], defaults, first_values)
-        source = "".join(piece.text for piece in pieces.values())
+        pieces = flattened(function)
+        events = _check_uses(pieces[-1], defaults, first_values)
+        source = "".join(piece.text for piece in pieces)
         return Rule(
             name=function.__name__,
             after=choose(str(after), PHASES, what="part of the day", source=where),  # type: ignore[arg-type]
@@ -74,7 +69,8 @@ def rule(
             reads=tuple(sorted({node.attr for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)})),
             source=source,
             sha256=Rule.digest(source),
-            lines=tuple(piece.at(k + 1) for piece in pieces.values() for k in range(piece.text.count("\n"))),
+            code="".join(piece.code for piece in pieces),
+            lines=tuple(piece.at(k + 1) for piece in pieces for k in range(piece.text.count("\n"))),
         )
 
     return make
@@ -104,84 +100,12 @@ def _numbers(given: Mapping[str, float] | None, what: str, where: str) -> dict[s
     return {name: float(value) for name, value in given.items()}
 
 
-class _Piece:
-    """Some lines of a rule's source, and where they came from."""
-
-    def __init__(self, text: str, file: str, first_line: int) -> None:
-        self.text, self.file, self.first_line = text, file, first_line
-        self.tree: Any = ast.parse(text).body[0]
-
-    def at(self, line: int) -> str:
-        return location(self.file, self.first_line + line - 1)
-
-    def error(self, node: Any, message: str) -> InputError:
-        return InputError(f"{self.at(node.lineno)}: {message}")
-
-
-def _definition(function: FunctionType) -> _Piece:
-    """Without its decorators."""
-    try:
-        lines, first = inspect.getsourcelines(function)
-        text = textwrap.dedent("".join(lines))
-        skipped = ast.parse(text).body[0].lineno - 1
-    except (OSError, SyntaxError):
-        raise InputError(
-            f"The source of {function.__name__} cannot be read. Write it in a file or a notebook cell."
-        ) from None
-    own = "\n".join(text.splitlines()[skipped:]).rstrip() + "\n"
-    return _Piece(own, Path(function.__code__.co_filename).name, first + skipped)
-
-
-def _body(definition: ast.FunctionDef) -> Iterator[Any]:
-    """Its nodes, less the annotations of its arguments."""
-    return (node for statement in definition.body for node in ast.walk(statement))
-
-
-def _collect(name: str, function: FunctionType, pieces: dict[str, _Piece]) -> None:
-    """Add a function to `pieces`, after all that it uses. So a change to any of that changes the rule."""
-    piece = pieces[name] = _definition(function)
-    arguments = piece.tree.args if isinstance(piece.tree, ast.FunctionDef) and piece.tree.name == name else None
-    if not arguments or arguments.defaults or arguments.vararg or arguments.kwarg or arguments.kwonlyargs:
-        raise piece.error(piece.tree, f"{name} must be a plain def of this name, whose arguments have no defaults.")
-    outside = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
-    for node in _body(piece.tree):
-        if isinstance(node, ast.stmt) and not isinstance(node, _STATEMENTS):
-            raise piece.error(node, "a rule can use only assignments, if, for, while and return.")
-        if not isinstance(node, ast.Name) or node.id in (*function.__code__.co_varnames, *pieces):
-            continue
-        value = outside.get(node.id)
-        if isinstance(value, FunctionType) and not value.__module__.startswith(("random", "numpy")):
-            _collect(node.id, value, pieces)
-        elif text := _statement_for(node.id, value):
-            pieces[node.id] = _Piece(text + "\n", piece.file, piece.first_line + node.lineno - 1)
-        elif node.id in outside or node.id not in _BUILT_IN:
-            raise piece.error(
-                node,
-                f'a rule cannot use "{node.id}". It can use numbers, tuples of them, math, and functions of yours '
-                "that are defined above it. For a random number, call student.chance().",
-            )
-    pieces[name] = pieces.pop(name)
-
-
-def _statement_for(name: str, value: Any) -> str | None:
-    if value is math:
-        return f"import math as {name}".removesuffix(" as math")
-    if getattr(value, "__module__", None) == "math":
-        return f"from math import {value.__name__} as {name}"
-    items = value if isinstance(value, tuple | list) else [value]
-    if not items or not all(isinstance(item, numbers.Real) and math.isfinite(item) for item in items):
-        return None
-    plain = [int(item) if isinstance(item, numbers.Integral) else float(item) for item in items]
-    plain = plain if all(isinstance(item, int) for item in plain) else list(map(float, plain))
-    return f"{name} = {tuple(plain) if items is value else plain[0]!r}"
-
-
-def _check_uses(piece: _Piece, parameters: Mapping[str, float], state: Mapping[str, float]) -> tuple[str, ...]:
+def _check_uses(piece: Piece, parameters: Mapping[str, float], state: Mapping[str, float]) -> tuple[str, ...]:
     """Refuse what `student` and `p` do not offer. Returns the events that the function counts."""
-    if len(arguments := piece.tree.args.args) != 2:
+    if len(arguments := piece.tree.args.args) != 2 or piece.tree.args.posonlyargs:
         raise piece.error(piece.tree, "a rule takes two arguments, as in def exam_week(student, p).")
     student, p = (argument.arg for argument in arguments)
-    nodes = list(_body(piece.tree))
+    nodes = list(body(piece.tree))
     events: dict[str, None] = {}
     owners = {id(node.value) for node in nodes if isinstance(node, ast.Attribute)}
     calls = {id(node.func): node for node in nodes if isinstance(node, ast.Call)}
@@ -232,7 +156,7 @@ def check_traits(rule: Rule, traits: Sequence[str]) -> None:
     """Refuse a rule that reads of a student what the design does not give."""
     definition: Any = ast.parse(rule.source).body[-1]
     known, student = [*VARIABLES, *rule.state, *traits, *STUDENT_ATTRIBUTES], definition.args.args[0].arg
-    for node in _body(definition):
+    for node in body(definition):
         match node:
             case ast.Attribute(value=ast.Name(id=name), attr=attr) if name == student and attr not in known:
                 raise InputError(

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NoReturn
 
 import numpy as np
 import polars as pl
@@ -31,7 +31,7 @@ def _simulator(
 ) -> Simulator:
     """A process uses the reference until that has taken as long as getting the kernel would. The rows are the same.
 
-    Users' rules always go to the kernel, since Python and Numba differ in corners such as a division by 0.
+    Users' rules always go to the kernel, so that what it refuses is refused in a job of any size.
     """
     if device == "cuda":
         from fastsim.kernel.gpu import run_on_gpu
@@ -101,23 +101,31 @@ class Batch:
         distinct, places = distinct_runs(runs, points)
         simulate = _simulator(self.device, distinct, points, stream, record, extension)
         roster = roster_for(self.design, distinct, points, arm)
+        options = {"stream": stream, "record": record, "roster": roster, "extension": extension}
         try:
-            output, events = simulate(
-                distinct, points, table, stream=stream, record=record, roster=roster, extension=extension
-            )
-        except IndexError:
-            if not extension.rules:
-                raise
-            raise InputError("A rule reads past the end of a tuple. `student.closest` has 3 classmates.") from None
-        for rule, faults in zip(extension.rules, output.runs[len(output.runs) - len(extension.rules) :], strict=True):
-            if faults.any():
-                raise InputError(
-                    f"The rule {rule.name} set a value that is not a finite number, in the classroom of seed "
-                    f"{distinct['seed'][faults.argmax()]}. Look for a division by 0, or a root or logarithm of less."
-                )
+            output, events = simulate(distinct, points, table, **options)
+        except UnboundLocalError:  # some versions of Numba check for it themselves, and name no line
+            run_in_python(distinct, points, table, **options)
+            raise
+        if extension.rules and len(failed := np.flatnonzero((output.runs[-1] != 0) & (output.missed == 0))):
+            self._explain(distinct[failed[:1]], points, arm, table, int(output.runs[-1, failed[0]]))
         if len(roster.seated):
             renumber(output, events, roster.seated[roster.classrooms])
         return (output, events) if places is None else copied_out(output, events, places)
+
+    def _explain(self, run: Array, points: Array, arm: str, table: AnswerTable, fault: int) -> NoReturn:
+        """Raise the error of a run in which a rule failed. The kernel knows only the line, so Python does it again."""
+        design, seed = self.design, f"That was in the classroom of seed {run['seed'][0]}."
+        if fault > 0:
+            roster = roster_for(design, run, points, arm)
+            try:
+                run_in_python(run, points, table, stream=design.stream, roster=roster, extension=design.extension)
+            except InputError as error:
+                raise InputError(f"{error} {seed}") from None
+        no_number = "this gives None or NaN where a number is needed"
+        too_wide = "this needs a complex number, or more digits than 64 bits hold. For a large power, write 2.0 ** n"
+        cause = no_number if fault > 0 else too_wide
+        raise InputError(f"{design.extension.lines[abs(fault) - 1]}: {cause}. {seed}")
 
     def misses(self) -> Array:
         """The distinct (style, message, sample) that runs lacked."""

@@ -17,6 +17,8 @@ from fastsim.kernel.event_log import note_change, note_event
 from fastsim.kernel.rng import chance
 from fastsim.kernel.rule_compiler import CompiledRule, compiled_rule
 from fastsim.kernel.rule_in_lanes import in_all_lanes
+from fastsim.kernel.rule_numbers import of_float, of_int
+from fastsim.kernel.rule_rewriting import Faults
 from fastsim.kernel.rules.initialization import student_at
 from fastsim.kernel.simd import operations
 from fastsim.kernel.simd.operations import Lanes, Value, filled, larger, only, smaller, where
@@ -57,6 +59,12 @@ def set_variable(classroom: ClassroomState, lanes: Lanes, i: int, variable: int,
     return lanes & ((value < before) | (value > before))
 
 
+@jit.rule
+def note_fault(classroom: ClassroomState, row: int, lanes: Lanes, line: float) -> None:
+    """As `Faults` keeps it, in all lanes at once."""
+    classroom.counters[row] += only(lanes & (classroom.counters[row] == 0.0), line)
+
+
 def _shared(name: str) -> str:
     """The source of a parameter's value for the whole class."""
     group, _, field = name.rpartition(".")
@@ -72,9 +80,9 @@ class _Source:
         self.columns = [*extension.traits, *extension.own_parameters, *extension.state]
         self.rules = [compiled_rule(rule, extension.traits) for rule in extension.rules]
         self.names: dict[str, Any] = vars(operations) | {"__name__": __name__, "inf": float("inf")}
-        self.names |= {
-            f.__name__: f for f in (own_parameter, set_variable, three_closest, note_event, chance, student_at)
-        }
+        self.names |= {f.__name__: f for f in (own_parameter, set_variable, three_closest, note_event, chance)}
+        self.names |= {f.__name__: f for f in (note_fault, Faults, of_float, of_int, student_at)}
+        self.fault_row = len(RUN_COLUMNS) + extension.counters - 1
         lines = ["def own_params(classroom, params, i):", f"    return {self._params()}", *self._enrol()]
         for k, rule in enumerate(extension.rules):
             lines += self._rule(k, rule, self.rules[k])
@@ -137,20 +145,25 @@ class _Source:
         """Those of a rule for student i, in one lane."""
 
         def levels(i: str) -> str:
-            return ", ".join(f"in_lane({self._level(name, i)}, lane)" for name in compiled.levels)
+            return ", ".join(f"of_float(in_lane({self._level(name, i)}, lane))" for name in compiled.levels)
 
-        means = ", ".join(f"in_lane(total_{name} / present, lane)" for name in compiled.levels)
+        means = ", ".join(f"of_float(in_lane(total_{name} / present, lane))" for name in compiled.levels)
         ids = [
             f"int(in_lane({self._scratch(n)}, lane))" if "closest" in rule.reads else "int(i)" for n in range(CLOSEST)
         ]
         closest = (
-            f"Classmate_{k}(student_at(group, {j}), in_lane(classroom.closeness[i, {j}], lane), {levels(j)})"
+            f"Classmate_{k}(None, of_int(student_at(group, {j})), "
+            f"of_float(in_lane(classroom.closeness[i, {j}], lane)), {levels(j)})"
             for j in ids
         )
-        parameters = ", ".join(f"in_lane(own.{name}, lane)" for name in rule.defaults) or "0.0"
-        others = f"ClassMean_{k}(day, {means}), ({', '.join(closest)})"
-        student = f"Student_{k}(day, student_at(group, i), {others}, {levels('i')})"
-        return f"{student}, Parameters_{k}({parameters}), group.key, i"
+        parameters = ", ".join(f"of_float(in_lane(own.{name}, lane))" for name in rule.defaults)
+        others = f"ClassMean_{k}(None, {means}), ({', '.join(closest)})"
+        student = f"Student_{k}(None, of_int(day), of_int(student_at(group, i)), {others}, {levels('i')})"
+        faults = f"Faults(classroom.counters, {self.fault_row}, lane, {self._lines_before(k)})"
+        return f"{faults}, group.key, i, {student}, Parameters_{k}(None, {parameters})"
+
+    def _lines_before(self, k: int) -> int:
+        return sum(len(rule.lines) for rule in self.extension.rules[:k])
 
     def _lane_by_lane(self, k: int, rule: Rule, compiled: CompiledRule, results: list[str]) -> list[str]:
         first = len(self.columns) + CLOSEST
@@ -166,11 +179,12 @@ class _Source:
         self.names |= {f"{name}_{k}": kind for name, kind in compiled.tuples.items()} | {f"rule_{k}": compiled.function}
         results = [self._scratch(CLOSEST + n) for n in range(len(compiled.writes) + len(rule.events))]
         counters = [len(RUN_COLUMNS) + self.extension.event_columns.index(column) for column in rule.columns]
-        faults = len(RUN_COLUMNS) + len(self.extension.event_columns) + k
-        simple = in_all_lanes(rule, {name: self._level(name) for name in compiled.levels}, compiled.writes, results)
+        fault = f"note_fault(classroom, {self.fault_row}, {{}}, {self._lines_before(k + 1)}.0)"
+        levels = {name: self._level(name) for name in compiled.levels}
+        simple = in_all_lanes(rule, levels, compiled.writes, results, fault)
         settled, ids = [], ", ".join(map(self._scratch, range(CLOSEST)))
         for name, result in zip(compiled.writes, results, strict=False):
-            settled.append(f"classroom.counters[{faults}] += where({result} - {result} == 0.0, 0.0, 1.0)")
+            settled.append(fault.format(f"lanes & ~({result} - {result} == 0.0)"))
             if name in VARIABLES:
                 settled.append(f"acted |= set_variable(classroom, lanes, i, {VARIABLES.index(name)}, {result})")
             else:
@@ -210,7 +224,7 @@ class CompiledExtension(NamedTuple):
 @functools.cache
 def compiled_extension(extension: Extension) -> CompiledExtension:
     source = _Source(extension)
-    digest = hashlib.sha256("\n".join([source.text, *(rule.source for rule in extension.rules)]).encode()).hexdigest()
+    digest = hashlib.sha256("\n".join([source.text, *(rule.code for rule in extension.rules)]).encode()).hexdigest()
     known = set(source.names)
     exec(compile(source.text, "<hooks>", "exec"), source.names)
     for name in sorted(source.names.keys() - known):

@@ -1,15 +1,17 @@
 """A simple rule as operations on all lanes at once, which is about three times quicker than lane by lane.
 
 An `if` becomes a mask, and an assignment a choice by that mask. A rule with a loop, a call of its own functions or a
-second chance is not simple.
+second chance is not simple. Nor is one whose ints could outgrow a float's digits, since all values here are floats.
 """
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fastsim.kernel.rule_numbers import EXACT
 from fastsim.model.draw_ids import named_draw
 from fastsim.model.extension import Rule
+from fastsim.model.parameters import bounds_of
 
 _ARITHMETIC = {ast.Add: "({} + {})", ast.Sub: "({} - {})", ast.Mult: "product({}, {})", ast.Div: "({} / {})"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
@@ -20,9 +22,9 @@ class _NotSimple(Exception):
 
 
 class _Translation:
-    def __init__(self, rule: Rule, levels: Mapping[str, str]) -> None:
+    def __init__(self, rule: Rule, levels: Mapping[str, str], fault: str) -> None:
         definition: Any = ast.parse(rule.source).body[-1]
-        self.definition, self.masks = definition, 0
+        self.definition, self.fault = definition, fault
         self.student, p = (argument.arg for argument in self.definition.args.args)
         self.first = {f"{self.student}.{name}": source for name, source in levels.items()}
         """What may be assigned to, and its value at the start."""
@@ -38,61 +40,107 @@ class _Translation:
         self.read[f"{self.student}.day"] = "filled(live, float(day))"
         self.read[f"{self.student}.number"] = "filled(live, float(student_at(group, i)))"
         self.read[f"{self.student}.chance()"] = f"filled(live, chance(group.key, {named_draw(rule.name)}, day, i))"
+        self.unset = {text for text in self.first if text.isidentifier()}
+        """The local variables that may have no value yet."""
+        self.ints = {f"{self.student}.day": bounds_of("days")[1], f"{self.student}.number": bounds_of("students")[1]}
+        """For whatever may be an int, a bound on its size."""
+        self.lines: list[str] = []
 
-    def value(self, node: ast.expr) -> str:
-        if known := self.names.get(ast.unparse(node)) or self.read.get(ast.unparse(node)):
+    def int_bound(self, node: ast.expr) -> float:
+        """0 for what is always a float."""
+        match node:
+            case ast.Constant(value=int(number)):
+                return max(abs(number), 1)
+            case ast.UnaryOp(operand=operand):
+                return self.int_bound(operand)
+            case ast.BinOp(left=left, op=ast.Add() | ast.Sub() | ast.Mult() as op, right=right):
+                a, b = self.int_bound(left), self.int_bound(right)
+                return a * b if isinstance(op, ast.Mult) or not a * b else a + b
+        return self.ints.get(ast.unparse(node), 0)
+
+    def value(self, node: ast.expr, lanes: str) -> str:
+        """`lanes` are those in which Python would compute it."""
+        if (text := ast.unparse(node)) in self.unset or self.int_bound(node) >= EXACT:
+            raise _NotSimple
+        if known := self.names.get(text) or self.read.get(text):
             return known
         match node:
             case ast.Constant(value=int(number) | float(number)) if abs(number) < 1e9:
                 return f"filled(live, {float(number)!r})"
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return f"product({self.value(operand)}, filled(live, -1.0))"
+                return f"product({self.value(operand, lanes)}, filled(live, -1.0))"
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
-                return _ARITHMETIC[type(op)].format(self.value(left), self.value(right))
+                a, b = self.value(left, lanes), self.value(right, lanes)
+                if isinstance(op, ast.Div) and not (isinstance(right, ast.Constant) and right.value):
+                    self.lines.append(self.fault.format(f"{lanes} & ({b} == 0.0)"))
+                    b = f"where({b} == 0.0, 1.0, {b})"  # the CUDA simulator would raise, even in a lane that is off
+                return _ARITHMETIC[type(op)].format(a, b)
         raise _NotSimple
 
-    def test(self, node: ast.expr) -> str:
+    def test(self, node: ast.expr, lanes: str) -> str:
+        """Those of `lanes` in which it holds."""
         match node:
             case ast.Compare(left=left, ops=ops, comparators=rest) if set(map(type, ops)) <= _COMPARISONS.keys():
-                values = list(map(self.value, [left, *rest]))
-                parts = [f"({values[k]} {_COMPARISONS[type(op)]} {values[k + 1]})" for k, op in enumerate(ops)]
-                return f"({' & '.join(parts)})"
-            case ast.BoolOp(op=op, values=tests):
-                return f"({(' & ' if isinstance(op, ast.And) else ' | ').join(map(self.test, tests))})"
+                for a, op, b in zip([left, *rest], ops, rest, strict=False):
+                    holds = f"{self.value(a, lanes)} {_COMPARISONS[type(op)]} {self.value(b, lanes)}"
+                    lanes = self.mask(f"{lanes} & ({holds})")
+                return lanes
+            case ast.BoolOp(op=ast.And(), values=tests):
+                for each in tests:
+                    lanes = self.test(each, lanes)
+                return lanes
+            case ast.BoolOp(op=ast.Or(), values=tests):
+                undecided = lanes
+                for each in tests:
+                    undecided = self.mask(f"{undecided} & ~{self.test(each, undecided)}")
+                return self.mask(f"{lanes} & ~{undecided}")
         raise _NotSimple
 
-    def statements(self, nodes: Sequence[ast.stmt], lanes: str) -> Iterator[str]:
+    def mask(self, lanes: str) -> str:
+        self.lines.append(f"{(name := f'mask_{len(self.lines)}')} = {lanes}")
+        return name
+
+    def add(self, nodes: Sequence[ast.stmt], lanes: str) -> None:
         for node in nodes:
             match node:
                 case ast.If(test=test, body=body, orelse=otherwise):
-                    self.masks += 1
-                    yes, no = f"yes_{self.masks}", f"no_{self.masks}"
-                    yield from (f"{yes} = {lanes} & {self.test(test)}", f"{no} = {lanes} & ~{yes}")
-                    yield from (*self.statements(body, yes), *self.statements(otherwise, no))
-                case ast.Assign(targets=[target], value=value):
-                    yield f"{self.value(target)} = where({lanes}, {self.value(value)}, {self.value(target)})"
+                    yes, unset_before = self.test(test, lanes), set(self.unset)
+                    self.add(body, yes)
+                    unset_after, self.unset = self.unset, unset_before
+                    self.add(otherwise, self.mask(f"{lanes} & ~{yes}"))
+                    self.unset |= unset_after
+                case ast.Assign(targets=[target], value=value) if (text := ast.unparse(target)) in self.names:
+                    new = self.value(value, lanes)
+                    self.lines.append(f"{self.names[text]} = where({lanes}, {new}, {self.names[text]})")
+                    self.ints[text] = max(self.ints.get(text, 0), self.int_bound(value))
+                    self.unset.discard(text)
                 case ast.AugAssign(target=target, op=op, value=value):
-                    yield from self.statements([ast.Assign([target], ast.BinOp(target, op, value))], lanes)
-                case ast.Expr(value=ast.Call() as call) if ast.unparse(call) in self.names:
-                    yield f"{self.value(call)} = {self.value(call)} + only({lanes}, 1.0)"
+                    self.add([ast.Assign([target], ast.BinOp(target, op, value))], lanes)
+                case ast.Expr(value=ast.Call() as call) if name := self.names.get(ast.unparse(call)):
+                    self.lines.append(f"{name} = {name} + only({lanes}, 1.0)")
                 case ast.Expr(value=ast.Constant()) | ast.Pass():
                     pass
                 case _:
                     raise _NotSimple
 
 
-def in_all_lanes(rule: Rule, levels: Mapping[str, str], writes: Sequence[str], results: Sequence[str]) -> list[str]:
-    """Lines for hooks.py that fill the `results` of student i, in `lanes`. None at all if the rule is not simple."""
-    own = _Translation(rule, levels)
+def in_all_lanes(
+    rule: Rule, levels: Mapping[str, str], writes: Sequence[str], results: Sequence[str], fault: str
+) -> list[str]:
+    """Lines for hooks.py that fill the `results` of student i, in `lanes`. None at all if the rule is not simple.
+
+    `fault` is the line that notes a fault, with {} for its lanes.
+    """
+    own = _Translation(rule, levels, fault)
     if ast.unparse(own.definition).count(".chance()") > 1:
         return []
     try:
-        body = list(own.statements(own.definition.body, "lanes"))
+        own.add(own.definition.body, "lanes")
     except _NotSimple:
         return []
     kept = [*(f"{own.student}.{name}" for name in writes), *(f"{own.student}.count({name!r})" for name in rule.events)]
     return [
         *(f"{own.names[text]} = {source}" for text, source in own.first.items()),
-        *body,
+        *own.lines,
         *(f"{result} = only(lanes, {own.names[text]} + 0.0)" for result, text in zip(results, kept, strict=True)),
     ]

@@ -31,6 +31,8 @@ class Rule(BaseModel):
     source: str
     """The function, after the constants and the other functions that it uses."""
     sha256: str
+    code: str = Field(default="", exclude=True, repr=False)
+    """What is run: the source, but for tuples of both ints and floats, which the stored source has as floats."""
     lines: tuple[str, ...] = Field(default=(), exclude=True, repr=False)
     """For each line of the source: where its user wrote it."""
 
@@ -76,8 +78,13 @@ class Extension(NamedTuple):
 
     @property
     def counters(self) -> int:
-        """The rows of a run's output past RUN_COLUMNS: the events, and how often each rule gave no finite number."""
-        return len(self.event_columns) + len(self.rules)
+        """The rows of a run's output past RUN_COLUMNS: the events, and last the line of the rules' first fault."""
+        return len(self.event_columns) + bool(self.rules)
+
+    @property
+    def lines(self) -> list[str]:
+        """Those of all the rules, one after the other."""
+        return [line for rule in self.rules for line in rule.lines]
 
     def given_columns(self, parameter: str) -> tuple[int, int]:
         """Of `Roster.own`, after the traits: the student's value or NaN, and what their traits add to it."""

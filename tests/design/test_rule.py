@@ -88,6 +88,13 @@ def test_a_changed_constant_or_helper_changes_the_rule(tmp_path):
         ("student.stress = sum([1, 2])", 'cannot use "sum"'),
         ("student.stress = [1.0, 2.0][student.number]", "cannot compile"),
         ("student.stress += 'a'", "cannot compile"),
+        ("student.stress = math.hypot(3, 4)", "no such math.hypot"),
+        ("student.stress = 1 / 18446744073709551616", "64 bits"),
+        ("student.stress = student.day is student.number", "Compare numbers"),
+        ("student.stress = student.count('x')", "cannot compile"),
+        ("student.stress = max(student.closest[0])", "cannot compile"),
+        ("student.stress = student.class_mean.day", "cannot compile"),
+        ("student.stress = len(student.closest[: student.day])", "fixed whole numbers"),
         ("student.stress + 1", "changes nothing"),
         ("if student.chance(): pass", "Compare it"),
         ("return 1", "returns nothing"),
@@ -96,16 +103,10 @@ def test_a_changed_constant_or_helper_changes_the_rule(tmp_path):
 )
 def test_a_fault_is_named_by_its_line_before_anything_is_stored(tmp_path, line, cause):
     with pytest.raises(fastsim.InputError, match=re.escape(cause)) as caught:
-        rule = made(tmp_path, f"import random\n{EXAM}    {line}\n    student.happiness += 0\n")
+        rule = made(tmp_path, f"import math, random\n{EXAM}    {line}\n    student.happiness += 0\n")
         fastsim.sweep(SMALL, rules=[rule], out=tmp_path / "out")
     assert re.match(r"mine.py\D+7\b", str(caught.value)) and len(str(caught.value)) < 400
     assert not (tmp_path / "out").exists()
-
-
-def test_a_value_that_is_no_number_is_not_clipped_away(tmp_path):
-    rule = made(tmp_path, EXAM.replace("+= p.amount", "+= p.amount / (student.day - 3)"))
-    with pytest.raises(fastsim.InputError, match="exam_week set a value that is not a finite number"):
-        fastsim.sweep(SMALL, rules=[rule])
 
 
 def test_a_gpu_refuses_what_it_would_round_otherwise(tmp_path):
