@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NoReturn
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,9 @@ Simulator = Callable[..., tuple[Output, Array]]
 LOADING_COST, COMPILING_COST = 40_000, 500_000
 """The reference lives through about so many student-days in the time that loading, or compiling, the kernel takes."""
 _reference_costs: list[float] = []
+_NO_NUMBER = "this gives None or NaN where a number is needed"
+_TOO_WIDE = "this needs a complex number, or more digits than 64 bits hold. For a large power, write 2.0 ** n"
+_SEED = "That was in the classroom of seed {}."
 
 
 def _simulator(
@@ -101,31 +104,32 @@ class Batch:
         distinct, places = distinct_runs(runs, points)
         simulate = _simulator(self.device, distinct, points, stream, record, extension)
         roster = roster_for(self.design, distinct, points, arm)
-        options = {"stream": stream, "record": record, "roster": roster, "extension": extension}
         try:
-            output, events = simulate(distinct, points, table, **options)
-        except UnboundLocalError:  # some versions of Numba check for it themselves, and name no line
-            run_in_python(distinct, points, table, **options)
+            output, events = simulate(
+                distinct, points, table, stream=stream, record=record, roster=roster, extension=extension
+            )
+        except UnboundLocalError:  # the CUDA simulator and some versions of Numba raise it themselves, with no line
+            self._repeat_in_python(distinct, points, arm, table)
             raise
         if extension.rules and len(failed := np.flatnonzero((output.runs[-1] != 0) & (output.missed == 0))):
-            self._explain(distinct[failed[:1]], points, arm, table, int(output.runs[-1, failed[0]]))
+            fault, seed = int(output.runs[-1, failed[0]]), distinct["seed"][failed[0]]
+            if fault > 0:
+                self._repeat_in_python(distinct[failed[:1]], points, arm, table)
+            cause = _NO_NUMBER if fault > 0 else _TOO_WIDE
+            raise InputError(f"{extension.lines[abs(fault) - 1]}: {cause}. {_SEED.format(seed)}")
         if len(roster.seated):
             renumber(output, events, roster.seated[roster.classrooms])
         return (output, events) if places is None else copied_out(output, events, places)
 
-    def _explain(self, run: Array, points: Array, arm: str, table: AnswerTable, fault: int) -> NoReturn:
-        """Raise the error of a run in which a rule failed. The kernel knows only the line, so Python does it again."""
-        design, seed = self.design, f"That was in the classroom of seed {run['seed'][0]}."
-        if fault > 0:
+    def _repeat_in_python(self, runs: Array, points: Array, arm: str, table: AnswerTable) -> None:
+        """Raise Python's own error for a rule's fault, of which the kernel knows only the line."""
+        design = self.design
+        for run in np.split(runs, len(runs)):
             roster = roster_for(design, run, points, arm)
             try:
                 run_in_python(run, points, table, stream=design.stream, roster=roster, extension=design.extension)
             except InputError as error:
-                raise InputError(f"{error} {seed}") from None
-        no_number = "this gives None or NaN where a number is needed"
-        too_wide = "this needs a complex number, or more digits than 64 bits hold. For a large power, write 2.0 ** n"
-        cause = no_number if fault > 0 else too_wide
-        raise InputError(f"{design.extension.lines[abs(fault) - 1]}: {cause}. {seed}")
+                raise InputError(f"{error} {_SEED.format(run['seed'][0])}") from None
 
     def misses(self) -> Array:
         """The distinct (style, message, sample) that runs lacked."""

@@ -78,7 +78,7 @@ def test_names_that_mean_the_same_are_kept_as_folders_store_them(function):
     above = "import math\nfrom other import relief\nRATE, T, ON = 0.5, [1, 0.5], True\n"
     own = function(above + setting("RATE + relief(T[ON]) * math.e  # why"))
     assert fastsim.rule(after="night")(own).source == (
-        "RATE = 0.5\nimport math\ndef relief(x):\n    return RATE * x\nT = (1.0, 0.5)\nON = 1\n"
+        "RATE = 0.5\ndef relief(x):\n    return RATE * x\nimport math\nT = (1.0, 0.5)\nON = 1\n"
         "def exam(student, p):\n    student.stress = RATE + relief(T[ON]) * math.e  # why\n"
     )
 

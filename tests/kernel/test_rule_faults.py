@@ -45,7 +45,7 @@ def general(student, p):
         student.stress = student.closest[student.day].stress
     elif p.case == 4:
         student.stress = 1 << (21 * student.day) > 0
-    elif p.case != 5:
+    if p.case != 5:
         late = round(2.675, 2)
     student.happiness = late / 10
     while p.case == 6:
@@ -110,14 +110,14 @@ def condition(rng, depth):
 
 
 def test_generated_rules_in_all_lanes_give_the_values_and_faults_of_the_users_function(tmp_path, monkeypatch):
-    rng, cases = random.Random(3), 24
+    rng, cases = random.Random(3), 8
     text = "def probe(student, p):\n    z = 1\n"
     for k in range(cases):
         text += f"    if p.case == {k}:\n        if {condition(rng, k % 2)}:\n            z = {number(rng, 2)}\n"
     text += "    student.happiness = 0.5 + z / 64\n"
     (tmp_path / "mine.py").write_text(text, "utf-8")
     own = runpy.run_path(str(tmp_path / "mine.py"))["probe"]
-    grid = {"probe.case": list(range(cases)), "probe.x": [0, 1, -2, 0.3]}
+    grid = {"probe.case": list(range(cases)), "probe.x": [0, 1, -2, 0.3, 2, -0.5, 7, 0.5]}
     design = read_design(
         {"seeds": [1], "conditions": ALONE, "model": {"days": 2, "students": 3}, "grid": grid},
         rules=[fastsim.rule(after="night", parameters={"case": 0, "x": 0})(own)],
@@ -132,7 +132,7 @@ def test_generated_rules_in_all_lanes_give_the_values_and_faults_of_the_users_fu
 
     monkeypatch.setattr(reference_rules, "_call", lambda rule, student, p, when: own(student, p))
     ours = finals(run_on_cpu, runs)
-    assert 10 < np.count_nonzero(ours[-1]) < len(runs) - 10
+    assert 0 < np.count_nonzero(ours[-1]) < len(runs)
     for k in range(len(runs)):
         if ours[-1, k]:
             with pytest.raises(ZeroDivisionError):

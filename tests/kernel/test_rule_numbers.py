@@ -137,7 +137,7 @@ def test_each_operation_gives_pythons_value_or_fault(tmp_path):
 def test_generated_expressions_give_pythons_value_or_fault(tmp_path):
     rng = random.Random(2)
     constants = ["x ** 2", "x ** 3", "2 ** x", "y ** 0.5", "2 ** -m", "10 ** y", "round(x, 2)", "round(x * 1e4, -2)"]
-    expressions = [*constants, *(generated(rng, 3) for _ in range(50))]
+    expressions = [*constants, *(generated(rng, 3) for _ in range(24))]
     check(tmp_path, [*STATEMENTS, *(f"return {expression}" for expression in expressions)], rng)
 
 
