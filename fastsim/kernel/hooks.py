@@ -78,7 +78,7 @@ class _Source:
     def __init__(self, extension: Extension) -> None:
         self.extension = extension
         self.columns = [*extension.traits, *extension.own_parameters, *extension.state]
-        self.rules = [compiled_rule(rule, extension.traits) for rule in extension.rules]
+        self.rules = [compiled_rule(rule, extension.traits, extension.numba_digits) for rule in extension.rules]
         self.names: dict[str, Any] = vars(operations) | {"__name__": __name__, "inf": float("inf")}
         self.names |= {f.__name__: f for f in (own_parameter, set_variable, three_closest, note_event, chance)}
         self.names |= {f.__name__: f for f in (note_fault, Faults, of_float, of_int, student_at)}
@@ -224,7 +224,8 @@ class CompiledExtension(NamedTuple):
 @functools.cache
 def compiled_extension(extension: Extension) -> CompiledExtension:
     source = _Source(extension)
-    digest = hashlib.sha256("\n".join([source.text, *(rule.code for rule in extension.rules)]).encode()).hexdigest()
+    texts = [source.text, *(rule.code for rule in extension.rules), *(rule.text for rule in source.rules)]
+    digest = hashlib.sha256("\n".join(texts).encode()).hexdigest()
     known = set(source.names)
     exec(compile(source.text, "<hooks>", "exec"), source.names)
     for name in sorted(source.names.keys() - known):

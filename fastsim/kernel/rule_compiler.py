@@ -27,6 +27,8 @@ _SAME_ON_A_GPU = (math.sqrt, math.floor, math.ceil, math.fabs, math.copysign, ma
 class CompiledRule(NamedTuple):
     function: Any
     """Of `Faults`, the seed's key, a seat, its student and the parameters. Returns `writes`, then the counts."""
+    text: str
+    """The source of `function` and of those that it calls."""
     levels: list[str]
     """The variables, state and traits that it may read of anyone."""
     writes: list[str]
@@ -56,7 +58,7 @@ def _check(rule: Rule, rewriting: Rewriting, student: Any, p: Any) -> None:
 
 
 @functools.cache
-def compiled_rule(rule: Rule, traits: tuple[str, ...]) -> CompiledRule:
+def compiled_rule(rule: Rule, traits: tuple[str, ...], numba_digits: bool = False) -> CompiledRule:
     levels = [name for name in (*VARIABLES, *rule.state, *traits) if name in rule.reads]
     fields = {
         "Student": ["day", "number", "class_mean", "closest", *levels],
@@ -67,13 +69,13 @@ def compiled_rule(rule: Rule, traits: tuple[str, ...]) -> CompiledRule:
     tuples: dict[str, Any] = {name: collections.namedtuple(name, ["NONE", *names]) for name, names in fields.items()}
     zeros = {name: kind(None, *[of_float(0.0)] * len(fields[name])) for name, kind in tuples.items()}
     student = zeros["Student"]._replace(class_mean=zeros["ClassMean"], closest=(zeros["Classmate"],) * CLOSEST)
-    rewriting = Rewriting(rule)
+    rewriting = Rewriting(rule, numba_digits)
     _check(rule, rewriting, student, zeros["Parameters"])
     names, functions = _functions(rewriting)
     for name, function in functions.items():
-        function.__qualname__ += f"_{Rule.digest(rule.code)[:16]}"
+        function.__qualname__ += f"_{Rule.digest(rule.code + rewriting.text)[:16]}"
         names[name] = jit.rule(function)
-    return CompiledRule(names[f"own_{rule.name}"], levels, rewriting.writes, tuples)
+    return CompiledRule(names[f"own_{rule.name}"], rewriting.text, levels, rewriting.writes, tuples)
 
 
 def rounds_otherwise_on_a_gpu(rule: Rule) -> str | None:

@@ -409,6 +409,31 @@ def _log_to_base(a: Number, base: Number) -> Number:
     return _divide(above, below) if above.kind == FLOAT and below.kind == FLOAT else _ERROR
 
 
+# The last digits of `Extension.numba_digits`
+
+
+@jit.rule
+def _as_numba_has_it(power: Number, a: Number, b: Number) -> Number:
+    return of_float(a.value**b.whole if b.kind == INT else a.value**b.value) if power.kind == FLOAT else power
+
+
+@jit.rule
+def _numba_power(a: Number, b: Number) -> Number:
+    return _as_numba_has_it(_power(a, b), a, b)
+
+
+@jit.rule
+def _numba_float_power(a: Number, b: Number) -> Number:
+    return _as_numba_has_it(_float_power(a, b), a, b)
+
+
+@jit.rule
+def _numba_round_to(a: Number, digits: Number) -> Number:
+    rounded = _round_to(a, digits)
+    return of_float(round(a.value, digits.whole)) if rounded.kind == FLOAT else rounded
+
+
+NUMBA_DIGITS: dict[Any, Any] = {_power: _numba_power, _float_power: _numba_float_power, _round_to: _numba_round_to}
 OPERATORS: dict[type, Any] = {
     ast.Add: _add,
     ast.Sub: _subtract,

@@ -92,8 +92,9 @@ def _stored(node: ast.AST) -> list[str]:
 class Rewriting:
     """`text` defines the functions, given `names`. `origins` has the rule's line for each of its lines."""
 
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: Rule, numba_digits: bool) -> None:
         self.rule, self.serial = rule, itertools.count()
+        self.replaced = numbers.NUMBA_DIGITS if numba_digits else {}
         self.names: dict[str, Any] = {f.__name__: f for f in (_failed, _checked, _provided, _first, _item, _draw)}
         self.names["ALWAYS"] = True
         self.outside: dict[str, Any] = {}
@@ -325,4 +326,5 @@ class Rewriting:
         return f"{name}({', '.join(arguments)})"
 
     def _apply(self, function: Any, node: ast.expr, *operands: ast.expr) -> str:
+        function = self.replaced.get(function, function)
         return f"_checked(faults, {node.lineno}, {self._call(function, *map(self._value, operands))})"

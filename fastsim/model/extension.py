@@ -61,6 +61,8 @@ class Extension(NamedTuple):
     traits: tuple[str, ...] = ()
     own_parameters: tuple[str, ...] = ()
     """Those that differ between students."""
+    numba_digits: bool = False
+    """Whether powers and `round` end in Numba's digits and not Python's, as they do in folders of rules version 1."""
 
     @property
     def state(self) -> dict[str, float]:

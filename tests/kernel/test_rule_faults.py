@@ -145,4 +145,4 @@ def test_generated_rules_in_all_lanes_give_the_values_and_faults_of_the_users_fu
 def test_what_floats_in_lanes_cannot_show_runs_lane_by_lane(tmp_path, line):
     (tmp_path / "mine.py").write_text(f"def probe(student, p):\n    {line}\n    student.stress = z\n", "utf-8")
     rule = fastsim.rule(after="night", parameters={"x": 0})(runpy.run_path(str(tmp_path / "mine.py"))["probe"])
-    assert "rule_0(" in hooks._Source(read_design({}, rules=[rule]).extension).text
+    assert "rule_0(" in hooks._Source(read_design({"seeds": [1]}, rules=[rule]).extension).text

@@ -1,5 +1,6 @@
 """Compiled rules against the user's own function object, on generated expressions and statements."""
 
+import ast
 import itertools
 import math
 import random
@@ -151,3 +152,11 @@ def test_rounding_to_digits_is_pythons_at_every_half(digits):
             assert ours.value == round(x, digits) or (
                 ours.kind == rule_numbers.TOO_WIDE and digits < 0 and abs(x) > 1e15
             )
+
+
+def test_folders_of_rules_version_1_keep_numbas_last_digits():
+    power, round_to = map(
+        rule_numbers.NUMBA_DIGITS.get, (rule_numbers.OPERATORS[ast.Pow], rule_numbers.FUNCTIONS[round, 2])
+    )
+    values = numba.njit(lambda x, y: (power(of_float(x), of_int(3)).value, round_to(of_float(y), of_int(2)).value))
+    assert values(0.3, 2.675) == (0.3 * 0.3 * 0.3, 2.68) != (0.3**3, round(2.675, 2))
