@@ -140,18 +140,21 @@ class Rewriting:
             case ast.AugAssign(target=target, op=op, value=value):
                 yield f"{self._target(target)} = {self._value(ast.copy_location(ast.BinOp(target, op, value), node))}"
             case ast.If(test=test, body=body):
-                yield from (f"if {self._test(test)}:", *self._block(body))
+                yield f"if {self._test(test)}:"
+                yield from self._block(body)
             case ast.While(test=test, body=body):  # what is computed after a fault might never end a loop
-                yield from (f"while {self._test(test)}:", "    if _failed(faults): break", *self._block(body))
+                yield from (f"while {self._test(test)}:", "    if _failed(faults): break")
+                yield from self._block(body)
             case ast.For(target=target, iter=items, body=body):
                 each = f"each_{next(self.serial)}"
-                items, item = self._iteration(items, each)
-                yield from (f"for {each} in {items}:", "    if _failed(faults): break")
+                source, item = self._iteration(items, each)
+                yield from (f"for {each} in {source}:", "    if _failed(faults): break")
                 yield f"    {self._target(target)} = {item}"
-                yield from (*(f"    has_{name} = True" for name in _stored(target)), *self._block(body))
+                yield from (f"    has_{name} = True" for name in _stored(target))
+                yield from self._block(body)
             case ast.Return(value=None | ast.Constant(value=None)):
                 yield self.ending
-            case ast.Return(value=value):
+            case ast.Return(value=ast.expr() as value):
                 yield f"return {self._value(value)}"
             case ast.Expr(value=ast.Constant()) | ast.AnnAssign():
                 yield "pass"
@@ -160,7 +163,8 @@ class Rewriting:
             case ast.Break() | ast.Continue() | ast.Pass():
                 yield ast.unparse(node)
         if otherwise := getattr(node, "orelse", None):
-            yield from ("else:", *self._block(otherwise))
+            yield "else:"
+            yield from self._block(otherwise)
 
     def _target(self, node: ast.expr) -> str:
         match node:
@@ -204,9 +208,9 @@ class Rewriting:
                 return f"({self._test(yes)} if {self._test(test)} else {self._test(no)})"
             case ast.Compare(left=left, ops=ops, comparators=rest):
                 before, tests = self._value(left), []
-                for op, right in zip(ops[:-1], rest, strict=False):
+                for sign, right in zip(ops[:-1], rest, strict=False):
                     kept, after = self._kept(right)
-                    tests.append(self._comparison(node, op, before, kept))
+                    tests.append(self._comparison(node, sign, before, kept))
                     before = after
                 return f"({' and '.join([*tests, self._last_comparison(node, ops[-1], before, rest[-1])])})"
             case ast.Constant(value=None | bool() as value):
