@@ -66,9 +66,10 @@ def sweep_of(design: Design) -> dict[str, Any]:
         },
     }
     # A design that has more than is written here gets no file, since that would repeat something else.
-    if design.model_dump(
-        exclude_defaults=True, exclude={*sweep, "parameters", "parameter_sampling", "roster", "rules"}
-    ):
+    written = {*sweep, "parameters", "parameter_sampling", "roster", "rules"}
+    if not (design.rules or any(map(design.roster_of, design.arms))):
+        written.add("rules_version")  # versions differ only in these two
+    if design.model_dump(exclude_defaults=True, exclude=written):
         raise InputError(_NO_FILE)
     sources = [arm.source for arm in design.arms.values() if isinstance(arm.source, ModelSource)]
     samples = {"samples": sources[0].samples} if sources else {}

@@ -20,6 +20,7 @@ from fastsim.app.settings import GIVEN, Launch, Settings
 from fastsim.app.shown import look_closer, open_folder, paid_calls, simulate
 from fastsim.design.sweep_file import read_design
 from fastsim.rules import family, teacher
+from tests.app.test_settings import what_decides
 
 BANK = "message,message_type,weight,tags\n=tired,fatigue,2,a\nso tired,fatigue,1,b\nand then?,follow_up,,\n"
 ROSTER = "student,stress,sex,threshold,shy\nAna,0.5,f,0.3,1\nBen,0.6,m,,-1\nCy,0.7,m,0.2,0\n"
@@ -74,7 +75,7 @@ def test_a_loaded_network_is_drawn_as_it_is_recorded_and_its_download_repeats_it
     assert np.allclose(drawn[ties["student"], ties["classmate"]], ties["closeness"])
     file = unpacked(downloads.sweep_file(shown))
     assert "--rule MODULE:teacher --rule MODULE:family" in file.read_text(encoding="utf-8")
-    assert read_design(file, rules=launch.rules).model_dump(mode="json") == shown.design.model_dump(mode="json")
+    assert what_decides(read_design(file, rules=launch.rules)) == what_decides(shown.design)
 
 
 def test_a_folders_sweep_file_carries_rules_traits_columns_classes_banks_and_turns(launch):

@@ -1,6 +1,7 @@
 """From the controls to a result, and from a result to the sweep file that repeats it."""
 
 import io
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from fastsim.app.shown import check, look_closer, open_folder, simulate
 from fastsim.app.sweep_export import sweep_text
 from fastsim.design.sweep_file import read_design
 from fastsim.rules import family
+from tests.fakes.commands import ROOT
 
 SHORT = {"days": "8", "threshold": "0,3"}
 
@@ -31,12 +33,17 @@ def launch(tmp_path, monkeypatch):
     return Launch(tmp_path)
 
 
+def what_decides(design):
+    """All but the names of the class's files, and how they were read."""
+    return design.without_labels().model_dump(mode="json"), design.labels
+
+
 def design_of_its_file(shown):
     name, content = downloads.sweep_file(shown)
     Path(name).write_bytes(content)
     if name == "sweep.zip":
         zipfile.ZipFile(name).extractall()
-    return read_design("sweep.toml").model_dump(mode="json")
+    return what_decides(read_design("sweep.toml"))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +102,7 @@ def test_the_sweep_file_means_the_design_that_was_run(launch, typed):
     parameters = SHORT | {"initial.stress": ("0.2", "0.3"), "peer_effects": False}
     shown = simulate(Settings(launch, parameters=parameters, **typed).one(), launch, unwatched)
     Path("pack.toml").unlink()
-    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+    assert design_of_its_file(shown) == what_decides(shown.design)
     assert {"threshold 0.3", "initial.stress [0.2, 0.3]", "peer_effects false"} < set(shown.settings())
 
 
@@ -110,7 +117,7 @@ def test_an_opened_folder_gives_its_sweep_file_and_any_of_its_classrooms_offline
     }
     stored = fastsim.sweep(sweep, out="study", cache_dir="elsewhere")
     shown = open_folder("study", launch)
-    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+    assert design_of_its_file(shown) == what_decides(shown.design)
     assert "models or prompts vary by arm" in shown.settings()
     rows = stored.runs.filter(arm="neutral", point=3, seed=9)
     one = look_closer(shown, 9, rows.row(0, named=True))
@@ -131,7 +138,7 @@ def test_a_sampled_design_gives_its_own_sweep_file_and_classrooms(launch):
     sample = {"method": "latin", "count": 3, "seed": 5, "ranges": {"threshold": [0.2, 0.6], "days": [5, 9]}}
     stored = fastsim.sweep({"seeds": [1, 2], "sample": sample}, out="study")
     shown = open_folder("study", launch)
-    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+    assert design_of_its_file(shown) == what_decides(shown.design)
     rows = stored.runs.filter(point=2, seed=2)
     one = look_closer(shown, 2, rows.row(0, named=True))
     assert one.result.runs["stress"].equals(rows["stress"])
@@ -150,7 +157,7 @@ def test_a_folder_with_mixes_gives_its_sweep_file(launch):
     conditions = ["none", "phased", "blend", "alone", "typed"]
     fastsim.sweep({"seeds": [1], "model": {"days": 5}, "mixes": mixes, "conditions": conditions}, out="study")
     shown = open_folder("study", launch)
-    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+    assert design_of_its_file(shown) == what_decides(shown.design)
 
 
 @pytest.mark.parametrize("ties", [{}, {"ties": "friends.csv"}])
@@ -159,8 +166,16 @@ def test_a_folder_with_a_roster_gives_its_sweep_file_with_the_class(launch, ties
     Path("friends.csv").write_text("student,classmate,closeness\n花子,7,0.9\n", encoding="utf-8")
     fastsim.sweep({"seeds": [1], "model": {"days": 5}, "roster": "class.csv", **ties}, out="study")
     shown = open_folder("study", launch)
-    assert design_of_its_file(shown) == shown.design.model_dump(mode="json")
+    assert design_of_its_file(shown) == what_decides(shown.design)
     assert "roster.csv" in zipfile.ZipFile(io.BytesIO(downloads.results_archive(shown).content)).namelist()
+
+
+def test_a_folder_of_the_first_rules_gets_a_sweep_file_unless_its_class_would_be_seated_otherwise(launch):
+    shutil.copytree(ROOT / "tests/released/2", "stored")
+    design_of_its_file(shown := open_folder("stored/mixes/sweep", launch))
+    assert fastsim.sweep("sweep.toml").runs.equals(shown.result.runs)
+    with pytest.raises(InputError, match="No sweep file can repeat"):
+        downloads.sweep_file(open_folder("stored/students/sweep", launch))
 
 
 def test_a_folder_that_no_sweep_file_can_repeat_gets_none(launch):
