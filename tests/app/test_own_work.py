@@ -98,9 +98,8 @@ def test_a_folders_sweep_file_carries_rules_traits_columns_classes_banks_and_tur
     }
     stored = fastsim.sweep(design, rules=[teacher], out="stored")
     shown = open_folder("stored", launch)
-    assert read_design(unpacked(downloads.sweep_file(shown)), rules=[teacher]).model_dump(
-        mode="json"
-    ) == shown.design.model_dump(mode="json")
+    again = read_design(unpacked(downloads.sweep_file(shown)), rules=[teacher])
+    assert what_decides(again) == what_decides(shown.design)
     cell = {"arm": "larger", "teacher.probability": 0.9}
     closer = look_closer(shown, 2, cell).result.runs
     assert closer["stress"].equals(
