@@ -99,18 +99,39 @@ def _divide(a: Number, b: Number) -> Number:
     return of_float(a.value / b.value)
 
 
+def _fmod(a: float, b: float) -> float:
+    """Exact, which a GPU's own `%` is not. Numba has no `math.fmod` for the CPU."""
+    return math.nan if math.isinf(a) else math.fmod(a, b)
+
+
+jit.specialise(_fmod, lambda *_: lambda a, b: math.copysign(abs(a) % abs(b), a))
+
+
+@jit.rule
+def _divmod(a: float, b: float) -> tuple[float, float]:
+    """The remainder has the sign of `b`. The quotient is whole but for a rounding, so it goes to the nearest."""
+    rest = _fmod(a, b)
+    quotient = (a - rest) / b
+    if rest != 0.0 and (rest < 0.0) != (b < 0.0):
+        quotient, rest = quotient - 1.0, rest + b
+    if abs(quotient) < EXACT:
+        below = float(math.floor(quotient))
+        quotient = below + 1.0 if quotient - below > 0.5 else below
+    return math.copysign(quotient, a / b), math.copysign(rest, b)
+
+
 @jit.rule
 def _floor_divide(a: Number, b: Number) -> Number:
     if b.value == 0.0:
         return _ERROR
-    return of_int(a.whole // b.whole) if _ints(a, b) else of_float(a.value // b.value)
+    return of_int(a.whole // b.whole) if _ints(a, b) else of_float(_divmod(a.value, b.value)[0])
 
 
 @jit.rule
 def _remainder(a: Number, b: Number) -> Number:
     if b.value == 0.0:
         return _ERROR
-    return of_int(a.whole % b.whole) if _ints(a, b) else of_float(a.value % b.value)
+    return of_int(a.whole % b.whole) if _ints(a, b) else of_float(_divmod(a.value, b.value)[1])
 
 
 def _hidden(value: float) -> float:
@@ -306,7 +327,7 @@ def _round_to(a: Number, digits: Number) -> Number:
         return _TOO_WIDE
     scale = _POWERS_OF_TEN[abs(digits.whole)]
     if digits.whole < 0:
-        scaled, lost = size / scale, size % scale - scale / 2
+        scaled, lost = size / scale, product(_fmod(size, scale), 2.0) - scale
     elif product(size, scale) < EXACT:
         scaled, lost = product(size, scale), _lost_in_product(size, scale)
     else:

@@ -160,3 +160,11 @@ def test_folders_of_rules_version_1_keep_numbas_last_digits():
     )
     values = numba.njit(lambda x, y: (power(of_float(x), of_int(3)).value, round_to(of_float(y), of_int(2)).value))
     assert values(0.3, 2.675) == (0.3 * 0.3 * 0.3, 2.68) != (0.3**3, round(2.675, 2))
+
+
+def test_the_form_of_float_division_for_a_gpu_is_pythons():
+    rng = random.Random(4)
+    values = [*FLOATS, *(round(rng.uniform(-9, 9), 1) for _ in range(60))]
+    for a, b in itertools.product(values, filter(None, values)):
+        ours = (rule_numbers.OPERATORS[op](of_float(a), of_float(b)).value for op in (ast.FloorDiv, ast.Mod))
+        assert repr(tuple(ours)) == repr(divmod(a, b)), (a, b)
