@@ -9,6 +9,7 @@ import fastsim
 from fastsim.reports import grid_errors
 from fastsim.reports.sections import conversations, parameters
 from tests.reports.test_api import report, swept
+from tests.reports.unruly_models import backend
 
 ASKED = {"backend": "mock", "samples": "fresh"}
 """Classrooms then share no answers, and the interval is a plain t interval."""
@@ -70,6 +71,16 @@ def test_a_range_and_a_switch_have_bands_too():
     made = report(result, sections=[parameters.grid])
     for name in ("initial.stress", "peer_effects"):
         assert made.figures[f"response_{name}"].data.filter(outcome="stress")["low"].count() == 2
+
+
+@pytest.mark.parametrize("record", [[], ["summary"]])
+def test_a_curve_has_a_gap_where_it_would_average_over_too_many_invalid_runs(record):
+    failing = {"counselor": "mock", "evaluator": backend("broken"), "samples": 1, "record": record}
+    result = swept(grid={"threshold": [0.3, 2], "days": [11, 12]}, **failing)  # at 2, nobody consults
+    made = report(result, sections=[parameters.grid])
+    by_threshold, by_days = (made.figures[f"response_{n}"].data.filter(outcome="stress") for n in ("threshold", "days"))
+    assert by_threshold["value"].to_list() == [None, 0] and by_days["value"].to_list() == [None, None]
+    assert made.tables["points"]["stress"].to_list() == [None, None, 0, 0] and "There is a gap" in made.html
 
 
 def test_one_classroom_has_no_band_and_says_so():

@@ -15,6 +15,7 @@ from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.reports.formatting import counted, listed
 from fastsim.reports.grid_errors import MOST_POINTS, GridErrors
 from fastsim.results.result import internals
+from fastsim.results.validity import NO_FIGURE
 from fastsim.stats.group_sums import streamed_mean, streamed_sum
 
 _MOST_LEVELS, _BINS, _MOST_AXES = 32, 12, 5
@@ -26,14 +27,17 @@ _MEANS = [streamed_mean(pl.col(name)) for name in STUDY_OUTCOMES]
 
 def grid(data: ReportData) -> Blocks:
     axes = data.points.columns[1:]
-    if not axes or not len(values := _values(data)):
+    if not axes or (values := _values(data))["stress"].is_null().all():
         return
     what = f"difference from {data.baseline}" if data.paired else "mean"
     points = data.points.with_columns(_binned(data.points[name]) for name in axes)
     drawn = values.lazy().filter(pl.col("condition").is_in(data.conditions)).join(points.lazy(), on="point")
 
     def averaged(*names: str) -> pl.DataFrame:
-        means = drawn.group_by("condition", *names).agg(_MEANS).sort(names)
+        # The points that are left would be a biased choice.
+        whole = pl.col("stress").null_count() == 0
+        means = drawn.group_by("condition", *names).agg(*_MEANS, whole=whole).sort(names)
+        means = means.select("condition", *names, pl.when("whole").then(pl.col(STUDY_OUTCOMES)))
         return data.ordered(means.collect(engine="streaming"))
 
     curves = {name: averaged(name) for name in axes}
@@ -43,6 +47,7 @@ def grid(data: ReportData) -> Blocks:
         f"The last day's {what} at {counted(len(points), 'point')} of {listed(axes)}, in the arm {data.arm}. "
         "Each is taken from the means of the valid runs there."
     )
+    text += f" There is a gap where {NO_FIGURE} at some point." * values["stress"].has_nulls()
     band = " There is no interval, so a bend may be chance."
     if errors:
         band = f" A band is the 95% interval at each value. It covers {errors.method}."
@@ -54,7 +59,7 @@ def grid(data: ReportData) -> Blocks:
         text += f" The {_MOST_AXES} parameters that move the outcomes most are drawn."
     yield Text(text)
     if data.paired:
-        yield _signs(data, values)
+        yield _signs(data, values.drop_nulls())
     others = ", averaged over the other parameters"
 
     def with_margins(means: pl.DataFrame, *names: str) -> pl.DataFrame:
@@ -75,8 +80,8 @@ def grid(data: ReportData) -> Blocks:
     if len(axes) > 1:
         x, y = (name for name in axes if name in ranked[:2])
         cells = averaged(x, y)
-        whole = len(cells) == math.prod(cells[name].n_unique() for name in ("condition", x, y))
-        gaps = "" if whole else " A dark grey cell has no point, or no valid run."
+        whole = cells["stress"].count() == math.prod(cells[name].n_unique() for name in ("condition", x, y))
+        gaps = "" if whole else " A dark grey cell has no point, or too few valid runs."
         cells = with_margins(cells, x, y)
         gaps += " A cell has no interval." * ("margin" not in cells)
         for outcome in STUDY_OUTCOMES:
@@ -103,7 +108,10 @@ def _with_scatter(lines: pl.DataFrame, drawn: pl.LazyFrame, name: str) -> pl.Dat
 
 
 def _values(data: ReportData) -> pl.DataFrame:
-    """A row for each point and condition. It is streamed, since the summary of a large grid takes gigabytes."""
+    """A row for each point and condition. It is streamed, since the summary of a large grid takes gigabytes.
+
+    The outcomes are null where too many runs are not valid.
+    """
     if "runs" in data.result.tables:
         rows, means = data.result.scan("runs").filter("valid"), _MEANS
     else:
@@ -111,7 +119,11 @@ def _values(data: ReportData) -> pl.DataFrame:
         weights = {name: pl.col("classrooms") * (pl.col("outcome") == name) for name in STUDY_OUTCOMES}
         means = [(streamed_sum(weight * pl.col("mean")) / weight.sum()).alias(name) for name, weight in weights.items()]
     grouped = rows.filter(arm=data.arm).group_by("point", "condition").agg(means)
+    keys, withheld = ["point", "condition"], data.without_figure.filter(arm=data.arm)
     values = grouped.collect(engine="streaming")
+    if len(withheld):
+        withheld = withheld.select(keys).cast(values.select(keys).schema)
+        values = pl.concat([values.join(withheld, on=keys, how="anti"), withheld], how="diagonal")
     if data.paired:
         is_baseline = pl.col("condition") == data.baseline
         values = less(values.filter(~is_baseline), values.filter(is_baseline), on=["point"])
@@ -131,7 +143,7 @@ def _binned(values: pl.Series) -> pl.Series:
 def _influence(curve: pl.DataFrame) -> float:
     """How far a parameter moves the outcomes that run from 0 to 1."""
     spreads = curve.group_by("condition", maintain_order=True).agg(pl.col(STUDY_OUTCOMES[:-1]).std(0)).drop("condition")
-    return float(spreads.to_numpy().sum().round(9))
+    return float(spreads.fill_null(0).to_numpy().sum().round(9))
 
 
 def _signs(data: ReportData, values: pl.DataFrame) -> HtmlTable:
