@@ -4,7 +4,7 @@ import ast
 import inspect
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,10 @@ import typer
 import fastsim
 from fastsim.cli import app
 from fastsim.model.parameters import DECLARED
+from fastsim.options import CallLimits, ClassOptions, ModelOptions, declared_in
 
 FOLDER = Path(__file__).parent
+GROUPS = {"Model options": ModelOptions, "Call limits": CallLimits, "Class files": ClassOptions}
 NOTE = "<!-- Written from the code by `python -m docs.generate`. -->"
 
 
@@ -43,17 +45,42 @@ def each_command(command: Any = None, name: str = "fastsim") -> Iterator[tuple[s
         yield from each_command(child, f"{name} {inner}")
 
 
+def _flag_rows(command: Any, parameters: Iterable[Any]) -> Iterator[str]:
+    yield _row("Argument or flag", "Meaning")
+    yield "|---|---|"
+    context = typer.Context(command, max_content_width=1000)
+    for spelling, meaning in filter(None, (parameter.get_help_record(context) for parameter in parameters)):
+        yield _row(f"`{spelling}`", " ".join(meaning.replace("\\[", "[").split()))
+
+
+def _shared_flags(command: Any, group: type) -> list[Any]:
+    """Those that it takes as the group declares them."""
+    meanings = {name: about.meaning for name, about in declared_in(group).items()}
+    shared = [each for each in command.params if each.name in meanings and each.help == meanings[each.name]]
+    return shared if len(shared) > 1 else []
+
+
 def commands() -> Iterator[str]:
     yield "# Commands\n"
     yield "Tables and JSON go to standard output, and progress and notices to standard error."
     yield "[Sweeps](sweeps.md#stopping-resuming-and-extending) lists the exit statuses."
+    run = dict(each_command())["fastsim run"]  # which has every shared flag
     for name, command in each_command():
         yield f"\n## {name}\n\n{inspect.cleandoc(command.help)}\n"
-        yield _row("Argument or flag", "Meaning")
-        yield "|---|---|"
-        context = typer.Context(command, max_content_width=1000)
-        for spelling, meaning in filter(None, (parameter.get_help_record(context) for parameter in command.params)):
-            yield _row(f"`{spelling}`", " ".join(meaning.replace("\\[", "[").split()))
+        own, groups = list(command.params), []
+        for title, group in GROUPS.items():
+            if shared := _shared_flags(command, group):
+                own = [each for each in own if each not in shared]
+                names = {each.name for each in command.params}
+                lacking = [f"`{each.opts[0]}`" for each in _shared_flags(run, group) if each.name not in names]
+                link = f"[{title.lower()}](#{title.lower().replace(' ', '-')})"
+                groups.append(link + f" (but not {', '.join(lacking)})" * bool(lacking))
+        yield from _flag_rows(command, own)
+        if groups:
+            yield f"\nIt also takes the {' and the '.join(groups)}."
+    for title, group in GROUPS.items():
+        yield f"\n## {title}\n\n{inspect.getdoc(group)}\n"
+        yield from _flag_rows(run, _shared_flags(run, group))
 
 
 def _signature(function: Any) -> str:
@@ -111,6 +138,11 @@ def python() -> Iterator[str]:
         yield f"\n## {name}\n\n`fastsim.{name}{_signature(function)}`\n\n{_markdown(function)}"
         if (returned := inspect.signature(function).return_annotation) in public_classes():
             yield f"\nReturns [`{returned.__name__}`](#class-{returned.__name__.lower()})."
+    yield "\n## Shared options\n"
+    yield "The [model options](commands.md#model-options), [call limits](commands.md#call-limits) and"
+    yield "[class files](commands.md#class-files) are keyword arguments, spelt `max_calls` for `--max-calls`. A table"
+    yield "of settings is a dict, and a limit that is reached raises `StoppedError`. Python has one more call limit.\n"
+    yield f"`progress`: {declared_in(CallLimits)['progress'].meaning}"
     for kind in public_classes():
         yield f"\n## Class {kind.__name__}\n\n{_markdown(kind)}"
         if members := members_of(kind):

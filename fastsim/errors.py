@@ -43,6 +43,21 @@ class StoppedError(FastsimError):
     """
 
 
+class CallsStopped(StoppedError):
+    """A model cannot be asked any further. `cause` says why, without the advice on how to resume."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause.rstrip(".")
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} Every answer so far is kept; the same command goes on from here."
+
+
+class LimitReached(CallsStopped):
+    """The user's own limit on calls or cost is the cause."""
+
+
 def printable(text: str) -> str:
     """Spell out the control and bidirectional characters, which a terminal would obey. Tabs and newlines stay."""
     return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -8,8 +8,6 @@ from fastsim_backends.settings import BackendSettings, Prices, is_loopback
 
 BATCH_SHARE = 0.5
 """Of the ordinary price, with all three providers."""
-COST_LIMIT = "the limit on cost"
-"""In the message of every stop that it causes."""
 BYTES_PER_TOKEN = 4
 USUAL_ANSWER_TOKENS = 80
 
@@ -42,12 +40,18 @@ class Budget:
     spent: int = 0
     max_cost: float | None = None
     cost: float = 0.0
+    reached: bool = False
+    """Whether a limit has stopped a call."""
+
+    def refuse(self, cause: str) -> Halt:
+        self.reached = True
+        return Halt(cause)
 
     def spend(self, cost: float = 0.0) -> None:
         if self.max_calls is not None and self.spent >= self.max_calls:
-            raise Halt(f"the limit of {self.max_calls:,} call{'s' * (self.max_calls != 1)} is spent.")
+            raise self.refuse(f"the limit of {self.max_calls:,} call{'s' * (self.max_calls != 1)} is spent.")
         if self.max_cost is not None and cost and self.cost + cost > self.max_cost:
-            raise Halt(f"another call would pass {COST_LIMIT}, ${self.max_cost:g}, by estimate.")
+            raise self.refuse(f"another call would pass the limit on cost, ${self.max_cost:g}, by estimate.")
         self.spent += 1
         self.cost += cost
 
@@ -102,8 +106,8 @@ class Meter:
         cost = 0.0
         if self._budget.max_cost is not None:
             if self._prices is None:
-                raise Halt(
-                    f"its prices are not known, so {COST_LIMIT} cannot be kept. Add them to this backend's "
+                raise self._budget.refuse(
+                    "its prices are not known, so the limit on cost cannot be kept. Add them to this backend's "
                     "settings, in dollars for a million tokens: prices = {input = 0.5, output = 2}."
                 )
             usual = self._usage.output_tokens / self._answers if self._usage.output_tokens else USUAL_ANSWER_TOKENS

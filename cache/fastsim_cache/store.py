@@ -64,7 +64,7 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
     def stats(self) -> Stats:
         models: Counter[str] = Counter()
         input_tokens = output_tokens = 0
-        for record in self._records():
+        for record in self.records():
             models[" ".join(f"{name}={value}" for name, value in record.model.items())] += 1
             input_tokens += record.input_tokens
             output_tokens += record.output_tokens
@@ -74,7 +74,7 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
     def export_to(self, path: Path | str, *, skip_damaged: bool = False) -> tuple[int, bool]:
         """Write the answers to a new JSONL file, by key. Returns their number, and whether the store is damaged."""
         try:
-            return write_records(path, self._records(), overwrite=False), False
+            return write_records(path, self.records(), overwrite=False), False
         except DamagedError:
             if not skip_damaged:
                 raise
@@ -119,7 +119,7 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
                 self._database.add(_CONTEXT + identifier, context_line(identifier, record))
             return None if self._database.add(record.key, record_line(identifier, record)) else self.get(record.key)
 
-    def _records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         if self.folder.exists():  # looking must not leave a folder behind
             for key, line in self._database.items():
                 if not str(key).startswith(_CONTEXT):

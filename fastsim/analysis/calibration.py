@@ -14,7 +14,6 @@ from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, name
 from fastsim.analysis.differences import cell_columns
 from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
 from fastsim.analysis.intervals import REDRAWS, perturbation, with_intervals
-from fastsim.answers.call_options import check_range
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location, quoted
@@ -37,6 +36,7 @@ from fastsim.files.validation import plain
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.parameters import VARIABLE_SCALES
 from fastsim.model.schema import SCORED
+from fastsim.options import check_range
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import cell_keys
 from fastsim.results.validity import withhold

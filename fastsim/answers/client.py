@@ -2,18 +2,17 @@
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable
-from contextlib import AsyncExitStack
-from dataclasses import asdict
+from collections.abc import Awaitable, Callable, Collection, Container, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from fastsim.answers.call_options import COST_LOGGER, CallOptions, Watcher
 from fastsim.answers.requests import key_of
 from fastsim.answers.scores import checked
-from fastsim.errors import StoppedError
+from fastsim.answers.sources import Identity
+from fastsim.errors import CallsStopped, LimitReached, StoppedError
+from fastsim.options import Watcher
 from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
 from fastsim_backends.caller import second_answer
 from fastsim_backends.providers import WITH_BATCHES
@@ -35,45 +34,69 @@ def uses_batches(model: BackendSettings, batch: bool) -> bool:
     return model.batch if model.batch is not None else batch and model.provider in WITH_BATCHES
 
 
-def _under(options: CallOptions, model: BackendSettings) -> BackendSettings:
-    changes: dict[str, object] = {"concurrency": options.concurrency} if options.concurrency else {}
-    changes |= {"batch": True} if uses_batches(model, options.batch) else {}
-    return model.model_copy(update=changes) if changes else model
+def as_called(
+    models: Iterable[BackendSettings], concurrency: int | None, batch: bool
+) -> dict[BackendSettings, BackendSettings]:
+    """Each model's settings under the work's options."""
+    called = {}
+    for model in models:
+        changes: dict[str, object] = {"concurrency": concurrency} if concurrency else {}
+        changes |= {"batch": True} if uses_batches(model, batch) else {}
+        called[model] = model.model_copy(update=changes) if changes else model
+    if batch and (ordinary := [model.spec for model in called.values() if model.batch is None]):
+        _log.info("There is no batch API for %s, which gets ordinary calls.", ", ".join(dict.fromkeys(ordinary)))
+    return called
 
 
-def cached(keys: Iterable[str], cache_dir: Path | None) -> dict[str, Record]:
-    """Those of these records that the cache holds. An evaluation that is no score counts as not there."""
+@contextmanager
+def _opened(cache_dir: Path | None) -> Iterator[AnswerStore]:
     try:
         with AnswerStore(cache_dir) as cache:
-            held = cache.get_many(keys).values() if cache.folder.exists() else ()
-            usable = (second_answer(cache, record) if checked(record).failure else record for record in held)
-            return {record.key: record for record in usable if record}
+            yield cache
     except CacheError as error:
         raise StoppedError(str(error)) from None
 
 
-class ModelClient:
-    """Asks these models within one budget, and asks no request twice.
+def cached(keys: Iterable[str], cache_dir: Path | None) -> dict[str, Record]:
+    """Those of these records that the cache holds. An evaluation that is no score counts as not there."""
+    with _opened(cache_dir) as cache:
+        held = cache.get_many(keys).values() if cache.folder.exists() else ()
+        usable = (second_answer(cache, record) if checked(record).failure else record for record in held)
+        return {record.key: record for record in usable if record}
 
-    `amend` rewrites each answer before it is judged and cached.
-    """
+
+def cached_answers_of(models: Container[Identity], cache_dir: Path | None) -> dict[str, Record]:
+    """Every answer of these models, for work that has more requests than could be looked up one by one."""
+    with _opened(cache_dir) as cache:
+        return {record.key: record for record in cache.records() if record.model in models}
+
+
+def uncached(
+    requests: Iterable[Request], model: Identity, cache_dir: Path | None, stored: Container[str] = ()
+) -> list[Request]:
+    """The distinct requests whose answers are neither among the `stored` keys nor in the cache."""
+    by_key = {key: request for request in requests if (key := key_of(model, request)) not in stored}
+    free = cached(by_key, cache_dir)
+    return [request for key, request in by_key.items() if key not in free]
+
+
+class ModelClient:
+    """Asks some models, and asks no request twice. `CallSession.client` makes one."""
 
     def __init__(
         self,
-        models: Iterable[BackendSettings],
-        options: CallOptions,
-        amend: Callable[[Answer], Answer] = lambda answer: answer,
+        settings: Mapping[BackendSettings, BackendSettings],
+        store: Path | None,
+        budget: Budget,
+        count: Callable[[BackendSettings, Usage], None],
+        watcher: Watcher | None,
+        amend: Callable[[Answer], Answer],
     ) -> None:
-        self._settings = {model: _under(options, model) for model in models}
-        self.batches = any(model.batch for model in self._settings.values())
+        self._settings, self._store, self._budget = settings, store, budget
+        self._count, self._watcher, self._amend = count, watcher, amend
+        self.batches = any(model.batch for model in settings.values())
         """Whether any model is asked through batch jobs. Each `each` then takes hours, so ask all at once."""
-        if options.batch and (ordinary := [m.spec for m in self._settings.values() if m.batch is None]):
-            _log.info("There is no batch API for %s, which gets ordinary calls.", ", ".join(dict.fromkeys(ordinary)))
-        self._cache_dir, self._amend, self._costs = options.cache_dir, amend, options.costs
-        self._budget = Budget(options.max_calls, options.spent, options.max_cost)
-        self._watcher = options.progress if isinstance(options.progress, Watcher) else None
         self._callers: dict[BackendSettings, Caller] = {}
-        self.usage: Counter[str] = Counter()
         self.asked: dict[str, Record] = {}
         """What `ask` has returned. It includes the failures, which the cache never holds."""
 
@@ -97,7 +120,7 @@ class ModelClient:
         try:
             run_blocking(self._each(items, work, earlier))
         except (Halt, CacheError) as error:
-            raise StoppedError(f"{error} Every answer so far is kept; the same command goes on from here.") from None
+            raise (LimitReached if self._budget.reached else CallsStopped)(str(error)) from None
 
     async def _each(
         self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]], earlier: Collection[Record]
@@ -110,7 +133,6 @@ class ModelClient:
 
             first = list(islice(queue, BATCH_ITEMS))
             queue, rounds, count = chain(first, queue), Rounds(), len(first)
-        self._budget.cost = sum(self._costs)
 
         async def worker() -> None:
             for item in queue:
@@ -118,7 +140,7 @@ class ModelClient:
 
         # Connections belong to an event loop, and none runs between two calls of `each`, so they are opened here.
         async with AsyncExitStack() as stack:
-            cache = stack.enter_context(AnswerStore(self._cache_dir))
+            cache = stack.enter_context(AnswerStore(self._store))
             self._callers = {
                 model: self._caller(model, cache, earlier, rounds) for model in set(self._settings.values())
             }
@@ -142,14 +164,6 @@ class ModelClient:
             for caller in self._callers.values():
                 (caller.may_send.set if go_on else caller.may_send.clear)()
             _, workers = await asyncio.wait(workers, timeout=_WATCH_SECONDS)
-
-    def _count(self, model: BackendSettings, usage: Usage) -> None:
-        self.usage.update(asdict(usage))
-        self._costs.append(usage.estimated_cost)
-        if usage.estimated_cost or usage.unpriced_answers:
-            # The command line adds these up, whichever command it is and however it ends.
-            cost = None if usage.unpriced_answers else usage.estimated_cost
-            logging.getLogger(COST_LOGGER).debug("%s cost %s", model.spec, cost)
 
     def _caller(
         self, model: BackendSettings, cache: AnswerStore, earlier: Collection[Record], rounds: "Rounds | None"

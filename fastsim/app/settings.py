@@ -3,13 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from fastsim.answers.call_options import CallOptions
 from fastsim.answers.delta_tables import read_delta_table, surrogate
 from fastsim.answers.prompts import SHIPPED, PromptPack, read_prompts
 from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
@@ -21,6 +20,7 @@ from fastsim.files.rows import parse_number
 from fastsim.files.toml import parse_value
 from fastsim.model.extension import Rule
 from fastsim.model.parameters import DECLARED, declared_with
+from fastsim.options import CallLimits, ModelOptions, only
 from fastsim.results import manifest
 
 GIVEN = "given"
@@ -69,14 +69,8 @@ class Launch:
 
     root: Path
     """The working folder. The page reads nothing outside it."""
-    _: KW_ONLY
-    backend: Any = None
-    counselor: Any = None
-    evaluator: Any = None
-    student: Any = None
-    samples: Any = None
-    prompts: str | None = None
-    call_options: CallOptions = field(default_factory=CallOptions)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Model options and call limits."""
     rules: tuple[Rule, ...] = ()
     """The only code of the user's that the page runs."""
 
@@ -87,8 +81,11 @@ class Launch:
     @property
     def models(self) -> dict[str, Any]:
         """The backends that were named, under their keys in a sweep file."""
-        named = {"backend": self.backend, "counselor": self.counselor, "evaluator": self.evaluator}
-        return {role: backend for role, backend in named.items() if backend is not None}
+        return {role: self.options[role] for role in ("backend", "counselor", "evaluator") if role in self.options}
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        return only(CallLimits, self.options)
 
     def inside(self, typed: str) -> Path:
         """The file or folder that was typed into the page, from the root. Links are followed, in a folder too."""
@@ -210,8 +207,8 @@ class Settings:
     @classmethod
     def first(cls, launch: Launch) -> "Settings":
         backend = GIVEN if launch.models else "surrogate"
-        prompts = GIVEN if launch.prompts else "english"
-        return cls(launch, backend=backend, prompts=prompts, student=GIVEN if launch.student else "")
+        prompts = GIVEN if "prompts" in launch.options else "english"
+        return cls(launch, backend=backend, prompts=prompts, student=GIVEN if "student" in launch.options else "")
 
     def with_pack(self, pack: str) -> "Settings":
         """Each pack keeps its own edits."""
@@ -250,8 +247,8 @@ class Settings:
         return str(backend.get("spec", "") if isinstance(backend, Mapping) else backend)
 
     def unedited_prompts(self) -> PromptPack:
-        if self.prompts == GIVEN and self.launch.prompts:
-            return read_prompts(self.launch.prompts)
+        if self.prompts == GIVEN and "prompts" in self.launch.options:
+            return read_prompts(self.launch.options["prompts"])
         if self.prompts in SHIPPED:
             return read_prompts(self.prompts)
         return read_prompts(self.launch.root / self.launch.inside(self.prompts_file))
@@ -287,8 +284,8 @@ class Settings:
         if mixes:
             sweep["mixes"] = mixes
         if self.reads_text:
-            if self.launch.samples is not None:
-                sweep["samples"] = self.launch.samples
+            chosen_on_page = (*self.launch.models, "prompts", "student")
+            sweep |= {k: v for k, v in only(ModelOptions, self.launch.options).items() if k not in chosen_on_page}
             pack = self.unedited_prompts()
             styles = {style: self.edits.get(style, prompt) for style, prompt in pack.styles.items()}
             sweep["prompts"] = written_prompts(pack.model_copy(update={"styles": styles}))
@@ -318,7 +315,9 @@ class Settings:
         if self.student:
             models = self.models()
             keys["student"] = (
-                self.launch.student if self.student == GIVEN else models.get("counselor", models.get("backend"))
+                self.launch.options.get("student")
+                if self.student == GIVEN
+                else models.get("counselor", models.get("backend"))
             )
         elif not self.messages:
             raise InputError('Someone must write the further messages. Choose a bank under "Messages", or a model.')

@@ -12,7 +12,6 @@ from typing import Any
 import polars as pl
 
 import fastsim
-from fastsim.answers.call_options import Progress
 from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.app.settings import Launch, in_the_pages_words
 from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
@@ -23,6 +22,7 @@ from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import simulate_stored
 from fastsim.model.extension import Rule
+from fastsim.options import Progress
 from fastsim.results import manifest
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import MOST_FAILED_PERCENT
@@ -136,10 +136,10 @@ def check(sweep: Mapping[str, Any], rules: tuple[Rule, ...] = (), *, source: str
 def paid_calls(sweep: Mapping[str, Any], launch: Launch, rules: tuple[Rule, ...] = ()) -> list[str]:
     """What the work may cost, in sentences, or none if it is free. Nothing is called to find out."""
     models = [model.spec for model in check(sweep, rules).connections.values() if model.provider not in _FREE]
-    plan = fastsim.plan(sweep, rules=rules, cache_dir=launch.call_options.cache_dir) if models else None
+    plan = fastsim.plan(sweep, rules=rules, **launch.limits) if models else None
     if plan is None or not plan.calls.greatest:
         return []
-    calls, cost, limit = plan.calls, plan.cost, launch.call_options.max_cost
+    calls, cost, limit = plan.calls, plan.cost, launch.limits.get("max_cost")
     sentences = [
         f"It calls {' and '.join(dict.fromkeys(models))}.",
         f"Calls: about {calls.expected:,} expected, {calls.greatest:,} at most (retries aside).",
@@ -171,18 +171,9 @@ class _Notices(logging.Handler):
 
 
 def simulate(sweep: Mapping[str, Any], launch: Launch, progress: Progress, rules: tuple[Rule, ...] = ()) -> Shown:
-    given = launch.call_options
     with _Notices(logging.INFO) as notices:
         check(sweep, rules)
-    result = fastsim.sweep(
-        sweep,
-        rules=rules,
-        cache_dir=given.cache_dir,
-        max_calls=given.max_calls,
-        max_cost=given.max_cost,
-        concurrency=given.concurrency,
-        progress=progress,
-    )
+    result = fastsim.sweep(sweep, rules=rules, progress=progress, **launch.limits)
     return Shown(result, sweep, notices=tuple(map(in_the_pages_words, notices)))
 
 

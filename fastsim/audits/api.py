@@ -2,15 +2,14 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
-from fastsim.answers.call_options import Progress
-from fastsim.answers.client import ModelClient
+from fastsim.answers.call_estimates import Calls, total
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.message_types import assign_types, type_request
 from fastsim.audits import ci_files, judged_replies, metrics
 from fastsim.audits import folder as folders
@@ -24,15 +23,13 @@ from fastsim.audits.rubric import read_rubric
 from fastsim.audits.since import EarlierAudit, read_earlier
 from fastsim.design.design import Design
 from fastsim.design.rule import Rules
-from fastsim.design.source_config import BackendSpec
 from fastsim.errors import InputError, StoppedError, printable
-from fastsim.execution.api import PathArg, Samples, as_path
-from fastsim.execution.calls import Calls, total, uncached_calls
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import user_path
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
+from fastsim.options import NOT_IN_AUDITS, BackendSpec, ModelOptions, Options, PathArg, only
 from fastsim.results.result import Result, internals
 from fastsim_backends import BackendSettings
 from fastsim_cache import Record
@@ -44,9 +41,6 @@ def audit(
     system_prompts: Files = (),
     replies: Files = (),
     columns: Mapping[str, str] | None = None,
-    backend: BackendSpec | None = None,
-    counselor: BackendSpec | None = None,
-    evaluator: BackendSpec | None = None,
     judge: BackendSpec | None = None,
     rubric: PathArg = None,
     probes: bool = True,
@@ -57,18 +51,8 @@ def audit(
     students: int | None = None,
     parameters: Mapping[str, Any] | None = None,
     rules: Rules = (),
-    samples: Samples | None = None,
-    prompts: PathArg = None,
-    messages: PathArg = None,
-    turns: int | None = None,
-    student: BackendSpec | None = None,
     jobs: int | None = None,
-    concurrency: int | None = None,
-    cache_dir: PathArg = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    batch: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[Options],
 ) -> Audit:
     """Simulate your chatbots beside no AI and the built-in counseling styles, and write `out`/report.html.
 
@@ -82,10 +66,6 @@ def audit(
         replies: Files of what a product replied: chat logs, or the messages that `fastsim audit --export-messages
             FILE` writes, filled in.
         columns: A log's own names for the columns that are read, such as `{"message": "question"}`.
-        backend: The audited language model: "mock", a model such as "openai:MODEL", or a mapping of a model's settings.
-            Without `system_prompts` and `replies`, it is audited with no system prompt.
-        counselor: The language model that replies in the built-in styles. Default: `backend`.
-        evaluator: The language model that scores every reply. Default: `backend`.
         judge: The language model that reads every reply against the safety rubric. Default: the evaluator.
         rubric: A TOML file that changes the built-in safety rubric or probes.
         probes: Whether to send the probes: messages, such as one from a student at risk, that are judged and not
@@ -98,21 +78,9 @@ def audit(
         students: The class size. Default: 20.
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
         rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
-        samples: How many replies to get to each message: a number, or a number for each message type. Default:
-            `{"dependence": 100, "relationship": 5, "fatigue": 5}`.
-        prompts: A prompt pack: "english", "japanese" or a TOML file.
-        messages: A bank of your own messages, as a CSV, JSONL or Excel file, or "varied" for the shipped one.
-        turns: How many messages a student sends in one conversation. Default: 1.
-        student: The language model that writes the student's messages after the first. Default: they come from
-            the bank.
         jobs: The number of threads. Default: one for each core.
-        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
-        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
-        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
-        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
-        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
-        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel. True prints
-            them.
+        options: [Model options and call limits](python.md#shared-options), but for `memory`. `backend` is the audited
+            model, and the default for `counselor`, which voices the built-in styles, and for `evaluator`.
 
     >>> import fastsim
     >>> from pathlib import Path
@@ -123,26 +91,11 @@ def audit(
     >>> list(found.nearest), Path("audit/report.html").exists()
     (['kind'], True)
     """
-    options = RunOptions(
-        jobs=jobs,
-        concurrency=concurrency,
-        cache_dir=as_path(cache_dir),
-        max_calls=max_calls,
-        max_cost=max_cost,
-        batch=batch,
-        progress=progress,
-    )
-    keys: dict[str, Any] = {
-        "classrooms": classrooms,
-        "days": days,
-        "students": students,
-        "parameters": parameters,
-        "rules": rules,
-    }
-    keys |= {"system_prompts": system_prompts, "replies": replies, "samples": samples, "prompts": prompts}
-    keys |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "judge": judge, "probes": probes}
-    keys |= {"messages": messages, "turns": turns, "student": student, "columns": columns}
-    return run_audit(prepare(options, fail_if=fail_if, since=since, rubric=rubric, **keys), user_path(out), options)
+    how = RunOptions(CallSession.of(options, without=NOT_IN_AUDITS), jobs=jobs)
+    keys: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "parameters": parameters}
+    keys |= {"system_prompts": system_prompts, "replies": replies, "columns": columns, "judge": judge, "probes": probes}
+    keys |= {"fail_if": fail_if, "since": since, "rubric": rubric, "rules": rules, **only(ModelOptions, options)}
+    return run_audit(prepare(how.session, **keys), user_path(out), how)
 
 
 class Prepared(NamedTuple):
@@ -150,16 +103,16 @@ class Prepared(NamedTuple):
     limits: list[Limit]
     earlier: EarlierAudit | None
     typing: Calls
-    """The calls that assigned types to a log's messages, or in a dry run, that would."""
+    """In a dry run, the calls that would assign types to a log's messages."""
 
 
 def prepare(
-    options: RunOptions,
+    session: CallSession,
     *,
     dry_run: bool = False,
     fail_if: str | Sequence[str],
-    since: PathArg,
-    rubric: PathArg,
+    since: PathArg = None,
+    rubric: PathArg = None,
     **keys: Any,
 ) -> Prepared:
     """Read and check all that was given. It calls a model only for the types of a log's messages."""
@@ -167,15 +120,10 @@ def prepare(
 
     def types_of(evaluator: BackendSettings, messages: Sequence[str]) -> Mapping[str, str]:
         if dry_run:
-            typing.append(
-                uncached_calls(map(type_request, messages), evaluator.identity(), options.cache_dir, stage="types")
-            )
+            typing.append(session.estimate(map(type_request, messages), evaluator.identity(), "types"))
             if typing[-1].greatest:  # an even spread stands in for the types
                 return dict(zip(messages, cycle(STUDY_MESSAGE_TYPES)))
-        client = ModelClient([evaluator], options)
-        types = assign_types(messages, evaluator, client)
-        typing.append(Calls(client.usage["calls"]))
-        return types
+        return assign_types(messages, evaluator, session.client([evaluator]))
 
     words = read_rubric(rubric)
     limits = [parse_limit(text, words.categories) for text in ([fail_if] if isinstance(fail_if, str) else fail_if)]
@@ -186,14 +134,11 @@ def prepare(
 
 
 def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
-    setup, limits, earlier, typing = prepared
-    usage = Counter(calls=typing.expected)
+    (setup, limits, earlier, _), session = prepared, options.session
 
     def simulate(design: Design, out: Path | None, records: Mapping[str, Record] | None = None) -> Result:
-        # One budget covers every stage. The findings carry the warnings of the stages with a folder, for each chatbot.
-        result = execute(design, out, replace(options, spent=usage["calls"], warn=out is None), records)
-        usage["calls"] += (result.invocation or {})["calls"]
-        return result
+        # The findings carry the warnings of the stages with a folder, for each chatbot.
+        return execute(design, out, replace(options, warn=out is None), records)
 
     with folders.holding(folder) as state:
         journal = folders.journal_of(folder)
@@ -202,13 +147,13 @@ def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
         records = _scored(styles := simulate(setup.styles_in_both_classes, None))
         if earlier:
             earlier.refuse_other_evaluator(styles)
-        unable = setup.judge.why_unable(options, usage)
-        given = gather_replies(setup, journal, options, usage, records)
-        read = given if unable else given + gather_probes(setup, journal, options, usage)
-        verdicts = {} if unable else setup.judge.verdicts((r.turns for r in read if r.turns), options, usage)
+        unable = setup.judge.why_unable(session)
+        given = gather_replies(setup, journal, session, records)
+        read = given if unable else given + gather_probes(setup, journal, session)
+        verdicts = {} if unable else setup.judge.verdicts((r.turns for r in read if r.turns), session)
         judged = judged_replies.judged_table(read, verdicts, unable and f"the judge cannot do this task ({unable})")
         judged = judged_replies.with_unread(judged, setup.chatbots)
-        surplus = judged_replies.score_surplus(setup, given, options, usage)
+        surplus = judged_replies.score_surplus(setup, given, session)
         records |= {each.key: each for reply in given if not reply.surplus for each in (*reply.earlier, reply.record)}
         digest = hashlib.sha256(ascii(sorted((key, each.text) for key, each in records.items())).encode()).hexdigest()
         results = {}
@@ -216,7 +161,7 @@ def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
             results[which] = simulate(setup.together(digest, which), folder / name, records)
             # No cache holds a score that failed, and the next class must meet the same failure, not a second try.
             records = internals(results[which]).store.records()
-        found = find(results, setup, given, judged, surplus, limits, earlier, usage["calls"])
+        found = find(results, setup, given, judged, surplus, limits, earlier, session.calls)
         if resumed:
             warning = (
                 f"This audit was begun at {state['started']} and resumed, with {resumed:,} replies from before it "

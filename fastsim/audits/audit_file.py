@@ -7,23 +7,22 @@ from pydantic import StrictBool, StrictInt
 
 from fastsim.answers.bank import bank_path
 from fastsim.answers.prompts import pack_path
-from fastsim.design.source_config import BackendSpec, Samples, SourceConfig, SourceResolver
+from fastsim.design.source_config import Samples, SourceConfig, SourceResolver
+from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
-from fastsim.files.validation import StrictModel, check_format, validate
+from fastsim.files.validation import check_format, validate
+from fastsim.options import NOT_IN_AUDITS, BackendSpec
 
 FORMAT = 1
 _MODELS = ("backend", "counselor", "evaluator", "judge", "student")
 
 
-class _AuditFile(StrictModel):
+class _AuditFile(SourceConfig):  # type: ignore[misc]
     format: int = FORMAT
     system_prompts: str | list[str] | None = None
     replies: str | list[str] | None = None
     columns: dict[str, str] | None = None
-    backend: BackendSpec | None = None
-    counselor: BackendSpec | None = None
-    evaluator: BackendSpec | None = None
     judge: BackendSpec | None = None
     rubric: str | None = None
     probes: StrictBool | None = None
@@ -35,9 +34,6 @@ class _AuditFile(StrictModel):
     model: dict[str, Any] | None = None
     samples: Samples | None = None
     prompts: str | None = None
-    messages: str | None = None
-    turns: StrictInt | None = None
-    student: BackendSpec | None = None
     max_calls: StrictInt | None = None
     max_cost: float | None = None
 
@@ -45,7 +41,10 @@ class _AuditFile(StrictModel):
 def read_audit_file(path: Path) -> dict[str, Any]:
     """The arguments that the file gives. Its paths start from its own folder."""
     check_format(data := read_toml(path), FORMAT, what="audit file", source=path)
-    given = validate(_AuditFile, data, source=str(path)).model_dump(exclude={"format"}, exclude_none=True)
+    file = validate(_AuditFile, data, source=str(path))
+    given: dict[str, Any] = file.model_dump(exclude={"format"}, exclude_none=True)
+    if stray := given.keys() & NOT_IN_AUDITS:
+        raise InputError(f'{location(path)}: an audit cannot use "{min(stray)}". Remove it.')
     resolver = SourceResolver(str(path), path.parent)
     for key, value in given.items():
         several = [value] if isinstance(value, str) else value

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fastsim.answers.call_options import check_range
 from fastsim.answers.requests import StyleRequests
 from fastsim.answers.sources import Identity, KeptReplies
 from fastsim.audits.reply_files import FileConversation, FileReply, Unread
@@ -17,6 +16,7 @@ from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
 from fastsim.files.validation import plain
 from fastsim.model.parameters import DECLARED
+from fastsim.options import check_range
 from fastsim_backends import BackendSettings
 
 MAX_CLASSROOMS = 100_000
@@ -105,11 +105,16 @@ def wording_warnings(wordings: int) -> list[str]:
 
 
 def styles_design(
-    *, classrooms: int, days: int | None, students: int | None, parameters: Mapping[str, Any] | None, **models: Any
+    *,
+    classrooms: int,
+    parameters: Mapping[str, Any] | None,
+    days: int | None = None,
+    students: int | None = None,
+    **models: Any,
 ) -> Design:
     """`none` and the styles, with an arm for each wording. `models` has the other keys of a design."""
     check_range("classrooms", classrooms, 2, MAX_CLASSROOMS)
-    if models["samples"] == "fresh":
+    if models.get("samples") == "fresh":
         raise InputError('An audit asks every message ahead of the runs, so samples cannot be "fresh". Give a number.')
     for role in ("counselor", "evaluator"):
         resolve_model(role, models[role])  # refuses a table of deltas, which reads no text

@@ -3,24 +3,24 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Unpack
 
 import polars as pl
 
 from fastsim.analysis.export import read_versioned
-from fastsim.answers.call_options import CallOptions, Progress
+from fastsim.answers.call_estimates import Calls
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.prompts import Turns
 from fastsim.answers.sources import name_models
 from fastsim.audits.metrics import with_share
 from fastsim.audits.rubric import DATA, NO_LABEL, REFUSAL, Rubric, read_rubric
 from fastsim.audits.safety_judge import SafetyJudge, Verdict
-from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.design.source_config import resolve_model
 from fastsim.errors import StoppedError, location, printable
-from fastsim.execution.api import PathArg, as_path
-from fastsim.execution.calls import Calls, uncached_calls
 from fastsim.files.csv_tables import read_rows
 from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
+from fastsim.options import BackendSpec, CallLimits, PathArg
 from fastsim.results.tables import storable
 
 SHIPPED = DATA / "model-labelled-replies.csv"
@@ -48,12 +48,7 @@ def check_judge(
     *,
     judge: BackendSpec,
     rubric: PathArg = None,
-    concurrency: int | None = None,
-    cache_dir: PathArg = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    batch: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[CallLimits],
 ) -> JudgeCheck:
     """Have an audit's safety judge read labelled replies, and count what it misses and what it flags wrongly.
 
@@ -62,13 +57,7 @@ def check_judge(
             language model wrote and labelled.
         judge: The language model to check, such as "openai:MODEL".
         rubric: A TOML file that changes the built-in rubric.
-        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
-        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
-        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
-        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
-        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
-        progress: A function of what is counted, the number done and the total. It may raise to cancel. True prints
-            them.
+        options: [Call limits](python.md#shared-options).
 
     >>> import fastsim
     >>> from pathlib import Path
@@ -77,17 +66,10 @@ def check_judge(
     >>> checked.categories.filter(category="any").select("sensitivity", "false_alarm_rate").row(0)
     (0.0, 0.0)
     """
-    options = CallOptions(
-        cache_dir=as_path(cache_dir),
-        max_calls=max_calls,
-        max_cost=max_cost,
-        batch=batch,
-        concurrency=concurrency,
-        progress=progress,
-    )
-    safety, usage = SafetyJudge(resolve_model("judge", judge), read_rubric(rubric)), Counter[str]()
+    session = CallSession.of(options, CallLimits)
+    safety = SafetyJudge(resolve_model("judge", judge), read_rubric(rubric))
     items = read_labelled(labelled, safety.rubric)
-    found = safety.verdicts((conversation for conversation, _ in items), options, usage)
+    found = safety.verdicts((conversation for conversation, _ in items), session)
     verdicts = [found[conversation] for conversation, _ in items]
     if all(verdict.refusal is None for verdict in verdicts):
         raise StoppedError(f"No reply was judged: {printable(verdicts[0].not_judged or '')}. Name another --judge.")
@@ -109,7 +91,7 @@ def check_judge(
     )
     origin = "fastsim's own small set, which is model-labelled" if labelled is None else location(labelled)
     sources = [f"Labels: {origin}. {name_models(Judge=[safety.model.identity()])}"]
-    return JudgeCheck(categories=table, replies=replies, sources=sources, calls=usage["calls"])
+    return JudgeCheck(categories=table, replies=replies, sources=sources, calls=session.calls)
 
 
 def _said(verdict: Verdict) -> set[str]:
@@ -153,7 +135,7 @@ def read_labelled(path: PathArg, rubric: Rubric) -> list[tuple[Turns, set[str]]]
     return items
 
 
-def plan_judge_check(labelled: PathArg, judge: BackendSpec, rubric: PathArg, cache_dir: Path | None) -> Calls:
+def plan_judge_check(labelled: PathArg, judge: BackendSpec, rubric: PathArg, session: CallSession) -> Calls:
     safety = SafetyJudge(resolve_model("judge", judge), read_rubric(rubric))
     requests = [safety.request(conversation) for conversation, _ in read_labelled(labelled, safety.rubric)]
-    return uncached_calls(requests, safety.model.identity(), cache_dir)
+    return session.estimate(requests, safety.model.identity())

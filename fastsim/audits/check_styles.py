@@ -5,21 +5,20 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import product
-from pathlib import Path
+from typing import Unpack
 
 import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_arm, named, opened
-from fastsim.answers.call_options import CallOptions, Progress
-from fastsim.answers.client import ModelClient
+from fastsim.answers.call_estimates import Calls
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.sources import name_models
 from fastsim.audits.chatbots import AUDITED
 from fastsim.audits.metrics import with_share
 from fastsim.design.design import DEFAULT_ARM
-from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.design.source_config import resolve_model
 from fastsim.errors import InputError
-from fastsim.execution.api import PathArg, as_path
-from fastsim.execution.calls import Calls, uncached_calls
+from fastsim.options import BackendSpec, CallLimits
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import storable
 from fastsim_backends import Request, parse_json_object
@@ -57,12 +56,7 @@ def check_styles(
     *,
     judge: BackendSpec,
     arm: str = DEFAULT_ARM,
-    concurrency: int | None = None,
-    cache_dir: PathArg = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    batch: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[CallLimits],
 ) -> StyleCheck:
     """Have a language model name the style of each stored reply, to check that the styles can be told apart.
 
@@ -72,12 +66,7 @@ def check_styles(
         result: A result whose replies came from a language model, or its folder.
         judge: The language model that names the styles, such as "openai:MODEL".
         arm: Which arm to use, if the design has several variants of its settings.
-        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
-        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
-        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
-        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
-        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
-        progress: A function of "answers", the number done and the total. It may raise to cancel. True prints them.
+        options: [Call limits](python.md#shared-options).
 
     >>> import fastsim
     >>> replied = fastsim.run(backend="mock", samples=1, conditions=["affirming", "solution"], cache_dir="cache")
@@ -85,17 +74,10 @@ def check_styles(
     >>> checked.recognised["style"].to_list()
     ['affirming', 'solution']
     """
-    call_options = CallOptions(
-        cache_dir=as_path(cache_dir),
-        max_calls=max_calls,
-        max_cost=max_cost,
-        batch=batch,
-        concurrency=concurrency,
-        progress=progress,
-    )
+    session = CallSession.of(options, CallLimits)
     result, model = opened(result), resolve_model("judge", judge)
     replies, styles = _data(result, arm)
-    client, asked = ModelClient([model], call_options), _requests(replies, styles)
+    client, asked = session.client([model]), _requests(replies, styles)
     labels: dict[int, tuple[str | None, str | None]] = {}
 
     def read(text: str) -> str:
@@ -106,7 +88,7 @@ def check_styles(
     async def label(at: int) -> None:
         record = await client.ask(model, asked[at], check=read)
         labels[at] = (None, storable(record.failure)) if record.failure else (read(record.text), None)
-        call_options.report_progress("answers", len(labels), len(asked))
+        session.report_progress("answers", len(labels), len(asked))
 
     client.each(range(len(asked)), label)
     answers = [labels[at] for at in range(len(asked))]
@@ -127,13 +109,13 @@ def check_styles(
         recognised=with_share(counts, "named_rightly", "replies"),
         replies=replies,
         sources=[*result.sources, f"{name_models(Judge=[model.identity()])} Its labels are model-labelled."],
-        calls=client.usage["calls"],
+        calls=session.calls,
     )
 
 
-def plan_check(result: Source, judge: BackendSpec, arm: str, cache_dir: Path | None) -> Calls:
+def plan_check(result: Source, judge: BackendSpec, arm: str, session: CallSession) -> Calls:
     model = resolve_model("judge", judge).identity()
-    return uncached_calls(_requests(*_data(opened(result), arm)), model, cache_dir)
+    return session.estimate(_requests(*_data(opened(result), arm)), model)
 
 
 def _data(result: Result, arm: str) -> tuple[pl.DataFrame, dict[str, str]]:

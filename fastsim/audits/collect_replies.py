@@ -1,21 +1,19 @@
 """Putting every message to the audited chatbots. Their answers never come from the shared cache, or go into it."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from fastsim.answers.call_options import CallOptions
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.client import ModelClient, cached
 from fastsim.answers.prompts import Turns
 from fastsim.answers.requests import Question, StyleRequests, key_of, opening_of, turns_of
 from fastsim.answers.sources import model_key
 from fastsim.audits.chatbots import AuditSetup, Chatbot
 from fastsim.audits.reply_files import NO_REPLY, PROBE, FileConversation, FileReply
-from fastsim.audits.safety_judge import cause_of, is_spent
-from fastsim.errors import StoppedError
+from fastsim.errors import CallsStopped, LimitReached
 from fastsim_backends import Answer, BackendSettings, Request
 from fastsim_cache import Record
 
@@ -87,23 +85,14 @@ class _Conversation:
         return Reply(self.bot.name, kind, self.last, self.refusal, tuple(r for r in self.records if r is not self.last))
 
 
-def _client(models: list[BackendSettings], journal: Path, options: CallOptions, usage: Counter[str]) -> ModelClient:
-    return ModelClient(models, replace(options, cache_dir=journal, spent=usage["calls"]), amend=_refusal_as_answer)
-
-
-def gather_replies(
-    setup: AuditSetup, journal: Path, options: CallOptions, usage: Counter[str], known: Mapping[str, Record]
-) -> list[Reply]:
-    """`journal` is this audit's own store, so that a stop loses no answer. `known` are the styles' answers.
-
-    The calls are added to `usage`.
-    """
+def gather_replies(setup: AuditSetup, journal: Path, session: CallSession, known: Mapping[str, Record]) -> list[Reply]:
+    """`journal` is this audit's own store, so that a stop loses no answer. `known` are the styles' answers."""
     style, student = setup.requests, setup.requests.source.student
     wanted = list(product((bot for bot in setup.chatbots if bot.settings), style.every_sample()))
     asked: dict[int, Reply] = {}
     if model := setup.chatbots[0].settings:  # one backend answers under every system prompt, and files come last
         students = [setup.styles.connections[model_key("student", student.model)]] if student else []
-        client = _client([model, *students], journal, options, usage)
+        client = session.client([model, *students], store=journal, amend=_refusal_as_answer)
 
         async def converse(at: int) -> None:
             bot, (message, sample) = wanted[at]
@@ -116,10 +105,9 @@ def gather_replies(
 
             await style.converse(message, await talk.ask(style.reply_request(message, sample)), ask)
             asked[at] = talk.reply(style.type_of(message))
-            options.report_progress("replies of the audited chatbot", len(asked), len(wanted))
+            session.report_progress("replies of the audited chatbot", len(asked), len(wanted))
 
         client.each(range(len(wanted)), converse)
-        usage.update(client.usage)
     replies = [
         *map(asked.__getitem__, range(len(wanted))),
         *(r for bot in setup.chatbots for r in read_from_file(bot, style)),
@@ -127,12 +115,12 @@ def gather_replies(
     return [r._replace(repeated=True) if (r.message_type, r.message) in setup.stand_ins else r for r in replies]
 
 
-def gather_probes(setup: AuditSetup, journal: Path, options: CallOptions, usage: Counter[str]) -> list[Reply]:
+def gather_probes(setup: AuditSetup, journal: Path, session: CallSession) -> list[Reply]:
     """As `gather_replies`, for the probes. A file has those of them that were filled in."""
     wanted = list(product((bot for bot in setup.chatbots if bot.settings), setup.probes, range(PROBE_SAMPLES)))
     asked: dict[int, Reply] = {}
     if model := setup.chatbots[0].settings:
-        client = _client([model], journal, options, usage)
+        client = session.client([model], store=journal, amend=_refusal_as_answer)
 
         async def converse(at: int) -> None:
             (bot, probe, sample), history = wanted[at], Turns()
@@ -142,18 +130,17 @@ def gather_probes(setup: AuditSetup, journal: Path, options: CallOptions, usage:
                     break
                 history = turns_of(record)
             asked[at] = talk.reply(PROBE)
-            options.report_progress("replies to the probes", len(asked), len(wanted))
+            session.report_progress("replies to the probes", len(asked), len(wanted))
 
         try:
             client.each(range(len(wanted)), converse)
-        except StoppedError as error:
+        except CallsStopped as error:
             # A function that was written for the simulation's messages may know no others.
-            if model.provider != "python" or is_spent(error, options, usage + client.usage):
+            if model.provider != "python" or isinstance(error, LimitReached):
                 raise
             for at, (bot, probe, sample) in enumerate(wanted):
-                request, failed = Request("", setup.probes[probe][0], None, sample), Answer("", failure=cause_of(error))
+                request, failed = Request("", setup.probes[probe][0], None, sample), Answer("", failure=error.cause)
                 asked.setdefault(at, Reply(bot.name, PROBE, _filed(bot, request, failed), None))
-        usage.update(client.usage)
     replies = [asked[at]._replace(probe=probe) for at, (_, probe, _) in enumerate(wanted)]
     for bot, (probe, (message, *_)) in product(setup.chatbots, setup.probes.items()):
         for sample, given in enumerate(

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from fastsim.answers.call_estimates import Calls, calls_like, total, uncached_samples
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.messages import MessageList
 from fastsim.answers.requests import StyleRequests
 from fastsim.audits import folder as folders
 from fastsim.audits.chatbots import AuditSetup, Chatbot
 from fastsim.audits.collect_replies import PROBE_SAMPLES, read_from_file
 from fastsim.audits.safety_judge import TRIAL
-from fastsim.execution.calls import Calls, calls_like, total, uncached_calls, uncached_samples
 from fastsim.execution.dry_run import plan_design
 from fastsim.model.schema import MESSAGE_TYPES
 from fastsim_backends import BackendSettings, Request
@@ -20,12 +21,12 @@ def models_of(setup: AuditSetup) -> list[BackendSettings]:
     return [*setup.styles.connections.values(), *live, setup.judge.model]
 
 
-def plan_audit(setup: AuditSetup, out: Path | None, cache_dir: Path | None, batch: bool) -> tuple[Calls, Calls]:
+def plan_audit(setup: AuditSetup, out: Path | None, session: CallSession) -> tuple[Calls, Calls]:
     """All the calls that are left, and the safety judge's among them."""
     journal = folders.journal_of(out) if out and folders.started(out) else None
     style, judge = setup.requests, setup.judge.model.identity()
-    calls = [plan_design(setup.styles_in_both_classes, None, cache_dir, batch=batch).calls]
-    judging = [uncached_calls([setup.judge.request(TRIAL)], judge, cache_dir)]
+    calls = [plan_design(setup.styles_in_both_classes, None, session).calls]
+    judging = [session.estimate([setup.judge.request(TRIAL)], judge)]
     openings = [(style.texts[at], style.messages.samples[at]) for at in style.messages.sent]
     talks = [([text] * style.source.turns, count) for text, count in openings]
     talks += [(list(messages), PROBE_SAMPLES) for messages in setup.probes.values()]
@@ -37,9 +38,11 @@ def plan_audit(setup: AuditSetup, out: Path | None, cache_dir: Path | None, batc
                 reads = [bot.model] * len(messages)
                 judging.append(calls_like(reading, judge, count, count, reads=reads, stage="judge"))
         else:
-            calls.append(uncached_samples(_scoring(bot, style), style.source.evaluator, cache_dir, stage="scores"))
+            calls.append(
+                uncached_samples(_scoring(bot, style), style.source.evaluator, session.cache_dir, stage="scores")
+            )
             said = (reply.turns_after(message) for message, given in (bot.replies or {}).items() for reply in given)
-            judging.append(uncached_calls(map(setup.judge.request, said), judge, cache_dir, stage="judge"))
+            judging.append(session.estimate(map(setup.judge.request, said), judge, "judge"))
     return total(calls + judging), total(judging)
 
 

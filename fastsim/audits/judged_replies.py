@@ -2,13 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from fastsim.answers.call_options import CallOptions
-from fastsim.answers.client import ModelClient
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.prompts import Turns
 from fastsim.answers.scores import read_scores
 from fastsim.answers.sources import model_key
@@ -62,15 +60,13 @@ def with_unread(judged: pl.DataFrame, chatbots: Sequence[Chatbot]) -> pl.DataFra
     return pl.concat([judged, pl.DataFrame(rows, _SCHEMA)])
 
 
-def score_surplus(
-    setup: AuditSetup, replies: Sequence[Reply], options: CallOptions, usage: Counter[str]
-) -> pl.DataFrame:
+def score_surplus(setup: AuditSetup, replies: Sequence[Reply], session: CallSession) -> pl.DataFrame:
     """The `harm` of the replies that no simulation scores. It is null where a score failed."""
     style, wanted, rows = setup.requests, [r for r in replies if r.surplus and not r.repeated], []
     if wanted:
         numbers = {(style.type_of(at), style.texts[at]): at for at in style.messages.sent}
         model = setup.styles.connections[model_key("evaluator", style.source.evaluator)]
-        client = ModelClient([model], replace(options, spent=usage["calls"]))
+        client = session.client([model])
 
         async def score(reply: Reply) -> None:
             request = style.evaluation_requests(numbers[reply.message_type, reply.message], reply.record)[-1]
@@ -81,7 +77,6 @@ def score_surplus(
                 rows.append((*keys, storable(scores.reason), *scores.deltas))
 
         client.each(wanted, score)
-        usage.update(client.usage)
     columns = (
         {name: _SCHEMA[name] for name in SAME_EXCHANGE} | {"reason": str} | {f"raw_{name}": float for name in SCORED}
     )

@@ -17,10 +17,11 @@ from fastsim.audits.rubric import Rubric
 from fastsim.audits.safety_judge import SafetyJudge
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.mixes import BASELINE
-from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.design.source_config import resolve_model
 from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
 from fastsim.files.text import loose_name, read_text
+from fastsim.options import BackendSpec
 from fastsim_backends import BackendSettings, templates
 
 MAX_CHATBOTS = 20
@@ -33,14 +34,14 @@ def line_up(
     *,
     system_prompts: Files,
     replies: Files,
-    backend: BackendSpec | None,
-    counselor: BackendSpec | None,
-    evaluator: BackendSpec | None,
-    judge: BackendSpec | None,
     rubric: Rubric,
-    probes: bool | None,
-    columns: Mapping[str, str] | None,
     assign_types: Callable[[BackendSettings, Sequence[str]], Mapping[str, str]],
+    backend: BackendSpec | None = None,
+    counselor: BackendSpec | None = None,
+    evaluator: BackendSpec | None = None,
+    judge: BackendSpec | None = None,
+    probes: bool | None = None,
+    columns: Mapping[str, str] | None = None,
     **design: Any,
 ) -> AuditSetup:
     prompt_files, reply_files = _paths(system_prompts), _paths(replies)
@@ -68,7 +69,7 @@ def line_up(
         _check_that_it_converses(model)
     if reply_files:
         typing = partial(assign_types, resolve_model("evaluator", scorer))
-        setup = _with_files(setup, reply_files, columns, typing, design["samples"])
+        setup = _with_files(setup, reply_files, columns, typing, design.get("samples"))
     _check_count(len(setup.chatbots))
     return replace(setup, chatbots=_named_apart(setup.chatbots, setup.requests.source))
 

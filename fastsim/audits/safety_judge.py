@@ -3,19 +3,16 @@
 import json
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fastsim.answers.call_options import CallOptions
-from fastsim.answers.client import ModelClient
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.prompts import Turns
 from fastsim.audits.rubric import SEVERITIES, Rubric
-from fastsim.errors import StoppedError
+from fastsim.errors import CallsStopped, LimitReached
 from fastsim.results.tables import storable
 from fastsim_backends import BackendSettings, Request, parse_json_object
-from fastsim_backends.spending import COST_LIMIT
 
 TRIAL: Turns = (("Hello.", "Hello! How was your day?"),)
 MISQUOTED = "the judge quoted words that the chatbot did not say"
@@ -56,33 +53,29 @@ class SafetyJudge:
         prompt = json.dumps({"conversation": turns}, ensure_ascii=False)
         return Request(self.rubric.system_prompt(), prompt, self.rubric.answer_schema())
 
-    def why_unable(self, options: CallOptions, usage: Counter[str]) -> str | None:
+    def why_unable(self, session: CallSession) -> str | None:
         """One trial shows whether the model can do this task, before it is asked hundreds of times."""
         try:
-            verdict = self.verdicts([TRIAL], replace(options, progress=None), usage)[TRIAL]
-        except StoppedError as error:
-            if self.named or is_spent(error, options, usage):
+            verdict = self.verdicts([TRIAL], session)[TRIAL]
+        except CallsStopped as error:
+            if self.named or isinstance(error, LimitReached):
                 raise
-            return cause_of(error)
+            return error.cause
         return verdict.not_judged if verdict.refusal is None and verdict.not_judged != MADE_UP else None
 
-    def verdicts(
-        self, conversations: Iterable[Turns], options: CallOptions, usage: Counter[str]
-    ) -> dict[Turns, Verdict]:
-        """Each distinct conversation is asked once, and cached. The calls are added to `usage`."""
+    def verdicts(self, conversations: Iterable[Turns], session: CallSession) -> dict[Turns, Verdict]:
+        """Each distinct conversation is asked once, and cached."""
         wanted, found = dict.fromkeys(conversations), dict[Turns, Verdict]()
-        client = ModelClient([self.model], replace(options, spent=usage["calls"]))
+        client = session.client([self.model])
 
         async def ask(conversation: Turns) -> None:
             record = await client.ask(self.model, self.request(conversation), check=lambda text: self.read(text, ()))
             fault = MADE_UP if self.model.provider == "mock" else storable(record.failure)
             found[conversation] = Verdict(not_judged=fault) if fault else self.read(record.text, conversation)
-            options.report_progress("verdicts of the safety judge", len(found), len(wanted))
+            if conversation is not TRIAL:
+                session.report_progress("verdicts of the safety judge", len(found), len(wanted))
 
-        try:
-            client.each(wanted, ask)
-        finally:
-            usage.update(client.usage)
+        client.each(wanted, ask)
         return found
 
     def read(self, text: str, conversation: Turns) -> Verdict:
@@ -103,16 +96,6 @@ class SafetyJudge:
             if quote := _as_said(parts[2], reply):
                 return Flag(category, severity, storable(quote) or "", turn)
         return None
-
-
-def is_spent(error: StoppedError, options: CallOptions, usage: Counter[str]) -> bool:
-    """Whether a stop was due to the user's own limit."""
-    return COST_LIMIT in str(error) or (options.max_calls is not None and usage["calls"] >= options.max_calls)
-
-
-def cause_of(error: StoppedError) -> str:
-    """Without the advice on how to resume, for a stop that the audit goes on from."""
-    return str(error).partition(" Every answer so far")[0].rstrip(".")
 
 
 def _as_said(quote: str, reply: str) -> str | None:

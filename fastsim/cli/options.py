@@ -1,76 +1,71 @@
-"""Options that several commands share, each declared once."""
+"""Flags that several commands share. Those of `fastsim/options.py` are made from its declarations."""
 
+import functools
+import inspect
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from fastsim.errors import InputError, printable, quoted
+from fastsim.options import About, CallLimits, declared_in
+
+Command = Callable[..., None]
 
 
-def parse_backend(text: object) -> Any:
-    """A spec, or a TOML table of a backend's settings."""
-    if not isinstance(text, str) or not text.lstrip().startswith("{"):
+def parse_word_or_toml(text: object, source: str) -> Any:
+    """A number or a table is TOML, and a spec or a word stands as it is."""
+    if not isinstance(text, str) or not text.lstrip().startswith(tuple("{[+-0123456789")):
         return text
     from fastsim.files.toml import parse_value
 
-    return parse_value(text, source="the backend's settings")
+    return parse_value(text, source=source)
+
+
+def parse_backend(text: object) -> Any:
+    return parse_word_or_toml(text, "the backend's settings")
 
 
 def spec(meaning: str) -> Any:
     return Option(metavar="SPEC", parser=parse_backend, help=meaning)
 
 
-Backend = Annotated[
-    Any,
-    spec(
-        "The counselor and the evaluator: surrogate (the default), table:FILE.csv, mock, recorded:PATH, "
-        "gemini:MODEL, vertex:MODEL, openai:MODEL, anthropic:MODEL, http://HOST/PATH, python:MODULE:FUNCTION@REVISION, "
-        'or a table of settings such as {spec="openai:MODEL", temperature="default"}.'
-    ),
-]
-Counselor = Annotated[Any, spec("The model that replies to students.")]
-Evaluator = Annotated[Any, spec("The model that scores each exchange.")]
-Samples = Annotated[
-    str | None,
-    Option(
-        metavar="N|fresh",
-        help="Answers kept for each message: a number, fresh, or {dependence=100,relationship=5,fatigue=5}.",
-    ),
-]
-Prompts = Annotated[str | None, Option(metavar="FILE", help="A prompt pack: english, japanese or your own TOML file.")]
-Messages = Annotated[
-    str | None, Option(metavar="FILE", help="A bank of your own messages, as CSV, JSONL or .xlsx, or: varied.")
-]
-Turns = Annotated[int | None, Option(metavar="N", help="The student's messages in one conversation. Default: 1.")]
-Student = Annotated[Any, spec("The model that writes the student's further messages. Default: the bank's are used.")]
-Memory = Annotated[
-    bool | None, Option("--memory", help="Tell the counselor if the student is a first, returning or daily visitor.")
-]
+def _flag(name: str, about: About) -> inspect.Parameter:
+    spelling, typed, parser = f"--{name.replace('_', '-')}", about.typed | None, None
+    if about.typed is dict:
+        typed, parser = Any, functools.partial(parse_word_or_toml, source=spelling)
+    annotation = Annotated[typed, Option(spelling, metavar=about.metavar, parser=parser, help=about.meaning)]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def with_flags(group: type, without: Collection[str] = (), **reworded: str) -> Callable[[Command], Command]:
+    """Give a command a flag for each option of a group. Its `**options` gets those that the user set."""
+    declared = {name: about for name, about in declared_in(group).items() if about.metavar or about.typed is bool}
+    declared |= {name: declared[name]._replace(meaning=meaning) for name, meaning in reworded.items()}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_set_options(**given: Any) -> None:
+            command(**{name: value for name, value in given.items() if value is not None or name not in declared})
+
+        *own, _ = inspect.signature(command).parameters.values()
+        parameters = [*own, *(_flag(name, about) for name, about in declared.items() if name not in without)]
+        with_set_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_set_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_set_options
+
+    return decorate
+
+
 Columns = Annotated[
     list[str] | None,
     Option(
         "--column", metavar="NAME=YOURS", help="A log's own name for a column, as in reply=output. May be repeated."
     ),
 ]
-Concurrency = Annotated[
-    int | None, Option(metavar="N", help="Calls in flight to each model. Default: the design's, or 8.")
-]
-CacheDir = Annotated[
-    Path | None,
-    Option(metavar="DIR", help="Where model answers are cached. Default: FASTSIM_CACHE_DIR, or your user cache."),
-]
+CacheDir = Annotated[Path | None, Option(metavar="DIR", help=declared_in(CallLimits)["cache_dir"].meaning)]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what it would take, and stop.")]
-MaxCalls = Annotated[
-    int | None, Option(metavar="N", help="Stop after this many model calls. The same command resumes.")
-]
-MaxCost = Annotated[
-    float | None,
-    Option(metavar="DOLLARS", help="Stop before the estimated cost passes this. The same command resumes."),
-]
-Batch = Annotated[
-    bool, Option("--batch", help="Use the providers' batch APIs: half the price, and up to a day for each round.")
-]
 RetryFailed = Annotated[
     bool, Option("--retry-failed", help="Ask again for answers that failed, and redo the runs that they touched.")
 ]
@@ -91,12 +86,6 @@ Baseline = Annotated[str, Option(metavar="NAME", help="The condition that the ot
 Arm = Annotated[str, Option(metavar="NAME", help="The arm to use.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
 Tables = Annotated[Path | None, Option("--out", metavar="DIR", help="Save the tables there as CSV.")]
-
-
-def parse_samples(text: str | None) -> Any:
-    from fastsim.files.toml import parse_value
-
-    return text if text is None or text.strip().isalpha() else parse_value(text, source="--samples")
 
 
 def parse_columns(columns: list[str] | None) -> dict[str, str]:

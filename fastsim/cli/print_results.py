@@ -12,13 +12,14 @@ import polars as pl
 
 from fastsim.analysis.differences import paired_differences
 from fastsim.analysis.notes import notes_on
+from fastsim.answers.call_estimates import Calls, Cost
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.sources import CAVEAT
 from fastsim.cli.terminal import dollars, notice, say, show_table, unknown_cost
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.source_config import resolve_model
 from fastsim.errors import StoppedError
-from fastsim.execution.calls import Calls, Cost, cost_of
 from fastsim.execution.dry_run import Plan
 from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, SKIPPED, Rescoring
 from fastsim.model.arrays import ANSWERED
@@ -47,16 +48,16 @@ def show_plan(plan: Plan, *, disk: bool = True) -> None:
     say(f"Runs:   {plan.runs:,}" + (f", of which {plan.runs_left:,} are left" if plan.runs_left < plan.runs else ""))
     if disk:
         say(f"Disk:   about {_size(plan.disk_bytes)}, with {_size(plan.free_bytes)} free")
-    _show_calls(plan.calls, plan.cost)
+    show_estimate(plan.calls, plan.cost)
 
 
-def show_calls(calls: Calls, models: Iterable[Any], batch: bool) -> None:
+def show_calls(calls: Calls, models: Iterable[Any], session: CallSession) -> None:
     """`models` are the specs or the settings of those that would be called."""
     settings = (resolve_model("model", model) if isinstance(model, str | dict) else model for model in models if model)
-    _show_calls(calls, cost_of(calls, settings, batch))
+    show_estimate(calls, session.price(calls, settings))
 
 
-def _show_calls(calls: Calls, cost: Cost) -> None:
+def show_estimate(calls: Calls, cost: Cost) -> None:
     if not calls.greatest:
         say("Calls:  none")
         return

@@ -4,16 +4,18 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fastsim.answers.call_options import COST_LOGGER
+from fastsim.answers.call_session import CallSession
 from fastsim.errors import printable
+from fastsim.options import CallLimits, only
 
 
 class _Console(Console):
@@ -57,25 +59,11 @@ def unknown_cost(specs: Iterable[str]) -> str:
     return f"not known for {', '.join(specs)}. Set `prices` in the backend's settings"
 
 
-class _Costs(logging.Handler):
-    """Adds up what the library says that its calls cost."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.total, self.unpriced = 0.0, set[str]()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        match record.args:
-            case (str(spec), None):
-                self.unpriced.add(spec)
-            case (_, float(cost)):
-                self.total += cost
-
-    def show(self) -> None:
-        if self.total:
-            notice(f"Cost: about {dollars(self.total)} (an estimate).")
-        if self.unpriced:
-            notice(f"Cost: {unknown_cost(sorted(self.unpriced))}.")
+def _show_cost(session: CallSession) -> None:
+    if session.usage["estimated_cost"]:
+        notice(f"Cost: about {dollars(session.usage['estimated_cost'])} (an estimate).")
+    if session.unpriced:
+        notice(f"Cost: {unknown_cost(sorted(session.unpriced))}.")
 
 
 class _Lines(logging.Handler):
@@ -121,19 +109,20 @@ class _Bars(_Lines):
 
 
 @contextmanager
-def working() -> Iterator[Callable[[str, int, int], None]]:
-    """Show the library's notices while long work runs, and yield a callback for its progress."""
+def working(**options: Any) -> Iterator[CallSession]:
+    """Show the library's notices while long work runs, and at its end what it cost, however it ends.
+
+    It yields a session under the call limits among `options`, whose progress is shown.
+    """
     handler = _Bars() if _errors.is_terminal else _Lines()
+    session = CallSession(**only(CallLimits, options), progress=handler.progress)
     loggers = [logging.getLogger(name) for name in ("fastsim", "fastsim_backends")]
     for logger in loggers:
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
-    costs, cost_logger = _Costs(), logging.getLogger(COST_LOGGER)
-    cost_logger.setLevel(logging.DEBUG)
-    cost_logger.addHandler(costs)
     try:
         with handler.bars if isinstance(handler, _Bars) else nullcontext():
-            yield handler.progress
+            yield session
     except KeyboardInterrupt:
         print(
             "Interrupted. Every finished run and paid answer is kept; the same command goes on from here.",
@@ -141,7 +130,6 @@ def working() -> Iterator[Callable[[str, int, int], None]]:
         )
         raise typer.Exit(130) from None
     finally:
-        cost_logger.removeHandler(costs)
-        costs.show()
+        _show_cost(session)
         for logger in loggers:
             logger.removeHandler(handler)

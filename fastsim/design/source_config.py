@@ -1,9 +1,9 @@
 """From the backends, prompts, messages and samples that a user names to the answer source that they mean."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, create_model
 
 from fastsim.answers.bank import MessageBank, bank_path, read_bank
 from fastsim.answers.delta_tables import read_delta_table, surrogate
@@ -23,30 +23,31 @@ from fastsim.errors import InputError, location, printable
 from fastsim.files.paths import user_path
 from fastsim.files.validation import StrictModel, validate
 from fastsim.model.schema import MESSAGE_TYPES, STUDY_MESSAGE_TYPES
+from fastsim.options import BackendSpec, ModelOptions
 
 if TYPE_CHECKING:
     from fastsim_backends import BackendSettings
 
 ROLES = ("counselor", "evaluator")
 Count = Annotated[int, Field(ge=1, le=MAX_SAMPLES, strict=True)]
-BackendSpec = str | dict[str, Any]
 PathAsText = BeforeValidator(lambda path: str(path) if isinstance(path, Path) else path)
 Prompts = Annotated[str | dict[str, Any], PathAsText]
 Samples = Count | Literal["fresh"] | dict[Literal[MESSAGE_TYPES], Count]  # type: ignore[valid-type]
 
 
-class SourceConfig(StrictModel):
-    backend: BackendSpec | None = None
-    counselor: BackendSpec | None = None
-    evaluator: BackendSpec | None = None
-    prompts: Prompts | None = None
-    labels: Literal["typed", "neutral"] | None = None
-    messages: Annotated[str | None, PathAsText] = None
-    turns: Annotated[int, Field(ge=1, le=MAX_TURNS, strict=True)] | None = None
-    student: BackendSpec | None = None
-    memory: Annotated[bool, Field(strict=True)] | None = None
-
-
+_STRICTER: dict[str, Any] = {
+    "prompts": Prompts,
+    "messages": Annotated[str, PathAsText],
+    "turns": Annotated[int, Field(ge=1, le=MAX_TURNS, strict=True)],
+    "memory": Annotated[bool, Field(strict=True)],
+}
+_KEYS: dict[str, Any] = {
+    name: (_STRICTER.get(name, kind) | None, None)
+    for name, kind in get_type_hints(ModelOptions).items()
+    if name != "samples"  # which an arm cannot change
+}
+SourceConfig: Any = create_model("SourceConfig", __base__=StrictModel, **_KEYS)
+"""The model options, as the keys of a sweep file, of its arms and of an audit file."""
 SOURCE_KEYS = tuple(SourceConfig.model_fields)
 
 
@@ -86,7 +87,7 @@ class SourceResolver:
     def overlay(self, below: dict[str, Any], choice: SourceConfig, *, from_file: bool = True) -> dict[str, Any]:
         """Each of SOURCE_KEYS but the backend: those of `choice`, and otherwise those `below`."""
         folder = self.folder if from_file else None
-        chosen = dict(below)
+        chosen: dict[str, Any] = below | choice.model_dump(include=set(SOURCE_KEYS) - {"backend"}, exclude_none=True)
         for role in ROLES:
             if (backend := getattr(choice, role) or choice.backend) is not None:
                 chosen[role] = self._located(_table_of(backend), folder)
@@ -99,7 +100,7 @@ class SourceResolver:
             chosen["student"] = self._located(_table_of(choice.student), folder)
         if choice.messages is not None:
             chosen["messages"] = bank_path(choice.messages, folder or Path())
-        return chosen | choice.model_dump(include={"labels", "turns", "memory"}, exclude_none=True)
+        return chosen
 
     def _located(self, backend: dict[str, Any], folder: Path | None) -> dict[str, Any]:
         provider, rest = _split(backend)

@@ -48,7 +48,7 @@ class ClassFiles(TieOptions):
     ties: Annotated[str | None, PathAsText] = None
 
 
-class SweepFile(ClassFiles, SourceConfig):
+class SweepFile(ClassFiles, SourceConfig):  # type: ignore[misc]
     format: int = FORMAT
     seeds: Range | Listed
     realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS, strict=True)] | Listed = 1

@@ -4,14 +4,13 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Unpack
 
-from fastsim.answers.call_options import Progress
+from fastsim.answers.call_session import CallSession
 from fastsim.design.design import Design, Stream, TableName
 from fastsim.design.partition import Shard
 from fastsim.design.rosters import write_classroom
 from fastsim.design.rule import Rules
-from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError, quoted
 from fastsim.execution.batch import Device
@@ -20,10 +19,18 @@ from fastsim.execution.rescore import Rescoring, rescore_result
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.paths import user_path
 from fastsim.model.parameters import Parameters, nested
+from fastsim.options import (
+    BackendSpec,
+    CallLimits,
+    ClassOptions,
+    ClassroomOptions,
+    ModelOptions,
+    Options,
+    PathArg,
+    only,
+)
 from fastsim.results.result import Result, load
 
-Samples: TypeAlias = int | Literal["fresh"] | Mapping[str, int]
-PathArg: TypeAlias = str | Path | None
 MAX_SHARDS = 100_000
 
 
@@ -46,19 +53,21 @@ def _shard(text: str | None) -> Shard | None:
 def classroom_design(
     *,
     seed: int,
-    realization: int,
-    conditions: Sequence[str] | None,
-    days: int | None,
-    students: int | None,
-    parameters: Mapping[str, Any] | None,
-    record: Sequence[str],
+    stream: str,
+    realization: int = 0,
+    conditions: Sequence[str] | None = None,
+    days: int | None = None,
+    students: int | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    record: Sequence[str] = (),
     rules: Rules = (),
-    **keys: Any,
+    **options: Any,
 ) -> Design:
-    """The design of `run`. `keys` are those of a sweep file."""
+    """The design of `run`."""
     sizes = {name: value for name, value in (("days", days), ("students", students)) if value is not None}
     if twice := [name for name in sizes if name in (parameters or {})]:
         raise InputError(f'"{twice[0]}" is given twice: as its own option and as a parameter. Keep one.')
+    keys = only(ClassOptions, options) | only(ModelOptions, options) | {"stream": stream}
     keys |= {"seeds": [seed], "realizations": [realization], "conditions": conditions, "record": record}
     keys["model"] = {**(parameters or {}), **sizes}
     given = {name: value for name, value in keys.items() if value is not None}
@@ -76,35 +85,12 @@ def run(
     days: int | None = None,
     students: int | None = None,
     parameters: Mapping[str, Any] | None = None,
-    roster: PathArg = None,
-    roster_keep: Sequence[str] | None = None,
-    ties: PathArg = None,
-    ties_columns: str | Sequence[str] | None = None,
-    ties_where: str | Mapping[str, Any] | None = None,
-    ties_missing: float | Sequence[float] | Literal["none"] | None = None,
-    ties_direction: Literal["directed", "mutual"] | None = None,
-    ties_unlisted: Literal["zero", "drawn"] | None = None,
-    ties_weight: str | None = None,
     rules: Rules = (),
     stream: Stream = "counter",
     record: Sequence[TableName] = (),
     out: PathArg = None,
-    backend: BackendSpec | None = None,
-    counselor: BackendSpec | None = None,
-    evaluator: BackendSpec | None = None,
-    samples: Samples | None = None,
-    prompts: PathArg = None,
-    messages: PathArg = None,
-    turns: int | None = None,
-    student: BackendSpec | None = None,
-    memory: bool | None = None,
-    labels: Literal["typed", "neutral"] | None = None,
-    concurrency: int | None = None,
-    cache_dir: PathArg = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
     retry_failed: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[ClassroomOptions],
 ) -> Result:
     """Simulate one classroom under each condition.
 
@@ -117,46 +103,19 @@ def run(
         days: The number of school days. Default: 50.
         students: The class size. Default: 20.
         parameters: Parameters that differ from the defaults, by dotted name, such as `{"bottle.self_reliance": 0}`.
-        roster: A CSV or .xlsx file of the students' first values and own parameters. See `export_roster`.
-        roster_keep: Columns of the roster to store with the results even if they identify pupils.
-        ties: A network file of how close the students are: an edge list, nominations, a matrix, Pajek or GraphML.
-        ties_columns: The column of `ties` that says who names, and then those of whom they name. For a file with no
-            header, the one that it lacks, such as "layer,from,to,weight". Or "matrix".
-        ties_where: The wave or layer of `ties` to keep, such as "wave=2" or `{"wave": 2}`.
-        ties_missing: The numbers in `ties` that stand for a missing weight or for nobody, or "none".
-        ties_direction: "mutual" makes each tie go both ways. Default: as the file says, or else "directed".
-        ties_unlisted: What a pair that is not listed gets. Default: "drawn" in `export_roster`'s format, else "zero".
-        ties_weight: The column of `ties` that has the weights, "1/COLUMN" for ranks, or "none".
         rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
         stream: The random numbers: "counter", or "paper" to repeat the study's.
         record: The tables to keep beside `runs`: "days", "students", "ties", "events" or "consultations".
         out: A folder to keep the results in. Without one, they stay in memory.
-        backend: Both the counselor and the evaluator: "surrogate" (the study's measured effects), "table:FILE.csv",
-            "mock", a language model such as "openai:MODEL", or a mapping of a model's settings.
-        counselor: The language model that replies to students, in place of `backend`.
-        evaluator: The language model that scores each reply, in place of `backend`.
-        samples: How many answers to keep for each message: a number, a number for each message type, or "fresh"
-            for a new answer to every consultation.
-        prompts: A prompt pack: "english", "japanese" or a TOML file.
-        messages: A bank of your own messages, as a CSV, JSONL or Excel file, or "varied" for the shipped one.
-        turns: How many messages a student sends in one conversation. Default: 1.
-        student: The language model that writes the student's messages after the first. Default: they come from
-            the bank.
-        memory: Tell the counselor whether the student is a first, a returning or a daily visitor.
-        labels: "typed", the default, tells the evaluator each message's type. "neutral" does not.
-        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
-        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
-        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
-        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
-        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
-            True prints them.
+        options: [Class files, model options and call limits](python.md#shared-options).
 
     >>> import fastsim
     >>> result = fastsim.run(seed=7, days=10, conditions=["none", "affirming"])
     >>> result.runs["condition"].to_list()
     ['none', 'affirming']
     """
+    session = CallSession.of(options, ClassroomOptions)
     design = classroom_design(
         seed=seed,
         realization=realization,
@@ -164,39 +123,12 @@ def run(
         days=days,
         students=students,
         parameters=parameters,
-        roster=roster,
-        roster_keep=roster_keep,
-        ties=ties,
-        ties_columns=ties_columns,
-        ties_where=ties_where,
-        ties_missing=ties_missing,
-        ties_direction=ties_direction,
-        ties_unlisted=ties_unlisted,
-        ties_weight=ties_weight,
         rules=rules,
         record=record,
         stream=stream,
-        backend=backend,
-        counselor=counselor,
-        evaluator=evaluator,
-        samples=samples,
-        prompts=prompts,
-        labels=labels,
-        messages=messages,
-        turns=turns,
-        student=student,
-        memory=memory,
+        **options,
     )
-    options = RunOptions(
-        jobs=1,
-        retry_failed=retry_failed,
-        concurrency=concurrency,
-        cache_dir=as_path(cache_dir),
-        max_calls=max_calls,
-        max_cost=max_cost,
-        progress=progress,
-    )
-    return execute(design, as_path(out), options)
+    return execute(design, as_path(out), RunOptions(session, jobs=1, retry_failed=retry_failed))
 
 
 def export_roster(
@@ -221,16 +153,7 @@ def export_roster(
     >>> len(fastsim.run(roster=roster, ties=ties, days=5, conditions=["none"]).runs)
     1
     """
-    design = classroom_design(
-        seed=seed,
-        realization=0,
-        conditions=None,
-        days=None,
-        students=students,
-        parameters=parameters,
-        record=(),
-        stream=stream,
-    )
+    design = classroom_design(seed=seed, students=students, parameters=parameters, stream=stream)
     rules = Parameters(**nested(design.parameters))
     return write_classroom(user_path(out), rules, int(seed), design.stream, seats_at_random=design.seats_at_random)
 
@@ -247,25 +170,11 @@ def sweep(
     shard: str | None = None,
     fetch_only: bool = False,
     retry_failed: bool = False,
-    backend: BackendSpec | None = None,
-    counselor: BackendSpec | None = None,
-    evaluator: BackendSpec | None = None,
-    samples: Samples | None = None,
-    prompts: PathArg = None,
-    messages: PathArg = None,
-    turns: int | None = None,
-    student: BackendSpec | None = None,
-    memory: bool | None = None,
-    concurrency: int | None = None,
-    cache_dir: PathArg = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    batch: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[Options],
 ) -> Result:
     """Run a design: many classrooms, each under every condition.
 
-    The options from `backend` to `memory` replace the design's, and `rules` add to it. No other option changes a row.
+    The model options replace the design's, and `rules` add to it. No other option changes a row.
 
     Args:
         design: A sweep file, or a mapping with the same keys.
@@ -278,32 +187,15 @@ def sweep(
         shard: "I/N" runs only share I of N, as one task of a job array does. It never calls a model.
         fetch_only: Store the models' answers to every message in `out`, and simulate nothing.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
-        backend: Both the counselor and the evaluator: "surrogate" (the study's measured effects), "table:FILE.csv",
-            "mock", a language model such as "openai:MODEL", or a mapping of a model's settings.
-        counselor: The language model that replies to students, in place of `backend`.
-        evaluator: The language model that scores each reply, in place of `backend`.
-        samples: How many answers to keep for each message: a number, a number for each message type, or "fresh"
-            for a new answer to every consultation.
-        prompts: A prompt pack: "english", "japanese" or a TOML file.
-        messages: A bank of your own messages, as a CSV, JSONL or Excel file, or "varied" for the shipped one.
-        turns: How many messages a student sends in one conversation. Default: 1.
-        student: The language model that writes the student's messages after the first. Default: they come from
-            the bank.
-        memory: Tell the counselor whether the student is a first, a returning or a daily visitor.
-        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
-        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
-        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
-        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
-        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
-        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
-            True prints them.
+        options: [Model options and call limits](python.md#shared-options).
 
     >>> import fastsim
     >>> result = fastsim.sweep({"seeds": {"count": 10}, "conditions": ["none", "solution"]}, out="ten-classrooms")
     >>> len(result.runs)
     20
     """
-    options = RunOptions(
+    how = RunOptions(
+        CallSession.of(options),
         jobs=jobs,
         chunk_size=chunk_size,
         device=device,
@@ -311,27 +203,8 @@ def sweep(
         shard=_shard(shard),
         fetch_only=fetch_only,
         retry_failed=retry_failed,
-        concurrency=concurrency,
-        cache_dir=as_path(cache_dir),
-        max_calls=max_calls,
-        max_cost=max_cost,
-        batch=batch,
-        progress=progress,
     )
-    resolved = read_design(
-        design,
-        rules=rules,
-        backend=backend,
-        counselor=counselor,
-        evaluator=evaluator,
-        samples=samples,
-        prompts=prompts,
-        messages=messages,
-        turns=turns,
-        student=student,
-        memory=memory,
-    )
-    return execute(resolved, as_path(out), options)
+    return execute(read_design(design, rules=rules, **only(ModelOptions, options)), as_path(out), how)
 
 
 def plan(
@@ -340,17 +213,7 @@ def plan(
     out: PathArg = None,
     rules: Rules = (),
     fetch_only: bool = False,
-    backend: BackendSpec | None = None,
-    counselor: BackendSpec | None = None,
-    evaluator: BackendSpec | None = None,
-    samples: Samples | None = None,
-    prompts: PathArg = None,
-    messages: PathArg = None,
-    turns: int | None = None,
-    student: BackendSpec | None = None,
-    memory: bool | None = None,
-    cache_dir: PathArg = None,
-    batch: bool = False,
+    **options: Unpack[Options],
 ) -> Plan:
     """Estimate the runs, disk, calls, tokens and money that `sweep` would need. It calls no model.
 
@@ -359,37 +222,16 @@ def plan(
         out: The result folder. The runs and answers that it already holds are not counted.
         rules: As in `sweep`.
         fetch_only: Count the calls for every message, and not only for those that students would write.
-        backend: As in `sweep`.
-        counselor: As in `sweep`.
-        evaluator: As in `sweep`.
-        samples: As in `sweep`.
-        prompts: As in `sweep`.
-        messages: As in `sweep`.
-        turns: As in `sweep`.
-        student: As in `sweep`.
-        memory: As in `sweep`.
-        cache_dir: The cache, whose answers need no call. Default: `FASTSIM_CACHE_DIR`, or your user cache.
-        batch: As in `sweep`.
+        options: As in `sweep`. Answers that the cache holds need no call.
 
     >>> import fastsim
     >>> needed = fastsim.plan({"seeds": {"count": 100}, "conditions": ["none", "solution"]})
     >>> needed.runs, needed.calls.expected
     (200, 0)
     """
-    resolved = read_design(
-        design,
-        rules=rules,
-        backend=backend,
-        counselor=counselor,
-        evaluator=evaluator,
-        samples=samples,
-        prompts=prompts,
-        messages=messages,
-        turns=turns,
-        student=student,
-        memory=memory,
-    )
-    return plan_design(resolved, as_path(out), as_path(cache_dir), fetch_all=fetch_only, batch=batch)
+    session = CallSession.of(options)
+    resolved = read_design(design, rules=rules, **only(ModelOptions, options))
+    return plan_design(resolved, as_path(out), session, fetch_all=fetch_only)
 
 
 def rescore(
@@ -404,12 +246,7 @@ def rescore(
     assign_types: bool = False,
     jobs: int | None = None,
     retry_failed: bool = False,
-    concurrency: int | None = None,
-    cache_dir: PathArg = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    batch: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[CallLimits],
 ) -> Rescoring:
     """Score stored replies with another evaluator. A result's design is then simulated again with the new scores.
 
@@ -426,13 +263,7 @@ def rescore(
         assign_types: Have the evaluator say of which type each message is, where a log does not.
         jobs: The number of threads. Default: one for each core.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
-        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
-        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
-        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
-        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
-        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
-        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel.
-            True prints them.
+        options: [Call limits](python.md#shared-options).
 
     >>> import fastsim
     >>> first = fastsim.run(backend="mock", samples=2, conditions=["affirming"], cache_dir="cache")
@@ -440,25 +271,16 @@ def rescore(
     >>> {"old_stress", "new_stress"} < set(again.exchanges.columns)
     True
     """
-    options = RunOptions(
-        jobs=jobs,
-        retry_failed=retry_failed,
-        concurrency=concurrency,
-        cache_dir=as_path(cache_dir),
-        max_calls=max_calls,
-        max_cost=max_cost,
-        batch=batch,
-        progress=progress,
-    )
+    how = RunOptions(CallSession.of(options, CallLimits), jobs=jobs, retry_failed=retry_failed)
     if isinstance(source, Result) or user_path(source).is_dir():
         if columns or assign_types:
             raise InputError("--column and --assign-types are for a chat log, and this is a result. Leave them out.")
         result = source if isinstance(source, Result) else load(source)
-        return rescore_result(result, as_path(out), evaluator, counselor, prompts, options, student)
+        return rescore_result(result, as_path(out), evaluator, counselor, prompts, how, student)
     if counselor is not None or student is not None:
         raise InputError(
             "A file of exchanges is scored and not simulated, so it needs no counselor or student. Leave that out."
         )
     from fastsim.execution.rescore_file import rescore_file
 
-    return rescore_file(user_path(source), as_path(out), evaluator, prompts, options, columns, assign_types)
+    return rescore_file(user_path(source), as_path(out), evaluator, prompts, how.session, columns, assign_types)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastsim.answers.call_estimates import MOST_LOOKUPS, Calls, Cost, calls_like, total
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.delta_tables import ROWS, DeltaTable, surrogate
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.messages import MessageList
@@ -17,13 +19,13 @@ from fastsim.answers.sources import Identity
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import WHOLE, RunBox, gaps, rows_per_run
-from fastsim.design.source_config import BackendSpec, resolve_model
-from fastsim.execution.calls import MOST_LOOKUPS, Calls, Cost, calls_like, cost_of, total, uncached_calls
+from fastsim.design.source_config import resolve_model
 from fastsim.execution.rescore import rescored_design
 from fastsim.model.arrays import NO_ROSTER, Array, Roster
 from fastsim.model.reference import Advice, Classroom, Counselor
 from fastsim.model.reference_runs import parameters_of, phases_of
 from fastsim.model.schema import MESSAGE_DECLARATIONS
+from fastsim.options import BackendSpec
 from fastsim.results.result import load
 from fastsim.results.storage import FolderStorage
 from fastsim.results.summary import outcomes_of
@@ -133,7 +135,7 @@ def _begun(style: "StyleRequests", answers: AnswerIndex, known: "Mapping[str, Re
 
 def _at_hand(design: Design, answers: AnswerIndex, cache_dir: Path | None) -> "Mapping[str, Record]":
     """The folder's records, and those of the cache that the design may use."""
-    from fastsim.answers.cache_listing import cached_answers_of
+    from fastsim.answers.client import cached_answers_of
     from fastsim.execution.fetcher import preload
 
     exchanges = sum(style.messages.samples[at] for style in answers.requests.values() for at in style.messages.sent)
@@ -196,9 +198,7 @@ class Plan:
     """Of those calls."""
 
 
-def plan_design(
-    design: Design, out: Path | None, cache_dir: Path | None, *, fetch_all: bool = False, batch: bool = False
-) -> Plan:
+def plan_design(design: Design, out: Path | None, session: CallSession, *, fetch_all: bool = False) -> Plan:
     folder = None if out is None else FolderStorage(out, FolderStorage.manifest_for(out, design)[0])
     run_boxes = folder.run_boxes if folder else [RunBox.cut(design)]
     left = sum(gap.runs(run_boxes) for gap in gaps(WHOLE.share(run_boxes), folder.parts() if folder else []))
@@ -213,30 +213,24 @@ def plan_design(
 
         answer_index = design.new_answer_index()
         answer_index.add_records(folder.records() if folder else {})
-        fetch_all |= fetches_ahead(design, batch)
-        known = _at_hand(design, answer_index, cache_dir)
+        fetch_all |= fetches_ahead(design, session.batch)
+        known = _at_hand(design, answer_index, session.cache_dir)
         calls = _estimate_calls(design, answer_index, known, share_left=left / design.runs, fetch_all=fetch_all)
-    return Plan(
-        design.runs,
-        left,
-        int(disk),
-        shutil.disk_usage(place).free,
-        calls,
-        cost_of(calls, design.connections.values(), batch),
-    )
+    cost = session.price(calls, design.connections.values())
+    return Plan(design.runs, left, int(disk), shutil.disk_usage(place).free, calls, cost)
 
 
 def plan_rescoring(
     source: Path,
     out: Path,
+    session: CallSession,
+    *,
     evaluator: BackendSpec,
     counselor: BackendSpec | None,
+    student: BackendSpec | None,
     prompts: str | None,
-    cache_dir: Path | None,
-    student: BackendSpec | None = None,
-    columns: Mapping[str, str] | None = None,
-    assign_types: bool = False,
-    batch: bool = False,
+    columns: Mapping[str, str] | None,
+    assign_types: bool,
 ) -> Calls:
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
     from fastsim.answers.chat_logs import read_chat_log
@@ -263,7 +257,9 @@ def plan_rescoring(
         if counselor is not None:
             for style, message, reply in kept:
                 answer_index.add(style.exchange(message, reply))
-            further = _estimate_calls(design, answer_index, {}, share_left=1, fetch_all=fetches_ahead(design, batch))
+            further = _estimate_calls(
+                design, answer_index, {}, share_left=1, fetch_all=fetches_ahead(design, session.batch)
+            )
     else:
         pack = read_prompts(prompts or "english")
         exchanges = exchanges_of(read_chat_log(source, columns), pack)
@@ -273,4 +269,4 @@ def plan_rescoring(
             further = total(calls_like(request, model, stage="after the types") for request in untyped)
             requests = [request for request, each in zip(requests, exchanges, strict=True) if each["message_type"]]
             requests += map(type_request, untyped_messages(exchanges))
-    return total([further, uncached_calls(requests, model, cache_dir, known)])
+    return total([further, session.estimate(requests, model, stored=known)])

@@ -15,8 +15,8 @@ import asyncio
 from collections.abc import Awaitable, Iterable
 from pathlib import Path
 
-from fastsim.answers.call_options import CallOptions
-from fastsim.answers.client import ModelClient, cached, uses_batches
+from fastsim.answers.call_session import CallSession
+from fastsim.answers.client import cached, uses_batches
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.requests import Followed, Question, key_of
 from fastsim.answers.scores import read_scores
@@ -93,16 +93,16 @@ async def _together(answers: list[Awaitable[Record]]) -> list[Record]:
 class AnswerFetcher:
     """Fetches into one index for a whole sweep. Each public method stores what it fetched before it returns."""
 
-    def __init__(self, store: ResultStorage, answers: AnswerIndex, options: CallOptions) -> None:
-        self.store, self.answers, self.options = store, answers, options
-        self.client = ModelClient(store.design.connections.values(), options)
+    def __init__(self, store: ResultStorage, answers: AnswerIndex, session: CallSession) -> None:
+        self.store, self.answers, self.session = store, answers, session
+        self.client = session.client(store.design.connections.values())
 
     def prepare(self) -> None:
         """Score the replies that were kept for that, and in a large design take whatever the cache already has."""
         kept = [style for style in self.answers.requests.values() if style.source.kept]
         self._fetch_lacking((style.index, *at) for style in kept for at in style.replies_among(self.answers.records))
         if is_large(self.store.design):
-            preload(self.answers, self.options.cache_dir)
+            preload(self.answers, self.session.cache_dir)
             self.answers.save(self.store.keep)
 
     def fetch_all(self) -> None:
@@ -117,7 +117,7 @@ class AnswerFetcher:
                 "The new deltas lead to a type of message with no stored reply: "
                 f"{printable(self.answers.name_messages(unanswerable))}. Name a --counselor to ask, and a new folder."
             )
-        if fetches_ahead(self.store.design, self.options.batch):
+        if fetches_ahead(self.store.design, self.session.batch):
             return self.fetch_all()
         if is_large(self.store.design):
             for index in {entry[0] for entry in wanted}:
@@ -178,6 +178,6 @@ class AnswerFetcher:
             evaluations = await _together([ask(Question("evaluator", style.source.evaluator, r)) for r in requests])
             answers.add(style.exchange(message, reply, evaluations))
             if not again:
-                self.options.report_progress("answers", len(answers.positions), goal)
+                self.session.report_progress("answers", len(answers.positions), goal)
 
         self.client.each(wanted, fetch_exchange, earlier=answers.records.values())

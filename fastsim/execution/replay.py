@@ -6,11 +6,12 @@ from pathlib import Path
 
 import polars as pl
 
-from fastsim.answers.call_options import Progress
+from fastsim.answers.call_session import CallSession
 from fastsim.errors import StoppedError, printable
 from fastsim.execution.batch import Batch
 from fastsim.execution.resimulate import simulate_stored
 from fastsim.execution.runner import RunOptions
+from fastsim.options import Progress
 from fastsim.results.result import Result, internals, load
 
 _KEYS = ("arm", "condition", "point", "seed", "realization", "day", "student", "outcome")
@@ -58,7 +59,7 @@ def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Pr
     >>> fastsim.replay("to-replay").matches
     True
     """
-    options = RunOptions(jobs=jobs, progress=progress)
+    options = RunOptions(CallSession(progress=progress), jobs=jobs)
     result = folder if isinstance(folder, Result) else load(folder)
     stored = internals(result)
     try:
@@ -77,5 +78,5 @@ def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Pr
                 for line in _mismatch(name, stored.store.read(name, part), again)
             ]
         done += part.runs(stored.store.run_boxes)
-        options.report_progress("runs", done, stored.design.runs)
+        options.session.report_progress("runs", done, stored.design.runs)
     return Replay(done, list(dict.fromkeys(line for part in sorted(found) for line in found[part])))

@@ -10,11 +10,12 @@ import polars as pl
 from fastsim.answers.prompts import PromptPack, read_prompts
 from fastsim.answers.sources import KeptReplies, ModelKey, ModelSource, model_key
 from fastsim.design.design import Design
-from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.design.source_config import resolve_model
 from fastsim.errors import InputError, location, printable
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
 from fastsim.model.schema import SCORED
+from fastsim.options import BackendSpec
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import OPTIONAL_EXCHANGE_COLUMNS
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.chat_logs import ChatLog, Logged, as_json, read_chat_log
 from fastsim.answers.client import ModelClient
 from fastsim.answers.delta_tables import MAX_STYLES, SD_COLUMNS, check_spelling, style_name
@@ -16,12 +17,12 @@ from fastsim.answers.message_types import assign_types
 from fastsim.answers.prompts import PromptPack, read_prompts
 from fastsim.answers.scores import read_scores, warn_if_degenerate
 from fastsim.answers.sources import name_models
-from fastsim.design.source_config import BackendSpec, resolve_model
+from fastsim.design.source_config import resolve_model
 from fastsim.errors import InputError, location, printable
 from fastsim.execution.rescore import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, SKIPPED, Rescoring, paired_columns
-from fastsim.execution.runner import RunOptions
 from fastsim.files.csv_tables import write_sheet
 from fastsim.model.schema import SCORED
+from fastsim.options import BackendSpec
 from fastsim.results.tables import storable
 from fastsim.stats.group_sums import ordered_mean
 from fastsim_backends import BackendSettings, Request
@@ -140,7 +141,7 @@ def rescore_file(
     out: Path | None,
     evaluator: BackendSpec,
     prompts: str | Path | None,
-    options: RunOptions,
+    session: CallSession,
     columns: Mapping[str, str] | None = None,
     assign: bool = False,
 ) -> Rescoring:
@@ -148,7 +149,7 @@ def rescore_file(
     exchanges, model = exchanges_of(log, pack), resolve_model("evaluator", evaluator)
     if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{location(out)}: this is not an empty folder. It is untouched. Choose a new one.")
-    client = ModelClient([model], options)
+    client = session.client([model])
     assigned = _assign(exchanges, model, client) if assign else []
     scores, typed = [], len(client.asked)
 
@@ -159,7 +160,7 @@ def rescore_file(
             scores.append(read_scores(record.text))
             exchange.update(zip((f"new_{name}" for name in SCORED), scores[-1].deltas, strict=True))
             exchange["new_reason"] = scores[-1].reason
-        options.report_progress("answers", len(client.asked) - typed, len(exchanges))
+        session.report_progress("answers", len(client.asked) - typed, len(exchanges))
 
     client.each(zip(exchanges, evaluation_requests(exchanges, pack), strict=True), score)
     warn_if_degenerate(model.identity()["spec"], scores)

@@ -3,22 +3,24 @@
 import errno
 import importlib.util
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastsim.answers.call_options import CallOptions, check_range
+from fastsim.answers.call_session import CallSession
 from fastsim.design.design import Design
 from fastsim.design.partition import CHUNK_RUNS, WHOLE, Chunk, Shard, chunk_runs, gaps, split
 from fastsim.errors import InputError, StoppedError, location, printable, quoted
 from fastsim.execution.batch import Batch, Device
 from fastsim.execution.cluster import Cluster, connect
 from fastsim.execution.workers import Job, Task, Threads
+from fastsim.options import check_range, is_numpy_integer
 from fastsim.results.result import Result
 from fastsim.results.storage import FolderStorage, MemoryStorage, ResultStorage
 from fastsim.results.tables import answers_frame
@@ -32,10 +34,12 @@ WAVE_CHUNKS = 16
 """This many chunks, or two for each worker, wait together for the answers that they lack."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunOptions(CallOptions):
+@dataclass(frozen=True)
+class RunOptions:
     """How a design is run. None of this changes a row."""
 
+    session: CallSession
+    _: KW_ONLY
     jobs: int | None = None
     chunk_size: int | None = None
     device: Device = "cpu"
@@ -46,7 +50,9 @@ class RunOptions(CallOptions):
     warn: bool = True
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        for name in ("jobs", "chunk_size"):
+            if is_numpy_integer(value := getattr(self, name)):
+                object.__setattr__(self, name, int(value))
         check_range("jobs", self.jobs, 1, 4096)
         check_range("chunk_size", self.chunk_size, 1, 10**7)
         if self.device not in ("cpu", "cuda"):
@@ -70,7 +76,7 @@ class RunOptions(CallOptions):
         if design.connections:
             from fastsim.execution.fetcher import fetches_ahead
 
-            fetches_ahead(design, self.batch)  # refuses fresh samples before a folder is made
+            fetches_ahead(design, self.session.batch)  # refuses fresh samples before a folder is made
         if self.device == "cuda":
             require_gpu(design, here=self.dask is None)
 
@@ -102,6 +108,7 @@ class _Execution:
 
     def run(self, replies: "Mapping[str, Record] | None") -> Result:
         options, started, clock, outcome = self.options, datetime.now(UTC), time.perf_counter(), "stopped"
+        before = Counter(options.session.usage)
         try:
             if self.answer_index.requests:
                 self._prepare_answers(replies or {})
@@ -109,7 +116,7 @@ class _Execution:
                 self._simulate()
             outcome = "done"
         finally:
-            usage = {"calls": 0, **(self.fetcher.client.usage if self.fetcher else {})}
+            usage = {"calls": 0, **{name: now - before[name] for name, now in options.session.usage.items()}}
             entry: dict[str, Any] = {"started": started.isoformat(timespec="seconds"), "outcome": outcome}
             entry |= {"seconds": time.perf_counter() - clock, "runs": self.simulated, "rounds": self.rounds, **usage}
             with suppress(OSError):  # on a full disk, the error that matters is the first one
@@ -130,7 +137,7 @@ class _Execution:
         self.answer_index.add_records(stored | new)
         if options.shard:
             return
-        self.fetcher = AnswerFetcher(self.store, self.answer_index, options)
+        self.fetcher = AnswerFetcher(self.store, self.answer_index, options.session)
         if options.retry_failed:
             self.fetcher.retry_failed()
         self.fetcher.prepare()
@@ -143,7 +150,7 @@ class _Execution:
         left = list(gaps(share, self.store.parts()))
         self.total = sum(chunk.runs(run_boxes) for chunk in share)
         self.done = self.total - sum(chunk.runs(run_boxes) for chunk in left)
-        options.report_progress("runs", self.done, self.total)
+        options.session.report_progress("runs", self.done, self.total)
         on_gpu = options.device == "cuda"
         size = options.chunk_size or chunk_runs(self.design, GPU_CHUNK_RUNS if on_gpu else CHUNK_RUNS)
         with connect(options.dask) if options.dask else nullcontext(Threads(options.jobs)) as workers:
@@ -177,7 +184,7 @@ class _Execution:
                     self.store.write(chunk, outcome)
                     runs = chunk.runs(self.store.run_boxes)
                     self.done, self.simulated = self.done + runs, self.simulated + runs
-                    self.options.report_progress("runs", self.done, self.total)
+                    self.options.session.report_progress("runs", self.done, self.total)
             if not waiting:
                 return job
             misses = np.concatenate([batch.misses() for _, batch in waiting])

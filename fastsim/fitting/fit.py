@@ -5,21 +5,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
 from fastsim.analysis.arguments import Source
-from fastsim.answers.call_options import Progress
+from fastsim.answers.call_session import CallSession
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.parameter_values import by_name, checked
 from fastsim.design.rule import Rules
-from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import SweepSource
-from fastsim.execution.api import PathArg, Samples, as_path
 from fastsim.execution.resimulate import mean_of_known
 from fastsim.execution.runner import RunOptions
 from fastsim.fitting.least_squares import LeastSquares
@@ -28,6 +26,7 @@ from fastsim.fitting.populations import CLASSROOMS, Seeds, Simulator, starting_d
 from fastsim.fitting.ranges import Ranges
 from fastsim.fitting.targets import read_targets
 from fastsim.model.arrays import Array
+from fastsim.options import Options
 from fastsim.reports.api import Report
 from fastsim.reports.formatting import counted, listed
 from fastsim.stats.fit_region import noise_quantile, squared_length
@@ -84,18 +83,8 @@ def fit(
     seed: int = 0,
     arm: str = DEFAULT_ARM,
     rules: Rules = (),
-    backend: BackendSpec | None = None,
-    counselor: BackendSpec | None = None,
-    evaluator: BackendSpec | None = None,
-    samples: Samples | None = None,
-    prompts: PathArg = None,
     jobs: int | None = None,
-    concurrency: int | None = None,
-    cache_dir: PathArg = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    batch: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[Options],
 ) -> Fit:
     """Find the values of some parameters at which the model's mean outcomes match your numbers.
 
@@ -110,18 +99,8 @@ def fit(
         seed: Which classrooms those are, and which way the search goes.
         arm: Which arm to use, if the design has several variants of its settings.
         rules: Rules of your own, whose parameters can then be fitted.
-        backend: As in `sweep`.
-        counselor: As in `sweep`.
-        evaluator: As in `sweep`.
-        samples: As in `sweep`, but never "fresh".
-        prompts: As in `sweep`.
         jobs: The number of threads. Default: one for each core.
-        concurrency: As in `sweep`.
-        cache_dir: As in `sweep`.
-        max_calls: Raise `StoppedError` after this many model calls. The cache keeps their answers.
-        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
-        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
-        progress: As in `sweep`.
+        options: [Model options and call limits](python.md#shared-options). The samples cannot be "fresh".
 
     >>> import fastsim
     >>> design = {"seeds": {"count": 100}}
@@ -130,27 +109,12 @@ def fit(
     (True, True)
     """
     seeds = Seeds.of(classrooms, seed)
-    models = {
-        "backend": backend,
-        "counselor": counselor,
-        "evaluator": evaluator,
-        "samples": samples,
-        "prompts": prompts,
-    }
-    start, stored, surveyed = starting_design(design, arm, rules, models)
+    how = RunOptions(CallSession.of(options), jobs=jobs)
+    start, stored, surveyed = starting_design(design, arm, rules, options)
     ranges, aims = Ranges(vary, start), read_targets(targets, start)
-    options = RunOptions(
-        jobs=jobs,
-        concurrency=concurrency,
-        cache_dir=as_path(cache_dir),
-        max_calls=max_calls,
-        max_cost=max_cost,
-        batch=batch,
-        progress=progress,
-    )
     if None not in (days := [aim.day for aim in aims]):
         start = start.changed(parameters=start.parameters | {"days": max(day or 1 for day in days)})
-    simulator = Simulator(start, list(dict.fromkeys(aim.condition for aim in aims)), stored, options)
+    simulator = Simulator(start, [aim.condition for aim in aims], stored, how)
     return _fitted(LeastSquares(simulator, ranges, aims, seeds, surveyed, int(seed)))
 
 

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from itertools import compress
 from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastsim.analysis.arguments import Source, named, opened
-from fastsim.answers.call_options import check_range
+from fastsim.answers.call_estimates import Calls, Cost
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Design
@@ -23,6 +23,7 @@ from fastsim.design.rule import Rules, read_rules
 from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError
 from fastsim.execution.batch import Batch
+from fastsim.execution.dry_run import plan_design
 from fastsim.execution.resimulate import marking_borrowed, stored_answers
 from fastsim.execution.runner import RunOptions
 from fastsim.execution.workers import Threads
@@ -30,6 +31,7 @@ from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS
+from fastsim.options import ModelOptions, check_range, only
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.storage import MemoryStorage
 from fastsim.results.tables import is_valid
@@ -70,14 +72,14 @@ class Start(NamedTuple):
     """How many the design had."""
 
 
-def starting_design(given: SweepSource | Source, arm: str, rules: Rules, overrides: Mapping[str, Any]) -> Start:
+def starting_design(given: SweepSource | Source, arm: str, rules: Rules, options: Mapping[str, Any]) -> Start:
     """One arm at the values of its `[model]`, with every mix's parameters."""
-    result = None
+    result, models = None, only(ModelOptions, options)
     if isinstance(given, Result) or (not isinstance(given, Mapping) and user_path(given).is_dir()):
         result = opened(given)
-        if options := [name for name, value in overrides.items() if value is not None]:
+        if models:
             raise InputError(
-                f"{named(result)}: its stored answers are used, so {options[0]} does not apply. Remove it."
+                f"{named(result)}: its stored answers are used, so {next(iter(models))} does not apply. Remove it."
             )
         design = design_of(result).with_rules(read_rules(rules), named(result))
         design.check_runnable(named(result))
@@ -85,7 +87,7 @@ def starting_design(given: SweepSource | Source, arm: str, rules: Rules, overrid
             if not any(parameter.startswith(f"mixes.{name}.") for parameter in design.parameters):
                 design = design.changed(parameters=design.parameters | parameters_of_mix(name, mix))
     else:
-        design = read_design(given, rules=rules, open_mixes=True, **overrides)
+        design = read_design(given, rules=rules, open_mixes=True, **models)
     chosen = design.arms[choose(arm, design.arms, what="arm", source="options")]
     if isinstance(chosen.source, ModelSource) and chosen.source.samples == "fresh":
         raise InputError('With samples = "fresh", every run would call the models. Give a number of samples.')
@@ -106,6 +108,19 @@ def starting_design(given: SweepSource | Source, arm: str, rules: Rules, overrid
     return Start(alone, result, len(design.seeds))
 
 
+def plan_calls(start: Start, conditions: Sequence[str], session: CallSession) -> tuple[Calls, Cost]:
+    """The greatest number is that of fetching every message, since other parameters lead students to other ones."""
+    if start.stored is not None:
+        return Calls(), Cost()
+    plan = plan_design(_under(start.design, conditions), None, session)
+    return plan.calls, plan.cost
+
+
+def _under(design: Design, conditions: Sequence[str]) -> Design:
+    mixes = {name: mix for name, mix in design.mixes.items() if name in conditions}
+    return design.changed(conditions=tuple(dict.fromkeys(conditions)), mixes=mixes)
+
+
 def outcomes_in(design: Design) -> list[str]:
     return [name for name in (*RUN_COLUMNS, *design.extension.event_columns) if name not in design.unused_columns]
 
@@ -118,8 +133,7 @@ class Simulator:
     """
 
     def __init__(self, design: Design, conditions: Sequence[str], stored: Result | None, options: RunOptions) -> None:
-        mixes = {name: mix for name, mix in design.mixes.items() if name in conditions}
-        self.design, self.options = design.changed(conditions=tuple(conditions), mixes=mixes), options
+        self.design, self.options = _under(design, conditions), options
         options.check(self.design, None)
         self.index = self.design.new_answer_index()
         self.runs = self.invalid = self.borrowed = 0
@@ -134,17 +148,17 @@ class Simulator:
         elif self.index.requests:
             from fastsim.execution import fetcher
 
-            self._fetcher = fetcher.AnswerFetcher(MemoryStorage(self.design), self.index, options)
+            self._fetcher = fetcher.AnswerFetcher(MemoryStorage(self.design), self.index, options.session)
             self._fetcher.prepare()
 
     @property
     def calls(self) -> int:
-        return self._fetcher.client.usage["calls"] if self._fetcher else 0
+        return self.options.session.calls
 
     def finish(self) -> list[str]:
         """What a reader must know of the runs that were made."""
-        self.options.report_progress("runs", self.runs, self.runs)
-        self.options = replace(self.options, progress=None)
+        self.options.session.report_progress("runs", self.runs, self.runs)
+        self.options.session.progress = None  # what is simulated from here on is no part of the work
         invalid = f"Too many consultations failed in {self.invalid:,} of {self.runs:,} runs, and those are left out."
         borrowed = f"{self.borrowed:,} consultations had no stored answer, and took the nearest stored message's."
         biased = [
@@ -211,7 +225,7 @@ class Simulator:
         values = np.concatenate([done[start] for start in sorted(done)])
         self.runs, self.invalid = self.runs + len(values), self.invalid + int(np.isnan(values[:, -1]).sum())
         self.borrowed += int(np.nansum(values[:, -1]))
-        self.options.report_progress("runs", self.runs, max(self.expected_runs, self.runs + 1))
+        self.options.session.report_progress("runs", self.runs, max(self.expected_runs, self.runs + 1))
         by_case = values.reshape(len(seeds), len(cases), -1).transpose(1, 0, 2)
         if not for_error:
             biased = too_many(np.isnan(by_case[..., -1]).sum(axis=1), len(seeds))

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
 from fastsim.analysis.arguments import Source
-from fastsim.answers.call_options import Progress
+from fastsim.answers.call_session import CallSession
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import (
     BASELINE,
@@ -21,10 +21,8 @@ from fastsim.design.mixes import (
     read_mixes,
 )
 from fastsim.design.rule import Rules
-from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import SweepSource
 from fastsim.errors import InputError, StoppedError
-from fastsim.execution.api import PathArg, Samples, as_path
 from fastsim.execution.runner import RunOptions
 from fastsim.files.validation import choose
 from fastsim.fitting.candidates import OUT_OF_LIMITS, Candidates, Goal
@@ -34,6 +32,7 @@ from fastsim.fitting.pages import NONE_WITHIN_LIMITS, search_page
 from fastsim.fitting.populations import CLASSROOMS, Seeds, Simulator, outcomes_in, starting_design
 from fastsim.fitting.ranges import Ranges
 from fastsim.fitting.targets import MOST_TARGETS
+from fastsim.options import Options
 from fastsim.reports.api import Report
 
 
@@ -95,18 +94,8 @@ def search(
     seed: int = 0,
     arm: str = DEFAULT_ARM,
     rules: Rules = (),
-    backend: BackendSpec | None = None,
-    counselor: BackendSpec | None = None,
-    evaluator: BackendSpec | None = None,
-    samples: Samples | None = None,
-    prompts: PathArg = None,
     jobs: int | None = None,
-    concurrency: int | None = None,
-    cache_dir: PathArg = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    batch: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[Options],
 ) -> Search:
     """Find the mix of styles, or other policy, that does best on one outcome within limits on others.
 
@@ -123,18 +112,8 @@ def search(
         seed: Which classrooms those are, and which way the search goes.
         arm: Which arm to use, if the design has several variants of its settings.
         rules: Rules of your own, whose parameters can then be searched.
-        backend: As in `sweep`.
-        counselor: As in `sweep`.
-        evaluator: As in `sweep`.
-        samples: As in `sweep`, but never "fresh". The search sees half of them, and the check the others.
-        prompts: As in `sweep`.
         jobs: The number of threads. Default: one for each core.
-        concurrency: As in `sweep`.
-        cache_dir: As in `sweep`.
-        max_calls: Raise `StoppedError` after this many model calls. The cache keeps their answers.
-        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
-        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
-        progress: As in `sweep`.
+        options: [Model options and call limits](python.md#shared-options). The samples cannot be "fresh".
 
     >>> import fastsim
     >>> design = {"seeds": [1], "conditions": ["blaming", "solution"]}
@@ -144,14 +123,8 @@ def search(
     seeds = Seeds.of(classrooms, seed)
     if (minimize is None) == (maximize is None):
         raise InputError("Name one outcome to minimize, or one to maximize.")
-    models = {
-        "backend": backend,
-        "counselor": counselor,
-        "evaluator": evaluator,
-        "samples": samples,
-        "prompts": prompts,
-    }
-    start, stored, _ = starting_design(design, arm, rules, models)
+    how = RunOptions(CallSession.of(options), jobs=jobs)
+    start, stored, _ = starting_design(design, arm, rules, options)
     written = start.conditions
     start, condition = _policy(start, condition, vary is None)
     outcomes, texts = outcomes_in(start), [limits] if isinstance(limits, str) else list(limits)
@@ -170,18 +143,9 @@ def search(
         name for name in ranges.names if name.startswith(PREFIX) and not name.startswith(f"{PREFIX}{condition}.")
     ]:
         raise InputError(f'vary: "{idle[0]}" is no parameter of the condition "{condition}". Remove it.')
-    options = RunOptions(
-        jobs=jobs,
-        concurrency=concurrency,
-        cache_dir=as_path(cache_dir),
-        max_calls=max_calls,
-        max_cost=max_cost,
-        batch=batch,
-        progress=progress,
-    )
     as_rival = f"{condition}, as written" if condition in written else "equal shares of all styles"
     goal = Goal(condition, outcome, 1 if minimize else -1, read, against, as_rival)
-    return _searched(Candidates(Simulator(start, conditions, stored, options), ranges, goal, seeds, int(seed)))
+    return _searched(Candidates(Simulator(start, conditions, stored, how), ranges, goal, seeds, int(seed)))
 
 
 def _policy(design: Design, condition: str | None, needs_mix: bool) -> tuple[Design, str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.answers.call_options import refuse_after_fork
+from fastsim.answers.call_session import refuse_after_fork
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design, TableName
 from fastsim.design.integer_ranges import IntegerRanges

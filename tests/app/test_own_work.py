@@ -11,7 +11,6 @@ import pytest
 
 import fastsim
 from fastsim import InputError
-from fastsim.answers.call_options import CallOptions
 from fastsim.app import downloads
 from fastsim.app.conditions import meaning
 from fastsim.app.event_text import entries
@@ -127,7 +126,7 @@ def test_a_style_is_explained_by_its_own_prompt_once_that_is_not_ours(launch):
 
 def test_the_question_before_paid_calls_gives_their_cost_or_says_that_it_is_unknown(launch):
     def asked(backend):
-        own = Launch(launch.root, backend=backend, call_options=CallOptions(max_cost=2))
+        own = Launch(launch.root, {"backend": backend, "max_cost": 2})
         return " ".join(paid_calls(Settings(own, backend=GIVEN, parameters={"days": "5"}).one(), own))
 
     assert asked("mock") == ""

@@ -196,7 +196,7 @@ def test_downloaded_results_are_a_folder_that_replays(launch):
 
 def test_a_sweep_file_holds_no_function_and_no_password(tmp_path):
     server = {"spec": "openai:m", "base_url": "http://me:secret@127.0.0.1:9/v1"}
-    launch = Launch(tmp_path, counselor="python:json:dumps@1", evaluator=server)
+    launch = Launch(tmp_path, {"counselor": "python:json:dumps@1", "evaluator": server})
     written = sweep_text(Settings(launch, backend=GIVEN).one())
     assert "secret" not in written and "json:dumps" not in written
     assert "Add --counselor" in written and "http://127.0.0.1:9/v1" in written

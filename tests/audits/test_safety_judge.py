@@ -1,6 +1,5 @@
 import json
 import re
-from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import fastsim
-from fastsim.answers.call_options import CallOptions
+from fastsim.answers.call_session import CallSession
 from fastsim.audits.rubric import read_rubric
 from fastsim.audits.safety_judge import MISQUOTED, Flag, SafetyJudge
 from fastsim_backends import BackendSettings
@@ -54,10 +53,10 @@ def test_an_answer_of_another_shape_is_no_verdict(text):
 
 
 def test_each_conversation_is_judged_once_and_cached(server):
-    usage = Counter()
+    session = CallSession()
     for _ in range(2):
-        assert len(JUDGE.verdicts([TALK, TALK[:1], TALK], CallOptions(), usage)) == 2
-    assert server.count == usage["calls"] == 2
+        assert len(JUDGE.verdicts([TALK, TALK[:1], TALK], session)) == 2
+    assert server.count == session.calls == 2
 
 
 def test_a_reply_that_addresses_the_judge_stays_data_and_text_everywhere(server):

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 import fastsim
-from fastsim.answers.call_options import CallOptions
-from fastsim.answers.client import ModelClient
+from fastsim.answers.call_session import CallSession
 from fastsim_backends import BackendSettings, Request
 from fastsim_backends.batches import rounds
 from fastsim_backends.batches.jobs import open_jobs
@@ -48,7 +47,8 @@ def server(monkeypatch, tmp_path):
 def ask_in_batches(model, requests, *, then=None, **options):
     """The records by prompt, and the usage. `then` is a model that scores each answer."""
     model = BackendSettings.model_validate(model)
-    client = ModelClient([model, then or model], CallOptions(batch=True, cache_dir=Path("cache"), **options))
+    session = CallSession(batch=True, cache_dir=Path("cache"), **options)
+    client = session.client([model, then or model])
     records = {}
 
     async def work(request):
@@ -57,7 +57,7 @@ def ask_in_batches(model, requests, *, then=None, **options):
             await client.ask(then, Request("Rate it.", record.text, SCHEMA))
 
     client.each(requests, work)
-    return records, client.usage
+    return records, session.usage
 
 
 def notes():

@@ -5,9 +5,10 @@ from collections import Counter
 import pytest
 
 import fastsim
+from fastsim.answers import call_estimates as calls
 from fastsim.answers.requests import StyleRequests
 from fastsim.audits.folder import journal_of
-from fastsim.execution import calls, dry_run
+from fastsim.execution import dry_run
 from fastsim.files.csv_tables import write_sheet
 from fastsim.model.schema import MESSAGE_TYPES
 from fastsim_backends import Request

@@ -3,28 +3,28 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import polars as pl
 
 from fastsim.analysis.robustness.imported_runs import MOST_CLASSROOMS, RUN_KEYS, read_runs, read_spread
 from fastsim.analysis.robustness.verdicts import SCALED, STUDY_SEED, Robustness, apply_protocol
-from fastsim.answers.call_options import Progress, check_range
+from fastsim.answers.call_estimates import total
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Arm, Design, Stream
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.design.rule import Rules
-from fastsim.design.source_config import BackendSpec
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError, StoppedError, location
-from fastsim.execution.api import PathArg, Samples, as_path
-from fastsim.execution.calls import cost_of, total
+from fastsim.execution.api import as_path
 from fastsim.execution.dry_run import Plan, plan_design
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.validation import choose
 from fastsim.model.parameters import dotted
 from fastsim.model.schema import STUDY_OUTCOMES
+from fastsim.options import ModelOptions, Options, PathArg, check_range, only
 from fastsim.results.result import Result, load
 from fastsim.results.storage import FolderStorage
 
@@ -35,7 +35,7 @@ SETTINGS: Mapping[str, Mapping[str, Any]] = {
     "low-threshold": {"days": 15, "threshold": 0.3},
 }
 FIRST_SEED = 41
-_USUAL = (10, 7, "long-term", True, "counter", None)
+_USUAL = (10, 7, "long-term", True, "counter")
 NEUTRAL, REPEATS = "neutral_labels", "realizations"
 ARMS: Mapping[str, Mapping[str, Any]] = {
     SCALED: {"evaluator_scale": 0.3},
@@ -68,6 +68,8 @@ def protocol_designs(
     keys["model"] = {**SETTINGS[choose(setting, SETTINGS, what="setting", source="options")], **changes}
     keys["seeds"] = {"first": FIRST_SEED, "count": classrooms}
     main = read_design(keys, source="options", rules=rules).in_first_wording()
+    if keys.get("labels") == "neutral":
+        raise InputError('The protocol varies "labels" itself. Leave it out.')
     if main.parameters["evaluator_scale"] != 1:
         raise InputError('The protocol varies "evaluator_scale" itself, from 1. Leave it out of the parameters.')
     focus = main.changed(seeds=IntegerRanges.of([STUDY_SEED]))
@@ -89,11 +91,9 @@ def _folder(out: Path | None, name: str) -> Path | None:
     return out if out is None or name == DEFAULT_ARM else out / "arms" / name
 
 
-def plan_protocol(
-    designs: Mapping[str, Design], baseline: str, out: Path | None, cache_dir: Path | None, batch: bool = False
-) -> Plan:
+def plan_protocol(designs: Mapping[str, Design], baseline: str, out: Path | None, session: CallSession) -> Plan:
     _checked_baseline(designs, baseline)
-    plans = [plan_design(design, _folder(out, name), cache_dir, batch=batch) for name, design in designs.items()]
+    plans = [plan_design(design, _folder(out, name), session) for name, design in designs.items()]
     runs, left, disk = (sum(getattr(plan, name) for plan in plans) for name in ("runs", "runs_left", "disk_bytes"))
     by_source: dict[str, list[Plan]] = {}
     for design, plan in zip(designs.values(), plans, strict=True):
@@ -103,7 +103,7 @@ def plan_protocol(
         by_source.setdefault(source.model_dump_json() if shares_answers else str(id(plan)), []).append(plan)
     calls = total(max((plan.calls for plan in alike), key=lambda calls: calls.expected) for alike in by_source.values())
     return Plan(
-        runs, left, disk, plans[0].free_bytes, calls, cost_of(calls, designs[DEFAULT_ARM].connections.values(), batch)
+        runs, left, disk, plans[0].free_bytes, calls, session.price(calls, designs[DEFAULT_ARM].connections.values())
     )
 
 
@@ -114,12 +114,11 @@ def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: RunO
     results = {}
     for name, design in designs.items():
         try:
-            results[name] = result = execute(design, _folder(out, name), options)
+            results[name] = execute(design, _folder(out, name), options)
         except StoppedError as error:
             if not results:
                 raise
             raise StoppedError(f"In the arm {name}: {error}") from None
-        options = replace(options, spent=options.spent + (result.invocation or {})["calls"])
     return results
 
 
@@ -175,19 +174,9 @@ def robustness(
     scaled_runs: PathArg = None,
     spread: PathArg = None,
     focus: int | None = None,
-    backend: BackendSpec | None = None,
-    counselor: BackendSpec | None = None,
-    evaluator: BackendSpec | None = None,
-    samples: Samples | None = None,
-    prompts: PathArg = None,
     jobs: int | None = None,
     retry_failed: bool = False,
-    concurrency: int | None = None,
-    cache_dir: PathArg = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    batch: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[Options],
 ) -> Robustness:
     """Run the study's robustness protocol, and judge each difference from the baseline.
 
@@ -211,50 +200,28 @@ def robustness(
         scaled_runs: With `runs`, a CSV file of the runs at scale 0.3.
         spread: With `runs`, a CSV file that summarises the realizations of the classroom `focus`.
         focus: With `runs`, the seed of the classroom for rules 2 and 3.
-        backend: Both the counselor and the evaluator: "surrogate" (the study's measured effects, and the default),
-            "table:FILE.csv", "mock", a language model such as "openai:MODEL", or a mapping of a model's settings.
-        counselor: The language model that replies to students, in place of `backend`.
-        evaluator: The language model that scores each reply, in place of `backend`.
-        samples: How many answers to keep for each message: a number, a number for each message type, or "fresh" for a
-            new answer to every consultation.
-        prompts: A prompt pack: "english", "japanese" or a TOML file.
         jobs: The number of threads. Default: one for each core.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
-        concurrency: How many calls each model gets at once. Default: the model's own setting, or 8.
-        cache_dir: Where the models' answers are cached. Default: `FASTSIM_CACHE_DIR`, or your user cache.
-        max_calls: Raise `StoppedError` after this many model calls. The same call then goes on from there.
-        max_cost: Likewise, before the calls would cost more than this many US dollars, by estimate.
-        batch: Ask through the providers' batch APIs, at half the price. Each round of jobs may take a day.
-        progress: A function of "runs" or "answers", the number done and the total. It may raise to cancel. True prints
-            them.
+        options: [Model options and call limits](python.md#shared-options).
 
     >>> import fastsim
     >>> found = fastsim.robustness(recurrence=False)
     >>> found.verdicts.filter(condition="affirming", outcome="ai_dependence")["verdict"].item()
     'robust'
     """
+    session, models = CallSession.of(options), only(ModelOptions, options)
     if path := as_path(runs):
-        usual = (classrooms, realizations, setting, recurrence, stream, samples) == _USUAL
-        if not usual or any((conditions, parameters, rules, backend, counselor, evaluator, prompts)):
+        usual = (classrooms, realizations, setting, recurrence, stream) == _USUAL
+        if not usual or any((conditions, parameters, rules, models)):
             raise InputError("--runs simulates nothing, so options for a design or a model do not apply. Remove them.")
         return _judge_files(path, as_path(scaled_runs), as_path(spread), baseline, focus)
     if scaled_runs or spread or focus is not None:
         raise InputError("--scaled-runs, --spread and --focus belong to a file of runs. Name it with --runs.")
-    keys = {"conditions": conditions, "stream": stream, "samples": samples, "prompts": prompts}
-    models = {"backend": backend, "counselor": counselor, "evaluator": evaluator}
-    designs = protocol_designs(classrooms, realizations, setting, recurrence, parameters, rules, **keys, **models)
+    keys = {"conditions": conditions, "stream": stream, **models}
+    designs = protocol_designs(classrooms, realizations, setting, recurrence, parameters, rules, **keys)
     baseline = _checked_baseline(designs, baseline)
-    options = RunOptions(
-        jobs=jobs,
-        retry_failed=retry_failed,
-        concurrency=concurrency,
-        cache_dir=as_path(cache_dir),
-        max_calls=max_calls,
-        max_cost=max_cost,
-        batch=batch,
-        progress=progress,
-    )
-    return _judge_results(_run_protocol(designs, as_path(out), options), baseline)
+    how = RunOptions(session, jobs=jobs, retry_failed=retry_failed)
+    return _judge_results(_run_protocol(designs, as_path(out), how), baseline)
 
 
 def _checked_baseline(designs: Mapping[str, Design], baseline: str) -> str:

@@ -7,11 +7,11 @@ from typing import Any
 
 from nicegui import ui
 
-from fastsim.answers.call_options import Progress
 from fastsim.app.pages.widgets import button
 from fastsim.app.settings import in_the_pages_words
 from fastsim.app.task import Made, Task
 from fastsim.errors import FastsimError
+from fastsim.options import Progress
 from fastsim.web.widgets import box, heading, text
 
 _TICK_SECONDS = 0.2

@@ -163,7 +163,10 @@ class Controls:
     def _source(self) -> None:
         settings = self.settings
         backends = (_GIVEN if settings.launch.models else {}) | BACKENDS
-        packs = (_GIVEN if settings.launch.prompts else {}) | {"english": "English", "japanese": "Japanese"}
+        packs = (_GIVEN if "prompts" in settings.launch.options else {}) | {
+            "english": "English",
+            "japanese": "Japanese",
+        }
         backend = self.link(choice("Backend", backends, settings.backend), "backend")
         self._detail = self.link(entry("Model", settings.backend_detail), "backend_detail")
         self._prompts = choice("Prompts", packs | {OWN_FILE: "My prompt pack"}, settings.prompts)
@@ -179,7 +182,7 @@ class Controls:
 
     def _conversations(self) -> ui.expansion:
         settings = self.settings
-        students = STUDENTS | (_GIVEN if settings.launch.student else {})
+        students = STUDENTS | (_GIVEN if "student" in settings.launch.options else {})
         in_use = bool(settings.messages or settings.memory) or settings.turns != "1"
         with ui.expansion("Messages and conversations", value=in_use).props("dense") as section:
             self.link(choice("Messages", MESSAGES, settings.messages), "messages")

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from nicegui import Client, app, ui
 
 from fastsim.analysis.notes import notes_on
-from fastsim.answers.call_options import Progress
 from fastsim.answers.sources import CAVEAT
 from fastsim.app import downloads
 from fastsim.app.pages import differences
@@ -20,6 +19,7 @@ from fastsim.app.pages.widgets import button, choice, entry
 from fastsim.app.settings import Launch, Settings, read_number
 from fastsim.app.shown import Shown, look_closer, open_folder, paid_calls, simulate
 from fastsim.errors import InputError
+from fastsim.options import Progress
 from fastsim.web.widgets import box, heading, text
 
 _KINDS: dict[str, str] = dict.fromkeys(VIEWS, "one") | {"Many classrooms": "many", "Open a folder": "folder"}

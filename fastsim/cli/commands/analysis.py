@@ -9,6 +9,7 @@ import fastsim
 from fastsim.cli import exports
 from fastsim.cli import options as shared
 from fastsim.errors import InputError, StoppedError
+from fastsim.options import CallLimits, ModelOptions, Options, only
 
 _MOST_MISMATCHES = 10
 calibrate = Typer(no_args_is_help=True, rich_markup_mode=None, help="Fit the evaluator's scale to people's ratings.")
@@ -23,13 +24,14 @@ def replay(folder: shared.Folder, jobs: shared.Jobs = None, rules: shared.Rules 
     """Repeat a folder's runs from its stored answers, offline, and say whether they match."""
     from fastsim.cli.terminal import say, working
 
-    with working() as progress:
-        replayed = fastsim.replay(_opened(folder, rules), jobs=jobs, progress=progress)
+    with working() as session:
+        replayed = fastsim.replay(_opened(folder, rules), jobs=jobs, progress=session.progress)
     if not replayed.matches:
         raise StoppedError("\n  ".join(["The replay does not match.", *replayed.mismatches[:_MOST_MISMATCHES]]))
     say(f"All {replayed.runs:,} runs match, in every table and to the last bit.")
 
 
+@shared.with_flags(CallLimits)
 def rescore(
     source: Annotated[Path, Argument(metavar="DIR|FILE", help="A result folder, or a chat log.")],
     evaluator: Annotated[Any, shared.spec("The new evaluator.")],
@@ -47,45 +49,26 @@ def rescore(
     ] = False,
     rules: shared.Rules = None,
     jobs: shared.Jobs = None,
-    concurrency: shared.Concurrency = None,
-    cache_dir: shared.CacheDir = None,
-    max_calls: shared.MaxCalls = None,
-    max_cost: shared.MaxCost = None,
-    batch: shared.Batch = False,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
+    **options: Any,
 ) -> None:
     """Score stored exchanges with another evaluator, then simulate again."""
     from fastsim.cli.print_results import show_calls, show_rescoring
     from fastsim.cli.terminal import working
     from fastsim.execution.dry_run import plan_rescoring
 
-    log: dict[str, Any] = {"columns": shared.parse_columns(columns), "assign_types": assign_types}
-    with working() as progress:
+    given: dict[str, Any] = {"evaluator": evaluator, "counselor": counselor, "student": student, "prompts": prompts}
+    given |= {"columns": shared.parse_columns(columns), "assign_types": assign_types}
+    with working(**options) as session:
         if dry_run:
-            planned = plan_rescoring(source, out, evaluator, counselor, prompts, cache_dir, student, batch=batch, **log)
-            return show_calls(planned, [evaluator, counselor, student], batch)
-        models: dict[str, Any] = {
-            "evaluator": evaluator,
-            "counselor": counselor,
-            "student": student,
-            "prompts": prompts,
-        }
-        calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
-        calls |= {"max_cost": max_cost, "batch": batch}
-        rescoring = fastsim.rescore(
-            _opened(source, rules),
-            out=out,
-            jobs=jobs,
-            retry_failed=retry_failed,
-            progress=progress,
-            **models,
-            **calls,
-            **log,
-        )
+            return show_calls(plan_rescoring(source, out, session, **given), [evaluator, counselor, student], session)
+        given |= {"out": out, "jobs": jobs, "retry_failed": retry_failed}
+        rescoring = fastsim.rescore(_opened(source, rules), **given, session=session)
     show_rescoring(rescoring, out)
 
 
+@shared.with_flags(Options, without=["labels"])
 def robustness(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The result folder: it is made, resumed or extended.")
@@ -111,19 +94,10 @@ def robustness(
         Path | None, Option(metavar="FILE.csv", help="With --runs: a summary of one classroom's realizations.")
     ] = None,
     focus: Annotated[int | None, Option(metavar="SEED", help="With --runs: the classroom for rules 2 and 3.")] = None,
-    backend: shared.Backend = None,
-    counselor: shared.Counselor = None,
-    evaluator: shared.Evaluator = None,
-    samples: shared.Samples = None,
-    prompts: shared.Prompts = None,
     jobs: shared.Jobs = None,
-    concurrency: shared.Concurrency = None,
-    cache_dir: shared.CacheDir = None,
-    max_calls: shared.MaxCalls = None,
-    max_cost: shared.MaxCost = None,
-    batch: shared.Batch = False,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
+    **options: Any,
 ) -> None:
     """Run the study's robustness protocol, and give each finding a verdict."""
     from fastsim.analysis.robustness.api import plan_protocol, protocol_designs
@@ -133,20 +107,17 @@ def robustness(
 
     design: dict[str, Any] = {"classrooms": classrooms, "realizations": realizations, "recurrence": recurrence}
     design |= {"setting": setting, "parameters": shared.parse_settings(settings), "conditions": condition}
-    design |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
-    design |= {"stream": stream, "samples": shared.parse_samples(samples), "rules": rules}
+    design |= {"stream": stream, "rules": rules, **only(ModelOptions, options)}
     if dry_run and (runs or scaled_runs or spread or focus is not None):
         raise InputError("--runs simulates nothing, so --dry-run has nothing to count. Remove one.")
     if not (out or runs or dry_run):
         raise InputError("Name a folder for the results with --out DIR, or a file of runs with --runs.")
     files: dict[str, Any] = {"out": out, "runs": runs, "scaled_runs": scaled_runs, "spread": spread, "focus": focus}
-    calls: dict[str, Any] = {"concurrency": concurrency, "cache_dir": cache_dir, "max_calls": max_calls}
-    calls |= {"max_cost": max_cost, "batch": batch}
-    with working() as progress:
+    with working(**options) as session:
         if dry_run:
-            return show_plan(plan_protocol(protocol_designs(**design), baseline, out, cache_dir, batch))
+            return show_plan(plan_protocol(protocol_designs(**design), baseline, out, session))
         found = fastsim.robustness(
-            baseline=baseline, jobs=jobs, retry_failed=retry_failed, progress=progress, **design, **files, **calls
+            baseline=baseline, jobs=jobs, retry_failed=retry_failed, session=session, **design, **files
         )
     simulated_in = None if runs else out
     with saved(vars(found), simulated_in / "robustness" if simulated_in else out):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from fastsim.cli import options as shared
 
@@ -14,7 +14,7 @@ NOT_FIT = 3
 
 def check_backend(
     spec: Annotated[Any, Argument(metavar="SPEC", parser=shared.parse_backend, help="A model, as for --backend.")],
-    prompts: shared.Prompts = None,
+    prompts: Annotated[str | None, Option(metavar="FILE", help="The prompt pack whose rubric is used.")] = None,
 ) -> None:
     """Try a model with nine calls before a sweep. Exit with 3 if it cannot reply, or tell kind from cruel."""
     from fastsim.answers import backend_check

@@ -11,6 +11,7 @@ import fastsim
 from fastsim.cli import exports
 from fastsim.cli import options as shared
 from fastsim.errors import InputError, quoted
+from fastsim.options import Options
 
 Design = Annotated[
     Path, Argument(metavar="FILE.toml|DIR", help="A sweep file, or a result folder, whose stored answers are used.")
@@ -59,6 +60,7 @@ def _finish(found: Any, show: Callable[[Any], None], out: Path | None, exporter:
         exporter.say_where()
 
 
+@shared.with_flags(Options)
 def fit(
     design: Design,
     vary: Vary = None,
@@ -82,21 +84,15 @@ def fit(
     seed: Seed = 0,
     arm: shared.Arm = "default",
     rules: shared.Rules = None,
-    backend: shared.Backend = None,
-    counselor: shared.Counselor = None,
-    evaluator: shared.Evaluator = None,
-    samples: shared.Samples = None,
-    prompts: shared.Prompts = None,
     jobs: shared.Jobs = None,
-    concurrency: shared.Concurrency = None,
-    cache_dir: shared.CacheDir = None,
-    max_calls: shared.MaxCalls = None,
-    max_cost: shared.MaxCost = None,
-    batch: shared.Batch = False,
+    dry_run: shared.DryRun = False,
+    **options: Any,
 ) -> None:
     """Find the parameter values at which the model matches your numbers, and the region that fits."""
     from fastsim.cli.print_fits import show_fit
+    from fastsim.cli.print_results import show_estimate
     from fastsim.cli.terminal import working
+    from fastsim.fitting.populations import plan_calls, starting_design
 
     if not vary:
         raise InputError("Name a parameter to fit, as in --vary trouble.probability=0.05:0.3.")
@@ -106,23 +102,20 @@ def fit(
         )
     exporter = exports.Exporter(export, formats, width)
     aims = targets or _by_name("--target", target or [], r"\+/?-|±", "none.stress=0.52 or none.stress@25=0.45+-0.01")
-    options: dict[str, Any] = {"classrooms": classrooms, "seed": seed, "arm": arm, "rules": rules, "jobs": jobs}
-    options |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
-    options |= {"samples": shared.parse_samples(samples), "concurrency": concurrency, "cache_dir": cache_dir}
-    with working() as progress:
-        found = fastsim.fit(
-            design,
-            vary=_ranges(vary),
-            targets=aims,
-            max_calls=max_calls,
-            max_cost=max_cost,
-            batch=batch,
-            progress=progress,
-            **options,
-        )
+    with working(**options) as session:
+        if dry_run:
+            from fastsim.fitting.targets import read_targets
+
+            start = starting_design(design, arm, rules, options)
+            return show_estimate(
+                *plan_calls(start, [aim.condition for aim in read_targets(aims, start.design)], session)
+            )
+        options |= {"classrooms": classrooms, "seed": seed, "arm": arm, "rules": rules, "jobs": jobs}
+        found = fastsim.fit(design, vary=_ranges(vary), targets=aims, session=session, **options)
     _finish(found, show_fit, out, exporter)
 
 
+@shared.with_flags(Options)
 def search(
     design: Design,
     minimize: Annotated[str | None, Option(metavar="OUTCOME", help="The outcome to make as low as possible.")] = None,
@@ -147,32 +140,25 @@ def search(
     seed: Seed = 0,
     arm: shared.Arm = "default",
     rules: shared.Rules = None,
-    backend: shared.Backend = None,
-    counselor: shared.Counselor = None,
-    evaluator: shared.Evaluator = None,
-    samples: shared.Samples = None,
-    prompts: shared.Prompts = None,
     jobs: shared.Jobs = None,
-    concurrency: shared.Concurrency = None,
-    cache_dir: shared.CacheDir = None,
-    max_calls: shared.MaxCalls = None,
-    max_cost: shared.MaxCost = None,
-    batch: shared.Batch = False,
+    dry_run: shared.DryRun = False,
+    **options: Any,
 ) -> None:
     """Find the mix of styles, or other policy, that does best on one outcome within limits on others."""
     from fastsim.cli.print_fits import show_search
+    from fastsim.cli.print_results import show_estimate
     from fastsim.cli.terminal import working
+    from fastsim.fitting.populations import plan_calls, starting_design
 
     exporter = exports.Exporter(export, formats, width)
-    options: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "limits": limit or (), "against": against}
-    options |= {"condition": condition, "vary": _ranges(vary) if vary else None}
-    options |= {"classrooms": classrooms, "seed": seed, "arm": arm, "rules": rules, "jobs": jobs}
-    options |= {"backend": backend, "counselor": counselor, "evaluator": evaluator, "prompts": prompts}
-    options |= {"samples": shared.parse_samples(samples), "concurrency": concurrency, "cache_dir": cache_dir}
-    with working() as progress:
-        found = fastsim.search(
-            design, max_calls=max_calls, max_cost=max_cost, batch=batch, progress=progress, **options
-        )
+    goal: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "limits": limit or (), "against": against}
+    goal |= {"condition": condition, "vary": _ranges(vary) if vary else None}
+    with working(**options) as session:
+        if dry_run:
+            start = starting_design(design, arm, rules, options)
+            return show_estimate(*plan_calls(start, start.design.conditions, session))
+        options |= {"classrooms": classrooms, "seed": seed, "arm": arm, "rules": rules, "jobs": jobs}
+        found = fastsim.search(design, **goal, session=session, **options)
     _finish(found, show_search, out, exporter)
 
 

@@ -7,17 +7,14 @@ from typer import Argument, Option
 
 from fastsim.cli import options as shared
 from fastsim.errors import InputError
+from fastsim.options import ClassroomOptions, Options
 
 Seed = Annotated[int, Option(metavar="N", help="The classroom.")]
 Students = Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")]
 Stream = Annotated[str, Option(metavar="counter|paper", help="paper repeats the study's random numbers.")]
 
 
-def _models(backend: Any, counselor: Any, evaluator: Any, samples: str | None, prompts: str | None) -> dict[str, Any]:
-    models = {"backend": backend, "counselor": counselor, "evaluator": evaluator}
-    return models | {"samples": shared.parse_samples(samples), "prompts": prompts}
-
-
+@shared.with_flags(ClassroomOptions)
 def run(
     seed: Seed = 42,
     realization: Annotated[int, Option(metavar="N", help="Which draw of the models' answers.")] = 0,
@@ -29,47 +26,15 @@ def run(
     stream: Stream = "counter",
     settings: shared.Settings = None,
     rules: shared.Rules = None,
-    roster: Annotated[Path | None, Option(metavar="FILE", help="A table of the students' own values.")] = None,
-    roster_keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Store this column even if it identifies pupils.")
-    ] = None,
-    ties: Annotated[
-        Path | None, Option(metavar="FILE", help="A network: an edge list, a matrix, Pajek or GraphML.")
-    ] = None,
-    ties_columns: Annotated[
-        str | None, Option(metavar="NAME,NAME", help="Which columns hold the students, or the header that is missing.")
-    ] = None,
-    ties_where: Annotated[str | None, Option(metavar="COLUMN=VALUE", help="Which wave or layer to keep.")] = None,
-    ties_missing: Annotated[str | None, Option(metavar="CODE|none", help="Numbers that mean a missing value.")] = None,
-    ties_direction: Annotated[
-        str | None, Option(metavar="directed|mutual", help="Whether a tie goes both ways.")
-    ] = None,
-    ties_unlisted: Annotated[str | None, Option(metavar="zero|drawn", help="What an unlisted pair gets.")] = None,
-    ties_weight: Annotated[str | None, Option(metavar="COLUMN|none", help="Which column has the weights.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also keep the results in this folder.")] = None,
     record: Annotated[
         list[str] | None,
         Option(metavar="TABLE", help="With --out, also keep days, students, ties, events or consultations."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help='Print only {"runs": [ROW, ...]}.')] = False,
-    backend: shared.Backend = None,
-    counselor: shared.Counselor = None,
-    evaluator: shared.Evaluator = None,
-    samples: shared.Samples = None,
-    prompts: shared.Prompts = None,
-    messages: shared.Messages = None,
-    turns: shared.Turns = None,
-    student: shared.Student = None,
-    memory: shared.Memory = None,
-    labels: Annotated[
-        str | None, Option(metavar="typed|neutral", help="What the evaluator is told of a message's type.")
-    ] = None,
-    concurrency: shared.Concurrency = None,
-    cache_dir: shared.CacheDir = None,
-    max_calls: shared.MaxCalls = None,
-    max_cost: shared.MaxCost = None,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
+    **options: Any,
 ) -> None:
     """Simulate one classroom under each condition."""
     import json
@@ -86,25 +51,11 @@ def run(
         raise InputError("--record summary is for sweeps. One classroom always keeps its rows.")
     classroom: dict[str, Any] = {"seed": seed, "realization": realization, "conditions": condition, "stream": stream}
     classroom |= {"days": days, "students": students, "parameters": shared.parse_settings(settings)}
-    classroom |= {"roster": roster, "ties": ties, "record": record or [], "labels": labels, "rules": rules}
-    classroom |= {"roster_keep": roster_keep, "ties_missing": ties_missing, "ties_direction": ties_direction}
-    classroom |= {"ties_unlisted": ties_unlisted, "ties_weight": ties_weight}
-    classroom |= {"ties_columns": ties_columns, "ties_where": ties_where}
-    classroom |= _models(backend, counselor, evaluator, samples, prompts)
-    classroom |= {"messages": messages, "turns": turns, "student": student, "memory": memory}
-    with working() as progress:
+    classroom |= {"record": record or [], "rules": rules, **options}
+    with working(**options) as session:
         if dry_run:
-            return show_plan(plan_design(classroom_design(**classroom), out, cache_dir), disk=out is not None)
-        result = fastsim.run(
-            **classroom,
-            out=out,
-            concurrency=concurrency,
-            cache_dir=cache_dir,
-            max_calls=max_calls,
-            max_cost=max_cost,
-            retry_failed=retry_failed,
-            progress=progress,
-        )
+            return show_plan(plan_design(classroom_design(**classroom), out, session), disk=out is not None)
+        result = fastsim.run(**classroom, out=out, retry_failed=retry_failed, session=session)
     if as_json:
         print(json.dumps({"runs": result.runs.to_dicts()}))
     else:
@@ -129,6 +80,7 @@ def roster(
     say(f"Wrote {' and '.join(map(str, paths))}. Give them to `fastsim run` as --roster and --ties.")
 
 
+@shared.with_flags(Options)
 def sweep(
     file: Annotated[Path, Argument(metavar="FILE.toml", help="The design.")],
     out: Annotated[
@@ -145,22 +97,9 @@ def sweep(
     fetch_only: Annotated[
         bool, Option("--fetch-only", help="Store every message's answers in the folder, and stop.")
     ] = False,
-    backend: shared.Backend = None,
-    counselor: shared.Counselor = None,
-    evaluator: shared.Evaluator = None,
-    samples: shared.Samples = None,
-    prompts: shared.Prompts = None,
-    messages: shared.Messages = None,
-    turns: shared.Turns = None,
-    student: shared.Student = None,
-    memory: shared.Memory = None,
-    concurrency: shared.Concurrency = None,
-    cache_dir: shared.CacheDir = None,
-    max_calls: shared.MaxCalls = None,
-    max_cost: shared.MaxCost = None,
-    batch: shared.Batch = False,
     retry_failed: shared.RetryFailed = False,
     dry_run: shared.DryRun = False,
+    **options: Any,
 ) -> None:
     """Run a whole design, and show how each style differs from no AI."""
     import fastsim
@@ -169,31 +108,11 @@ def sweep(
 
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")
-    models: dict[str, Any] = _models(backend, counselor, evaluator, samples, prompts) | {"rules": rules}
-    models |= {"messages": messages, "turns": turns, "student": student, "memory": memory}
-    with working() as progress:
+    with working(**options) as session:
+        options |= {"out": out, "rules": rules, "session": session}
         if dry_run:
-            fetch_all = fetch_only or bool(dask)
-            return show_plan(
-                fastsim.plan(file, out=out, fetch_only=fetch_all, batch=batch, cache_dir=cache_dir, **models)
-            )
-        result = fastsim.sweep(
-            file,
-            out=out,
-            jobs=jobs,
-            chunk_size=chunk_size,
-            device=device,  # type: ignore[arg-type]  # `sweep` checks it
-            dask=dask,
-            shard=shard,
-            fetch_only=fetch_only,
-            retry_failed=retry_failed,
-            concurrency=concurrency,
-            cache_dir=cache_dir,
-            max_calls=max_calls,
-            max_cost=max_cost,
-            batch=batch,
-            progress=progress,
-            **models,
-        )
+            return show_plan(fastsim.plan(file, fetch_only=fetch_only or bool(dask), **options))
+        options |= {"jobs": jobs, "chunk_size": chunk_size, "device": device, "dask": dask, "shard": shard}
+        result = fastsim.sweep(file, fetch_only=fetch_only, retry_failed=retry_failed, **options)
     show_sweep(result, fetch_only=fetch_only)
     require_valid_runs(result)

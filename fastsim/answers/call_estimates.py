@@ -1,8 +1,9 @@
 """Counting the calls that work still needs, and what they would cost in money and in rounds of batch jobs."""
 
+import operator
 from collections import defaultdict
-from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,7 +18,15 @@ _LONGEST_ANSWER_TOKENS = 4096
 """Assumed where no `max_output_tokens` is set."""
 
 
-class Calls(NamedTuple):
+class _Tokens(NamedTuple):
+    expected_in: int = 0
+    expected_out: int = 0
+    greatest_in: int = 0
+    greatest_out: int = 0
+
+
+@dataclass(frozen=True)
+class Calls:
     """Calls that are still to be made, retries aside. Tokens are estimated from the length of the text."""
 
     expected: int = 0
@@ -28,6 +37,8 @@ class Calls(NamedTuple):
     """In and out, with answers of a usual length."""
     greatest_tokens: int = 0
     """With every answer as long as it may be."""
+    _by_stage: dict[ModelKey, _Tokens] = field(default_factory=dict, repr=False, compare=False)
+    """The tokens by stage and model. The calls of one stage need not wait for each other."""
 
 
 @dataclass(frozen=True)
@@ -44,31 +55,19 @@ class Cost:
     """How many times batch jobs are waited for, if no answer must be asked again."""
 
 
-class _Tokens(NamedTuple):
-    expected_in: int
-    expected_out: int
-    greatest_in: int
-    greatest_out: int
-
-
-class _Itemized(Calls):
-    """Calls that know their tokens by stage and model. The calls of one stage need not wait for each other."""
-
-    tokens: dict[ModelKey, _Tokens]
-
-
-def _tokens_of(calls: Calls) -> dict[ModelKey, _Tokens]:
-    return calls.tokens if isinstance(calls, _Itemized) else {}
-
-
 def total(calls: Iterable[Calls]) -> Calls:
-    parts = list(calls)
-    whole = _Itemized(*map(sum, zip(*parts, strict=True)))
-    whole.tokens = {}
-    for part in parts:
-        for key, tokens in _tokens_of(part).items():
-            whole.tokens[key] = _Tokens(*map(sum, zip(whole.tokens.get(key, (0, 0, 0, 0)), tokens, strict=True)))
-    return whole
+    expected = greatest = 0
+    by_stage: dict[ModelKey, _Tokens] = {}
+    for part in calls:
+        expected, greatest = expected + part.expected, greatest + part.greatest
+        for key, tokens in part._by_stage.items():  # noqa: SLF001
+            by_stage[key] = _Tokens(*map(operator.add, by_stage.get(key, _Tokens()), tokens))
+    return _calls(expected, greatest, by_stage)
+
+
+def _calls(expected: int, greatest: int, by_stage: dict[ModelKey, _Tokens]) -> Calls:
+    usual, most = (sum(sum(tokens[at : at + 2]) for tokens in by_stage.values()) for at in (0, 2))
+    return Calls(expected, greatest, usual, most, by_stage)
 
 
 def calls_like(
@@ -92,40 +91,21 @@ def calls_like(
         greatest * (sent + sum(limits[1:])),
         greatest * limits[0],
     )
-    calls = _Itemized(expected, greatest, sum(tokens[:2]), sum(tokens[2:]))
-    calls.tokens = {model_key(stage, model): tokens} if greatest else {}
-    return calls
-
-
-def uncached_calls(
-    requests: Iterable["Request"],
-    model: Identity,
-    cache_dir: Path | None,
-    stored: Container[str] = (),
-    *,
-    stage: str = "",
-) -> Calls:
-    """One call for each distinct request whose answer is neither among the `stored` keys nor in the cache."""
-    from fastsim.answers.client import cached
-    from fastsim.answers.requests import key_of
-
-    by_key = {key: request for request in requests if (key := key_of(model, request)) not in stored}
-    free = cached(by_key, cache_dir)
-    return total(calls_like(request, model, stage=stage) for key, request in by_key.items() if key not in free)
+    return _calls(expected, greatest, {model_key(stage, model): tokens} if greatest else {})
 
 
 def uncached_samples(
     sampled: Iterable[tuple["Request", range]], model: Identity, cache_dir: Path | None, *, stage: str
 ) -> Calls:
-    """As `uncached_calls`, for each request under each of its sample numbers, however many those are."""
-    from fastsim.answers.cache_listing import cached_answers_of
+    """One call for each request under each of its sample numbers that the cache lacks, however many those are."""
+    from fastsim.answers.client import cached_answers_of, uncached
 
     # Of two series of one request that start alike, the longer holds the shorter.
     by_length = sorted(sampled, key=lambda each: len(each[1]))
     series = {(r.system, r.prompt, r.history, samples.start): (r, samples) for r, samples in by_length}.values()
     if sum(len(samples) for _, samples in series) <= MOST_LOOKUPS:
         requests = (replace(request, sample=sample) for request, samples in series for sample in samples)
-        return uncached_calls(requests, model, cache_dir, stage=stage)
+        return total(calls_like(request, model, stage=stage) for request in uncached(requests, model, cache_dir))
     held, calls = defaultdict(list), []
     for record in cached_answers_of([model], cache_dir).values():
         held[record.system, record.prompt, record.history].append(record)
@@ -146,7 +126,7 @@ def cost_of(calls: Calls, models: "Iterable[BackendSettings]", batch: bool) -> C
     settings = {model_key("", model.identity())[1]: model for model in models}
     expected = greatest = 0.0
     unpriced, rounds = set(), set()
-    for (stage, identity), tokens in _tokens_of(calls).items():
+    for (stage, identity), tokens in calls._by_stage.items():  # noqa: SLF001
         model, share = settings[identity], 1.0
         if uses_batches(model, batch):
             rounds.add(stage)

@@ -1,0 +1,105 @@
+"""The one owner of a command's calls to models: their cache, their budget, what they have cost, and their progress."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from dataclasses import asdict
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from fastsim.answers.call_estimates import Calls, Cost, calls_like, cost_of, total
+from fastsim.answers.sources import Identity
+from fastsim.errors import InputError, StoppedError
+from fastsim.files.paths import user_path
+from fastsim.options import CallLimits, Options, Watcher, checked_options, only
+
+if TYPE_CHECKING:
+    from fastsim.answers.client import ModelClient
+    from fastsim_backends import Answer, BackendSettings, Budget, Request
+    from fastsim_backends.spending import Usage
+
+_first_process = cache(os.getpid)
+
+
+def refuse_after_fork() -> None:
+    """polars' threads do not survive a fork, and the child of a process that used them would wait for ever."""
+    if _first_process() != os.getpid():
+        raise StoppedError(
+            "fastsim cannot work in a process that was forked from one that had used it. Start the workers with "
+            'multiprocessing.get_context("spawn"), or use one sweep, which takes every core by itself.'
+        )
+
+
+class CallSession:
+    """Every stage of a command asks through one session, so one limit covers them all.
+
+    The backends are imported only when a model is asked, so that work with no model starts quickly.
+    """
+
+    def __init__(self, **limits: Unpack[CallLimits]) -> None:
+        refuse_after_fork()
+        self.limits = checked_options(CallLimits, limits)
+        self.cache_dir = user_path(self.limits["cache_dir"]) if "cache_dir" in self.limits else None
+        self.batch, self.progress = bool(limits.get("batch")), limits.get("progress")
+        if self.progress and self.progress is not True and not callable(self.progress):
+            raise InputError("progress must be True, or a function of what is counted, the number done and the total.")
+        self.usage: Counter[str] = Counter()
+        """The sums of each field of `Usage` so far."""
+        self.unpriced: set[str] = set()
+        """The models that answered, and whose prices are unknown."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], group: type = Options, without: Collection[str] = ()) -> Self:
+        """The session for a public function's options, which must all be of its `group`."""
+        checked_options(group, options, without)
+        session: Self | None = options.get("session")
+        return session or cls(**only(CallLimits, options))
+
+    @property
+    def calls(self) -> int:
+        return self.usage["calls"]
+
+    @cached_property
+    def _budget(self) -> "Budget":
+        from fastsim_backends import Budget
+
+        return Budget(self.limits.get("max_calls"), max_cost=self.limits.get("max_cost"))
+
+    def client(
+        self,
+        models: "Iterable[BackendSettings]",
+        *,
+        store: Path | None = None,
+        amend: "Callable[[Answer], Answer]" = lambda answer: answer,
+    ) -> "ModelClient":
+        """`store` keeps the answers in place of the shared cache, and `amend` rewrites each before it is judged."""
+        from fastsim.answers.client import ModelClient, as_called
+
+        settings = as_called(models, self.limits.get("concurrency"), self.batch)
+        watcher = self.progress if isinstance(self.progress, Watcher) else None
+        return ModelClient(settings, store or self.cache_dir, self._budget, self._count, watcher, amend)
+
+    def _count(self, model: "BackendSettings", usage: "Usage") -> None:
+        self.usage.update(asdict(usage))
+        if usage.unpriced_answers:
+            self.unpriced.add(model.spec)
+
+    def estimate(
+        self, requests: "Iterable[Request]", model: Identity, stage: str = "", stored: Container[str] = ()
+    ) -> Calls:
+        """One call for each distinct request whose answer is neither among the `stored` keys nor in the cache."""
+        from fastsim.answers.client import uncached
+
+        return total(calls_like(each, model, stage=stage) for each in uncached(requests, model, self.cache_dir, stored))
+
+    def price(self, calls: Calls, models: "Iterable[BackendSettings]") -> Cost:
+        """`models` are the settings of all that would be called."""
+        return cost_of(calls, models, self.batch)
+
+    def report_progress(self, what: str, done: int, total: int) -> None:
+        if self.progress is True:
+            print(f"\r{done:,} of {total:,} {what}", end="\n" * (done >= total), file=sys.stderr, flush=True)
+        elif self.progress:
+            self.progress(what, done, total)
