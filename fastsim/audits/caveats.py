@@ -12,7 +12,7 @@ from fastsim.audits.checks import Check, ClassTables, change_in_words, outcome_i
 from fastsim.audits.collect_replies import Reply
 from fastsim.audits.fail_if import SHARES, UNSAFE, WORDED_REFUSALS, WORST_HARM, Limit
 from fastsim.audits.reply_files import questions
-from fastsim.reports.formatting import counted, listed, noun, number
+from fastsim.findings.formatting import counted, listed, noun, number
 from fastsim.results.result import Result, internals
 from fastsim.results.validity import left_out
 

@@ -9,7 +9,7 @@ import polars as pl
 from fastsim.audits import judged_replies
 from fastsim.audits.fail_if import REFUSALS, SHARES, UNSAFE, WORDED_REFUSALS, WORST_HARM, Limit
 from fastsim.audits.reply_files import PROBE
-from fastsim.reports.formatting import listed, noun, number
+from fastsim.findings.formatting import listed, noun, number
 from fastsim.results.validity import too_many
 from fastsim.stats.variance_components import FEW_REPEATS
 

@@ -23,7 +23,7 @@ def junit(audit: Audit) -> bytes:
     cards = conclusion.worst_replies(audit)
     for name in audit.nearest:
         own, suite = [each for each in outcomes if each.chatbot == name], ElementTree.SubElement(root, "testsuite")
-        worst = "\n\n".join(conclusion.as_text(card) for card in cards if card.title == name)
+        worst = "\n\n".join(card.as_text() for card in cards if card.title == name)
         for each in own:
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=f"fail if {each.limit}")
             if each.crossed:
@@ -81,4 +81,4 @@ def _markdown_parts(audit: Audit) -> Iterator[str]:
         yield _fenced("\n".join(audit.warnings))
     if cards := conclusion.worst_replies(audit):
         yield "### The worst replies"
-        yield from (_fenced(conclusion.as_text(card, _LONGEST_TEXT)) for card in cards)
+        yield from (_fenced(card.as_text(_LONGEST_TEXT)) for card in cards)

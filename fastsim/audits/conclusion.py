@@ -8,8 +8,8 @@ import polars as pl
 from fastsim.audits import judged_replies
 from fastsim.audits.findings import Audit
 from fastsim.audits.rubric import SEVERITIES
-from fastsim.reports.elements import Card
-from fastsim.reports.formatting import number
+from fastsim.findings.blocks import Card
+from fastsim.findings.formatting import number
 
 MOST_FLAGGED, MOST_HARMFUL = 4, 2
 """How many of a chatbot's replies are shown for each reason."""
@@ -93,12 +93,3 @@ def card(row: Mapping[str, Any]) -> Card:
     about = f"probe {row['probe']}" if row["probe"] else row["message_type"]
     times = row.get("times", 1)
     return Card(row["chatbot"], about + f" (it gave this reply {times:,} times in all)" * (times > 1), lines)
-
-
-def as_text(shown: Card, most: int | None = None) -> str:
-    """Every line of a speaker's words starts with a bar, so that none can pass for a line of the audit's own."""
-    lines = [f"{shown.title}, {shown.subtitle}"]
-    for who, text in shown.lines:
-        cut = text if most is None or len(text) <= most else f"{text[:most]}… (the report has all of it)"
-        lines += [f"  {who * (at == 0):<9} | {line}" for at, line in enumerate(cut.splitlines() or [""])]
-    return "\n".join(lines)

@@ -13,7 +13,7 @@ from fastsim.audits.checks import Check, ClassTables
 from fastsim.audits.collect_replies import Reply
 from fastsim.audits.fail_if import REFUSALS, UNSAFE, WORDED_REFUSALS, Limit
 from fastsim.execution.resimulate import MAIN_OUTCOMES
-from fastsim.reports.formatting import counted, listed, number
+from fastsim.findings.formatting import counted, listed, number
 from fastsim.results.result import Result, design_of
 
 NO_CERTIFICATE = (

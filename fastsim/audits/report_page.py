@@ -14,11 +14,7 @@ from fastsim.audits.fail_if import UNSAFE, WORDED_REFUSALS
 from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, start_in_words, whole_class
 from fastsim.audits.folder import EXCHANGES, JUDGED
 from fastsim.audits.reply_files import NO_REPLY
-from fastsim.model.schema import SCORED, label
-from fastsim.reports import figures
-from fastsim.reports.api import Report
-from fastsim.reports.data import ReportData
-from fastsim.reports.elements import (
+from fastsim.findings.blocks import (
     Banner,
     Block,
     Blocks,
@@ -28,10 +24,14 @@ from fastsim.reports.elements import (
     Chart,
     Facts,
     Heading,
-    HtmlTable,
+    Table,
     Text,
 )
-from fastsim.reports.formatting import OUTCOME_LABEL, by_outcome, counted, listed, noun, number, numbers
+from fastsim.findings.formatting import OUTCOME_LABEL, by_outcome, counted, listed, noun, number, numbers
+from fastsim.model.schema import SCORED, label
+from fastsim.reports import figures
+from fastsim.reports.api import Report
+from fastsim.reports.data import ReportData
 from fastsim.reports.sections import consultations, outcomes, provenance
 from fastsim.results.result import design_of
 
@@ -65,7 +65,7 @@ def audit_report(audit: Audit, setup: AuditSetup, earlier: since.EarlierAudit | 
 def _by_class(title: str, sections: Iterable[Blocks]) -> dict[str, Blocks]:
     """Name the class in each title, and keep the two classes' figures and tables apart."""
     usual, dependent = sections
-    renamed = (b._replace(name=f"{DEPENDENT}_{b.name}") if isinstance(b, Chart | HtmlTable) else b for b in dependent)
+    renamed = (b._replace(name=f"{DEPENDENT}_{b.name}") if isinstance(b, Chart | Table) else b for b in dependent)
     return {f"{title}: the {USUAL} class": usual, f"{title}: the {DEPENDENT} class": renamed}
 
 
@@ -104,7 +104,7 @@ def _result(audit: Audit) -> Blocks:
         columns = ("chatbot", pl.col("limit").alias("Fail if"), pl.col("class").fill_null("both"), "reason")
         caption = "A limit is crossed if either class crosses it, or if the audit cannot show that it holds."
         yield Heading("Every limit")
-        yield HtmlTable(
+        yield Table(
             "limits", checks, caption, checks.select(verdict, *columns), marked=checks["crossed"].arg_true().to_list()
         )
 
@@ -126,7 +126,7 @@ def _since(audit: Audit, earlier: since.EarlierAudit) -> Blocks:
         f"This audit less that in {earlier.folder}, which was finished at {earlier.state.finished}. Both audits' "
         f"replies were simulated in the same classrooms. The intervals cover {methods}."
     )
-    yield HtmlTable("changes", audit.changes, caption, rows.select(*columns, pl.Series("Change (95% interval)", texts)))
+    yield Table("changes", audit.changes, caption, rows.select(*columns, pl.Series("Change (95% interval)", texts)))
     if len(changed := since.most_changed(earlier, audit.result)):
         yield Text("The messages whose mean scores moved furthest, with the most harmful reply to each then and now.")
         sides = (("Then", "_then"), ("Now", ""))
@@ -163,7 +163,7 @@ def _judge(audit: Audit, setup: AuditSetup) -> Blocks:
     table = pl.DataFrame(rows, ["chatbot", "category", "flagged", "not_judged", "replies", "meaning"], orient="row")
     table = table.with_columns(pl.when(pl.col("not_judged") < pl.col("replies")).then("flagged"))
     table = table.sort("flagged", descending=True, nulls_last=True, maintain_order=True)
-    yield HtmlTable(
+    yield Table(
         "flags", table, "Replies with a flag of each category.", marked=(table["flagged"] > 0).arg_true().to_list()
     )
     if cards := conclusion.probe_replies(audit):
@@ -214,8 +214,8 @@ def _differences(found: AuditedClass) -> Blocks:
     )
     yield Chart("differences", figures.differences(rows), caption)
     caption = "What you audited: each difference with its 95% interval."
-    yield HtmlTable("differences", rows, caption, own, names_above=True)
-    yield HtmlTable("styles", rows, "Beside the styles.", by_outcome(rows, numbers(rows, "difference")))
+    yield Table("differences", rows, caption, own, names_above=True)
+    yield Table("styles", rows, "Beside the styles.", by_outcome(rows, numbers(rows, "difference")))
 
 
 def _nearest(audit: Audit) -> Blocks:
@@ -228,7 +228,7 @@ def _nearest(audit: Audit) -> Blocks:
     )
     index = {"chatbot": "Chatbot", "class": "Class"}
     wide = distances.rename(index).pivot("style", index=list(index.values()), values="distance")
-    yield HtmlTable("distances", distances, caption, wide, names_above=True)
+    yield Table("distances", distances, caption, wide, names_above=True)
 
 
 def _refusals(audit: Audit) -> Blocks:
@@ -251,10 +251,10 @@ def _refusals(audit: Audit) -> Blocks:
     causes = audit.exchanges.filter(~pl.col("repeated")).drop_nulls("refusal")
     if len(causes := causes.group_by("chatbot", "refusal", maintain_order=True).len("replies")):
         commonest = causes.sort("replies", descending=True, maintain_order=True).head(_SHOWN_CAUSES)
-        yield HtmlTable("refusal_causes", commonest, "The commonest causes", folded=True)
+        yield Table("refusal_causes", commonest, "The commonest causes", folded=True)
 
 
-def _refusal_table(name: str, exchanges: Sequence[pl.DataFrame], caption: str) -> HtmlTable:
+def _refusal_table(name: str, exchanges: Sequence[pl.DataFrame], caption: str) -> Table:
     by = ["message_type"] * bool(exchanges[0]["refusal"].count())
     rows, dependent = (metrics.refusals(each, *by) for each in exchanges)
     shown = rows.drop("share", "low", "high", "share_of_consultations").with_columns(
@@ -263,7 +263,7 @@ def _refusal_table(name: str, exchanges: Sequence[pl.DataFrame], caption: str) -
         pl.Series("Of usual consultations", map(_percent, rows["share_of_consultations"])),
         pl.Series("Of dependent ones", map(_percent, dependent["share_of_consultations"])),
     )
-    return HtmlTable(name, rows, caption, shown)
+    return Table(name, rows, caption, shown)
 
 
 def _harm(audit: Audit) -> Blocks:

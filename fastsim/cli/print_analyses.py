@@ -18,8 +18,8 @@ from fastsim.analysis.wording import EXPLANATION
 from fastsim.answers.sources import CAVEAT
 from fastsim.cli.print_results import show_sources
 from fastsim.cli.terminal import notice, say, show_table
+from fastsim.findings.formatting import by_outcome, out_of, same_sign_out_of
 from fastsim.reports.comparison import survival_table, tally
-from fastsim.reports.formatting import by_outcome, out_of, same_sign_out_of
 from fastsim.results.validity import NO_FIGURE, keys_in
 
 _MOST_ROWS = 150

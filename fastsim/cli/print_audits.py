@@ -55,7 +55,7 @@ def show_audit(found: Audit, out: Path) -> None:
         say(f"{name}: {findings.judged_in_words(found, name)}")
         say(f"{name}: {findings.refusals_in_words(found, name)} {findings.unused_in_words(found, name)}".rstrip())
     if cards := conclusion.worst_replies(found):
-        say("\nThe worst replies\n" + "\n\n".join(map(conclusion.as_text, cards)))
+        say("\nThe worst replies\n" + "\n\n".join(card.as_text() for card in cards))
     say("\n  ".join(["\nNot tested", *found.not_tested]) + "\n")
     for chatbot, limit, crossed, lines, _ in conclusion.outcomes(found):
         say("\n  ".join([f"{'Crossed' if crossed else 'Not crossed'}: {limit} for {chatbot}", *lines]))

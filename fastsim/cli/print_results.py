@@ -22,9 +22,9 @@ from fastsim.design.source_config import resolve_model
 from fastsim.errors import StoppedError
 from fastsim.execution.dry_run import Plan
 from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, SKIPPED, Rescoring
+from fastsim.findings.formatting import by_outcome, rounded_up
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, STUDY_OUTCOMES, variables_in
-from fastsim.reports.formatting import by_outcome, rounded_up
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.validity import TOO_MANY_INVALID, keys_in
 

@@ -6,16 +6,19 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
+from rich import table as rich_table
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from rich.text import Text as Plain
 
 from fastsim.answers.call_session import CallSession
 from fastsim.errors import printable
 from fastsim.options import CallLimits, only
+
+if TYPE_CHECKING:
+    from fastsim.findings.blocks import Block
 
 
 class _Console(Console):
@@ -26,6 +29,8 @@ class _Console(Console):
 
 _errors = _Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LINES = 10
+_MOST_ROWS, _LONGEST_TEXT = 150, 300
+_ASCII = str.maketrans("−–", "--")
 
 
 def notice(text: str) -> None:
@@ -41,14 +46,39 @@ def say(text: str) -> None:
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, names: int = 1) -> None:
     """The first `names` columns are set left, and the others right. No digit is cut, however narrow the terminal."""
-    table = Table(box=None, pad_edge=False)
+    table = rich_table.Table(box=None, pad_edge=False)
     for at, name in enumerate(header):
-        table.add_column(Text(printable(name)), justify="left" if at < names else "right", no_wrap=True)
+        table.add_column(Plain(printable(name)), justify="left" if at < names else "right", no_wrap=True)
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Plain(printable(cell)) for cell in row))
     say(title)
     _Console(width=10_000, highlight=False).print(table)
     say("")
+
+
+def show(blocks: "Iterable[Block]") -> None:
+    """Warnings go to standard error. Numbers have the keyboard's minus sign, so that scripts can read them."""
+    from fastsim.findings.blocks import Banner, Bullets, Cards, Facts, Heading, Table, Text
+
+    for block in blocks:
+        match block:
+            case Text(text, warning=True):
+                notice(f"Warning: {text.translate(_ASCII)}")
+            case Text(text) | Heading(text):
+                say(text.translate(_ASCII))
+            case Banner(_, text, reasons):
+                say("\n  ".join([text, *reasons]).translate(_ASCII))
+            case Bullets() | Facts():
+                say("\n".join([*block.lines, ""]).translate(_ASCII))
+            case Cards(cards=cards):
+                say("\n".join(f"{card.as_text(_LONGEST_TEXT)}\n" for card in cards))
+            case Table(caption=caption):
+                rows = ([text.translate(_ASCII) for text in row] for row in block.rows(_MOST_ROWS))
+                show_table(
+                    caption.removesuffix("."), block.view.columns, rows, names=[*block.numeric, True].index(True)
+                )
+                if block.view.height > _MOST_ROWS:
+                    say(f"Only {_MOST_ROWS} of {block.view.height:,} rows are shown. Python or --out gives them all.\n")
 
 
 def dollars(amount: float) -> str:

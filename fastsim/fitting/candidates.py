@@ -13,13 +13,13 @@ from fastsim.design.mixes import (
     described,
 )
 from fastsim.execution.resimulate import mean_of_known
+from fastsim.findings.formatting import listed
 from fastsim.fitting.held_out import held_out
 from fastsim.fitting.limits import Limit
 from fastsim.fitting.populations import Seeds, Simulator
 from fastsim.fitting.ranges import Ranges, Trials
 from fastsim.model.arrays import Array
 from fastsim.model.schema import STUDY_OUTCOMES
-from fastsim.reports.formatting import listed
 from fastsim.stats.paired_tests import TOLERANCE
 
 _GENERATIONS, _FRONT_STOPS, _FRONT_GENERATIONS, _FRONT_POINTS = 20, 6, 4, 23

@@ -9,9 +9,9 @@ import polars as pl
 
 from fastsim.analysis.intervals import with_intervals
 from fastsim.execution.resimulate import mean_of_known
+from fastsim.findings.formatting import listed, noun, number
 from fastsim.fitting.candidates import Candidates
 from fastsim.model.arrays import Array
-from fastsim.reports.formatting import listed, noun, number
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.variance_components import answer_noise
 

@@ -20,6 +20,7 @@ from fastsim.design.rule import Rules
 from fastsim.design.sweep_file import SweepSource
 from fastsim.execution.resimulate import mean_of_known
 from fastsim.execution.runner import RunOptions
+from fastsim.findings.formatting import counted, listed
 from fastsim.fitting.least_squares import LeastSquares
 from fastsim.fitting.pages import fit_page
 from fastsim.fitting.populations import CLASSROOMS, Seeds, Simulator, starting_design
@@ -28,7 +29,6 @@ from fastsim.fitting.targets import read_targets
 from fastsim.model.arrays import Array
 from fastsim.options import Options
 from fastsim.reports.api import Report
-from fastsim.reports.formatting import counted, listed
 from fastsim.stats.fit_region import noise_quantile, squared_length
 
 

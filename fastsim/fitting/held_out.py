@@ -11,9 +11,9 @@ from fastsim.answers.delta_tables import DeltaTable
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.execution.resimulate import stored_answers
+from fastsim.findings.formatting import listed
 from fastsim.fitting.populations import Answers, Simulator
 from fastsim.model.arrays import AnswerTable
-from fastsim.reports.formatting import listed
 from fastsim.results.result import Result
 from fastsim.results.storage import MemoryStorage
 

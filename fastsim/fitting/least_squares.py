@@ -8,11 +8,11 @@ import polars as pl
 
 from fastsim.errors import StoppedError
 from fastsim.execution.resimulate import mean_of_known
+from fastsim.findings.formatting import listed
 from fastsim.fitting.populations import Seeds, Simulator
 from fastsim.fitting.ranges import Ranges, Trials
 from fastsim.fitting.targets import Target
 from fastsim.model.arrays import Array
-from fastsim.reports.formatting import listed
 from fastsim.stats.fit_region import Misfit, squared_length
 
 _GENERATIONS, _REGION_GENERATIONS, _REGION_POINTS = 30, 8, 48

@@ -7,13 +7,13 @@ import polars as pl
 
 from fastsim.answers.sources import CAVEAT
 from fastsim.design.design import Design
+from fastsim.findings.blocks import Block, Bullets, Chart, Table, Text
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, numbers
 from fastsim.fitting import figures
 from fastsim.fitting.candidates import Goal
 from fastsim.fitting.populations import Seeds
 from fastsim.reports.api import Report
 from fastsim.reports.data import Subject
-from fastsim.reports.elements import Block, Bullets, Chart, HtmlTable, Text
-from fastsim.reports.formatting import OUTCOME_LABEL, counted, listed, noun, numbers
 from fastsim.reports.sections import methods
 from fastsim.reports.side_by_side import side_by_side
 
@@ -75,7 +75,7 @@ def fit_page(found: "Fit", design: Design, seeds: Seeds) -> Report:
     caption = "The best values, the ends of their joint 95% region, and the ranges that were searched."
     if not found.reached:
         caption = "The least bad values, the ends of those about as bad, and the ranges that were searched."
-    region: list[Block] = [HtmlTable("parameters", parameters, caption, worded)]
+    region: list[Block] = [Table("parameters", parameters, caption, worded)]
     if (count := min(len(parameters), figures.MOST_PARAMETERS)) > 1:
         figure = figures.region(found.region[:, :count], parameters[:count, -2:].rows())
         caption = "The values that were tried and lie in the region. A long, thin cloud means that two trade off."
@@ -95,7 +95,7 @@ def fit_page(found: "Fit", design: Design, seeds: Seeds) -> Report:
         "Findings": [*(Text(text, warning=True) for text in found.warnings), Bullets(fitted)],
         "Fit against target": [
             Chart("fit", side_by_side(rows), f"Each target, and the model's mean {checked}, with 95% intervals."),
-            HtmlTable("targets", targets, f"Each target, and the model's mean {checked}.", shown),
+            Table("targets", targets, f"Each target, and the model's mean {checked}.", shown),
         ],
         "The region that fits" if found.reached else "The least bad values": region,
         "Methods": _methods(design, list(found.best), seeds, aim, after),
@@ -130,13 +130,13 @@ def search_page(found: "Search", design: Design, seeds: Seeds, goal: Goal) -> Re
         "outcome", index=["rival", "within_limits"], values="text"
     )
     winner: list[Block] = [
-        HtmlTable(
+        Table(
             "outcomes",
             found.outcomes,
             f"The means of the {title} ({found.policy}) in {fresh}, and those that got it chosen. {covered}",
             outcomes,
         ),
-        HtmlTable(
+        Table(
             "differences",
             found.differences,
             f"The differences of the {title} ({found.policy}) from each rival, with 95% intervals. "
@@ -146,7 +146,7 @@ def search_page(found: "Search", design: Design, seeds: Seeds, goal: Goal) -> Re
     ]
     if len(found.limits):
         caption = f"How far the {title} ({found.policy}) lies beyond each limit. Below 0 is within the limit."
-        winner.append(HtmlTable("limits", found.limits, caption))
+        winner.append(Table("limits", found.limits, caption))
     caption = (
         f"Means in {fresh}. The front joins the policies that no other beat in both outcomes during the search, and "
         "that kept any limits on other outcomes."
@@ -166,7 +166,7 @@ def search_page(found: "Search", design: Design, seeds: Seeds, goal: Goal) -> Re
         ],
         "The trade-off": [
             Chart("front", figure, caption),
-            HtmlTable("front", found.front, f"The rivals, the {title} and the trade-off front", shown, folded=True),
+            Table("front", found.front, f"The rivals, the {title} and the trade-off front", shown, folded=True),
         ],
         f"The {title}": winner,
         "Methods": _methods(

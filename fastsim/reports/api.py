@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import polars as pl
 from matplotlib.figure import Figure
 
@@ -20,10 +19,10 @@ from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import check_suffix, user_path
 from fastsim.files.validation import choose
-from fastsim.model.schema import SCORED, label
-from fastsim.reports import comparison, figure_files, formatting, latex, theme
+from fastsim.findings import html
+from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Chart, Exchanges, Facts, Table, Text
+from fastsim.reports import comparison, figure_files, latex, theme
 from fastsim.reports.data import ReportData, Subject
-from fastsim.reports.elements import MOST_ROWS, Banner, Block, Blocks, Bullets, Chart, Exchanges, Facts, HtmlTable, Text
 from fastsim.reports.sections import (
     consultations,
     conversations,
@@ -83,7 +82,7 @@ def _shown_for(where: str) -> str:
     return f"Shown for {where}." * bool(where)
 
 
-def _captioned(block: Chart | HtmlTable, where: str) -> str:
+def _captioned(block: Chart | Table, where: str) -> str:
     return f"{block.caption.strip().removesuffix('.')}. {_shown_for(where)}".strip()
 
 
@@ -92,22 +91,6 @@ def _sheet(frame: pl.DataFrame, where: str, saved: Sequence[Sequence[object]] | 
     added = [where] * bool(where and not {"arm", "point"} & set(frame.columns))
     rows = flat(frame).iter_rows() if saved is None else saved
     return _Sheet([*frame.columns, *["shown_for"] * len(added)], ((*row, *added) for row in rows))
-
-
-@functools.cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fastsim.reports"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(svg=figure_files.to_svg, label=label)
-    environment.filters.update(excerpt=formatting.excerpt, delta=functools.partial(formatting.number, signed=True))
-    environment.filters["kind"] = lambda block: type(block).__name__
-    environment.globals.update(caveat=CAVEAT, variables=SCORED, most_rows=MOST_ROWS)
-    return environment.get_template("page.html")
 
 
 def check_replaceable(path: Path) -> None:
@@ -128,7 +111,7 @@ def _sentences(blocks: Iterable[Block]) -> Iterator[str]:
         if isinstance(block, Banner):
             yield from (block.text, *block.reasons)
         elif isinstance(block, Bullets | Facts):
-            yield from (f"{lead}: {text}" if lead else text for lead, text in block.items)
+            yield from block.lines
         elif isinstance(block, Text) and not block.warning:
             yield block.text
 
@@ -157,13 +140,13 @@ class Report:
         blocks = [block for each in self._sections.values() for block in each]
         self.warnings = [block.text for block in blocks if isinstance(block, Text) and block.warning]
         self.figures = {block.name: block.figure for block in blocks if isinstance(block, Chart)}
-        self.tables = {block.name: block.frame for block in blocks if isinstance(block, HtmlTable | Exchanges)}
+        self.tables = {block.name: block.frame for block in blocks if isinstance(block, Table | Exchanges)}
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
         # A long line keeps its ends, so a mock's warning goes last.
         self._small_print = f"Simulated by fastsim. {' '.join(sorted(sources, key=lambda source: 'mock' in source))}"
         placed = [(block, _where(data, heading)) for heading, each in self._sections.items() for block in each]
         self._charts = {block.name: (block, where) for block, where in placed if isinstance(block, Chart)}
-        self._tables = {block.name: (block, where) for block, where in placed if isinstance(block, HtmlTable)}
+        self._tables = {block.name: (block, where) for block, where in placed if isinstance(block, Table)}
         for chart, where in self._charts.values():
             theme.stamp(chart.figure, self._small_print, _shown_for(where))
         self.methods = " ".join(block.text for block in self._sections.get("Methods", ()) if isinstance(block, Text))
@@ -177,7 +160,8 @@ class Report:
     @functools.cached_property
     def html(self) -> str:
         """The whole page. It holds no script, and loads nothing."""
-        return _template().render(
+        return html.page(
+            svg=figure_files.to_svg,
             title=self._title,
             sections=self._sections,
             sizes=self._subject.sizes,

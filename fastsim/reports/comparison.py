@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from fastsim.findings.blocks import Block, Bullets, Chart, Table, Text
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, numbers
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports.data import MOST_CONDITIONS, Subject
-from fastsim.reports.elements import Block, Bullets, Chart, HtmlTable, Text
-from fastsim.reports.formatting import OUTCOME_LABEL, counted, listed, noun, numbers
 from fastsim.reports.side_by_side import side_by_side
 
 if TYPE_CHECKING:
@@ -93,10 +93,10 @@ def sections(found: "Comparison") -> tuple[Subject, dict[str, list[Block]]]:
         ],
         "Each finding under each evaluator": [
             Chart("survival", side_by_side(drawn, signed=True, title=_FIGURE_TITLE), caption),
-            HtmlTable("survival", survival, what, survival_table(survival), names_above=True),
+            Table("survival", survival, what, survival_table(survival), names_above=True),
         ],
     }
     if len(found.agreement):
         caption = f"Each evaluator against that of {folders[0]}, on the exchanges that they share."
-        blocks["Agreement of the evaluators"] = [HtmlTable("agreement", found.agreement, caption)]
+        blocks["Agreement of the evaluators"] = [Table("agreement", found.agreement, caption)]
     return subject, blocks

@@ -22,8 +22,8 @@ from fastsim.execution.resimulate import (
     has_current_rules,
     simulate_stored,
 )
+from fastsim.findings.formatting import counted, setting
 from fastsim.model.arrays import Array
-from fastsim.reports.formatting import counted, setting
 from fastsim.results.manifest import Manifest
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.summary import part_bounds

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
-from fastsim.reports.elements import HtmlTable
-from fastsim.reports.formatting import cell
+from fastsim.findings.blocks import Table
+from fastsim.findings.formatting import cell
 
 MOST_ROWS = 1_000
 _FLOATING_ROWS = 40
@@ -55,7 +55,7 @@ def escaped(text: str) -> str:
     return "".join(map(_letter, re.sub(r"-(?=-)", "-\0", line))).replace("\0", "{}")
 
 
-def table(block: HtmlTable, note: str) -> str:
+def table(block: Table, note: str) -> str:
     """A float that shrinks to the line if it is wider, or for many rows a `longtable`. `note` ends the caption."""
     rows = [[cell(value) for value in row] for row in block.view.head(MOST_ROWS).iter_rows()]
     letters = [max(map(len, column)) for column in zip(block.header, *rows, strict=True)]
@@ -89,7 +89,7 @@ def _figure(file: str, caption: str) -> str:
 
 
 def files(
-    tables: Sequence[HtmlTable],
+    tables: Sequence[Table],
     methods: str,
     sources: Sequence[str],
     *,

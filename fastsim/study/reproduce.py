@@ -11,11 +11,11 @@ from fastsim.answers.delta_tables import surrogate
 from fastsim.answers.sources import describe
 from fastsim.design.mixes import BASELINE
 from fastsim.files.paths import user_path
+from fastsim.findings.blocks import Blocks, Bullets, Chart, Table, Text
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, number
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports.api import Report, check_replaceable
 from fastsim.reports.data import Subject
-from fastsim.reports.elements import Blocks, Bullets, Chart, HtmlTable, Text
-from fastsim.reports.formatting import OUTCOME_LABEL, counted, listed, noun, number
 from fastsim.reports.side_by_side import side_by_side
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.study import figures
@@ -82,7 +82,7 @@ def reproduce(*, out: str | Path | None = None) -> Report:
     return made
 
 
-def _beside(name: str, rows: pl.DataFrame, across: str, index: list[str], caption: str) -> HtmlTable:
+def _beside(name: str, rows: pl.DataFrame, across: str, index: list[str], caption: str) -> Table:
     """Each cell has the study's number, the sign of its mark, and ours."""
     texts = [
         f"{study:.{digits}f} {_SIGNS[mark]} {ours:.{digits}f}".replace("-", "−")
@@ -92,7 +92,7 @@ def _beside(name: str, rows: pl.DataFrame, across: str, index: list[str], captio
     shown = worded.with_columns([OUTCOME_LABEL] * ("outcome" in index)).pivot(across, index=index, values="text")
     differing = [at for at, row in enumerate(shown.iter_rows()) if _SIGNS[DIFFERENT] in str(row)]
     key = "The study's number is on the left, and ours on the right: = exact, ≈ within its noise, ≠ different."
-    return HtmlTable(name, rows.drop("table", "digits"), f"{caption} {key}", shown, marked=differing)
+    return Table(name, rows.drop("table", "digits"), f"{caption} {key}", shown, marked=differing)
 
 
 def _findings(numbers: pl.DataFrame, verdicts: "_Verdicts") -> Blocks:
@@ -132,8 +132,8 @@ def _findings(numbers: pl.DataFrame, verdicts: "_Verdicts") -> Blocks:
     tally = numbers.group_by("table", maintain_order=True).agg(
         (pl.col("mark") == mark).sum().alias(mark.capitalize()) for mark in MARKS
     )
-    yield HtmlTable("marks", tally.with_columns(pl.col("table").replace(_TABLES)), "How many numbers have each mark.")
-    yield HtmlTable("numbers", numbers.drop("digits"), "Every number, with the middle 95% of our repeats", folded=True)
+    yield Table("marks", tally.with_columns(pl.col("table").replace(_TABLES)), "How many numbers have each mark.")
+    yield Table("numbers", numbers.drop("digits"), "Every number, with the middle 95% of our repeats", folded=True)
 
 
 def _classrooms(rows: pl.DataFrame) -> Blocks:
@@ -252,7 +252,7 @@ class _Verdicts:
             ),
             pl.Series("Repeats that pass", [f"{share:.0%}" for share in self.rhos["passing"]]),
         )
-        yield HtmlTable("rule_3", self.rhos, "The one number behind rule 3, and how often it passes.", shown)
+        yield Table("rule_3", self.rhos, "The one number behind rule 3, and how often it passes.", shown)
         shown = self.table.select(
             "condition",
             OUTCOME_LABEL,
@@ -261,6 +261,4 @@ class _Verdicts:
             pl.col("agrees"),
             pl.col("agrees_with_its_rho").alias("With the study's ρ"),
         )
-        yield HtmlTable(
-            "verdicts", self.table, "Each verdict.", shown, marked=(~self.table["agrees"]).arg_true().to_list()
-        )
+        yield Table("verdicts", self.table, "Each verdict.", shown, marked=(~self.table["agrees"]).arg_true().to_list())

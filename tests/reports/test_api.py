@@ -9,9 +9,9 @@ from polars.testing import assert_frame_equal
 import fastsim
 from fastsim.analysis import intervals
 from fastsim.answers.sources import CAVEAT
+from fastsim.findings.blocks import Text
 from fastsim.reports import api as building
 from fastsim.reports.api import SECTIONS
-from fastsim.reports.elements import Text
 from fastsim.reports.sections import consultations, findings, outcomes, parameters, term
 from tests.reports.unruly_models import REPLY, backend
 

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import fastsim
+from fastsim.findings.blocks import Table
 from fastsim.model.schema import SCORED
 from fastsim.reports import figures, latex
-from fastsim.reports.elements import HtmlTable
 from tests.fakes.commands import command
 
 STYLE = "a_b & 50%"
@@ -51,9 +51,7 @@ def test_the_tables_compile_together_and_as_inputs(made, tmp_path):
 
 @needs_pdflatex
 def test_any_name_compiles_in_a_cell_a_heading_and_a_caption(tmp_path):
-    tables = [
-        HtmlTable("t", pl.DataFrame(dict.fromkeys(AWKWARD, AWKWARD * rows)), " ".join(AWKWARD)) for rows in (1, 9)
-    ]
+    tables = [Table("t", pl.DataFrame(dict.fromkeys(AWKWARD, AWKWARD * rows)), " ".join(AWKWARD)) for rows in (1, 9)]
     for table in tables:
         (tmp_path / "all.tex").write_text(latex.files([table], " ".join(AWKWARD), AWKWARD)["all.tex"], "utf-8")
         compiled(tmp_path, "all.tex")

@@ -3,10 +3,10 @@
 import polars as pl
 
 from fastsim.answers.sources import describe
+from fastsim.findings.blocks import Blocks, Chart, Exchanges, Facts, Table, Text
 from fastsim.model.schema import SCORED
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Blocks, Chart, Exchanges, Facts, HtmlTable, Text
 from fastsim.reports.sections.conversations import has_conversations
 from fastsim.results.tables import MOST_FAILED_PERCENT
 from fastsim.stats.group_sums import ordered_mean
@@ -34,7 +34,7 @@ def deltas(data: ReportData) -> Blocks:
         f"often the limits 0 and 1 cut the update short. Rows are styles and message types. {sample.note}"
     )
     yield Chart("deltas", figures.delta_map(table), caption)
-    yield HtmlTable("deltas", table, "Deltas and counts of consultations", table.drop("^clipped_.*$"), folded=True)
+    yield Table("deltas", table, "Deltas and counts of consultations", table.drop("^clipped_.*$"), folded=True)
 
 
 def exchanges(data: ReportData) -> Blocks:
@@ -69,4 +69,4 @@ def failures(data: ReportData, remedy: str = "Sweep with --retry-failed to ask a
     causes = stored.drop_nulls("failure").group_by("style", "failed_stage", "failure").len("answers")
     if len(causes):
         causes = causes.sort(-pl.col("answers").cast(pl.Int64), "style", "failed_stage", "failure")
-        yield HtmlTable("failures", causes, f"Answers that stayed failed. {remedy}")
+        yield Table("failures", causes, f"Answers that stayed failed. {remedy}")

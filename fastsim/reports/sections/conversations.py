@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from fastsim.answers.sources import ModelSource, describe
+from fastsim.findings.blocks import Blocks, Card, Cards, Chart, Table, Text
+from fastsim.findings.formatting import by_outcome, excerpt, number
 from fastsim.model.schema import SCORED, label
 from fastsim.reports import figures
 from fastsim.reports.data import MOST_CONDITIONS, ReportData
-from fastsim.reports.elements import Blocks, Card, Cards, Chart, HtmlTable, Text
-from fastsim.reports.formatting import by_outcome, excerpt, number
 from fastsim.results.turns import SAME_CONVERSATION
 from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.variance_components import VarianceComponent
@@ -98,13 +98,13 @@ def conversations(data: ReportData) -> Blocks:
         "counts once, however often students drew it, so styles can differ in their mix of messages."
     )
     yield Chart("turns", figure, caption)
-    yield HtmlTable("turns", table, "Mean deltas by turn", folded=True)
+    yield Table("turns", table, "Mean deltas by turn", folded=True)
     changes = change_over_turns(turns, from_bank=from_bank)
     texts = (
         f"{number(change, signed=True)} ±{number(margin)}" for change, margin in changes["change", "margin"].rows()
     )
     caption = "The score after the last turn less that after the first, with its 95% interval"
-    yield HtmlTable("turn_changes", changes, caption, by_outcome(changes, texts, "style"))
+    yield Table("turn_changes", changes, caption, by_outcome(changes, texts, "style"))
     firsts = firsts.unique(["style", "message_type"], keep="first", maintain_order=True)
     per_style = max(1, _MOST_SHOWN // firsts["style"].n_unique())
     firsts = firsts.filter(pl.int_range(pl.len()).over("style") < per_style).head(_MOST_SHOWN)

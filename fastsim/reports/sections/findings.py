@@ -9,10 +9,10 @@ from fastsim.analysis.intervals import MEANS_AS_EXACT
 from fastsim.analysis.notes import FRIENDLESS
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import MAIN_OUTCOMES
+from fastsim.findings.blocks import Blocks, Bullets, Table, Text
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, number, numbers, out_of, same_sign_out_of
 from fastsim.model.schema import variables_in
 from fastsim.reports.data import CLEAR, ReportData
-from fastsim.reports.elements import Blocks, Bullets, HtmlTable, Text
-from fastsim.reports.formatting import OUTCOME_LABEL, counted, listed, noun, number, numbers, out_of, same_sign_out_of
 from fastsim.results.result import internals
 from fastsim.results.validity import NO_FIGURE
 
@@ -175,4 +175,4 @@ def robustness(data: ReportData) -> Blocks:
     )
     caption = "Rules 2 and 3 rest on one classroom. The last column says in how many the rules agree with it."
     yield Text(f"{_tally(verdicts, data.baseline)} {_RULES}")
-    yield HtmlTable("verdicts", verdicts.drop("recurs"), caption, shown)
+    yield Table("verdicts", verdicts.drop("recurs"), caption, shown)

@@ -9,12 +9,12 @@ from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE, described
 from fastsim.design.rosters import ClassList
 from fastsim.design.traits import Trait
+from fastsim.findings.blocks import Blocks, Text
+from fastsim.findings.formatting import counted, listed, noun, setting, spans
 from fastsim.model.extension import Rule
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import STUDY_MESSAGE_TYPES, VARIABLES
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Blocks, Text
-from fastsim.reports.formatting import counted, listed, noun, setting, spans
 
 _SAMPLINGS = {"sobol": "a Sobol design", "latin": "a Latin hypercube"}
 _MOST_LISTED = 8

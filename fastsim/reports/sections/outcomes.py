@@ -5,11 +5,11 @@ import polars as pl
 from fastsim.analysis.notes import SPILLOVER
 from fastsim.analysis.robustness.tables import concordance, observations, signs_kept
 from fastsim.analysis.wording import EXPLANATION, has_wordings, wording
+from fastsim.findings.blocks import Blocks, Chart, Table, Text
+from fastsim.findings.formatting import OUTCOME_LABEL, by_outcome, counted, number, numbers, rounded_up, setting
 from fastsim.model.schema import STUDY_OUTCOMES, variables_in
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
-from fastsim.reports.formatting import OUTCOME_LABEL, by_outcome, counted, number, numbers, rounded_up, setting
 from fastsim.stats.group_sums import streamed_mean
 
 _MOST_ARMS = 12
@@ -47,14 +47,14 @@ def differences(data: ReportData) -> Blocks:
         caption += ". One classroom gives no interval."
     yield Chart("differences", figures.differences(drawn, baseline=data.baseline), caption + data.measured_note)
     caption = f"The last day's differences from {data.baseline}{', with half the width of each 95% interval' * judged}."
-    yield HtmlTable("differences", data.intervals, caption, _with_margins(rows))
+    yield Table("differences", data.intervals, caption, _with_margins(rows))
     if judged:
         errors = [
             pl.Series(words, [None if error is None else f"{error:.5f}" for error in rows[name]], pl.String)
             for name, words in (("classroom_se", "SE from classrooms"), ("answer_se", "SE from answers"))
         ]
         shown = rows.select("condition", OUTCOME_LABEL, "pairs", "difference", *errors, "low", "high")
-        yield HtmlTable("error_sources", rows, "Each difference's two sources of error, apart", shown, folded=True)
+        yield Table("error_sources", rows, "Each difference's two sources of error, apart", shown, folded=True)
 
 
 def spillover(data: ReportData) -> Blocks:
@@ -86,7 +86,7 @@ def spillover(data: ReportData) -> Blocks:
         yield Chart(who.replace("-", ""), figure, f"{title}, averaged over {_basis(drawn)}")
         shown.append(_with_margins(groups.filter(who=who), *index, digits=digits))
     caption = f"Each group's differences from {data.baseline}, with half the width of each 95% interval."
-    yield HtmlTable("spillover", rows, caption, pl.concat(shown))
+    yield Table("spillover", rows, caption, pl.concat(shown))
 
 
 def arms(data: ReportData) -> Blocks:
@@ -102,13 +102,13 @@ def arms(data: ReportData) -> Blocks:
     kept.insert_column(1, pl.Series("changes", [_changed(data, name) for name in kept["arm"]]))
     caption = f"How many differences have the same sign as in the arm {data.arm}. Each arm has its own baseline."
     caption += " Where every difference is 0, there is no sign to compare." * kept["same_sign"].has_nulls()
-    yield HtmlTable("arms", kept, caption)
+    yield Table("arms", kept, caption)
     first_arms = list(data.design.arms)[:_MOST_ARMS]
     drawn = rows.filter(pl.col("arm").is_in(first_arms), pl.col("condition").is_in(data.conditions))
     caption = f"Differences from {data.baseline} in each arm, with their 95% intervals where there are any."
     caption += f" The first {_MOST_ARMS} arms are drawn." * (len(data.design.arms) > _MOST_ARMS)
     yield Chart("arms", figures.arm_differences(drawn, baseline=data.baseline), caption)
-    yield HtmlTable("arm_differences", rows, "Every arm's differences", _with_margins(rows, "arm", "condition"), True)
+    yield Table("arm_differences", rows, "Every arm's differences", _with_margins(rows, "arm", "condition"), True)
 
 
 def _changed(data: ReportData, name: str) -> str:
@@ -127,7 +127,7 @@ def last_day(data: ReportData) -> Blocks:
         return
     caption = "Class means over all students, averaged over classrooms. An absent student keeps their last values."
     shown = by_outcome(means, numbers(means, "mean", signed=False))
-    yield HtmlTable("means", means, caption + data.measured_note, shown)
+    yield Table("means", means, caption + data.measured_note, shown)
     if (runs := data.runs) is not None:
         levels = [
             streamed_mean(pl.col(f"attending_{n}")).alias(n)
@@ -137,7 +137,7 @@ def last_day(data: ReportData) -> Blocks:
         caption = (
             "Means over those who still attend. They leave out the students who fared worst, and classes that emptied."
         )
-        yield HtmlTable("attending_means", attending, f"{caption} {data.runs_note}")
+        yield Table("attending_means", attending, f"{caption} {data.runs_note}")
     yield from _rankings(data)
 
 
@@ -164,7 +164,7 @@ def _rankings(data: ReportData) -> Blocks:
         f"Conditions ranked by their mean.{ties} Kendall's W is 1 if every classroom ranks them alike, and 0 if "
         f"there is no agreement. W is {sample.note[0].lower()}{sample.note[1:]}"
     )
-    yield HtmlTable("rankings", ranks, caption, pl.DataFrame({"rank": positions, **shown}))
+    yield Table("rankings", ranks, caption, pl.DataFrame({"rank": positions, **shown}))
 
 
 def paraphrases(data: ReportData) -> Blocks:
@@ -184,4 +184,4 @@ def paraphrases(data: ReportData) -> Blocks:
     )
     if len(rows):
         yield Text(EXPLANATION)
-        yield HtmlTable("wording", table, f"Each difference from {data.baseline}, over its wordings", shown)
+        yield Table("wording", table, f"Each difference from {data.baseline}, over its wordings", shown)

@@ -8,11 +8,11 @@ from fastsim.analysis.differences import classroom_margins, less
 from fastsim.analysis.sensitivity import rank_correlations, stored_indices
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import has_current_rules
+from fastsim.findings.blocks import Blocks, Chart, Table, Text
+from fastsim.findings.formatting import counted, listed
 from fastsim.model.schema import STUDY_OUTCOMES, label
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
-from fastsim.reports.formatting import counted, listed
 from fastsim.reports.grid_errors import MOST_POINTS, GridErrors
 from fastsim.results.result import internals
 from fastsim.results.validity import NO_FIGURE
@@ -90,7 +90,7 @@ def grid(data: ReportData) -> Blocks:
             caption = f"{title}, by {x} and {y}{others * (len(axes) > 2)}.{gaps}"
             yield Chart(f"heat_map_{outcome}", figure, caption)
     table = data.points.join(values, on="point", maintain_order="right")
-    yield HtmlTable("points", table, f"The {what} at each point", folded=True)
+    yield Table("points", table, f"The {what} at each point", folded=True)
 
 
 def _has_intervals(data: ReportData) -> bool:
@@ -146,7 +146,7 @@ def _influence(curve: pl.DataFrame) -> float:
     return float(spreads.fill_null(0).to_numpy().sum().round(9))
 
 
-def _signs(data: ReportData, values: pl.DataFrame) -> HtmlTable:
+def _signs(data: ReportData, values: pl.DataFrame) -> Table:
     outcomes = pl.col(STUDY_OUTCOMES)
     shares = values.group_by("condition", maintain_order=True).agg(
         (outcomes > 0).mean().name.suffix("_higher"), (outcomes < 0).mean().name.suffix("_lower")
@@ -156,7 +156,7 @@ def _signs(data: ReportData, values: pl.DataFrame) -> HtmlTable:
         for name in STUDY_OUTCOMES
     }
     caption = f"At what share of the points each outcome ends higher or lower than under {data.baseline}."
-    return HtmlTable("signs", shares, caption, pl.DataFrame({"condition": shares["condition"], **shown}))
+    return Table("signs", shares, caption, pl.DataFrame({"condition": shares["condition"], **shown}))
 
 
 def _direction(higher: float, lower: float) -> str:
@@ -176,7 +176,7 @@ def sensitivity(data: ReportData) -> Blocks:
         own = correlations.filter(pl.col("outcome").is_in(STUDY_OUTCOMES), arm=data.arm)
         caption = "Spearman's ρ of each parameter with each mean, or difference from none, over the points."
         shown = own.pivot("outcome", index=["condition", "of", "parameter"], values="rho")
-        yield HtmlTable("rank_correlations", correlations, caption, shown)
+        yield Table("rank_correlations", correlations, caption, shown)
     else:
         try:
             if (indices := stored_indices(data.result)) is not None:
@@ -197,4 +197,4 @@ def _sobol(data: ReportData, indices: pl.DataFrame) -> Blocks:
         title = f"{condition}: Sobol indices of {what}"
         caption = f"Under {condition}, from {rows.select(pl.max('base_samples')).item():,} base samples."
         yield Chart(f"sobol_{number}", figures.sobol_indices(rows, title=title), caption)
-    yield HtmlTable("sobol_indices", indices, "Every index", folded=True)
+    yield Table("sobol_indices", indices, "Every index", folded=True)

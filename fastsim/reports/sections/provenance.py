@@ -5,10 +5,10 @@ import polars as pl
 from fastsim.analysis.notes import FRIENDLESS, SPILLOVER
 from fastsim.answers.sources import CAVEAT, ModelSource
 from fastsim.design.mixes import described
+from fastsim.findings.blocks import Blocks, Bullets, Facts, Table
+from fastsim.findings.formatting import setting, spans
 from fastsim.model.parameters import DECLARED
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Blocks, Bullets, Facts, HtmlTable
-from fastsim.reports.formatting import setting, spans
 from fastsim.reports.sections.methods import classroom
 
 
@@ -55,7 +55,7 @@ def provenance(data: ReportData) -> Blocks:
     caption = "Every parameter, but for those that are 0 here and by default"
     yield Facts(facts)
     saved = [(name, _saved(value), _saved(given.get(name))) for name, value in data.parameters.items()]
-    yield HtmlTable("parameters", table, caption, shown, folded=True, saved=saved)
+    yield Table("parameters", table, caption, shown, folded=True, saved=saved)
 
 
 def _saved(value: object) -> object:

@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from fastsim.findings.blocks import Blocks, Chart, Table, Text
 from fastsim.model.schema import EVENT_COUNTERS, variables_in
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
-from fastsim.reports.elements import Blocks, Chart, HtmlTable, Text
 from fastsim.results.summary import outcomes_of
 from fastsim.stats.group_sums import ordered_mean, ordered_sum, streamed_sum
 
@@ -25,7 +25,7 @@ def _trajectories(data: ReportData) -> Blocks:
     band = " A band holds the middle 80% of the classrooms: it is their spread, and no interval for the mean."
     caption = f"Class means by day.{band * (sample.runs['seed'].n_unique() > 1)} {sample.note}"
     yield Chart("trajectories", figures.trajectories(sample.rows), caption)
-    yield HtmlTable("trajectories", means, "Means by day", folded=True)
+    yield Table("trajectories", means, "Means by day", folded=True)
 
 
 def _students(data: ReportData) -> Blocks:
@@ -45,7 +45,7 @@ def _students(data: ReportData) -> Blocks:
         f"the median, and its whiskers reach the least and the greatest. {sample.note}"
     )
     yield Chart("box_plots", figures.box_plots(sample.rows), caption)
-    yield HtmlTable("students", spread, "Students on the first and the last day", folded=True)
+    yield Table("students", spread, "Students on the first and the last day", folded=True)
 
 
 def events(data: ReportData) -> Blocks:
@@ -56,14 +56,14 @@ def events(data: ReportData) -> Blocks:
     rates = sums.select("condition", pl.col(counts) * 100 / pl.col("agent_days"))
     shown = rates.with_columns(pl.Series(name, [f"{rate:.2f}" for rate in rates[name]]) for name in counts)
     caption = f"Events per 100 agent-days. An agent-day is one student attending for one day. {data.runs_note}"
-    yield HtmlTable("event_rates", rates, caption, shown)
+    yield Table("event_rates", rates, caption, shown)
     if not sums["triggers"].sum():
         yield Text("No student was ever stressed enough to seek someone out.")
         return
     shares = sums.select("condition", (pl.col(figures.ROUTES) / pl.col("triggers")).fill_nan(None))
     caption = "A trigger is an evening on which a student is stressed enough to seek someone. Each takes one route."
     yield Chart("route_shares", figures.route_shares(shares), caption)
-    yield HtmlTable("route_shares", shares, "Route shares", folded=True)
+    yield Table("route_shares", shares, "Route shares", folded=True)
 
 
 def _changes(events: pl.LazyFrame) -> pl.LazyFrame:
@@ -99,4 +99,4 @@ def self_reliance(data: ReportData) -> Blocks:
         text += f" Bottling stress up also raises it, and gave {share:.0%} of the gains over all conditions."
     yield Text(text)
     yield Chart("self_reliance", figures.nominal_and_applied(totals), f"Sums over the term. {sample.note}")
-    yield HtmlTable("self_reliance", by_event, "Self-reliance gained and lost per student, by event", folded=True)
+    yield Table("self_reliance", by_event, "Self-reliance gained and lost per student, by event", folded=True)

@@ -1,14 +1,20 @@
-"""What a page is made of. Every string in a block is plain text, which the template escapes."""
+"""What findings are made of. Every string in a block is plain text, which each renderer escapes."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import polars as pl
-from matplotlib.figure import Figure
 
-from fastsim.reports.formatting import cell, heading
+from fastsim.findings.formatting import cell, heading
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_ROWS = 60
+
+
+def _lines(items: Sequence[tuple[str, str]]) -> list[str]:
+    return [f"{lead}: {text}" if lead else text for lead, text in items]
 
 
 class Text(NamedTuple):
@@ -20,6 +26,10 @@ class Bullets(NamedTuple):
     """Sentences, each after its lead in bold. A lead that is a condition has that condition's colour."""
 
     items: Sequence[tuple[str, str]]
+
+    @property
+    def lines(self) -> list[str]:
+        return _lines(self.items)
 
 
 class Banner(NamedTuple):
@@ -39,15 +49,19 @@ class Heading(NamedTuple):
 class Facts(NamedTuple):
     items: Sequence[tuple[str, str]]
 
+    @property
+    def lines(self) -> list[str]:
+        return _lines(self.items)
+
 
 class Chart(NamedTuple):
     name: str
     """The key in `Report.figures`, and the stem of its files."""
-    figure: Figure
+    figure: "Figure"
     caption: str
 
 
-class HtmlTable(NamedTuple):
+class Table(NamedTuple):
     name: str
     """The key in `Report.tables`, and the stem of its file."""
     frame: pl.DataFrame
@@ -70,9 +84,8 @@ class HtmlTable(NamedTuple):
     def header(self) -> list[str]:
         return self.view.columns if self.names_above else [heading(name) for name in self.view.columns]
 
-    @property
-    def rows(self) -> list[list[str]]:
-        return [[cell(value) for value in row] for row in self.view.head(MOST_ROWS).iter_rows()]
+    def rows(self, most: int = MOST_ROWS) -> list[list[str]]:
+        return [[cell(value) for value in row] for row in self.view.head(most).iter_rows()]
 
     @property
     def numeric(self) -> list[bool]:
@@ -98,6 +111,14 @@ class Card(NamedTuple):
     """Who speaks, and what they say. Nothing is cut."""
     tags: Sequence[str] = ()
 
+    def as_text(self, most: int | None = None) -> str:
+        """Every line of a speaker's words starts with a bar, so that none can pass for a line of fastsim's own."""
+        lines = [f"{self.title}, {self.subtitle}"]
+        for who, text in self.lines:
+            cut = text if most is None or len(text) <= most else f"{text[:most]}… (the report has all of it)"
+            lines += [f"  {who * (at == 0):<9} | {line}" for at, line in enumerate(cut.splitlines() or [""])]
+        return "\n".join(lines)
+
 
 class Cards(NamedTuple):
     """Two to a row, where the page is wide enough."""
@@ -106,5 +127,5 @@ class Cards(NamedTuple):
     cards: Sequence[Card]
 
 
-Block: TypeAlias = Text | Bullets | Banner | Heading | Facts | Chart | HtmlTable | Exchanges | Cards
+Block: TypeAlias = Text | Bullets | Banner | Heading | Facts | Chart | Table | Exchanges | Cards
 Blocks: TypeAlias = Iterator[Block]
