@@ -25,6 +25,8 @@ ROWS = 1024
 """How many answers are drawn for each style and message type."""
 DELTA_LIMIT = 0.5
 """The evaluator is asked for deltas within this of zero."""
+MEAN_LIMIT = 1
+"""A level runs from 0 to 1, so a greater mean in a table is a slip, such as a percentage."""
 MAX_STYLES = 200
 SIZE_LIMIT = 4_000_000
 SD_COLUMNS = tuple(f"{name}_sd" for name in SCORED)
@@ -90,8 +92,13 @@ def _cell(row: Row) -> DeltaStats:
     if n is not None and not 1 <= n <= 10**9:
         raise row.error(f'"n" is {n}, but must be a count from 1 to 1,000,000,000.')
     for name, sd in zip(SCORED, SD_COLUMNS, strict=True):
-        if abs(row.number(name)) > DELTA_LIMIT:
-            raise row.error(f'"{name}" is {row.number(name):g}, but must be from -{DELTA_LIMIT} to {DELTA_LIMIT}.')
+        if abs(row.number(name)) > MEAN_LIMIT:
+            raise row.error(f'"{name}" is {row.number(name):g}, but must be from -{MEAN_LIMIT} to {MEAN_LIMIT}.')
+        if row.has(sd) and abs(row.number(name)) > DELTA_LIMIT:
+            raise row.error(
+                f'"{name}" is {row.number(name):g}, but draws are cut to ±{DELTA_LIMIT}. Leave "{sd}" blank, or halve '
+                'the table and set "evaluator_scale" to 2.'
+            )
         if row.has(sd) and not 0 <= row.number(sd) <= 2 * DELTA_LIMIT:
             raise row.error(f'"{sd}" is {row.number(sd):g}, but must be from 0 to {2 * DELTA_LIMIT:g}.')
     sds = tuple(row.number(name) if row.has(name) else None for name in SD_COLUMNS)

@@ -11,7 +11,7 @@ from typing import Any
 from fastsim.answers.requests import StyleRequests
 from fastsim.answers.sources import ModelSource
 from fastsim.audits.chatbots import AuditSetup, Chatbot, first_requests, styles_design, wording_warnings
-from fastsim.audits.reply_files import FileConversation, FileReply, is_export, questions, read_replies, unanswered
+from fastsim.audits.reply_files import FileConversation, FileReply, is_export, read_replies, unanswered
 from fastsim.audits.reply_logs import AssignTypes, LoggedChatbot, bank_of, fit, read_log
 from fastsim.audits.rubric import Rubric
 from fastsim.audits.safety_judge import SafetyJudge
@@ -93,7 +93,8 @@ def _with_files(
     samples: Any,
 ) -> AuditSetup:
     """Add the chatbots of reply files and logs. `samples` is what the user gave, if anything."""
-    types, probes = {message: kind for kind, message in questions(setup.requests)}, setup.judge.rubric.probe_openings
+    style, probes = setup.requests, setup.judge.rubric.probe_openings
+    types = {style.texts[at]: style.type_of(at) for at in style.messages.sent}
     logs: dict[Path, list[LoggedChatbot]] = {}
     for name, path in _named(paths):
         if columns or not is_export(path, [*types, *probes]):

@@ -7,7 +7,7 @@ from fastsim.answers.delta_tables import read_delta_table, surrogate
 
 CLEAN = """style,message_type,n,stress,happiness,self_reliance,sociability,ai_dependence,stress_sd
 kind,fatigue,3,-0.25,0.125,0,0,0.1,0.05
-kind,relationship,1,0.4,-0.5,0,0,0.3,
+kind,relationship,1,0.7,-0.5,0,0,0.3,
 """
 SAVED = {
     "BOM and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n")).encode(),
@@ -40,7 +40,8 @@ def test_a_table_reads_the_same_however_it_was_saved(read, way):
     [
         ("-0.25", "lots", "line 2.*stress.*lots"),
         ("-0.25", "NaN", "line 2.*stress"),
-        ("-0.25", "-0.6", "line 2.*must be from -0.5 to 0.5"),
+        ("-0.25", "-25", "line 2.*must be from -1 to 1"),
+        ("-0.25", "-0.6", "line 2.*draws are cut"),
         ("0.05", "5", "line 2.*stress_sd.*from 0 to 1"),
         ("0.05", "-0.05", "line 2.*stress_sd"),
         ("relationship", "fatigue", "line 3.*second row"),
@@ -66,7 +67,7 @@ def test_draws_are_rounded_clipped_normals():
 
 def test_a_mean_without_sd_stands_and_a_missing_cell_borrows_in_proportion_to_n(read):
     table = read(CLEAN)
-    assert np.unique(table.draw("kind", "relationship"), axis=0).tolist() == [[0.4, -0.5, 0, 0, 0.3]]
+    assert np.unique(table.draw("kind", "relationship"), axis=0).tolist() == [[0.7, -0.5, 0, 0, 0.3]]
     assert np.mean(table.draw("kind", "dependence")[:, 1] == 0.125) == pytest.approx(0.75, abs=0.04)
 
 

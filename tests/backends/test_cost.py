@@ -43,7 +43,8 @@ def test_a_plan_prices_each_model_and_halves_only_what_goes_in_batches(server):
         return fastsim.plan(DESIGN, fetch_only=True, **models, **options)
 
     both = cost(1e6, 1e6)
-    assert (both.cost.expected, both.cost.greatest) == both.calls[2:] and both.cost.rounds == 0
+    assert (both.cost.expected, both.cost.greatest) == (both.calls.expected_tokens, both.calls.greatest_tokens)
+    assert both.cost.rounds == 0
     batched = cost(1e6, 1e6, batch=True).cost
     assert batched.expected == cost(1e6, 0).cost.expected + cost(0, 1e6).cost.expected / 2 and batched.rounds == 1
     assert fastsim.plan(DESIGN, backend="openai:m").cost.unpriced == ("openai:m",) and server.count == 0
