@@ -257,12 +257,12 @@ def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> 
     cell, condition, outcome = np.indices((len(cells), len(others), len(judged_outcomes(design)))).reshape(3, -1)
     known = pl.Series(values, nan_to_null=True).arr.to_list().list
     rows = cell_keys(design, cells[cell], others[condition]).with_columns(
+        way.method.but("; the error of the fitted scales is counted too").columns(),
         outcome=pl.Series(judged_outcomes(design)).gather(outcome),
         pairs=np.isfinite(values).sum(axis=1),
         as_scored=pl.Series(mean_of_known(by_finding(before), 1), nan_to_null=True),
         difference=known.mean(),
         difference_variance=known.var(),
-        method=pl.lit(f"the fitted scales, and {way.method}"),
         substituted=after.substituted[cell, others[condition]],
     )
     rows = withhold(rows, before.counts, baseline, "as_scored").drop("no_figure")
@@ -272,5 +272,5 @@ def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> 
         *design.varied,
         *("condition", "outcome", "pairs", "as_scored"),
         pl.col("difference").alias("calibrated"),
-        *("low", "high", "method", "substituted", "invalid_runs"),
+        *("low", "high", "coverage", "method", "substituted", "invalid_runs"),
     )

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import EXCLUDES_ZERO, PAIRED_FIGURES, by_classroom, cell_columns, keyed, less, moments
-from fastsim.analysis.intervals import Replicates, assess, with_intervals
+from fastsim.analysis.intervals import Coverage, Replicates, assess, with_intervals
 from fastsim.answers.sources import ModelSource
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
@@ -154,15 +154,19 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> 
     finding = [*cell, "condition", "outcome"]
     ours, theirs = (by_classroom(each.result, baseline, seeds) for each in (side, first))
     reason = pl.when(pl.col("difference").is_null()).then("method").alias("no_figure")
-    own, other = (each.table.select(*finding, "finding", "method", reason).with_row_index() for each in (side, first))
+    own, other = (
+        each.table.select(*finding, "finding", "coverage", "method", reason).with_row_index() for each in (side, first)
+    )
     rows = own.join(other, on=finding, suffix="_first", maintain_order="left").join(
         moments(less(ours, theirs, on=[*cell, "seed", "condition"])), on=finding, maintain_order="left"
     )
     rows = rows.with_columns(pl.coalesce("no_figure", "no_figure_first"))
     judged = pl.col("no_figure").is_null()
-    alike = pl.col("method") == pl.col("method_first")
+    alike = pl.col("method") == pl.col("method_first")  # to say one sentence once
+    rank = pl.col("coverage", "coverage_first").cast(pl.Enum(Coverage)).to_physical()
     rows = rows.with_columns(
         pl.when(judged).then(pl.col(PAIRED_FIGURES)),
+        coverage=pl.min_horizontal(rank).replace_strict(dict(enumerate(map(str, Coverage))), return_dtype=pl.String),
         method=pl.when(alike).then("method").otherwise(pl.format("{}; in the first, {}", "method", "method_first")),
     )
     assessed = rows.with_row_index("at").filter(
@@ -174,7 +178,7 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> 
         *finding,
         "pairs",
         pl.col("difference").alias("shift"),
-        *("low", "high", "method"),
+        *("low", "high", "coverage", "method"),
         first_finding="finding_first",
         finding="finding",
         changed=shifted | (judged & (pl.col("finding") != pl.col("finding_first"))),

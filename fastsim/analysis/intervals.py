@@ -5,6 +5,7 @@ a group, or its table of deltas redrawn.
 """
 
 from collections.abc import Callable, Mapping
+from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -37,12 +38,61 @@ if TYPE_CHECKING:
 FEWEST_CLASSROOMS = 20
 """So many are simulated again even where that exceeds the budget."""
 MAX_ASSESSED_CELLS = 1_000
-_OTHER_RULES = "classrooms only: these runs were made by another version of the rules"
-_TOO_LARGE = f"classrooms only: the answers' error is assessed in the first {MAX_ASSESSED_CELLS:,} arms and points"
-_TOO_FEW = "classrooms only: too few valid runs to assess the answers' error"
 REDRAWS = 30
 MOST_GROUPS = 20
-MEANS_AS_EXACT = f"classrooms and the table's {ROWS:,} draws, but not its means: it lacks n or SDs"
+
+
+class Coverage(StrEnum):
+    """The errors that an interval counts, as the `coverage` column names them. The first three leave some out."""
+
+    NONE = "none"
+    CLASSROOMS_ONLY = "classrooms_only"
+    TABLE_DRAWS = "table_draws"
+    TABLE_MEANS = "table_means"
+    INDEPENDENT = "independent"
+    ANSWERS = "answers"
+    BANK = "bank"
+
+
+_WORDS = {
+    Coverage.NONE: "no interval",
+    Coverage.CLASSROOMS_ONLY: "classrooms only",
+    Coverage.TABLE_DRAWS: f"classrooms and the table's {ROWS:,} draws, but not its means: it lacks n or SDs",
+    Coverage.TABLE_MEANS: "classrooms and the table's means (redrawn from n and SD)",
+    Coverage.INDEPENDENT: "classrooms, which share no answers",
+    Coverage.ANSWERS: "classrooms and stored answers (jackknife)",
+    Coverage.BANK: "classrooms, the bank's messages and stored answers (jackknife)",
+}
+
+
+class Method(NamedTuple):
+    """How an interval was made. Code reads `coverage`, and people read the sentence that `str` gives."""
+
+    coverage: Coverage
+    caveats: tuple[str, ...] = ()
+    """Clauses that end the sentence, each with its own opening punctuation."""
+
+    def __str__(self) -> str:
+        return _WORDS[self.coverage] + "".join(self.caveats)
+
+    def but(self, caveat: str) -> "Method":
+        return Method(self.coverage, (*self.caveats, caveat))
+
+    def columns(self, where: pl.Expr | pl.Series | None = None) -> list[pl.Expr]:
+        """`coverage` and `method`, for `with_columns`: in every row, or in place of what these rows have."""
+        own = {"coverage": pl.lit(self.coverage.value), "method": pl.lit(str(self))}
+        return [(v if where is None else pl.when(where).then(v).otherwise(k)).alias(k) for k, v in own.items()]
+
+
+def no_interval(reason: str) -> Method:
+    return Method(Coverage.NONE, (f": {reason}",))
+
+
+def _classrooms_only(reason: str) -> Method:
+    return Method(Coverage.CLASSROOMS_ONLY, (f": {reason}",))
+
+
+MEANS_AS_EXACT = str(Method(Coverage.TABLE_DRAWS))
 
 
 class Replicates(NamedTuple):
@@ -61,12 +111,11 @@ class Replicates(NamedTuple):
 def intervals(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     """Each condition's last-day difference from the baseline in the same classroom, with its 95% interval.
 
-    There is a row for each arm, point, condition and outcome. `low` and `high` cover what `method` says, and
-    `classroom_low` and `classroom_high` the classrooms alone. `classroom_se` and `answer_se` are the two sources'
-    standard errors. `substituted` counts the consultations that took the nearest stored message's answer in the
-    result's own runs, and `substituted_again` those in the runs that were simulated again. `invalid_runs` counts the
-    condition's runs that are left out. Past 5% of them, or of the baseline's, the figures are null and `method` says
-    why. It calls no model.
+    There is a row for each arm, point, condition and outcome. `low` and `high` count the errors that `coverage` names
+    and `method` spells out. `classroom_low` and `classroom_high` count the classrooms alone. `classroom_se` and
+    `answer_se` are the two standard errors. `invalid_runs` counts the condition's runs that are left out: past 5% of
+    them, or of the baseline's, the figures are null. `substituted` counts the consultations that took the nearest
+    stored message's answer, and `substituted_again` those in the runs made for the interval. It calls no model.
 
     Args:
         result: A result, or its folder.
@@ -91,7 +140,7 @@ def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.Data
         *cell_columns(design),
         *design.varied,
         *("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se"),
-        *("classroom_low", "classroom_high", "method"),
+        *("classroom_low", "classroom_high", "coverage", "method"),
         substituted="substituted_consultations",
         substituted_again=pl.Series(again, dtype=pl.Int64),
         invalid_runs="invalid_runs",
@@ -105,15 +154,16 @@ def with_answers_error(
     """`with_intervals`, for rows in order of cell, condition and outcome, and the repeats behind them."""
     cells = design_of(result).cells
     methods, repeats = _simulate_repeats(result, baseline, seeds, measure)
-    method = pl.Series(methods).gather(np.arange(cells).repeat(len(rows) // cells))
+    by_cell = pl.DataFrame([(each.coverage.value, str(each)) for each in methods], ["coverage", "method"], orient="row")
+    rows = rows.hstack(by_cell[np.arange(cells).repeat(len(rows) // cells)])
     noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in repeats.items()}
-    return with_intervals(rows.with_columns(method=method), noises), repeats
+    return with_intervals(rows, noises), repeats
 
 
 def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent | None]) -> pl.DataFrame:
-    """Add intervals to `pairs, difference, difference_variance, method`. `answers` has the rows that were assessed.
+    """Add intervals to rows that have `pairs`, `difference`, `difference_variance` and a `Method`'s columns.
 
-    Where the rows have a reason under `no_figure`, that becomes the `method`.
+    `answers` has the rows that were assessed. A reason under `no_figure` becomes the row's `method`.
     """
     reason = pl.col("no_figure") if "no_figure" in rows else pl.lit(None, pl.String)
     classroom_se = (rows["difference_variance"] / rows["pairs"]).sqrt()
@@ -129,36 +179,37 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
             half = joint_margin(VarianceComponent(variance / pairs, pairs - 1), noise)
             low[at], high[at], answer_se[at] = mean - half, mean + half, noise.variance**0.5
     wide = {"low": low, "high": high, "answer_se": answer_se}
-    return rows.with_columns(
+    rows = rows.with_columns(
         *(pl.Series(name, values, nan_to_null=True) for name, values in wide.items()),
         *(end.alias(f"classroom_{name}") for name, end in narrow.items()),
         classroom_se=classroom_se,
-        method=pl.when(reason.is_not_null())
-        .then(reason)
-        .when(pl.col("pairs") == 0)
-        .then(pl.lit("no interval: no valid pair of runs"))
-        .when(pl.col("pairs") == 1)
-        .then(pl.lit("no interval: one classroom"))
-        .when(pl.Series(unknown))
-        .then(pl.lit(_TOO_FEW))
-        .otherwise("method"),
     )
+    rows = (
+        rows.with_columns(
+            _classrooms_only("too few valid runs to assess the answers' error").columns(pl.Series(unknown))
+        )
+        .with_columns(no_interval("one classroom").columns(pl.col("pairs") == 1))
+        .with_columns(no_interval("no valid pair of runs").columns(pl.col("pairs") == 0))
+    )
+    coverage = pl.when(reason.is_null()).then("coverage").otherwise(pl.lit(Coverage.NONE))
+    return rows.with_columns(coverage=coverage, method=reason.fill_null(pl.col("method")))
 
 
 def _simulate_repeats(
     result: Result, baseline: str, seeds: IntegerRanges, measure: Measure | None
-) -> tuple[list[str], dict[int, Replicates]]:
+) -> tuple[list[Method], dict[int, Replicates]]:
     """Each cell's method, and the repeats of each row in the first MAX_ASSESSED_CELLS that share answers."""
     design, base = design_of(result).changed(seeds=seeds), design_of(result).conditions.index(baseline)
     if not has_current_rules(design):
-        return [_OTHER_RULES] * design.cells, {}
+        return [_classrooms_only("these runs were made by another version of the rules")] * design.cells, {}
     sources = [arm.source for arm in design.arms.values()]
     ways = {number: perturbation(result, sources[number]) for number in map(sources.index, sources)}
     way_of = np.repeat([sources.index(source) for source in sources], design.points)
     costs = np.array([ways[number].repeats for number in way_of]) * classroom_cost(design)
     assessed = costs > 0
     assessed &= (assessed.cumsum() <= MAX_ASSESSED_CELLS) & (len(seeds) > 1) & (len(design.conditions) > 1)
-    methods = [_TOO_LARGE if left else ways[n].method for n, left in zip(way_of, (costs > 0) & ~assessed, strict=True)]
+    too_large = _classrooms_only(f"the answers' error is assessed in the first {MAX_ASSESSED_CELLS:,} arms and points")
+    methods = [too_large if left else ways[n].method for n, left in zip(way_of, (costs > 0) & ~assessed, strict=True)]
     repeats: dict[int, Replicates] = {}
     for number, way in ways.items():
         if way.table and (cells := np.flatnonzero(assessed & (way_of == number)).tolist()):
@@ -178,8 +229,7 @@ def _simulate_repeats(
 
 
 class Perturbation(NamedTuple):
-    method: str
-    """What an interval that uses this covers."""
+    method: Method
     repeats: int = 0
     """0 where the answers' error is not assessed."""
     table: Callable[[int], AnswerTable] | None = None
@@ -207,8 +257,8 @@ def _jackknife(answer_index: AnswerIndex, source: ModelSource) -> Perturbation:
     several = {kind: count for kind, count in samples.items() if count > 1}
     if not (several or drawn):
         if source.samples == "fresh":
-            return Perturbation("classrooms, which share no answers")
-        return Perturbation("classrooms only: one sample of each message cannot show the answers' error")
+            return Perturbation(Method(Coverage.INDEPENDENT))
+        return Perturbation(_classrooms_only("one sample of each message cannot show the answers' error"))
     groups = min(MOST_GROUPS, *several.values(), *drawn.values())
 
     def table(group: int) -> AnswerTable:
@@ -227,8 +277,8 @@ def _jackknife(answer_index: AnswerIndex, source: ModelSource) -> Perturbation:
         but = both if fixed else f", but for {single} messages, which have one sample"
     unit = "messages" if groups in drawn.values() else "samples"
     few = f"; wide, since {groups} {unit} say little of their own error" * (groups < FEW_REPEATS)
-    covered = "classrooms, the bank's messages" if drawn else "classrooms"
-    return Perturbation(f"{covered} and stored answers (jackknife){but}{few}", groups, table, jackknife=True)
+    method = Method(Coverage.BANK if drawn else Coverage.ANSWERS, tuple(filter(None, (but, few))))
+    return Perturbation(method, groups, table, jackknife=True)
 
 
 def _redrawing(answer_index: AnswerIndex, source: DeltaTable) -> Perturbation:
@@ -237,7 +287,7 @@ def _redrawing(answer_index: AnswerIndex, source: DeltaTable) -> Perturbation:
     measured = all(cell.n is not None for cell in cells) and not np.isnan(sds).all(axis=0).any()
     stored = stored_answers(answer_index)
     if not measured and not np.ptp(answer_index.drawn.reshape(-1, ROWS, sds.shape[1]), axis=1).any():
-        return Perturbation("classrooms only: the table of deltas lacks n or SDs")
+        return Perturbation(_classrooms_only("the table of deltas lacks n or SDs"))
     # For a cell of one answer, which has no SD of its own.
     typical = np.sqrt(np.nanmean(sds**2, axis=0)) if measured else None
 
@@ -254,8 +304,7 @@ def _redrawing(answer_index: AnswerIndex, source: DeltaTable) -> Perturbation:
                 deltas[first : first + len(drawn)] = _with_error_of_draws(drawn, generator)
         return stored._replace(deltas=deltas)
 
-    method = "classrooms and the table's means (redrawn from n and SD)" if measured else MEANS_AS_EXACT
-    return Perturbation(method, REDRAWS, table)
+    return Perturbation(Method(Coverage.TABLE_MEANS if measured else Coverage.TABLE_DRAWS), REDRAWS, table)
 
 
 def _with_error_of_draws(drawn: Array, generator: np.random.Generator) -> Array:

@@ -9,8 +9,9 @@ import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import PAIRED_FIGURES
-from fastsim.analysis.intervals import with_answers_error
+from fastsim.analysis.intervals import Coverage, no_interval, perturbation, with_answers_error
 from fastsim.analysis.split_messages import bank_columns, by_value, values_of
+from fastsim.answers.sources import ModelSource
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.traits import trait_values
@@ -133,7 +134,7 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
         return _rows(result, some, baseline, names, OUTCOMES, groups.measure)
     outcomes = judged_outcomes(design)
     rows = pl.concat(
-        _of_few_messages(_rows(part, some, baseline, [value], outcomes)).with_row_index()
+        _of_few_messages(_rows(part, some, baseline, [value], outcomes), part).with_row_index()
         for value, part in by_value(result, of_bank[name])
     )
     return rows.sort(pl.col("index") // len(outcomes), maintain_order=True).drop("index")
@@ -143,12 +144,16 @@ def _without_interval(rows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
     return rows.with_columns(pl.when(~where).then(pl.col("low", "high")))
 
 
-def _of_few_messages(rows: pl.DataFrame) -> pl.DataFrame:
+def _of_few_messages(rows: pl.DataFrame, part: Result) -> pl.DataFrame:
     """With one message of each type, nothing shows how others with that tag would differ."""
-    method = pl.col("method")
-    single = method.str.contains("^classrooms(, which| and stored| only: one sample)")
-    none = pl.lit("no interval: one message of each type cannot show how such messages vary")
-    return _without_interval(rows, single).with_columns(method=pl.when(single).then(none).otherwise(method))
+    arms = [
+        name
+        for name, arm in design_of(part).arms.items()
+        if isinstance(arm.source, ModelSource) and perturbation(part, arm.source).method.coverage != Coverage.BANK
+    ]
+    single = pl.col("arm").is_in(arms) & (pl.col("coverage") != Coverage.NONE)
+    none = no_interval("one message of each type cannot show how such messages vary")
+    return _without_interval(rows, single).with_columns(none.columns(single))
 
 
 def _rows(
@@ -189,5 +194,5 @@ def _rows(
         note=note + pl.when(too_wide.any().over(*keys.columns, "group")).then(why).otherwise(pl.lit(""))
     )
     rows, note = _without_interval(rows, too_wide), pl.col("note")
-    shown = ("group", "outcome", "pairs", "difference", "low", "high", pl.col("method") + note, "invalid_runs")
-    return rows.select(*keys.columns, *shown)
+    shown = ("group", "outcome", "pairs", "difference", "low", "high", "coverage", pl.col("method") + note)
+    return rows.select(*keys.columns, *shown, "invalid_runs")

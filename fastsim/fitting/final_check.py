@@ -48,8 +48,8 @@ class FinalCheck:
         }
         noise = partial(answer_noise, jackknife=answers.jackknife, classrooms=values.shape[1])
         noises = dict(enumerate(map(noise, repeats))) if answers.repeats else {}
-        table = with_intervals(pl.DataFrame(moments).with_columns(method=pl.lit(answers.method)), noises)
-        return table.select("difference", "low", "high", "method")
+        table = with_intervals(pl.DataFrame(moments).with_columns(answers.method.columns()), noises)
+        return table.select("difference", "low", "high", "coverage", "method")
 
     def winners_means(self) -> pl.DataFrame:
         means = self._estimated(lambda runs: np.moveaxis(runs[-1], -1, 0)).rename({"difference": "mean"})

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsim.analysis.intervals import MOST_GROUPS, perturbation
+from fastsim.analysis.intervals import MOST_GROUPS, Coverage, Method, perturbation
 from fastsim.answers.delta_tables import DeltaTable
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import DEFAULT_ARM
@@ -24,8 +24,7 @@ class HeldOut(NamedTuple):
     repeats: list[Answers]
     """Other answers that the check could as well have had. Their spread is the answers' error."""
     jackknife: bool
-    method: str
-    """What an interval covers."""
+    method: Method
     warnings: list[str]
 
 
@@ -51,7 +50,7 @@ def _of_table(simulator: Simulator, source: DeltaTable) -> HeldOut:
         return lambda _: table(number)
 
     repeats = [repeat(number, way.table) for number in range(way.repeats)] if way.table else []
-    method = f"{way.method}. The table's draws are held out, but its means cannot be"
+    method = way.method.but(". The table's draws are held out, but its means cannot be")
     return HeldOut(_other_draws, stored_answers, repeats, False, method, [])
 
 
@@ -61,7 +60,7 @@ def _of_models(index: AnswerIndex) -> HeldOut:
     A bank's messages with one sample each are split instead. Any other message's only sample serves both.
     """
     if not index.requests:
-        return HeldOut(stored_answers, stored_answers, [], False, "classrooms", [])
+        return HeldOut(stored_answers, stored_answers, [], False, Method(Coverage.INDEPENDENT), [])
     messages = index.requests[0].messages
     ranks, samples = messages.shuffled_ranks(), np.array(messages.samples)
     by_message = (ranks >= 0) & (samples == 1)
@@ -87,6 +86,6 @@ def _of_models(index: AnswerIndex) -> HeldOut:
         warnings.append(
             f"The intervals leave out the error of the answers to {few} messages. Store 10 samples or more."
         )
-    method = "classrooms and held-out answers (jackknife)" if groups else "classrooms only"
+    method = Method(Coverage.ANSWERS, (", on held-out answers",)) if groups else Method(Coverage.CLASSROOMS_ONLY)
     repeats: list[Answers] = [partial(answers, 0, group) for group in range(groups)]
     return HeldOut(partial(answers, 1, -1), partial(answers, 0, -1), repeats, True, method, warnings)

@@ -55,7 +55,7 @@ def test_a_message_that_is_left_out_gives_way_to_the_others_by_their_weights(tmp
     bank = bank_of(tmp_path / "bank.csv", [(0.1, 1, ""), (0.2, 3, ""), (0.3, 6, "")], kinds=["fatigue"])
     result = fastsim.sweep(DESIGN, messages=bank, samples=5, **MODELS)
     way, means = perturbation(result, design_of(result).arms["default"].source), []
-    assert "words of dependence and relationship messages taken as fixed; wide, since 3 messages" in way.method
+    assert "words of dependence and relationship messages taken as fixed; wide, since 3 messages" in str(way.method)
     for table in map(way.table, range(way.repeats)):
         first, count = table.cells[0, -3:][["first", "count"]][table.cells[0, -3:]["count"].argmax()]
         means.append(table.deltas[first : first + count, 1].mean())

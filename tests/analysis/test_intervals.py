@@ -42,7 +42,13 @@ def test_the_intervals_cover_a_linear_truth_through_a_noisy_evaluator(monkeypatc
 
 def test_exact_answers_leave_the_classrooms_t_interval():
     values = np.array([0.1, 0.3, 0.8])
-    row = {"pairs": 3, "difference": values.mean(), "difference_variance": values.var(ddof=1), "method": ""}
+    row = {
+        "pairs": 3,
+        "difference": values.mean(),
+        "difference_variance": values.var(ddof=1),
+        "coverage": "answers",
+        "method": "",
+    }
     found = intervals.with_intervals(pl.DataFrame(row), {0: VarianceComponent(0, 4)})
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert found.select("low", "high", "classroom_low", "classroom_high").row(0) == pytest.approx((*expected,) * 2)
@@ -86,16 +92,17 @@ def test_the_chance_of_simulating_again_is_not_taken_for_the_answers_error():
 
 
 @pytest.mark.parametrize(
-    ("keys", "method"),
+    ("keys", "coverage", "method"),
     [
-        ({"backend": "mock", "samples": "fresh", "seeds": [1, 2]}, "share no answers"),
-        ({"backend": "mock", "samples": 1, "seeds": [1, 2]}, "one sample of each message"),
-        ({"seeds": [1]}, "one classroom"),
+        ({"backend": "mock", "samples": "fresh", "seeds": [1, 2]}, "independent", "share no answers"),
+        ({"backend": "mock", "samples": 1, "seeds": [1, 2]}, "classrooms_only", "one sample of each message"),
+        ({"seeds": [1]}, "none", "one classroom"),
     ],
 )
-def test_where_answers_are_not_assessed_the_method_says_why(keys, method):
+def test_where_answers_are_not_assessed_the_method_says_why(keys, coverage, method):
     table = fastsim.intervals(fastsim.sweep(SMALL | keys))
     assert table["method"].str.contains(method).all()
+    assert set(table["coverage"]) == {coverage}
     assert table["answer_se"].is_null().all()
     assert table["low"].equals(table["classroom_low"])
 
