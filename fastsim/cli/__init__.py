@@ -4,41 +4,55 @@ import atexit
 import gc
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from fastsim.cli.commands import analysis, audit, bench, cache, check_backend, practice, research, simulate
 from fastsim.cli.commands.app import app as app_command
 from fastsim.errors import FastsimError, InputError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (
-    simulate.run,
-    simulate.sweep,
-    simulate.roster,
-    analysis.replay,
-    analysis.rescore,
-    analysis.compare,
-    analysis.robustness,
-    analysis.sensitivity,
-    analysis.wording,
-    analysis.split,
-    analysis.report,
-    research.fit,
-    research.search,
-    research.reproduce,
-    audit.audit,
-    audit.check_judge,
-    audit.check_styles,
-    check_backend.check_backend,
-    bench.bench,
-    app_command,
-):
-    app.command()(command)
-app.add_typer(analysis.calibrate, name="calibrate")
-app.add_typer(cache.app, name="cache")
-app.add_typer(practice.app, name="practice")
+COMMANDS: dict[str, list[Any]] = {
+    "Simulate": [simulate.run, simulate.sweep, simulate.roster, analysis.replay, analysis.rescore, app_command],
+    "Analyse": [
+        analysis.report,
+        analysis.compare,
+        analysis.split,
+        analysis.robustness,
+        analysis.sensitivity,
+        analysis.wording,
+        research.reproduce,
+    ],
+    "Fit": [research.fit, research.search, ("calibrate", analysis.calibrate)],
+    "Audit": [audit.audit, audit.check_judge, audit.check_styles],
+    "Teach": [("practice", practice.app)],
+    "Tools": [check_backend.check_backend, bench.bench, ("cache", cache.app)],
+}
+"""By their heading in `--help`. One that has commands of its own comes with its name."""
+
+
+class _Group(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Typer cuts descriptions short, and shows headings only through Rich, which is slow to import."""
+        headings = {name: getattr(each, "rich_help_panel", None) or "Commands" for name, each in self.commands.items()}
+        width = max(map(len, headings))
+        for heading in (*COMMANDS, "Commands"):
+            if names := [name for name in headings if headings[name] == heading]:
+                with formatter.section(heading):
+                    summaries = ((self.commands[name].help or "").partition("\n\n")[0] for name in names)
+                    formatter.write_dl(zip((name.ljust(width) for name in names), summaries, strict=True))
+
+
+app = typer.Typer(
+    cls=_Group, add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+for heading, commands in COMMANDS.items():
+    for command in commands:
+        if isinstance(command, tuple):
+            app.add_typer(command[1], name=command[0], cls=_Group, rich_help_panel=heading)
+        else:
+            app.command(rich_help_panel=heading)(command)
 
 
 def _print_version(asked: bool) -> None:
