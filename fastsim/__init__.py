@@ -4,93 +4,65 @@
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
-
-from fastsim.errors import FastsimError, InputError, StoppedError
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fastsim.analysis.calibration import calibrate, export_ratings
-    from fastsim.analysis.compare import compare
-    from fastsim.analysis.intervals import intervals
-    from fastsim.analysis.robustness.api import robustness
-    from fastsim.analysis.sensitivity import sensitivity
-    from fastsim.analysis.split import split
-    from fastsim.analysis.wording import wording
-    from fastsim.audits.api import audit
-    from fastsim.audits.check_judge import check_judge
-    from fastsim.audits.check_styles import check_styles
-    from fastsim.design.rule import rule
-    from fastsim.execution.api import export_roster, plan, rescore, run, sweep
-    from fastsim.execution.replay import replay
-    from fastsim.fitting.fit import fit
-    from fastsim.fitting.search import search
-    from fastsim.reports.api import report
-    from fastsim.results.result import Result, load
-    from fastsim.study.reproduce import reproduce
+    from fastsim.analysis.calibration import calibrate as calibrate
+    from fastsim.analysis.calibration import export_ratings as export_ratings
+    from fastsim.analysis.compare import compare as compare
+    from fastsim.analysis.intervals import intervals as intervals
+    from fastsim.analysis.robustness.api import robustness as robustness
+    from fastsim.analysis.sensitivity import sensitivity as sensitivity
+    from fastsim.analysis.split import split as split
+    from fastsim.analysis.wording import wording as wording
+    from fastsim.audits.api import audit as audit
+    from fastsim.audits.check_judge import check_judge as check_judge
+    from fastsim.audits.check_styles import check_styles as check_styles
+    from fastsim.design.rule import rule as rule
+    from fastsim.errors import FastsimError as FastsimError
+    from fastsim.errors import InputError as InputError
+    from fastsim.errors import StoppedError as StoppedError
+    from fastsim.execution.api import export_roster as export_roster
+    from fastsim.execution.api import plan as plan
+    from fastsim.execution.api import rescore as rescore
+    from fastsim.execution.api import run as run
+    from fastsim.execution.api import sweep as sweep
+    from fastsim.execution.replay import replay as replay
+    from fastsim.fitting.fit import fit as fit
+    from fastsim.fitting.search import search as search
+    from fastsim.reports.api import report as report
+    from fastsim.results.result import Result as Result
+    from fastsim.results.result import load as load
+    from fastsim.study.reproduce import reproduce as reproduce
+else:
+    _EXPORTS = {
+        "analysis.calibration": ["calibrate", "export_ratings"],
+        "analysis.compare": ["compare"],
+        "analysis.intervals": ["intervals"],
+        "analysis.robustness.api": ["robustness"],
+        "analysis.sensitivity": ["sensitivity"],
+        "analysis.split": ["split"],
+        "analysis.wording": ["wording"],
+        "audits.api": ["audit"],
+        "audits.check_judge": ["check_judge"],
+        "audits.check_styles": ["check_styles"],
+        "design.rule": ["rule"],
+        "errors": ["FastsimError", "InputError", "StoppedError"],
+        "execution.api": ["export_roster", "plan", "rescore", "run", "sweep"],
+        "execution.replay": ["replay"],
+        "fitting.fit": ["fit"],
+        "fitting.search": ["search"],
+        "reports.api": ["report"],
+        "results.result": ["Result", "load"],
+        "study.reproduce": ["reproduce"],
+    }
+    __all__ = sorted(name for names in _EXPORTS.values() for name in names)
 
-__all__ = [
-    "FastsimError",
-    "InputError",
-    "Result",
-    "StoppedError",
-    "audit",
-    "calibrate",
-    "check_judge",
-    "check_styles",
-    "compare",
-    "export_ratings",
-    "export_roster",
-    "fit",
-    "intervals",
-    "load",
-    "plan",
-    "replay",
-    "report",
-    "reproduce",
-    "rescore",
-    "robustness",
-    "rule",
-    "run",
-    "search",
-    "sensitivity",
-    "split",
-    "sweep",
-    "wording",
-]
-
-_HOMES = {
-    "Result": "results.result",
-    "audit": "audits.api",
-    "calibrate": "analysis.calibration",
-    "check_judge": "audits.check_judge",
-    "check_styles": "audits.check_styles",
-    "compare": "analysis.compare",
-    "export_ratings": "analysis.calibration",
-    "export_roster": "execution.api",
-    "fit": "fitting.fit",
-    "intervals": "analysis.intervals",
-    "load": "results.result",
-    "plan": "execution.api",
-    "replay": "execution.replay",
-    "report": "reports.api",
-    "reproduce": "study.reproduce",
-    "rescore": "execution.api",
-    "robustness": "analysis.robustness.api",
-    "rule": "design.rule",
-    "run": "execution.api",
-    "search": "fitting.search",
-    "sensitivity": "analysis.sensitivity",
-    "split": "analysis.split",
-    "sweep": "execution.api",
-    "wording": "analysis.wording",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    def __getattr__(name: str) -> object:
+        for module, names in _EXPORTS.items():
+            if name in names:
+                return getattr(importlib.import_module(f"fastsim.{module}"), name)
         raise AttributeError(f"module 'fastsim' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"fastsim.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__
