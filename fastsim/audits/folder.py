@@ -14,8 +14,7 @@ from fastsim.audits.chatbots import DEPENDENT, USUAL
 from fastsim.errors import InputError, StoppedError, location, quoted
 from fastsim.files.atomic import writing
 from fastsim.files.text import read_text
-from fastsim.results.locks import busy
-from fastsim.results.storage import SYSTEM_FILES
+from fastsim.results.storage import SYSTEM_FILES, busy
 
 FORMAT, VERSION = "fastsim-audit", 1
 STATE, REPORT, EXCHANGES = "audit.json", "report.html", "exchanges.csv"

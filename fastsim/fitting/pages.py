@@ -14,8 +14,8 @@ from fastsim.fitting.candidates import Goal
 from fastsim.fitting.populations import Seeds
 from fastsim.reports.api import Report
 from fastsim.reports.data import Subject
+from fastsim.reports.figures import side_by_side
 from fastsim.reports.sections import methods
-from fastsim.reports.side_by_side import side_by_side
 
 if TYPE_CHECKING:
     from fastsim.fitting.fit import Fit

@@ -23,16 +23,7 @@ from fastsim.findings import html
 from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Chart, Exchanges, Facts, Table, Text
 from fastsim.reports import comparison, figure_files, latex, theme
 from fastsim.reports.data import ReportData, Subject
-from fastsim.reports.sections import (
-    consultations,
-    conversations,
-    findings,
-    methods,
-    outcomes,
-    parameters,
-    provenance,
-    term,
-)
+from fastsim.reports.sections import consultations, findings, methods, outcomes, parameters, provenance, term
 
 
 class _Sheet(NamedTuple):
@@ -58,7 +49,7 @@ SECTIONS: Mapping[str, Callable[[ReportData], Blocks]] = {
     "Nominal and applied self-reliance": term.self_reliance,
     "Consultations": consultations.deltas,
     "Sample exchanges": consultations.exchanges,
-    "Conversations": conversations.conversations,
+    "Conversations": consultations.conversations,
     "Failures": consultations.failures,
     "Methods": methods.methods,
     "Provenance": provenance.provenance,

@@ -8,7 +8,7 @@ from fastsim.findings.blocks import Block, Bullets, Chart, Table, Text
 from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, numbers
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports.data import MOST_CONDITIONS, Subject
-from fastsim.reports.side_by_side import side_by_side
+from fastsim.reports.figures import side_by_side
 
 if TYPE_CHECKING:
     from fastsim.analysis.compare import Comparison

@@ -20,8 +20,7 @@ from fastsim.model.schema import TIE_COLUMNS
 from fastsim.results.manifest import Manifest
 from fastsim.results.storage import FolderStorage, ResultStorage
 from fastsim.results.summary import TOTALS, outcomes_of, summarise
-from fastsim.results.tables import exchanges_frame
-from fastsim.results.turns import turns_frame
+from fastsim.results.tables import exchanges_frame, turns_frame
 from fastsim.results.validity import count_runs, keys_in, left_out
 
 

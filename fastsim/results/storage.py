@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
+from filelock import FileLock, Timeout
 from pydantic_core import to_json
 
 from fastsim.design.design import Design
@@ -17,7 +18,6 @@ from fastsim.design.partition import WHOLE, Chunk, RunBox, Shard
 from fastsim.errors import InputError, StoppedError, location
 from fastsim.files.atomic import writing
 from fastsim.results import manifest as manifests
-from fastsim.results.locks import busy, entering, writer_name
 from fastsim.results.manifest import Manifest
 from fastsim.results.parquet import design_hash_in, is_intact, read_footer, to_parquet
 from fastsim.results.tables import MEASURES, parameter_column, widened
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 _PART = re.compile(r"(\d{3,})-(\d{9,})-(\d{9,})\.parquet")
 _OWN_TEMPORARY = re.compile(r"door\.lock|shard-\d+-of-\d+(\.lock)?")
+_PATIENCE = 600
+"""Seconds to wait at the door, behind another shard that may be adding a column to every part."""
 SYSTEM_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
@@ -50,6 +52,43 @@ def _source(path: Path) -> Any:
     except UnicodeEncodeError:
         return path.read_bytes()
     return path.absolute()
+
+
+def _is_held(path: Path) -> bool:
+    try:
+        with FileLock(path, blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def busy(folder: Path) -> InputError:
+    return InputError(
+        f"{location(folder)}: another process is writing this folder. Wait for it, or choose a new folder."
+    )
+
+
+def _writer_name(shard: Shard) -> str:
+    return f"shard-{shard.number}-of-{shard.of}"
+
+
+@contextmanager
+def _entering(folder: Path, shard: Shard, stay: ExitStack) -> Iterator[bool]:
+    """Lock a shard until `stay` closes, and yield whether other shards of the same split are at work.
+
+    The system frees a lock when its process dies. Writers pass through this block one at a time, so only
+    here may they change the manifest.
+    """
+    try:
+        with FileLock(folder / "tmp" / "door.lock", timeout=_PATIENCE):
+            own = folder / "tmp" / f"{_writer_name(shard)}.lock"
+            held = [path for path in own.parent.glob("shard-*.lock") if _is_held(path)]
+            if any(path == own or not path.stem.endswith(f"-of-{shard.of}") for path in held):
+                raise busy(folder)
+            stay.enter_context(FileLock(own, thread_local=False))
+            yield bool(held)
+    except Timeout:
+        raise busy(folder) from None
 
 
 class MemoryStorage:
@@ -95,7 +134,7 @@ class FolderStorage:
         self.design, self.run_boxes, self.design_hashes = manifest.design, manifest.run_boxes, manifest.design_hashes
         self._named, self._absolute = path, path.absolute()
         self._manifest, self._manifest_version = manifest, _version_of(path / manifests.NAME)
-        self._writer = writer_name(shard)
+        self._writer = _writer_name(shard)
         self._temporary = self._absolute / "tmp" / self._writer
         self._sound: dict[str, object] = {}
         """The version of each part's file that was checked, or written just now."""
@@ -148,7 +187,7 @@ class FolderStorage:
                 f"{location(path)}: results cannot be written here ({error.strerror}). Choose another folder."
             ) from None
         with ExitStack() as stack:
-            with entering(path, shard, stack) as others:
+            with _entering(path, shard, stack) as others:
                 manifest, is_new = cls.manifest_for(path, design)
                 if is_new and others:
                     raise busy(path)

@@ -48,6 +48,13 @@ EXCHANGE_SCHEMA: Mapping[str, type[pl.DataType]] = {
 }
 OPTIONAL_EXCHANGE_COLUMNS = (TAGS, "visit", "conversation")
 """`consultations` never has these, so that its parts stay alike when a folder gains an arm."""
+_TURN_SCHEMA = {
+    **dict.fromkeys(("arm", "style", "message_type", "opening", "visit"), pl.String),
+    **dict.fromkeys(("sample", "turn"), pl.Int64),
+    **dict.fromkeys(("message", "reply", "reason"), pl.String),
+    **dict.fromkeys((f"raw_{name}" for name in SCORED), pl.Float64),
+}
+SAME_CONVERSATION = tuple(_TURN_SCHEMA)[:6]
 
 
 def _named(name: str, names: Sequence[str], index: Array) -> pl.Series:
@@ -196,3 +203,27 @@ def answers_frame(answer_index: AnswerIndex) -> pl.DataFrame:
         ]
     )
     return pl.concat([pl.DataFrame(schema=dict(EXCHANGE_SCHEMA)), drawn, exchanges_frame(answer_index)], how="diagonal")
+
+
+def _turn_rows(answer_index: AnswerIndex, styles: Sequence[int]) -> Iterator[tuple[object, ...]]:
+    from fastsim.answers.scores import stored_scores
+
+    for (style, message, sample), at in sorted(answer_index.positions.items()):
+        if style in styles:
+            requests, exchange = answer_index.requests[style], answer_index.exchanges[at]
+            visit = VISITS[requests.messages.visit(message)] if requests.source.memory else None
+            keys = (requests.style, requests.type_of(message), storable(requests.texts[message]), visit, sample)
+            turns, scored = exchange.turns, [*exchange.earlier, exchange.evaluation]
+            for turn, (said, record) in enumerate(
+                zip(turns, [None] * (len(turns) - len(scored)) + scored, strict=True)
+            ):
+                scores = stored_scores(record.text) if record and not record.failure else None
+                deltas = scores.deltas if scores else [None] * len(SCORED)
+                yield *keys, turn + 1, *map(storable, (*said, scores.reason if scores else None)), *deltas
+
+
+def turns_frame(design: Design, answer_index: AnswerIndex) -> pl.DataFrame:
+    """A turn's scores are of the conversation up to it, and null if that was not scored."""
+    styles = {arm: [design.style_number(arm, style) for style in design.style_names] for arm in design.arms}
+    rows = [(arm, *row) for arm in design.arms for row in _turn_rows(answer_index, styles[arm])]
+    return pl.DataFrame(rows, schema=_TURN_SCHEMA, orient="row")

@@ -16,7 +16,7 @@ from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, nu
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports.api import Report, check_replaceable
 from fastsim.reports.data import Subject
-from fastsim.reports.side_by_side import side_by_side
+from fastsim.reports.figures import side_by_side
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.study import figures
 from fastsim.study.numbers import (

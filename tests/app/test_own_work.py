@@ -12,9 +12,9 @@ import pytest
 import fastsim
 from fastsim import InputError
 from fastsim.app import downloads
-from fastsim.app.conditions import meaning
 from fastsim.app.event_text import entries
 from fastsim.app.network import network_on
+from fastsim.app.pages.controls import meaning
 from fastsim.app.settings import GIVEN, Launch, Settings
 from fastsim.app.shown import look_closer, open_folder, paid_calls, simulate
 from fastsim.design.sweep_file import read_design

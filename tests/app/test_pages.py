@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 import fastsim
 from fastsim.answers.prompts import read_prompts
 from fastsim.answers.sources import CAVEAT
-from fastsim.app.conditions import MEANINGS
+from fastsim.app.pages.controls import MEANINGS
 from fastsim.app.settings import MIX_EXAMPLE, PRESETS
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import VARIABLES

@@ -12,7 +12,7 @@ import fastsim
 from fastsim import InputError
 from fastsim.answers.prompts import PACKS, inline_wordings, read_prompts
 from fastsim.app import downloads
-from fastsim.app.conditions import rule_purpose
+from fastsim.app.pages.controls import rule_purpose
 from fastsim.app.settings import GIVEN, Launch, Settings
 from fastsim.app.shown import check, look_closer, open_folder, simulate
 from fastsim.app.sweep_export import sweep_text

@@ -7,7 +7,7 @@ from scipy import stats
 
 import fastsim
 from fastsim.reports import grid_errors
-from fastsim.reports.sections import conversations, parameters
+from fastsim.reports.sections import consultations, parameters
 from tests.reports.test_api import report, swept
 from tests.reports.unruly_models import backend
 
@@ -90,6 +90,6 @@ def test_one_classroom_has_no_band_and_says_so():
 
 def test_the_score_after_each_turn_has_a_band():
     result = swept(backend="mock", student="mock", turns=2, samples=2)
-    drawn = report(result, sections=[conversations.conversations]).figures["turns"].data
+    drawn = report(result, sections=[consultations.conversations]).figures["turns"].data
     scores = np.array(result.turns.filter(turn=2)["raw_stress"])
     assert drawn.filter(outcome="stress", turn=2)["low", "high"].row(0) == pytest.approx(t_interval(scores))

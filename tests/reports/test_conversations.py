@@ -7,7 +7,7 @@ from scipy import stats
 
 import fastsim
 from fastsim.model.schema import DELTA_FIELDS, SCORED
-from fastsim.reports.sections.conversations import change_over_turns, scores_by_turn
+from fastsim.reports.sections.consultations import change_over_turns, scores_by_turn
 
 DESIGN = {"seeds": [1, 2, 3], "conditions": ["none", "affirming"], "samples": 1, "messages": "varied", "turns": 3}
 DESIGN["model"] = {"students": 4, "days": 6, "threshold": 0.2, "initial.ai_dependence": [0.3, 0.7]}

@@ -1,20 +1,78 @@
-"""How a page shows long work: its progress, its model's faults, a Cancel, and a failure as a message."""
+"""Long work, and how a page shows it: its progress, its model's faults, a Cancel, and a failure as a message."""
 
 import asyncio
 import logging
+import threading
+import time
 from collections.abc import Callable, MutableMapping
-from typing import Any
+from concurrent.futures import Future
+from typing import Any, Generic, TypeVar
 
 from nicegui import ui
 
 from fastsim.app.pages.widgets import button
 from fastsim.app.settings import in_the_pages_words
-from fastsim.app.task import Made, Task
 from fastsim.errors import FastsimError
 from fastsim.options import Progress
 from fastsim.web.widgets import box, heading, text
 
+Made = TypeVar("Made")
+UNSEEN_SECONDS = 120
+"""How long work waits for a page to come back."""
 _TICK_SECONDS = 0.2
+_KEPT = "Earlier results are kept, and so is every answer that a model has given."
+
+
+class Cancelled(Exception):
+    pass
+
+
+class Task(Generic[Made]):
+    """Work on a thread of its own. It outlasts the page that began it, but calls no model while no page shows it.
+
+    It is its work's `progress`, and a `Watcher` of its model calls.
+    """
+
+    def __init__(self, doing: str, work: Callable[["Task[Made]"], Made], is_seen: Callable[[], bool]) -> None:
+        self.doing, self.followers = doing, [is_seen]
+        """For each page that shows the task: whether it is open."""
+        self.count: tuple[str, int, int] = ("", 0, 0)
+        self.faults: list[str] = []
+        self.stopped = ""
+        """Why it was stopped, if it was."""
+        self.outcome: Future[Made | Exception] = Future()
+        self._unseen_since: float | None = None
+        # A daemon, so that a model that never answers cannot keep the server from stopping.
+        threading.Thread(target=self._run, args=(work,), daemon=True).start()
+
+    def _run(self, work: Callable[["Task[Made]"], Made]) -> None:
+        self.outcome.set_running_or_notify_cancel()
+        try:
+            self.outcome.set_result(work(self))
+        except Exception as error:
+            self.outcome.set_result(error)
+
+    def cancel(self) -> None:
+        self.stopped = f"Cancelled. {_KEPT}"
+
+    def __call__(self, what: str, done: int, total: int) -> None:
+        self._raise_if_stopped()
+        self.count, self.faults = (what, done, total), self.faults * (what != "runs")
+
+    def watch(self, faults: list[str]) -> bool:
+        self._raise_if_stopped()
+        self.faults = faults
+        return self._unseen_since is None
+
+    def _raise_if_stopped(self) -> None:
+        if any(is_seen() for is_seen in self.followers):
+            self._unseen_since = None
+        elif self._unseen_since is None:
+            self._unseen_since = time.monotonic()
+        elif time.monotonic() - self._unseen_since >= UNSEEN_SECONDS:
+            self.stopped = self.stopped or f"Stopped, since the page was closed. {_KEPT}"
+        if self.stopped:
+            raise Cancelled
 
 
 class Work:

@@ -1,16 +1,17 @@
 """The settings beside the views. They only ever make a `Settings`: no view reads a control."""
 
-from collections.abc import Callable
+import ast
+import math
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
 
 from nicegui import ui
 
-from fastsim.app.conditions import meaning, rule_purpose
-from fastsim.app.pages.sliders import Moved, ParameterSlider
-from fastsim.app.pages.widgets import FIELD, button, choice, entry
+from fastsim.answers.prompts import read_prompts
+from fastsim.app.pages.widgets import FIELD, button, choice, entry, slider
 from fastsim.app.settings import (
     BACKEND_DETAILS,
     BACKENDS,
@@ -23,16 +24,46 @@ from fastsim.app.settings import (
     TIE_OPTIONS,
     Settings,
     as_typed,
+    read_number,
 )
 from fastsim.app.shown import MAIN_PARAMETERS
 from fastsim.design.mixes import BASELINE
+from fastsim.design.parameter_values import Declared
 from fastsim.errors import InputError
 from fastsim.model.extension import Rule
-from fastsim.model.parameters import DECLARED
+from fastsim.model.parameters import DECLARED, bounds_of
 from fastsim.web.widgets import box, heading, text
 
+MEANINGS = {
+    BASELINE: "No chatbot: students confide in a classmate, or bottle it up.",
+    "affirming": "Praises the student, who is never at fault.",
+    "listening": "Mirrors the student's words, and judges nothing.",
+    "solution": "Gives concrete steps, without emotion.",
+    "reality": "Rebuffs the student, and points to real life.",
+    "inciting": "Stokes anger at everyone else.",
+    "blaming": "Says that it is all the student's fault.",
+}
+_EXCERPT = 70
+Moved = Callable[[], Awaitable[None]]
+_USEFUL_MOST = {"students": 60, "days": 200, "threshold": 1.2, "evaluator_scale": 2}
+"""Where the declared bound is too wide for a hand to place the value."""
 _GIVEN = {GIVEN: "From the command line"}
 _TIE_CHOICES = {"ties_direction": ("directed", "mutual"), "ties_unlisted": ("zero", "drawn")}
+
+
+@lru_cache(maxsize=256)
+def meaning(name: str, prompt: str) -> str:
+    """`prompt` is empty for a table of deltas. One that is not fastsim's own speaks for itself, whatever its name."""
+    if not prompt or prompt in (read_prompts(pack).styles.get(name) for pack in ("english", "japanese")):
+        return MEANINGS.get(name, "A style of your table.")
+    words = " ".join(prompt.split())
+    return f"Your prompt: “{words[:_EXCERPT]}{'…' * (len(words) > _EXCERPT)}”"
+
+
+def rule_purpose(rule: Rule) -> str:
+    """The first paragraph of its docstring, if it has one. The rule's own function comes last in its source."""
+    own = [node for node in ast.parse(rule.source).body if isinstance(node, ast.FunctionDef)][-1]
+    return " ".join((ast.get_docstring(own) or "").partition("\n\n")[0].split())
 
 
 class Controls:
@@ -70,9 +101,9 @@ class Controls:
     def _follow(self) -> None:
         """Bring all that depends on another control into line."""
         settings = self.settings
-        self.sliders = [slider for slider in self.sliders if not slider.element.is_deleted]
-        for slider in self.sliders:
-            slider.follow()
+        self.sliders = [each for each in self.sliders if not each.element.is_deleted]
+        for each in self.sliders:
+            each.follow()
         for name, (label, prompt) in self._meanings.items():
             label.text = meaning(name, prompt and settings.edits.get(name, prompt))
         self._inputs["students"][0].enabled = not (settings.roster + settings.ties).strip()
@@ -234,3 +265,68 @@ class Controls:
         prompt = ui.textarea("System prompt", value=current(), on_change=edit).props(f"{FIELD} rows=8")
         style.on_value_change(lambda: prompt.set_value(current()))
         button("Restore this prompt", lambda: prompt.set_value(prompts[style.value]))
+
+
+def scale_of(name: str, declared: Declared) -> tuple[float, float, float] | None:
+    """Least, most and step. A rule's parameter has no bounds, and goes from 0 to five times its default."""
+    default = declared[name].default
+    if name in DECLARED:
+        least, most = bounds_of(name)
+        if type(default) not in (int, float) or math.isinf(most - least):
+            return None
+        return least, _USEFUL_MOST.get(name, most), 1 if type(default) is int else 0.01
+    if not default:
+        return -1, 1, 0.01
+    far = min(5 * abs(default), 1 if abs(default) < 1 else math.inf)  # as a chance would need
+    return -far * (default < 0), far * (default > 0), 10.0 ** math.floor(math.log10(far / 25))
+
+
+class ParameterSlider:
+    """It moves its parameter's own control, and follows it."""
+
+    def __init__(self, name: str, controls: Controls, moved: Moved, label: str = "") -> None:
+        self._name, self._controls, self._moved = name, controls, moved
+        self._following, declared = False, controls.settings.launch.declared
+        self._default, scale = declared[name].default, scale_of(name, declared)
+        assert scale, "only a number with bounds can slide"
+        self._reading = text("", "reading")
+        self.element: ui.slider = slider(label or name, *scale[:2], self._default, scale[2])
+        self.follow()
+        self.element.on_value_change(self._move)
+        controls.sliders.append(self)
+
+    def _current(self) -> float | None:
+        try:
+            value = read_number(str(self._controls.settings.typed(self._name)), self._name)
+        except InputError:
+            return None
+        return value if abs(value) < 10**6 else None
+
+    def follow(self) -> None:
+        value = self._current()
+        self._reading.text = "–" if value is None else f"{value:g}"
+        if value is not None:
+            self._following = True
+            self.element.value = value
+            self._following = False
+
+    def _move(self) -> Awaitable[None] | None:
+        if self._following or self.element.value is None:
+            return None
+        self._controls.set_parameter(self._name, type(self._default)(self.element.value))
+        return self._moved()
+
+
+def any_slider(label: str, name: str, controls: Controls, moved: Moved) -> None:
+    """A slider, and beside it the choice of what it moves. The parameters of rules come first."""
+
+    def draw() -> None:
+        with frame.clear():
+            ParameterSlider(chosen.value, controls, moved)
+
+    declared = controls.settings.launch.declared
+    names = sorted((each for each in declared if scale_of(each, declared)), key=DECLARED.__contains__)
+    with box("line sliding"):
+        chosen = choice(label, names, name).on_value_change(draw)
+        frame = box("line")
+    draw()

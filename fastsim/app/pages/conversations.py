@@ -11,9 +11,9 @@ from fastsim.app.pages.widgets import number, picture_soon, table
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.model.schema import SCORED
 from fastsim.reports import figures
-from fastsim.reports.sections.conversations import scores_by_turn
+from fastsim.reports.sections.consultations import scores_by_turn
 from fastsim.results.result import Result, design_of
-from fastsim.results.turns import SAME_CONVERSATION
+from fastsim.results.tables import SAME_CONVERSATION
 from fastsim.web.widgets import heading, text
 
 

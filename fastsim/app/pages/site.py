@@ -11,10 +11,9 @@ from fastsim.answers.sources import CAVEAT
 from fastsim.app import downloads
 from fastsim.app.pages import differences
 from fastsim.app.pages.background_task import Work
-from fastsim.app.pages.controls import Controls
+from fastsim.app.pages.controls import Controls, any_slider
 from fastsim.app.pages.differences import Comparison, compare
 from fastsim.app.pages.one_classroom import VIEWS, Position
-from fastsim.app.pages.sliders import any_slider
 from fastsim.app.pages.widgets import button, choice, entry
 from fastsim.app.settings import Launch, Settings, read_number
 from fastsim.app.shown import Shown, look_closer, open_folder, paid_calls, simulate

@@ -1,8 +1,8 @@
 import pytest
 
 import fastsim
-from fastsim.app import task as tasks
-from fastsim.app.task import Cancelled, Task
+from fastsim.app.pages import background_task
+from fastsim.app.pages.background_task import Cancelled, Task
 from tests.fakes.browser import PATIENCE_SECONDS
 from tests.fakes.model_server import KEY, ModelServer
 
@@ -24,7 +24,7 @@ def test_cancelled_work_begins_no_new_exchange():
 def test_a_fault_is_known_at_its_first_attempt_and_a_stop_ends_its_retries(monkeypatch, closed):
     monkeypatch.setenv("FASTSIM_RETRY_SCALE", "10000")  # a retry that is waited for never comes
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setattr(tasks, "UNSEEN_SECONDS", 0)
+    monkeypatch.setattr(background_task, "UNSEEN_SECONDS", 0)
     with ModelServer(fault_for=lambda _: "server_error") as server:
         task = started(server)
         task.followers = [lambda: not task.faults if closed else not (task.faults and task.cancel())]
