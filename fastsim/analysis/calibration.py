@@ -18,15 +18,13 @@ from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location, quoted
 from fastsim.execution.resimulate import (
-    BUDGET,
     MAX_CALIBRATION_POINTS,
     Simulated,
-    classroom_cost,
-    first_classrooms,
     judged_outcomes,
     mean_of_known,
     simulate_stored,
     stored_answers,
+    within_budget,
 )
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import user_path
@@ -235,8 +233,7 @@ def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> 
     stored, way = stored_answers(internals(result).answer_index), perturbation(result, design.arms[arm].source)
     factors = scales["scale"].fill_null(1).to_numpy()
     errors = ((scales["scale_high"] - scales["scale"]) / 1.96).fill_null(0).to_numpy()
-    affordable = BUDGET / classroom_cost(design) / len(cells)
-    many, few = (first_classrooms(design, affordable / share) for share in (4, way.repeats + REDRAWS))
+    many, few = (within_budget(design, len(cells) * repeats) for repeats in (4, way.repeats + REDRAWS))
 
     def simulated(classrooms: Design, table: AnswerTable, by: Array) -> Simulated:
         return simulate_stored(result, _scaled(classrooms, by), table).outcomes(cells.tolist())

@@ -19,13 +19,11 @@ from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import (
-    BUDGET,
     Measure,
-    classroom_cost,
-    first_classrooms,
     has_current_rules,
     simulate_stored,
     stored_answers,
+    within_budget,
 )
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
@@ -205,7 +203,7 @@ def _simulate_repeats(
     sources = [arm.source for arm in design.arms.values()]
     ways = {number: perturbation(result, sources[number]) for number in map(sources.index, sources)}
     way_of = np.repeat([sources.index(source) for source in sources], design.points)
-    costs = np.array([ways[number].repeats for number in way_of]) * classroom_cost(design)
+    costs = np.array([ways[number].repeats for number in way_of])
     assessed = costs > 0
     assessed &= (assessed.cumsum() <= MAX_ASSESSED_CELLS) & (len(seeds) > 1) & (len(design.conditions) > 1)
     too_large = _classrooms_only(f"the answers' error is assessed in the first {MAX_ASSESSED_CELLS:,} arms and points")
@@ -213,7 +211,7 @@ def _simulate_repeats(
     repeats: dict[int, Replicates] = {}
     for number, way in ways.items():
         if way.table and (cells := np.flatnonzero(assessed & (way_of == number)).tolist()):
-            some = first_classrooms(design, max(FEWEST_CLASSROOMS, BUDGET / costs[assessed].sum()))
+            some = within_budget(design, costs[assessed], least=FEWEST_CLASSROOMS)
             again = [
                 simulate_stored(result, some, way.table(repeat)).outcomes(cells, measure)
                 for repeat in range(way.repeats)

@@ -16,12 +16,10 @@ from fastsim.design.mixes import BASELINE, is_switch_day
 from fastsim.design.parameter_values import checked_range
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import (
-    BUDGET,
-    classroom_cost,
-    first_classrooms,
     judged_outcomes,
     mean_of_known,
     simulate_stored,
+    within_budget,
 )
 from fastsim.files.validation import choose
 from fastsim.model.arrays import Array
@@ -171,7 +169,7 @@ def _scan(result: Result, design: Design, arm: str, baseline: str) -> tuple[pl.D
     from scipy.special import stdtrit
 
     (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
-    some = first_classrooms(design, BUDGET / classroom_cost(design) / len(values))
+    some = within_budget(design, len(values))
     simulated = simulate_stored(result, some).outcomes(range(first, first + len(values)))
     differences = simulated.against(design.conditions.index(baseline))
     pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)

@@ -18,13 +18,11 @@ from fastsim.design.traits import trait_values
 from fastsim.errors import InputError
 from fastsim.execution.batch import Batch
 from fastsim.execution.resimulate import (
-    BUDGET,
     Measure,
-    classroom_cost,
-    first_classrooms,
     judged_outcomes,
     mean_of_known,
     simulate_stored,
+    within_budget,
 )
 from fastsim.files.validation import choose
 from fastsim.model.arrays import NOBODY, Array
@@ -124,7 +122,7 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
         )
     if design.cells > MAX_CELLS or len(design.conditions) < 2:
         raise InputError(f"{named(result)}: a split needs two conditions, and at most {MAX_CELLS} arms and points.")
-    some = first_classrooms(design, BUDGET / classroom_cost(design) / design.cells)
+    some = within_budget(design, design.cells)
     name = choose(by, known | of_bank, what="trait or column", source=named(result))
     groups = _Groups(some, name) if name in known else None
     names = groups.names if groups else values_of(design, of_bank[name])

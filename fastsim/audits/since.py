@@ -26,7 +26,7 @@ from fastsim.audits.metrics import AUDITED_OUTCOMES, harm_of, said
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location, printable
-from fastsim.execution.resimulate import Resimulation
+from fastsim.execution.resimulate import Simulator
 from fastsim.files.validation import validate
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED
@@ -143,7 +143,7 @@ def _alone(result: Result, design: Design, names: Mapping[str, str]) -> Result:
     answer_index = alone.new_answer_index()
     # Both audits must take the same answers for scores, whichever version of the rules made them.
     answer_index.add_records({key: checked(record) for key, record in internals(result).store.records().items()})
-    again = Resimulation(alone, answer_index, None).as_result()
+    again = Simulator(alone, answer_index).as_result()
     if again is None:
         raise InputError(f"{location(result.folder or '')}: some of its answers are missing. Name another audit.")
     return again

@@ -1,4 +1,4 @@
-"""Running a stored design again, as it was or with other answers or parameters. Nothing is fetched or written."""
+"""Running a design in memory, for analyses and fits: as it was stored, or with other answers or parameters."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,7 +31,8 @@ BUDGET = 200_000
 """How much one analysis simulates again, in runs of the default class."""
 MAIN_OUTCOMES = (*VARIABLES, "absent")
 Measure = Callable[[Batch], Array]
-"""Makes [outcome, run] of a batch that has recorded its students on the last day."""
+"""Makes [outcome, run] of a batch."""
+_TALLIES = [RUN_COLUMNS.index(name) for name in ("substituted_consultations", "missing_fields")]
 
 
 def judged_outcomes(design: Design) -> list[str]:
@@ -87,6 +88,15 @@ def first_classrooms(design: Design, affordable: float) -> Design:
     return design.changed(seeds=seeds, realizations=design.realizations.head(max(1, int(affordable) // len(seeds))))
 
 
+def within_budget(design: Design, repeats: int | Array, *, least: int = 1, budget: float | None = None) -> Design:
+    """The design with as many of its first classrooms as an analysis can afford, and `least` in any case.
+
+    It will run each under every condition `repeats` times, or as often as an array with a count for each cell says.
+    """
+    cost = np.sum(repeats * classroom_cost(design))
+    return first_classrooms(design, max(least, (budget or BUDGET) / cost))
+
+
 def marking_borrowed(table: AnswerTable) -> AnswerTable:
     """A message with no answer reads a copy of the rows, which alone adds to the tally of missing fields.
 
@@ -103,7 +113,7 @@ def has_current_rules(design: Design) -> bool:
     return design.rules_version <= RULES_VERSION
 
 
-def simulate_stored(result: Result, design: Design, answers: AnswerTable | None = None) -> "Resimulation":
+def simulate_stored(result: Result, design: Design, answers: AnswerTable | None = None) -> "Simulator":
     """The one way to run `design`, which is the result's own or made from it, on the result's answers.
 
     `answers`, a table made from the result's own answer index, replaces those. The methods of what is returned run it.
@@ -119,23 +129,23 @@ def simulate_stored(result: Result, design: Design, answers: AnswerTable | None 
     if answers is None and given != own:
         answer_index = design.new_answer_index()
         answer_index.add_records(stored.store.records())
-        return Resimulation(design, answer_index, None)
+        return Simulator(design, answer_index)
     if answers is not None:
         styles, messages = answers.cells.shape
         # The kernel checks no bounds.
         if styles != len(design.styles) or messages < message_count(design.largest("students")):
             raise ValueError("this answer table has other styles or fewer messages than the design")
         answers = answers._replace(shares=design.shares)
-    return Resimulation(design, stored.answer_index, answers)
+    return Simulator(design, stored.answer_index, answers)
 
 
 @dataclass
-class Resimulation:
+class Simulator:
     """A design with the answers to run it on: see `simulate_stored`."""
 
     design: Design
     answer_index: AnswerIndex
-    answers: AnswerTable | None
+    answers: AnswerTable | None = None
 
     @cached_property
     def _table(self) -> AnswerTable:
@@ -144,9 +154,8 @@ class Resimulation:
     def each_part(self, run_boxes: Sequence[RunBox], parts: Sequence[Chunk], jobs: int | None = None) -> Iterator[Done]:
         """Each part's tables, or its batch if that lacks an answer."""
         rows = answers_frame(self.answer_index) if "consultations" in self.design.record else None
-        return Threads(jobs).each_result(
-            Job(self.design, run_boxes, self._table, rows), [(part, None) for part in parts]
-        )
+        job = Job(self.design, run_boxes, self._table, rows)
+        return Threads(jobs).each_result(job, [(part, None) for part in parts])
 
     def as_result(self) -> Result | None:
         """The whole design, in memory. None if a run lacks an answer."""
@@ -171,38 +180,63 @@ class Resimulation:
         return None if len(batch.misses()) else batch.frames(answer_rows)
 
     def outcomes(self, cells: Sequence[int], measure: Measure | None = None) -> Simulated:
-        """The judged outcomes, or else the `measure`, of every run of these cells, by default on `stored_answers`.
-
-        A run that still lacks an answer is left out, like one that is not valid.
-        """
-        design = self.design.changed(record=("runs",))
-        table = marking_borrowed(self.answers or stored_answers(self.answer_index))
+        """The judged outcomes of every run of these cells, or else the `measure` of their students on the last day."""
+        design, rows = self.design, [RUN_COLUMNS.index(name) for name in judged_outcomes(self.design)]
         seeds, realizations = (ranges.at(range(len(ranges))) for ranges in (design.seeds, design.realizations))
-        shape = (len(seeds), len(cells), len(realizations), len(design.conditions))
-        total, step, numbers = int(np.prod(shape)), chunk_runs(design, 4096), np.asarray(cells)
-        rows = [RUN_COLUMNS.index(n) for n in (*judged_outcomes(design), "substituted_consultations", "missing_fields")]
-
-        def simulate(start: int) -> Array:
-            seed, cell, realization, condition = np.unravel_index(np.arange(start, min(start + step, total)), shape)
-            batch = Batch(
-                design,
-                Coordinates(seeds[seed], realizations[realization], numbers[cell], condition),
-                table,
-                also=[LAST_STUDENTS] if measure else [],
-            )
-            finals = batch.finals()
-            usable = is_valid(finals)
-            for piece in batch.pieces:
-                usable[piece.positions[piece.output.missed > 0]] = False
-            values = np.vstack([measure(batch), finals[rows[-2:]]]) if measure else finals[rows]
-            return np.where(usable, values, np.nan).T
-
-        starts = range(0, total, step)
-        with ThreadPool(min(len(starts), Threads().count)) as pool:
-            runs = np.concatenate(pool.map(simulate, starts, chunksize=1)).reshape(*shape, -1)
+        cell, realization, condition = np.meshgrid(cells, realizations, range(len(design.conditions)), indexing="ij")
+        cases = np.stack([realization, cell, condition], axis=-1).reshape(-1, 3)
+        also = [LAST_STUDENTS] if measure else []
+        table = marking_borrowed(self.answers or stored_answers(self.answer_index))
+        runs = measure_runs(design, table, seeds, cases, measure or (lambda batch: batch.finals()[rows]), also)
+        runs = runs.reshape(len(seeds), *cell.shape, -1)
         counts = np.nansum(runs[..., -2:], axis=(0, 2)).astype(np.int64)
-        cell, condition = np.indices(counts.shape[:2]).reshape(2, -1)
-        invalid = cell_keys(design, numbers[cell], condition).with_columns(
+        invalid = cell_keys(design, cell[:, 0].ravel(), condition[:, 0].ravel()).with_columns(
             runs=len(seeds) * len(realizations), invalid_runs=np.isnan(runs[..., -1]).sum(axis=(0, 2)).ravel()
         )
         return Simulated(mean_of_known(runs[..., :-2], 2), counts[..., 0], counts[..., 1], invalid)
+
+
+def measure_runs(
+    design: Design,
+    table: AnswerTable,
+    seeds: Array,
+    cases: Array,
+    measure: Measure,
+    also: Sequence[str] = (),
+    *,
+    jobs: int | None = None,
+    fetch: Callable[[Array], AnswerTable] | None = None,
+) -> Array:
+    """[seed, case, outcome] of every seed in every case, which is a row of a realization, a cell and a condition.
+
+    `also` is recorded for the `measure`, whose outcomes are followed by the run's `substituted` and `borrowed`. A run
+    that is not valid has NaN throughout. So has one that lacks an answer, unless `fetch` gets a table with it.
+    """
+    design, total = design.changed(record=("runs",)), len(seeds) * len(cases)
+    step = chunk_runs(design.changed(record=("runs", "days")) if "days" in also else design, 4096)
+    step = step - step % len(cases) or step  # the runs of a seed share vectors
+    waiting: dict[int, Batch] = {}
+    done: dict[int, Array] = {}
+
+    def simulate(start: int) -> None:
+        if batch := waiting.pop(start, None):
+            batch.retry(table)
+        else:
+            seed, case = np.divmod(np.arange(start, min(start + step, total)), len(cases))
+            batch = Batch(design, Coordinates(seeds[seed], *cases[case].T), table, also=also)
+        if fetch and len(batch.misses()):
+            waiting[start] = batch
+            return
+        finals = batch.finals()
+        usable = is_valid(finals)
+        for piece in batch.pieces:
+            usable[piece.positions[piece.output.missed > 0]] = False
+        done[start] = np.where(usable, np.vstack([measure(batch), finals[_TALLIES]]), np.nan).T
+
+    starts = range(0, total, step)
+    with ThreadPool(min(len(starts), Threads(jobs).count)) as pool:
+        pool.map(simulate, starts, chunksize=1)
+        while fetch and waiting:
+            table = fetch(np.concatenate([waiting[start].misses() for start in sorted(waiting)]))
+            pool.map(simulate, sorted(waiting), chunksize=1)
+    return np.concatenate([done[start] for start in starts]).reshape(len(seeds), len(cases), -1)

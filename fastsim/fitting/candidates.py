@@ -16,7 +16,7 @@ from fastsim.execution.resimulate import mean_of_known
 from fastsim.findings.formatting import listed
 from fastsim.fitting.held_out import held_out
 from fastsim.fitting.limits import Limit
-from fastsim.fitting.populations import Seeds, Simulator
+from fastsim.fitting.populations import Populations, Seeds
 from fastsim.fitting.ranges import Ranges, Trials
 from fastsim.model.arrays import Array
 from fastsim.model.schema import STUDY_OUTCOMES
@@ -41,17 +41,17 @@ class Goal:
 
 
 class Candidates:
-    def __init__(self, simulator: Simulator, ranges: Ranges, goal: Goal, seeds: Seeds, seed: int) -> None:
-        self.simulator, self.ranges, self.goal, self.seeds, self.seed = simulator, ranges, goal, seeds, seed
-        self.design, self.answers = simulator.design, held_out(simulator)
+    def __init__(self, populations: Populations, ranges: Ranges, goal: Goal, seeds: Seeds, seed: int) -> None:
+        self.populations, self.ranges, self.goal, self.seeds, self.seed = populations, ranges, goal, seeds, seed
+        self.design, self.answers = populations.design, held_out(populations)
         limited = [limit.outcome for limit in goal.limits]
         self.outcomes = list(dict.fromkeys([goal.outcome, goal.against, *limited, *STUDY_OUTCOMES]))
-        self.run = partial(simulator.run, columns=[(name, None) for name in self.outcomes])
+        self.run = partial(populations.run, columns=[(name, None) for name in self.outcomes])
         self.written = {name: [self.design.parameters[name]] for name in ranges.names}
         self.rivals = [(0, name) for name in self.design.conditions]
         self.trials = Trials(ranges, self.tried)
         points = ranges.population() * (_GENERATIONS + 4) + 16 * _FRONT_STOPS * _FRONT_GENERATIONS
-        simulator.expected_runs = (points + 40 * len(self.rivals)) * len(seeds.search)
+        populations.expected_runs = (points + 40 * len(self.rivals)) * len(seeds.search)
         self.reference = mean_of_known(
             self.run(self.written, self.rivals, seeds.search, answers=self.answers.search), 1
         )

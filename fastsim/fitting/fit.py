@@ -23,7 +23,7 @@ from fastsim.execution.runner import RunOptions
 from fastsim.findings.formatting import counted, listed
 from fastsim.fitting.least_squares import LeastSquares
 from fastsim.fitting.pages import fit_page
-from fastsim.fitting.populations import CLASSROOMS, Seeds, Simulator, starting_design
+from fastsim.fitting.populations import CLASSROOMS, Populations, Seeds, starting_design
 from fastsim.fitting.ranges import Ranges
 from fastsim.fitting.targets import read_targets
 from fastsim.model.arrays import Array
@@ -114,12 +114,12 @@ def fit(
     ranges, aims = Ranges(vary, start), read_targets(targets, start)
     if None not in (days := [aim.day for aim in aims]):
         start = start.changed(parameters=start.parameters | {"days": max(day or 1 for day in days)})
-    simulator = Simulator(start, [aim.condition for aim in aims], stored, how)
-    return _fitted(LeastSquares(simulator, ranges, aims, seeds, surveyed, int(seed)))
+    populations = Populations(start, [aim.condition for aim in aims], stored, how)
+    return _fitted(LeastSquares(populations, ranges, aims, seeds, surveyed, int(seed)))
 
 
 def _fitted(steps: LeastSquares) -> Fit:
-    ranges, trials, simulator = steps.ranges, steps.trials, steps.simulator
+    ranges, trials, populations = steps.ranges, steps.trials, steps.populations
     slopes, misfit = steps.find_best()
     steps.explore(slopes, misfit)
     (point, least), misfits = steps.least(misfit), misfit(steps.residuals(trials.means))
@@ -129,7 +129,7 @@ def _fitted(steps: LeastSquares) -> Fit:
     reached = bool(squared_length(table["z"].to_numpy()) <= noise_quantile(0.99, steps.correlations()))
 
     def contains(values: Mapping[str, Any]) -> bool:
-        given = checked(by_name(values, {name: simulator.design.declared[name] for name in best}, "values"), "values")
+        given = checked(by_name(values, {name: populations.design.declared[name] for name in best}, "values"), "values")
         runs = steps.simulate({name: [value] for name, value in (best | given).items()}, steps.seeds.search)
         return bool(misfit(steps.residuals(mean_of_known(runs, 1)))[0] <= least + misfit.cutoff)
 
@@ -142,12 +142,12 @@ def _fitted(steps: LeastSquares) -> Fit:
         region=pl.DataFrame(region),
         targets=table,
         reached=reached,
-        warnings=[*doubts, *simulator.finish()],
-        sources=[*simulator.design.sources, *_assumptions(steps)],
-        runs=simulator.runs,
-        calls=simulator.calls,
+        warnings=[*doubts, *populations.finish()],
+        sources=[*populations.design.sources, *_assumptions(steps)],
+        runs=populations.runs,
+        calls=populations.calls,
         _contains=contains,
-        _design=simulator.design,
+        _design=populations.design,
         _seeds=steps.seeds,
     )
 

@@ -12,7 +12,7 @@ from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.execution.resimulate import stored_answers
 from fastsim.findings.formatting import listed
-from fastsim.fitting.populations import Answers, Simulator
+from fastsim.fitting.populations import Answers, Populations
 from fastsim.model.arrays import AnswerTable
 from fastsim.results.result import Result
 from fastsim.results.storage import MemoryStorage
@@ -28,9 +28,9 @@ class HeldOut(NamedTuple):
     warnings: list[str]
 
 
-def held_out(simulator: Simulator) -> HeldOut:
-    source = simulator.design.arms[DEFAULT_ARM].source
-    return _of_table(simulator, source) if isinstance(source, DeltaTable) else _of_models(simulator.index)
+def held_out(populations: Populations) -> HeldOut:
+    source = populations.design.arms[DEFAULT_ARM].source
+    return _of_table(populations, source) if isinstance(source, DeltaTable) else _of_models(populations.index)
 
 
 def _other_draws(index: AnswerIndex) -> AnswerTable:
@@ -43,8 +43,8 @@ def _other_draws(index: AnswerIndex) -> AnswerTable:
     return stored_answers(index)._replace(deltas=AnswerIndex(renamed, 1).drawn)
 
 
-def _of_table(simulator: Simulator, source: DeltaTable) -> HeldOut:
-    way = perturbation(Result(MemoryStorage(simulator.design), answer_index=simulator.index), source)
+def _of_table(populations: Populations, source: DeltaTable) -> HeldOut:
+    way = perturbation(Result(MemoryStorage(populations.design), answer_index=populations.index), source)
 
     def repeat(number: int, table: Callable[[int], AnswerTable]) -> Answers:
         return lambda _: table(number)

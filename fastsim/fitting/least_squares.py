@@ -9,7 +9,7 @@ import polars as pl
 from fastsim.errors import StoppedError
 from fastsim.execution.resimulate import mean_of_known
 from fastsim.findings.formatting import listed
-from fastsim.fitting.populations import Seeds, Simulator
+from fastsim.fitting.populations import Populations, Seeds
 from fastsim.fitting.ranges import Ranges, Trials
 from fastsim.fitting.targets import Target
 from fastsim.model.arrays import Array
@@ -24,20 +24,26 @@ _LEAST_SD = 1e-3
 
 class LeastSquares:
     def __init__(
-        self, simulator: Simulator, ranges: Ranges, targets: Sequence[Target], seeds: Seeds, surveyed: int, seed: int
+        self,
+        populations: Populations,
+        ranges: Ranges,
+        targets: Sequence[Target],
+        seeds: Seeds,
+        surveyed: int,
+        seed: int,
     ) -> None:
-        self.simulator, self.ranges, self.targets, self.seeds = simulator, ranges, targets, seeds
+        self.populations, self.ranges, self.targets, self.seeds = populations, ranges, targets, seeds
         self.surveyed, self.seed = surveyed, seed
         self.values = np.array([target.value for target in targets])
         self.trials = Trials(ranges, lambda points: mean_of_known(self.simulate(points, seeds.search), 1))
         points = ranges.population() * _GENERATIONS // 2 + _REGION_POINTS * _REGION_GENERATIONS
-        simulator.expected_runs = points * len(seeds.search) * len(simulator.design.conditions)
+        populations.expected_runs = points * len(seeds.search) * len(populations.design.conditions)
 
     def simulate(self, points: Mapping[str, list[Any]], seeds: range) -> Array:
         """[point, classroom, target]"""
-        conditions, count = self.simulator.design.conditions, len(next(iter(points.values())))
+        conditions, count = self.populations.design.conditions, len(next(iter(points.values())))
         columns = list(dict.fromkeys((target.outcome, target.day) for target in self.targets))
-        runs = self.simulator.run(points, [(at, name) for at in range(count) for name in conditions], seeds, columns)
+        runs = self.populations.run(points, [(at, name) for at in range(count) for name in conditions], seeds, columns)
         runs = runs.reshape(count, len(conditions), len(seeds), -1)
         own = [runs[:, conditions.index(t.condition), :, columns.index((t.outcome, t.day))] for t in self.targets]
         return np.stack(own, axis=-1)
@@ -48,7 +54,7 @@ class LeastSquares:
             t.name for t, never in zip(self.targets, np.ravel(np.isnan(runs).all(axis=(0, 1))), strict=True) if never
         ]:
             cause = f"There is no figure for {listed(unknown)}, so there is nothing to fit it with."
-            raise StoppedError(" ".join([cause, *self.simulator.finish()]))
+            raise StoppedError(" ".join([cause, *self.populations.finish()]))
         gaps = np.nan_to_num(runs - mean_of_known(runs, 1)[:, None]).reshape(-1, len(self.targets))
         covariance = np.einsum("ij,ik->jk", gaps, gaps) / len(gaps) + _LEAST_SD**2 * np.eye(len(self.targets))
         self.sds = np.sqrt(covariance.diagonal())
@@ -132,6 +138,6 @@ class LeastSquares:
         figures |= {"fitted_low": fitted - 1.96 * errors, "fitted_high": fitted + 1.96 * errors}
         figures["z"] = (fitted - self.values) / np.hypot(self.errors, errors)
         return table.with_columns(
-            pl.col("day").fill_null(self.simulator.design.parameters["days"]),
+            pl.col("day").fill_null(self.populations.design.parameters["days"]),
             *(pl.Series(name, values, nan_to_null=True) for name, values in figures.items()),
         )

@@ -3,8 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import compress
-from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,15 +18,13 @@ from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import parameters_of_mix
 from fastsim.design.parameter_sampling import Sampling
-from fastsim.design.partition import Coordinates, chunk_runs
 from fastsim.design.rule import Rules, read_rules
 from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError
 from fastsim.execution.batch import Batch
 from fastsim.execution.dry_run import plan_design
-from fastsim.execution.resimulate import marking_borrowed, stored_answers
+from fastsim.execution.resimulate import marking_borrowed, measure_runs, stored_answers
 from fastsim.execution.runner import RunOptions
-from fastsim.execution.workers import Threads
 from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
 from fastsim.model.arrays import AnswerTable, Array
@@ -34,7 +32,6 @@ from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS
 from fastsim.options import ModelOptions, check_range, only
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.storage import MemoryStorage
-from fastsim.results.tables import is_valid
 from fastsim.results.validity import NO_FIGURE, too_many
 
 if TYPE_CHECKING:
@@ -125,7 +122,7 @@ def outcomes_in(design: Design) -> list[str]:
     return [name for name in (*RUN_COLUMNS, *design.extension.event_columns) if name not in design.unused_columns]
 
 
-class Simulator:
+class Populations:
     """Runs a design's conditions at any values of its parameters.
 
     With a `stored` result it calls no model, and a message with no answer takes the nearest one's. Otherwise a message
@@ -197,49 +194,33 @@ class Simulator:
         """
         listed = Sampling.model_construct(method="latin", count=len(next(iter(points.values()))), ranges={})
         design = self.design.changed(grid=dict(points), parameter_sampling=listed)
+        rows = np.array([(0, point, design.conditions.index(name)) for point, name in cases])
         days = ["days"] if any(day is not None for _, day in columns) else []
-        cells, conditions = np.array([(point, design.conditions.index(name)) for point, name in cases]).T
-        step = max(1, chunk_runs(design.changed(record=("runs", *days)), 4096) // len(cases))
-        shares = design.shares
 
-        def simulate(task: range | Batch) -> Array | Batch:
-            if isinstance(batch := task, Batch):
-                batch.retry(table)
-            else:
-                seed = np.repeat(np.array(task), len(cases))
-                at = Coordinates(seed, np.zeros_like(seed), np.tile(cells, len(batch)), np.tile(conditions, len(batch)))
-                batch = Batch(design, at, table, also=days)
-            return batch if self._fetcher and len(batch.misses()) else _values(batch, columns)
+        def table(misses: Array | None = None) -> AnswerTable:
+            if self._fetcher and misses is not None:
+                self._fetcher.fetch_misses(misses)
+                self._tables.clear()
+            return self._table(answers)._replace(shares=design.shares)
 
-        tasks: dict[int, range | Batch] = {start: seeds[start : start + step] for start in range(0, len(seeds), step)}
-        done: dict[int, Array] = {}
-        with ThreadPool(min(len(tasks), Threads(self.options.jobs).count)) as pool:
-            while tasks:
-                table = self._table(answers)._replace(shares=shares)
-                results = dict(zip(tasks, pool.map(simulate, tasks.values(), chunksize=1), strict=True))
-                done |= {start: each for start, each in results.items() if not isinstance(each, Batch)}
-                waiting = {start: each for start, each in results.items() if isinstance(each, Batch)}
-                if (tasks := dict(waiting)) and self._fetcher:
-                    self._fetcher.fetch_misses(np.concatenate([batch.misses() for batch in waiting.values()]))
-                    self._tables.clear()
-        values = np.concatenate([done[start] for start in sorted(done)])
-        self.runs, self.invalid = self.runs + len(values), self.invalid + int(np.isnan(values[:, -1]).sum())
-        self.borrowed += int(np.nansum(values[:, -1]))
+        measure, fetch = partial(_values, columns=columns), table if self._fetcher else None
+        runs = measure_runs(design, table(), np.array(seeds), rows, measure, days, jobs=self.options.jobs, fetch=fetch)
+        by_case, borrowed = runs[..., :-2].transpose(1, 0, 2), runs[..., -1]
+        self.runs, self.invalid = self.runs + borrowed.size, self.invalid + int(np.isnan(borrowed).sum())
+        self.borrowed += int(np.nansum(borrowed))
         self.options.session.report_progress("runs", self.runs, max(self.expected_runs, self.runs + 1))
-        by_case = values.reshape(len(seeds), len(cases), -1).transpose(1, 0, 2)
         if not for_error:
-            biased = too_many(np.isnan(by_case[..., -1]).sum(axis=1), len(seeds))
+            biased = too_many(np.isnan(borrowed).sum(axis=0), len(seeds))
             by_case[biased] = np.nan
             self.without_figure.update(name for _, name in compress(cases, biased))
-        return by_case[..., :-1]
+        return by_case
 
 
 def _values(batch: Batch, columns: Sequence[Column]) -> Array:
-    """[run, column], and last the consultations that took another message's answer: see `marking_borrowed`."""
     (piece,) = batch.pieces
     output, names = piece.output, [*RUN_COLUMNS, *batch.design.extension.event_columns]
     rows = [
         output.runs[names.index(name)] if day is None else output.days[DAY_COLUMNS.index(name), :, day]
-        for name, day in (*columns, ("missing_fields", None))
+        for name, day in columns
     ]
-    return np.where(is_valid(output.runs) & (output.missed == 0), rows, np.nan).T
+    return np.array(rows)

@@ -29,7 +29,7 @@ from fastsim.fitting.candidates import OUT_OF_LIMITS, Candidates, Goal
 from fastsim.fitting.final_check import FinalCheck
 from fastsim.fitting.limits import read_limit
 from fastsim.fitting.pages import NONE_WITHIN_LIMITS, search_page
-from fastsim.fitting.populations import CLASSROOMS, Seeds, Simulator, outcomes_in, starting_design
+from fastsim.fitting.populations import CLASSROOMS, Populations, Seeds, outcomes_in, starting_design
 from fastsim.fitting.ranges import Ranges
 from fastsim.fitting.targets import MOST_TARGETS
 from fastsim.options import Options
@@ -145,7 +145,7 @@ def search(
         raise InputError(f'vary: "{idle[0]}" is no parameter of the condition "{condition}". Remove it.')
     as_rival = f"{condition}, as written" if condition in written else "equal shares of all styles"
     goal = Goal(condition, outcome, 1 if minimize else -1, read, against, as_rival)
-    return _searched(Candidates(Simulator(start, conditions, stored, how), ranges, goal, seeds, int(seed)))
+    return _searched(Candidates(Populations(start, conditions, stored, how), ranges, goal, seeds, int(seed)))
 
 
 def _policy(design: Design, condition: str | None, needs_mix: bool) -> tuple[Design, str]:
@@ -176,15 +176,15 @@ def _whole_mix(design: Design, condition: str) -> dict[str, list[int]]:
 
 
 def _searched(candidates: Candidates) -> Search:
-    goal, trials, simulator, (winner, front) = (
+    goal, trials, populations, (winner, front) = (
         candidates.goal,
         candidates.trials,
-        candidates.simulator,
+        candidates.populations,
         candidates.explore(),
     )
     if np.isnan(trials.means[winner, 0]):
         cause = f'There is no figure of "{goal.outcome}" under "{goal.condition}" to choose by.'
-        raise StoppedError(" ".join([cause, *simulator.finish()]))
+        raise StoppedError(" ".join([cause, *populations.finish()]))
     points = trials.points[[winner, *front]]
     chosen, policies = candidates.ranges.values(points), [candidates.in_words(candidates.ranges.at(p)) for p in points]
     check = FinalCheck(candidates, chosen)
@@ -209,11 +209,11 @@ def _searched(candidates: Candidates) -> Search:
         differences=check.differences.filter(~pl.col("rival").is_in(check.alike)),
         limits=check.limits,
         front=table,
-        warnings=[*warnings, *candidates.answers.warnings, *simulator.finish()],
-        sources=simulator.design.sources,
-        runs=simulator.runs,
-        calls=simulator.calls,
-        _design=simulator.design,
+        warnings=[*warnings, *candidates.answers.warnings, *populations.finish()],
+        sources=populations.design.sources,
+        runs=populations.runs,
+        calls=populations.calls,
+        _design=populations.design,
         _seeds=candidates.seeds,
         _goal=goal,
     )

@@ -18,9 +18,9 @@ from fastsim.errors import InputError
 from fastsim.execution.resimulate import (
     MAX_CALIBRATION_POINTS,
     classroom_cost,
-    first_classrooms,
     has_current_rules,
     simulate_stored,
+    within_budget,
 )
 from fastsim.findings.formatting import counted, setting
 from fastsim.model.arrays import Array
@@ -175,7 +175,7 @@ class ReportData:
             return result
         fixed = {name: self.parameters[name] for name in (*design.grid, *self.points.columns[1:])}
         alone = design.changed(grid={}, parameter_sampling=None, parameters=design.parameters | fixed, record=("runs",))
-        some = first_classrooms(alone, _SAMPLE_COST / classroom_cost(alone) / len(design.arms))
+        some = within_budget(alone, len(design.arms), budget=_SAMPLE_COST)
         # The table of the whole grid: a smaller class may have borrowed the answer to a larger one's message.
         return simulate_stored(result, some, internals(result).answer_index.table()).as_result() or result
 

@@ -11,12 +11,10 @@ import polars as pl
 
 from fastsim.analysis.intervals import FEWEST_CLASSROOMS, perturbation
 from fastsim.execution.resimulate import (
-    BUDGET,
-    classroom_cost,
-    first_classrooms,
     judged_outcomes,
     mean_of_known,
     simulate_stored,
+    within_budget,
 )
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import STUDY_OUTCOMES
@@ -43,8 +41,7 @@ class GridErrors:
 
         def simulated(repeats: int, table: AnswerTable | None = None) -> Array:
             """[classroom, point, condition, outcome], for as many classrooms as so many repeats can afford."""
-            affordable = BUDGET / (repeats * len(cells) * classroom_cost(design))
-            some = first_classrooms(design, max(FEWEST_CLASSROOMS, affordable))
+            some = within_budget(design, repeats * len(cells), least=FEWEST_CLASSROOMS)
             again = simulate_stored(data.result, some, table).outcomes(cells)
             values = again.against(design.conditions.index(data.baseline)) if data.paired else again.values
             return values[..., outcomes]

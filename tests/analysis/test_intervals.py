@@ -108,7 +108,7 @@ def test_where_answers_are_not_assessed_the_method_says_why(keys, coverage, meth
 
 
 def test_a_design_that_exceeds_the_budget_still_gets_its_answers_error(monkeypatch):
-    monkeypatch.setattr(intervals, "BUDGET", 1)
+    monkeypatch.setattr("fastsim.execution.resimulate.BUDGET", 1)
     table = fastsim.intervals(fastsim.sweep(SMALL | {"grid": {"evaluator_scale": [0.5, 1]}}))
     assert (table.filter(outcome="stress")["answer_se"] > 0).to_list() == [True] * 4
 
