@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -137,3 +137,26 @@ def cost_of(calls: Calls, models: "Iterable[BackendSettings]", batch: bool) -> C
             expected += share * prices.of(tokens.expected_in, tokens.expected_out)
             greatest += share * prices.of(tokens.greatest_in, tokens.greatest_out)
     return Cost(expected, greatest, tuple(sorted(unpriced)), len(rounds))
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
+
+
+def unknown_cost(specs: Iterable[str]) -> str:
+    return f"not known for {', '.join(specs)}, which no estimate counts. Set `prices` in the backend's settings"
+
+
+def in_words(calls: Calls, cost: Cost) -> Iterator[tuple[str, str]]:
+    """What is counted, and how much of it."""
+    if not calls.greatest:
+        yield "Calls", "none"
+        return
+    yield "Calls", f"about {calls.expected:,} expected, {calls.greatest:,} at most (retries aside)"
+    yield "Tokens", f"about {calls.expected_tokens:,} expected, {calls.greatest_tokens:,} at most"
+    if cost.greatest:
+        yield "Cost", f"about {dollars(cost.expected)} expected, {dollars(cost.greatest)} at most (an estimate)"
+    if cost.unpriced:
+        yield "Cost", unknown_cost(cost.unpriced)
+    if cost.rounds:
+        yield "Rounds", f"{cost.rounds} of batch jobs, and more if answers must be asked again. Each may take a day"

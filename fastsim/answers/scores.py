@@ -85,7 +85,11 @@ def degeneracy(scores: Sequence[Scores]) -> str | None:
     return None
 
 
+def degeneracy_warning(evaluator: str, scores: Sequence[Scores]) -> str | None:
+    flaw = degeneracy(scores)
+    return flaw and f"The evaluator {evaluator} looks degenerate: {flaw}. Do not trust these results."
+
+
 def warn_if_degenerate(evaluator: str, scores: Sequence[Scores]) -> None:
-    if flaw := degeneracy(scores):
-        log = logging.getLogger("fastsim")
-        log.warning("The evaluator %s looks degenerate: %s. Do not trust these results.", evaluator, flaw)
+    if warning := degeneracy_warning(evaluator, scores):
+        logging.getLogger("fastsim").warning("%s", warning)

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 import fastsim
+from fastsim.answers.call_estimates import dollars, in_words
 from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.app.settings import Launch, in_the_pages_words
 from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
@@ -139,18 +140,11 @@ def paid_calls(sweep: Mapping[str, Any], launch: Launch, rules: tuple[Rule, ...]
     plan = fastsim.plan(sweep, rules=rules, **launch.limits) if models else None
     if plan is None or not plan.calls.greatest:
         return []
-    calls, cost, limit = plan.calls, plan.cost, launch.limits.get("max_cost")
-    sentences = [
-        f"It calls {' and '.join(dict.fromkeys(models))}.",
-        f"Calls: about {calls.expected:,} expected, {calls.greatest:,} at most (retries aside).",
-        f"Tokens: about {calls.expected_tokens:,} expected, {calls.greatest_tokens:,} at most.",
-    ]
-    if cost.greatest:
-        expected, greatest = (f"${max(dollars, 0.01):,.2f}" for dollars in (cost.expected, cost.greatest))
-        sentences.append(f"Cost: about {expected} expected, {greatest} at most (an estimate).")
-    if cost.unpriced:
-        sentences.append(f"The price of {' and '.join(cost.unpriced)} is not known, and no estimate counts it.")
-    return sentences + ([] if limit is None else [f"It stops before the estimate passes ${limit:,.2f}."])
+    sentences = [f"It calls {' and '.join(dict.fromkeys(models))}."]
+    sentences += [f"{what}: {words}." for what, words in in_words(plan.calls, plan.cost)]
+    if (limit := launch.limits.get("max_cost")) is not None:
+        sentences.append(f"It stops before the estimate passes {dollars(limit)}.")
+    return sentences
 
 
 class _Notices(logging.Handler):

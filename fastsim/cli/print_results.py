@@ -12,10 +12,10 @@ import polars as pl
 
 from fastsim.analysis.differences import paired_differences
 from fastsim.analysis.notes import notes_on
-from fastsim.answers.call_estimates import Calls, Cost
+from fastsim.answers.call_estimates import Calls, Cost, in_words
 from fastsim.answers.call_session import CallSession
 from fastsim.answers.sources import CAVEAT
-from fastsim.cli.terminal import dollars, notice, say, show_table, unknown_cost
+from fastsim.cli.terminal import notice, say, show_table
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.source_config import resolve_model
@@ -58,17 +58,8 @@ def show_calls(calls: Calls, models: Iterable[Any], session: CallSession) -> Non
 
 
 def show_estimate(calls: Calls, cost: Cost) -> None:
-    if not calls.greatest:
-        say("Calls:  none")
-        return
-    say(f"Calls:  about {calls.expected:,} expected, {calls.greatest:,} at most (retries aside)")
-    say(f"Tokens: about {calls.expected_tokens:,} expected, {calls.greatest_tokens:,} at most")
-    if cost.greatest:
-        say(f"Cost:   about {dollars(cost.expected)} expected, {dollars(cost.greatest)} at most (an estimate)")
-    if cost.unpriced:
-        say(f"Cost:   {unknown_cost(cost.unpriced)}")
-    if cost.rounds:
-        say(f"Rounds: {cost.rounds} of batch jobs, and more if answers must be asked again. Each may take a day")
+    for what, words in in_words(calls, cost):
+        say(f"{what + ':':<8}{words}")
 
 
 def _groups(design: Design) -> dict[str, str]:

@@ -13,6 +13,7 @@ from rich import table as rich_table
 from rich.console import Console
 from rich.text import Text as Plain
 
+from fastsim.answers.call_estimates import dollars, unknown_cost
 from fastsim.answers.call_session import CallSession
 from fastsim.errors import printable
 from fastsim.options import CallLimits, only
@@ -79,14 +80,6 @@ def show(blocks: "Iterable[Block]") -> None:
                 )
                 if block.view.height > _MOST_ROWS:
                     say(f"Only {_MOST_ROWS} of {block.view.height:,} rows are shown. Python or --out gives them all.\n")
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
-
-
-def unknown_cost(specs: Iterable[str]) -> str:
-    return f"not known for {', '.join(specs)}. Set `prices` in the backend's settings"
 
 
 def _show_cost(session: CallSession) -> None:

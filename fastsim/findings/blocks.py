@@ -92,7 +92,7 @@ class Table(NamedTuple):
         """Which columns are set to the right."""
         return [
             column.dtype.is_numeric()
-            or (column.dtype == pl.String and bool(column.head(MOST_ROWS).str.contains(r"^[+−<]?\d").all()))
+            or (column.dtype == pl.String and bool(column.head(MOST_ROWS).str.contains(r"^[+−<]?\d|^–$").all()))
             for column in self.view
         ]
 

@@ -30,6 +30,12 @@ def rounded_up(text: str, size: float) -> str:
     return text if text.strip("0.") or size == 0 else f"{text[:-1]}1"
 
 
+def with_margin(value: float | None, margin: float | None, outcome: str = "", *, digits: int = 3) -> str:
+    """A difference, and half the width of its interval if it has one."""
+    text = number(value, outcome, signed=True, digits=digits)
+    return text if margin is None else f"{text} ±{rounded_up(number(margin, outcome, digits=digits), margin)}"
+
+
 def by_outcome(rows: pl.DataFrame, texts: Iterable[str], *index: str) -> pl.DataFrame:
     """A text for each row, set out with a column for each outcome."""
     worded = rows.with_columns(text=pl.Series(list(texts), dtype=pl.String))

@@ -130,5 +130,5 @@ def test_the_question_before_paid_calls_gives_their_cost_or_says_that_it_is_unkn
         return " ".join(paid_calls(Settings(own, backend=GIVEN, parameters={"days": "5"}).one(), own))
 
     assert asked("mock") == ""
-    assert "price of openai:nameless is not known" in asked("openai:nameless")
+    assert "not known for openai:nameless, which no estimate counts" in asked("openai:nameless")
     assert re.search(r"Cost: about \$\d.* passes \$2.00", asked("openai:gpt-4o"))

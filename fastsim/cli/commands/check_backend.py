@@ -18,9 +18,10 @@ def check_backend(
 ) -> None:
     """Try a model with nine calls before a sweep. Exit with 3 if it cannot reply, or tell kind from cruel."""
     from fastsim.answers import backend_check
+    from fastsim.answers.call_estimates import dollars
     from fastsim.answers.prompts import read_prompts
     from fastsim.answers.sources import name_models
-    from fastsim.cli.terminal import dollars, notice, say, working
+    from fastsim.cli.terminal import notice, say, working
     from fastsim.design.source_config import resolve_model
 
     model, pack = resolve_model("backend", spec), read_prompts(prompts or "english")
