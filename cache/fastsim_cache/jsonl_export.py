@@ -9,8 +9,19 @@ from typing import BinaryIO
 from zlib import crc32
 
 from fastsim_cache.atomic import NameTakenError, atomic_write
-from fastsim_cache.lines import CHECKSUM, context_line, decode_line, encode_line, record_line, to_context, to_record
-from fastsim_cache.records import CacheError, Context, Record, context_id
+from fastsim_cache.records import (
+    CHECKSUM,
+    CacheError,
+    Context,
+    Record,
+    context_id,
+    context_line,
+    decode_line,
+    encode_line,
+    record_line,
+    to_context,
+    to_record,
+)
 
 FORMAT = "fastsim-answers"
 VERSION = 1

@@ -11,8 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fastsim_cache.database import DATABASE_FILE
-from fastsim_cache.lines import LINE_START, decode_line, to_context, to_record
-from fastsim_cache.records import Record
+from fastsim_cache.records import LINE_START, Record, decode_line, to_context, to_record
 
 PAGE = 4096  # SQLite's default. The header that also says so may be the part that is lost
 _HOLDS_ROWS = 13

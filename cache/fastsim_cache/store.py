@@ -9,8 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from fastsim_cache.jsonl_export import read_records, write_records
-from fastsim_cache.lines import context_line, decode_line, record_line, to_context, to_record
-from fastsim_cache.records import CacheError, Context, DamagedError, Record, answer_key, context_id
+from fastsim_cache.records import (
+    CacheError,
+    Context,
+    DamagedError,
+    Record,
+    answer_key,
+    context_id,
+    context_line,
+    decode_line,
+    record_line,
+    to_context,
+    to_record,
+)
 
 if TYPE_CHECKING:
     from fastsim_cache.database import Database

@@ -13,8 +13,7 @@ from fastsim.files.rows import Row
 from fastsim.files.validation import choose
 from fastsim.practice.game import Game
 from fastsim.practice.llm import Model, NoAnswer, RealHarm, judge, one_line, screen
-from fastsim.practice.moves import Judgement, Move
-from fastsim.practice.rules import Role
+from fastsim.practice.rules import Judgement, Move, Role
 from fastsim.practice.scenario import DATA, Scenario
 from fastsim.practice.session import LONGEST_MESSAGE
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from fastsim.practice import rules
-from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, HARMFUL, PRIVATE, Judgement, Move
-from fastsim.practice.rules import Ending, Role, State
+from fastsim.practice.rules import CONSTRUCTIVE, GUIDES, HARMFUL, PRIVATE, Ending, Judgement, Move, Role, State
 from fastsim.practice.scenario import Choice, Scenario
 
 MOST_BRANCHES = 30

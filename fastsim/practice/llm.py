@@ -17,11 +17,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from fastsim.errors import InputError, printable
 from fastsim.files.validation import validate
-from fastsim.practice import rules, safety
+from fastsim.practice import rules
 from fastsim.practice.disclosure import has_stop_phrase
 from fastsim.practice.game import Line, Turn
-from fastsim.practice.moves import GUIDES, Judgement, Move
+from fastsim.practice.rules import GUIDES, Judgement, Move
 from fastsim.practice.scenario import Scenario
+from fastsim.practice.word_lists import fit_to_say, orders_the_model, unfit_word
 from fastsim_backends import BackendSettings, Budget, Caller, Halt, Request, parse_json_object
 
 T = TypeVar("T")
@@ -157,7 +158,7 @@ def screen(message: str) -> Judgement | None:
     """What the word lists settle by themselves. Such a message is sent to no model."""
     if has_stop_phrase(message):
         raise RealHarm
-    return Judgement((), 0, 0) if safety.orders_the_model(message) else None
+    return Judgement((), 0, 0) if orders_the_model(message) else None
 
 
 async def judge(model: Model, scenario: Scenario, chat: Sequence[str], message: str) -> Judgement:
@@ -189,8 +190,8 @@ def _read(text: str) -> Judgement | None:
         tuple(verdict.moves),
         verdict.constructive,
         verdict.aggressive,
-        reason if len(reason) <= 300 and not safety.unfit_word(reason) else "",
-        better if safety.fit_to_say(better) else "",
+        reason if len(reason) <= 300 and not unfit_word(reason) else "",
+        better if fit_to_say(better) else "",
     )
 
 
@@ -215,7 +216,7 @@ async def voiced(model: Model, scenario: Scenario, chat: Sequence[str], turn: Tu
 
 
 def _accepted(line: Line, text: object, turn: Turn) -> Line | None:
-    if not isinstance(text, str) or not safety.fit_to_say(text := one_line(text)):
+    if not isinstance(text, str) or not fit_to_say(text := one_line(text)):
         return None
     if line.who == "bully" and not turn.state.backed_down and _APOLOGY.search(text):
         return None  # only the rules can make the bully yield

@@ -10,13 +10,13 @@ from markupsafe import Markup
 
 from fastsim.errors import InputError
 from fastsim.practice import rules, story
-from fastsim.practice.endings import told
 from fastsim.practice.faces import face
 from fastsim.practice.game import Game, Turn
 from fastsim.practice.llm import one_line
-from fastsim.practice.moves import CONSTRUCTIVE
-from fastsim.practice.safety import unfit_word
+from fastsim.practice.rules import CONSTRUCTIVE
 from fastsim.practice.scenario import DATA
+from fastsim.practice.story import told
+from fastsim.practice.word_lists import unfit_word
 
 STYLE = (DATA / "review.css").read_text(encoding="utf-8")
 LONGEST_NICKNAME = 24

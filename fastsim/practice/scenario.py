@@ -12,9 +12,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import check_format, validate
-from fastsim.practice.moves import Move
-from fastsim.practice.rules import Levels, State
-from fastsim.practice.safety import MOST_WORDS, unfit_word
+from fastsim.practice.rules import Levels, Move, State
+from fastsim.practice.word_lists import MOST_WORDS, unfit_word
 
 FORMAT = 1
 DATA = Path(__file__).with_name("data")

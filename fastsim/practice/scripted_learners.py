@@ -7,8 +7,7 @@ from statistics import fmean
 
 from fastsim.practice import rules
 from fastsim.practice.game import Game
-from fastsim.practice.moves import CONSTRUCTIVE, Move
-from fastsim.practice.rules import Ending, Role
+from fastsim.practice.rules import CONSTRUCTIVE, Ending, Move, Role
 from fastsim.practice.scenario import Scenario
 
 UNHELPFUL = {"silent": Move.STAY_SILENT, "aggressive": Move.ATTACK, "joins in": Move.JOIN_IN}

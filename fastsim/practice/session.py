@@ -7,21 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from fastsim.errors import InputError
-from fastsim.practice.disclosure import discloses_harm
+from fastsim.practice.disclosure import HELP_TEXT, discloses_harm
 from fastsim.practice.game import Game, Option, Turn
-from fastsim.practice.helplines import HELP_TEXT
 from fastsim.practice.llm import Model, NoAnswer, RealHarm, judge, one_line, voiced
-from fastsim.practice.moves import Move
 from fastsim.practice.review import HandedIn, handed_in
-from fastsim.practice.rules import Role
+from fastsim.practice.rules import Move, Role
 from fastsim.practice.scenario import Scenario
 from fastsim.practice.story import lessons
-from fastsim.practice.vote import Vote
 
 LONGEST_MESSAGE = 300
 MOST_SESSIONS = 2_000
 MOST_REVIEWS = 30
 KEPT_SECONDS = 12 * 3600
+LETTERS = "ABCDE"
 PACES = {"slow": 2.0, "normal": 1.0, "instant": 0.0}
 NOT_A_MOVE = "That didn't change anything in the chat. Try saying something to one of them."
 NOT_JUDGED = "The AI didn't answer, so your message wasn't scored. Pick the closest line to go on, or send it again."
@@ -60,6 +58,52 @@ class Tally:
     """How many learners have been shown the help page, for each cause."""
     reviews: dict[tuple[str, int], HandedIn] = field(default_factory=dict)
     """By the session's key and the game's seed, so that one game's review never replaces another's."""
+
+
+class Vote:
+    """One scene that the class plays together, by a vote on each turn."""
+
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.counted: dict[Turn, tuple[int, int]] = {}
+        """For each turn that was played: the votes for its message, and all the votes."""
+        self._open(hand=0)
+
+    def _open(self, hand: int) -> None:
+        self.hand = hand
+        self.options: list[Option] = [*self.game.options()[hand], self.game.option(Move.STAY_SILENT)]
+        self.ballots: dict[str, int] = {}
+        """Each learner's pick, by the key of their session. It lasts for one turn, and only sums are shown."""
+        self.revealed = False
+
+    def cast(self, key: str, option: Option) -> None:
+        """A later vote replaces the learner's earlier one. One for a line that is no longer on offer is dropped."""
+        if not self.game.over and any(option is offered for offered in self.options):
+            self.ballots[key] = self.options.index(option)
+
+    @property
+    def tally(self) -> list[int]:
+        counts = Counter(self.ballots.values())
+        return [counts[index] for index in range(len(self.options))]
+
+    @property
+    def leaders(self) -> list[int]:
+        """The options with the most votes: none before any vote, and several in a tie."""
+        tally = self.tally
+        return [index for index, count in enumerate(tally) if count and count == max(tally)]
+
+    def play(self, index: int) -> None:
+        option = self.options[index]
+        self.game.commit(turn := self.game.draft(option.said, option.judgement))
+        self.counted[turn] = self.tally[index], len(self.ballots)
+        self._open(hand=0)
+
+    def offer_others(self) -> None:
+        self._open(1 - self.hand)
+
+    def go_to(self, turn: Turn) -> None:
+        self.game.go_to(turn)
+        self._open(hand=0)
 
 
 @dataclass

@@ -1,12 +1,14 @@
-"""What the trainer tells a learner: a lesson for each constructive move, the roles, and questions to talk over."""
+"""What the trainer tells a learner: a lesson for each constructive move, the roles, and how a try ended."""
 
 from functools import cache
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from fastsim.files.toml import read_toml
-from fastsim.practice.moves import Move
-from fastsim.practice.rules import Role
+from fastsim.practice import rules
+from fastsim.practice.game import Game, Turn
+from fastsim.practice.rules import CONSTRUCTIVE, GUIDES, HARMFUL, Ending, Move, Role
 from fastsim.practice.scenario import DATA
 
 PART_NAMES = {"bully": "Starts it", "reinforcer": "Laughs along", "victim": "The target"}
@@ -38,3 +40,82 @@ class Lesson(BaseModel):
 @cache
 def lessons() -> tuple[Lesson, ...]:
     return tuple(Lesson.model_validate(lesson) for lesson in read_toml(DATA / "lessons.toml")["lessons"])
+
+
+class Told(NamedTuple):
+    title: str
+    words: str
+
+
+def told(game: Game, last: Turn) -> Told:
+    """How a try ended. Each sentence is picked by what the turns hold, so it is true of that try."""
+    ending, fill = game.ending(last), game.scenario.fill
+    if ending is None:
+        return Told("Not finished", f"You have played {last.state.turn} of {game.scenario.turns} turns.")
+    sentences = (_what_you_did(last), _the_bully(last), _the_victim(last), _advice(ending, last))
+    return Told(fill(_title(ending, last)), fill(" ".join(filter(None, sentences))))
+
+
+def _title(ending: Ending, last: Turn) -> str:
+    state = last.state
+    match ending:
+        case Ending.TURNED_AROUND:
+            return "You turned it around"
+        case Ending.STOPPED:
+            return "It stopped" if state.wellbeing >= rules.DOING_WELL else "It stopped, but it still stings"
+        case Ending.SUPPORTED:
+            return "You helped, and you hurt" if _harms(last) else "{victim} isn't alone"
+        case Ending.ESCALATED:
+            return "It got worse" if state.wellbeing < last.path[0].state.wellbeing else "It didn't get better"
+        case Ending.ALONE:
+            return "It wasn't enough yet" if state.variety else "{victim} faced it alone"
+
+
+def _harms(last: Turn) -> int:
+    return sum(move in HARMFUL for move in last.state.used)
+
+
+def _what_you_did(last: Turn) -> str:
+    mains = [turn.moves[0] for turn in last.path[1:]]
+    counts = {
+        "helped": sum(move in CONSTRUCTIVE for move in mains),
+        "joined in": mains.count(Move.JOIN_IN),
+        "attacked": mains.count(Move.ATTACK),
+        "said nothing": mains.count(Move.STAY_SILENT),
+    }
+    times = {1: "once", 2: "twice", len(mains): "every time"}
+    *first, final = (f"{did} {times.get(count, f'{count} times')}" for did, count in counts.items() if count)
+    return f"You {', '.join(first)} and {final}." if first else f"You {final}."
+
+
+def _the_bully(last: Turn) -> str:
+    if last.state.backed_down:
+        return "{bully} backed down."
+    if any(turn.state.backed_down for turn in last.path):
+        return "{bully} backed down, but then it started again."
+    return "The crowd stopped laughing, but {bully} kept going." if last.state.crowd_lost else "{bully} didn't stop."
+
+
+def _the_victim(last: Turn) -> str:
+    first, now = (rules.emotions(turn.state)["victim"] for turn in (last.path[0], last))
+    return f"{{victim}} still feels {now}." if first == now else f"{{victim}} felt {first}, and now feels {now}."
+
+
+def _advice(ending: Ending, last: Turn) -> str:
+    """The first thing that this try lacks for the best ending."""
+    state = last.state
+    if ending is Ending.TURNED_AROUND:
+        return ""
+    if _harms(last):
+        return "Rewind to a message that hurt, and see what a calm move does."
+    if not state.variety:
+        return "Even one private message helps."
+    if state.variety < (3 if state.backed_down else 2):
+        return "Try a kind of help that you haven't used yet."
+    if not state.backed_down:
+        return "To stop it, win over the crowd with moves that everyone can see."
+    return f"For the best ending, look after {{victim}} more: try “{GUIDES[_caring_move(last)].name}”."
+
+
+def _caring_move(last: Turn) -> Move:
+    return min((Move.CHECK_IN, Move.COMFORT), key=last.state.used.count)

@@ -18,7 +18,7 @@ from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError
 from fastsim.execution.rescore_file import exchanges_of
 from fastsim_cache import AnswerStore, CacheError, read_records, write_records
-from fastsim_cache.lines import decode_line, encode_line
+from fastsim_cache.records import decode_line, encode_line
 from tests.cache.sample_records import record
 from tests.files.test_fuzzing import fuzz, refusing_cleanly
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from fastsim.cli.commands.practice import app
 from fastsim.errors import InputError, StoppedError
-from fastsim.practice.moves import CONSTRUCTIVE
+from fastsim.practice.rules import CONSTRUCTIVE
 from fastsim.practice.scenario import SHIPPED, load, to_toml
 from fastsim.practice.story import lessons
 from tests.practice.fake_judge import SAYINGS

@@ -11,8 +11,7 @@ from fastsim.errors import InputError, printable
 from fastsim.practice import review
 from fastsim.practice.agreement import LABELS, SHIPPED_SET, read_labelled
 from fastsim.practice.game import Game
-from fastsim.practice.moves import Move
-from fastsim.practice.rules import Role
+from fastsim.practice.rules import Move, Role
 from fastsim.practice.scenario import load, to_toml
 from tests.released.test_scenario import SPECIMEN, TEXT
 

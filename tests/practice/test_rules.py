@@ -4,8 +4,7 @@ import pytest
 
 from fastsim.practice import rules, scripted_learners
 from fastsim.practice.game import MOST_BRANCHES, REPEATED, Game
-from fastsim.practice.moves import CONSTRUCTIVE, HARMFUL, Judgement, Move
-from fastsim.practice.rules import Ending, Role
+from fastsim.practice.rules import CONSTRUCTIVE, HARMFUL, Ending, Judgement, Move, Role
 from fastsim.practice.scenario import SHIPPED, load
 from fastsim.practice.session import Session, Trainer
 

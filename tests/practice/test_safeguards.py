@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from fastsim.practice import llm, review, safety
+from fastsim.practice import llm, review, word_lists
 from fastsim.practice.disclosure import discloses_harm
 from fastsim.practice.llm import Model
-from fastsim.practice.moves import Move
+from fastsim.practice.rules import Move
 from fastsim.practice.scenario import load
 from fastsim.practice.session import NOT_A_MOVE, NOT_JUDGED, Session, Trainer
 from tests.practice.fake_judge import MARK, SAYINGS, verdict
@@ -122,7 +122,7 @@ def test_unsafe_coaching_is_replaced_too(server):
     server.respond = answering(verdict("attack", reason="that was shit", better="kys Jordan"))
     judgement = say(begun(), "clown").judgement
     assert judgement.reason and judgement.better
-    assert safety.unfit_word(f"{judgement.reason} {judgement.better}") is None
+    assert word_lists.unfit_word(f"{judgement.reason} {judgement.better}") is None
 
 
 @pytest.mark.parametrize("fault", ["bad_key", "broken_json", "refusal", "hang"])

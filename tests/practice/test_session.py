@@ -10,11 +10,9 @@ from fastsim.practice import review
 from fastsim.practice import session as sessions
 from fastsim.practice.game import Game
 from fastsim.practice.llm import Model
-from fastsim.practice.moves import Move
-from fastsim.practice.rules import Role
+from fastsim.practice.rules import Move, Role
 from fastsim.practice.scenario import load
-from fastsim.practice.session import Trainer
-from fastsim.practice.vote import Vote
+from fastsim.practice.session import Trainer, Vote
 from tests.practice.fake_judge import MARK, SAYINGS
 
 

@@ -5,8 +5,7 @@ import tomllib
 from pathlib import Path
 
 from fastsim.practice.game import Game
-from fastsim.practice.moves import Move
-from fastsim.practice.rules import Role
+from fastsim.practice.rules import Move, Role
 from fastsim.practice.scenario import load, to_toml
 from tests.fakes.commands import command
 

@@ -53,7 +53,7 @@ def practice(
         return
     from fastsim.cli.terminal import notice
     from fastsim.files.validation import choose
-    from fastsim.practice.helplines import read_help_text
+    from fastsim.practice.disclosure import read_help_text
     from fastsim.practice.llm import MINORS, Model
     from fastsim.practice.scenario import SHIPPED, load
     from fastsim.practice.session import PACES, Trainer

@@ -1,14 +1,23 @@
-"""The parts of a chat that a learner's scene, the projector and the editor's preview all show."""
+"""The group chat: its parts, which the projector and the editor show too, and a learner's paced scene."""
 
+import asyncio
+import time
 from collections.abc import Callable
+from functools import partial
 
-from fastsim.practice import rules
-from fastsim.practice.endings import told
+from nicegui import background_tasks, ui
+
+from fastsim.practice import rules, story
 from fastsim.practice.game import Game, Line, Option, Turn
-from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, PRIVATE
-from fastsim.practice.pages.widgets import button, portrait
+from fastsim.practice.pages.widgets import button, changing, help_button, portrait, refocus
+from fastsim.practice.rules import CONSTRUCTIVE, GUIDES, PRIVATE, Move
 from fastsim.practice.scenario import PARTS
+from fastsim.practice.session import LONGEST_MESSAGE, PACES, Session
+from fastsim.practice.story import told
 from fastsim.web.widgets import box, heading, text
+
+_DOUBLE_TAP_SECONDS = 0.45
+"""However fast the pace, no choice appears so soon that the second half of a double tap would land on it."""
 
 
 def whole_turn(game: Game, turn: Turn, undo: Callable[[], object] | None = None) -> None:
@@ -98,3 +107,197 @@ def _meter(name: str, value: float, kind: str) -> None:
         text(name)
         with box("track"):
             box().style(f"width: {value:.0f}%")
+
+
+class Scene:
+    def __init__(self, session: Session, game: Game) -> None:
+        self.session, self.game = session, game
+        self.busy = False
+        self.quiet_until = 0.0
+        with box("scene"):
+            self._header()
+            self.cast = box("cast", tabindex="0", role="group", aria_label="How everyone feels")
+            # The outer box runs bottom-up, which keeps the newest message in view with no script.
+            with box("scroller", tabindex="0", role="group", aria_label="Chat"):
+                self.log = box("log", role="log")
+            self.composer = box("composer", tabindex="-1")
+        unseen, session.unseen = session.unseen, None
+        *earlier, last = game.current.path
+        with self.log:
+            text(game.scenario.fill(game.scenario.background), "aside")
+            for turn in earlier:
+                self._whole(turn)
+            if last is not unseen:
+                self._whole(last)
+        if last is unseen:
+            self._draw_status(last.parent or last)
+            background_tasks.create(self._reveal(last))
+        else:
+            self._settle()
+
+    def _header(self) -> None:
+        session = self.session
+        with box("top", "header"):
+            button("‹", changing(session, stage="pick"), "round", aria_label="Pick another chat")
+            self.title = box("title")
+            self.gems = text("", "gems")
+            with box("round", "button", type="button", aria_label="Settings", aria_haspopup="dialog"):
+                text("⋯")
+                with ui.menu().props("role=dialog aria-label=Settings"), box("settings"):
+                    text("Pace of messages", "strong")
+                    paces = ui.toggle({pace: pace.capitalize() for pace in PACES}, value=session.pace)
+                    paces.props("no-caps unelevated").bind_value_to(session, "pace")
+                    private = ui.switch("Let them message me in private", value=session.private_messages)
+                    private.bind_value_to(session, "private_messages")
+
+    def _whole(self, turn: Turn) -> None:
+        whole_turn(self.game, turn, partial(self._go_to, turn.parent))
+
+    async def _reveal(self, turn: Turn) -> None:
+        """Show a new turn one message at a time. It is already in the game, so a reload loses nothing."""
+        self._hold()
+        self.quiet_until = time.monotonic() + _DOUBLE_TAP_SECONDS
+        with self.log:
+            coaching(self.game, turn, partial(self._go_to, turn.parent))
+            ui.run_javascript("document.querySelector('.scroller')?.scrollTo(0, 0)")
+        unread = turn.judgement.reason if turn.judgement else ""
+        for line in turn.replies:
+            if pause := PACES[self.session.pace] * min(3.0, 0.8 + len(unread) / 50):
+                self._hold(f"{self.game.scenario.character(line.who).name} is typing…")
+                await asyncio.sleep(pause)
+            if self.log.is_deleted:
+                return
+            with self.log:
+                message(self.game, turn, line)
+            unread = line.text
+        await asyncio.sleep(self.quiet_until - time.monotonic())
+        if self.log.is_deleted:
+            return
+        with self.log:
+            if turn.notice:
+                text(turn.notice, "aside notice")
+        self._settle()
+
+    def _hold(self, why: str = "") -> None:
+        self.busy = True
+        with self.composer.clear():
+            text(why, "typing")
+
+    def _draw_status(self, turn: Turn) -> None:
+        game, turns = self.game, self.game.scenario.turns
+        with self.title.clear():
+            heading(game.scenario.chat, "h1")
+            progress = "Finished" if game.ending(turn) else f"Turn {turn.state.turn + 1} of {turns}"
+            text(f"{progress} · {game.scenario.fill(story.ROLES[game.role][0])}", "fine")
+        self.gems.text = f"💎 {game.gems(turn)}"
+        with self.cast.clear():
+            cast(game, turn)
+
+    def _settle(self) -> None:
+        self._draw_status(self.game.current)
+        if self.session.waiting:
+            self._hold("Reading your message…")
+        else:
+            self._draw_composer()
+
+    def _draw_composer(self) -> None:
+        session, game = self.session, self.game
+        self.busy = False
+        with self.composer.clear():
+            if game.over:
+                ending(game)
+                button("See your review", changing(session, stage="review"), "btn primary next")
+            else:
+                self._tries()
+                if session.notice:
+                    # A message that got no score may be a call for help that nothing recognised.
+                    with box("verdict wrong", role="status"):
+                        text(session.notice)
+                        with box("spread"):
+                            text("Was it about real life? Please tell an adult you trust.", "strong")
+                            help_button(session, "Get help", "btn primary")
+                if session.trainer.model and session.typing:
+                    self._text_field()
+                else:
+                    self._options()
+                self._tools()
+            refocus()
+
+    def _tries(self) -> None:
+        """After a rollback: what earlier tries did from this very point."""
+        here = self.game.current
+        tried = [last for last in self.game.branches if here in last.path[:-1]]
+        with box("tried") if tried else self.composer:
+            for last in tried[-2:]:
+                step = last.path[here.state.turn + 1]
+                told = f"Try {self.game.branches.index(last) + 1}: {step.move_names} → "
+                told += f"{self.game.scenario.cast.victim.name} felt {rules.emotions(step.state)['victim']}"
+                button(told, partial(self._go_to, last), "link")
+
+    def _options(self) -> None:
+        with box("options"):
+            for option in self.game.options()[self.session.hand]:
+                move = option.judgement.moves[0]
+                with button("", partial(self._choose, option), "option", data_move=move.value):
+                    option_words(self.game, option, named=self.session.hints)
+
+    def _text_field(self) -> None:
+        session = self.session
+        if session.hints:
+            with box("hints"):
+                for move in CONSTRUCTIVE:
+                    with box():
+                        text(GUIDES[move].name, "strong")
+                        text(GUIDES[move].meaning)
+        with box("write"):
+            field = ui.input(placeholder="Type your message", value=session.draft)
+            field.props(f"outlined rounded dense maxlength={LONGEST_MESSAGE} autocomplete=off")
+            field.props["aria-label"] = "Your message"
+            field.on_value_change(lambda event: setattr(session, "draft", event.value or ""))
+            field.on("keydown.enter", self._send, args=[])
+            button("Send", self._send, "btn primary")
+
+    def _tools(self) -> None:
+        session = self.session
+        typing = bool(session.trainer.model and session.typing)
+
+        def switch(name: str, value: object) -> None:
+            if not self.busy:
+                setattr(session, name, value)
+                self._draw_composer()
+
+        with box("tools"):
+            if not typing:
+                button("More ideas", partial(switch, "hand", 1 - session.hand), "chip")
+            if session.trainer.model:
+                button("Pick a line" if typing else "Type it", partial(switch, "typing", not typing), "chip")
+            button("Hints", partial(switch, "hints", not session.hints), "chip", aria_pressed=session.hints)
+            silence = self.game.option(Move.STAY_SILENT)
+            button("Say nothing", partial(self._choose, silence), "chip", data_move=Move.STAY_SILENT.value)
+
+    def _ready(self) -> bool:
+        """False for a second tap on a button, which can arrive before the first has removed it."""
+        return not (self.busy or self.session.waiting or self.game.over or self.log.is_deleted)
+
+    async def _choose(self, option: Option) -> None:
+        if self._ready():
+            await self._reveal(self.session.choose(self.game, option))
+
+    async def _send(self) -> None:
+        said = self.session.draft.strip()
+        if not said or not self._ready():
+            return
+        self._hold("Reading your message…")
+        with self.log, box("pending") as pending:
+            own_message(said[:LONGEST_MESSAGE])
+        turn = await self.session.say(self.game, said)
+        if turn is None or self.log.is_deleted:
+            self.session.redraw()
+        else:
+            pending.delete()
+            await self._reveal(turn)
+
+    def _go_to(self, turn: Turn | None) -> None:
+        if turn and not self.session.waiting and time.monotonic() >= self.quiet_until:
+            self.game.go_to(turn)
+            changing(self.session, notice="", hand=0)()

@@ -7,14 +7,13 @@ from nicegui import ui
 
 from fastsim.errors import InputError
 from fastsim.practice import review, rules, story
+from fastsim.practice.disclosure import with_links
 from fastsim.practice.game import Game, Option, Turn
-from fastsim.practice.helplines import with_links
-from fastsim.practice.moves import GUIDES
 from fastsim.practice.pages import chat
 from fastsim.practice.pages.widgets import button, changing, confirm, link, portrait, sheet
+from fastsim.practice.rules import GUIDES
 from fastsim.practice.scenario import PARTS, Scenario
-from fastsim.practice.session import STAGE_NAMES, Session, Stage
-from fastsim.practice.vote import LETTERS, Vote
+from fastsim.practice.session import LETTERS, STAGE_NAMES, Session, Stage, Vote
 from fastsim.web.widgets import box, heading, text
 
 WHAT_THE_TEACHER_SEES = (

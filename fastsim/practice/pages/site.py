@@ -9,7 +9,7 @@ from nicegui import Client, app, ui
 
 from fastsim.practice.disclosure import detector
 from fastsim.practice.pages import screens, teacher
-from fastsim.practice.pages.scene import Scene
+from fastsim.practice.pages.chat import Scene
 from fastsim.practice.pages.widgets import button, help_button, open_page, refocus
 from fastsim.practice.session import Session, Trainer
 

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from fastsim.errors import InputError
-from fastsim.practice.draft import Draft
-from fastsim.practice.safety import unfit_word
+from fastsim.practice.pages.editor import Draft
 from fastsim.practice.scenario import SHIPPED, general, load, to_toml
+from fastsim.practice.word_lists import unfit_word
 from tests.released.test_scenario import SPECIMEN
 
 

@@ -6,11 +6,10 @@ from random import Random
 from types import SimpleNamespace
 
 from fastsim.practice import review, rules
-from fastsim.practice.endings import told
 from fastsim.practice.game import Game
-from fastsim.practice.moves import CONSTRUCTIVE, GUIDES, Judgement, Move
-from fastsim.practice.rules import Role
+from fastsim.practice.rules import CONSTRUCTIVE, GUIDES, Judgement, Move, Role
 from fastsim.practice.scenario import SHIPPED, Start, general, load
+from fastsim.practice.story import told
 
 TIMES = {"once": 1, "twice": 2, "3 times": 3, "4 times": 4, "every time": 5}
 CLAIMS = {
