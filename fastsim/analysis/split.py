@@ -15,7 +15,7 @@ from fastsim.answers.sources import ModelSource
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.traits import trait_values
-from fastsim.errors import InputError
+from fastsim.errors import InputError, quoted
 from fastsim.execution.batch import Batch
 from fastsim.execution.resimulate import (
     Measure,
@@ -123,7 +123,11 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
     if design.cells > MAX_CELLS or len(design.conditions) < 2:
         raise InputError(f"{named(result)}: a split needs two conditions, and at most {MAX_CELLS} arms and points.")
     some = within_budget(design, design.cells)
-    name = choose(by, known | of_bank, what="trait or column", source=named(result))
+    try:
+        name = choose(by, known | of_bank, what="trait or column", source=named(result))
+    except InputError as error:
+        keep = f" To store a roster's column, run the same command again with --roster-keep {quoted(by)}."
+        raise InputError(f"{error}{keep * ('student' in known)}") from None
     groups = _Groups(some, name) if name in known else None
     names = groups.names if groups else values_of(design, of_bank[name])
     if len(names) > MAX_GROUPS:

@@ -1,19 +1,19 @@
 """Which of a roster's columns holds the students' ids, and which plainly identify nobody."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from fastsim.files.rows import column_key
 
 _STUDENT = ("student", "pupil", "child", "participant", "learner")
+FULL_NAME_HEADINGS = ("full name", *(f"{who} name" for who in _STUDENT), "氏名", "名前", "姓名", "이름")
 # Codes come before names, so that a roster with both stores no name.
 ID_HEADINGS = (
     *("student", "id", "code"),
     *(f"{who} {what}" for who in _STUDENT for what in ("id", "code", "number", "no", "nr")),
     *("number", "no", "nr", "roll no", "roll number", "出席番号", "番号", "学号", "번호"),
     *_STUDENT[1:],
-    *("students", "pupils", "full name", *(f"{who} name" for who in _STUDENT), "氏名", "名前", "姓名", "이름"),
+    *("students", "pupils", *FULL_NAME_HEADINGS),
 )
 # Each part of a name, under its headings. "Name" is the whole, or the part that has no column of its own.
 NAME_HEADINGS = (
@@ -22,7 +22,7 @@ NAME_HEADINGS = (
     ("last name", "family name", "surname", "nachname", "nom", "apellido", "apellidos", "nazwisko", "фамилия", "姓"),
 )
 _GROUPING = re.compile(
-    "sex|gender|(school)?year|(year|tutor|age)?group|(class|form|group)(name|id|no|number)?|grade|cohort"
+    "sex|gender|(school)?year|(year|tutor|age)?group|(class|form|group)(name|id|no|number)?|grade|cohort|house|school"
     "|geschlecht|klasse|sexe|classe|sexo|płeć|klasa|пол|класс|性別|性别|学年|組|クラス|班级|성별|학년|반"
 )
 _PERSONAL = re.compile(
@@ -31,15 +31,17 @@ _PERSONAL = re.compile(
     r"|(student|pupil)(id|no|num)|nummer|telef|geburt|adres|bemerk|naissance|nazwisko|imię|имя|фамилия|телефон"
     "|名|姓|番号|電話|电话|住所|地址|生年月日|備考|备注|学号|이름|번호|주소"
 )
-_CODE = re.compile(r"\d{0,2}[A-Za-z][+*-]?")
-_WORDS = {"yes", "no", "true", "false", "male", "female", "boy", "girl", "other", "low", "medium", "high"}
+GROUP_NAME = re.compile(
+    r"(?i)(fe)?males?|boys?|girls?|mädchen|jungen|filles|garçons|[男女]子"
+    r"|(year|grade|class|form|group|table|set) \w{1,3}"
+)
+_CODE = re.compile(r"(?i)\d{0,2}[a-z][+*-]?|yes|no|true|false|other|low|medium|high|[男女]")
 _MOST_CODES, _LONGEST_GROUP_NAME, _SHORTEST_REGISTER = 12, 30, 6
 
 
 def identifies_nobody(heading: str, values: Sequence[float | str | None]) -> bool:
     """Whether a column is plainly one of groups or of scores. Any other may hold names, numbers, dates or notes."""
-    counts = Counter(value for value in values if value is not None)
-    texts = [value for value in counts if isinstance(value, str)]
+    texts = {value for value in values if isinstance(value, str)}
     if any(len(text) > _LONGEST_GROUP_NAME or "@" in text for text in texts):
         return False
     if _GROUPING.fullmatch(column_key(heading)):
@@ -48,11 +50,7 @@ def identifies_nobody(heading: str, values: Sequence[float | str | None]) -> boo
         return False
     if not texts:
         return _are_scores([value for value in values if isinstance(value, float)])
-    if len(texts) <= _MOST_CODES and all(text.casefold() in _WORDS or _CODE.fullmatch(text) for text in texts):
-        return True
-    # A value that only one student has may be a name or a note, and one with many digits a date or an address.
-    is_shared = min(counts.values()) > 1 and 2 * counts.total() > len(values)
-    return is_shared and all(sum(map(str.isdigit, text)) < 3 for text in texts)
+    return len(texts) <= _MOST_CODES and all(_CODE.fullmatch(text) or GROUP_NAME.fullmatch(text) for text in texts)
 
 
 def _are_scores(numbers: Sequence[float]) -> bool:

@@ -2,17 +2,36 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fastsim.design.personal_columns import ID_HEADINGS, NAME_HEADINGS, identifies_nobody
-from fastsim.design.ties import MAX_TIES, TIE_COLUMNS, Id, TieOptions, Ties, id_in, read_ties, within
+from fastsim.design.personal_columns import (
+    FULL_NAME_HEADINGS,
+    GROUP_NAME,
+    ID_HEADINGS,
+    NAME_HEADINGS,
+    identifies_nobody,
+)
+from fastsim.design.ties import (
+    MAX_TIES,
+    TIE_COLUMNS,
+    Id,
+    Pupils,
+    TieOptions,
+    Ties,
+    id_in,
+    read_ties,
+    student_id,
+    within,
+)
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.files.rows import Row, column_key
@@ -149,13 +168,15 @@ def _check_notes(by_id: dict[Id, Row]) -> None:
     has_values = {each for each, row in by_id.items() if sum(map(row.has, row.cells)) > 1}
     is_numbered = bool(has_values) and all(isinstance(each, int) for each in has_values)
     is_set_apart = len(rows) > 2 and rows[-1].line - rows[-2].line > 1 == rows[1].line - rows[0].line
+    # Subheadings, whatever they say: the first row and some others have no value, and each has students below it.
+    has_sections = re.fullmatch(r"(-\+\++){2,}", "".join("+" if each in has_values else "-" for each in by_id))
     for each, row in by_id.items():
         if isinstance(each, str) and each not in has_values:
-            reads_as_note = re.search(r": |^[#*] |( \S+){6}", each)
+            reads_as_note = re.search(r":( |$)|^[#*] |( \S+){6}", each) or GROUP_NAME.fullmatch(each) or has_sections
             if reads_as_note or is_numbered or (is_set_apart and has_values and row is rows[-1]):
                 raise row.error(
-                    f"{quoted(row.text('student'))} looks like a note. Remove the row, or give it a value if it is "
-                    "a student."
+                    f"{quoted(row.text('student'))} looks like a note or a subheading. Remove the row, or if it is a "
+                    "student, give it a value or n/a."
                 )
 
 
@@ -186,6 +207,19 @@ def _rows_by_id(roster: Path, numbers: Sequence[str], keep: Sequence[str]) -> di
     return by_id
 
 
+def _names_of(by_id: dict[Id, Row]) -> dict[Id, Id]:
+    """Each id under itself, and under the student's names, whole or in part, that no one else has."""
+    headings = set(map(column_key, (*FULL_NAME_HEADINGS, *(heading for part in NAME_HEADINGS for heading in part))))
+    headings |= {"pupil", "child"}
+    owners = defaultdict[Id, set[Id]](set)
+    for each, row in by_id.items():
+        parts = [text for column, text in row.cells.items() if text and column_key(column) in headings][:3]
+        for words in (words for count in (1, 2, 3) for words in permutations(parts, count)):
+            for between in (" ", ", ", ""):
+                owners[student_id(between.join(words))].add(each)
+    return {name: own.pop() for name, own in owners.items() if len(own) == 1} | {each: each for each in by_id}
+
+
 def read_class_list(
     roster: Path | None,
     ties: Path | None,
@@ -201,7 +235,8 @@ def read_class_list(
     by_id = _rows_by_id(roster, numbers, keep) if roster else {}
     students, closeness, reading = list(by_id), Ties(), ""
     if ties:
-        students, closeness, reading = read_ties(ties, options or TieOptions(), (roster, students) if roster else None)
+        pupils = Pupils(roster, students, _names_of(by_id)) if roster else None
+        students, closeness, reading = read_ties(ties, options or TieOptions(), pupils)
     # In order of id, so that sorting the sheet changes no run.
     ids = {each: number for number, each in enumerate(sorted(students, key=lambda each: (isinstance(each, str), each)))}
     rows = [by_id.get(each) or Row(Path(), 0, {}, None) for each in ids]

@@ -10,14 +10,14 @@ from difflib import get_close_matches
 from functools import cache, lru_cache
 from itertools import permutations
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from pydantic import BeforeValidator
 
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_sheet
 from fastsim.files.networks.formats import parse_network
-from fastsim.files.networks.tie_file import NONE, NOT_KNOWN, WEIGHT_WORDS, Answer, Network, TieFile, plain
+from fastsim.files.networks.tie_file import NONE, WEIGHT_WORDS, Answer, Network, TieFile, near_miss, plain
 from fastsim.files.networks.tie_lists import TieList, wanted_rows
 from fastsim.files.rows import Row, column_key
 from fastsim.files.validation import StrictModel
@@ -28,10 +28,24 @@ TIE_COLUMNS = ("student", "classmate", "closeness")
 MAX_TIES = 250_000
 _SIZE_LIMIT = 64 * MAX_TIES
 _USUAL_CODES = (9, 10, 11, 77, 88, 97, 98, 99, 888, 998, 999, 9999)
-_NOBODY = ("", "-", "--", "–", "—", "/", "none", "nobody", "no one", "no-one", *NOT_KNOWN)
+_NOBODY = re.compile(
+    r"(?i)[-–—/?.]*|#?n/?a|<na>|nan|null|(none|nobody|no[ -]?one|(i )?(don['’]?t|do not) know|idk|not sure|no idea"
+    r"|unknown|niemand|keiner|personne|nadie|なし|いない)[.!]?"
+)
+_NO_NAME = re.compile(r"\b(know|sure|not|no|all|(every|any|some)(one|body)|friends?|class|others?|same|absent)\b")
 Id: TypeAlias = int | str
 Ties: TypeAlias = dict[tuple[Id, Id], float | None]
 """None is not known, and is drawn."""
+
+
+class Pupils(NamedTuple):
+    """Those of a roster."""
+
+    path: Path
+    ids: Sequence[Id]
+    """In the order of its file."""
+    names: Mapping[Id, Id]
+    """The id for each way to name a student, the id itself included."""
 
 
 def _as_flag(given: object) -> str:
@@ -72,11 +86,8 @@ def within(row: Row, column: str, low: float = 0, high: float = 1) -> float:
     return value + 0.0  # never -0
 
 
-def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]] | None) -> tuple[list[Id], Ties, str]:
-    """The class, its ties, and how the file was understood.
-
-    The class is the roster's if there is one, whose ids are in the order of its file.
-    """
+def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[list[Id], Ties, str]:
+    """The class, which is the roster's if there is one, its ties, and how the file was understood."""
     file, codes, notes = _open(path, options), _codes(options.ties_missing), list[str]()
     too_many = file.error(f"there are more ties than the limit of {MAX_TIES:,}.")
     if not re.search(r"<graphml|<gexf|graph\s*\[", file.text[:5000]) and (
@@ -91,13 +102,15 @@ def read_ties(path: Path, options: TieOptions, roster: tuple[Path, Sequence[Id]]
     if strays := [name for name, _ in file.where if column_key(name) not in file.picked]:
         raise file.error(f"there is no column {quoted(strays[0])} to pick ties by. Check its spelling.")
     if network.is_typed:
-        network = _one_tie_a_row(file, network, roster[1] if roster else (), codes, notes)
+        network = _one_tie_a_row(file, network, roster.names if roster else (), codes, notes)
     students, pairs = _pairs(file, network, roster, notes, strict=ours)
     if ours:
         values: list[float | None] = [within(row, "closeness") for row, _ in pairs]
     else:
         is_rank = (options.ties_weight or "").startswith("1/")
         values = _closeness(file, [row for row, _ in pairs], codes, notes, is_rank=is_rank)
+    if not roster and codes != set():
+        _check_only_named(file, network, students, may_say_none=codes is None)
     ties: Ties = {}
     lines: dict[tuple[Id, Id], int] = {}
     for (row, pair), value in zip(pairs, values, strict=True):
@@ -184,7 +197,7 @@ def _one_tie_a_row(
 ) -> Network:
     """A cell of classmates may name several, or nobody: by a blank, a word or a number such as 99."""
     network = network._replace(edges=_without_full_stops(network.edges))
-    nodes = {student_id(node): node for node in network.nodes if node.casefold() not in _NOBODY}
+    nodes = {student_id(node): node for node in network.nodes if not _NOBODY.fullmatch(node)}
     for row in network.edges:
         if row.text("student") in ("NA", "N/A", "NaN") and id_in(row, "student") not in roster:
             raise row.error(f"the student is {quoted(row.text('student'))}. Give their id, or remove the row.")
@@ -195,7 +208,7 @@ def _one_tie_a_row(
     def is_someone(name: str) -> bool:
         if name == "NA":  # which is not a student called Na
             return name in nodes.values()
-        return name.casefold() not in _NOBODY or student_id(name) in known
+        return not _NOBODY.fullmatch(name) or student_id(name) in known
 
     @cache
     def named_in(cell: str) -> list[str]:
@@ -204,7 +217,8 @@ def _one_tie_a_row(
 
     edges, choices = [], defaultdict[Id, set[Id]](set)
     for row in network.edges:
-        if not row.has("classmate") and row.text("weight").casefold() not in ("0", "1", *_NOBODY):
+        weight = row.text("weight")
+        if not row.has("classmate") and weight not in ("0", "1") and not _NOBODY.fullmatch(weight):
             raise row.error("this row has a weight, but no classmate. Give their id, or remove the row.")
         for name in named_in(row.text("classmate")):
             edges.append(row if name == row.text("classmate") else replace(row, cells={**row.cells, "classmate": name}))
@@ -255,26 +269,29 @@ def _names(text: str, known: Collection[Id]) -> list[str]:
 
 
 def _pairs(
-    file: TieFile, network: Network, roster: tuple[Path, Sequence[Id]] | None, notes: list[str], *, strict: bool
+    file: TieFile, network: Network, roster: Pupils | None, notes: list[str], *, strict: bool
 ) -> tuple[list[Id], list[tuple[Row, tuple[Id, Id]]]]:
     """The class, and each row of a tie between two students with their ids."""
-    nodes, renamed = list(map(student_id, network.nodes)), {}
+    nodes, renamed = list(map(student_id, network.nodes)), roster.names if roster else {}
     if len(set(nodes)) < len(nodes):
         twice = next(node for at, node in enumerate(network.nodes) if nodes[at] in nodes[:at])
         raise file.error(f"two students have the id {quoted(twice)}. Rename one.")
     if roster and not network.has_ids:
-        if len(nodes) != len(roster[1]):
-            raise file.error(f"the matrix has {len(nodes)} students, and the roster {len(roster[1])}.")
-        if set(nodes) != set(roster[1]):
-            renamed = dict(zip(nodes, roster[1], strict=True))
+        if len(nodes) != len(roster.ids):
+            raise file.error(f"the matrix has {len(nodes)} students, and the roster {len(roster.ids)}.")
+        if set(nodes) != set(roster.ids):
+            renamed = dict(zip(nodes, roster.ids, strict=True))
             notes.append("Its rows are the roster's, in the order of that file.")
-    known, pairs, own = dict.fromkeys(roster[1] if roster else nodes), [], 0
+    known, pairs, own = dict.fromkeys(roster.ids if roster else nodes), [], 0
     for row in network.edges:
         i, j = (renamed.get(each, each) for each in (id_in(row, "student"), id_in(row, "classmate")))
         for column, each in (("student", i), ("classmate", j)):
             if roster and each not in known:
+                close = near_miss(str(each), list(map(str, roster.names)))
+                fix = f"Did you mean {quoted(close.title())}? If not, add" if close else "Add"
                 raise row.error(
-                    f"the {column} {quoted(row.text(column))} is not in {location(roster[0])}. Add them there."
+                    f"the {column} {quoted(row.text(column))} is not in {location(roster.path)}, or several there "
+                    f"have that name. {fix} them there."
                 )
             known[each] = None
         if i != j:
@@ -288,6 +305,23 @@ def _pairs(
         raise file.error(f"there are {cause}.")
     notes += ["Ties to oneself are left out."] * bool(own and not network.is_matrix)
     return list(known), pairs
+
+
+def _check_only_named(file: TieFile, network: Network, students: Sequence[Id], *, may_say_none: bool) -> None:
+    """Ask about a name that names no one, if it is close to another or reads as an answer."""
+    seen = {*map(student_id, network.nodes), *(id_in(row, "student") for row in network.edges)}
+    names = [each for each in students if isinstance(each, str)]
+    for row in network.edges:
+        if isinstance(name := id_in(row, "classmate"), str) and name not in seen:
+            seen.add(name)
+            if (close := near_miss(name, names)) or _NO_NAME.search(name):
+                fix = f"Did you mean {quoted(close.title())}? Then correct" if close else "If it is no student, remove"
+                question = (
+                    f"{quoted(row.text('classmate'))} is named, and names no one. {fix} it. "
+                    "If it is a student of its own, list the class with --roster."
+                )
+                answer = Answer("missing", NONE, "if every name in the file is a student of its own")
+                raise file.ask(question, [answer], row.line) if may_say_none else row.error(question)
 
 
 def _closeness(

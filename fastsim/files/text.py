@@ -13,7 +13,7 @@ TYPESET_MINUS = "−‐‑‒–—﹣－"
 _SAVE_AS_UTF8 = 'Save it as UTF-8 (in Excel, "CSV UTF-8").'
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # What Excel saves in most countries. With every encoding allowed, chardet misreads most short files.
-_REGIONAL = ("cp1250", "cp1251", "cp1252", "cp932", "iso2022_jp_2", "cp949", "gb18030")
+_REGIONAL = ("cp1250", "cp1251", "cp1252", "cp1254", "cp932", "iso2022_jp_2", "cp949", "gb18030")
 # Even a single name gets more than this in its own encoding. Greek that is taken for Russian gets less.
 _LEAST_CONFIDENCE = 0.005
 

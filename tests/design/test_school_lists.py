@@ -61,6 +61,8 @@ def test_a_mark_for_a_missing_value_is_blank(read, blank):
         ("student,Glück\n1,0.2\n", '"Glück" has values from 0 to 1'),
         ("student,stress\n1,0.2\n2,0.3\nDraft,\n", 'line 4: "Draft" looks like a note'),
         ("student,stress\nAda,0.2\nBo,0.3\n,\nMade by Ms Oak,\n", "line 5: .* looks like a note"),
+        ("Name\nGirls\nAda\nBoys\nBo\n", 'line 2: "Girls" looks like a note or a subheading'),
+        ("Name,Stress\nOwls,\nAda,.1\nCy,.3\nLarks,\nBo,.2\nDi,.4\n", 'line 2: "Owls" looks like'),
         ("student\nAda\nBo\nPrinted: 3 May\n", "line 4: .* looks like a note"),
     ],
 )
@@ -95,6 +97,7 @@ def with_column(heading, cells):
 IDENTIFYING = {
     "names": "Emma|Emma|Noah|Ada",
     "family names": "Kim|Kim|Lee|Lee|Kim|Park",
+    "names that all repeat": "Emma|Emma|Noah|Noah",
     "initials": "AQ|BF|CM|AQ",
     "phones": "5550101|5550102|5550102|5550101",
     "spaced phones": "+44 7700 900123|+44 7700 900123|+44 7700 900456|+44 7700 900456",
@@ -126,6 +129,7 @@ def test_a_personal_heading_is_enough(read, heading):
         ("Sex", "f|F|m|diverse", ("f", "f", "m", "diverse")),
         ("Year group", "Year 7|Year 8|n/a", ("Year 7", "Year 8", None)),
         ("House", "Red|Blue|Red|Blue", ("Red", "Blue", "Red", "Blue")),
+        ("Q7", "Set 1|Set 2|Set 1", ("Set 1", "Set 2", "Set 1")),
         ("Boarder", "yes|||", ("yes", None, None, None)),
         ("Maths", "71|48|93|55", (71, 48, 93, 55)),
         ("Number of siblings", "0|2|2", (0, 2, 2)),
@@ -147,6 +151,8 @@ def test_no_file_of_a_folder_or_its_report_has_a_name_or_a_phone_number(tmp_path
     stored = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
     assert not any(word in stored for word in (b"Emma", b"Noah", b"5550101"))
     assert fastsim.split(tmp_path / "out", by="sex")["group"].unique().sort().to_list() == ["f", "m"]
+    with pytest.raises(fastsim.InputError, match='--roster-keep "name"'):
+        fastsim.split(tmp_path / "out", by="name")
 
 
 def test_a_folder_that_stores_names_resumes_and_splits_by_them(tmp_path, no_compile):

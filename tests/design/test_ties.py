@@ -31,6 +31,10 @@ FORMS = {
     "ids before": "a,0,1,2,0\nb,1,0,0,0\nc,0,1,0,0\nd,2,0,0,0\n",
     "R's CSV": '"","V1","V2","V3","V4"\n"1",0,1,2,0\n"2",1,0,0,0\n"3",0,1,0,0\n"4",2,0,0,0\n',
     "networkx's list": "\n".join(nx.generate_edgelist(GRAPH)),
+    "networkx's multiline list": "\n".join(nx.generate_multiline_adjlist(GRAPH)).replace("2.0", "np.float64(2.0)"),
+    "pandas' margins": "from,a,b,c,d,All\na,0,1,2,0,3\nb,1,0,0,0,1\nc,0,1,0,0,1\nd,2,0,0,0,2\nAll,3,2,2,0,7\n",
+    "other margins": ",a,b,c,d,Alle\na,0,1,2,0,3\nb,1,0,0,0,1\nc,0,1,0,0,1\nd,2,0,0,0,2\nAlle,3,2,2,0,7\n",
+    "each name once": "from,to,weight\na,b,1\n,c,2\nb,a,1\n,d,0\nc,b,1\nd,a,2\n",
     "Gephi": "Source,Target,Type,Weight\n1,2,Undirected,1\n1,3,Directed,2\n3,2,Directed,1\n4,1,Directed,2\n",
     "Pajek": "\n".join(nx.generate_pajek(GRAPH)),
     "Pajek with both kinds": "*Vertices 4\n*Arcs\n1 3 2\n3 2\n4 1 2\n*Edges\n1 2 1\n",
@@ -125,6 +129,14 @@ def named(folder, text, **options):
             "a>b a>c b>a",
         ),
         ("ID,Start time,Name,First choice,Second choice\n1,9:01,A,B,C\n2,9:02,B,A,none\n", 3, "a>b a>c b>a"),
+        ('Q1,Q2,Q3\nName,Friend 1,Friend 2\n"{""ImportId"":""QID1""}",x,y\nA,B,C\nB,A,\n', 3, "a>b a>c b>a"),
+        ('name,friend\nWho are you?,Whom?\n"{""ImportId"":""QID1""}",x\nA,B\nB,A\n', 2, "a>b b>a"),
+        ("Name,Friend 1,Friend 2\nResponse,Response,Response\nA,B,Don’t know\nB,A,no one.\n", 2, "a>b b>a"),
+        ("from,to\ns1,s2\ns2,s1\ns1,s11\n", 3, "s1>s2 s2>s1 s1>s11"),
+        ("from,to\nAda Fenn,Bo Li\nBo Li,Ada Fenn\nBo Li,Cy Fenn\n", 3, "adafenn>boli boli>adafenn boli>cyfenn"),
+        ("from,A,B,C,D\nA,0,1,1,0\nB,1,0,0,0\nC,1,0,0,1\n", 4, "a>b a>c b>a c>a c>d"),
+        ("from,A,B,C\nA,0,1,1\nB,1,0,0\nC,1,0,0\nD,0,1,0\n", 4, "a>b a>c b>a c>a d>b"),
+        (",A,B,C\nA,0,1,1\nB,1,0,0\nC,1,0,0\nTimes chosen,2,1,1\n", 3, "a>b a>c b>a c>a"),
         ("class,id,friend1,friend2\n7,1,2,\n7,2,1,\n8,3,4,\n8,4,,\n", 4, "1>2 2>1 3>4"),
         ("from,to\nA,B\nB,A\nC,NA\nD,\nE,A\n", 5, "a>b b>a e>a"),
         ("from,to\nNa,B\nB,Na\nC,NA\n", 3, "na>b b>na"),
@@ -202,6 +214,13 @@ FIVE = "0 1 0 0 0\n1 0 0 0 0\n" + "0 0 0 0 0\n" * 3 + "\n0 0 1 0 0\n" + "0 0 0 0
         (",A,B,C\nA,0,,\nB,1,0,\nC,1,1,0\n", ["if so"], 3, "a>b b>a a>c c>a b>c c>b"),
         ("who,likes\nA,B\nB,A\nB,C\n", ["who names"], 3, "a>b b>a b>c"),
         ("0,1\nA,B\nB,A\nB,C\n", ["who names"], 3, "a>b b>a b>c"),
+        ("0,1,2\n1,0,4\n0,2,4\n2,0,2\n2,1,4\n1,2,4\n", ["who names", "larger"], 3, "1>0 0>2 2>0=0.5 2>1 1>2"),
+        ("0,1,2\n1,0,4\n0,2,4\n2,0,2\n2,1,4\n1,2,4\n", ["is a tie"], 3, "0>1=0.5 1>0 0>2 2>0=0.5 2>1 1>2"),
+        ("0,1\n0,1\n1,0\n1,2\n2,1\n0,2\n", ["who names"], 3, "0>1 1>0 1>2 2>1 0>2"),
+        (",0,1\n0,A,B\n1,B,A\n2,B,C\n3,C,A\n4,A,C\n", ["who names"], 3, "a>b b>a b>c c>a a>c"),
+        ("Name,Whom do you like?,Whom do you not like?\nA,B,C\nB,A,C\nC,D,B\nD,C,A\n", ["who"], 4, "a>b b>a c>d d>c"),
+        ("from,to\nMario,Bo\nBo,Mario\nBo,Maria\n", ["of its own"], 3, "mario>bo bo>mario bo>maria"),
+        (",C,B,D,A\nC,0,1,0,2\nB,2,0,2,0\nD,2,0,0,0\n", ["every row"], 4, "c>b=0.5 c>a b>c b>d d>c"),
         ("Time,Who?,Whom?\n9:01,A,B;C\n9:02,B,A;C\n9:03,C,A;B\n", ["who names"], 3, "a>b a>c b>a b>c c>a c>b"),
         ("layerID nodeID nodeID weight\n" + LAYERS, ["who names", '"1"'], 4, "1>2 2>1 3>1"),
         ("D,E\nA,B\nB,A\nB,C\n", ["is a tie"], 5, "d>e a>b b>a b>c"),
@@ -246,6 +265,27 @@ def test_a_drawn_class_is_read_right_or_asked_about(tmp_path, seed):
             assert named(tmp_path, text, ties_direction="directed") == (size, {f"{i}>{j}" for i, j in edges})
         except fastsim.InputError as error:
             assert rows in unclear and "--ties-columns" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("pupil", "typed"),
+    [("Cara", "Kara"), ("Eli", "Elli"), ("Zoë", "Zoe"), ("Ben", "Bne"), ("Ben Fenn", "Ben"), ("Ben Fenn", "Ben F.")],
+)
+@pytest.mark.parametrize("form", ["from,to\n{0},Ada\nAda,{1}\n", "Name,Friend 1,Friend 2\n{0},Ada,\nAda,{1},\n"])
+def test_a_slip_is_no_student_unless_the_roster_says_so(tmp_path, form, pupil, typed):
+    for roster in (None, f"Name\nAda\n{pupil}\n"):
+        with pytest.raises(fastsim.InputError, match=f'line 3: .*"{typed}".* Did you mean "{pupil}"'):
+            read(tmp_path, form.format(pupil, typed), roster)
+    assert len(read(tmp_path, form.format(pupil, typed), f"Name\nAda\n{pupil}\n{typed}\n")) == 6
+
+
+def test_a_survey_by_name_fits_a_roster_by_number_and_stores_no_name(tmp_path):
+    roster = "No,First name,Surname\n1,Ada,Quill\n2,Bo,Fenn\n3,Bo,Marsh\n"
+    survey = 'Name,Friend 1,Friend 2\nAda,Bo Fenn,"Marsh, Bo"\nBo Fenn,ada quill,\n'
+    assert present(read(tmp_path, survey, roster)) == {(0, 1): 1, (0, 2): 1, (1, 0): 1}
+    assert "fenn" not in read_class_list(tmp_path / "roster", tmp_path / "ties").model_dump_json().lower()
+    with pytest.raises(fastsim.InputError, match=r'"Bo" is not in .*or several there have that name'):
+        read(tmp_path, survey.replace("ada quill", "Bo"), roster)
 
 
 def test_a_few_pairs_in_both_orders_do_not_make_ties_directed(tmp_path):
@@ -315,6 +355,9 @@ def test_options_settle_what_is_open(tmp_path):
         ("*Vertices 2\n*Arcs\n1 2 x\n", 'line 3: "weight" is "x"'),
         ("<graphml>\n<graph>\n</graphml>", "line 3: this XML is broken"),
         ("from,to\n", "no ties"),
+        ("from,to\na,b\nb,a\nc,everyone\n", 'line 4: "everyone" is named, and names no one'),
+        ("from,to\na,b\n,a\nb,a\nc,a\n,c\nd,a\ne,a\n", "line 3: .*blank"),
+        (",Al,Bo,Cy,Dara\nAl,0,1,1,1\nBo,1,0,0,0\nCy,1,0,0,0\nKara,1,0,0,0\n", '"Kara" has a row, but no column'),
         ('*Vertices 3\n1 "Ana"\n2 "Ben"\n2 "Cy"\n*Arcs\n1 2\n2 1\n3 1\n', "line 4: .*each once"),
         ("graph [\n node [\n id 0\n ]\n", "cut short"),
         ('from,to,note\na,b,"x\nb,a,y\n', "line 2: a quote is not closed"),

@@ -52,6 +52,7 @@ def test_every_form_of_unicode_reads_alike_and_without_a_warning(read, caplog, t
         (roster("Анна Пётр Олег Мария"), "cp1251"),
         (roster("Łukasz Małgorzata Żaneta Paweł"), "cp1250"),
         (roster("Jiří Eliška Ondřej Šárka"), "cp1250"),
+        (roster("Barış Yağmur Şule İbrahim Ömer Zeynep"), "cp1254"),
         (roster("王伟 李娜 张敏 刘洋"), "gbk"),
         (roster("김민준 이서연 박지호 최수아"), "cp949"),
     ],

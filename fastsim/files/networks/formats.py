@@ -14,6 +14,7 @@ from fastsim.files.networks.tie_file import Cells, Network, TieFile
 from fastsim.files.networks.tie_lists import TieList, network_of
 
 _GML = re.compile(r"^\s*graph\s*\[", re.MULTILINE)
+_ADJACENCY = "networkx's multiline adjacency list"
 
 
 def parse_network(file: TieFile) -> Network:
@@ -22,6 +23,8 @@ def parse_network(file: TieFile) -> Network:
         return _read_by_networkx(file, "GraphML" if xml[1] == "graphml" else "GEXF")
     if _GML.search(start):
         return _read_by_networkx(file, "GML")
+    if re.search(r"(?m)^\S+ \d+\n\S+ \{.*\}$", start):
+        return _read_by_networkx(file, _ADJACENCY)
     if re.search(r"(?im)^[ \t]*\*vertices\b", file.text):
         return _pajek(file)
     if re.match(r"(?i)\s*dl[\s,]+(n|nr|nm|format)\b", start):
@@ -36,6 +39,9 @@ def parse_network(file: TieFile) -> Network:
 def _graph(file: TieFile, form: str) -> Any:
     import networkx as nx
 
+    if form == _ADJACENCY:  # networkx would drop a weight that is written as np.float64(2.0)
+        lines = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", file.text).split("\n")
+        return nx.parse_multiline_adjlist(iter(lines), create_using=nx.MultiDiGraph)
     if form == "GML":
         if (bare := re.sub(r'"[^"]*"', "", file.text)).count("[") > bare.count("]"):
             raise file.error("a [ is not closed, so the file may be cut short. If it is whole, add a last line with ].")
@@ -72,7 +78,8 @@ def _read_by_networkx(file: TieFile, form: str) -> Network:
         key: [str((usual | defaults | data).get(key, "")) for *_, data in edges] for key in keys
     }
     ties = TieList([0] * len(edges), [names[i] for i, *_ in edges], [names[j] for _, j, _ in edges], others)
-    return network_of(file, ties, Network(form, [], list(names.values()), graph.is_directed()))
+    is_directed = None if form == _ADJACENCY else graph.is_directed()
+    return network_of(file, ties, Network(form, [], list(names.values()), is_directed))
 
 
 def _pajek(file: TieFile) -> Network:

@@ -18,6 +18,9 @@ _ENDS = (
 )
 _ORDINAL = r"best|first|second|third|fourth|fifth|other|\d+(?:st|nd|rd|th)"
 _CHOICE = re.compile(rf"(?:{_ORDINAL})*(friend|alter|choice|nom[a-z]*)(?:s|id|name)?\d*")
+_REJECTION = re.compile(
+    r"(?i)\b(not|never|least|last|worst|nicht|ungern|pas|moins|menos)\b|n['’]t\b|dislik|avoid|reject|enem|bull[iy]|ない"
+)
 _DATE = r"\d+[-/.]\d+[-/.]\d+"
 _MORE = "to..."
 _READINGS = {
@@ -134,8 +137,10 @@ def guess_header(file: TieFile, rows: list[Cells]) -> tuple[list[str], list[Cell
         raise file.error("each row has one cell, and a tie needs two students.", rows[0][0])
     if is_header and _only_reading(rest) == ["from", "to", "weight"][:width]:
         return ["from", "to", *first[2:]], rest
-    # pandas heads columns that have no names 0, 1, 2.
-    is_count = first in (["0", "1"], ["0", "1", "2"]) and not {*below[0], *below[1]} & {"0", "1" * (width == 2)}
+    # pandas heads columns that have no names 0, 1, 2. Split by spaces, it is a tie if those students come again.
+    is_count = first[not first[0] :] == [str(k) for k in range(len(first) - (not first[0]))] and (
+        "0,1" in file.text or not {*below[0], *below[1]} & {"0", "1" * (width == 2)}
+    )
     are_words = is_new and not any(map(is_weight, filter(None, first)))
     if len(first) > 1 and (is_header or (len(rest) > 1 and (is_count or are_words))):
         raise _ask_for_names(file, rows[0], below)
@@ -194,7 +199,7 @@ def _are_contacts(first: Sequence[str], second: Sequence[str], third: Sequence[s
 def _ask_for_names(file: TieFile, header: Cells, below: Sequence[Sequence[str]]) -> InputError:
     """The suggestion is a column with many ids, and the later ones that have mostly the same."""
     line, names = header
-    ids = [_ids(cells) for cells in below]
+    ids = [set() if _REJECTION.search(name) else _ids(cells) for name, cells in zip(names, below, strict=False)]
     groups = [
         [at, *(k for k in range(at + 1, len(ids)) if 3 * len(ids[k] & own) > 2 * len(ids[k]) > 2)]
         for at, own in enumerate(ids)
@@ -205,7 +210,7 @@ def _ask_for_names(file: TieFile, header: Cells, below: Sequence[Sequence[str]])
     )
     if len(set(below[likely[0]])) < len(below[0]):  # several rows a student, so one tie a row
         likely = likely[:2]
-    meaning = "or others: the column of who names, and then each column of friends"
+    meaning = "or others: the column of who names, and then each column of friends, but none of dislike"
     answers = [Answer("columns", ",".join(plain(names[at]) for at in likely), meaning)]
     if len(names) < 4:
         answers.append(Answer("columns", "from,to" + ",weight" * (len(names) > 2), "if the first line is a tie"))

@@ -11,16 +11,18 @@ from fastsim.files.networks.tie_file import (
     MATRIX,
     NOT_KNOWN,
     TICKS,
+    Answer,
     Cells,
     Network,
     TieFile,
     are_weights,
     is_weight,
+    near_miss,
 )
-from fastsim.files.networks.tie_lists import ABOUT_STUDENTS, ROW_NUMBERS, TIMES, TieList, network_of
+from fastsim.files.networks.tie_lists import ABOUT_STUDENTS, ROW_NUMBERS, TIMES, TieList, is_layer, network_of
 from fastsim.files.rows import column_key
 
-TOTALS = re.compile(r"(row|column|grand)?(totals?|sum|mean|average)|(in|out)degree")
+TOTALS = re.compile(r"(row|column|grand)?(totals?|sum|mean|average)|all|(in|out)degree")
 _GRID = re.compile(r"(.*)\[(.+)\]", re.DOTALL)
 """How a form heads one row of a grid question."""
 
@@ -80,6 +82,9 @@ def _with_ids_on_both_sides(file: TieFile, rows: Sequence[Cells]) -> Matrix | No
     if not body:
         return None
     first = [""] * (len(first) + 1 == len(body[0][1])) + first  # R leaves the corner out
+    if _ends_in_sums(first, body):
+        total = body.pop()[1][0]
+        first = ["total" if head == total else head for head in first]
     for at in range(min(len(first), 8)):
         heads = {k: _key(first[k]) for k in range(at + 1, len(first)) if first[k]}
         if len(heads) < len(body) // 2 or any(len(cells) <= at for _, cells in body):
@@ -93,23 +98,49 @@ def _with_ids_on_both_sides(file: TieFile, rows: Sequence[Cells]) -> Matrix | No
             is_data = first[at].lstrip("-").isdigit() and (at or len(first) < 5 or keys != set(labels))
             if is_data or not are_distinct or not are_weights(c for _, cells in body for c in cells[matched[0] :]):
                 continue
-        for n, cells in body:
-            if _key(cells[at]) not in keys:
-                raise file.error(f"{quoted(cells[at])} has a row, but no column. Spell the two alike.", n)
-            file.check_width((n, cells), matched[-1] + 1, len(first))
-        columns = {}
+        for row in body:
+            file.check_width(row, matched[-1] + 1, len(first))
+        columns, doubtful = {}, []
         for k, key in heads.items():
             grid = _GRID.fullmatch(first[k])
-            if key in labels or grid or key.isdigit() or matched[0] < k < matched[-1]:
+            is_student = key in labels or grid or key.isdigit() or matched[0] < k < matched[-1]
+            if is_student or not any(known.fullmatch(key) for known in (TOTALS, ABOUT_STUDENTS, TIMES, ROW_NUMBERS)):
                 columns[k] = labels.get(key, grid[2] if grid else first[k])
-            elif not any(known.fullmatch(key) for known in (TOTALS, ABOUT_STUDENTS, TIMES, ROW_NUMBERS)):
-                fix = "If it is a student, give them a row. If not, remove it."
-                raise file.error(f"{quoted(first[k])} has a column, but no row. {fix}", line)
+                doubtful += [] if is_student else [(line, first[k], "a column, but no row")]
+        doubtful[:0] = [(n, cells[at], "a row, but no column") for n, cells in body if _key(cells[at]) not in keys]
+        if doubtful and not file.columns and not _is_crosstab(body, at, columns):
+            n, name, lack = doubtful[0]
+            question = f"{quoted(name)} has {lack}. Spell each student alike in both, and remove what is no student."
+            raise file.ask(question, [Answer("columns", MATRIX, "if every row and column is a student")], n)
         questions = [grid[1].strip() if (grid := _GRID.fullmatch(first[k])) else "" for k in columns]
         kept = [list(columns)[k] for k in file.pick("question", questions, can_pool=False)]
         weights = [(n, [cells[k] if k < len(cells) else "" for k in kept]) for n, cells in body]
         return Matrix([cells[at] for _, cells in body], [columns[k] for k in kept], weights)
     return None
+
+
+def _ends_in_sums(first: Sequence[str], body: Sequence[Cells]) -> bool:
+    """Under any label. A student's row could equal the sums too, but it has a column, with no tie to themselves."""
+    *above, (label, *last) = (cells for _, cells in body)
+    try:
+        sums = [sum(float(cells[k + 1] or 0) for cells in above) for k in range(len(last))]
+        is_equal = len(above) > 2 and sums == list(map(float, last)) and max(sums, default=0) > 1
+    except (ValueError, IndexError):
+        return False
+    return is_equal and (label not in first or (label == first[-1] and sums[-1] > 0))
+
+
+def _is_crosstab(body: Sequence[Cells], at: int, columns: dict[int, str]) -> bool:
+    """Whether this is a count of ties, which is sorted, and leaves out just the rows and columns that have none."""
+    senders, receivers = [cells[at] for _, cells in body], list(columns.values())
+    counts = [[cell for k, cell in enumerate(cells) if k in columns] for _, cells in body]
+    keys = [[_key(name).zfill(20 * name.isdigit()) for name in names] for names in (senders, receivers)]
+    unpaired = set(senders) ^ set(receivers)
+    return (
+        all(own == sorted(own) for own in keys)
+        and all({*cells} <= {"0", "1"} and "1" in cells for cells in (*counts, *zip(*counts, strict=False)))
+        and not any(is_layer(name) or near_miss(name, unpaired) for name in unpaired)
+    )
 
 
 def matrix_network(file: TieFile, matrix: Matrix, delimiter: str) -> Network:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 
 from fastsim.errors import quoted
 from fastsim.files.networks.headers import (
@@ -45,7 +45,7 @@ def table_network(file: TieFile, first_line: int = 1) -> Network:
         raise file.error("this network is bipartite: it ties people to things, and not to each other.")
     lines[: first_line - 1] = [""] * (first_line - 1)
     delimiter = _delimiter(file, lines)
-    rows = _without_comments(file, _rows(file, lines, delimiter), delimiter)
+    rows = _with_one_header(file, _without_comments(file, _rows(file, lines, delimiter), delimiter))
     if not rows:
         raise file.error("there is no tie. List them under the columns from, to and weight.")
     konect = re.match(r"\s*% *(a?sym)\b", file.text)
@@ -64,7 +64,8 @@ def table_network(file: TieFile, first_line: int = 1) -> Network:
         names, body = guess_header(file, rows[top:])
     else:
         check_header(file, rows[header])
-        names, body = rows[header][1], [row for row in rows[header + 1 :] if row[1] != rows[header][1]]
+        names = rows[header][1]  # pandas' 0,1 may come again as a tie
+        body = [row for row in rows[header + 1 :] if row[1] != names or all(map(is_weight, names))]
     network = _list(file, names, body, delimiter)
     return network._replace(is_directed=konect[1] == "asym") if konect else network
 
@@ -130,6 +131,13 @@ def _without_comments(file: TieFile, rows: list[Cells], delimiter: str) -> list[
     return kept
 
 
+def _with_one_header(file: TieFile, rows: list[Cells]) -> list[Cells]:
+    """Qualtrics heads a column with a code, the question and an ImportId. SurveyMonkey puts "Response" below it."""
+    if len(rows) > 2 and rows[2][1][0].startswith('{"ImportId"'):
+        return [rows[0] if student_columns(file, rows[0][1]) else rows[1], *rows[3:]]
+    return [row for row in rows if not {*row[1]} <= {"", "Response", "Open-Ended Response"}]
+
+
 def _below_titles(rows: Sequence[Cells]) -> int:
     """The first row that is as wide as the others, or has only numbers, or has an id that comes again."""
     width = usual_width(rows)
@@ -163,7 +171,8 @@ def _list(file: TieFile, names: list[str], rows: list[Cells], delimiter: str) ->
         if len(ratings) == choices:
             others["weight"] = [cell for cells in ratings for cell in cells]
     named = [cell for at in receivers for cell in column(rows, at)]
-    ties = TieList([line for line, _ in rows] * choices, column(rows, sender) * choices, named, dict(others))
+    senders = column(rows, sender) * choices if choices > 1 else _filled_down(column(rows, sender))
+    ties = TieList([line for line, _ in rows] * choices, senders, named, dict(others))
     is_directed = choices > 1 or direction_by_names(names, sender, receivers[0])
     to = ", ".join(dict.fromkeys(quoted(names[at]) for at in receivers))
     form = "a list of contacts" if is_directed is False else f"a list of ties from {quoted(names[sender])} to {to}"
@@ -171,6 +180,15 @@ def _list(file: TieFile, names: list[str], rows: list[Cells], delimiter: str) ->
     if choices > 1 and all(value.casefold() != ALL for _, value in file.where):
         _check_one_answer_each(network)
     return network
+
+
+def _filled_down(senders: list[str]) -> list[str]:
+    """Where each name stands once, and most have blanks below them. A few blanks are answers with no name."""
+    names = list(filter(None, senders))
+    groups = sum(bool(name and not below) for name, below in pairwise(senders))
+    if len(set(names)) < len(names) or groups < max(2, len(names) / 2):
+        return senders
+    return list(accumulate(senders, lambda above, name: name or above))
 
 
 def _check_one_answer_each(network: Network) -> None:

@@ -1,9 +1,12 @@
 """A file of ties with what the user has said about it, and the questions to ask where it can be read two ways."""
 
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -62,6 +65,34 @@ def are_weights(cells: Iterable[str]) -> bool:
 def plain(text: str) -> str:
     """A name or a value without the marks that a shell, or the option's own commas, would take for syntax."""
     return " ".join(re.findall(r"[\w.+-]+", text[:200])) or "blank"
+
+
+@lru_cache(8000)
+def _name_words(name: str) -> list[str]:
+    """Without accents. An id with a digit has none, since it is no slip for another."""
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name[:100].casefold()))
+    return [] if re.search(r"\d", bare) else re.findall(r"\w+", unicodedata.normalize("NFC", bare))
+
+
+def near_miss(name: str, others: Collection[str]) -> str | None:
+    """Another name that this one may be a slip for, or a short form of: Kara for Cara, or Ben F for Ben Fenn."""
+    if not (words := _name_words(name)):
+        return None
+    spelt = {other: _name_words(other) for other in others if other != name}
+    known = {word for own in spelt.values() for word in own}
+    alike = [
+        {*get_close_matches(word, known, 20, 0.66 if len(word) == 3 else 0.75)}
+        | {each for each in known if sorted(each) == sorted(word) or (each.startswith(word) and len(name) > 1)}
+        for word in words
+    ]
+    near = [
+        other
+        for other, own in spelt.items()
+        if "".join(own) == "".join(words)
+        or all(close.intersection(own) for close in alike)
+        or (own and set(own) < set(words))
+    ]
+    return next(iter(get_close_matches(name, near, 1, 0)), None)
 
 
 @dataclass

@@ -90,6 +90,9 @@ def _is_aside(name: str, ties: TieList) -> bool:
     key, cells = column_key(name), ties.others[name]
     if len(set(cells)) < 2 or any(known.fullmatch(key) for known in _ASIDE):
         return True
+    students, values = set(ties.senders), set(cells)
+    if len(students) == len(cells) and not are_weights(cells) and 2 * len(values & students) > len(values):
+        return True  # another question of a survey, which also names classmates
     return any(2 * len(set(ids)) <= len(ids) and _follows(cells, ids) for ids in (ties.senders, ties.receivers))
 
 
