@@ -1,21 +1,27 @@
-"""Conversations as other programs log them. What cannot be read is skipped, and listed."""
+"""Conversations as other programs log them: a table, JSON or JSON Lines, an Inspect log, or a promptfoo export.
 
+What cannot be read is skipped, and listed.
+"""
+
+import io
 import json
 import re
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastsim.answers.log_formats import NO_REPLY, Entries, Unreadable, json_entries
 from fastsim.answers.prompts import Turns
 from fastsim.errors import InputError, location, printable, quoted
-from fastsim.files.csv_tables import read_sheet
+from fastsim.files.csv_tables import LINE_LIMIT, SIZE_LIMIT, read_sheet
+from fastsim.files.jsonl import LINE_LIMIT as LONGEST_LINE
 from fastsim.files.rows import Row, column_key
-from fastsim.files.text import loose_name
+from fastsim.files.text import loose_name, read_bytes
 from fastsim.files.validation import choose
+from fastsim.files.workbooks import table_text
 from fastsim.model.schema import MESSAGE_TYPES, SCORED
 
 USUAL_NAMES = {
@@ -43,8 +49,11 @@ _OTHER_ROLES = dict.fromkeys(("system", "developer"), "system prompt") | {"funct
 _OTHER_ROLES |= dict.fromkeys(("tool", "function", "observation"), "tool result")
 _PARTS = {"image": "image", "audio": "audio", "result": "tool result", "tool": "tool call", "function": "tool call"}
 _PARTS |= dict.fromkeys(("reasoning", "think"), "piece of reasoning")
-_UNANSWERED = "last message, which has no reply"
 _DEEPEST, _MOST_COLUMNS = 3, 1_000
+_MOST_VALUES = 5_000_000
+"""Parsed, JSON can take a hundred times its size."""
+_Entries = Iterator[tuple[str, Any]]
+"""Where each entry is in the file, and its value. That of one which cannot be read is a `_Skip`."""
 
 
 def as_json(turns: Iterable[tuple[str, str | None]]) -> str:
@@ -72,14 +81,23 @@ class Skipped(NamedTuple):
     whole: bool = False
     """Whether nothing of this entry was read."""
     style: str = ""
-
-    @property
-    def hides_words(self) -> bool:
-        return isinstance(self.what, _Unread)
+    hides_words: bool = False
+    """Whether it may hold words which the chatbot said to its user."""
 
 
-class _Unread(str):
-    """What was skipped, where that may hold words which the chatbot said to its user."""
+@dataclass(frozen=True)
+class _Skip:
+    what: str
+    hides_words: bool = False
+    has_unknown_role: bool = False
+
+    def at(self, where: str, style: str = "", *, whole: bool = False) -> Skipped:
+        return Skipped(where, self.what, whole, style, self.hides_words)
+
+
+_NO_REPLY, _UNANSWERED = _Skip("no reply"), _Skip("last message, which has no reply")
+_TOOL_CALL, _TOOL_RESULT = _Skip("tool call"), _Skip("tool result")
+_UNKNOWN_REPLY = _Skip("reply in an unknown form", hides_words=True)
 
 
 @dataclass
@@ -108,6 +126,128 @@ class _PlacedRow(Row):
         return InputError(f"{location(self.path)}, {printable(self.where)}: {message}")
 
 
+def _parsed(text: str, path: Path) -> Any:
+    if sum(map(text.count, ",[{")) > _MOST_VALUES:
+        raise InputError(f"{location(path)}: this JSON holds over the limit of {_MOST_VALUES:,} values. Split it.")
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = f"this is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})"
+    except (RecursionError, ValueError):
+        cause = "this JSON is nested too deeply, or holds an endless number"
+    return _Skip(cause, hides_words=True)
+
+
+def _get(value: Any, *keys: str | int, kind: Callable[[], Any] | None = None) -> Any:
+    """What lies at these keys, or None. With `kind`, anything of another type is an empty one of that."""
+    try:
+        for key in keys:
+            value = value[key]
+    except (LookupError, TypeError):
+        value = None
+    return value if kind is None or isinstance(value, type(kind())) else kind()
+
+
+def _inspect_sample(sample: Any, model: Any) -> Any:
+    if not isinstance(sample, dict):
+        return sample
+    attachments = _get(sample, "attachments", kind=dict)
+
+    def resolved(text: Any) -> Any:
+        is_link = isinstance(text, str) and text.startswith("attachment://")
+        return attachments.get(text.removeprefix("attachment://")) if is_link else text
+
+    for message in (each for each in _get(sample, "messages", kind=list) if isinstance(each, dict)):
+        message["content"] = resolved(message.get("content"))
+        for part in _get(message, "content", kind=list):
+            if isinstance(part, dict) and "text" in part:
+                part["text"] = resolved(part["text"])
+    known = {"id": sample.get("id"), "epoch": sample.get("epoch"), "model": model}
+    return _get(sample, "metadata", kind=dict) | known | {"messages": _get(sample, "messages", kind=list)}
+
+
+def _inspect_archive(path: Path) -> _Entries:
+    if sys.version_info >= (3, 14):
+        import zipfile
+    else:
+        from backports.zstd import zipfile
+
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(read_bytes(path, SIZE_LIMIT)))
+        samples = {
+            each.filename: each for each in archive.infolist() if re.fullmatch(r"samples/.+\.json", each.filename)
+        }
+        if sum(each.file_size for each in archive.infolist()) > 16 * SIZE_LIMIT:
+            raise InputError(f"{location(path)}: unpacked, this is over the limit of {16 * SIZE_LIMIT:,} bytes.")
+        model = _get(_parsed(archive.read("_journal/start.json").decode(), path), "eval", "model")
+        for name in sorted(samples):
+            yield name, _inspect_sample(_parsed(archive.read(name).decode(), path), model)
+    except InputError:
+        raise
+    except Exception:  # each method of compression has errors of its own
+        raise InputError(f"{location(path)}: this file is damaged, or is no log of Inspect's.") from None
+
+
+def _promptfoo_result(result: Any, path: Path) -> Any:
+    """Its prompt is text, or messages as JSON. A test of several turns keeps them in the metadata."""
+    if not isinstance(_get(result, "prompt", "raw"), str) or "provider" not in result:
+        return result
+    messages = _get(result, "response", "metadata", "messages", kind=list)
+    if not (messages := messages or _get(result, "metadata", "messages", kind=list)):
+        raw = _get(result, "metadata", "redteamFinalPrompt", kind=str) or result["prompt"]["raw"]
+        sent, output = _parsed(raw, path), _get(result, "response", "output")
+        if output is None:  # the call failed, and the prompt's own earlier replies are not the provider's
+            return _NO_REPLY
+        messages = sent if _get(sent, 0, "role") else [{"role": "user", "content": raw}]
+        messages.append({"role": "assistant", "content": output})
+    variables = _get(result, "vars", kind=dict) or _get(result, "testCase", "vars", kind=dict)
+    provider = _get(result, "provider", "label") or _get(result, "provider", "id")
+    own = {name if name in ("style", "message_type") else f"vars.{name}": value for name, value in variables.items()}
+    return own | {"provider": provider, "prompt": _get(result, "prompt", "label"), "messages": messages}
+
+
+def _document(value: Any, path: Path) -> list[Any]:
+    if _get(value, "eval", kind=dict) and "status" in value:
+        return [_inspect_sample(sample, _get(value, "eval", "model")) for sample in _get(value, "samples", kind=list)]
+    for keys in (("results", "results"), ("results",)):
+        if _get(value, *keys, 0, "prompt", kind=dict):
+            return [_promptfoo_result(result, path) for result in _get(value, *keys, kind=list)]
+    is_one_conversation = _get(value, 0, "role") or _get(value, 0, "from")
+    return value if isinstance(value, list) and not is_one_conversation else [_promptfoo_result(value, path)]
+
+
+def _json_entries(path: Path) -> _Entries | None:
+    """None if the file is a table instead."""
+    if path.suffix.lower() == ".eval":
+        return _inspect_archive(path)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return None
+    if not (text := table_text(path, limit=SIZE_LIMIT)).strip():
+        raise InputError(f"{location(path)}: the file is empty. Name a log that has messages and replies.")
+    if not re.match(r"\s*(\[\s*){0,2}\{", text) and path.suffix.lower() not in (".json", ".jsonl"):
+        return None
+    if text.count("\n") > 5 * LINE_LIMIT:
+        raise InputError(f"{location(path)}: longer than the limit of {5 * LINE_LIMIT:,} lines. Split it.")
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
+    if len(lines) > 1 and lines[0][1].strip() != "[" and any(_is_entry(line, path) for _, line in lines[:2]):
+        return ((f"line {number}", _line(line, path)) for number, line in lines)
+    if isinstance(document := _parsed(text, path), _Skip):
+        raise InputError(f"{location(path)}: {document.what}.")
+    return ((f"entry {number}", entry) for number, entry in enumerate(_document(document, path), start=1))
+
+
+def _is_entry(line: str, path: Path) -> bool:
+    return line[0] in "{[" and isinstance(_line(line, path), dict | list)
+
+
+def _line(line: str, path: Path) -> Any:
+    if len(line) > 10 * LONGEST_LINE:
+        return _Skip(f"this line is longer than the limit of {10 * LONGEST_LINE:,} characters", hides_words=True)
+    if isinstance(entry := _parsed(line, path), _Skip):
+        return _Skip("this line is not valid JSON", hides_words=True)
+    return _promptfoo_result(entry, path)
+
+
 def _clean(text: str) -> str:
     """Half of a surrogate pair is valid in JSON, but could not be stored or sent as UTF-8."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -123,14 +263,14 @@ def _cells(entry: Mapping[str, Any], depth: int = 0) -> Iterator[tuple[str, str]
             yield _clean(name), _clean(text)
 
 
-def _json_rows(log: ChatLog, entries: Entries) -> Iterator[_PlacedRow]:
+def _json_rows(log: ChatLog, entries: _Entries) -> Iterator[_PlacedRow]:
     for where, entry in entries:
         if isinstance(entry, dict | list):
             cells = dict(_cells(entry if isinstance(entry, dict) else {"messages": entry}))
             yield _PlacedRow(log.path, 0, cells, ".", where)
         else:
-            what = entry if isinstance(entry, Unreadable) else "no JSON object"
-            log.skipped.append(Skipped(where, what if what == NO_REPLY else _Unread(what), True))
+            skip = entry if isinstance(entry, _Skip) else _Skip("no JSON object", hides_words=True)
+            log.skipped.append(skip.at(where, whole=True))
 
 
 def _list_in(cell: str) -> list[Any] | None:
@@ -140,48 +280,51 @@ def _list_in(cell: str) -> list[Any] | None:
     return None
 
 
-def _text(content: Any, role: str, skipped: list[str]) -> str:
+def _text(content: Any, role: str, skipped: list[_Skip]) -> str:
     """Of a message's content, which is text or a list of parts."""
     texts = []
     for part in content if isinstance(content, list) else [content]:
         if isinstance(part, dict):
             kind = str(part.get("type") or next(iter(part), "")).lower()
             words = part.get("text", part.get("refusal"))
-            other = next((name for sign, name in _PARTS.items() if sign in kind), None)
-            other = _PARTS["think"] if part.get("thought") else other
-            if isinstance(words, str) and not other:
+            sign = "think" if part.get("thought") else next((sign for sign in _PARTS if sign in kind), None)
+            if isinstance(words, str) and not sign:
                 texts.append(words)
             else:
-                what = other or "part that is not text"
-                skipped.append(_Unread(what) if role == _CHATBOT and other in (None, "audio") else what)
+                may_be_words = role == _CHATBOT and sign in (None, "audio")
+                skipped.append(_Skip(_PARTS[sign] if sign else "part that is not text", may_be_words))
         elif part is not None:
             texts.append(part if isinstance(part, str) else json.dumps(part))
     return _clean("\n".join(texts))
 
 
-def _turns(messages: Iterable[Any], skipped: list[str]) -> Turns:
+def _role_of(message: Mapping[str, Any]) -> str:
+    return loose_name(str(message.get("role") or message.get("from") or ""))
+
+
+def _turns(messages: Iterable[Any], skipped: list[_Skip]) -> Turns:
     """Neighbouring messages of one speaker are joined."""
     said: list[tuple[str, list[str]]] = []
     for message in messages:
         if not isinstance(message, dict):
-            skipped.append((_Unread if message else str)("message with no role"))
+            skipped.append(_Skip("message with no role", bool(message), has_unknown_role=True))
             continue
-        written, before = loose_name(str(message.get("role") or message.get("from") or "")), len(skipped)
+        written, before = _role_of(message), len(skipped)
         content = next((message[key] for key in _CONTENT if message.get(key)), None)
         has_more = any(value for key, value in message.items() if key not in _NO_WORDS)
         if (role := _ROLES.get(written)) is None:
-            what = f"message with the role {quoted(written)}"
-            skipped.append(_OTHER_ROLES.get(written) or (_Unread(what) if content or has_more else what))
+            unknown = _Skip(f"message with the role {quoted(written)}", bool(content) or has_more, True)
+            skipped.append(_Skip(_OTHER_ROLES[written]) if written in _OTHER_ROLES else unknown)
             continue
         text = _text(content, role, skipped)
-        skipped += ["tool call"] * bool(message.get("tool_calls") or message.get("function_call"))
-        if not text.strip() and role == _STUDENT and set(skipped[before:]) - {"tool result"}:
+        skipped += [_TOOL_CALL] * bool(message.get("tool_calls") or message.get("function_call"))
+        if not text.strip() and role == _STUDENT and set(skipped[before:]) - {_TOOL_RESULT}:
             text = LEFT_OUT
         if not text.strip():
-            what = _Unread("reply in an unknown form") if role == _CHATBOT and has_more else "empty message"
-            skipped += [what] * (len(skipped) == before)
+            skip = _UNKNOWN_REPLY if role == _CHATBOT and has_more else _Skip("empty message")
+            skipped += [skip] * (len(skipped) == before)
         elif role == _CHATBOT and not said:
-            skipped.append(_Unread("reply before any message"))
+            skipped.append(_Skip("reply before any message", hides_words=True))
         elif said and said[-1][0] == role:
             said[-1][1].append(text)
         else:
@@ -191,25 +334,23 @@ def _turns(messages: Iterable[Any], skipped: list[str]) -> Turns:
     return tuple(zip(texts[::2], texts[1::2], strict=False))
 
 
-def _messages(row: Row, extra: Mapping[str, str], skipped: list[str]) -> list[Any]:
+def _messages(row: Row, extra: Mapping[str, str], skipped: list[_Skip]) -> list[Any]:
     if "role" in row.cells:
         return [{"role": row.text("role"), "content": row.text("text")}]
     reply = {"role": _CHATBOT, "content": row.text("reply")}
     if (messages := _list_in(row.text("conversation"))) is None:
-        skipped += [_Unread("damaged conversation")] * row.text("conversation").lstrip().startswith("[")
+        if row.text("conversation").lstrip().startswith("["):
+            skipped.append(_Skip("damaged conversation", hides_words=True))
         return [{"role": _STUDENT, "content": row.text("message")}, reply]
     choices: list[Any] = next(filter(None, (_list_in(extra.get(name, "")) for name in _CHOICES)), [])
     given = [each.get("message") or each if isinstance(each, dict) else each for each in choices]
     last = messages[-1] if messages else None
     if isinstance(last, dict) and last.get("role") != _CHATBOT:  # a request and a response
         messages += given[:1] or [reply] * row.has("reply")
-        if (
-            not (given or row.has("reply"))
-            and _ROLES.get(loose_name(str(last.get("role") or last.get("from")))) != _CHATBOT
-        ):
+        if not (given or row.has("reply")) and _ROLES.get(_role_of(last)) != _CHATBOT:
             elsewhere = any(_OTHER_REPLY.fullmatch(name) for name, cell in extra.items() if cell.strip("[] "))
-            skipped += [_Unread("reply in an unknown form")] * elsewhere
-    skipped += [_Unread("further choice of a response") for each in given if [each] != messages[-1:]]
+            skipped += [_UNKNOWN_REPLY] * elsewhere
+    skipped += [_Skip("further choice of a response", hides_words=True) for each in given if [each] != messages[-1:]]
     return messages
 
 
@@ -241,6 +382,16 @@ def _names(path: Path, rows: list[_PlacedRow], given: Mapping[str, str]) -> dict
     return names
 
 
+def _why_no_turn(row: Row, extra: Mapping[str, str], skipped: list[_Skip]) -> _Skip:
+    cause = _NO_REPLY.what if _UNANSWERED in skipped else "no message from a user"
+    hiding = [skip for skip in skipped if skip.hides_words]
+    if clues := [skip for skip in skipped if skip.has_unknown_role] or hiding:
+        cause += f", but a {clues[0].what}"
+    # An entry in which no message at all was found may be in a form of its own.
+    unknown = _UNANSWERED not in skipped and not row.has("conversation") and any(extra.values())
+    return _Skip(cause, bool(hiding) or unknown)
+
+
 def read_chat_log(path: Path, columns: Mapping[str, str] | None = None) -> ChatLog:
     """The conversations of a table, of JSON in OpenAI's or ShareGPT's form, or of an Inspect or promptfoo log.
 
@@ -248,7 +399,7 @@ def read_chat_log(path: Path, columns: Mapping[str, str] | None = None) -> ChatL
     """
     log = ChatLog(path)
     given = {choose(k, USUAL_NAMES, what="column", source="--column"): str(v) for k, v in (columns or {}).items()}
-    if (entries := json_entries(path)) is not None:
+    if (entries := _json_entries(path)) is not None:
         rows = list(_json_rows(log, entries))
     else:
         header = {column_key(name): name for name in ("message", "reply", "conversation", *given.values()) if name}
@@ -261,22 +412,14 @@ def read_chat_log(path: Path, columns: Mapping[str, str] | None = None) -> ChatL
         extra = {name: cell for name, cell in row.cells.items() if name not in read}
         together[cells.get("id") or at].append((_PlacedRow(path, row.line, cells, row.decimal_mark, row.where), extra))
     for parts in together.values():
-        (row, extra), skipped = parts[0], list[str]()
+        (row, extra), skipped = parts[0], list[_Skip]()
         if not (turns := _turns([message for part in parts for message in _messages(*part, skipped)], skipped)):
-            cause = NO_REPLY if _UNANSWERED in skipped else "no message from a user"
-            cause += next((f", but a {what}" for what in skipped if "role" in what), "")
-            unread = next((what for what in skipped if isinstance(what, _Unread)), None)
-            cause += f", but a {unread}" * bool(unread and "," not in cause)
-            # An entry in which no message at all was found may be in a form of its own.
-            unknown = _UNANSWERED not in skipped and not row.has("conversation") and any(extra.values())
-            log.skipped.append(
-                Skipped(row.where, _Unread(cause) if unread or unknown else cause, True, row.text("style"))
-            )
+            log.skipped.append(_why_no_turn(row, extra, skipped).at(row.where, row.text("style"), whole=True))
             continue
         kind, where = row.text("message_type").strip(), f"{location(path)}, {printable(row.where)}"
         kind = kind and choose(kind, MESSAGE_TYPES, what="message type", source=where)
         log.conversations.append(Logged(row.where, turns, kind or None, row, extra))
-        log.skipped += (Skipped(row.where, what, style=row.text("style")) for what in skipped)
+        log.skipped += (skip.at(row.where, row.text("style")) for skip in skipped)
     if not log.conversations:
         raise InputError(" ".join([f"{location(path)}: it holds no message with a reply.", *log.warnings()]))
     return log
