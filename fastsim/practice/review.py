@@ -15,7 +15,6 @@ from fastsim.practice.game import Game, Turn
 from fastsim.practice.llm import one_line
 from fastsim.practice.rules import CONSTRUCTIVE
 from fastsim.practice.scenario import DATA
-from fastsim.practice.story import told
 from fastsim.practice.word_lists import unfit_word
 
 STYLE = (DATA / "review.css").read_text(encoding="utf-8")
@@ -50,7 +49,7 @@ def body(game: Game, *, nickname: str = "", with_typed: bool = True) -> Markup:
         role=scenario.fill(story.ROLES[game.role][0]),
         other_tries=list(_other_tries(game)),
         portrait=portrait,
-        told=partial(told, game),
+        told=partial(story.told, game),
         emotions=rules.emotions,
         most_gems=rules.MOST_GEMS,
         helpful=CONSTRUCTIVE,
@@ -90,7 +89,7 @@ def handed_in(game: Game, nickname: str, *, with_typed: bool, taken: Iterable[st
     others = {name.casefold() for name in taken}
     names = (f"{nickname} ({number})" if number > 1 else nickname for number in count(1))
     nickname = next(name for name in names if name.casefold() not in others)
-    ending = told(game, game.reviewed).title
+    ending = story.told(game, game.reviewed).title
     return HandedIn(nickname, game.scenario.title, ending, body(game, nickname=nickname, with_typed=with_typed))
 
 

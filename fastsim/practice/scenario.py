@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_serializer, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_serializer, model_validator
 
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.toml import read_toml
-from fastsim.files.validation import check_format, validate
+from fastsim.files.validation import StrictModel, check_format, validate
 from fastsim.practice.rules import Levels, Move, State
 from fastsim.practice.word_lists import MOST_WORDS, unfit_word
 
@@ -73,17 +73,13 @@ Opening = Annotated[
 ]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Character(_Table):
+class Character(StrictModel):
     name: Name
     look: Look
     traits: Note = ""
 
 
-class Cast(_Table):
+class Cast(StrictModel):
     bully: Character
     reinforcer: Character
     victim: Character
@@ -95,7 +91,7 @@ class Cast(_Table):
         return self
 
 
-class Start(_Table):
+class Start(StrictModel):
     joy: int = Field(default=30, ge=0, le=60)
     trust: int = Field(default=30, ge=0, le=60)
     heat: int = Field(default=60, ge=20, le=100)
@@ -105,7 +101,7 @@ class Start(_Table):
         return State(Levels(self.joy, self.trust, self.heat, self.crowd))
 
 
-class Choice(_Table):
+class Choice(StrictModel):
     """Something that the learner can pick. Plain text stands for a table with only `say`."""
 
     say: Said
@@ -128,13 +124,13 @@ class Choice(_Table):
 Choices = dict[Spoken, Annotated[list[Choice], Field(min_length=1, max_length=100)]]
 
 
-class Lines(_Table):
+class Lines(StrictModel):
     bully: dict[BullyCue, Variants] = {}
     reinforcer: dict[ReinforcerCue, Variants] = {}
     victim: dict[VictimCue, Variants] = {}
 
 
-class Wording(_Table):
+class Wording(StrictModel):
     choices: Choices = {}
     choices_after: Choices = {}
     lines: Lines = Lines()

@@ -242,12 +242,13 @@ class Session:
         self.redraw()
         self.view = None
 
-    def enter(self, *, resume: bool = False) -> None:
-        """Begin a game of the picked scenario, or go back to the one that was begun."""
-        self.playing, self.unseen = self.picked, None
-        if not resume:
-            game = Game(self.trainer.scenarios[self.picked], self.role, secrets.randbits(32))
-            self.games[self.picked], self.unseen = game, game.root
+    def enter(self) -> None:
+        """Begin a game of the picked scenario."""
+        game = self.games[self.picked] = Game(self.trainer.scenarios[self.picked], self.role, secrets.randbits(32))
+        self.resume(unseen=game.root)
+
+    def resume(self, unseen: Turn | None = None) -> None:
+        self.playing, self.unseen = self.picked, unseen
         self.stage, self.notice, self.draft, self.hand = "scene", "", "", 0
 
     def show_help(self, cause: HelpCause) -> None:

@@ -18,25 +18,13 @@ _POLICY = (
 )
 
 
-def is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return False
-
-
 def _is_ours(name: str, network: bool) -> bool:
     """A stranger's DNS can point a name at this computer, but cannot make a page's origin a bare address."""
-    if name == "localhost" or is_loopback(name):
-        return True
-    if not network:
-        return False
     try:
-        ipaddress.ip_address(name)
+        return ipaddress.ip_address(name).is_loopback or network
     except ValueError:
         own = socket.gethostname().lower()
-        return name in (own, f"{own}.local")
-    return True
+        return name == "localhost" or (network and name in (own, f"{own}.local"))
 
 
 def refusal(headers: Mapping[str, str], method: str, *, network: bool) -> str | None:

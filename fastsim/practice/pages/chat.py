@@ -13,11 +13,16 @@ from fastsim.practice.pages.widgets import button, changing, help_button, portra
 from fastsim.practice.rules import CONSTRUCTIVE, GUIDES, PRIVATE, Move
 from fastsim.practice.scenario import PARTS
 from fastsim.practice.session import LONGEST_MESSAGE, PACES, Session
-from fastsim.practice.story import told
 from fastsim.web.widgets import box, heading, text
 
 _DOUBLE_TAP_SECONDS = 0.45
 """However fast the pace, no choice appears so soon that the second half of a double tap would land on it."""
+
+
+def title(game: Game, turn: Turn) -> None:
+    heading(game.scenario.chat, "h1")
+    progress = "Finished" if game.ending(turn) else f"Turn {turn.state.turn + 1} of {game.scenario.turns}"
+    text(f"{progress} · {game.scenario.fill(story.ROLES[game.role][0])}", "fine")
 
 
 def whole_turn(game: Game, turn: Turn, undo: Callable[[], object] | None = None) -> None:
@@ -37,10 +42,10 @@ def option_words(game: Game, option: Option, *, named: bool = False) -> None:
 
 
 def ending(game: Game) -> None:
-    title, words = told(game, game.current)
+    told = story.told(game, game.current)
     with box(f"ending {game.ending(game.current)}"):
-        heading(title)
-        text(words)
+        heading(told.title)
+        text(told.words)
 
 
 def message(game: Game, turn: Turn, line: Line) -> None:
@@ -184,14 +189,11 @@ class Scene:
             text(why, "typing")
 
     def _draw_status(self, turn: Turn) -> None:
-        game, turns = self.game, self.game.scenario.turns
         with self.title.clear():
-            heading(game.scenario.chat, "h1")
-            progress = "Finished" if game.ending(turn) else f"Turn {turn.state.turn + 1} of {turns}"
-            text(f"{progress} · {game.scenario.fill(story.ROLES[game.role][0])}", "fine")
-        self.gems.text = f"💎 {game.gems(turn)}"
+            title(self.game, turn)
+        self.gems.text = f"💎 {self.game.gems(turn)}"
         with self.cast.clear():
-            cast(game, turn)
+            cast(self.game, turn)
 
     def _settle(self) -> None:
         self._draw_status(self.game.current)

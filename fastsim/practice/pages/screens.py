@@ -8,9 +8,9 @@ from nicegui import ui
 from fastsim.errors import InputError
 from fastsim.practice import review, rules, story
 from fastsim.practice.disclosure import with_links
-from fastsim.practice.game import Game, Option, Turn
+from fastsim.practice.game import Game
 from fastsim.practice.pages import chat
-from fastsim.practice.pages.widgets import button, changing, confirm, link, portrait, sheet
+from fastsim.practice.pages.widgets import button, changing, confirm, in_turn, link, portrait, sheet
 from fastsim.practice.rules import GUIDES
 from fastsim.practice.scenario import PARTS, Scenario
 from fastsim.practice.session import LETTERS, STAGE_NAMES, Session, Stage, Vote
@@ -68,11 +68,6 @@ def paused() -> None:
 
 def ballot(session: Session, vote: Vote) -> None:
     game = vote.game
-
-    def cast(option: Option) -> None:
-        vote.cast(session.key, option)
-        session.redraw()
-
     with sheet("ballot"):
         heading("The class plays together", "h1")
         with box("log"):
@@ -84,7 +79,8 @@ def ballot(session: Session, vote: Vote) -> None:
         heading(f"Turn {game.current.state.turn + 1}: what should we say?")
         mine = vote.ballots.get(session.key)
         for index, option in enumerate(vote.options):
-            with button("", partial(cast, option), "card", aria_pressed=index == mine):
+            cast = in_turn(partial(vote.cast, session.key, option), session.redraw)
+            with button("", cast, "card", aria_pressed=index == mine):
                 text(LETTERS[index], "letter")
                 with box():
                     chat.option_words(game, option)
@@ -155,10 +151,7 @@ def pick(session: Session, *, is_teacher: bool) -> None:
 
 
 def _ways_in(session: Session, scenario: Scenario) -> None:
-    def enter(*, resume: bool = False) -> None:
-        session.enter(resume=resume)
-        session.redraw()
-
+    enter, resume = in_turn(session.enter, session.redraw), in_turn(session.resume, session.redraw)
     if not (begun := session.begun):
         button("Join the chat", enter, "btn primary")
         return
@@ -167,9 +160,9 @@ def _ways_in(session: Session, scenario: Scenario) -> None:
     again = partial(confirm, "Start again?", lost, "Keep my tries", "Erase and start again", enter)
     if begun.scenario == scenario:
         button("Start again", again)
-        button("Back to your chat", partial(enter, resume=True), "btn primary")
+        button("Back to your chat", resume, "btn primary")
     else:
-        button("Your old chat", partial(enter, resume=True))
+        button("Your old chat", resume)
         button("Play the new story", again, "btn primary")
 
 
@@ -195,10 +188,6 @@ def _briefing(scenario: Scenario) -> None:
 
 
 def review_page(session: Session, game: Game) -> None:
-    def show(turn: Turn) -> None:
-        game.go_to(turn)
-        session.redraw()
-
     def save() -> None:
         ui.download.content(review.document(game), "bystander-review.html", "text/html")
 
@@ -207,7 +196,8 @@ def review_page(session: Session, game: Game) -> None:
         if len(game.branches) > 1:
             with box("tools"):
                 for number, last in enumerate(game.branches, start=1):
-                    button(f"Try {number}", partial(show, last), "chip", aria_pressed=last is game.reviewed)
+                    show = in_turn(partial(game.go_to, last), session.redraw)
+                    button(f"Try {number}", show, "chip", aria_pressed=last is game.reviewed)
         ui.html(str(review.body(game)), sanitize=False)
         _erase_link(session)
     with box("footer"), box("actions"):

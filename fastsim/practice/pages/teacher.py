@@ -13,7 +13,7 @@ from fastsim.practice import review, story
 from fastsim.practice.game import Game
 from fastsim.practice.pages import chat
 from fastsim.practice.pages.editor import Draft, Editor
-from fastsim.practice.pages.widgets import button, confirm, link, live, open_page, sheet
+from fastsim.practice.pages.widgets import button, confirm, in_turn, link, live, open_page, sheet
 from fastsim.practice.rules import CONSTRUCTIVE, GUIDES, Move, Role
 from fastsim.practice.scenario import DATA
 from fastsim.practice.session import LETTERS, Trainer, Vote
@@ -114,9 +114,8 @@ def _desk(trainer: Trainer, invitation: Invitation) -> None:
                 link(scenario.title, f"/teacher/story/{number}", "link")
             link("Play as a learner", "/")
             lost = "Every game, count and review is erased, for the next class. Save the reviews first."
-            button(
-                "End the lesson", partial(confirm, "End the lesson?", lost, "Not yet", "Erase all", trainer.end_lesson)
-            )
+            end = partial(confirm, "End the lesson?", lost, "Not yet", "Erase all", trainer.end_lesson)
+            button("End the lesson", end)
 
 
 def _panel(title: str) -> ui.element:
@@ -178,9 +177,8 @@ def _reviews(trainer: Trainer) -> None:
     def draw() -> None:
         reviews = review.in_order(trainer.tally.reviews.values())
         save_button.props["disabled"] = not reviews
-        text(
-            f"{len(reviews)} handed in, {len(set(reviews) - saved)} not saved yet" if reviews else "None yet", "strong"
-        )
+        unsaved = len(set(reviews) - saved)
+        text(f"{len(reviews)} handed in, {unsaved} not saved yet" if reviews else "None yet", "strong")
         text(", ".join(each.nickname for each in reviews))
 
     listing = box()
@@ -204,12 +202,7 @@ class Projector:
         return self._scenario, self._role, self._trainer.paused, vote and (vote, vote.game.current, vote.hand)
 
     def _then_redraw(self, action: Callable[[], object]) -> Callable[[], None]:
-        def act() -> None:
-            action()
-            self._trainer.redraw_all()
-            self._look()
-
-        return act
+        return in_turn(action, self._trainer.redraw_all, lambda: self._look())  # `_look` is unset in the first draw
 
     def _draw(self) -> None:
         if self._trainer.vote:
@@ -237,14 +230,12 @@ class Projector:
             with box("briefing"):
                 heading("Play one scene together")
                 for number, other in enumerate(trainer.scenarios):
-                    button(
-                        other.title, partial(pick, "_scenario", number), "card", aria_pressed=number == self._scenario
-                    )
+                    action = partial(pick, "_scenario", number)
+                    button(other.title, action, "card", aria_pressed=number == self._scenario)
                 with box("roles", role="group", aria_label="The class plays"):
                     for role, (name, _) in story.ROLES.items():
-                        button(
-                            scenario.fill(name), partial(pick, "_role", role), "card", aria_pressed=role is self._role
-                        )
+                        action = partial(pick, "_role", role)
+                        button(scenario.fill(name), action, "card", aria_pressed=role is self._role)
                 button("Start the vote", start, "btn primary")
                 text("Every phone turns into a ballot. Learners' own games wait for them.", "fine")
 
@@ -257,9 +248,7 @@ class Projector:
         with box("scene"):
             with box("top", "header"):
                 with box("title"):
-                    heading(scenario.chat, "h1")
-                    progress = "Finished" if game.over else f"Turn {game.current.state.turn + 1} of {scenario.turns}"
-                    text(f"{progress} · {scenario.fill(story.ROLES[game.role][0])}", "fine")
+                    chat.title(game, game.current)
                 text(f"💎 {game.gems(game.current)}", "gems")
                 lost = "This scene is erased, and learners go back to their own games."
                 ask = partial(confirm, "Stop playing together?", lost, "Go on", "Stop", stop)
@@ -304,9 +293,8 @@ class Projector:
 
         heading("What should we say?")
         for index, option in enumerate(vote.options):
-            with button(
-                "", self._then_redraw(partial(vote.play, index)), "card", data_move=option.judgement.moves[0].value
-            ):
+            play = self._then_redraw(partial(vote.play, index))
+            with button("", play, "card", data_move=option.judgement.moves[0].value):
                 text(LETTERS[index], "letter")
                 with box("words"):
                     chat.option_words(vote.game, option)

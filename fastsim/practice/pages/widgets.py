@@ -1,6 +1,7 @@
 """Small parts that the pages share. Text is always set as text; the only markup is the drawn faces."""
 
 from collections.abc import Callable
+from functools import partial
 
 from nicegui import ui
 
@@ -26,23 +27,23 @@ def portrait(look: str, feeling: str, classes: str = "") -> None:
     ui.html(face(look, feeling), sanitize=False).classes(f"portrait {classes}")
 
 
+def in_turn(*actions: Callable[[], object]) -> Callable[[], None]:
+    """One action made of several."""
+
+    def act() -> None:
+        for action in actions:
+            action()
+
+    return act
+
+
 def changing(session: Session, **values: object) -> Callable[[], None]:
     """An action that sets these fields of the session and draws the page again."""
-
-    def change() -> None:
-        for name, value in values.items():
-            setattr(session, name, value)
-        session.redraw()
-
-    return change
+    return in_turn(*(partial(setattr, session, *change) for change in values.items()), session.redraw)
 
 
 def help_button(session: Session, words: str, classes: str) -> None:
-    def show() -> None:
-        session.show_help("asked")
-        session.redraw()
-
-    button(words, show, classes)
+    button(words, in_turn(partial(session.show_help, "asked"), session.redraw), classes)
 
 
 def link(words: str, address: str, classes: str = "btn", **attributes: str | bool) -> None:
@@ -57,11 +58,6 @@ def sheet(classes: str = "") -> ui.element:
 
 def confirm(question: str, consequence: str, no: str, yes: str, action: Callable[[], object]) -> None:
     """Ask before something is erased."""
-
-    def agree() -> None:
-        dialog.close()
-        action()
-
     # Not inside the button that asks, where a click in the dialog would count as a click on that button.
     with ui.context.client.content, ui.dialog(value=True) as dialog, box("confirm"):
         dialog.props["aria-label"] = question
@@ -69,7 +65,7 @@ def confirm(question: str, consequence: str, no: str, yes: str, action: Callable
         text(consequence)
         with box("actions"):
             button(no, dialog.close, "btn primary", autofocus=True)
-            button(yes, agree)
+            button(yes, in_turn(dialog.close, action))
     dialog.on("hide", dialog.delete)
 
 
