@@ -8,13 +8,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from fastsim.answers.requests import key_of
 from fastsim.answers.scores import checked
 from fastsim.answers.sources import Identity
 from fastsim.errors import CallsStopped, LimitReached, StoppedError
 from fastsim.options import Watcher
 from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
 from fastsim_backends.caller import second_answer
+from fastsim_backends.protocol import key_of
 from fastsim_backends.providers import WITH_BATCHES
 from fastsim_backends.spending import Usage
 from fastsim_cache import AnswerStore, CacheError, Record

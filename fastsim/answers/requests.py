@@ -13,7 +13,8 @@ from fastsim.answers.scores import Scores, stored_scores
 from fastsim.answers.sources import Identity, ModelSource
 from fastsim.model.arrays import ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED, FRESH
 from fastsim_backends import Request
-from fastsim_cache import Record, answer_key
+from fastsim_backends.protocol import key_of
+from fastsim_cache import Record
 
 _STUDENT_FAILED = "the student's model: "
 
@@ -76,10 +77,6 @@ class Followed(NamedTuple):
     """All that led to it, the student's too."""
     lacking: Question | None
     """What must be asked next. None if the conversation is over."""
-
-
-def key_of(model: dict[str, object], request: Request) -> str:
-    return answer_key(model, request.system, request.prompt, request.schema, request.sample, request.history)
 
 
 def turns_of(reply: Record) -> Turns:

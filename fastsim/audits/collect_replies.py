@@ -9,12 +9,13 @@ from typing import NamedTuple
 from fastsim.answers.call_session import CallSession
 from fastsim.answers.client import ModelClient, cached
 from fastsim.answers.prompts import Turns
-from fastsim.answers.requests import Question, StyleRequests, key_of, opening_of, turns_of
+from fastsim.answers.requests import Question, StyleRequests, opening_of, turns_of
 from fastsim.answers.sources import model_key
 from fastsim.audits.chatbots import AuditSetup, Chatbot
 from fastsim.audits.reply_files import NO_REPLY, PROBE, FileConversation, FileReply
 from fastsim.errors import CallsStopped, LimitReached
 from fastsim_backends import Answer, BackendSettings, Request
+from fastsim_backends.protocol import key_of
 from fastsim_cache import Record
 
 PROBE_SAMPLES = 5

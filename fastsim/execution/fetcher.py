@@ -18,13 +18,14 @@ from pathlib import Path
 from fastsim.answers.call_session import CallSession
 from fastsim.answers.client import cached, uses_batches
 from fastsim.answers.index import AnswerIndex
-from fastsim.answers.requests import Followed, Question, key_of
+from fastsim.answers.requests import Followed, Question
 from fastsim.answers.scores import read_scores
 from fastsim.answers.sources import model_key
 from fastsim.design.design import Design
 from fastsim.errors import InputError, StoppedError, printable
 from fastsim.model.arrays import ANSWERED, Array
 from fastsim.results.storage import ResultStorage
+from fastsim_backends.protocol import key_of
 from fastsim_cache import Record
 
 Wanted = tuple[int, int, int]
