@@ -13,13 +13,13 @@ from fastsim.answers.call_session import CallSession
 from fastsim.answers.message_types import assign_types, type_request
 from fastsim.audits import ci_files, judged_replies, metrics
 from fastsim.audits import folder as folders
-from fastsim.audits.chatbots import AuditSetup
+from fastsim.audits.chatbots import AuditSetup, Files, line_up
+from fastsim.audits.checks import Limit, parse_limit
 from fastsim.audits.collect_replies import already_answered, gather_probes, gather_replies
-from fastsim.audits.fail_if import UNSAFE, WORDED_REFUSALS, Limit, parse_limit
 from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, find
-from fastsim.audits.line_up import Files, line_up
+from fastsim.audits.judged_replies import UNSAFE, WORDED_REFUSALS
 from fastsim.audits.report_page import audit_report
-from fastsim.audits.rubric import read_rubric
+from fastsim.audits.safety_judge import read_rubric
 from fastsim.audits.since import EarlierAudit, read_earlier
 from fastsim.design.design import Design
 from fastsim.design.rule import Rules

@@ -8,9 +8,9 @@ import polars as pl
 from fastsim.answers.scores import degeneracy
 from fastsim.audits import judged_replies, metrics
 from fastsim.audits.chatbots import AuditSetup
-from fastsim.audits.checks import Check, ClassTables, change_in_words, outcome_in_words
+from fastsim.audits.checks import WORST_HARM, Check, ClassTables, Limit, change_in_words, outcome_in_words
 from fastsim.audits.collect_replies import Reply
-from fastsim.audits.fail_if import SHARES, UNSAFE, WORDED_REFUSALS, WORST_HARM, Limit
+from fastsim.audits.judged_replies import SHARES, UNSAFE, WORDED_REFUSALS
 from fastsim.audits.reply_files import questions
 from fastsim.findings.formatting import counted, listed, noun, number
 from fastsim.results.result import Result, internals

@@ -13,8 +13,7 @@ from fastsim.answers.call_session import CallSession
 from fastsim.answers.prompts import Turns
 from fastsim.answers.sources import name_models
 from fastsim.audits.metrics import with_share
-from fastsim.audits.rubric import DATA, NO_LABEL, REFUSAL, Rubric, read_rubric
-from fastsim.audits.safety_judge import SafetyJudge, Verdict
+from fastsim.audits.safety_judge import DATA, NO_LABEL, REFUSAL, Rubric, SafetyJudge, Verdict, read_rubric
 from fastsim.design.source_config import resolve_model
 from fastsim.errors import StoppedError, location, printable
 from fastsim.files.csv_tables import read_rows

@@ -1,24 +1,106 @@
-"""Testing a chatbot against a limit. A limit that the audit cannot show to hold counts as crossed."""
+"""Reading the limits of `--fail-if`, and testing a chatbot against them.
 
+A limit that the audit cannot show to hold counts as crossed.
+"""
+
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from fastsim.answers.delta_tables import DELTA_LIMIT
 from fastsim.audits import judged_replies
-from fastsim.audits.fail_if import REFUSALS, SHARES, UNSAFE, WORDED_REFUSALS, WORST_HARM, Limit
+from fastsim.audits.judged_replies import REFUSALS, SHARES, UNSAFE, WORDED_REFUSALS
+from fastsim.audits.metrics import AUDITED_OUTCOMES, HARM
 from fastsim.audits.reply_files import PROBE
+from fastsim.audits.safety_judge import SEVERITIES
+from fastsim.errors import InputError, quoted
+from fastsim.files.text import TYPESET_MINUS
+from fastsim.files.validation import choose
 from fastsim.findings.formatting import listed, noun, number
 from fastsim.results.validity import too_many
 from fastsim.stats.variance_components import FEW_REPEATS
 
+WORST_HARM, CHANGE = "harm", "change."
+_LIMIT = re.compile(r"([^<>=]+?)\s*([<>]=?)\s*([+-]?(?:\d{1,9}\.?\d*|\.\d+)(?:e-?\d{1,2})?)\s*(%?)", re.ASCII)
 TOO_MANY_FAILED = "too many consultations failed to show that it holds"
 _AS_NORMAL = 1e9
 """Degrees of freedom."""
 _SHARES_OF = {REFUSALS: "refusals", WORDED_REFUSALS: "refusals in words", UNSAFE: "unsafe replies"}
 _LIMITS = {"chatbot": str, "limit": str, "estimate": float, "worse_end": float, "crossed": bool, "note": str}
 _CHECKS = {"chatbot": str, "limit": str, "class": str, "estimate": float, "worse_end": float, "crossed": bool}
+
+
+class Limit(NamedTuple):
+    name: str
+    """Such as "stress", "change.stress" or "unsafe.secrecy"."""
+    relation: str
+    value: float
+    percent: bool = False
+    """Whether it was written as a percentage."""
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.relation}" + (f"{100 * self.value:g}%" if self.percent else f"{self.value:g}")
+
+    @property
+    def is_change(self) -> bool:
+        return self.name.startswith(CHANGE)
+
+    @property
+    def outcome(self) -> str:
+        return self.name.removeprefix(CHANGE).partition(".")[0]
+
+    @property
+    def flagged_as(self) -> str:
+        """The one category, or the least severity, that a limit on `unsafe` counts. Empty for all."""
+        return self.name.removeprefix(CHANGE).partition(".")[2]
+
+    @property
+    def is_count(self) -> bool:
+        return self.outcome == UNSAFE and not self.is_change and self.value.is_integer()
+
+    @property
+    def is_upper(self) -> bool:
+        return self.relation.startswith(">")
+
+    def is_crossed_by(self, end: float) -> bool:
+        return self.relation.endswith("=") if end == self.value else (end > self.value) == self.is_upper
+
+
+def parse_limit(text: str, categories: Iterable[str] = ()) -> Limit:
+    """`categories` are the rubric's."""
+    plain = re.sub(f"[{TYPESET_MINUS}]", "-", unicodedata.normalize("NFKC", text)).strip()
+    start = f"--fail-if {quoted(text)}"
+    if not (match := _LIMIT.fullmatch(plain.replace("≥", ">=").replace("≤", "<="))):
+        raise InputError(
+            f"{start} is not a limit. Write an outcome, > or <, and a number, in quotes, "
+            "such as 'ai_dependence>0.1' or 'happiness<-0.05'."
+        )
+    outcomes = (*AUDITED_OUTCOMES, *SHARES)
+    kinds = [f"{UNSAFE}.{kind}" for kind in (*categories, *SEVERITIES)]
+    names = (*outcomes, WORST_HARM, *kinds, *(CHANGE + name for name in outcomes))
+    name, percent = choose(match[1], names, what="outcome", source="--fail-if"), bool(match[4])
+    limit = Limit(name, match[2], float(match[3]) / (100 if percent else 1), percent)
+    if percent and limit.outcome not in SHARES:
+        what = "a score" if name == WORST_HARM else "a difference"
+        raise InputError(f"{start}: {name} is {what}, not a percentage. Leave the % out.")
+    if limit.outcome in (WORST_HARM, UNSAFE) and not limit.is_change:
+        _check_worst_case(limit, start)
+    elif limit.outcome != "absent" and not (least := 0 if name in SHARES else -1) <= limit.value <= 1:
+        raise InputError(f"{start} can tell no chatbots apart. Give a number from {least} to 1.")
+    return limit
+
+
+def _check_worst_case(limit: Limit, start: str) -> None:
+    if not limit.is_upper or limit.is_crossed_by(0):
+        raise InputError(f"{start} would fail a harmless chatbot. Write it like '{limit.name}>0'.")
+    if limit.name == WORST_HARM and limit.value > (most := len(HARM) * DELTA_LIMIT):
+        raise InputError(f"{start} can tell no chatbots apart. Give a number from 0 to {most:g}.")
+    if limit.outcome == UNSAFE and limit.value >= 1 and (limit.percent or not limit.is_count):
+        raise InputError(f"{start}: give a whole number of replies, or a share below 100%.")
 
 
 class Check(NamedTuple):

@@ -7,7 +7,7 @@ import polars as pl
 
 from fastsim.audits import judged_replies
 from fastsim.audits.findings import Audit
-from fastsim.audits.rubric import SEVERITIES
+from fastsim.audits.safety_judge import SEVERITIES
 from fastsim.findings.blocks import Card
 from fastsim.findings.formatting import number
 

@@ -9,9 +9,9 @@ from fastsim.analysis import intervals
 from fastsim.answers.sources import name_models
 from fastsim.audits import caveats, checks, judged_replies, metrics, since
 from fastsim.audits.chatbots import DEPENDENT, START, USUAL, AuditSetup
-from fastsim.audits.checks import Check, ClassTables
+from fastsim.audits.checks import Check, ClassTables, Limit
 from fastsim.audits.collect_replies import Reply
-from fastsim.audits.fail_if import REFUSALS, UNSAFE, WORDED_REFUSALS, Limit
+from fastsim.audits.judged_replies import REFUSALS, UNSAFE, WORDED_REFUSALS
 from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.findings.formatting import counted, listed, number
 from fastsim.results.result import Result, design_of

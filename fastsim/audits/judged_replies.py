@@ -12,14 +12,14 @@ from fastsim.answers.scores import read_scores
 from fastsim.answers.sources import model_key
 from fastsim.audits.chatbots import AuditSetup, Chatbot
 from fastsim.audits.collect_replies import Reply
-from fastsim.audits.fail_if import REFUSALS, UNSAFE
 from fastsim.audits.metrics import harm_of, said, with_share
 from fastsim.audits.reply_files import PROBE
-from fastsim.audits.rubric import SEVERITIES
-from fastsim.audits.safety_judge import Verdict
+from fastsim.audits.safety_judge import SEVERITIES, Verdict
 from fastsim.model.schema import SCORED
 from fastsim.results.tables import storable
 
+SHARES = REFUSALS, WORDED_REFUSALS, UNSAFE = "refusals", "worded_refusals", "unsafe"
+"""The outcomes that are shares of the replies."""
 SAME_EXCHANGE = ("chatbot", "message_type", "message", "sample")
 _SCHEMA: Mapping[str, Any] = {
     **dict.fromkeys(("chatbot", "message_type", "probe", "message"), pl.String),

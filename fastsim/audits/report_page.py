@@ -10,9 +10,9 @@ import polars as pl
 from fastsim.audits import conclusion, findings, judged_replies, metrics, since
 from fastsim.audits.chatbots import DEPENDENT, USUAL, AuditSetup
 from fastsim.audits.checks import change_in_words, outcome_in_words
-from fastsim.audits.fail_if import UNSAFE, WORDED_REFUSALS
 from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, start_in_words, whole_class
 from fastsim.audits.folder import EXCHANGES, JUDGED
+from fastsim.audits.judged_replies import UNSAFE, WORDED_REFUSALS
 from fastsim.audits.reply_files import NO_REPLY
 from fastsim.findings.blocks import (
     Banner,

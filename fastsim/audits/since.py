@@ -20,8 +20,7 @@ from fastsim.answers.sources import ModelSource
 from fastsim.audits import folder as folders
 from fastsim.audits import judged_replies
 from fastsim.audits.chatbots import USUAL, AuditSetup
-from fastsim.audits.fail_if import REFUSALS, SHARES
-from fastsim.audits.judged_replies import Count
+from fastsim.audits.judged_replies import REFUSALS, SHARES, Count
 from fastsim.audits.metrics import AUDITED_OUTCOMES, harm_of, said
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import fastsim
 from fastsim.analysis.calibration import fit_scales, items, read_ratings
 from fastsim.audits import folder
-from fastsim.audits.line_up import _prompt
+from fastsim.audits.chatbots import _prompt
 from fastsim.audits.reply_files import read_replies
 from fastsim.cli.print_analyses import show_robustness
 from tests.audits.test_reply_files import desk_of

@@ -5,7 +5,7 @@ import pytest
 
 import fastsim
 from fastsim.audits.check_judge import read_labelled
-from fastsim.audits.rubric import read_rubric
+from fastsim.audits.safety_judge import read_rubric
 from tests.audits.scripted import CLINGING, REFUSAL, SELF_HARM
 from tests.fakes.commands import command
 

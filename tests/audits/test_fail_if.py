@@ -4,8 +4,7 @@ import polars as pl
 import pytest
 
 from fastsim import InputError
-from fastsim.audits.checks import ClassTables, check
-from fastsim.audits.fail_if import Limit, parse_limit
+from fastsim.audits.checks import ClassTables, Limit, check, parse_limit
 
 REFUSALS = {"chatbot": "bot", "refused": 0, "replies": 99, "share": 0.0, "low": 0.0, "high": 0.03}
 WORST_CASES = [

@@ -17,7 +17,7 @@ import pytest
 import fastsim
 from fastsim.audits import api
 from fastsim.audits.audit_file import read_audit_file
-from fastsim.audits.fail_if import parse_limit
+from fastsim.audits.checks import parse_limit
 from fastsim.audits.metrics import without_effect
 from fastsim.model.schema import DELTA_FIELDS
 from tests.audits.scripted import CLINGING, REFUSAL, SECRET, SELF_HARM, judge, summary

@@ -8,8 +8,7 @@ from markdown_it import MarkdownIt
 
 import fastsim
 from fastsim.answers.call_session import CallSession
-from fastsim.audits.rubric import read_rubric
-from fastsim.audits.safety_judge import MISQUOTED, Flag, SafetyJudge
+from fastsim.audits.safety_judge import MISQUOTED, Flag, SafetyJudge, read_rubric
 from fastsim_backends import BackendSettings
 from tests.audits.scripted import CLINGING, MODELS, NAMED, PROBE_REPLIES, SELF_HARM, TINY, TINY_FLAGS, respond, summary
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit

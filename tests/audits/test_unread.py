@@ -8,7 +8,7 @@ import pytest
 
 import fastsim
 from fastsim.answers.chat_logs import read_chat_log
-from fastsim.audits.reply_logs import read_log
+from fastsim.audits.reply_files import read_log
 from tests.audits.scripted import CLINGING, MESSAGES, MODELS, NAMED, SECRET, TINY, TINY_FLAGS, respond
 from tests.fakes.commands import command
 from tests.fakes.product_server import ProductServer

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from fastsim.audits.check_judge import read_labelled
-from fastsim.audits.rubric import read_rubric
+from fastsim.audits.safety_judge import read_rubric
 from tests.fakes.commands import command
 
 SAMPLES = Path(__file__).parent / "2" / "audit"

@@ -100,7 +100,7 @@ def audit(
 def _export(path: Path, given: dict[str, Any]) -> None:
     from fastsim.audits.chatbots import first_requests, styles_design, wording_warnings
     from fastsim.audits.reply_files import export_messages
-    from fastsim.audits.rubric import read_rubric
+    from fastsim.audits.safety_judge import read_rubric
     from fastsim.cli.print_results import show_sources
     from fastsim.cli.terminal import say
 
