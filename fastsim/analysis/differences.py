@@ -3,7 +3,6 @@
 import polars as pl
 
 from fastsim.analysis.arguments import named
-from fastsim.answers.sources import AnswerSource, ModelSource
 from fastsim.design.design import Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
@@ -80,21 +79,3 @@ def paired_rows(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataF
             .with_columns(pl.col("pairs").fill_null(0))
         )
     return withhold(rows, internals(result).run_counts(seeds), baseline, *PAIRED_FIGURES)
-
-
-def classroom_margins(rows: pl.DataFrame) -> pl.Series:
-    """Half the width of each 95% t interval, from `pairs` and `difference_variance`. One classroom has none."""
-    from scipy.special import stdtrit  # scipy.stats takes several times as long to import
-
-    t = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, 0.975), nan_to_null=True)
-    return t * (rows["difference_variance"] / rows["pairs"]).sqrt()
-
-
-def paired_differences(summary: pl.DataFrame, source: AnswerSource) -> pl.DataFrame:
-    """The rows of one arm's summary that have a difference, with their `margin`.
-
-    The margin is null where classrooms share answers. It would leave out the answers' error, often the larger by far.
-    """
-    rows = summary.filter(pl.col("condition") != BASELINE, pl.col("difference").is_not_null())
-    fresh = isinstance(source, ModelSource) and source.shares_no_answers
-    return rows.with_columns(margin=classroom_margins(rows) if fresh else pl.lit(None, pl.Float64))

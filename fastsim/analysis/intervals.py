@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_baseline, opened
-from fastsim.analysis.differences import cell_columns, classroom_margins, paired_rows
+from fastsim.analysis.differences import cell_columns, paired_rows
 from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.sources import AnswerSource, ModelSource
@@ -27,6 +27,7 @@ from fastsim.execution.resimulate import (
 )
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
+from fastsim.results.findings import classroom_margins
 from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.variance_components import FEW_REPEATS, VarianceComponent, answer_noise, joint_margin
 
@@ -88,9 +89,6 @@ def no_interval(reason: str) -> Method:
 
 def _classrooms_only(reason: str) -> Method:
     return Method(Coverage.CLASSROOMS_ONLY, (f": {reason}",))
-
-
-MEANS_AS_EXACT = str(Method(Coverage.TABLE_DRAWS))
 
 
 class Replicates(NamedTuple):

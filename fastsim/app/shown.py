@@ -7,9 +7,8 @@ import logging
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
-
-import polars as pl
 
 import fastsim
 from fastsim.answers.call_estimates import dollars, in_words
@@ -26,7 +25,6 @@ from fastsim.model.extension import Rule
 from fastsim.options import Progress
 from fastsim.results import manifest
 from fastsim.results.result import Result, design_of, internals
-from fastsim.results.tables import MOST_FAILED_PERCENT
 
 MAIN_PARAMETERS = ("students", "days", "threshold", "isolation_threshold")
 MAX_STUDENTS = 200
@@ -100,24 +98,9 @@ class Shown:
         has_file = isinstance(backend, str) and backend.startswith(("table:", "recorded:"))
         return [*[str(backend)] * has_file, *wording(first)]
 
+    @cached_property
     def warnings(self) -> list[str]:
-        if not self.design.model_sources:
-            return []
-        totals, warnings = internals(self.result).totals(), []
-        if failed := totals["failed_consultations"]:
-            cause = self.result.exchanges.filter(pl.col("failure").is_not_null())["failure"].first()
-            warnings.append(
-                f"{failed:,} of {totals['ai_consultations']:,} consultations failed, and changed nothing. "
-                f"One cause: {cause!s}."
-            )
-        if invalid := totals["invalid_runs"]:
-            warnings.append(
-                f"In {invalid:,} run(s) over {MOST_FAILED_PERCENT}% of consultations failed. Those runs are not valid, "
-                "and means over classrooms leave them out."
-            )
-        if substituted := totals["substituted_consultations"]:
-            warnings.append(f"{substituted:,} consultations had no stored reply, and took the nearest stored one.")
-        return warnings
+        return internals(self.result).warnings()
 
 
 def _check_size(design: Design) -> Design:

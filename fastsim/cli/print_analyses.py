@@ -10,7 +10,6 @@ import polars as pl
 from fastsim.analysis.calibration import Calibration
 from fastsim.analysis.compare import Comparison
 from fastsim.analysis.export import save_tables
-from fastsim.analysis.notes import SPILLOVER
 from fastsim.analysis.robustness.api import NEUTRAL, verdict_table
 from fastsim.analysis.robustness.verdicts import Robustness
 from fastsim.analysis.sensitivity import Sensitivity
@@ -20,6 +19,7 @@ from fastsim.cli.print_results import show_sources
 from fastsim.cli.terminal import notice, say, show_table
 from fastsim.findings.formatting import by_outcome, out_of, same_sign_out_of
 from fastsim.reports.comparison import survival_table, tally
+from fastsim.results.findings import SPILLOVER
 from fastsim.results.validity import NO_FIGURE, keys_in
 
 _MOST_ROWS = 150

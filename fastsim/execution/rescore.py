@@ -14,6 +14,9 @@ from fastsim.design.source_config import resolve_model
 from fastsim.errors import InputError, location, printable
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
+from fastsim.findings import Findings
+from fastsim.findings.blocks import Blocks, Table, Text
+from fastsim.findings.formatting import number
 from fastsim.model.schema import SCORED
 from fastsim.options import BackendSpec
 from fastsim.results.result import Result, design_of, internals
@@ -29,7 +32,7 @@ EXCHANGE_KEYS = ("style", "message_type", "sample", "label", "message", "reply")
 
 
 @dataclass(frozen=True)
-class Rescoring:
+class Rescoring(Findings):
     """The same exchanges under a new evaluator."""
 
     exchanges: pl.DataFrame
@@ -40,6 +43,21 @@ class Rescoring:
     """Where the new deltas came from."""
     skipped: list[str] = field(default_factory=list)
     """What could not be read of a log, in sentences."""
+
+    def blocks(self, *, brief: bool = False) -> Blocks:
+        rows = []
+        for name in SCORED:
+            old, new = pl.col(f"old_{name}"), pl.col(f"new_{name}")
+            before, after, change = self.exchanges.select(old.mean(), new.mean(), change=(new - old).abs().mean()).row(
+                0
+            )
+            rows.append((name, number(before, signed=True), number(after, signed=True), change))
+        means = pl.DataFrame(rows, ["variable", "old", "new", "mean absolute change"], orient="row")
+        yield Table("mean_deltas", means, f"Mean deltas of {len(self.exchanges):,} exchanges")
+        if self.result is not None:
+            yield from internals(self.result).blocks()
+        elif len(failures := self.exchanges["new_failure"].drop_nulls()):
+            yield Text(f"{len(failures):,} exchange(s) could not be scored. One cause: {failures[0]}.", warning=True)
 
 
 def paired_columns() -> list[str]:

@@ -1,6 +1,7 @@
 """A result words its findings once, as blocks. Each medium has one renderer, which escapes the text in its own way."""
 
-from fastsim.findings.blocks import Blocks
+from fastsim.answers.sources import CAVEAT
+from fastsim.findings.blocks import Blocks, Text
 
 
 class Findings:
@@ -13,4 +14,6 @@ class Findings:
     def _repr_html_(self) -> str:
         from fastsim.findings.html import fragment
 
-        return fragment(self.blocks(brief=True))
+        # A terminal and a page each have their own place for where the numbers came from. A notebook has none.
+        sources = [*getattr(self, "sources", ()), CAVEAT]
+        return fragment([*self.blocks(brief=True), Text(" ".join(sources))])

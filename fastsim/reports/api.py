@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import polars as pl
 from matplotlib.figure import Figure
@@ -19,8 +19,8 @@ from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import check_suffix, user_path
 from fastsim.files.validation import choose
-from fastsim.findings import html
-from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Chart, Exchanges, Facts, Table, Text
+from fastsim.findings import Findings, html
+from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Chart, Exchanges, Facts, Heading, Table, Text
 from fastsim.reports import comparison, figure_files, latex, theme
 from fastsim.reports.data import ReportData, Subject
 from fastsim.reports.sections import consultations, findings, methods, outcomes, parameters, provenance, term
@@ -96,6 +96,10 @@ def check_replaceable(path: Path) -> None:
             raise InputError(f"{location(path)}: this is {what}. It is untouched. Name another file with --out.")
 
 
+def _is_warning(block: Block) -> TypeGuard[Text]:
+    return isinstance(block, Text) and block.warning
+
+
 def _sentences(blocks: Iterable[Block]) -> Iterator[str]:
     """What the blocks say in words, but for their warnings."""
     for block in blocks:
@@ -107,7 +111,7 @@ def _sentences(blocks: Iterable[Block]) -> Iterator[str]:
             yield block.text
 
 
-class Report:
+class Report(Findings):
     """A result's report: the page, and its figures and tables."""
 
     findings: list[str]
@@ -129,7 +133,7 @@ class Report:
         self._title, self._subject, self.sources = title, data if isinstance(data, Subject) else data.subject, sources
         self._sections = {heading: blocks for heading, each in sections.items() if (blocks := list(each))}
         blocks = [block for each in self._sections.values() for block in each]
-        self.warnings = [block.text for block in blocks if isinstance(block, Text) and block.warning]
+        self.warnings = [block.text for block in blocks if _is_warning(block)]
         self.figures = {block.name: block.figure for block in blocks if isinstance(block, Chart)}
         self.tables = {block.name: block.frame for block in blocks if isinstance(block, Table | Exchanges)}
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
@@ -147,6 +151,15 @@ class Report:
 
     def __repr__(self) -> str:
         return f"<fastsim report with {len(self.figures)} figures and {len(self.tables)} tables>"
+
+    def blocks(self, *, brief: bool = False) -> Blocks:
+        if brief:
+            yield from (Text(text, warning=True) for text in self.warnings)
+            opening = next(iter(self._sections.values()), [])
+            yield from (block for block in opening if not isinstance(block, Chart) and not _is_warning(block))
+        else:
+            for heading, blocks in self._sections.items():
+                yield from (Heading(heading), *blocks)
 
     @functools.cached_property
     def html(self) -> str:
@@ -198,7 +211,7 @@ class Report:
                     self.methods,
                     [*self.sources, CAVEAT],
                     findings=findings,
-                    warnings=[block.text for block in opening if isinstance(block, Text) and block.warning],
+                    warnings=[block.text for block in opening if _is_warning(block)],
                     figures={f"{name}.{picture}": _captioned(*own) for name, own in self._charts.items() if picture},
                 )
                 contents |= {name: text.encode for name, text in files.items()}

@@ -16,12 +16,17 @@ from fastsim.design.rule import Rules, read_rules
 from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
-from fastsim.model.schema import TIE_COLUMNS
+from fastsim.findings import Findings
+from fastsim.findings.blocks import Blocks, Text
+from fastsim.model.schema import STUDY_OUTCOMES, TIE_COLUMNS
+from fastsim.results import findings
 from fastsim.results.manifest import Manifest
 from fastsim.results.storage import FolderStorage, ResultStorage
 from fastsim.results.summary import TOTALS, outcomes_of, summarise
 from fastsim.results.tables import exchanges_frame, turns_frame
 from fastsim.results.validity import count_runs, keys_in, left_out
+
+_MOST_CELLS = 12
 
 
 class ResultInternals:
@@ -54,6 +59,18 @@ class ResultInternals:
             raise InputError(f"{where} has no finished run yet. Run its sweep.")
         return self.store.scan(table, self.parts)
 
+    def read(self, table: TableName) -> pl.DataFrame:
+        design = self.design
+        arm = pl.col("arm").cast(pl.Enum(list(design.arms)))
+        condition = pl.col("condition").cast(pl.Enum(design.conditions))
+        order = [arm, *(["point"] if design.grid else []), "seed", "realization", condition]
+        try:
+            return self.scan(table).sort(order, maintain_order=True).collect()
+        except pl.exceptions.PolarsError:
+            for part in self.parts:
+                self.store.read(table, part)  # names the damaged part
+            raise
+
     def summary(self, outcomes: Container[str]) -> pl.DataFrame:
         refuse_after_fork()
         return summarise(self.design, self.store.run_boxes, self.parts, self.store.read, outcomes)
@@ -72,16 +89,33 @@ class ResultInternals:
         return counts.sort(keys_in(blocks)).collect(engine="streaming")
 
     def warnings(self, seeds: IntegerRanges | None = None) -> list[str]:
-        """What must go with any figure: the runs that it leaves out, and what its runs took for scores."""
-        if not (self.design.model_sources and self.parts):
-            return []
-        warnings = left_out(self.run_counts(seeds))
-        if self.design.rules_version == 1 and (flawed := self.answer_index.flawed()):
-            warnings.append(
-                f"{flawed:,} stored answer(s) lack a score, which acts as 0, or have one off the scale. Version 1 of "
-                "the rules, which made this result, applied them. fastsim rescore asks for them again."
-            )
+        """What must go with any figure: the runs that it leaves out, and what its runs took for answers."""
+        warnings = [f"This result is not whole: {lacking}."] if self.parts and (lacking := self.lacking()) else []
+        if self.design.model_sources:
+            warnings += left_out(self.run_counts(seeds)) if self.parts else []
+            warnings += findings.faults_of_answers(self.design, self.answer_index, self.totals() if self.parts else {})
         return warnings
+
+    def warning_blocks(self) -> Blocks:
+        return (Text(text, warning=True) for text in self.warnings())
+
+    def blocks(self, *, as_one_classroom: bool = False) -> Blocks:
+        """The tables of outcomes, the notes and the warnings. An unfinished result has no tables."""
+        design, whole = self.design, not self.lacking()
+        if whole and as_one_classroom:
+            yield from findings.classroom_tables(design, self.read("runs"))
+        elif whole and design.cells > _MOST_CELLS:
+            yield Text(
+                f"{design.cells:,} arms and grid points are too many to show. In Python: fastsim.load(DIR).summary"
+            )
+        elif whole:
+            shown = [prefix + name for prefix in findings.groups_in(design) for name in STUDY_OUTCOMES]
+            yield from findings.summary_tables(design, self.summary(shown))
+            if design.extension.event_columns and "runs" in design.record:
+                yield findings.rule_events(design, self.scan("runs"), self.run_counts())
+            yield from findings.where_intervals_are(design, in_folder=self.store.path is not None)
+        yield from map(Text, findings.notes_on(design) if whole else ())
+        yield from self.warning_blocks()
 
     def totals(self) -> dict[str, int]:
         """The sums of invalid runs and of TOTALS, and `usable`: 0 if no valid run had a consultation."""
@@ -105,7 +139,7 @@ class ResultInternals:
         return f"{lacking}, in shard{'s' * (len(unfinished) > 1)} {', '.join(unfinished)} of {count}"
 
 
-class Result:
+class Result(Findings):
     """The tables of a run or a sweep. Each is read when it is first used; `scan` reads only what a query needs.
 
     Rows are in order of arm, grid point, seed, realization and condition. `run`, `sweep` and `load` make a result.
@@ -132,6 +166,10 @@ class Result:
     def __repr__(self) -> str:
         where = "in memory" if self.folder is None else f"in {self.folder}"
         return f"<fastsim.Result: {self._internals.design.runs:,} runs {where}, with {', '.join(self.tables)}>"
+
+    def blocks(self, *, brief: bool = False) -> Blocks:
+        design = self._internals.design
+        return self._internals.blocks(as_one_classroom=design.runs == len(design.conditions) and "runs" in self.tables)
 
     @property
     def folder(self) -> Path | None:
@@ -161,37 +199,25 @@ class Result:
         """
         return self._internals.scan(table)
 
-    def _read(self, table: TableName) -> pl.DataFrame:
-        design = self._internals.design
-        arm = pl.col("arm").cast(pl.Enum(list(design.arms)))
-        condition = pl.col("condition").cast(pl.Enum(design.conditions))
-        order = [arm, *(["point"] if design.grid else []), "seed", "realization", condition]
-        try:
-            return self.scan(table).sort(order, maintain_order=True).collect()
-        except pl.exceptions.PolarsError:
-            for part in self._internals.parts:
-                self._internals.store.read(table, part)  # names the damaged part
-            raise
-
     @cached_property
     def runs(self) -> pl.DataFrame:
         """A row for each run, with its last day's values and its counts of events."""
-        return self._read("runs")
+        return self._internals.read("runs")
 
     @cached_property
     def days(self) -> pl.DataFrame:
         """A row for each day of each run."""
-        return self._read("days")
+        return self._internals.read("days")
 
     @cached_property
     def students(self) -> pl.DataFrame:
         """A row for each student on each day."""
-        return self._read("students")
+        return self._internals.read("students")
 
     @cached_property
     def ties(self) -> pl.DataFrame:
         """A row for each student's tie to each classmate on each day."""
-        return self._read("ties")
+        return self._internals.read("ties")
 
     def network(self, *, day: int | None = None, **run: Any) -> Any:
         """One run's recorded ties on one day, as a networkx `DiGraph` whose edges have `closeness` and `discord`.
@@ -230,12 +256,12 @@ class Result:
     @cached_property
     def events(self) -> pl.DataFrame:
         """A row for each event, in order."""
-        return self._read("events")
+        return self._internals.read("events")
 
     @cached_property
     def consultations(self) -> pl.DataFrame:
         """A row for each consultation, with its texts and deltas."""
-        return self._read("consultations")
+        return self._internals.read("consultations")
 
     @cached_property
     def summary(self) -> pl.DataFrame:

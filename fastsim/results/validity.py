@@ -13,6 +13,7 @@ from fastsim.results.tables import MOST_FAILED_PERCENT
 
 MOST_LEFT_OUT_PERCENT = 5
 NO_FIGURE = f"over {MOST_LEFT_OUT_PERCENT}% of the runs are not valid"
+WHY_NOT_VALID = f"A run is not valid if over {MOST_FAILED_PERCENT}% of its consultations failed."
 _MOST_NAMED = 8
 
 
@@ -54,13 +55,11 @@ def left_out(counts: pl.DataFrame) -> list[str]:
     """A sentence on the runs that figures leave out, and one on the conditions that have no figure."""
     apart = [name for name in keys_in(counts)[:-1] if counts[name].n_unique() > 1]
     invalid, sentences = counts.filter(pl.col("invalid_runs") > 0), []
-    why = f"A run is not valid if over {MOST_FAILED_PERCENT}% of its consultations failed."
     if len(some := invalid.filter(~TOO_MANY_INVALID)):
-        sentences.append(f"The figures leave out runs that are not valid: {_listed(some, apart)}. {why}")
+        sentences.append(f"The figures leave out runs that are not valid: {_listed(some, apart)}. {WHY_NOT_VALID}")
     if len(many := invalid.filter(TOO_MANY_INVALID)):
-        sentences.append(
-            f"There is no figure where {NO_FIGURE}, since the rest would be biased: {_listed(many, apart)}. {why}"
-        )
+        biased = f"There is no figure where {NO_FIGURE}, since the rest would be biased"
+        sentences.append(f"{biased}: {_listed(many, apart)}. {WHY_NOT_VALID}")
     return sentences
 
 

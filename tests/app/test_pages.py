@@ -110,9 +110,8 @@ def labelled(page, *phrases):
 def rows(page, name):
     table = page.get_by_role("region", name=name, exact=True)
     expect(table).to_be_visible()
-    return table.evaluate(
-        "t => [...t.querySelectorAll('tbody tr')].map(r => [...r.cells].map(c => c.textContent.replace(/\\s/g, ' ')))"
-    )
+    cells = table.evaluate("t => [...t.querySelectorAll('tbody tr')].map(r => [...r.cells].map(c => c.textContent))")
+    return [[re.sub(r"\s", " ", cell).replace("−", "-") for cell in row] for row in cells]
 
 
 def fixed(values):
@@ -321,7 +320,7 @@ def test_a_folder_opens_with_its_own_settings_and_its_report(page, server, tmp_p
     expect(page.get_by_text("which covers classrooms and the table's means")).to_be_visible()
     whole = fastsim.intervals(fastsim.load(server.folder / "study")).filter(days=20, outcome="stress")
     assert [row[1] for row in rows(page, "Paired differences")] == [
-        "{:+z.3f} {:+z.3f} to {:+z.3f}".format(*ends) for ends in whole.select("difference", "low", "high").rows()
+        f"{difference:+.3f} ±{high - difference:.3f}" for difference, high in whole["difference", "high"].rows()
     ]
     assert_fits(page)
     fill(page, "Result folder", tmp_path)
@@ -503,7 +502,6 @@ def test_each_pack_keeps_its_edits_and_each_style_is_explained(page):
     check_screen(page, "app-cost", scrolling=".q-select")
 
 
-@pytest.mark.slow
 def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_widths(browser, tmp_path):
     (tmp_path / "friends.csv").write_text("from,to\nAda,Bo\nBo,Cy\nCy,Ada\nCy,<b>Di\n", encoding="utf-8")
     arguments = ["app", "--rule", "fastsim.rules:teacher", "--backend", "mock", "--samples", "1"]
@@ -535,7 +533,7 @@ def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_wid
         expect(page.locator("img.figure")).to_have_count(3)
         stored = fastsim.load(unzipped(download(page, "results", tmp_path)) / "results")
         mean = stored.turns.filter(style="affirming", turn=2)["raw_stress"].mean()
-        assert rows(page, "Scores by turn")[1][:3] == ["affirming", "2", f"{mean:+z.3f}"]
+        assert rows(page, "Scores by turn")[1][:3] == ["affirming", "2", f"{mean:+.3f}"]
         check("overview")
         open_view("Students", page.get_by_role("region", name="Student record"))
         noticed = stored.events.filter(condition="affirming", event="teacher")["student"][0]

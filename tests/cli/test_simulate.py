@@ -224,7 +224,7 @@ def test_bench_reports_what_it_timed():
     ("argument", "unloaded"),
     [
         ("--help", ["numpy", "pydantic", "polars", "rich"]),
-        ("run", ["scipy.stats", "httpx", "google.genai", "matplotlib"]),
+        ("run", ["scipy.stats", "httpx", "google.genai", "matplotlib", "jinja2"]),
     ],
 )
 def test_commands_load_only_what_they_need(argument, unloaded):

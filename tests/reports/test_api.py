@@ -204,7 +204,7 @@ def test_results_that_the_rules_themselves_dictate_are_said_to_be(tmp_path):
 def test_the_non_users_small_differences_keep_their_digits():
     made = report(swept(model=SMALL["model"] | {"access.share": 0.5}), sections=[outcomes.spillover])
     stress = made.tables["spillover"].filter(outcome="nonuser_stress")["difference"].item()
-    assert f"{abs(stress):.4f} ± " in made.html and made.figures["nonusers"].get_suptitle() == "The non-users"
+    assert f"{abs(stress):.4f} ±" in made.html and made.figures["nonusers"].get_suptitle() == "The non-users"
 
 
 def test_a_new_section_is_escaped_too():

@@ -4,7 +4,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import fastsim
-from fastsim.analysis.differences import paired_differences
+from fastsim.results.findings import paired_differences
 from fastsim.results.result import design_of
 
 DESIGN = {

@@ -7,8 +7,9 @@ import polars as pl
 
 from fastsim.answers.sources import ModelSource
 from fastsim.app.event_text import NAMES, deltas
-from fastsim.app.pages.widgets import number, picture_soon, table
+from fastsim.app.pages.widgets import picture_soon, table
 from fastsim.design.design import DEFAULT_ARM
+from fastsim.findings.formatting import number
 from fastsim.model.schema import SCORED
 from fastsim.reports import figures
 from fastsim.reports.sections.consultations import scores_by_turn
@@ -65,7 +66,7 @@ def scores_over_turns(result: Result, arm: str = DEFAULT_ARM) -> None:
     title = "Mean delta after each turn"
     picture_soon(title, lambda: figures.responses(lines, x="turn", title=title, signed=True, outcomes=SCORED))
     rows = (
-        [style, str(turn), *(number(value, sign="+") for value in values), f"{count:,}"]
+        [style, str(turn), *(number(value, signed=True) for value in values), f"{count:,}"]
         for style, turn, count, *values in means.select("style", "turn", "conversations", pl.col(SCORED)).iter_rows()
     )
     table("Scores by turn", ["Style", "Turn", *(NAMES[name] for name in SCORED), "Conversations"], rows)

@@ -7,16 +7,15 @@ from typing import Any
 import polars as pl
 
 import fastsim
-from fastsim.analysis.differences import paired_differences
 from fastsim.answers.sources import describe
 from fastsim.app.event_text import NAMES
 from fastsim.app.pages.conversations import scores_over_turns
-from fastsim.app.pages.widgets import as_source, button, number, picture, table
+from fastsim.app.pages.widgets import as_source, button, picture, table
 from fastsim.app.shown import Shown, wording, written
 from fastsim.errors import InputError
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports import figures
-from fastsim.results.validity import left_out
+from fastsim.results.findings import paired_differences, shown_differences, shown_means
 from fastsim.web.widgets import box, heading, text
 
 MAX_CELLS = 2_000
@@ -76,15 +75,13 @@ def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
     if any(arm.source != source for arm in arms.values()):
         text(f"In this arm: {describe(source)} {', '.join(wording(source))}", "note")
     heading("Difference from none in the same classroom, on the last day")
-    for warning in left_out(comparison.summary.filter(outcome="stress")):
-        text(warning, "note")
     if comparison.figure is None:
         text('There is nothing to pair. That needs valid runs of "none" and of a style.', "note")
     else:
         picture("Paired differences from none", comparison.figure)
         if comparison.whole is not None:
             methods = "; ".join(comparison.whole["method"].unique(maintain_order=True))
-            text(f"Under each difference is its 95% interval, which covers {methods}.", "note")
+            text(f"± gives the 95% interval, which covers {methods}.", "note")
         elif comparison.paired["margin"].is_not_null().any():
             text("± gives the 95% t interval over classrooms, which share no answers.", "note")
         elif (comparison.paired["pairs"] > 1).any():
@@ -93,25 +90,13 @@ def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
                 text(why, "note")
                 button("Add 95% intervals", on_widen)
         rows = comparison.paired if comparison.whole is None else comparison.whole
-        _table("Paired differences", rows, "difference", "pairs")
+        _table("Paired differences", shown_differences(rows), rows, "pairs")
     heading("Last day's mean", "h3")
-    _table("Means", comparison.summary, "mean", "classrooms")
+    _table("Means", shown_means(comparison.summary), comparison.summary, "classrooms")
     scores_over_turns(comparison.shown.result, comparison.cells[comparison.cell]["arm"])
 
 
-def _table(name: str, frame: pl.DataFrame, column: str, count: str) -> None:
-    def cell(row: dict[str, Any]) -> str:
-        digits = 2 if row["outcome"] == "absent" else 3
-        margin = ""
-        if (half := row.get("margin")) is not None:
-            shown = half and max(half, 10**-digits)  # rounding down to 0 would claim certainty
-            margin = f"\N{NO-BREAK SPACE}±{number(shown, digits=digits)}"
-        elif row.get("low") is not None:
-            margin = "\n" + " to ".join(number(row[end], sign="+", digits=digits) for end in ("low", "high"))
-        return number(row[column], sign="+" * (column == "difference"), digits=digits) + margin
-
-    rows = []
-    for (condition,), group in frame.partition_by("condition", as_dict=True).items():
-        cells = {row["outcome"]: cell(row) for row in group.iter_rows(named=True)}
-        rows.append([condition, *(cells[outcome] for outcome in STUDY_OUTCOMES), f"{group[count][0]:,}"])
-    table(name, ["Condition", *(NAMES[outcome] for outcome in STUDY_OUTCOMES), "Classrooms"], rows)
+def _table(name: str, shown: pl.DataFrame, rows: pl.DataFrame, count: str) -> None:
+    classrooms = dict(rows.filter(outcome="stress").select("condition", count).iter_rows())
+    cells = ([*row, f"{classrooms[row[0]]:,}"] for row in shown.select("condition", *STUDY_OUTCOMES).iter_rows())
+    table(name, ["Condition", *(NAMES[outcome] for outcome in STUDY_OUTCOMES), "Classrooms"], cells)

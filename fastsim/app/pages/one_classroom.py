@@ -9,16 +9,17 @@ from typing import Any
 import polars as pl
 from nicegui import ui
 
-from fastsim.analysis.notes import FRIENDLESS
 from fastsim.app.event_text import MORNING, NAMES, Entry, deltas, entries
 from fastsim.app.network import network_on, network_svg, parting_day
 from fastsim.app.pages.conversations import said_in, scores_over_turns
-from fastsim.app.pages.widgets import button, choice, number, picture_soon, slider, table
+from fastsim.app.pages.widgets import button, choice, picture_soon, slider, table
 from fastsim.app.shown import written
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
+from fastsim.findings.formatting import cell, number
 from fastsim.model.schema import variables_in
 from fastsim.reports import figures
+from fastsim.results.findings import FRIENDLESS, links_classmates
 from fastsim.results.result import Result, design_of
 from fastsim.web.widgets import box, heading, text
 
@@ -101,8 +102,9 @@ def _headlines(result: Result, last: int) -> None:
     names = (*variables_in(result.days.columns), "absent", "isolated")
     start, rows = result.days.row(0, named=True), []
     for end, run in zip(result.days.filter(day=last).to_dicts(), result.runs.to_dicts(), strict=True):
-        cells = [f"{number(end[name])}\n{number(end[name] - start[name], sign='+')}" for name in names]
-        rows.append([run["condition"] + "\nnot valid" * (not run["valid"]), *cells, number(run["ai_consultations"])])
+        digits = {name: 0 if isinstance(end[name], int) else 3 for name in names}
+        cells = [f"{cell(end[n])}\n{number(end[n] - start[n], signed=True, digits=digits[n])}" for n in names]
+        rows.append([run["condition"] + "\nnot valid" * (not run["valid"]), *cells, cell(run["ai_consultations"])])
     table("Headline figures", ["Condition", *map(NAMES.__getitem__, names), "Turns to the AI"], rows)
 
 
@@ -154,7 +156,7 @@ def _roll(result: Result, condition: str) -> None:
     labels, variables = _labels(result), variables_in(everyone.columns)
     heading(f"Everyone on day {last}")
     rows = (
-        [labels[i], *map(number, values), str(turns.get(i, 0)), number(left.get(i))]
+        [labels[i], *map(number, values), str(turns.get(i, 0)), cell(left.get(i))]
         for i, *values in everyone.select("student", *variables).rows()
     )
     header = ["Student", *(NAMES[name] for name in variables), "Turns to the AI", "Last day, if absent"]
@@ -281,7 +283,8 @@ def _network(result: Result, position: Position) -> None:
     if design.roster:
         ids = ", ".join(f"{student} is {given}" for student, given in enumerate(design.roster.students))
         text(f"Day 0 shows the class as it was loaded. In its files, student {ids}.", "note")
-    text(FRIENDLESS, "note")
+    if not links_classmates(design):
+        text(FRIENDLESS, "note")
     compare()
 
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from nicegui import Client, app, ui
 
-from fastsim.analysis.notes import notes_on
 from fastsim.answers.sources import CAVEAT
 from fastsim.app import downloads
 from fastsim.app.pages import differences
@@ -19,6 +18,7 @@ from fastsim.app.settings import Launch, Settings, read_number
 from fastsim.app.shown import Shown, look_closer, open_folder, paid_calls, simulate
 from fastsim.errors import InputError
 from fastsim.options import Progress
+from fastsim.results.findings import notes_on
 from fastsim.web.widgets import box, heading, text
 
 _KINDS: dict[str, str] = dict.fromkeys(VIEWS, "one") | {"Many classrooms": "many", "Open a folder": "folder"}
@@ -251,5 +251,5 @@ def _provenance(shown: Shown) -> None:
         text(" ".join([*shown.result.sources, CAVEAT, *notes_on(shown.design)]), "note")
         for notice in shown.notices:
             text(notice, "note")
-        for warning in shown.warnings():
+        for warning in shown.warnings:
             text(warning, "warning")

@@ -35,14 +35,6 @@ def slider(label: str, least: float, most: float, value: float, step: float = 1)
     return made
 
 
-def number(value: float | None, *, sign: str = "", digits: int = 3) -> str:
-    if value is None:
-        return "–"
-    if isinstance(value, int):
-        return f"{value:{sign}d}" if value else "0"
-    return f"{value:{sign}z.{digits}f}"
-
-
 def table(name: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, words: Sequence[int] = (0,)) -> None:
     """The columns in `words` are set left. The others hold numbers."""
     columns = [

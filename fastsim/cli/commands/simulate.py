@@ -40,10 +40,11 @@ def run(
     import json
 
     import fastsim
-    from fastsim.cli.print_results import require_valid_runs, show_classroom, show_plan, show_provenance
+    from fastsim.cli.print_results import require_valid_runs, show_plan, show_result
     from fastsim.cli.terminal import working
     from fastsim.execution.api import classroom_design
     from fastsim.execution.dry_run import plan_design
+    from fastsim.results.result import internals
 
     if record and out is None:
         raise InputError("--record keeps tables in a folder. Name one with --out.")
@@ -58,9 +59,7 @@ def run(
         result = fastsim.run(**classroom, out=out, retry_failed=retry_failed, session=session)
     if as_json:
         print(json.dumps({"runs": result.runs.to_dicts()}))
-    else:
-        show_classroom(result)
-    show_provenance(result)
+    show_result(result, internals(result).warning_blocks() if as_json else result.blocks(brief=True))
     require_valid_runs(result)
 
 
@@ -103,7 +102,7 @@ def sweep(
 ) -> None:
     """Run a whole design, and show how each style differs from no AI."""
     import fastsim
-    from fastsim.cli.print_results import require_valid_runs, show_plan, show_sweep
+    from fastsim.cli.print_results import require_valid_runs, show_fetched, show_plan, show_sweep
     from fastsim.cli.terminal import working
 
     if out is None and not dry_run:
@@ -114,5 +113,5 @@ def sweep(
             return show_plan(fastsim.plan(file, fetch_only=fetch_only or bool(dask), **options))
         options |= {"jobs": jobs, "chunk_size": chunk_size, "device": device, "dask": dask, "shard": shard}
         result = fastsim.sweep(file, fetch_only=fetch_only, retry_failed=retry_failed, **options)
-    show_sweep(result, fetch_only=fetch_only)
+    (show_fetched if fetch_only else show_sweep)(result)
     require_valid_runs(result)

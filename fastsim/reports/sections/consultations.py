@@ -5,11 +5,12 @@ import polars as pl
 
 from fastsim.answers.sources import ModelSource, describe
 from fastsim.findings.blocks import Blocks, Card, Cards, Chart, Exchanges, Facts, Table, Text
-from fastsim.findings.formatting import by_outcome, excerpt, number
+from fastsim.findings.formatting import by_outcome, excerpt, number, with_margin
 from fastsim.model.schema import SCORED, label
 from fastsim.reports import figures
 from fastsim.reports.data import MOST_CONDITIONS, ReportData
-from fastsim.results.tables import MOST_FAILED_PERCENT, SAME_CONVERSATION
+from fastsim.results.tables import SAME_CONVERSATION
+from fastsim.results.validity import WHY_NOT_VALID
 from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.variance_components import VarianceComponent
 
@@ -144,9 +145,7 @@ def conversations(data: ReportData) -> Blocks:
     yield Chart("turns", figure, caption)
     yield Table("turns", table, "Mean deltas by turn", folded=True)
     changes = change_over_turns(turns, from_bank=from_bank)
-    texts = (
-        f"{number(change, signed=True)} ±{number(margin)}" for change, margin in changes["change", "margin"].rows()
-    )
+    texts = (with_margin(*row) for row in changes["change", "margin"].rows())
     caption = "The score after the last turn less that after the first, with its 95% interval"
     yield Table("turn_changes", changes, caption, by_outcome(changes, texts, "style"))
     shown = whole.join(
@@ -161,10 +160,9 @@ def failures(data: ReportData, remedy: str = "Sweep with --retry-failed to ask a
         return
     totals, stored = data.totals, data.result.exchanges
     of_all = f"of {totals['ai_consultations']:,} consultations"
-    invalid = f"A run is not valid if over {MOST_FAILED_PERCENT}% of its consultations failed."
     facts = [
         ("Failed", f"{totals['failed_consultations']:,} {of_all}. A failed one changes nothing."),
-        ("Runs left out", f"{totals['invalid_runs']:,} of {data.design.runs:,}. {invalid}"),
+        ("Runs left out", f"{totals['invalid_runs']:,} of {data.design.runs:,}. {WHY_NOT_VALID}"),
         ("Substituted", f"{totals['substituted_consultations']:,} {of_all} took the nearest stored message's answer."),
     ]
     yield Text("These counts cover every arm and point.")

@@ -5,14 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.analysis.intervals import MEANS_AS_EXACT
-from fastsim.analysis.notes import FRIENDLESS
+from fastsim.analysis.intervals import Coverage
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.findings.blocks import Blocks, Bullets, Table, Text
 from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, number, numbers, out_of, same_sign_out_of
 from fastsim.model.schema import variables_in
 from fastsim.reports.data import CLEAR, ReportData
+from fastsim.results.findings import SPILLOVER, notes_on
 from fastsim.results.result import internals
 from fastsim.results.validity import NO_FIGURE
 
@@ -58,11 +58,8 @@ def findings(data: ReportData) -> Blocks:
 
 
 def _warnings(data: ReportData) -> Iterator[str]:
-    if lacking := internals(data.result).lacking():
-        yield f"This result is not whole: {lacking}."
     yield from internals(data.result).warnings()
-    if data.design.roster and data.design.roster.ties:
-        yield FRIENDLESS
+    yield from (note for note in notes_on(data.design) if note != SPILLOVER)  # which goes with the non-users' figures
     if (shown := len(data.conditions)) < len(data.design.conditions):
         yield f"Sentences and figures cover the first {shown} conditions. The tables of differences have them all."
     absent = data.means.filter(pl.col("mean") == data.parameters["students"], outcome="absent")
@@ -133,7 +130,7 @@ def _certainty(rows: pl.DataFrame) -> Iterator[str]:
         f"A difference is called clear where its 95% interval excludes 0, as {len(rows.filter(CLEAR))} of "
         f"{len(rows)} do. The intervals are not adjusted for their number."
     )
-    assessed = rows.filter(pl.col("method") != MEANS_AS_EXACT).drop_nulls("answer_se")
+    assessed = rows.filter(pl.col("coverage") != Coverage.TABLE_DRAWS).drop_nulls("answer_se")
     if not len(assessed):
         yield "They cover the classrooms, and no error in the evaluator's answers."
     elif 2 * (wider := int((assessed["answer_se"] > assessed["classroom_se"]).sum())) > len(rows):

@@ -2,27 +2,18 @@
 
 import polars as pl
 
-from fastsim.analysis.notes import SPILLOVER
 from fastsim.analysis.robustness.tables import concordance, observations, signs_kept
 from fastsim.analysis.wording import EXPLANATION, has_wordings, wording
 from fastsim.findings.blocks import Blocks, Chart, Table, Text
-from fastsim.findings.formatting import OUTCOME_LABEL, by_outcome, counted, number, numbers, rounded_up, setting
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, number, numbers, setting
 from fastsim.model.schema import STUDY_OUTCOMES, variables_in
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
+from fastsim.results.findings import SPILLOVER, links_classmates, shown_differences, shown_means
 from fastsim.stats.group_sums import streamed_mean
 
 _MOST_ARMS = 12
 BY_ACCESS = pl.col("outcome").str.contains("user_")
-
-
-def _with_margins(rows: pl.DataFrame, *index: str, digits: int = 3) -> pl.DataFrame:
-    texts = [
-        number(mean, outcome, signed=True, digits=digits)
-        + ("" if high is None else f" ± {rounded_up(number(high - mean, outcome, digits=digits), high - mean)}")
-        for mean, high, outcome in rows.select("difference", "high", "outcome").iter_rows()
-    ]
-    return by_outcome(rows, texts, *index)
 
 
 def _basis(rows: pl.DataFrame) -> str:
@@ -47,7 +38,7 @@ def differences(data: ReportData) -> Blocks:
         caption += ". One classroom gives no interval."
     yield Chart("differences", figures.differences(drawn, baseline=data.baseline), caption + data.measured_note)
     caption = f"The last day's differences from {data.baseline}{', with half the width of each 95% interval' * judged}."
-    yield Table("differences", data.intervals, caption, _with_margins(rows))
+    yield Table("differences", data.intervals, caption, shown_differences(rows))
     if judged:
         errors = [
             pl.Series(words, [None if error is None else f"{error:.5f}" for error in rows[name]], pl.String)
@@ -76,7 +67,8 @@ def spillover(data: ReportData) -> Blocks:
         f"Only some students can consult the AI, and they are the same ones under {data.baseline}. So what differs "
         "for the non-users has reached them through their classmates. The two figures have scales of their own."
     )
-    yield Text(SPILLOVER, warning=True)
+    if not links_classmates(data.design):
+        yield Text(SPILLOVER, warning=True)
     index, shown = [*["arm"] * (len(data.design.arms) > 1), "condition", "who"], []
     # What reaches the non-users is often a hundredth of what the users feel.
     for who, digits in (("users", 3), ("non-users", 4)):
@@ -84,7 +76,7 @@ def spillover(data: ReportData) -> Blocks:
         title = f"The {who}{f' in arm {arm}' * (len(data.design.arms) > 1)}"
         figure = figures.differences(drawn, baseline=data.baseline, title=title)
         yield Chart(who.replace("-", ""), figure, f"{title}, averaged over {_basis(drawn)}")
-        shown.append(_with_margins(groups.filter(who=who), *index, digits=digits))
+        shown.append(shown_differences(groups.filter(who=who), *index, digits=digits))
     caption = f"Each group's differences from {data.baseline}, with half the width of each 95% interval."
     yield Table("spillover", rows, caption, pl.concat(shown))
 
@@ -108,7 +100,7 @@ def arms(data: ReportData) -> Blocks:
     caption = f"Differences from {data.baseline} in each arm, with their 95% intervals where there are any."
     caption += f" The first {_MOST_ARMS} arms are drawn." * (len(data.design.arms) > _MOST_ARMS)
     yield Chart("arms", figures.arm_differences(drawn, baseline=data.baseline), caption)
-    yield Table("arm_differences", rows, "Every arm's differences", _with_margins(rows, "arm", "condition"), True)
+    yield Table("arm_differences", rows, "Every arm's differences", shown_differences(rows, "arm", "condition"), True)
 
 
 def _changed(data: ReportData, name: str) -> str:
@@ -126,8 +118,7 @@ def last_day(data: ReportData) -> Blocks:
     if means["mean"].is_null().all():
         return
     caption = "Class means over all students, averaged over classrooms. An absent student keeps their last values."
-    shown = by_outcome(means, numbers(means, "mean", signed=False))
-    yield Table("means", means, caption + data.measured_note, shown)
+    yield Table("means", means, caption + data.measured_note, shown_means(means))
     if (runs := data.runs) is not None:
         levels = [
             streamed_mean(pl.col(f"attending_{n}")).alias(n)

@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from fastsim.analysis.differences import classroom_margins, less
+from fastsim.analysis.differences import less
 from fastsim.analysis.sensitivity import rank_correlations, stored_indices
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import has_current_rules
@@ -14,6 +14,7 @@ from fastsim.model.schema import STUDY_OUTCOMES, label
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.reports.grid_errors import MOST_POINTS, GridErrors
+from fastsim.results.findings import classroom_margins
 from fastsim.results.result import internals
 from fastsim.results.validity import NO_FIGURE
 from fastsim.stats.group_sums import streamed_mean, streamed_sum

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from fastsim.analysis.notes import FRIENDLESS, SPILLOVER
 from fastsim.answers.sources import CAVEAT, ModelSource
 from fastsim.design.mixes import described
 from fastsim.findings.blocks import Blocks, Bullets, Facts, Table
@@ -10,6 +9,7 @@ from fastsim.findings.formatting import setting, spans
 from fastsim.model.parameters import DECLARED
 from fastsim.reports.data import ReportData
 from fastsim.reports.sections.methods import classroom
+from fastsim.results.findings import FRIENDLESS, SPILLOVER, links_classmates
 
 
 def provenance(data: ReportData) -> Blocks:
@@ -90,9 +90,9 @@ def limits(data: ReportData) -> Blocks:
             "Another evaluator, scale or wording can change a difference's size, and its sign.",
         ),
         _messages(data),
-        ("Spillover", SPILLOVER),
-        ("Friendship", FRIENDLESS),
     ]
+    if not links_classmates(data.design):
+        items += [("Spillover", SPILLOVER), ("Friendship", FRIENDLESS)]
     if any(arm.source.kind == "surrogate" for arm in data.design.arms.values()):
         text = (
             "It draws deltas from the means and SDs that the study measured for one model. "
