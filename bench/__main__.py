@@ -7,20 +7,23 @@ from bench import analysis, bank, fit_coverage, redraw, scaling, start_up, table
 from bench.timed import ROOT
 
 PAGE = ROOT / "docs/performance.md"
-PARTS = ("comparison", "start_up", "memory", "models", "bank", "scaling", "analysis", "fit", "redraw")
+TABLES = {
+    "hardware": tables.hardware,
+    "comparison": tables.comparison,
+    "start_up": start_up.table,
+    "memory": tables.memory,
+    "models": tables.models,
+    "bank": bank.table,
+    "analysis": analysis.table,
+    "fit": fit_coverage.table,
+    "redraw": redraw.table,
+}
+PARTS = [*list(TABLES)[1:], "scaling"]
 
 
 def _measure(part: str, write: bool) -> str:
-    if part != "scaling":
-        own = {
-            "analysis": analysis.table,
-            "fit": fit_coverage.table,
-            "bank": bank.table,
-            "redraw": redraw.table,
-            "start_up": start_up.table,
-        }
-        table: str = (own.get(part) or getattr(tables, part))()
-        return table
+    if part in TABLES:
+        return TABLES[part]()
     curves = scaling.measure()
     if write:
         scaling.draw(curves, ROOT / "docs/images/scaling.png")

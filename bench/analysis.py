@@ -3,7 +3,6 @@
 Each command runs as a user runs it, in a new process, after one just large enough to use the kernel has compiled it.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,7 @@ import time
 from pathlib import Path
 
 from bench.tables import markdown
-from bench.timed import ROOT
+from bench.timed import ENVIRONMENT
 
 CLASSROOMS = 142_858
 
@@ -25,9 +24,9 @@ import fastsim.__main__
 
 
 def measured(folder: Path, *arguments: str) -> list[str]:
-    command, variables = [sys.executable, "-c", _COMMAND, *arguments], os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-c", _COMMAND, *arguments]
     start = time.perf_counter()
-    done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True)
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, check=True)
     return [f"{time.perf_counter() - start:.1f}", f"{int(done.stdout.split()[-1]) / 1e6:,.0f}"]
 
 

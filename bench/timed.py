@@ -16,6 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
+ENVIRONMENT = os.environ | {
+    "PYTHONPATH": os.pathsep.join(str(ROOT / folder) for folder in ("", "backends", "cache")),
+    "PYTHONDONTWRITEBYTECODE": "",
+}
+"""In this, a process imports fastsim from this checkout."""
 
 
 class Timing(NamedTuple):
@@ -49,18 +54,10 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def variables_for(source: Path) -> dict[str, str]:
-    """The environment in which a process imports fastsim from this checkout."""
-    packages = os.pathsep.join(str(source / folder) for folder in ("", "backends", "cache"))
-    return os.environ | {"PYTHONPATH": packages, "PYTHONDONTWRITEBYTECODE": ""}
-
-
-def time_sweep(design: str, *arguments: str, cores: int | None = 1, source: Path = ROOT) -> Timing:
+def time_sweep(design: str, *arguments: str, cores: int | None = 1) -> Timing:
     """`design` is the text of a sweep file."""
     command = [sys.executable, "-P", __file__, json.dumps({"design": design, "arguments": arguments, "cores": cores})]
-    return Timing(
-        *json.loads(subprocess.run(command, env=variables_for(source), stdout=subprocess.PIPE, check=True).stdout)
-    )
+    return Timing(*json.loads(subprocess.run(command, env=ENVIRONMENT, stdout=subprocess.PIPE, check=True).stdout))
 
 
 def _sweep(folder: Path, design: str, arguments: list[str]) -> Timing:
