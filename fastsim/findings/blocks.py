@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import polars as pl
 
-from fastsim.findings.formatting import cell, heading
+from fastsim.findings.formatting import OUTCOME_LABEL, cell, heading, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_ROWS = 60
+_PLACES = ("folder", "arm", "point")
+_SIGNED = {"difference", "shift", "as_scored", "calibrated", "bias", "excess", "z", "low", "high", "least", "most"}
 
 
 def _lines(items: Sequence[tuple[str, str]]) -> list[str]:
@@ -129,3 +131,24 @@ class Cards(NamedTuple):
 
 Block: TypeAlias = Text | Bullets | Banner | Heading | Facts | Chart | Table | Exchanges | Cards
 Blocks: TypeAlias = Iterator[Block]
+
+
+def table_of(name: str, frame: pl.DataFrame, caption: str, *columns: str | pl.Expr) -> Blocks:
+    """A table of these columns, after the folder, arm and point wherever those tell rows apart. No rows give none."""
+    if frame.is_empty():
+        return
+    chosen = frame.select(columns or pl.all())
+    places = [own for own in frame if own.name in _PLACES and own.name not in chosen and own.n_unique() > 1]
+    outcomes = frame["outcome"] if "outcome" in frame else [""] * len(frame)
+    shown = pl.DataFrame([*places, *(_worded(column, outcomes) for column in chosen)])
+    yield Table(name, frame, caption, shown.with_columns(OUTCOME_LABEL) if "outcome" in shown else shown)
+
+
+def _worded(column: pl.Series, outcomes: Sequence[str] | pl.Series) -> pl.Series:
+    if column.name in _SIGNED:
+        texts = [number(*pair, signed=True) for pair in zip(column, outcomes, strict=True)]
+    elif column.name in ("p", "p_holm"):
+        texts = ["<0.001" if p is not None and p < 0.001 else number(p) for p in column]
+    else:
+        return column
+    return pl.Series(column.name, texts).set(column.is_null(), None)
