@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fastsim.analysis.calibration import export_ratings as export_ratings
     from fastsim.analysis.compare import compare as compare
     from fastsim.analysis.intervals import intervals as intervals
-    from fastsim.analysis.robustness.api import robustness as robustness
+    from fastsim.analysis.robustness import robustness as robustness
     from fastsim.analysis.sensitivity import sensitivity as sensitivity
     from fastsim.analysis.split import split as split
     from fastsim.analysis.wording import wording as wording
@@ -39,7 +39,7 @@ else:
         "analysis.calibration": ["calibrate", "export_ratings"],
         "analysis.compare": ["compare"],
         "analysis.intervals": ["intervals"],
-        "analysis.robustness.api": ["robustness"],
+        "analysis.robustness": ["robustness"],
         "analysis.sensitivity": ["sensitivity"],
         "analysis.split": ["split"],
         "analysis.wording": ["wording"],

@@ -25,10 +25,12 @@ from fastsim.execution.resimulate import (
     stored_answers,
     within_budget,
 )
+from fastsim.findings.blocks import Blocks, Text, table_of
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
-from fastsim.results.findings import classroom_margins
+from fastsim.results.findings import SPILLOVER, classroom_margins
 from fastsim.results.result import Result, design_of, internals
+from fastsim.results.validity import keys_in
 from fastsim.stats.variance_components import FEW_REPEATS, VarianceComponent, answer_noise, joint_margin
 
 if TYPE_CHECKING:
@@ -189,6 +191,24 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
     )
     coverage = pl.when(reason.is_null()).then("coverage").otherwise(pl.lit(Coverage.NONE))
     return rows.with_columns(coverage=coverage, method=reason.fill_null(pl.col("method")))
+
+
+def remarks(table: pl.DataFrame) -> Blocks:
+    """What to know about a table of differences, as far as its columns tell."""
+    if "method" in table:
+        for method, rows in table.group_by("method", maintain_order=True).len().iter_rows():
+            yield Text(f"Intervals{f' in {rows:,} rows' * (rows < len(table))}: {method}.")
+    for name, lead in (("substituted", ""), ("substituted_again", "In simulating again for the intervals, ")):
+        if name in table and (count := table.filter(outcome="stress")[name].sum()):
+            yield Text(f"{lead}{count:,} consultations had no stored answer, and took the nearest stored message's.")
+    if table["outcome"].str.starts_with("nonuser_").any():
+        yield Text(SPILLOVER)
+
+
+def invalid_runs(table: pl.DataFrame) -> Blocks:
+    counts = table.group_by(keys_in(table), maintain_order=True).agg(pl.max("invalid_runs"))
+    caption = "Runs that are not valid, and are left out."
+    return table_of("invalid_runs", counts.filter(pl.col("invalid_runs") > 0), caption)
 
 
 def _simulate_repeats(

@@ -10,14 +10,12 @@ import polars as pl
 from fastsim.analysis.calibration import Calibration
 from fastsim.analysis.compare import Comparison
 from fastsim.analysis.export import save_tables
-from fastsim.analysis.robustness.api import NEUTRAL, verdict_table
-from fastsim.analysis.robustness.verdicts import Robustness
 from fastsim.analysis.sensitivity import Sensitivity
 from fastsim.analysis.wording import EXPLANATION
 from fastsim.answers.sources import CAVEAT
 from fastsim.cli.print_results import show_sources
 from fastsim.cli.terminal import notice, say, show_table
-from fastsim.findings.formatting import by_outcome, out_of, same_sign_out_of
+from fastsim.findings.formatting import same_sign_out_of
 from fastsim.reports.comparison import survival_table, tally
 from fastsim.results.findings import SPILLOVER
 from fastsim.results.validity import NO_FIGURE, keys_in
@@ -82,51 +80,6 @@ def show_wording(found: pl.DataFrame, baseline: str) -> None:
     if found["difference"].has_nulls():
         say(f'A row of "-" has no figure, as when under one of its wordings {NO_FIGURE}.')
     say(EXPLANATION if len(found) else "No condition has two wordings with valid runs to compare.")
-
-
-def show_robustness(found: Robustness, baseline: str, *, simulated: bool) -> None:
-    consistent = pl.when("consistent").then(pl.lit("descriptive, consistent")).otherwise("verdict")
-    table = verdict_table(found).with_columns(
-        verdict=consistent.fill_null("undecided"),
-        same_sign=same_sign_out_of("pairs"),
-        recurs=out_of("recurs", "classrooms"),
-    )
-    columns = ["condition", "outcome", "difference", "low", "high", "same_sign", "p", "p_holm"]
-    columns += ["rule_1", "rule_2", "rule_3", "verdict", *["recurs"] * bool((table["classrooms"] > 1).any())]
-    show_columns(f"Differences from {baseline}, with rules 2 and 3 applied in seed {found.focus}", table, *columns)
-    show_columns(
-        "How alike the classrooms rank the conditions (Kendall's W)", found.concordance, "outcome", "classrooms", "w"
-    )
-    _show_arms(found)
-    if simulated and NEUTRAL not in found.runs["arm"]:
-        say(f"The arm {NEUTRAL} was not run: a table of deltas reads no labels.")
-    robust, directed = (table["verdict"] == "robust").sum(), table["consistent"].sum()
-    say(f"Of {len(table)} differences, {robust} are robust, and {directed} more are consistent in direction.")
-    if "recurs" in columns:
-        say('"recurs" counts the classrooms in which rules 2 and 3 lead to the same verdict.')
-    if table["rule_2"].has_nulls() or table["rule_3"].has_nulls():
-        say('A rule shown as "-" cannot be told: rule 2 needs realizations, and rule 3 runs at scale 0.3 that differ.')
-    if not table["p_exact"].all():
-        say("With this many classrooms, p is a seeded Monte Carlo estimate.")
-    say("The protocol's intervals are a bootstrap over classrooms. They leave out the error of any shared answers.")
-    if simulated:
-        say("Quote the report's verdicts. It counts that error too, which can make a difference descriptive.")
-
-
-def _show_arms(found: Robustness) -> None:
-    arms = found.arms.filter(seed=found.focus)
-    if not arms.is_empty():
-        texts = [
-            "no sign"
-            if row["signs_kept"] is None
-            else f"{row['signs_kept']}/{row['differences']} {_cell('rho', row)} {_cell('outside_range', row)}"
-            for row in arms.iter_rows(named=True)
-        ]
-        wide = by_outcome(arms, texts, "arm").fill_null("-")
-        title = f"Arms in seed {found.focus}: signs kept, Spearman's rho, and values outside the realizations' range"
-        show_table(title, wide.columns, wide.iter_rows())
-        if arms["signs_kept"].has_nulls():
-            say('"no sign": every difference is 0, as when nobody consults the AI, so there is nothing to compare.')
 
 
 def show_comparison(found: Comparison, baseline: str) -> None:

@@ -10,7 +10,8 @@ import polars as pl
 from fastsim.analysis.arguments import chosen_arm, chosen_baseline, named
 from fastsim.analysis.differences import EXCLUDES_ZERO
 from fastsim.analysis.intervals import intervals
-from fastsim.analysis.robustness.api import stored_verdicts
+from fastsim.analysis.robustness import stored_robustness
+from fastsim.analysis.verdicts import Robustness
 from fastsim.design.design import TableName
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import rows_per_run
@@ -147,19 +148,9 @@ class ReportData:
         return self.in_cell(self.intervals)
 
     @cached_property
-    def verdicts(self) -> pl.DataFrame | None:
-        """The protocol's verdicts, or None unless it made the folder.
-
-        Its bootstrap leaves out the answers' error. So `conclusion`, the one verdict that the report states, is the
-        protocol's only where the interval that counts that error is `clear` of 0.
-        """
-        if not self.paired or (verdicts := stored_verdicts(self.result, self.baseline)) is None:
-            return None
-        clear = self.differences.select("condition", "outcome", clear=CLEAR)
-        own = pl.when("consistent").then(pl.lit("consistent")).otherwise("verdict").fill_null("undecided")
-        return verdicts.join(clear, on=["condition", "outcome"], maintain_order="left").with_columns(
-            conclusion=pl.when("clear").then(own).otherwise(pl.lit("descriptive"))
-        )
+    def robustness(self) -> Robustness | None:
+        """None unless `fastsim robustness` made the folder."""
+        return stored_robustness(self.result, self.baseline) if self.paired else None
 
     @property
     def measured_note(self) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.robustness.api import FIRST_SEED
-from fastsim.analysis.robustness.verdicts import STUDY_SEED
+from fastsim.analysis.protocol import STUDY_SEED
+from fastsim.analysis.robustness import FIRST_SEED
 from fastsim.answers.delta_tables import surrogate
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.api import sweep

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from fastsim.analysis.robustness.api import robustness
-from fastsim.analysis.robustness.verdicts import RHO_NEEDED, SCALED, STUDY_SEED, Robustness
+from fastsim.analysis.protocol import RHO_NEEDED, SCALED, STUDY_SEED
+from fastsim.analysis.robustness import robustness
+from fastsim.analysis.verdicts import Robustness
 from fastsim.answers.delta_tables import surrogate
 from fastsim.answers.sources import describe
 from fastsim.design.mixes import BASELINE
@@ -182,7 +183,8 @@ def _rankings(rows: pl.DataFrame) -> Blocks:
 
 
 def _worded(found: Robustness, name: str) -> pl.DataFrame:
-    word = pl.when("consistent").then(pl.lit("consistent")).otherwise("verdict")
+    """By the study's rules alone, so that like is compared with like."""
+    word = pl.col("study_verdict")
     return found.verdicts.select(*_FINDING, word.alias(name), pl.col("^rule_.$").name.prefix(f"{name}_"))
 
 
@@ -193,7 +195,8 @@ class _Verdicts:
         files = {"runs": "ten_classrooms", "scaled_runs": "scale_0.3", "spread": "realizations"}
         runs, scaled_runs, spread = (DATA / f"{name}.csv" for name in files.values())
         theirs = robustness(runs=runs, scaled_runs=scaled_runs, spread=spread)
-        self.rules_agree = len(theirs.verdicts.join(published("verdicts"), on=[*_FINDING, "verdict"]))
+        as_printed = theirs.verdicts.with_columns(verdict=pl.col("study_verdict").replace("consistent", "descriptive"))
+        self.rules_agree = len(as_printed.join(published("verdicts"), on=[*_FINDING, "verdict"]))
         self.repeated = repeats.ranking_agreement()[1]
         passing = (self.repeated >= RHO_NEEDED - TOLERANCE).mean(axis=0)
         self.rhos = (
@@ -241,7 +244,7 @@ class _Verdicts:
     def blocks(self) -> Blocks:
         yield Text(
             "A difference is robust if it holds (1) across classrooms, (2) across repeats of one classroom and (3) at "
-            "scale 0.3. It is consistent if only ρ fails, and otherwise descriptive. Our verdicts are those of "
+            "scale 0.3. It is consistent if only ρ fails, and otherwise descriptive. Ours are the study verdicts of "
             "fastsim robustness, whose classrooms are not the study's. " + " ".join(self.explanation())
         )
         shown = self.rhos.select(

@@ -13,7 +13,7 @@ from fastsim.analysis.calibration import fit_scales, items, read_ratings
 from fastsim.audits import folder
 from fastsim.audits.chatbots import _prompt
 from fastsim.audits.reply_files import read_replies
-from fastsim.cli.print_analyses import show_robustness
+from fastsim.cli.terminal import show
 from tests.audits.test_reply_files import desk_of
 from tests.fakes.commands import ROOT
 
@@ -41,7 +41,7 @@ def damaged(draw, text):
 
 
 def judged(**files):
-    show_robustness(fastsim.robustness(**{"runs": SAMPLES / "runs.csv"} | files), "none", simulated=False)
+    show(fastsim.robustness(**{"runs": SAMPLES / "runs.csv"} | files).blocks())
 
 
 @pytest.fixture(scope="module")

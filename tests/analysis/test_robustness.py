@@ -5,13 +5,14 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from fastsim.analysis.robustness.tables import arm_values, observations
-from fastsim.analysis.robustness.verdicts import apply_protocol, judge
+from fastsim.analysis.protocol import arm_values, judge, observations
+from fastsim.analysis.verdicts import apply_protocol
 from fastsim.errors import InputError
 from fastsim.model.schema import STUDY_OUTCOMES
 
 pytestmark = pytest.mark.filterwarnings("error")
 FINDING = ["condition", "outcome"]
+JUDGED = ["rule_1", "rule_2", "rule_3", "verdict"]
 
 
 def printed(name):
@@ -59,14 +60,15 @@ def test_the_studys_thirty_verdicts_come_out(study, study_runs):
     scaled = arm_values(observations(study_runs), "none").with_columns(pl.col(FINDING).cast(pl.String))
     verdicts = judge(study.differences, spread, scaled, seeds=pl.Series([42]))
     expected = printed("verdicts").with_columns(pl.col("^rule_.$") == "yes")
-    assert_frame_equal(verdicts.select(expected.columns), expected, check_row_order=False)
-    assert verdicts["consistent"].sum() == 13
+    as_printed = verdicts.with_columns(verdict=pl.col("study_verdict").replace("consistent", "descriptive"))
+    assert_frame_equal(as_printed.select(expected.columns), expected, check_row_order=False)
+    assert len(verdicts.filter(study_verdict="consistent")) == 13
 
 
 def test_a_rule_that_lacks_its_runs_never_makes_a_finding_robust(study):
     assert study.focus == 42
     assert study.verdicts["rule_2"].null_count() == 30
-    assert set(study.verdicts["verdict"]) == {None, "descriptive"}
+    assert set(study.verdicts["verdict"]) == {"undecided", "descriptive"}
     assert set(study.recurrence["classrooms"]) == {0}
 
 
@@ -107,8 +109,8 @@ def test_recurrence_counts_the_classrooms_that_would_give_the_same_verdict():
         return steady(arm, seed, realization, level)
 
     result = protocol(made_up(stress), focus=1)
-    assert result.verdicts.row(0) == ("a", "stress", True, True, False, "descriptive", True)
-    assert result.recurrence.row(0)[2:] == pytest.approx((10, 0.9, 0.9, 0.8, 0.1, 0.2))
+    assert result.verdicts[FINDING + JUDGED].row(0) == ("a", "stress", True, True, False, "consistent")
+    assert result.recurrence.row(0)[2:] == pytest.approx((10, 0.9, 0.9, 0.8, 0.1, 0.1))
 
 
 def test_a_baseline_that_was_run_once_serves_every_realization():
@@ -143,14 +145,14 @@ def test_one_classroom_gives_nulls():
     result = protocol(made_up(steady, seeds=1, realizations=1))
     assert result.differences.row(0)[2:] == (1, 1, None, None, 1, 1, True, 1)
     assert result.concordance["w"].to_list() == result.arms["outside_range"].to_list() == [None]
-    assert result.verdicts.row(0)[2:6] == (None, None, True, None)
+    assert result.verdicts[JUDGED].row(0) == (None, None, True, "undecided")
 
 
 def test_values_that_differ_only_by_rounding_have_no_sign_and_no_ranking():
     result = protocol(made_up(lambda arm, seed, realization, level: 0.1 + 0.2 if level else 0.3))
     assert result.differences.row(0)[2:] == (10, 0, 0, 0, 0, 1, True, 1)
     assert result.concordance["w"].is_null().all() and result.arms["rho"].is_null().all()
-    assert result.verdicts.row(0)[2:] == (False, False, False, "descriptive", False)
+    assert result.verdicts[JUDGED].row(0) == (False, False, False, "descriptive")
 
 
 def test_conditions_that_share_no_classroom_have_no_differences():

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fastsim
-from fastsim.analysis.robustness.api import stored_verdicts, verdict_table
+from fastsim.analysis.robustness import stored_robustness
 from tests.fakes.commands import ROOT, command, with_no_reader
 
 STUDY = Path(__file__).parents[2] / "fastsim/study/data"
@@ -19,37 +19,41 @@ def test_the_studys_files_give_its_thirty_verdicts(tmp_path):
     files = {"--runs": "ten_classrooms", "--scaled-runs": "scale_0.3", "--spread": "realizations"}
     options = [part for option, name in files.items() for part in (option, STUDY / f"{name}.csv")]
     ran = command("robustness", *options, "--out", tmp_path / "t")
-    assert "Of 30 differences, 9 are robust, and 13 more" in ran.out
+    assert "9 of 30 differences from none are robust, and 13 more" in ran.out
+    assert "cannot show the answers' error" in ran.out
     expected = pl.read_csv(STUDY / "verdicts.csv").with_columns(pl.col("^rule_.$") == "yes")
-    assert_frame_equal(pl.read_csv(tmp_path / "t" / "verdicts.csv")[expected.columns], expected, check_row_order=False)
+    found = pl.read_csv(tmp_path / "t" / "verdicts.csv").with_columns(
+        pl.col("verdict").replace("consistent", "descriptive")
+    )
+    assert_frame_equal(found[expected.columns], expected, check_row_order=False)
 
 
 def test_the_default_protocol_is_the_studys_and_its_folders_are_ordinary(tmp_path):
     ran = command("robustness", "--out", tmp_path / "r")
     assert (ran.status, "No language model was asked" in ran.err) == (0, True)
-    assert "neutral_labels was not run" in ran.out
+    assert "neutral_labels was not run" in ran.err
     runs = pl.read_csv(tmp_path / "r" / "robustness" / "runs.csv")
     assert sorted(set(runs["seed"])) == list(range(41, 51))
     assert runs.group_by("arm", maintain_order=True).len()["len"].to_list() == [490, 70, 7, 7, 7, 7, 7]
     alone = fastsim.run(parameters={"peer_effects": False}).runs["stress"]
     assert runs.filter(arm="no_peer_effects")["stress"].to_list() == alone.to_list()
     assert command("replay", tmp_path / "r" / "arms" / "scale_0.3").status == 0
-    verdicts = stored_verdicts(fastsim.load(tmp_path / "r"))
+    verdicts = stored_robustness(fastsim.load(tmp_path / "r")).verdicts
     assert set(verdicts["classrooms"]) == {10}
     again = fastsim.robustness(runs=tmp_path / "r" / "robustness" / "runs.csv")
-    assert again.verdicts["verdict"].equals(verdicts["verdict"])
+    assert again.verdicts["verdict"].equals(verdicts["study_verdict"])
     shutil.rmtree(tmp_path / "r" / "arms" / "scale_0.3" / "runs")
-    assert stored_verdicts(fastsim.load(tmp_path / "r")) is None
+    assert stored_robustness(fastsim.load(tmp_path / "r")) is None
 
 
 def test_the_manuals_table_of_verdicts_is_what_the_study_and_the_surrogate_give():
     def letter(row):
-        return "C" if row["consistent"] else row["verdict"][0].upper()
+        return row["verdict"][0].upper()
 
     manual = (ROOT / "docs/analysis.md").read_text(encoding="utf-8")
     files = {"runs": "ten_classrooms", "scaled_runs": "scale_0.3", "spread": "realizations"}
     study = fastsim.robustness(**{option: STUDY / f"{name}.csv" for option, name in files.items()}).verdicts
-    for (condition,), rows in verdict_table(fastsim.robustness()).partition_by("condition", as_dict=True).items():
+    for (condition,), rows in fastsim.robustness().verdicts.partition_by("condition", as_dict=True).items():
         cells = []
         for ours in rows.iter_rows(named=True):
             theirs = study.filter(condition=condition, outcome=ours["outcome"]).row(0, named=True)
@@ -108,7 +112,7 @@ def test_without_recurrence_only_seed_42_is_repeated_and_the_folder_extends(tmp_
     assert few.verdicts["rule_2"].null_count() == 0
     more = fastsim.robustness(out=tmp_path / "r", classrooms=3, setting="low-threshold")
     assert more.verdicts["rule_2"].equals(few.verdicts["rule_2"])
-    assert set(stored_verdicts(fastsim.load(tmp_path / "r"))["classrooms"]) == {3}
+    assert set(stored_robustness(fastsim.load(tmp_path / "r")).verdicts["classrooms"]) == {3}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import fastsim
 from fastsim.analysis.calibration import read_ratings
 from fastsim.analysis.export import save_tables
-from fastsim.analysis.robustness.imported_runs import read_runs
+from fastsim.analysis.imported_runs import read_runs
 from fastsim.answers.delta_tables import read_delta_table
 from fastsim.audits.reply_files import export_messages, read_replies
 from fastsim.design.rosters import read_class_list

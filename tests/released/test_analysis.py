@@ -82,7 +82,7 @@ def test_a_rated_sheet_still_finds_its_exchanges():
 
 def test_a_protocols_runs_and_folder_give_their_verdicts():
     assert READERS["runs.csv"]().verdicts["verdict"].to_list() == VERDICTS
-    assert fastsim.report("protocol").tables["verdicts"]["verdict"].to_list() == VERDICTS
+    assert fastsim.report("protocol").tables["verdicts"]["study_verdict"].to_list() == VERDICTS
 
 
 @pytest.mark.parametrize("name", READERS)

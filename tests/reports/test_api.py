@@ -168,7 +168,7 @@ def test_the_opening_sentences_give_each_finding_the_verdict_of_the_robustness_s
     for row in made.tables["verdicts"].iter_rows(named=True):
         named = words.get(row["outcome"], row["outcome"])
         (sentence,) = (text for text in sentences[row["condition"]].split(". ") if re.search(named, text))
-        assert sentence.lower().startswith(row["conclusion"])
+        assert sentence.lower().startswith(row["verdict"])
 
 
 def test_no_finding_is_robust_while_its_interval_holds_zero(tmp_path):
@@ -180,8 +180,8 @@ def test_no_finding_is_robust_while_its_interval_holds_zero(tmp_path):
     made = report(tmp_path / "r", sections=[findings.findings, outcomes.differences, findings.robustness])
     verdicts = made.tables["verdicts"].join(made.tables["differences"], on=["condition", "outcome"], suffix="_honest")
     unclear = verdicts.filter(pl.col("low_honest") < 0, pl.col("high_honest") > 0)
-    assert "robust" in found.verdicts.join(unclear, on=["condition", "outcome"], how="semi")["verdict"]
-    assert set(unclear["conclusion"]) == {"descriptive"}
+    assert "robust" in found.verdicts.join(unclear, on=["condition", "outcome"], how="semi")["study_verdict"]
+    assert set(unclear["verdict"]) == {"descriptive"}
     assert "protocol alone would count" in made.html
 
 

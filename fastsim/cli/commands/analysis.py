@@ -100,10 +100,10 @@ def robustness(
     **options: Any,
 ) -> None:
     """Run the study's robustness protocol, and give each finding a verdict."""
-    from fastsim.analysis.robustness.api import plan_protocol, protocol_designs
-    from fastsim.cli.print_analyses import saved, show_robustness
+    from fastsim.analysis.robustness import plan_protocol, protocol_designs
+    from fastsim.cli.print_analyses import saved
     from fastsim.cli.print_results import show_plan, show_report_command
-    from fastsim.cli.terminal import notice, working
+    from fastsim.cli.terminal import notice, show, working
 
     design: dict[str, Any] = {"classrooms": classrooms, "realizations": realizations, "recurrence": recurrence}
     design |= {"setting": setting, "parameters": shared.parse_settings(settings), "conditions": condition}
@@ -120,8 +120,8 @@ def robustness(
             baseline=baseline, jobs=jobs, retry_failed=retry_failed, session=session, **design, **files
         )
     simulated_in = None if runs else out
-    with saved(vars(found), simulated_in / "robustness" if simulated_in else out):
-        show_robustness(found, baseline, simulated=not runs)
+    with saved(vars(found) | {"warnings": ()}, simulated_in / "robustness" if simulated_in else out):
+        show(found.blocks(brief=True))
         if found.calls:
             notice(f"{found.calls:,} model calls were made.")
     if simulated_in:

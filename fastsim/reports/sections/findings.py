@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 
 from fastsim.analysis.intervals import Coverage
+from fastsim.analysis.verdicts import tally, verdict_blocks
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import MAIN_OUTCOMES
-from fastsim.findings.blocks import Blocks, Bullets, Table, Text
-from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, number, numbers, out_of, same_sign_out_of
+from fastsim.findings.blocks import Blocks, Bullets, Text
+from fastsim.findings.formatting import counted, listed, noun, number
 from fastsim.model.schema import variables_in
 from fastsim.reports.data import CLEAR, ReportData
 from fastsim.results.findings import SPILLOVER, notes_on
@@ -17,13 +18,6 @@ from fastsim.results.result import internals
 from fastsim.results.validity import NO_FIGURE
 
 _NO_FIGURE = f"No figure: {NO_FIGURE}."
-_RULES = (
-    "A difference is robust if (1) its bootstrap interval excludes 0 and nine classrooms in ten share its "
-    "sign; (2) over repeats of one classroom it keeps its sign, and its mean is at least twice their SD; and (3) with "
-    "the evaluator's deltas scaled by 0.3 it keeps its sign, and the conditions keep their order (ρ ≥ 0.8). It is "
-    "consistent in direction if only ρ fails. Either way it must also be clear: its interval under Paired differences "
-    "excludes 0. Any other is descriptive, and supports no conclusion."
-)
 
 
 def findings(data: ReportData) -> Blocks:
@@ -43,12 +37,12 @@ def findings(data: ReportData) -> Blocks:
     rows = data.differences.filter(pl.col("outcome").is_in(MAIN_OUTCOMES))
     against = "no AI" if data.baseline == BASELINE else data.baseline
     named = [name for name in data.conditions if name != data.baseline]
-    if data.verdicts is None:
+    if data.robustness is None:
         sentences, notes = _changes, [" ".join(_extremes(rows)), " ".join(_certainty(rows))]
     else:
-        verdicts = data.verdicts.select("condition", "outcome", verdict="conclusion")
+        verdicts = data.robustness.verdicts.select("condition", "outcome", "verdict")
         rows = rows.join(verdicts, on=["condition", "outcome"], maintain_order="left")
-        counts = f"{_tally(data.verdicts, data.baseline)} See Robustness, which does not judge sociability."
+        counts = f"{tally(data.robustness)} See Robustness, which does not judge sociability."
         sentences, notes = _verdicts, [counts]
     yield Text(f"How a class of {setting} differs from the same class with {against}. Values run from 0 to 1.")
     yield Bullets([(name, sentences(rows.filter(condition=name))) for name in named])
@@ -140,36 +134,6 @@ def _certainty(rows: pl.DataFrame) -> Iterator[str]:
         )
 
 
-def _tally(verdicts: pl.DataFrame, baseline: str) -> str:
-    robust, consistent = ((verdicts["conclusion"] == word).sum() for word in ("robust", "consistent"))
-    text = (
-        f"{robust} of {len(verdicts)} differences from {baseline} are robust, "
-        f"and {consistent} more are consistent in direction."
-    )
-    if overruled := len(verdicts.filter((pl.col("verdict") == "robust") | pl.col("consistent"), ~pl.col("clear"))):
-        text += (
-            f" The study's protocol alone would count {overruled} more, but it leaves out the error of the shared "
-            "answers, and with that their intervals hold 0."
-        )
-    return text
-
-
 def robustness(data: ReportData) -> Blocks:
-    if (verdicts := data.verdicts) is None:
-        return
-    shown = verdicts.select(
-        "condition",
-        OUTCOME_LABEL,
-        numbers(verdicts, "difference"),
-        same_sign_out_of("pairs", "{} of {}").alias("same_sign"),
-        *(
-            pl.Series(words, ["<0.001" if p < 0.001 else number(p) for p in verdicts[name]])
-            for name, words in (("p", "Raw p"), ("p_holm", "Holm p"))
-        ),
-        *("rule_1", "rule_2", "rule_3", "clear"),
-        verdict="conclusion",
-        recurs=out_of("recurs", "classrooms", "{} of {}"),
-    )
-    caption = "Rules 2 and 3 rest on one classroom. The last column says in how many the rules agree with it."
-    yield Text(f"{_tally(verdicts, data.baseline)} {_RULES}")
-    yield Table("verdicts", verdicts.drop("recurs"), caption, shown)
+    if data.robustness:
+        yield from verdict_blocks(data.robustness)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fastsim.analysis.robustness.tables import concordance, observations, signs_kept
+from fastsim.analysis.protocol import concordance, observations, signs_kept
 from fastsim.analysis.wording import EXPLANATION, has_wordings, wording
 from fastsim.findings.blocks import Blocks, Chart, Table, Text
 from fastsim.findings.formatting import OUTCOME_LABEL, counted, number, numbers, setting

@@ -7,8 +7,9 @@ from typing import Any, Literal, Unpack
 
 import polars as pl
 
-from fastsim.analysis.robustness.imported_runs import MOST_CLASSROOMS, RUN_KEYS, read_runs, read_spread
-from fastsim.analysis.robustness.verdicts import SCALED, STUDY_SEED, Robustness, apply_protocol
+from fastsim.analysis.imported_runs import MOST_CLASSROOMS, RUN_KEYS, read_runs, read_spread
+from fastsim.analysis.protocol import SCALED, STUDY_SEED
+from fastsim.analysis.verdicts import Robustness, apply_protocol, with_answers_error
 from fastsim.answers.call_estimates import total
 from fastsim.answers.call_session import CallSession
 from fastsim.answers.sources import ModelSource
@@ -25,7 +26,7 @@ from fastsim.files.validation import choose
 from fastsim.model.parameters import dotted
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.options import ModelOptions, Options, PathArg, check_range, only
-from fastsim.results.result import Result, load
+from fastsim.results.result import Result, design_of, load
 from fastsim.results.storage import FolderStorage
 
 Setting = Literal["basic", "long-term", "low-threshold"]
@@ -132,9 +133,14 @@ def _judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> R
     runs = runs.unique(list(RUN_KEYS), keep="first", maintain_order=True).sort(
         pl.col("arm").cast(pl.Enum([DEFAULT_ARM, *ARMS])), "seed", "realization", maintain_order=True
     )
-    found = apply_protocol(runs.collect(), baseline=baseline, focus=STUDY_SEED)
+    found = with_answers_error(
+        apply_protocol(runs.collect(), baseline=baseline, focus=STUDY_SEED), results[DEFAULT_ARM]
+    )
     calls = sum((result.invocation or {}).get("calls", 0) for result in results.values())
-    return replace(found, sources=results[DEFAULT_ARM].sources, calls=calls)
+    sources = results[DEFAULT_ARM].sources
+    if not design_of(results[DEFAULT_ARM]).model_sources:
+        sources = [*sources, f"The arm {NEUTRAL} was not run: a table of deltas reads no labels."]
+    return replace(found, sources=sources, calls=calls)
 
 
 def _judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline: str, focus: int | None) -> Robustness:
@@ -181,7 +187,7 @@ def robustness(
     """Run the study's robustness protocol, and judge each difference from the baseline.
 
     A difference is robust if it holds (1) across classrooms, (2) when only the answers are drawn again, and (3) with
-    the evaluator's scores scaled by 0.3.
+    the evaluator's scores scaled by 0.3, and if its interval, which counts the answers' error, excludes 0.
 
     Args:
         out: A folder that is made, resumed or extended. It holds the default runs, and `out/arms/NAME` those of each
@@ -231,23 +237,13 @@ def _checked_baseline(designs: Mapping[str, Design], baseline: str) -> str:
     return choose(baseline, conditions, what="baseline condition", source="options")
 
 
-def verdict_table(found: Robustness) -> pl.DataFrame:
-    """Each difference with its verdict, and in how many `classrooms` that `recurs`."""
-    finding = ["condition", "outcome"]
-    recurs = (pl.col("same_verdict") * pl.col("classrooms")).round().cast(int)
-    recurrence = found.recurrence.select(*finding, "classrooms", "same_verdict", recurs=recurs)
-    return found.differences.join(found.verdicts, on=finding, maintain_order="left").join(
-        recurrence, on=finding, maintain_order="left"
-    )
-
-
-def stored_verdicts(result: Result, baseline: str = BASELINE) -> pl.DataFrame | None:
-    """The `verdict_table` of a folder that `robustness` made and finished, or else None."""
+def stored_robustness(result: Result, baseline: str = BASELINE) -> Robustness | None:
+    """Of a folder that `robustness` made and finished, or else None. Only the arms that the rules need are read."""
     if result.folder is None or not (result.folder / "arms" / SCALED).is_dir():
         return None
     folders = {name: result.folder / "arms" / name for name in (REPEATS, SCALED)}
     try:
         arms = {name: load(folder) for name, folder in folders.items() if folder.is_dir()}
-        return verdict_table(_judge_results({DEFAULT_ARM: result, **arms}, baseline))
+        return _judge_results({DEFAULT_ARM: result, **arms}, baseline)
     except InputError:  # unfinished, or with no valid run to compare
         return None

@@ -1,18 +1,23 @@
-"""The tables that the robustness protocol reads: runs in long form, across classrooms and within one."""
+"""The study's robustness protocol on a frame of runs: its tables, its three rules and its verdicts."""
 
 from collections.abc import Sequence
 
 import polars as pl
 
+from fastsim.analysis.differences import EXCLUDES_ZERO
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.paired_tests import EXACT_LIMIT, TOLERANCE, Floats, bootstrap_interval, holm, sign_flip_p
 
+STUDY_SEED = 42
+SCALED = "scale_0.3"
+RHO_NEEDED = 0.8
 _RUN = ("arm", "seed", "realization", "condition")
 _DEFAULTS = {"arm": DEFAULT_ARM, "realization": 0, "valid": True}
 _SUMMARY = {"pairs": int, **dict.fromkeys(("difference", "low", "high"), float), "same_sign": int, "p": float}
-_PLACE = ["seed", "condition", "outcome"]
+FINDING = ["condition", "outcome"]
+_PLACE = ["seed", *FINDING]
 
 
 def observations(runs: pl.DataFrame, outcomes: Sequence[str] = STUDY_OUTCOMES) -> pl.DataFrame:
@@ -163,3 +168,66 @@ def compare_arms(arms: pl.DataFrame, ranges: pl.DataFrame) -> pl.DataFrame:
         )
         .sort("arm", "seed", "outcome")
     )
+
+
+def judge(differences: pl.DataFrame, spread: pl.DataFrame, scaled: pl.DataFrame, *, seeds: pl.Series) -> pl.DataFrame:
+    """The rules and the verdict for each of the `classroom_differences`, with rules 2 and 3 applied in each seed.
+
+    `spread` is the `realization_spread` of the differences, and `scaled` the `arm_values` at scale 0.3. A rule that
+    lacks its runs is null, and the verdict is then "undecided" unless another fails. "consistent" fails only by rho.
+    """
+    rule_1 = pl.when(pl.col("pairs") > 1).then(EXCLUDES_ZERO & (10 * pl.col("same_sign") >= 9 * pl.col("pairs")))
+    one_sign = (pl.col("min") > 0) | (pl.col("max") < 0)
+    rule_2 = pl.when(pl.col("realizations") > 1).then(one_sign & (pl.col("mean").abs() >= 2 * pl.col("sd") - TOLERANCE))
+    keeps_sign = pl.col("difference") * pl.col("overall") > 0
+    keeps_ranks = pl.col("rho") >= RHO_NEEDED - TOLERANCE
+    directed = pl.col("rule_1") & pl.col("rule_2") & keeps_sign
+    verdict = (
+        pl.when(directed & keeps_ranks)
+        .then(pl.lit("robust"))
+        .when(directed & ~keeps_ranks)
+        .then(pl.lit("consistent"))
+        .when(~(directed & keeps_ranks))
+        .then(pl.lit("descriptive"))
+        .otherwise(pl.lit("undecided"))
+    )
+    return (
+        differences.select(*FINDING, overall="difference", rule_1=rule_1)
+        .join(seeds.to_frame("seed"), how="cross")
+        .join(spread.select(*_PLACE, rule_2=rule_2), on=_PLACE, how="left")
+        .join(scaled.select(*_PLACE, "difference", "rho"), on=_PLACE, how="left")
+        .select(*_PLACE, "rule_1", "rule_2", rule_3=keeps_sign & keeps_ranks, study_verdict=verdict)
+        .sort(_PLACE)
+    )
+
+
+def summarised(summary: pl.DataFrame, default: pl.DataFrame, baseline: str, focus: int) -> pl.DataFrame:
+    """A summary of the focus's values as the `realization_spread` of its differences."""
+    labels = {name: default.schema[name] for name in FINDING}
+    base = default.filter(seed=focus, condition=baseline).unique("outcome", keep="first")
+    return (
+        summary.cast(labels)  # type: ignore[arg-type]
+        .join(base.select("seed", "outcome", "value"), on="outcome")
+        .with_columns(pl.col("mean", "min", "max") - pl.col("value"))
+        .with_columns(realizations=pl.lit(2, pl.get_index_type()))  # two or more
+        .select("seed", *FINDING, "realizations", "mean", "sd", "min", "max")
+    )
+
+
+def recurrence(judged: pl.DataFrame, verdicts: pl.DataFrame) -> pl.DataFrame:
+    """How the verdicts would have come out had another classroom been the focus, among those that have all the runs."""
+    focal = verdicts.select(*FINDING, focal="study_verdict")
+    shares = (
+        judged.drop_nulls(["rule_2", "rule_3"])
+        .join(focal, on=FINDING)
+        .group_by(FINDING)
+        .agg(
+            pl.len().alias("classrooms"),
+            pl.col("rule_2", "rule_3").mean(),
+            robust=(pl.col("study_verdict") == "robust").mean(),
+            consistent=(pl.col("study_verdict") == "consistent").mean(),
+            same_verdict=(pl.col("study_verdict") == pl.col("focal")).mean(),
+        )
+    )
+    table = verdicts.select(FINDING).join(shares, on=FINDING, how="left", maintain_order="left")
+    return table.with_columns(pl.col("classrooms").fill_null(0))

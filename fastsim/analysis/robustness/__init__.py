@@ -1,1 +1,0 @@
-"""The study's checks that a finding holds across classrooms and repeats."""
