@@ -17,7 +17,7 @@ def run(folder, roster=ROSTER, ties=TIES, encoding="utf-8", **options):
 
 
 @pytest.mark.parametrize("stream", ["counter", "paper"])
-def test_an_exported_classroom_gives_the_same_run(tmp_path, stream):
+def test_an_exported_classroom_gives_the_same_run(tmp_path, stream, no_compile):
     same = ("--seed", "7", "--stream", stream)
     drawn = ("--students", "9", "--set", "initial.stress=[0.3, 0.6]", "--set", "initial.closeness=[0, 1]")
     assert command("roster", "--out", tmp_path, *same, *drawn).status == 0

@@ -15,7 +15,7 @@ def roster(tmp_path, text, name="class.csv"):
     return {"roster": tmp_path / name}
 
 
-def test_columns_that_give_everyone_one_value_give_the_rows_of_those_parameters(tmp_path):
+def test_columns_that_give_everyone_one_value_give_the_rows_of_those_parameters(tmp_path, no_compile):
     values = {name: round(0.9 * DECLARED[name].default + 0.01, 4) for name in of_one_student(DECLARED)}
     lines = [",".join(["student", *values]), *(",".join(map(str, [i, *values.values()])) for i in range(8))]
     own = fastsim.sweep(SMALL | roster(tmp_path, "\n".join(lines))).runs
