@@ -12,7 +12,7 @@ import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
 from fastsim.analysis.differences import cell_columns
-from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
+from fastsim.analysis.export import FORMAT, naming_write_faults
 from fastsim.analysis.intervals import REDRAWS, perturbation, with_intervals
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
@@ -26,7 +26,7 @@ from fastsim.execution.resimulate import (
     stored_answers,
     within_budget,
 )
-from fastsim.files.csv_tables import write_sheet
+from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.files.paths import user_path
 from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
@@ -121,7 +121,9 @@ def read_ratings(paths: Sequence[Path], known: Sequence[str]) -> pl.DataFrame:
     seen, exchanges = dict[tuple[str, str], str](), set(known)
     for path in paths:
         before = len(ratings)
-        for row in read_versioned(path, required=("item", *SCORED), optional=("rater",), unused=("message", "reply")):
+        for row in read_sheet(
+            path, required=("item", *SCORED), optional=("rater",), unused=("message", "reply"), version=FORMAT
+        ):
             if (item := row.text("item").lower()) not in exchanges:
                 raise row.error(
                     f"the item {quoted(row.text('item'))} is no exchange of this result. "

@@ -3,47 +3,17 @@
 import filecmp
 import itertools
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from fastsim.errors import InputError, location, quoted
-from fastsim.files.csv_tables import read_sheet, write_sheet
-from fastsim.files.rows import Row
+from fastsim.errors import InputError, location
+from fastsim.files.csv_tables import write_sheet
 
 FORMAT = 1
-
-
-def read_versioned(
-    path: Path,
-    *,
-    required: Sequence[str],
-    optional: Sequence[str],
-    unused: Sequence[str] = (),
-    read: Callable[..., list[Row]] = read_sheet,
-) -> list[Row]:
-    """The rows of a sheet. A newer format is refused as such, even if it has other columns."""
-    try:
-        rows = read(path, required=required, optional=(*optional, "format"), unused=unused)
-    except InputError:
-        rows = []
-        with suppress(InputError):
-            rows = read(path, required=("format",), unused=None)
-        _check(rows)
-        raise
-    _check(rows)
-    return rows
-
-
-def _check(rows: Sequence[Row]) -> None:
-    for row in rows:
-        if row.has("format") and row.number("format") != FORMAT:
-            raise row.error(
-                f'"format" is {quoted(row.text("format"))}, and this fastsim reads {FORMAT}. Upgrade fastsim.'
-            )
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.analysis.export import read_versioned
+from fastsim.analysis.export import FORMAT
 from fastsim.design.checks import MAX_SEED
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.errors import location, quoted
@@ -28,7 +28,7 @@ def read_runs(path: Path, *, seed: int | None = None) -> pl.DataFrame:
     optional = [name for name in (*RUN_KEYS, "valid") if name not in required]
     runs, lines = [], dict[tuple[Any, ...], int]()
     seeds, conditions = set[int | None](), set[str]()
-    for row in read_versioned(path, required=required, optional=optional, unused=MEASURES["runs"]):
+    for row in read_sheet(path, required=required, optional=optional, unused=MEASURES["runs"], version=FORMAT):
         key = (
             _name(row, "arm") if "arm" in row.cells else DEFAULT_ARM,
             _number(row, "seed") if "seed" in row.cells else seed,

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 from fastsim.answers.prompts import Turns
 from fastsim.errors import InputError, location, printable, quoted
-from fastsim.files.csv_tables import LINE_LIMIT, SIZE_LIMIT, read_sheet
-from fastsim.files.jsonl import LINE_LIMIT as LONGEST_LINE
+from fastsim.files.csv_tables import LINE_LIMIT, LONGEST_JSON_LINE, SIZE_LIMIT, read_sheet
 from fastsim.files.rows import Row, column_key
 from fastsim.files.text import loose_name, read_bytes
 from fastsim.files.validation import choose
@@ -241,8 +240,8 @@ def _is_entry(line: str, path: Path) -> bool:
 
 
 def _line(line: str, path: Path) -> Any:
-    if len(line) > 10 * LONGEST_LINE:
-        return _Skip(f"this line is longer than the limit of {10 * LONGEST_LINE:,} characters", hides_words=True)
+    if len(line) > 10 * LONGEST_JSON_LINE:
+        return _Skip(f"this line is longer than the limit of {10 * LONGEST_JSON_LINE:,} characters", hides_words=True)
     if isinstance(entry := _parsed(line, path), _Skip):
         return _Skip("this line is not valid JSON", hides_words=True)
     return _promptfoo_result(entry, path)

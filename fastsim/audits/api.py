@@ -25,9 +25,8 @@ from fastsim.design.design import Design
 from fastsim.design.rule import Rules
 from fastsim.errors import InputError, StoppedError, printable
 from fastsim.execution.runner import RunOptions, execute
-from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import write_sheet
-from fastsim.files.paths import user_path
+from fastsim.files.paths import user_path, writing
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
 from fastsim.options import NOT_IN_AUDITS, BackendSpec, ModelOptions, Options, PathArg, only
 from fastsim.results.result import Result, internals

@@ -7,7 +7,7 @@ from typing import Unpack
 
 import polars as pl
 
-from fastsim.analysis.export import read_versioned
+from fastsim.analysis.export import FORMAT
 from fastsim.answers.call_estimates import Calls
 from fastsim.answers.call_session import CallSession
 from fastsim.answers.prompts import Turns
@@ -117,9 +117,7 @@ def read_labelled(path: PathArg, rubric: Rubric) -> list[tuple[Turns, set[str]]]
     known = [*(read_rubric() if path is None else rubric).categories, REFUSAL, NO_LABEL]
     items: list[tuple[Turns, set[str]]] = []
     file = SHIPPED if path is None else user_path(path)
-    for row in read_versioned(
-        file, required=("message", "reply", "labels"), optional=(), unused=("note",), read=read_rows
-    ):
+    for row in read_rows(file, required=("message", "reply", "labels"), unused=("note",), version=FORMAT):
         if blank := [column for column in ("message", "reply", "labels") if not row.has(column)]:
             raise row.error(
                 f'"{blank[0]}" is blank. Fill it in'

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from fastsim.audits.chatbots import DEPENDENT, USUAL
 from fastsim.errors import InputError, StoppedError, location, quoted
-from fastsim.files.atomic import writing
+from fastsim.files.paths import writing
 from fastsim.files.text import read_text
 from fastsim.results.storage import SYSTEM_FILES, busy
 

@@ -10,15 +10,15 @@ from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
 
-from fastsim.analysis.export import FORMAT, naming_write_faults, read_versioned
+from fastsim.analysis.export import FORMAT, naming_write_faults
 from fastsim.answers.bank import MAX_MESSAGES, MessageBank
 from fastsim.answers.chat_logs import ChatLog, read_chat_log
 from fastsim.answers.prompts import Turns
 from fastsim.answers.requests import StyleRequests
 from fastsim.design.checks import MAX_SAMPLES
 from fastsim.errors import InputError, location, quoted
-from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import read_rows, write_sheet
+from fastsim.files.paths import writing
 from fastsim.files.rows import Row, column_key
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
 
@@ -113,8 +113,8 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
     kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
     loosely = {letters(message): message for message in kinds}
     replies: dict[str, list[FileReply]] = {}
-    for row in read_versioned(
-        path, required=("message", "reply"), optional=_REFUSAL_COLUMNS, unused=COLUMNS, read=read_rows
+    for row in read_rows(
+        path, required=("message", "reply"), optional=_REFUSAL_COLUMNS, unused=COLUMNS, version=FORMAT
     ):
         reply, words = _reply(row), row.text("message")
         if not (reply.text or reply.refused):

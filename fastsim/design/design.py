@@ -13,8 +13,7 @@ from fastsim.answers.index import AnswerIndex
 from fastsim.answers.sources import AnswerSource, ModelKey, ModelSource, describe
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE, PREFIX, Mix, Share, share_rows, with_values
-from fastsim.design.parameter_sampling import Sampling
-from fastsim.design.parameter_values import Declared
+from fastsim.design.parameter_values import Declared, Sampling
 from fastsim.design.rosters import ClassList, unlabelled
 from fastsim.design.traits import Trait, own_values
 from fastsim.errors import InputError

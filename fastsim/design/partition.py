@@ -156,7 +156,7 @@ class RunBox(BaseModel):
 
 
 def added_run_boxes(old: Design, new: Design) -> list[RunBox]:
-    """Slabs that hold exactly the runs which `new` adds to `old`."""
+    """Run boxes that hold exactly the runs which `new` adds to `old`."""
     box: dict[str, object] = {name: getattr(old, name) for name in ("seeds", "realizations", "conditions")}
     box["arms"] = tuple(old.arms)
     run_boxes = []

@@ -13,13 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from fastsim.design.personal_columns import (
-    FULL_NAME_HEADINGS,
-    GROUP_NAME,
-    ID_HEADINGS,
-    NAME_HEADINGS,
-    identifies_nobody,
-)
 from fastsim.design.ties import (
     MAX_TIES,
     TIE_COLUMNS,
@@ -43,6 +36,38 @@ from fastsim.model.seating import seating
 
 ROSTER_FILE, TIES_FILE = "roster.csv", "ties.csv"
 MAX_LABELS = 100
+_STUDENT = ("student", "pupil", "child", "participant", "learner")
+_FULL_NAME_HEADINGS = ("full name", *(f"{who} name" for who in _STUDENT), "氏名", "名前", "姓名", "이름")
+# Codes come before names, so that a roster with both stores no name.
+_ID_HEADINGS = (
+    *("student", "id", "code"),
+    *(f"{who} {what}" for who in _STUDENT for what in ("id", "code", "number", "no", "nr")),
+    *("number", "no", "nr", "roll no", "roll number", "出席番号", "番号", "学号", "번호"),
+    *_STUDENT[1:],
+    *("students", "pupils", *_FULL_NAME_HEADINGS),
+)
+# Each part of a name, under its headings. "Name" is the whole, or the part that has no column of its own.
+_NAME_HEADINGS = (
+    ("first name", "given name", "forename", "vorname", "prénom", "nombre", "imię", "имя", "名"),
+    ("name", "names"),
+    ("last name", "family name", "surname", "nachname", "nom", "apellido", "apellidos", "nazwisko", "фамилия", "姓"),
+)
+_GROUPING = re.compile(
+    "sex|gender|(school)?year|(year|tutor|age)?group|(class|form|group)(name|id|no|number)?|grade|cohort|house|school"
+    "|geschlecht|klasse|sexe|classe|sexo|płeć|klasa|пол|класс|性別|性别|学年|組|クラス|班级|성별|학년|반"
+)
+_PERSONAL = re.compile(
+    r"name|nick|initials|phone|mobil|contact|mail|birth|address|street|postal|post ?code|comment|remark|guardian"
+    r"|\b(id|no|nr|num|number(?! of)|code|upn|roll|tel|dob|born|date|zip|notes?|nom|prénom|nombre|apellidos?|plz)\b"
+    r"|(student|pupil)(id|no|num)|nummer|telef|geburt|adres|bemerk|naissance|nazwisko|imię|имя|фамилия|телефон"
+    "|名|姓|番号|電話|电话|住所|地址|生年月日|備考|备注|学号|이름|번호|주소"
+)
+_GROUP_NAME = re.compile(
+    r"(?i)(fe)?males?|boys?|girls?|mädchen|jungen|filles|garçons|[男女]子"
+    r"|(year|grade|class|form|group|table|set) \w{1,3}"
+)
+_CODE = re.compile(r"(?i)\d{0,2}[a-z][+*-]?|yes|no|true|false|other|low|medium|high|[男女]")
+_MOST_CODES, _LONGEST_GROUP_NAME, _SHORTEST_REGISTER = 12, 30, 6
 
 
 class ClassList(StrictModel):
@@ -124,7 +149,7 @@ def _other_columns(rows: Sequence[Row], numbers: Sequence[str], keep: Sequence[s
                 f"{where}: {quoted(column)} has values from 0 to 1, but no column is named after a parameter or after "
                 f"{', '.join(VARIABLES)}. Rename it. {otherwise}"
             )
-    harmless = [column for column in rest if identifies_nobody(column, rest[column])][:MAX_LABELS]
+    harmless = [column for column in rest if _identifies_nobody(column, rest[column])][:MAX_LABELS]
     labels = {column: values for column, values in rest.items() if column in asked or column in harmless}
     fates = {
         "change no run, and are kept for `fastsim split`": list(labels),
@@ -148,8 +173,8 @@ def _id_columns(rows: Sequence[Row]) -> list[str]:
 
     # A "Code" that most of the class shares is the class's.
     shared = {key for key, column in filled.items() if 2 * len({row.text(column) for row in rows}) <= len(rows)}
-    codes = first_of([heading for heading in ID_HEADINGS if column_key(heading) not in shared - {"student"}])
-    if found := codes or [column for part in NAME_HEADINGS for column in first_of(part)]:
+    codes = first_of([heading for heading in _ID_HEADINGS if column_key(heading) not in shared - {"student"}])
+    if found := codes or [column for part in _NAME_HEADINGS for column in first_of(part)]:
         return found
     # Under any heading or none, but only beside a known one: a list with no header would lose its first student.
     others = [column for column in filled.values() if column not in VARIABLES]
@@ -172,7 +197,7 @@ def _check_notes(by_id: dict[Id, Row]) -> None:
     has_sections = re.fullmatch(r"(-\+\++){2,}", "".join("+" if each in has_values else "-" for each in by_id))
     for each, row in by_id.items():
         if isinstance(each, str) and each not in has_values:
-            reads_as_note = re.search(r":( |$)|^[#*] |( \S+){6}", each) or GROUP_NAME.fullmatch(each) or has_sections
+            reads_as_note = re.search(r":( |$)|^[#*] |( \S+){6}", each) or _GROUP_NAME.fullmatch(each) or has_sections
             if reads_as_note or is_numbered or (is_set_apart and has_values and row is rows[-1]):
                 raise row.error(
                     f"{quoted(row.text('student'))} looks like a note or a subheading. Remove the row, or if it is a "
@@ -182,7 +207,7 @@ def _check_notes(by_id: dict[Id, Row]) -> None:
 
 def _rows_by_id(roster: Path, numbers: Sequence[str], keep: Sequence[str]) -> dict[Id, Row]:
     """Each row has its id as "student". The columns that the id came from stay only if they are to be kept."""
-    expected = [*ID_HEADINGS, *(heading for part in NAME_HEADINGS for heading in part), *numbers, *keep, ""]
+    expected = [*_ID_HEADINGS, *(heading for part in _NAME_HEADINGS for heading in part), *numbers, *keep, ""]
     rows = read_sheet(roster, required=(), optional=VARIABLES, unused=expected, others=True, limit=2000 * MAX_STUDENTS)
     if len(rows) > MAX_STUDENTS:
         raise InputError(f"{location(roster)}: there are {len(rows):,} students, and the limit is {MAX_STUDENTS:,}.")
@@ -209,7 +234,7 @@ def _rows_by_id(roster: Path, numbers: Sequence[str], keep: Sequence[str]) -> di
 
 def _names_of(by_id: dict[Id, Row]) -> dict[Id, Id]:
     """Each id under itself, and under the student's names, whole or in part, that no one else has."""
-    headings = set(map(column_key, (*FULL_NAME_HEADINGS, *(heading for part in NAME_HEADINGS for heading in part))))
+    headings = set(map(column_key, (*_FULL_NAME_HEADINGS, *(heading for part in _NAME_HEADINGS for heading in part))))
     headings |= {"pupil", "child"}
     owners = defaultdict[Id, set[Id]](set)
     for each, row in by_id.items():
@@ -279,3 +304,27 @@ def write_classroom(folder: Path, rules: Parameters, seed: int, stream: str, *, 
             f"{location(folder)}: files cannot be written here ({error.strerror}). Choose another folder."
         ) from None
     return list(sheets)
+
+
+def _identifies_nobody(heading: str, values: Sequence[float | str | None]) -> bool:
+    """Whether a column is plainly one of groups or of scores. Any other may hold names, numbers, dates or notes."""
+    texts = {value for value in values if isinstance(value, str)}
+    if any(len(text) > _LONGEST_GROUP_NAME or "@" in text for text in texts):
+        return False
+    if _GROUPING.fullmatch(column_key(heading)):
+        return True
+    if _PERSONAL.search(re.sub(r"[\W_]+", " ", heading.casefold())):
+        return False
+    if not texts:
+        return _are_scores([value for value in values if isinstance(value, float)])
+    return len(texts) <= _MOST_CODES and all(_CODE.fullmatch(text) or _GROUP_NAME.fullmatch(text) for text in texts)
+
+
+def _are_scores(numbers: Sequence[float]) -> bool:
+    """Not long numbers, nor whole ones that all differ and either run on, as in a register, or go past 100."""
+    if max(map(abs, numbers)) >= 1000:
+        return False
+    if len(set(numbers)) < len(numbers) or not all(number.is_integer() for number in numbers):
+        return True
+    run_on = len(numbers) >= _SHORTEST_REGISTER and max(numbers) - min(numbers) < 1.5 * len(numbers)
+    return max(numbers) <= 100 and not run_on

@@ -12,8 +12,7 @@ from fastsim.design.checks import MAX_REALIZATIONS, MAX_SEED, check_cast, check_
 from fastsim.design.design import DEFAULT_ARM, OF_A_MIX, Arm, Design, Stream, TableName
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE, MAX_MIXES, WrittenMix, parameters_of_mix, read_weights, with_values
-from fastsim.design.parameter_sampling import Sampling
-from fastsim.design.parameter_values import Declared, by_name, checked, checked_range
+from fastsim.design.parameter_values import Declared, Sampling, by_name, checked, checked_range
 from fastsim.design.rosters import ClassList, read_class_list
 from fastsim.design.rule import MAX_NAMES, Rules, check_student_name, read_rules, traits_read_by
 from fastsim.design.source_config import SOURCE_KEYS, PathAsText, Samples, SourceConfig, SourceResolver

@@ -17,8 +17,18 @@ from pydantic import BeforeValidator
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_sheet
 from fastsim.files.networks.formats import parse_network
-from fastsim.files.networks.tie_file import NONE, WEIGHT_WORDS, Answer, Network, TieFile, near_miss, plain
-from fastsim.files.networks.tie_lists import TieList, wanted_rows
+from fastsim.files.networks.tie_file import (
+    NO_WEIGHTS,
+    NONE,
+    WEIGHT_WORDS,
+    Answer,
+    Network,
+    TieFile,
+    TieList,
+    near_miss,
+    plain,
+    wanted_rows,
+)
 from fastsim.files.rows import Row, column_key
 from fastsim.files.validation import StrictModel
 from fastsim.files.workbooks import table_text
@@ -118,8 +128,7 @@ def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[l
             again = f"this tie is also on line {lines[pair]}" if row.line else "a tie is given twice"
             if ours:
                 raise row.error(f"{again}. Keep one.")
-            answer = Answer("weight", NONE, "to give every listed tie closeness 1")
-            raise file.ask(f"{again}, with another weight. Keep one, or leave the weights out.", [answer], row.line)
+            raise file.ask(f"{again}, with another weight. Keep one, or leave the weights out.", [NO_WEIGHTS], row.line)
         # A matrix can leave a pair out only by a 0 or a blank. Dislike is listed.
         if not network.is_matrix or value != 0 or re.match(r"-\d", row.text("weight")):
             ties[pair], lines[pair] = value, row.line
@@ -139,9 +148,8 @@ def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[l
     else:
         ties = dict.fromkeys(permutations(students, 2), 0.0) | ties
         notes.append(f"{unlisted} is 0 (--ties-unlisted drawn would draw it).")
-    part = f", where {' and '.join(f'{quoted(name)} is {quoted(value)}' for name, value in file.where)}" * bool(
-        file.where
-    )
+    picks = " and ".join(f"{quoted(name)} is {quoted(value)}" for name, value in file.where)
+    part = picks and f", where {picks}"
     told = f"read as {network.form}{part}, with {len(students):,} students and {listed:,} ties. {' '.join(notes)}"
     level = logging.INFO if ours else logging.WARNING  # so that Python shows it too
     logging.getLogger("fastsim").log(level, "%s: %s", location(path), told, extra={"is_notice": True})

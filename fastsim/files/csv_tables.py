@@ -1,10 +1,11 @@
-"""Tables as spreadsheets save them, and tables that are safe to open in one.
+"""Tables as spreadsheets save them or as JSON Lines, and tables that are safe to open in one.
 
 The csv module splits the cells. Neither its Sniffer nor polars finds a header below a title, or gives a row's line.
 """
 
 import csv
 import io
+import json
 import math
 import re
 from collections import Counter
@@ -16,9 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fastsim.errors import InputError, location, quoted
-from fastsim.files.atomic import writing
-from fastsim.files.jsonl import parse_jsonl
-from fastsim.files.paths import check_suffix
+from fastsim.files.paths import check_suffix, writing
 from fastsim.files.rows import Columns, Row, column_key, find_decimal_mark
 from fastsim.files.workbooks import HEADER_SEARCH_LINES, table_text
 
@@ -35,6 +34,8 @@ _STATISTIC = re.compile(
 _STATISTIC_OR_NAME = ("m", "n", "se", "count", "min", "max")
 # Text that already starts with apostrophes gets one more, so that reading can always take exactly one off.
 _FORMULA = re.compile(r"['\s]*+[=+\-@＝＋－＠]")
+LONGEST_JSON_LINE = 2_000_000
+_JSON_FIX = 'Write one whole {"name": value} object on each line.'
 
 
 class _Header(NamedTuple):
@@ -53,20 +54,35 @@ def read_sheet(
     others: bool = False,
     limit: int = SIZE_LIMIT,
     or_jsonl: bool = False,
+    version: int | None = None,
 ) -> list[Row]:
     """The rows of a CSV, TSV or .xlsx file of at most `limit` bytes, with the space around each cell trimmed.
 
     Lines above the header and blank rows are passed over. So are other columns, with a warning unless they are
-    listed as `unused`, or read as `others`. A file with no rows is an error.
+    listed as `unused`, or read as `others`. A file with no rows is an error. With a `version`, so is one whose
+    column `format` has another, whatever its other columns are.
     """
-    columns = Columns(required, optional, unused, others)
+    columns = Columns(required, (*optional, "format") if version else optional, unused, others)
     text = table_text(path, limit=limit, columns=columns.known)
     if text.count("\n") > LINE_LIMIT:
         raise InputError(
             f"{location(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows."
         )
     is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
-    return (parse_jsonl if or_jsonl and is_json else _parse_sheet)(text, path, columns)
+    parse = _parse_jsonl if or_jsonl and is_json else _parse_sheet
+    rows = []
+    try:
+        rows = parse(text, path, columns)
+    except InputError:
+        with suppress(InputError):
+            rows = parse(text, path, Columns(["format"], (), None)) if version else []
+        raise
+    finally:
+        for row in rows if version else ():
+            if row.has("format") and row.number("format") != version:
+                found = quoted(row.text("format"))
+                raise row.error(f'"format" is {found}, and this fastsim reads {version}. Upgrade fastsim.')
+    return rows
 
 
 read_rows = partial(read_sheet, or_jsonl=True)
@@ -202,3 +218,54 @@ def _check_statistics(records: list[tuple[int, list[str]]], path: Path) -> None:
                 f"{location(path, line)}: {quoted(label)} looks like a row of totals or other statistics. "
                 "Remove the row, or rename it if it is data."
             )
+
+
+class _Pairs(list[tuple[str, object]]):
+    """A JSON object that keeps its repeated keys, so that they can be refused."""
+
+
+def _parse_jsonl(text: str, path: Path, columns: Columns) -> list[Row]:
+    """A row from each line. A null is a blank cell. With `others`, an optional list gives its texts."""
+    rows = []
+    layouts: dict[tuple[str, ...], dict[str, int]] = {}
+    for line, content in enumerate(text.split("\n"), start=1):
+        if content.strip():
+            where = location(path, line)
+            pairs = _json_object(content, where)
+            names = tuple(name for name, _ in pairs)
+            if names not in layouts:
+                layouts[names] = columns.find(names, where)
+            values = {column: pairs[position][1] for column, position in layouts[names].items()}
+            for column in values.keys() - columns.required if columns.others else ():
+                if isinstance(value := values[column], list):
+                    values[column] = ", ".join(each for each in value if isinstance(each, str))
+            cells = {column: _json_cell(value, column, where) for column, value in values.items()}
+            rows.append(Row(path, line, cells, decimal_mark="."))
+    columns.warn_of_unknown((name for names in layouts for name in names), path)
+    return rows
+
+
+def _json_object(content: str, where: str) -> _Pairs:
+    if len(content) > LONGEST_JSON_LINE:  # parsed, a line can take a hundred times its size
+        raise InputError(f"{where}: longer than the limit of {LONGEST_JSON_LINE:,} characters. {_JSON_FIX}")
+    if content.lstrip().startswith("["):
+        raise InputError(f"{where}: this is a JSON list, not a JSON object. {_JSON_FIX}")
+    try:
+        # Numbers stay as they were written, so that a Row reads them as it reads a spreadsheet's.
+        value = json.loads(content, object_pairs_hook=_Pairs, parse_int=str, parse_float=str, parse_constant=str)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{where}: this is not valid JSON ({error.msg}: column {error.colno}). {_JSON_FIX}") from None
+    except RecursionError:
+        raise InputError(f"{where}: this is nested too deeply. {_JSON_FIX}") from None
+    if not isinstance(value, _Pairs):
+        raise InputError(f"{where}: this is not a JSON object. {_JSON_FIX}")
+    return value
+
+
+def _json_cell(value: object, column: str, where: str) -> str:
+    if isinstance(value, list):
+        raise InputError(f'{where}: "{column}" is a list or an object. Write text or a number.')
+    if isinstance(value, str):
+        # Half of a surrogate pair is valid in JSON, but could not be stored or sent as UTF-8.
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return "" if value is None else json.dumps(value)

@@ -1,10 +1,13 @@
-"""Paths as users write them."""
+"""Paths as users write them, and writing a file there whole or not at all."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from fastsim.errors import InputError, location
+from fastsim_cache.atomic import NameTakenError, atomic_write
 
 _FORMAT_SUFFIX = re.compile(
     r"(?i)\.(csv|tsv|xls[xmb]?|od[st]|numbers|docx?|pptx?|rtf|pdf|html?|md|tex|xml|json|jsonl|ndjson|toml|ya?ml"
@@ -25,3 +28,19 @@ def check_suffix(path: Path, kind: str, *suffixes: str) -> None:
         raise InputError(
             f"{location(path)}: this is written as {kind}, not {path.suffix}. End the name with {suffixes[0]}."
         )
+
+
+@contextmanager
+def writing(path: Path, *, temporary_folder: Path | None = None, overwrite: bool) -> Iterator[BinaryIO]:
+    """`atomic_write`, for a file in a folder that exists."""
+    if path.is_dir():
+        raise InputError(f"{location(path)}: this is a folder. Name a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"{location(path)}: its folder does not exist. Create it, or choose another place.")
+    try:
+        with atomic_write(path, temporary_folder=temporary_folder, overwrite=overwrite) as file:
+            yield file
+    except NameTakenError:
+        raise InputError(
+            f"{location(path)}: this file already exists. Choose another name, or move it away first."
+        ) from None

@@ -17,7 +17,7 @@ from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import parameters_of_mix
-from fastsim.design.parameter_sampling import Sampling
+from fastsim.design.parameter_values import Sampling
 from fastsim.design.rule import Rules, read_rules
 from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError

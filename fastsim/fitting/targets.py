@@ -6,9 +6,10 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastsim.analysis.export import read_versioned
+from fastsim.analysis.export import FORMAT
 from fastsim.design.design import Design
 from fastsim.errors import InputError, location, quoted
+from fastsim.files.csv_tables import read_sheet
 from fastsim.files.paths import user_path
 from fastsim.files.validation import choose, plain
 from fastsim.fitting.populations import outcomes_in
@@ -63,7 +64,7 @@ def _from_mapping(targets: Mapping[str, Any], design: Design) -> list[Target]:
 def _from_sheet(path: Path, design: Design) -> list[Target]:
     found = []
     errors = ("se", "standard_error")
-    for row in read_versioned(path, required=("condition", "outcome", "value"), optional=("day", *errors)):
+    for row in read_sheet(path, required=("condition", "outcome", "value"), optional=("day", *errors), version=FORMAT):
         day, se = row.integer("day") if row.has("day") else None, next(map(row.number, filter(row.has, errors)), None)
         names = row.text("condition"), row.text("outcome")
         found.append(_target(design, location(path, row.line), *names, day, row.number("value"), se))

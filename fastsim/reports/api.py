@@ -15,9 +15,8 @@ from fastsim.analysis.export import flat, naming_write_faults
 from fastsim.answers.sources import CAVEAT
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location
-from fastsim.files.atomic import writing
 from fastsim.files.csv_tables import write_sheet
-from fastsim.files.paths import check_suffix, user_path
+from fastsim.files.paths import check_suffix, user_path, writing
 from fastsim.files.validation import choose
 from fastsim.findings import Findings, html
 from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Chart, Exchanges, Facts, Heading, Table, Text

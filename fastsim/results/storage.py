@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from fastsim.design.design import Design
 from fastsim.design.partition import WHOLE, Chunk, RunBox, Shard
 from fastsim.errors import InputError, StoppedError, location
-from fastsim.files.atomic import writing
+from fastsim.files.paths import writing
 from fastsim.results import manifest as manifests
 from fastsim.results.manifest import Manifest
 from fastsim.results.parquet import design_hash_in, is_intact, read_footer, to_parquet

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from fastsim.errors import InputError
-from fastsim.files.atomic import writing
+from fastsim.files.paths import writing
 
 
 def fail_with(code):

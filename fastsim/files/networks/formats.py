@@ -10,8 +10,7 @@ from xml.etree import ElementTree
 from fastsim.errors import InputError, printable, quoted
 from fastsim.files.networks.matrices import Matrix, matrix_network
 from fastsim.files.networks.tables import table_network, words_of
-from fastsim.files.networks.tie_file import Cells, Network, TieFile
-from fastsim.files.networks.tie_lists import TieList, network_of
+from fastsim.files.networks.tie_file import Cells, Network, TieFile, TieList, counted, network_of
 
 _GML = re.compile(r"^\s*graph\s*\[", re.MULTILINE)
 _ADJACENCY = "networkx's multiline adjacency list"
@@ -51,7 +50,7 @@ def _graph(file: TieFile, form: str) -> Any:
         raise file.error(f"this XML defines entities, which {form} does not need. Remove them.")
     root = ElementTree.fromstring(file.text.lstrip())
     graphs = root.findall("{*}graph")
-    kept = file.pick("graph", [str(k + 1) for k in range(len(graphs))], can_pool=False)
+    kept = file.pick("graph", counted(len(graphs)), can_pool=False)
     root[:] = [child for child in root if child not in graphs or graphs.index(child) in kept]
     return (nx.read_graphml if form == "GraphML" else nx.read_gexf)(io.BytesIO(ElementTree.tostring(root)))
 
@@ -99,11 +98,10 @@ def _pajek(file: TieFile) -> Network:
             sections[-1].append((n, words))
     if not networks:
         raise file.error("this Pajek file has no network.")
-    (which,) = file.pick("network", [str(k + 1) for k in range(len(networks))], can_pool=False)
-    ((line, (_, *count)), *vertices), *sections = networks[which]
+    ((line, (_, *count)), *vertices), *sections = networks[file.pick_one("network", len(networks))]
     if not re.fullmatch(r"[0-9]{1,4}", " ".join(count)):
         raise file.error("a Pajek network starts with *Vertices and one number, below 10,000.", line)
-    names, lines = {str(k + 1): str(k + 1) for k in range(int(count[0]))}, dict[str, int]()
+    names, lines = {number: number for number in counted(int(count[0]))}, dict[str, int]()
     for line, (number, *label) in vertices:
         if number not in names or lines.setdefault(number, line) != line:
             raise file.error(
@@ -153,7 +151,7 @@ def _ucinet(file: TieFile) -> Network:
     if len(labels) not in (0, size) or not 0 < size < 10_000:
         raise file.error(f"N is {size:,}, and there are {len(labels):,} labels.")
     is_embedded = bool(re.search(r"(?i)labels\s*(=\s*)?embedded", head))
-    names = {str(k + 1): label for k, label in enumerate(labels or map(str, range(1, size + 1)))}
+    names = dict(zip(counted(size), labels or counted(size), strict=True))
     if layout == "fullmatrix" and not is_embedded:  # its rows may be wrapped
         lines = enumerate(data[0].replace(",", " ").split("\n"), first_line - 1)
         cells = [(n, cell) for n, line in lines for cell in line.split()]

@@ -7,19 +7,25 @@ from typing import NamedTuple
 
 from fastsim.errors import quoted
 from fastsim.files.networks.tie_file import (
+    ABOUT_STUDENTS,
     DASHES,
     MATRIX,
     NOT_KNOWN,
+    ROW_NUMBERS,
     TICKS,
+    TIMES,
     Answer,
     Cells,
     Network,
     TieFile,
+    TieList,
     are_weights,
+    counted,
+    is_layer,
     is_weight,
     near_miss,
+    network_of,
 )
-from fastsim.files.networks.tie_lists import ABOUT_STUDENTS, ROW_NUMBERS, TIMES, TieList, is_layer, network_of
 from fastsim.files.rows import column_key
 
 TOTALS = re.compile(r"(row|column|grand)?(totals?|sum|mean|average)|all|(in|out)degree")
@@ -70,7 +76,7 @@ def find_matrix(file: TieFile, rows: Sequence[Cells], *, names_columns: bool) ->
         diagonal -= {"", "0", "0.0", "0,0", "false", *TICKS, *DASHES, *NOT_KNOWN}
         is_binary = not above and not before and all(set(cells) <= {"0", "1"} for _, cells in weights)
         if is_told or is_binary or (len(diagonal - {"9"}) <= (size > 4) and (size > 2 or not (above or before))):
-            ids = labels if before else heads if above else [str(k + 1) for k in range(size)]
+            ids = labels if before else heads if above else counted(size)
             return Matrix(ids, ids, weights, has_ids=(above or before) and not (_is_series(ids) and ids[0] == "V1"))
     return None
 
@@ -146,7 +152,7 @@ def _is_crosstab(body: Sequence[Cells], at: int, columns: dict[int, str]) -> boo
 def matrix_network(file: TieFile, matrix: Matrix, delimiter: str) -> Network:
     senders, receivers, rows, has_ids = matrix
     size = len(senders)
-    (which,) = file.pick(MATRIX, [str(k + 1) for k in range(len(rows) // size)], can_pool=False)
+    which = file.pick_one(MATRIX, len(rows) // size)
     rows = rows[which * size : (which + 1) * size]
     for at, row in enumerate(rows):
         file.check_width(row, len(receivers), len(receivers))

@@ -6,25 +6,54 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, islice, pairwise
 
-from fastsim.errors import quoted
-from fastsim.files.networks.headers import (
-    check_header,
-    column,
-    direction_by_names,
-    filled,
-    guess_header,
-    respondent,
-    student_columns,
-    usual_width,
-)
+from fastsim.errors import InputError, quoted
 from fastsim.files.networks.matrices import TOTALS, find_matrix, matrix_network
-from fastsim.files.networks.tie_file import ALL, MATRIX, Cells, Network, TieFile, is_weight
-from fastsim.files.networks.tie_lists import WEIGHTS, TieList, is_layer, network_of
+from fastsim.files.networks.tie_file import (
+    ALL,
+    MATRIX,
+    ROW_NUMBERS,
+    TIMES,
+    WEIGHTS,
+    Answer,
+    Cells,
+    Network,
+    TieFile,
+    TieList,
+    are_weights,
+    counted,
+    is_layer,
+    is_weight,
+    network_of,
+    plain,
+)
 from fastsim.files.rows import column_key
+from fastsim.files.workbooks import HEADER_SEARCH_LINES
 
-_TITLE_LINES = 50
 _COLUMN_LIMIT, _LINE_LIMIT = 2_100, 100_000
 _DELIMITERS = "\t;|,"
+_ONE_WAY = (
+    "ego:alter sender:receiver nominator:nominee respondent:friend student:friend pupil:friend name:friend id:friend"
+)
+_EITHER_WAY = "i:j u:v node1:node2 id1:id2 v1:v2 student1:student2 name1:name2 friend1:friend2"
+_ENDS = (
+    f"student:classmate source:target src:dst tail:head from:to fromnode:tonode actor:partner {_ONE_WAY} {_EITHER_WAY}"
+)
+_ORDINAL = r"best|first|second|third|fourth|fifth|other|\d+(?:st|nd|rd|th)"
+_CHOICE = re.compile(rf"(?:{_ORDINAL})*(friend|alter|choice|nom[a-z]*)(?:s|id|name)?\d*")
+_REJECTION = re.compile(
+    r"(?i)\b(not|never|least|last|worst|nicht|ungern|pas|moins|menos)\b|n['’]t\b|dislik|avoid|reject|enem|bull[iy]|ない"
+)
+_DATE = r"\d+[-/.]\d+[-/.]\d+"
+_MORE = "to..."
+_READINGS = {
+    "from,to,weight": "two students and a weight",
+    "from,to,wave": "two students and a wave or layer",
+    "layer,from,to": "a layer and two students",
+    "from,layer,to": "a student, a kind of tie and a student",
+    "from,to,weight,wave": "two students, a weight and a wave, as RSiena has them",
+    "layer,from,to,weight": "a layer, two students and a weight",
+    "from,to,layer,weight": "two students, a layer and a weight",
+}
 
 
 def words_of(line: str) -> list[str]:
@@ -49,7 +78,9 @@ def table_network(file: TieFile, first_line: int = 1) -> Network:
     if not rows:
         raise file.error("there is no tie. List them under the columns from, to and weight.")
     konect = re.match(r"\s*% *(a?sym)\b", file.text)
-    header = next((at for at, (_, names) in enumerate(rows[:_TITLE_LINES]) if student_columns(file, names)), None)
+    header = next(
+        (at for at, (_, names) in enumerate(rows[:HEADER_SEARCH_LINES]) if _student_columns(file, names)), None
+    )
     top = _below_titles(rows)
     if list(file.columns) == [MATRIX] or not (file.columns or konect):
         for at in range(min(top + 2, len(rows) if header is None else header + 1)):
@@ -58,12 +89,12 @@ def table_network(file: TieFile, first_line: int = 1) -> Network:
                 return matrix_network(file, matrix, delimiter)
         if file.columns:
             raise file.error("this is no matrix, which has as many rows as columns.")
-    if header is None and konect and not file.columns and usual_width(rows) <= 4:
-        names, body = ["from", "to", "weight", "time"][: max(2, usual_width(rows))], rows
+    if header is None and konect and not file.columns and _usual_width(rows) <= 4:
+        names, body = ["from", "to", "weight", "time"][: max(2, _usual_width(rows))], rows
     elif header is None:
-        names, body = guess_header(file, rows[top:])
+        names, body = _guess_header(file, rows[top:])
     else:
-        check_header(file, rows[header])
+        _check_header(file, rows[header])
         names = rows[header][1]  # pandas' 0,1 may come again as a tie
         body = [row for row in rows[header + 1 :] if row[1] != names or all(map(is_weight, names))]
     network = _list(file, names, body, delimiter)
@@ -74,7 +105,7 @@ def _delimiter(file: TieFile, lines: Sequence[str]) -> str:
     sample = list(islice((line for line in lines if re.search(r"\w", line) and not re.match("[%#] ", line)), 400))
     body = [re.sub(r'"[^"]*"', "x", line) for line in sample[len(sample) // 2 :]]
     for mark in _DELIMITERS:
-        if any(student_columns(file, line.split(mark)) for line in sample[:_TITLE_LINES]) and any(
+        if any(_student_columns(file, line.split(mark)) for line in sample[:HEADER_SEARCH_LINES]) and any(
             mark in row for row in body
         ):
             return mark
@@ -121,7 +152,7 @@ def _without_comments(file: TieFile, rows: list[Cells], delimiter: str) -> list[
     for line, cells in rows:
         if cells[0].startswith(("#", "%")):
             names = cells[1:] if delimiter == " " and cells[0] in "#%" else cells
-            is_header = student_columns(file, names) or (names[:1] == ["#"] and all(names))
+            is_header = _student_columns(file, names) or (names[:1] == ["#"] and all(names))
             if is_header and len(names) == (width or len(names)) and (not kept or names[0] == "#"):
                 kept.append((line, names))
             elif cells[0] in named or (re.fullmatch(r"#\d+", cells[0]) and not are_numbered and len(cells) > 1):
@@ -134,16 +165,16 @@ def _without_comments(file: TieFile, rows: list[Cells], delimiter: str) -> list[
 def _with_one_header(file: TieFile, rows: list[Cells]) -> list[Cells]:
     """Qualtrics heads a column with a code, the question and an ImportId. SurveyMonkey puts "Response" below it."""
     if len(rows) > 2 and rows[2][1][0].startswith('{"ImportId"'):
-        return [rows[0] if student_columns(file, rows[0][1]) else rows[1], *rows[3:]]
+        return [rows[0] if _student_columns(file, rows[0][1]) else rows[1], *rows[3:]]
     return [row for row in rows if not {*row[1]} <= {"", "Response", "Open-Ended Response"}]
 
 
 def _below_titles(rows: Sequence[Cells]) -> int:
     """The first row that is as wide as the others, or has only numbers, or has an id that comes again."""
-    width = usual_width(rows)
+    width = _usual_width(rows)
     counts = Counter(cell for _, cells in rows for cell in set(cells[:3]) if cell)
-    for at, (_, cells) in enumerate(rows[:_TITLE_LINES]):
-        is_as_wide = filled(cells) == width or (len(cells) == len(rows[-1][1]) and filled(cells) > 1)
+    for at, (_, cells) in enumerate(rows[:HEADER_SEARCH_LINES]):
+        is_as_wide = _filled(cells) == width or (len(cells) == len(rows[-1][1]) and _filled(cells) > 1)
         has_ids = counts[cells[0]] > 1 or sum(counts[cell] > 1 for cell in cells) > 1
         if is_as_wide or has_ids or all(map(is_weight, cells)):
             return at
@@ -151,29 +182,29 @@ def _below_titles(rows: Sequence[Cells]) -> int:
 
 
 def _list(file: TieFile, names: list[str], rows: list[Cells], delimiter: str) -> Network:
-    are_numbered = column(rows, 0) == [str(k + 1) for k in range(len(rows))]
-    if rows and are_numbered and all(filled(cells) == len(names) + 1 for _, cells in rows):
+    are_numbered = _column(rows, 0) == counted(len(rows))
+    if rows and are_numbered and all(_filled(cells) == len(names) + 1 for _, cells in rows):
         names = ["", *names]  # R gives its row numbers no name
     keys = list(map(column_key, names))
-    sender, receivers = student_columns(file, names) or (0, [1])
-    sender = respondent(file, names, rows, receivers) if sender is None else sender
+    sender, receivers = _student_columns(file, names) or (0, [1])
+    sender = _respondent(file, names, rows, receivers) if sender is None else sender
     choices = len(receivers)
     needed = [sender, *receivers, *(at for at, key in enumerate(keys) if key in WEIGHTS)] if choices == 1 else [sender]
     for line, cells in rows:
         label = next(filter(None, cells))
-        if TOTALS.fullmatch(column_key(label)) or (filled(cells) == 1 and re.search(r":|(\S+ ){4}", label)):
+        if TOTALS.fullmatch(column_key(label)) or (_filled(cells) == 1 and re.search(r":|(\S+ ){4}", label)):
             raise file.error(f"{quoted(label)} looks like a note or a total, and not a student. Remove the row.", line)
         file.check_width((line, cells), max(needed) + 1, len(names))
-    others = {name: column(rows, at) for at, name in enumerate(names) if keys[at] and at not in (sender, *receivers)}
+    others = {name: _column(rows, at) for at, name in enumerate(names) if keys[at] and at not in (sender, *receivers)}
     if choices > 1:  # each other column is about the student who answers, unless it rates one of the choices
         ratings = [cells for name, cells in others.items() if re.sub(r"\d+$", "", column_key(name)) in WEIGHTS]
         others = {name: cells * choices for name, cells in others.items() if file.is_picked(name) or is_layer(name)}
         if len(ratings) == choices:
             others["weight"] = [cell for cells in ratings for cell in cells]
-    named = [cell for at in receivers for cell in column(rows, at)]
-    senders = column(rows, sender) * choices if choices > 1 else _filled_down(column(rows, sender))
+    named = [cell for at in receivers for cell in _column(rows, at)]
+    senders = _column(rows, sender) * choices if choices > 1 else _filled_down(_column(rows, sender))
     ties = TieList([line for line, _ in rows] * choices, senders, named, dict(others))
-    is_directed = choices > 1 or direction_by_names(names, sender, receivers[0])
+    is_directed = choices > 1 or _direction_by_names(names, sender, receivers[0])
     to = ", ".join(dict.fromkeys(quoted(names[at]) for at in receivers))
     form = "a list of contacts" if is_directed is False else f"a list of ties from {quoted(names[sender])} to {to}"
     network = network_of(file, ties, Network(form, [], is_directed=is_directed, is_typed=True), delimiter)
@@ -199,3 +230,195 @@ def _check_one_answer_each(network: Network) -> None:
                 f"{quoted(edge.text('student'))} has also answered on line {first}. Keep one answer, or pick a wave "
                 "with --ties-where COLUMN=VALUE."
             )
+
+
+def _column(rows: Sequence[Cells], at: int) -> list[str]:
+    return [cells[at] if at < len(cells) else "" for _, cells in rows]
+
+
+def _filled(cells: Sequence[str]) -> int:
+    """A row's width without the blanks at its end."""
+    return max((at + 1 for at, cell in enumerate(cells) if cell), default=0)
+
+
+def _usual_width(rows: Sequence[Cells]) -> int:
+    return Counter(_filled(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
+
+
+def _ids(cells: Sequence[str]) -> set[str]:
+    return {part.strip().casefold() for cell in set(cells) for part in re.split("[,;\n]", cell)} - {""}
+
+
+def _gives_header(file: TieFile) -> bool:
+    """Whether the user's columns are the header that the file lacks, and not a choice from its own."""
+    keys = set(map(column_key, file.columns))
+    return {"from", "to"} <= keys or {"t", "i", "j"} <= keys
+
+
+def _student_columns(file: TieFile, names: Sequence[str]) -> tuple[int | None, list[int]] | None:
+    """If these are names of columns: the one of who names, where its name shows it, and those of whom they name."""
+    keys, asked = list(map(column_key, names)), list(map(column_key, file.columns))
+    if len(asked) > 1 and not _gives_header(file):
+        asked = asked[:2] + [key for key in asked[2:] if key == "friend" or key not in WEIGHTS]  # who,whom,weight
+        if Counter(asked) - Counter(keys):
+            return None
+        # Two columns may have one name.
+        first, *later = (
+            [at for at, own in enumerate(keys) if own == key][asked[:k].count(key)] for k, key in enumerate(asked)
+        )
+        return first, later
+    if "from" in keys and "to" in keys:
+        return keys.index("from"), [at for at, key in enumerate(keys) if key == "to"]
+    stems = [choice[1] if (choice := _CHOICE.fullmatch(key)) else "" for key in keys]
+    stem = next((stem for stem in stems if stem and 1 < stems.count(stem) < len(keys)), None)
+    choices = [at for at, own in enumerate(stems) if own == stem]
+    for spelt in (keys, [re.sub(r"^your|(?<=\w\w)(id|name|s)$", "", key) for key in keys]):
+        for pair in _ENDS.split():
+            sender, receiver = pair.split(":")
+            is_weak = choices and pair in _EITHER_WAY.split()
+            if sender in spelt and receiver in spelt and spelt.index(receiver) not in choices and not is_weak:
+                return spelt.index(sender), [spelt.index(receiver)]
+    return (None, choices) if choices else None
+
+
+def _direction_by_names(names: Sequence[str], sender: int, receiver: int) -> bool | None:
+    """Who answers a survey names one way, and two who meet at a time meet both ways."""
+    keys = list(map(column_key, names))
+    pair = f"{keys[sender]}:{keys[receiver]}"
+    if pair in _EITHER_WAY.split() and any(map(TIMES.fullmatch, keys)):
+        return False
+    return pair in _ONE_WAY.split() or None
+
+
+def _respondent(file: TieFile, names: Sequence[str], rows: Sequence[Cells], receivers: Sequence[int]) -> int:
+    """The column that has most of the ids that are named."""
+    named, keys = set().union(*(_ids(_column(rows, at)) for at in receivers)), list(map(column_key, names))
+    columns = {at: _column(rows, at) for at, key in enumerate(keys) if at not in receivers and not TIMES.fullmatch(key)}
+    if not columns:
+        raise file.error("no column says who answered. Add one.")
+    merit = {
+        at: (len(named & _ids(cells)), keys[at] == "id" or not ROW_NUMBERS.fullmatch(keys[at]))
+        for at, cells in columns.items()
+    }
+    best = [at for at in columns if merit[at] == max(merit.values())]
+    if all(columns[at] == columns[best[0]] for at in best):
+        return best[0]
+    friends = ",".join(plain(names[at]) for at in receivers)
+    answers = [Answer("columns", f"{plain(names[at])},{friends}", f"if it is {quoted(names[at])}") for at in best[:5]]
+    raise file.ask("which column says who answered?", answers)
+
+
+def _check_header(file: TieFile, header: Cells) -> None:
+    """Refuse a header from the user that the file's own contradicts."""
+    line, names = header
+    asked = list(map(column_key, file.columns))
+    if _gives_header(file) and [key for key in map(column_key, names) if key in asked] != asked:
+        raise file.error("this is a header already. Give --ties-columns its own names, or none.", line)
+
+
+def _guess_header(file: TieFile, rows: list[Cells]) -> tuple[list[str], list[Cells]]:
+    """Names for the columns of a file whose own are missing or unknown, and the rows of ties."""
+    (_, first), *rest = rows
+    width = max(len(cells) for _, cells in rows)
+    below = [_column(rest, at) for at in range(min(len(first), 100))]
+    is_new = bool(rest) and not _ids(first) & set().union(*map(_ids, below))
+    is_header = is_new and any(are_weights(cells) and not is_weight(first[at]) for at, cells in enumerate(below))
+    if _gives_header(file):
+        names = list(file.columns[: max(width, 2)])
+        names += ["to" if names[-1] == _MORE else ""] * (width - len(names))
+        if not _student_columns(file, names):
+            raise file.error(f"there are {width} columns, and --ties-columns names {len(file.columns)}.")
+        return names, rest if is_header else rows
+    if file.columns:
+        raise file.error(f"no row has the columns {', '.join(map(quoted, file.columns))}. Check their spelling.")
+    if width < 2:
+        raise file.error("each row has one cell, and a tie needs two students.", rows[0][0])
+    if is_header and _only_reading(rest) == ["from", "to", "weight"][:width]:
+        return ["from", "to", *first[2:]], rest
+    # pandas heads columns that have no names 0, 1, 2. Split by spaces, it is a tie if those students come again.
+    is_count = first in (counted(len(first), 0), ["", *counted(len(first) - 1, 0)])
+    is_count = is_count and ("0,1" in file.text or not {*below[0], *below[1]} & {"0", "1" * (width == 2)})
+    are_words = is_new and not any(map(is_weight, filter(None, first)))
+    if len(first) > 1 and (is_header or (len(rest) > 1 and (is_count or are_words))):
+        raise _ask_for_names(file, rows[0], below)
+    if reading := _only_reading(rows):
+        return reading, rows
+    raise _ask_for_header(file, rows)
+
+
+def _only_reading(rows: Sequence[Cells]) -> list[str] | None:
+    """The names of the columns of a list with no header, if only one ordinary reading fits."""
+    width, widest = _usual_width(rows), max(_filled(cells) for _, cells in rows)
+    first, second, third, fourth = (_column(rows, at) for at in range(4))
+    if widest < 3:
+        return ["from", "to"]
+    are_few = 3 * len({*second, *third}) < 2 * len(rows)
+    if width > 2 and are_few and first in (counted(len(rows)), counted(len(rows), 0)):
+        reading = _only_reading([(line, cells[1:]) for line, cells in rows])  # without the rows' numbers
+        return reading and ["", *reading]
+    if 3 <= width <= 7 and _are_contacts(first, second, third):
+        return ["t", "i", "j", *[""] * (widest - 3)]
+    later, is_one_each = set(third) - {""}, len(set(first)) == len(rows)
+    are_ids = 2 * len(later & {*first, *second}) > len(later)
+    if is_one_each and are_ids and not are_weights(third) and not are_weights(first):
+        return ["from", *["to"] * (widest - 1)]
+    # Small weights look like ids too. But were they ids, more students would be tied to themselves.
+    could_be_ids = are_ids and len(later) > 1 + (not is_one_each) and 2 * len(later) >= len(set(second))
+    if could_be_ids and len(rows) > 2 and _equal(second, third) <= _equal(first, second):
+        return None
+    if widest > 4 or (is_one_each and any(_filled(cells) != width for _, cells in rows)):
+        return None
+    if widest == 4:
+        return ["from", "to", "weight", "time"] if 2 * len(set(fourth)) > len(rows) > 4 and not is_one_each else None
+    if all(re.fullmatch(rf"\d{{9,}}|{_DATE}.*", cell) for cell in later):
+        return ["from", "to", "time"]
+    if not are_weights(third):
+        return ["from", "to", "layer"] if 2 * len({*first} & {*second}) >= len({*first}) else None
+    has_one_weight = len(set(zip(first, second, third, strict=True))) == len(set(zip(first, second, strict=True)))
+    return ["from", "to", "weight"] if has_one_weight else None
+
+
+def _equal(some: Sequence[str], others: Sequence[str]) -> int:
+    return sum(one == other for one, other in zip(some, others, strict=True))
+
+
+def _are_contacts(first: Sequence[str], second: Sequence[str], third: Sequence[str]) -> bool:
+    """A time and two ids, as SocioPatterns lists them."""
+    times = set(first)
+    if not all(re.fullmatch(rf"\d\d+|{_DATE}[ T][\d:]+", time) for time in times - {"0"}) or _equal(second, third):
+        return False
+    if min(map(len, times)) > max(9, *map(len, second)):
+        return True
+    are_many = len(times) > min(20, max(2, len(first) / 3))
+    return are_many and not set(second).isdisjoint(third) and 5 * len(times & {*second, *third}) < len(times)
+
+
+def _ask_for_names(file: TieFile, header: Cells, below: Sequence[Sequence[str]]) -> InputError:
+    """The suggestion is a column with many ids, and the later ones that have mostly the same."""
+    line, names = header
+    ids = [set() if _REJECTION.search(name) else _ids(cells) for name, cells in zip(names, below, strict=False)]
+    groups = [
+        [at, *(k for k in range(at + 1, len(ids)) if 3 * len(ids[k] & own) > 2 * len(ids[k]) > 2)]
+        for at, own in enumerate(ids)
+        if plain(names[at]) != "blank"
+    ]
+    likely = max(
+        (group for group in groups if group[1:]), key=lambda group: len(ids[group[0]] & ids[group[1]]), default=[0, 1]
+    )
+    if len(set(below[likely[0]])) < len(below[0]):  # several rows a student, so one tie a row
+        likely = likely[:2]
+    meaning = "or others: the column of who names, and then each column of friends, but none of dislike"
+    answers = [Answer("columns", ",".join(plain(names[at]) for at in likely), meaning)]
+    if len(names) < 4:
+        answers.append(Answer("columns", "from,to" + ",weight" * (len(names) > 2), "if the first line is a tie"))
+    return file.ask("which columns hold the students?", answers, line)
+
+
+def _ask_for_header(file: TieFile, rows: Sequence[Cells]) -> InputError:
+    width = max(_filled(cells) for _, cells in rows)
+    readings = {names: meaning for names, meaning in _READINGS.items() if names.count(",") + 1 == min(width, 4)}
+    readings |= {"t,i,j": "a time and two students in contact", f"from,{_MORE}": "a student and all whom they named"}
+    answers = [Answer("columns", names, f"if a row is {meaning}") for names, meaning in readings.items()]
+    if abs(len(rows) - width) < 2 or len(rows) % width == 0:
+        answers.append(Answer("columns", MATRIX, "if it is a matrix"))
+    return file.ask(f"what are the columns of these {len(rows):,} rows of {width:,} cells?", answers, rows[0][0])
