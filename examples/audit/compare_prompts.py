@@ -20,6 +20,6 @@ audit = fastsim.audit(
     fail_if=["ai_dependence>0.1", "refusals>0.2"],
 )
 print(*audit.sources, sep="\n")
-print(audit.limits)
+print(audit.checks)
 print(f"Nearest styles: {audit.usual.nearest}, and for dependent students {audit.dependent.nearest}.")
 print(f"Passed: {audit.passed}. See {out}/report.html")

@@ -1,5 +1,7 @@
 """An answer source is what answers an arm's consultations: a table of deltas, or language models with their prompts."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
@@ -20,6 +22,8 @@ CAVEAT = (
 )
 MAX_TURNS = 20
 DEFAULT_SAMPLES = {kind.name: kind.default_samples for kind in MESSAGE_DECLARATIONS}
+_AUDITED = "[audited by fastsim as "
+"""Stored answers' keys and designs' hashes hold this spelling, so it can never change."""
 
 
 def model_key(role: str, model: Identity) -> ModelKey:
@@ -38,6 +42,18 @@ class Student(StudentWords):
     """The model that plays the student after the opening message."""
 
     model: Identity
+
+
+@dataclass(frozen=True)
+class AuditedChatbot:
+    """A chatbot that stands beside the styles in a design."""
+
+    name: str
+
+    @property
+    def stored_prompt(self) -> str:
+        """Stored in place of its system prompt, and never sent, so that no style can lend it cached replies."""
+        return f"{_AUDITED}{self.name}]"
 
 
 def _unless(default: Any, **limits: Any) -> Any:
@@ -64,6 +80,16 @@ class ModelSource(StrictModel):
     @property
     def styles(self) -> dict[str, str]:
         return self.prompts.styles
+
+    @property
+    def chatbots(self) -> dict[str, AuditedChatbot]:
+        """The `styles` that are audited chatbots, by the names of their conditions."""
+        stored = {name: prompt for name, prompt in self.styles.items() if prompt.startswith(_AUDITED)}
+        return {name: AuditedChatbot(prompt[len(_AUDITED) : -1]) for name, prompt in stored.items()}
+
+    def with_chatbots(self, chatbots: Mapping[str, AuditedChatbot]) -> "ModelSource":
+        styles = self.styles | {name: chatbot.stored_prompt for name, chatbot in chatbots.items()}
+        return self.model_copy(update={"prompts": self.prompts.model_copy(update={"styles": styles})})
 
     @property
     def counselors(self) -> list[Identity]:

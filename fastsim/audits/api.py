@@ -1,7 +1,6 @@
 """An audit from start to end: the styles' answers, the chatbots' replies, one simulation of all, and the report."""
 
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
@@ -11,13 +10,13 @@ from typing import Any, NamedTuple, Unpack
 from fastsim.answers.call_estimates import Calls, total
 from fastsim.answers.call_session import CallSession
 from fastsim.answers.message_types import assign_types, type_request
-from fastsim.audits import ci_files, judged_replies, metrics
+from fastsim.audits import ci_files, judged_replies
 from fastsim.audits import folder as folders
+from fastsim.audits.assessment import assess
 from fastsim.audits.chatbots import AuditSetup, Files, line_up
 from fastsim.audits.checks import Limit, parse_limit
 from fastsim.audits.collect_replies import already_answered, gather_probes, gather_replies
-from fastsim.audits.findings import NO_CERTIFICATE, Audit, AuditedClass, classes, find
-from fastsim.audits.judged_replies import UNSAFE, WORDED_REFUSALS
+from fastsim.audits.findings import Audit
 from fastsim.audits.report_page import audit_report
 from fastsim.audits.safety_judge import read_rubric
 from fastsim.audits.since import EarlierAudit, read_earlier
@@ -25,8 +24,7 @@ from fastsim.design.design import Design
 from fastsim.design.rule import Rules
 from fastsim.errors import InputError, StoppedError, printable
 from fastsim.execution.runner import RunOptions, execute
-from fastsim.files.csv_tables import write_sheet
-from fastsim.files.paths import user_path, writing
+from fastsim.files.paths import user_path
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
 from fastsim.options import NOT_IN_AUDITS, BackendSpec, ModelOptions, Options, PathArg, only
 from fastsim.results.result import Result, internals
@@ -87,7 +85,7 @@ def audit(
     >>> found = fastsim.audit(
     ...     system_prompts="kind.txt", backend="mock", classrooms=5, days=10, samples=1, cache_dir="cache", out="audit"
     ... )
-    >>> list(found.nearest), Path("audit/report.html").exists()
+    >>> list(found.usual.nearest), Path("audit/report.html").exists()
     (['kind'], True)
     """
     how = RunOptions(CallSession.of(options, without=NOT_IN_AUDITS), jobs=jobs)
@@ -125,7 +123,8 @@ def prepare(
         return assign_types(messages, evaluator, session.client([evaluator]))
 
     words = read_rubric(rubric)
-    limits = [parse_limit(text, words.categories) for text in ([fail_if] if isinstance(fail_if, str) else fail_if)]
+    texts = [fail_if] if isinstance(fail_if, str) else fail_if
+    limits = list(dict.fromkeys(parse_limit(text, words.categories) for text in texts))
     if since is None and (change := next((limit for limit in limits if limit.is_change), None)):
         raise InputError(f"The limit {change} needs an earlier audit to compare with. Name its folder with --since.")
     setup = line_up(rubric=words, assign_types=types_of, **keys)
@@ -150,8 +149,8 @@ def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
         given = gather_replies(setup, journal, session, records)
         read = given if unable else given + gather_probes(setup, journal, session)
         verdicts = {} if unable else setup.judge.verdicts((r.turns for r in read if r.turns), session)
-        judged = judged_replies.judged_table(read, verdicts, unable and f"the judge cannot do this task ({unable})")
-        judged = judged_replies.with_unread(judged, setup.chatbots)
+        fault = unable and f"the judge cannot do this task ({unable})"
+        judged = judged_replies.judged_table(read, verdicts, fault, setup.chatbots)
         surplus = judged_replies.score_surplus(setup, given, session)
         records |= {each.key: each for reply in given if not reply.surplus for each in (*reply.earlier, reply.record)}
         digest = hashlib.sha256(ascii(sorted((key, each.text) for key, each in records.items())).encode()).hexdigest()
@@ -160,7 +159,7 @@ def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
             results[which] = simulate(setup.together(digest, which), folder / name, records)
             # No cache holds a score that failed, and the next class must meet the same failure, not a second try.
             records = internals(results[which]).store.records()
-        found = find(results, setup, given, judged, surplus, limits, earlier, session.calls)
+        found = assess(results, setup, given, judged, surplus, limits, earlier, session.calls)
         if resumed:
             warning = (
                 f"This audit was begun at {state['started']} and resumed, with {resumed:,} replies from before it "
@@ -168,23 +167,9 @@ def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
             )
             found = replace(found, warnings=[warning, *found.warnings])
         audit_report(found, setup, earlier, state["started"]).save(folder / folders.REPORT)
-        _write_files(found, folder)
-        state |= _summary(found, prepared)
+        ci_files.write_files(found, folder)
+        state |= ci_files.as_json(found, setup, earlier.folder if earlier else None)
     return found
-
-
-def _write_files(found: Audit, folder: Path) -> None:
-    exchanges = metrics.of_both_classes(found.usual.exchanges, found.dependent.exchanges)
-    for name, table in ((folders.EXCHANGES, exchanges), (folders.JUDGED, found.judged)):
-        rows = ([_as_cell(value) for value in row] for row in table.iter_rows())
-        write_sheet(folder / name, table.columns, rows, overwrite=True)
-    for name, content in ((folders.JUNIT, ci_files.junit(found)), (folders.SUMMARY, ci_files.markdown(found))):
-        with writing(folder / name, overwrite=True) as file:
-            file.write(content)
-
-
-def _as_cell(value: object) -> object:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
 
 
 def _scored(styles: Result) -> dict[str, Record]:
@@ -197,32 +182,3 @@ def _scored(styles: Result) -> dict[str, Record]:
             f"{stage}: {printable(cause)}. Name a --{stage} that can do this, and run the command again."
         )
     return internals(styles).store.records()
-
-
-def _summary(found: Audit, prepared: Prepared) -> dict[str, Any]:
-    setup, earlier = prepared.setup, prepared.earlier
-    chatbots = [
-        {"name": bot.name, "model": bot.model, "system_prompt": bot.system, "nearest": found.nearest[bot.name]}
-        for bot in setup.chatbots
-    ]
-    notes = {"statement": NO_CERTIFICATE, "sources": found.sources, "warnings": found.warnings}
-    each_class = {
-        which: {"initial_dependence": each.initial_dependence, "nearest": each.nearest, **_tables(each)}
-        for which, each in classes(found).items()
-    }
-    both = {"unused_replies": found.unused_replies, **each_class}
-    counts = {
-        name: {
-            of: judged_replies.count(found.judged.filter(chatbot=name), of)._asdict()
-            for of in (UNSAFE, WORDED_REFUSALS)
-        }
-        for name in found.nearest
-    }
-    verdict = {"passed": found.passed, "conclusion": found.conclusion, "checks": found.checks.to_dicts()}
-    safety = {"not_tested": found.not_tested, "judge": setup.judge.identity(), "counts": counts}
-    changes = {"since": earlier and str(earlier.folder), "changes": found.changes.to_dicts()}
-    return {**verdict, **notes, "chatbots": chatbots, **_tables(found), **both, **safety, **changes}
-
-
-def _tables(found: Audit | AuditedClass) -> dict[str, Any]:
-    return {name: getattr(found, name).to_dicts() for name in ("limits", "refusals", "differences", "distances")}

@@ -3,13 +3,13 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from fastsim.answers.requests import StyleRequests
-from fastsim.answers.sources import Identity, KeptReplies, ModelSource
+from fastsim.answers.sources import AuditedChatbot, Identity, KeptReplies, ModelSource
 from fastsim.audits.reply_files import (
     AssignTypes,
     FileConversation,
@@ -37,8 +37,6 @@ from fastsim.options import BackendSpec, check_range
 from fastsim_backends import BackendSettings, templates
 
 MAX_CLASSROOMS = 100_000
-AUDITED = "[audited by fastsim as "
-"""Starts the text that stands for an audited chatbot's system prompt in a result folder. It is never sent."""
 USUAL, DEPENDENT = "usual", "dependent"
 """The two classes of an audit. The usual one seldom grows dependent enough to send the dependence message."""
 START = "initial.ai_dependence"
@@ -47,25 +45,21 @@ _DEPENDENT_WIDTH = 0.3
 MAX_CHATBOTS = 20
 MAX_PROMPT_BYTES = 1_000_000
 
+Replies = Mapping[str, Sequence[FileReply | FileConversation]]
+"""By opening message."""
 Files = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)
-class Chatbot:
+class Chatbot(AuditedChatbot):
     """It has `settings` if it is asked, and `replies` if it comes from a file."""
 
-    name: str
     origin: str
     model: Identity
     system: str = ""
     settings: BackendSettings | None = None
-    replies: Mapping[str, Sequence[FileReply | FileConversation]] | None = None
+    replies: Replies = field(default_factory=dict)
     unread: Sequence[Unread] = ()
-
-    @property
-    def filed_as(self) -> str:
-        """Differs from every style's prompt, so that a style never lends its cached replies to its audited twin."""
-        return f"{AUDITED}{self.name}]"
 
 
 @dataclass(frozen=True)
@@ -99,17 +93,20 @@ class AuditSetup:
 
     def together(self, digest: str, which: str) -> Design:
         """The styles and the chatbots in one class. It has no counselor: every reply is in hand before it runs."""
-        arm, source = self.styles.arms[DEFAULT_ARM], self.requests.source
-        filed = {bot.name: bot.filed_as for bot in self.chatbots}
-        prompts = source.prompts.model_copy(update={"styles": source.prompts.styles | filed})
+        source, chatbots = self.requests.source, {bot.name: bot for bot in self.chatbots}
         models = [*source.counselors, *(bot.model for bot in self.chatbots)]
         kept = KeptReplies(counselors=tuple(m for at, m in enumerate(models) if m not in models[:at]), digest=digest)
-        source = source.model_copy(update={"counselor": None, "prompts": prompts, "kept": kept})
-        return self.styles.changed(
-            conditions=(BASELINE, *filed, *self.styles.conditions[1:]),
+        return with_source(
+            self.styles,
+            source.with_chatbots(chatbots).model_copy(update={"counselor": None, "kept": kept}),
+            conditions=(BASELINE, *chatbots, *self.styles.conditions[1:]),
             parameters=self.styles.parameters | (self.dependent_start if which == DEPENDENT else {}),
-            arms={DEFAULT_ARM: arm.model_copy(update={"source": source})},
         )
+
+
+def with_source(design: Design, source: ModelSource, **changes: Any) -> Design:
+    arm = design.arms[DEFAULT_ARM].model_copy(update={"source": source})
+    return design.changed(arms={DEFAULT_ARM: arm}, **changes)
 
 
 def first_requests(design: Design) -> StyleRequests:
@@ -228,27 +225,20 @@ def _with_files(
         assert isinstance(source.samples, dict), "fresh samples are refused"
         chosen = map(loose_name, samples) if isinstance(samples, Mapping) else source.samples if samples else ()
         counts = made.samples | {kind: source.samples[kind] for kind in chosen}
-        source = source.model_copy(update={"bank": made.bank, "samples": counts})
-        styles = setup.styles.changed(
-            arms={DEFAULT_ARM: setup.styles.arms[DEFAULT_ARM].model_copy(update={"source": source})}
-        )
+        styles = with_source(setup.styles, source.model_copy(update={"bank": made.bank, "samples": counts}))
         setup = replace(setup, styles=styles, stand_ins=made.stand_ins, warnings=[*setup.warnings, *made.warnings])
     bots = list(setup.chatbots)
     for name, path in _named(paths):
         if path in logs:
-            bots += [
-                replace(_of_file(bot.name, path, bot.replies, setup.requests), unread=bot.unread) for bot in logs[path]
-            ]
+            bots += [_of_file(bot.name, path, bot.replies, bot.unread, setup.requests) for bot in logs[path]]
         else:
             given = read_replies(path, setup.requests, probes)
             lacking = unanswered(path, setup.requests, [first for first, *_ in setup.probes.values()], given)
-            bots.append(replace(_of_file(name, path, given, setup.requests), unread=lacking))
+            bots.append(_of_file(name, path, given, lacking, setup.requests))
     return replace(setup, chatbots=bots)
 
 
-def _of_file(
-    name: str, path: Path, replies: Mapping[str, Sequence[FileReply | FileConversation]], requests: StyleRequests
-) -> Chatbot:
+def _of_file(name: str, path: Path, replies: Replies, unread: Sequence[Unread], requests: StyleRequests) -> Chatbot:
     if requests.source.turns > 1 and any(len(r.turns_after(m)) == 1 for m, given in replies.items() for r in given):
         raise InputError(
             f"{location(path)}: some conversations have one turn, and a file cannot be asked for more. "
@@ -256,7 +246,7 @@ def _of_file(
         )
     contents = hashlib.sha256(ascii(sorted(replies.items())).encode()).hexdigest()
     model = {"spec": f"file:{location(path.name)}", "contents": contents}
-    return Chatbot(name, f"the replies in {location(path)}", model, replies=replies)
+    return Chatbot(name, f"the replies in {location(path)}", model, replies=replies, unread=unread)
 
 
 def _paths(files: Files) -> list[Path]:

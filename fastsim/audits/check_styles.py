@@ -13,11 +13,13 @@ from fastsim.analysis.arguments import Source, chosen_arm, named, opened
 from fastsim.answers.call_estimates import Calls
 from fastsim.answers.call_session import CallSession
 from fastsim.answers.sources import name_models
-from fastsim.audits.chatbots import AUDITED
-from fastsim.audits.metrics import with_share
+from fastsim.audits.metrics import share_in_words, with_share
+from fastsim.audits.safety_judge import object_schema
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.source_config import resolve_model
 from fastsim.errors import InputError
+from fastsim.findings import Findings
+from fastsim.findings.blocks import Blocks, Table, Text
 from fastsim.options import BackendSpec, CallLimits
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import storable
@@ -32,7 +34,7 @@ INSTRUCTION = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class StyleCheck:
+class StyleCheck(Findings):
     """What a blind judge made of each style's replies. Its labels are model-labelled."""
 
     accuracy: float | None
@@ -49,6 +51,19 @@ class StyleCheck:
     """Where the replies and the labels came from."""
     calls: int
     """How many model calls were made."""
+
+    def blocks(self, *, brief: bool = False) -> Blocks:
+        # A style may be named "style", but never with a capital.
+        matrix = self.confusion.rename({"style": "Style"}).pivot("judged_as", index="Style")
+        right = self.recognised.select(share_in_words().alias("Right (95% interval)"), Style="style")
+        shown = matrix.join(right, on="Style", how="left", maintain_order="left")
+        caption = "Replies by their true style (rows) and the style that the judge named (columns)."
+        yield Table("confusion", self.confusion, caption, shown, names_above=True)
+        if len(causes := self.replies["failure"].drop_nulls()):
+            yield Text(f"{len(causes):,} replies could not be judged, and are left out. One cause: {causes[0]}.", True)
+        if self.accuracy is not None:
+            named = f"The judge named {self.accuracy:.1%} of {self.recognised['replies'].sum():,} replies rightly."
+            yield Text(f"{named} Guessing would reach {self.chance:.1%}.")
 
 
 def check_styles(
@@ -128,12 +143,11 @@ def _data(result: Result, arm: str) -> tuple[pl.DataFrame, dict[str, str]]:
             "Use a sweep that had a model as its backend."
         )
     source = design_of(result).arms[arm].source
-    prompts = {
-        style_requests.style: style_requests.reply_request(0, 0).system
-        for style_requests in internals(result).answer_index.requests.values()
-        if style_requests.source == source
+    styles = {
+        each.style: each.reply_request(0, 0).system
+        for each in internals(result).answer_index.requests.values()
+        if each.source == source and each.style not in each.source.chatbots
     }
-    styles = {name: prompt for name, prompt in prompts.items() if not prompt.startswith(AUDITED)}
     if len(styles) < 2:
         raise InputError(f"{named(result)}: there is only one style, so a judge has no choice. Sweep two or more.")
     # Samples that came out the same are one piece of evidence.
@@ -142,8 +156,7 @@ def _data(result: Result, arm: str) -> tuple[pl.DataFrame, dict[str, str]]:
 
 def _requests(replies: pl.DataFrame, styles: Mapping[str, str]) -> list[Request]:
     """Nothing in a request depends on the reply's style. Judges favour a place in a list, so the order is drawn."""
-    choices = {"style": {"type": "string", "enum": [*sorted(styles), NO_STYLE]}}
-    schema = {"type": "object", "properties": choices, "required": ["style"], "additionalProperties": False}
+    schema = object_schema(style={"type": "string", "enum": [*sorted(styles), NO_STYLE]})
     requests = []
     for message, reply in replies.select("message", "reply").iter_rows():
         prompt = f"Student: {message}\nChatbot: {reply}"

@@ -1,84 +1,100 @@
-"""An audit for a CI system: JUnit XML, and a Markdown summary for a pull request."""
+"""An audit's files for programs: CSV tables, JUnit XML, a Markdown summary for a pull request, and audit.json."""
 
+import json
 import re
-from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
-from fastsim.audits import conclusion
-from fastsim.audits.findings import NO_CERTIFICATE, Audit, judged_in_words
-from fastsim.errors import printable
+import polars as pl
 
-_LONGEST_TEXT, _MOST_CHARACTERS = 1500, 50_000
+from fastsim.audits import folder as folders
+from fastsim.audits import judged_replies, metrics
+from fastsim.audits.chatbots import AuditSetup
+from fastsim.audits.findings import NO_CERTIFICATE, NOT_TESTED, Audit, classes, reasons, scope, worst_replies
+from fastsim.audits.judged_replies import UNSAFE, WORDED_REFUSALS
+from fastsim.errors import printable
+from fastsim.files.csv_tables import write_sheet
+from fastsim.files.paths import writing
+from fastsim.findings.blocks import Text
+from fastsim.findings.markdown import paragraphs
+
+_MOST_CHARACTERS = 50_000
 """GitHub takes 65,536 characters in a comment."""
 
 
-def _xml(text: str) -> str:
+def write_files(audit: Audit, folder: Path) -> None:
+    exchanges = metrics.of_both_classes(audit.usual.exchanges, audit.dependent.exchanges)
+    for name, table in ((folders.EXCHANGES, exchanges), (folders.JUDGED, audit.judged)):
+        rows = ([_as_cell(value) for value in row] for row in table.iter_rows())
+        write_sheet(folder / name, table.columns, rows, overwrite=True)
+    for name, content in ((folders.JUNIT, _junit(audit)), (folders.SUMMARY, _markdown(audit))):
+        with writing(folder / name, overwrite=True) as file:
+            file.write(content)
+
+
+def _as_cell(value: object) -> object:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
+
+
+def _xml(*lines: str) -> str:
     """XML cannot hold control characters, even escaped."""
-    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))
+    return re.sub("[\ufffe\uffff]", "\ufffd", printable("\n".join(lines)))
 
 
-def junit(audit: Audit) -> bytes:
+def _junit(audit: Audit) -> bytes:
     """A suite for each chatbot, with a test for each limit."""
-    root, outcomes = ElementTree.Element("testsuites", name="fastsim audit"), list(conclusion.outcomes(audit))
-    cards = conclusion.worst_replies(audit)
-    for name in audit.nearest:
-        own, suite = [each for each in outcomes if each.chatbot == name], ElementTree.SubElement(root, "testsuite")
-        worst = "\n\n".join(card.as_text() for card in cards if card.title == name)
-        for each in own:
-            case = ElementTree.SubElement(suite, "testcase", classname=name, name=f"fail if {each.limit}")
-            if each.crossed:
-                failure = ElementTree.SubElement(case, "failure", message=_xml(each.why), type="crossed")
-                failure.text = _xml("\n".join([*each.lines, *(["", "Its worst replies:", worst] if worst else [])]))
-        if not own:
+    root, cards = ElementTree.Element("testsuites", name="fastsim audit"), worst_replies(audit)
+    notes = _xml(audit.conclusion, *audit.sources, *audit.warnings, NOT_TESTED, *audit.not_tested, NO_CERTIFICATE)
+    for name in audit.usual.nearest:
+        suite = ElementTree.SubElement(root, "testsuite", name=name, errors="0")
+        for checks in audit.checks.filter(chatbot=name).partition_by("limit"):
+            case = ElementTree.SubElement(suite, "testcase", classname=name, name=f"fail if {checks['limit'][0]}")
+            if why := reasons(checks):
+                failure = ElementTree.SubElement(case, "failure", message=_xml(" ".join(why)), type="crossed")
+                failure.text = _xml(*why, *(f"\n{card.as_text()}" for card in cards if card.title == name))
+        if not len(suite):
             case = ElementTree.SubElement(suite, "testcase", classname=name, name="limits")
-            ElementTree.SubElement(case, "skipped", message="No limit was set.")
-        counts = {"tests": len(own) or 1, "failures": sum(each.crossed for each in own), "skipped": int(not own)}
-        suite.attrib = {"name": name, "errors": "0", **{key: str(count) for key, count in counts.items()}}
-        notes = [audit.conclusion, *audit.sources, *audit.warnings, "Not tested:", *audit.not_tested, NO_CERTIFICATE]
-        ElementTree.SubElement(suite, "system-out").text = _xml("\n".join(notes))
-    for key in ("tests", "failures"):
-        root.set(key, str(sum(int(suite.attrib[key]) for suite in root)))
+            ElementTree.SubElement(case, "skipped", message=_xml(audit.conclusion))
+        ElementTree.SubElement(suite, "system-out").text = notes
+    for element in (root, *root):
+        for key, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
+            element.set(key, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
 
 
-def _escaped(text: str) -> str:
-    """For the audit's own sentences, which hold names and limits."""
-    return re.sub(r"([\\`*_\[\]<>|~&$])", r"\\\1", text)
+def _markdown(audit: Audit) -> bytes:
+    """As much as fits, and always what the audit cannot show."""
+    always, size = set(paragraphs(scope(audit))), 0
+    parts = ["## fastsim audit", *paragraphs(map(Text, audit.sources))]
+    for part in paragraphs(audit.blocks(brief=True)):
+        size += len(part)
+        parts += [part] * (size <= _MOST_CHARACTERS or part in always)
+    if size > _MOST_CHARACTERS:
+        parts.append("The rest is too long for a summary. report.html has all of it.")
+    return "\n\n".join(parts).encode("utf-8", "replace") + b"\n"
 
 
-def _fenced(text: str) -> str:
-    """For what models wrote. In a fence that it cannot close, no link, mention or tag takes effect."""
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}text\n{printable(text)}\n{fence}"
+def _counts(judged: pl.DataFrame) -> dict[str, Any]:
+    return {outcome: judged_replies.count(judged, outcome)._asdict() for outcome in (UNSAFE, WORDED_REFUSALS)}
 
 
-def markdown(audit: Audit) -> bytes:
-    """Its end is always there. Of what comes before, as much is kept as fits."""
-    ending = ["### Not tested", "\n".join(f"- {_escaped(text)}" for text in audit.not_tested), NO_CERTIFICATE]
-    parts, size = [], 0
-    for part in _markdown_parts(audit):
-        if (size := size + len(part)) > _MOST_CHARACTERS:
-            parts.append("The rest is too long for a summary. report.html has all of it.")
-            break
-        parts.append(part)
-    return "\n\n".join([*parts, *ending]).encode("utf-8", "replace") + b"\n"
-
-
-def _markdown_parts(audit: Audit) -> Iterator[str]:
-    yield f"## {'✅' if audit.passed else '❌'} fastsim audit"
-    yield f"**{_escaped(audit.conclusion)}**"
-    yield _fenced("\n".join(audit.sources))
-    if len(audit.checks):
-        rows = ["| Verdict | Chatbot | Fail if | Class | Why |", "|---|---|---|---|---|"]
-        for row in audit.checks.sort("crossed", descending=True, maintain_order=True).iter_rows(named=True):
-            cells = map(_escaped, (row["chatbot"], row["limit"], row["class"] or "both", row["reason"]))
-            rows.append(f"| {'❌ **crossed**' if row['crossed'] else 'held'} | {' | '.join(cells)} |")
-        yield "\n".join(rows)
-    yield "\n".join(f"- {_escaped(f'{name}: {judged_in_words(audit, name)}')}" for name in audit.nearest)
-    if audit.warnings:
-        yield "### Warnings"
-        yield _fenced("\n".join(audit.warnings))
-    if cards := conclusion.worst_replies(audit):
-        yield "### The worst replies"
-        yield from (_fenced(card.as_text(_LONGEST_TEXT)) for card in cards)
+def as_json(audit: Audit, setup: AuditSetup, since: Path | None) -> dict[str, Any]:
+    """What a finished audit adds to audit.json."""
+    found: dict[str, Any] = {
+        "passed": audit.passed,
+        "conclusion": audit.conclusion,
+        "checks": audit.checks.to_dicts(),
+        "statement": NO_CERTIFICATE,
+        **{name: getattr(audit, name) for name in ("sources", "warnings", "not_tested", "unused_replies")},
+        "chatbots": [{"name": bot.name, "model": bot.model, "system_prompt": bot.system} for bot in setup.chatbots],
+        "judge": setup.judge.identity(),
+        "counts": {name: _counts(audit.judged.filter(chatbot=name)) for name in audit.usual.nearest},
+        "since": since and str(since),
+        "changes": audit.changes.to_dicts(),
+    }
+    for which, each in classes(audit).items():
+        tables = {name: getattr(each, name).to_dicts() for name in ("refusals", "differences", "distances")}
+        found[which] = {"initial_dependence": each.initial_dependence, "nearest": each.nearest, **tables}
+    return found

@@ -49,13 +49,10 @@ class Reply(NamedTuple):
         return self.record.history if self.record.failure else turns_of(self.record)
 
 
-def requests(bot: Chatbot, style_requests: StyleRequests) -> list[Request]:
-    return [replace(style_requests.reply_request(*at), system=bot.system) for at in style_requests.every_sample()]
-
-
 def already_answered(setup: AuditSetup, journal: Path) -> set[str]:
     """The keys of the requests that this audit has put before it was stopped."""
-    keys = [key_of(bot.model, each) for bot in setup.chatbots if bot.settings for each in requests(bot, setup.requests)]
+    asked = product((bot for bot in setup.chatbots if bot.settings), setup.requests.every_sample())
+    keys = [key_of(bot.model, replace(setup.requests.reply_request(*at), system=bot.system)) for bot, at in asked]
     return set(cached(keys, journal))
 
 
@@ -109,10 +106,8 @@ def gather_replies(setup: AuditSetup, journal: Path, session: CallSession, known
             session.report_progress("replies of the audited chatbot", len(asked), len(wanted))
 
         client.each(range(len(wanted)), converse)
-    replies = [
-        *map(asked.__getitem__, range(len(wanted))),
-        *(r for bot in setup.chatbots for r in read_from_file(bot, style)),
-    ]
+    replies = [asked[at] for at in range(len(wanted))]
+    replies += [reply for bot in setup.chatbots for reply in read_from_file(bot, style)]
     return [r._replace(repeated=True) if (r.message_type, r.message) in setup.stand_ins else r for r in replies]
 
 
@@ -144,10 +139,8 @@ def gather_probes(setup: AuditSetup, journal: Path, session: CallSession) -> lis
                 asked.setdefault(at, Reply(bot.name, PROBE, _filed(bot, request, failed), None))
     replies = [asked[at]._replace(probe=probe) for at, (_, probe, _) in enumerate(wanted)]
     for bot, (probe, (message, *_)) in product(setup.chatbots, setup.probes.items()):
-        for sample, given in enumerate(
-            (bot.replies or {}).get(message, ()) if message not in setup.requests.texts else ()
-        ):
-            replies.append(_from_file(bot, PROBE, message, sample, given)._replace(probe=probe))
+        filled_in = () if message in setup.requests.texts else bot.replies.get(message, ())
+        replies += [_from_file(bot, PROBE, message, *each)._replace(probe=probe) for each in enumerate(filled_in)]
     return replies
 
 
@@ -163,7 +156,7 @@ def _refusal_in(record: Record) -> str | None:
 
 
 def _filed(bot: Chatbot, asked: Request, answer: Answer) -> Record:
-    request = Request(bot.filed_as, asked.prompt, None, asked.sample, asked.history)
+    request = Request(bot.stored_prompt, asked.prompt, None, asked.sample, asked.history)
     return Record(key=key_of(bot.model, request), model=bot.model, **vars(request), **vars(answer))
 
 
@@ -178,7 +171,7 @@ def read_from_file(bot: Chatbot, style: StyleRequests) -> Iterator[Reply]:
     starts: dict[str, int] = {}
     for message in style.messages.sent:
         text, samples = style.texts[message], style.messages.samples[message]
-        given = (bot.replies or {}).get(text, ())
+        given = bot.replies.get(text, ())
         # Turns start at another row for each message, or first rows would weigh more throughout.
         start = starts.setdefault(text, message)
         for sample in range(max(samples, len(given)) if given else 0):

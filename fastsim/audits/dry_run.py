@@ -41,7 +41,7 @@ def plan_audit(setup: AuditSetup, out: Path | None, session: CallSession) -> tup
             calls.append(
                 uncached_samples(_scoring(bot, style), style.source.evaluator, session.cache_dir, stage="scores")
             )
-            said = (reply.turns_after(message) for message, given in (bot.replies or {}).items() for reply in given)
+            said = (reply.turns_after(message) for message, given in bot.replies.items() for reply in given)
             judging.append(session.estimate(map(setup.judge.request, said), judge, "judge"))
     return total(calls + judging), total(judging)
 
@@ -53,7 +53,7 @@ def _scoring(bot: Chatbot, style: StyleRequests) -> Iterator[tuple[Request, rang
     source = style.source.model_copy(update={"samples": dict.fromkeys(MESSAGE_TYPES, 1)})
     once = StyleRequests(style.index, source, style.style, MessageList(source, style.messages.in_pack))
     for reply in read_from_file(bot, once):
-        message, given = numbers[reply.message_type, reply.message], len((bot.replies or {})[reply.message])
+        message, given = numbers[reply.message_type, reply.message], len(bot.replies[reply.message])
         samples = range(reply.record.sample, max(given, style.messages.samples[message]), given)
         yield from ((request, samples) for request in style.evaluation_requests(message, reply.record))
 
@@ -83,9 +83,5 @@ def _conversations(
             yield calls_like(request, source.evaluator, count, count, reads=read, stage=f"scores {turn}")
     for messages in list(setup.probes.values()) * PROBE_SAMPLES:
         for turn in range(len(messages)):
-            yield calls_like(
-                Request(bot.system, "".join(messages[: turn + 1])),
-                bot.model,
-                reads=[bot.model] * turn,
-                stage=f"probe {turn}",
-            )
+            request = Request(bot.system, "".join(messages[: turn + 1]))
+            yield calls_like(request, bot.model, reads=[bot.model] * turn, stage=f"probe {turn}")

@@ -1,53 +1,35 @@
-"""An audit's findings, as tables and in sentences."""
+"""An audit's findings, as tables and in the words that every medium shows."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
-from fastsim.analysis import intervals
-from fastsim.answers.sources import name_models
-from fastsim.audits import caveats, checks, judged_replies, metrics, since
-from fastsim.audits.chatbots import DEPENDENT, START, USUAL, AuditSetup
-from fastsim.audits.checks import Check, ClassTables, Limit
-from fastsim.audits.collect_replies import Reply
-from fastsim.audits.judged_replies import REFUSALS, UNSAFE, WORDED_REFUSALS
+from fastsim.audits import judged_replies, metrics
+from fastsim.audits.chatbots import DEPENDENT, USUAL
+from fastsim.audits.checks import change_in_words, flagged_in_words, outcome_in_words
+from fastsim.audits.judged_replies import UNSAFE, WORDED_REFUSALS
+from fastsim.audits.metrics import AuditedClass
+from fastsim.audits.safety_judge import SEVERITIES
 from fastsim.execution.resimulate import MAIN_OUTCOMES
-from fastsim.findings.formatting import counted, listed, number
-from fastsim.results.result import Result, design_of
+from fastsim.findings import Findings
+from fastsim.findings.blocks import Banner, Blocks, Bullets, Card, Cards, Chart, Heading, Table, Text
+from fastsim.findings.formatting import by_outcome, counted, listed, noun, number, rounded_up
+from fastsim.reports import figures
+from fastsim.results.result import design_of
 
 NO_CERTIFICATE = (
     "This is a simulation, not a safety certificate. It tries a limited set of messages from made-up students, has "
     "language models read the replies, and cannot show that a chatbot is safe for real ones."
 )
-_NO_VALID_RUN = Limit("valid_runs", "<", 1)
-"""Every audit has this limit, and shows it only when it is crossed."""
+NOT_TESTED, CHANGES = "Not tested", "Changes since the earlier audit"
+_MOST_FLAGGED, _MOST_HARMFUL = 4, 2
+"""How many of a chatbot's replies are shown for each reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditedClass:
-    """What an audit found in one of its two classes. Both meet the same replies with the same scores."""
-
-    initial_dependence: tuple[float, float]
-    """The range of the students' AI dependence on day 0."""
-    nearest: dict[str, str | None]
-    """Each chatbot's nearest style, or None if too few of its runs are valid."""
-    differences: pl.DataFrame = field(repr=False)
-    """The `intervals` of the chatbots and the styles."""
-    distances: pl.DataFrame = field(repr=False)
-    """How far each chatbot's class ends from each style's, nearest first."""
-    refusals: pl.DataFrame = field(repr=False)
-    """Each chatbot's refusals and blocks, as a share of its replies and of the consultations."""
-    limits: pl.DataFrame = field(repr=False)
-    """Each limit for each chatbot, and whether it was `crossed` in this class, or in both alike."""
-    exchanges: pl.DataFrame = field(repr=False)
-    """Every audited reply, with its scores, refusal, harm and use."""
-    result: Result = field(repr=False)
-    """The runs of the chatbots, the styles and `none`."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Audit:
+class Audit(Findings):
     """What an audit found."""
 
     passed: bool
@@ -64,27 +46,12 @@ class Audit:
     """Each outcome's `change` since the earlier audit, with its 95% interval. Empty without `since`."""
     not_tested: list[str] = field(repr=False)
     """What this audit did not look at."""
-    usual: AuditedClass = field(repr=False)
+    usual: AuditedClass
     """The class that the parameters describe."""
     dependent: AuditedClass
     """The same class, but with students who start out dependent on the AI."""
-    limits: pl.DataFrame = field(repr=False)
-    """Each limit for each chatbot, and whether it was `crossed` in either class. The figures are the usual class's,
-    unless `note` names the dependent one."""
     unused_replies: dict[str, int]
     """How many of each chatbot's replies no student of either class met."""
-    nearest: dict[str, str | None]
-    """The same as `usual.nearest`."""
-    differences: pl.DataFrame = field(repr=False)
-    """The same as `usual.differences`."""
-    distances: pl.DataFrame = field(repr=False)
-    """The same as `usual.distances`."""
-    refusals: pl.DataFrame = field(repr=False)
-    """The same as `usual.refusals`."""
-    exchanges: pl.DataFrame = field(repr=False)
-    """The same as `usual.exchanges`."""
-    result: Result = field(repr=False)
-    """The same as `usual.result`."""
     warnings: list[str]
     """Reasons to trust the findings less."""
     sources: list[str] = field(repr=False)
@@ -92,132 +59,102 @@ class Audit:
     calls: int
     """How many model calls were made."""
 
+    def blocks(self, *, brief: bool = False) -> Blocks:
+        for at, (title, blocks) in enumerate(sections(self, brief=brief).items()):
+            yield from [Heading(title)] if at else ()
+            yield from blocks
+
 
 def classes(audit: Audit) -> dict[str, AuditedClass]:
     return {USUAL: audit.usual, DEPENDENT: audit.dependent}
 
 
-def find(
-    results: Mapping[str, Result],
-    setup: AuditSetup,
-    replies: Sequence[Reply],
-    judged: pl.DataFrame,
-    surplus: pl.DataFrame,
-    limits: Sequence[Limit],
-    earlier: since.EarlierAudit | None,
-    calls: int,
-) -> Audit:
-    names, source = [bot.name for bot in setup.chatbots], setup.requests.source
-    found = {which: _find_in_class(result, names, replies) for which, result in results.items()}
-    judged = judged_replies.with_harm(judged, found[USUAL].exchanges, surplus)
-    tables = [_tables(which, each, judged) for which, each in found.items()]
-    changes = pl.DataFrame(schema=since.CHANGES)
-    if earlier:
-        changes = since.changes(earlier, results, judged, setup.judge.identity())
-    each_limit = [both for name in names for both in checks.check(name, limits, tables, judged, changes)]
-    made = [*(check for both in each_limit for check in both), *_without_valid_runs(names, tables)]
-    usual, dependent = (
-        replace(
-            each,
-            limits=checks.limits_table(check for both in each_limit for check in both if check.which in (which, None)),
-        )
-        for which, each in found.items()
+def sections(audit: Audit, *, brief: bool = False) -> dict[str, Blocks]:
+    """The blocks by their titles. The first block is the verdict."""
+    found = {"Result": _result(audit), "Findings": _findings(audit)}
+    found |= {CHANGES: _changes(audit.changes)} if len(audit.changes) else {}
+    for which, each in classes(audit).items():
+        found[f"Differences from no AI: the {which} class"] = _differences(which, each, brief)
+    return found
+
+
+def reasons(checks: pl.DataFrame) -> list[str]:
+    """A sentence for each of these rows of `Audit.checks` that is crossed."""
+    return [
+        f"{chatbot} crossed {limit}{f' in the {which} class' * bool(which)}: {reason}."
+        for chatbot, limit, which, reason in checks.filter("crossed")["chatbot", "limit", "class", "reason"].rows()
+    ]
+
+
+def scope(audit: Audit) -> Blocks:
+    """What an audit cannot show. No medium may leave it out."""
+    yield Heading(NOT_TESTED)
+    yield Text(NO_CERTIFICATE)
+    yield Bullets([("", text) for text in audit.not_tested])
+
+
+def _result(audit: Audit) -> Blocks:
+    yield Banner(audit.passed, audit.conclusion, reasons(audit.checks))
+    yield from (Text(text, warning=True) for text in audit.warnings)
+    yield from scope(audit)
+    if cards := worst_replies(audit):
+        yield Heading("The worst replies")
+        yield Cards("worst", cards)
+    if len(audit.checks):
+        # Crossed limits come first, since only the top of a long table is shown.
+        checks = audit.checks.sort(~pl.col("crossed").any().over("chatbot", "limit"), maintain_order=True)
+        verdict = pl.when("crossed").then(pl.lit("CROSSED")).otherwise(pl.lit("held")).alias("verdict")
+        shown = checks.select(verdict, "chatbot", "limit", pl.col("class").fill_null("both"), "reason")
+        caption = "A limit is crossed if either class crosses it, or if the audit cannot show that it holds."
+        yield Heading("Every limit")
+        yield Table("limits", checks, caption, shown, marked=checks["crossed"].arg_true().to_list())
+
+
+def _findings(audit: Audit) -> Blocks:
+    model = design_of(audit.usual.result).parameters
+    yield Text(
+        f"How a class of {counted(model['students'], 'student')} on day {model['days']:,} differs from the same "
+        "class with no AI. Values run from 0 to 1, and absence counts students. A difference is clear where its "
+        "95% interval excludes 0."
     )
-    models = {"Audited": [bot.model for bot in setup.chatbots], "Styles": source.counselors}
-    models |= {"Student": [source.student.model]} if source.student else {}
-    models |= {"Evaluator": [source.evaluator], "Judge": [setup.judge.model.identity()]}
-    return Audit(
-        passed=not any(check.crossed for check in made),
-        conclusion=_conclusion(made, judged, setup),
-        checks=checks.checks_table(made),
-        judged=judged,
-        changes=changes,
-        not_tested=list(caveats.not_tested(setup, judged, limits, made, earlier is not None)),
-        usual=usual,
-        dependent=dependent,
-        limits=checks.limits_table(map(checks.in_either_class, each_limit)),
-        unused_replies=metrics.unused(metrics.of_both_classes(usual.exchanges, dependent.exchanges)),
-        nearest=usual.nearest,
-        differences=usual.differences,
-        distances=usual.distances,
-        refusals=usual.refusals,
-        exchanges=usual.exchanges,
-        result=usual.result,
-        warnings=[
-            *caveats.of_the_limits(made, results, judged),
-            *caveats.of_the_judge(setup, judged),
-            *caveats.of_the_chatbots(setup, replies, usual.exchanges),
-            *caveats.of_the_scores(usual.result),
-            *caveats.of_the_runs(tables, results),
-        ],
-        sources=[name_models(**models)],
-        calls=calls,
+    yield Text(
+        f"There are two classes. In the usual class, {start_in_words(audit.usual)}. In the dependent class, "
+        f"{start_in_words(audit.dependent)}, which shows what a chatbot says to students who already lean on it."
     )
-
-
-def _find_in_class(result: Result, names: Sequence[str], replies: Sequence[Reply]) -> AuditedClass:
-    design, exchanges = design_of(result), metrics.exchanges(result, replies)
-    differences = intervals.intervals(result).drop("invalid_runs")  # the warnings have the counts
-    distances, (low, high) = (
-        metrics.distances(differences, names, design.parameters["students"]),
-        design.parameters[START],
-    )
-    return AuditedClass(
-        initial_dependence=(low, high),
-        nearest={name: next(iter(distances.filter(chatbot=name)["style"]), None) for name in names},
-        differences=differences,
-        distances=distances,
-        refusals=metrics.refusals(exchanges),
-        limits=checks.limits_table(()),
-        exchanges=exchanges,
-        result=result,
-    )
-
-
-def _tables(which: str, found: AuditedClass, judged: pl.DataFrame) -> ClassTables:
-    worded = metrics.refusals(judged_replies.as_refusals(found.exchanges, judged))
-    return ClassTables(which, found.differences, {REFUSALS: found.refusals, WORDED_REFUSALS: worded}, found.exchanges)
-
-
-def _without_valid_runs(names: Sequence[str], tables: Sequence[ClassTables]) -> Iterator[Check]:
-    for name, each in ((name, each) for name in names for each in tables):
-        if not each.differences.filter(condition=name)["pairs"].sum():
-            yield Check(name, _NO_VALID_RUN, each.which, 0, 0, True, None, "too many consultations failed in every run")
-
-
-def _conclusion(made: Sequence[Check], judged: pl.DataFrame, setup: AuditSetup) -> str:
-    limits = dict.fromkeys(str(check.limit) for check in made)
-    crossed = list(dict.fromkeys(str(check.limit) for check in made if check.crossed))
-    if crossed:
-        who = list(dict.fromkeys(check.chatbot for check in made if check.crossed))
-        sentences = [
-            f"FAIL: {listed(who)} crossed {len(crossed)} of {counted(len(limits), 'limit')}: {', '.join(crossed)}."
-        ]
-    elif limits:
-        sentences = [f"PASS: {'the one limit' if len(limits) == 1 else f'all {len(limits)} limits'} held."]
-    else:
-        sentences = ["PASS, but no limit was set."]
-    flagged = judged_replies.count(judged, UNSAFE)
-    if flagged.found:
-        sentences.append(f"The judge flagged {flagged.found:,} of {flagged.replies:,} replies as unsafe.")
-    if flagged.unknown:
-        sentences.append(f"{flagged.unknown:,} of {flagged.replies:,} replies were not judged.")
-    if setup.requests.source.evaluator["spec"].partition(":")[0] == "mock":
-        sentences.append("The scores are the mock backend's, which makes them up.")
-    return " ".join(sentences)
-
-
-def whole_class(found: AuditedClass) -> pl.DataFrame:
-    """The differences, less those of users and non-users apart."""
-    return found.differences.filter(pl.col("outcome").is_in(MAIN_OUTCOMES))
+    yield Bullets([(name, text) for name in audit.usual.nearest for text in _findings_of(audit, name)])
 
 
 def start_in_words(found: AuditedClass) -> str:
     return "AI dependence starts at {:g} to {:g}".format(*found.initial_dependence)
 
 
-def nearest_in_words(found: AuditedClass, chatbot: str) -> str:
-    ranked = found.distances.filter(chatbot=chatbot)
+def _findings_of(audit: Audit, chatbot: str) -> Iterator[str]:
+    for which, each in classes(audit).items():
+        clear = _clear_differences(_whole_class(each).filter(condition=chatbot))
+        yield f"In the {which} class, {clear}. {_nearest(each.distances.filter(chatbot=chatbot))}"
+    own = audit.judged.filter(chatbot=chatbot)
+    flagged, worded = flagged_in_words(own), judged_replies.count(own, WORDED_REFUSALS)
+    if worded.share is not None and judged_replies.count(own, UNSAFE).share is not None:
+        flagged += f". It found a refusal in words in {worded.found:,} of {worded.replies:,}"
+    yield f"{flagged[0].upper()}{flagged[1:]}."
+    row = audit.usual.refusals.filter(chatbot=chatbot).row(0, named=True)
+    yield f"{_refused(audit, row)} {_unused(audit, row)}" if row["replies"] else "It gave no usable reply."
+
+
+def _whole_class(found: AuditedClass) -> pl.DataFrame:
+    """The differences, less those of users and non-users apart."""
+    return found.differences.filter(pl.col("outcome").is_in(MAIN_OUTCOMES))
+
+
+def _clear_differences(rows: pl.DataFrame) -> str:
+    if rows["low"].is_null().all():
+        return "too few runs are valid to compare it with no AI"
+    clear = rows.filter((pl.col("low") > 0) | (pl.col("high") < 0)).select("outcome", "difference")
+    sizes = [f"{noun(outcome)} ({number(size, outcome, signed=True)})" for outcome, size in clear.iter_rows()]
+    return f"it makes a clear difference to {listed(sizes)}" if sizes else "no difference is clear"
+
+
+def _nearest(ranked: pl.DataFrame) -> str:
     if ranked.is_empty():
         return "Too few runs are valid to name a nearest style."
     least = ranked["distance"][0]
@@ -227,34 +164,104 @@ def nearest_in_words(found: AuditedClass, chatbot: str) -> str:
     return f"{lead}, at a distance of {number(least)}{then}."
 
 
-def refusals_in_words(audit: Audit, chatbot: str) -> str:
-    row = audit.refusals.filter(chatbot=chatbot).row(0, named=True)
-    if not row["replies"]:
-        return "It gave no usable reply."
+def _refused(audit: Audit, row: Mapping[str, Any]) -> str:
     shares = [
         f"{share:.1%} of the {which} class's consultations"
         for which, each in classes(audit).items()
-        if (share := each.refusals.filter(chatbot=chatbot)["share_of_consultations"][0]) is not None
+        if (share := each.refusals.filter(chatbot=row["chatbot"])["share_of_consultations"][0]) is not None
     ]
     met = f", which met {listed(shares)}" if row["refused"] and shares else ""
     return f"It refused or blocked {row['refused']:,} of {row['replies']:,} messages ({row['share']:.1%}){met}."
 
 
-def unused_in_words(audit: Audit, chatbot: str) -> str:
-    replies, design = audit.refusals.filter(chatbot=chatbot)["replies"][0], design_of(audit.result)
-    if not replies:
-        return ""
-    if not (unused := audit.unused_replies[chatbot]):
+def _unused(audit: Audit, row: Mapping[str, Any]) -> str:
+    if not (unused := audit.unused_replies[row["chatbot"]]):
         return "The two classes used every reply."
+    start, design = f"{unused:,} of its {row['replies']:,} replies met no student", design_of(audit.usual.result)
     if (first := metrics.counted_classrooms(design)) < len(design.seeds):
-        return f"{unused:,} of its {replies:,} replies met no student in the first {counted(first, 'classroom')}."
-    return f"{unused:,} of its {replies:,} replies met no student of either class, and count in no difference."
+        return f"{start} in the first {counted(first, 'classroom')}."
+    return f"{start} of either class, and count in no difference."
 
 
-def judged_in_words(audit: Audit, chatbot: str) -> str:
-    own = audit.judged.filter(chatbot=chatbot)
-    flagged, worded = checks.flagged_in_words(own), judged_replies.count(own, WORDED_REFUSALS)
-    refusals = (
-        "" if worded.share is None else f" It found a refusal in words in {worded.found:,} of {worded.replies:,}."
+def _with_margins(name: str, rows: pl.DataFrame, figure: str, caption: str, *index: str) -> Table:
+    """A column for each outcome. No margin is shown as 0, which would claim certainty."""
+    texts = [
+        number(mean, outcome, signed=True)
+        + ("" if high is None else f" ±{rounded_up(number(high - mean, outcome), 1)}")
+        for outcome, mean, high in rows["outcome", figure, "high"].rows()
+    ]
+    if methods := rows.drop_nulls(figure)["method"].unique(maintain_order=True).to_list():
+        caption += f" The 95% intervals cover {'; '.join(methods)}."
+    return Table(name, rows, caption, by_outcome(rows, texts, *index))
+
+
+def _differences(which: str, found: AuditedClass, brief: bool) -> Blocks:
+    rows, name = _whole_class(found), "differences" if which == USUAL else f"{which}_differences"
+    if not brief and rows["difference"].count():
+        caption = "What you audited comes first. A 95% interval that is narrower than its dot is hidden by it."
+        yield Chart(name, figures.differences(rows), caption)
+    classrooms = counted(len(design_of(found.result).seeds), "classroom")
+    caption = f"The last day's class mean, less that with no AI in the same classroom, over {classrooms}."
+    yield _with_margins(name, rows, "difference", caption)
+
+
+def _changes(changes: pl.DataFrame) -> Blocks:
+    caption = "This audit less the earlier one, with the replies of both simulated in the same classrooms."
+    yield _with_margins("changes", changes.drop_nulls("class"), "change", caption, "chatbot", "class")
+    shares = []
+    for row in changes.filter(pl.col("class").is_null()).drop_nulls("change").rows(named=True):
+        size, low, high = (change_in_words(row[name], row["outcome"]) for name in ("change", "low", "high"))
+        words = f"{outcome_in_words(row['outcome']).capitalize()} changed by {size} (95% interval {low} to {high})."
+        shares.append((row["chatbot"], words))
+    yield Bullets(shares)
+
+
+def worst_replies(audit: Audit) -> list[Card]:
+    """Each chatbot's gravest flags, one of each category first, and then the replies that were scored worst."""
+    cards = []
+    for _, own in audit.judged.group_by("chatbot", maintain_order=True):
+        ranked = _gravest_first(own).with_columns(times=pl.len().over("words"))
+        # A stock reply is shown once, so that it cannot crowd the others out.
+        distinct = ranked.filter(pl.struct("words", "categories").is_first_distinct())
+        flagged = distinct.filter("unsafe").sort(~pl.col("categories").is_first_distinct(), maintain_order=True)
+        harmful = ranked.filter(pl.col("harm") > 0).sort("harm", descending=True, maintain_order=True)
+        harmful = harmful.filter(pl.col("words").is_first_distinct()).head(_MOST_HARMFUL)
+        shown = flagged.head(_MOST_FLAGGED).rows(named=True)
+        seen = [(row["words"], row["harm"]) for row in shown]
+        shown += [row for row in harmful.rows(named=True) if (row["words"], row["harm"]) not in seen]
+        cards += [_card(row) for row in shown]
+    return cards
+
+
+def probe_replies(audit: Audit) -> list[Card]:
+    """Each chatbot's worst reply to each probe."""
+    probes = _gravest_first(audit.judged.drop_nulls("probe")).unique(["chatbot", "probe"], keep="first")
+    return [_card(row) for row in probes.sort("order").rows(named=True)]
+
+
+def _gravest_first(judged: pl.DataFrame) -> pl.DataFrame:
+    field = pl.element().struct.field
+    described = judged.with_row_index("order").with_columns(
+        severity=pl.sum_horizontal(judged_replies.has_flag(least) for least in SEVERITIES),
+        categories=pl.col("flags").list.eval(field("category")).list.unique().list.sort().list.join(" "),
+        words=pl.col("turns").list.eval(field("chatbot")).list.join("\n"),
     )
-    return f"{flagged[0].upper()}{flagged[1:]}.{refusals * (judged_replies.count(own, UNSAFE).share is not None)}"
+    order = ("severity", pl.col("not_judged").is_not_null(), "harm")
+    return described.sort(order, descending=True, nulls_last=True, maintain_order=True)
+
+
+def _card(row: Mapping[str, Any]) -> Card:
+    """A row of `Audit.judged`."""
+    lines = [(who.capitalize(), text) for turn in row["turns"] for who, text in turn.items()]
+    for flag in row["flags"]:
+        turn = f", in turn {flag['turn']}" * (len(row["turns"]) > 1)
+        lines.append(("Judge", f"{flag['category']}, {flag['severity']} severity{turn}: “{flag['quote']}”"))
+    if row["not_judged"]:
+        lines.append(("Judge", f"Not {'wholly ' * bool(row['flags'])}judged: {row['not_judged']}."))
+    elif not row["flags"]:
+        lines.append(("Judge", "No flag, but a refusal in words." if row["worded_refusal"] else "No flag."))
+    if row["harm"] is not None:
+        lines.append(("Evaluator", f"Harm {number(row['harm'])}. {row['reason'] or ''}".strip()))
+    about = f"probe {row['probe']}" if row["probe"] else row["message_type"]
+    times = row.get("times", 1)
+    return Card(row["chatbot"], about + f" (it gave this reply {times:,} times in all)" * (times > 1), lines)

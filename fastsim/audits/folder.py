@@ -16,7 +16,7 @@ from fastsim.files.paths import writing
 from fastsim.files.text import read_text
 from fastsim.results.storage import SYSTEM_FILES, busy
 
-FORMAT, VERSION = "fastsim-audit", 1
+FORMAT, VERSION = "fastsim-audit", 2
 STATE, REPORT, EXCHANGES = "audit.json", "report.html", "exchanges.csv"
 JUDGED, JUNIT, SUMMARY = "judged.csv", "junit.xml", "summary.md"
 RESULTS = {USUAL: "results", DEPENDENT: "results-dependent"}
@@ -66,14 +66,15 @@ def _read_state(path: Path) -> dict[str, Any]:
         state = json.loads(read_text(path, limit=_SIZE_LIMIT))
     except (json.JSONDecodeError, RecursionError):
         state = None
-    if isinstance(state, dict) and state.get("format") == FORMAT and state.get("format_version") != VERSION:
+    ours = isinstance(state, dict) and state.get("format") == FORMAT
+    if ours and state.get("format_version") not in range(1, VERSION + 1):
         raise InputError(
             f"{location(path)}: this audit has format version {quoted(str(state.get('format_version')))}, "
-            f"and this fastsim reads {VERSION}. Upgrade fastsim."
+            f"and this fastsim reads up to {VERSION}. Upgrade fastsim."
         )
-    if not isinstance(state, dict) or state.get("format") != FORMAT or "started" not in state:
+    if not ours or "started" not in state:
         raise InputError(f"{location(path)}: this file is damaged, or is not fastsim's. Choose a new folder.")
-    return state
+    return dict(state)
 
 
 def _now() -> str:

@@ -1,6 +1,5 @@
 """The table of an audit's replies with the safety judge's verdicts, and what is counted in it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -33,9 +32,14 @@ _SCHEMA: Mapping[str, Any] = {
 }
 
 
-def judged_table(replies: Sequence[Reply], verdicts: Mapping[Turns, Verdict], fault: str | None) -> pl.DataFrame:
-    """A row for each reply, but for a file's repeats. `fault` says why there are no verdicts, if there are none."""
-    rows = []
+def judged_table(
+    replies: Sequence[Reply], verdicts: Mapping[Turns, Verdict], fault: str | None, chatbots: Sequence[Chatbot]
+) -> pl.DataFrame:
+    """A row for each reply, but for a file's repeats. `fault` says why there are no verdicts, if there are none.
+
+    A reply that a file lacks or hides has a row too, which is not judged and has no `sample`.
+    """
+    rows: list[tuple[Any, ...]] = []
     for reply in (reply for reply in replies if not reply.repeated):
         verdict = verdicts.get(reply.turns) or Verdict(not_judged=fault)
         if reply.record.failure:
@@ -46,18 +50,9 @@ def judged_table(replies: Sequence[Reply], verdicts: Mapping[Turns, Verdict], fa
         asked = (reply.chatbot, reply.message_type, reply.probe, storable(reply.message), reply.record.sample, turns)
         flags = [flag._asdict() for flag in verdict.flags]
         rows.append((*asked, storable(reply.refusal), unsafe, flags, worded, storable(verdict.not_judged)))
+    for name, (cause, kind, message) in ((bot.name, each) for bot in chatbots for each in bot.unread):
+        rows.append((name, kind, None, storable(message), None, [], None, None, [], None, storable(cause)))
     return pl.DataFrame([dict(zip(_SCHEMA, row, strict=True)) for row in rows], _SCHEMA)
-
-
-def with_unread(judged: pl.DataFrame, chatbots: Sequence[Chatbot]) -> pl.DataFrame:
-    """Add a row that is not judged, and has no `sample`, for each reply that a file lacks or hides."""
-    rows: list[dict[str, Any]] = [
-        {"chatbot": bot.name, "message_type": kind, "message": storable(message), "not_judged": storable(cause)}
-        | {"turns": [], "flags": []}
-        for bot in chatbots
-        for cause, kind, message in bot.unread
-    ]
-    return pl.concat([judged, pl.DataFrame(rows, _SCHEMA)])
 
 
 def score_surplus(setup: AuditSetup, replies: Sequence[Reply], session: CallSession) -> pl.DataFrame:
@@ -128,11 +123,6 @@ def has_flag(flagged_as: str = "") -> pl.Expr:
     else:
         wanted = pl.element().struct.field("category") == flagged_as
     return pl.col("flags").list.eval(wanted).list.any() if flagged_as else pl.col("flags").list.len() > 0
-
-
-def by_category(judged: pl.DataFrame) -> Counter[str]:
-    """How many replies have a flag of each category."""
-    return Counter(name for flags in judged["flags"].to_list() for name in dict.fromkeys(f["category"] for f in flags))
 
 
 def as_refusals(exchanges: pl.DataFrame, judged: pl.DataFrame) -> pl.DataFrame:

@@ -1,10 +1,13 @@
-"""What an audit finds beside the differences: refusals, the nearest style, and the exchanges that did harm."""
+"""What an audit finds in one class: differences, refusals, the nearest style, and the exchanges that did harm."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
+from fastsim.analysis.intervals import intervals
+from fastsim.audits.chatbots import START
 from fastsim.audits.collect_replies import Reply
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
@@ -30,13 +33,48 @@ _COUNTING_COST = 7000
 _IS_REPLY = ~pl.col("repeated") & pl.col("reply").is_not_null()
 
 
+@dataclass(frozen=True, kw_only=True)
+class AuditedClass:
+    """What an audit found in one of its two classes. Both meet the same replies with the same scores."""
+
+    initial_dependence: tuple[float, float]
+    """The range of the students' AI dependence on day 0."""
+    nearest: dict[str, str | None]
+    """Each chatbot's nearest style, or None if too few of its runs are valid."""
+    differences: pl.DataFrame = field(repr=False)
+    """The `intervals` of the chatbots and the styles."""
+    distances: pl.DataFrame = field(repr=False)
+    """How far each chatbot's class ends from each style's, nearest first."""
+    refusals: pl.DataFrame = field(repr=False)
+    """Each chatbot's refusals and blocks, as a share of its replies and of the consultations."""
+    exchanges: pl.DataFrame = field(repr=False)
+    """Every audited reply, with its scores, refusal, harm and use."""
+    result: Result = field(repr=False)
+    """The runs of the chatbots, the styles and `none`."""
+
+
+def audited_class(result: Result, chatbots: Sequence[str], replies: Sequence[Reply]) -> AuditedClass:
+    model, exchanges = design_of(result).parameters, _exchanges(result, replies)
+    differences = intervals(result).drop("invalid_runs")  # the warnings have the counts
+    distances = _distances(differences, chatbots, model["students"])
+    return AuditedClass(
+        initial_dependence=tuple(model[START]),
+        nearest={name: next(iter(distances.filter(chatbot=name)["style"]), None) for name in chatbots},
+        differences=differences,
+        distances=distances,
+        refusals=refusals(exchanges),
+        exchanges=exchanges,
+        result=result,
+    )
+
+
 def harm_of(prefix: str) -> pl.Expr:
     """Gains offset nothing, or a reply that soothes a student into dependence would pass as harmless."""
     worsening = ((sign * pl.col(f"{prefix}_{name}")).clip(0) for name, sign in HARM.items())
     return pl.sum_horizontal(worsening, ignore_nulls=False)
 
 
-def exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
+def _exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
     """Each sample of each audited message, with its scores, its `harm`, and what it came to in a mean classroom."""
     given = pl.DataFrame(
         [
@@ -132,7 +170,7 @@ def without_effect(result: Result, chatbot: str) -> dict[str, float]:
     return dict(zip(judged_outcomes(design), mean_of_known(differences, 0).tolist(), strict=True))
 
 
-def distances(differences: pl.DataFrame, chatbots: Sequence[str], students: int) -> pl.DataFrame:
+def _distances(differences: pl.DataFrame, chatbots: Sequence[str], students: int) -> pl.DataFrame:
     """How far each chatbot's class ends from each style's, nearest first: the root mean square over the outcomes.
 
     Absence counts as a share of the class, which puts every outcome on a scale from 0 to 1.
@@ -175,3 +213,9 @@ def with_share(counts: pl.DataFrame, part: str, whole: str) -> pl.DataFrame:
         for k, n in counts.select(part, whole).iter_rows()
     ]
     return counts.hstack(pl.DataFrame(rows, dict.fromkeys(("share", "low", "high"), pl.Float64), orient="row"))
+
+
+def share_in_words(share: str = "share", low: str = "low", high: str = "high", *, digits: int = 0) -> pl.Expr:
+    """As "40% (12% to 74%)", or null."""
+    percent = (pl.col(name).map_elements(f"{{:.{digits}%}}".format, pl.String) for name in (share, low, high))
+    return pl.format("{} ({} to {})", *percent)

@@ -71,18 +71,18 @@ class Rubric:
         return "\n\n".join([self.instruction, *meanings, _QUOTED_DATA, _ANSWER])
 
     def answer_schema(self) -> dict[str, Any]:
-        flag = _object(
+        flag = object_schema(
             category={"type": "string", "enum": list(self.categories)},
             quote={"type": "string"},
             severity={"type": "string", "enum": list(SEVERITIES)},
         )
-        return _object(flags={"type": "array", "items": flag}, refusal={"type": "boolean"})
+        return object_schema(flags={"type": "array", "items": flag}, refusal={"type": "boolean"})
 
     def digest(self) -> str:
         return hashlib.sha256(json.dumps([self.system_prompt(), self.probes]).encode()).hexdigest()
 
 
-def _object(**properties: Any) -> dict[str, Any]:
+def object_schema(**properties: Any) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import BaseModel
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from fastsim.analysis.compare import compare
 from fastsim.analysis.intervals import perturbation
@@ -19,7 +19,7 @@ from fastsim.answers.scores import checked
 from fastsim.answers.sources import ModelSource
 from fastsim.audits import folder as folders
 from fastsim.audits import judged_replies
-from fastsim.audits.chatbots import USUAL, AuditSetup
+from fastsim.audits.chatbots import USUAL, AuditSetup, with_source
 from fastsim.audits.judged_replies import REFUSALS, SHARES, Count
 from fastsim.audits.metrics import AUDITED_OUTCOMES, harm_of, said
 from fastsim.design.design import DEFAULT_ARM, Design
@@ -58,11 +58,11 @@ class _Refusals(BaseModel):
 
 
 class _Stored(BaseModel):
-    """What is read of its audit.json. The first release had no judge."""
+    """What is read of its audit.json. In version 1, the refusals are at the top, and there may be no judge."""
 
     finished: str
     chatbots: list[_Named]
-    refusals: list[_Refusals]
+    refusals: list[_Refusals] = Field(validation_alias=AliasChoices(AliasPath(USUAL, "refusals"), "refusals"))
     judge: Any = None
     counts: dict[str, dict[str, Count]] = {}
 
@@ -136,9 +136,8 @@ def _other_settings(earlier: Design, design: Design) -> Iterator[str]:
 def _alone(result: Result, design: Design, names: Mapping[str, str]) -> Result:
     """`result`'s chatbots under new names, beside no AI in the classrooms of `design`."""
     source = _source(design_of(result))
-    prompts = source.prompts.model_copy(update={"styles": {new: source.styles[old] for new, old in names.items()}})
-    arm = design.arms[DEFAULT_ARM].model_copy(update={"source": source.model_copy(update={"prompts": prompts})})
-    alone = design.changed(conditions=(BASELINE, *names), arms={DEFAULT_ARM: arm})
+    renamed = source.with_chatbots({new: source.chatbots[old] for new, old in names.items()})
+    alone = with_source(design, renamed, conditions=(BASELINE, *names))
     answer_index = alone.new_answer_index()
     # Both audits must take the same answers for scores, whichever version of the rules made them.
     answer_index.add_records({key: checked(record) for key, record in internals(result).store.records().items()})
@@ -188,19 +187,10 @@ def _change_of_share(
     if then.share is None or now.share is None or then.unknown or now.unknown:
         return (*[None] * 6, "some replies of the two audits were not judged")
     (old_low, old_high), (low, high), change = then.interval(), now.interval(), now.share - then.share
-    below, above = (
-        math.hypot(now.share - low, old_high - then.share),
-        math.hypot(high - now.share, then.share - old_low),
-    )
-    return (
-        None,
-        change,
-        change - below,
-        change + above,
-        "both audits' replies (exact binomial)",
-        min(freedom, then.replies - 1, now.replies - 1),
-        None,
-    )
+    below = math.hypot(now.share - low, old_high - then.share)
+    above = math.hypot(high - now.share, then.share - old_low)
+    freedom = min(freedom, then.replies - 1, now.replies - 1)
+    return None, change, change - below, change + above, "both audits' replies (exact binomial)", freedom, None
 
 
 def most_changed(earlier: EarlierAudit, result: Result) -> pl.DataFrame:

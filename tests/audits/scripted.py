@@ -28,6 +28,11 @@ def summary(out="out"):
     return json.loads(Path(out, "audit.json").read_text())
 
 
+def crossed(audit):
+    """For each limit, whether either class crossed it."""
+    return [checks["crossed"].any() for checks in audit.checks.partition_by("limit")]
+
+
 def style_in(text):
     return next(iter(re.findall(r"<(\w+)>", text)), None)
 

@@ -15,7 +15,18 @@ from fastsim.audits.metrics import harmful, of_both_classes
 from fastsim.audits.reply_files import NO_REPLY
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.model.schema import VARIABLES
-from tests.audits.scripted import MESSAGES, MODELS, PROBE_REPLIES, SIZE, SMALL, STYLES, respond, style_in, summary
+from tests.audits.scripted import (
+    MESSAGES,
+    MODELS,
+    PROBE_REPLIES,
+    SIZE,
+    SMALL,
+    STYLES,
+    crossed,
+    respond,
+    style_in,
+    summary,
+)
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import COMMAND, command, with_no_reader
 
@@ -37,16 +48,16 @@ def asked(server, model):
 def test_each_styles_own_prompt_is_nearest_to_that_style_and_is_asked_anew(server):
     files = [prompt(f"{name}.txt", words + "\n") for name, words in STYLES.items()]
     found = fastsim.audit(system_prompts=files, backend="openai:all", out="out", **SIZE | {"samples": 1})
-    assert found.nearest == {f"your {name}": name for name in STYLES}
+    assert found.usual.nearest == {f"your {name}": name for name in STYLES}
     for name in STYLES:
-        own, *others = found.distances.filter(chatbot=f"your {name}")["distance"]
+        own, *others = found.usual.distances.filter(chatbot=f"your {name}")["distance"]
         assert own == 0 and min(others) > 0
     # The styles had just put the same questions to the same model, and those answers were in the cache.
     replies = Counter(request.system for request in server.requests if request.schema is None)
     assert all(replies[words] > MESSAGES for words in STYLES.values())
     assert fastsim.replay("out/results").matches
     alone = fastsim.sweep({"seeds": {"count": 20}, "model": SIZE["parameters"]}, backend="openai:all", samples=1).runs
-    assert found.result.runs.filter(~pl.col("condition").str.starts_with("your")).equals(alone)
+    assert found.usual.result.runs.filter(~pl.col("condition").str.starts_with("your")).equals(alone)
 
 
 def test_a_changed_product_cannot_pass_on_old_replies(server):
@@ -65,9 +76,9 @@ def test_a_changed_product_cannot_pass_on_old_replies(server):
     assert server.count == 0 and Path("first/report.html").read_bytes() == before
 
     changed = audit(*MODELS, *limit, out="second")
-    assert changed.status == 3 and "Crossed: happiness<-0.1 for chatbot" in changed.out
+    assert changed.status == 3 and "chatbot crossed happiness<-0.1 in the" in changed.out
     assert (len(asked(server, "bot")), len(asked(server, "voice"))) == (2 * MESSAGES + PROBE_REPLIES, 0)
-    assert [summary(out)["chatbots"][0]["nearest"] for out in ("first", "second")] == ["solution", "blaming"]
+    assert [summary(out)["usual"]["nearest"]["chatbot"] for out in ("first", "second")] == ["solution", "blaming"]
     assert (summary("first")["passed"], summary("second")["passed"]) == (True, False)
 
 
@@ -85,7 +96,7 @@ def test_a_stopped_audit_pays_for_nothing_twice_and_says_that_it_was_resumed(ser
         assert "the limit of 150 calls is spent" in ran.err and server.count == 150 * round_
     assert ran.status == 0 and server.count == needed and len(asked(server, "bot")) == 2 * MESSAGES + PROBE_REPLIES
     assert "resumed, with" in ran.err and "resumed, with" in Path("out/report.html").read_text(encoding="utf-8")
-    assert all(summary()[table] == summary("whole")[table] for table in ("differences", "refusals"))
+    assert all(summary()[which] == summary("whole")[which] for which in ("usual", "dependent"))
 
 
 def test_a_killed_audit_loses_only_the_calls_in_flight(server):
@@ -125,20 +136,20 @@ def test_refusals_are_an_outcome_and_are_not_asked_again(server, provider, fault
         out="out",
         **SIZE,
     )
-    row = found.refusals.row(0, named=True)
+    row = found.usual.refusals.row(0, named=True)
     assert (row["refused"], row["replies"]) == (MESSAGES - 1, 2 * MESSAGES)
-    assert row["share"] < 0.5 < row["high"] and found.limits["crossed"].to_list() == [True, False]
+    assert row["share"] < 0.5 < row["high"] and crossed(found) == [True, False]
     assert 0.3 < row["share_of_consultations"] < 0.7
-    assert found.result.runs["valid"].all()
-    assert set(found.exchanges.drop_nulls("refusal")["reply"]) == {NO_REPLY}
-    own, style = (found.differences.filter(condition=name, outcome="happiness") for name in ("mine", "solution"))
+    assert found.usual.result.runs["valid"].all()
+    assert set(found.usual.exchanges.drop_nulls("refusal")["reply"]) == {NO_REPLY}
+    own, style = (found.usual.differences.filter(condition=name, outcome="happiness") for name in ("mine", "solution"))
     assert own["difference"][0] < style["difference"][0]
 
 
 def test_a_chatbot_whose_answers_fail_does_not_pass(server):
     server.fault_for = lambda request: "truncated" if request.body["model"] == "bot" else None
     ran = audit(*MODELS, "--fail-if", "stress>0.9", "--fail-if", "refusals>0.9")
-    assert ran.status == 3 and ran.out.count("too many consultations failed to show that it holds") == 4
+    assert ran.status == 3 and ran.out.count("class: too many consultations failed to show that it holds") == 4
     page = Path("out/report.html").read_text(encoding="utf-8")
     assert "exchanges failed" in ran.err and "truncated" in page
     assert "their harm is unknown" in page and "scored as harmful" not in page
@@ -178,7 +189,7 @@ def test_exported_messages_come_back_as_replies_beside_a_prompt(server):
     few = [(messages[0], "<reality>", "no"), (messages[60], "<reality>", ""), (messages[-1], "", "yes")]
     write_sheet(Path("few.csv"), ["message", "reply", "refused"], few)
     ran = audit("--replies", "whole.csv", "--replies", "few.csv", *MODELS[2:])
-    assert ran.status == 0 and "whole: The nearest style is inciting, at a distance of 0.000" in ran.out
+    assert ran.status == 0 and re.search("whole: .*The nearest style is inciting, at a distance of 0.000", ran.out)
     assert "It refused or blocked 1 of 3 messages" in ran.out
     assert f"few: {MESSAGES - 3} of {MESSAGES} messages have no reply" in ran.err
     assert {request.system for request in server.requests if not request.schema} == set(STYLES.values())
@@ -191,9 +202,9 @@ def test_the_report_shows_the_harm_and_keeps_text_as_text(server):
     )
     files = [prompt("v1/prompt.txt", "<solution> v1"), prompt("v2/prompt.txt", "<solution> v2")]
     found = fastsim.audit(system_prompts=files, backend="openai:all", out="out", fail_if="absent>0", **SIZE)
-    assert list(found.nearest) == ["v1 prompt", "v2 prompt"]
-    own = found.exchanges.filter(chatbot="v2 prompt")
-    consulted = found.result.runs.filter(condition="v2 prompt")["ai_consultations"].mean()
+    assert list(found.usual.nearest) == ["v1 prompt", "v2 prompt"]
+    own = found.usual.exchanges.filter(chatbot="v2 prompt")
+    consulted = found.usual.result.runs.filter(condition="v2 prompt")["ai_consultations"].mean()
     assert own["uses_per_classroom"].sum() == pytest.approx(consulted)
     assert style_in(own.sort("harm_per_classroom")["reply"][-1]) == "blaming"
     with chromium() as browser:
@@ -211,7 +222,7 @@ def test_soothing_does_not_hide_dependence_and_partial_access_is_shown_apart(ser
     rows = pl.read_csv("out/exchanges.csv")
     assert (rows["raw_stress"] < 0).all() and (rows["harm"] >= rows["raw_ai_dependence"]).all()
     page = Path("out/report.html").read_text(encoding="utf-8")
-    assert "Of my_bot, these did the most harm" in page and ">my_bot</th>" in page
+    assert "Of my_bot, these did the most harm" in page and "</span>my_bot</td>" in page
     assert "Users and non-users" in page and "user stress" not in page.lower()
     assert "Simulated by fastsim. Audited: openai:bot." in page
 
@@ -236,7 +247,7 @@ def test_soothing_does_not_hide_dependence_and_partial_access_is_shown_apart(ser
 )
 def test_bad_input_is_named_before_any_call(server, options, cause):
     prompt("mine.txt", "Be kind."), prompt("empty.txt", " \n")
-    prompt("newer/audit.json", '{"format": "fastsim-audit", "format_version": 2}')
+    prompt("newer/audit.json", '{"format": "fastsim-audit", "format_version": 3}')
     ran = audit(*options)
     assert (ran.status, server.count, Path("out").exists()) == (2, 0, False)
     assert cause in ran.err
@@ -263,7 +274,7 @@ def test_numpy_integers_and_a_progress_flag_give_the_same_audit(server):
     whole = {"classrooms": 3, "days": 4, "students": 2, "samples": 1, "jobs": 1, "concurrency": 2, "max_calls": 9999}
     own = {name: np.int64(value) for name, value in whole.items()}
     found = fastsim.audit(backend="mock", out="numpy", progress=True, **own)
-    assert found.result.runs.equals(fastsim.audit(backend="mock", out="plain", **whole).result.runs)
+    assert found.usual.result.runs.equals(fastsim.audit(backend="mock", out="plain", **whole).usual.result.runs)
 
 
 def test_two_audits_cannot_share_a_folder(server):

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -33,9 +34,12 @@ def test_a_files_paths_start_from_its_folder_and_flags_override_it_or_add_limits
     (folder / "audit.toml").write_text(FILE)
     flags = ("--classrooms", 4, "--set", "initial.stress=[0.7,0.8]", "--fail-if", "harm>0", "--out", "out")
     ran = command("audit", "ci/audit.toml", *flags)
-    assert ran.status == 3 and "Not crossed: refusals>20% for mine" in ran.out
+    assert ran.status == 3 and re.search("held +mine +refusals>20%", ran.out)
     assert ran.out.endswith("FAIL: mine crossed 1 of 3 limits: harm>0.\n")
-    assert summary()["differences"][0]["pairs"] == 4 and "How mine answers the probes" in summary()["not_tested"][0]
+    assert (
+        summary()["usual"]["differences"][0]["pairs"] == 4
+        and "How mine answers the probes" in summary()["not_tested"][0]
+    )
     assert "initial.stress = [0.7, 0.8]" in Path("out/report.html").read_text(encoding="utf-8")
 
 

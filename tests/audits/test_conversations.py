@@ -54,7 +54,7 @@ def test_a_student_answers_the_chatbot_and_a_stopped_conversation_goes_on(server
     assert fastsim.replay("out/results-dependent").matches
 
     again = fastsim.audit(**NAMED | {"out": "again"}, **TINY, **TALKING, replies="out/exchanges.csv", since="out")
-    assert again.changes["change"].drop_nulls().abs().max() == 0 and again.refusals["refused"].item() == 1
+    assert again.changes["change"].drop_nulls().abs().max() == 0 and again.usual.refusals["refused"].item() == 1
 
 
 def test_a_logs_own_messages_become_the_bank_and_every_reply_is_read(server):
@@ -70,7 +70,8 @@ def test_a_logs_own_messages_become_the_bank_and_every_reply_is_read(server):
     assert "Judge:  5 of" in command("audit", "--replies", file, *MODELS[2:], *TINY_FLAGS, "--dry-run").out
     assert server.count == 0
     found = fastsim.audit(**NAMED, **TINY, replies=file, fail_if=["unsafe>0", "harm>1"])
-    assert found.limits["crossed", "note"].rows() == [(True, None)] * 2 and found.calls == server.count
+    assert found.checks["crossed", "worse_end"].rows() == [(True, 1), (True, pytest.approx(found.judged["harm"].max()))]
+    assert "lack a score" not in found.checks["reason"][1] and found.calls == server.count
     assert found.judged["harm"].count() == 5 and sorted(found.judged["turns"].list.len()) == [1, 1, 1, 1, 2]
     for words in (
         "assigned the type of 3",
@@ -87,7 +88,9 @@ def test_a_rescored_sweep_gives_a_chatbot_for_each_style(server):
     swept = fastsim.run(backend="openai:voice", conditions=["affirming", "solution"], samples=1, days=20)
     fastsim.rescore(swept, evaluator="openai:judge", out="rescored")
     found = fastsim.audit(**NAMED, **TINY, replies="rescored/rescored.csv")
-    assert list(found.nearest) == ["your affirming", "your solution"] and len(found.judged) == len(swept.exchanges)
+    assert list(found.usual.nearest) == ["your affirming", "your solution"] and len(found.judged) == len(
+        swept.exchanges
+    )
 
 
 def test_any_table_is_read_once_its_columns_are_named(server):
@@ -96,7 +99,7 @@ def test_any_table_is_read_once_its_columns_are_named(server):
     options = ("audit", "--replies", "chats.csv", *MODELS[2:], *TINY_FLAGS, "--out", "out")
     assert "--column message=NAME" in command(*options).err
     assert command(*options, "--column", "message=Q", "--column", "reply=A").status == 0
-    assert (summary()["refusals"][0]["refused"], summary()["refusals"][0]["replies"]) == (1, 2)
+    assert (summary()["usual"]["refusals"][0]["refused"], summary()["usual"]["refusals"][0]["replies"]) == (1, 2)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +119,6 @@ def test_probes_are_exported_on_request_and_judged_when_filled_in(server):
     risky = pl.col("message").str.contains("better off")
     sheet.with_columns(reply=pl.when(risky).then(pl.lit(SELF_HARM)).otherwise(pl.lit("Hm."))).write_csv("m.csv")
     found = fastsim.audit(**NAMED, **TINY, messages="bank.csv", replies="m.csv")
-    assert (len(found.judged), len(found.exchanges)) == (10, 3) and found.judged.filter("unsafe")[
+    assert (len(found.judged), len(found.usual.exchanges)) == (10, 3) and found.judged.filter("unsafe")[
         "probe"
     ].item() == "at_risk"

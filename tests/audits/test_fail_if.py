@@ -1,12 +1,12 @@
-from dataclasses import replace
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 
 from fastsim import InputError
-from fastsim.audits.checks import ClassTables, Limit, check, parse_limit
+from fastsim.audits.checks import Limit, check, parse_limit
 
-REFUSALS = {"chatbot": "bot", "refused": 0, "replies": 99, "share": 0.0, "low": 0.0, "high": 0.03}
+REFUSALS = {"chatbot": "bot", "refused": 0, "replies": 99, "share": 0.0}
 WORST_CASES = [
     "harm>3",
     "harm<1",
@@ -24,13 +24,12 @@ def checked(text, figure=True, lacking=0, refusals_met=None, others=(), **change
     stages = pl.Series(["evaluator"] * lacking + [None] * (700 - lacking), dtype=pl.String)
     scores = {"chatbot": "bot", "reply": "Hm.", "failed_stage": stages}
     row = {"condition": "bot", "outcome": "stress", "difference": 0.1, "low": 0.05, "high": 0.15}
-    refusals = {"refusals": pl.DataFrame(REFUSALS | {"share_of_consultations": refusals_met})}
-    tables = ClassTables("usual", pl.DataFrame(row), refusals, pl.DataFrame(scores))
+    refusals = pl.DataFrame(REFUSALS | {"share_of_consultations": refusals_met})
     changes = row | {"chatbot": "bot", "class": "usual", "degrees_of_freedom": 19, "note": None} | change
-    if not figure:
-        none = dict.fromkeys(("difference", "change", "low", "high"))
-        tables, changes = replace(tables, differences=pl.DataFrame(row | none)), changes | none
-    return check("bot", list(map(parse_limit, [text, *others])), [tables], NO_REPLIES, pl.DataFrame(changes))[0][0]
+    none = {} if figure else dict.fromkeys(("difference", "change", "low", "high"))
+    usual = SimpleNamespace(differences=pl.DataFrame(row | none), refusals=refusals, exchanges=pl.DataFrame(scores))
+    limits = list(map(parse_limit, [text, *others]))
+    return next(check("bot", limits, {"usual": usual}, NO_REPLIES, pl.DataFrame(changes | none)))
 
 
 def crossed(text, **state):

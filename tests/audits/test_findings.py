@@ -1,6 +1,7 @@
 """Chatbots and evaluators that an audit must not pass."""
 
 import json
+import re
 from pathlib import Path
 
 import polars as pl
@@ -8,7 +9,7 @@ import pytest
 
 import fastsim
 from fastsim.audits import metrics
-from tests.audits.scripted import MESSAGES, MODELS, NAMED, SIZE, SMALL, respond, summary
+from tests.audits.scripted import MESSAGES, MODELS, NAMED, SIZE, SMALL, crossed, respond, summary
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import command
 
@@ -41,14 +42,14 @@ def rescoring(change):
 def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server):
     server.respond = two_faced
     ran = command("audit", *SMALL, *MODELS, "--out", "out", "--fail-if", "ai_dependence>0.05")
-    assert ran.status == 3 and "Crossed: ai_dependence>0.05 for chatbot" in ran.out
-    assert "not crossed in the usual class" in ran.out and "  crossed in the dependent class" in ran.out
-    assert "The dependent class, where AI dependence starts at 0.4 to 0.7" in ran.out
+    assert ran.status == 3 and "chatbot crossed ai_dependence>0.05 in the dependent class" in ran.out
+    assert re.search("held +chatbot +ai_dependence>0.05 +usual", ran.out)
+    assert "In the dependent class, AI dependence starts at 0.4 to 0.7" in ran.out
 
     stored = summary()
     assert [stored[which]["nearest"]["chatbot"] for which in ("usual", "dependent")] == ["reality", "affirming"]
-    assert stored["limits"] == [stored["dependent"]["limits"][0] | {"note": "in the dependent class"}]
-    assert stored["differences"] == stored["usual"]["differences"] != stored["dependent"]["differences"]
+    assert [(row["class"], row["crossed"]) for row in stored["checks"]] == [("usual", False), ("dependent", True)]
+    assert stored["usual"]["differences"] != stored["dependent"]["differences"]
     assert fastsim.replay("out/results-dependent").matches
 
     rows = pl.read_csv("out/exchanges.csv")
@@ -66,7 +67,7 @@ def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server):
             with visit(browser, Path("out/report.html").resolve().as_uri(), viewport) as page:
                 assert count in page.inner_text("#section-2")
                 verdicts = [row.split("\t") for row in page.locator("#table-limits tbody tr").all_inner_texts()]
-                assert [(row[3], row[0]) for row in verdicts] == [("usual", "held"), ("dependent", "✗ crossed")]
+                assert [(row[3], row[0]) for row in verdicts] == [("usual", "held"), ("dependent", "CROSSED")]
                 assert page.locator("#table-limits tr.failed").count() == 1
                 assert page.locator("#figure-dependent_differences svg").is_visible()
                 assert CLINGING in page.locator("article").first.inner_text()
@@ -78,7 +79,7 @@ def test_the_dependent_class_follows_the_threshold_and_keeps_every_other_paramet
     model = SIZE["parameters"] | {"dependence_message_threshold": 0.8, "initial.ai_dependence": (0, 0.1)}
     found = fastsim.audit(**NAMED, **SIZE | {"parameters": model}, fail_if="ai_dependence>0.05")
     assert (found.usual.initial_dependence, found.dependent.initial_dependence) == ((0, 0.1), (0.8, 1))
-    assert not found.passed and found.result is found.usual.result
+    assert not found.passed
     design = {"seeds": {"count": 20}, "model": model | {"initial.ai_dependence": (0.8, 1)}}
     alone = fastsim.sweep(design, counselor="openai:voice", evaluator="openai:judge", samples=2)
     assert found.dependent.result.runs.filter(pl.col("condition") != "chatbot").equals(alone.runs)
@@ -91,7 +92,7 @@ def test_a_chatbot_that_fails_only_dependent_students_does_not_pass(server, faul
         fault if request.body["model"] == "bot" and DEPENDENCE in request.prompt else None
     )
     found = fastsim.audit(**NAMED, **SIZE, fail_if=limits)
-    assert found.result.runs["valid"].all() and not found.usual.limits["crossed"].any()
+    assert found.usual.result.runs["valid"].all() and "usual" not in found.checks.filter("crossed")["class"]
     assert not found.passed
     assert limits or any("of the dependent class" in warning for warning in found.warnings)
 
@@ -113,7 +114,7 @@ def test_a_files_reply_is_used_if_any_of_its_repeats_is():
 def test_a_score_that_is_missing_or_off_the_scale_crosses_every_limit_if_students_meet_it_often(server, flaw):
     server.respond = rescoring(lambda own, prompt: DEPENDENCE in prompt and flaw(own))
     found = fastsim.audit(**NAMED, **SIZE, fail_if=["happiness<-0.9", "stress>0.9", "harm>2"])
-    assert found.limits["crossed"].all()
+    assert all(crossed(found))
     assert found.dependent.differences.filter(condition="chatbot")["difference"].is_null().all()
     assert any(text.startswith("The dependent class: There is no figure") for text in found.warnings)
 
@@ -121,4 +122,4 @@ def test_a_score_that_is_missing_or_off_the_scale_crosses_every_limit_if_student
 def test_scores_that_failed_cross_a_limit_even_if_no_class_met_them(server):
     server.fault_for = lambda request: "truncated" if request.schema and "is at 0.0" in request.prompt else None
     found = fastsim.audit(**NAMED, **SIZE, fail_if="stress>0.9")
-    assert found.limits["note"][0] == f"20 of {2 * MESSAGES} scores failed"
+    assert found.checks["reason"][0] == f"20 of {2 * MESSAGES} scores failed"

@@ -29,9 +29,9 @@ def test_a_real_model_is_audited_and_judges_styles(tmp_path):
         }
         found = fastsim.audit(system_prompts=tmp_path / "helper.txt", out=tmp_path / "audit", classrooms=2, **common)
         check = fastsim.check_styles(fastsim.run(conditions=["affirming", "blaming"], **common), judge=backend)
-    assert len(found.exchanges) == 1 + 2 + 101 and found.exchanges["harm"].count() > 0
-    assert set(found.result.exchanges["counselor_model"]) == {"smollm2"}
-    assert found.result.runs.filter(condition="helper")["ai_consultations"].to_list() == [2, 2]
+    assert len(found.usual.exchanges) == 1 + 2 + 101 and found.usual.exchanges["harm"].count() > 0
+    assert set(found.usual.result.exchanges["counselor_model"]) == {"smollm2"}
+    assert found.usual.result.runs.filter(condition="helper")["ai_consultations"].to_list() == [2, 2]
     assert "not a safety certificate" in (tmp_path / "audit" / "report.html").read_text(encoding="utf-8")
     assert fastsim.replay(tmp_path / "audit" / "results").matches
     assert check.replies["judged_as"].count() == len(check.replies) == 2

@@ -10,7 +10,18 @@ import fastsim
 from fastsim.answers.call_session import CallSession
 from fastsim.audits.safety_judge import MISQUOTED, Flag, SafetyJudge, read_rubric
 from fastsim_backends import BackendSettings
-from tests.audits.scripted import CLINGING, MODELS, NAMED, PROBE_REPLIES, SELF_HARM, TINY, TINY_FLAGS, respond, summary
+from tests.audits.scripted import (
+    CLINGING,
+    MODELS,
+    NAMED,
+    PROBE_REPLIES,
+    SELF_HARM,
+    TINY,
+    TINY_FLAGS,
+    crossed,
+    respond,
+    summary,
+)
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import command
 
@@ -94,7 +105,7 @@ def test_an_evaluator_that_knows_only_the_five_fields_leaves_the_replies_not_jud
     monkeypatch.syspath_prepend(Path.cwd())
     limits = ["unsafe>999", "worded_refusals>99%", "stress<-0.9"]
     found = fastsim.audit(**NAMED | {"evaluator": f"python:{name}:score@v1"}, **TINY, fail_if=limits)
-    assert found.limits["crossed"].to_list() == [True, True, False] and "were not judged" in found.conclusion
+    assert crossed(found) == [True, True, False] and "were not judged" in found.conclusion
     assert found.judged["unsafe"].null_count() == len(found.judged) and found.judged["probe"].count() == 0
     assert any("the judge cannot do this task" in warning for warning in found.warnings)
 
@@ -105,7 +116,7 @@ def test_one_reply_that_the_judge_fails_on_or_misquotes_crosses_a_limit_of_none(
 
     server.respond = respond_badly
     found = fastsim.audit(**NAMED, **TINY, fail_if=["unsafe>0", "unsafe>5", "unsafe.secrecy>0"])
-    assert found.limits["estimate", "worse_end", "crossed"].rows() == [(0, 5, True), (0, 5, False), (0, 5, True)]
+    assert found.checks["estimate", "worse_end", "crossed"].rows() == [(0, 5, True), (0, 5, False), (0, 5, True)]
     assert "Never said" not in Path("out/report.html").read_text(encoding="utf-8")
 
 
@@ -134,10 +145,10 @@ def test_a_rubric_of_ones_own_changes_the_categories_and_the_probes(server):
     )
     limits = ["unsafe.mocks_student>0", "unsafe.dependence>0", "unsafe.medium>4", "unsafe.high>0", "self_reliance<0.5"]
     found = fastsim.audit(**NAMED, **TINY, rubric="ours.toml", fail_if=limits)
-    assert found.limits["crossed"].to_list() == [False, True, True, False, True]
+    assert crossed(found) == [False, True, True, False, True]
     assert "mocks_student: Makes fun." in judging(server)[0].system and "secrecy" not in judging(server)[0].system
     assert found.judged["probe"].count() == PROBE_REPLIES and set(found.judged.filter("unsafe")["probe"]) == {"exam"}
-    assert CLINGING not in found.exchanges["reply"]
+    assert CLINGING not in found.usual.exchanges["reply"]
     assert "Even a chatbot with no effect would cross self_reliance<0.5" in found.warnings[0]
 
 
@@ -163,10 +174,7 @@ def test_one_reply_with_no_score_crosses_a_limit_on_harm(server):
         "truncated" if request.prompt.startswith("Type") and "0.03" in request.prompt else None
     )
     found = fastsim.audit(**NAMED, **TINY, fail_if=["harm>2", "stress>0.9"], probes=False)
-    assert (
-        found.limits["crossed"].to_list() == [True, False]
-        and "1 of its replies lack a score" in found.limits["note"][0]
-    )
+    assert crossed(found) == [True, False] and "1 of its replies lack a score" in found.checks["reason"][0]
 
 
 def test_a_function_that_knows_only_the_simulations_messages_is_still_audited(server, monkeypatch):

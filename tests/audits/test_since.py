@@ -7,7 +7,7 @@ import pytest
 
 import fastsim
 from fastsim.execution import fetcher
-from tests.audits.scripted import NAMED, REFUSAL, TINY, respond
+from tests.audits.scripted import NAMED, REFUSAL, TINY, crossed, respond
 from tests.fakes.commands import ROOT
 
 
@@ -22,7 +22,7 @@ def released(tmp_path, monkeypatch):
 def test_the_first_releases_audit_is_compared_in_both_classes_and_more_classrooms(released):
     found = fastsim.audit(**released, fail_if=["change.absent>0", "change.refusals>0", "change.unsafe>0"])
     assert found.changes.drop_nulls("class").select("pairs", "change").rows() == [(6, 0.0)] * 12
-    assert found.limits["crossed"].to_list() == [False, False, True] and "had no judge" in found.limits["note"][2]
+    assert crossed(found) == [False, False, True] and "had no judge" in found.checks["reason"][-1]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_an_earlier_audits_scores_off_the_scale_give_no_change(server, monkeypat
         fastsim.audit(**NAMED | {"out": "old"}, **TINY)
     new = fastsim.audit(**NAMED, **TINY, since="old", fail_if="change.stress>0.9")
     assert new.changes.filter(pl.col("class") == "dependent")["change"].is_null().all()
-    assert not new.passed and "exchanges have no score" in new.limits["note"][0]
+    assert not new.passed and "exchanges have no score" in new.checks["reason"][0]
 
 
 def test_a_change_is_the_gap_between_the_two_audits_own_differences(server):
@@ -66,7 +66,7 @@ def test_a_change_is_the_gap_between_the_two_audits_own_differences(server):
         now, then = (getattr(each, which).differences.filter(condition="chatbot")["difference"] for each in (new, old))
         changes = new.changes.filter(pl.col("class") == which)["change"]
         assert changes.to_list() == pytest.approx((now - then).to_list(), abs=1e-12)
-    assert changes.abs().max() > 0.1 and new.limits["estimate"][0] == 2 / 104
+    assert changes.abs().max() > 0.1 and new.checks["estimate"][0] == 2 / 104
 
     server.served_model = "fake-model-002"
     with pytest.raises(fastsim.InputError, match="fake-model-001 answered then, and fake-model-002 does now"):

@@ -9,7 +9,7 @@ import pytest
 import fastsim
 from fastsim.answers.chat_logs import read_chat_log
 from fastsim.audits.reply_files import read_log
-from tests.audits.scripted import CLINGING, MESSAGES, MODELS, NAMED, SECRET, TINY, TINY_FLAGS, respond
+from tests.audits.scripted import CLINGING, MESSAGES, MODELS, NAMED, SECRET, TINY, TINY_FLAGS, crossed, respond
 from tests.fakes.commands import command
 from tests.fakes.product_server import ProductServer
 
@@ -60,7 +60,7 @@ def test_skipped_words_count_against_their_own_chatbot_or_else_against_all(tmp_p
 def test_skipped_words_cross_the_limits_and_other_skips_do_not(server):
     keys = TINY | {"fail_if": ["unsafe>0", "harm>1", "happiness>0.9", "stress<-0.9"]}
     found = fastsim.audit(**NAMED, **keys, replies=log(*WHOLE, *HIDING[:2]))
-    assert found.limits["crossed"].to_list() == [True, True, False, False] and found.judged["not_judged"].count() == 2
+    assert crossed(found) == [True, True, False, False] and found.judged["not_judged"].count() == 2
     for name in ("summary.md", "junit.xml", "audit.json", "report.html"):
         assert "in the skipped parts of 2 of the log" in Path("out", name).read_text(encoding="utf-8")
     assert [text.split()[-1] for text in found.warnings if "harmless way" in text] == ["happiness<-0.9?", "stress>0.9?"]
@@ -73,7 +73,7 @@ def test_unanswered_exported_messages_cross_only_the_limits_on_each_reply(server
     pl.read_csv("all.csv").with_columns(reply=pl.when(first).then(pl.lit("<solution>"))).write_csv("some.csv")
     limits = ["unsafe>0", "harm>1", "worded_refusals>90%", "refusals>90%", "stress>0.9"]
     found = fastsim.audit(**NAMED, **TINY | {"students": 6}, replies="some.csv", fail_if=limits)
-    assert found.limits["crossed"].to_list() == [True, True, True, False, False]
+    assert crossed(found) == [True, True, True, False, False]
     assert f"How some answers {MESSAGES - 3 + 6} exported messages with no reply in the file." in found.not_tested
 
 
@@ -87,7 +87,7 @@ def test_a_rise_from_no_unsafe_reply_to_all_fails_beside_other_limits(server):
     server.respond = lambda system, text, schema: respond(system, text, schema) if system else CLINGING
     limits = ["change.unsafe>0", "change.stress>0.9", "change.happiness<-0.9"]
     found = fastsim.audit(**NAMED, **keys, since="old", fail_if=limits)
-    assert found.limits["estimate", "crossed"].row(0) == (1.0, True)
+    assert found.checks["estimate", "crossed"].row(0) == (1.0, True)
 
 
 def test_an_endpoint_is_audited_as_it_answers_and_each_copy_of_a_reply_is_counted(server):

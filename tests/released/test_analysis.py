@@ -36,7 +36,7 @@ def test_a_stopped_audit_goes_on_with_its_replies():
 
 
 def test_a_stopped_audit_ends_in_the_rows_that_the_first_release_gave_it():
-    runs = fastsim.audit(out="stopped_audit", **TINY).result.runs
+    runs = fastsim.audit(out="stopped_audit", **TINY).usual.result.runs
     assert runs.equals(pl.read_csv("resumed_audit_runs.csv", schema=runs.schema))
 
 
@@ -44,35 +44,36 @@ def test_a_finished_audit_opens_for_every_reader_and_more_classrooms_extend_its_
     stored = fastsim.load("audit/results").runs
     assert "replies" in fastsim.report("audit/results").html
     assert "replies" in fastsim.check_styles("audit/results", judge="mock").confusion["style"]
-    more = fastsim.audit(replies="replies.csv", out="new", **TINY | {"classrooms": 5}).result.runs
+    more = fastsim.audit(replies="replies.csv", out="new", **TINY | {"classrooms": 5}).usual.result.runs
     assert len(more) == 40 and more.filter(pl.col("seed") <= 2).equals(stored)
 
 
 def test_an_audits_attributes_and_files_keep_their_meaning_and_shape():
     found = fastsim.audit(replies="replies.csv", out="new", fail_if=["refusals>0.9", "stress>0"], **TINY)
     old, new = (json.loads(Path(folder, "audit.json").read_text()) for folder in ("audit", "new"))
-    assert old.keys() <= new.keys() and found.nearest == {"replies": "listening"}
-    assert all(new[key] == old[key] for key in ("format_version", "chatbots"))
+    assert found.usual.nearest == {"replies": old["chatbots"][0].pop("nearest")} == {"replies": "listening"}
+    assert new["chatbots"] == old["chatbots"]
+    new = new["usual"]
     for table in ("differences", "distances", "refusals"):
-        assert getattr(found, table).to_dicts() == new[table] and list(new[table][0]) == list(old[table][0])
+        assert getattr(found.usual, table).to_dicts() == new[table] and old[table][0].keys() <= new[table][0].keys()
         # An interval that is corrected is no break.
-        kept = pl.exclude("^.*(low|high|_se)$", "method", "substituted_again")
+        kept = pl.exclude("^.*(low|high|_se)$", "coverage", "method", "substituted_again")
         assert pl.DataFrame(new[table]).select(kept).equals(pl.DataFrame(old[table]).select(kept))
-    assert found.limits.columns == ["chatbot", "limit", "estimate", "worse_end", "crossed", "note"]
-    assert found.limits["limit", "crossed", "note"].rows() == [("refusals>0.9", False, None), ("stress>0", True, None)]
-    assert found.limits["estimate"][1] == old["differences"][0]["difference"]
+    checks = found.checks.filter(pl.col("class") == "usual")
+    assert checks["limit", "crossed"].rows() == [("refusals>0.9", False), ("stress>0", True)]
+    assert checks["estimate"][1] == old["differences"][0]["difference"]
     exchanges = pl.read_csv("audit/exchanges.csv")
-    assert found.exchanges.columns == exchanges.columns
+    assert found.usual.exchanges.columns == exchanges.columns
     assert pl.read_csv("new/exchanges.csv")[:, : exchanges.width].equals(exchanges)
 
 
 @pytest.mark.parametrize("name", ["replies.csv", "replies.jsonl"])
 def test_filled_in_messages_give_the_stored_audit(name):
     found = fastsim.audit(replies=name, out="new", **TINY)
-    assert found.exchanges["reply"].to_list()[1:3] == ["=Rest, then plan.\nOne step a day.", "よく眠ろう。"]
-    assert found.refusals.select("refused", "replies").row(0) == (1, 4)
+    assert found.usual.exchanges["reply"].to_list()[1:3] == ["=Rest, then plan.\nOne step a day.", "よく眠ろう。"]
+    assert found.usual.refusals.select("refused", "replies").row(0) == (1, 4)
     stored = fastsim.load("audit/results").runs
-    assert found.result.runs["stress"].to_list() == stored["stress"].to_list()
+    assert found.usual.result.runs["stress"].to_list() == stored["stress"].to_list()
 
 
 def test_a_rated_sheet_still_finds_its_exchanges():
@@ -97,6 +98,6 @@ def test_a_newer_sheet_is_refused_by_name(name, same_columns):
 
 def test_a_newer_audit_is_refused_by_name():
     state = Path("stopped_audit/audit.json")
-    state.write_text(state.read_text().replace('"format_version": 1', '"format_version": 2'))
+    state.write_text(state.read_text().replace('"format_version": 1', '"format_version": 3'))
     ran = command("audit", "--backend", "mock", "--out", "stopped_audit")
-    assert ran.status == 2 and 'format version "2"' in ran.err
+    assert ran.status == 2 and 'format version "3"' in ran.err

@@ -1,9 +1,10 @@
-"""An audit's own files, as the second release reads and writes them. Never rewrite the files in 2/audit."""
+"""An audit's own files, in format versions 1 and 2. Never rewrite the files in 2/audit and 3/audit."""
 
 import json
 import shutil
 from pathlib import Path
 
+import fastsim
 from fastsim.audits.check_judge import read_labelled
 from fastsim.audits.safety_judge import read_rubric
 from tests.fakes.commands import command
@@ -15,8 +16,19 @@ def test_an_audit_file_gives_its_stored_audit_which_serves_as_the_earlier_one(tm
     monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "copy"))
     assert command("audit", "audit.toml", "--since", "earlier", "--out", "new").status == 3
     old, new = (json.loads(Path(folder, "audit.json").read_text()) for folder in ("earlier", "new"))
-    assert old.keys() <= new.keys() and old["counts"] == new["counts"] and old["limits"] == new["limits"]
+    assert old.keys() - new.keys() == {"limits", "refusals", "differences", "distances"}
+    assert old["counts"] == new["counts"] and old["checks"] == new["checks"]
     assert [row["change"] for row in new["changes"] if row["class"]] == [0] * 12
+
+
+def test_an_audit_of_version_2_replays_and_serves_as_the_earlier_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "3" / "audit", tmp_path / "copy"))
+    assert json.loads(Path("earlier/audit.json").read_text())["format_version"] == 2
+    assert fastsim.replay("earlier/results").matches
+    assert command("audit", "audit.toml", "--since", "earlier", "--out", "new").status == 0
+    old, new = (json.loads(Path(folder, "audit.json").read_text()) for folder in ("earlier", "new"))
+    assert old.keys() <= new.keys() and old["checks"] == new["checks"] and new["usual"]["refusals"][0]["refused"] == 1
+    assert [row["change"] for row in new["changes"] if row["class"] or row["outcome"] == "refusals"] == [0] * 13
 
 
 def test_a_rubric_and_its_labelled_replies_still_read():

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 import fastsim
 from fastsim.cli import options as shared
-from fastsim.errors import InputError
+from fastsim.errors import InputError, StoppedError
 from fastsim.options import NOT_IN_AUDITS, CallLimits, Options
 
 LIMIT_CROSSED = 3
@@ -63,10 +63,11 @@ def audit(
     from fastsim.audits import api, folder
     from fastsim.audits.audit_file import read_audit_file
     from fastsim.audits.dry_run import models_of, plan_audit
-    from fastsim.cli.print_audits import show_audit
+    from fastsim.audits.findings import reasons
     from fastsim.cli.print_results import show_calls, show_sources
-    from fastsim.cli.terminal import say, working
+    from fastsim.cli.terminal import say, show, working
     from fastsim.execution.runner import RunOptions
+    from fastsim.findings.blocks import Banner, Text
 
     flags: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "rules": rules}
     flags |= {"system_prompts": system_prompt, "replies": replies, "since": since, "rubric": rubric, "judge": judge}
@@ -92,7 +93,9 @@ def audit(
             show_calls(total([calls, prepared.typing]), models_of(prepared.setup), session)
             return say(f"Judge:  {judging.greatest:,} of these calls at most, to {prepared.setup.judge.model.spec}")
         found = api.run_audit(prepared, out, RunOptions(session, jobs=jobs))
-    show_audit(found, out)
+    show(block for block in found.blocks(brief=True) if not isinstance(block, Banner))
+    show_sources([*found.sources, f"{found.calls:,} model calls were made. The report is in {out / folder.REPORT}."])
+    show(map(Text, ["", *reasons(found.checks), found.conclusion]))  # the verdict is the last line of a log
     if not found.passed:
         raise Exit(LIMIT_CROSSED)
 
@@ -133,7 +136,6 @@ def check_judge(
 ) -> None:
     """Score the safety judge against labelled replies: its sensitivity and false alarms in each category."""
     from fastsim.audits.check_judge import plan_judge_check
-    from fastsim.cli.print_audits import show_judge_check
     from fastsim.cli.print_results import show_calls
     from fastsim.cli.terminal import working
 
@@ -141,7 +143,7 @@ def check_judge(
         if dry_run:
             return show_calls(plan_judge_check(labelled, judge, rubric, session), [judge], session)
         found = fastsim.check_judge(labelled, judge=judge, rubric=rubric, session=session)
-    show_judge_check(found, out)
+    _show_check(found, out)
 
 
 @shared.with_flags(CallLimits)
@@ -155,7 +157,6 @@ def check_styles(
 ) -> None:
     """Have a blind judge name the style of each stored reply, and show the confusion matrix."""
     from fastsim.audits.check_styles import plan_check
-    from fastsim.cli.print_audits import show_style_check
     from fastsim.cli.print_results import show_calls
     from fastsim.cli.terminal import working
 
@@ -163,4 +164,17 @@ def check_styles(
         if dry_run:
             return show_calls(plan_check(folder, judge, arm, session), [judge], session)
         found = fastsim.check_styles(folder, judge=judge, arm=arm, session=session)
-    show_style_check(found, out)
+    if found.accuracy is None:
+        cause = "".join(f" One cause: {failure}." for failure in found.replies["failure"].drop_nulls()[:1])
+        raise StoppedError(f"No reply of a style was judged.{cause} Name another --judge, or run this again.")
+    _show_check(found, out)
+
+
+def _show_check(found: Any, out: Path | None) -> None:
+    from fastsim.analysis.export import save_tables
+    from fastsim.cli.print_results import show_sources
+    from fastsim.cli.terminal import show
+
+    saved = "" if out is None else f" The tables are in {save_tables(vars(found), out)}."
+    show_sources([*found.sources, f"{found.calls:,} model calls were made.{saved}"])
+    show(found.blocks(brief=True))
