@@ -19,7 +19,7 @@ from typing import NamedTuple
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import check_suffix, writing
 from fastsim.files.rows import Columns, Row, column_key, find_decimal_mark
-from fastsim.files.workbooks import HEADER_SEARCH_LINES, table_text
+from fastsim.files.workbooks import HEADER_SEARCH_LINES, QUALTRICS_ROW, table_text
 
 SIZE_LIMIT = 64_000_000
 LINE_LIMIT = 1_000_000
@@ -128,6 +128,7 @@ def _parse_sheet(text: str, path: Path, columns: Columns) -> list[Row]:
     header = _find_header(lines[:HEADER_SEARCH_LINES], columns)
     positions = columns.find(header.names, location(path, header.first_line))
     records = list(_records(lines, header, path))
+    del records[: next((at for at, (_, cells) in enumerate(records[:2], 1) if cells[0].startswith(QUALTRICS_ROW)), 0)]
     if not records:
         raise InputError(f"{location(path)}: there are no rows below the header. Add at least one.")
     _check_widths(records, header, path)

@@ -15,6 +15,8 @@ from fastsim.files.rows import column_key
 from fastsim.files.text import read_bytes, read_text, unfenced
 
 HEADER_SEARCH_LINES = 50
+QUALTRICS_ROW = '{"ImportId"'
+"""How the last of the three header rows of a Qualtrics export starts."""
 _UNPACKED = 30
 """A workbook's XML may be this many times the limit of the text."""
 

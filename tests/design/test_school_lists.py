@@ -37,6 +37,7 @@ def read(tmp_path):
         ("student,role,boarder\nAda,pupil,no\nBo,pupil,yes\n", "ada, bo"),
         ("Uczeń,stress\nAda,0.5\nBo,0.5\n", "ada, bo"),
         ('"","stress"\n"1",0.5\n"2",0.5\n', "1, 2"),
+        ('Name,Q2\nYour name,Age\n"{""ImportId"":""QID1""}",x\nAda,13\nBo,13\n', "ada, bo"),
         ("Name\nNa\nNan\n", "na, nan"),
     ],
 )

@@ -13,6 +13,7 @@ from fastsim.files.networks.tables import table_network, words_of
 from fastsim.files.networks.tie_file import Cells, Network, TieFile, TieList, counted, network_of
 
 _GML = re.compile(r"^\s*graph\s*\[", re.MULTILINE)
+_ADJACENT = re.compile(r"(?m)^[^#\n].*([ ,;\t])\d+\n.+\1\{.*\}$")
 _ADJACENCY = "networkx's multiline adjacency list"
 
 
@@ -22,7 +23,7 @@ def parse_network(file: TieFile) -> Network:
         return _read_by_networkx(file, "GraphML" if xml[1] == "graphml" else "GEXF")
     if _GML.search(start):
         return _read_by_networkx(file, "GML")
-    if re.search(r"(?m)^\S+ \d+\n\S+ \{.*\}$", start):
+    if _ADJACENT.search(start):
         return _read_by_networkx(file, _ADJACENCY)
     if re.search(r"(?im)^[ \t]*\*vertices\b", file.text):
         return _pajek(file)
@@ -38,9 +39,10 @@ def parse_network(file: TieFile) -> Network:
 def _graph(file: TieFile, form: str) -> Any:
     import networkx as nx
 
-    if form == _ADJACENCY:  # networkx would drop a weight that is written as np.float64(2.0)
+    if form == _ADJACENCY and (found := _ADJACENT.search(file.text)):
+        # networkx would drop a weight that is written as np.float64(2.0).
         lines = re.sub(r"\bnp\.\w+\(([^()]*)\)", r"\1", file.text).split("\n")
-        return nx.parse_multiline_adjlist(iter(lines), create_using=nx.MultiDiGraph)
+        return nx.parse_multiline_adjlist(iter(lines), delimiter=found[1], create_using=nx.MultiDiGraph)
     if form == "GML":
         if (bare := re.sub(r'"[^"]*"', "", file.text)).count("[") > bare.count("]"):
             raise file.error("a [ is not closed, so the file may be cut short. If it is whole, add a last line with ].")

@@ -29,6 +29,8 @@ from fastsim.files.networks.tie_file import (
 from fastsim.files.rows import column_key
 
 TOTALS = re.compile(r"(row|column|grand)?(totals?|sum|mean|average)|all|(in|out)degree")
+_CROSSTAB_CORNERS = ("from", "source", "ego", "sender", "nominator", "chooser", "row0")
+"""Beside any other corner, one more column could as well be a fact about the students, such as "Girl"."""
 _GRID = re.compile(r"(.*)\[(.+)\]", re.DOTALL)
 """How a form heads one row of a grid question."""
 
@@ -114,7 +116,8 @@ def _with_ids_on_both_sides(file: TieFile, rows: Sequence[Cells]) -> Matrix | No
                 columns[k] = labels.get(key, grid[2] if grid else first[k])
                 doubtful += [] if is_student else [(line, first[k], "a column, but no row")]
         doubtful[:0] = [(n, cells[at], "a row, but no column") for n, cells in body if _key(cells[at]) not in keys]
-        if doubtful and not file.columns and not _is_crosstab(body, at, columns):
+        is_crosstab = column_key(first[at]) in _CROSSTAB_CORNERS and _are_counts(body, at, columns)
+        if doubtful and not file.columns and not is_crosstab:
             n, name, lack = doubtful[0]
             question = f"{quoted(name)} has {lack}. Spell each student alike in both, and remove what is no student."
             raise file.ask(question, [Answer("columns", MATRIX, "if every row and column is a student")], n)
@@ -136,7 +139,7 @@ def _ends_in_sums(first: Sequence[str], body: Sequence[Cells]) -> bool:
     return is_equal and (label not in first or (label == first[-1] and sums[-1] > 0))
 
 
-def _is_crosstab(body: Sequence[Cells], at: int, columns: dict[int, str]) -> bool:
+def _are_counts(body: Sequence[Cells], at: int, columns: dict[int, str]) -> bool:
     """Whether this is a count of ties, which is sorted, and leaves out just the rows and columns that have none."""
     senders, receivers = [cells[at] for _, cells in body], list(columns.values())
     counts = [[cell for k, cell in enumerate(cells) if k in columns] for _, cells in body]

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, islice, pairwise
+from itertools import islice, pairwise
 
 from fastsim.errors import InputError, quoted
 from fastsim.files.networks.matrices import TOTALS, find_matrix, matrix_network
@@ -27,7 +27,7 @@ from fastsim.files.networks.tie_file import (
     plain,
 )
 from fastsim.files.rows import column_key
-from fastsim.files.workbooks import HEADER_SEARCH_LINES
+from fastsim.files.workbooks import HEADER_SEARCH_LINES, QUALTRICS_ROW
 
 _COLUMN_LIMIT, _LINE_LIMIT = 2_100, 100_000
 _DELIMITERS = "\t;|,"
@@ -164,7 +164,7 @@ def _without_comments(file: TieFile, rows: list[Cells], delimiter: str) -> list[
 
 def _with_one_header(file: TieFile, rows: list[Cells]) -> list[Cells]:
     """Qualtrics heads a column with a code, the question and an ImportId. SurveyMonkey puts "Response" below it."""
-    if len(rows) > 2 and rows[2][1][0].startswith('{"ImportId"'):
+    if len(rows) > 2 and rows[2][1][0].startswith(QUALTRICS_ROW):
         return [rows[0] if _student_columns(file, rows[0][1]) else rows[1], *rows[3:]]
     return [row for row in rows if not {*row[1]} <= {"", "Response", "Open-Ended Response"}]
 
@@ -219,7 +219,8 @@ def _filled_down(senders: list[str]) -> list[str]:
     groups = sum(bool(name and not below) for name, below in pairwise(senders))
     if len(set(names)) < len(names) or groups < max(2, len(names) / 2):
         return senders
-    return list(accumulate(senders, lambda above, name: name or above))
+    above = ""
+    return [above := name or above for name in senders]
 
 
 def _check_one_answer_each(network: Network) -> None:
@@ -337,7 +338,9 @@ def _guess_header(file: TieFile, rows: list[Cells]) -> tuple[list[str], list[Cel
         return ["from", "to", *first[2:]], rest
     # pandas heads columns that have no names 0, 1, 2. Split by spaces, it is a tie if those students come again.
     is_count = first in (counted(len(first), 0), ["", *counted(len(first) - 1, 0)])
-    is_count = is_count and ("0,1" in file.text or not {*below[0], *below[1]} & {"0", "1" * (width == 2)})
+    is_count = is_count and (
+        not re.search("(?m)^0 +1", file.text) or not {*below[0], *below[1]} & {"0", "1" * (width == 2)}
+    )
     are_words = is_new and not any(map(is_weight, filter(None, first)))
     if len(first) > 1 and (is_header or (len(rest) > 1 and (is_count or are_words))):
         raise _ask_for_names(file, rows[0], below)
