@@ -10,8 +10,7 @@ from numba import cuda
 
 from fastsim.design.design import Design
 from fastsim.design.partition import Chunk, Coordinates, RunBox
-from fastsim.execution.batch import by_shape, roster_for
-from fastsim.execution.distinct_runs import distinct_runs
+from fastsim.execution.batch import by_shape, distinct_runs, roster_for
 from fastsim.kernel.gpu import fetched, for_each, simulated
 from fastsim.kernel.simd.operations import product
 from fastsim.model.arrays import NOBODY, AnswerTable, Array

@@ -2,30 +2,109 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fastsim.analysis.intervals import with_intervals
-from fastsim.execution.resimulate import mean_of_known
+from fastsim.analysis.intervals import MOST_GROUPS, Coverage, Method, perturbation, with_intervals
+from fastsim.answers.delta_tables import DeltaTable
+from fastsim.answers.index import AnswerIndex
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.execution.resimulate import mean_of_known, stored_answers
 from fastsim.findings.formatting import listed, noun, number
 from fastsim.fitting.candidates import Candidates
-from fastsim.model.arrays import Array
+from fastsim.fitting.populations import Answers, Populations
+from fastsim.model.arrays import AnswerTable, Array
+from fastsim.results.result import Result
+from fastsim.results.storage import MemoryStorage
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.variance_components import answer_noise
+
+
+class HeldOut(NamedTuple):
+    search: Answers
+    check: Answers
+    repeats: list[Answers]
+    """Other answers that the check could as well have had. Their spread is the answers' error."""
+    jackknife: bool
+    method: Method
+    warnings: list[str]
+
+
+def held_out(populations: Populations) -> HeldOut:
+    source = populations.design.arms[DEFAULT_ARM].source
+    return _of_table(populations, source) if isinstance(source, DeltaTable) else _of_models(populations.index)
+
+
+def _other_draws(index: AnswerIndex) -> AnswerTable:
+    """A table's draws follow from each style's name, so under another name they are new."""
+    renamed = [
+        (DeltaTable(kind="table", styles={f"{style}\n": source.styles[style]}), f"{style}\n")
+        for source, style in index.styles
+        if isinstance(source, DeltaTable)
+    ]
+    return stored_answers(index)._replace(deltas=AnswerIndex(renamed, 1).drawn)
+
+
+def _of_table(populations: Populations, source: DeltaTable) -> HeldOut:
+    way = perturbation(Result(MemoryStorage(populations.design), answer_index=populations.index), source)
+
+    def repeat(number: int, table: Callable[[int], AnswerTable]) -> Answers:
+        return lambda _: table(number)
+
+    repeats = [repeat(number, way.table) for number in range(way.repeats)] if way.table else []
+    method = way.method.but(". The table's draws are held out, but its means cannot be")
+    return HeldOut(_other_draws, stored_answers, repeats, False, method, [])
+
+
+def _of_models(index: AnswerIndex) -> HeldOut:
+    """The search has each message's odd samples, and the check the even ones.
+
+    A bank's messages with one sample each are split instead. Any other message's only sample serves both.
+    """
+    if not index.requests:
+        return HeldOut(stored_answers, stored_answers, [], False, Method(Coverage.INDEPENDENT), [])
+    messages = index.requests[0].messages
+    ranks, samples = messages.shuffled_ranks(), np.array(messages.samples)
+    by_message = (ranks >= 0) & (samples == 1)
+    units = np.where(by_message, [len(messages.banked.get(kind, ())) for kind in messages.types], samples)
+    counts = {messages.types[message]: int(units[message]) for message in messages.sent}
+    groups = min(MOST_GROUPS, min(((count + 1) // 2 for count in counts.values() if count > 2), default=0))
+
+    def answers(half: int, without: int, index: AnswerIndex) -> AnswerTable:
+        def kept(number: Any, count: Any) -> Any:
+            """Of samples or messages by their number, and how many there are of them."""
+            left_out = (count > 2) & (number // 2 % max(1, groups) == without)
+            return (count == 1) | ((number % 2 == half) & ~left_out)
+
+        chosen = dict.fromkeys(index.requests if by_message.any() else (), ~by_message | kept(ranks, units))
+        return stored_answers(index.with_only(chosen), lambda e: kept(np.int64(e.sample), samples[e.message]))
+
+    warnings = []
+    if single := listed([kind for kind, count in counts.items() if count == 1]):
+        warnings.append(
+            f"Each {single} message has one answer, so none is held out, and the winner may owe its lead to them."
+        )
+    if few := listed([kind for kind, count in counts.items() if count <= 2]):
+        warnings.append(
+            f"The intervals leave out the error of the answers to {few} messages. Store 10 samples or more."
+        )
+    method = Method(Coverage.ANSWERS, (", on held-out answers",)) if groups else Method(Coverage.CLASSROOMS_ONLY)
+    repeats: list[Answers] = [partial(answers, 0, group) for group in range(groups)]
+    return HeldOut(partial(answers, 1, -1), partial(answers, 0, -1), repeats, True, method, warnings)
 
 
 class FinalCheck:
     """`chosen` has the parameters of the winner, and then of the policies on the front."""
 
-    def __init__(self, candidates: Candidates, chosen: Mapping[str, list[Any]]) -> None:
+    def __init__(self, candidates: Candidates, chosen: Mapping[str, list[Any]], answers: HeldOut) -> None:
         self.candidates, self.goal, self.outcomes = candidates, candidates.goal, candidates.outcomes
-        seeds, answers, rivals = candidates.seeds, candidates.answers, candidates.rivals
+        self.answers, seeds, rivals = answers, candidates.seeds, candidates.rivals
         self.rivals = [self.goal.start if name == self.goal.condition else name for _, name in rivals]
         points = {name: candidates.written[name] + values for name, values in chosen.items()}
         cases = [*rivals, *((at, self.goal.condition) for at in range(1, len(next(iter(points.values())))))]
-        runs = candidates.run(points, cases, seeds.check, answers=answers.check)
+        runs = candidates.run(points, cases, seeds=seeds.check, answers=answers.check)
         self.means = mean_of_known(runs, 1)
         """[case, outcome] of the rivals, the winner and the front."""
         self._runs, some = runs[: len(rivals) + 1], seeds.check[: len(seeds.search)]
@@ -35,12 +114,14 @@ class FinalCheck:
         """The rivals whose every run is the winner's, such as the style that has all of a mix's weight."""
         self._repeats = np.empty((len(self._runs), len(answers.repeats), len(some), len(self.outcomes)))
         for at, other in enumerate(answers.repeats):
-            self._repeats[:, at] = candidates.run(points, cases[: len(self._runs)], some, answers=other, for_error=True)
+            self._repeats[:, at] = candidates.run(
+                points, cases[: len(self._runs)], seeds=some, answers=other, for_error=True
+            )
 
     def _estimated(self, figures: Callable[[Array], Iterable[Array]]) -> pl.DataFrame:
         """The mean `difference` and interval of each array that `figures` makes of [rival or winner, ..., outcome]."""
         values, repeats = (np.array(list(figures(each))) for each in (self._runs, self._repeats))
-        known, answers = pl.Series(values, nan_to_null=True).arr.to_list().list, self.candidates.answers
+        known, answers = pl.Series(values, nan_to_null=True).arr.to_list().list, self.answers
         moments = {
             "pairs": np.isfinite(values).sum(axis=1),
             "difference": known.mean(),
@@ -109,11 +190,8 @@ class FinalCheck:
             number(nearest[name], goal.outcome, signed=True, digits=4) for name in ("difference", "low", "high")
         )
         figure = f"{noun(goal.outcome)} differs by {gap} (95% interval {low} to {high})"
-        if nearest["beaten"]:
-            within = " that may keep the limits" * bool(goal.limits)
-            return (
-                True,
-                f"The policy that was found is clearly better than every rival{within}. "
-                f"From the nearest, {nearest['rival']}, {figure}.",
-            )
-        return False, f"No clear gain over {nearest['rival']}: {figure}."
+        if not nearest["beaten"]:
+            return False, f"No clear gain over {rival}: {figure}."
+        rivals_beaten = "every rival" + " that may keep the limits" * bool(goal.limits)
+        lead_over = f"From the nearest, {rival}, {figure}."
+        return True, f"The policy that was found is clearly better than {rivals_beaten}. {lead_over}"

@@ -1,9 +1,8 @@
 """Fitting parameters to targets: the best values, the region that fits, and a check in other classrooms."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import compress
+from itertools import combinations, compress
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,32 +11,31 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from fastsim.analysis.arguments import Source
-from fastsim.answers.call_session import CallSession
-from fastsim.design.design import DEFAULT_ARM, Design
+from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.mixes import BASELINE
 from fastsim.design.parameter_values import by_name, checked
 from fastsim.design.rule import Rules
 from fastsim.design.sweep_file import SweepSource
 from fastsim.execution.resimulate import mean_of_known
-from fastsim.execution.runner import RunOptions
-from fastsim.findings.formatting import counted, listed
+from fastsim.findings.blocks import Block, Blocks, Bullets, Chart, Table, Text
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed
 from fastsim.fitting.least_squares import LeastSquares
-from fastsim.fitting.pages import fit_page
-from fastsim.fitting.populations import CLASSROOMS, Populations, Seeds, starting_design
-from fastsim.fitting.ranges import Ranges
-from fastsim.fitting.targets import read_targets
+from fastsim.fitting.pages import CLOUD, Found, mark, significant
+from fastsim.fitting.populations import CLASSROOMS, read_start
 from fastsim.model.arrays import Array
 from fastsim.options import Options
-from fastsim.reports.api import Report
+from fastsim.reports import theme
+from fastsim.reports.figures import side_by_side
+from fastsim.reports.theme import WIDTH, Drawing, redrawable
 from fastsim.stats.fit_region import noise_quantile, squared_length
+
+_MOST_DRAWN, _BEST = 5, "#b3541e"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fit:
+class Fit(Found):
     """The parameter values that match the targets, and how far the targets pin them down."""
 
-    best: dict[str, Any]
-    """Each parameter's value."""
     parameters: pl.DataFrame
     """Each parameter's `best` value, the `low` and `high` end of the region, and the range that was searched."""
     region: pl.DataFrame
@@ -47,31 +45,91 @@ class Fit:
     standard errors."""
     reached: bool
     """Whether those gaps are small enough to be noise, at the 1% level."""
-    warnings: list[str]
-    """Targets that cannot be reached, and parameters that they cannot pin down or tell apart."""
-    sources: list[str]
-    """Where the numbers came from."""
-    runs: int
-    """How many runs were simulated."""
-    calls: int
-    """How many model calls were made."""
     _contains: Callable[[Mapping[str, Any]], bool] = field(repr=False)
-    _design: Design = field(repr=False)
-    _seeds: Seeds = field(repr=False)
+    _TITLE = "The model, fitted to your targets"
 
     def contains(self, values: Mapping[str, Any]) -> bool:
         """Whether the 95% region holds these values. It simulates them, with any that are left out at their best."""
         return self._contains(values)
 
-    @cached_property
-    def report(self) -> Report:
-        """All this as a page, whose figures and tables can be exported."""
-        return fit_page(self, self._design, self._seeds)
-
     @property
     def figure(self) -> Figure:
         """The fit against each target."""
         return self.report.figures["fit"]
+
+    def _sections(self, brief: bool) -> dict[str, Iterable[Block]]:
+        sections: dict[str, Iterable[Block]] = {"Findings": self._findings(), "Fit against target": self._gaps(brief)}
+        if brief:
+            return sections
+        targets = counted(len(self.targets), "target")
+        aim = f"to minimize the squared gaps from {targets}, each in units of its standard error"
+        title, held = "The region that fits", "The 95% region holds the values that a score test does not reject."
+        if not self.reached:
+            title = "The least bad values"
+            held = "No values that were tried fit the targets, so we report the least bad ones."
+        assumed = self.sources[len(self._design.sources) :]
+        return sections | {title: self._region(), "Methods": self._methods(aim, " ".join([held, *assumed]))}
+
+    def _findings(self) -> Blocks:
+        yield from (Text(text, warning=True) for text in self.warnings)
+        yield Bullets(
+            [
+                ("Best value", f"{name} = {best}, in a 95% region from {low} to {high}.")
+                if self.reached
+                else ("Least bad value", f"{name} = {best}, which does not fit the targets.")
+                for name, best, low, high, *_ in self._worded().iter_rows()
+            ]
+        )
+
+    def _worded(self) -> pl.DataFrame:
+        return self.parameters.with_columns(pl.exclude("parameter").map_elements(significant, pl.String))
+
+    def _gaps(self, brief: bool) -> Blocks:
+        targets, margin = self.targets, 1.96 * pl.col("se")
+        caption = (
+            f"Each target, and the model's mean in {len(self._seeds.check):,} classrooms that the search never saw"
+        )
+        if not brief:
+            name = pl.format("{}, day {}", "condition", "day") if targets["day"].n_unique() > 1 else "condition"
+            ends = {
+                "Target": (pl.col("target"), pl.col("target") - margin, pl.col("target") + margin),
+                "Fitted": (pl.col("fitted"), pl.col("fitted_low"), pl.col("fitted_high")),
+            }
+            rows = pl.concat(
+                targets.select("outcome", name=name, series=pl.lit(series), value=value, low=low, high=high)
+                for series, (value, low, high) in ends.items()
+            )
+            yield Chart("fit", side_by_side(rows), f"{caption}, with 95% intervals.")
+        shown = targets.select("condition", OUTCOME_LABEL, "day", "target", "se", "fitted", "z")
+        yield Table("targets", targets, f"{caption}.", shown.rename({"se": "SE", "z": "Gap in SEs"}))
+
+    def _region(self) -> Blocks:
+        what = "The best values, the ends of their joint 95% region"
+        if not self.reached:
+            what = "The least bad values, the ends of those about as bad"
+        yield Table("parameters", self.parameters, f"{what}, and the ranges that were searched.", self._worded())
+        if (count := min(len(self.best), _MOST_DRAWN)) > 1:
+            caption = "The values that were tried and lie in the region. A long, thin cloud means that two trade off."
+            caption += f" The first {count} parameters are drawn." * (count < len(self.best))
+            yield Chart("region", _draw_region(self.region[:, :count], self.parameters[:count, -2:].rows()), caption)
+
+
+@redrawable
+def _draw_region(points: pl.DataFrame, ranges: Sequence[Sequence[float]], *, width: float = WIDTH) -> Drawing:
+    """A panel for each pair of the columns of `points`, whose first row is the best, over their whole `ranges`."""
+    ends, pairs = dict(zip(points.columns, ranges, strict=True)), list(combinations(points.columns, 2))
+    figure, panels = theme.panels([""] * len(pairs), width=width, height=2.8, columns=3, narrowest=2.1)
+    for (x, y), axes in zip(pairs, panels, strict=True):
+        axes.scatter(points[x].to_numpy(), points[y].to_numpy(), 7, CLOUD, alpha=0.5, linewidths=0, clip_on=False)
+        axes.scatter(points[x][0], points[y][0], 55, _BEST, marker="+", linewidths=1.6, clip_on=False)
+        axes.set(xlim=ends[x], ylim=ends[y])
+        axes.set_xlabel(theme.fitted(x, 34), **theme.font(9))
+        axes.set_ylabel(theme.fitted(y, 26), **theme.font(9))
+        for side in "xy":
+            theme.scale(axes, side)
+    theme.legend(figure, [("Values in the region", mark("o", CLOUD, 3)), ("Best", mark("+", _BEST, 8))])
+    figure.data = points
+    return figure
 
 
 def fit(
@@ -108,17 +166,10 @@ def fit(
     >>> 0.2 < found.best["trouble.probability"] < 0.3, found.reached
     (True, True)
     """
-    seeds = Seeds.of(classrooms, seed)
-    how = RunOptions(CallSession.of(options), jobs=jobs)
-    start, stored, surveyed = starting_design(design, arm, rules, options)
-    ranges, aims = Ranges(vary, start), read_targets(targets, start)
-    if None not in (days := [aim.day for aim in aims]):
-        start = start.changed(parameters=start.parameters | {"days": max(day or 1 for day in days)})
-    populations = Populations(start, [aim.condition for aim in aims], stored, how)
-    return _fitted(LeastSquares(populations, ranges, aims, seeds, surveyed, int(seed)))
+    return fitted(LeastSquares(read_start(design, classrooms, seed, arm, rules, jobs, **options), vary, targets))
 
 
-def _fitted(steps: LeastSquares) -> Fit:
+def fitted(steps: LeastSquares) -> Fit:
     ranges, trials, populations = steps.ranges, steps.trials, steps.populations
     slopes, misfit = steps.find_best()
     steps.explore(slopes, misfit)
@@ -145,7 +196,7 @@ def _fitted(steps: LeastSquares) -> Fit:
         warnings=[*doubts, *populations.finish()],
         sources=[*populations.design.sources, *_assumptions(steps)],
         runs=populations.runs,
-        calls=populations.calls,
+        calls=populations.session.calls,
         _contains=contains,
         _design=populations.design,
         _seeds=steps.seeds,

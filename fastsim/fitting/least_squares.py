@@ -1,6 +1,7 @@
 """The steps of a fit: weigh the noise, find the least squares, spread points over the region, and check."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ import polars as pl
 from fastsim.errors import StoppedError
 from fastsim.execution.resimulate import mean_of_known
 from fastsim.findings.formatting import listed
-from fastsim.fitting.populations import Populations, Seeds
+from fastsim.fitting.populations import Populations, Start
 from fastsim.fitting.ranges import Ranges, Trials
-from fastsim.fitting.targets import Target
+from fastsim.fitting.targets import read_targets
 from fastsim.model.arrays import Array
 from fastsim.stats.fit_region import Misfit, squared_length
 
@@ -23,21 +24,18 @@ _LEAST_SD = 1e-3
 
 
 class LeastSquares:
-    def __init__(
-        self,
-        populations: Populations,
-        ranges: Ranges,
-        targets: Sequence[Target],
-        seeds: Seeds,
-        surveyed: int,
-        seed: int,
-    ) -> None:
-        self.populations, self.ranges, self.targets, self.seeds = populations, ranges, targets, seeds
-        self.surveyed, self.seed = surveyed, seed
-        self.values = np.array([target.value for target in targets])
-        self.trials = Trials(ranges, lambda points: mean_of_known(self.simulate(points, seeds.search), 1))
-        points = ranges.population() * _GENERATIONS // 2 + _REGION_POINTS * _REGION_GENERATIONS
-        populations.expected_runs = points * len(seeds.search) * len(populations.design.conditions)
+    """Making one checks the input, and simulates nothing."""
+
+    def __init__(self, start: Start, vary: Mapping[str, Any], aims: Mapping[str, Any] | str | Path) -> None:
+        design, self.seeds, self.seed, self.surveyed = start.design, start.seeds, start.seed, start.surveyed
+        self.ranges, self.targets = Ranges(vary, design), read_targets(aims, design)
+        if None not in (days := [target.day for target in self.targets]):
+            design = design.changed(parameters=design.parameters | {"days": max(day or 1 for day in days)})
+        self.populations = Populations(start, design, [target.condition for target in self.targets])
+        self.values = np.array([target.value for target in self.targets])
+        self.trials = Trials(self.ranges, lambda points: mean_of_known(self.simulate(points, self.seeds.search), 1))
+        points = self.ranges.population() * _GENERATIONS // 2 + _REGION_POINTS * _REGION_GENERATIONS
+        self.populations.expected_runs = points * len(self.seeds.search) * len(self.populations.design.conditions)
 
     def simulate(self, points: Mapping[str, list[Any]], seeds: range) -> Array:
         """[point, classroom, target]"""

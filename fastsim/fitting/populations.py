@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -52,25 +52,27 @@ class Seeds(NamedTuple):
     search: range
     check: range
 
-    @classmethod
-    def of(cls, classrooms: int, seed: int) -> "Seeds":
-        check_range("classrooms", classrooms, 20, MOST_CLASSROOMS)
-        check_range("seed", seed, 0, 10**9)
-        first, count = _FIRST_SEED + _SEEDS_APART * int(seed), int(classrooms)
-        later = first + _SEEDS_APART // 2
-        return cls(range(first, first + count), range(later, later + CHECKED * count))
-
 
 class Start(NamedTuple):
+    """The arguments that a fit and a search share, once they are checked."""
+
     design: Design
     stored: Result | None
     """The result, if one was given."""
-    seeds: int
-    """How many the design had."""
+    surveyed: int
+    """How many seeds the design had."""
+    seeds: Seeds
+    seed: int
+    options: RunOptions
 
 
-def starting_design(given: SweepSource | Source, arm: str, rules: Rules, options: Mapping[str, Any]) -> Start:
-    """One arm at the values of its `[model]`, with every mix's parameters."""
+def read_start(
+    given: SweepSource | Source, classrooms: int, seed: int, arm: str, rules: Rules, jobs: int | None, **options: Any
+) -> Start:
+    """Its design is one arm at the values of its `[model]`, with every mix's parameters."""
+    check_range("classrooms", classrooms, 20, MOST_CLASSROOMS)
+    check_range("seed", seed, 0, 10**9)
+    how = RunOptions(CallSession.of(options), jobs=jobs)
     result, models = None, only(ModelOptions, options)
     if isinstance(given, Result) or (not isinstance(given, Mapping) and user_path(given).is_dir()):
         result = opened(given)
@@ -102,20 +104,10 @@ def starting_design(given: SweepSource | Source, arm: str, rules: Rules, options
         # So many that the fetcher takes all samples of a message together, and the cache's before any.
         seeds=IntegerRanges(((_FIRST_SEED, MOST_CLASSROOMS),)),
     )
-    return Start(alone, result, len(design.seeds))
-
-
-def plan_calls(start: Start, conditions: Sequence[str], session: CallSession) -> tuple[Calls, Cost]:
-    """The greatest number is that of fetching every message, since other parameters lead students to other ones."""
-    if start.stored is not None:
-        return Calls(), Cost()
-    plan = plan_design(_under(start.design, conditions), None, session)
-    return plan.calls, plan.cost
-
-
-def _under(design: Design, conditions: Sequence[str]) -> Design:
-    mixes = {name: mix for name, mix in design.mixes.items() if name in conditions}
-    return design.changed(conditions=tuple(dict.fromkeys(conditions)), mixes=mixes)
+    first, count = _FIRST_SEED + _SEEDS_APART * int(seed), int(classrooms)
+    later = first + _SEEDS_APART // 2
+    seeds = Seeds(range(first, first + count), range(later, later + CHECKED * count))
+    return Start(alone, result, len(design.seeds), seeds, int(seed), how)
 
 
 def outcomes_in(design: Design) -> list[str]:
@@ -125,37 +117,45 @@ def outcomes_in(design: Design) -> list[str]:
 class Populations:
     """Runs a design's conditions at any values of its parameters.
 
-    With a `stored` result it calls no model, and a message with no answer takes the nearest one's. Otherwise a message
+    With a stored result it calls no model, and a message with no answer takes the nearest one's. Otherwise a message
     is fetched when a run first needs it, as in a sweep.
     """
 
-    def __init__(self, design: Design, conditions: Sequence[str], stored: Result | None, options: RunOptions) -> None:
-        self.design, self.options = _under(design, conditions), options
-        options.check(self.design, None)
-        self.index = self.design.new_answer_index()
+    def __init__(self, start: Start, design: Design, conditions: Sequence[str]) -> None:
+        mixes = {name: mix for name, mix in design.mixes.items() if name in conditions}
+        self.design, self.start = design.changed(conditions=tuple(dict.fromkeys(conditions)), mixes=mixes), start
+        start.options.check(self.design, None)
+        self.index, self.session = self.design.new_answer_index(), start.options.session
         self.runs = self.invalid = self.borrowed = 0
         self.without_figure: Counter[str] = Counter()
         """By condition, the cases in which too many runs were not valid."""
         self.expected_runs = 0
         """For the display of progress."""
         self._tables: dict[Answers, AnswerTable] = {}
-        self._fetcher: AnswerFetcher | None = None
-        if stored is not None:
-            self.index.add_records(internals(stored).store.records())
-        elif self.index.requests:
-            from fastsim.execution import fetcher
+        if start.stored is not None:
+            self.index.add_records(internals(start.stored).store.records())
 
-            self._fetcher = fetcher.AnswerFetcher(MemoryStorage(self.design), self.index, options.session)
-            self._fetcher.prepare()
+    def plan(self) -> tuple[Calls, Cost]:
+        """The most calls are those for every message, since other parameters lead students to other ones."""
+        if self.start.stored is not None:
+            return Calls(), Cost()
+        plan = plan_design(self.design, None, self.session)
+        return plan.calls, plan.cost
 
-    @property
-    def calls(self) -> int:
-        return self.options.session.calls
+    @cached_property
+    def _fetcher(self) -> "AnswerFetcher | None":
+        if self.start.stored is not None or not self.index.requests:
+            return None
+        from fastsim.execution.fetcher import AnswerFetcher
+
+        fetcher = AnswerFetcher(MemoryStorage(self.design), self.index, self.session)
+        fetcher.prepare()
+        return fetcher
 
     def finish(self) -> list[str]:
         """What a reader must know of the runs that were made."""
-        self.options.session.report_progress("runs", self.runs, self.runs)
-        self.options.session.progress = None  # what is simulated from here on is no part of the work
+        self.session.report_progress("runs", self.runs, self.runs)
+        self.session.progress = None  # what is simulated from here on is no part of the work
         invalid = f"Too many consultations failed in {self.invalid:,} of {self.runs:,} runs, and those are left out."
         borrowed = f"{self.borrowed:,} consultations had no stored answer, and took the nearest stored message's."
         biased = [
@@ -203,12 +203,16 @@ class Populations:
                 self._tables.clear()
             return self._table(answers)._replace(shares=design.shares)
 
-        measure, fetch = partial(_values, columns=columns), table if self._fetcher else None
-        runs = measure_runs(design, table(), np.array(seeds), rows, measure, days, jobs=self.options.jobs, fetch=fetch)
+        measure, jobs, fetch = (
+            partial(_values, columns=columns),
+            self.start.options.jobs,
+            table if self._fetcher else None,
+        )
+        runs = measure_runs(design, table(), np.array(seeds), rows, measure, days, jobs=jobs, fetch=fetch)
         by_case, borrowed = runs[..., :-2].transpose(1, 0, 2), runs[..., -1]
         self.runs, self.invalid = self.runs + borrowed.size, self.invalid + int(np.isnan(borrowed).sum())
         self.borrowed += int(np.nansum(borrowed))
-        self.options.session.report_progress("runs", self.runs, max(self.expected_runs, self.runs + 1))
+        self.session.report_progress("runs", self.runs, max(self.expected_runs, self.runs + 1))
         if not for_error:
             biased = too_many(np.isnan(borrowed).sum(axis=0), len(seeds))
             by_case[biased] = np.nan

@@ -1,49 +1,39 @@
 """Searching for the policy that does best on one outcome within limits on others, and judging it afresh."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from fastsim.analysis.arguments import Source
-from fastsim.answers.call_session import CallSession
-from fastsim.design.design import DEFAULT_ARM, Design
-from fastsim.design.mixes import (
-    BASELINE,
-    PREFIX,
-    WrittenMix,
-    is_switch_day,
-    parameters_of_mix,
-    read_mixes,
-)
+from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.rule import Rules
 from fastsim.design.sweep_file import SweepSource
-from fastsim.errors import InputError, StoppedError
-from fastsim.execution.runner import RunOptions
-from fastsim.files.validation import choose
-from fastsim.fitting.candidates import OUT_OF_LIMITS, Candidates, Goal
-from fastsim.fitting.final_check import FinalCheck
-from fastsim.fitting.limits import read_limit
-from fastsim.fitting.pages import NONE_WITHIN_LIMITS, search_page
-from fastsim.fitting.populations import CLASSROOMS, Populations, Seeds, outcomes_in, starting_design
-from fastsim.fitting.ranges import Ranges
-from fastsim.fitting.targets import MOST_TARGETS
+from fastsim.errors import StoppedError
+from fastsim.findings.blocks import Block, Blocks, Bullets, Chart, Table, Text
+from fastsim.findings.formatting import OUTCOME_LABEL, listed, noun, numbers
+from fastsim.fitting.candidates import OUT_OF_LIMITS, Candidates, Goal, read_goal
+from fastsim.fitting.final_check import FinalCheck, held_out
+from fastsim.fitting.pages import CLOUD, Found, mark, significant
+from fastsim.fitting.populations import CLASSROOMS, Populations, read_start
+from fastsim.model.schema import label
 from fastsim.options import Options
-from fastsim.reports.api import Report
+from fastsim.reports import theme
+from fastsim.reports.theme import WIDTH, Drawing, redrawable
+
+_MOST_DRAWN = 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class Search(Found):
     """The best policy that was found. Every figure but `in_search` is from fresh classrooms and held-out answers."""
 
-    best: dict[str, Any]
-    """Each parameter's value."""
     policy: str
-    """The same in words."""
+    """The best policy in words."""
     improves: bool
     """Whether it is clearly better than every rival, but for those that clearly break a limit, and clearly breaks none
     itself. The rivals are no AI, each of its styles alone, and the design's conditions as they were written."""
@@ -58,27 +48,106 @@ class Search:
     """For each limit, the `excess` over it with a 95% interval, and whether it is "kept", "unclear" or "broken"."""
     front: pl.DataFrame
     """The policies that no other beat in both of two outcomes, and the rivals, with their means."""
-    warnings: list[str]
-    """What weakens the result."""
-    sources: list[str]
-    """Where the numbers came from."""
-    runs: int
-    """How many runs were simulated."""
-    calls: int
-    """How many model calls were made."""
-    _design: Design = field(repr=False)
-    _seeds: Seeds = field(repr=False)
     _goal: Goal = field(repr=False)
-
-    @cached_property
-    def report(self) -> Report:
-        """All this as a page, whose figures and tables can be exported."""
-        return search_page(self, self._design, self._seeds, self._goal)
+    _name: str = field(repr=False)
+    """What to call the policy. One that breaks a limit is not the best."""
+    _TITLE = "The search for the best policy"
 
     @property
     def figure(self) -> Figure:
         """The trade-off front."""
         return self.report.figures["front"]
+
+    def _sections(self, brief: bool) -> dict[str, Iterable[Block]]:
+        goal, name = self._goal, self._name
+        within = f" with {listed([str(limit) for limit in goal.limits])}" * bool(goal.limits)
+        aim = f"{'least' if goal.sign > 0 else 'most'} {noun(goal.outcome)}{within}"
+        covered = f"The 95% intervals cover {'; '.join(self.outcomes['method'].unique(maintain_order=True))}."
+        findings = [("Aim", f"The {aim}."), (name.capitalize(), f"{self.policy}."), ("Verdict", self.verdict)]
+        methods = self._methods(f"for the {aim}", f"The check used other answers than the search. {covered}")
+        return {
+            "Findings": [*(Text(text, warning=True) for text in self.warnings), Bullets(findings)],
+            "The trade-off": () if brief else self._trade_off(),
+            f"The {name}": self._tables(covered, brief),
+            "Methods": () if brief else methods,
+        }
+
+    def _trade_off(self) -> Blocks:
+        goal, name = self._goal, self._name
+        rivals = dict(zip(self._design.conditions, self.front.filter(kind="rival")[goal.against], strict=True))
+        bounds = [
+            limit.offset + (rivals[limit.condition] if limit.condition else 0)
+            for limit in goal.limits
+            if limit.outcome == goal.against and rivals.get(limit.condition or "", 0) is not None
+        ]
+        caption = (
+            f"Means in {len(self._seeds.check):,} fresh classrooms. The front joins the policies that no other beat in "
+            "both outcomes during the search, and that kept any limits on other outcomes."
+        )
+        yield Chart("front", _draw_front(self.front, goal.against, goal.outcome, bounds, name.capitalize()), caption)
+        shown = self.front.drop(list(self.best)).with_columns(pl.col("kind").replace("winner", name))
+        yield Table("front", self.front, f"The rivals, the {name} and the trade-off front", shown, folded=True)
+
+    def _tables(self, covered: str, brief: bool) -> Blocks:
+        """A caption that may be pasted alone into a paper names the policy, and gives the verdict."""
+        goal, policy = self._goal, f"the {self._name}" + f" ({self.policy})" * (not brief)
+        values = pl.DataFrame({"parameter": list(self.best), "value": list(map(float, self.best.values()))})
+        shown = values.with_columns(pl.col("value").map_elements(significant, pl.String))
+        yield Table("parameters", values, f"The parameters of {policy}.", shown)
+        means = _with_interval(self.outcomes, "mean", signed=False)
+        shown = self.outcomes.select(OUTCOME_LABEL, means, numbers(self.outcomes, "in_search", signed=False))
+        caption = f"The means of {policy} in {len(self._seeds.check):,} fresh classrooms, and those that got it chosen."
+        yield Table("outcomes", self.outcomes, f"{caption} {covered}", shown)
+        gaps = self.differences.filter(pl.col("outcome").is_in([goal.outcome, goal.against]))
+        shown = gaps.with_columns(_with_interval(gaps, "difference"))
+        shown = shown.pivot("outcome", index=["rival", "within_limits"], values="difference")
+        caption = (
+            f"The differences of {policy} from each rival, with 95% intervals. A rival is within the limits unless it "
+            "clearly breaks one."
+        )
+        yield Table("differences", self.differences, caption + f" {self.verdict}" * (not brief), shown)
+        if goal.limits:
+            limits = self.limits.with_columns(outcome=pl.Series([limit.outcome for limit in goal.limits]))
+            caption = f"How far {policy} lies beyond each limit, with 95% intervals. Below 0 is within the limit."
+            yield Table(
+                "limits", self.limits, caption, limits.select("limit", _with_interval(limits, "excess"), "verdict")
+            )
+
+
+def _with_interval(rows: pl.DataFrame, column: str, *, signed: bool = True) -> pl.Expr:
+    return pl.format("{} ({} to {})", *(numbers(rows, name, signed=signed) for name in (column, "low", "high"))).alias(
+        column
+    )
+
+
+@redrawable
+def _draw_front(
+    policies: pl.DataFrame, x: str, y: str, limits: Sequence[float], chosen: str, *, width: float = WIDTH
+) -> Drawing:
+    """`policies` is `Search.front`, `limits` are those on `x`, and `chosen` labels the search's choice."""
+    figure, (axes,) = theme.panels([f"{label(y)} against {label(x)}"], width=width, height=min(4.6, 0.8 * width))
+    line, winner, rivals = (policies.filter(kind=kind) for kind in ("front", "winner", "rival"))
+    axes.plot(*line.select(x, y).to_numpy().T, color=CLOUD, marker="o", markersize=3.5, linewidth=1.3)
+    axes.scatter(winner[x].to_numpy(), winner[y].to_numpy(), 150, "none", marker="*", edgecolors="black", zorder=5)
+    star = Line2D([], [], color="black", marker="*", markersize=11, markerfacecolor="none", linestyle="")
+    entries = [("Trade-off front", mark("o", CLOUD, 3.5, "-")), (chosen, star)]
+    inks = theme.colours(rivals["policy"])
+    for at, (name, across, up) in enumerate(rivals.head(_MOST_DRAWN).select("policy", x, y).drop_nulls().iter_rows()):
+        shape = "sD^vP<>X"[at % 8]
+        axes.scatter(across, up, 38, inks[name], marker=shape, linewidths=0, zorder=4)
+        entries.append((name, mark(shape, inks[name])))
+    for limit in limits:
+        axes.axvline(limit, color=theme.FAINT, linewidth=1, linestyle="--")
+    entries += [("Limit", Line2D([], [], color=theme.FAINT, linewidth=1, linestyle="--"))] * bool(limits)
+    axes.set_xlabel(label(x), **theme.font())
+    axes.set_ylabel(label(y), **theme.font())
+    for side in "xy":
+        theme.scale(axes, side, ticks=6)
+    theme.legend(figure, entries)
+    figure.data = policies.select("kind", "policy", x, y).with_columns(
+        pl.lit(limit).alias(f"limit_{at}") for at, limit in enumerate(limits, start=1)
+    )
+    return figure
 
 
 def search(
@@ -120,74 +189,20 @@ def search(
     >>> fastsim.search(design, minimize="stress", limits=["absent <= 2"], classrooms=40).policy
     'solution'
     """
-    seeds = Seeds.of(classrooms, seed)
-    if (minimize is None) == (maximize is None):
-        raise InputError("Name one outcome to minimize, or one to maximize.")
-    how = RunOptions(CallSession.of(options), jobs=jobs)
-    start, stored, _ = starting_design(design, arm, rules, options)
-    written = start.conditions
-    start, condition = _policy(start, condition, vary is None)
-    outcomes, texts = outcomes_in(start), [limits] if isinstance(limits, str) else list(limits)
-    if isinstance(limits, Mapping) or len(texts) > MOST_TARGETS:
-        raise InputError(f'limits must be a list of up to {MOST_TARGETS} texts, such as ["ai_dependence <= none"].')
-    styles = [share.style for share in start.mix_of(condition)]
-    conditions = list(dict.fromkeys([BASELINE, *styles, *start.conditions]))
-    outcome = choose(str(minimize or maximize), outcomes, what="outcome", source="options")
-    read = [read_limit(text, outcomes, conditions) for text in texts]
-    others = [name for name in (*(limit.outcome for limit in read), "ai_dependence", "stress") if name != outcome]
-    against = others[0] if against is None else choose(against, outcomes, what="outcome", source="against")
-    if against == outcome:
-        raise InputError(f'against is "{against}", the outcome that is searched on. Name another.')
-    ranges = Ranges(_whole_mix(start, condition) if vary is None else vary, start, as_shares=True)
-    if idle := [
-        name for name in ranges.names if name.startswith(PREFIX) and not name.startswith(f"{PREFIX}{condition}.")
-    ]:
-        raise InputError(f'vary: "{idle[0]}" is no parameter of the condition "{condition}". Remove it.')
-    as_rival = f"{condition}, as written" if condition in written else "equal shares of all styles"
-    goal = Goal(condition, outcome, 1 if minimize else -1, read, against, as_rival)
-    return _searched(Candidates(Populations(start, conditions, stored, how), ranges, goal, seeds, int(seed)))
+    start = read_start(design, classrooms, seed, arm, rules, jobs, **options)
+    return searched(*read_goal(start, minimize, maximize, limits, condition, vary, against))
 
 
-def _policy(design: Design, condition: str | None, needs_mix: bool) -> tuple[Design, str]:
-    """The condition to improve, which may be a new one."""
-    if condition is not None:
-        return design, choose(condition, design.conditions, what="condition", source="options")
-    counseled = [name for name in design.conditions if name != BASELINE]
-    if len(choices := list(design.mixes) or counseled or [BASELINE]) == 1:
-        return design, choices[0]
-    if design.mixes or not needs_mix:
-        raise InputError(f"Say which condition to improve, with --condition: {', '.join(choices)}.")
-    styles = design.arms[DEFAULT_ARM].source.styles
-    name = next(name for name in ("blend", *(f"blend {n}" for n in range(2, len(styles) + 2))) if name not in styles)
-    mixes = read_mixes({name: WrittenMix(weights=dict.fromkeys(counseled, 1.0))}, counseled, "options")
-    parameters = design.parameters | parameters_of_mix(name, mixes[name])
-    return design.changed(conditions=(*design.conditions, name), mixes=mixes, parameters=parameters), name
-
-
-def _whole_mix(design: Design, condition: str) -> dict[str, list[int]]:
-    days = [1, design.parameters["days"] + 1]  # from the start, to never
-    own = {n: days if is_switch_day(n) else [0, 1] for n in design.parameters if n.startswith(f"{PREFIX}{condition}.")}
-    if not own:
-        raise InputError(
-            f'The condition "{condition}" has no weights or switch days to search. Give the design two styles or a '
-            "mix, or name parameters with --vary."
-        )
-    return own
-
-
-def _searched(candidates: Candidates) -> Search:
-    goal, trials, populations, (winner, front) = (
-        candidates.goal,
-        candidates.trials,
-        candidates.populations,
-        candidates.explore(),
-    )
+def searched(populations: Populations, goal: Goal) -> Search:
+    answers = held_out(populations)
+    candidates = Candidates(populations, goal, answers.search)
+    (winner, front), trials = candidates.explore(), candidates.trials
     if np.isnan(trials.means[winner, 0]):
         cause = f'There is no figure of "{goal.outcome}" under "{goal.condition}" to choose by.'
         raise StoppedError(" ".join([cause, *populations.finish()]))
     points = trials.points[[winner, *front]]
-    chosen, policies = candidates.ranges.values(points), [candidates.in_words(candidates.ranges.at(p)) for p in points]
-    check = FinalCheck(candidates, chosen)
+    chosen, policies = goal.ranges.values(points), [candidates.in_words(goal.ranges.at(p)) for p in points]
+    check = FinalCheck(candidates, chosen, answers)
     kinds = ["rival"] * len(check.rivals) + ["winner"] + ["front"] * len(front)
     table = pl.DataFrame({"kind": kinds, "policy": check.rivals + policies}).with_columns(
         *(pl.Series(name, [None] * len(check.rivals) + values) for name, values in chosen.items()),
@@ -197,11 +212,11 @@ def _searched(candidates: Candidates) -> Search:
         f"The interval reaches past the limit {limit}, so the policy may break it. For a margin, tighten the limit."
         for limit in check.limits.filter(verdict="unclear")["limit"]
     ]
-    if candidates.cost(trials.means[[winner]], goal.limits)[0] >= OUT_OF_LIMITS:
-        warnings = [NONE_WITHIN_LIMITS]
+    if outside := candidates.cost(trials.means[[winner]], goal.limits)[0] >= OUT_OF_LIMITS:
+        warnings = ["No policy that was tried keeps all the limits. This one came nearest."]
     improves, verdict = check.verdict()
     return Search(
-        best=candidates.ranges.at(points[0]),
+        best=goal.ranges.at(points[0]),
         policy=policies[0],
         improves=improves,
         verdict=verdict,
@@ -209,11 +224,12 @@ def _searched(candidates: Candidates) -> Search:
         differences=check.differences.filter(~pl.col("rival").is_in(check.alike)),
         limits=check.limits,
         front=table,
-        warnings=[*warnings, *candidates.answers.warnings, *populations.finish()],
+        warnings=[*warnings, *answers.warnings, *populations.finish()],
         sources=populations.design.sources,
         runs=populations.runs,
-        calls=populations.calls,
+        calls=populations.session.calls,
         _design=populations.design,
         _seeds=candidates.seeds,
         _goal=goal,
+        _name="nearest policy" if outside or "broken" in check.limits["verdict"] else "best policy",
     )

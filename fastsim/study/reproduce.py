@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
+from matplotlib.lines import Line2D
 
 from fastsim.analysis.protocol import RHO_NEEDED, SCALED, STUDY_SEED
 from fastsim.analysis.robustness import robustness
@@ -14,12 +15,13 @@ from fastsim.design.mixes import BASELINE
 from fastsim.files.paths import user_path
 from fastsim.findings.blocks import Blocks, Bullets, Chart, Table, Text
 from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, number
-from fastsim.model.schema import STUDY_OUTCOMES
+from fastsim.model.schema import STUDY_OUTCOMES, label
+from fastsim.reports import theme
 from fastsim.reports.api import Report, check_replaceable
 from fastsim.reports.data import Subject
 from fastsim.reports.figures import side_by_side
+from fastsim.reports.theme import WIDTH, Drawing, redrawable
 from fastsim.stats.paired_tests import TOLERANCE
-from fastsim.study import figures
 from fastsim.study.numbers import (
     CONDITIONS,
     DATA,
@@ -41,6 +43,7 @@ _RULES = {
     1: "rule 1 (that the difference holds across classrooms)",
     2: "rule 2 (that the difference holds across repeats of one classroom)",
 }
+_TITLES = [label(name) for name in STUDY_OUTCOMES]
 _FINDING = ["condition", "outcome"]
 _HEADINGS = {"ci_low": "Low", "ci_high": "High", "sd": "SD", "w": "Kendall's W", "rho": "ρ at scale 0.3"}
 _TABLES = {
@@ -76,6 +79,8 @@ def reproduce(*, out: str | Path | None = None) -> Report:
     sections = {"Findings": _findings(numbers, verdicts)}
     sections |= {title: build(own[name]) for (name, title), build in zip(_TABLES.items(), blocks, strict=True)}
     sections["Verdicts (Table 25)"] = verdicts.blocks()
+    every = Table("numbers", numbers.drop("digits"), "Every number, with the middle 95% of our repeats", folded=True)
+    sections["Every number"] = iter([every])
     sizes = [counted(len(numbers), "number"), counted(repeats.runs + len(ours.runs), "run")]
     made = Report("The study beside fastsim", Subject(sizes, CONDITIONS), sections, [describe(surrogate()), CREDIT])
     if out is not None:
@@ -134,12 +139,11 @@ def _findings(numbers: pl.DataFrame, verdicts: "_Verdicts") -> Blocks:
         (pl.col("mark") == mark).sum().alias(mark.capitalize()) for mark in MARKS
     )
     yield Table("marks", tally.with_columns(pl.col("table").replace(_TABLES)), "How many numbers have each mark.")
-    yield Table("numbers", numbers.drop("digits"), "Every number, with the middle 95% of our repeats", folded=True)
 
 
 def _classrooms(rows: pl.DataFrame) -> Blocks:
     caption = "The last day of each classroom under each condition. A line holds the middle 95% of our repeats."
-    yield Chart("ten_classrooms", figures.study_against_ours(rows), caption)
+    yield Chart("ten_classrooms", _study_against_ours(rows), caption)
     yield _beside("without_ai", rows.filter(condition=BASELINE), "outcome", ["seed"], "Without AI.")
     yield _beside("with_ai", rows.filter(pl.col("condition") != BASELINE), "outcome", ["seed", "condition"], "With AI.")
 
@@ -173,7 +177,7 @@ def _scale(rows: pl.DataFrame, repeats: Repeats) -> Blocks:
         f"The last day of seed {STUDY_SEED}, as the evaluator's deltas are scaled. Lines are our means, in bands that "
         "hold 95% of the repeats. Dots are the study's single runs at 0.3 and 1."
     )
-    yield Chart("scale_curves", figures.over_the_scale(scale_curves(repeats)), caption)
+    yield Chart("scale_curves", _over_the_scale(scale_curves(repeats)), caption)
     yield _beside("scale_0.3", rows, "outcome", ["condition"], f"Seed {STUDY_SEED} at scale 0.3.")
 
 
@@ -265,3 +269,49 @@ class _Verdicts:
             pl.col("agrees_with_its_rho").alias("With the study's ρ"),
         )
         yield Table("verdicts", self.table, "Each verdict.", shown, marked=(~self.table["agrees"]).arg_true().to_list())
+
+
+@redrawable
+def _over_the_scale(curves: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
+    """`curves` are `scale_curves`."""
+    styles = theme.strokes(curves["condition"].unique(maintain_order=True).to_list())
+    figure, panels = theme.panels(_TITLES, width=width, height=2.8, columns=3)
+    for outcome, axes in zip(STUDY_OUTCOMES, panels, strict=True):
+        for (condition,), curve in curves.filter(outcome=outcome).partition_by("condition", as_dict=True).items():
+            scale, mean, low, high, study = curve.select("scale", "mean", "low", "high", "study").to_numpy().T
+            ink = styles[condition]["color"]
+            axes.fill_between(scale, low, high, color=ink, alpha=0.11, linewidth=0)
+            axes.plot(scale, mean, **styles[condition])
+            axes.scatter(scale, study, 24, ink, edgecolors="black", linewidths=0.6, zorder=4)
+        theme.scale(axes, "x", ticks=3, lines=False)
+        theme.scale(axes, "y", ticks=5)
+        axes.margins(x=0)
+        axes.set_xlabel("Evaluator's scale", **theme.font(9, theme.FAINT))
+    dot = Line2D([], [], color="#9aa5b1", marker="o", markersize=5, markeredgecolor="black", linestyle="")
+    theme.legend(figure, [*((name, Line2D([], [], **style)) for name, style in styles.items()), ("The study", dot)])
+    figure.data = curves
+    return figure
+
+
+@redrawable
+def _study_against_ours(numbers: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
+    """Each of the `marked_numbers` as a dot, which lies on the diagonal if the two agree."""
+    inks = theme.colours(numbers["condition"])
+    figure, panels = theme.panels(_TITLES, width=width, height=2.8, columns=3)
+    for outcome, axes in zip(STUDY_OUTCOMES, panels, strict=True):
+        rows = numbers.filter(outcome=outcome)
+        study, ours, low, high = rows.select("study", "ours", "low", "high").to_numpy().T
+        own = [inks[name] for name in rows["condition"]]
+        axes.axline((study.min(),) * 2, slope=1, color=theme.FAINT, linewidth=0.8)
+        axes.vlines(study, low, high, color=own, linewidth=0.8, alpha=0.4)
+        axes.scatter(study, ours, 11, own, linewidths=0, zorder=3)
+        for side in "xy":
+            theme.scale(axes, side)
+        axes.set_xlabel("The study", **theme.font(9, theme.FAINT))
+        axes.set_ylabel("fastsim", **theme.font(9, theme.FAINT))
+    theme.legend(
+        figure,
+        [(name, Line2D([], [], color=ink, marker="o", markersize=4, linestyle="")) for name, ink in inks.items()],
+    )
+    figure.data = numbers.select("seed", "condition", "outcome", "study", "ours", "low", "high")
+    return figure

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastsim.execution.distinct_runs import copied_out, distinct_runs
+from fastsim.execution.batch import copied_out, distinct_runs
 from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model.parameters import READ_ONLY_IN_CONSULTATIONS
 from tests.kernel.classrooms import DETAIL, changes, points_of, random_table, runs_of

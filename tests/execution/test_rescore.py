@@ -6,6 +6,7 @@ import pytest
 
 import fastsim
 from fastsim import InputError, StoppedError
+from fastsim.answers.call_session import CallSession
 from fastsim.answers.prompts import PACKS
 from fastsim.execution.dry_run import plan_rescoring
 from fastsim.model.schema import DELTA_FIELDS
@@ -34,9 +35,9 @@ def test_the_same_evaluator_gives_the_same_rows(source):
 
 def test_without_a_counselor_new_messages_take_the_nearest_stored_one(source, tmp_path):
     with ModelServer() as judge:
-        assert plan_rescoring(source.folder, tmp_path / "new", backend(judge), None, None, None).greatest == len(
-            source.exchanges
-        )
+        unused = dict.fromkeys(("counselor", "student", "prompts", "columns", "assign_types"))
+        calls = plan_rescoring(source.folder, tmp_path / "new", CallSession(), evaluator=backend(judge), **unused)
+        assert calls.greatest == len(source.exchanges)
         rescoring = fastsim.rescore(source.folder, evaluator=backend(judge), out=tmp_path / "new")
     assert judge.count == len(source.exchanges) == len(rescoring.exchanges)
     assert all(request.schema for request in judge.requests)

@@ -3,7 +3,7 @@ import pytest
 
 import fastsim
 from bench import fit_coverage
-from fastsim.rules import family
+from fastsim.rules import teacher
 from tests.fakes.commands import command
 
 SHORT = {"seeds": {"count": 100}, "model": {"days": 15}}
@@ -82,13 +82,12 @@ def test_a_switch_day_is_fitted_as_a_whole_number():
     assert best == {"mixes.late.switch_day": 9} and type(best["mixes.late.switch_day"]) is int
 
 
-@pytest.mark.slow
 def test_a_rules_parameter_is_fitted(tmp_path):
-    design = SHORT | {"conditions": ["none"], "model": {"days": 15, "family.relief": 0.2}}
-    planted = fastsim.sweep(design, rules=[family], out=tmp_path).runs["stress"].mean()
-    found = fit({"family.relief": (0, 0.5)}, {"none.stress": planted}, rules=[family], classrooms=200)
-    assert found.contains({"family.relief": 0.2}) and not found.contains({"family.relief": 0})
-    with pytest.raises(fastsim.InputError, match="--rule MODULE:family"):
+    design = SHORT | {"conditions": ["none"], "model": {"days": 15, "teacher.below": 1, "teacher.probability": 0.2}}
+    planted = fastsim.sweep(design, rules=[teacher], out=tmp_path).runs["stress"].mean()
+    found = fit({"teacher.probability": (0, 0.5)}, {"none.stress": planted}, design, rules=[teacher], classrooms=200)
+    assert found.contains({"teacher.probability": 0.2}) and not found.contains({"teacher.probability": 0})
+    with pytest.raises(fastsim.InputError, match="--rule MODULE:teacher"):
         fit(design=tmp_path)
 
 

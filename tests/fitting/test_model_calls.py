@@ -1,9 +1,12 @@
 """What a fit and a search ask of a model, and which of its answers each stage may use."""
 
+import re
+
 import pytest
 
 import fastsim
 from fastsim.model.schema import DELTA_FIELDS
+from tests.fakes.commands import command
 from tests.fakes.model_server import ModelServer
 
 MODEL = {"students": 4, "days": 4, "threshold": 0, "initial.ai_dependence": [0.3, 0.5], "initial.stress": [0.9, 1]}
@@ -67,3 +70,25 @@ def test_a_banks_messages_are_split_between_the_search_and_the_check(tmp_path):
     found = fastsim.search(design, backend="mock", **SEARCH)
     assert found.calls == 2 * 2 * 12 and "jackknife" in found.outcomes["method"][0]
     assert not [text for text in found.warnings if "dependence" in text or "nearest" in text]
+
+
+@pytest.mark.parametrize(
+    ("words", "mistake", "cause"),
+    [
+        ("fit --vary evaluator_scale=0:1 --target affirming.stress=0.5", "--vary treshold=0:1", '"threshold"'),
+        ("fit --vary evaluator_scale=0:1 --target affirming.stress=0.5", "--classrooms 5", "from 20 to 5,000"),
+        ("search --minimize stress", "--limit absent<=nome", '"none"'),
+        ("search --minimize stress", "--maximize happiness", "Name one outcome"),
+    ],
+)
+def test_a_dry_run_checks_the_input_and_bounds_the_calls(words, mistake, cause, monkeypatch, tmp_path):
+    text = 'seeds = [1]\nconditions = ["affirming", "solution"]\nsamples = 1\nmodel = { students = 4, days = 4 }'
+    (tmp_path / "d.toml").write_text(text, "utf-8")
+    with ModelServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.base_url())
+        given = [*words.split(), tmp_path / "d.toml", "--backend", "openai:m", "--classrooms", 20]
+        dry, real = (command(*given, *mistake.split(), *flag) for flag in (["--dry-run"], []))
+        assert (dry.status, dry.err) == (2, real.err) and cause in dry.err
+        bound = int(re.search(r"([\d,]+) at most", command(*given, "--dry-run").out)[1].replace(",", ""))
+        assert not server.requests
+        assert command(*given).status == 0 and 0 < len(server.requests) <= bound

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.fitting.limits import Limit, read_limit
+from fastsim.fitting.candidates import Limit, read_limit
 from fastsim.model.schema import SCORED
 from tests.fakes.commands import command
 

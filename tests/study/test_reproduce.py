@@ -1,8 +1,11 @@
+import html
+
 import numpy as np
 import polars as pl
 import pytest
 
 import fastsim
+from fastsim.cli.terminal import show
 from fastsim.study.numbers import MARKS, judged
 from tests.fakes.commands import ROOT, command
 
@@ -39,6 +42,14 @@ def test_the_verdicts_that_disagree_are_explained(made):
     why = made.findings[-1]
     assert "gives 30 of its 30" in why and "20 of 30 agree" in why and "in place of ours, 29 of 30" in why
     assert "For absence under reality, rule 2" in why
+
+
+def test_the_terminal_and_a_notebook_give_the_pages_findings(made, capsys):
+    show(made.blocks(brief=True))
+    printed, displayed = capsys.readouterr().out, html.unescape(made._repr_html_())
+    for finding in made.findings:
+        assert finding in printed and finding.partition(": ")[2] in displayed
+    assert "no independent replication" in printed and "<svg" not in displayed
 
 
 def test_the_curves_pass_through_the_single_runs_and_carry_the_studys_points(made):

@@ -1,9 +1,8 @@
 """`fastsim fit`, `search` and `reproduce`."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,6 +11,9 @@ from fastsim.cli import exports
 from fastsim.cli import options as shared
 from fastsim.errors import InputError, quoted
 from fastsim.options import Options
+
+if TYPE_CHECKING:
+    from fastsim.fitting.pages import Found
 
 Design = Annotated[
     Path, Argument(metavar="FILE.toml|DIR", help="A sweep file, or a result folder, whose stored answers are used.")
@@ -46,15 +48,14 @@ def _ranges(vary: list[str]) -> dict[str, Any]:
     return _by_name("--vary", vary, ":", "threshold=0.3:0.7")
 
 
-def _finish(found: Any, show: Callable[[Any], None], out: Path | None, exporter: exports.Exporter) -> None:
+def _finish(found: "Found", out: Path | None, exporter: exports.Exporter) -> None:
     from fastsim.cli.print_analyses import saved
-    from fastsim.cli.terminal import notice
+    from fastsim.cli.terminal import notice, show
 
-    with saved(vars(found), out, page=found.report.html if out else None):
-        show(found)
-        notice(
-            f"{found.runs:,} runs were simulated" + f", and {found.calls:,} model calls made" * bool(found.calls) + "."
-        )
+    with saved(vars(found) | {"warnings": ()}, out, page=found.report.html if out else None):
+        show(found.blocks(brief=True))
+        calls = f", and {found.calls:,} model calls made" * bool(found.calls)
+        notice(f"{found.runs:,} runs were simulated{calls}.")
     if exporter.folder:  # last, so that a folder which is taken loses no result
         exporter.save(found.report)
         exporter.say_where()
@@ -89,10 +90,11 @@ def fit(
     **options: Any,
 ) -> None:
     """Find the parameter values at which the model matches your numbers, and the region that fits."""
-    from fastsim.cli.print_fits import show_fit
     from fastsim.cli.print_results import show_estimate
     from fastsim.cli.terminal import working
-    from fastsim.fitting.populations import plan_calls, starting_design
+    from fastsim.fitting.fit import fitted
+    from fastsim.fitting.least_squares import LeastSquares
+    from fastsim.fitting.populations import read_start
 
     if not vary:
         raise InputError("Name a parameter to fit, as in --vary trouble.probability=0.05:0.3.")
@@ -103,16 +105,12 @@ def fit(
     exporter = exports.Exporter(export, formats, width)
     aims = targets or _by_name("--target", target or [], r"\+/?-|±", "none.stress=0.52 or none.stress@25=0.45+-0.01")
     with working(**options) as session:
+        start = read_start(design, classrooms, seed, arm, rules or (), jobs, session=session, **options)
+        steps = LeastSquares(start, _ranges(vary), aims)
         if dry_run:
-            from fastsim.fitting.targets import read_targets
-
-            start = starting_design(design, arm, rules, options)
-            return show_estimate(
-                *plan_calls(start, [aim.condition for aim in read_targets(aims, start.design)], session)
-            )
-        options |= {"classrooms": classrooms, "seed": seed, "arm": arm, "rules": rules, "jobs": jobs}
-        found = fastsim.fit(design, vary=_ranges(vary), targets=aims, session=session, **options)
-    _finish(found, show_fit, out, exporter)
+            return show_estimate(*steps.populations.plan())
+        found = fitted(steps)
+    _finish(found, out, exporter)
 
 
 @shared.with_flags(Options)
@@ -145,21 +143,21 @@ def search(
     **options: Any,
 ) -> None:
     """Find the mix of styles, or other policy, that does best on one outcome within limits on others."""
-    from fastsim.cli.print_fits import show_search
     from fastsim.cli.print_results import show_estimate
     from fastsim.cli.terminal import working
-    from fastsim.fitting.populations import plan_calls, starting_design
+    from fastsim.fitting.candidates import read_goal
+    from fastsim.fitting.populations import read_start
+    from fastsim.fitting.search import searched
 
     exporter = exports.Exporter(export, formats, width)
-    goal: dict[str, Any] = {"minimize": minimize, "maximize": maximize, "limits": limit or (), "against": against}
-    goal |= {"condition": condition, "vary": _ranges(vary) if vary else None}
+    ranges = _ranges(vary) if vary else None
     with working(**options) as session:
+        start = read_start(design, classrooms, seed, arm, rules or (), jobs, session=session, **options)
+        populations, goal = read_goal(start, minimize, maximize, limit or (), condition, ranges, against)
         if dry_run:
-            start = starting_design(design, arm, rules, options)
-            return show_estimate(*plan_calls(start, start.design.conditions, session))
-        options |= {"classrooms": classrooms, "seed": seed, "arm": arm, "rules": rules, "jobs": jobs}
-        found = fastsim.search(design, **goal, session=session, **options)
-    _finish(found, show_search, out, exporter)
+            return show_estimate(*populations.plan())
+        found = searched(populations, goal)
+    _finish(found, out, exporter)
 
 
 def reproduce(
@@ -170,14 +168,13 @@ def reproduce(
 ) -> None:
     """Set the study's tables beside ours in one offline page, and mark each number."""
     from fastsim.cli.print_results import show_sources
-    from fastsim.cli.terminal import notice, say, working
+    from fastsim.cli.terminal import notice, show, working
 
     exporter = exports.Exporter(export, formats, width)
     with working():
         made = fastsim.reproduce(out=out)
         exporter.save(made)
-    for finding in made.findings:
-        say(finding)
+    show(made.blocks(brief=True))
     show_sources(made.sources)
     notice(f"The page is in {out}.")
     exporter.say_where()
