@@ -3,6 +3,7 @@
 A new feature adds an entry to FEATURES, and a new way of running a design adds one to WAYS.
 """
 
+import os
 import random
 import shutil
 from dataclasses import dataclass, field
@@ -39,7 +40,8 @@ FEATURES = {
     "realizations": {"realizations": 2},
     "details": {"record": ["days", "students", "ties", "events", "consultations"]},
 }
-DESIGNS = 8
+PLAIN = {}
+"""The plain sweep of each design, which all ways share."""
 
 
 @dataclass
@@ -54,14 +56,15 @@ class Case:
         return fastsim.load(folder, rules=self.rules)
 
 
-def features_of(number):
-    """The first design has every feature, and each other has about half of them."""
-    luck = random.Random(number)
-    return [name for name in FEATURES if not number or luck.getrandbits(1)]
+def halves(seed):
+    """Half of the features, drawn at random, and the others."""
+    drawn = random.Random(seed).sample(list(FEATURES), len(FEATURES) // 2)
+    return [[name for name in FEATURES if (name in drawn) == first] for first in (True, False)]
 
 
 def case_of(names):
-    design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 1}
+    seeds = 3 if {"grid", "arms", "realizations"} & set(names) else 5  # enough runs for several blocks
+    design = {"seeds": {"count": seeds}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 1}
     for name in names:
         design |= FEATURES[name]
     design["model"] = MODEL | design.get("model", {})
@@ -132,15 +135,16 @@ WAYS = [stopped_for_calls, stopped_between_parts, fetched_first, sharded_and_mer
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("names", [features_of(number) for number in range(DESIGNS)], ids="+".join)
+@pytest.mark.parametrize("names", [list(FEATURES), *halves(1), *halves(2)], ids="+".join)
 def test_the_rows_are_a_plain_sweeps(names, way, tmp_path, monkeypatch, no_compile):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(partition, "_CHUNK_STUDENT_DAYS", 0)  # so that a small design has several blocks
+    monkeypatch.setattr(os, "fsync", lambda _: None)  # no power is cut, and the folders have hundreds of files
     for name, text in FILES.items():
         Path(name).write_text(text)
     case = case_of(names)
     result = way(case)
-    plain = case.sweep()
+    plain = PLAIN[repr(case)] = PLAIN.get(repr(case)) or case.sweep()
     assert plain.runs["ai_consultations"].sum() > 0
     for table in plain.tables:
         assert_frame_equal(getattr(result, table), getattr(plain, table), check_exact=True)
