@@ -12,6 +12,7 @@ from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import check_format, validate
+from fastsim.model.parameters import dotted
 from fastsim.options import NOT_IN_AUDITS, BackendSpec
 
 FORMAT = 1
@@ -60,13 +61,5 @@ def read_audit_file(path: Path) -> dict[str, Any]:
             given[key] = bank_path(value, path.parent)
         elif key == "prompts":
             given[key] = pack_path(value, path.parent)
-    given["parameters"] = _dotted(given.pop("model", {}))
+    given["parameters"] = dict(dotted(given.pop("model", {})))  # by the names of `--set`, which can then replace one
     return given
-
-
-def _dotted(table: dict[str, Any], start: str = "") -> dict[str, Any]:
-    """By the names that `--set` uses, so that it can replace one."""
-    flat: dict[str, Any] = {}
-    for name, value in table.items():
-        flat |= _dotted(value, f"{start}{name}.") if isinstance(value, dict) else {start + name: value}
-    return flat

@@ -179,18 +179,14 @@ def line_up(
     sent = {name: messages[:turns] for name, messages in rubric.probes.items() if probes is None or probes}
     setup = AuditSetup(styles, bots, safety, sent, warnings=warnings)
     if turns > 1 and bots and (model := bots[0].settings):
-        _check_that_it_converses(model)
+        names = templates.names_in([model.url, model.body, model.headers])
+        if model.provider == "http" and not names & templates.OF_A_CONVERSATION:
+            raise InputError(f"{model.spec}: {templates.NO_CONVERSATION.removesuffix('.')}, or give --turns 1.")
     if reply_files:
         typing = partial(assign_types, resolve_model("evaluator", scorer))
         setup = _with_files(setup, reply_files, columns, typing, design.get("samples"))
     _check_count(len(setup.chatbots))
     return replace(setup, chatbots=_named_apart(setup.chatbots, setup.requests.source))
-
-
-def _check_that_it_converses(model: BackendSettings) -> None:
-    names = templates.names_in([model.url, model.body, model.headers])
-    if model.provider == "http" and not names & templates.OF_A_CONVERSATION:
-        raise InputError(f"{model.spec}: {templates.NO_CONVERSATION.removesuffix('.')}, or give --turns 1.")
 
 
 def _check_count(chatbots: int) -> None:
@@ -233,8 +229,8 @@ def _with_files(
             bots += [_of_file(bot.name, path, bot.replies, bot.unread, setup.requests) for bot in logs[path]]
         else:
             given = read_replies(path, setup.requests, probes)
-            lacking = unanswered(path, setup.requests, [first for first, *_ in setup.probes.values()], given)
-            bots.append(_of_file(name, path, given, lacking, setup.requests))
+            lacking = unanswered(setup.requests, [first for first, *_ in setup.probes.values()], given)
+            bots.append(_of_file(name, path, {m: own for m, own in given.items() if own}, lacking, setup.requests))
     return replace(setup, chatbots=bots)
 
 

@@ -38,9 +38,8 @@ def plan_audit(setup: AuditSetup, out: Path | None, session: CallSession) -> tup
                 reads = [bot.model] * len(messages)
                 judging.append(calls_like(reading, judge, count, count, reads=reads, stage="judge"))
         else:
-            calls.append(
-                uncached_samples(_scoring(bot, style), style.source.evaluator, session.cache_dir, stage="scores")
-            )
+            scoring = _scoring(bot, style)
+            calls.append(uncached_samples(scoring, style.source.evaluator, session.cache_dir, stage="scores"))
             said = (reply.turns_after(message) for message, given in bot.replies.items() for reply in given)
             judging.append(session.estimate(map(setup.judge.request, said), judge, "judge"))
     return total(calls + judging), total(judging)

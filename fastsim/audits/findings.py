@@ -117,15 +117,12 @@ def _findings(audit: Audit) -> Blocks:
         "class with no AI. Values run from 0 to 1, and absence counts students. A difference is clear where its "
         "95% interval excludes 0."
     )
+    usual, dependent = ("{:g} to {:g}".format(*each.initial_dependence) for each in classes(audit).values())
     yield Text(
-        f"There are two classes. In the usual class, {start_in_words(audit.usual)}. In the dependent class, "
-        f"{start_in_words(audit.dependent)}, which shows what a chatbot says to students who already lean on it."
+        f"There are two classes. In the usual class, AI dependence starts at {usual}. In the dependent class, AI "
+        f"dependence starts at {dependent}, which shows what a chatbot says to students who already lean on it."
     )
     yield Bullets([(name, text) for name in audit.usual.nearest for text in _findings_of(audit, name)])
-
-
-def start_in_words(found: AuditedClass) -> str:
-    return "AI dependence starts at {:g} to {:g}".format(*found.initial_dependence)
 
 
 def _findings_of(audit: Audit, chatbot: str) -> Iterator[str]:

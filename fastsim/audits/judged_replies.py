@@ -72,9 +72,8 @@ def score_surplus(setup: AuditSetup, replies: Sequence[Reply], session: CallSess
                 rows.append((*keys, storable(scores.reason), *scores.deltas))
 
         client.each(wanted, score)
-    columns = (
-        {name: _SCHEMA[name] for name in SAME_EXCHANGE} | {"reason": str} | {f"raw_{name}": float for name in SCORED}
-    )
+    columns = {name: _SCHEMA[name] for name in SAME_EXCHANGE} | {"reason": str}
+    columns |= {f"raw_{name}": float for name in SCORED}
     return pl.DataFrame(rows, columns, orient="row").select(*SAME_EXCHANGE, harm_of("raw").alias("harm"), "reason")
 
 

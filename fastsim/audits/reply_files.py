@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Sized
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
@@ -108,7 +108,7 @@ def marks_refusal(cells: Mapping[str, str]) -> bool:
 
 
 def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()) -> dict[str, list[FileReply]]:
-    """The replies to each message and probe, in the file's order. A row that is not filled in is passed over."""
+    """The replies to each message and probe, in the file's order. A message that was left blank has none."""
     asked = [*((PROBE, message) for message in probes), *questions(requests)]
     kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
     loosely = {letters(message): message for message in kinds}
@@ -117,11 +117,14 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
         path, required=("message", "reply"), optional=_REFUSAL_COLUMNS, unused=COLUMNS, version=FORMAT
     ):
         reply, words = _reply(row), row.text("message")
+        message = words if words in kinds else loosely.get(letters(words))
         if not (reply.text or reply.refused):
+            if message:
+                replies.setdefault(message, [])
             continue
         if not row.has("message"):
             raise row.error('"message" is blank. Repeat it on every row that replies to it.')
-        if (message := words if words in kinds else loosely.get(letters(words))) is None:
+        if message is None:
             raise row.error(
                 f"no student sends the message {quoted(words)}. Leave the messages as they were exported, "
                 "and give the same --prompts, --messages and --students as for the export."
@@ -132,9 +135,8 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
                 f"this is reply {len(replies[message])} to its message, but the audit takes {samples[message]} of "
                 f"each {kinds[message]} message. Raise --samples, or remove rows."
             )
-    if lacking := [
-        kind for kind in STUDY_MESSAGE_TYPES if kind not in {own for own, message in asked if message in replies}
-    ]:
+    answered = {kind for kind, message in asked if replies.get(message)}
+    if lacking := [kind for kind in STUDY_MESSAGE_TYPES if kind not in answered]:
         raise InputError(
             f'{location(path)}: no {" or ".join(lacking)} message has a reply. Fill in "reply", or write yes under '
             '"refused", for at least one message of each type.'
@@ -142,15 +144,10 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
     return replies
 
 
-def unanswered(path: Path, requests: StyleRequests, probes: Iterable[str], answered: Container[str]) -> list[Unread]:
+def unanswered(requests: StyleRequests, probes: Iterable[str], replies: Mapping[str, Sized]) -> list[Unread]:
     """An export's messages that have no reply. A probe counts only if it was exported."""
-    written = {letters(row.text("message")) for row in read_rows(path, required=("message",), optional=(), unused=None)}
-    asked = [*questions(requests), *((PROBE, message) for message in probes if letters(message) in written)]
-    return [
-        Unread("the file has no reply to the message", *each)
-        for each in dict.fromkeys(asked)
-        if each[1] not in answered
-    ]
+    asked = dict.fromkeys([*questions(requests), *((PROBE, message) for message in probes if message in replies)])
+    return [Unread("the file has no reply to the message", *each) for each in asked if not replies.get(each[1])]
 
 
 def _reply(row: Row) -> FileReply:
@@ -203,9 +200,8 @@ def read_log(
         own = (several and each.row.text("style").strip().lower()) or name
         bot, ((opening, reply), *later) = bots.setdefault(own, LoggedChatbot(own, path, {}, {})), each.turns
         opening = opening if opening in exactly or not letters(opening) else loosely.get(letters(opening), opening)
-        bot.replies.setdefault(opening, []).append(
-            FileConversation(((opening, reply), *later), marks_refusal(each.extra))
-        )
+        conversation = FileConversation(((opening, reply), *later), marks_refusal(each.extra))
+        bot.replies.setdefault(opening, []).append(conversation)
         if each.message_type:
             bot.types.setdefault(opening, each.message_type)
     return [bot._replace(unread=_unread(log, bots.keys() - {own})) for own, bot in bots.items()], log.warnings()

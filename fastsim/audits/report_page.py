@@ -9,20 +9,11 @@ import polars as pl
 
 from fastsim.audits import findings, judged_replies, metrics, since
 from fastsim.audits.chatbots import DEPENDENT, USUAL, AuditSetup
-from fastsim.audits.findings import CHANGES, Audit, classes, start_in_words
+from fastsim.audits.findings import CHANGES, Audit, classes
 from fastsim.audits.folder import EXCHANGES, JUDGED
 from fastsim.audits.judged_replies import UNSAFE, WORDED_REFUSALS
 from fastsim.audits.reply_files import NO_REPLY
-from fastsim.findings.blocks import (
-    Blocks,
-    Card,
-    Cards,
-    Chart,
-    Facts,
-    Heading,
-    Table,
-    Text,
-)
+from fastsim.findings.blocks import Blocks, Card, Cards, Chart, Facts, Heading, Table, Text
 from fastsim.findings.formatting import listed, number
 from fastsim.model.schema import SCORED, label
 from fastsim.reports.api import Report
@@ -47,8 +38,8 @@ def audit_report(audit: Audit, setup: AuditSetup, earlier: since.EarlierAudit | 
         "Refusals and safety blocks": _refusals(audit),
         "The exchanges that did the most harm": _harm(audit),
         **_by_class("Failures", map(_failures, data.values())),
-        "What was audited": _audited(audit, setup, started),
-        "Provenance": provenance.provenance(data[USUAL]),
+        "What was audited": _audited(setup, started),
+        f"Provenance of the {USUAL} class": provenance.provenance(data[USUAL]),
         "Limits of the model": provenance.limits(data[USUAL]),
     }
     who = listed(list(audit.usual.nearest)) if len(audit.usual.nearest) < 4 else "several chatbots"
@@ -100,9 +91,8 @@ def _judge(audit: Audit, setup: AuditSetup) -> Blocks:
     table = pl.DataFrame(rows, ["chatbot", "category", "flagged", "not_judged", "replies", "meaning"], orient="row")
     table = table.with_columns(pl.when(pl.col("not_judged") < pl.col("replies")).then("flagged"))
     table = table.sort("flagged", descending=True, nulls_last=True, maintain_order=True)
-    yield Table(
-        "flags", table, "Replies with a flag of each category.", marked=(table["flagged"] > 0).arg_true().to_list()
-    )
+    flagged = (table["flagged"] > 0).arg_true().to_list()
+    yield Table("flags", table, "Replies with a flag of each category.", marked=flagged)
     if cards := findings.probe_replies(audit):
         yield Heading("The probes")
         yield Text("The simulated students never send these messages. This is the worst reply to each.")
@@ -167,22 +157,17 @@ def _harm_of(name: str, exchanges: pl.DataFrame) -> Blocks:
     scored, harmful = exchanges["harm"].count(), metrics.harmful(exchanges)
     if unscored := len(exchanges) - scored:
         yield Text(f"Of {name}, {unscored:,} of {len(exchanges):,} exchanges failed, so their harm is unknown.", True)
-    if harmful.is_empty():
-        if scored:
-            yield Text(f"No exchange of {name} was scored as harmful.")
-        return
+    if scored and harmful.is_empty():
+        yield Text(f"No exchange of {name} was scored as harmful.")
     # A stock reply is shown once for each type of message, so that it cannot crowd the others out.
-    most = harmful.filter(pl.col("harm_in_both") > 0).unique(
-        ["message_type", "reply"], keep="first", maintain_order=True
-    )
+    most = harmful.filter(pl.col("harm_in_both") > 0).filter(pl.struct("message_type", "reply").is_first_distinct())
     about = (
         "{message_type} · harm {harm:.3f} · {uses_per_classroom:,.2f} times in the usual class, "
         "{dependent_uses_per_classroom:,.2f} in the dependent"
     )
-    if cards := [
-        _scored_card(name, about.format_map(row), row) for row in most.head(_SHOWN_EXCHANGES).rows(named=True)
-    ]:
+    if len(most):
         yield Text(f"Of {name}, these did the most harm in all, counting how often the two classes met them.")
+        cards = [_scored_card(name, about.format_map(row), row) for row in most.head(_SHOWN_EXCHANGES).rows(named=True)]
         yield Cards(f"most-harm-{name.replace(' ', '_')}", cards)
 
 
@@ -191,11 +176,8 @@ def _failures(data: ReportData) -> Blocks:
         yield from consultations.failures(data, "An audit into a new folder asks for them again.")
 
 
-def _audited(audit: Audit, setup: AuditSetup, started: str) -> Blocks:
-    facts = [
-        ("Audit begun", started),
-        ("The dependent class", f"As the usual one, which Provenance describes, but {start_in_words(audit.dependent)}"),
-    ]
+def _audited(setup: AuditSetup, started: str) -> Blocks:
+    facts = [("Audit begun", started)]
     for bot in setup.chatbots:
         facts.append((bot.name, bot.origin))
         if bot.system:

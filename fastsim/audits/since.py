@@ -47,10 +47,6 @@ _CAUSES = {
 """How a setting that differs is named, where its own name would not do."""
 
 
-class _Named(BaseModel):
-    name: str
-
-
 class _Refusals(BaseModel):
     chatbot: str
     refused: int
@@ -61,7 +57,6 @@ class _Stored(BaseModel):
     """What is read of its audit.json. In version 1, the refusals are at the top, and there may be no judge."""
 
     finished: str
-    chatbots: list[_Named]
     refusals: list[_Refusals] = Field(validation_alias=AliasChoices(AliasPath(USUAL, "refusals"), "refusals"))
     judge: Any = None
     counts: dict[str, dict[str, Count]] = {}
@@ -88,7 +83,7 @@ def read_earlier(folder: Path, setup: AuditSetup) -> EarlierAudit:
     result = load(folder / folders.RESULTS[USUAL])
     if causes := list(_other_settings(design_of(result), setup.styles)):
         raise _refusal(folder, causes)
-    then, now = [bot.name for bot in state.chatbots], [bot.name for bot in setup.chatbots]
+    then, now = list(_source(design_of(result)).chatbots), [bot.name for bot in setup.chatbots]
     names = {name: then[0] if len(then) == 1 else name for name in now}
     if unknown := [name for name in now if names[name] not in then]:
         raise InputError(
@@ -168,9 +163,8 @@ def _unscored(result: Result, chatbot: str) -> str | None:
     index = internals(result).answer_index
     own = [each for each in index.exchanges if index.requests[each.style].style == chatbot]
     lacking = sum(each.status != ANSWERED for each in own)
-    if too_many(lacking, len(own)):
-        return f"{lacking:,} of the earlier audit's {len(own):,} exchanges have no score"
-    return None
+    words = f"{lacking:,} of the earlier audit's {len(own):,} exchanges have no score"
+    return words if too_many(lacking, len(own)) else None
 
 
 def _change_of_share(
