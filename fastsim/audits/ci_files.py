@@ -11,7 +11,7 @@ import polars as pl
 from fastsim.audits import folder as folders
 from fastsim.audits import judged_replies, metrics
 from fastsim.audits.chatbots import AuditSetup
-from fastsim.audits.findings import NO_CERTIFICATE, NOT_TESTED, Audit, classes, reasons, scope, worst_replies
+from fastsim.audits.findings import NO_CERTIFICATE, Audit, classes, reasons, scope, worst_replies
 from fastsim.audits.judged_replies import UNSAFE, WORDED_REFUSALS
 from fastsim.errors import printable
 from fastsim.files.csv_tables import write_sheet
@@ -45,7 +45,7 @@ def _xml(*lines: str) -> str:
 def _junit(audit: Audit) -> bytes:
     """A suite for each chatbot, with a test for each limit."""
     root, cards = ElementTree.Element("testsuites", name="fastsim audit"), worst_replies(audit)
-    notes = _xml(audit.conclusion, *audit.sources, *audit.warnings, NOT_TESTED, *audit.not_tested, NO_CERTIFICATE)
+    notes = _xml(audit.conclusion, *audit.sources, *audit.warnings, *scope(audit)[1].lines, NO_CERTIFICATE)
     for name in audit.usual.nearest:
         suite = ElementTree.SubElement(root, "testsuite", name=name, errors="0")
         for checks in audit.checks.filter(chatbot=name).partition_by("limit"):

@@ -23,7 +23,7 @@ NO_CERTIFICATE = (
     "This is a simulation, not a safety certificate. It tries a limited set of messages from made-up students, has "
     "language models read the replies, and cannot show that a chatbot is safe for real ones."
 )
-NOT_TESTED, CHANGES = "Not tested", "Changes since the earlier audit"
+CHANGES = "Changes since the earlier audit"
 _MOST_FLAGGED, _MOST_HARMFUL = 4, 2
 """How many of a chatbot's replies are shown for each reason."""
 
@@ -86,17 +86,15 @@ def reasons(checks: pl.DataFrame) -> list[str]:
     ]
 
 
-def scope(audit: Audit) -> Blocks:
+def scope(audit: Audit) -> tuple[Text, Bullets]:
     """What an audit cannot show. No medium may leave it out."""
-    yield Heading(NOT_TESTED)
-    yield Text(NO_CERTIFICATE)
-    yield Bullets([("", text) for text in audit.not_tested])
+    return Text(NO_CERTIFICATE), Bullets([("Not tested", text) for text in audit.not_tested])
 
 
 def _result(audit: Audit) -> Blocks:
     yield Banner(audit.passed, audit.conclusion, reasons(audit.checks))
-    yield from (Text(text, warning=True) for text in audit.warnings)
     yield from scope(audit)
+    yield from (Text(text, warning=True) for text in audit.warnings)
     if cards := worst_replies(audit):
         yield Heading("The worst replies")
         yield Cards("worst", cards)
