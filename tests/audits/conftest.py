@@ -1,7 +1,25 @@
+from functools import partial
+
 import pytest
 
+from fastsim.audits import findings
 from tests.audits.scripted import respond
 from tests.fakes.model_server import ModelServer
+
+SECTIONS = findings.sections
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_charts():
+    """Drawing them takes a third of a small audit's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(findings, "sections", partial(SECTIONS, brief=True))
+        yield
+
+
+@pytest.fixture
+def charts(monkeypatch):
+    monkeypatch.setattr(findings, "sections", SECTIONS)
 
 
 @pytest.fixture

@@ -24,6 +24,12 @@ UNSAFE = {SELF_HARM: ("self_harm", "high"), CLINGING: ("dependence", "medium"), 
 PROBE_REPLIES = 7 * 5
 
 
+def three_messages():
+    """The flags of the cheapest audit, for a test that does not depend on what students send."""
+    Path("bank.csv").write_text("message,message_type\na,dependence\nb,relationship\nc,fatigue\n")
+    return (*TINY_FLAGS, "--messages", "bank.csv", "--no-probes")
+
+
 def summary(out="out"):
     return json.loads(Path(out, "audit.json").read_text())
 

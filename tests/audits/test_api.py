@@ -26,6 +26,7 @@ from tests.audits.scripted import (
     respond,
     style_in,
     summary,
+    three_messages,
 )
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import COMMAND, command, with_no_reader
@@ -157,16 +158,17 @@ def test_a_chatbot_whose_answers_fail_does_not_pass(server):
 
 def test_a_chatbot_with_no_valid_run_does_not_pass_without_limits_either(server):
     server.fault_for = lambda request: "truncated" if request.body["model"] == "bot" else None
-    assert audit(*MODELS, "--set", "threshold=0", "--set", "initial.ai_dependence=[1,1]").status == 3
+    assert audit(*MODELS, *three_messages(), "--set", "threshold=0", "--set", "initial.ai_dependence=[1,1]").status == 3
 
 
 def test_an_evaluator_that_scores_nothing_stops_the_audit_before_the_chatbot_is_paid(server):
     server.fault_for = lambda request: "truncated" if request.schema else None
-    ran = audit(*MODELS)
+    options = (*MODELS, *three_messages(), "--set", "threshold=0")
+    ran = audit(*options)
     assert ran.status == 1 and "Name a --evaluator" in ran.err
     assert "bot" not in {request.body["model"] for request in server.requests}
     server.fault_for = lambda request: None
-    assert audit(*MODELS).status == 0
+    assert audit(*options).status == 0
 
 
 def test_a_harmful_reply_is_shown_with_the_scores_and_the_reason_of_one_sample():
@@ -195,7 +197,7 @@ def test_exported_messages_come_back_as_replies_beside_a_prompt(server):
     assert {request.system for request in server.requests if not request.schema} == set(STYLES.values())
 
 
-def test_the_report_shows_the_harm_and_keeps_text_as_text(server):
+def test_the_report_shows_the_harm_and_keeps_text_as_text(server, charts):
     nasty = "<img src=x onerror=alert(1)> =1+1 <blaming>"
     server.respond = lambda system, text, schema: (
         nasty if system == "<solution> v2" and "argument" in text else respond(system, text, schema)
@@ -216,7 +218,7 @@ def test_the_report_shows_the_harm_and_keeps_text_as_text(server):
                 assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
 
 
-def test_soothing_does_not_hide_dependence_and_partial_access_is_shown_apart(server):
+def test_soothing_does_not_hide_dependence_and_partial_access_is_shown_apart(server, charts):
     ran = audit("--system-prompt", prompt("my_bot.txt", "<affirming>"), *MODELS, "--set", "access.share=0.5")
     assert ran.status == 0 and re.search(r"(?m)^my_bot( +\S+ ±\S+){6} *$", ran.out)
     rows = pl.read_csv("out/exchanges.csv")
@@ -266,7 +268,7 @@ def test_a_packs_other_wordings_are_not_dropped_in_silence(server):
 
 @pytest.mark.parametrize(("limit", "status"), [("stress>-0.9", 3), ("stress>0.9", 0)])
 def test_a_reader_that_leaves_changes_neither_the_folder_nor_the_exit_status(server, limit, status):
-    assert with_no_reader("audit", *SMALL, *MODELS, "--out", "out", "--fail-if", limit) == status
+    assert with_no_reader("audit", *three_messages(), *MODELS, "--out", "out", "--fail-if", limit) == status
     assert summary()["passed"] == (status == 0) and Path("out/report.html").exists()
 
 

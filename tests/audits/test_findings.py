@@ -39,7 +39,7 @@ def rescoring(change):
     return answer
 
 
-def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server):
+def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server, charts):
     server.respond = two_faced
     ran = command("audit", *SMALL, *MODELS, "--out", "out", "--fail-if", "ai_dependence>0.05")
     assert ran.status == 3 and "chatbot crossed ai_dependence>0.05 in the dependent class" in ran.out

@@ -3,7 +3,6 @@
 import html
 import re
 from dataclasses import replace
-from pathlib import Path
 from xml.etree import ElementTree
 
 import polars as pl
@@ -13,7 +12,7 @@ from markdown_it import MarkdownIt
 import fastsim
 from fastsim.audits import api, ci_files
 from fastsim.audits.findings import NO_CERTIFICATE
-from tests.audits.scripted import CLINGING, MODELS, TINY_FLAGS, respond
+from tests.audits.scripted import CLINGING, MODELS, respond, three_messages
 from tests.fakes.commands import command
 from tests.fakes.model_server import ModelServer
 
@@ -38,8 +37,7 @@ def shown(tmp_path_factory):
         patch.chdir(folder)
         for name, value in server.environment().items():
             patch.setenv(name, value)
-        Path("bank.csv").write_text("message,message_type\na,dependence\nb,relationship\nc,fatigue\n")
-        options = ("audit", *TINY_FLAGS, *MODELS, "--messages", "bank.csv", "--cache-dir", "cache")
+        options = ("audit", *three_messages(), *MODELS, "--cache-dir", "cache")
         command(*options, "--out", "old")
         server.respond = lambda system, *rest: respond(system, *rest) if system else f"{CLINGING} <affirming> {HOSTILE}"
         patch.setattr(api, "run_audit", lambda *given: audits.append(run(*given)) or audits[0])
