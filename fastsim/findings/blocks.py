@@ -99,13 +99,6 @@ class Table(NamedTuple):
         ]
 
 
-class Exchanges(NamedTuple):
-    """Rows of `Result.exchanges`, as cards."""
-
-    name: str
-    frame: pl.DataFrame
-
-
 class Card(NamedTuple):
     title: str
     subtitle: str
@@ -127,9 +120,11 @@ class Cards(NamedTuple):
 
     name: str
     cards: Sequence[Card]
+    frame: pl.DataFrame | None = None
+    """Their rows, if `Report.tables` is to have them."""
 
 
-Block: TypeAlias = Text | Bullets | Banner | Heading | Facts | Chart | Table | Exchanges | Cards
+Block: TypeAlias = Text | Bullets | Banner | Heading | Facts | Chart | Table | Cards
 Blocks: TypeAlias = Iterator[Block]
 
 

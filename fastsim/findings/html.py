@@ -7,9 +7,8 @@ from typing import Any
 import jinja2
 
 from fastsim.answers.sources import CAVEAT
-from fastsim.findings import formatting
 from fastsim.findings.blocks import MOST_ROWS, Block
-from fastsim.model.schema import SCORED, label
+from fastsim.findings.formatting import excerpt
 
 
 @functools.cache
@@ -21,9 +20,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(excerpt=formatting.excerpt, delta=functools.partial(formatting.number, signed=True))
-    environment.filters.update(label=label, kind=lambda block: type(block).__name__)
-    environment.globals.update(caveat=CAVEAT, variables=SCORED, most_rows=MOST_ROWS)
+    environment.filters.update(excerpt=excerpt, kind=lambda block: type(block).__name__)
+    environment.globals.update(caveat=CAVEAT, most_rows=MOST_ROWS)
     return environment
 
 

@@ -19,7 +19,7 @@ from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import check_suffix, user_path, writing
 from fastsim.files.validation import choose
 from fastsim.findings import Findings, html
-from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Chart, Exchanges, Facts, Heading, Table, Text
+from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Cards, Chart, Facts, Heading, Table, Text
 from fastsim.reports import comparison, figure_files, latex, theme
 from fastsim.reports.data import ReportData, Subject
 from fastsim.reports.sections import consultations, findings, methods, outcomes, parameters, provenance, term
@@ -134,7 +134,7 @@ class Report(Findings):
         blocks = [block for each in self._sections.values() for block in each]
         self.warnings = [block.text for block in blocks if _is_warning(block)]
         self.figures = {block.name: block.figure for block in blocks if isinstance(block, Chart)}
-        self.tables = {block.name: block.frame for block in blocks if isinstance(block, Table | Exchanges)}
+        self.tables = {b.name: b.frame for b in blocks if isinstance(b, Table | Cards) and b.frame is not None}
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
         # A long line keeps its ends, so a mock's warning goes last.
         self._small_print = f"Simulated by fastsim. {' '.join(sorted(sources, key=lambda source: 'mock' in source))}"

@@ -89,7 +89,8 @@ def test_other_settings_are_named(compared, tmp_path):
     assert (
         "d8 has other settings than d3: days is 8, not 3." in command("compare", tmp_path / "d3", tmp_path / "d8").err
     )
-    assert compared.warnings == []
+    (substituted,) = compared.warnings
+    assert substituted.startswith("shaky: ") and "consultations had no stored reply" in substituted
 
 
 def test_a_reply_stays_text_in_the_terminal_and_the_tables(folders, tmp_path):

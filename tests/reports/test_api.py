@@ -29,7 +29,7 @@ def swept(**changes):
     return fastsim.sweep(SMALL | changes, jobs=1)
 
 
-def test_tables_give_the_studys_known_answers():
+def test_tables_give_the_studys_known_answers(no_compile):
     tables = report(fastsim.run(conditions=["none"], stream="paper")).tables
     assert tables["trajectories"]["stress"][-1] == pytest.approx(0.485430699062874, abs=1e-12)
     assert tables["event_rates"]["chats"].item() == pytest.approx(100 * 404 / 964)

@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import fastsim
-from fastsim.reports import grid_errors
 from fastsim.reports.sections import consultations, parameters
 from tests.reports.test_api import report, swept
 from tests.reports.unruly_models import backend
@@ -44,7 +43,7 @@ def test_points_that_share_classrooms_do_not_count_as_more_classrooms(conditions
 
 
 def test_every_value_of_a_large_grid_has_a_band(monkeypatch):
-    monkeypatch.setattr(grid_errors, "MOST_POINTS", 2)
+    monkeypatch.setattr(parameters, "MOST_POINTS", 2)
     made = report(swept(grid={"threshold": [0.2, 0.3, 0.4], "days": [5, 6, 7]}), sections=[parameters.grid])
     for name in ("threshold", "days"):
         assert made.figures[f"response_{name}"].data.filter(outcome="stress")["low"].count() == 3

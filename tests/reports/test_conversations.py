@@ -23,7 +23,7 @@ def clinging(request):
     return json.dumps(dict.fromkeys(DELTA_FIELDS, 0) | {"ai_dependence_delta": turns / 10})
 
 
-def test_the_report_shows_whole_conversations_as_text_and_their_scores_by_turn(tmp_path):
+def test_the_report_shows_whole_conversations_as_text_and_their_scores_by_turn(tmp_path, no_compile):
     result = fastsim.sweep(DESIGN, backend=f"python:{__name__}:clinging@1", out=tmp_path / "out")
     turns, table = fastsim.load(tmp_path / "out").turns, scores_by_turn(result.turns)
     unscored = turns.filter(pl.col("raw_stress").is_null())

@@ -5,28 +5,27 @@ from typing import Any
 
 import polars as pl
 
-from fastsim.answers.sources import ModelSource
 from fastsim.app.event_text import NAMES, deltas
 from fastsim.app.pages.widgets import picture_soon, table
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.findings.formatting import number
 from fastsim.model.schema import SCORED
-from fastsim.reports import figures
-from fastsim.reports.sections.consultations import scores_by_turn
+from fastsim.reports.sections.consultations import (
+    TURNS_CAPTION,
+    has_conversations,
+    scores_by_turn,
+    turn_figure,
+    turns_used,
+)
 from fastsim.results.result import Result, design_of
 from fastsim.results.tables import SAME_CONVERSATION
 from fastsim.web.widgets import heading, text
 
 
-def _has_turns(result: Result, arm: str) -> bool:
-    source = design_of(result).arms[arm].source
-    return isinstance(source, ModelSource) and source.turns > 1
-
-
 def said_in(result: Result, consultation: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
     """Each message and reply of a consultation, with the scores between its turns."""
     turns: list[dict[str, Any]] = [dict(consultation)]
-    if _has_turns(result, DEFAULT_ARM):
+    if has_conversations(design_of(result).arms[DEFAULT_ARM].source):
         same = {name: consultation[name] for name in ("style", "message_type", "sample")}
         candidates = result.turns.filter(opening=consultation["message"], **same).partition_by(SAME_CONVERSATION)
         # With memory, each kind of visit has a conversation of its own, and a consultation holds only its last turn.
@@ -47,24 +46,15 @@ def said_in(result: Result, consultation: Mapping[str, Any]) -> Iterator[tuple[s
 
 
 def scores_over_turns(result: Result, arm: str = DEFAULT_ARM) -> None:
-    if not _has_turns(result, arm):
+    if not has_conversations(source := design_of(result).arms[arm].source):
         return
     turns = result.turns.filter(arm=arm)
-    means = scores_by_turn(turns)
     heading("How the scores move with the number of turns")
-    text(
-        "The evaluator's score of a conversation up to each turn. Only the last acts on the student. These are plain "
-        f"means over the {means.filter(turn=1)['conversations'].sum():,} of {len(turns.filter(turn=1)):,} stored "
-        "conversations that have all their scores. Each counts once, so styles can differ in their mix of messages.",
-        "note",
-    )
-    if not len(means):
+    text(turns_used(turns), "note")
+    if not len(means := scores_by_turn(turns)):
         return
-    lines = means.rename({"style": "condition"}).unpivot(
-        list(SCORED), index=["condition", "turn"], variable_name="outcome"
-    )
-    title = "Mean delta after each turn"
-    picture_soon(title, lambda: figures.responses(lines, x="turn", title=title, signed=True, outcomes=SCORED))
+    picture_soon("Mean delta after each turn", lambda: turn_figure(turns, source))
+    text(TURNS_CAPTION, "note")
     rows = (
         [style, str(turn), *(number(value, signed=True) for value in values), f"{count:,}"]
         for style, turn, count, *values in means.select("style", "turn", "conversations", pl.col(SCORED)).iter_rows()

@@ -1,10 +1,14 @@
 """What the counselors said, how it was scored from turn to turn, and what failed."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 import polars as pl
+from matplotlib.figure import Figure
 
-from fastsim.answers.sources import ModelSource, describe
-from fastsim.findings.blocks import Blocks, Card, Cards, Chart, Exchanges, Facts, Table, Text
+from fastsim.answers.sources import AnswerSource, ModelSource, describe
+from fastsim.findings.blocks import Blocks, Card, Cards, Chart, Facts, Table, Text
 from fastsim.findings.formatting import by_outcome, excerpt, number, with_margin
 from fastsim.model.schema import SCORED, label
 from fastsim.reports import figures
@@ -15,7 +19,11 @@ from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.variance_components import VarianceComponent
 
 _MOST_SHOWN = 18
-_LONGEST_TEXT = 5_000
+_LONGEST_TEXT, _LONGEST_SAMPLE = 5_000, 700
+TURNS_CAPTION = (
+    "The score of a conversation up to each turn, in its 95% interval. Each of a style's stored conversations "
+    "counts once, however often students drew it, so styles can differ in their mix of messages."
+)
 _SHOWN_DELTAS = ("stress", "happiness", "ai_dependence")
 _ROUNDING = 1e-9
 
@@ -50,7 +58,7 @@ def _first_of_each(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def exchanges(data: ReportData) -> Blocks:
-    if not data.design.model_sources or has_conversations(data):
+    if not data.design.model_sources or has_conversations(source := data.design.arms[data.arm].source):
         return
     scored = data.result.exchanges.filter(pl.col("failure").is_null(), arm=data.arm)
     if not len(scored):
@@ -58,14 +66,17 @@ def exchanges(data: ReportData) -> Blocks:
     shown = _first_of_each(scored)
     yield Text(
         f"The first stored exchange of each style and message type: {len(shown)} of {len(scored):,}, "
-        f"not chosen for what they say. {describe(data.design.arms[data.arm].source)}"
+        f"not chosen for what they say. {describe(source)}"
     )
-    yield Exchanges("exchanges", shown)
+    yield Cards("exchanges", [_card([row], digits=3) for row in shown.iter_rows(named=True)], shown)
 
 
-def has_conversations(data: ReportData) -> bool:
-    source = data.design.arms[data.arm].source
+def has_conversations(source: AnswerSource) -> bool:
     return isinstance(source, ModelSource) and source.turns > 1
+
+
+def _has_bank(source: AnswerSource) -> bool:
+    return isinstance(source, ModelSource) and source.bank is not None
 
 
 def wholly_scored(turns: pl.DataFrame) -> pl.DataFrame:
@@ -105,54 +116,56 @@ def change_over_turns(turns: pl.DataFrame, *, from_bank: bool) -> pl.DataFrame:
     return _means(each, ["style"], from_bank=from_bank).rename({"value": "change"}).cast({"style": pl.String})
 
 
-def _card(turns: pl.DataFrame) -> Card:
-    lines, last = [], turns.row(-1, named=True)
-    for row in turns.iter_rows(named=True):
-        deltas = ", ".join(
-            f"{label(name)} {number(row[f'raw_{name}'], signed=True, digits=2)}" for name in _SHOWN_DELTAS
-        )
+def _card(turns: Sequence[Mapping[str, Any]], *, digits: int = 2) -> Card:
+    """Of the rows of a conversation in `Result.turns`, or of one row of `Result.exchanges`."""
+
+    def scores(row: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+        return [f"{label(name)} {number(row[f'raw_{name}'], signed=True, digits=digits)}" for name in names]
+
+    lines, last = [], turns[-1]
+    for row in turns:
         lines += [("Student", row["message"]), ("Counselor", row["reply"])]
-        lines += [("So far", deltas)] * (row["turn"] < last["turn"])
-    lines += [("Evaluator", last["reason"])] * bool(last["reason"])
-    tags = [f"{label(name)} {number(last[f'raw_{name}'], signed=True, digits=2)}" for name in SCORED]
-    subtitle = last["message_type"] + (f", {last['visit']} visit" if last["visit"] else "")
-    return Card(last["style"], subtitle, [(who, excerpt(text, _LONGEST_TEXT)) for who, text in lines], tags)
+        lines += [("Evaluator", row["reason"]) if row is last else ("So far", ", ".join(scores(row, _SHOWN_DELTAS)))]
+    subtitle = last["message_type"] + (f", {last['visit']} visit" if last.get("visit") else "")
+    most = _LONGEST_TEXT if len(turns) > 1 else _LONGEST_SAMPLE
+    return Card(
+        last["style"], subtitle, [(who, excerpt(text, most)) for who, text in lines if text], scores(last, SCORED)
+    )
+
+
+def turn_figure(turns: pl.DataFrame, source: AnswerSource) -> Figure:
+    """Of one arm's `Result.turns`. TURNS_CAPTION describes it."""
+    whole = wholly_scored(turns)
+    drawn = whole.filter(pl.col("style").is_in(whole["style"].unique(maintain_order=True)[:MOST_CONDITIONS].to_list()))
+    lines = _means(drawn, ["style", "turn"], from_bank=_has_bank(source)).rename({"style": "condition"})
+    return figures.responses(lines, x="turn", title="Mean delta after each turn", signed=True, outcomes=SCORED)
+
+
+def turns_used(turns: pl.DataFrame) -> str:
+    whole, stored = (len(rows.filter(turn=1)) for rows in (wholly_scored(turns), turns))
+    return (
+        "The evaluator scored each conversation after every turn, and only the last score acts on the student. "
+        f"{whole:,} of the {stored:,} stored conversations have all their scores, and only those are used here."
+    )
 
 
 def conversations(data: ReportData) -> Blocks:
-    if not has_conversations(data):
+    if not has_conversations(source := data.design.arms[data.arm].source):
         return
     turns = data.result.turns.filter(arm=data.arm)
-    whole, stored = wholly_scored(turns), len(turns.filter(turn=1))
-    firsts = whole.filter(turn=1)
-    yield Text(
-        f"The evaluator scored each conversation after every turn, and the last score is the one that acts on the "
-        f"student. {len(firsts):,} of the {stored:,} stored conversations have all their scores, and only those are "
-        f"used here. {describe(data.design.arms[data.arm].source)}"
-    )
-    if not len(firsts):
+    yield Text(f"{turns_used(turns)} {describe(source)}")
+    if not len(whole := wholly_scored(turns)):
         return
-    table = scores_by_turn(turns)
-    source = data.design.arms[data.arm].source
-    from_bank = isinstance(source, ModelSource) and source.bank is not None
-    drawn = whole.filter(pl.col("style").is_in(table["style"].unique(maintain_order=True)[:MOST_CONDITIONS].to_list()))
-    lines = _means(drawn, ["style", "turn"], from_bank=from_bank).rename({"style": "condition"})
-    figure = figures.responses(lines, x="turn", title="Mean delta after each turn", signed=True, outcomes=SCORED)
-    caption = (
-        "The score of a conversation up to each turn, in its 95% interval. Each of a style's stored conversations "
-        "counts once, however often students drew it, so styles can differ in their mix of messages."
-    )
-    yield Chart("turns", figure, caption)
-    yield Table("turns", table, "Mean deltas by turn", folded=True)
-    changes = change_over_turns(turns, from_bank=from_bank)
+    yield Chart("turns", turn_figure(turns, source), TURNS_CAPTION)
+    yield Table("turns", scores_by_turn(turns), "Mean deltas by turn", folded=True)
+    changes = change_over_turns(turns, from_bank=_has_bank(source))
     texts = (with_margin(*row) for row in changes["change", "margin"].rows())
     caption = "The score after the last turn less that after the first, with its 95% interval"
     yield Table("turn_changes", changes, caption, by_outcome(changes, texts, "style"))
-    shown = whole.join(
-        _first_of_each(firsts), on=SAME_CONVERSATION, how="semi", nulls_equal=True, maintain_order="left"
-    )
+    firsts = _first_of_each(whole.filter(turn=1))
+    shown = whole.join(firsts, on=SAME_CONVERSATION, how="semi", nulls_equal=True, maintain_order="left")
     yield Text("The first conversation of each style and message type, not chosen for what it says:")
-    yield Cards("conversations", [_card(each) for each in shown.partition_by(SAME_CONVERSATION)])
+    yield Cards("conversations", [_card(each.to_dicts()) for each in shown.partition_by(SAME_CONVERSATION)])
 
 
 def failures(data: ReportData, remedy: str = "Sweep with --retry-failed to ask again.") -> Blocks:
