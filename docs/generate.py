@@ -1,6 +1,7 @@
 """Write the reference pages from the code: `python -m docs.generate`."""
 
 import ast
+import dataclasses
 import inspect
 import json
 import re
@@ -89,11 +90,15 @@ def _signature(function: Any) -> str:
     return str(signature.replace(parameters=bare, return_annotation=signature.empty))
 
 
+def _with_dataclass_bases(kind: type) -> list[type]:
+    return [kind, *filter(dataclasses.is_dataclass, kind.__mro__[1:])]
+
+
 def members_of(kind: type) -> dict[str, Any]:
     """A class's public fields, as None, and its public methods and properties."""
-    members = dict.fromkeys(inspect.get_annotations(kind)) | {
-        key: member for key, member in vars(kind).items() if key not in inspect.get_annotations(kind)
-    }
+    kinds = _with_dataclass_bases(kind)[::-1]
+    members = dict.fromkeys(key for each in kinds for key in inspect.get_annotations(each))
+    members |= {key: member for each in kinds for key, member in vars(each).items() if key not in members}
     return {key: member for key, member in members.items() if not key.startswith(("_", "model_"))}
 
 
@@ -109,10 +114,10 @@ def public_classes() -> list[type]:
 
 def _field_docs(kind: type) -> dict[str, str]:
     """The string that follows each field in the source."""
-    (definition,) = ast.parse(inspect.getsource(kind)).body
     return {
         field.target.id: note.value.value
-        for field, note in pairwise(definition.body)
+        for each in _with_dataclass_bases(kind)[::-1]
+        for field, note in pairwise(ast.parse(inspect.getsource(each)).body[0].body)
         if isinstance(field, ast.AnnAssign) and isinstance(note, ast.Expr)
     }
 
