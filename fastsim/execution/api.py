@@ -15,7 +15,7 @@ from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError, quoted
 from fastsim.execution.batch import Device
 from fastsim.execution.dry_run import Plan, plan_design
-from fastsim.execution.rescore import Rescoring, rescore_result
+from fastsim.execution.rescore import Rescoring, rescore_result, rescored_design
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.paths import user_path
 from fastsim.model.parameters import Parameters, nested
@@ -276,7 +276,8 @@ def rescore(
         if columns or assign_types:
             raise InputError("--column and --assign-types are for a chat log, and this is a result. Leave them out.")
         result = source if isinstance(source, Result) else load(source)
-        return rescore_result(result, as_path(out), evaluator, counselor, prompts, how, student)
+        design, replies = rescored_design(result, evaluator, counselor, prompts, student)
+        return rescore_result(result, design, replies, as_path(out), how)
     if counselor is not None or student is not None:
         raise InputError(
             "A file of exchanges is scored and not simulated, so it needs no counselor or student. Leave that out."

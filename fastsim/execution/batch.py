@@ -20,7 +20,6 @@ from fastsim.model.seating import renumber
 from fastsim.results import tables
 
 Device = Literal["cpu", "cuda"]
-Simulator = Callable[..., tuple[Output, Array]]
 LOADING_COST, COMPILING_COST = 40_000, 500_000
 """The reference lives through about so many student-days in the time that loading, or compiling, the kernel takes."""
 _reference_costs: list[float] = []
@@ -31,7 +30,7 @@ _SEED = "That was in the classroom of seed {}."
 
 def _simulator(
     device: Device, runs: Array, points: Array, stream: str, record: frozenset[str], extension: Extension
-) -> Simulator:
+) -> Callable[..., tuple[Output, Array]]:
     """A process uses the reference until that has taken as long as getting the kernel would. The rows are the same.
 
     Users' rules always go to the kernel, so that what it refuses is refused in a job of any size.

@@ -29,6 +29,7 @@ SIDE_BY_SIDE = "rescored.csv"
 SKIPPED = "skipped.csv"
 DELTA_TABLE = "deltas.csv"
 EXCHANGE_KEYS = ("style", "message_type", "sample", "label", "message", "reply")
+PAIRED_COLUMNS = (*(f"{age}_{name}" for name in (*SCORED, "reason") for age in ("old", "new")), "new_failure")
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,6 @@ class Rescoring(Findings):
             yield Text(f"{len(failures):,} exchange(s) could not be scored. One cause: {failures[0]}.", warning=True)
 
 
-def paired_columns() -> list[str]:
-    return [*(f"{age}_{name}" for name in (*SCORED, "reason") for age in ("old", "new")), "new_failure"]
-
-
 def _with_rubric(pack: PromptPack, rubric: PromptPack | None) -> PromptPack:
     """Replies belong to their styles and messages, so only the evaluator's words can change."""
     if rubric is None:
@@ -76,7 +73,7 @@ def rescored_design(
     evaluator: BackendSpec,
     counselor: BackendSpec | None,
     prompts: str | Path | None,
-    student: BackendSpec | None = None,
+    student: BackendSpec | None,
 ) -> "tuple[Design, dict[str, Record]]":
     """The source's design under the new evaluator, and the replies that it keeps."""
     old = design_of(source)
@@ -131,19 +128,13 @@ def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
     optional = [name for name in OPTIONAL_EXCHANGE_COLUMNS if name in new.columns]
     keys = ["arm", "style", "message_type", "message", "sample", "reply", *optional]
     both = aged(new, "new").join(aged(old, "old"), on=keys, maintain_order="left", nulls_equal=True)
-    return both.drop_nulls("reply").select("arm", *EXCHANGE_KEYS, *optional, *paired_columns())
+    return both.drop_nulls("reply").select("arm", *EXCHANGE_KEYS, *optional, *PAIRED_COLUMNS)
 
 
 def rescore_result(
-    source: Result,
-    out: Path | None,
-    evaluator: BackendSpec,
-    counselor: BackendSpec | None,
-    prompts: str | Path | None,
-    options: RunOptions,
-    student: BackendSpec | None = None,
+    source: Result, design: Design, replies: "dict[str, Record]", out: Path | None, options: RunOptions
 ) -> Rescoring:
-    design, replies = rescored_design(source, evaluator, counselor, prompts, student)
+    """`design` and `replies` are from `rescored_design`."""
     result = execute(design, out, options, replies)
     exchanges = _side_by_side(source.exchanges, result.exchanges)
     if out is not None and (options.retry_failed or not (out / SIDE_BY_SIDE).exists()):

@@ -19,7 +19,7 @@ from fastsim.answers.scores import read_scores, warn_if_degenerate
 from fastsim.answers.sources import name_models
 from fastsim.design.source_config import resolve_model
 from fastsim.errors import InputError, location, printable
-from fastsim.execution.rescore import DELTA_TABLE, EXCHANGE_KEYS, SIDE_BY_SIDE, SKIPPED, Rescoring, paired_columns
+from fastsim.execution.rescore import DELTA_TABLE, EXCHANGE_KEYS, PAIRED_COLUMNS, SIDE_BY_SIDE, SKIPPED, Rescoring
 from fastsim.files.csv_tables import write_sheet
 from fastsim.model.schema import SCORED
 from fastsim.options import BackendSpec
@@ -31,7 +31,7 @@ from fastsim_cache import write_records
 ASSIGNED = "type_assigned_by"
 UNNAMED_STYLE = "logged"
 """The style of a log that names none, once its types are assigned."""
-_SUPERSEDED = {"sample", *paired_columns()}
+_SUPERSEDED = {"sample", *PAIRED_COLUMNS}
 _OWN_COLUMNS = {*EXCHANGE_KEYS, *_SUPERSEDED, "conversation"}
 
 
@@ -104,7 +104,7 @@ def _frame(exchanges: list[dict[str, Any]]) -> pl.DataFrame:
     extra = dict.fromkeys(name for exchange in exchanges for name in exchange if name not in _OWN_COLUMNS)
     kinds = {
         name: pl.Int64 if name == "sample" else pl.Float64 if name[4:] in SCORED else pl.String
-        for name in (*EXCHANGE_KEYS, *paired_columns(), *["conversation"] * several)
+        for name in (*EXCHANGE_KEYS, *PAIRED_COLUMNS, *["conversation"] * several)
     } | dict.fromkeys(extra, pl.String)
     written = (exchange | {"conversation": as_json(exchange["conversation"])} for exchange in exchanges)
     rows = [
