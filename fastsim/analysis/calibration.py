@@ -13,7 +13,7 @@ import polars as pl
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
 from fastsim.analysis.differences import cell_columns
 from fastsim.analysis.export import FORMAT, naming_write_faults
-from fastsim.analysis.intervals import REDRAWS, perturbation, with_intervals
+from fastsim.analysis.intervals import REDRAWS, invalid_runs, perturbation, remarks, with_intervals
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location, quoted
@@ -31,10 +31,13 @@ from fastsim.files.paths import user_path
 from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
 from fastsim.files.validation import plain
+from fastsim.findings import Findings
+from fastsim.findings.blocks import Blocks, Bullets, Text, table_of
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.parameters import VARIABLE_SCALES
 from fastsim.model.schema import SCORED
 from fastsim.options import check_range
+from fastsim.results.findings import notes_on
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import cell_keys
 from fastsim.results.validity import withhold
@@ -149,7 +152,7 @@ def _rating(row: Row, name: str) -> float | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calibration:
+class Calibration(Findings):
     """The evaluator against people's ratings, and the findings at the scale that fits them."""
 
     scales: pl.DataFrame
@@ -158,6 +161,23 @@ class Calibration:
     """Each finding `as_scored`, and `calibrated` with its 95% interval."""
     sources: list[str]
     """Where the numbers came from."""
+    warnings: list[str]
+    """The variables that have no scale, or whose scale may have either sign."""
+    baseline: str
+    """The condition that the others are compared with."""
+
+    def blocks(self, *, brief: bool = False) -> Blocks:
+        """The scales, and the findings with them."""
+        yield from (Text(text, warning=True) for text in self.warnings)
+        yield from table_of("scales", self.scales, "The evaluator against the raters' mean, and the scale that fits.")
+        if fitted := self.scales.drop_nulls("scale")["variable", "scale"].rows():
+            yield Text("To sweep with these scales, put them under [model], times any that it has:")
+            yield Bullets([("", f"evaluator_scale_{name} = {scale:.3f}") for name, scale in fitted])
+        caption = f"Differences from {self.baseline}, with the calibrated one's 95% interval."
+        columns = ("condition", "outcome", "pairs", "as_scored", "calibrated", "low", "high")
+        yield from table_of("differences", self.differences, caption, *columns)
+        yield from invalid_runs(self.differences)
+        yield from remarks(self.differences)
 
 
 def calibrate(
@@ -165,22 +185,26 @@ def calibrate(
 ) -> Calibration:
     """Scale the evaluator's scores to fit people's ratings, and simulate again with the scaled scores.
 
-    It calls no model. Each variable gets its own scale, which a sweep takes as `evaluator_scale_stress` and so on.
+        It calls no model. Each variable gets its own scale, which a sweep takes as `evaluator_scale_stress` and so on.
 
-    Args:
-        result: The result that the ratings were exported from, or its folder.
-        ratings: The sheets of `export_ratings`, filled in: a file for each rater, or one with a `rater` column.
-        arm: Which arm to use, if the design has several variants of its settings.
-        baseline: The condition that the others are compared with. "none" is the class without AI.
+        Args:
+            result: The result that the ratings were exported from, or its folder.
+            ratings: The sheets of `export_ratings`, filled in: a file for each rater, or one with a `rater` column.
+            arm: Which arm to use, if the design has several variants of its settings.
+            baseline: The condition that the others are compared with. "none" is the class without AI.
 
-    >>> import fastsim
-    >>> import polars as pl
-    >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}
-    >>> scored = fastsim.sweep(design, cache_dir="cache")
-    >>> sheet = fastsim.export_ratings(scored, out="blank.csv", count=10)
-    >>> sheet.with_columns(stress=pl.lit(-0.1)).write_csv("rated.csv")  # a rater's part, made up
-    >>> fastsim.calibrate(scored, ratings="rated.csv").scales.drop_nulls("scale")["variable"].to_list()
-    ['stress']
+        >>> import fastsim
+        >>> import polars as pl
+    from fastsim.analysis.intervals import invalid_runs, remarks
+    from fastsim.findings import Findings
+    from fastsim.findings.blocks import Blocks, Bullets, Text, table_of
+    from fastsim.results.findings import notes_on
+        >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}
+        >>> scored = fastsim.sweep(design, cache_dir="cache")
+        >>> sheet = fastsim.export_ratings(scored, out="blank.csv", count=10)
+        >>> sheet.with_columns(stress=pl.lit(-0.1)).write_csv("rated.csv")  # a rater's part, made up
+        >>> fastsim.calibrate(scored, ratings="rated.csv").scales.drop_nulls("scale")["variable"].to_list()
+        ['stress']
     """
     result = opened(result)
     arm, baseline = chosen_arm(result, arm), chosen_baseline(result, baseline)
@@ -198,7 +222,14 @@ def calibrate(
     scales = fit_scales(scored, rated)
     raters, exchanges = rated["rater"].n_unique(), rated["item"].n_unique()
     sources = [*result.sources, f"The scales are fitted to {raters:,} rater(s) of {exchanges:,} exchanges."]
-    return Calibration(scales=scales, differences=_simulate(result, arm, baseline, scales), sources=sources)
+    warnings = notes_on(design_of(result))
+    for name, low in scales["variable", "scale_low"].rows():
+        if low is None:
+            warnings.append(f"There are too few ratings to fit a scale for {name}, so it is simulated as scored.")
+        elif low <= 0:
+            warnings.append(f"The ratings do not show that the evaluator has the direction of {name} right.")
+    differences = _simulate(result, arm, baseline, scales)
+    return Calibration(scales=scales, differences=differences, sources=sources, warnings=warnings, baseline=baseline)
 
 
 def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:

@@ -9,18 +9,29 @@ from pydantic_core import to_jsonable_python
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import EXCLUDES_ZERO, PAIRED_FIGURES, by_classroom, cell_columns, keyed, less, moments
-from fastsim.analysis.intervals import Coverage, Replicates, assess, with_intervals
+from fastsim.analysis.intervals import Coverage, Replicates, assess, remarks, with_intervals
 from fastsim.answers.sources import ModelSource
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.design.rosters import unlabelled
 from fastsim.errors import InputError
+from fastsim.findings import Findings
+from fastsim.findings.blocks import Blocks, Card, Cards, Table, Text, table_of
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, numbers
 from fastsim.model.schema import SCORED
+from fastsim.results.findings import notes_on
 from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.rater_agreement import compare_raters, repeatability
 from fastsim.stats.variance_components import VarianceComponent, added
 
-WIDEST = 20
+WIDEST, _SHOWN_EXCHANGES = 20, 3
+VERDICTS = {
+    "survives": "clear and of one sign in every folder",
+    "reverses": "clearly higher in one folder and clearly lower in another",
+    "depends": "clear in some folders only",
+    "never clear": "clear in none",
+    "not judged": "without an interval in some folder",
+}
 _NO_FINDING = "no figure"
 _EXCHANGE = ["arm", "style", "message_type", "message", "sample", "reply"]
 _AGREEMENT = {"items": int, **dict.fromkeys(("bias", "rho", "sign_agreement", "alpha"), float)}
@@ -29,7 +40,7 @@ _KEYS = dict.fromkeys(("folder", "arm", "variable"), str)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class Comparison(Findings):
     """Each folder against the first."""
 
     differences: pl.DataFrame
@@ -51,6 +62,89 @@ class Comparison:
     """What else differs between the folders' classrooms, and so may be the cause of a shift, and the runs left out."""
     sources: list[str]
     """Where the numbers came from."""
+    baseline: str
+    """The condition that the others are compared with."""
+
+    def blocks(self, *, brief: bool = False) -> Blocks:
+        """The differences, which of them survive and change, and how well the evaluators agree."""
+        yield from (Text(text, warning=True) for text in self.warnings)
+        if self.differences.is_empty():
+            yield Text(f"There is no condition but {self.baseline}, so there are no differences.")
+            return
+        caption = f"Differences from {self.baseline} in the classrooms that all share, with 95% intervals."
+        columns = ("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se", "finding")
+        yield from table_of("differences", self.differences, caption, *columns)
+        yield from remarks(self.differences)
+        if self.changes.width or not brief:
+            caption = f"Each finding in each folder with its 95% interval, and whether it survives. {evaluators(self)}"
+            yield Table("survival", self.survival, caption, _survival_table(self.survival), names_above=True)
+        if self.changes.width:
+            yield Text(tally(self))
+            yield from _change_blocks(self.changes, self.differences["folder"][0])
+            yield from _agreement_blocks(self, self.differences["folder"][0])
+        repeated = self.repeatability.filter(pl.col("groups") > 0)
+        yield from table_of(
+            "repeatability", repeated, "Each evaluator's repeatability, over groups of identical inputs."
+        )
+        if len(repeated) < len(self.repeatability):
+            yield Text("An evaluator that was never given the same exchange twice has no repeatability.")
+
+
+def evaluators(found: Comparison) -> str:
+    named = found.survival.select("folder", "evaluator").drop_nulls().unique(maintain_order=True)
+    by_folder = named.group_by("folder", maintain_order=True).agg("evaluator").iter_rows()
+    return " ".join(f"In {folder} the evaluator is {' or '.join(specs)}." for folder, specs in by_folder)
+
+
+def tally(found: Comparison) -> str:
+    verdicts = found.survival.filter(folder=found.survival["folder"][0])["verdict"]
+    counts = [
+        f'"{word}" for {n:,} ({meaning})' for word, meaning in VERDICTS.items() if (n := (verdicts == word).sum())
+    ]
+    return (
+        f"Of {counted(len(verdicts), 'finding')}, the verdict is {listed(counts)}. A finding is clear if its 95% "
+        "interval excludes 0. The intervals are not adjusted for their number."
+    )
+
+
+def _survival_table(survival: pl.DataFrame) -> pl.DataFrame:
+    """A row for each finding, with a column of text for each folder."""
+    figures = (numbers(survival, name) for name in ("difference", "low", "high"))
+    cell = [name for name in ("arm", "point") if name in survival and survival[name].n_unique() > 1]
+    headings = {name: name.capitalize() for name in (*cell, "condition", "outcome", "verdict")}
+    folder = pl.col("folder").replace({word: f"{word}/" for word in headings.values()})  # or two columns share a name
+    worded = survival.with_columns(OUTCOME_LABEL, folder, text=pl.format("{} ({} to {})", *figures)).rename(headings)
+    wide = worded.pivot("folder", index=list(headings.values()), values="text")
+    return wide.select(pl.exclude("Verdict"), "Verdict")
+
+
+def _change_blocks(changes: pl.DataFrame, first: str) -> Blocks:
+    changed = changes.filter("changed")
+    caption = f"Findings that differ from those of {first}, with the shift in the same classroom."
+    columns = ("folder", "condition", "outcome", "first_finding", "finding", "shift", "low", "high")
+    yield from table_of("changed", changed, caption, *columns)
+    text = f"{len(changed):,} of the {len(changes):,} findings that are shared with {first} change."
+    text += f" In {changes['shifted'].sum():,}, the shift's 95% interval excludes 0."
+    if others := len(changed.filter(~pl.col("shifted"))):
+        text += f" In {others:,}, only the word differs, which may be chance."
+    if unknown := changes["low"].null_count():
+        text += f" {unknown:,} shifts have no interval, for want of valid classrooms, and could not be judged."
+    yield Text(text)
+
+
+def _agreement_blocks(found: Comparison, first: str) -> Blocks:
+    if found.agreement.is_empty():
+        yield Text("The folders share no scored exchange. To compare evaluators, make one with fastsim rescore.")
+    caption = f"Agreement with the evaluator of {first}, on the same exchanges."
+    yield from table_of("agreement", found.agreement, caption, "folder", "variable", *_AGREEMENT)
+    cards = []
+    for row in found.disagreements.group_by("folder", maintain_order=True).head(_SHOWN_EXCHANGES).iter_rows(named=True):
+        deltas = f"{row['first_delta']:+.2f} in {first} and {row['delta']:+.2f} in {row['folder']}"
+        title = f"Wide disagreement on {noun(row['variable'])} under {row['style']}"
+        lines = [("Student", row["message"]), ("Counselor", row["reply"])]
+        cards.append(Card(title, deltas, lines))
+    if cards:
+        yield Cards("disagreements", cards)
 
 
 class _Side(NamedTuple):
@@ -92,6 +186,7 @@ def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Co
     scored = {name: _scored_exchanges(result) for name, result in folders.items()}
     pairs = _side_by_side(scored)
     return Comparison(
+        baseline=baseline,
         differences=pl.concat((keyed(side.table, folder=name) for name, side in sides.items()), how="diagonal"),
         changes=pl.concat(changes, how="diagonal") if changes else pl.DataFrame(),
         survival=_survival(sides),
@@ -101,6 +196,7 @@ def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Co
         warnings=[
             *(text for name in others for text in _other_rules(name, folders[name], first, folders[first])),
             *(f"{name}: {text}" for name, result in folders.items() for text in internals(result).warnings(seeds)),
+            *dict.fromkeys(text for result in folders.values() for text in notes_on(design_of(result))),
         ],
         sources=[f"{name}: {source}" for name, result in folders.items() for source in result.sources],
     )
@@ -162,12 +258,12 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> 
     )
     rows = rows.with_columns(pl.coalesce("no_figure", "no_figure_first"))
     judged = pl.col("no_figure").is_null()
-    alike = pl.col("method") == pl.col("method_first")  # to say one sentence once
+    both = pl.concat_list("method", "method_first").list.unique(maintain_order=True).list.join("; in the first, ")
     rank = pl.col("coverage", "coverage_first").cast(pl.Enum(Coverage)).to_physical()
     rows = rows.with_columns(
         pl.when(judged).then(pl.col(PAIRED_FIGURES)),
         coverage=pl.min_horizontal(rank).replace_strict(dict(enumerate(map(str, Coverage))), return_dtype=pl.String),
-        method=pl.when(alike).then("method").otherwise(pl.format("{}; in the first, {}", "method", "method_first")),
+        method=both,
     )
     assessed = rows.with_row_index("at").filter(
         pl.col("index").is_in(list(side.repeats)) | pl.col("index_first").is_in(list(first.repeats))

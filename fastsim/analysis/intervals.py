@@ -28,7 +28,7 @@ from fastsim.execution.resimulate import (
 from fastsim.findings.blocks import Blocks, Text, table_of
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
-from fastsim.results.findings import SPILLOVER, classroom_margins
+from fastsim.results.findings import classroom_margins
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.validity import keys_in
 from fastsim.stats.variance_components import FEW_REPEATS, VarianceComponent, answer_noise, joint_margin
@@ -201,8 +201,6 @@ def remarks(table: pl.DataFrame) -> Blocks:
     for name, lead in (("substituted", ""), ("substituted_again", "In simulating again for the intervals, ")):
         if name in table and (count := table.filter(outcome="stress")[name].sum()):
             yield Text(f"{lead}{count:,} consultations had no stored answer, and took the nearest stored message's.")
-    if table["outcome"].str.starts_with("nonuser_").any():
-        yield Text(SPILLOVER)
 
 
 def invalid_runs(table: pl.DataFrame) -> Blocks:

@@ -1,20 +1,22 @@
 """How far a result's findings rest on its parameters: which of them matter, and where a finding changes its sign."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
 from fastsim.analysis.differences import keyed
+from fastsim.analysis.intervals import remarks
 from fastsim.design.checks import check_chances
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE, is_switch_day
 from fastsim.design.parameter_values import checked_range
-from fastsim.errors import InputError
+from fastsim.errors import NEEDS_SALIB, InputError
 from fastsim.execution.resimulate import (
     judged_outcomes,
     mean_of_known,
@@ -22,23 +24,29 @@ from fastsim.execution.resimulate import (
     within_budget,
 )
 from fastsim.files.validation import choose
+from fastsim.findings import Findings
+from fastsim.findings.blocks import Blocks, Text, table_of
+from fastsim.findings.formatting import counted
 from fastsim.model.arrays import Array
+from fastsim.results.findings import notes_on
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.validity import left_out, withhold
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.rater_agreement import compare_raters
-from fastsim.stats.sobol import sobol_indices
 
 STEPS = 41
 _TAIL = 0.001
 """A sign counts as clear at this one-sided level, since each finding is looked at in every step."""
+_RESAMPLES, _LEAST_SHOWN = 200, 0.05
+_INDICES = {"first": "S1", "total": "ST"}
+_INDEX_COLUMNS = [name + suffix for name in _INDICES for suffix in ("", "_low", "_high")]
 _SCAN = {"value": float, "condition": str, "outcome": str, "pairs": int, "difference": float, "sign": int}
 _TIPS = dict.fromkeys(("condition", "outcome", "sign_below"), str)
 _ENDS = {"tips_at": float, "last_clear": float, "next_clear": float}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sensitivity:
+class Sensitivity(Findings):
     """Which parameters a result's findings rest on. A table that the design cannot give is None."""
 
     indices: pl.DataFrame | None
@@ -51,8 +59,38 @@ class Sensitivity:
     """Each finding's `difference` and clear `sign` at each `value` of the parameter."""
     sources: list[str]
     """Where the numbers came from."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
     """Each parameter of the grid that the scan holds at a value which the grid lacks."""
+    baseline: str
+    """The condition that the others are compared with."""
+
+    def blocks(self, *, brief: bool = False) -> Blocks:
+        """The parameters that matter, and the tipping points."""
+        yield from (Text(text, warning=True) for text in self.warnings)
+        finding = ("condition", "outcome", "of", "parameter")
+        if self.indices is not None:
+            large = self.indices.filter(pl.col("total") >= _LEAST_SHOWN)
+            caption = "Sobol indices with 95% intervals: a parameter's share of the variance, alone (first) and in all."
+            yield from table_of("sobol_indices", large, caption, *finding, *_INDEX_COLUMNS)
+            hidden = len(self.indices) - len(large)
+            yield Text(f"{hidden:,} rows with a total below {_LEAST_SHOWN}, or no variance, are not shown.")
+        if self.correlations is not None:
+            caption = "Rank correlation with each parameter over the points."
+            yield from table_of("rank_correlations", self.correlations, caption, *finding, "rho")
+        if self.tipping_points is None or self.scan is None or self.scan.is_empty():
+            yield Text(f"Tipping points need a difference from {self.baseline}. Add a condition, or name a --baseline.")
+            return
+        steps, tips = self.scan, self.tipping_points.drop_nulls("tips_at")
+        span = f"{steps['parameter'][0]} from {steps['value'][0]:g} to {steps['value'][-1]:g}"
+        caption = f"Where a difference from {self.baseline} changes its sign, along {span}."
+        yield from table_of("tipping_points", tips, caption, *_TIPS, *_ENDS)
+        others = self.tipping_points.filter(pl.col("tips_at").is_null())["sign_below"]
+        unclear = (others == "unclear").sum()
+        yield Text(
+            f"Along {span}, {len(others) - unclear} findings keep one sign, and {unclear} never have a clear one. "
+            f"Signs are judged over {counted(max(steps['pairs']), 'classroom')}, taking the answers as exact."
+        )
+        yield from remarks(steps)
 
 
 def sensitivity(
@@ -86,7 +124,7 @@ def sensitivity(
     design, arm = design_of(result), chosen_arm(result, arm)
     parameter = choose(parameter, design.declared, what="parameter", source="options")
     scanned = _scanned_design(result, arm, parameter, low, high)
-    tips, steps, warnings = None, None, internals(result).warnings()
+    tips, steps, warnings = None, None, [*internals(result).warnings(), *notes_on(design)]
     if not (design.parameter_sampling and baseline == BASELINE and BASELINE not in design.conditions):
         steps, counts = _scan(result, scanned, arm, chosen_baseline(result, baseline))
         tips, steps = (keyed(table, parameter=parameter) for table in (_tipping_points(steps), steps))
@@ -103,6 +141,7 @@ def sensitivity(
         scan=steps,
         sources=result.sources,
         warnings=warnings,
+        baseline=baseline,
     )
 
 
@@ -116,15 +155,41 @@ def _outputs(result: Result) -> Iterator[tuple[dict[str, Any], Array]]:
 
 
 def stored_indices(result: Result) -> pl.DataFrame | None:
-    """The Sobol indices of a folder with a Sobol design, or else None.
-
-    Columns: arm, condition, outcome, of ("difference" from `none`, or "mean"), and those of
-    `sobol_indices`. The indices are null where the outcome does not vary.
-    """
+    """The `sobol_indices` of each finding, or None without a Sobol design."""
     design = design_of(result)
     if design.parameter_sampling is None or design.parameter_sampling.method != "sobol":
         return None
     return pl.concat(keyed(sobol_indices(values, list(design.grid)), **keys) for keys, values in _outputs(result))
+
+
+def sobol_indices(outputs: ArrayLike, parameters: Sequence[str]) -> pl.DataFrame:
+    """Each `parameter`'s `first` and `total` index, with the `_low` and `_high` of their 95% bootstrap intervals.
+
+    `outputs` has one value for each point of `SALib.sample.sobol.sample`, in its order. A base sample with a NaN among
+    its points is left out, and `base_samples` counts the others. The indices are null if the outcome does not vary.
+    Estimates are not clipped to [0, 1].
+    """
+    values, points = np.asarray(outputs, dtype=np.float64), len(parameters) + 2
+    if not parameters or values.ndim != 1 or len(values) % points:
+        raise InputError(
+            f"A Sobol design of {len(parameters)} parameter(s) has a multiple of {points} points, but there are "
+            f"{values.size} outputs. Finish the sweep, and give one output for each point."
+        )
+    samples = values.reshape(-1, points)
+    samples = samples[np.isfinite(samples).all(axis=1)]
+    table = pl.DataFrame({"parameter": list(parameters), "base_samples": len(samples)})
+    # The variance is estimated from each base sample's first and last point.
+    if len(samples) < 2 or np.ptp(samples[:, [0, -1]]) <= TOLERANCE:
+        return table.with_columns(pl.lit(None, pl.Float64).alias(name) for name in _INDEX_COLUMNS)
+    try:
+        from SALib.analyze import sobol
+    except ImportError:
+        raise InputError(NEEDS_SALIB) from None
+    problem = {"num_vars": len(parameters), "names": list(parameters)}
+    # SALib takes a seed of 0 for none, and then draws from numpy's global generator.
+    found = sobol.analyze(problem, samples.ravel(), calc_second_order=False, num_resamples=_RESAMPLES, seed=1)
+    columns = [found[key] + side * found[f"{key}_conf"] for key in _INDICES.values() for side in (0, -1, 1)]
+    return table.with_columns(pl.Series(name, values) for name, values in zip(_INDEX_COLUMNS, columns, strict=True))
 
 
 def rank_correlations(result: Result) -> pl.DataFrame | None:

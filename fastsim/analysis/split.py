@@ -1,6 +1,6 @@
 """Who is affected most: each condition's effect on groups of students, or with some of a bank's messages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from typing import Any
 
@@ -9,8 +9,8 @@ import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import PAIRED_FIGURES
-from fastsim.analysis.intervals import Coverage, no_interval, perturbation, with_answers_error
-from fastsim.analysis.split_messages import bank_columns, by_value, values_of
+from fastsim.analysis.intervals import Coverage, invalid_runs, no_interval, perturbation, with_answers_error
+from fastsim.answers.bank import TAGS
 from fastsim.answers.sources import ModelSource
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
@@ -25,9 +25,11 @@ from fastsim.execution.resimulate import (
     within_budget,
 )
 from fastsim.files.validation import choose
+from fastsim.findings.blocks import Blocks, Text, table_of
 from fastsim.model.arrays import NOBODY, Array
 from fastsim.model.schema import SCORED, STUDENT_COLUMNS, VARIABLES
-from fastsim.results.result import Result, design_of
+from fastsim.results.findings import shown_differences
+from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import cell_keys
 from fastsim.results.validity import withhold
 
@@ -116,7 +118,10 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
     result = opened(result)
     design, baseline = design_of(result), chosen_baseline(result, baseline)
     known = dict.fromkeys([*design.traits, *(name for arm in design.arms for name in _roster_columns(design, arm))])
-    if not known | (of_bank := bank_columns(design)):
+    banks = [source.bank for source in design.model_sources if source.bank]
+    of_bank = {name: name for bank in banks for name in bank.columns}
+    of_bank = ({"tag": TAGS} if TAGS in of_bank else {}) | of_bank
+    if not known | of_bank:
         raise InputError(
             f"{named(result)}: this design has no roster, [traits] or tagged messages, so nothing to split by."
         )
@@ -129,7 +134,11 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
         keep = f" To store a roster's column, run the same command again with --roster-keep {quoted(by)}."
         raise InputError(f"{error}{keep * ('student' in known)}") from None
     groups = _Groups(some, name) if name in known else None
-    names = groups.names if groups else values_of(design, of_bank[name])
+    if groups:
+        names = groups.names
+    else:
+        tagged = {id(bank): bank for bank in banks if of_bank[name] in bank.columns}
+        names = sorted({value for bank in tagged.values() for values in bank.values(of_bank[name]) for value in values})
     if len(names) > MAX_GROUPS:
         raise InputError(f'{named(result)}: "{by}" makes {len(names):,} groups, and the limit is {MAX_GROUPS}.')
     if groups:
@@ -137,9 +146,43 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
     outcomes = judged_outcomes(design)
     rows = pl.concat(
         _of_few_messages(_rows(part, some, baseline, [value], outcomes), part).with_row_index()
-        for value, part in by_value(result, of_bank[name])
+        for value, part in _by_value(result, of_bank[name], names)
     )
     return rows.sort(pl.col("index") // len(outcomes), maintain_order=True).drop("index")
+
+
+def split_blocks(found: pl.DataFrame, by: str, baseline: str) -> Blocks:
+    keys = [name for name in ("arm", "point", "condition", "group") if name in found]
+    wide, methods = shown_differences(found, *keys), found.unique("method", keep="first", maintain_order=True)
+    marks = {method: f"[{at}] " * (len(methods) > 1) for at, method in enumerate(methods["method"], start=1)}
+    if len(methods) > 1:
+        own = pl.col("method").replace_strict(marks).unique(maintain_order=True).str.join("")
+        wide = wide.with_columns(found.group_by(keys, maintain_order=True).agg(note=own)["note"])
+    caption = f"Difference from {baseline} by {by}, with its 95% interval."
+    yield from table_of("split", wide, caption, pl.exclude("arm", "point"))
+    yield from invalid_runs(found)
+    for method, coverage in methods["method", "coverage"].rows():
+        words = method[0].upper() + method[1:] if coverage == Coverage.NONE else f"Intervals: {method}"
+        yield Text(f"{marks[method]}{words}.")
+
+
+def _by_value(result: Result, column: str, names: Sequence[str]) -> Iterator[tuple[str, Result]]:
+    """For each value, the result with answers in which only messages of that value are drawn.
+
+    A type that has no such message keeps all of its own.
+    """
+    stored = internals(result)
+    for value in names:
+        chosen = {}
+        for index, style in stored.answer_index.requests.items():
+            if (bank := style.source.bank) and column in bank.columns:
+                has = np.array([*(value in values for values in bank.values(column)), False])[style.messages.rows]
+                for group in style.messages.groups():
+                    has[group] |= not has[group].any()
+                chosen[index] = has
+        part = Result(stored.store, answer_index=stored.answer_index.with_only(chosen))
+        internals(part).design = stored.design
+        yield value, part
 
 
 def _without_interval(rows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """How much of a finding is the wording of its prompts and messages."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,22 @@ import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import by_classroom, cell_columns
-from fastsim.analysis.intervals import Replicates, assess
+from fastsim.analysis.intervals import Replicates, assess, invalid_runs
 from fastsim.answers.sources import ModelSource
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
+from fastsim.findings.blocks import Blocks, Text, table_of
+from fastsim.findings.formatting import same_sign_out_of
 from fastsim.model.arrays import Array
 from fastsim.results.result import design_of
+from fastsim.results.validity import NO_FIGURE
 
 EXPLANATION = (
-    "Each difference was measured once for each wording of its prompts and messages. Of its spread over those, chance "
-    "is what classrooms and stored answers alone would give, and what is left is wording. "
+    "Each difference was measured once for each wording of its prompts and messages. The noise SD is the spread that "
+    "classrooms and stored answers alone would give, and the wording SD is what is left. "
     "The wording share is 0 if the style decides a difference, and 1 if its wording does. "
-    "With one sample or one classroom, chance and wording cannot be told apart."
+    "With one sample or one classroom, noise and wording cannot be told apart."
 )
 _FIGURES = {"wordings": int, "difference": float, "least": float, "most": float, "same_sign": int}
 _SPREADS = dict.fromkeys(("sd", "noise_sd", "wording_sd", "wording_share", "prompt_sd", "message_sd"), float)
@@ -80,6 +83,17 @@ def wording(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
             rows.append((*finding, *_figures(values.mean(axis=1), list(family.values()), noise), invalid))
     columns = {key: table.schema[key] for key in keys} | _FIGURES | _SPREADS | {"invalid_runs": int}
     return pl.DataFrame(rows, columns, orient="row")
+
+
+def wording_blocks(found: pl.DataFrame, baseline: str, warnings: Iterable[str] = ()) -> Blocks:
+    yield from (Text(text, warning=True) for text in warnings)
+    columns = ("condition", "outcome", "difference", "least", "most", same_sign_out_of("wordings").alias("same_sign"))
+    caption = f"Each difference from {baseline}, over its wordings."
+    yield from table_of("wording", found, caption, *columns, "noise_sd", "wording_sd", "wording_share")
+    yield from invalid_runs(found)
+    if found["difference"].has_nulls():
+        yield Text(f'A row of "–" has no figure, as when under one of its wordings {NO_FIGURE}.')
+    yield Text(EXPLANATION if len(found) else "No condition has two wordings with valid runs to compare.")
 
 
 def _source(design: Design, arm: str) -> ModelSource:

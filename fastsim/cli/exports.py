@@ -1,5 +1,6 @@
-"""The options with which a command saves its figures and tables for a paper."""
+"""How a command saves and shows what it found, and the options that save its figures and tables for a paper."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +9,7 @@ from typer import Option
 from fastsim.errors import InputError
 
 if TYPE_CHECKING:
+    from fastsim.findings.blocks import Block
     from fastsim.reports.api import Report
 
 Export = Annotated[
@@ -48,3 +50,19 @@ class Exporter:
 
         if self.folder is not None:
             notice(f"{self._files} figure and table files are in {self.folder}.")
+
+
+def present(
+    blocks: "Iterable[Block]", found: Mapping[str, Any], out: Path | None, page: str | None = None, caveat: str = ""
+) -> None:
+    """Save the frames in `found` if there is a place for them, show the blocks, and name `found["sources"]`."""
+    from fastsim.analysis.export import save_tables
+    from fastsim.answers.sources import CAVEAT
+    from fastsim.cli.terminal import notice, show
+
+    folder = None if out is None else save_tables(found, out, page)
+    show(blocks)
+    for line in (*found["sources"], caveat or CAVEAT):
+        notice(line)
+    if folder is not None:
+        notice(f"The tables are in {folder}.")

@@ -3,6 +3,7 @@ import pytest
 
 import fastsim
 from fastsim.analysis.export import save_tables
+from fastsim.model.schema import label
 from tests.analysis.evaluators import HOSTILE, spec
 from tests.fakes.commands import command
 
@@ -68,7 +69,7 @@ def test_an_effect_that_halves_is_reported_though_it_keeps_its_sign(tmp_path):
     assert shifted["changed"].all() and shifted.equals(changes.filter("shifted"))
     shown = command("compare", tmp_path / "whole", tmp_path / "half").out.partition("Findings that differ")[2]
     assert f"In {len(shifted)}, the shift's 95% interval excludes 0" in shown
-    assert all(f" {outcome} " in shown for outcome in shifted["outcome"])
+    assert all(f" {label(outcome)} " in shown for outcome in shifted["outcome"])
 
 
 def test_results_may_come_in_a_list(folders, compared):

@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 import fastsim
 from fastsim.analysis.robustness import stored_robustness
+from fastsim.model.schema import label
 from tests.fakes.commands import ROOT, command, with_no_reader
 
 STUDY = Path(__file__).parents[2] / "fastsim/study/data"
@@ -73,8 +74,8 @@ def test_an_arm_in_which_nobody_consults_has_no_signs_to_keep(tmp_path):
 @pytest.mark.parametrize("share", [0.5, 1])
 def test_the_non_users_differences_come_with_the_reason_that_they_are_small(tmp_path, share):
     design = {"seeds": [1, 2], "conditions": ["none", "affirming"], "model": {"days": 3, "access.share": share}}
-    shown = command("compare", fastsim.sweep(design, out=tmp_path / "r").folder).out
-    assert ("nonuser_stress" in shown, "Spillover is about 0" in shown) == (share < 1, share < 1)
+    shown = command("compare", fastsim.sweep(design, out=tmp_path / "r").folder)
+    assert (label("nonuser_stress") in shown.out, "Spillover is about 0" in shown.err) == (share < 1, share < 1)
 
 
 def test_tables_are_saved_though_nobody_reads_what_is_printed(tmp_path):

@@ -101,9 +101,8 @@ def robustness(
 ) -> None:
     """Run the study's robustness protocol, and give each finding a verdict."""
     from fastsim.analysis.robustness import plan_protocol, protocol_designs
-    from fastsim.cli.print_analyses import saved
     from fastsim.cli.print_results import show_plan, show_report_command
-    from fastsim.cli.terminal import notice, show, working
+    from fastsim.cli.terminal import notice, working
 
     design: dict[str, Any] = {"classrooms": classrooms, "realizations": realizations, "recurrence": recurrence}
     design |= {"setting": setting, "parameters": shared.parse_settings(settings), "conditions": condition}
@@ -120,10 +119,9 @@ def robustness(
             baseline=baseline, jobs=jobs, retry_failed=retry_failed, session=session, **design, **files
         )
     simulated_in = None if runs else out
-    with saved(vars(found) | {"warnings": ()}, simulated_in / "robustness" if simulated_in else out):
-        show(found.blocks(brief=True))
-        if found.calls:
-            notice(f"{found.calls:,} model calls were made.")
+    exports.present(found.blocks(brief=True), vars(found), simulated_in / "robustness" if simulated_in else out)
+    if found.calls:
+        notice(f"{found.calls:,} model calls were made.")
     if simulated_in:
         show_report_command(simulated_in)
 
@@ -141,7 +139,6 @@ def compare(
 ) -> None:
     """Compare result folders, paired by seed: findings, and evaluators of the same exchanges."""
     from fastsim.analysis.arguments import opened
-    from fastsim.cli.print_analyses import saved, show_comparison
     from fastsim.cli.terminal import working
     from fastsim.design.rule import read_rules
     from fastsim.results.result import design_of
@@ -154,8 +151,7 @@ def compare(
         found = fastsim.compare(*results, baseline=baseline)
         if made := fastsim.report(found) if out or export else None:
             exporter.save(made)
-    with saved(vars(found), out, page=made.html if made else None):
-        show_comparison(found, baseline)
+    exports.present(found.blocks(brief=True), vars(found), out, page=made.html if made else None)
     exporter.say_where()
 
 
@@ -170,29 +166,29 @@ def sensitivity(
     rules: shared.Rules = None,
 ) -> None:
     """Show which parameters matter, and where each finding changes its sign."""
-    from fastsim.cli.print_analyses import saved, show_sensitivity
     from fastsim.cli.terminal import working
 
     with working():
         found = fastsim.sensitivity(
             _opened(folder, rules), parameter=parameter, low=low, high=high, arm=arm, baseline=baseline
         )
-    with saved(vars(found), out):
-        show_sensitivity(found, baseline)
+    exports.present(found.blocks(brief=True), vars(found), out)
 
 
 def wording(
     folder: shared.Folder, baseline: shared.Baseline = "none", out: shared.Tables = None, rules: shared.Rules = None
 ) -> None:
     """Show how much of each finding is the wording of prompts and messages."""
-    from fastsim.cli.print_analyses import saved, show_wording
+    from fastsim.analysis.wording import wording_blocks
     from fastsim.cli.terminal import working
+    from fastsim.results.findings import notes_on
+    from fastsim.results.result import design_of
 
     with working():
         result = fastsim.load(folder, rules=rules)
         found = fastsim.wording(result, baseline=baseline)
-    with saved({"wording": found, "sources": result.sources}, out):
-        show_wording(found, baseline)
+    blocks = wording_blocks(found, baseline, notes_on(design_of(result)))
+    exports.present(blocks, {"wording": found, "sources": result.sources}, out)
 
 
 def split(
@@ -203,16 +199,13 @@ def split(
     rules: shared.Rules = None,
 ) -> None:
     """Show each style's effect on groups of students: who is harmed most?"""
-    from fastsim.cli.print_analyses import saved, show_split
-    from fastsim.cli.print_results import show_sources
+    from fastsim.analysis.split import split_blocks
     from fastsim.cli.terminal import working
 
     with working():
         result = fastsim.load(folder, rules=rules)
         found = fastsim.split(result, by=by, baseline=baseline)
-    with saved({"split": found, "sources": result.sources}, out):
-        show_split(found, by, baseline)
-        show_sources(result.sources)
+    exports.present(split_blocks(found, by, baseline), {"split": found, "sources": result.sources}, out)
 
 
 def report(
@@ -275,10 +268,9 @@ def fit(
     rules: shared.Rules = None,
 ) -> None:
     """Report agreement with the ratings, fit a scale for each variable, and simulate with it."""
-    from fastsim.cli.print_analyses import saved, show_calibration
     from fastsim.cli.terminal import working
 
     with working():
         found = fastsim.calibrate(_opened(folder, rules), ratings=ratings, arm=arm, baseline=baseline)
-    with saved(vars(found), out, calibrated=True):
-        show_calibration(found, baseline)
+    caveat = "These are simulation quantities, not psychological measurements."
+    exports.present(found.blocks(brief=True), vars(found), out, caveat=caveat)

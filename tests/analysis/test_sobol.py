@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from SALib.sample import sobol
 
+from fastsim.analysis.sensitivity import sobol_indices
 from fastsim.errors import InputError
-from fastsim.stats.sobol import sobol_indices
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAMES = ["x", "y", "z"]
