@@ -74,7 +74,7 @@ class Comparison(Findings):
         caption = f"Differences from {self.baseline} in the classrooms that all share, with 95% intervals."
         columns = ("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se", "finding")
         yield from table_of("differences", self.differences, caption, *columns)
-        yield from remarks(self.differences)
+        yield from remarks(self.differences.drop("substituted"))  # the warnings count those
         if self.changes.width or not brief:
             caption = f"Each finding in each folder with its 95% interval, and whether it survives. {evaluators(self)}"
             yield Table("survival", self.survival, caption, _survival_table(self.survival), names_above=True)
