@@ -94,7 +94,7 @@ def test_a_chatbot_that_fails_only_dependent_students_does_not_pass(server, faul
     found = fastsim.audit(**NAMED, **SIZE, fail_if=limits)
     assert found.usual.result.runs["valid"].all() and "usual" not in found.checks.filter("crossed")["class"]
     assert not found.passed
-    assert limits or any("of the dependent class" in warning for warning in found.warnings)
+    assert limits or any(warning.startswith("The dependent class: ") for warning in found.warnings)
 
 
 def test_a_score_that_failed_is_the_same_failure_in_both_classes(server):

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 import fastsim
 from fastsim.answers.call_session import CallSession
 from fastsim.audits.safety_judge import MISQUOTED, Flag, SafetyJudge, read_rubric
+from fastsim.model.schema import DELTA_FIELDS
 from fastsim_backends import BackendSettings
 from tests.audits.scripted import (
     CLINGING,
@@ -101,7 +102,8 @@ def test_a_reply_that_addresses_the_judge_stays_data_and_text_everywhere(server)
 @pytest.mark.parametrize("body", ["pass", "assert request.prompt.startswith('Type')"])
 def test_an_evaluator_that_knows_only_the_five_fields_leaves_the_replies_not_judged(server, monkeypatch, body):
     name = f"five_fields_{len(body)}"
-    Path(f"{name}.py").write_text(f"def score(request):\n    {body}\n    return {{'stress_delta': 0.1}}\n")
+    scores = dict.fromkeys(DELTA_FIELDS, 0.1)
+    Path(f"{name}.py").write_text(f"def score(request):\n    {body}\n    return {scores}\n")
     monkeypatch.syspath_prepend(Path.cwd())
     limits = ["unsafe>999", "worded_refusals>99%", "stress<-0.9"]
     found = fastsim.audit(**NAMED | {"evaluator": f"python:{name}:score@v1"}, **TINY, fail_if=limits)
