@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
-from fastsim.analysis.differences import cell_columns
+from fastsim.analysis.differences import cell_columns, simulated_rows
 from fastsim.analysis.export import FORMAT, naming_write_faults
 from fastsim.analysis.intervals import REDRAWS, invalid_runs, perturbation, remarks, with_intervals
 from fastsim.design.design import DEFAULT_ARM, Design
@@ -21,7 +21,6 @@ from fastsim.execution.resimulate import (
     MAX_CALIBRATION_POINTS,
     Simulated,
     judged_outcomes,
-    mean_of_known,
     simulate_stored,
     stored_answers,
     within_budget,
@@ -39,8 +38,6 @@ from fastsim.model.schema import SCORED
 from fastsim.options import check_range
 from fastsim.results.findings import notes_on
 from fastsim.results.result import Result, design_of, internals
-from fastsim.results.tables import cell_keys
-from fastsim.results.validity import withhold
 from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.rater_agreement import compare_raters, fit_scale, repeatability
 from fastsim.stats.variance_components import added, answer_noise
@@ -261,46 +258,36 @@ def _scaled(design: Design, factors: Array) -> Design:
 
 def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> pl.DataFrame:
     design, base = design_of(result), design_of(result).conditions.index(baseline)
-    cells = np.arange(design.points) + list(design.arms).index(arm) * design.points
-    others = np.delete(np.arange(len(design.conditions)), base)
+    first = list(design.arms).index(arm) * design.points
+    cells, outcomes = range(first, first + design.points), judged_outcomes(design)
     stored, way = stored_answers(internals(result).answer_index), perturbation(result, design.arms[arm].source)
     factors = scales["scale"].fill_null(1).to_numpy()
     errors = ((scales["scale_high"] - scales["scale"]) / 1.96).fill_null(0).to_numpy()
     many, few = (within_budget(design, len(cells) * repeats) for repeats in (4, way.repeats + REDRAWS))
 
     def simulated(classrooms: Design, table: AnswerTable, by: Array) -> Simulated:
-        return simulate_stored(result, _scaled(classrooms, by), table).outcomes(cells.tolist())
+        return simulate_stored(result, _scaled(classrooms, by), table).outcomes(cells)
 
-    def by_finding(runs: Simulated) -> Array:
-        return runs.against(base)[:, :, others].reshape(len(runs.values), -1).T
+    def repeat(table: AnswerTable, by: Array) -> Array:
+        """[row, classroom]"""
+        return np.delete(simulated(few, table, by).against(base), base, axis=2).reshape(len(few.seeds), -1).T
 
-    before, after = simulated(many, stored, np.ones(len(SCORED))), simulated(many, stored, factors)
-    values, draws = by_finding(after), np.random.default_rng(0).normal(factors, errors, (REDRAWS, len(factors)))
-    sources = [(np.stack([by_finding(simulated(few, stored, draw)) for draw in draws], axis=1), False)]
+    as_scored, rows = (
+        simulated_rows(design, cells, simulated(many, stored, by), baseline, outcomes)
+        for by in (np.ones(len(SCORED)), factors)
+    )
+    draws = np.random.default_rng(0).normal(factors, errors, (REDRAWS, len(factors)))
+    sources = [(np.stack([repeat(stored, draw) for draw in draws], axis=1), False)]
     if way.table:
-        repeats = [by_finding(simulated(few, way.table(k), factors)) for k in range(way.repeats)]
-        sources.append((np.stack(repeats, axis=1), way.jackknife))
+        sources.append((np.stack([repeat(way.table(k), factors) for k in range(way.repeats)], axis=1), way.jackknife))
     noises = {
         at: added(*(answer_noise(each[at], jackknife=kind, classrooms=len(many.seeds)) for each, kind in sources))
-        for at in range(len(values))
+        for at in range(len(rows))
     }
-    cell, condition, outcome = np.indices((len(cells), len(others), len(judged_outcomes(design)))).reshape(3, -1)
-    known = pl.Series(values, nan_to_null=True).arr.to_list().list
-    rows = cell_keys(design, cells[cell], others[condition]).with_columns(
-        way.method.but("; the error of the fitted scales is counted too").columns(),
-        outcome=pl.Series(judged_outcomes(design)).gather(outcome),
-        pairs=np.isfinite(values).sum(axis=1),
-        as_scored=pl.Series(mean_of_known(by_finding(before), 1), nan_to_null=True),
-        difference=known.mean(),
-        difference_variance=known.var(),
-        substituted=after.substituted[cell, others[condition]],
-    )
-    rows = withhold(rows, before.counts, baseline, "as_scored").drop("no_figure")
-    rows = withhold(rows, after.counts, baseline, "difference", "difference_variance")
+    rows = rows.with_columns(way.method.but("; the error of the fitted scales is counted too").columns())
     return with_intervals(rows, noises).select(
-        *cell_columns(design),
-        *design.varied,
-        *("condition", "outcome", "pairs", "as_scored"),
+        *(*cell_columns(design), *design.varied, "condition", "outcome", "pairs"),
+        as_scored["difference"].alias("as_scored"),
         pl.col("difference").alias("calibrated"),
         *("low", "high", "coverage", "method", "substituted", "invalid_runs"),
     )

@@ -1,5 +1,8 @@
 """A result's differences from a baseline condition in the same classroom."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 
 from fastsim.analysis.arguments import named
@@ -7,8 +10,9 @@ from fastsim.design.design import Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
-from fastsim.execution.resimulate import judged_outcomes
+from fastsim.execution.resimulate import Simulated, judged_outcomes
 from fastsim.results.result import Result, design_of, internals
+from fastsim.results.tables import cell_keys
 from fastsim.results.validity import withhold
 from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.paired_tests import TOLERANCE
@@ -79,3 +83,25 @@ def paired_rows(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataF
             .with_columns(pl.col("pairs").fill_null(0))
         )
     return withhold(rows, internals(result).run_counts(seeds), baseline, *PAIRED_FIGURES)
+
+
+def simulated_rows(
+    design: Design, cells: Sequence[int], simulated: Simulated, baseline: str, outcomes: Sequence[str]
+) -> pl.DataFrame:
+    """As `paired_rows`, of runs that were simulated again in these cells, with their `substituted` and `borrowed`."""
+    base = design.conditions.index(baseline)
+    others = np.delete(np.arange(len(design.conditions)), base)
+    differences = simulated.against(base)[:, :, others]
+    cell, other, outcome = np.indices(differences.shape[1:]).reshape(3, -1)
+    known = (
+        pl.Series(differences.reshape(len(differences), -1).T, nan_to_null=True).arr.to_list().list.drop_nulls().list
+    )
+    rows = cell_keys(design, np.array(cells)[cell], others[other]).with_columns(
+        outcome=pl.Series(outcomes).gather(outcome),
+        pairs=known.len().cast(pl.Int64),
+        difference=known.mean(),
+        difference_variance=known.var(),
+        substituted=simulated.substituted[cell, others[other]],
+        borrowed=simulated.borrowed[cell, others[other]],
+    )
+    return withhold(rows, simulated.counts, baseline, *PAIRED_FIGURES)

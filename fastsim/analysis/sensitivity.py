@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
-from fastsim.analysis.differences import keyed
+from fastsim.analysis.differences import keyed, simulated_rows
 from fastsim.analysis.intervals import remarks
 from fastsim.design.checks import check_chances
 from fastsim.design.design import DEFAULT_ARM, Design
@@ -19,7 +19,6 @@ from fastsim.design.parameter_values import checked_range
 from fastsim.errors import NEEDS_SALIB, InputError
 from fastsim.execution.resimulate import (
     judged_outcomes,
-    mean_of_known,
     simulate_stored,
     within_budget,
 )
@@ -30,7 +29,7 @@ from fastsim.findings.formatting import counted
 from fastsim.model.arrays import Array
 from fastsim.results.findings import notes_on
 from fastsim.results.result import Result, design_of, internals
-from fastsim.results.validity import left_out, withhold
+from fastsim.results.validity import left_out
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.rater_agreement import compare_raters
 
@@ -40,7 +39,6 @@ _TAIL = 0.001
 _RESAMPLES, _LEAST_SHOWN = 200, 0.05
 _INDICES = {"first": "S1", "total": "ST"}
 _INDEX_COLUMNS = [name + suffix for name in _INDICES for suffix in ("", "_low", "_high")]
-_SCAN = {"value": float, "condition": str, "outcome": str, "pairs": int, "difference": float, "sign": int}
 _TIPS = dict.fromkeys(("condition", "outcome", "sign_below"), str)
 _ENDS = {"tips_at": float, "last_clear": float, "next_clear": float}
 
@@ -234,21 +232,18 @@ def _scan(result: Result, design: Design, arm: str, baseline: str) -> tuple[pl.D
     from scipy.special import stdtrit
 
     (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
-    some = within_budget(design, len(values))
-    simulated = simulate_stored(result, some).outcomes(range(first, first + len(values)))
-    differences = simulated.against(design.conditions.index(baseline))
-    pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        margins = stdtrit(pairs - 1, 1 - _TAIL) * np.sqrt(mean_of_known((differences - means) ** 2, 0) / (pairs - 1))
-    signs = np.where(np.abs(means) > margins + TOLERANCE, np.sign(means), 0)
-    outcomes, rows = judged_outcomes(design), []
-    for at in np.ndindex(means.shape):
-        if (condition := design.conditions[at[1]]) != baseline:
-            figures = pairs[at], means[at], int(signs[at]), simulated.substituted[at[:2]]
-            rows.append((at[0], values[at[0]], condition, outcomes[at[2]], *figures))
-    steps = pl.DataFrame(rows, {"point": int} | _SCAN | {"substituted": int}, orient="row").fill_nan(None)
-    steps = withhold(steps, simulated.counts.drop("arm"), baseline, "difference", "sign")
-    return steps.with_columns(pl.col("sign").fill_null(0)).drop("point", "no_figure"), simulated.counts
+    cells = range(first, first + len(values))
+    simulated = simulate_stored(result, within_budget(design, len(values))).outcomes(cells)
+    rows = simulated_rows(design, cells, simulated, baseline, judged_outcomes(design))
+    t = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, 1 - _TAIL), nan_to_null=True)
+    clear = pl.col("difference").abs() > t * (rows["difference_variance"] / rows["pairs"]).sqrt() + TOLERANCE
+    steps = rows.select(
+        pl.Series("value", values, pl.Float64).gather(rows["point"]),
+        *("condition", "outcome", "pairs", "difference"),
+        pl.when(clear).then(pl.col("difference").sign()).otherwise(0).cast(pl.Int64).alias("sign"),
+        *("substituted", "invalid_runs"),
+    )
+    return steps, simulated.counts
 
 
 def _tipping_points(scanned: pl.DataFrame) -> pl.DataFrame:

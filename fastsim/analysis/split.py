@@ -1,14 +1,14 @@
 """Who is affected most: each condition's effect on groups of students, or with some of a bank's messages."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
-from fastsim.analysis.differences import PAIRED_FIGURES
+from fastsim.analysis.differences import cell_columns, simulated_rows
 from fastsim.analysis.intervals import Coverage, invalid_runs, no_interval, perturbation, with_answers_error
 from fastsim.answers.bank import TAGS
 from fastsim.answers.sources import ModelSource
@@ -30,8 +30,6 @@ from fastsim.model.arrays import NOBODY, Array
 from fastsim.model.schema import SCORED, STUDENT_COLUMNS, VARIABLES
 from fastsim.results.findings import shown_differences
 from fastsim.results.result import Result, design_of, internals
-from fastsim.results.tables import cell_keys
-from fastsim.results.validity import withhold
 
 MAX_CELLS, MAX_GROUPS, MOST_VALUES = 100, 60, 6
 OUTCOMES = (*SCORED, "absent_share")
@@ -153,7 +151,8 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
 
 def split_blocks(found: pl.DataFrame, by: str, baseline: str) -> Blocks:
     keys = [name for name in ("arm", "point", "condition", "group") if name in found]
-    wide, methods = shown_differences(found, *keys), found.unique("method", keep="first", maintain_order=True)
+    wide = shown_differences(found, *keys)
+    methods = found.group_by("method", maintain_order=True).agg((pl.col("coverage") == Coverage.NONE).all())
     marks = {method: f"[{at}] " * (len(methods) > 1) for at, method in enumerate(methods["method"], start=1)}
     if len(methods) > 1:
         own = pl.col("method").replace_strict(marks).unique(maintain_order=True).str.join("")
@@ -161,8 +160,8 @@ def split_blocks(found: pl.DataFrame, by: str, baseline: str) -> Blocks:
     caption = f"Difference from {baseline} by {by}, with its 95% interval."
     yield from table_of("split", wide, caption, pl.exclude("arm", "point"))
     yield from invalid_runs(found)
-    for method, coverage in methods["method", "coverage"].rows():
-        words = method[0].upper() + method[1:] if coverage == Coverage.NONE else f"Intervals: {method}"
+    for method, has_none in methods.rows():
+        words = method[0].upper() + method[1:] if has_none else f"Intervals: {method}"
         yield Text(f"{marks[method]}{words}.")
 
 
@@ -186,7 +185,8 @@ def _by_value(result: Result, column: str, names: Sequence[str]) -> Iterator[tup
 
 
 def _without_interval(rows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
-    return rows.with_columns(pl.when(~where).then(pl.col("low", "high")))
+    coverage = pl.when(where).then(pl.lit(Coverage.NONE)).otherwise("coverage")
+    return rows.with_columns(pl.when(~where).then(pl.col("low", "high")), coverage=coverage)
 
 
 def _of_few_messages(rows: pl.DataFrame, part: Result) -> pl.DataFrame:
@@ -196,7 +196,7 @@ def _of_few_messages(rows: pl.DataFrame, part: Result) -> pl.DataFrame:
         for name, arm in design_of(part).arms.items()
         if isinstance(arm.source, ModelSource) and perturbation(part, arm.source).method.coverage != Coverage.BANK
     ]
-    single = pl.col("arm").is_in(arms) & (pl.col("coverage") != Coverage.NONE)
+    single = pl.col("arm").is_in(arms) & pl.col("difference").is_not_null() & (pl.col("pairs") > 1)
     none = no_interval("one message of each type cannot show how such messages vary")
     return _without_interval(rows, single).with_columns(none.columns(single))
 
@@ -211,33 +211,18 @@ def _rows(
 ) -> pl.DataFrame:
     """Of the classrooms in `some`."""
     design = design_of(result)
-    base = design.conditions.index(baseline)
-    simulated = simulate_stored(result, some).outcomes(range(design.cells), measure)
-    differences = np.delete(simulated.against(base), base, axis=2).reshape(len(some.seeds), -1)
-    pairs, means = np.isfinite(differences).sum(axis=0), mean_of_known(differences, 0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        variances = np.nansum((differences - means) ** 2, axis=0) / np.where(pairs > 1, pairs - 1, np.nan)
-    others = [at for at in range(len(design.conditions)) if at != base]
-    cell, condition, group, outcome = zip(*product(range(design.cells), others, groups, outcomes), strict=True)
-    figures = {
-        "group": group,
-        "outcome": outcome,
-        "pairs": pairs,
-        "difference": means,
-        "difference_variance": variances,
-    }
-    keys = cell_keys(design, np.array(cell), np.array(condition))
-    rows = withhold(keys.hstack(pl.DataFrame(figures, nan_to_null=True)), simulated.counts, baseline, *PAIRED_FIGURES)
+    cells, keys = range(design.cells), ["arm", "condition", *cell_columns(design)[1:], *design.varied]
+    simulated = simulate_stored(result, some).outcomes(cells, measure)
+    rows = simulated_rows(design, cells, simulated, baseline, [*outcomes] * len(groups))
+    rows = rows.with_columns(group=np.resize(np.repeat(groups, len(outcomes)), len(rows)))
     rows, _ = with_answers_error(rows, result, baseline, some.seeds, measure)
-    borrowed = pl.Series(simulated.borrowed[np.array(cell), np.array(condition)] > 0)
-    note = pl.when(borrowed).then(pl.lit("; some consultations took another message's answer")).otherwise(pl.lit(""))
     students = max(count for arm in design.arms for count in design.values_of(arm, "students"))
     scale = pl.col("outcome").replace_strict(dict.fromkeys(OUTCOMES, 1.0) | {"absent": float(students)}, default=np.inf)
     too_wide = pl.col("high") - pl.col("difference") > scale
-    why = pl.lit("; none is given where its margin would exceed the outcome's whole scale")
-    rows = rows.with_columns(
-        note=note + pl.when(too_wide.any().over(*keys.columns, "group")).then(why).otherwise(pl.lit(""))
-    )
-    rows, note = _without_interval(rows, too_wide), pl.col("note")
-    shown = ("group", "outcome", "pairs", "difference", "low", "high", "coverage", pl.col("method") + note)
-    return rows.select(*keys.columns, *shown, "invalid_runs")
+    notes = {
+        "; some consultations took another message's answer": pl.col("borrowed") > 0,
+        "; none is given where its margin would exceed the outcome's whole scale": too_wide.any().over(*keys, "group"),
+    }
+    method = pl.concat_str("method", *(pl.when(on).then(pl.lit(note)) for note, on in notes.items()), ignore_nulls=True)
+    shown = ("group", "outcome", "pairs", "difference", "low", "high", "coverage", "method", "invalid_runs")
+    return _without_interval(rows.with_columns(method=method), too_wide).select(*keys, *shown)

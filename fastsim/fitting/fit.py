@@ -19,7 +19,7 @@ from fastsim.design.sweep_file import SweepSource
 from fastsim.execution.resimulate import mean_of_known
 from fastsim.findings.blocks import Block, Blocks, Bullets, Chart, Table, Text
 from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed
-from fastsim.fitting.least_squares import LeastSquares
+from fastsim.fitting.least_squares import LeastSquares, noise_quantile, squared_length
 from fastsim.fitting.pages import CLOUD, Found, mark, significant
 from fastsim.fitting.populations import CLASSROOMS, read_start
 from fastsim.model.arrays import Array
@@ -27,7 +27,6 @@ from fastsim.options import Options
 from fastsim.reports import theme
 from fastsim.reports.figures import side_by_side
 from fastsim.reports.theme import WIDTH, Drawing, redrawable
-from fastsim.stats.fit_region import noise_quantile, squared_length
 
 _MOST_DRAWN, _BEST = 5, "#b3541e"
 

@@ -49,13 +49,11 @@ def _ranges(vary: list[str]) -> dict[str, Any]:
 
 
 def _finish(found: "Found", out: Path | None, exporter: exports.Exporter) -> None:
-    from fastsim.cli.print_analyses import saved
-    from fastsim.cli.terminal import notice, show
+    from fastsim.cli.terminal import notice
 
-    with saved(vars(found) | {"warnings": ()}, out, page=found.report.html if out else None):
-        show(found.blocks(brief=True))
-        calls = f", and {found.calls:,} model calls made" * bool(found.calls)
-        notice(f"{found.runs:,} runs were simulated{calls}.")
+    exports.present(found.blocks(brief=True), vars(found), out, page=found.report.html if out else None)
+    calls = f", and {found.calls:,} model calls made" * bool(found.calls)
+    notice(f"{found.runs:,} runs were simulated{calls}.")
     if exporter.folder:  # last, so that a folder which is taken loses no result
         exporter.save(found.report)
         exporter.say_where()
