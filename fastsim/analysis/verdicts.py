@@ -100,8 +100,8 @@ def tally(found: Robustness) -> str:
 
 def verdict_blocks(found: Robustness, *, brief: bool = False) -> Blocks:
     table = found.verdicts
-    columns = [*FINDING, "difference", "low", "high", same_sign_out_of("pairs").alias("same_sign"), "p", "p_holm"]
-    columns += ["rule_1", "rule_2", "rule_3", "study_verdict"]
+    columns: list[str | pl.Expr] = [*FINDING, "difference", "low", "high", same_sign_out_of("pairs").alias("same_sign")]
+    columns += ["p", "p_holm", "rule_1", "rule_2", "rule_3", "study_verdict"]
     caption = f"Differences from {found.baseline} with 95% intervals. Rules 2 and 3 are applied in seed {found.focus}."
     if (table["classrooms"] > 1).any():
         columns.append(out_of("recurs", "classrooms").alias("recurs"))

@@ -29,8 +29,8 @@ def sections(found: Comparison) -> tuple[Subject, dict[str, list[Block]]]:
             (condition, " ".join(f"{word.capitalize()}: {listed(names)}." for word, names in groups if names))
         )
     drawn = first_cell.filter(pl.col("outcome").is_in(STUDY_OUTCOMES), pl.col("folder").is_in(folders[:_MOST_FOLDERS]))
-    marks = {"name": "condition", "series": "folder", "value": "difference", "hollow": pl.col("verdict") != "survives"}
-    figure = side_by_side(drawn.select("outcome", "low", "high", "verdict", **marks), signed=True, title=_FIGURE_TITLE)
+    marks = {"name": "condition", "series": "folder", "value": "difference"}
+    drawn = drawn.select("outcome", "low", "high", "verdict", **marks, hollow=pl.col("verdict") != "survives")
     caption = (
         f"Each difference from {found.baseline} in each folder, with its 95% interval. {evaluators(found)} "
         "Filled marks are findings that survive, and hollow ones do not."
@@ -45,5 +45,5 @@ def sections(found: Comparison) -> tuple[Subject, dict[str, list[Block]]]:
         Text(tally(found)),
     ]
     rest = [block for block in found.blocks() if not (isinstance(block, Text) and block in opening)]
-    chart = Chart("survival", figure, caption)
+    chart = Chart("survival", side_by_side(drawn, signed=True, title=_FIGURE_TITLE), caption)
     return subject, {"Findings": opening, "Each finding under each evaluator": [chart, *rest]}

@@ -5,7 +5,9 @@ import polars as pl
 
 import fastsim
 from fastsim.findings.markdown import paragraphs
+from fastsim.reports.sections import findings
 from tests.fakes.commands import command
+from tests.reports.test_api import report
 
 VARIABLES = "stress,happiness,self_reliance,sociability,ai_dependence"
 SMALL = {"classrooms": 4, "realizations": 2, "setting": "basic"}
@@ -32,7 +34,7 @@ def test_every_medium_gives_the_verdict_that_counts_the_answers_error(tmp_path):
     interval = fastsim.intervals(out).filter(outcome="self_reliance").select("difference", "low", "high").row(0)
     assert (row["difference"], row["low"], row["high"]) == interval
 
-    made = fastsim.report(out)
+    made = report(out, sections=[findings.robustness])
     made.export(tmp_path / "paper", formats=["tex", "csv"])
     media = {
         "terminal": ran.out,
