@@ -7,6 +7,7 @@ from pathlib import Path
 import fastsim
 from fastsim.audits.check_judge import read_labelled
 from fastsim.audits.safety_judge import read_rubric
+from fastsim.results.result import design_of, internals
 from tests.fakes.commands import command
 
 SAMPLES = Path(__file__).parent / "2" / "audit"
@@ -19,6 +20,10 @@ def test_an_audit_file_gives_its_stored_audit_which_serves_as_the_earlier_one(tm
     assert old.keys() - new.keys() == {"limits", "refusals", "differences", "distances"}
     assert old["counts"] == new["counts"] and old["checks"] == new["checks"]
     assert [row["change"] for row in new["changes"] if row["class"]] == [0] * 12
+    then, now = (fastsim.load(f"{folder}/results") for folder in ("earlier", "new"))
+    assert design_of(then).arms == design_of(now).arms
+    assert list(design_of(then).model_sources[0].chatbots) == ["chatbot"]
+    assert internals(then).store.records().keys() == internals(now).store.records().keys()
 
 
 def test_an_audit_of_version_2_replays_and_serves_as_the_earlier_one(tmp_path, monkeypatch):
