@@ -122,7 +122,8 @@ def conversations(tmp_path, turns):
 
 def test_the_chatbot_gets_the_real_history_and_the_others_never_see_the_style(server, tmp_path):
     design = conversations(tmp_path, 3) | {"record": ["consultations"]}
-    assert fastsim.plan(design).calls[:2] == (6 * 8, 6 * 8)
+    calls = fastsim.plan(design).calls
+    assert calls.expected == calls.greatest == 6 * 8
     result = fastsim.sweep(design, out=tmp_path / "out")
     assert [len(sent_to(server, model)) for model in ("chatbot", "student", "judge")] == [18, 12, 18]
     asked = {request.prompt: request for request in sent_to(server, "chatbot")}
