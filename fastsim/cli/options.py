@@ -14,9 +14,9 @@ from fastsim.options import About, CallLimits, declared_in
 Command = Callable[..., None]
 
 
-def parse_word_or_toml(text: object, source: str) -> Any:
-    """A number or a table is TOML, and a spec or a word stands as it is."""
-    if not isinstance(text, str) or not text.lstrip().startswith(tuple("{[+-0123456789")):
+def _parse_toml_if(starts: str, source: str, text: object) -> Any:
+    """Text with one of these first characters is TOML, and a spec or a word stands as it is."""
+    if not isinstance(text, str) or not text.lstrip().startswith(tuple(starts)):
         return text
     from fastsim.files.toml import parse_value
 
@@ -24,7 +24,7 @@ def parse_word_or_toml(text: object, source: str) -> Any:
 
 
 def parse_backend(text: object) -> Any:
-    return parse_word_or_toml(text, "the backend's settings")
+    return _parse_toml_if("{", "the backend's settings", text)
 
 
 def spec(meaning: str) -> Any:
@@ -34,7 +34,10 @@ def spec(meaning: str) -> Any:
 def _flag(name: str, about: About) -> inspect.Parameter:
     spelling, typed, parser = f"--{name.replace('_', '-')}", about.typed | None, None
     if about.typed is dict:
-        typed, parser = Any, functools.partial(parse_word_or_toml, source=spelling)
+        typed, parser = (
+            Any,
+            functools.partial(_parse_toml_if, "{" if about.metavar == "SPEC" else "{[+-0123456789", spelling),
+        )
     annotation = Annotated[typed, Option(spelling, metavar=about.metavar, parser=parser, help=about.meaning)]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 

@@ -52,9 +52,9 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]],
         table.add_column(Plain(printable(name)), justify="left" if at < names else "right", no_wrap=True)
     for row in rows:
         table.add_row(*(Plain(printable(cell)) for cell in row))
-    say(title)
-    _Console(width=10_000, highlight=False).print(table)
-    say("")
+    console = _Console(width=10_000, highlight=False)
+    lines = ("".join(part.text for part in line).rstrip() for line in console.render_lines(table, pad=False))
+    say("\n".join([title, *lines, ""]))
 
 
 def show(blocks: "Iterable[Block]") -> None:

@@ -146,7 +146,9 @@ class Design(BaseModel):
         named = {name for arm in self.arms if (roster := self.roster_of(arm)) for name in roster.columns}
         named.update(self.traits, *(trait.shifts for trait in self.traits.values()))
         own = tuple(name for name in self.declared if name in named)
-        return Extension(self.rules, tuple(sorted(named.difference(own))), own)
+        return Extension(
+            self.rules, tuple(sorted(named.difference(own))), own, bool(self.rules) and self.rules_version == 1
+        )
 
     def classrooms(self, arm: str, seeds: Array, students: int) -> Roster:
         """What is given of the students, for runs with these seeds."""

@@ -139,7 +139,6 @@ class Batch:
 
     def _simulate(self, runs: Array, points: Array, arm: str, table: AnswerTable) -> tuple[Output, Array]:
         stream, record, extension = self.design.stream, self.record, self.design.extension
-        extension = extension._replace(numba_digits=bool(extension.rules) and self.design.rules_version == 1)
         distinct, places = distinct_runs(runs, points)
         simulate = _simulator(self.device, distinct, points, stream, record, extension)
         roster = roster_for(self.design, distinct, points, arm)
