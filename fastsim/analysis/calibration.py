@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fastsim.analysis import Analysis
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
 from fastsim.analysis.differences import cell_columns, simulated_rows
 from fastsim.analysis.export import FORMAT, naming_write_faults
@@ -30,7 +31,6 @@ from fastsim.files.paths import user_path
 from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
 from fastsim.files.validation import plain
-from fastsim.findings import Findings
 from fastsim.findings.blocks import Blocks, Bullets, Text, table_of
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.parameters import VARIABLE_SCALES
@@ -149,23 +149,15 @@ def _rating(row: Row, name: str) -> float | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calibration(Findings):
+class Calibration(Analysis):
     """The evaluator against people's ratings, and the findings at the scale that fits them."""
 
     scales: pl.DataFrame
     """For each variable, the agreement with the raters and the fitted `scale`, which is null if ratings are too few."""
     differences: pl.DataFrame
     """Each finding `as_scored`, and `calibrated` with its 95% interval."""
-    sources: list[str]
-    """Where the numbers came from."""
-    warnings: list[str]
-    """The variables that have no scale, or whose scale may have either sign."""
-    baseline: str
-    """The condition that the others are compared with."""
 
-    def blocks(self, *, brief: bool = False) -> Blocks:
-        """The scales, and the findings with them."""
-        yield from (Text(text, warning=True) for text in self.warnings)
+    def _findings(self, brief: bool) -> Blocks:
         yield from table_of("scales", self.scales, "The evaluator against the raters' mean, and the scale that fits.")
         if fitted := self.scales.drop_nulls("scale")["variable", "scale"].rows():
             yield Text("To sweep with these scales, put them under [model], times any that it has:")
@@ -193,7 +185,7 @@ def calibrate(
         >>> import fastsim
         >>> import polars as pl
     from fastsim.analysis.intervals import invalid_runs, remarks
-    from fastsim.findings import Findings
+    from fastsim.analysis import Analysis
     from fastsim.findings.blocks import Blocks, Bullets, Text, table_of
     from fastsim.results.findings import notes_on
         >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from pydantic_core import to_jsonable_python
 
+from fastsim.analysis import Analysis
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import EXCLUDES_ZERO, PAIRED_FIGURES, by_classroom, cell_columns, keyed, less, moments
 from fastsim.analysis.intervals import Coverage, Replicates, assess, remarks, with_intervals
@@ -15,7 +16,6 @@ from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.design.rosters import unlabelled
 from fastsim.errors import InputError
-from fastsim.findings import Findings
 from fastsim.findings.blocks import Blocks, Card, Cards, Table, Text, table_of
 from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, numbers
 from fastsim.model.schema import SCORED
@@ -40,7 +40,7 @@ _KEYS = dict.fromkeys(("folder", "arm", "variable"), str)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison(Findings):
+class Comparison(Analysis):
     """Each folder against the first."""
 
     differences: pl.DataFrame
@@ -58,16 +58,8 @@ class Comparison(Findings):
     """The exchanges whose scores lie furthest from the first folder's, the widest first."""
     repeatability: pl.DataFrame
     """For each variable, how alike each evaluator scored identical inputs."""
-    warnings: list[str]
-    """What else differs between the folders' classrooms, and so may be the cause of a shift, and the runs left out."""
-    sources: list[str]
-    """Where the numbers came from."""
-    baseline: str
-    """The condition that the others are compared with."""
 
-    def blocks(self, *, brief: bool = False) -> Blocks:
-        """The differences, which of them survive and change, and how well the evaluators agree."""
-        yield from (Text(text, warning=True) for text in self.warnings)
+    def _findings(self, brief: bool) -> Blocks:
         if self.differences.is_empty():
             yield Text(f"There is no condition but {self.baseline}, so there are no differences.")
             return

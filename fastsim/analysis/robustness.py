@@ -133,14 +133,13 @@ def _judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> R
     runs = runs.unique(list(RUN_KEYS), keep="first", maintain_order=True).sort(
         pl.col("arm").cast(pl.Enum([DEFAULT_ARM, *ARMS])), "seed", "realization", maintain_order=True
     )
-    found = with_answers_error(
-        apply_protocol(runs.collect(), baseline=baseline, focus=STUDY_SEED), results[DEFAULT_ARM]
-    )
+    main = results[DEFAULT_ARM]
+    found = with_answers_error(apply_protocol(runs.collect(), baseline=baseline, focus=STUDY_SEED), main)
     calls = sum((result.invocation or {}).get("calls", 0) for result in results.values())
-    sources = results[DEFAULT_ARM].sources
-    if not design_of(results[DEFAULT_ARM]).model_sources:
-        sources = [*sources, f"The arm {NEUTRAL} was not run: a table of deltas reads no labels."]
-    return replace(found, sources=sources, calls=calls)
+    not_run = [f"The arm {NEUTRAL} was not run: a table of deltas reads no labels."] * (
+        not design_of(main).model_sources
+    )
+    return replace(found, sources=[*main.sources, *not_run], calls=calls)
 
 
 def _judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline: str, focus: int | None) -> Robustness:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from fastsim.analysis import Analysis
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
 from fastsim.analysis.differences import keyed, simulated_rows
 from fastsim.analysis.intervals import remarks
@@ -23,7 +24,6 @@ from fastsim.execution.resimulate import (
     within_budget,
 )
 from fastsim.files.validation import choose
-from fastsim.findings import Findings
 from fastsim.findings.blocks import Blocks, Text, table_of
 from fastsim.findings.formatting import counted
 from fastsim.model.arrays import Array
@@ -44,7 +44,7 @@ _ENDS = {"tips_at": float, "last_clear": float, "next_clear": float}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sensitivity(Findings):
+class Sensitivity(Analysis):
     """Which parameters a result's findings rest on. A table that the design cannot give is None."""
 
     indices: pl.DataFrame | None
@@ -55,16 +55,8 @@ class Sensitivity(Findings):
     """Where each finding changes its sign: `tips_at`, between the steps `last_clear` and `next_clear`."""
     scan: pl.DataFrame | None
     """Each finding's `difference` and clear `sign` at each `value` of the parameter."""
-    sources: list[str]
-    """Where the numbers came from."""
-    warnings: list[str]
-    """Each parameter of the grid that the scan holds at a value which the grid lacks."""
-    baseline: str
-    """The condition that the others are compared with."""
 
-    def blocks(self, *, brief: bool = False) -> Blocks:
-        """The parameters that matter, and the tipping points."""
-        yield from (Text(text, warning=True) for text in self.warnings)
+    def _findings(self, brief: bool) -> Blocks:
         finding = ("condition", "outcome", "of", "parameter")
         if self.indices is not None:
             large = self.indices.filter(pl.col("total") >= _LEAST_SHOWN)

@@ -1,11 +1,11 @@
 """The verdict on each difference from the baseline: the study's rules, and then the error of the shared answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fastsim.analysis import protocol
+from fastsim.analysis import Analysis, protocol
 from fastsim.analysis.differences import EXCLUDES_ZERO
 from fastsim.analysis.intervals import Coverage, Method, intervals, remarks
 from fastsim.analysis.protocol import FINDING, SCALED, STUDY_SEED
@@ -13,7 +13,6 @@ from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, quoted
-from fastsim.findings import Findings
 from fastsim.findings.blocks import Blocks, Table, Text, table_of
 from fastsim.findings.formatting import by_outcome, cell, number, out_of, same_sign_out_of
 from fastsim.model.schema import STUDY_OUTCOMES
@@ -33,7 +32,7 @@ _PASSED = pl.col("study_verdict").is_in(["robust", "consistent"])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Robustness(Findings):
+class Robustness(Analysis):
     """What the protocol found. A null is something that the runs at hand cannot tell."""
 
     verdicts: pl.DataFrame
@@ -51,24 +50,15 @@ class Robustness(Findings):
     """For each arm and outcome: the `signs_kept`, `rho`, and the values `outside_range` of the realizations."""
     runs: pl.DataFrame
     """The runs that were judged, and those left out as not `valid`."""
-    baseline: str
-    """The condition that the others are compared with."""
     focus: int
     """The seed of the classroom in which `verdicts` applies rules 2 and 3."""
-    sources: list[str] = field(default_factory=list)
-    """Where the numbers came from."""
     calls: int = 0
     """How many model calls were made."""
-    warnings: list[str] = field(default_factory=list)
-    """The runs that were left out. A condition with over 5% of its runs not `valid` in an arm has no figures there."""
 
-    def blocks(self, *, brief: bool = False) -> Blocks:
-        """The verdicts, the rankings and the arms."""
-        yield from (Text(text, warning=True) for text in self.warnings)
+    def _findings(self, brief: bool) -> Blocks:
         yield from verdict_blocks(self, brief=brief)
-        yield from table_of(
-            "concordance", self.concordance, "How alike the classrooms rank the conditions (Kendall's W)."
-        )
+        caption = "How alike the classrooms rank the conditions (Kendall's W)."
+        yield from table_of("concordance", self.concordance, caption)
         if len(arms := self.arms.filter(seed=self.focus)):
             texts = [
                 "no sign" if kept is None else f"{kept}/{count} {number(rho)} {cell(outside)}"
@@ -167,9 +157,7 @@ def apply_protocol(
     arms = protocol.arm_values(observed, baseline)
     spread = protocol.realization_spread(protocol.against(default, baseline), "difference")
     if summary is not None:
-        spread = pl.concat(
-            [spread.filter(pl.col("seed") != focus), protocol.summarised(summary, default, baseline, focus)]
-        )
+        spread = pl.concat([spread.remove(seed=focus), protocol.summarised(summary, default, baseline, focus)])
     judged = protocol.judge(differences, spread, protocol.in_arm(arms, scaled_arm), seeds=runs["seed"].unique())
     verdicts = judged.filter(pl.col("seed") == focus).drop("seed")
     recurrence = protocol.recurrence(judged, verdicts)
