@@ -80,8 +80,8 @@ def tally(found: Robustness) -> str:
     )
     if overruled := len(found.verdicts.filter(_PASSED, verdict="descriptive")):
         text += (
-            f" The study's protocol alone would count {overruled} more, but it leaves out the error of the shared "
-            "answers, and with that their intervals hold 0."
+            f" The study's protocol alone would count {overruled} more, whose intervals hold 0. Its bootstrap is too "
+            "narrow with few classrooms, and leaves out the error of shared answers."
         )
     if unknown := len(found.verdicts.filter(_PASSED, verdict="undecided")):
         text += f" Another {unknown} pass the study's rules, but are undecided while their answers' error is unknown."
