@@ -80,6 +80,7 @@ def test_every_medium_has_the_same_numbers_verdicts_and_warnings(tmp_path, monke
     ]
     verdicts = [finding.partition(": ")[2] for finding in report.findings]
     assert len(figures) >= 4 and "AI dependence is" in verdicts[0] and verdicts[1].startswith("No figure")
+    assert "as 3 of 6 do" in report.html and "cover the error of the answers too" in report.html
     kinds = ["of 20 under blaming", "stayed failed", "looks degenerate"]
     assert [kind in warning for kind, warning in zip(kinds, report.warnings, strict=True)] == [True] * 3
 

@@ -115,7 +115,7 @@ def _extremes(rows: pl.DataFrame) -> Iterator[str]:
 
 
 def _certainty(rows: pl.DataFrame) -> Iterator[str]:
-    if rows["difference"].is_null().all():
+    if (rows := rows.drop_nulls("difference")).is_empty():
         return
     if rows["low"].is_null().all():
         yield "One classroom gives no interval, so any of these differences may be chance. Sweep more seeds to tell."
@@ -125,7 +125,9 @@ def _certainty(rows: pl.DataFrame) -> Iterator[str]:
         f"{len(rows)} do. The intervals are not adjusted for their number."
     )
     assessed = rows.filter(pl.col("coverage") != Coverage.TABLE_DRAWS).drop_nulls("answer_se")
-    if not len(assessed):
+    if (rows["coverage"] == Coverage.INDEPENDENT).all():
+        yield "The classrooms share no answers, so the intervals cover the error of the answers too."
+    elif not len(assessed):
         yield "They cover the classrooms, and no error in the evaluator's answers."
     elif 2 * (wider := int((assessed["answer_se"] > assessed["classroom_se"]).sum())) > len(rows):
         yield (
