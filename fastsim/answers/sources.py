@@ -16,6 +16,7 @@ from fastsim.model.schema import MESSAGE_DECLARATIONS
 Identity: TypeAlias = dict[str, Any]
 """What makes a model the same model: see `BackendSettings.identity`."""
 ModelKey: TypeAlias = tuple[str, str]
+MADE_UP = "The mock backend makes its answers up: they are no language model's."
 CAVEAT = (
     "These are simulation quantities, not psychological measurements, "
     "and the evaluator's scale was never calibrated on people."
@@ -142,5 +143,5 @@ def name_models(more: str = "", /, **roles: list[Identity]) -> str:
     for spec in filter(ignores_temperature, dict.fromkeys(with_temperature)):
         words += f" {spec} ignores the temperature that it is sent, and answers at its own."
     if any(name.partition(":")[0] == "mock" for names in specs.values() for name in names):
-        return f"{words} The mock backend makes its answers up: they are no language model's."
+        return f"{words} {MADE_UP}"
     return words

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from fastsim.analysis.arguments import Source, opened
 from fastsim.analysis.compare import Comparison
 from fastsim.analysis.export import flat, naming_write_faults
-from fastsim.answers.sources import CAVEAT
+from fastsim.answers.sources import CAVEAT, MADE_UP
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location
 from fastsim.files.csv_tables import write_sheet
@@ -137,7 +137,7 @@ class Report(Findings):
         self.tables = {b.name: b.frame for b in blocks if isinstance(b, Table | Cards) and b.frame is not None}
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
         # A long line keeps its ends, so a mock's warning goes last.
-        self._small_print = f"Simulated by fastsim. {' '.join(sorted(sources, key=lambda source: 'mock' in source))}"
+        self._small_print = " ".join(["Simulated by fastsim.", *sorted(sources, key=lambda source: MADE_UP in source)])
         placed = [(block, _where(data, heading)) for heading, each in self._sections.items() for block in each]
         self._charts = {block.name: (block, where) for block, where in placed if isinstance(block, Chart)}
         self._tables = {block.name: (block, where) for block, where in placed if isinstance(block, Table)}

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+from fastsim.answers.sources import MADE_UP
 from fastsim.findings.blocks import Table
-from fastsim.findings.formatting import cell
 
 MOST_ROWS = 1_000
 _FLOATING_ROWS = 40
@@ -57,7 +57,7 @@ def escaped(text: str) -> str:
 
 def table(block: Table, note: str) -> str:
     """A float that shrinks to the line if it is wider, or for many rows a `longtable`. `note` ends the caption."""
-    rows = [[cell(value) for value in row] for row in block.view.head(MOST_ROWS).iter_rows()]
+    rows = block.rows(MOST_ROWS)
     letters = [max(map(len, column)) for column in zip(block.header, *rows, strict=True)]
     kinds = [
         r"p{0.4\linewidth}" if count > _LONG_CELL else "r" if numeric else "l"
@@ -102,7 +102,7 @@ def files(
     `warnings` bear on the whole result. `figures` has the caption of each picture file that `all.tex` shows.
     """
     # As a figure's small print does, this keeps made-up answers marked wherever the table is pasted.
-    note = "The answers are the mock backend's, and made up." * any("mock" in source for source in sources)
+    note = MADE_UP * any(MADE_UP in source for source in sources)
     note = " ".join([*(f"Warning: {text.partition('. ')[0].removesuffix('.')}." for text in warnings), note]).strip()
     methods = methods and " ".join([methods, *(f"Warning: {text}" for text in warnings)])
     paragraphs = {"findings.tex": findings, "methods.tex": [methods] * bool(methods)}

@@ -3,10 +3,13 @@
 import csv
 from itertools import combinations
 
+import polars as pl
 import pytest
 from matplotlib.text import Text
 
 import fastsim
+from fastsim.answers.sources import name_models
+from fastsim.findings.blocks import Table
 from fastsim.reports import figure_files, latex, theme
 from fastsim.rules import teacher
 
@@ -77,3 +80,11 @@ def test_a_number_stays_a_number_with_all_its_digits(made, tmp_path):
     rows = {row["parameter"]: (row["value"], row["default"]) for row in sheet(tmp_path / "parameters.csv")}
     assert (rows["teacher.stress"], rows["teacher.happiness"]) == (("-0.01", "-0.08"), ("-0.123456789", "0.08"))
     assert not [cell for path in paths for row in sheet(path) for cell in row.values() if cell.startswith("'")]
+
+
+@pytest.mark.parametrize(("spec", "marked"), [("mock", True), ("openai:mockingbird", False)])
+def test_only_the_mock_backends_tables_are_marked_as_made_up(spec, marked):
+    table = Table("t", pl.DataFrame({"stress": [0.5]}), "Stress")
+    assert (
+        "makes its answers up" in latex.files([table], "", [name_models(Evaluator=[{"spec": spec}])])["t.tex"]
+    ) == marked

@@ -20,6 +20,7 @@ import fastsim
 from fastsim import InputError, StoppedError
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.sweep_file import read_design
+from fastsim.reports.sections import term
 from fastsim.results.storage import FolderStorage
 from tests.fakes.commands import COMMAND, command, in_new_process
 
@@ -224,7 +225,8 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
 @pytest.mark.parametrize(
     "name", ["my results [1]", "結果 a=b", "star*", *["caf\udce9"] * (sys.platform == "linux")], ids=ascii
 )
-def test_any_folder_name_works(tmp_path, name):
+def test_any_folder_name_works(tmp_path, name, monkeypatch):
+    monkeypatch.setattr("fastsim.reports.api.SECTIONS", {"Events": term.events})  # drawing them all is slow
     design = {"seeds": [1, 2], "model": SHORT}
     fastsim.sweep(design, out=tmp_path / name)
     design["arms"] = {"calm": {"threshold": 0.9}}

@@ -3,9 +3,9 @@
 import polars as pl
 
 from fastsim.analysis.protocol import concordance, observations, signs_kept
-from fastsim.analysis.wording import EXPLANATION, has_wordings, wording
+from fastsim.analysis.wording import has_wordings, wording, wording_blocks
 from fastsim.findings.blocks import Blocks, Chart, Table, Text
-from fastsim.findings.formatting import OUTCOME_LABEL, counted, number, numbers, setting
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, number, setting
 from fastsim.model.schema import STUDY_OUTCOMES, variables_in
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
@@ -164,15 +164,5 @@ def paraphrases(data: ReportData) -> Blocks:
     table = wording(data.result, baseline=data.baseline)
     arm = (data.design.arms[data.arm].wording or (data.arm,))[0]
     rows = data.at_point(table).filter(pl.col("outcome").is_in(STUDY_OUTCOMES), arm=arm)
-    shown = rows.select(
-        "condition",
-        OUTCOME_LABEL,
-        *(numbers(rows, name) for name in ("difference", "least", "most")),
-        pl.format("{} of {}", "same_sign", "wordings").alias("same_sign"),
-        pl.col("noise_sd").alias("SD from chance"),
-        pl.col("wording_sd").alias("SD from wording"),
-        "wording_share",
-    )
-    if len(rows):
-        yield Text(EXPLANATION)
-        yield Table("wording", table, f"Each difference from {data.baseline}, over its wordings", shown)
+    for block in wording_blocks(rows, data.baseline) if len(rows) else ():
+        yield block._replace(frame=table) if isinstance(block, Table) else block
