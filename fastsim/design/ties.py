@@ -23,9 +23,9 @@ from fastsim.files.networks.tie_file import (
     WEIGHT_WORDS,
     Answer,
     Network,
+    Spellings,
     TieFile,
     TieList,
-    near_miss,
     plain,
     wanted_rows,
 )
@@ -119,8 +119,8 @@ def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[l
     else:
         is_rank = (options.ties_weight or "").startswith("1/")
         values = _closeness(file, [row for row, _ in pairs], codes, notes, is_rank=is_rank)
-    if not roster and codes != set():
-        _check_only_named(file, network, students, may_say_none=codes is None)
+    if not roster:
+        _check_only_named(network, students)
     ties: Ties = {}
     lines: dict[tuple[Id, Id], int] = {}
     for (row, pair), value in zip(pairs, values, strict=True):
@@ -295,7 +295,7 @@ def _pairs(
         i, j = (renamed.get(each, each) for each in (id_in(row, "student"), id_in(row, "classmate")))
         for column, each in (("student", i), ("classmate", j)):
             if roster and each not in known:
-                close = near_miss(str(each), list(map(str, roster.names)))
+                close = Spellings(map(str, roster.names)).near_miss(str(each))
                 fix = f"Did you mean {quoted(close.title())}? If not, add" if close else "Add"
                 raise row.error(
                     f"the {column} {quoted(row.text(column))} is not in {location(roster.path)}, or several there "
@@ -315,21 +315,19 @@ def _pairs(
     return list(known), pairs
 
 
-def _check_only_named(file: TieFile, network: Network, students: Sequence[Id], *, may_say_none: bool) -> None:
-    """Ask about a name that names no one, if it is close to another or reads as an answer."""
+def _check_only_named(network: Network, students: Sequence[Id]) -> None:
+    """Refuse a name that names no one, if it is close to another or reads as an answer."""
     seen = {*map(student_id, network.nodes), *(id_in(row, "student") for row in network.edges)}
-    names = [each for each in students if isinstance(each, str)]
+    names = Spellings(each for each in students if isinstance(each, str))
     for row in network.edges:
         if isinstance(name := id_in(row, "classmate"), str) and name not in seen:
             seen.add(name)
-            if (close := near_miss(name, names)) or _NO_NAME.search(name):
+            if (close := names.near_miss(name)) or _NO_NAME.search(name):
                 fix = f"Did you mean {quoted(close.title())}? Then correct" if close else "If it is no student, remove"
-                question = (
+                raise row.error(
                     f"{quoted(row.text('classmate'))} is named, and names no one. {fix} it. "
                     "If it is a student of its own, list the class with --roster."
                 )
-                answer = Answer("missing", NONE, "if every name in the file is a student of its own")
-                raise file.ask(question, [answer], row.line) if may_say_none else row.error(question)
 
 
 def _closeness(

@@ -1,7 +1,9 @@
+import difflib
 import logging
 import random
 import re
 import shlex
+import string
 import tomllib
 
 import networkx as nx
@@ -220,7 +222,6 @@ FIVE = "0 1 0 0 0\n1 0 0 0 0\n" + "0 0 0 0 0\n" * 3 + "\n0 0 1 0 0\n" + "0 0 0 0
         ("0;1\n0;1\n1;0\n1;2\n2;1\n0;2\n", ["who names"], 3, "0>1 1>0 1>2 2>1 0>2"),
         (",0,1\n0,A,B\n1,B,A\n2,B,C\n3,C,A\n4,A,C\n", ["who names"], 3, "a>b b>a b>c c>a a>c"),
         ("Name,Whom do you like?,Whom do you not like?\nA,B,C\nB,A,C\nC,D,B\nD,C,A\n", ["who"], 4, "a>b b>a c>d d>c"),
-        ("from,to\nMario,Bo\nBo,Mario\nBo,Maria\n", ["of its own"], 3, "mario>bo bo>mario bo>maria"),
         (",C,B,D,A\nC,0,1,0,2\nB,2,0,2,0\nD,2,0,0,0\n", ["every row"], 4, "c>b=0.5 c>a b>c b>d d>c"),
         ("Time,Who?,Whom?\n9:01,A,B;C\n9:02,B,A;C\n9:03,C,A;B\n", ["who names"], 3, "a>b a>c b>a b>c c>a c>b"),
         ("layerID nodeID nodeID weight\n" + LAYERS, ["who names", '"1"'], 4, "1>2 2>1 3>1"),
@@ -278,6 +279,25 @@ def test_a_slip_is_no_student_unless_the_roster_says_so(tmp_path, form, pupil, t
         with pytest.raises(fastsim.InputError, match=f'line 3: .*"{typed}".* Did you mean "{pupil}"'):
             read(tmp_path, form.format(pupil, typed), roster)
     assert len(read(tmp_path, form.format(pupil, typed), f"Name\nAda\n{pupil}\n{typed}\n")) == 6
+
+
+@pytest.mark.parametrize("missing", [None, "none", "9"])
+def test_an_answer_about_codes_does_not_settle_a_name(tmp_path, missing):
+    text = "from,to,weight\nMario,Bo,1\nBo,Mario,1\nBo,Maria,1\n"
+    with pytest.raises(fastsim.InputError, match=r'line 4: "Maria" .* Did you mean "Mario".* --roster'):
+        read(tmp_path, text, ties_missing=missing)
+    ties = read(tmp_path, text, "Name\nBo\nMaria\nMario\n", ties_missing=missing)
+    assert present(ties) == {(2, 0): 1, (0, 2): 1, (0, 1): 1}
+
+
+def test_a_slip_is_found_among_2000_names_without_comparing_every_pair(tmp_path, monkeypatch):
+    draw, compared, compare = random.Random(0), [], difflib.SequenceMatcher.set_seq1
+    names = [" ".join("".join(draw.sample(string.ascii_lowercase, 8)) for _ in "12") for _ in range(1998)]
+    text = "from,to\n" + "".join(f"{i},{j}\n" for i, j in zip(names[::2], names[1::2], strict=True))
+    monkeypatch.setattr(difflib.SequenceMatcher, "set_seq1", lambda own, word: compared.append(compare(own, word)))
+    with pytest.raises(fastsim.InputError, match=f'line 1001: .* Did you mean "{names[0].title()}"'):
+        read(tmp_path, f"{text}{names[2]},{names[0][1:]}\n")
+    assert len(compared) < 50 * len(names)
 
 
 def test_a_survey_by_name_fits_a_roster_by_number_and_stores_no_name(tmp_path):

@@ -17,13 +17,13 @@ from fastsim.files.networks.tie_file import (
     Answer,
     Cells,
     Network,
+    Spellings,
     TieFile,
     TieList,
     are_weights,
     counted,
     is_layer,
     is_weight,
-    near_miss,
     network_of,
 )
 from fastsim.files.rows import column_key
@@ -148,7 +148,8 @@ def _are_counts(body: Sequence[Cells], at: int, columns: dict[int, str]) -> bool
     return (
         all(own == sorted(own) for own in keys)
         and all({*cells} <= {"0", "1"} and "1" in cells for cells in (*counts, *zip(*counts, strict=False)))
-        and not any(is_layer(name) or near_miss(name, unpaired) for name in unpaired)
+        and not any(map(is_layer, unpaired))
+        and not any(map(Spellings(unpaired).near_miss, unpaired))
     )
 
 

@@ -5,14 +5,17 @@ Where it can be read in two ways, the error is a question, with the option for e
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.rows import Row, column_key, find_decimal_mark, parse_number
@@ -87,32 +90,47 @@ def plain(text: str) -> str:
     return " ".join(re.findall(r"[\w.+-]+", text[:200])) or "blank"
 
 
-@lru_cache(8000)
 def _name_words(name: str) -> list[str]:
     """Without accents. An id with a digit has none, since it is no slip for another."""
     bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name[:100].casefold()))
     return [] if re.search(r"\d", bare) else re.findall(r"\w+", unicodedata.normalize("NFC", bare))
 
 
-def near_miss(name: str, others: Collection[str]) -> str | None:
-    """Another name that this one may be a slip for, or a short form of: Kara for Cara, or Ben F for Ben Fenn."""
-    if not (words := _name_words(name)):
-        return None
-    spelt = {other: _name_words(other) for other in others if other != name}
-    known = {word for own in spelt.values() for word in own}
-    alike = [
-        {*get_close_matches(word, known, 20, 0.66 if len(word) == 3 else 0.75)}
-        | {each for each in known if sorted(each) == sorted(word) or (each.startswith(word) and len(name) > 1)}
-        for word in words
-    ]
-    near = [
-        other
-        for other, own in spelt.items()
-        if "".join(own) == "".join(words)
-        or all(close.intersection(own) for close in alike)
-        or (own and set(own) < set(words))
-    ]
-    return next(iter(get_close_matches(name, near, 1, 0)), None)
+class Spellings:
+    """Names by their words, so that a slip is compared with a few of them and not with the whole class."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._words = {name: _name_words(name) for name in names}
+        self._names = defaultdict[str, set[str]](set)
+        for name, words in self._words.items():
+            for word in (*words, "".join(words)):
+                self._names[word].add(name)
+        self._known = np.array(list({word for words in self._words.values() for word in words}), str)
+        self._lengths = np.strings.str_len(self._known)
+        self._counts = lru_cache(256)(partial(np.strings.count, self._known))
+
+    def near_miss(self, name: str) -> str | None:
+        """Another name that this one may be a slip for, or a short form of: Kara for Cara, or Ben F for Ben Fenn."""
+        if not (words := _name_words(name)):
+            return None
+        alike = [self._alike(word, may_be_short=len(name) > 1) for word in words]
+        candidates = set[str]().union(*(self._names[word] for word in chain(["".join(words)], *alike))) - {name}
+        near = [
+            other
+            for other in candidates
+            if "".join(own := self._words[other]) == "".join(words)
+            or all(close.intersection(own) for close in alike)
+            or set(own) < set(words)
+        ]
+        return next(iter(get_close_matches(name, near, 1, 0)), None)
+
+    def _alike(self, word: str, *, may_be_short: bool) -> set[str]:
+        """difflib is slow, so it gets only the words that share enough letters to be close."""
+        cutoff = 0.66 if len(word) == 3 else 0.75
+        shared = sum(np.minimum(self._counts(letter), count) for letter, count in Counter(word).items())
+        likely = self._known[(2 * shared / (self._lengths + len(word)) >= cutoff) | (shared == len(word))].tolist()
+        respelt = {each for each in likely if sorted(each) == sorted(word) or (may_be_short and each.startswith(word))}
+        return {*get_close_matches(word, likely, 20, cutoff), *respelt}
 
 
 @dataclass
