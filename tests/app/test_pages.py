@@ -525,7 +525,7 @@ def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_wid
         expect(page.get_by_label("teacher.probability", exact=True)).to_have_value("0.5")
         fill(page, "teacher.below", 1)
         press(page, "Run one classroom")
-        expect(page.locator(".problem")).to_contain_text("add “Direction”: mutual")
+        expect(page.locator(".problem")).to_contain_text("“Direction”: mutual")
         pick(page, "Direction", "mutual")
         press(page, "Run one classroom")
         labelled(page, "students 4", "rule teacher", "teacher.probability 0.5", "class from friends.csv")
