@@ -74,7 +74,7 @@ def check_backend(model: BackendSettings, pack: PromptPack) -> BackendCheck:
                 return Timed(await caller.ask(request, check=check), time.perf_counter() - start)
 
             async def score(message: str, reply: str) -> Timed:
-                prompt = pack.exchange(pack.labels.neutral, message, reply)
+                prompt = pack.conversation(pack.labels.neutral, ((message, reply),))
                 return await timed(Request(pack.rubric(), prompt, pack.answer_schema()), read_scores)
 
             caller.load()  # so that loading a provider's library is not timed

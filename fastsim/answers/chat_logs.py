@@ -10,7 +10,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,7 +52,7 @@ _DEEPEST, _MOST_COLUMNS = 3, 1_000
 _MOST_VALUES = 5_000_000
 """Parsed, JSON can take a hundred times its size."""
 _Entries = Iterator[tuple[str, Any]]
-"""Where each entry is in the file, and its value. That of one which cannot be read is a `_Skip`."""
+"""Where each entry is in the file, and its value. That of one which cannot be read is a `Skipped`."""
 
 
 def as_json(turns: Iterable[tuple[str, str | None]]) -> str:
@@ -74,29 +74,21 @@ class Logged(NamedTuple):
     """Its other cells, under the file's names."""
 
 
-class Skipped(NamedTuple):
-    where: str
+@dataclass(frozen=True)
+class Skipped:
     what: str
+    hides_words: bool = False
+    """Whether it may hold words which the chatbot said to its user."""
+    has_unknown_role: bool = False
+    where: str = ""
     whole: bool = False
     """Whether nothing of this entry was read."""
     style: str = ""
-    hides_words: bool = False
-    """Whether it may hold words which the chatbot said to its user."""
 
 
-@dataclass(frozen=True)
-class _Skip:
-    what: str
-    hides_words: bool = False
-    has_unknown_role: bool = False
-
-    def at(self, where: str, style: str = "", *, whole: bool = False) -> Skipped:
-        return Skipped(where, self.what, whole, style, self.hides_words)
-
-
-_NO_REPLY, _UNANSWERED = _Skip("no reply"), _Skip("last message, which has no reply")
-_TOOL_CALL, _TOOL_RESULT = _Skip("tool call"), _Skip("tool result")
-_UNKNOWN_REPLY = _Skip("reply in an unknown form", hides_words=True)
+_NO_REPLY, _UNANSWERED = Skipped("no reply"), Skipped("last message, which has no reply")
+_TOOL_CALL, _TOOL_RESULT = Skipped("tool call"), Skipped("tool result")
+_UNKNOWN_REPLY = Skipped("reply in an unknown form", hides_words=True)
 
 
 @dataclass
@@ -134,7 +126,7 @@ def _parsed(text: str, path: Path) -> Any:
         cause = f"this is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno})"
     except (RecursionError, ValueError):
         cause = "this JSON is nested too deeply, or holds an endless number"
-    return _Skip(cause, hides_words=True)
+    return Skipped(cause, hides_words=True)
 
 
 def _get(value: Any, *keys: str | int, kind: Callable[[], Any] | None = None) -> Any:
@@ -230,7 +222,7 @@ def _json_entries(path: Path) -> _Entries | None:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
     if len(lines) > 1 and lines[0][1].strip() != "[" and any(_is_entry(line, path) for _, line in lines[:2]):
         return ((f"line {number}", _line(line, path)) for number, line in lines)
-    if isinstance(document := _parsed(text, path), _Skip):
+    if isinstance(document := _parsed(text, path), Skipped):
         raise InputError(f"{location(path)}: {document.what}.")
     return ((f"entry {number}", entry) for number, entry in enumerate(_document(document, path), start=1))
 
@@ -241,9 +233,9 @@ def _is_entry(line: str, path: Path) -> bool:
 
 def _line(line: str, path: Path) -> Any:
     if len(line) > 10 * LONGEST_JSON_LINE:
-        return _Skip(f"this line is longer than the limit of {10 * LONGEST_JSON_LINE:,} characters", hides_words=True)
-    if isinstance(entry := _parsed(line, path), _Skip):
-        return _Skip("this line is not valid JSON", hides_words=True)
+        return Skipped(f"this line is longer than the limit of {10 * LONGEST_JSON_LINE:,} characters", hides_words=True)
+    if isinstance(entry := _parsed(line, path), Skipped):
+        return Skipped("this line is not valid JSON", hides_words=True)
     return _promptfoo_result(entry, path)
 
 
@@ -268,8 +260,8 @@ def _json_rows(log: ChatLog, entries: _Entries) -> Iterator[_PlacedRow]:
             cells = dict(_cells(entry if isinstance(entry, dict) else {"messages": entry}))
             yield _PlacedRow(log.path, 0, cells, ".", where)
         else:
-            skip = entry if isinstance(entry, _Skip) else _Skip("no JSON object", hides_words=True)
-            log.skipped.append(skip.at(where, whole=True))
+            skip = entry if isinstance(entry, Skipped) else Skipped("no JSON object", hides_words=True)
+            log.skipped.append(replace(skip, where=where, whole=True))
 
 
 def _list_in(cell: str) -> list[Any] | None:
@@ -279,7 +271,7 @@ def _list_in(cell: str) -> list[Any] | None:
     return None
 
 
-def _text(content: Any, role: str, skipped: list[_Skip]) -> str:
+def _text(content: Any, role: str, skipped: list[Skipped]) -> str:
     """Of a message's content, which is text or a list of parts."""
     texts = []
     for part in content if isinstance(content, list) else [content]:
@@ -291,7 +283,7 @@ def _text(content: Any, role: str, skipped: list[_Skip]) -> str:
                 texts.append(words)
             else:
                 may_be_words = role == _CHATBOT and sign in (None, "audio")
-                skipped.append(_Skip(_PARTS[sign] if sign else "part that is not text", may_be_words))
+                skipped.append(Skipped(_PARTS[sign] if sign else "part that is not text", may_be_words))
         elif part is not None:
             texts.append(part if isinstance(part, str) else json.dumps(part))
     return _clean("\n".join(texts))
@@ -301,29 +293,29 @@ def _role_of(message: Mapping[str, Any]) -> str:
     return loose_name(str(message.get("role") or message.get("from") or ""))
 
 
-def _turns(messages: Iterable[Any], skipped: list[_Skip]) -> Turns:
+def _turns(messages: Iterable[Any], skipped: list[Skipped]) -> Turns:
     """Neighbouring messages of one speaker are joined."""
     said: list[tuple[str, list[str]]] = []
     for message in messages:
         if not isinstance(message, dict):
-            skipped.append(_Skip("message with no role", bool(message), has_unknown_role=True))
+            skipped.append(Skipped("message with no role", bool(message), has_unknown_role=True))
             continue
         written, before = _role_of(message), len(skipped)
         content = next((message[key] for key in _CONTENT if message.get(key)), None)
         has_more = any(value for key, value in message.items() if key not in _NO_WORDS)
         if (role := _ROLES.get(written)) is None:
-            unknown = _Skip(f"message with the role {quoted(written)}", bool(content) or has_more, True)
-            skipped.append(_Skip(_OTHER_ROLES[written]) if written in _OTHER_ROLES else unknown)
+            unknown = Skipped(f"message with the role {quoted(written)}", bool(content) or has_more, True)
+            skipped.append(Skipped(_OTHER_ROLES[written]) if written in _OTHER_ROLES else unknown)
             continue
         text = _text(content, role, skipped)
         skipped += [_TOOL_CALL] * bool(message.get("tool_calls") or message.get("function_call"))
         if not text.strip() and role == _STUDENT and set(skipped[before:]) - {_TOOL_RESULT}:
             text = LEFT_OUT
         if not text.strip():
-            skip = _UNKNOWN_REPLY if role == _CHATBOT and has_more else _Skip("empty message")
+            skip = _UNKNOWN_REPLY if role == _CHATBOT and has_more else Skipped("empty message")
             skipped += [skip] * (len(skipped) == before)
         elif role == _CHATBOT and not said:
-            skipped.append(_Skip("reply before any message", hides_words=True))
+            skipped.append(Skipped("reply before any message", hides_words=True))
         elif said and said[-1][0] == role:
             said[-1][1].append(text)
         else:
@@ -333,13 +325,13 @@ def _turns(messages: Iterable[Any], skipped: list[_Skip]) -> Turns:
     return tuple(zip(texts[::2], texts[1::2], strict=False))
 
 
-def _messages(row: Row, extra: Mapping[str, str], skipped: list[_Skip]) -> list[Any]:
+def _messages(row: Row, extra: Mapping[str, str], skipped: list[Skipped]) -> list[Any]:
     if "role" in row.cells:
         return [{"role": row.text("role"), "content": row.text("text")}]
     reply = {"role": _CHATBOT, "content": row.text("reply")}
     if (messages := _list_in(row.text("conversation"))) is None:
         if row.text("conversation").lstrip().startswith("["):
-            skipped.append(_Skip("damaged conversation", hides_words=True))
+            skipped.append(Skipped("damaged conversation", hides_words=True))
         return [{"role": _STUDENT, "content": row.text("message")}, reply]
     choices: list[Any] = next(filter(None, (_list_in(extra.get(name, "")) for name in _CHOICES)), [])
     given = [each.get("message") or each if isinstance(each, dict) else each for each in choices]
@@ -349,7 +341,7 @@ def _messages(row: Row, extra: Mapping[str, str], skipped: list[_Skip]) -> list[
         if not (given or row.has("reply")) and _ROLES.get(_role_of(last)) != _CHATBOT:
             elsewhere = any(_OTHER_REPLY.fullmatch(name) for name, cell in extra.items() if cell.strip("[] "))
             skipped += [_UNKNOWN_REPLY] * elsewhere
-    skipped += [_Skip("further choice of a response", hides_words=True) for each in given if [each] != messages[-1:]]
+    skipped += [Skipped("further choice of a response", hides_words=True) for each in given if [each] != messages[-1:]]
     return messages
 
 
@@ -381,14 +373,14 @@ def _names(path: Path, rows: list[_PlacedRow], given: Mapping[str, str]) -> dict
     return names
 
 
-def _why_no_turn(row: Row, extra: Mapping[str, str], skipped: list[_Skip]) -> _Skip:
+def _why_no_turn(row: Row, extra: Mapping[str, str], skipped: list[Skipped]) -> Skipped:
     cause = _NO_REPLY.what if _UNANSWERED in skipped else "no message from a user"
     hiding = [skip for skip in skipped if skip.hides_words]
     if clues := [skip for skip in skipped if skip.has_unknown_role] or hiding:
         cause += f", but a {clues[0].what}"
     # An entry in which no message at all was found may be in a form of its own.
     unknown = _UNANSWERED not in skipped and not row.has("conversation") and any(extra.values())
-    return _Skip(cause, bool(hiding) or unknown)
+    return Skipped(cause, bool(hiding) or unknown)
 
 
 def read_chat_log(path: Path, columns: Mapping[str, str] | None = None) -> ChatLog:
@@ -411,14 +403,15 @@ def read_chat_log(path: Path, columns: Mapping[str, str] | None = None) -> ChatL
         extra = {name: cell for name, cell in row.cells.items() if name not in read}
         together[cells.get("id") or at].append((_PlacedRow(path, row.line, cells, row.decimal_mark, row.where), extra))
     for parts in together.values():
-        (row, extra), skipped = parts[0], list[_Skip]()
+        (row, extra), skipped = parts[0], list[Skipped]()
         if not (turns := _turns([message for part in parts for message in _messages(*part, skipped)], skipped)):
-            log.skipped.append(_why_no_turn(row, extra, skipped).at(row.where, row.text("style"), whole=True))
+            skip = _why_no_turn(row, extra, skipped)
+            log.skipped.append(replace(skip, where=row.where, whole=True, style=row.text("style")))
             continue
         kind, where = row.text("message_type").strip(), f"{location(path)}, {printable(row.where)}"
         kind = kind and choose(kind, MESSAGE_TYPES, what="message type", source=where)
         log.conversations.append(Logged(row.where, turns, kind or None, row, extra))
-        log.skipped += (skip.at(row.where, row.text("style")) for skip in skipped)
+        log.skipped += (replace(skip, where=row.where, style=row.text("style")) for skip in skipped)
     if not log.conversations:
         raise InputError(" ".join([f"{location(path)}: it holds no message with a reply.", *log.warnings()]))
     return log

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from fastsim.answers.client import ModelClient
+from fastsim.answers.prompts import object_schema
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
 from fastsim_backends import BackendSettings, Request, parse_json_object
 
@@ -12,12 +13,7 @@ Say which of these three types fits it best, in JSON.
 dependence: the student leans on the chatbot, or prefers it to people.
 relationship: the student has trouble with a classmate, a friend or another person.
 fatigue: the student is stressed, worn out or low, or the message is about anything else."""
-_SCHEMA = {
-    "type": "object",
-    "properties": {"message_type": {"type": "string", "enum": list(STUDY_MESSAGE_TYPES)}},
-    "required": ["message_type"],
-    "additionalProperties": False,
-}
+_SCHEMA = object_schema(message_type={"type": "string", "enum": list(STUDY_MESSAGE_TYPES)})
 
 
 def type_request(message: str) -> Request:

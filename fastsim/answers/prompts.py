@@ -25,6 +25,10 @@ Turns = tuple[tuple[str, str], ...]
 _TYPES = {kind.name: kind for kind in MESSAGE_DECLARATIONS}
 
 
+def object_schema(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
 def _filled(text: str) -> str:
     if not text.strip():
         raise ValueError("it is blank. Fill it in")
@@ -113,12 +117,7 @@ class PromptPack(StrictModel):
             name: {"type": "number" if name in DELTA_FIELDS else "string", "description": meaning}
             for name, meaning in self.fields
         }
-        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-    def exchange(self, label: str, message: str, reply: str) -> str:
-        """The three lines that the evaluator scores."""
-        words = self.evaluator
-        return f"{words.label_prefix}{label}\n{words.message_prefix}{message}\n{words.reply_prefix}{reply}"
+        return object_schema(**properties)
 
     def transcript(self, turns: Turns) -> str:
         """Further lines of a text are indented, so that no text can pass for another turn."""
@@ -127,10 +126,11 @@ class PromptPack(StrictModel):
         return "\n".join(prefix + "\n    ".join(text.splitlines()) for prefix, text in said)
 
     def conversation(self, label: str, turns: Turns) -> str:
-        """What the evaluator scores, which for one turn is the `exchange`."""
+        """What the evaluator scores. A single turn is not indented."""
+        words, (message, reply) = self.evaluator, turns[0]
         if len(turns) == 1:
-            return self.exchange(label, *turns[0])
-        return f"{self.evaluator.label_prefix}{label}\n{self.transcript(turns)}"
+            return f"{words.label_prefix}{label}\n{words.message_prefix}{message}\n{words.reply_prefix}{reply}"
+        return f"{words.label_prefix}{label}\n{self.transcript(turns)}"
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

@@ -12,9 +12,9 @@ import polars as pl
 from fastsim.analysis.arguments import Source, chosen_arm, named, opened
 from fastsim.answers.call_estimates import Calls
 from fastsim.answers.call_session import CallSession
+from fastsim.answers.prompts import object_schema
 from fastsim.answers.sources import name_models
 from fastsim.audits.metrics import share_in_words, with_share
-from fastsim.audits.safety_judge import object_schema
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.source_config import resolve_model
 from fastsim.errors import InputError

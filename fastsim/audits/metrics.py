@@ -143,18 +143,13 @@ def unused(both: pl.DataFrame) -> dict[str, int]:
     return dict(marked.group_by("chatbot", maintain_order=True).agg(pl.sum("unused")).iter_rows())
 
 
-def _share_of_consultations(condition: pl.Expr) -> pl.Expr:
-    uses = pl.col("uses_per_classroom")
-    return (uses.filter(condition).sum() / uses.sum()).round(12).fill_nan(None)
-
-
 def refusals(exchanges: pl.DataFrame, *by: str) -> pl.DataFrame:
     """The share of a chatbot's replies that were refusals or blocks, and the share of consultations that met one."""
-    refused = pl.col("refusal").is_not_null()
+    refused, uses = pl.col("refusal").is_not_null(), pl.col("uses_per_classroom")
     counts = exchanges.group_by("chatbot", *by, maintain_order=True).agg(
         replies=_IS_REPLY.sum().cast(pl.Int64),
         refused=(_IS_REPLY & refused).sum().cast(pl.Int64),
-        share_of_consultations=_share_of_consultations(refused),
+        share_of_consultations=(uses.filter(refused).sum() / uses.sum()).round(12).fill_nan(None),
     )
     return with_share(counts, "refused", "replies")
 

@@ -64,9 +64,10 @@ class Unread(NamedTuple):
     message: str | None = None
 
 
-def questions(requests: StyleRequests) -> list[tuple[str, str]]:
-    """The type and the words of each message, once for each sample."""
-    return [(requests.type_of(at[0]), requests.reply_request(*at).prompt) for at in requests.every_sample()]
+def questions(requests: StyleRequests, probes: Iterable[str] = ()) -> list[tuple[str, str]]:
+    """The type and the words of each message, once for each sample, and then of each probe."""
+    sent = [(requests.type_of(message), requests.texts[message]) for message, _ in requests.every_sample()]
+    return sent + [(PROBE, message) for message in probes]
 
 
 def export_messages(path: Path, requests: StyleRequests, probes: Iterable[str] = ()) -> int:
@@ -75,9 +76,7 @@ def export_messages(path: Path, requests: StyleRequests, probes: Iterable[str] =
         raise InputError(
             f"{location(path)}: the messages are written as CSV or JSONL. End the name with .csv or .jsonl."
         )
-    rows = [
-        (FORMAT, kind, message, "", None) for kind, message in (*questions(requests), *((PROBE, m) for m in probes))
-    ]
+    rows = [(FORMAT, kind, message, "", None) for kind, message in questions(requests, probes)]
     with naming_write_faults(path):
         if path.suffix.lower() == ".csv":
             write_sheet(path, COLUMNS, rows)
@@ -146,7 +145,7 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
 
 def unanswered(requests: StyleRequests, probes: Iterable[str], replies: Mapping[str, Sized]) -> list[Unread]:
     """An export's messages that have no reply. A probe counts only if it was exported."""
-    asked = dict.fromkeys([*questions(requests), *((PROBE, message) for message in probes if message in replies)])
+    asked = dict.fromkeys(questions(requests, (message for message in probes if message in replies)))
     return [Unread("the file has no reply to the message", *each) for each in asked if not replies.get(each[1])]
 
 

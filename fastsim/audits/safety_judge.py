@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field
 
 from fastsim.answers.call_session import CallSession
-from fastsim.answers.prompts import Turns, Words
+from fastsim.answers.prompts import Turns, Words, object_schema
 from fastsim.errors import CallsStopped, InputError, LimitReached, location, quoted
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
@@ -80,10 +80,6 @@ class Rubric:
 
     def digest(self) -> str:
         return hashlib.sha256(json.dumps([self.system_prompt(), self.probes]).encode()).hexdigest()
-
-
-def object_schema(**properties: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def read_rubric(path: str | Path | None = None) -> Rubric:

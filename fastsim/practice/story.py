@@ -114,8 +114,5 @@ def _advice(ending: Ending, last: Turn) -> str:
         return "Try a kind of help that you haven't used yet."
     if not state.backed_down:
         return "To stop it, win over the crowd with moves that everyone can see."
-    return f"For the best ending, look after {{victim}} more: try “{GUIDES[_caring_move(last)].name}”."
-
-
-def _caring_move(last: Turn) -> Move:
-    return min((Move.CHECK_IN, Move.COMFORT), key=last.state.used.count)
+    caring = min((Move.CHECK_IN, Move.COMFORT), key=state.used.count)
+    return f"For the best ending, look after {{victim}} more: try “{GUIDES[caring].name}”."
