@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 
 from fastsim.cli.commands import analysis, audit, bench, cache, check_backend, practice, research, simulate
 from fastsim.cli.commands.app import app as app_command
+from fastsim.cli.terminal import discard
 from fastsim.errors import FastsimError, InputError
 
 COMMANDS: dict[str, list[Any]] = {
@@ -86,8 +87,8 @@ def main() -> None:
             app(prog_name="fastsim")
         finally:
             sys.stdout.flush()
-    except BrokenPipeError:  # a reader such as `head` has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:
+        discard(sys.stdout)
         sys.exit(1)
     except FastsimError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from fastsim.cli.terminal import notice, show, show_sources
 from fastsim.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,8 +47,6 @@ class Exporter:
             self._files = len(report.export(self.folder, **self._options))
 
     def say_where(self) -> None:
-        from fastsim.cli.terminal import notice
-
         if self.folder is not None:
             notice(f"{self._files} figure and table files are in {self.folder}.")
 
@@ -58,11 +57,9 @@ def present(
     """Save the frames in `found` if there is a place for them, show the blocks, and name `found["sources"]`."""
     from fastsim.analysis.export import save_tables
     from fastsim.answers.sources import CAVEAT
-    from fastsim.cli.terminal import notice, show
 
     folder = None if out is None else save_tables(found, out, page)
     show(blocks)
-    for line in (*found["sources"], caveat or CAVEAT):
-        notice(line)
+    show_sources([*found["sources"], caveat or CAVEAT])
     if folder is not None:
         notice(f"The tables are in {folder}.")

@@ -34,16 +34,19 @@ def spec(meaning: str) -> Any:
 def _flag(name: str, about: About) -> inspect.Parameter:
     spelling, typed, parser = f"--{name.replace('_', '-')}", about.typed | None, None
     if about.typed is dict:
-        typed, parser = (
-            Any,
-            functools.partial(_parse_toml_if, "{" if about.metavar == "SPEC" else "{[+-0123456789", spelling),
-        )
+        typed = Any
+        parser = functools.partial(_parse_toml_if, "{" if about.metavar == "SPEC" else "{[+-0123456789", spelling)
     annotation = Annotated[typed, Option(spelling, metavar=about.metavar, parser=parser, help=about.meaning)]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def with_flags(group: type, without: Collection[str] = (), **reworded: str) -> Callable[[Command], Command]:
-    """Give a command a flag for each option of a group. Its `**options` gets those that the user set."""
+def with_flags(
+    group: type, without: Collection[str] = (), also: Command | None = None, **reworded: str
+) -> Callable[[Command], Command]:
+    """Give a command a flag for each option of a group. Its `**options` gets those that the user set.
+
+    The keyword-only parameters of `also` become flags too, for the command to pass on to it.
+    """
     declared = {name: about for name, about in declared_in(group).items() if about.metavar or about.typed is bool}
     declared |= {name: declared[name]._replace(meaning=meaning) for name, meaning in reworded.items()}
 
@@ -53,6 +56,8 @@ def with_flags(group: type, without: Collection[str] = (), **reworded: str) -> C
             command(**{name: value for name, value in given.items() if value is not None or name not in declared})
 
         *own, _ = inspect.signature(command).parameters.values()
+        if also:
+            own += [each for each in inspect.signature(also).parameters.values() if each.kind is each.KEYWORD_ONLY]
         parameters = [*own, *(_flag(name, about) for name, about in declared.items() if name not in without)]
         with_set_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         with_set_options.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -88,6 +93,12 @@ Rules = Annotated[
 Baseline = Annotated[str, Option(metavar="NAME", help="The condition that the others are compared with.")]
 Arm = Annotated[str, Option(metavar="NAME", help="The arm to use.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A result folder.")]
+ResultFolder = Annotated[Path | None, Option(metavar="DIR", help="The result folder: it is made, resumed or extended.")]
+Conditions = Annotated[list[str] | None, Option(metavar="NAME", help="May be repeated. Default: none and every style.")]
+Days = Annotated[int | None, Option(metavar="N", help="School days. Default: 50.")]
+Students = Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")]
+Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")]
+NoBrowser = Annotated[bool, Option("--no-browser", help="Do not open a browser.")]
 Tables = Annotated[Path | None, Option("--out", metavar="DIR", help="Save the tables there as CSV.")]
 
 

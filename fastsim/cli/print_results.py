@@ -1,54 +1,16 @@
-"""Results and plans, as the commands show them."""
+"""Results, as the commands show them."""
 
-import shlex
-import subprocess
-import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from fastsim.answers.call_estimates import Calls, Cost, in_words
-from fastsim.answers.call_session import CallSession
 from fastsim.answers.sources import CAVEAT
-from fastsim.cli.terminal import notice, say, show
-from fastsim.design.source_config import resolve_model
+from fastsim.cli.terminal import notice, show, show_report_command, show_sources
 from fastsim.errors import StoppedError
-from fastsim.execution.dry_run import Plan
 from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, SKIPPED, Rescoring
 from fastsim.findings.blocks import Block, Text
 from fastsim.model.arrays import ANSWERED
 from fastsim.results.findings import degenerate_evaluators
 from fastsim.results.result import Result, design_of, internals
-
-
-def _size(size: float) -> str:
-    for unit in ("kB", "MB", "GB"):
-        if (size := size / 1000) < 1000:
-            return f"{size:,.1f} {unit}"
-    return f"{size / 1000:,.1f} TB"
-
-
-def show_plan(plan: Plan, *, disk: bool = True) -> None:
-    say(f"Runs:   {plan.runs:,}" + (f", of which {plan.runs_left:,} are left" if plan.runs_left < plan.runs else ""))
-    if disk:
-        say(f"Disk:   about {_size(plan.disk_bytes)}, with {_size(plan.free_bytes)} free")
-    show_estimate(plan.calls, plan.cost)
-
-
-def show_calls(calls: Calls, models: Iterable[Any], session: CallSession) -> None:
-    """`models` are the specs or the settings of those that would be called."""
-    settings = (resolve_model("model", model) if isinstance(model, str | dict) else model for model in models if model)
-    show_estimate(calls, session.price(calls, settings))
-
-
-def show_estimate(calls: Calls, cost: Cost) -> None:
-    for what, words in in_words(calls, cost):
-        say(f"{what + ':':<8}{words}")
-
-
-def show_sources(sources: Iterable[str], warnings: Iterable[str] = ()) -> None:
-    for line in (*sources, *(f"Warning: {warning}" for warning in warnings)):
-        notice(line)
 
 
 def show_result(result: Result, blocks: Iterable[Block]) -> None:
@@ -87,11 +49,6 @@ def show_sweep(result: Result, blocks: Iterable[Block] | None = None) -> None:
             notice("The folder's report.html is now out of date.")
         when = "When it is whole, for a report" if internals(result).lacking() else "For a report"
         show_report_command(result.folder, when=when + ", with the same --rule" * bool(design_of(result).rules))
-
-
-def show_report_command(folder: Path, *, when: str = "For a report") -> None:
-    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    notice(f"{when}, run: {quote(['fastsim', 'report', str(folder)])}")
 
 
 def require_valid_runs(result: Result) -> None:

@@ -1,58 +1,75 @@
-"""Tables go to standard output; notices and progress go to standard error. All text is shown as text."""
+"""Tables go to standard output; notices and progress go to standard error. All text is shown as text.
+
+Every command imports this, so it imports Rich and the simulator only when they are used.
+"""
 
 import logging
 import os
+import shlex
+import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
-from rich import table as rich_table
-from rich.console import Console
-from rich.text import Text as Plain
 
-from fastsim.answers.call_estimates import dollars, unknown_cost
-from fastsim.answers.call_session import CallSession
 from fastsim.errors import printable
 from fastsim.options import CallLimits, only
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
+    from fastsim.answers.call_estimates import Calls, Cost
+    from fastsim.answers.call_session import CallSession
+    from fastsim.execution.dry_run import Plan
     from fastsim.findings.blocks import Block
 
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        """A reader such as `head` has had enough. The command goes on, to save its files and give its exit status."""
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
-
-
-_errors = _Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _SECONDS_BETWEEN_LINES = 10
 _MOST_ROWS, _LONGEST_TEXT = 150, 300
 _ASCII = str.maketrans("−–", "--")
 
 
+def discard(stream: Any) -> None:
+    """A reader such as `head` has had enough. A command can then go on, to save its files and give its exit status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@cache
+def _errors() -> "Console":
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.on_broken_pipe = lambda: discard(sys.stderr)  # type: ignore[method-assign]
+    return console
+
+
 def notice(text: str) -> None:
-    _errors.print(printable(text))
+    _errors().print(printable(text))
 
 
 def say(text: str) -> None:
     try:
         print(printable(text), flush=True)
     except BrokenPipeError:
-        _Console().on_broken_pipe()
+        discard(sys.stdout)
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, names: int = 1) -> None:
     """The first `names` columns are set left, and the others right. No digit is cut, however narrow the terminal."""
-    table = rich_table.Table(box=None, pad_edge=False)
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
     for at, name in enumerate(header):
-        table.add_column(Plain(printable(name)), justify="left" if at < names else "right", no_wrap=True)
+        table.add_column(Text(printable(name)), justify="left" if at < names else "right", no_wrap=True)
     for row in rows:
-        table.add_row(*(Plain(printable(cell)) for cell in row))
-    console = _Console(width=10_000, highlight=False)
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=10_000, highlight=False)
     lines = ("".join(part.text for part in line).rstrip() for line in console.render_lines(table, pad=False))
     say("\n".join([title, *lines, ""]))
 
@@ -82,11 +99,43 @@ def show(blocks: "Iterable[Block]") -> None:
                     say(f"Only {_MOST_ROWS} of {block.view.height:,} rows are shown. Python or --out gives them all.\n")
 
 
-def _show_cost(session: CallSession) -> None:
-    if session.usage["estimated_cost"]:
-        notice(f"Cost: about {dollars(session.usage['estimated_cost'])} (an estimate).")
-    if session.unpriced:
-        notice(f"Cost: {unknown_cost(sorted(session.unpriced))}.")
+def _size(size: float) -> str:
+    for unit in ("kB", "MB", "GB"):
+        if (size := size / 1000) < 1000:
+            return f"{size:,.1f} {unit}"
+    return f"{size / 1000:,.1f} TB"
+
+
+def show_plan(plan: "Plan", *, disk: bool = True) -> None:
+    say(f"Runs:   {plan.runs:,}" + (f", of which {plan.runs_left:,} are left" if plan.runs_left < plan.runs else ""))
+    if disk:
+        say(f"Disk:   about {_size(plan.disk_bytes)}, with {_size(plan.free_bytes)} free")
+    show_estimate(plan.calls, plan.cost)
+
+
+def show_calls(calls: "Calls", models: Iterable[Any], session: "CallSession") -> None:
+    """`models` are the specs or the settings of those that would be called."""
+    from fastsim.design.source_config import resolve_model
+
+    settings = (resolve_model("model", model) if isinstance(model, str | dict) else model for model in models if model)
+    show_estimate(calls, session.price(calls, settings))
+
+
+def show_estimate(calls: "Calls", cost: "Cost") -> None:
+    from fastsim.answers.call_estimates import in_words
+
+    for what, words in in_words(calls, cost):
+        say(f"{what + ':':<8}{words}")
+
+
+def show_sources(sources: Iterable[str], warnings: Iterable[str] = ()) -> None:
+    for line in (*sources, *(f"Warning: {warning}" for warning in warnings)):
+        notice(line)
+
+
+def show_report_command(folder: Path, *, when: str = "For a report") -> None:
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    notice(f"{when}, run: {quote(['fastsim', 'report', str(folder)])}")
 
 
 class _Lines(logging.Handler):
@@ -114,7 +163,7 @@ class _Bars(_Lines):
 
         super().__init__()
         columns = ("{task.description}", BarColumn(), "{task.fields[count]}", TimeRemainingColumn())
-        self.bars = Progress(*columns, console=_errors, transient=True, redirect_stdout=False, refresh_per_second=5)
+        self.bars = Progress(*columns, console=_errors(), transient=True, redirect_stdout=False, refresh_per_second=5)
         self.tasks: dict[str, TaskID] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -132,12 +181,15 @@ class _Bars(_Lines):
 
 
 @contextmanager
-def working(**options: Any) -> Iterator[CallSession]:
+def working(**options: Any) -> Iterator["CallSession"]:
     """Show the library's notices while long work runs, and at its end what it cost, however it ends.
 
     It yields a session under the call limits among `options`, whose progress is shown.
     """
-    handler = _Bars() if _errors.is_terminal else _Lines()
+    from fastsim.answers.call_estimates import dollars, unknown_cost
+    from fastsim.answers.call_session import CallSession
+
+    handler = _Bars() if _errors().is_terminal else _Lines()
     session = CallSession(**only(CallLimits, options), progress=handler.progress)
     loggers = [logging.getLogger(name) for name in ("fastsim", "fastsim_backends")]
     for logger in loggers:
@@ -153,6 +205,9 @@ def working(**options: Any) -> Iterator[CallSession]:
         )
         raise typer.Exit(130) from None
     finally:
-        _show_cost(session)
+        if session.usage["estimated_cost"]:
+            notice(f"Cost: about {dollars(session.usage['estimated_cost'])} (an estimate).")
+        if session.unpriced:
+            notice(f"Cost: {unknown_cost(sorted(session.unpriced))}.")
         for logger in loggers:
             logger.removeHandler(handler)

@@ -204,19 +204,13 @@ class Batch:
         design, keys = self.design, tables.run_keys(self.design, self.at)
         frames = {"runs": keys.hstack(tables.runs_frame(self.finals(), design))}
         for name in self.design.record[1:]:
-            parts = [
-                tables.detail_frame(
-                    name,
-                    piece.output,
-                    piece.events,
-                    answers,
-                    design,
-                    roster_for(design, piece.runs, piece.points, piece.arm),
-                )
-                for piece in self.pieces
-            ]
-            runs = np.concatenate([piece.positions[run] for piece, (run, _) in zip(self.pieces, parts, strict=True)])
-            frame = pl.concat([frame for _, frame in parts])
+            positions, parts = [], []
+            for piece in self.pieces:
+                roster = roster_for(design, piece.runs, piece.points, piece.arm)
+                run, part = tables.detail_frame(name, piece.output, piece.events, answers, design, roster)
+                positions.append(piece.positions[run])
+                parts.append(part)
+            runs, frame = np.concatenate(positions), pl.concat(parts)
             if len(parts) > 1:
                 order = np.argsort(runs, kind="stable")
                 runs, frame = runs[order], frame[order]

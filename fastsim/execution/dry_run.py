@@ -145,11 +145,12 @@ def _at_hand(design: Design, answers: AnswerIndex, cache_dir: Path | None) -> "M
 
 
 def _estimate_calls(
-    design: Design, answer_index: AnswerIndex, known: "Mapping[str, Record]", *, share_left: float, fetch_all: bool
+    design: Design, answer_index: AnswerIndex, known: "Mapping[str, Record]", *, left: int, fetch_all: bool, batch: bool
 ) -> Calls:
-    """The calls for the exchanges that `answer_index` lacks, less those whose answers are `known`."""
-    from fastsim.execution.fetcher import is_large
+    """The calls for the exchanges that `answer_index` lacks, less those whose answers are `known`, in `left` runs."""
+    from fastsim.execution.fetcher import fetches_ahead, is_large
 
+    fetch_all |= fetches_ahead(design, batch)
     # A large design asks for nearly every sample, so a shorter pilot will do.
     saturates = is_large(design) and all(source.samples != "fresh" for source in design.model_sources)
     rates = _pilot(design, _PILOT_STUDENT_DAYS // (3 if saturates else 1))
@@ -170,7 +171,7 @@ def _estimate_calls(
                 needs[group] = needs[group].sum()
         for stage, (request, model, reads) in _stages(style).items():
             if style.source.samples == "fresh":
-                expected, greatest = round(consultations.sum() * share_left), most
+                expected, greatest = round(consultations.sum() * (left / design.runs)), most
             else:
                 lacking = cells["samples"] - cells["count"] - begun[stage]
                 greatest = int(lacking.sum() if fetch_all or is_large(design) else min(most, lacking.sum()))
@@ -209,13 +210,10 @@ def plan_design(design: Design, out: Path | None, session: CallSession, *, fetch
     place = next(path for path in ((out or Path()).absolute() / "_").parents if path.exists())
     calls = Calls()
     if design.model_sources and (left or fetch_all):
-        from fastsim.execution.fetcher import fetches_ahead
-
         answer_index = design.new_answer_index()
         answer_index.add_records(folder.records() if folder else {})
-        fetch_all |= fetches_ahead(design, session.batch)
         known = _at_hand(design, answer_index, session.cache_dir)
-        calls = _estimate_calls(design, answer_index, known, share_left=left / design.runs, fetch_all=fetch_all)
+        calls = _estimate_calls(design, answer_index, known, left=left, fetch_all=fetch_all, batch=session.batch)
     cost = session.price(calls, design.connections.values())
     return Plan(design.runs, left, int(disk), shutil.disk_usage(place).free, calls, cost)
 
@@ -235,31 +233,21 @@ def plan_rescoring(
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
     from fastsim.answers.chat_logs import read_chat_log
     from fastsim.answers.message_types import type_request
-    from fastsim.execution.fetcher import fetches_ahead
     from fastsim.execution.rescore_file import evaluation_requests, exchanges_of, untyped_messages
 
     model, further, known = resolve_model("evaluator", evaluator).identity(), Calls(), {}
     if source.is_dir():
         design, replies = rescored_design(load(source), evaluator, counselor, prompts, student)
         known = FolderStorage(out, FolderStorage.manifest_for(out, design)[0]).records()
-        answer_index = design.new_answer_index()
-        kept = [
-            (style, at[0], reply)
-            for style in answer_index.requests.values()
-            for at, reply in style.replies_among(replies).items()
-        ]
-        requests = [
-            each
-            for style, message, reply in kept
-            if not reply.failure
-            for each in style.evaluation_requests(message, reply)
-        ]
+        answer_index, requests = design.new_answer_index(), []
+        for style in answer_index.requests.values():
+            for (message, _), reply in style.replies_among(replies).items():
+                if not reply.failure:
+                    requests += style.evaluation_requests(message, reply)
+                if counselor is not None:
+                    answer_index.add(style.exchange(message, reply))
         if counselor is not None:
-            for style, message, reply in kept:
-                answer_index.add(style.exchange(message, reply))
-            further = _estimate_calls(
-                design, answer_index, {}, share_left=1, fetch_all=fetches_ahead(design, session.batch)
-            )
+            further = _estimate_calls(design, answer_index, {}, left=design.runs, fetch_all=False, batch=session.batch)
     else:
         pack = read_prompts(prompts or "english")
         exchanges = exchanges_of(read_chat_log(source, columns), pack)

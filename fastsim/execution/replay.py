@@ -1,5 +1,6 @@
 """Repeating a folder's runs from its stored answers, to see that they still give its rows."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,17 +67,14 @@ def replay(folder: Result | str | Path, *, jobs: int | None = None, progress: Pr
         simulation = simulate_stored(result, stored.design)
     except StoppedError as error:  # its answers are damaged
         return Replay(0, [str(error)])
-    done, found = 0, {}
+    done, found = 0, defaultdict(list)
     for part, outcome in simulation.each_part(stored.store.run_boxes, stored.parts, options.jobs):
         if isinstance(outcome, Batch):
             lacking = printable(stored.answer_index.name_messages(outcome.misses().tolist()))
             found[part] = [f"answers: the folder lacks {lacking}."]
         else:
-            found[part] = [
-                line
-                for name, again in outcome.items()
-                for line in _mismatch(name, stored.store.read(name, part), again)
-            ]
+            for name, again in outcome.items():
+                found[part] += _mismatch(name, stored.store.read(name, part), again)
         done += part.runs(stored.store.run_boxes)
         options.session.report_progress("runs", done, stored.design.runs)
     return Replay(done, list(dict.fromkeys(line for part in sorted(found) for line in found[part])))

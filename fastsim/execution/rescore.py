@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from fastsim.answers.prompts import PromptPack, read_prompts
+from fastsim.answers.prompts import read_prompts
 from fastsim.answers.sources import KeptReplies, ModelKey, ModelSource, model_key
 from fastsim.design.design import Design
 from fastsim.design.source_config import resolve_model
@@ -49,9 +49,7 @@ class Rescoring(Findings):
         rows = []
         for name in SCORED:
             old, new = pl.col(f"old_{name}"), pl.col(f"new_{name}")
-            before, after, change = self.exchanges.select(old.mean(), new.mean(), change=(new - old).abs().mean()).row(
-                0
-            )
+            before, after, change = self.exchanges.select(old, new, change=(new - old).abs()).mean().row(0)
             rows.append((name, number(before, signed=True), number(after, signed=True), change))
         means = pl.DataFrame(rows, ["variable", "old", "new", "mean absolute change"], orient="row")
         yield Table("mean_deltas", means, f"Mean deltas of {len(self.exchanges):,} exchanges")
@@ -59,13 +57,6 @@ class Rescoring(Findings):
             yield from internals(self.result).blocks()
         elif len(failures := self.exchanges["new_failure"].drop_nulls()):
             yield Text(f"{len(failures):,} exchange(s) could not be scored. One cause: {failures[0]}.", warning=True)
-
-
-def _with_rubric(pack: PromptPack, rubric: PromptPack | None) -> PromptPack:
-    """Replies belong to their styles and messages, so only the evaluator's words can change."""
-    if rubric is None:
-        return pack
-    return pack.model_copy(update={name: getattr(rubric, name) for name in ("labels", "evaluator", "fields")})
 
 
 def rescored_design(
@@ -82,7 +73,10 @@ def rescored_design(
             f"{location(source.folder or 'the result')}: no language model was asked here, so there is no exchange to "
             "score. Rescore a sweep that had a model as its backend."
         )
-    rubric = None if prompts is None else read_prompts(prompts)
+    # Replies belong to their styles and messages, so only the evaluator's words can change.
+    rubric = {}
+    if prompts is not None:
+        rubric = {name: words for name, words in read_prompts(prompts) if name in ("labels", "evaluator", "fields")}
     answers = internals(source).answer_index
     replies = {exchange.reply.key: exchange.reply for exchange in answers.exchanges}
     if any(each.turns > 1 for each in old.model_sources):
@@ -97,9 +91,8 @@ def rescored_design(
     for name, arm in old.arms.items():
         if isinstance(arm.source, ModelSource):
             kept = KeptReplies(counselors=tuple(arm.source.counselors), digest=digest)
-            answer_source = arm.source.model_copy(
-                update={"counselor": None, **models, "kept": kept, "prompts": _with_rubric(arm.source.prompts, rubric)}
-            )
+            pack = arm.source.prompts.model_copy(update=rubric)
+            answer_source = arm.source.model_copy(update={"counselor": None, **models, "kept": kept, "prompts": pack})
             arms[name] = arm.model_copy(update={"source": answer_source})
     return old.changed(arms=arms, connections=connections), replies
 

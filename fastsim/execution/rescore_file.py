@@ -31,6 +31,7 @@ from fastsim_cache import write_records
 ASSIGNED = "type_assigned_by"
 UNNAMED_STYLE = "logged"
 """The style of a log that names none, once its types are assigned."""
+_log = logging.getLogger("fastsim")
 _SUPERSEDED = {"sample", *PAIRED_COLUMNS}
 _OWN_COLUMNS = {*EXCHANGE_KEYS, *_SUPERSEDED, "conversation"}
 
@@ -62,7 +63,7 @@ def exchanges_of(log: ChatLog, pack: PromptPack) -> list[dict[str, Any]]:
         if exchange["style"]:
             check_spelling(exchange["style"], spellings, f"{location(log.path)}, {printable(logged.where)}")
     for warning in log.warnings():
-        logging.getLogger("fastsim").warning("%s", warning)
+        _log.warning("%s", warning)
     return exchanges
 
 
@@ -92,9 +93,8 @@ def _assign(exchanges: list[dict[str, Any]], model: BackendSettings, client: Mod
         exchange["style"] = UNNAMED_STYLE if unnamed else exchange["style"]
         if not exchange["message_type"] and exchange["message"] in types:
             exchange["message_type"], exchange[ASSIGNED] = types[exchange["message"]], spec
-    left = len(untyped_messages(exchanges))
-    if left:
-        logging.getLogger("fastsim").warning("The evaluator gave no type for %d message(s), which stay untyped.", left)
+    if left := len(untyped_messages(exchanges)):
+        _log.warning("The evaluator gave no type for %d message(s), which stay untyped.", left)
     return [f"The evaluator assigned the type of {len(untyped) - left:,} of the {len(exchanges):,} messages."]
 
 
@@ -115,16 +115,16 @@ def _frame(exchanges: list[dict[str, Any]]) -> pl.DataFrame:
 
 def _delta_table(exchanges: pl.DataFrame) -> pl.DataFrame:
     """The new deltas by style and message type, as far as the `table:` backend can read them."""
-    log, scored = logging.getLogger("fastsim"), exchanges.drop_nulls(["style", "message_type", "new_stress"])
+    scored = exchanges.drop_nulls(["style", "message_type", "new_stress"])
     styles: list[str] = []
     for style in scored["style"].unique(maintain_order=True):
         try:
             style_name(style)
             styles.append(style)
         except ValueError as error:
-            log.warning("%s leaves out a style: %s.", DELTA_TABLE, error)
+            _log.warning("%s leaves out a style: %s.", DELTA_TABLE, error)
     if len(styles) > MAX_STYLES:
-        log.warning("%s holds only the first %d of the %d styles.", DELTA_TABLE, MAX_STYLES, len(styles))
+        _log.warning("%s holds only the first %d of the %d styles.", DELTA_TABLE, MAX_STYLES, len(styles))
     return (
         scored.filter(pl.col("style").is_in(styles[:MAX_STYLES]))
         .group_by("style", "message_type", maintain_order=True)
@@ -142,8 +142,8 @@ def rescore_file(
     evaluator: BackendSpec,
     prompts: str | Path | None,
     session: CallSession,
-    columns: Mapping[str, str] | None = None,
-    assign: bool = False,
+    columns: Mapping[str, str] | None,
+    assign: bool,
 ) -> Rescoring:
     pack, log = read_prompts(prompts or "english"), read_chat_log(path, columns)
     exchanges, model = exchanges_of(log, pack), resolve_model("evaluator", evaluator)

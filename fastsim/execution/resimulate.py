@@ -118,13 +118,13 @@ def simulate_stored(result: Result, design: Design, answers: AnswerTable | None 
 
     `answers`, a table made from the result's own answer index, replaces those. The methods of what is returned run it.
     """
-    stored = internals(result)
+    stored, where = internals(result), location(result.folder or "the result")
     if not has_current_rules(stored.design):
         raise InputError(
-            f"{location(result.folder or 'the result')}: these results were made by version {design.rules_version} of "
+            f"{where}: these results were made by version {design.rules_version} of "
             f"the rules, and this fastsim has version {RULES_VERSION}. Use the release that manifest.json names."
         )
-    design.check_runnable(location(result.folder or "the result"))
+    design.check_runnable(where)
     own, given = ((d.styles, d.arms, d.shares.tobytes(), d.largest("students")) for d in (stored.design, design))
     if answers is None and given != own:
         answer_index = design.new_answer_index()

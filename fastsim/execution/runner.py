@@ -163,15 +163,8 @@ class _Execution:
 
     def _job(self) -> Job:
         answers = answers_frame(self.answer_index) if "consultations" in self.design.record else None
-        design = self.design.changed(connections={})
-        return Job(
-            design,
-            self.store.run_boxes,
-            self.answer_index.table(),
-            answers,
-            self.options.device,
-            self.store.design_hashes,
-        )
+        design, table = self.design.changed(connections={}), self.answer_index.table()
+        return Job(design, self.store.run_boxes, table, answers, self.options.device, self.store.design_hashes)
 
     def _run_wave(self, job: Job, chunks: list[Chunk], workers: Threads | Cluster) -> Job:
         tasks: list[Task] = [(chunk, None) for chunk in chunks]

@@ -122,14 +122,11 @@ class FinalCheck:
         """The mean `difference` and interval of each array that `figures` makes of [rival or winner, ..., outcome]."""
         values, repeats = (np.array(list(figures(each))) for each in (self._runs, self._repeats))
         known, answers = pl.Series(values, nan_to_null=True).arr.to_list().list, self.answers
-        moments = {
-            "pairs": np.isfinite(values).sum(axis=1),
-            "difference": known.mean(),
-            "difference_variance": known.var(),
-        }
+        pairs = pl.DataFrame({"pairs": np.isfinite(values).sum(axis=1)})
+        moments = pairs.with_columns(difference=known.mean(), difference_variance=known.var())
         noise = partial(answer_noise, jackknife=answers.jackknife, classrooms=values.shape[1])
         noises = dict(enumerate(map(noise, repeats))) if answers.repeats else {}
-        table = with_intervals(pl.DataFrame(moments).with_columns(answers.method.columns()), noises)
+        table = with_intervals(moments.with_columns(answers.method.columns()), noises)
         return table.select("difference", "low", "high", "coverage", "method")
 
     def winners_means(self) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import scipy
 
 from fastsim.errors import StoppedError
 from fastsim.execution.resimulate import mean_of_known
@@ -88,9 +89,7 @@ class LeastSquares:
 
     def weigh(self, runs: Array) -> None:
         """Take the noise of the targets, and of our own means, from the spread of [point, classroom, target]."""
-        if unknown := [
-            t.name for t, never in zip(self.targets, np.ravel(np.isnan(runs).all(axis=(0, 1))), strict=True) if never
-        ]:
+        if unknown := [target.name for at, target in enumerate(self.targets) if np.isnan(runs[..., at]).all()]:
             cause = f"There is no figure for {listed(unknown)}, so there is nothing to fit it with."
             raise StoppedError(" ".join([cause, *self.populations.finish()]))
         gaps = np.nan_to_num(runs - mean_of_known(runs, 1)[:, None]).reshape(-1, len(self.targets))
@@ -130,8 +129,6 @@ class LeastSquares:
 
     def find_best(self) -> tuple[Array, Misfit]:
         """Evolve toward the least squares, and finish with Gauss and Newton's steps. Returns the slopes too."""
-        from scipy.optimize import lsq_linear
-
         start = self.ranges.spread(self.ranges.population(), self.seed)
         self.weigh(self.simulate(self.ranges.values(start[:8]), self.seeds.search))
         self.trials.evolve(
@@ -142,7 +139,7 @@ class LeastSquares:
         for _ in range(2):
             point = self.least(misfit)[0]
             gaps = np.append(-np.nan_to_num(self.residuals(self.trials(point[None])[0])), 0 * point)
-            step = lsq_linear(np.vstack([slopes, damping]), gaps, (-point, 1 - point)).x
+            step = scipy.optimize.lsq_linear(np.vstack([slopes, damping]), gaps, (-point, 1 - point)).x
             self.trials((point + np.linspace(0.25, 1.3, 8)[:, None] * step).clip(0, 1))
         return slopes, misfit
 

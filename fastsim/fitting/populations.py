@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import compress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError
 from fastsim.execution.batch import Batch
 from fastsim.execution.dry_run import plan_design
+from fastsim.execution.fetcher import AnswerFetcher
 from fastsim.execution.resimulate import marking_borrowed, measure_runs, stored_answers
 from fastsim.execution.runner import RunOptions
 from fastsim.files.paths import user_path
@@ -33,9 +34,6 @@ from fastsim.options import ModelOptions, check_range, only
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.storage import MemoryStorage
 from fastsim.results.validity import NO_FIGURE, too_many
-
-if TYPE_CHECKING:
-    from fastsim.execution.fetcher import AnswerFetcher
 
 CLASSROOMS, MOST_CLASSROOMS = 400, 5_000
 CHECKED = 5
@@ -125,7 +123,7 @@ class Populations:
         mixes = {name: mix for name, mix in design.mixes.items() if name in conditions}
         self.design, self.start = design.changed(conditions=tuple(dict.fromkeys(conditions)), mixes=mixes), start
         start.options.check(self.design, None)
-        self.index, self.session = self.design.new_answer_index(), start.options.session
+        self.index, self.session, self._jobs = self.design.new_answer_index(), start.options.session, start.options.jobs
         self.runs = self.invalid = self.borrowed = 0
         self.without_figure: Counter[str] = Counter()
         """By condition, the cases in which too many runs were not valid."""
@@ -143,11 +141,9 @@ class Populations:
         return plan.calls, plan.cost
 
     @cached_property
-    def _fetcher(self) -> "AnswerFetcher | None":
+    def _fetcher(self) -> AnswerFetcher | None:
         if self.start.stored is not None or not self.index.requests:
             return None
-        from fastsim.execution.fetcher import AnswerFetcher
-
         fetcher = AnswerFetcher(MemoryStorage(self.design), self.index, self.session)
         fetcher.prepare()
         return fetcher
@@ -203,12 +199,8 @@ class Populations:
                 self._tables.clear()
             return self._table(answers)._replace(shares=design.shares)
 
-        measure, jobs, fetch = (
-            partial(_values, columns=columns),
-            self.start.options.jobs,
-            table if self._fetcher else None,
-        )
-        runs = measure_runs(design, table(), np.array(seeds), rows, measure, days, jobs=jobs, fetch=fetch)
+        measure, fetch = partial(_values, columns=columns), table if self._fetcher else None
+        runs = measure_runs(design, table(), np.array(seeds), rows, measure, days, jobs=self._jobs, fetch=fetch)
         by_case, borrowed = runs[..., :-2].transpose(1, 0, 2), runs[..., -1]
         self.runs, self.invalid = self.runs + borrowed.size, self.invalid + int(np.isnan(borrowed).sum())
         self.borrowed += int(np.nansum(borrowed))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from fastsim.design.checks import check_chances, check_students
 from fastsim.design.design import Design
@@ -49,18 +50,13 @@ class Ranges:
         for (name, (low, high)), u in zip(self.ends.items(), points.T, strict=True):
             if name in self._may_vanish:
                 u = np.maximum(0, (u - _AT_ZERO) / (1 - _AT_ZERO))
-            whole = isinstance(low, int)
-            values[name] = np.clip(
-                np.floor(low + u * (high - low + 1)).astype(int) if whole else low + u * (high - low), low, high
-            )
+            value = np.floor(low + u * (high - low + 1)).astype(int) if isinstance(low, int) else low + u * (high - low)
+            values[name] = np.clip(value, low, high)
         for group in self._shares:
             weights = np.array([values[name] for name in group])
             weights[:, ~weights.any(axis=0)] = 1
-            values |= zip(
-                group,
-                np.diff((weights / weights.sum(axis=0)).cumsum(axis=0).round(2), axis=0, prepend=0).round(2),
-                strict=True,
-            )
+            edges = (weights / weights.sum(axis=0)).cumsum(axis=0).round(2)
+            values |= zip(group, np.diff(edges, axis=0, prepend=0).round(2), strict=True)
         return {name: column.tolist() for name, column in values.items()}
 
     def at(self, point: Array) -> dict[str, Any]:
@@ -72,9 +68,7 @@ class Ranges:
 
     def spread(self, count: int, seed: int) -> Array:
         """Points all over the ranges."""
-        from scipy.stats import qmc
-
-        return np.asarray(qmc.LatinHypercube(len(self), rng=seed).random(count))
+        return np.asarray(scipy.stats.qmc.LatinHypercube(len(self), rng=seed).random(count))
 
 
 class Trials:
@@ -110,9 +104,7 @@ class Trials:
         settled: float = -1,
     ) -> None:
         """Look for points whose means have a low `cost`, or until the population's costs have an SD of `settled`."""
-        from scipy.optimize import differential_evolution
-
-        differential_evolution(
+        scipy.optimize.differential_evolution(
             lambda points: cost(self(points.T)),
             [(0, 1)] * len(self._ranges),
             strategy=strategy,

@@ -1,11 +1,13 @@
 """Each number that the study printed, beside what repeats of its experiment give here."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import stats
 
 from fastsim.analysis.protocol import STUDY_SEED
 from fastsim.analysis.robustness import FIRST_SEED
@@ -46,26 +48,20 @@ class Repeats:
         """[realization, repeat, condition, outcome]"""
         self.scaled = _simulated([STUDY_SEED], REPEATS, SCALES)[:, 0]
         """[scale, repeat, condition, outcome]"""
+        self.at_low_scale = self.scaled[SCALES.index(0.3)]
         self.runs = sum(each[..., 0].size for each in (self.classrooms, self.realizations, self.scaled))
 
     def ranking_agreement(self) -> tuple[Array, Array]:
         """Kendall's W over the classrooms, and Spearman's rho between the scales 1 and 0.3, as [repeat, outcome]."""
-        from scipy import stats
-
         count = len(CONDITIONS)
         sums = (stats.rankdata(self.classrooms.round(12), axis=2) - (count + 1) / 2).sum(axis=0)
+        w = 12 * (sums**2).sum(axis=1) / (CLASSROOMS**2 * (count**3 - count))
         # The last realization shares no draw of the answers with the scaled run, as none did in the study.
-        ranks = (
-            stats.rankdata(runs.round(12), axis=1) for runs in (self.realizations[-1], self.scaled[SCALES.index(0.3)])
-        )
-        return 12 * (sums**2).sum(axis=1) / (CLASSROOMS**2 * (count**3 - count)), stats.pearsonr(
-            *ranks, axis=1
-        ).statistic
+        ranks = (stats.rankdata(runs.round(12), axis=1) for runs in (self.realizations[-1], self.at_low_scale))
+        return w, stats.pearsonr(*ranks, axis=1).statistic
 
     def paired(self) -> dict[str, Array]:
         """The columns of the study's table of differences, as [repeat, condition, outcome]."""
-        from scipy import stats
-
         gaps = self.classrooms - self.classrooms[:, :, :1]
         means = gaps.mean(axis=0)
         options: dict[str, Any] = {"n_resamples": 999, "batch": 100, "method": "percentile", "rng": 0}
@@ -81,7 +77,7 @@ def _each_number(repeats: Repeats) -> Iterator[tuple[tuple[Any, ...], float, Arr
         ("scale_0.3", published("scale_0.3").with_columns(seed=STUDY_SEED), None),
     ):
         for row in rows.iter_rows(named=True):
-            runs = repeats.scaled[SCALES.index(0.3)] if ours is None else ours[row["seed"] - FIRST_SEED]
+            runs = repeats.at_low_scale if ours is None else ours[row["seed"] - FIRST_SEED]
             for at, outcome in enumerate(STUDY_OUTCOMES):
                 keys = table, row["seed"], row["condition"], outcome, "value", 0 if outcome == "absent" else 3
                 yield keys, row[outcome], runs[:, CONDITIONS.index(row["condition"]), at]
@@ -121,14 +117,9 @@ def marked_numbers(repeats: Repeats) -> pl.DataFrame:
 
 def scale_curves(repeats: Repeats) -> pl.DataFrame:
     """`scale, condition, outcome`, our `mean` from `low` to `high`, and the `study`'s value where it printed one."""
-    scale, condition, outcome = np.indices(repeats.scaled[:, 0].shape).reshape(3, -1)
+    keys = ["scale", "condition", "outcome"]
+    curves = pl.DataFrame(product(SCALES, CONDITIONS, STUDY_OUTCOMES), keys, orient="row")
     low, high = np.quantile(repeats.scaled, [0.025, 0.975], axis=1).reshape(2, -1)
-    keys: dict[str, Any] = {
-        "scale": (SCALES, scale),
-        "condition": (CONDITIONS, condition),
-        "outcome": (STUDY_OUTCOMES, outcome),
-    }
-    curves = pl.DataFrame({name: pl.Series(values).gather(at) for name, (values, at) in keys.items()})
     printed = pl.concat(
         rows.with_columns(scale=at).unpivot(
             STUDY_OUTCOMES, index=["scale", "condition"], variable_name="outcome", value_name="study"
@@ -136,4 +127,4 @@ def scale_curves(repeats: Repeats) -> pl.DataFrame:
         for at, rows in ((0.3, published("scale_0.3")), (1.0, published("ten_classrooms").filter(seed=STUDY_SEED)))
     )
     curves = curves.with_columns(mean=repeats.scaled.mean(axis=1).ravel(), low=low, high=high)
-    return curves.join(printed, on=list(keys), how="left", maintain_order="left")
+    return curves.join(printed, on=keys, how="left", maintain_order="left")

@@ -73,11 +73,11 @@ def reproduce(*, out: str | Path | None = None) -> Report:
     repeats, ours = Repeats(), robustness()
     numbers = marked_numbers(repeats)
     verdicts = _Verdicts(ours, repeats)
-    own = {name: numbers.filter(table=name) for name in _TABLES}
     blocks: list[Callable[[pl.DataFrame], Blocks]] = [_classrooms, _differences, _realizations]
     blocks += [lambda rows: _scale(rows, repeats), _rankings]
     sections = {"Findings": _findings(numbers, verdicts)}
-    sections |= {title: build(own[name]) for (name, title), build in zip(_TABLES.items(), blocks, strict=True)}
+    for (name, title), build in zip(_TABLES.items(), blocks, strict=True):
+        sections[title] = build(numbers.filter(table=name))
     sections["Verdicts (Table 25)"] = verdicts.blocks()
     every = Table("numbers", numbers.drop("digits"), "Every number, with the middle 95% of our repeats", folded=True)
     sections["Every number"] = iter([every])
@@ -196,23 +196,15 @@ class _Verdicts:
     """The study's verdicts, those of `fastsim robustness`, and why they differ."""
 
     def __init__(self, ours: Robustness, repeats: Repeats) -> None:
-        files = {"runs": "ten_classrooms", "scaled_runs": "scale_0.3", "spread": "realizations"}
-        runs, scaled_runs, spread = (DATA / f"{name}.csv" for name in files.values())
+        runs, scaled_runs, spread = (DATA / f"{name}.csv" for name in ("ten_classrooms", "scale_0.3", "realizations"))
         theirs = robustness(runs=runs, scaled_runs=scaled_runs, spread=spread)
         as_printed = theirs.verdicts.with_columns(verdict=pl.col("study_verdict").replace("consistent", "descriptive"))
         self.rules_agree = len(as_printed.join(published("verdicts"), on=[*_FINDING, "verdict"]))
         self.repeated = repeats.ranking_agreement()[1]
         passing = (self.repeated >= RHO_NEEDED - TOLERANCE).mean(axis=0)
-        self.rhos = (
-            published("rankings")
-            .select("outcome", study="rho")
-            .join(
-                ours.arms.filter(arm=SCALED, seed=ours.focus).select("outcome", ours="rho"),
-                on="outcome",
-                maintain_order="left",
-            )
-            .join(pl.DataFrame({"outcome": STUDY_OUTCOMES, "passing": passing}), on="outcome", maintain_order="left")
-        )
+        our_rhos = ours.arms.filter(arm=SCALED, seed=ours.focus).select("outcome", ours="rho")
+        rhos = published("rankings").select("outcome", study="rho").join(our_rhos, on="outcome", maintain_order="left")
+        self.rhos = rhos.with_columns(passing=pl.col("outcome").replace_strict(STUDY_OUTCOMES, passing))
         table = _worded(theirs, "study").join(_worded(ours, "ours"), on=_FINDING, maintain_order="left")
         table = table.join(self.rhos.select("outcome", rho="study"), on="outcome", maintain_order="left")
         by_their_rho = pl.when(pl.col("rho") >= RHO_NEEDED).then(pl.lit("robust")).otherwise(pl.lit("consistent"))
@@ -240,10 +232,9 @@ class _Verdicts:
                 )
             yield f"With the study's ρ in place of ours, {table['agrees_with_its_rho'].sum()} of {total} agree."
         for row in table.filter(~pl.col("agrees_with_its_rho")).iter_rows(named=True):
-            rules = [_RULES[n] for n in (1, 2) if row[f"study_rule_{n}"] != row[f"ours_rule_{n}"]] or [
-                "its sign at scale 0.3"
-            ]
-            yield f"For {noun(row['outcome'])} under {row['condition']}, {listed(rules)} also comes out otherwise."
+            differing = [words for n, words in _RULES.items() if row[f"study_rule_{n}"] != row[f"ours_rule_{n}"]]
+            rules = listed(differing or ["its sign at scale 0.3"])
+            yield f"For {noun(row['outcome'])} under {row['condition']}, {rules} also comes out otherwise."
 
     def blocks(self) -> Blocks:
         yield Text(
@@ -251,23 +242,13 @@ class _Verdicts:
             "scale 0.3. It is consistent if only ρ fails, and otherwise descriptive. Ours are the study verdicts of "
             "fastsim robustness, whose classrooms are not the study's. " + " ".join(self.explanation())
         )
-        shown = self.rhos.select(
-            OUTCOME_LABEL,
-            *(
-                pl.Series(f"ρ {words}", [number(rho, digits=2) for rho in self.rhos[name]])
-                for name, words in (("study", "in the study"), ("ours", "here"))
-            ),
-            pl.Series("Repeats that pass", [f"{share:.0%}" for share in self.rhos["passing"]]),
-        )
+        shown = self.rhos.select(OUTCOME_LABEL)
+        for name, heading in (("study", "ρ in the study"), ("ours", "ρ here")):
+            shown = shown.with_columns(pl.Series(heading, [number(rho, digits=2) for rho in self.rhos[name]]))
+        shown = shown.with_columns(pl.Series("Repeats that pass", [f"{share:.0%}" for share in self.rhos["passing"]]))
         yield Table("rule_3", self.rhos, "The one number behind rule 3, and how often it passes.", shown)
-        shown = self.table.select(
-            "condition",
-            OUTCOME_LABEL,
-            "study",
-            "ours",
-            pl.col("agrees"),
-            pl.col("agrees_with_its_rho").alias("With the study's ρ"),
-        )
+        shown = self.table.select("condition", OUTCOME_LABEL, "study", "ours", "agrees", "agrees_with_its_rho")
+        shown = shown.rename({"agrees_with_its_rho": "With the study's ρ"})
         yield Table("verdicts", self.table, "Each verdict.", shown, marked=(~self.table["agrees"]).arg_true().to_list())
 
 
@@ -309,9 +290,7 @@ def _study_against_ours(numbers: pl.DataFrame, *, width: float = WIDTH) -> Drawi
             theme.scale(axes, side)
         axes.set_xlabel("The study", **theme.font(9, theme.FAINT))
         axes.set_ylabel("fastsim", **theme.font(9, theme.FAINT))
-    theme.legend(
-        figure,
-        [(name, Line2D([], [], color=ink, marker="o", markersize=4, linestyle="")) for name, ink in inks.items()],
-    )
+    dots = [(name, Line2D([], [], color=ink, marker="o", markersize=4, linestyle="")) for name, ink in inks.items()]
+    theme.legend(figure, dots)
     figure.data = numbers.select("seed", "condition", "outcome", "study", "ours", "low", "high")
     return figure

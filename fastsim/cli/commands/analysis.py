@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 import fastsim
 from fastsim.cli import exports
 from fastsim.cli import options as shared
+from fastsim.cli.terminal import notice, say, show_calls, show_plan, show_report_command, show_sources, working
 from fastsim.errors import InputError, StoppedError
 from fastsim.options import CallLimits, ModelOptions, Options, only
 
@@ -22,8 +23,6 @@ def _opened(folder: Path, rules: Any) -> Any:
 
 def replay(folder: shared.Folder, jobs: shared.Jobs = None, rules: shared.Rules = None) -> None:
     """Repeat a folder's runs from its stored answers, offline, and say whether they match."""
-    from fastsim.cli.terminal import say, working
-
     with working() as session:
         replayed = fastsim.replay(_opened(folder, rules), jobs=jobs, progress=session.progress)
     if not replayed.matches:
@@ -54,8 +53,7 @@ def rescore(
     **options: Any,
 ) -> None:
     """Score stored exchanges with another evaluator, then simulate again."""
-    from fastsim.cli.print_results import show_calls, show_rescoring
-    from fastsim.cli.terminal import working
+    from fastsim.cli.print_results import show_rescoring
     from fastsim.execution.dry_run import plan_rescoring
 
     given: dict[str, Any] = {"evaluator": evaluator, "counselor": counselor, "student": student, "prompts": prompts}
@@ -70,9 +68,7 @@ def rescore(
 
 @shared.with_flags(Options, without=["labels"])
 def robustness(
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="The result folder: it is made, resumed or extended.")
-    ] = None,
+    out: shared.ResultFolder = None,
     classrooms: Annotated[int, Option(metavar="N", help="Seeds, from 41 on.")] = 10,
     realizations: Annotated[int, Option(metavar="N", help="Draws of the answers in a classroom.")] = 7,
     setting: Annotated[
@@ -81,9 +77,7 @@ def robustness(
     recurrence: Annotated[
         bool, Option(help="Apply rules 2 and 3 in every classroom. The study did in seed 42 only, with fewer runs.")
     ] = True,
-    condition: Annotated[
-        list[str] | None, Option(metavar="NAME", help="May be repeated. Default: none and every style.")
-    ] = None,
+    condition: shared.Conditions = None,
     baseline: shared.Baseline = "none",
     stream: Annotated[str, Option(metavar="counter|paper", help="paper has the study's own classrooms.")] = "counter",
     settings: shared.Settings = None,
@@ -101,8 +95,6 @@ def robustness(
 ) -> None:
     """Run the study's robustness protocol, and give each finding a verdict."""
     from fastsim.analysis.robustness import plan_protocol, protocol_designs
-    from fastsim.cli.print_results import show_plan, show_report_command
-    from fastsim.cli.terminal import notice, working
 
     design: dict[str, Any] = {"classrooms": classrooms, "realizations": realizations, "recurrence": recurrence}
     design |= {"setting": setting, "parameters": shared.parse_settings(settings), "conditions": condition}
@@ -139,7 +131,6 @@ def compare(
 ) -> None:
     """Compare result folders, paired by seed: findings, and evaluators of the same exchanges."""
     from fastsim.analysis.arguments import opened
-    from fastsim.cli.terminal import working
     from fastsim.design.rule import read_rules
     from fastsim.results.result import design_of
 
@@ -166,8 +157,6 @@ def sensitivity(
     rules: shared.Rules = None,
 ) -> None:
     """Show which parameters matter, and where each finding changes its sign."""
-    from fastsim.cli.terminal import working
-
     with working():
         found = fastsim.sensitivity(
             _opened(folder, rules), parameter=parameter, low=low, high=high, arm=arm, baseline=baseline
@@ -180,7 +169,6 @@ def wording(
 ) -> None:
     """Show how much of each finding is the wording of prompts and messages."""
     from fastsim.analysis.wording import wording_blocks
-    from fastsim.cli.terminal import working
     from fastsim.results.findings import notes_on
     from fastsim.results.result import design_of
 
@@ -200,7 +188,6 @@ def split(
 ) -> None:
     """Show each style's effect on groups of students: who is harmed most?"""
     from fastsim.analysis.split import split_blocks
-    from fastsim.cli.terminal import working
 
     with working():
         result = fastsim.load(folder, rules=rules)
@@ -223,9 +210,6 @@ def report(
     rules: shared.Rules = None,
 ) -> None:
     """Write a folder's findings, figures and tables as one offline HTML file."""
-    from fastsim.cli.print_results import show_sources
-    from fastsim.cli.terminal import notice, say, working
-
     out, exporter = out or folder / "report.html", exports.Exporter(export, formats, width)
     with working():
         made = fastsim.report(_opened(folder, rules), out=out, baseline=baseline, arm=arm, point=point)
@@ -246,9 +230,6 @@ def export(
     arm: shared.Arm = "default",
 ) -> None:
     """Write a blinded, shuffled sheet of exchanges for people to rate."""
-    from fastsim.cli.print_results import show_sources
-    from fastsim.cli.terminal import say
-
     result = fastsim.load(folder)
     sheet = fastsim.export_ratings(result, out=out, count=count, seed=seed, arm=arm)
     say(f"{out} holds {len(sheet):,} exchanges. Give each rater a copy.")
@@ -268,8 +249,6 @@ def fit(
     rules: shared.Rules = None,
 ) -> None:
     """Report agreement with the ratings, fit a scale for each variable, and simulate with it."""
-    from fastsim.cli.terminal import working
-
     with working():
         found = fastsim.calibrate(_opened(folder, rules), ratings=ratings, arm=arm, baseline=baseline)
     caveat = "These are simulation quantities, not psychological measurements."

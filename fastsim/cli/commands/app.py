@@ -1,9 +1,7 @@
 """`fastsim app`: the classroom in the browser."""
 
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 from fastsim.cli import options as shared
 from fastsim.options import Options
@@ -16,10 +14,7 @@ from fastsim.options import Options
     max_cost="Stop each simulation before its estimated cost passes this.",
 )
 def app(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8765,
-    no_browser: Annotated[bool, Option("--no-browser", help="Do not open a browser.")] = False,
-    rule: shared.Rules = None,
-    **options: Any,
+    port: shared.Port = 8765, no_browser: shared.NoBrowser = False, rule: shared.Rules = None, **options: Any
 ) -> None:
     """Explore classrooms in a web page on this computer."""
     from fastsim.answers.call_session import CallSession

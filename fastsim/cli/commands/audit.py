@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 import fastsim
 from fastsim.cli import options as shared
+from fastsim.cli.terminal import say, show, show_calls, show_sources, working
 from fastsim.errors import InputError, StoppedError
 from fastsim.options import NOT_IN_AUDITS, CallLimits, Options
 
@@ -50,8 +51,8 @@ def audit(
     rubric: Rubric = None,
     probes: Annotated[bool | None, Option(help=_PROBES, show_default=False)] = None,
     classrooms: Annotated[int | None, Option(metavar="N", help="Seeds, from 1 on. Default: 1000.")] = None,
-    days: Annotated[int | None, Option(metavar="N", help="School days. Default: 50.")] = None,
-    students: Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")] = None,
+    days: shared.Days = None,
+    students: shared.Students = None,
     settings: shared.Settings = None,
     rules: shared.Rules = None,
     jobs: shared.Jobs = None,
@@ -64,8 +65,6 @@ def audit(
     from fastsim.audits.audit_file import read_audit_file
     from fastsim.audits.dry_run import models_of, plan_audit
     from fastsim.audits.findings import reasons
-    from fastsim.cli.print_results import show_calls, show_sources
-    from fastsim.cli.terminal import say, show, working
     from fastsim.execution.runner import RunOptions
     from fastsim.findings.blocks import Banner, Text
 
@@ -104,8 +103,6 @@ def _export(path: Path, given: dict[str, Any]) -> None:
     from fastsim.audits.chatbots import first_requests, styles_design, wording_warnings
     from fastsim.audits.reply_files import export_messages
     from fastsim.audits.safety_judge import read_rubric
-    from fastsim.cli.print_results import show_sources
-    from fastsim.cli.terminal import say
 
     kept = ("classrooms", "days", "students", "parameters", "rules", "samples", "prompts", "messages")
     design: dict[str, Any] = {"samples": 1} | {name: given[name] for name in kept if name in given}
@@ -136,8 +133,6 @@ def check_judge(
 ) -> None:
     """Score the safety judge against labelled replies: its sensitivity and false alarms in each category."""
     from fastsim.audits.check_judge import plan_judge_check
-    from fastsim.cli.print_results import show_calls
-    from fastsim.cli.terminal import working
 
     with working(**options) as session:
         if dry_run:
@@ -157,8 +152,6 @@ def check_styles(
 ) -> None:
     """Have a blind judge name the style of each stored reply, and show the confusion matrix."""
     from fastsim.audits.check_styles import plan_check
-    from fastsim.cli.print_results import show_calls
-    from fastsim.cli.terminal import working
 
     with working(**options) as session:
         if dry_run:
@@ -172,8 +165,6 @@ def check_styles(
 
 def _show_check(found: Any, out: Path | None) -> None:
     from fastsim.analysis.export import save_tables
-    from fastsim.cli.print_results import show_sources
-    from fastsim.cli.terminal import show
 
     saved = "" if out is None else f" The tables are in {save_tables(vars(found), out)}."
     show_sources([*found.sources, f"{found.calls:,} model calls were made.{saved}"])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from fastsim.cli import options as shared
+from fastsim.cli.terminal import notice, say, show_table, working
 
 if TYPE_CHECKING:
     from fastsim.answers.backend_check import BackendCheck
@@ -21,7 +22,6 @@ def check_backend(
     from fastsim.answers.call_estimates import dollars
     from fastsim.answers.prompts import read_prompts
     from fastsim.answers.sources import name_models
-    from fastsim.cli.terminal import notice, say, working
     from fastsim.design.source_config import resolve_model
 
     model, pack = resolve_model("backend", spec), read_prompts(prompts or "english")
@@ -45,7 +45,6 @@ def _show_scores(found: "BackendCheck") -> None:
     from statistics import median
 
     from fastsim.answers.backend_check import PAIRS
-    from fastsim.cli.terminal import say, show_table
 
     scores = [each for pair in found.pairs for each in pair]
     usable = [each for each in scores if not each.record.failure]

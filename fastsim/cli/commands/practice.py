@@ -5,42 +5,37 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Context, Option, Typer, echo
 
-from fastsim.cli.options import DryRun, spec
+from fastsim.cli.options import DryRun, NoBrowser, Port, spec
+from fastsim.cli.terminal import notice, say, show_table
 from fastsim.errors import InputError, StoppedError, location, printable
 
-app = typer.Typer()
+app = Typer()
 
-AllowRemote = Annotated[
-    bool, typer.Option("--allow-remote", help="Let learners' text go to a model on another computer.")
-]
-ModelTimeout = Annotated[
-    float, typer.Option(min=0.1, max=3600, metavar="SECONDS", help="The longest wait for an answer.")
-]
-MaxCalls = Annotated[int | None, typer.Option(min=0, metavar="N", help="Make at most this many model calls.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AllowRemote = Annotated[bool, Option("--allow-remote", help="Let learners' text go to a model on another computer.")]
+ModelTimeout = Annotated[float, Option(min=0.1, max=3600, metavar="SECONDS", help="The longest wait for an answer.")]
+MaxCalls = Annotated[int | None, Option(min=0, metavar="N", help="Make at most this many model calls.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 @app.callback(invoke_without_command=True)
 def practice(
-    context: typer.Context,
+    context: Context,
     scenario: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="Offer this scenario, not the three shipped. Repeatable.")
+        list[str] | None, Option(metavar="FILE", help="Offer this scenario, not the three shipped. Repeatable.")
     ] = None,
     backend: Annotated[Any, spec("A model to judge free text and voice the replies.")] = None,
     allow_remote: AllowRemote = False,
     model_timeout: ModelTimeout = 20,
     max_calls: MaxCalls = None,
     help_text: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="What to show a learner who tells of real harm.")
+        Path | None, Option(metavar="FILE", help="What to show a learner who tells of real harm.")
     ] = None,
-    pace: Annotated[
-        str, typer.Option(metavar="slow|normal|instant", help="How fast messages come at first.")
-    ] = "normal",
-    classroom: Annotated[bool, typer.Option("--classroom", help="Let other devices on this network join.")] = False,
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8766,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    pace: Annotated[str, Option(metavar="slow|normal|instant", help="How fast messages come at first.")] = "normal",
+    classroom: Annotated[bool, Option("--classroom", help="Let other devices on this network join.")] = False,
+    port: Port = 8766,
+    no_browser: NoBrowser = False,
 ) -> None:
     """Practise standing up to bullying, in a group chat of simulated classmates."""
     if command := context.invoked_subcommand:
@@ -51,7 +46,6 @@ def practice(
                     f"See where it goes with: fastsim practice {command} --help"
                 )
         return
-    from fastsim.cli.terminal import notice
     from fastsim.files.validation import choose
     from fastsim.practice.disclosure import read_help_text
     from fastsim.practice.llm import MINORS, Model
@@ -91,10 +85,9 @@ def practice(
 
 @app.command()
 def check(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A scenario file, or group-project, left-out or rumour.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A scenario file, or group-project, left-out or rumour.")],
 ) -> None:
     """Name what is wrong with a scenario: its format, its words or its balance."""
-    from fastsim.cli.terminal import say
     from fastsim.practice.rules import Role
     from fastsim.practice.scenario import load
     from fastsim.practice.scripted_learners import faults, play_all
@@ -111,17 +104,14 @@ def check(
 
 @app.command()
 def play(
-    file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="A scenario. Default: the three that ship.")
-    ] = None,
+    file: Annotated[str | None, Argument(metavar="[FILE]", help="A scenario. Default: the three that ship.")] = None,
     role: Annotated[
-        str, typer.Option(metavar="NAME", help="victims_friend, class_leader or bullys_friend.")
+        str, Option(metavar="NAME", help="victims_friend, class_leader or bullys_friend.")
     ] = "victims_friend",
-    seeds: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="Games for each learner.")] = 100,
+    seeds: Annotated[int, Option(min=1, max=10_000, metavar="N", help="Games for each learner.")] = 100,
     as_json: Json = False,
 ) -> None:
     """Let scripted learners play, on the same seeds, and show how the victim fares."""
-    from fastsim.cli.terminal import show_table
     from fastsim.files.validation import choose
     from fastsim.practice.rules import Role
     from fastsim.practice.scenario import SHIPPED, load
@@ -131,7 +121,7 @@ def play(
     played = {scenario.title: play_all(scenario, part, seeds) for scenario in map(load, [file] if file else SHIPPED)}
     if as_json:
         flat = [{"scenario": title, **asdict(outcome)} for title, outcomes in played.items() for outcome in outcomes]
-        typer.echo(json.dumps({"role": part, "seeds": seeds, "outcomes": flat}))
+        echo(json.dumps({"role": part, "seeds": seeds, "outcomes": flat}))
         return
     for title, outcomes in played.items():
         rows = []
@@ -146,9 +136,9 @@ def play(
 def judge(
     backend: Annotated[Any, spec("The model to check.")],
     file: Annotated[
-        Path | None, typer.Argument(help="CSV or JSONL with message and move. Default: a small model-labelled set.")
+        Path | None, Argument(help="CSV or JSONL with message and move. Default: a small model-labelled set.")
     ] = None,
-    scenario: Annotated[str, typer.Option(metavar="FILE", help="The scene that they answer.")] = "group-project",
+    scenario: Annotated[str, Option(metavar="FILE", help="The scene that they answer.")] = "group-project",
     allow_remote: AllowRemote = False,
     model_timeout: ModelTimeout = 20,
     max_calls: MaxCalls = None,
@@ -159,7 +149,6 @@ def judge(
     from rich.console import Console
     from rich.progress import Progress
 
-    from fastsim.cli.terminal import say, show_table
     from fastsim.practice import agreement
     from fastsim.practice.llm import Model, NoAnswer
     from fastsim.practice.scenario import load
@@ -170,7 +159,7 @@ def judge(
     model = Model(backend, allow_remote=allow_remote or dry_run or not file, timeout=model_timeout, max_calls=max_calls)
     count = sum(map(agreement.needs_model, labels))
     if dry_run:
-        typer.echo(json.dumps({"calls": count}) if as_json else f"{count} calls would be made, plus retries.")
+        echo(json.dumps({"calls": count}) if as_json else f"{count} calls would be made, plus retries.")
         return
     if max_calls is not None and max_calls < count:  # no answer is stored, so a part of the run would be wasted
         raise InputError(f"--max-calls is {max_calls:,}, and these messages need {count:,} calls. Raise it.")
@@ -186,7 +175,7 @@ def judge(
         rows = [
             {"message": r.label.message, "label": r.label.move, "judged": r.move, "asked": r.asked} for r in results
         ]
-        typer.echo(json.dumps({"backend": model.settings.spec, "labels": source, **summary, "messages": rows}))
+        echo(json.dumps({"backend": model.settings.spec, "labels": source, **summary, "messages": rows}))
         return
     if missed := [[r.label.move, r.move, r.label.message] for r in results if r.move != r.label.move]:
         show_table("Disagreements", ["label", "judged", "message"], missed, names=3)

@@ -1,6 +1,7 @@
 """`fastsim fit`, `search` and `reproduce`."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,19 +10,18 @@ from typer import Argument, Option
 import fastsim
 from fastsim.cli import exports
 from fastsim.cli import options as shared
+from fastsim.cli.terminal import notice, show, show_estimate, show_sources, working
 from fastsim.errors import InputError, quoted
 from fastsim.options import Options
 
 if TYPE_CHECKING:
     from fastsim.fitting.pages import Found
+    from fastsim.fitting.populations import Populations, Start
 
 Design = Annotated[
     Path, Argument(metavar="FILE.toml|DIR", help="A sweep file, or a result folder, whose stored answers are used.")
 ]
 Vary = Annotated[list[str] | None, Option(metavar="NAME=LOW:HIGH", help="A parameter and its range. May be repeated.")]
-Classrooms = Annotated[int, Option(metavar="N", help="For each candidate. The check takes five times as many others.")]
-Seed = Annotated[int, Option(metavar="N", help="Which classrooms, and which way the search goes.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Save the tables there as CSV, and the figures in a page.")]
 
 
 def _by_name(flag: str, texts: list[str], between: str, example: str) -> dict[str, Any]:
@@ -48,9 +48,36 @@ def _ranges(vary: list[str]) -> dict[str, Any]:
     return _by_name("--vary", vary, ":", "threshold=0.3:0.7")
 
 
-def _finish(found: "Found", out: Path | None, exporter: exports.Exporter) -> None:
-    from fastsim.cli.terminal import notice
+def _find(
+    design: Path,
+    prepare: "Callable[[Start], tuple[Populations, Callable[[], Found]]]",
+    *,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Save the tables there as CSV, and the figures in a page.")
+    ] = None,
+    export: exports.Export = None,
+    formats: exports.Formats = None,
+    width: exports.Width = None,
+    classrooms: Annotated[
+        int, Option(metavar="N", help="For each candidate. The check takes five times as many others.")
+    ] = 400,
+    seed: Annotated[int, Option(metavar="N", help="Which classrooms, and which way the search goes.")] = 0,
+    arm: shared.Arm = "default",
+    rules: shared.Rules = None,
+    jobs: shared.Jobs = None,
+    dry_run: shared.DryRun = False,
+    **options: Any,
+) -> None:
+    """A fit or a search. `prepare` checks its own flags, and returns what would be simulated and how to do that."""
+    from fastsim.fitting.populations import read_start
 
+    exporter = exports.Exporter(export, formats, width)
+    with working(**options) as session:
+        start = read_start(design, classrooms, seed, arm, rules or (), jobs, session=session, **options)
+        populations, find = prepare(start)
+        if dry_run:
+            return show_estimate(*populations.plan())
+        found = find()
     exports.present(found.blocks(brief=True), vars(found), out, page=found.report.html if out else None)
     calls = f", and {found.calls:,} model calls made" * bool(found.calls)
     notice(f"{found.runs:,} runs were simulated{calls}.")
@@ -59,7 +86,7 @@ def _finish(found: "Found", out: Path | None, exporter: exports.Exporter) -> Non
         exporter.say_where()
 
 
-@shared.with_flags(Options)
+@shared.with_flags(Options, also=_find)
 def fit(
     design: Design,
     vary: Vary = None,
@@ -75,24 +102,11 @@ def fit(
         Path | None,
         Option(metavar="FILE.csv", help="Or a sheet of them: condition, outcome, value, and maybe day and se."),
     ] = None,
-    out: Out = None,
-    export: exports.Export = None,
-    formats: exports.Formats = None,
-    width: exports.Width = None,
-    classrooms: Classrooms = 400,
-    seed: Seed = 0,
-    arm: shared.Arm = "default",
-    rules: shared.Rules = None,
-    jobs: shared.Jobs = None,
-    dry_run: shared.DryRun = False,
     **options: Any,
 ) -> None:
     """Find the parameter values at which the model matches your numbers, and the region that fits."""
-    from fastsim.cli.print_results import show_estimate
-    from fastsim.cli.terminal import working
     from fastsim.fitting.fit import fitted
     from fastsim.fitting.least_squares import LeastSquares
-    from fastsim.fitting.populations import read_start
 
     if not vary:
         raise InputError("Name a parameter to fit, as in --vary trouble.probability=0.05:0.3.")
@@ -100,18 +114,16 @@ def fit(
         raise InputError(
             "Give the targets either with --target, as in --target none.stress=0.52, or with --targets FILE.csv."
         )
-    exporter = exports.Exporter(export, formats, width)
     aims = targets or _by_name("--target", target or [], r"\+/?-|±", "none.stress=0.52 or none.stress@25=0.45+-0.01")
-    with working(**options) as session:
-        start = read_start(design, classrooms, seed, arm, rules or (), jobs, session=session, **options)
+
+    def prepare(start: "Start") -> Any:
         steps = LeastSquares(start, _ranges(vary), aims)
-        if dry_run:
-            return show_estimate(*steps.populations.plan())
-        found = fitted(steps)
-    _finish(found, out, exporter)
+        return steps.populations, lambda: fitted(steps)
+
+    _find(design, prepare, **options)
 
 
-@shared.with_flags(Options)
+@shared.with_flags(Options, also=_find)
 def search(
     design: Design,
     minimize: Annotated[str | None, Option(metavar="OUTCOME", help="The outcome to make as low as possible.")] = None,
@@ -128,34 +140,19 @@ def search(
         str | None,
         Option(metavar="OUTCOME", help="The front's other outcome. Default: the first limit's, or ai_dependence."),
     ] = None,
-    out: Out = None,
-    export: exports.Export = None,
-    formats: exports.Formats = None,
-    width: exports.Width = None,
-    classrooms: Classrooms = 400,
-    seed: Seed = 0,
-    arm: shared.Arm = "default",
-    rules: shared.Rules = None,
-    jobs: shared.Jobs = None,
-    dry_run: shared.DryRun = False,
     **options: Any,
 ) -> None:
     """Find the mix of styles, or other policy, that does best on one outcome within limits on others."""
-    from fastsim.cli.print_results import show_estimate
-    from fastsim.cli.terminal import working
     from fastsim.fitting.candidates import read_goal
-    from fastsim.fitting.populations import read_start
     from fastsim.fitting.search import searched
 
-    exporter = exports.Exporter(export, formats, width)
     ranges = _ranges(vary) if vary else None
-    with working(**options) as session:
-        start = read_start(design, classrooms, seed, arm, rules or (), jobs, session=session, **options)
+
+    def prepare(start: "Start") -> Any:
         populations, goal = read_goal(start, minimize, maximize, limit or (), condition, ranges, against)
-        if dry_run:
-            return show_estimate(*populations.plan())
-        found = searched(populations, goal)
-    _finish(found, out, exporter)
+        return populations, lambda: searched(populations, goal)
+
+    _find(design, prepare, **options)
 
 
 def reproduce(
@@ -165,9 +162,6 @@ def reproduce(
     width: exports.Width = None,
 ) -> None:
     """Set the study's tables beside ours in one offline page, and mark each number."""
-    from fastsim.cli.print_results import show_sources
-    from fastsim.cli.terminal import notice, show, working
-
     exporter = exports.Exporter(export, formats, width)
     with working():
         made = fastsim.reproduce(out=out)

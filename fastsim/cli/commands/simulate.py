@@ -1,16 +1,18 @@
 """`fastsim run`, `fastsim roster` and `fastsim sweep`."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import fastsim
 from fastsim.cli import options as shared
+from fastsim.cli.terminal import say, show_plan, working
 from fastsim.errors import InputError
 from fastsim.options import ClassroomOptions, Options
 
 Seed = Annotated[int, Option(metavar="N", help="The classroom.")]
-Students = Annotated[int | None, Option(metavar="N", help="Class size. Default: 20.")]
 Stream = Annotated[str, Option(metavar="counter|paper", help="paper repeats the study's random numbers.")]
 
 
@@ -18,11 +20,9 @@ Stream = Annotated[str, Option(metavar="counter|paper", help="paper repeats the 
 def run(
     seed: Seed = 42,
     realization: Annotated[int, Option(metavar="N", help="Which draw of the models' answers.")] = 0,
-    days: Annotated[int | None, Option(metavar="N", help="School days. Default: 50.")] = None,
-    students: Students = None,
-    condition: Annotated[
-        list[str] | None, Option(metavar="NAME", help="May be repeated. Default: none and every style.")
-    ] = None,
+    days: shared.Days = None,
+    students: shared.Students = None,
+    condition: shared.Conditions = None,
     stream: Stream = "counter",
     settings: shared.Settings = None,
     rules: shared.Rules = None,
@@ -37,11 +37,7 @@ def run(
     **options: Any,
 ) -> None:
     """Simulate one classroom under each condition."""
-    import json
-
-    import fastsim
-    from fastsim.cli.print_results import require_valid_runs, show_plan, show_result
-    from fastsim.cli.terminal import working
+    from fastsim.cli.print_results import require_valid_runs, show_result
     from fastsim.execution.api import classroom_design
     from fastsim.execution.dry_run import plan_design
     from fastsim.results.result import internals
@@ -66,14 +62,11 @@ def run(
 def roster(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for roster.csv and ties.csv.")],
     seed: Seed = 42,
-    students: Students = None,
+    students: shared.Students = None,
     stream: Stream = "counter",
     settings: shared.Settings = None,
 ) -> None:
     """Write a generated classroom as CSV files, to edit and run."""
-    import fastsim
-    from fastsim.cli.terminal import say
-
     parameters = shared.parse_settings(settings)
     paths = fastsim.export_roster(out, seed=seed, students=students, parameters=parameters, stream=stream)  # type: ignore[arg-type]
     say(f"Wrote {' and '.join(map(str, paths))}. Give them to `fastsim run` as --roster and --ties.")
@@ -82,9 +75,7 @@ def roster(
 @shared.with_flags(Options)
 def sweep(
     file: Annotated[Path, Argument(metavar="FILE.toml", help="The design.")],
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="The result folder: it is made, resumed or extended.")
-    ] = None,
+    out: shared.ResultFolder = None,
     rules: shared.Rules = None,
     jobs: shared.Jobs = None,
     chunk_size: Annotated[
@@ -101,9 +92,7 @@ def sweep(
     **options: Any,
 ) -> None:
     """Run a whole design, and show how each style differs from no AI."""
-    import fastsim
-    from fastsim.cli.print_results import require_valid_runs, show_fetched, show_plan, show_sweep
-    from fastsim.cli.terminal import working
+    from fastsim.cli.print_results import require_valid_runs, show_fetched, show_sweep
 
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")
