@@ -217,7 +217,7 @@ def name_rows(axes: Axes, names: Sequence[str], around: float = 0.8) -> None:
     rows, columns = place.get_gridspec().get_geometry()
     letters = min(26, max(12, int(13 * (figure.get_figwidth() - 1.4 * columns))))
     named = [wrapped(name, letters) for name in names] if place.is_first_col() else []
-    axes.set_yticks(range(len(named)), named, linespacing=1, **font())
+    axes.set_yticks(range(len(named)), named, linespacing=1.15, **font())
     if lines := max((name.count("\n") for name in named), default=0):
         figure.set_figheight(max(figure.get_figheight(), 0.3 + rows * (around + len(named) * (0.2 + 0.15 * lines))))
 
