@@ -77,7 +77,7 @@ def read_records(path: Path | str) -> Iterator[Record]:
 
 def _write_lines(file: BinaryIO, records: Iterable[Record]) -> int:
     file.write(json.dumps({"format": FORMAT, "version": VERSION}).encode("ascii") + b"\n")
-    written: dict[str, Context] = {}
+    written: dict[str, Record] = {}
     identifiers: dict[tuple[int, str, int], str] = {}
     count = total = 0
     for record in records:
@@ -85,7 +85,7 @@ def _write_lines(file: BinaryIO, records: Iterable[Record]) -> int:
         objects = (id(record.model), record.system, id(record.schema))
         identifier = identifiers.get(objects) or context_id(record.model, record.system, record.schema)
         if identifier not in written:
-            written[identifier] = Context(record.model, record.system, record.schema)
+            written[identifier] = record
             identifiers[objects] = identifier
             file.write(context_line(identifier, record) + b"\n")
         line = record_line(identifier, record)

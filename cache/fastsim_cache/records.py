@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from zlib import crc32
 
 from pydantic_core import from_json, to_json
@@ -74,14 +74,8 @@ class Record:
     schema_mode: str | None = None
 
 
-class Context(NamedTuple):
-    """The long part of a question, which thousands of records share. It is hashed and stored once."""
-
-    model: dict[str, Any]
-    system: str
-    schema: dict[str, Any] | None
-
-
+Context = tuple[dict[str, Any], str, dict[str, Any] | None]
+"""A question's model, system prompt and schema, which thousands of records share. It is hashed and stored once."""
 _REMEMBERED_CONTEXTS = 1024
 _context_ids: dict[tuple[bytes, str], str] = {}
 
@@ -169,7 +163,7 @@ def context_line(identifier: str, record: Record) -> bytes:
 def to_context(fields: dict[str, Any]) -> Context:
     match fields:
         case {"model": dict(model), "system": str(system), "schema": dict() | None as schema}:
-            return Context(model, system, schema)
+            return model, system, schema
     raise ValueError("it lacks a model, a system prompt or a schema")
 
 

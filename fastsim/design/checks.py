@@ -62,11 +62,8 @@ def check_students(design: Design, source: str) -> None:
                     f"or draw it, as in [traits.{name}] normal = [0, 1]."
                 )
         changed = [n for n in columns if n in design.declared and design.parameters[n] != design.declared[n].default]
-        for name in (
-            *design.grid,
-            *design.arms[arm].parameters,
-            *changed * all(design.roster_of(a) is roster for a in design.arms),
-        ):
+        is_shared = all(design.roster_of(other) is roster for other in design.arms)
+        for name in (*design.grid, *design.arms[arm].parameters, *changed * is_shared):
             if None not in columns.get(name, [None]):
                 raise InputError(
                     f'{where}: the roster gives every student their own "{name}", so setting it would change nothing.'
@@ -106,10 +103,8 @@ def check_cast(design: Design, source: str) -> None:
 
 def check_stored(design: Design) -> None:
     """Raise an error if a design from a manifest is not one that a sweep file could have given."""
-    for changes in (
-        *(arm.parameters for arm in design.arms.values()),
-        *({name: extreme(values)} for name, values in design.grid.items() for extreme in (min, max)),
-    ):
+    extremes = [{name: extreme(values)} for name, values in design.grid.items() for extreme in (min, max)]
+    for changes in [arm.parameters for arm in design.arms.values()] + extremes:
         checked(design.parameters | changes, "")
     check_size(design, "")
     check_cast(design, "")

@@ -7,7 +7,7 @@ cut into blocks by the design alone. A chunk is some consecutive blocks, and bec
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -50,10 +50,8 @@ def _affordable_runs(design: Design, most: int) -> int:
 
 def chunk_runs(design: Design, most: int = CHUNK_RUNS) -> int:
     """How many runs one worker holds at a time."""
-    return max(
-        1,
-        min(_affordable_runs(design, most), int(most / CHUNK_RUNS * _CHUNK_ROWS / sum(rows_per_run(design).values()))),
-    )
+    by_rows = int(most / CHUNK_RUNS * _CHUNK_ROWS / sum(rows_per_run(design).values()))
+    return max(1, min(_affordable_runs(design, most), by_rows))
 
 
 class RunBox(BaseModel):
@@ -162,14 +160,13 @@ def added_run_boxes(old: Design, new: Design) -> list[RunBox]:
     run_boxes = []
     for name in ("conditions", "realizations", "arms", "seeds"):
         before, after = getattr(old, name), getattr(new, name)
-        added = (
-            after.without(before)
-            if isinstance(after, IntegerRanges)
-            else tuple(item for item in after if item not in before)
-        )
+        if isinstance(after, IntegerRanges):
+            added: Sized = after.without(before)
+        else:
+            added, after = tuple(item for item in after if item not in before), tuple(after)
         if len(added):
             run_boxes.append(RunBox.cut(new, summary=None, **box | {name: added}))
-        box[name] = after if isinstance(after, IntegerRanges) else tuple(after)
+        box[name] = after
     return run_boxes
 
 
@@ -206,13 +203,9 @@ WHOLE = Shard(1, 1)
 def gaps(chunks: Sequence[Chunk], done: Sequence[Chunk]) -> Iterator[Chunk]:
     """What is left of these chunks. `done` is sorted and has no overlaps."""
     for run_box, start, stop in chunks:
-        for part in done:
-            if part.run_box == run_box and part.stop > start and part.start < stop:
-                if part.start > start:
-                    yield Chunk(run_box, start, part.start)
-                start = part.stop
-        if start < stop:
-            yield Chunk(run_box, start, stop)
+        cuts = IntegerRanges(tuple((part.start, len(part.blocks)) for part in done if part.run_box == run_box))
+        for first, count in IntegerRanges(((start, stop - start),)).without(cuts).root:
+            yield Chunk(run_box, first, first + count)
 
 
 def split(chunk: Chunk, run_boxes: Sequence[RunBox], runs: int, workers: int) -> Iterator[Chunk]:

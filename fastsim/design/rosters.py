@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import permutations
+from itertools import chain, permutations
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ from fastsim.design.ties import (
 )
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.csv_tables import read_sheet, write_sheet
-from fastsim.files.rows import Row, column_key
+from fastsim.files.rows import Row, column_key, listed, notify
 from fastsim.files.validation import StrictModel, choose
 from fastsim.model.arrays import NO_ROSTER, Roster
 from fastsim.model.parameters import MAX_STUDENTS, Parameters, bounds_of
@@ -157,10 +157,7 @@ def _other_columns(rows: Sequence[Row], numbers: Sequence[str], keep: Sequence[s
     }
     for fate, names in fates.items():
         if names:
-            listed = ", ".join(map(quoted, names[:20])) + ", ..." * (len(names) > 20)
-            logging.getLogger("fastsim").warning(
-                "%s: these columns %s: %s.", where, fate, listed, extra={"is_notice": True}
-            )
+            notify(rows[0].path, f"these columns {fate}: {listed(names)}.", is_important=True)
     return {"columns": dict(sorted(columns.items())), "labels": labels}
 
 
@@ -207,15 +204,14 @@ def _check_notes(by_id: dict[Id, Row]) -> None:
 
 def _rows_by_id(roster: Path, numbers: Sequence[str], keep: Sequence[str]) -> dict[Id, Row]:
     """Each row has its id as "student". The columns that the id came from stay only if they are to be kept."""
-    expected = [*_ID_HEADINGS, *(heading for part in _NAME_HEADINGS for heading in part), *numbers, *keep, ""]
+    expected = [*_ID_HEADINGS, *chain(*_NAME_HEADINGS), *numbers, *keep, ""]
     rows = read_sheet(roster, required=(), optional=VARIABLES, unused=expected, others=True, limit=2000 * MAX_STUDENTS)
     if len(rows) > MAX_STUDENTS:
         raise InputError(f"{location(roster)}: there are {len(rows):,} students, and the limit is {MAX_STUDENTS:,}.")
-    parts, kept, by_id = _id_columns(rows), set(map(column_key, keep)), dict[Id, Row]()
+    parts, by_id = _id_columns(rows), dict[Id, Row]()
+    dropped = {column for column in parts if column_key(column) not in map(column_key, keep)}
     for read in rows:
-        cells = {
-            column: text for column, text in read.cells.items() if column not in parts or column_key(column) in kept
-        }
+        cells = {column: text for column, text in read.cells.items() if column not in dropped}
         row = replace(read, cells=cells | {"student": " ".join(map(read.text, parts))})
         if (first := by_id.setdefault(id_in(row, "student"), row)) is not row:
             raise row.error(
@@ -234,8 +230,7 @@ def _rows_by_id(roster: Path, numbers: Sequence[str], keep: Sequence[str]) -> di
 
 def _names_of(by_id: dict[Id, Row]) -> dict[Id, Id]:
     """Each id under itself, and under the student's names, whole or in part, that no one else has."""
-    headings = set(map(column_key, (*_FULL_NAME_HEADINGS, *(heading for part in _NAME_HEADINGS for heading in part))))
-    headings |= {"pupil", "child"}
+    headings = set(map(column_key, chain(("pupil", "child"), _FULL_NAME_HEADINGS, *_NAME_HEADINGS)))
     owners = defaultdict[Id, set[Id]](set)
     for each, row in by_id.items():
         parts = [text for column, text in row.cells.items() if text and column_key(column) in headings][:3]

@@ -116,9 +116,8 @@ def read_design(
             )
         choice = validate(SourceConfig, {k: v for k, v in keys.items() if k.lower() in SOURCE_KEYS}, source=where)
         files = {key: value for key, value in keys.items() if key.lower() in ClassFiles.model_fields}
-        own_class = _roster(
-            _inherited(validate(ClassFiles, files, source=where), file), resolver.folder, numbers, where
-        )
+        inherited = _inherited(validate(ClassFiles, files, source=where), file)
+        own_class = _roster(inherited, resolver.folder, numbers, where)
         rest = {key: value for key, value in keys.items() if key.lower() not in SOURCE_KEYS and key not in files}
         changes = _size_of(own_class) | checked(_named(rest, declared, where), where)
         if both := [parameter for parameter in changes if parameter in grid]:
@@ -232,9 +231,8 @@ def _named(values: Mapping[str, Any], declared: Declared, source: str) -> dict[s
     for key in map(str, values):
         if key.lower() in SweepFile.model_fields and not any(name.startswith(f"{key}.") for name in declared):
             fix = "Move it above the first [section]."
-            fix += ' To compare classes, give each an arm: [arms.b] roster = "b.csv".' * (
-                key in ClassFiles.model_fields
-            )
+            if key in ClassFiles.model_fields:
+                fix += ' To compare classes, give each an arm: [arms.b] roster = "b.csv".'
             raise InputError(f"{location(source)}: {quoted(key)} is not a parameter. {fix}")
     return by_name(values, declared, source)
 

@@ -1,6 +1,5 @@
 """A file of ties as each student's closeness toward each classmate, and a sentence on how it was understood."""
 
-import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -29,7 +28,7 @@ from fastsim.files.networks.tie_file import (
     plain,
     wanted_rows,
 )
-from fastsim.files.rows import Row, column_key
+from fastsim.files.rows import Row, column_key, notify
 from fastsim.files.validation import StrictModel
 from fastsim.files.workbooks import table_text
 from fastsim.model.parameters import MAX_STUDENTS
@@ -137,11 +136,11 @@ def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[l
     notes.insert(0, _direct(file, ties, options.ties_direction or network.is_directed, repeats))
     listed = sum(map(bool, ties.values()))
     unlisted = "A pair with 0 or a blank" if network.is_matrix else "An unlisted tie"
-    if len(ties) == len(students) * (len(students) - 1):
+    if len(ties) == (possible := len(students) * (len(students) - 1)):
         notes.append("Every pair is listed.")
     elif (options.ties_unlisted or ("drawn" if ours else "zero")) == "drawn":
         notes.append(f"{unlisted} is drawn from initial.closeness.")
-    elif len(students) * (len(students) - 1) > MAX_TIES:
+    elif possible > MAX_TIES:
         raise file.ask(
             "in a class of over 500, unlisted ties cannot be 0.", [Answer("unlisted", "drawn", "to draw them")]
         )
@@ -151,8 +150,7 @@ def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[l
     picks = " and ".join(f"{quoted(name)} is {quoted(value)}" for name, value in file.where)
     part = picks and f", where {picks}"
     told = f"read as {network.form}{part}, with {len(students):,} students and {listed:,} ties. {' '.join(notes)}"
-    level = logging.INFO if ours else logging.WARNING  # so that Python shows it too
-    logging.getLogger("fastsim").log(level, "%s: %s", location(path), told, extra={"is_notice": True})
+    notify(path, told, is_important=not ours)
     return students, ties, told
 
 

@@ -1,6 +1,6 @@
 """Students who differ: a sweep file's `[traits]`, and the values that each student of a classroom has of their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -66,10 +66,10 @@ def own_values(
 ) -> Array:
     """`Roster.own` for the classrooms of these seeds."""
     drawn = {name: trait_values(name, traits.get(name), roster, seeds, students) for name in extension.traits}
-    columns: Sequence[Array] = list(drawn.values())
+    columns = list(drawn.values())
     for parameter in extension.own_parameters:
         added = np.zeros((len(seeds), students))
         for name in sorted(traits):
             added += traits[name].shifts.get(parameter, 0.0) * drawn[name]
-        columns = [*columns, trait_values(parameter, None, roster, seeds, students), added]
+        columns += [trait_values(parameter, None, roster, seeds, students), added]
     return np.stack(columns, axis=-1) if columns else np.empty((len(seeds), students, 0))

@@ -126,11 +126,9 @@ class Columns(NamedTuple):
 
     def warn_of_unknown(self, names: Iterable[str], path: Path) -> None:
         if not self.others and (unknown := self._unknown(names)):
+            known = ", ".join((*self.required, *self.optional))
             logging.getLogger("fastsim").warning(
-                "%s: these columns are not read: %s. The known ones are %s.",
-                location(path),
-                ", ".join(map(quoted, unknown[:20])) + ", ..." * (len(unknown) > 20),
-                ", ".join((*self.required, *self.optional)),
+                "%s: these columns are not read: %s. The known ones are %s.", location(path), listed(unknown), known
             )
 
     def _unknown(self, names: Iterable[str]) -> list[str]:
@@ -138,6 +136,16 @@ class Columns(NamedTuple):
             return []
         known = set(map(column_key, self.known))
         return [name for name in dict.fromkeys(names) if column_key(name) not in known]
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(quoted, names[:20])) + ", ..." * (len(names) > 20)
+
+
+def notify(path: Path, reading: str, *, is_important: bool) -> None:
+    """Say how a file was read. What is important is logged as a warning, so that Python shows it too."""
+    level = logging.WARNING if is_important else logging.INFO
+    logging.getLogger("fastsim").log(level, "%s: %s", location(path), reading, extra={"is_notice": True})
 
 
 def _words(name: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import logging
 import re
 import warnings
 import zipfile
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fastsim.errors import InputError, location, quoted
-from fastsim.files.rows import column_key
+from fastsim.files.rows import column_key, notify
 from fastsim.files.text import read_bytes, read_text, unfenced
 
 HEADER_SEARCH_LINES = 50
@@ -87,7 +86,5 @@ def _chosen_sheet(sheets: Sequence[Any], path: Path, columns: Sequence[str]) -> 
             "Hide the others, or save each in a file of its own."
         )
     if sum(map(any, fits.values())) > 1:
-        logging.getLogger("fastsim").info(
-            "%s: the table is the sheet %s.", location(path), quoted(title), extra={"is_notice": True}
-        )
+        notify(path, f"the table is the sheet {quoted(title)}.", is_important=False)
     return title

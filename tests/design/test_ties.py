@@ -376,6 +376,7 @@ def test_options_settle_what_is_open(tmp_path):
         ("*Vertices 2\n*Arcs\n1 2 x\n", 'line 3: "weight" is "x"'),
         ("<graphml>\n<graph>\n</graphml>", "line 3: this XML is broken"),
         ("from,to\n", "no ties"),
+        ("0\n0 1 0 1\n1 0 0 0\n", "line 1: what are the columns"),
         ("Name,A,B,C,Girl\nA,0,1,1,0\nB,1,0,0,1\nC,1,0,0,1\n", '"Girl" has a column, but no row'),
         ("from,to\na,b\nb,a\nc,everyone\n", 'line 4: "everyone" is named, and names no one'),
         ("from,to\na,b\n,a\nb,a\nc,a\n,c\nd,a\ne,a\n", "line 3: .*blank"),

@@ -140,12 +140,8 @@ def _ucinet(file: TieFile) -> Network:
     settings = dict(re.findall(r"\b(n|format|diagonal)\s*=?\s*(\w+)", head.lower()))
     layout, first_line = settings.get("format", "fullmatrix"), head.count("\n") + 2
     columns = {"fullmatrix": ["matrix"], "edgelist1": ["from", "to", "weight"], "nodelist1": ["from", "to..."]}
-    if (
-        not data
-        or layout not in columns
-        or not settings.get("n", "").isdecimal()
-        or settings.get("diagonal") == "absent"
-    ):
+    is_read = layout in columns and settings.get("diagonal") != "absent"
+    if not (is_read and data and settings.get("n", "").isdecimal()):
         raise file.error("of UCINET's DL, a fullmatrix, an edgelist1 or a nodelist1 is read, with N= and DATA:.")
     size = int(settings["n"][:9])
     listed = re.search(r"(?ims)^\s*(?:row )?labels\s*:(.*?)(?=^[a-z ]+labels\s*:|\Z)", head)

@@ -4,7 +4,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
+from operator import eq
 
 from fastsim.errors import InputError, quoted
 from fastsim.files.networks.matrices import TOTALS, find_matrix, matrix_network
@@ -78,9 +79,8 @@ def table_network(file: TieFile, first_line: int = 1) -> Network:
     if not rows:
         raise file.error("there is no tie. List them under the columns from, to and weight.")
     konect = re.match(r"\s*% *(a?sym)\b", file.text)
-    header = next(
-        (at for at, (_, names) in enumerate(rows[:HEADER_SEARCH_LINES]) if _student_columns(file, names)), None
-    )
+    headers = (at for at, (_, names) in enumerate(rows[:HEADER_SEARCH_LINES]) if _student_columns(file, names))
+    header = next(headers, None)
     top = _below_titles(rows)
     if list(file.columns) == [MATRIX] or not (file.columns or konect):
         for at in range(min(top + 2, len(rows) if header is None else header + 1)):
@@ -94,8 +94,10 @@ def table_network(file: TieFile, first_line: int = 1) -> Network:
     elif header is None:
         names, body = _guess_header(file, rows[top:])
     else:
-        _check_header(file, rows[header])
-        names = rows[header][1]  # pandas' 0,1 may come again as a tie
+        (line, names), asked = rows[header], list(map(column_key, file.columns))
+        if _gives_header(file) and [key for key in map(column_key, names) if key in asked] != asked:
+            raise file.error("this is a header already. Give --ties-columns its own names, or none.", line)
+        # pandas' 0,1 may come again as a tie.
         body = [row for row in rows[header + 1 :] if row[1] != names or all(map(is_weight, names))]
     network = _list(file, names, body, delimiter)
     return network._replace(is_directed=konect[1] == "asym") if konect else network
@@ -104,19 +106,14 @@ def table_network(file: TieFile, first_line: int = 1) -> Network:
 def _delimiter(file: TieFile, lines: Sequence[str]) -> str:
     sample = list(islice((line for line in lines if re.search(r"\w", line) and not re.match("[%#] ", line)), 400))
     body = [re.sub(r'"[^"]*"', "x", line) for line in sample[len(sample) // 2 :]]
-    for mark in _DELIMITERS:
-        if any(_student_columns(file, line.split(mark)) for line in sample[:HEADER_SEARCH_LINES]) and any(
-            mark in row for row in body
-        ):
+    for mark in (mark for mark in _DELIMITERS if any(mark in line for line in body)):
+        if any(_student_columns(file, line.split(mark)) for line in sample[:HEADER_SEARCH_LINES]):
             return mark
     if all(re.fullmatch(r"\s*([^\s,;]+\s+){2}\d+(,\d+)?\s*", line) and "\t" not in line for line in body):
         return " "  # perhaps with decimal commas
     mark = next((mark for mark in _DELIMITERS if 2 * sum(mark in line.strip(" ") for line in body) > len(body)), " ")
-    if (
-        mark == ";"
-        and all("," in line for line in sample)
-        and not any(re.search(r";[^;]*;\s*\d+,\d", line) for line in body)
-    ):
+    has_decimal_commas = any(re.search(r";[^;]*;\s*\d+,\d", line) for line in body)
+    if mark == ";" and all("," in line for line in sample) and not has_decimal_commas:
         return ";" if all(";" in line for line in sample) else ","  # a form puts semicolons between several names
     is_mixed = mark == "\t" and any("\t" not in line and re.fullmatch(r"[\d. ]+ [\d.]+", line) for line in sample)
     return " " if is_mixed else mark
@@ -204,7 +201,7 @@ def _list(file: TieFile, names: list[str], rows: list[Cells], delimiter: str) ->
     named = [cell for at in receivers for cell in _column(rows, at)]
     senders = _column(rows, sender) * choices if choices > 1 else _filled_down(_column(rows, sender))
     ties = TieList([line for line, _ in rows] * choices, senders, named, dict(others))
-    is_directed = choices > 1 or _direction_by_names(names, sender, receivers[0])
+    is_directed = choices > 1 or _direction_by_names(keys, sender, receivers[0])
     to = ", ".join(dict.fromkeys(quoted(names[at]) for at in receivers))
     form = "a list of contacts" if is_directed is False else f"a list of ties from {quoted(names[sender])} to {to}"
     network = network_of(file, ties, Network(form, [], is_directed=is_directed, is_typed=True), delimiter)
@@ -263,11 +260,10 @@ def _student_columns(file: TieFile, names: Sequence[str]) -> tuple[int | None, l
         asked = asked[:2] + [key for key in asked[2:] if key == "friend" or key not in WEIGHTS]  # who,whom,weight
         if Counter(asked) - Counter(keys):
             return None
-        # Two columns may have one name.
-        first, *later = (
-            [at for at, own in enumerate(keys) if own == key][asked[:k].count(key)] for k, key in enumerate(asked)
-        )
-        return first, later
+        places: list[int] = []
+        for key in asked:  # two columns may have one name
+            places.append(next(at for at, own in enumerate(keys) if own == key and at not in places))
+        return places[0], places[1:]
     if "from" in keys and "to" in keys:
         return keys.index("from"), [at for at, key in enumerate(keys) if key == "to"]
     stems = [choice[1] if (choice := _CHOICE.fullmatch(key)) else "" for key in keys]
@@ -282,9 +278,8 @@ def _student_columns(file: TieFile, names: Sequence[str]) -> tuple[int | None, l
     return (None, choices) if choices else None
 
 
-def _direction_by_names(names: Sequence[str], sender: int, receiver: int) -> bool | None:
+def _direction_by_names(keys: Sequence[str], sender: int, receiver: int) -> bool | None:
     """Who answers a survey names one way, and two who meet at a time meet both ways."""
-    keys = list(map(column_key, names))
     pair = f"{keys[sender]}:{keys[receiver]}"
     if pair in _EITHER_WAY.split() and any(map(TIMES.fullmatch, keys)):
         return False
@@ -309,14 +304,6 @@ def _respondent(file: TieFile, names: Sequence[str], rows: Sequence[Cells], rece
     raise file.ask("which column says who answered?", answers)
 
 
-def _check_header(file: TieFile, header: Cells) -> None:
-    """Refuse a header from the user that the file's own contradicts."""
-    line, names = header
-    asked = list(map(column_key, file.columns))
-    if _gives_header(file) and [key for key in map(column_key, names) if key in asked] != asked:
-        raise file.error("this is a header already. Give --ties-columns its own names, or none.", line)
-
-
 def _guess_header(file: TieFile, rows: list[Cells]) -> tuple[list[str], list[Cells]]:
     """Names for the columns of a file whose own are missing or unknown, and the rows of ties."""
     (_, first), *rest = rows
@@ -338,9 +325,8 @@ def _guess_header(file: TieFile, rows: list[Cells]) -> tuple[list[str], list[Cel
         return ["from", "to", *first[2:]], rest
     # pandas heads columns that have no names 0, 1, 2. Split by spaces, it is a tie if those students come again.
     is_count = first in (counted(len(first), 0), ["", *counted(len(first) - 1, 0)])
-    is_count = is_count and (
-        not re.search("(?m)^0 +1", file.text) or not {*below[0], *below[1]} & {"0", "1" * (width == 2)}
-    )
+    if is_count and re.search("(?m)^0 +1", file.text):
+        is_count = {"0", "1" * (width == 2)}.isdisjoint(chain(*below[:2]))
     are_words = is_new and not any(map(is_weight, filter(None, first)))
     if len(first) > 1 and (is_header or (len(rest) > 1 and (is_count or are_words))):
         raise _ask_for_names(file, rows[0], below)
@@ -367,7 +353,7 @@ def _only_reading(rows: Sequence[Cells]) -> list[str] | None:
         return ["from", *["to"] * (widest - 1)]
     # Small weights look like ids too. But were they ids, more students would be tied to themselves.
     could_be_ids = are_ids and len(later) > 1 + (not is_one_each) and 2 * len(later) >= len(set(second))
-    if could_be_ids and len(rows) > 2 and _equal(second, third) <= _equal(first, second):
+    if could_be_ids and len(rows) > 2 and sum(map(eq, second, third)) <= sum(map(eq, first, second)):
         return None
     if widest > 4 or (is_one_each and any(_filled(cells) != width for _, cells in rows)):
         return None
@@ -381,14 +367,10 @@ def _only_reading(rows: Sequence[Cells]) -> list[str] | None:
     return ["from", "to", "weight"] if has_one_weight else None
 
 
-def _equal(some: Sequence[str], others: Sequence[str]) -> int:
-    return sum(one == other for one, other in zip(some, others, strict=True))
-
-
 def _are_contacts(first: Sequence[str], second: Sequence[str], third: Sequence[str]) -> bool:
     """A time and two ids, as SocioPatterns lists them."""
     times = set(first)
-    if not all(re.fullmatch(rf"\d\d+|{_DATE}[ T][\d:]+", time) for time in times - {"0"}) or _equal(second, third):
+    if any(map(eq, second, third)) or not all(re.fullmatch(rf"0|\d\d+|{_DATE}[ T][\d:]+", time) for time in times):
         return False
     if min(map(len, times)) > max(9, *map(len, second)):
         return True
@@ -400,14 +382,12 @@ def _ask_for_names(file: TieFile, header: Cells, below: Sequence[Sequence[str]])
     """The suggestion is a column with many ids, and the later ones that have mostly the same."""
     line, names = header
     ids = [set() if _REJECTION.search(name) else _ids(cells) for name, cells in zip(names, below, strict=False)]
-    groups = [
-        [at, *(k for k in range(at + 1, len(ids)) if 3 * len(ids[k] & own) > 2 * len(ids[k]) > 2)]
-        for at, own in enumerate(ids)
-        if plain(names[at]) != "blank"
-    ]
-    likely = max(
-        (group for group in groups if group[1:]), key=lambda group: len(ids[group[0]] & ids[group[1]]), default=[0, 1]
-    )
+    groups = []
+    for at, own in enumerate(ids):
+        later = [k for k in range(at + 1, len(ids)) if 3 * len(ids[k] & own) > 2 * len(ids[k]) > 2]
+        if later and plain(names[at]) != "blank":
+            groups.append([at, *later])
+    likely = max(groups, key=lambda group: len(ids[group[0]] & ids[group[1]]), default=[0, 1])
     if len(set(below[likely[0]])) < len(below[0]):  # several rows a student, so one tie a row
         likely = likely[:2]
     meaning = "or others: the column of who names, and then each column of friends, but none of dislike"

@@ -231,9 +231,8 @@ def network_of(file: TieFile, ties: TieList, network: Network, delimiter: str = 
     kept = set(ties.lines)
     rest = {sender for line, sender in zip(everyone.lines, everyone.senders, strict=True) if line not in kept}
     if not any(map(_CLASSES.fullmatch, file.picked)) and not rest.isdisjoint(chain(ties.senders, ties.receivers)):
-        network = network._replace(
-            nodes=network.nodes or list({each.casefold(): each for each in rest if each}.values())
-        )
+        spellings = {each.casefold(): each for each in rest if each}
+        network = network._replace(nodes=network.nodes or list(spellings.values()))
     mark = find_decimal_mark(weights, delimiter)
     rows = [Row(file.path, n, {"student": i, "classmate": j, "weight": weight}, mark) for n, i, j, weight in edges]
     form += f", weighted by {quoted(column)}" if column and not network.is_matrix else ""
@@ -286,10 +285,8 @@ def _divides(name: str, ties: TieList, file: TieFile) -> bool:
 def _weight_column(file: TieFile, ties: TieList) -> str | None:
     """The one asked for, or one named so. Another column of numbers could be anything."""
     if file.weight is not None:
-        same = (name for name in ties.others if column_key(name) == column_key(file.weight))
-        choice = next(same, None) or choose(
-            file.weight, [*ties.others, NONE], what="column of weights", source=location(file.path)
-        )
+        spelt = next((name for name in ties.others if column_key(name) == column_key(file.weight)), None)
+        choice = spelt or choose(file.weight, [*ties.others, NONE], what="column of weights", source=str(file.path))
         return None if choice == NONE else choice
     numeric = [name for name, cells in ties.others.items() if are_weights(cells) and not file.is_picked(name)]
     if named := [name for known in WEIGHTS for name in numeric if column_key(name) == known]:
