@@ -174,26 +174,22 @@ def calibrate(
 ) -> Calibration:
     """Scale the evaluator's scores to fit people's ratings, and simulate again with the scaled scores.
 
-        It calls no model. Each variable gets its own scale, which a sweep takes as `evaluator_scale_stress` and so on.
+    It calls no model. Each variable gets its own scale, which a sweep takes as `evaluator_scale_stress` and so on.
 
-        Args:
-            result: The result that the ratings were exported from, or its folder.
-            ratings: The sheets of `export_ratings`, filled in: a file for each rater, or one with a `rater` column.
-            arm: Which arm to use, if the design has several variants of its settings.
-            baseline: The condition that the others are compared with. "none" is the class without AI.
+    Args:
+        result: The result that the ratings were exported from, or its folder.
+        ratings: The sheets of `export_ratings`, filled in: a file for each rater, or one with a `rater` column.
+        arm: Which arm to use, if the design has several variants of its settings.
+        baseline: The condition that the others are compared with. "none" is the class without AI.
 
-        >>> import fastsim
-        >>> import polars as pl
-    from fastsim.analysis.intervals import invalid_runs, remarks
-    from fastsim.analysis import Analysis
-    from fastsim.findings.blocks import Blocks, Bullets, Text, table_of
-    from fastsim.results.findings import notes_on
-        >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}
-        >>> scored = fastsim.sweep(design, cache_dir="cache")
-        >>> sheet = fastsim.export_ratings(scored, out="blank.csv", count=10)
-        >>> sheet.with_columns(stress=pl.lit(-0.1)).write_csv("rated.csv")  # a rater's part, made up
-        >>> fastsim.calibrate(scored, ratings="rated.csv").scales.drop_nulls("scale")["variable"].to_list()
-        ['stress']
+    >>> import fastsim
+    >>> import polars as pl
+    >>> design = {"seeds": {"count": 5}, "conditions": ["none", "affirming"], "backend": "mock", "samples": 2}
+    >>> scored = fastsim.sweep(design, cache_dir="cache")
+    >>> sheet = fastsim.export_ratings(scored, out="blank.csv", count=10)
+    >>> sheet.with_columns(stress=pl.lit(-0.1)).write_csv("rated.csv")  # a rater's part, made up
+    >>> fastsim.calibrate(scored, ratings="rated.csv").scales.drop_nulls("scale")["variable"].to_list()
+    ['stress']
     """
     result = opened(result)
     arm, baseline = chosen_arm(result, arm), chosen_baseline(result, baseline)

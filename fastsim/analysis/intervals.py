@@ -164,7 +164,6 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
     `answers` has the rows that were assessed. A reason under `no_figure` becomes the row's `method`.
     """
     reason = pl.col("no_figure") if "no_figure" in rows else pl.lit(None, pl.String)
-    classroom_se = (rows["difference_variance"] / rows["pairs"]).sqrt()
     alone = classroom_margins(rows)
     narrow = {"low": rows["difference"] - alone, "high": rows["difference"] + alone}
     low, high = (end.to_numpy().copy() for end in narrow.values())
@@ -180,7 +179,7 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
     rows = rows.with_columns(
         *(pl.Series(name, values, nan_to_null=True) for name, values in wide.items()),
         *(end.alias(f"classroom_{name}") for name, end in narrow.items()),
-        classroom_se=classroom_se,
+        classroom_se=(rows["difference_variance"] / rows["pairs"]).sqrt(),
     )
     rows = (
         rows.with_columns(

@@ -27,7 +27,7 @@ from fastsim.files.validation import choose
 from fastsim.findings.blocks import Blocks, Text, table_of
 from fastsim.findings.formatting import counted
 from fastsim.model.arrays import Array
-from fastsim.results.findings import notes_on
+from fastsim.results.findings import classroom_margins, notes_on
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.validity import left_out
 from fastsim.stats.paired_tests import TOLERANCE
@@ -221,14 +221,11 @@ def _scanned_design(result: Result, arm: str, parameter: str, low: float | None,
 
 def _scan(result: Result, design: Design, arm: str, baseline: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The steps, in which `sign` is 0 unless it is clear, and the counts of their runs."""
-    from scipy.special import stdtrit
-
     (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
     cells = range(first, first + len(values))
     simulated = simulate_stored(result, within_budget(design, len(values))).outcomes(cells)
     rows = simulated_rows(design, cells, simulated, baseline, judged_outcomes(design))
-    t = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, 1 - _TAIL), nan_to_null=True)
-    clear = pl.col("difference").abs() > t * (rows["difference_variance"] / rows["pairs"]).sqrt() + TOLERANCE
+    clear = pl.col("difference").abs() > classroom_margins(rows, 1 - _TAIL) + TOLERANCE
     steps = rows.select(
         pl.Series("value", values, pl.Float64).gather(rows["point"]),
         *("condition", "outcome", "pairs", "difference"),

@@ -58,7 +58,8 @@ class _Groups:
         self.design, self.by = design, by
         seeds = design.seeds.at(range(len(design.seeds) if by in design.traits else 1))
         each = (_values(design, by, arm, seeds, max(design.values_of(arm, "students"))) for arm in design.arms)
-        known = [value for values in each for value in values.ravel().tolist() if value is not None]
+        every = [value for values in each for value in values.ravel().tolist()]
+        known = [value for value in every if value is not None]
         self.cuts = None
         if len(set(known)) > MOST_VALUES and not any(isinstance(value, str) for value in known):
             self.cuts = np.unique(np.quantile(known, [1 / 3, 2 / 3], method="lower"))
@@ -68,11 +69,7 @@ class _Groups:
             ordered = dict.fromkeys(known) if by == "student" else sorted(set(known), key=lambda v: (type(v) is str, v))
             self.places = {value: place for place, value in enumerate(ordered)}
             self.names = [value if isinstance(value, str) else f"{value:g}" for value in ordered]
-        if None in (
-            value
-            for arm in design.arms
-            for value in _values(design, by, arm, seeds[:1], max(design.values_of(arm, "students"))).ravel().tolist()
-        ):
+        if None in every:
             self.names.append("not given")
 
     def _of(self, values: Array) -> Array:
@@ -135,8 +132,8 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
     if groups:
         names = groups.names
     else:
-        tagged = {id(bank): bank for bank in banks if of_bank[name] in bank.columns}
-        names = sorted({value for bank in tagged.values() for values in bank.values(of_bank[name]) for value in values})
+        tagged = [bank for bank in banks if of_bank[name] in bank.columns]
+        names = sorted({value for bank in tagged for values in bank.values(of_bank[name]) for value in values})
     if len(names) > MAX_GROUPS:
         raise InputError(f'{named(result)}: "{by}" makes {len(names):,} groups, and the limit is {MAX_GROUPS}.')
     if groups:
@@ -184,11 +181,6 @@ def _by_value(result: Result, column: str, names: Sequence[str]) -> Iterator[tup
         yield value, part
 
 
-def _without_interval(rows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
-    coverage = pl.when(where).then(pl.lit(Coverage.NONE)).otherwise("coverage")
-    return rows.with_columns(pl.when(~where).then(pl.col("low", "high")), coverage=coverage)
-
-
 def _of_few_messages(rows: pl.DataFrame, part: Result) -> pl.DataFrame:
     """With one message of each type, nothing shows how others with that tag would differ."""
     arms = [
@@ -198,7 +190,7 @@ def _of_few_messages(rows: pl.DataFrame, part: Result) -> pl.DataFrame:
     ]
     single = pl.col("arm").is_in(arms) & pl.col("difference").is_not_null() & (pl.col("pairs") > 1)
     none = no_interval("one message of each type cannot show how such messages vary")
-    return _without_interval(rows, single).with_columns(none.columns(single))
+    return rows.with_columns(pl.when(~single).then(pl.col("low", "high")), *none.columns(single))
 
 
 def _rows(
@@ -225,4 +217,6 @@ def _rows(
     }
     method = pl.concat_str("method", *(pl.when(on).then(pl.lit(note)) for note, on in notes.items()), ignore_nulls=True)
     shown = ("group", "outcome", "pairs", "difference", "low", "high", "coverage", "method", "invalid_runs")
-    return _without_interval(rows.with_columns(method=method), too_wide).select(*keys, *shown)
+    coverage = pl.when(too_wide).then(pl.lit(Coverage.NONE)).otherwise("coverage")
+    rows = rows.with_columns(pl.when(~too_wide).then(pl.col("low", "high")), coverage=coverage, method=method)
+    return rows.select(*keys, *shown)

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from fastsim.analysis.robustness import SETTINGS
 from fastsim.answers.delta_tables import read_delta_table, surrogate
 from fastsim.answers.prompts import SHIPPED, PromptPack, read_prompts
 from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
@@ -50,11 +51,7 @@ TIE_OPTIONS = {
     "ties_weight": "Column of weights",
     "ties_unlisted": "Unlisted ties",
 }
-PRESETS: dict[str, dict[str, float]] = {
-    "Basic": {"days": 15},
-    "Long-term": {"days": 50},
-    "Low threshold": {"days": 15, "threshold": 0.3},
-}
+PRESETS = {"Basic": SETTINGS["basic"], "Long-term": SETTINGS["long-term"], "Low threshold": SETTINGS["low-threshold"]}
 MAX_CLASSROOMS = 100_000
 MIX_EXAMPLE = 'withdrawn = { from_day = { 1 = "inciting", 26 = "none" } }'
 _SEARCH_DEPTH = 3

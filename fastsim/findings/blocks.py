@@ -15,10 +15,6 @@ _PLACES = ("folder", "arm", "point")
 _SIGNED = {"difference", "shift", "as_scored", "calibrated", "bias", "excess", "z", "low", "high", "least", "most"}
 
 
-def _lines(items: Sequence[tuple[str, str]]) -> list[str]:
-    return [f"{lead}: {text}" if lead else text for lead, text in items]
-
-
 class Text(NamedTuple):
     text: str
     warning: bool = False
@@ -31,7 +27,11 @@ class Bullets(NamedTuple):
 
     @property
     def lines(self) -> list[str]:
-        return _lines(self.items)
+        return [f"{lead}: {text}" if lead else text for lead, text in self.items]
+
+
+class Facts(Bullets):
+    """A page sets these out as terms and their definitions."""
 
 
 class Banner(NamedTuple):
@@ -46,14 +46,6 @@ class Heading(NamedTuple):
     """Of a part of a section."""
 
     text: str
-
-
-class Facts(NamedTuple):
-    items: Sequence[tuple[str, str]]
-
-    @property
-    def lines(self) -> list[str]:
-        return _lines(self.items)
 
 
 class Chart(NamedTuple):
@@ -124,7 +116,7 @@ class Cards(NamedTuple):
     """Their rows, if `Report.tables` is to have them."""
 
 
-Block: TypeAlias = Text | Bullets | Banner | Heading | Facts | Chart | Table | Cards
+Block: TypeAlias = Text | Bullets | Banner | Heading | Chart | Table | Cards
 Blocks: TypeAlias = Iterator[Block]
 
 

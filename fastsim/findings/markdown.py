@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from fastsim.errors import printable
-from fastsim.findings.blocks import MOST_ROWS, Banner, Block, Bullets, Cards, Facts, Heading, Table, Text
+from fastsim.findings.blocks import MOST_ROWS, Banner, Block, Bullets, Cards, Heading, Table, Text
 
 _LONGEST_TEXT = 1500
 
@@ -36,7 +36,7 @@ def paragraphs(blocks: Iterable[Block]) -> Iterator[str]:
             case Banner(passed, text, reasons):
                 yield f"{'✅' if passed else '❌'} **{_escaped(text)}**"
                 yield from paragraphs([Bullets([("", reason) for reason in reasons])])
-            case Bullets() | Facts() if block.items:
+            case Bullets() if block.items:
                 yield "\n".join(f"- {_escaped(line)}" for line in block.lines)
             case Table(caption=caption):
                 yield _escaped(caption)

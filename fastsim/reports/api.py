@@ -19,7 +19,7 @@ from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import check_suffix, user_path, writing
 from fastsim.files.validation import choose
 from fastsim.findings import Findings, html
-from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Cards, Chart, Facts, Heading, Table, Text
+from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Cards, Chart, Heading, Table, Text
 from fastsim.reports import comparison, figure_files, latex, theme
 from fastsim.reports.data import ReportData, Subject
 from fastsim.reports.sections import consultations, findings, methods, outcomes, parameters, provenance, term
@@ -104,7 +104,7 @@ def _sentences(blocks: Iterable[Block]) -> Iterator[str]:
     for block in blocks:
         if isinstance(block, Banner):
             yield from (block.text, *block.reasons)
-        elif isinstance(block, Bullets | Facts):
+        elif isinstance(block, Bullets):
             yield from block.lines
         elif isinstance(block, Text) and not block.warning:
             yield block.text

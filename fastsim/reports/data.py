@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -234,14 +235,10 @@ class ReportData:
 
     def _read(self, table: TableName, seeds: Array) -> pl.LazyFrame:
         """These seeds' rows, from only the parts that can hold them: a table of days may run to gigabytes."""
-        store, cell = internals(self.result).store, self._first_cell + self.point
-        parts = [
-            part
-            for part in internals(self.result).parts
-            for low, high, first_seed, _ in [part_bounds(self.design, store.run_boxes[part.run_box], part)]
-            if low <= cell <= high and first_seed <= seeds[-1]
-        ]
-        rows = store.scan(table, parts or internals(self.result).parts[:1])
+        stored, cell = internals(self.result), self._first_cell + self.point
+        low, high, first_seed, _ = part_bounds(self.design, stored.store.run_boxes, stored.parts)
+        parts = list(compress(stored.parts, (low <= cell) & (cell <= high) & (first_seed <= seeds[-1])))
+        rows = stored.store.scan(table, parts or stored.parts[:1])
         return self.in_cell(rows).filter(
             pl.col("seed") <= int(seeds[-1]),
             pl.col("condition").is_in(self.conditions),

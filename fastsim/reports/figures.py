@@ -80,9 +80,7 @@ def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str =
     interval over classrooms alone is drawn as well, unless the dots would hide it.
     """
     names, outcomes = _distinct(intervals, "condition"), _present(intervals)
-    figure, panels = _outcome_panels(
-        outcomes, width=width, height=1.0 + 0.32 * len(names), extra=0.3 * bool(title), headline=title
-    )
+    figure, panels = _outcome_panels(outcomes, width=width, height=1.0 + 0.32 * len(names), headline=title)
     colours = theme.colours(names)
     layers = [
         (name, ends, style)
@@ -113,7 +111,7 @@ def arm_differences(intervals: pl.DataFrame, *, baseline: str = "none", width: f
     """As `differences`, with a band of rows for each `arm`."""
     arms, conditions = _distinct(intervals, "arm"), _distinct(intervals, "condition")
     height, title = 0.8 + len(arms) * (0.2 + 0.075 * len(conditions)), f"Difference from {baseline}, by arm"
-    figure, panels = _outcome_panels(STUDY_OUTCOMES, width=width, height=height, extra=0.3, headline=title)
+    figure, panels = _outcome_panels(STUDY_OUTCOMES, width=width, height=height, headline=title)
     colours = theme.colours(conditions)
     shifts = dict(zip(conditions, np.linspace(-0.45, 0.45, len(conditions) + 2)[1:-1], strict=True))
     for outcome, axes in panels.items():
@@ -139,18 +137,13 @@ def side_by_side(rows: pl.DataFrame, *, signed: bool = False, title: str = "", w
 
     `signed` marks 0. A mark is hollow where the column `hollow`, if there is one, is true.
     """
-    outcomes, names, series = (rows[key].unique(maintain_order=True).to_list() for key in ("outcome", "name", "series"))
-    figure, panels = theme.panels(
-        [label(outcome) for outcome in outcomes],
-        width=width,
-        columns=len(outcomes) if len(outcomes) <= 5 else 3,
-        height=0.8 + len(names) * (0.14 + 0.11 * len(series)),
-        extra=0.3 * bool(title),
-        headline=title,
-    )
+    outcomes, names, series = (_distinct(rows, key) for key in ("outcome", "name", "series"))
+    height = 0.8 + len(names) * (0.14 + 0.11 * len(series))
+    columns = len(outcomes) if len(outcomes) <= 5 else 3
+    figure, panels = _outcome_panels(outcomes, width=width, height=height, columns=columns, headline=title)
     marks = dict(zip(series, cycle(_MARKS), strict=False))
     shifts = dict(zip(series, np.linspace(-0.55, 0.55, len(series) + 2)[1:-1], strict=True))
-    for outcome, axes in zip(outcomes, panels, strict=True):
+    for outcome, axes in panels.items():
         for band in range(0, len(names), 2):
             axes.axhspan(band - 0.5, band + 0.5, color="#f5f7fa", linewidth=0, zorder=0)
         if signed:
@@ -175,9 +168,7 @@ def side_by_side(rows: pl.DataFrame, *, signed: bool = False, title: str = "", w
 def sobol_indices(indices: pl.DataFrame, *, title: str, width: float = WIDTH) -> Drawing:
     """`indices` has a row for each `outcome` and `parameter`, with `first` and `total` and their `_low` and `_high`."""
     names = _distinct(indices, "parameter")
-    figure, panels = _outcome_panels(
-        _present(indices), width=width, height=0.9 + 0.4 * len(names), extra=0.3, headline=title
-    )
+    figure, panels = _outcome_panels(_present(indices), width=width, height=0.9 + 0.4 * len(names), headline=title)
     kinds = (("first", "First-order index", -0.15, "white"), ("total", "Total index", 0.15, theme.INK))
     for outcome, axes in panels.items():
         rows = indices.filter(outcome=outcome)
@@ -315,7 +306,7 @@ def responses(
     styles = theme.strokes(_distinct(cells, "condition"))
     levels, numeric = cells[x].unique().sort().to_list(), cells[x].dtype.is_numeric()
     cells = cells.sort(x, maintain_order=True).with_columns(at=pl.col(x) if numeric else pl.col(x).rank("dense") - 1)
-    figure, panels = _outcome_panels(outcomes, width=width, height=2.4, extra=0.3, headline=title)
+    figure, panels = _outcome_panels(outcomes, width=width, height=2.4, headline=title)
     for outcome, axes in panels.items():
         for (condition,), line in cells.filter(outcome=outcome).partition_by("condition", as_dict=True).items():
             marker = "o" if len(levels) <= 8 else ""

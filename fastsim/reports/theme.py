@@ -126,7 +126,7 @@ def panels(
     width: float = WIDTH,
     columns: int | None = None,
     narrowest: float = 1.35,
-    extra: float = 0.0,
+    extra: float = 0.3,
     headline: str = "",
 ) -> tuple[Drawing, list[Axes]]:
     """A panel of this height for each title, by default in one row, and `extra` inches for a headline.
@@ -141,7 +141,7 @@ def panels(
     letters = max(16, int(11 * (width - 2.3) / columns))  # names of rows may take two inches
     headline, titles = wrapped(headline, int(11 * width)), [wrapped(title, letters) for title in titles]
     height += 0.17 * max((title.count("\n") for title in titles), default=0)
-    size = (width, rows * height + extra + 0.2 * headline.count("\n"))
+    size = (width, rows * height + extra * bool(headline) + 0.2 * headline.count("\n"))
     figure = Drawing(size, dpi=72, facecolor="white", layout="constrained")
     FigureCanvasAgg(figure)
     if headline:

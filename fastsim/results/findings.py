@@ -70,11 +70,11 @@ def faults_of_answers(design: Design, answer_index: AnswerIndex, totals: Mapping
     yield from degenerate_evaluators(answer_index)
 
 
-def classroom_margins(rows: pl.DataFrame) -> pl.Series:
-    """Half the width of each 95% t interval, from `pairs` and `difference_variance`. One classroom has none."""
+def classroom_margins(rows: pl.DataFrame, quantile: float = 0.975) -> pl.Series:
+    """Half the width of each t interval, from `pairs` and `difference_variance`. One classroom has none."""
     from scipy.special import stdtrit  # scipy.stats takes several times as long to import
 
-    t = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, 0.975), nan_to_null=True)
+    t = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, quantile), nan_to_null=True)
     return t * (rows["difference_variance"] / rows["pairs"]).sqrt()
 
 

@@ -116,17 +116,16 @@ def _stored_blocks(
             yield (run_boxes[part.run_box], block, frame.select(FIGURES).to_numpy().T.reshape(shape))
 
 
-def part_bounds(design: Design, run_box: RunBox, part: Chunk) -> tuple[int, int, int, int]:
-    """The least and greatest cell and seed of a part."""
-    blocks = [run_box.block(block) for block in part.blocks]
-    cells = run_box.design_cells(design, range(blocks[0][0].start, blocks[-1][0].stop))
-    first, last = min(block[1].start for block in blocks), max(block[1].stop for block in blocks)
-    return (
-        cells.min(),
-        cells.max(),
-        run_box.seeds.at(range(first, first + 1))[0],
-        run_box.seeds.at(range(last - 1, last))[0],
-    )
+def part_bounds(design: Design, run_boxes: Sequence[RunBox], parts: Sequence[Chunk]) -> Array:
+    """[4, part]: each part's least and greatest cell, and its least and greatest seed."""
+    bounds = []
+    for part in parts:
+        run_box = run_boxes[part.run_box]
+        blocks = [run_box.block(block) for block in part.blocks]
+        cells = run_box.design_cells(design, range(blocks[0][0].start, blocks[-1][0].stop))
+        first, last = min(block[1].start for block in blocks), max(block[1].stop for block in blocks) - 1
+        bounds.append((cells.min(), cells.max(), *(run_box.seeds.at(range(at, at + 1))[0] for at in (first, last))))
+    return np.array(bounds).reshape(-1, 4).T
 
 
 def _blocks_of_runs(
@@ -134,7 +133,7 @@ def _blocks_of_runs(
 ) -> Iterator[Block]:
     """Gather each block of the whole design from the parts that overlap it, so that memory stays bounded."""
     whole, columns = RunBox.cut(design, summary=True), [*outcomes, *TOTALS, "valid"]
-    bounds = np.array([part_bounds(design, run_boxes[part.run_box], part) for part in parts]).reshape(-1, 4).T
+    bounds = part_bounds(design, run_boxes, parts)
 
     @functools.lru_cache(maxsize=4 * _THREADS)
     def contents(part: Chunk) -> tuple[Coordinates, Array]:

@@ -48,7 +48,6 @@ class Scale:
 
 
 def compare_raters(ratings: ArrayLike, reference: ArrayLike) -> Agreement:
-    """Compare two raters' values of the same items."""
     from scipy import stats
 
     ours, theirs = _rated_by_both(ratings, reference)

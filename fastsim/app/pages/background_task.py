@@ -92,12 +92,8 @@ class Work:
         self._busy.visible = self._problem.visible = False
         self._dialog = ui.dialog().props('aria-label="Model calls"')
 
-    @property
-    def is_busy(self) -> bool:
-        return self._task is not None
-
     async def until_free(self) -> None:
-        while self.is_busy:
+        while self._task:
             await asyncio.sleep(_TICK_SECONDS / 4)
 
     def tell(self, message: str) -> None:
@@ -115,7 +111,7 @@ class Work:
 
         Work that makes a `kind` of result is there for `resume` after a reload.
         """
-        if self.is_busy:
+        if self._task:
             self.tell("Other work is under way. Wait for it, or cancel it.")
             return None
         task = Task(doing, work, self._is_open)

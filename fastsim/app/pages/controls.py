@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import groupby
@@ -120,7 +120,7 @@ class Controls:
         return control.on_value_change(lambda event: self.change(**{name: event.value}))
 
     def _presets(self) -> None:
-        def apply(preset: dict[str, Any]) -> None:
+        def apply(preset: Mapping[str, Any]) -> None:
             for name, declared in self.settings.launch.declared.items():
                 self.set_parameter(name, preset.get(name, declared.default))
 

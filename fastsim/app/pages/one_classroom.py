@@ -83,7 +83,6 @@ class Position:
 
 
 def _overview(result: Result, _: Position) -> None:
-    """Headline figures, trajectories and the spread over students."""
     last = design_of(result).parameters["days"]
     heading(f"The class on day {last}")
     text("Class means and counts, and under each its change from day 0.", "note")
@@ -122,8 +121,6 @@ def _spread(result: Result, last: int) -> None:
 
 
 def _students(result: Result, position: Position) -> None:
-    """A record for each student."""
-
     def redraw() -> None:
         with record.clear():
             _record(result, position.condition, position.student)
@@ -253,7 +250,6 @@ def _event(result: Result, entry: Entry, prefix: str = "") -> None:
 
 
 def _network(result: Result, position: Position) -> None:
-    """The class as a network, under two conditions side by side."""
     design = design_of(result)
 
     def redraw() -> None:

@@ -241,7 +241,6 @@ def _welcome(run: str) -> None:
 
 
 def _provenance(shown: Shown) -> None:
-    """The label over a result: its settings and its sources."""
     with box("provenance", role="group", aria_label="Settings of these results"):
         if shown.origin:
             text(f"{shown.origin}.", "note")
