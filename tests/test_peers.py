@@ -6,14 +6,14 @@ import pytest
 from bench import peers
 from bench.mesa_model import run_classroom
 from fastsim.kernel.cpu import run_on_cpu
-from fastsim.model.arrays import NO_COUNSELOR
+from fastsim.model.arrays import NO_COUNSELOR, Job
 from fastsim.model.schema import RUN_COLUMNS
 from tests.kernel.classrooms import points_of, runs_of, table_by_type
 
 
 def kernel(seeds, deltas):
     runs = runs_of(*((seed, 0, 0, 0 if deltas else NO_COUNSELOR) for seed in seeds))
-    output, _ = run_on_cpu(runs, points_of({}), table_by_type(deltas or peers.STYLES[0]))
+    output, _ = run_on_cpu(Job(runs, points_of({}), table_by_type(deltas or peers.STYLES[0])))
     return dict(zip(RUN_COLUMNS, output.runs, strict=True))
 
 

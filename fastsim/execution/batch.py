@@ -12,8 +12,7 @@ import polars as pl
 from fastsim.design.design import Design
 from fastsim.design.partition import Coordinates
 from fastsim.errors import InputError
-from fastsim.model.arrays import NO_COUNSELOR, RUN, AnswerTable, Array, Output, Roster, column
-from fastsim.model.extension import Extension
+from fastsim.model.arrays import NO_COUNSELOR, RUN, AnswerTable, Array, Job, Output, Roster, column
 from fastsim.model.parameters import READ_ONLY_IN_CONSULTATIONS
 from fastsim.model.reference_runs import run_in_python
 from fastsim.model.seating import renumber
@@ -28,9 +27,7 @@ _TOO_WIDE = "this needs a complex number, or more digits than 64 bits hold. For 
 _SEED = "That was in the classroom of seed {}."
 
 
-def _simulator(
-    device: Device, runs: Array, points: Array, stream: str, record: frozenset[str], extension: Extension
-) -> Callable[..., tuple[Output, Array]]:
+def _simulator(device: Device, job: Job) -> Callable[[Job], tuple[Output, Array]]:
     """A process uses the reference until that has taken as long as getting the kernel would. The rows are the same.
 
     Users' rules always go to the kernel, so that what it refuses is refused in a job of any size.
@@ -39,13 +36,13 @@ def _simulator(
         from fastsim.kernel.gpu import run_on_gpu
 
         return run_on_gpu
-    students, days = int(points[0]["students"]), int(points[0]["days"])
-    cost = len(runs) * students * days * (1 + students / (20 if "days" in record else 100)) + len(runs) * students**2
-    spent = math.inf if extension.rules else sum(_reference_costs) + cost
+    runs, students = len(job.runs), job.students
+    cost = runs * students * job.days * (1 + students / (20 if "days" in job.record else 100)) + runs * students**2
+    spent = math.inf if job.extension.rules else sum(_reference_costs) + cost
     if spent > LOADING_COST or "fastsim.kernel.cpu" in sys.modules:
         from fastsim.kernel import cpu
 
-        if spent > COMPILING_COST or cpu.is_compiled(runs, points, stream, record, extension):
+        if spent > COMPILING_COST or cpu.is_compiled(job):
             return cpu.run_on_cpu
     _reference_costs.append(cost)
     return run_in_python
@@ -83,6 +80,10 @@ def by_shape(design: Design, at: Coordinates) -> Iterator[tuple[Array, Array, Ar
 
 def roster_for(design: Design, runs: Array, points: Array, arm: str) -> Roster:
     return design.classrooms(arm, runs["seed"], int(points[0]["students"]))
+
+
+def job_for(design: Design, runs: Array, points: Array, arm: str, table: AnswerTable) -> Job:
+    return Job(runs, points, table, roster_for(design, runs, points, arm), design.extension, design.stream)
 
 
 def _first_equal(points: Array) -> Array:
@@ -138,14 +139,11 @@ class Batch:
         ]
 
     def _simulate(self, runs: Array, points: Array, arm: str, table: AnswerTable) -> tuple[Output, Array]:
-        stream, record, extension = self.design.stream, self.record, self.design.extension
         distinct, places = distinct_runs(runs, points)
-        simulate = _simulator(self.device, distinct, points, stream, record, extension)
-        roster = roster_for(self.design, distinct, points, arm)
+        job = job_for(self.design, distinct, points, arm, table)._replace(record=self.record)
+        roster, extension = job.roster, job.extension
         try:
-            output, events = simulate(
-                distinct, points, table, stream=stream, record=record, roster=roster, extension=extension
-            )
+            output, events = _simulator(self.device, job)(job)
         except UnboundLocalError:  # the CUDA simulator and some versions of Numba raise it themselves, with no line
             self._repeat_in_python(distinct, points, arm, table)
             raise
@@ -161,11 +159,9 @@ class Batch:
 
     def _repeat_in_python(self, runs: Array, points: Array, arm: str, table: AnswerTable) -> None:
         """Raise Python's own error for a rule's fault, of which the kernel knows only the line."""
-        design = self.design
         for run in np.split(runs, len(runs)):
-            roster = roster_for(design, run, points, arm)
             try:
-                run_in_python(run, points, table, stream=design.stream, roster=roster, extension=design.extension)
+                run_in_python(job_for(self.design, run, points, arm, table))
             except InputError as error:
                 raise InputError(f"{error} {_SEED.format(run['seed'][0])}") from None
 

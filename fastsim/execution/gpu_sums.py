@@ -10,7 +10,7 @@ from numba import cuda
 
 from fastsim.design.design import Design
 from fastsim.design.partition import Chunk, Coordinates, RunBox
-from fastsim.execution.batch import by_shape, distinct_runs, roster_for
+from fastsim.execution.batch import by_shape, distinct_runs, job_for
 from fastsim.kernel.gpu import fetched, for_each, simulated
 from fastsim.kernel.simd.operations import product
 from fastsim.model.arrays import NOBODY, AnswerTable, Array
@@ -88,9 +88,7 @@ def summarise_on_gpu(
     if others or design.rules:
         return None
     distinct, places = distinct_runs(runs, points)
-    with simulated(
-        distinct, points, table, frozenset(), roster_for(design, distinct, points, arm), design.extension
-    ) as (output, queue):
+    with simulated(job_for(design, distinct, points, arm, table)) as (output, queue):
 
         def figures_of(block: Array, columns: Sequence[int], baseline: int) -> Array:
             shape = len(FIGURES), block.shape[1], block.shape[3], len(columns) - TOTAL_COUNT

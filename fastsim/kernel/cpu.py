@@ -22,17 +22,7 @@ from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
 from fastsim.kernel.simd.llvm_types import BIT_MASKS, CHECKS_BOUNDS, LANES, WIDTH, as_grids, as_lane_record
 from fastsim.kernel.state import ClassroomState, state_shapes
-from fastsim.model.arrays import (
-    NO_ROSTER,
-    NOBODY,
-    AnswerTable,
-    Array,
-    Output,
-    Roster,
-    check_inputs,
-    kernel_points,
-    new_output,
-)
+from fastsim.model.arrays import NOBODY, AnswerTable, Array, Job, Output, Roster, kernel_points, new_output
 from fastsim.model.extension import NO_EXTENSION, Extension
 from fastsim.model.schema import EVENT_COLUMNS
 
@@ -127,11 +117,10 @@ def _compiled(form: Form) -> Any:
     function = added.bound(_run_groups)
     function.__qualname__ = f"kernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     try:
-        kernel = numba.njit(cache=True, **OPTIONS)(function)
+        return numba.njit(cache=True, **OPTIONS)(function)
     except RuntimeError:
         log.warning("No folder can hold the compiled kernel, so each start compiles it. Set NUMBA_CACHE_DIR to one.")
-        kernel = numba.njit(**OPTIONS)(function)
-    return kernel
+        return numba.njit(**OPTIONS)(function)
 
 
 def _is_compiled(form: Form) -> bool:
@@ -165,65 +154,51 @@ def _lane_groups(seeds: Array) -> tuple[Array, Array]:
     return firsts, np.diff(firsts, append=len(seeds))
 
 
-def _new_event_log(runs: int, students: int, days: int, events: int, consultations_only: bool) -> EventLog:
+def _new_event_log(job: Job) -> EventLog:
+    consultations_only = "events" not in job.record
     # Each event can happen once for each student on a day, except that eight of the study's rule out another.
-    daily = 1 if consultations_only else events - 8
-    rows = np.zeros((runs * students * days * daily + 1, len(EVENT_COLUMNS)))
+    daily = 1 if consultations_only else len(job.extension.events) - 8
+    rows = np.zeros((len(job.runs) * job.students * job.days * daily + 1, len(EVENT_COLUMNS)))
     rows[0, : EVENT_COLUMNS.index("answer") + 1] = NOBODY
     return EventLog(rows, np.zeros(1, np.int64), consultations_only)
 
 
-def _launches(
-    runs: Array, points: Array, stream: str, record: frozenset[str], extension: Extension
-) -> dict[Form, tuple[Array, Array]]:
+def _launches(job: Job) -> dict[Form, tuple[Array, Array]]:
     """The forms that these runs need, each with its groups: their first runs, and their sizes."""
-    students = int(points[0]["students"])
-    single = Form(
-        False, stream == "paper", bool(record & {"events", "consultations"}), students > ONE_WORD_CLASS, extension
-    )
-    firsts, sizes = _lane_groups(runs["seed"])
+    logged = bool(job.record & {"events", "consultations"})
+    single = Form(False, job.stream == "paper", logged, job.students > ONE_WORD_CLASS, job.extension)
+    firsts, sizes = _lane_groups(job.runs["seed"])
     in_lanes = sizes >= FEWEST_LANES
     in_lanes |= 4 * in_lanes.sum() >= 3 * len(sizes)  # a few small groups are not worth compiling a second form
-    in_lanes &= not (single.on_paper or single.logged or students > LARGEST_LANE_CLASS)
+    in_lanes &= not (single.on_paper or logged or job.students > LARGEST_LANE_CLASS)
     alone = np.flatnonzero(np.repeat(~in_lanes, sizes))
     groups = {single._replace(in_lanes=True): (firsts[in_lanes], sizes[in_lanes]), single: (alone, np.ones_like(alone))}
     return {form: group for form, group in groups.items() if len(group[0])}
 
 
-def is_compiled(runs: Array, points: Array, stream: str, record: frozenset[str], extension: Extension) -> bool:
+def is_compiled(job: Job) -> bool:
     """Whether `run_on_cpu` would find all that it needs for these runs in memory or on disk."""
-    return all(map(_is_compiled, _launches(runs, points, stream, record, extension)))
+    return all(map(_is_compiled, _launches(job)))
 
 
-def run_on_cpu(
-    runs: Array,
-    points: Array,
-    table: AnswerTable,
-    *,
-    stream: str = "counter",
-    record: frozenset[str] = frozenset(),
-    roster: Roster = NO_ROSTER,
-    extension: Extension = NO_EXTENSION,
-) -> tuple[Output, Array]:
-    """Simulate `runs` (RUN), whose `points` (POINT) all have one class size and one number of days.
+def run_on_cpu(job: Job) -> tuple[Output, Array]:
+    """Returns the output and the events, as rows of EVENT_COLUMNS in order of run and time.
 
-    `record` may name days, students, events and consultations. Returns the output and the events, as rows of
-    EVENT_COLUMNS in order of run and time. Neighbouring runs of one seed share lanes, which is several times quicker.
+    Neighbouring runs of one seed share lanes, which is several times quicker.
     """
-    check_inputs(runs, points, table, roster, extension)
-    students, days = int(points[0]["students"]), int(points[0]["days"])
-    points, output = kernel_points(points), new_output(len(runs), students, days, record, extension.counters)
+    output, points = new_output(job), kernel_points(job.points)
+    runs, _, table, roster, extension, *_ = job
     words = points.view(np.int64).reshape(len(points), -1)
     with _compile_lock:
         event_log, added = None, (extension.counters, compiled_extension(extension).own_columns)
-    for form, (firsts, sizes) in _launches(runs, points, stream, record, extension).items():
+    for form, (firsts, sizes) in _launches(job).items():
         if form.logged:
-            event_log = _new_event_log(len(runs), students, days, len(extension.events), "events" not in record)
+            event_log = _new_event_log(job)
         twister = np.zeros(POSITION + 1, np.int64) if form.on_paper else None
         lane_words = _aligned((words.shape[1], WIDTH), np.int64) if form.in_lanes else None
-        shapes = state_shapes(students, *((LANES, np.uint8) if form.in_lanes else (np.float64, np.bool_)), *added)
-        set_words = words_for(students) if form.large_class else None
-        classroom = ClassroomState._make([students, set_words, *(_aligned(*s) for s in shapes), event_log, None])
+        shapes = state_shapes(job.students, *((LANES, np.uint8) if form.in_lanes else (np.float64, np.bool_)), *added)
+        set_words = words_for(job.students) if form.large_class else None
+        classroom = ClassroomState._make([job.students, set_words, *(_aligned(*s) for s in shapes), event_log, None])
         arguments = firsts, sizes, runs, points, words, lane_words, twister, classroom, table, output, roster
         _kernel_for(form, arguments)(*arguments)
     return output, np.empty((0, len(EVENT_COLUMNS))) if event_log is None else event_log.rows[: event_log.used[0]]

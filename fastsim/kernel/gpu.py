@@ -18,7 +18,7 @@ from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
 from fastsim.kernel.simd.operations import lowest_bit, product
 from fastsim.kernel.state import ClassroomState, state_shapes
-from fastsim.model.arrays import NO_ROSTER, AnswerTable, Array, Output, Roster, check_inputs, kernel_points, new_output
+from fastsim.model.arrays import AnswerTable, Array, Job, Output, Roster, kernel_points, new_output
 from fastsim.model.extension import NO_EXTENSION, Extension
 from fastsim.model.schema import EVENT_COLUMNS, RUN_COLUMNS
 
@@ -151,12 +151,11 @@ def for_each(kernel: Any, threads: int, queue: Any) -> Any:
 
 def fetched(array: Any, queue: Any) -> Array:
     """A copy from the device, once the queue has got that far. Only a copy to pinned memory can overlap a kernel."""
-    if not array.size:
-        return np.empty(array.shape, array.dtype)
     copy: Array = np.empty(array.shape, array.dtype)
-    with cuda.pinned(copy):
-        array.copy_to_host(copy, stream=queue)
-        queue.synchronize()
+    if array.size:
+        with cuda.pinned(copy):
+            array.copy_to_host(copy, stream=queue)
+            queue.synchronize()
     return copy
 
 
@@ -167,18 +166,14 @@ def _workspace_bytes() -> float:
 
 
 @contextmanager
-def simulated(
-    runs: Array, points: Array, table: AnswerTable, record: frozenset[str], roster: Roster, extension: Extension
-) -> Iterator[tuple[Output, Any]]:
+def simulated(job: Job) -> Iterator[tuple[Output, Any]]:
     """Start the runs. Yields their output, whose arrays are on the device, and the CUDA stream that fills it."""
-    check_inputs(runs, points, table, roster, extension)
+    runs, points, table, roster, extension, *_ = job
+    shapes = new_output(job)
+    workspace_for = functools.partial(workspace_shapes, job.students, extension=extension)
     with _compile_lock:
         kernel = kernel_for(extension)
-    students = int(points[0]["students"])
-    shapes = new_output(len(runs), students, int(points[0]["days"]), record, extension.counters)
-    state_bytes = sum(
-        math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_shapes(students, 1, extension)
-    )
+    state_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in workspace_for(1))
     with _in_flight:
         queue = cuda.stream()
         given = [cuda.to_device(array, queue) for array in (runs, kernel_points(points), *table, *roster)]
@@ -187,28 +182,17 @@ def simulated(
             for array in shapes
         )
         threads = max(1, int(min(len(runs), _workspace_bytes() / state_bytes)))
-        workspace = [
-            cuda.device_array(*array, stream=queue) for array in workspace_shapes(students, threads, extension)
-        ]
+        workspace = [cuda.device_array(*array, stream=queue) for array in workspace_for(threads)]
         with _compile_lock, nullcontext() if getattr(kernel, "overloads", True) else jit.compiling("for the GPU"):
             for first in range(0, len(runs), threads):
                 for_each(kernel, threads, queue)(first, *given, *output, *workspace)
         yield output, queue
 
 
-def run_on_gpu(
-    runs: Array,
-    points: Array,
-    table: AnswerTable,
-    *,
-    stream: str = "counter",
-    record: frozenset[str] = frozenset(),
-    roster: Roster = NO_ROSTER,
-    extension: Extension = NO_EXTENSION,
-) -> tuple[Output, Array]:
+def run_on_gpu(job: Job) -> tuple[Output, Array]:
     """As `run_on_cpu`, but for the `counter` stream only, and with no events."""
-    assert stream == "counter"
-    with simulated(runs, points, table, record, roster, extension) as (output, queue):
+    assert job.stream == "counter"
+    with simulated(job) as (output, queue):
         *tables, missed = (fetched(array, queue) for array in output[:-1])
         misses = fetched(output.misses, queue) if missed.any() else np.empty(output.misses.shape, np.int64)
     return Output._make([*tables, missed, misses]), np.empty((0, len(EVENT_COLUMNS)))

@@ -82,14 +82,14 @@ class _Source:
         self.names: dict[str, Any] = vars(operations) | {"__name__": __name__, "inf": float("inf")}
         self.names |= {f.__name__: f for f in (own_parameter, set_variable, three_closest, note_event, chance)}
         self.names |= {f.__name__: f for f in (note_fault, Faults, of_float, of_int, student_at)}
+        self.own_columns = len(self.columns)
         self.fault_row = len(RUN_COLUMNS) + extension.counters - 1
         lines = ["def own_params(classroom, params, i):", f"    return {self._params()}", *self._enrol()]
+        calls = ["def run_rules(classroom, params, group, live, day, phase):"]
         for k, rule in enumerate(extension.rules):
             lines += self._rule(k, rule, self.rules[k])
-        lines.append("def run_rules(classroom, params, group, live, day, phase):")
-        for k, rule in enumerate(extension.rules):
-            lines.append(f"    if phase == {PHASES.index(rule.after)}: run_{k}(classroom, params, group, live, day)")
-        self.text = "\n".join([*lines, "    pass"])
+            calls.append(f"    if phase == {PHASES.index(rule.after)}: run_{k}(classroom, params, group, live, day)")
+        self.text = "\n".join([*lines, *calls, "    pass"])
 
     def _level(self, name: str, i: str = "i") -> str:
         if name in VARIABLES:
@@ -178,6 +178,7 @@ class _Source:
     def _rule(self, k: int, rule: Rule, compiled: CompiledRule) -> list[str]:
         self.names |= {f"{name}_{k}": kind for name, kind in compiled.tuples.items()} | {f"rule_{k}": compiled.function}
         results = [self._scratch(CLOSEST + n) for n in range(len(compiled.writes) + len(rule.events))]
+        self.own_columns = max(self.own_columns, len(self.columns) + CLOSEST + len(results))
         counters = [len(RUN_COLUMNS) + self.extension.event_columns.index(column) for column in rule.columns]
         fault = f"note_fault(classroom, {self.fault_row}, {{}}, {self._lines_before(k + 1)}.0)"
         levels = {name: self._level(name) for name in compiled.levels}
@@ -231,10 +232,6 @@ def compiled_extension(extension: Extension) -> CompiledExtension:
     for name in sorted(source.names.keys() - known):
         source.names[name].__qualname__ += f"_{digest[:16]}"  # kernels that are loaded together share their symbols
         jit.rule(source.names[name])
-    results = max(
-        (len(c.writes) + len(r.events) for r, c in zip(extension.rules, source.rules, strict=True)), default=0
-    )
-    hooks = Hooks(
-        source.names["own_params"], source.names["enrol"], source.names["run_rules"], bool(extension.own_parameters)
-    )
-    return CompiledExtension(hooks, len(source.columns) + (CLOSEST + results) * bool(extension.rules), digest)
+    functions = (source.names[name] for name in ("own_params", "enrol", "run_rules"))
+    hooks = Hooks._make([*functions, bool(extension.own_parameters)])
+    return CompiledExtension(hooks, source.own_columns, digest)

@@ -8,6 +8,7 @@ so those that a GPU may use check before they compute.
 
 import ast
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,6 +36,11 @@ class Number(NamedTuple):
 
 
 _ERROR, _TOO_WIDE = Number(0.0, 0, RAISES), Number(0.0, 0, TOO_WIDE)
+
+
+def _named(name: str, function: jit.Function) -> jit.Function:
+    function.__qualname__ = f"python_{name}"  # kernels that are loaded together share their symbols
+    return jit.rule(function)
 
 
 @jit.rule
@@ -120,18 +126,15 @@ def _divmod(a: float, b: float) -> tuple[float, float]:
     return math.copysign(quotient, a / b), math.copysign(rest, b)
 
 
-@jit.rule
-def _floor_divide(a: Number, b: Number) -> Number:
-    if b.value == 0.0:
-        return _ERROR
-    return of_int(a.whole // b.whole) if _ints(a, b) else of_float(_divmod(a.value, b.value)[0])
+def _division(of_ints: Any, part: int) -> Callable[[Number, Number], Number]:
+    """`part` is the result's place in `divmod`."""
 
+    def checked(a: Number, b: Number) -> Number:
+        if b.value == 0.0:
+            return _ERROR
+        return of_int(of_ints(a.whole, b.whole)) if _ints(a, b) else of_float(_divmod(a.value, b.value)[part])
 
-@jit.rule
-def _remainder(a: Number, b: Number) -> Number:
-    if b.value == 0.0:
-        return _ERROR
-    return of_int(a.whole % b.whole) if _ints(a, b) else of_float(_divmod(a.value, b.value)[1])
+    return _named(of_ints.__name__, checked)
 
 
 def _hidden(value: float) -> float:
@@ -175,31 +178,22 @@ def _shift_right(a: Number, b: Number) -> Number:
     return of_int(a.whole >> min(b.whole, 63)) if _ints(a, b) and b.whole >= 0 else _ERROR
 
 
-@jit.rule
-def _from_bits(a: Number, b: Number, bits: int) -> Number:
-    if not _ints(a, b):
-        return _ERROR
-    return of_int(bits) if abs(float(bits)) < LARGEST_INT else _TOO_WIDE
+def _bitwise(operation: Any) -> Callable[[Number, Number], Number]:
+    def checked(a: Number, b: Number) -> Number:
+        if not _ints(a, b):
+            return _ERROR
+        bits = operation(a.whole, b.whole)
+        return of_int(bits) if abs(float(bits)) < LARGEST_INT else _TOO_WIDE
+
+    return _named(operation.__name__, checked)
 
 
-@jit.rule
-def _and(a: Number, b: Number) -> Number:
-    return _from_bits(a, b, a.whole & b.whole)
-
-
-@jit.rule
-def _or(a: Number, b: Number) -> Number:
-    return _from_bits(a, b, a.whole | b.whole)
-
-
-@jit.rule
-def _xor(a: Number, b: Number) -> Number:
-    return _from_bits(a, b, a.whole ^ b.whole)
+_xor = _bitwise(operator.xor)
 
 
 @jit.rule
 def _invert(a: Number) -> Number:
-    return _from_bits(a, a, ~a.whole)
+    return _xor(a, of_int(-1))
 
 
 @jit.rule
@@ -268,11 +262,6 @@ def _abs(a: Number) -> Number:
 
 
 @jit.rule
-def _float(a: Number) -> Number:
-    return of_float(a.value)
-
-
-@jit.rule
 def _int(a: Number) -> Number:
     if a.kind == INT:
         return a
@@ -337,20 +326,14 @@ def _round_to(a: Number, digits: Number) -> Number:
     return _int(result) if a.kind == INT else result
 
 
-@jit.rule
-def _min(items: tuple[Number, ...]) -> Number:
-    least = items[0]
-    for item in items:
-        least = item if _less(item, least) else least
-    return least
+def _extreme(name: str, beats: Callable[[Number, Number], bool]) -> Callable[..., Number]:
+    def best_of(items: tuple[Number, ...]) -> Number:
+        best = items[0]
+        for item in items:
+            best = item if beats(item, best) else best
+        return best
 
-
-@jit.rule
-def _max(items: tuple[Number, ...]) -> Number:
-    most = items[0]
-    for item in items:
-        most = item if _less(most, item) else most
-    return most
+    return _named(name, best_of)
 
 
 @jit.rule
@@ -387,23 +370,8 @@ def _sqrt(a: Number) -> Number:
 
 
 @jit.rule
-def _copysign(a: Number, b: Number) -> Number:
-    return of_float(math.copysign(a.value, b.value))
-
-
-@jit.rule
-def _atan2(a: Number, b: Number) -> Number:
-    return of_float(math.atan2(a.value, b.value))
-
-
-@jit.rule
 def _gcd(a: Number, b: Number) -> Number:
     return of_int(math.gcd(a.whole, b.whole)) if _ints(a, b) else _ERROR
-
-
-def _named(name: str, function: Callable[[Number], Number]) -> Callable[[Number], Number]:
-    function.__qualname__ = f"math_{name}"  # kernels that are loaded together share their symbols
-    return jit.rule(function)
 
 
 def _from_c(function: Any) -> Callable[[Number], Number]:
@@ -421,6 +389,10 @@ def _unchecked(function: Any, make: Any) -> Callable[[Number], Number]:
     return _named(function.__name__, lambda a: make(function(a.value)))
 
 
+def _of_two(function: Any) -> Callable[[Number, Number], Number]:
+    return _named(function.__name__, lambda a, b: of_float(function(a.value, b.value)))
+
+
 _log = _from_c(math.log)
 
 
@@ -433,19 +405,12 @@ def _log_to_base(a: Number, base: Number) -> Number:
 # The last digits of `Extension.numba_digits`
 
 
-@jit.rule
-def _as_numba_has_it(power: Number, a: Number, b: Number) -> Number:
-    return of_float(a.value**b.whole if b.kind == INT else a.value**b.value) if power.kind == FLOAT else power
+def _numba_power(power: Callable[[Number, Number], Number]) -> Callable[[Number, Number], Number]:
+    def again(a: Number, b: Number) -> Number:
+        result = power(a, b)
+        return of_float(a.value**b.whole if b.kind == INT else a.value**b.value) if result.kind == FLOAT else result
 
-
-@jit.rule
-def _numba_power(a: Number, b: Number) -> Number:
-    return _as_numba_has_it(_power(a, b), a, b)
-
-
-@jit.rule
-def _numba_float_power(a: Number, b: Number) -> Number:
-    return _as_numba_has_it(_float_power(a, b), a, b)
+    return _named(f"numba{power.__name__}", again)
 
 
 @jit.rule
@@ -454,19 +419,19 @@ def _numba_round_to(a: Number, digits: Number) -> Number:
     return of_float(round(a.value, digits.whole)) if rounded.kind == FLOAT else rounded
 
 
-NUMBA_DIGITS: dict[Any, Any] = {_power: _numba_power, _float_power: _numba_float_power, _round_to: _numba_round_to}
+NUMBA_DIGITS: dict[Any, Any] = {_round_to: _numba_round_to, **{f: _numba_power(f) for f in (_power, _float_power)}}
 OPERATORS: dict[type, Any] = {
     ast.Add: _add,
     ast.Sub: _subtract,
     ast.Mult: _multiply,
     ast.Div: _divide,
-    ast.FloorDiv: _floor_divide,
-    ast.Mod: _remainder,
+    ast.FloorDiv: _division(operator.floordiv, 0),
+    ast.Mod: _division(operator.mod, 1),
     ast.Pow: _power,
     ast.LShift: _shift_left,
     ast.RShift: _shift_right,
-    ast.BitAnd: _and,
-    ast.BitOr: _or,
+    ast.BitAnd: _bitwise(operator.and_),
+    ast.BitOr: _bitwise(operator.or_),
     ast.BitXor: _xor,
     ast.Invert: _invert,
     ast.UAdd: _positive,
@@ -476,12 +441,12 @@ COMPARISONS: dict[type, Any] = {ast.Lt: _less, ast.LtE: _at_most, ast.Gt: _great
 _FROM_C = "exp exp2 expm1 log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
 FUNCTIONS: dict[tuple[Any, int], Any] = {
     (abs, 1): _abs,
-    (float, 1): _float,
+    (float, 1): _unchecked(float, of_float),
     (int, 1): _int,
     (round, 1): _round,
     (round, 2): _round_to,
-    (min, 1): _min,
-    (max, 1): _max,
+    (min, 1): _extreme("min", _less),
+    (max, 1): _extreme("max", _greater),
     (len, 1): _len,
     (math.trunc, 1): _int,
     (math.floor, 1): _floor,
@@ -490,8 +455,7 @@ FUNCTIONS: dict[tuple[Any, int], Any] = {
     (math.log, 1): _log,
     (math.log, 2): _log_to_base,
     (math.pow, 2): _float_power,
-    (math.copysign, 2): _copysign,
-    (math.atan2, 2): _atan2,
+    **{(f, 2): _of_two(f) for f in (math.copysign, math.atan2)},
     (math.gcd, 2): _gcd,
     **{(f, 1): _from_c(f) for f in (getattr(math, name) for name in _FROM_C.split())},
     **{(f, 1): _unchecked(f, of_float) for f in (math.fabs, math.degrees, math.radians)},

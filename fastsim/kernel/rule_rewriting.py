@@ -40,23 +40,17 @@ def _failed(faults: Faults) -> Any:
 
 
 @jit.rule
-def _note(faults: Faults, line: int, kind: int) -> None:
-    if not _failed(faults):
-        place = float(faults.lines_before + line)
-        set_in_lane(faults.counters, faults.row, faults.lane, place if kind == RAISES else -place)
-
-
-@jit.rule
 def _checked(faults: Faults, line: int, result: Number) -> Number:
-    if result.kind >= RAISES:
-        _note(faults, line, result.kind)
+    if result.kind >= RAISES and not _failed(faults):
+        place = float(faults.lines_before + line)
+        set_in_lane(faults.counters, faults.row, faults.lane, place if result.kind == RAISES else -place)
     return Number(result.value, result.whole, result.kind & 1)  # a fault goes on as 0
 
 
 @jit.rule
 def _provided(faults: Faults, line: int, condition: bool, value: Any) -> Any:
     if not condition:
-        _note(faults, line, RAISES)
+        _checked(faults, line, Number(0.0, 0, RAISES))
     return value
 
 
@@ -236,9 +230,8 @@ class Rewriting:
         return self._call(numbers.COMPARISONS[type(op)], left, right)
 
     def _value(self, node: ast.expr, only_tested: bool = False) -> str:
-        if isinstance(
-            known := node.value if isinstance(node, ast.Constant) else self._global(node), int | float | tuple
-        ):
+        known = node.value if isinstance(node, ast.Constant) else self._global(node)
+        if isinstance(known, int | float | tuple):
             return self._constant(known, node)
         match node:
             case ast.Name(id=name) if name in self.assigned:

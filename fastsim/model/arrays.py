@@ -157,6 +157,26 @@ class AnswerTable(NamedTuple):
     shares: Array = np.empty(0, SHARE)
 
 
+class Job(NamedTuple):
+    """What the reference and the kernels are given. The points all have one class size and one number of days."""
+
+    runs: Array  # RUN
+    points: Array  # POINT
+    table: AnswerTable
+    roster: Roster = NO_ROSTER
+    extension: Extension = NO_EXTENSION
+    stream: str = "counter"
+    record: frozenset[str] = frozenset()  # may name days, students, ties, events and consultations
+
+    @property
+    def students(self) -> int:
+        return int(self.points[0]["students"])
+
+    @property
+    def days(self) -> int:
+        return int(self.points[0]["days"])
+
+
 # Results
 
 LAST_STUDENTS = "last students"
@@ -173,36 +193,36 @@ class Output(NamedTuple):
     misses: Array  # int64 [run, k, (style, message, sample)] for k below `missed`
 
 
-def new_output(runs: int, students: int, days: int, record: frozenset[str], counters: int = 0) -> Output:
-    """With LAST_STUDENTS in `record`, `students` has the last day alone."""
+def new_output(job: Job) -> Output:
+    """For a job that can be run. With LAST_STUDENTS in `record`, `students` has the last day alone."""
+    check_inputs(job)
+    runs, students, days = len(job.runs), job.students, dict.fromkeys(job.record, job.days + 1)
     return Output(
-        np.zeros((len(RUN_COLUMNS) + counters, runs)),
-        np.zeros((len(DAY_COLUMNS), runs, days + 1 if "days" in record else 0)),
-        np.zeros(
-            (len(STUDENT_COLUMNS), runs, days + 1 if "students" in record else int(LAST_STUDENTS in record), students)
-        ),
-        np.zeros((len(TIE_COLUMNS), runs, days + 1 if "ties" in record else 0, students**2)),
+        np.zeros((len(RUN_COLUMNS) + job.extension.counters, runs)),
+        np.zeros((len(DAY_COLUMNS), runs, days.get("days", 0))),
+        np.zeros((len(STUDENT_COLUMNS), runs, days.get("students", int(LAST_STUDENTS in job.record)), students)),
+        np.zeros((len(TIE_COLUMNS), runs, days.get("ties", 0), students**2)),
         np.zeros(runs, np.int64),
         np.empty((runs, students, 3), np.int64),
     )
 
 
-def check_inputs(
-    runs: Array, points: Array, table: AnswerTable, roster: Roster, extension: Extension = NO_EXTENSION
-) -> None:
+def check_inputs(job: Job) -> None:
     """The kernel checks no index, so an array of the wrong shape would crash the process or give wrong rows."""
 
     def within(values: Array, least: int, most: int) -> bool:
         return not values.size or bool(least <= values.min() and values.max() <= most)
 
-    students, cells, rows = int(points[0]["students"]), table.cells, len(table.answers)
+    def has_runs(classrooms: Array) -> bool:
+        return len(roster.classrooms) == len(runs) and within(roster.classrooms, 0, len(classrooms) - 1)
+
+    runs, points, table, roster, extension, *_ = job
+    students, cells, rows = job.students, table.cells, len(table.answers)
     styles, mixes, last = len(cells), len(table.shares), cells.shape[1] - 1
     reach = cells["memory_step"] * (len(VISITS) - 1)
     own = len(extension.traits) + 2 * len(extension.own_parameters)
     checks = {
-        "the points differ in students or days": (
-            points[["students", "days"]] == points[["students", "days"]][0]
-        ).all(),
+        "the points differ in students or days": not (np.ptp(points["students"]) or np.ptp(points["days"])),
         "a run's point is not among the points": within(runs["point"], 0, len(points) - 1),
         "a style is not in the answer table": within(runs["style"], FIRST_MIX - mixes + 1, styles - 1)
         and within(table.shares["style"], NO_COUNSELOR, styles - 1),
@@ -216,18 +236,9 @@ def check_inputs(
         "the roster is of another class": roster.state.shape in ((0, len(VARIABLES)), (students, len(VARIABLES)))
         and roster.closeness.shape in ((0, 0), (students, students)),
         "the seats are another class's": not len(roster.seated)
-        or (
-            roster.seated.shape[1] == students
-            and within(roster.seated, 0, students - 1)
-            and len(roster.classrooms) == len(runs)
-            and within(roster.classrooms, 0, len(roster.seated) - 1)
-        ),
+        or (students == roster.seated.shape[1] and within(roster.seated, 0, students - 1) and has_runs(roster.seated)),
         "the students' own values are another design's": not own
-        or (
-            roster.own.shape[1:] == (students, own)
-            and len(roster.classrooms) == len(runs)
-            and within(roster.classrooms, 0, len(roster.own) - 1)
-        ),
+        or (roster.own.shape[1:] == (students, own) and has_runs(roster.own)),
     }
     if faults := [fault for fault, passed in checks.items() if not passed]:
         raise ValueError(f"The kernel cannot run this: {'; '.join(faults)}.")

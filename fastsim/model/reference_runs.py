@@ -7,20 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsim.model.arrays import (
-    ANSWER_SLOT,
-    FIRST_MIX,
-    NO_COUNSELOR,
-    NO_ROSTER,
-    NOBODY,
-    AnswerTable,
-    Array,
-    Output,
-    Roster,
-    check_inputs,
-    new_output,
-)
-from fastsim.model.extension import NO_EXTENSION, Extension
+from fastsim.model.arrays import FIRST_MIX, NO_COUNSELOR, NOBODY, AnswerTable, Array, Job, Output, new_output
 from fastsim.model.reference import Advice, Classroom, Counselor, Phase
 from fastsim.model.reference_rules import Added
 from fastsim.model.schema import DAY_COLUMNS, EVENT_COLUMNS, MESSAGE_TYPES, RUN_COLUMNS
@@ -62,20 +49,28 @@ class _LacksAnswers(Exception):
 class _TabledClassroom(Classroom):
     """A run that reads its answers from a table. If it lacks any, it stops that night."""
 
-    def __init__(
-        self, run: Any, points: Array, table: AnswerTable, extension: Extension, given: Any, **options: Any
-    ) -> None:
-        seed, realization, point, style = run
-        self.table = table
+    def __init__(self, job: Job, at: int) -> None:
+        seed, realization, point, style = job.runs[at].item()
+        self.table, roster, params = job.table, job.roster, parameters_of(job.points[point])
         self.misses: list[tuple[int, int, int]] = []
         self.answer_ids: list[int] = []
-        phases = phases_of(table, style, self._counselor)
-        params = parameters_of(points[point])
-        added = Added(extension, params, given or [[]] * params.students)
-        super().__init__(params, seed, realization=realization, counselor=phases, added=added, **options)
+        seated = roster.seated[roster.classrooms[at]].tolist() if len(roster.seated) else []
+        given = roster.own[roster.classrooms[at], seated or slice(None)].tolist() if roster.own.size else None
+        super().__init__(
+            params,
+            seed,
+            stream=job.stream,
+            realization=realization,
+            counselor=phases_of(job.table, style, self._counselor),
+            roster=roster,
+            seated=seated,
+            added=Added(job.extension, params, given or [[]] * params.students),
+            record=bool(job.record - {"runs"}),
+            record_ties="ties" in job.record,
+        )
 
     def _counselor(self, style: int) -> Counselor:
-        cells = self.table.cells[style] if style != NO_COUNSELOR else np.zeros(1, ANSWER_SLOT)
+        cells = self.table.cells[style] if style != NO_COUNSELOR else np.zeros(1, self.table.cells.dtype)
         return Counselor(
             lambda message: int(cells[message]["samples"]),
             lambda message, sample: self._look_up(style, message, sample),
@@ -117,25 +112,12 @@ class _TabledClassroom(Classroom):
         return rows
 
 
-def run_in_python(
-    runs: Array,
-    points: Array,
-    table: AnswerTable,
-    *,
-    stream: str = "counter",
-    record: frozenset[str] = frozenset(),
-    roster: Roster = NO_ROSTER,
-    extension: Extension = NO_EXTENSION,
-) -> tuple[Output, Array]:
+def run_in_python(job: Job) -> tuple[Output, Array]:
     """As `run_on_cpu`, with the same rows."""
-    check_inputs(runs, points, table, roster, extension)
-    output = new_output(len(runs), int(points[0]["students"]), int(points[0]["days"]), record, extension.counters)
-    options = {"stream": stream, "roster": roster, "record": bool(record - {"runs"}), "record_ties": "ties" in record}
-    columns, events = [*RUN_COLUMNS, *extension.event_columns], []
-    for at, run in enumerate(runs.tolist()):
-        seated = roster.seated[roster.classrooms[at]].tolist() if len(roster.seated) else []
-        given = roster.own[roster.classrooms[at], seated or slice(None)].tolist() if roster.own.size else None
-        classroom = _TabledClassroom(run, points, table, extension, given, seated=seated, **options)
+    output, record = new_output(job), job.record
+    columns, events = [*RUN_COLUMNS, *job.extension.event_columns], []
+    for at in range(len(job.runs)):
+        classroom = _TabledClassroom(job, at)
         try:
             row = classroom.run()
         except _LacksAnswers:

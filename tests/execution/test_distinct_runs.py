@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from fastsim.execution.batch import copied_out, distinct_runs
 from fastsim.kernel.cpu import run_on_cpu
+from fastsim.model.arrays import Job
 from fastsim.model.parameters import READ_ONLY_IN_CONSULTATIONS
 from tests.kernel.classrooms import DETAIL, changes, points_of, random_table, runs_of
 
@@ -24,8 +25,8 @@ def test_copies_equal_the_runs_that_they_stand_for(record, bases, variants):
     runs = runs_of(*((seed, realization, point, style - 2) for seed, realization, point, style in np.ndindex(axes)))
     distinct, places = distinct_runs(runs, points)
     assert (distinct["style"] == -1).sum() <= 2 * len(bases)
-    copied, events = copied_out(*run_on_cpu(distinct, points, table, record=record), places)
-    simulated, own_events = run_on_cpu(runs, points, table, record=record)
+    copied, events = copied_out(*run_on_cpu(Job(distinct, points, table, record=record)), places)
+    simulated, own_events = run_on_cpu(Job(runs, points, table, record=record))
     for name in ("runs", "days", "students", "missed"):
         np.testing.assert_array_equal(getattr(copied, name), getattr(simulated, name))
     np.testing.assert_array_equal(events, own_events)

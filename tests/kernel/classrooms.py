@@ -16,6 +16,7 @@ from fastsim.model.arrays import (
     RUN,
     SHARE,
     AnswerTable,
+    Job,
     Roster,
     pack_point,
 )
@@ -139,7 +140,7 @@ changes = st.lists(st.sampled_from(sorted(_FREE)), max_size=25, unique=True).fla
 
 def agree(runs, changes, table, *, stream="counter", record=DETAIL, roster=NO_ROSTER, kernel=run_on_cpu):
     """Assert that a kernel gives exactly what the reference does. Returns the kernel's output."""
-    output, events = kernel(runs, points_of(*changes), table, stream=stream, record=record, roster=roster)
+    output, events = kernel(Job(runs, points_of(*changes), table, stream=stream, record=record, roster=roster))
     assert not output.missed.any()
     for at, (seed, realization, point, style) in enumerate(runs.tolist()):
         classroom = reference.Classroom(

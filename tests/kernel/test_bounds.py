@@ -8,13 +8,14 @@ SHORT_ARRAYS = """
 import sys
 import pytest
 from fastsim.kernel import cpu
+from fastsim.model import arrays
 from tests.kernel.classrooms import points_of, random_table, runs_of
 
-cpu.check_inputs = lambda *_: None  # or these arrays would never reach the kernel
+arrays.check_inputs = lambda *_: None  # or these arrays would never reach the kernel
 table, points = random_table(0, 20), points_of({"threshold": 0.0})
 for short in (table.deltas[:1], table.deltas.reshape(-1, 1)):
     with pytest.raises(IndexError):
-        cpu.run_on_cpu(runs_of(*[(1, 0, 0, 0)] * int(sys.argv[1])), points, table._replace(deltas=short))
+        cpu.run_on_cpu(arrays.Job(runs_of(*[(1, 0, 0, 0)] * int(sys.argv[1])), points, table._replace(deltas=short)))
 """
 
 

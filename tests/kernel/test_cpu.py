@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import fastsim
 from fastsim.kernel import cpu, jit
 from fastsim.kernel.cpu import run_on_cpu
-from fastsim.model.arrays import FRESH, NO_ROSTER
+from fastsim.model.arrays import FRESH, NO_ROSTER, Job
 from fastsim.model.parameters import Parameters
 from fastsim.model.reference import Classroom
 from fastsim.model.schema import RUN_COLUMNS, STUDENT_COLUMNS, VARIABLES
@@ -126,7 +126,7 @@ def test_a_run_does_not_depend_on_its_neighbours_or_its_predecessors():
     points, table = points_of({}, {"threshold": 0.3}, {"peer_effects": False}), random_table(0, 20)
     order = np.random.default_rng(0).permutation(len(runs))
     np.testing.assert_array_equal(
-        run_on_cpu(runs, points, table)[0].runs[:, order], run_on_cpu(runs[order], points, table)[0].runs
+        run_on_cpu(Job(runs, points, table))[0].runs[:, order], run_on_cpu(Job(runs[order], points, table))[0].runs
     )
 
 
@@ -202,7 +202,7 @@ def test_runs_report_what_the_table_lacks_until_it_is_filled(lanes):
         cells["first"] = np.searchsorted(rows, full.cells["first"])
         cells["count"] = np.searchsorted(rows, full.cells["first"] + 3) - cells["first"]
         output, _ = run_on_cpu(
-            runs, points, full._replace(cells=cells, answers=full.answers[rows], deltas=full.deltas[rows])
+            Job(runs, points, full._replace(cells=cells, answers=full.answers[rows], deltas=full.deltas[rows]))
         )
         misses = {
             tuple(miss)
@@ -215,14 +215,14 @@ def test_runs_report_what_the_table_lacks_until_it_is_filled(lanes):
         known, most_at_once = known | misses, max(most_at_once, output.missed.max())
     assert known == needed, "a run asks for what it will use, and nothing else"
     assert most_at_once > 1, "a run finishes the evening before it stops"
-    np.testing.assert_array_equal(output.runs, run_on_cpu(runs, points, full)[0].runs)
+    np.testing.assert_array_equal(output.runs, run_on_cpu(Job(runs, points, full))[0].runs)
 
 
 def test_fresh_samples_differ_for_each_consultation():
     table = random_table(0, 20)
     table.cells["samples"], table.cells["count"] = FRESH, 0
     points = points_of({"threshold": 0.0, "initial.ai_dependence": (1.0, 1.0)})
-    output, _ = run_on_cpu(runs_of(*((1, realization, 0, 0) for realization in range(3))), points, table)
+    output, _ = run_on_cpu(Job(runs_of(*((1, realization, 0, 0) for realization in range(3))), points, table))
     assert output.missed.tolist() == [20] * 3
     assert len(np.unique(output.misses[:, :, 2])) == 60
 
@@ -269,4 +269,4 @@ def test_global_generators_are_left_alone():
 )
 def test_arrays_of_the_wrong_shape_never_reach_the_kernel(run, students, roster, cause):
     with pytest.raises(ValueError, match=cause):
-        run_on_cpu(runs_of(run), points_of({"students": students}), random_table(1, 4), roster=roster)
+        run_on_cpu(Job(runs_of(run), points_of({"students": students}), random_table(1, 4), roster=roster))

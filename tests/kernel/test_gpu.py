@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fastsim
-from fastsim.model.arrays import kernel_points, new_output
+from fastsim.model.arrays import Job, kernel_points, new_output
 from fastsim.model.extension import NO_EXTENSION
 from fastsim.model.schema import RUN_COLUMNS
 from tests.fakes.commands import command, run_python
@@ -103,8 +103,9 @@ def compiled_for_hopper(function, arguments, monkeypatch):
 def test_it_compiles_for_hopper_into_few_registers_with_no_product_fused_into_a_sum(monkeypatch, tmp_path):
     from fastsim.kernel import gpu
 
-    inputs = runs_of((0, 0, 0, 0)), kernel_points(points_of({})), *random_table(0, 20), *random_roster(0, 20)
-    arrays = *new_output(1, 20, 50, frozenset()), *(np.zeros(*shape) for shape in gpu.workspace_shapes(20, 2))
+    job = Job(runs_of((0, 0, 0, 0)), points_of({}), random_table(0, 20), random_roster(0, 20))
+    inputs = job.runs, kernel_points(job.points), *job.table, *job.roster
+    arrays = *new_output(job), *(np.zeros(*shape) for shape in gpu.workspace_shapes(20, 2))
     ptx = compiled_for_hopper(gpu.kernel_for(NO_EXTENSION).py_func, (0, *inputs, *arrays), monkeypatch)
     check_unfused(ptx)
     (tmp_path / "kernel.ptx").write_text(ptx)
@@ -121,7 +122,8 @@ def test_users_rules_and_own_values_compile_for_hopper(monkeypatch):
 
     (runs, points, table), roster, extension = inputs()
     workspace = (np.zeros(*shape) for shape in gpu.workspace_shapes(7, 2, extension))
-    arguments = 0, runs, kernel_points(points), *table, *roster, *new_output(1, 7, 25, frozenset()), *workspace
+    output = new_output(Job(runs, points, table, roster, extension))
+    arguments = 0, runs, kernel_points(points), *table, *roster, *output, *workspace
     ptx = compiled_for_hopper(gpu.kernel_for(extension).py_func, arguments, monkeypatch)
     check_unfused(ptx)
 

@@ -12,6 +12,7 @@ from fastsim.design.sweep_file import read_design
 from fastsim.execution.batch import by_shape, roster_for
 from fastsim.kernel import hooks
 from fastsim.kernel.cpu import run_on_cpu
+from fastsim.model.arrays import Job
 from fastsim.model.parameters import DECLARED, of_one_student
 from fastsim.model.reference_runs import run_in_python
 from tests.fakes.commands import run_python
@@ -77,8 +78,8 @@ def inputs(**changes):
 
 def agrees(simulate, record, stream="counter", **changes):
     given, roster, extension = inputs(**changes)
-    options = {"stream": stream, "record": frozenset(record), "extension": extension, "roster": roster}
-    (output, events), (expected, expected_events) = simulate(*given, **options), run_in_python(*given, **options)
+    job = Job(*given, roster, extension, stream, frozenset(record))
+    (output, events), (expected, expected_events) = simulate(job), run_in_python(job)
     for ours, theirs in zip((*output[:-1], events), (*expected[:-1], expected_events), strict=True):
         np.testing.assert_array_equal(ours, theirs)
     return output.runs[-extension.counters :][: len(extension.event_columns)].any(axis=1).all()

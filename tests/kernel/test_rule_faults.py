@@ -11,7 +11,7 @@ import pytest
 import fastsim
 from fastsim.design.partition import RunBox
 from fastsim.design.sweep_file import read_design
-from fastsim.execution.batch import Batch, by_shape, roster_for
+from fastsim.execution.batch import Batch, by_shape, job_for
 from fastsim.kernel import hooks
 from fastsim.kernel.cpu import run_on_cpu
 from fastsim.model import reference_rules
@@ -127,8 +127,7 @@ def test_generated_rules_in_all_lanes_give_the_values_and_faults_of_the_users_fu
     assert "rule_0(" not in hooks._Source(design.extension).text
 
     def finals(simulate, runs):
-        roster = roster_for(design, runs, points, arm)
-        return simulate(runs, points, table, roster=roster, extension=design.extension)[0].runs
+        return simulate(job_for(design, runs, points, arm, table))[0].runs
 
     monkeypatch.setattr(reference_rules, "_call", lambda rule, student, p, when: own(student, p))
     ours = finals(run_on_cpu, runs)

@@ -8,6 +8,7 @@ import pytest
 
 import fastsim
 from fastsim.kernel.cpu import run_on_cpu
+from fastsim.model.arrays import Job
 from fastsim.model.schema import RUN_COLUMNS, VARIABLES
 from tests.kernel.classrooms import points_of, runs_of, table_by_type
 
@@ -56,7 +57,7 @@ def test_a_counselor_with_fixed_deltas():
         "relationship": (0.1, -0.2, -0.1, -0.2, 0.2),
         "fatigue": (-0.1, 0.05, 0, 0, 0.15),
     }
-    output, _ = run_on_cpu(runs_of((42, 0, 0, 0)), points_of({}), table_by_type(deltas), stream="paper")
+    output, _ = run_on_cpu(Job(runs_of((42, 0, 0, 0)), points_of({}), table_by_type(deltas), stream="paper"))
     row = dict(zip(RUN_COLUMNS, output.runs[:, 0], strict=True))
     assert (row["stress"], row["ai_dependence"]) == exactly((0.4825614958178065, 0.5924252276746661))
     assert [row["absent"], *(row[f"{kind}_consultations"] for kind in deltas)] == [8, 33, 20, 8]

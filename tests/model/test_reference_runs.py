@@ -10,6 +10,7 @@ import pytest
 import fastsim
 from fastsim.execution import batch
 from fastsim.kernel.cpu import run_on_cpu
+from fastsim.model.arrays import Job
 from fastsim.model.reference_runs import run_in_python
 from tests.kernel.classrooms import DETAIL, OPTIONS, points_of, random_roster, random_table, runs_of
 
@@ -26,7 +27,7 @@ def test_it_gives_the_kernels_arrays(stream, gaps):
     runs = runs_of(*((seed, seed % 2, seed % 2, seed % 5 - 2) for seed in range(15)))
     arguments = runs, points_of(SMALL, SMALL | OPTIONS), table
     options = {"stream": stream, "record": DETAIL | {"events"}, "roster": random_roster(1, 6)}
-    (own, own_events), (other, other_events) = (run(*arguments, **options) for run in (run_in_python, run_on_cpu))
+    (own, own_events), (other, other_events) = (run(Job(*arguments, **options)) for run in (run_in_python, run_on_cpu))
     assert own.missed.tolist() == other.missed.tolist()
     assert own.missed.any() == (gaps == "misses")
     whole, missed = own.missed == 0, np.arange(6) < own.missed[:, None]
