@@ -2,6 +2,7 @@ import gc
 import os
 
 import pytest
+from filelock import FileLock
 
 from fastsim.execution import batch
 
@@ -15,6 +16,22 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 def pytest_collection_modifyitems(items):
     """The longest tests start first, so that no process is left with one when the others have ended."""
     items.sort(key=lambda item: item.path.name not in ("test_bounds.py", "test_docs.py", "test_install.py"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_each_form_once(tmp_path_factory):
+    """Test processes that need the same form of the kernel take turns, so that all but the first load it from disk."""
+    from fastsim.kernel import cpu
+
+    locks, load_or_compile = tmp_path_factory.getbasetemp().parent, cpu._kernel_for
+
+    def in_turn(form, arguments):
+        if cpu._compiled(form).signatures or "PYTEST_XDIST_WORKER" not in os.environ:
+            return load_or_compile(form, arguments)
+        with FileLock(locks / f"{cpu._compiled(form).__qualname__}.lock"):
+            return load_or_compile(form, arguments)
+
+    cpu._kernel_for = in_turn
 
 
 @pytest.fixture

@@ -171,11 +171,11 @@ def test_a_folder_with_a_roster_gives_its_sweep_file_with_the_class(launch, ties
 
 
 def test_a_folder_of_the_first_rules_gets_a_sweep_file_unless_its_class_would_be_seated_otherwise(launch):
-    shutil.copytree(ROOT / "tests/released/2", "stored")
-    design_of_its_file(shown := open_folder("stored/mixes/sweep", launch))
-    assert fastsim.sweep("sweep.toml").runs.equals(shown.result.runs)
+    shutil.copytree(ROOT / "tests/released", "stored")
+    design_of_its_file(shown := open_folder("stored/1/summary", launch))
+    assert fastsim.sweep("sweep.toml").summary.equals(shown.result.summary)
     with pytest.raises(InputError, match="No sweep file can repeat"):
-        downloads.sweep_file(open_folder("stored/students/sweep", launch))
+        downloads.sweep_file(open_folder("stored/2/students/sweep", launch))
 
 
 def test_a_folder_that_no_sweep_file_can_repeat_gets_none(launch):
