@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import httpx
 
-from fastsim_backends.protocol import Request, TransientError
+from fastsim_backends.protocol import Declined, Request
 from fastsim_backends.settings import BackendSettings
 
 _ABOUT_THE_SCHEMA = re.compile(
@@ -29,7 +29,7 @@ class Dialect:
         return self.schema_modes[0]
 
     def step_down_if_refused(self, response: httpx.Response, mode: str | None) -> None:
-        """Raises TransientError if the response refuses the schema `mode`, and another mode is left to try."""
+        """Raises Declined if the response refuses the schema `mode`, and another mode is left to try."""
         if mode is None or not refuses(response, _ABOUT_THE_SCHEMA):
             return
         if mode == self.schema_mode and len(self.schema_modes) > 1:
@@ -38,7 +38,7 @@ class Dialect:
                 '%s refuses the schema mode "%s", so this job goes on with "%s".', self.spec, mode, self.schema_mode
             )
         if mode != self.schema_mode:
-            raise TransientError(f"the server refuses the schema mode {mode}")
+            raise Declined(f"the server refuses the schema mode {mode}")
 
 
 # An entry lives as long as the settings that the job holds.

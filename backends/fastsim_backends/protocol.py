@@ -28,6 +28,17 @@ class Request:
     history: tuple[tuple[str, str], ...] = ()
 
 
+@dataclass(frozen=True)
+class CappedRequest(Request):
+    """A request whose answer a limit on cost bounds to `cap` tokens. The cap enters no key and no record."""
+
+    cap: int = 0
+
+
+def cap_of(request: Request) -> int | None:
+    return request.cap if isinstance(request, CappedRequest) else None
+
+
 def messages_of(request: Request) -> list[dict[str, str]]:
     """The history and the prompt, as the chat messages of most protocols."""
     texts = [*(text for turn in request.history for text in turn), request.prompt]
@@ -113,5 +124,17 @@ class TransientError(Exception):
         self.retry_after = retry_after
 
 
-class Unreachable(TransientError):
+class Rejected(Halt):
+    """The server finds fault with what the request holds. `code` is its name for that fault, if it gives one."""
+
+    def __init__(self, cause: str, code: object = None) -> None:
+        super().__init__(cause)
+        self.code = code
+
+
+class Declined(TransientError):
+    """The request was turned away before the model began, so it is not billed. After any other fault it may be."""
+
+
+class Unreachable(Declined):
     """There was no connection, so the request was not even sent."""

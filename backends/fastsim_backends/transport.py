@@ -15,7 +15,7 @@ import httpx
 
 from fastsim_backends.dialect import Dialect, as_recorded
 from fastsim_backends.keys import basic_login, key_variables
-from fastsim_backends.protocol import Answer, Backend, Halt, Request, TransientError, Unreachable
+from fastsim_backends.protocol import Answer, Backend, Declined, Halt, Rejected, Request, TransientError, Unreachable
 from fastsim_backends.settings import BackendSettings, is_loopback, without_credentials
 
 MAX_RESPONSE_BYTES = 8 * 2**20
@@ -216,13 +216,15 @@ def fault_in(
         hint = ", which mostly ends in /v1" * bare
         return Halt(f"the server knows no such model or path ({said}). Check the model's name and the base URL{hint}.")
     if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
-        return TransientError(said, retry_after=retry_after or _retry_after(response.headers))
+        kind = Declined if status in (409, 425, 429, 503, 529) else TransientError
+        return kind(said, retry_after=retry_after or _retry_after(response.headers))
     if status < 400:
         return Halt(f"the server redirects the request ({said}). Give its final address as the base URL.")
     if "temperature" in message and settings.temperature is not None:
         # Dropping it unasked would store answers under a temperature that they were not drawn at.
         return Halt(f'the model rejects the temperature ({said}). Set temperature = "default" for this backend.')
-    return Halt(f"the server rejects the request ({said}). Check this backend's settings.")
+    code = error_in(response).get("code")
+    return Rejected(f"the server rejects the request ({said}). Check this backend's settings.", code)
 
 
 @contextmanager

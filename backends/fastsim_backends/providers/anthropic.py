@@ -7,7 +7,7 @@ from typing import Any
 from fastsim_backends import transport
 from fastsim_backends.dialect import dialect_of, in_mode
 from fastsim_backends.keys import api_key
-from fastsim_backends.protocol import Answer, Request, messages_of
+from fastsim_backends.protocol import Answer, Request, cap_of, messages_of
 from fastsim_backends.providers import THINKING_TOKENS
 from fastsim_backends.settings import BackendSettings
 
@@ -43,7 +43,7 @@ class Provider(transport.JsonBackend):
             output["format"] = {"type": "json_schema", "schema": _supported(request.schema)}
         body = {
             "model": settings.model,
-            "max_tokens": settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS + tokens,
+            "max_tokens": cap_of(request) or settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS + tokens,
             "system": request.system or None,
             "messages": messages_of(request),
             "temperature": settings.temperature,

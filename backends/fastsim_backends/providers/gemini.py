@@ -12,7 +12,7 @@ from google.genai import errors, types
 from fastsim_backends import transport
 from fastsim_backends.dialect import as_recorded, dialect_of, in_mode
 from fastsim_backends.keys import api_key
-from fastsim_backends.protocol import Answer, Halt, Request, TransientError, messages_of
+from fastsim_backends.protocol import Answer, Halt, Request, TransientError, cap_of, messages_of
 from fastsim_backends.providers import THINKING_TOKENS, gemini_version
 from fastsim_backends.settings import BackendSettings
 
@@ -74,7 +74,7 @@ class Provider:
         return types.GenerateContentConfig(
             system_instruction=in_mode(request, mode).system or None,
             temperature=self.settings.temperature,
-            max_output_tokens=self.settings.max_output_tokens,
+            max_output_tokens=cap_of(request) or self.settings.max_output_tokens,
             thinking_config=_thinking(self.settings),
             response_mime_type=None if request.schema is None or mode == "prompt" else "application/json",
             response_json_schema=request.schema if mode == "json_schema" else None,

@@ -7,10 +7,11 @@ import httpx
 from fastsim_backends import transport
 from fastsim_backends.dialect import dialect_of, in_mode, refuses
 from fastsim_backends.keys import api_key
-from fastsim_backends.protocol import Answer, Request, TransientError, messages_of
+from fastsim_backends.protocol import Answer, Declined, Request, TransientError, cap_of, messages_of
 from fastsim_backends.settings import BackendSettings
 
 _UNKNOWN = "unknown|unrecogni|unsupported|unexpected|not (allowed|permitted)"
+_TOKEN_COUNTS = ("prompt", "completion", "total")
 _BROKEN_OFF = ("error", "abort", "aborted", "insufficient_system_resource")
 
 
@@ -35,7 +36,7 @@ class Provider(transport.JsonBackend):
             "model": self.settings.model,
             "messages": [*system, *messages_of(request)],
             "temperature": self.settings.temperature,
-            "max_completion_tokens" if newer else "max_tokens": self.settings.max_output_tokens,
+            "max_completion_tokens" if newer else "max_tokens": cap_of(request) or self.settings.max_output_tokens,
             "reasoning_effort": self.settings.reasoning,
             "store": None if "store" in refused else False,
         }
@@ -55,7 +56,7 @@ class Provider(transport.JsonBackend):
         ):
             if name in sent and refuses(response, mention):
                 self.dialect.refused.add(name)
-                raise TransientError(f"the server does not take {name}")
+                raise Declined(f"the server does not take {name}")
 
     def answer(self, reply: dict[str, Any]) -> Answer:
         choice = reply["choices"][0]
@@ -73,8 +74,9 @@ class Provider(transport.JsonBackend):
         elif finish in _BROKEN_OFF:
             raise TransientError("the server broke off in the middle of the answer")
         usage = reply.get("usage") or {}
-        tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        return transport.to_answer(content, reply.get("model"), *tokens, failure)
+        read, written, total = (transport.token_count(usage.get(f"{part}_tokens")) for part in _TOKEN_COUNTS)
+        # xAI counts reasoning in the total alone.
+        return transport.to_answer(content, reply.get("model"), read, max(written, total - read), failure)
 
 
 def _can_be_strict(schema: dict[str, Any]) -> bool:
