@@ -97,6 +97,10 @@ class CallLimits(TypedDict, total=False):
     batch: Annotated[
         bool, About("Use the providers' batch APIs: half the price, and up to a day for each round.", typed=bool)
     ]
+    allow_host: Annotated[
+        str | Sequence[str] | None,
+        About("Let a file send your keys and texts to this host. Also FASTSIM_ALLOW_HOSTS.", "HOST", list[str]),
+    ]
     progress: Annotated[
         Progress | None,
         About(

@@ -14,6 +14,7 @@ from fastsim_backends.settings import BackendSettings
 _ABOUT_THE_SCHEMA = re.compile(
     r"response.?format|json.?(schema|object|mode)|output.?(config\.)?format|structured.output", re.IGNORECASE
 )
+_log = logging.getLogger("fastsim_backends")
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Dialect:
     """Those that are still to be tried, the present one first."""
     refused: set[str] = field(default_factory=set)
     """Fields of a request that the server does not know."""
+    sent_instead: dict[str, str] | None = None
+    """What takes the place of the settings that the model has rejected. It is replaced, and never changed."""
 
     @property
     def schema_mode(self) -> str:
@@ -34,11 +37,38 @@ class Dialect:
             return
         if mode == self.schema_mode and len(self.schema_modes) > 1:
             del self.schema_modes[0]
-            logging.getLogger("fastsim_backends").info(
+            _log.info(
                 '%s refuses the schema mode "%s", so this job goes on with "%s".', self.spec, mode, self.schema_mode
             )
         if mode != self.schema_mode:
             raise Declined(f"the server refuses the schema mode {mode}")
+
+    def as_sent(self, settings: BackendSettings) -> BackendSettings:
+        changes = {name: None if value == "default" else value for name, value in (self.sent_instead or {}).items()}
+        return settings.model_copy(update=changes) if changes else settings
+
+    def give_way_if_rejected(self, status: int, message: str, sent: BackendSettings) -> None:
+        """Raises Declined if the error rejects what only we chose: a temperature, or a word for no reasoning."""
+        if status not in (400, 422):
+            return
+        if "temperature" in message.lower():
+            name, value, ours = "temperature", "default", not sent.sets_temperature
+        else:
+            spelt = sent.reasoning == "none" and sent.provider != "openai"  # which is sent the user's own word
+            name, value, ours = "reasoning", "low", spelt and "thinking" in message.lower()
+        if not ours:
+            return
+        if name not in (self.sent_instead or {}):
+            self.sent_instead = (self.sent_instead or {}) | {name: value}
+            _log.warning(
+                '%s rejects %s %s, so this job goes on with %s = "%s".',
+                self.spec,
+                name,
+                getattr(sent, name),
+                name,
+                value,
+            )
+        raise Declined(f"the model rejects the {name}")
 
 
 # An entry lives as long as the settings that the job holds.

@@ -1,4 +1,4 @@
-"""API keys and the logins in addresses, which are sent to the server and kept out of all that is shown or stored."""
+"""What a server is sent and may echo: keys, which are never shown or stored, and texts, which no error shows."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import re
 from base64 import b64encode
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from fastsim_backends.protocol import Halt
+from fastsim_backends.protocol import Halt, Request
 from fastsim_backends.providers import SERVICES
 from fastsim_backends.settings import BackendSettings
 from fastsim_backends.templates import variables_in
@@ -15,6 +15,8 @@ from fastsim_backends.templates import variables_in
 _SHORTEST_IN_ANSWERS = 8
 _SHORTEST_IN_MESSAGES = 4
 _LONGEST_MESSAGE = 700
+_WORD = re.compile(r"[a-z_-]{,15}")  # as a part of a path. Hiding it would garble answers
+_SHORTEST_ECHO = 20
 _GOOGLE_TOKEN = re.compile(r"ya29\.[\w.-]{20,}")  # the SDK fetches it, so only its form is known here
 
 
@@ -54,6 +56,9 @@ class Redactor:
         values = [value for name, value in parse_qsl(url.query) if name != "api-version"]
         secrets = [*keys, login, unquote(login), basic_login(settings.url or ""), url.query, *values]
         secrets += [json.dumps(key)[1:-1] for key in keys] + [word for key in keys for word in key.split()[1:]]
+        if "/hidden-" in (settings.custom_url or ""):
+            parts = [part for part in url.path.split("/") if not _WORD.fullmatch(part) and part not in settings.spec]
+            secrets += [url.path.rstrip("/"), *parts, *map(unquote, parts)]
         self._secrets = sorted(secrets, key=len, reverse=True)
 
     def answer(self, text: str) -> str:
@@ -72,6 +77,18 @@ class Redactor:
             if len(secret) >= shortest:
                 text = text.replace(secret, "[hidden]")
         return _GOOGLE_TOKEN.sub("[hidden]", text)
+
+
+def without_echo(message: str, request: Request) -> str:
+    """An error without what it quotes of the request: a whole text, or a stretch too long to be there by chance."""
+    texts = {request.system, request.prompt, *(text for turn in request.history for text in turn)}
+    hidden = set[int]()
+    for text in {form for each in texts for form in (each, json.dumps(each)[1:-1], repr(each)[1:-1])}:
+        if (size := min(len(text), _SHORTEST_ECHO)) >= _SHORTEST_IN_MESSAGES:
+            stretches = {text[at : at + size] for at in range(len(text) - size + 1)}
+            starts = (at for at in range(len(message)) if message[at : at + size] in stretches)
+            hidden.update(at for start in starts for at in range(start, start + size))
+    return "".join(each if at not in hidden else "[text]" * (at - 1 not in hidden) for at, each in enumerate(message))
 
 
 def key_variables(settings: BackendSettings) -> tuple[str, ...]:

@@ -60,6 +60,7 @@ class Answer:
         output_tokens: The tokens billed for the answer, with any thinking.
         failure: Why the answer is of no use. It starts with "refused" for a refusal or a safety block.
         schema_mode: "json_object" or "prompt" if the schema was told to the model in words, and otherwise None.
+        sent_instead: What took the place of settings that the model rejected, such as {"temperature": "default"}.
 
     >>> Answer("I am sorry to hear that.", output_tokens=7).failure is None
     True
@@ -71,6 +72,7 @@ class Answer:
     output_tokens: int = 0
     failure: str | None = None
     schema_mode: str | None = None
+    sent_instead: dict[str, str] | None = None
 
 
 class Backend(Protocol):

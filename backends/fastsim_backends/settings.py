@@ -7,6 +7,7 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from hashlib import sha256
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_valid
 from fastsim_backends import templates
 from fastsim_backends.providers import BUILT_IN, SERVICES, WITH_BATCHES, installed_providers
 from fastsim_backends.providers.recorded import load_recording
+from fastsim_cache.addresses import public_address
 
 _HTTP_SETTINGS = ("headers", "body", "reply_path", "session_path")
 
@@ -32,7 +34,7 @@ class Prices(BaseModel):
 
 
 class BackendSettings(BaseModel):
-    """Which model to ask, and how. Making one opens no file, and its dumps leave out any credentials in `base_url`.
+    """Which model to ask, and how. Making one opens no file, and its dumps leave out any token in `base_url`.
 
     Args:
         spec: The provider and the model, such as "openai:MODEL". `model_validate` also takes a spec alone.
@@ -53,6 +55,7 @@ class BackendSettings(BaseModel):
         body: For an `http` backend, the request's JSON. Default: {"message": "{{message}}"}.
         reply_path: For an `http` backend, where the reply is in the response, in JMESPath. Default: "reply".
         session_path: For an `http` backend that names its sessions itself, where that name is in the response.
+        named_in: The file that gave the address, if one did. fastsim sets it.
 
     >>> settings = BackendSettings(spec="openai:llama3.1:8b", base_url="http://localhost:11434/v1", concurrency=4)
     >>> settings.model, settings.is_remote
@@ -83,6 +86,14 @@ class BackendSettings(BaseModel):
     body: dict[str, Any] | None = Field(default=None, repr=False)
     reply_path: str | None = None
     session_path: str | None = None
+    named_in: Path | None = Field(default=None, strict=True, exclude=True, repr=False)  # no file can hold a Path
+
+    def __eq__(self, other: object) -> bool:
+        """A temperature that the user set is kept to, where the same one as a default may be dropped."""
+        return isinstance(other, BackendSettings) and self._compared() == other._compared()
+
+    def _compared(self) -> dict[str, Any]:
+        return vars(self) | {"named_in": None, "sets_temperature": self.sets_temperature}
 
     def __hash__(self) -> int:
         return hash((self.spec, self.base_url, self.revision))
@@ -96,6 +107,11 @@ class BackendSettings(BaseModel):
     def model(self) -> str:
         """The spec after its first colon."""
         return self.spec.partition(":")[2]
+
+    @property
+    def sets_temperature(self) -> bool:
+        """Whether the temperature was given, and is not the default."""
+        return "temperature" in self.model_fields_set
 
     @property
     def url(self) -> str | None:
@@ -112,6 +128,15 @@ class BackendSettings(BaseModel):
             # Ollama passes such a model's requests on to its own service.
             return not is_loopback(self.url or "") or self.model.lower().endswith(("-cloud", ":cloud"))
         return self.provider not in ("mock", "recorded")
+
+    @property
+    def foreign_host(self) -> str | None:
+        """The host that a file named, unless it is this machine, the provider's own, or in the provider's variable."""
+        if not (self.named_in and self.base_url) or is_loopback(self.base_url):
+            return None
+        service = SERVICES.get(self.provider)
+        trusted = (service.url, os.environ.get(service.url_variable, "")) if service else ()
+        return None if _origin(self.base_url) in map(_origin, trusted) else urlsplit(self.base_url).hostname
 
     def identity(self) -> dict[str, Any]:
         """All that enters the cache key. What is unset is left out, so a new setting will not change old keys."""
@@ -136,8 +161,8 @@ class BackendSettings(BaseModel):
 
     @property
     def custom_url(self) -> str | None:
-        """The address without credentials, unless it is the provider's own."""
-        url = self.url and without_credentials(self.url)
+        """The address as it may be stored, unless it is the provider's own."""
+        url = self.url and public_address(self.url)
         return None if self.provider in SERVICES and url == SERVICES[self.provider].url else url
 
     @model_validator(mode="before")
@@ -247,7 +272,7 @@ class BackendSettings(BaseModel):
 
     @field_serializer("base_url")
     def _public_url(self, url: str | None) -> str | None:
-        return url and without_credentials(url)
+        return url and public_address(url)
 
     @model_serializer(mode="wrap")
     def _with_unset_temperature(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
@@ -268,9 +293,8 @@ def _checked_url(url: str, origin: str) -> str:
     return url
 
 
-def without_credentials(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{parts.path.rstrip('/')}"
+def _origin(url: str) -> tuple[str, str | None]:
+    return urlsplit(url).scheme, urlsplit(url).hostname
 
 
 def is_loopback(url: str) -> bool:

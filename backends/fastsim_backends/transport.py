@@ -1,5 +1,6 @@
 """HTTP for all providers: a connection for each call in flight, and what a response means as far as they agree."""
 
+import json
 import math
 import re
 import ssl
@@ -16,13 +17,21 @@ import httpx
 from fastsim_backends.dialect import Dialect, as_recorded
 from fastsim_backends.keys import basic_login, key_variables
 from fastsim_backends.protocol import Answer, Backend, Declined, Halt, Rejected, Request, TransientError, Unreachable
-from fastsim_backends.settings import BackendSettings, is_loopback, without_credentials
+from fastsim_backends.settings import BackendSettings, is_loopback
+from fastsim_cache.addresses import public_address
 
 MAX_RESPONSE_BYTES = 8 * 2**20
 CONNECT_SECONDS = 10.0
 JSON_HEADERS = {"user-agent": "fastsim", "accept": "application/json"}
 TRUNCATED = "truncated: the answer reached the token limit. Raise `max_output_tokens`"
-_BLOCKED = ("content_filter", "content_policy_violation", "invalid_prompt")
+DISABLED = "Google has disabled this account. See its console, or use another."
+_BLOCKED = ("content_filter", "content_policy_violation", "invalid_prompt", "bio_policy", "cyber_policy", "refusal")
+# Some services give no code for these causes, so only their words tell.
+_BLOCKED_IN_WORDS = re.compile("content filtering policy|content exists risk|request blocked:", re.IGNORECASE)
+_SPENT = re.compile(
+    r"insufficient_quota|(spend|usage|hard)_limit_(reached|exceeded)|credit_balance_exhausted"
+    r"|credit balance is too low|reached your specified \w* ?API usage limits"
+)
 _TOO_LONG = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
     r"|exceeds the (available context|context window|maximum number of tokens)",
@@ -36,12 +45,9 @@ class JsonBackend(Backend):
     A provider gives `body` and `answer`, which also serve the lines of its batch jobs.
     """
 
-    spent_marks: tuple[str, ...] = ()
-    """Words by which an error tells that the quota or credit is spent."""
-
     def __init__(self, settings: BackendSettings, path: str, headers: dict[str, str], dialect: Dialect) -> None:
         self.settings, self.dialect = settings, dialect
-        self._base = without_credentials(settings.url or "")
+        self._base = public_address(settings.url or "")
         self._url = httpx.URL(f"{self._base}/{path}")
         self._headers = httpx.Headers(JSON_HEADERS | headers)
         self._pool = ConnectionPool(settings.url or "")
@@ -55,13 +61,21 @@ class JsonBackend(Backend):
     def learn_from(self, response: httpx.Response, body: dict[str, Any]) -> None:
         """Raises TransientError if the response refuses a field that the next attempt can do without."""
 
+    def why_incomplete(self, request: Request, answer: Answer, response: httpx.Response) -> str | None:
+        """The failure, if the server has answered without reading all of the request."""
+        return None
+
     async def ask(self, request: Request) -> Answer:
-        mode, body = self.dialect.schema_mode, self.body(request)
+        mode, instead, body = self.dialect.schema_mode, self.dialect.sent_instead, self.body(request)
+        sent = self.dialect.as_sent(self.settings)
         response = _with_true_status(await self.post(body))
         if not response.is_success and not failure_in(response):
             self.learn_from(response, body)
             self.dialect.step_down_if_refused(response, None if request.schema is None else mode)
-        return replace(self.read(response), schema_mode=as_recorded(request, mode))
+            self.dialect.give_way_if_rejected(response.status_code, message_in(response), sent)
+        answer = self.read(response)
+        failure = answer.failure or self.why_incomplete(request, answer, response)
+        return replace(answer, failure=failure, schema_mode=as_recorded(request, mode), sent_instead=instead)
 
     async def post(self, body: dict[str, Any]) -> httpx.Response:
         return await self._pool.handle_async_request(httpx.Request("POST", self._url, headers=self._headers, json=body))
@@ -79,7 +93,7 @@ class JsonBackend(Backend):
         raise self.fault(response)
 
     def fault(self, response: httpx.Response) -> Halt | TransientError:
-        return fault_in(response, self.settings, quota_spent=any(mark in response.text for mark in self.spent_marks))
+        return fault_in(response, self.settings)
 
     async def aclose(self) -> None:
         await self._pool.aclose()
@@ -96,7 +110,8 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         self._max_bytes = max_bytes
         self._url = httpx.URL(url)
         self._login = basic_login(url)
-        self._address = without_credentials(url)
+        self._address = public_address(url)
+        self._paths = [httpx.URL(each).raw_path.partition(b"?")[0].rstrip(b"/") for each in (self._address, url)]
         # Loading the certificates is slow, so it is done once, and only where they are needed.
         secure = self._url.scheme == "https"
         self._tls = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -122,9 +137,11 @@ class ConnectionPool(httpx.AsyncBaseTransport):
             await self._idle.pop().aclose()
 
     def _outgoing(self, request: httpx.Request) -> httpx.Request:
-        """The base URL's credentials go on a copy, because httpx logs the address of the original."""
+        """The base URL's path and credentials go on a copy, because httpx logs the address of the original."""
         url = request.url
         own = url.netloc == self._url.netloc  # a download may be sent elsewhere
+        if own and url.raw_path.startswith(self._paths[0]):
+            url = url.copy_with(raw_path=self._paths[1] + url.raw_path.removeprefix(self._paths[0]))
         if own and self._url.query:
             url = url.copy_with(query=b"&".join(filter(None, (url.query, self._url.query))))
         headers = request.headers.copy()
@@ -179,49 +196,64 @@ def _with_true_status(response: httpx.Response) -> httpx.Response:
     return response
 
 
+def message_in(response: httpx.Response) -> str:
+    """What the error says. OpenRouter has the cause apart from its own message."""
+    error = error_in(response)
+    return ": ".join(map(str, filter(None, (error.get("message") or response.text, _metadata(error).get("raw")))))
+
+
+def _metadata(error: dict[str, Any]) -> dict[str, Any]:
+    return metadata if isinstance(metadata := error.get("metadata"), dict) else {}
+
+
+def classify(status: int, body: object, settings: BackendSettings) -> Answer | Halt | TransientError:
+    """What an error with this JSON body means, for any provider: one failed answer, a stop, or another attempt."""
+    response = httpx.Response(status, content=json.dumps(body))
+    return failure_in(response) or fault_in(response, settings)
+
+
 def failure_in(response: httpx.Response) -> Answer | None:
     """The failed answer, if an error is about this one input or generation, and the next request may fare better."""
-    if response.status_code not in (400, 403, 413, 422):
+    error, message = error_in(response), message_in(response)
+    if response.status_code not in (400, 403, 413, 422) or error.get("code") == "rate_limit_exceeded":
         return None
-    error = error_in(response)
-    message, metadata = str(error.get("message") or response.text), error.get("metadata")
-    if error.get("code") in _BLOCKED or (isinstance(metadata, dict) and metadata.get("reasons")):
+    metadata = _metadata(error)
+    kinds = error.get("code"), error.get("type"), metadata.get("error_type")
+    flagged = metadata.get("reasons") or metadata.get("patterns")
+    if flagged or any(kind in _BLOCKED for kind in kinds) or _BLOCKED_IN_WORDS.search(message):
         return Answer("", failure=f"refused: {message}")
-    if error.get("code") == "json_validate_failed":
+    if "json_validate_failed" in kinds:
         return Answer("", failure="unusable: the model could not keep to the schema")
-    if response.status_code == 413 or _TOO_LONG.search(f"{error.get('code')} {error.get('type')} {message}"):
+    if response.status_code == 413 or _TOO_LONG.search(f"{kinds} {message}"):
         return Answer("", failure=f"input too long: {message}")
     return None
 
 
-def fault_in(
-    response: httpx.Response,
-    settings: BackendSettings,
-    *,
-    bad_key: bool = False,
-    quota_spent: bool = False,
-    retry_after: float | None = None,
-) -> Halt | TransientError:
-    """The exception for a failed response. The options pass on what only the provider can read from it."""
-    status = response.status_code
-    message = str(error_in(response).get("message") or response.text)
+def fault_in(response: httpx.Response, settings: BackendSettings) -> Halt | TransientError:
+    """The exception for a failed response."""
+    status, text, message = response.status_code, response.text, message_in(response)
     said = f"HTTP {status}: {message.rstrip('. ')}"
-    if quota_spent or status == 402:
+    if "PUP_LIMITED_DISABLED" in text:
+        return Halt(DISABLED)
+    # Gemini's daily quota comes with a short delay, but waiting for that will not help.
+    if status == 402 or _SPENT.search(text) or (status == 429 and "PerDay" in text):
         return Halt(f"the quota or credit is spent ({said}). Raise it, or wait until it is renewed.")
-    if bad_key or status in (401, 403):
+    if status == 413:
+        return Halt(f"one request is over the account's limit ({said}). Raise that, or lower `max_output_tokens`.")
+    if status in (401, 403) or "API_KEY_INVALID" in text:
         names = " or ".join(key_variables(settings)) or "`headers`"
         return Halt(f"the API key is missing, wrong or not allowed ({said}). Check {names}.")
     if status == 404:
-        bare = settings.provider == "openai" and not re.search(r"/v\d|/deployments/", settings.custom_url or "/v1")
+        bare = settings.provider == "openai" and not re.search(r"/v\d|/deployments/", settings.url or "")
         hint = ", which mostly ends in /v1" * bare
         return Halt(f"the server knows no such model or path ({said}). Check the model's name and the base URL{hint}.")
     if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
         kind = Declined if status in (409, 425, 429, 503, 529) else TransientError
-        return kind(said, retry_after=retry_after or _retry_after(response.headers))
+        delay = re.search(r'"retryDelay"\s*:\s*"([\d.]+)s"', text)  # Gemini's
+        return kind(said, retry_after=seconds(delay[1]) if delay else _retry_after(response.headers))
     if status < 400:
         return Halt(f"the server redirects the request ({said}). Give its final address as the base URL.")
     if "temperature" in message and settings.temperature is not None:
-        # Dropping it unasked would store answers under a temperature that they were not drawn at.
         return Halt(f'the model rejects the temperature ({said}). Set temperature = "default" for this backend.')
     code = error_in(response).get("code")
     return Rejected(f"the server rejects the request ({said}). Check this backend's settings.", code)

@@ -70,6 +70,14 @@ class Database:
                 raise DamagedError(self._folder, f"the cache is damaged ({DATABASE_FILE} fails SQLite's check)")
             yield from connection.execute(f"{_SELECT} ORDER BY key")
 
+    def starting_with(self, prefix: str) -> list[tuple[str, bytes]]:
+        with self._reading() as connection:
+            return connection.execute(f"{_SELECT} AND key BETWEEN ? AND ?", (prefix, f"{prefix}~")).fetchall()
+
+    def delete(self, key: str) -> None:
+        with self._as_cache_errors():
+            self._cache.delete(key)
+
     def add(self, key: str, line: bytes) -> bool:
         with self._as_cache_errors():
             return bool(self._cache.add(key, line.decode("utf-8")))

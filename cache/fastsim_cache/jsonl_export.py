@@ -167,6 +167,7 @@ def _check_types(record: Record) -> Record:
         type(record.key) is type(record.prompt) is type(record.text) is str
         and type(record.sample) is type(record.input_tokens) is type(record.output_tokens) is int
         and {type(record.served_model), type(record.failure), type(record.schema_mode)} <= {str, type(None)}
+        and isinstance(record.sent_instead, dict | None)
     ):
         raise ValueError("one of its fields is of the wrong kind")
     return record

@@ -15,6 +15,8 @@ from zlib import crc32
 
 from pydantic_core import from_json, to_json
 
+from fastsim_cache.addresses import public_identity
+
 
 class CacheError(Exception):
     """A store or a file of answers cannot be used. Its one argument, the message, says where, why and what to do.
@@ -53,6 +55,7 @@ class Record:
         failure: Why there is no usable answer, or None if there is one.
         history: The conversation's earlier turns, oldest first, each a user's message and the assistant's reply.
         schema_mode: "json_object" or "prompt" if the schema was told to the model in words, and otherwise None.
+        sent_instead: What took the place of settings that the model rejected, such as {"temperature": "default"}.
 
     >>> record = next(read_records("answers.jsonl"))
     >>> record.model, record.text, record.failure
@@ -72,6 +75,7 @@ class Record:
     failure: str | None = None
     history: tuple[tuple[str, str], ...] = ()
     schema_mode: str | None = None
+    sent_instead: dict[str, str] | None = None
 
 
 Context = tuple[dict[str, Any], str, dict[str, Any] | None]
@@ -182,6 +186,7 @@ def record_line(identifier: str, record: Record) -> bytes:
         }
         | ({"history": record.history} if record.history else {})
         | ({"schema_mode": record.schema_mode} if record.schema_mode else {})
+        | ({"sent_instead": record.sent_instead} if record.sent_instead else {})
     )
 
 
@@ -193,8 +198,12 @@ def to_record(fields: dict[str, Any], contexts: Mapping[str, Context]) -> Record
         raise ValueError("the context that it names is missing") from None
     fields["history"] = _to_history(fields["history"]) if "history" in fields else ()
     fields.setdefault("schema_mode", None)
+    fields.setdefault("sent_instead", None)
     if fields.keys() != _RECORD_FIELDS:
         raise ValueError("its fields are not those of an answer")
+    if (public := public_identity(fields["model"])) is not fields["model"]:
+        asked = (fields[name] for name in ("system", "prompt", "schema", "sample", "history"))
+        fields.update(model=public, key=answer_key(public, *asked))
     record = object.__new__(Record)
     object.__setattr__(record, "__dict__", fields)
     return record

@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from fastsim_cache.addresses import public_identity
 from fastsim_cache.jsonl_export import read_records, write_records
 from fastsim_cache.records import (
     CacheError,
@@ -113,7 +114,26 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
             from fastsim_cache.database import Database
 
             self._opened = Database(self.folder)
+            self._hide_stored_paths()
         return self._opened
+
+    def _hide_stored_paths(self) -> None:
+        """Move answers whose identity has a whole path to the keys under which they are read and looked for."""
+        exposed = set()
+        for key, line in self._database.starting_with(_CONTEXT):
+            with suppress(ValueError):  # damage stops only the work that needs those answers
+                if public_identity(model := to_context(decode_line(line)).model) is not model:
+                    exposed.add(key.removeprefix(_CONTEXT))
+        if not exposed:
+            return
+        with self._database.transaction():
+            for key, line in self._database.items():
+                with suppress(ValueError, DamagedError):
+                    if decode_line(line).get("context") in exposed:
+                        self._insert(self._decode(key, line))
+                        self._database.delete(key)
+            for identifier in exposed:
+                self._database.delete(_CONTEXT + identifier)
 
     def _merge(self, record: Record) -> str:
         if record.failure is not None:

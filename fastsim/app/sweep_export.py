@@ -17,7 +17,7 @@ from fastsim.errors import InputError
 from fastsim.model.extension import Rule
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import VISITS
-from fastsim_backends.settings import without_credentials
+from fastsim_cache.addresses import public_address
 
 SWEEP_FILE = "sweep.toml"
 DETAIL: tuple[TableName, ...] = ("days", "students", "events", "consultations")
@@ -123,14 +123,21 @@ def _source_keys(source: AnswerSource, above: AnswerSource | None = None) -> dic
         raise InputError(_NO_FILE)
     if "recorded" in (source.counselor["spec"], source.evaluator["spec"]):
         raise InputError(_NO_FILE)
-    unset = {"temperature": "default"}
-    models = {"counselor": unset | source.counselor, "evaluator": unset | source.evaluator}
+    models = {"counselor": _settings_of(source.counselor), "evaluator": _settings_of(source.evaluator)}
     keys: dict[str, Any] = undone | models | {"prompts": _prompts_of(source), "labels": source.labels}
     if source.student:
-        keys["student"] = unset | source.student.model
+        keys["student"] = _settings_of(source.student.model)
     elif source.turns > 1 and isinstance(above, ModelSource) and above.student:
         raise InputError(_NO_FILE)  # an arm cannot do without the student model above it
     return keys | ({"turns": source.turns} if source.turns > 1 else {}) | ({"memory": True} if source.memory else {})
+
+
+def _settings_of(model: Mapping[str, Any]) -> dict[str, Any]:
+    """The default temperature is left unwritten, so that a model may reject it."""
+    settings = {"temperature": "default", **model}
+    if settings["temperature"] == 0 and settings.get("reasoning", "none") == "none":
+        del settings["temperature"]
+    return settings
 
 
 def _prompts_of(source: ModelSource) -> str | dict[str, Any]:
@@ -165,6 +172,10 @@ def _shareable(keys: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
             notes.append(f"Add --{role} with your python: function, which a file cannot name.")
         elif provider in ("table", "recorded"):
             notes.append("Keep this file in the folder where fastsim app was started: it names a file from there.")
-        elif table.get("base_url"):
-            shareable[role] = table | {"base_url": without_credentials(table["base_url"])}
+        elif url := table.get("base_url") or ("://" in (spec := str(table.get("spec", backend))) and spec):
+            shareable[role] = table | {
+                "base_url" if table.get("base_url") else "spec": (url := public_address(url.strip()))
+            }
+            if "/hidden-" in url:
+                notes.append("An address's path may hold a token. To call the model, write it in place of /hidden-...")
     return shareable

@@ -15,6 +15,7 @@ from fastsim.errors import InputError, StoppedError, location, quoted
 from fastsim.files.paths import writing
 from fastsim.files.text import read_text
 from fastsim.results.storage import SYSTEM_FILES, busy
+from fastsim_cache.addresses import public_identity
 
 FORMAT, VERSION = "fastsim-audit", 2
 STATE, REPORT, EXCHANGES = "audit.json", "report.html", "exchanges.csv"
@@ -63,7 +64,7 @@ def finished(folder: Path) -> dict[str, Any]:
 
 def _read_state(path: Path) -> dict[str, Any]:
     try:
-        state = json.loads(read_text(path, limit=_SIZE_LIMIT))
+        state = json.loads(read_text(path, limit=_SIZE_LIMIT), object_hook=public_identity)
     except (json.JSONDecodeError, RecursionError):
         state = None
     ours = isinstance(state, dict) and state.get("format") == FORMAT

@@ -111,6 +111,8 @@ class SourceResolver:
             )
         if provider in ("table", "recorded") and rest:
             return backend | {"spec": f"{provider}:{user_path(rest, folder or Path())}"}
+        if folder is not None and provider not in ("table", "recorded", "surrogate", "mock"):
+            return backend | {"named_in": Path(self.source)}
         return backend
 
     def sources(self, chosen: dict[str, Any], samples: Any, source: str) -> dict[tuple[int, int], AnswerSource]:

@@ -13,6 +13,9 @@ from fastsim.execution.workers import TASKS_FOR_EACH_WORKER, Done, Job, Task, wo
 CONNECT_SECONDS = 15
 WORKER_SECONDS = 600
 """How long a cluster may have no worker: its jobs may still be in a queue."""
+_RECOUNT_SECONDS = 1
+_EXPECTED_THREADS = 8
+"""Tasks wait for so many more threads than there are, since an adaptive cluster grows only for waiting tasks."""
 _GO_ON = "Every finished run is kept, and the same command goes on from here."
 
 
@@ -25,24 +28,27 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self.client = client
-        self.count = self._wait_for_threads()
+        self._counted_at = self._staffed_at = time.monotonic()
+        self.count = self._threads() or _EXPECTED_THREADS
 
     def _lost(self) -> StoppedError:
         return StoppedError(f"The connection to the Dask scheduler was lost. {_GO_ON}")
 
-    def _wait_for_threads(self) -> int:
-        deadline = time.monotonic() + WORKER_SECONDS
-        while True:
-            try:
-                if self.client.status != "running":
-                    raise self._lost()
-                if threads := sum(self.client.nthreads(callback_timeout=CONNECT_SECONDS).values()):
-                    return int(threads)
-            except (OSError, CancelledError):
-                raise self._lost() from None
-            if time.monotonic() > deadline:
-                raise StoppedError(f"The Dask cluster has had no worker for {WORKER_SECONDS} seconds. {_GO_ON}")
-            time.sleep(0.2)
+    def _threads(self) -> int:
+        try:
+            if self.client.status != "running":
+                raise self._lost()
+            return int(sum(self.client.nthreads(callback_timeout=CONNECT_SECONDS).values()))
+        except (OSError, CancelledError):
+            raise self._lost() from None
+
+    def _recount(self) -> None:
+        """Workers come and go while the tasks run."""
+        self._counted_at = time.monotonic()
+        if threads := self._threads():
+            self.count, self._staffed_at = threads, self._counted_at
+        elif self._counted_at - self._staffed_at > WORKER_SECONDS:
+            raise StoppedError(f"The Dask cluster has had no worker for {WORKER_SECONDS} seconds. {_GO_ON}")
 
     def each_result(self, job: Job, tasks: Sequence[Task]) -> Iterator[Done]:
         from distributed import KilledWorker, wait
@@ -50,16 +56,17 @@ class Cluster:
         # A task, unlike scattered data, is made again if the workers that hold it die.
         shared, left, running = self.client.submit(_itself, job, pure=False), iter(tasks), set[Any]()
         while True:
-            room = max(0, TASKS_FOR_EACH_WORKER * self.count - len(running))
+            if time.monotonic() - self._counted_at >= _RECOUNT_SECONDS:
+                self._recount()
+            room = max(0, TASKS_FOR_EACH_WORKER * (self.count + _EXPECTED_THREADS) - len(running))
             try:
                 running |= {self.client.submit(work, shared, *task, pure=False) for task in islice(left, room)}
                 if not running:
                     return
                 with self.client.as_current():
-                    done, running = wait(running, 1, "FIRST_COMPLETED")  # type: ignore[no-untyped-call]
+                    done, running = wait(running, _RECOUNT_SECONDS, "FIRST_COMPLETED")  # type: ignore[no-untyped-call]
                 results = [future.result() for future in done]
             except TimeoutError:
-                self.count = self._wait_for_threads()
                 continue
             except KilledWorker:
                 raise StoppedError(

@@ -43,6 +43,8 @@ class Manifest(BaseModel):
     prompt_hashes: dict[str, str]
     design: Design
     run_boxes: Annotated[list[RunBox], Field(alias="slabs")]
+    stamps: dict[str, str] = Field(default={}, exclude_if=lambda stamps: not stamps)
+    """By a run box's hash, the one that its parts carry, if their design had a model's whole path."""
 
     @classmethod
     def of(cls, design: Design, run_boxes: list[RunBox] | None = None) -> Self:
@@ -73,11 +75,22 @@ class Manifest(BaseModel):
             )
         design = design.with_labels_of(self.design)
         is_same = not added and design.labels == self.design.labels
-        return self if is_same else self.of(design, [*self.run_boxes, *added])
+        return (
+            self if is_same else self.of(design, [*self.run_boxes, *added]).model_copy(update={"stamps": self.stamps})
+        )
 
     @cached_property
     def design_hashes(self) -> list[str]:
-        return [run_box.design_hash(self.design) for run_box in self.run_boxes]
+        return [self.stamps.get(own := run_box.design_hash(self.design), own) for run_box in self.run_boxes]
+
+    def hide_paths(self) -> None:
+        """A model's path may hold a token, so none gets from a stored design into anything new."""
+        from fastsim_cache.addresses import public_identity
+
+        data = json.loads(self.design.model_dump_json(), object_hook=public_identity)
+        stored, self.design = self.design, self.design.changed(arms=Design.model_validate(data).arms)
+        hashes = ((run_box.design_hash(self.design), run_box.design_hash(stored)) for run_box in self.run_boxes)
+        self.stamps |= {own: stamp for own, stamp in hashes if own != stamp}
 
     def extends(self, earlier: "Manifest") -> bool:
         """Whether it has all the runs of `earlier`, with or without more."""
@@ -118,7 +131,7 @@ class Manifest(BaseModel):
     def _parse(cls, path: Path, fix: str) -> Self:
         damaged = InputError(f"{location(path)}: this file is damaged, or is not fastsim's. {fix}")
         try:
-            data: Any = json.loads(read_text(path, limit=_SIZE_LIMIT))
+            data: Any = json.loads(text := read_text(path, limit=_SIZE_LIMIT))
         except (json.JSONDecodeError, RecursionError):
             raise damaged from None
         if not isinstance(data, dict) or data.get("format") != FORMAT:
@@ -136,6 +149,8 @@ class Manifest(BaseModel):
             if not (newer := manifest.design.parameters.keys() - defaults.keys()):
                 check_stored(manifest.design)
                 manifest.check_run_boxes()
+                if '"base_url"' in text:
+                    manifest.hide_paths()
                 return manifest
         except (InputError, ValueError, LookupError, TypeError, ArithmeticError):
             raise damaged from None

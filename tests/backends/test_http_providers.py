@@ -117,7 +117,6 @@ def test_every_form_of_retry_after_is_read(server, waits, monkeypatch):
         ("daily_quota", "quota or credit is spent"),
         ("no_credit", "quota or credit is spent"),
         ("endless", "over 8 MiB"),
-        ("no_temperature", 'temperature = "default"'),
         (Reply(307, b"", {"location": "/elsewhere"}), "redirects"),
         (Reply(400, b"too long"), "rejects the request.*too long"),
         (Reply(429, b"", {"retry-after": "7200"}), "wait of 120 minutes"),

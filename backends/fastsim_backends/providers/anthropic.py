@@ -23,15 +23,13 @@ _PLAIN_KEYWORDS = ("type", "enum", "const", "description", "title", "required", 
 
 
 class Provider(transport.JsonBackend):
-    spent_marks = ("enforced_spend_limit_reached", "credit balance is too low")
-
     def __init__(self, settings: BackendSettings) -> None:
         key = api_key(settings)
         headers = {"anthropic-version": API_VERSION} | ({"x-api-key": key} if key else {})
         super().__init__(settings, "v1/messages", headers, dialect_of(settings, ("json_schema", "prompt")))
 
     def body(self, request: Request) -> dict[str, Any]:
-        settings, request = self.settings, in_mode(request, self.dialect.schema_mode)
+        settings, request = self.dialect.as_sent(self.settings), in_mode(request, self.dialect.schema_mode)
         budget = THINKING_TOKENS[settings.reasoning] if settings.reasoning else settings.thinking_budget
         tokens, output = max(budget or 0, 0), dict[str, Any]()
         thinking: dict[str, Any] | None = {"type": "enabled", "budget_tokens": tokens} if tokens else None
@@ -41,9 +39,10 @@ class Provider(transport.JsonBackend):
             thinking, output["effort"] = {"type": "adaptive"}, settings.reasoning
         if request.schema is not None and self.dialect.schema_mode == "json_schema":
             output["format"] = {"type": "json_schema", "schema": _supported(request.schema)}
+        room = 0 if self.settings.reasoning == "none" else tokens  # a limit on cost has counted on no more
         body = {
             "model": settings.model,
-            "max_tokens": cap_of(request) or settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS + tokens,
+            "max_tokens": cap_of(request) or settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS + room,
             "system": request.system or None,
             "messages": messages_of(request),
             "temperature": settings.temperature,

@@ -1,7 +1,6 @@
 """Google's Gemini API, through google-genai."""
 
 import os
-import re
 from dataclasses import replace
 from typing import Any, cast
 
@@ -51,17 +50,19 @@ class Provider:
 
     async def ask(self, request: Request) -> Answer:
         mode, config = self.dialect.schema_mode, self.config(request)
+        instead, sent = self.dialect.sent_instead, self.dialect.as_sent(self.settings)
         try:
             with transport.expecting_protocol():
                 reply = await self.client.aio.models.generate_content(
                     model=self.settings.model, contents=[*contents(request)], config=config
                 )
-                return replace(read(reply), schema_mode=as_recorded(request, mode))
+                return replace(read(reply), schema_mode=as_recorded(request, mode), sent_instead=instead)
         except errors.APIError as error:
             response = cast(httpx.Response, error.response)
         if failure := transport.failure_in(response):
             return failure
         self.dialect.step_down_if_refused(response, None if request.schema is None else mode)
+        self.dialect.give_way_if_rejected(response.status_code, transport.message_in(response), sent)
         raise self.fault(response)
 
     async def aclose(self) -> None:
@@ -70,12 +71,12 @@ class Provider:
         self.client.close()
 
     def config(self, request: Request) -> types.GenerateContentConfig:
-        mode = self.dialect.schema_mode
+        mode, settings = self.dialect.schema_mode, self.dialect.as_sent(self.settings)
         return types.GenerateContentConfig(
             system_instruction=in_mode(request, mode).system or None,
-            temperature=self.settings.temperature,
+            temperature=settings.temperature,
             max_output_tokens=cap_of(request) or self.settings.max_output_tokens,
-            thinking_config=_thinking(self.settings),
+            thinking_config=_thinking(settings),
             response_mime_type=None if request.schema is None or mode == "prompt" else "application/json",
             response_json_schema=request.schema if mode == "json_schema" else None,
             # Either of these would send requests that no budget counts.
@@ -85,19 +86,7 @@ class Provider:
         )
 
     def fault(self, response: httpx.Response) -> Halt | TransientError:
-        if "PUP_LIMITED_DISABLED" in response.text:
-            return Halt(
-                f"Google has disabled this account (HTTP {response.status_code}). See its console, or use another."
-            )
-        delay = re.search(r'"retryDelay"\s*:\s*"([\d.]+)s"', response.text)
-        return transport.fault_in(
-            response,
-            self.settings,
-            bad_key="API_KEY_INVALID" in response.text,
-            # A daily quota also comes with a short delay, but waiting for that will not help.
-            quota_spent=response.status_code == 429 and "PerDay" in response.text,
-            retry_after=transport.seconds(delay[1]) if delay else None,
-        )
+        return transport.fault_in(response, self.settings)
 
 
 def _thinking(settings: BackendSettings) -> types.ThinkingConfig | None:
@@ -135,6 +124,8 @@ def read(reply: types.GenerateContentResponse) -> Answer:
 def _failure(reply: types.GenerateContentResponse, finish: str) -> str | None:
     if reply.prompt_feedback and reply.prompt_feedback.block_reason:
         return f"refused: the prompt was blocked ({reply.prompt_feedback.block_reason.value})"
+    if finish == "PUP_LIMITED_DISABLED":
+        raise Halt(transport.DISABLED)
     if finish in ("STOP", "FINISH_REASON_UNSPECIFIED"):
         return None
     if finish in _BLOCKED:

@@ -1,5 +1,6 @@
 """The OpenAI chat protocol, which Azure, OpenRouter, Ollama, vLLM, llama.cpp and many others also speak."""
 
+import re
 from typing import Any
 
 import httpx
@@ -12,12 +13,13 @@ from fastsim_backends.settings import BackendSettings
 
 _UNKNOWN = "unknown|unrecogni|unsupported|unexpected|not (allowed|permitted)"
 _TOKEN_COUNTS = ("prompt", "completion", "total")
+# Each match takes at least one token: a word, three Japanese or Chinese characters, or a mark that ends a clause.
+_WORD, _STOP = re.compile(r"[\u3040-\u9fff]{1,3}|[^\s\u3040-\u9fff]+"), re.compile(r"\w[.,:;?!]\s")
+_FITS_ANY_CONTEXT = 500
 _BROKEN_OFF = ("error", "abort", "aborted", "insufficient_system_resource")
 
 
 class Provider(transport.JsonBackend):
-    spent_marks = ("insufficient_quota",)
-
     def __init__(self, settings: BackendSettings) -> None:
         key = api_key(settings)
         headers = {"authorization": f"Bearer {key}"} if key else {}
@@ -35,7 +37,7 @@ class Provider(transport.JsonBackend):
         body: dict[str, Any] = {
             "model": self.settings.model,
             "messages": [*system, *messages_of(request)],
-            "temperature": self.settings.temperature,
+            "temperature": self.dialect.as_sent(self.settings).temperature,
             "max_completion_tokens" if newer else "max_tokens": cap_of(request) or self.settings.max_output_tokens,
             "reasoning_effort": self.settings.reasoning,
             "store": None if "store" in refused else False,
@@ -58,6 +60,19 @@ class Provider(transport.JsonBackend):
                 self.dialect.refused.add(name)
                 raise Declined(f"the server does not take {name}")
 
+    def why_incomplete(self, request: Request, answer: Answer, response: httpx.Response) -> str | None:
+        """Ollama and others cut an input to fit the model's context, and only the count of its tokens shows that."""
+        text = "\n".join([request.system, *(message["content"] for message in messages_of(request))])
+        fewest, read = len(_WORD.findall(text)) + len(_STOP.findall(text)), answer.input_tokens
+        if b'"fp_ollama"' in response.content:
+            # It keeps a whole context or half of one, with up to 3 tokens more. Contexts are powers of two.
+            cut = read < fewest or (read >= 2048 and (read // 4).bit_count() == 1)
+        else:
+            cut = read < 0.7 * fewest  # a gateway may only estimate its count
+        if cut and read and fewest >= _FITS_ANY_CONTEXT:
+            return f"input too long: only {read:,} tokens were read. Raise the context, as with OLLAMA_CONTEXT_LENGTH"
+        return None
+
     def answer(self, reply: dict[str, Any]) -> Answer:
         choice = reply["choices"][0]
         message, finish = choice["message"], choice.get("finish_reason")
@@ -71,6 +86,8 @@ class Provider(transport.JsonBackend):
             failure = f"refused: {message.get('refusal') or finish}"
         elif finish in ("length", "model_length"):
             failure = transport.TRUNCATED
+        elif finish == "repetition":
+            failure = "truncated: the server ended an answer that repeated itself"
         elif finish in _BROKEN_OFF:
             raise TransientError("the server broke off in the middle of the answer")
         usage = reply.get("usage") or {}
