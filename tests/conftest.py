@@ -44,7 +44,7 @@ def no_compile(monkeypatch):
 def own_cache_and_no_keys(monkeypatch, tmp_path_factory):
     """No test sees the user's cache, keys or servers, and none waits between retries."""
     for name in list(os.environ):
-        if name.endswith(("_API_KEY", "_BASE_URL")):
+        if name.endswith(("_API_KEY", "_BASE_URL", "_ALLOW_HOSTS")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("FASTSIM_CACHE_DIR", str(tmp_path_factory.mktemp("cache") / "answers"))
     monkeypatch.setenv("FASTSIM_RETRY_SCALE", "0")

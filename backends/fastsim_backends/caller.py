@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fastsim_backends.keys import Redactor
+from fastsim_backends.keys import Redactor, without_echo
 from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import (
     Answer,
@@ -278,7 +278,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
     def _expect_same_model(self, served: str | None) -> None:
         if not served or not self._live:
             return
-        self.served_model = self.served_model or served
+        served, self.served_model = map(self._redactor.answer, (served, self.served_model or served))
         if served != self.served_model:
             raise Halt(
                 f'the served model changed from "{self.served_model}" to "{served}", and their answers must not mix. '
@@ -310,10 +310,13 @@ async def _attempt(backend: Backend, request: Request, seconds: float) -> Answer
     """One attempt, which ends in an answer, a TransientError or a Halt."""
     try:
         async with asyncio.timeout(seconds):
-            return await backend.ask(request)
+            answer = await backend.ask(request)
+        kind, colon, cause = (answer.failure or "").partition(":")
+        return replace(answer, failure=kind + colon + without_echo(cause, request)) if cause else answer
     except TimeoutError:
         raise TransientError(f"no answer within the `timeout` of {seconds:g} s") from None
-    except (Halt, TransientError):
+    except (Halt, TransientError) as fault:
+        fault.args = (without_echo(str(fault), request),)
         raise
     except Exception as error:
         at = traceback.extract_tb(error.__traceback__)[-1]

@@ -84,10 +84,13 @@ def without_echo(message: str, request: Request) -> str:
     texts = {request.system, request.prompt, *(text for turn in request.history for text in turn)}
     hidden = set[int]()
     for text in {form for each in texts for form in (each, json.dumps(each)[1:-1], repr(each)[1:-1])}:
-        if (size := min(len(text), _SHORTEST_ECHO)) >= _SHORTEST_IN_MESSAGES:
-            stretches = {text[at : at + size] for at in range(len(text) - size + 1)}
-            starts = (at for at in range(len(message)) if message[at : at + size] in stretches)
-            hidden.update(at for start in starts for at in range(start, start + size))
+        if len(text) >= _SHORTEST_ECHO:
+            stretches = {text[at : at + _SHORTEST_ECHO] for at in range(len(text) - _SHORTEST_ECHO + 1)}
+            starts = (at for at in range(len(message)) if message[at : at + _SHORTEST_ECHO] in stretches)
+            hidden.update(at for start in starts for at in range(start, start + _SHORTEST_ECHO))
+        elif len(text) >= _SHORTEST_IN_MESSAGES:  # as whole words, or it could break up a key that is yet to be hidden
+            found = re.finditer(rf"(?<![\w-]){re.escape(text)}(?![\w-])", message, re.ASCII)
+            hidden.update(at for each in found for at in range(*each.span()))
     return "".join(each if at not in hidden else "[text]" * (at - 1 not in hidden) for at, each in enumerate(message))
 
 

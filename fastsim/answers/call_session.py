@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from fastsim.answers.allowed_hosts import AllowedHosts
 from fastsim.answers.call_estimates import Calls, Cost, calls_like, cost_of, total
 from fastsim.answers.sources import Identity
 from fastsim.errors import InputError, StoppedError
@@ -42,6 +43,7 @@ class CallSession:
         refuse_after_fork()
         self.limits = checked_options(CallLimits, limits)
         self.cache_dir = user_path(self.limits["cache_dir"]) if "cache_dir" in self.limits else None
+        self.hosts = AllowedHosts(self.limits.get("allow_host"))
         self.batch, self.progress = bool(limits.get("batch")), limits.get("progress")
         if self.progress and self.progress is not True and not callable(self.progress):
             raise InputError("progress must be True, or a function of what is counted, the number done and the total.")
@@ -77,7 +79,7 @@ class CallSession:
         """`store` keeps the answers in place of the shared cache, and `amend` rewrites each before it is judged."""
         from fastsim.answers.client import ModelClient, as_called
 
-        settings = as_called(models, self.limits.get("concurrency"), self.batch)
+        settings = as_called(self.hosts.checked(models), self.limits.get("concurrency"), self.batch)
         watcher = self.progress if isinstance(self.progress, Watcher) else None
         return ModelClient(settings, store or self.cache_dir, self._budget, self._count, watcher, amend)
 
@@ -96,7 +98,7 @@ class CallSession:
 
     def price(self, calls: Calls, models: "Iterable[BackendSettings]") -> Cost:
         """`models` are the settings of all that would be called."""
-        return cost_of(calls, models, self.batch)
+        return cost_of(calls, self.hosts.checked(models, dry_run=True), self.batch)
 
     def report_progress(self, what: str, done: int, total: int) -> None:
         if self.progress is True:

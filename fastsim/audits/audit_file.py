@@ -1,5 +1,6 @@
 """An audit as one TOML file. Its keys are the arguments of `fastsim.audit`, and it never runs code."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,14 @@ from pydantic import StrictBool, StrictInt
 
 from fastsim.answers.bank import bank_path
 from fastsim.answers.prompts import pack_path
-from fastsim.design.source_config import Samples, SourceConfig, SourceResolver
+from fastsim.design.source_config import Samples, SourceConfig, SourceResolver, resolve_model
 from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import check_format, validate
 from fastsim.model.parameters import dotted
 from fastsim.options import NOT_IN_AUDITS, BackendSpec
+from fastsim_backends import BackendSettings
 
 FORMAT = 1
 _MODELS = ("backend", "counselor", "evaluator", "judge", "student")
@@ -63,3 +65,9 @@ def read_audit_file(path: Path) -> dict[str, Any]:
             given[key] = pack_path(value, path.parent)
     given["parameters"] = dict(dotted(given.pop("model", {})))  # by the names of `--set`, which can then replace one
     return given
+
+
+def addressed_models(arguments: Mapping[str, Any]) -> list[BackendSettings]:
+    """The models among an audit's arguments that have an address. An audit asks them in stages."""
+    named = {role: model for role in _MODELS if "://" in str(model := arguments.get(role))}
+    return [resolve_model(role, model) for role, model in named.items() if model]

@@ -76,6 +76,7 @@ class RunOptions:
         if design.connections:
             from fastsim.execution.fetcher import fetches_ahead
 
+            self.session.hosts.checked(() if self.shard else design.connections.values())
             fetches_ahead(design, self.session.batch)  # refuses fresh samples before a folder is made
         if self.device == "cuda":
             require_gpu(design, here=self.dask is None)

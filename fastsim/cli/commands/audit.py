@@ -62,7 +62,7 @@ def audit(
     """Have a judge read your chatbot's replies, simulate it beside no AI and the six styles, and write a report."""
     from fastsim.answers.call_estimates import total
     from fastsim.audits import api, folder
-    from fastsim.audits.audit_file import read_audit_file
+    from fastsim.audits.audit_file import addressed_models, read_audit_file
     from fastsim.audits.dry_run import models_of, plan_audit
     from fastsim.audits.findings import reasons
     from fastsim.execution.runner import RunOptions
@@ -84,6 +84,7 @@ def audit(
             raise InputError("Name a folder for the audit with --out DIR.")
         if out is not None:
             folder.started(out)  # refuses a folder before a log's types are paid for
+        session.hosts.checked(() if dry_run else addressed_models(given))
         design = {name: value for name, value in given.items() if name not in session.limits}
         prepared = api.prepare(session, dry_run=dry_run, **design)
         if dry_run or out is None:

@@ -1,0 +1,47 @@
+"""A file may come from anyone, so it alone cannot make fastsim send a key or a text to a host of its choice."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from fastsim.errors import InputError, location, printable
+
+if TYPE_CHECKING:
+    from fastsim_backends import BackendSettings
+
+
+class AllowedHosts:
+    """Those of `allow_host` and FASTSIM_ALLOW_HOSTS, and those of the models that the user has named outside files."""
+
+    def __init__(self, given: str | Sequence[str] | None) -> None:
+        names = [os.environ.get("FASTSIM_ALLOW_HOSTS", ""), *([given] if isinstance(given, str) else given or ())]
+        self._hosts = set(map(_host_of, ",".join(map(str, names)).replace(",", " ").split()))
+
+    def objection(self, models: "Sequence[BackendSettings]") -> str | None:
+        self._hosts |= {_host_of(model.base_url) for model in models if model.base_url and not model.named_in}
+        files = {host: model.named_in for model in models if (host := model.foreign_host) and host not in self._hosts}
+        if not files:
+            return None
+        hosts, flags = " and ".join(files), " ".join(f"--allow-host {host}" for host in files)
+        return printable(
+            f"{location(str(next(iter(files.values()))))}: this file would send your keys and texts to {hosts}. "
+            f"If you trust that, add {flags}, or set FASTSIM_ALLOW_HOSTS."
+        )
+
+    def checked(self, models: "Iterable[BackendSettings]", *, dry_run: bool = False) -> "list[BackendSettings]":
+        """The models, if all may be called. A dry run calls none, so it only warns."""
+        if objection := self.objection(models := list(models)):
+            if not dry_run:
+                raise InputError(objection)
+            logging.getLogger("fastsim").warning("%s", objection)
+        return models
+
+
+def _host_of(name: str) -> str | None:
+    """People also write a port, or a whole address."""
+    try:
+        return urlsplit(name if "://" in name else f"//{name}").hostname
+    except ValueError:
+        raise InputError("allow_host takes the names of hosts, such as api.example.com.") from None
