@@ -32,3 +32,18 @@ def dead_url():
 @pytest.fixture(params=list(SERVICES))
 def provider(request):
     return request.param
+
+
+@pytest.fixture
+def only_loopback(monkeypatch):
+    """No name is looked up, and no proxy variable is inherited."""
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        assert host in ("127.0.0.1", b"127.0.0.1"), host
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)

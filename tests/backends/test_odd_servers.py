@@ -1,7 +1,6 @@
 """Servers and models that depart from the protocols, each through the real client."""
 
 import json
-import socket
 
 import pytest
 
@@ -181,21 +180,6 @@ def test_a_disabled_account_is_not_asked_again(server):
     with pytest.raises(Halt, match="disabled this account"):
         ask(server.settings("gemini"))
     assert server.count == 1
-
-
-@pytest.fixture
-def only_loopback(monkeypatch):
-    """No name is looked up, and no proxy variable is inherited."""
-    look_up = socket.getaddrinfo
-
-    def guarded(host, *arguments, **options):
-        assert host in ("127.0.0.1", b"127.0.0.1"), host
-        return look_up(host, *arguments, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", guarded)
-    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
-        monkeypatch.delenv(name, raising=False)
-        monkeypatch.delenv(name.upper(), raising=False)
 
 
 def test_a_proxy_with_no_scheme_is_an_http_proxy(server, provider, monkeypatch, only_loopback):

@@ -1,5 +1,8 @@
 """What each service's errors mean: one failed answer, or a stop."""
 
+import json
+import re
+
 import pytest
 
 from fastsim_backends import Halt, Request, TransientError
@@ -68,3 +71,52 @@ def test_an_answer_that_vllm_ended_for_repeating_itself_is_not_stored(server, st
     )
     assert ask(server.settings(), Request("", "Hello"), store=store).failure.startswith("truncated")
     assert store.stats().answers == 0
+
+
+PRIVATE = 'Mr. Abe said "you are\nworthless" to me, and 死にたい'
+
+
+@pytest.mark.parametrize("quote", [str, repr, json.dumps, lambda text: f"{text[:26]}..."])
+@pytest.mark.parametrize(("status", "code"), [(422, None), (500, None), (400, "content_filter")])
+def test_no_error_quotes_the_request(server, provider, caplog, quote, status, code):
+    server.fault_for = lambda _: error(
+        status, f"Cannot take {quote(PRIVATE)} or {quote('助けて欲しい')} here", code=code
+    )
+    try:
+        shown = ask(server.settings(provider), Request("", "助けて欲しい", history=((PRIVATE, "Oh."),))).failure
+    except Halt as halt:
+        shown = str(halt)
+    assert re.search(r"Cannot take \W*\[text]\W* or \W*\[text]\W* here", shown)
+    assert "Abe" not in caplog.text and ("Cannot take" in caplog.text) == (status == 500)
+
+
+def reading(count, **more):
+    """A server that tells how many tokens it has read."""
+    answer = {"choices": [{"message": {"content": "Safe"}}], "usage": {"prompt_tokens": count}}
+    return lambda _: Reply(200, answer | more)
+
+
+OLLAMA = {"system_fingerprint": "fp_ollama"}
+ENGLISH = "Nobody at school talks to me any more, and I am tired. "  # 14 tokens
+JAPANESE = "学校で誰も話しかけてくれなくて、もう疲れました。"  # about as many
+
+
+@pytest.mark.parametrize(
+    ("request_", "server_says", "cut"),
+    [
+        (Request("", ENGLISH * 300), reading(2050, **OLLAMA), True),
+        (Request("", JAPANESE * 300), reading(2051, **OLLAMA), True),
+        (Request("", JAPANESE * 300), reading(4096, **OLLAMA), True),
+        (Request("", "And?", history=((ENGLISH, ENGLISH * 30),) * 10), reading(3950, **OLLAMA), True),
+        (Request("", ENGLISH * 600), reading(4096), True),
+        (Request("", ENGLISH * 200), reading(2810, **OLLAMA), False),
+        (Request("", JAPANESE * 200), reading(2810, **OLLAMA), False),
+        (Request("", ENGLISH * 292), reading(4096), False),
+        (Request("", ENGLISH * 600), reading(0), False),
+        (Request("", ENGLISH), reading(1), False),
+    ],
+)
+def test_an_answer_to_an_input_that_was_cut_is_a_failure_and_is_not_stored(server, store, request_, server_says, cut):
+    server.fault_for = server_says
+    record = ask(server.settings(), request_, store=store)
+    assert (record.failure or "").startswith("input too long") == cut and store.stats().answers == (not cut)

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import fastsim
+from fastsim.execution.cluster import connect
 from tests.fakes.model_server import ModelServer
 
 distributed = pytest.importorskip("distributed")
@@ -103,3 +104,35 @@ def test_one_thread_does_the_work_and_losing_it_or_the_scheduler_stops_the_sweep
         with pytest.raises(fastsim.StoppedError, match="scheduler was lost"):
             fastsim.sweep(design, out=tmp_path, **options, progress=lose)
     assert fastsim.sweep(design, out=tmp_path).runs.equals(expected)
+
+
+@pytest.fixture
+def empty_cluster():
+    fastsim.run()
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp://", **options) as cluster:
+        yield cluster
+
+
+def test_an_adaptive_cluster_with_no_worker_starts_one(empty_cluster, monkeypatch):
+    monkeypatch.setattr("fastsim.execution.cluster.WORKER_SECONDS", 60)
+    empty_cluster.adapt(minimum=0, maximum=2, interval="100ms")
+    design = {"seeds": {"count": 600}}
+    assert fastsim.sweep(design, dask=empty_cluster.scheduler_address).runs.equals(fastsim.sweep(design).runs)
+
+
+def test_workers_that_join_late_are_all_used_though_no_task_is_slow(empty_cluster, monkeypatch):
+    monkeypatch.setattr("fastsim.execution.cluster._EXPECTED_THREADS", 0)
+    monkeypatch.setattr("fastsim.execution.cluster._RECOUNT_SECONDS", 0.2)
+    monkeypatch.setattr("fastsim.execution.cluster.work", lambda job: distributed.get_worker().address)
+    empty_cluster.scale(1)
+    empty_cluster.wait_for_workers(1)
+    with connect(empty_cluster.scheduler_address) as workers:
+        used = set()
+        for address in workers.each_result(None, [()] * 2000):
+            if not used:
+                empty_cluster.scale(4)
+            used.add(address)
+            if len(used) == workers.count == 4:
+                break
+    assert len(used) == workers.count == 4

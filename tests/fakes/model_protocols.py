@@ -60,7 +60,6 @@ class OpenAI(Protocol):
             "no_credit": (429, "insufficient_quota"),
             "bad_key": (401, "invalid_api_key"),
             "unknown_model": (404, "model_not_found"),
-            "no_temperature": (400, "unsupported_value"),
             "server_error": (500, None),
             "overloaded": (503, None),
         }[fault]
@@ -105,7 +104,6 @@ class Anthropic(Protocol):
             "no_credit": (402, "billing_error"),
             "bad_key": (401, "authentication_error"),
             "unknown_model": (404, "not_found_error"),
-            "no_temperature": (400, "invalid_request_error"),
             "server_error": (500, "api_error"),
             "overloaded": (529, "overloaded_error"),
         }[fault]
@@ -153,7 +151,6 @@ class Gemini(Protocol):
             "no_credit": (402, "RESOURCE_EXHAUSTED"),
             "bad_key": (400, "INVALID_ARGUMENT"),
             "unknown_model": (404, "NOT_FOUND"),
-            "no_temperature": (400, "INVALID_ARGUMENT"),
             "server_error": (500, "INTERNAL"),
             "overloaded": (503, "UNAVAILABLE"),
         }[fault]

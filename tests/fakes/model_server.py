@@ -27,7 +27,7 @@ from tests.fakes.model_protocols import PROTOCOLS, Reply, protocol_at
 
 KEY = "fake-key-8c1f5e0b7a3d"
 TRANSIENT = ("rate_limit", "server_error", "overloaded", "cut", "cut_body", "not_json")  # and "hang"
-FINAL = ("bad_key", "unknown_model", "daily_quota", "no_credit", "no_temperature")
+FINAL = ("bad_key", "unknown_model", "daily_quota", "no_credit")
 ENDINGS = ("refusal", "blocked", "truncated")
 NUMBER = r'(?<=": )-?\d[\d.e-]*'
 REWRITES = {
