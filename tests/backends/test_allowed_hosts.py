@@ -1,5 +1,6 @@
 """The hosts that a file names. The fake server is the proxy for all of them, and no name is looked up."""
 
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,7 @@ def test_a_sweep_files_host_stops_the_work_before_any_call_and_a_dry_run_names_t
 
 @pytest.mark.parametrize("role", ["counselor", "evaluator", "judge"])
 def test_an_audit_files_host_stops_the_first_stage(server, role):
-    Path("audit.toml").write_text(f'backend = "openai:m"\nsamples = 1\n{role} = {TABLE}')
+    Path("audit.toml").write_text(f'backend = "openai:m"\nsamples = 1\nclassrooms = 2\ndays = 2\n{role} = {TABLE}')
     dry, real = command("audit", "audit.toml", "--dry-run"), command("audit", "audit.toml", "--out", "out")
     assert (dry.status, real.status, server.connections) == (0, 2, 0)
     assert all("--allow-host model.invalid" in " ".join(ran.err.split()) for ran in (dry, real))
@@ -63,7 +64,7 @@ def test_an_audit_files_host_stops_the_first_stage(server, role):
 )
 @pytest.mark.parametrize("work", ["sweep", "audit"])
 def test_a_file_cannot_allow_itself(server, keys, work):
-    Path("own.toml").write_text(f"{SMALL * (work == 'sweep')}{keys}")
+    Path("own.toml").write_text(f"{SMALL if work == 'sweep' else 'classrooms = 2'}\n{keys}")
     assert command(work, "own.toml", "--out", "out").status == 2 and server.connections == 0
 
 
@@ -90,7 +91,7 @@ def test_a_host_that_the_user_gave_gets_the_key(server, monkeypatch, flags, vari
 def test_python_allows_a_host_by_name_or_by_giving_its_address(server):
     fastsim.sweep("sweep.toml", allow_host="model.invalid")
     calls = server.count
-    fastsim.run(backend={"spec": "openai:other", "base_url": URL}, samples=1, days=2)
+    fastsim.sweep(tomllib.loads(SMALL) | {"backend": {"spec": "openai:other", "base_url": URL}})
     assert 0 < calls < server.count
 
 
