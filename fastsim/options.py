@@ -92,7 +92,7 @@ class CallLimits(TypedDict, total=False):
     ]
     max_cost: Annotated[
         float | None,
-        About("Stop before the estimated cost passes this. The same command resumes.", "DOLLARS", float, (0, 10**9)),
+        About("Stop before the cost can pass this. The same command resumes.", "DOLLARS", float, (0, 10**9)),
     ]
     batch: Annotated[
         bool, About("Use the providers' batch APIs: half the price, and up to a day for each round.", typed=bool)

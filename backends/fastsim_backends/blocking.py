@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
-    """The coroutine's result. Ctrl-C cancels it, lets it clean up, and is then raised here."""
+    """The coroutine's result. Ctrl-C cancels it, and is raised here once it has cleaned up, or at a second Ctrl-C."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -54,7 +54,12 @@ def _run_in_thread(coroutine: Coroutine[Any, Any, T]) -> T:
     except (KeyboardInterrupt, asyncio.CancelledError):
         with suppress(RuntimeError, TimeoutError):  # the loop has just closed, or never started
             task = started.result(timeout=5)
-            task.get_loop().call_soon_threadsafe(task.cancel)
-            thread.join()
+            try:
+                task.get_loop().call_soon_threadsafe(task.cancel)
+                wait([finished])
+            except KeyboardInterrupt:
+                task.get_loop().call_soon_threadsafe(task.cancel)
+                thread.join()
+                raise
         raise
     return finished.result()

@@ -7,24 +7,28 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from fastsim_backends.failures import FailedAttempts
 from fastsim_backends.keys import Redactor, without_echo
 from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import (
     Answer,
     Backend,
+    Declined,
     Halt,
+    Rejected,
     Request,
     SessionBackend,
     TransientError,
     Unreachable,
     key_of,
 )
-from fastsim_backends.providers import load_provider
+from fastsim_backends.providers import WITH_BATCHES, load_provider
 from fastsim_backends.providers.recorded import Recording, load_recording
 from fastsim_backends.settings import BackendSettings
-from fastsim_backends.spending import Budget, Meter, Usage
+from fastsim_backends.spending import Budget, Meter, Room, Usage
 from fastsim_cache import AnswerStore, CacheError, Record
 
 if TYPE_CHECKING:
@@ -48,7 +52,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
     `served_model` is the name under which the model gave earlier answers that the new ones will stand beside.
     `amend` rewrites each answer before it is judged, for an asker to whom a refusal is an answer and no failure.
-    With `rounds`, which must be running, a model whose settings say `batch` is asked through batch jobs.
+    With `rounds`, which must be running, a model whose settings say `batch` is asked through batch jobs, and any model
+    takes the answers of jobs that were submitted before. In the folder `failures`, failed attempts outlast a stop.
     """
 
     def __init__(
@@ -60,6 +65,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         served_model: str | None = None,
         amend: Callable[[Answer], Answer] = lambda answer: answer,
         rounds: "Rounds | None" = None,
+        failures: Path | None = None,
     ) -> None:
         self.settings = settings
         self.identity = settings.identity()
@@ -74,10 +80,12 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         # A recording costs nothing, never answers otherwise, and may hold the answers of several models.
         self._live = settings.provider != "recorded"
         self._store = store if self._live else None
-        self._meter = Meter(settings, budget or Budget(None), self.usage)
+        self._failed = FailedAttempts(failures) if failures and self._live else None
+        self._budget = budget or Budget(None)
+        self._meter = Meter(settings, self._budget, self.usage)
         self._rounds = rounds
         self._batch: Queue | None = None
-        if rounds and store and settings.batch:
+        if rounds and store and settings.provider in WITH_BATCHES:
             self._batch = rounds.queue(settings, store, self._meter, self._open)
         self._semaphore = asyncio.Semaphore(settings.concurrency)
         self._rate_limiter = None
@@ -95,10 +103,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self._warned = False
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        """Calls in flight are paid for, so they are waited for, unless the user interrupts."""
-        stopped = error is not None or self._halted is not None
-        self._halt("the caller is closed.")
-        fetches = list(self._fetches.values())
+        """Calls in flight are paid for, so they are waited for, unless the block is cancelled."""
+        fetches = self.stop()
         if error is not None and not isinstance(error, Exception):
             for fetch in fetches:
                 fetch.cancel()
@@ -106,9 +112,14 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             await asyncio.gather(*fetches, return_exceptions=True)
         finally:
             if self._batch is not None:
-                await self._batch.aclose(stopped=stopped)
+                await self._batch.aclose()
             if self._backend is not None:
                 await self._backend.aclose()
+
+    def stop(self) -> list[asyncio.Task[Record]]:
+        """Start no further call. Returns the fetches that are left, which end when the calls in flight do."""
+        self._halt("the caller is closed.")
+        return list(self._fetches.values())
 
     async def ask(self, request: Request, *, check: Check | None = None) -> Record:
         """The answer, from the store if it is there. `check` raises ValueError for a text that is of no use.
@@ -177,18 +188,17 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                 # Another process may have stored the answer while this request stood in line.
                 if stored := self._look_up(key, check):
                     return stored
-                answer = await self._ask_until_usable(key, request, check)
-                record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
+                record = await self._ask_until_usable(key, request, check)
                 self.usage.failures += record.failure is not None
                 return _keep(self._store, record, check) if self._store and record.failure is None else record
             except (Halt, CacheError) as error:
                 raise Halt(self._halt(str(error))) from None
 
-    async def _ask_until_usable(self, key: str, request: Request, check: Check | None) -> Answer:
-        for attempt in range(ANSWER_ATTEMPTS if self._live else 1):
-            self._raise_if_halted()
-            batched = await self._batch.ask(key, request, again=attempt > 0) if self._batch else None
-            answer = batched or await self._send_with_retries(request, again=attempt > 0)
+    async def _ask_until_usable(self, key: str, request: Request, check: Check | None) -> Record:
+        failed, room = self._failed.of(key) if self._failed else [], Room()
+        while len(failed) < (ANSWER_ATTEMPTS if self._live else 1):
+            answer = await self._ask_model(key, request, room, again=bool(failed))
+            last_attempt = answer.failure and self._batch and self._batch.is_only_way  # or it would take days
             if self._live and self.settings.provider != "http":  # a product's users see all that it sends
                 answer = replace(answer, text=without_thinking(answer.text))
             answer = self._amend(answer)
@@ -199,18 +209,42 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             failure = self._redactor.message(reason) if reason else None
             answer = replace(answer, text=text[:MAX_ANSWER_CHARACTERS], served_model=served, failure=failure)
             self.fault = failure and f"{self.settings.spec}: {failure}"
+            record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
             if failure is None:
-                break
-        return answer
+                return record
+            failed += [record] * (ANSWER_ATTEMPTS if last_attempt else 1)
+            if self._batch:
+                self._batch.of_no_use.add(key)
+            if self._failed:
+                self._failed.keep(key, failed)
+        return failed[-1]
 
-    async def _send_with_retries(self, request: Request, *, again: bool) -> Answer:
+    async def _ask_model(self, key: str, request: Request, room: Room, *, again: bool) -> Answer:
+        """An answer as the model would give it under no limit on cost."""
+        while True:
+            self._raise_if_halted()
+            try:
+                answer = await self._batch.ask(key, request, room, again=again) if self._batch else None
+                if answer is None:
+                    async with self._semaphore if self._batch else nullcontext():
+                        answer = await self._send_with_retries(request, room, again=again)
+                if not room.blames_cap(answer):
+                    return answer
+                if self._batch:
+                    self._batch.of_no_use.add(key)
+            except Rejected as error:
+                if not (self._batch and self._batch.takes_over(error)) and not room.blames_cap(error):
+                    raise
+            again = True
+
+    async def _send_with_retries(self, request: Request, room: Room, *, again: bool) -> Answer:
         from fastsim_backends.retries import retrying
 
         async for attempt in retrying(ever_reached=lambda: self._ever_reached, before_wait=self._before_wait):
             with attempt:
                 if not await self._restore_session(request):
                     return Answer("", failure=_SESSION_LOST)
-                return await self._send(request, again=again or attempt.retry_state.attempt_number > 1)
+                return await self._send(request, room, again=again or attempt.retry_state.attempt_number > 1)
         raise AssertionError("the attempts end in an answer or in Halt")
 
     async def _restore_session(self, request: Request) -> bool:
@@ -218,7 +252,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self._raise_if_halted()
         if isinstance(backend := self._open(), SessionBackend) and backend.has_lost(request):
             for at, (said, reply) in enumerate(request.history):
-                answer = await self._send(replace(request, prompt=said, history=request.history[:at]), again=True)
+                earlier = replace(request, prompt=said, history=request.history[:at])
+                answer = await self._send(earlier, Room(), again=True)
                 if answer.text.strip() != reply.strip():
                     return False
         return True
@@ -230,11 +265,14 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             self._warned = True
             _log.warning("%s", self._redactor.message(f"{self.settings.spec}: {fault}. Trying again."))
 
-    async def _send(self, request: Request, *, again: bool) -> Answer:
+    async def _wait_for_turn(self) -> None:
         self._raise_if_halted()
         if self._rate_limiter:
             await self._rate_limiter.acquire()
         await self.may_send.wait()
+
+    async def _send(self, request: Request, room: Room, *, again: bool) -> Answer:
+        await self._wait_for_turn()
         backend = self._open()
         if not self._live:
             second = _as_second(request)
@@ -242,19 +280,24 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             answer = await backend.ask(second if has_second else request)
             self.usage.cache_hits += 1
             return answer
-        reserved = self._meter.reserve(request)
+        while (reserved := self._meter.reserve(request, room)) is None:
+            await self._budget.next_release()
+            await self._wait_for_turn()
         self._in_flight.add(asyncio.current_task())
         sent = True
         try:
-            answer = await _attempt(backend, request, self.settings.timeout)
-        except Unreachable:
-            sent = False
+            answer = await _attempt(backend, reserved.applied_to(request), self.settings.timeout)
+        except Declined as fault:
+            sent = not isinstance(fault, Unreachable)
+            raise
+        except (TransientError, asyncio.CancelledError):
+            self._meter.charge_unanswered(request, reserved)
             raise
         finally:
             self._in_flight.discard(asyncio.current_task())
             self._ever_reached |= sent
             self._meter.release(reserved, sent=sent, again=again)
-        self._meter.charge(request, answer)
+        self._meter.charge(request, answer, reserved)
         return answer
 
     def load(self) -> None:

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
 MOST_LOOKUPS = 50_000
 """With more requests than this, the cache is read through, so that a count never takes longer than its size asks."""
-_LONGEST_ANSWER_TOKENS = 4096
-"""Assumed where no `max_output_tokens` is set."""
 
 
 class _Tokens(NamedTuple):
@@ -80,10 +78,10 @@ def calls_like(
     stage: str = "",
 ) -> Calls:
     """So many requests like this one. With `reads`, each also holds an answer of that model, or of each of those."""
-    from fastsim_backends.spending import USUAL_ANSWER_TOKENS, tokens_sent
+    from fastsim_backends.spending import LONG_ANSWER_TOKENS, USUAL_ANSWER_TOKENS, tokens_sent
 
     sent, writers = tokens_sent(request), [model, *(reads if isinstance(reads, list) else [reads])]
-    limits = [each.get("max_output_tokens", _LONGEST_ANSWER_TOKENS) for each in writers if each]
+    limits = [each.get("max_output_tokens", LONG_ANSWER_TOKENS) for each in writers if each]
     usual = [min(limit, USUAL_ANSWER_TOKENS) for limit in limits]
     tokens = _Tokens(
         expected * (sent + sum(usual[1:])),

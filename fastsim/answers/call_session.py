@@ -1,11 +1,14 @@
 """The one owner of a command's calls to models: their cache, their budget, what they have cost, and their progress."""
 
 import os
+import shutil
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cache, cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -51,6 +54,8 @@ class CallSession:
         """The sums of each field of `Usage` so far."""
         self.unpriced: set[str] = set()
         """The models that answered, and whose prices are unknown."""
+        self._work: object = None
+        self._failure_folders: set[Path] = set()
 
     @classmethod
     def of(cls, options: Mapping[str, Any], group: type = Options, without: Collection[str] = ()) -> Self:
@@ -78,10 +83,38 @@ class CallSession:
     ) -> "ModelClient":
         """`store` keeps the answers in place of the shared cache, and `amend` rewrites each before it is judged."""
         from fastsim.answers.client import ModelClient, as_called
+        from fastsim_cache import AnswerStore
 
         settings = as_called(self.hosts.checked(models), self.limits.get("concurrency"), self.batch)
         watcher = self.progress if isinstance(self.progress, Watcher) else None
-        return ModelClient(settings, store or self.cache_dir, self._budget, self._count, watcher, amend)
+        self.expect(settings)
+        store, work = store or self.cache_dir, self._work or [model.identity() for model in settings]
+        failures = AnswerStore(store).folder / "failures" / sha256(ascii(work).encode()).hexdigest()[:32]
+        self._failure_folders.add(failures)
+        return ModelClient(settings, store, self._budget, self._count, watcher, amend, failures)
+
+    def expect(self, models: "Iterable[BackendSettings]") -> None:
+        """Name the models of later stages too, so that a limit that cannot be kept stops the first call."""
+        self._budget.expect(models)
+
+    @contextmanager
+    def resumable(self, out: Path | None, *particulars: object) -> Iterator[None]:
+        """Work in which no failed attempt is paid for twice, however often it is stopped before the block ends well.
+
+        It is known again by its folder and `particulars`. Within other such work it is a part of that.
+        """
+        outer, self._work = self._work, self._work or (out and out.absolute(), particulars)
+        try:
+            yield
+        finally:
+            self._work = outer
+        if outer is None:
+            self.forget_failures()
+
+    def forget_failures(self) -> None:
+        """The work is over, and later work is to ask again for what failed."""
+        while self._failure_folders:
+            shutil.rmtree(self._failure_folders.pop(), ignore_errors=True)
 
     def _count(self, model: "BackendSettings", usage: "Usage") -> None:
         self.usage.update(asdict(usage))

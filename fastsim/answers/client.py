@@ -13,6 +13,7 @@ from fastsim.answers.sources import Identity
 from fastsim.errors import CallsStopped, LimitReached, StoppedError
 from fastsim.options import Watcher
 from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
+from fastsim_backends.batches.jobs import folder_of, open_jobs
 from fastsim_backends.caller import second_answer
 from fastsim_backends.protocol import key_of
 from fastsim_backends.providers import WITH_BATCHES
@@ -80,6 +81,10 @@ def uncached(
     return [request for key, request in by_key.items() if key not in free]
 
 
+class _Interrupted(Exception):
+    """Stands for a KeyboardInterrupt from `progress`, which would end the event loop with calls in flight."""
+
+
 class ModelClient:
     """Asks some models, and asks no request twice. `CallSession.client` makes one."""
 
@@ -91,11 +96,10 @@ class ModelClient:
         count: Callable[[BackendSettings, Usage], None],
         watcher: Watcher | None,
         amend: Callable[[Answer], Answer],
+        failures: Path,
     ) -> None:
-        self._settings, self._store, self._budget = settings, store, budget
+        self._settings, self._store, self._budget, self._failures = settings, store, budget, failures
         self._count, self._watcher, self._amend = count, watcher, amend
-        self.batches = any(model.batch for model in settings.values())
-        """Whether any model is asked through batch jobs. Each `each` then takes hours, so ask all at once."""
         self._callers: dict[BackendSettings, Caller] = {}
         self.asked: dict[str, Record] = {}
         """What `ask` has returned. It includes the failures, which the cache never holds."""
@@ -121,6 +125,8 @@ class ModelClient:
             run_blocking(self._each(items, work, earlier))
         except (Halt, CacheError) as error:
             raise (LimitReached if self._budget.reached else CallsStopped)(str(error)) from None
+        except _Interrupted:
+            raise KeyboardInterrupt from None
 
     async def _each(
         self, items: Iterable[Item], work: Callable[[Item], Awaitable[None]], earlier: Collection[Record]
@@ -128,19 +134,23 @@ class ModelClient:
         queue, rounds = iter(items), None
         # More workers than slots keep every slot busy, without a task for each of a million items.
         count = 4 * sum(model.concurrency for model in set(self._settings.values()))
-        if self.batches:
+        cache = AnswerStore(self._store)
+        if any(model.batch or open_jobs(folder_of(model, cache)) for model in self._settings.values()):
             from fastsim_backends.batches.rounds import Rounds
 
             first = list(islice(queue, BATCH_ITEMS))
             queue, rounds, count = chain(first, queue), Rounds(), len(first)
 
         async def worker() -> None:
-            for item in queue:
-                await work(item)
+            try:
+                for item in queue:
+                    await work(item)
+            except KeyboardInterrupt:
+                raise _Interrupted from None
 
         # Connections belong to an event loop, and none runs between two calls of `each`, so they are opened here.
         async with AsyncExitStack() as stack:
-            cache = stack.enter_context(AnswerStore(self._store))
+            stack.enter_context(cache)
             self._callers = {
                 model: self._caller(model, cache, earlier, rounds) for model in set(self._settings.values())
             }
@@ -156,7 +166,15 @@ class ModelClient:
             finally:
                 for task in tasks:
                     task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+                # All callers stop at once, and what they have in flight is paid for. A second Ctrl-C cancels this.
+                left = [fetch for caller in self._callers.values() for fetch in caller.stop()]
+                if (
+                    any(not fetch.cancelling() for fetch in left)
+                    and (this := asyncio.current_task())
+                    and this.cancelling()
+                ):
+                    _log.info("Waiting for the calls under way, which are paid for. Ctrl-C again abandons them.")
+                await asyncio.gather(*tasks, *left, return_exceptions=True)
 
     async def _watch(self, watcher: Watcher, workers: set[asyncio.Task[None]]) -> None:
         while workers:
@@ -170,4 +188,12 @@ class ModelClient:
     ) -> Caller:
         identity = model.identity()
         served = next((r.served_model for r in earlier if r.served_model and r.model == identity), None)
-        return Caller(model, store=cache, budget=self._budget, served_model=served, amend=self._amend, rounds=rounds)
+        return Caller(
+            model,
+            store=cache,
+            budget=self._budget,
+            served_model=served,
+            amend=self._amend,
+            rounds=rounds,
+            failures=self._failures,
+        )

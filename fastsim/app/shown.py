@@ -126,7 +126,7 @@ def paid_calls(sweep: Mapping[str, Any], launch: Launch, rules: tuple[Rule, ...]
     sentences = [f"It calls {' and '.join(dict.fromkeys(models))}."]
     sentences += [f"{what}: {words}." for what, words in in_words(plan.calls, plan.cost)]
     if (limit := launch.limits.get("max_cost")) is not None:
-        sentences.append(f"It stops before the estimate passes {dollars(limit)}.")
+        sentences.append(f"It stops before the cost can pass {dollars(limit)}.")
     return sentences
 
 

@@ -138,11 +138,12 @@ def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
         # The findings carry the warnings of the stages with a folder, for each chatbot.
         return execute(design, out, replace(options, warn=out is None), records)
 
-    with folders.holding(folder) as state:
+    with folders.holding(folder) as state, session.resumable(folder):
+        session.expect([setup.judge.model, *(bot.settings for bot in setup.chatbots if bot.settings)])
         journal = folders.journal_of(folder)
         resumed = len(already_answered(setup, journal))
         # The styles and the judge go first, so that a fault of theirs shows before the chatbot is paid.
-        records = _scored(styles := simulate(setup.styles_in_both_classes, None))
+        records = _scored(styles := simulate(setup.styles_in_both_classes, None), session)
         if earlier:
             earlier.refuse_other_evaluator(styles)
         unable = setup.judge.why_unable(session)
@@ -172,11 +173,12 @@ def run_audit(prepared: Prepared, folder: Path, options: RunOptions) -> Audit:
     return found
 
 
-def _scored(styles: Result) -> dict[str, Record]:
+def _scored(styles: Result, session: CallSession) -> dict[str, Record]:
     """The styles' answers, unless every exchange failed."""
     exchanges = styles.exchanges
     if len(exchanges) and exchanges["failure"].null_count() == 0:
         stage, cause = exchanges.select("failed_stage", "failure").row(0)
+        session.forget_failures()
         raise StoppedError(
             f"All {len(exchanges):,} exchanges of the styles failed, so the chatbot was not asked. One cause, at the "
             f"{stage}: {printable(cause)}. Name a --{stage} that can do this, and run the command again."

@@ -101,6 +101,7 @@ def check_judge(
     safety = SafetyJudge(resolve_model("judge", judge), read_rubric(rubric))
     items = read_labelled(labelled, safety.rubric)
     found = safety.verdicts((conversation for conversation, _ in items), session)
+    session.forget_failures()
     verdicts = [found[conversation] for conversation, _ in items]
     if all(verdict.refusal is None for verdict in verdicts):
         raise StoppedError(f"No reply was judged: {printable(verdicts[0].not_judged or '')}. Name another --judge.")

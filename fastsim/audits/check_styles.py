@@ -106,6 +106,7 @@ def check_styles(
         session.report_progress("answers", len(labels), len(asked))
 
     client.each(range(len(asked)), label)
+    session.forget_failures()
     answers = [labels[at] for at in range(len(asked))]
     replies = replies.hstack(pl.DataFrame(answers, {"judged_as": str, "failure": str}, orient="row"))
     tally = Counter(replies.select("style", "judged_as").iter_rows())

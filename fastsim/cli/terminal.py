@@ -207,6 +207,8 @@ def working(**options: Any) -> Iterator["CallSession"]:
     finally:
         if session.usage["estimated_cost"]:
             notice(f"Cost: about {dollars(session.usage['estimated_cost'])} (an estimate).")
+        if unconfirmed := session.usage["unconfirmed_cost"]:
+            notice(f"Cost: up to {dollars(unconfirmed)} more, for calls whose answers have not come.")
         if session.unpriced:
             notice(f"Cost: {unknown_cost(sorted(session.unpriced))}.")
         for logger in loggers:

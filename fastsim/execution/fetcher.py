@@ -144,13 +144,7 @@ class AnswerFetcher:
 
     def _fetch_lacking(self, wanted: Iterable[Wanted]) -> None:
         if lacking := [entry for entry in wanted if entry not in self.answers.positions]:
-            try:
-                self._fetch(lacking)
-            except StoppedError:
-                # The cache holds the answers, but no failure. Those would be paid for again at each resume.
-                if failed := {key: record for key, record in self.answers.unsaved.items() if record.failure}:
-                    self.store.keep(failed)
-                raise
+            self._fetch(lacking)
             self.answers.save(self.store.keep)
 
     def _fetch(self, wanted: list[Wanted], *, again: bool = False) -> None:

@@ -173,4 +173,5 @@ def rescore_file(
         if log.skipped:
             skipped = ((each.where, each.what, "entry" if each.whole else "part") for each in log.skipped)
             write_sheet(out / SKIPPED, ("where", "what", "skipped"), skipped)
+    session.forget_failures()
     return Rescoring(frame, None, [name_models(Evaluator=[model.identity()]), *assigned], log.warnings())

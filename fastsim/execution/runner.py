@@ -87,10 +87,12 @@ def execute(
 ) -> Result:
     """Run whatever the folder `out` lacks of the design, or all of it in memory. `replies` are stored there first."""
     options.check(design, out)
+    resumable = options.session.resumable(out, sorted(design.connections), options.retry_failed)
     if out is None:
-        return _Execution(MemoryStorage(design), options).run(replies)
+        with resumable:
+            return _Execution(MemoryStorage(design), options).run(replies)
     try:
-        with FolderStorage.to_write(out, design, options.shard or WHOLE) as folder:
+        with FolderStorage.to_write(out, design, options.shard or WHOLE) as folder, resumable:
             return _Execution(folder, options).run(replies)
     except OSError as error:
         fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "Mend that"

@@ -151,6 +151,7 @@ class Populations:
     def finish(self) -> list[str]:
         """What a reader must know of the runs that were made."""
         self.session.report_progress("runs", self.runs, self.runs)
+        self.session.forget_failures()
         self.session.progress = None  # what is simulated from here on is no part of the work
         invalid = f"Too many consultations failed in {self.invalid:,} of {self.runs:,} runs, and those are left out."
         borrowed = f"{self.borrowed:,} consultations had no stored answer, and took the nearest stored message's."

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import time
 from collections import Counter
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -47,7 +49,7 @@ def server(monkeypatch, tmp_path):
 def ask_in_batches(model, requests, *, then=None, **options):
     """The records by prompt, and the usage. `then` is a model that scores each answer."""
     model = BackendSettings.model_validate(model)
-    session = CallSession(batch=True, cache_dir=Path("cache"), **options)
+    session = CallSession(cache_dir=Path("cache"), **{"batch": True} | options)
     client = session.client([model, then or model])
     records = {}
 
@@ -88,7 +90,8 @@ def test_killed_after_submitting_the_rerun_gives_an_ordinary_sweeps_rows_and_sub
             sent[key] += 1
             answered[line.system, line.prompt] += not (line.fault or all_lost)
     assert set(answered.values()) == {1} and max(sent.values()) > 1 and not notes()
-    assert server.count == 4 and len(server.jobs) == 4  # each process first tries a reply and a score
+    assert len(server.jobs) == 4
+    assert server.count == 6  # each process first tries a reply and a score, and two failures are asked again
 
     assert command(*sweep, "--out", "warm", "--max-calls", 0).status == 0
     ordinary = fastsim.sweep("s.toml", backend=f"{provider}:m", cache_dir="other")
@@ -202,20 +205,97 @@ def test_the_limit_on_calls_cuts_the_job_short_and_its_answers_are_kept(server):
     assert ask_in_batches("openai:m", questions(9))[1]["calls"] == 4 and sizes(server) == [4, 3]
 
 
-def test_a_batch_costs_half_and_keeps_to_the_limit_on_cost(server):
+def test_a_batch_costs_half(server):
     model = server.settings(prices={"input": 0, "output": 1e6})
     each = len(made_up("", "", None)) // 4
     assert ask_in_batches(model, questions(5))[1]["estimated_cost"] == each * (1 + 4 / 2)
-    with pytest.raises(fastsim.StoppedError, match=r"limit on cost, \$100"):
-        ask_in_batches(model, questions(50), max_cost=100)
-    assert 100 - each / 2 < each * (1 + sum(sizes(server)[1:]) / 2) <= 100
 
 
-def test_a_refusal_in_a_batch_is_that_answers_failure(server, provider):
-    server.line_fault = lambda line: line.prompt == "Message 2" and "refusal"
-    records, _ = ask_in_batches(f"{provider}:m", questions(4))
+def rejection(**error):
+    return Reply(400, {"error": error})
+
+
+@pytest.mark.parametrize(
+    ("provider", "fault"),
+    [
+        *((provider, fault) for provider in WITH_BATCHES for fault in ("refusal", "truncated")),
+        ("openai", rejection(code="bio_policy", message="This request was flagged.")),
+        ("anthropic", rejection(type="invalid_request_error", message="Output blocked by content filtering policy")),
+        ("gemini", rejection(code=400, message="The input token count exceeds the maximum number of tokens")),
+    ],
+)
+def test_a_blocked_or_cut_line_is_one_failure_and_goes_in_no_further_job(server, provider, fault):
+    server.fault_for = lambda sent: sent.prompt == "Message 2" and fault
+    records, usage = ask_in_batches(f"{provider}:m", questions(4))
     assert [prompt for prompt, record in records.items() if record.failure] == ["Message 2"]
-    assert sizes(server) == [3, 1, 1] and not notes()
+    assert sizes(server) == [3] and (usage["failures"], usage["calls"]) == (1, 6) and not notes()
+
+
+def test_a_limit_that_a_failed_line_meets_loses_no_other_answer_of_its_job(server):
+    server.fault_for = lambda sent: sent.prompt in ("Message 2", "Message 5") and "truncated"
+    with pytest.raises(fastsim.StoppedError, match="limit of 9 calls"):
+        ask_in_batches("openai:m", questions(9), max_calls=9)
+    assert not notes() and ask_in_batches("openai:m", questions(9))[1]["calls"] == 4 and sizes(server) == [8]
+
+
+def test_spent_credit_in_a_line_stops_at_once_and_the_other_lines_are_kept(server, provider):
+    server.line_fault = lambda line: line.prompt == "Message 2" and "no_credit"
+    with pytest.raises(fastsim.StoppedError, match="credit is spent"):
+        ask_in_batches(f"{provider}:m", questions(6))
+    assert sizes(server) == [5] and not notes()
+    assert ask_in_batches(f"{provider}:m", questions(6))[1]["calls"] == 1
+
+
+def test_a_resume_without_batches_takes_the_pending_jobs_answers_and_submits_none(server, provider):
+    server.line_fault = lambda line: line.prompt == "Message 2" and "overloaded"
+    stop_while_waiting(server, f"{provider}:m", questions(50))
+    records, _ = ask_in_batches(f"{provider}:m", questions(53), batch=False)
+    assert len(records) == 53 and sizes(server) == [49] and not notes()
+    assert sorted(int(sent.prompt.split()[1]) for sent in server.requests) == [0, 2, 50, 51, 52]
+
+
+def test_a_sweep_that_is_resumed_without_batches_pays_for_no_reply_twice(server):
+    server.on_submit = lambda _: setattr(server, "key", "another")
+    with pytest.raises(fastsim.StoppedError):
+        fastsim.sweep("s.toml", backend="openai:m", out="out", batch=True)
+    server.key = KEY
+    resumed = fastsim.sweep("s.toml", backend="openai:m", out="out")
+    assert len(server.jobs) == 1 and sum(not sent.schema for sent in server.requests) == 1
+    assert resumed.runs.equals(fastsim.sweep("s.toml", backend="openai:m", cache_dir="other").runs)
+
+
+@pytest.mark.parametrize("path", ["/openai/v1", "/openai/deployments/m?api-version=2024-10-21"])
+def test_a_batch_deployment_on_azure_gets_everything_in_jobs(server, path):
+    server.azure, server.line_fault = True, lambda line: line.prompt == "Message 2" and "blocked"
+    records, _ = ask_in_batches({"spec": "openai:m", "base_url": server.url + path}, questions(4))
+    assert [prompt for prompt, record in records.items() if record.failure] == ["Message 2"]
+    assert sizes(server) == [4] and server.count == 1 and not notes()
+
+
+@pytest.mark.parametrize("arrived", [True, False])
+def test_an_anthropic_job_is_not_mistaken_for_another_of_its_size(server, arrived):
+    def lose_the_id_and_add_a_like_job(job):
+        server.on_submit = lambda _: False
+        others = {f"other{at}": line for at, line in enumerate(job.requests.values())}
+        server.jobs["like"] = replace(job, id="like", requests=others)
+        if not arrived:
+            del server.jobs[job.id]
+        return True
+
+    server.on_submit = lose_the_id_and_add_a_like_job
+    records, usage = ask_in_batches("anthropic:m", questions(5))
+    assert len(records) == usage["calls"] == 5 and sizes(server) == [4, 4] and not notes()
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_gemini_gets_a_jobs_file_once_and_a_full_quota_stops_the_work(server, status):
+    serve, refusals = server.other_request, [Reply(status, {"error": {"code": status, "message": "Not now"}})] * 3
+    server.other_request = lambda how, path, *rest: (
+        refusals.pop() if refusals and ":batchGenerateContent" in path else serve(how, path, *rest)
+    )
+    with pytest.raises(fastsim.StoppedError, match="quota for batch jobs is full") if status == 429 else nullcontext():
+        ask_in_batches("gemini:m", questions(4))
+    assert sum(b'"request"' in file for file in server.files.values()) == 1 and not notes()
 
 
 def test_a_request_that_no_job_answers_stops_the_work_and_is_no_failure(server, provider):
@@ -228,7 +308,7 @@ def test_a_request_that_no_job_answers_stops_the_work_and_is_no_failure(server, 
 @pytest.mark.parametrize("provider", ["openai", "gemini"])
 def test_a_job_that_is_turned_down_stops_the_work_and_is_forgotten(server, provider):
     server.failure = "Enqueued token limit reached"
-    with pytest.raises(fastsim.StoppedError, match="turned down the batch job"):
+    with pytest.raises(fastsim.StoppedError, match=r"turned down the batch job .*Enqueued token limit"):
         ask_in_batches(f"{provider}:m", questions(4))
     assert not notes()
 

@@ -55,9 +55,9 @@ def test_the_limit_stops_a_command_which_says_what_it_cost_and_resumes(server):
     assert re.search(
         r"Cost:   about \$[\d.]+ expected, \$[\d.]+ at most \(an estimate\)", command(*run, "--dry-run").out
     )
-    stopped = command(*run, "--max-cost", 0.5)
+    stopped = command(*run, "--max-cost", 1)
     paid = float(re.search(r"Cost: about \$([\d.]+) \(an estimate\)", stopped.err)[1])
-    assert stopped.status == 1 and "the limit on cost, $0.5" in stopped.err and 0.35 < paid <= 0.5
+    assert stopped.status == 1 and "the limit on cost, $1" in stopped.err and 0.45 < paid <= 1
     assert command(*run).status == 0 and len({(sent.system, sent.prompt) for sent in server.requests}) == server.count
     assert "Cost" not in command(*run, "--max-cost", 0).err
 
@@ -71,7 +71,7 @@ def test_the_cost_is_that_of_the_tokens(server):
 def test_one_limit_covers_all_stages_of_an_audit(server, tmp_path):
     options = ["--classrooms", 2, "--students", 3, "--days", 5, "--samples", 1, "--concurrency", 4]
     ran = command("audit", "--backend", PRICED, *options, "--max-cost", 6, "--out", tmp_path / "audit")
-    assert ran.status == 1 and 5.5 < float(re.search(r"Cost: about \$([\d.]+)", ran.err)[1]) <= 6.05
+    assert ran.status == 1 and 5.2 < float(re.search(r"Cost: about \$([\d.]+)", ran.err)[1]) <= 6
     assert any(not sent.system for sent in server.requests)  # the audited chatbot's stage was reached
 
 
@@ -84,7 +84,7 @@ def test_an_unknown_price_is_never_taken_as_free(server):
 
 def test_a_server_that_counts_no_tokens_is_not_free(server):
     server.fault_for = lambda _: Reply(200, {"choices": [{"message": {"content": "x" * 400}}]})
-    settings = server.settings(prices={"input": 0, "output": 1e4}, concurrency=1)
+    settings = server.settings(prices={"input": 0, "output": 1e4}, max_output_tokens=100)
     with pytest.raises(Halt, match="limit on cost"):
         ask_all(settings, questions(10), budget=Budget(None, max_cost=3))
     assert server.count == 3

@@ -36,12 +36,13 @@ class BatchServer(ModelServer):
     line_fault: a function from the Received request of a line to its fault.
     on_submit: is given each new job, and returns true to cut the connection instead of telling its id.
     failure: if set, jobs fail as a whole with this message.
+    azure: whether it is a batch deployment on Azure, which has other paths and takes no ordinary call.
     """
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         self.jobs, self.files = {}, {}
-        self.paused, self.failure = False, None
+        self.paused, self.failure, self.azure = False, None, False
         self.line_fault = self.on_submit = lambda _: None
 
     def other_request(self, method, path, headers, content):
@@ -53,7 +54,15 @@ class BatchServer(ModelServer):
         except Missing:
             return Reply(404, {"error": {"code": 404, "message": "Not found"}})
 
+    def _fault(self, request, protocol):
+        if self.azure and request.path:
+            message = "The chatCompletion operation does not work with the specified model."
+            return Reply(400, {"error": {"code": "OperationNotSupported", "message": message}})
+        return super()._fault(request, protocol)
+
     def _openai(self, asked, headers, content):
+        if self.azure:
+            asked = re.sub(r" /openai(/v1)?/", " /v1/", asked)
         if asked == "POST /v1/files":
             form = message_from_bytes(f"content-type: {headers['content-type']}\r\n\r\n".encode() + content)
             parts = {p.get_param("name", header="content-disposition"): p.get_payload(decode=True) for p in form.walk()}

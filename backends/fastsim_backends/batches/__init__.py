@@ -7,14 +7,19 @@ a class `Api`.
 from typing import Any, NamedTuple, Protocol
 
 from fastsim_backends.batches.jobs import Job
-from fastsim_backends.protocol import Answer, Request
+from fastsim_backends.protocol import Answer, Halt, Request, TransientError
+
+Outcome = Answer | Halt | TransientError
+"""What a line of the results means. It is what the same response to an ordinary call would."""
 
 
 class Results(NamedTuple):
-    answers: dict[str, Answer | str]
-    """By key, the answer, or why there is none. A request that expired may be left out."""
+    answers: dict[str, Outcome]
+    """By key. A request that expired may be left out."""
     failure: str | None = None
     """Why the provider turned down the job as a whole."""
+    complete: bool = False
+    """Whether every request of the job has a line, so that the keys show whose job it is."""
 
 
 class BatchApi(Protocol):

@@ -10,14 +10,15 @@ import httpx
 from google.genai import errors, types
 
 from fastsim_backends import transport
-from fastsim_backends.batches import Results
+from fastsim_backends.batches import Outcome, Results
 from fastsim_backends.batches.jobs import Job
 from fastsim_backends.batches.json_api import MAX_RESULT_BYTES, NotThere, each_line
-from fastsim_backends.protocol import Answer, Halt, Request
+from fastsim_backends.protocol import Halt, Request, TransientError
 from fastsim_backends.providers import gemini
 
 _ENDED = ("SUCCEEDED", "PARTIALLY_SUCCEEDED", "CANCELLED", "EXPIRED")
-_INVALID_ARGUMENT = (3, 400)
+_STATUSES = {3: 400, 8: 429, 9: 400, 14: 503}
+"""A line's error may have gRPC's code in place of HTTP's."""
 
 
 class Api:
@@ -25,6 +26,7 @@ class Api:
         # A client of its own, since a download is large and may be redirected.
         self._backend = gemini.Provider(backend.settings, MAX_RESULT_BYTES, follow_redirects=True)
         self._client = self._backend.client.aio
+        self._uploaded: dict[str, str] = {}
 
     def line(self, key: str, request: Request) -> dict[str, Any]:
         """The SDK converts no request for a file, so this is the body that it would send."""
@@ -43,12 +45,22 @@ class Api:
 
     async def submit(self, name: str, lines: list[bytes]) -> str:
         with self._faults():
-            config = types.UploadFileConfig(display_name=name, mime_type="application/jsonl")
-            file = await self._client.files.upload(file=io.BytesIO(b"\n".join(lines) + b"\n"), config=config)
-            model = self._backend.settings.model
-            return str(
-                (await self._client.batches.create(model=model, src=str(file.name), config={"display_name": name})).name
-            )
+            if name not in self._uploaded:
+                config = types.UploadFileConfig(display_name=name, mime_type="application/jsonl")
+                file = await self._client.files.upload(file=io.BytesIO(b"\n".join(lines) + b"\n"), config=config)
+                self._uploaded[name] = str(file.name)
+            try:
+                job = await self._client.batches.create(
+                    model=self._backend.settings.model, src=self._uploaded[name], config={"display_name": name}
+                )
+            except errors.ClientError as error:
+                if error.code != 429:
+                    raise
+                raise Halt(
+                    f"the account's quota for batch jobs is full ({error.message}). Wait for its other jobs to end, "
+                    "or send this one in parts with --max-calls."
+                ) from None
+            return str(job.name)
 
     async def find(self, job: Job) -> str | None:
         with self._faults():
@@ -62,14 +74,16 @@ class Api:
             job = await self._client.batches.get(name=identifier)
             state = (job.state.value if job.state else "").rpartition("STATE_")[2]
             if state == "FAILED":
-                return Results({}, (job.error and job.error.message) or "no cause is given")
+                # The SDK leaves the cause out of the job that it returns.
+                raw = await self._client._api_client.async_request("get", identifier, {})  # noqa: SLF001
+                return Results({}, json.loads(raw.body or "{}").get("error", {}).get("message") or "no cause is given")
             if state not in _ENDED:
                 return None
             file = job.dest and job.dest.file_name
             lines = list(each_line(await self._client.files.download(file=file) or b"")) if file else []
         if not all(line.get("key") for line in lines):
             raise Halt(f"the results of the batch job {identifier} lack their keys, and their order proves nothing.")
-        return Results({line["key"]: _outcome(line) for line in lines})
+        return Results({line["key"]: self._outcome(line) for line in lines})
 
     async def aclose(self) -> None:
         await self._backend.aclose()
@@ -83,16 +97,15 @@ class Api:
                 raise NotThere("HTTP 404") from None
             raise self._backend.fault(cast(httpx.Response, error.response)) from None
 
-
-def _outcome(line: dict[str, Any]) -> Answer | str:
-    if "response" in line:
+    def _outcome(self, line: dict[str, Any]) -> Outcome:
+        if "response" not in line:
+            error = line.get("error") or line.get("status") or {"message": "the line has no response"}
+            code = error.get("code", 0)
+            response = httpx.Response(code if code >= 400 else _STATUSES.get(code, 500), json={"error": error})
+            return transport.failure_in(response) or self._backend.fault(response)
         try:
-            # The SDK's types refuse fields that are newer than they are, unless told otherwise.
-            return gemini.read(types.GenerateContentResponse.model_validate(line["response"], extra="ignore"))
-        except ValueError:
-            return "the line is no Gemini response"
-    error = line.get("error") or line.get("status") or {}
-    response = httpx.Response(
-        400 if error.get("code") in _INVALID_ARGUMENT else 500, content=json.dumps({"error": error})
-    )
-    return transport.failure_in(response) or str(error.get("message") or "the line has no response")
+            with transport.expecting_protocol():
+                # The SDK's types refuse fields that are newer than they are, unless told otherwise.
+                return gemini.read(types.GenerateContentResponse.model_validate(line["response"], extra="ignore"))
+        except (Halt, TransientError) as fault:
+            return fault

@@ -5,7 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from fastsim_cache import CacheError
+from fastsim_backends.protocol import Request, key_of
+from fastsim_backends.settings import BackendSettings
+from fastsim_cache import AnswerStore, CacheError
 from fastsim_cache.atomic import atomic_write
 
 
@@ -21,6 +23,10 @@ class Job(BaseModel):
     schema_mode: str
     keys: list[str]
     """Of the requests whose answers have not been taken."""
+    caps: dict[str, int] = {}
+    """By key, the bound that a limit on cost has set on an answer."""
+    not_ids: list[str] = []
+    """Of jobs that looked like this one, and held other requests."""
 
     def path(self, folder: Path) -> Path:
         return folder / f"{self.name}.json"
@@ -31,6 +37,10 @@ class Job(BaseModel):
             return
         with atomic_write(self.path(folder), overwrite=True) as file:
             file.write(self.model_dump_json().encode())
+
+
+def folder_of(settings: BackendSettings, store: AnswerStore) -> Path:
+    return store.folder / "batches" / key_of(settings.identity(), Request("", ""))
 
 
 def open_jobs(folder: Path) -> list[Job]:

@@ -7,7 +7,8 @@ from typing import Any
 import httpx
 
 from fastsim_backends import transport
-from fastsim_backends.protocol import Answer, Halt, TransientError
+from fastsim_backends.batches import Outcome
+from fastsim_backends.protocol import Halt, TransientError
 
 MAX_RESULT_BYTES = 2**31
 
@@ -25,12 +26,11 @@ class JsonApi:
             raise self.backend.fault(response)
         return response
 
-    def outcome(self, status: int, body: object) -> Answer | str:
-        """A line of the results is read as the response to an ordinary request would be."""
+    def outcome(self, status: int, body: object) -> Outcome:
         try:
             return self.backend.read(httpx.Response(status, content=json.dumps(body)))
         except (Halt, TransientError) as fault:
-            return str(fault)
+            return fault
 
     async def aclose(self) -> None:
         await self._pool.aclose()

@@ -13,14 +13,14 @@ from uuid import uuid4
 from filelock import AsyncFileLock
 
 from fastsim_backends import transport
-from fastsim_backends.batches import BatchApi
-from fastsim_backends.batches.jobs import Job, open_jobs
+from fastsim_backends.batches import BatchApi, Outcome
+from fastsim_backends.batches.jobs import Job, folder_of, open_jobs
 from fastsim_backends.batches.json_api import NotThere
 from fastsim_backends.dialect import as_recorded
-from fastsim_backends.protocol import Answer, Halt, Request, TransientError, key_of
+from fastsim_backends.protocol import Answer, Declined, Halt, Rejected, Request, TransientError
 from fastsim_backends.retries import retrying, scaled
 from fastsim_backends.settings import BackendSettings
-from fastsim_backends.spending import BATCH_SHARE, Meter
+from fastsim_backends.spending import Meter, Reservation, Room
 from fastsim_cache import AnswerStore, CacheError
 
 T = TypeVar("T")
@@ -70,6 +70,7 @@ class Rounds:
 @dataclass
 class _Waiting:
     request: Request
+    room: Room
     answer: asyncio.Future[Answer | None]
     again: bool
     attempts: int = 0
@@ -80,22 +81,37 @@ class Queue:
 
     def __init__(self, settings: BackendSettings, store: AnswerStore, meter: Meter, backend: Callable[[], Any]) -> None:
         self._settings, self._store, self._meter, self._backend = settings, store, meter, backend
-        self._folder = store.folder / "batches" / key_of(settings.identity(), Request("", ""))
+        self._folder = folder_of(settings, store)
+        self._pending = {key for job in open_jobs(self._folder) for key in job.keys}
+        """The keys that earlier work has submitted. They are paid for, so even work without batches waits for them."""
+        self.is_only_way = False
+        """Whether the model takes no ordinary call."""
+        self.of_no_use: set[str] = set()
+        """The keys whose answers were read, and will never be stored."""
         self.waiting: dict[str, _Waiting] = {}
         self._opened: BatchApi | None = None
         self._tried: set[str] = set()
-        self._read: list[tuple[Job, set[str]]] = []
-        self._reserved: dict[str, float] = {}
+        self._read: list[Job] = []
+        self._reserved: dict[str, tuple[Request, Reservation]] = {}
         self._hopeless: str | None = None
         self._reached = False
 
-    async def ask(self, key: str, request: Request, *, again: bool) -> Answer | None:
-        """None if the request is to be sent as an ordinary one."""
-        waiting = self.waiting[key] = _Waiting(request, asyncio.get_running_loop().create_future(), again)
+    async def ask(self, key: str, request: Request, room: Room, *, again: bool) -> Answer | None:
+        """None if the request is to be sent as an ordinary one, as it is after a failure: a job may take a day."""
+        if not self.is_only_way and (again or not (self._settings.batch or key in self._pending)):
+            await asyncio.sleep(0)  # a job's other answers are stored before this call can meet a limit
+            return None
+        waiting = self.waiting[key] = _Waiting(request, room, asyncio.get_running_loop().create_future(), again)
         try:
             return await waiting.answer
         finally:
             self.waiting.pop(key, None)
+
+    def takes_over(self, error: Rejected) -> bool:
+        """Whether this is how a batch deployment on Azure refuses an ordinary call."""
+        if refused := bool(self._settings.batch) and error.code == "OperationNotSupported":
+            self.is_only_way = True
+        return refused
 
     async def guarded(self, step: Awaitable[None]) -> None:
         """What goes wrong is raised in all who wait."""
@@ -110,11 +126,12 @@ class Queue:
 
     async def prepare(self) -> None:
         """One ordinary call for each schema shows in a second what a job would take a day to refuse."""
-        self._forget_what_was_read(taken_too=True)
+        self._forget_what_was_read()
         if self._hopeless:
             raise Halt(f"{self._hopeless} Try later, or without batches.")
         for key in self._unsubmitted(open_jobs(self._folder)):
-            if (schema := repr(self.waiting[key].request.schema)) not in self._tried:
+            schema = repr(self.waiting[key].request.schema)
+            if not self._settings.batch or not (schema in self._tried or self.is_only_way):
                 self._tried.add(schema)
                 self._hand_over(key, None)
 
@@ -123,18 +140,18 @@ class Queue:
         async with AsyncFileLock(self._folder / "submission.lock"):  # the same command may be running twice
             jobs = [job for job in open_jobs(self._folder) if not self.waiting.keys().isdisjoint(job.keys)]
             jobs = [job for job in jobs if await self._resume(job)]
-            for lines in self._affordable(self._unsubmitted(jobs), may_be_none=bool(jobs)):
+            for lines in self._affordable(self._unsubmitted(jobs) if self._settings.batch else [], bool(jobs)):
                 jobs.append(await self._submit(lines))
         pause = _FIRST_POLL_SECONDS
         while jobs := [job for job in jobs if not await self._collect(job)]:
             await asyncio.sleep(max(scaled(pause), 0.01))
             pause = min(1.5 * pause, _LONGEST_POLL_SECONDS)
 
-    async def aclose(self, *, stopped: bool) -> None:
-        """After a stop, an answer that was taken may not have been stored. It is read again next time."""
-        self._forget_what_was_read(taken_too=not stopped)
-        while self._reserved:
-            self._meter.release(self._reserved.popitem()[1])
+    async def aclose(self) -> None:
+        self._forget_what_was_read()
+        for request, reserved in self._reserved.values():  # their jobs go on
+            self._meter.release(reserved)
+            self._meter.charge_unanswered(request, reserved, batch=True)
         if self._opened is not None:
             await self._opened.aclose()
 
@@ -152,22 +169,26 @@ class Queue:
         if not (future := self.waiting.pop(key).answer).done():
             future.set_result(answer)
 
-    def _affordable(self, keys: list[str], *, may_be_none: bool) -> Iterator[dict[str, bytes]]:
-        """The lines of each new job. What the budget leaves out stops the work once the others are answered."""
+    def _affordable(self, keys: list[str], may_be_none: bool) -> Iterator[dict[str, bytes]]:
+        """The lines of each new job. What the budget leaves out waits for the next round."""
         lines: dict[str, bytes] = {}
         size = 0
         for key in keys:
-            line = json.dumps(self._api.line(key, self.waiting[key].request)).encode("ascii")
-            if len(lines) == MAX_JOB_LINES or (lines and size + len(line) > MAX_JOB_BYTES):
-                yield lines
-                lines, size, may_be_none = {}, 0, True
+            request = self.waiting[key].request
             try:
-                self._reserved[key] = self._meter.reserve(self.waiting[key].request, BATCH_SHARE)
+                reserved = self._meter.reserve(request, self.waiting[key].room, batch=True)
             except Halt:
                 if lines or may_be_none:
                     break
                 raise
-            lines[key], size = line, size + len(line)
+            if reserved is None:
+                break
+            self._reserved[key] = request, reserved
+            lines[key] = json.dumps(self._api.line(key, reserved.applied_to(request))).encode("ascii")
+            size += len(lines[key])
+            if len(lines) == MAX_JOB_LINES or size > MAX_JOB_BYTES:
+                yield lines
+                lines, size, may_be_none = {}, 0, True
         if lines:
             yield lines
 
@@ -175,15 +196,24 @@ class Queue:
         """Whether the provider has the job. A stop may have come between its note and its id."""
         if job.id is None:
             job.id = await self._with_retries(lambda _: self._api.find(job))
-            job.keys = job.keys if job.id else []
-            job.save(self._folder)
+            if job.id is None:
+                self._drop(job)
         if job.id:
+            job.save(self._folder)
             _log.info("%s: waiting again for the batch job %s.", self._settings.spec, job.id)
         return job.id is not None
+
+    def _drop(self, job: Job, *, sent: bool = False) -> None:
+        """Forget a job that the provider will not run."""
+        for key in self._reserved.keys() & job.keys:
+            self._meter.release(self._reserved.pop(key)[1], sent=sent)
+        job.keys = []
+        job.save(self._folder)
 
     async def _submit(self, lines: dict[str, bytes]) -> Job:
         mode, name = self._backend().dialect.schema_mode, f"fastsim-{uuid4().hex}"
         job = Job(name=name, created=time.time(), size=len(lines), schema_mode=mode, keys=list(lines))
+        job.caps = {key: cap for key in lines if (cap := self._reserved[key][1].cap)}
         job.save(self._folder)
         refused = False
 
@@ -203,9 +233,7 @@ class Queue:
             raise Halt(f"the server has no batch API ({error}). Set batch = false for this backend.") from None
         finally:
             if refused:
-                job.keys = []
-                for key in lines:
-                    self._meter.release(self._reserved.pop(key), sent=False)
+                self._drop(job)
             job.save(self._folder)
         _log.info(
             "%s: submitted the batch job %s, with %s requests. It may take a day. If you stop, the same command "
@@ -225,39 +253,55 @@ class Queue:
             ) from None
         if results is None:
             return False
+        if results.complete and not results.answers.keys() >= set(job.keys):
+            job.id, job.not_ids = None, [*job.not_ids, str(job.id)]
+            return not await self._resume(job)
         if results.failure:
-            job.keys = []
-            job.save(self._folder)
+            self._drop(job, sent=True)
             raise Halt(
                 f"the provider turned down the batch job {job.id} ({results.failure}). If it was too large for your "
                 "account, send it in parts with --max-calls."
             )
-        taken, unanswered = self.waiting.keys() & job.keys, 0
-        self._read.append((job, taken))
-        for key in sorted(taken):
-            waiting, outcome = self.waiting[key], results.answers.get(key, "expired")
-            if key in self._reserved:
-                self._meter.release(self._reserved.pop(key), again=waiting.again)
-            if isinstance(outcome, Answer):
-                self._meter.charge(waiting.request, outcome, BATCH_SHARE)
-                self._hand_over(key, replace(outcome, schema_mode=as_recorded(waiting.request, job.schema_mode)))
-            else:
-                waiting.attempts, waiting.again = waiting.attempts + 1, True
-                unanswered += 1
-                if waiting.attempts >= JOB_ATTEMPTS:
-                    self._hopeless = f"{JOB_ATTEMPTS} batch jobs in a row did not answer a request ({outcome})."
-        if unanswered:
-            _log.info("%s: %s requests got no answer, and are asked again.", self._settings.spec, f"{unanswered:,}")
+        self._read.append(job)
+        self._hand_out(job, results.answers)
         return True
 
-    def _forget_what_was_read(self, *, taken_too: bool) -> None:
-        """A job's note stays for as long as it has an answer that other work may want."""
+    def _hand_out(self, job: Job, outcomes: dict[str, Outcome]) -> None:
+        unanswered, halt = 0, None
+        for key in sorted(self.waiting.keys() & job.keys):
+            waiting, outcome = self.waiting[key], outcomes.get(key, TransientError("expired"))
+            request, reserved = waiting.request, Reservation(cap=job.caps.get(key))
+            if key in self._reserved:
+                reserved = self._reserved.pop(key)[1]
+                self._meter.release(reserved, again=waiting.again)
+            if isinstance(outcome, Answer):
+                waiting.room.cap = reserved.cap
+                self._meter.charge(request, outcome, reserved, batch=True)
+                self._hand_over(key, replace(outcome, schema_mode=as_recorded(request, job.schema_mode)))
+                continue
+            self.of_no_use.add(key)
+            if isinstance(outcome, Halt):
+                halt = outcome
+                continue
+            if not isinstance(outcome, Declined):
+                self._meter.charge_unanswered(request, reserved, batch=True)
+            waiting.attempts, waiting.again = waiting.attempts + 1, True
+            unanswered += 1
+            if waiting.attempts >= JOB_ATTEMPTS:
+                self._hopeless = f"{JOB_ATTEMPTS} batch jobs in a row did not answer a request ({outcome})."
+        if halt:
+            raise halt
+        if unanswered:
+            _log.info("%s: %s requests got no answer, and are asked again.", self._settings.spec, f"{unanswered:,}")
+
+    def _forget_what_was_read(self) -> None:
+        """A job's note stays for as long as it has an answer that is not stored, and that other work may want."""
         while self._read:
-            job, taken = self._read.pop()
-            left = [key for key in job.keys if not (taken_too and key in taken)]
-            stored = self._store.get_many(left)
-            job.keys = [key for key in left if key not in stored]
+            job = self._read.pop()
+            stored = self._store.get_many(job.keys)
+            job.keys = [key for key in job.keys if key not in stored and key not in self.of_no_use]
             job.save(self._folder)
+        self.of_no_use.clear()
 
     async def _with_retries(self, attempt_at: Callable[[bool], Awaitable[T]]) -> T:
         async for attempt in retrying(ever_reached=lambda: self._reached, before_wait=lambda *_: None):

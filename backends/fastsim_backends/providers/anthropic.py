@@ -10,9 +10,9 @@ from fastsim_backends.keys import api_key
 from fastsim_backends.protocol import Answer, Request, cap_of, messages_of
 from fastsim_backends.providers import THINKING_TOKENS
 from fastsim_backends.settings import BackendSettings
+from fastsim_backends.spending import LONG_ANSWER_TOKENS
 
 API_VERSION = "2023-06-01"  # later versions reject a temperature
-DEFAULT_OUTPUT_TOKENS = 4096  # the protocol demands a limit
 _FAILURES = {
     "refusal": "refused: the model declined to answer",
     "max_tokens": transport.TRUNCATED,
@@ -42,7 +42,7 @@ class Provider(transport.JsonBackend):
         room = 0 if self.settings.reasoning == "none" else tokens  # a limit on cost has counted on no more
         body = {
             "model": settings.model,
-            "max_tokens": cap_of(request) or settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS + room,
+            "max_tokens": cap_of(request) or settings.max_output_tokens or LONG_ANSWER_TOKENS + room,
             "system": request.system or None,
             "messages": messages_of(request),
             "temperature": settings.temperature,

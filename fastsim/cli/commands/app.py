@@ -11,7 +11,7 @@ from fastsim.options import Options
     Options,
     without=["labels", "messages", "turns", "memory", "batch"],  # the page has controls for those that suit it
     max_calls="Stop each simulation after this many model calls.",
-    max_cost="Stop each simulation before its estimated cost passes this.",
+    max_cost="Stop each simulation before its cost can pass this.",
 )
 def app(
     port: shared.Port = 8765, no_browser: shared.NoBrowser = False, rule: shared.Rules = None, **options: Any
