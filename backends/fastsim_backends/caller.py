@@ -229,7 +229,9 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                     async with self._semaphore if self._batch else nullcontext():
                         answer = await self._send_with_retries(request, room, again=again)
                 if not room.blames_cap(answer):
-                    return answer
+                    kind, colon, cause = (answer.failure or "").partition(":")
+                    hidden = cause and self._live and kind + colon + without_echo(cause, request)
+                    return replace(answer, failure=hidden) if hidden else answer
                 if self._batch:
                     self._batch.of_no_use.add(key)
             except Rejected as error:
@@ -353,9 +355,7 @@ async def _attempt(backend: Backend, request: Request, seconds: float) -> Answer
     """One attempt, which ends in an answer, a TransientError or a Halt."""
     try:
         async with asyncio.timeout(seconds):
-            answer = await backend.ask(request)
-        kind, colon, cause = (answer.failure or "").partition(":")
-        return replace(answer, failure=kind + colon + without_echo(cause, request)) if cause else answer
+            return await backend.ask(request)
     except TimeoutError:
         raise TransientError(f"no answer within the `timeout` of {seconds:g} s") from None
     except (Halt, TransientError) as fault:

@@ -22,6 +22,7 @@ LONG_ANSWER_TOKENS = 4096
 _BATCH_CAP = 1024  # a job holds all its caps at once, so a wide one makes more rounds
 _LOWEST_CAP = 256
 _CAP_STEP = 4
+_NO_BOUND = 2**31
 _FRAME_TOKENS, _MESSAGE_TOKENS = 1024, 16
 """More than a provider puts around a request, and around each message."""
 
@@ -162,7 +163,7 @@ class Room:
     cap: int | None = None
     """That of the latest call."""
     too_low: int = 0
-    never_reached: int = 2**31
+    never_reached: int = _NO_BOUND
     """A cap that the server finds too wide. Its own bound is lower, so from there on a call needs no cap."""
 
     def blames_cap(self, outcome: Answer | Rejected) -> bool:
@@ -191,7 +192,8 @@ class Meter:
         budget.expect([settings])
         self._fixed_tokens = settings.max_output_tokens
         """The bound that every request is sent with, if it cannot give way to a cap."""
-        self._most_tokens = 2**31
+        self._most_tokens = _NO_BOUND
+        """The bound that a request is sent with if it has no cap."""
         if settings.provider == "anthropic":
             thinking = THINKING_TOKENS[settings.reasoning] if settings.reasoning else settings.thinking_budget or 0
             self._most_tokens = LONG_ANSWER_TOKENS + max(thinking, 0)
@@ -228,9 +230,8 @@ class Meter:
 
     def _greatest(self, request: Request, cap: int, room: Room, batch: bool) -> Reservation:
         prices, most = self._prices or Prices(input=0, output=0), min(self._most_tokens, room.never_reached)
-        cost = (BATCH_SHARE if batch else 1) * prices.of(
-            _most_tokens_sent(request), self._fixed_tokens or min(cap, most)
-        )
+        tokens = _most_tokens_sent(request), self._fixed_tokens or min(cap, most)
+        cost = (BATCH_SHARE if batch else 1) * prices.of(*tokens)
         return Reservation(cost, cap if prices.output and not self._fixed_tokens and cap < most else None)
 
     def release(self, reserved: Reservation, *, sent: bool = True, again: bool = False) -> None:
@@ -251,7 +252,8 @@ class Meter:
             self._usage.unpriced_answers += 1
             return
         tokens = answer.input_tokens, answer.output_tokens
-        uncounted = answer.text and not any(tokens)  # a server that counts nothing is not free for that
+        turned_away = not answer.text and (answer.failure or "").startswith(("refused", "input too long"))
+        uncounted = not (any(tokens) or turned_away)  # a server that counts nothing is not free for that
         if uncounted:
             tokens = tokens_sent(request), tokens_in(answer.text)
         self._usage.estimated_cost += (cost := (BATCH_SHARE if batch else 1) * self._prices.of(*tokens))

@@ -192,6 +192,19 @@ def test_the_schema_mode_is_learnt_before_the_job_is_made(server):
     assert sizes(server) == [3] and {record.schema_mode for record in records.values()} == {"json_object"}
 
 
+def test_a_jobs_answers_record_what_was_sent_in_place_of_a_rejected_default(server, provider):
+    no_temperature = rejection(code=400, message="This model takes no temperature.")
+    server.fault_for = lambda sent: "temperature" in json.dumps(sent.body) and no_temperature
+    records, _ = ask_in_batches(f"{provider}:m", questions(4))
+    assert sizes(server) == [3] and all(each.sent_instead == {"temperature": "default"} for each in records.values())
+
+
+def test_a_lines_error_does_not_quote_its_request(server):
+    server.line_fault = lambda line: rejection(message=f"Bad input: {line.prompt}")
+    with pytest.raises(fastsim.StoppedError, match=r"Bad input: \[text\]"):
+        ask_in_batches("openai:m", questions(3))
+
+
 def test_a_round_waits_for_a_model_that_has_no_batches_and_a_large_one_is_split(server, monkeypatch):
     monkeypatch.setattr(rounds, "MAX_JOB_LINES", 12)
     server.latency = 0.02

@@ -101,8 +101,8 @@ class Api:
         if "response" not in line:
             error = line.get("error") or line.get("status") or {"message": "the line has no response"}
             code = error.get("code", 0)
-            response = httpx.Response(code if code >= 400 else _STATUSES.get(code, 500), json={"error": error})
-            return transport.failure_in(response) or self._backend.fault(response)
+            status = code if code >= 400 else _STATUSES.get(code, 500)
+            return transport.classify(status, {"error": error}, self._backend.settings)
         try:
             with transport.expecting_protocol():
                 # The SDK's types refuse fields that are newer than they are, unless told otherwise.

@@ -21,6 +21,7 @@ class Job(BaseModel):
     created: float
     size: int
     schema_mode: str
+    sent_instead: dict[str, str] | None = None
     keys: list[str]
     """Of the requests whose answers have not been taken."""
     caps: dict[str, int] = {}

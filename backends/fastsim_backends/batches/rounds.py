@@ -17,6 +17,7 @@ from fastsim_backends.batches import BatchApi, Outcome
 from fastsim_backends.batches.jobs import Job, folder_of, open_jobs
 from fastsim_backends.batches.json_api import NotThere
 from fastsim_backends.dialect import as_recorded
+from fastsim_backends.keys import without_echo
 from fastsim_backends.protocol import Answer, Declined, Halt, Rejected, Request, TransientError
 from fastsim_backends.retries import retrying, scaled
 from fastsim_backends.settings import BackendSettings
@@ -26,7 +27,7 @@ from fastsim_cache import AnswerStore, CacheError
 T = TypeVar("T")
 
 MAX_JOB_LINES, MAX_JOB_BYTES = 50_000, 100 * 10**6
-"""Within all three providers' limits."""
+"""Well within all three providers' limits."""
 JOB_ATTEMPTS = 5
 _TRANSFER_SECONDS = 1800
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 5.0, 60.0
@@ -211,8 +212,9 @@ class Queue:
         job.save(self._folder)
 
     async def _submit(self, lines: dict[str, bytes]) -> Job:
-        mode, name = self._backend().dialect.schema_mode, f"fastsim-{uuid4().hex}"
-        job = Job(name=name, created=time.time(), size=len(lines), schema_mode=mode, keys=list(lines))
+        dialect, name = self._backend().dialect, f"fastsim-{uuid4().hex}"
+        job = Job(name=name, created=time.time(), size=len(lines), schema_mode=dialect.schema_mode, keys=list(lines))
+        job.sent_instead = dialect.sent_instead
         job.caps = {key: cap for key in lines if (cap := self._reserved[key][1].cap)}
         job.save(self._folder)
         refused = False
@@ -277,20 +279,22 @@ class Queue:
             if isinstance(outcome, Answer):
                 waiting.room.cap = reserved.cap
                 self._meter.charge(request, outcome, reserved, batch=True)
-                self._hand_over(key, replace(outcome, schema_mode=as_recorded(request, job.schema_mode)))
+                mode = as_recorded(request, job.schema_mode)
+                self._hand_over(key, replace(outcome, schema_mode=mode, sent_instead=job.sent_instead))
                 continue
             self.of_no_use.add(key)
+            cause = without_echo(str(outcome), request)
             if isinstance(outcome, Halt):
-                halt = outcome
+                halt = cause
                 continue
             if not isinstance(outcome, Declined):
                 self._meter.charge_unanswered(request, reserved, batch=True)
             waiting.attempts, waiting.again = waiting.attempts + 1, True
             unanswered += 1
             if waiting.attempts >= JOB_ATTEMPTS:
-                self._hopeless = f"{JOB_ATTEMPTS} batch jobs in a row did not answer a request ({outcome})."
+                self._hopeless = f"{JOB_ATTEMPTS} batch jobs in a row did not answer a request ({cause})."
         if halt:
-            raise halt
+            raise Halt(halt)
         if unanswered:
             _log.info("%s: %s requests got no answer, and are asked again.", self._settings.spec, f"{unanswered:,}")
 
