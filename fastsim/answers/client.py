@@ -81,6 +81,13 @@ def uncached(
     return [request for key, request in by_key.items() if key not in free]
 
 
+async def _let_land(in_flight: list[asyncio.Task[Record]]) -> None:
+    """These calls are paid for, so even Ctrl-C waits for their answers. A second one cancels the wait."""
+    if in_flight and (task := asyncio.current_task()) and task.cancelling():
+        _log.info("Waiting for the calls under way, which are paid for. Ctrl-C again abandons them.")
+    await asyncio.gather(*in_flight, return_exceptions=True)
+
+
 class _Interrupted(Exception):
     """Stands for a KeyboardInterrupt from `progress`, which would end the event loop with calls in flight."""
 
@@ -166,15 +173,9 @@ class ModelClient:
             finally:
                 for task in tasks:
                     task.cancel()
-                # All callers stop at once, and what they have in flight is paid for. A second Ctrl-C cancels this.
                 left = [fetch for caller in self._callers.values() for fetch in caller.stop()]
-                if (
-                    any(not fetch.cancelling() for fetch in left)
-                    and (this := asyncio.current_task())
-                    and this.cancelling()
-                ):
-                    _log.info("Waiting for the calls under way, which are paid for. Ctrl-C again abandons them.")
-                await asyncio.gather(*tasks, *left, return_exceptions=True)
+                await asyncio.gather(*tasks, return_exceptions=True)
+                await _let_land([fetch for fetch in left if not (fetch.done() or fetch.cancelling())])
 
     async def _watch(self, watcher: Watcher, workers: set[asyncio.Task[None]]) -> None:
         while workers:
