@@ -122,7 +122,8 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
         exposed = set()
         for key, line in self._database.starting_with(_CONTEXT):
             with suppress(ValueError):  # damage stops only the work that needs those answers
-                if public_identity(model := to_context(decode_line(line)).model) is not model:
+                model, _, _ = to_context(decode_line(line))
+                if public_identity(model) is not model:
                     exposed.add(key.removeprefix(_CONTEXT))
         if not exposed:
             return
