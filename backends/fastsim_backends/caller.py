@@ -195,7 +195,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                 raise Halt(self._halt(str(error))) from None
 
     async def _ask_until_usable(self, key: str, request: Request, check: Check | None) -> Record:
-        failed, room = self._failed.of(key) if self._failed else [], Room()
+        failed = self._failed.of(key) if self._failed else []
+        room = Room(too_low=self._failed.too_low.get(key, 0) if self._failed else 0)
         while len(failed) < (ANSWER_ATTEMPTS if self._live else 1):
             answer = await self._ask_model(key, request, room, again=bool(failed))
             last_attempt = answer.failure and self._batch and self._batch.is_only_way  # or it would take days
@@ -232,6 +233,8 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                     kind, colon, cause = (answer.failure or "").partition(":")
                     hidden = cause and self._live and kind + colon + without_echo(cause, request)
                     return replace(answer, failure=hidden) if hidden else answer
+                if self._failed and room.too_low:
+                    self._failed.keep_cut(key, room.too_low)
                 if self._batch:
                     self._batch.of_no_use.add(key)
             except Rejected as error:

@@ -200,6 +200,10 @@ class Meter:
             self._fixed_tokens = self._fixed_tokens or (self._most_tokens if thinking > 0 else None)
         self._needed = 0
         """The widest cap that a whole answer has needed."""
+        self._latest_tokens: int | None = None
+        """The length of the latest answer that came whole."""
+        self._trial: Reservation | None = None
+        """Until there is such an answer, one call at a time tries the cap, or all might be paid for and cut."""
 
     @cached_property
     def _prices(self) -> Prices | None:
@@ -216,14 +220,18 @@ class Meter:
             left = max(budget.max_cost - budget.cost - budget.held, 0)
             cap = max(_BATCH_CAP if batch else LONG_ANSWER_TOKENS, self._needed, _CAP_STEP * room.too_low)
             reserved = self._greatest(request, cap, room, batch)
-            if reserved.cost > left and budget.held:
+            is_trial = reserved.cap is not None and self._latest_tokens is None and not batch
+            if (reserved.cost > left and budget.held) or (is_trial and self._trial is not None):
                 return None
             # The last of the money still buys answers of a usual length.
-            while reserved.cost > left and not batch and (cap := cap // 2) >= max(_LOWEST_CAP, 2 * room.too_low):
+            lowest = max(_LOWEST_CAP, 2 * room.too_low, self._latest_tokens or 0)
+            while reserved.cost > left and not batch and (cap := cap // 2) >= lowest:
                 reserved = self._greatest(request, cap, room, batch)
             if reserved.cost > left:
                 limit = f"the limit on cost, ${budget.max_cost:g}"
                 raise budget.refuse(f"another call may cost ${reserved.cost:.3g}, and could pass {limit}.")
+            if is_trial:
+                self._trial = reserved
         budget.hold(reserved.cost)
         room.cap = reserved.cap
         return reserved
@@ -235,6 +243,8 @@ class Meter:
         return Reservation(cost, cap if prices.output and not self._fixed_tokens and cap < most else None)
 
     def release(self, reserved: Reservation, *, sent: bool = True, again: bool = False) -> None:
+        if reserved is self._trial:
+            self._trial = None
         self._budget.release(reserved.cost)
         self._budget.spent -= not sent
         self._usage.calls += sent
@@ -248,6 +258,8 @@ class Meter:
     def charge(self, request: Request, answer: Answer, reserved: Reservation, *, batch: bool = False) -> None:
         self._usage.input_tokens += answer.input_tokens
         self._usage.output_tokens += answer.output_tokens
+        if not answer.failure:
+            self._latest_tokens = answer.output_tokens
         if self._prices is None:
             self._usage.unpriced_answers += 1
             return

@@ -95,6 +95,20 @@ def test_an_answer_that_the_limit_cut_is_not_kept_as_a_failure(server):
     assert resumed.runs.equals(fastsim.sweep(DESIGN, backend=model, cache_dir="other").runs)
 
 
+def test_a_resume_never_sends_a_cap_that_has_already_cut_that_answer(server):
+    server.length = lambda _: 10_000
+    for _ in range(4):
+        with pytest.raises(LimitReached):
+            fastsim.sweep(DESIGN, backend={"spec": "openai:m", "prices": PRICES}, max_cost=0.15, out="out")
+    assert [sent.cap for sent in server.requests] == [4096, 8192]
+
+
+def test_one_call_finds_a_cap_that_is_wide_enough_before_many_are_sent(server):
+    server.length, server.latency = lambda _: 10_000, 0.002
+    records = ask_each(CallSession(max_cost=10, concurrency=32), server.settings(prices=PRICES), questions(30))
+    assert len(records) == 30 and server.count == 31 and server.peak > 1
+
+
 def test_a_job_remembers_its_caps_for_the_command_that_reads_it(server):
     model, poll = server.settings(prices=PRICES), server.other_request
     server.length = lambda sent: 10 if sent.prompt == "Message 0" else 2000
