@@ -229,7 +229,7 @@ def _rows_by_id(roster: Path, numbers: Sequence[str], keep: Sequence[str]) -> di
 
 
 def _names_of(by_id: dict[Id, Row]) -> dict[Id, Id]:
-    """Each id under itself, and under the student's names, whole or in part, that no one else has."""
+    """Each id under itself, and under the student's names, whole or in part. A shared name stays as it is."""
     headings = set(map(column_key, chain(("pupil", "child"), _FULL_NAME_HEADINGS, *_NAME_HEADINGS)))
     owners = defaultdict[Id, set[Id]](set)
     for each, row in by_id.items():
@@ -237,7 +237,7 @@ def _names_of(by_id: dict[Id, Row]) -> dict[Id, Id]:
         for words in (words for count in (1, 2, 3) for words in permutations(parts, count)):
             for between in (" ", ", ", ""):
                 owners[student_id(between.join(words))].add(each)
-    return {name: own.pop() for name, own in owners.items() if len(own) == 1} | {each: each for each in by_id}
+    return {name: own.pop() if len(own) == 1 else name for name, own in owners.items()} | {each: each for each in by_id}
 
 
 def read_class_list(

@@ -293,12 +293,12 @@ def _pairs(
         i, j = (renamed.get(each, each) for each in (id_in(row, "student"), id_in(row, "classmate")))
         for column, each in (("student", i), ("classmate", j)):
             if roster and each not in known:
+                who = f"the {column} {quoted(row.text(column))}"
+                if each in roster.names:
+                    raise row.error(f"{who} fits several students in {location(roster.path)}. Write the whole name.")
                 close = Spellings(map(str, roster.names)).near_miss(str(each))
                 fix = f"Did you mean {quoted(close.title())}? If not, add" if close else "Add"
-                raise row.error(
-                    f"the {column} {quoted(row.text(column))} is not in {location(roster.path)}, or several there "
-                    f"have that name. {fix} them there."
-                )
+                raise row.error(f"{who} is not in {location(roster.path)}. {fix} them there.")
             known[each] = None
         if i != j:
             pairs.append((row, (i, j)))

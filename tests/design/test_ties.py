@@ -305,7 +305,7 @@ def test_a_survey_by_name_fits_a_roster_by_number_and_stores_no_name(tmp_path):
     survey = 'Name,Friend 1,Friend 2\nAda,Bo Fenn,"Marsh, Bo"\nBo Fenn,ada quill,\n'
     assert present(read(tmp_path, survey, roster)) == {(0, 1): 1, (0, 2): 1, (1, 0): 1}
     assert "fenn" not in read_class_list(tmp_path / "roster", tmp_path / "ties").model_dump_json().lower()
-    with pytest.raises(fastsim.InputError, match=r'"Bo" is not in .*or several there have that name'):
+    with pytest.raises(fastsim.InputError, match='"Bo" fits several students'):
         read(tmp_path, survey.replace("ada quill", "Bo"), roster)
 
 
