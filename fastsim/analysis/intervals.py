@@ -173,7 +173,7 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
         if noise is None or variance is None:
             unknown[at] = True
         else:
-            half = joint_margin(VarianceComponent(variance / pairs, pairs - 1), noise)
+            half = joint_margin(VarianceComponent(variance / pairs, pairs - 1), noise) or alone[at]
             low[at], high[at], answer_se[at] = mean - half, mean + half, noise.variance**0.5
     wide = {"low": low, "high": high, "answer_se": answer_se}
     rows = rows.with_columns(

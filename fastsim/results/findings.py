@@ -71,11 +71,18 @@ def faults_of_answers(design: Design, answer_index: AnswerIndex, totals: Mapping
 
 
 def classroom_margins(rows: pl.DataFrame, quantile: float = 0.975) -> pl.Series:
-    """Half the width of each t interval, from `pairs` and `difference_variance`. One classroom has none."""
+    """Half the width of each t interval, from `pairs` and `difference_variance`. One classroom has none.
+
+    Absences can be so rare that all the classrooms agree. The margin is then the share of classrooms that could differ
+    by a student, and yet all have been missed.
+    """
     from scipy.special import stdtrit  # scipy.stats takes several times as long to import
 
     t = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, quantile), nan_to_null=True)
-    return t * (rows["difference_variance"] / rows["pairs"]).sqrt()
+    margin = pl.lit(t) * (pl.col("difference_variance") / pl.col("pairs")).sqrt()
+    all_agree = pl.col("outcome").str.ends_with("absent") & (pl.col("difference_variance") == 0)
+    unseen = 1 - (1 - quantile) ** (1 / pl.col("pairs"))
+    return rows.select(pl.when(all_agree).then(unseen).otherwise(margin)).to_series()
 
 
 def _is_fresh(source: AnswerSource) -> bool:

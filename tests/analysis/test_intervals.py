@@ -146,3 +146,13 @@ def test_messages_that_only_the_repeats_send_are_counted(tmp_path, every_message
         fastsim.sweep(design, out=tmp_path / "r", fetch_only=True)
     table = fastsim.intervals(fastsim.sweep(design, out=tmp_path / "r"))
     assert (table["substituted"].sum(), table["substituted_again"].sum() == 0) == (0, every_message)
+
+
+def test_an_absence_that_no_classroom_had_is_not_known_to_be_zero():
+    design = {"conditions": ["none", "solution"], "model": {"students": 8, "days": 10}}
+    few, many = (
+        fastsim.intervals(fastsim.sweep(design | {"seeds": {"count": count}})).filter(outcome="absent")
+        for count in (20, 4000)
+    )
+    assert few["difference"].item() == 0 and few["high"].item() == pytest.approx(1 - 0.025 ** (1 / 20))
+    assert few["low"].item() < 0 < many["difference"].item() < few["high"].item()
