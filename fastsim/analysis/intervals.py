@@ -4,7 +4,7 @@ That error shows under other answers that a source could as well have given: its
 a group, or its table of deltas redrawn.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,6 +16,7 @@ from fastsim.analysis.differences import cell_columns, paired_rows
 from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.sources import AnswerSource, ModelSource
+from fastsim.design.design import Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import (
@@ -225,19 +226,9 @@ def _simulate_repeats(
     methods = [too_large if left else ways[n].method for n, left in zip(way_of, (costs > 0) & ~assessed, strict=True)]
     repeats: dict[int, Replicates] = {}
     for number, way in ways.items():
-        if way.table and (cells := np.flatnonzero(assessed & (way_of == number)).tolist()):
+        if cells := np.flatnonzero(assessed & (way_of == number)).tolist():
             some = within_budget(design, costs[assessed], least=FEWEST_CLASSROOMS)
-            again = [
-                simulate_stored(result, some, way.table(repeat)).outcomes(cells, measure)
-                for repeat in range(way.repeats)
-            ]
-            differences = np.delete([each.against(base) for each in again], base, axis=3).transpose(2, 3, 4, 0, 1)
-            substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), base, axis=1)
-            conditions, outcomes = differences.shape[1:3]
-            for at, condition, outcome in np.ndindex(differences.shape[:3]):
-                repeats[(cells[at] * conditions + condition) * outcomes + outcome] = Replicates(
-                    differences[at, condition, outcome], way.jackknife, int(substituted[at, condition])
-                )
+            repeats |= way.replicates(result, some, cells, base, measure)
     return methods, repeats
 
 
@@ -247,6 +238,24 @@ class Perturbation(NamedTuple):
     """0 where the answers' error is not assessed."""
     table: Callable[[int], AnswerTable] | None = None
     jackknife: bool = False
+
+    def replicates(
+        self, result: Result, design: Design, cells: Sequence[int], baseline: int, measure: Measure | None = None
+    ) -> dict[int, Replicates]:
+        """Of each finding in these cells, by its row in the design's order of cell, condition and outcome."""
+        if self.table is None:
+            return {}
+        tables = map(self.table, range(self.repeats))
+        again = [simulate_stored(result, design, table).outcomes(cells, measure) for table in tables]
+        differences = np.delete([each.against(baseline) for each in again], baseline, axis=3).transpose(2, 3, 4, 0, 1)
+        substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), baseline, axis=1)
+        conditions, outcomes = differences.shape[1:3]
+        return {
+            (cells[at] * conditions + condition) * outcomes + outcome: Replicates(
+                differences[at, condition, outcome], self.jackknife, int(substituted[at, condition])
+            )
+            for at, condition, outcome in np.ndindex(differences.shape[:3])
+        }
 
 
 def perturbation(result: Result, source: AnswerSource) -> Perturbation:

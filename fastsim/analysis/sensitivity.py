@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from fastsim.analysis import Analysis
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
 from fastsim.analysis.differences import keyed, simulated_rows
-from fastsim.analysis.intervals import remarks
+from fastsim.analysis.intervals import FEWEST_CLASSROOMS, perturbation, remarks, with_intervals
 from fastsim.design.checks import check_chances
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE, is_switch_day
@@ -54,7 +54,7 @@ class Sensitivity(Analysis):
     tipping_points: pl.DataFrame | None
     """Where each finding changes its sign: `tips_at`, between the steps `last_clear` and `next_clear`."""
     scan: pl.DataFrame | None
-    """Each finding's `difference` and clear `sign` at each `value` of the parameter."""
+    """Each finding's `difference`, 95% interval and clear `sign` at each `value` of the parameter."""
 
     def _findings(self, brief: bool) -> Blocks:
         finding = ("condition", "outcome", "of", "parameter")
@@ -78,7 +78,7 @@ class Sensitivity(Analysis):
         unclear = (others == "unclear").sum()
         yield Text(
             f"Along {span}, {len(others) - unclear} findings keep one sign, and {unclear} never have a clear one. "
-            f"Signs are judged over {counted(max(steps['pairs']), 'classroom')}, taking the answers as exact."
+            f"Signs are judged over {counted(max(steps['pairs']), 'classroom')}."
         )
         yield from remarks(steps)
 
@@ -225,12 +225,18 @@ def _scan(result: Result, design: Design, arm: str, baseline: str) -> tuple[pl.D
     cells = range(first, first + len(values))
     simulated = simulate_stored(result, within_budget(design, len(values))).outcomes(cells)
     rows = simulated_rows(design, cells, simulated, baseline, judged_outcomes(design))
-    clear = pl.col("difference").abs() > classroom_margins(rows, 1 - _TAIL) + TOLERANCE
+    way = perturbation(result, design.arms[arm].source)
+    some = within_budget(design, len(values) * max(1, way.repeats), least=FEWEST_CLASSROOMS)
+    repeats = way.replicates(result, some, cells, design.conditions.index(baseline)).values()
+    noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in enumerate(repeats)}
+    rows = with_intervals(rows.with_columns(way.method.columns()), noises)
+    size = pl.col("difference").abs() - TOLERANCE
+    clear = (size > classroom_margins(rows, 1 - _TAIL)) & (size > pl.col("high") - pl.col("difference"))
     steps = rows.select(
         pl.Series("value", values, pl.Float64).gather(rows["point"]),
         *("condition", "outcome", "pairs", "difference"),
         pl.when(clear).then(pl.col("difference").sign()).otherwise(0).cast(pl.Int64).alias("sign"),
-        *("substituted", "invalid_runs"),
+        *("substituted", "invalid_runs", "low", "high", "coverage", "method"),
     )
     return steps, simulated.counts
 

@@ -58,6 +58,17 @@ def test_a_known_tipping_point_is_found(linear, options, sign, value):
     assert tips.filter(outcome="absent").select("sign_below", "tips_at").rows() == [("unclear", None)]
 
 
+def test_a_sign_that_other_answers_could_reverse_is_not_clear(linear, tmp_path):
+    """The same mean, measured on 4 replies and on 4,000."""
+    signs = []
+    for count in (4, 4000):
+        table = f"{HEADER},self_reliance_sd,n\nsolution,dependence,0,0,0.1,0,0,0.2,{count}\n"
+        (tmp_path / "t.csv").write_text(table, "utf-8")
+        scan = fastsim.sensitivity(fastsim.sweep(linear | {"seeds": {"count": 60}}), low=0.9, high=1.1).scan
+        signs.append(set(reliance(scan)["sign"]))
+    assert signs == [{0}, {1}]
+
+
 def test_a_scan_calls_no_model_and_counts_the_answers_that_it_borrows(tmp_path):
     design = {"seeds": [1, 2], "conditions": ["none", "affirming"], "backend": "mock", "model": {"days": 20}}
     fastsim.sweep(design, out=tmp_path / "m", samples=1)
