@@ -29,6 +29,7 @@ from fastsim.findings.formatting import counted
 from fastsim.model.arrays import Array
 from fastsim.results.findings import classroom_margins, notes_on
 from fastsim.results.result import Result, design_of, internals
+from fastsim.results.storage import MemoryStorage
 from fastsim.results.validity import left_out
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.rater_agreement import compare_raters
@@ -223,11 +224,13 @@ def _scan(result: Result, design: Design, arm: str, baseline: str) -> tuple[pl.D
     """The steps, in which `sign` is 0 unless it is clear, and the counts of their runs."""
     (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
     cells = range(first, first + len(values))
-    simulated = simulate_stored(result, within_budget(design, len(values))).outcomes(cells)
+    simulator = simulate_stored(result, within_budget(design, len(values)))
+    simulated = simulator.outcomes(cells)
     rows = simulated_rows(design, cells, simulated, baseline, judged_outcomes(design))
-    way = perturbation(result, design.arms[arm].source)
+    scanned = Result(MemoryStorage(design), answer_index=simulator.answer_index)  # its class may have another size
+    way = perturbation(scanned, design.arms[arm].source)
     some = within_budget(design, len(values) * max(1, way.repeats), least=FEWEST_CLASSROOMS)
-    repeats = way.replicates(result, some, cells, design.conditions.index(baseline)).values()
+    repeats = way.replicates(scanned, some, cells, design.conditions.index(baseline)).values()
     noises = {at: repeat.noise(max(1, rows["pairs"][at])) for at, repeat in enumerate(repeats)}
     rows = with_intervals(rows.with_columns(way.method.columns()), noises)
     size = pl.col("difference").abs() - TOLERANCE

@@ -100,6 +100,10 @@ def verdict_blocks(found: Robustness, *, brief: bool = False) -> Blocks:
         yield Text(_RULES)
     yield from table_of("verdicts", table, caption, *columns, "verdict")
     yield Text(tally(found))
+    if brief and table["rule_3"].not_().any():
+        yield Text(
+            "Rule 3 asks for the same sign and the same order of conditions. A consistent difference keeps its sign."
+        )
     yield from remarks(table)
     if table["rule_2"].has_nulls() or table["rule_3"].has_nulls():
         yield Text(

@@ -80,7 +80,8 @@ def classroom_margins(rows: pl.DataFrame, quantile: float = 0.975) -> pl.Series:
 
     t = pl.Series(stdtrit(rows["pairs"].to_numpy() - 1, quantile), nan_to_null=True)
     margin = pl.lit(t) * (pl.col("difference_variance") / pl.col("pairs")).sqrt()
-    all_agree = pl.col("outcome").str.ends_with("absent") & (pl.col("difference_variance") == 0)
+    is_absence = pl.col("outcome").str.ends_with("absent") if "outcome" in rows else pl.lit(False)
+    all_agree = is_absence & (pl.col("difference_variance") == 0)
     unseen = 1 - (1 - quantile) ** (1 / pl.col("pairs"))
     return rows.select(pl.when(all_agree).then(unseen).otherwise(margin)).to_series()
 

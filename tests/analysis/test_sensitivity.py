@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import fastsim
+from fastsim.answers.delta_tables import SD_COLUMNS
 from fastsim.design.sweep_file import read_design
 
 HEADER = "style,message_type,stress,happiness,self_reliance,sociability,ai_dependence"
@@ -62,7 +63,7 @@ def test_a_sign_that_other_answers_could_reverse_is_not_clear(linear, tmp_path):
     """The same mean, measured on 4 replies and on 4,000."""
     signs = []
     for count in (4, 4000):
-        table = f"{HEADER},self_reliance_sd,n\nsolution,dependence,0,0,0.1,0,0,0.2,{count}\n"
+        table = f"{HEADER},{','.join(SD_COLUMNS)},n\nsolution,dependence,0,0,0.1,0,0,0,0,0.2,0,0,{count}\n"
         (tmp_path / "t.csv").write_text(table, "utf-8")
         scan = fastsim.sensitivity(fastsim.sweep(linear | {"seeds": {"count": 60}}), low=0.9, high=1.1).scan
         signs.append(set(reliance(scan)["sign"]))
