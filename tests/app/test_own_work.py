@@ -131,4 +131,4 @@ def test_the_question_before_paid_calls_gives_their_cost_or_says_that_it_is_unkn
 
     assert asked("mock") == ""
     assert "not known for openai:nameless, which no estimate counts" in asked("openai:nameless")
-    assert re.search(r"Cost: about \$\d.* passes \$2.00", asked("openai:gpt-4o"))
+    assert re.search(r"Cost: about \$\d.* can pass \$2.00", asked("openai:gpt-4o"))
