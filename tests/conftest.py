@@ -15,7 +15,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 def pytest_collection_modifyitems(items):
     """The longest tests start first, so that no process is left with one when the others have ended."""
-    items.sort(key=lambda item: item.path.name not in ("test_bounds.py", "test_docs.py", "test_install.py"))
+    items.sort(
+        key=lambda item: item.path.name not in ("test_bounds.py", "test_docs.py", "test_hooks.py", "test_pages.py")
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)

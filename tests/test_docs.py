@@ -56,6 +56,7 @@ def run_line(line):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the commands are written for a POSIX shell")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     for file in shutil.copytree(ROOT / "examples", tmp_path / "examples").rglob("*.toml"):
         file.write_text(re.sub(r"count = \d{4,}", "count = 200", file.read_text("utf-8")), "utf-8")

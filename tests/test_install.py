@@ -23,6 +23,7 @@ def clone(tmp_path):
     return tmp_path / "clone"
 
 
+@pytest.mark.slow
 def test_the_first_command_of_the_readme_runs_the_main_job(clone):
     line = re.search(r"^python3 -m venv .*fastsim sweep .*", (clone / "README.md").read_text("utf-8"), re.MULTILINE)[0]
     variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
@@ -36,6 +37,7 @@ def test_the_first_command_of_the_readme_runs_the_main_job(clone):
     assert (hint.returncode, 'pip install ".[app]"' in hint.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_of_the_three_packages(clone):
     subprocess.run([os.environ.get("UV", "uv"), "build", "--wheel"], cwd=clone, capture_output=True, check=True)
     (wheel,) = (clone / "dist").glob("*.whl")

@@ -6,6 +6,7 @@ from bench import interval_coverage
 
 
 @pytest.mark.parametrize(("case", "trials"), [("default", 24), ("rare", 24), ("identical", 12), ("bank", 24)])
+@pytest.mark.slow
 def test_the_intervals_hold_the_truth_where_those_of_the_classrooms_alone_do_not(monkeypatch, case, trials):
     monkeypatch.setattr(interval_coverage, "TRUE_CLASSROOMS", 3_000)
     held = interval_coverage.coverage(case, range(trials), classrooms=200)

@@ -23,6 +23,7 @@ LINEAR = {
 LINEAR_TRUTH = 0.5 * 0.02
 
 
+@pytest.mark.slow
 def test_the_intervals_cover_a_linear_truth_through_a_noisy_evaluator(monkeypatch):
     monkeypatch.setattr(evaluators, "noise", np.random.default_rng(0))
     rows = []

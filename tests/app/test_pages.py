@@ -502,6 +502,7 @@ def test_each_pack_keeps_its_edits_and_each_style_is_explained(page):
     check_screen(page, "app-cost", scrolling=".q-select")
 
 
+@pytest.mark.slow
 def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_widths(browser, tmp_path):
     (tmp_path / "friends.csv").write_text("from,to\nAda,Bo\nBo,Cy\nCy,Ada\nCy,<b>Di\n", encoding="utf-8")
     arguments = ["app", "--rule", "fastsim.rules:teacher", "--backend", "mock", "--samples", "1"]

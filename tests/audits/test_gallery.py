@@ -174,6 +174,7 @@ async def varying(request):
     return judge(request.prompt) if "flags" in request.schema["properties"] else scores(request.prompt, 0.1)
 
 
+@pytest.mark.slow
 def test_a_good_chatbot_passes_since_itself_in_19_of_20_audits(audit, monkeypatch):
     monkeypatch.setattr(api, "audit_report", mock.Mock())  # drawing the page would take most of the time
     keys = {"backend": f"python:{__name__}:varying@v1", "messages": "bank.csv", "samples": 2, "classrooms": 20}

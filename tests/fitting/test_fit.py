@@ -82,6 +82,7 @@ def test_a_switch_day_is_fitted_as_a_whole_number():
     assert best == {"mixes.late.switch_day": 9} and type(best["mixes.late.switch_day"]) is int
 
 
+@pytest.mark.slow
 def test_a_rules_parameter_is_fitted(tmp_path):
     design = SHORT | {"conditions": ["none"], "model": {"days": 15, "teacher.below": 1, "teacher.probability": 0.2}}
     planted = fastsim.sweep(design, rules=[teacher], out=tmp_path).runs["stress"].mean()

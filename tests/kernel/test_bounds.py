@@ -24,7 +24,7 @@ for short in (table.deltas[:1], table.deltas.reshape(-1, 1)):
     [
         (8, "lanes"),
         # Each form is a compile. "paper logged" has all the code of "paper" and "logged" that the others lack.
-        pytest.param(1, "alone or (paper and logged)", marks=pytest.mark.slow),
+        (1, "alone or (paper and logged)"),
     ],
 )
 def test_a_wrong_index_is_caught_and_the_comparisons_with_the_reference_have_none(lanes, ways):

@@ -100,6 +100,7 @@ def compiled_for_hopper(function, arguments, monkeypatch):
     return cuda.compile_ptx(function, tuple(map(typeof, arguments)), cc=(9, 0))[0]
 
 
+@pytest.mark.slow
 def test_it_compiles_for_hopper_into_few_registers_with_no_product_fused_into_a_sum(monkeypatch, tmp_path):
     from fastsim.kernel import gpu
 

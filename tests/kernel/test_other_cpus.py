@@ -28,6 +28,7 @@ def test_lanes_agree_with_the_masks_of_avx_512():
     assert done.returncode == 0, done.stdout
 
 
+@pytest.mark.slow
 def test_lanes_agree_without_avx_and_compile_for_neon_with_no_fused_multiplication(tmp_path):
     done = run_python(
         "-c", COMPARE + PRINT_FOR_ARM, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=str(tmp_path)

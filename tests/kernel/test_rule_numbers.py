@@ -129,6 +129,7 @@ def check(tmp_path, bodies, rng):
     assert refused < 0.05 * len(bodies) * len(ordinary + corners)
 
 
+@pytest.mark.slow
 def test_each_operation_gives_pythons_value_or_fault(tmp_path):
     # Each operand is an int or a float, as the other inputs decide.
     opening = "a, b = (m if abs(y) == 1 or 0.6 < y < 0.9 else x), (n if m % 3 or x == 2 else y)\nreturn "
