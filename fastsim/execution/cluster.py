@@ -64,8 +64,8 @@ class Cluster:
                 if not running:
                     return
                 with self.client.as_current():
-                    done, running = wait(running, _RECOUNT_SECONDS, "FIRST_COMPLETED")  # type: ignore[no-untyped-call]
-                results = [future.result() for future in done]
+                    done = wait(running, _RECOUNT_SECONDS, "FIRST_COMPLETED").done.pop()  # type: ignore[no-untyped-call]
+                result = done.result(WORKER_SECONDS)  # its worker may have left since, and it must be made again
             except TimeoutError:
                 continue
             except KilledWorker:
@@ -80,7 +80,8 @@ class Cluster:
                     f"A Dask worker failed with {printable(repr(error)):.300}. Each needs this version of fastsim. "
                     f"{_GO_ON}"
                 ) from None
-            yield from results
+            running.remove(done)
+            yield result
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import time
 
 import pytest
 
@@ -88,15 +89,22 @@ def test_a_task_that_keeps_failing_stops_the_sweep(client, by_value, task, cause
 
 def test_one_thread_does_the_work_and_losing_it_or_the_scheduler_stops_the_sweep(tmp_path, monkeypatch):
     design, expected = {"seeds": {"count": 600}}, fastsim.sweep({"seeds": {"count": 600}}).runs
-    monkeypatch.setattr("fastsim.execution.cluster.WORKER_SECONDS", 1)
     with local_cluster(1) as client:
         options = {"dask": client.scheduler.address, "chunk_size": 500}
         with monkeypatch.context() as here:
             here.setattr("fastsim.execution.workers.Batch", None)
             assert fastsim.sweep(design, **options).runs.equals(expected)
         cluster = client.cluster
-        with pytest.raises(fastsim.StoppedError, match="no worker"):
-            fastsim.sweep(design, **options, progress=lambda _, done, total: done and cluster.scale(0))
+
+        def lose_the_worker(what, done, total):
+            if done:
+                cluster.scale(0)
+                while client.nthreads():
+                    time.sleep(0.02)
+
+        with monkeypatch.context() as here, pytest.raises(fastsim.StoppedError, match="no worker"):
+            here.setattr("fastsim.execution.cluster.WORKER_SECONDS", 1)
+            fastsim.sweep(design, **options, progress=lose_the_worker)
         cluster.scale(1)
         client.wait_for_workers(1)
         monkeypatch.setattr("fastsim.execution.cluster.CONNECT_SECONDS", 4)
@@ -104,6 +112,23 @@ def test_one_thread_does_the_work_and_losing_it_or_the_scheduler_stops_the_sweep
         with pytest.raises(fastsim.StoppedError, match="scheduler was lost"):
             fastsim.sweep(design, out=tmp_path, **options, progress=lose)
     assert fastsim.sweep(design, out=tmp_path).runs.equals(expected)
+
+
+def test_a_result_whose_worker_leaves_before_it_is_fetched_is_not_waited_for_for_ever(monkeypatch):
+    monkeypatch.setattr("fastsim.execution.cluster.WORKER_SECONDS", 1)
+    with local_cluster(1) as client:
+        wait = distributed.wait
+
+        def and_lose_the_worker(*arguments):
+            finished = wait(*arguments)
+            client.cluster.scale(0)
+            while client.nthreads():
+                time.sleep(0.02)
+            return finished
+
+        monkeypatch.setattr(distributed, "wait", and_lose_the_worker)
+        with pytest.raises(fastsim.StoppedError, match="no worker"):
+            fastsim.sweep({"seeds": [1]}, dask=client.scheduler.address)
 
 
 @pytest.fixture
