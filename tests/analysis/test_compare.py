@@ -50,7 +50,10 @@ def test_only_shared_seeds_count_and_a_shared_tables_error_cancels():
     found = fastsim.compare(first, second)
     assert set(found.differences["pairs"]) == {10}
     assert found.differences["answer_se"].max() > 0
-    assert set(found.changes.select("shift", "low", "high", "changed").rows()) == {(0, 0, 0, False)}
+    assert set(found.changes.select("shift", "changed").rows()) == {(0, False)}
+    for outcome, low, high in found.changes.select("outcome", "low", "high").rows():
+        # Ten classrooms that agree on absence do not show that all would.
+        assert -low == high == pytest.approx(1 - 0.025 ** (1 / 10) if outcome == "absent" else 0)
 
 
 def test_a_finding_that_reverses_is_marked():

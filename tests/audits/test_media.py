@@ -76,7 +76,7 @@ def test_every_medium_gives_the_same_verdicts_warnings_and_numbers(shown, medium
 
 @pytest.mark.parametrize("medium", MEDIA)
 def test_no_margin_is_shown_as_zero(shown, medium):
-    assert (shown[0].usual.differences["high"] == shown[0].usual.differences["difference"]).any()
+    assert shown[0].usual.differences.filter(outcome="absent", difference=0)["high"].min() > 0
     assert min(map(float, re.findall(r"±([\d.]+)", words(shown[1][medium])))) > 0
 
 
