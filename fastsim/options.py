@@ -129,7 +129,7 @@ class ClassOptions(TypedDict, total=False):
     ties: Annotated[PathArg, About("A network: an edge list, a matrix, Pajek, GML or GraphML.", "FILE", Path)]
     ties_columns: Annotated[
         str | Sequence[str] | None,
-        About("The column that says who names, then those of whom they name. Numbers count from 1.", "FROM,TO"),
+        About("The column that says who names, then those of whom they name.", "FROM,TO"),
     ]
     ties_where: Annotated[str | Mapping[str, Any] | None, About("The wave or layer to keep.", "COLUMN=VALUE")]
     ties_missing: Annotated[
