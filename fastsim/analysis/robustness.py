@@ -113,13 +113,14 @@ def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: RunO
         if folder := _folder(out, name):
             FolderStorage.manifest_for(folder, design)  # a folder is refused before any answer is paid for
     results = {}
-    for name, design in designs.items():
-        try:
-            results[name] = execute(design, _folder(out, name), options)
-        except StoppedError as error:
-            if not results:
-                raise
-            raise StoppedError(f"In the arm {name}: {error}") from None
+    with options.session.resumable(out, sorted(designs[DEFAULT_ARM].connections), options.retry_failed, "protocol"):
+        for name, design in designs.items():
+            try:
+                results[name] = execute(design, _folder(out, name), options)
+            except StoppedError as error:
+                if not results:
+                    raise
+                raise StoppedError(f"In the arm {name}: {error}") from None
     return results
 
 

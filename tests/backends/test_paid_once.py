@@ -70,6 +70,19 @@ def test_failures_are_not_paid_for_again_at_a_resume(server, work):
     assert not list(Path().glob("*/failures/*"))
 
 
+def test_the_protocol_pays_for_no_failure_of_a_finished_arm_again(server):
+    design = {"classrooms": 2, "realizations": 2, "conditions": ["none", "affirming"], "samples": 1, **MODELS}
+    server.fault_for = lambda sent: bool(sent.schema) and "truncated"
+    with pytest.raises(fastsim.InputError, match="no figure"):
+        fastsim.robustness(**design, cache_dir="other")
+    whole = asked(server)
+    with pytest.raises(fastsim.StoppedError, match="In the arm"):
+        fastsim.robustness(**design, cache_dir="cache", max_calls=whole.total() - 1)
+    with pytest.raises(fastsim.InputError, match="no figure"):
+        fastsim.robustness(**design, cache_dir="cache")
+    assert asked(server) == whole
+
+
 def test_other_work_and_later_work_ask_again_for_what_failed(server):
     server.fault_for = lambda _: "truncated"
     with pytest.raises(LimitReached):
