@@ -17,7 +17,7 @@ from fastsim.design.mixes import BASELINE
 from fastsim.design.rosters import unlabelled
 from fastsim.errors import InputError
 from fastsim.findings.blocks import Blocks, Card, Cards, Table, Text, table_of
-from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, numbers
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, with_interval
 from fastsim.model.schema import SCORED
 from fastsim.results.findings import notes_on
 from fastsim.results.result import Result, design_of, internals
@@ -101,11 +101,10 @@ def tally(found: Comparison) -> str:
 
 def _survival_table(survival: pl.DataFrame) -> pl.DataFrame:
     """A row for each finding, with a column of text for each folder."""
-    figures = (numbers(survival, name) for name in ("difference", "low", "high"))
     cell = [name for name in ("arm", "point") if name in survival and survival[name].n_unique() > 1]
     headings = {name: name.capitalize() for name in (*cell, "condition", "outcome", "verdict")}
     folder = pl.col("folder").replace({word: f"{word}/" for word in headings.values()})  # or two columns share a name
-    worded = survival.with_columns(OUTCOME_LABEL, folder, text=pl.format("{} ({} to {})", *figures)).rename(headings)
+    worded = survival.with_columns(OUTCOME_LABEL, folder, text=with_interval(survival, "difference")).rename(headings)
     wide = worded.pivot("folder", index=list(headings.values()), values="text")
     return wide.select(pl.exclude("Verdict"), "Verdict")
 

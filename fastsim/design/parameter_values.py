@@ -67,6 +67,12 @@ def checked_range(name: str, ends: Any, source: str) -> list[Any]:
     return [low, high]
 
 
+def in_range(u: Array, low: float, high: float) -> Array:
+    """The values at these places from 0 to 1. Both ends of a whole number's range can be reached."""
+    values = np.floor(low + u * (high - low + 1)).astype(int) if isinstance(low, int) else low + u * (high - low)
+    return np.asarray(np.clip(values, low, high))
+
+
 class Sampling(StrictModel):
     method: Literal["sobol", "latin"]
     count: Annotated[int, Field(ge=2, le=10**9, strict=True)]
@@ -79,13 +85,9 @@ class Sampling(StrictModel):
         return self.count * (len(self.ranges) + 2 if self.method == "sobol" else 1)
 
     def draw(self, source: str) -> dict[str, list[Any]]:
-        """Each parameter's value at each point. Both ends of a whole number's range can be drawn."""
-        drawn: dict[str, list[Any]] = {}
-        for (name, (low, high)), u in zip(self.ranges.items(), self._unit_points(source).T, strict=True):
-            whole = isinstance(low, int)
-            values = np.floor(low + u * (high - low + 1)).astype(int) if whole else low + u * (high - low)
-            drawn[name] = np.clip(values, low, high).tolist()
-        return drawn
+        """Each parameter's value at each point."""
+        axes = zip(self.ranges.items(), self._unit_points(source).T, strict=True)
+        return {name: in_range(u, *ends).tolist() for (name, ends), u in axes}
 
     def _unit_points(self, source: str) -> Array:
         size, generator = len(self.ranges), np.random.default_rng(self.seed)

@@ -25,6 +25,10 @@ def numbers(rows: pl.DataFrame, column: str, *, signed: bool = True) -> pl.Serie
     return pl.Series(column, [number(*pair, signed=signed) for pair in rows[column, "outcome"].rows()], pl.String)
 
 
+def with_interval(rows: pl.DataFrame, column: str, *, signed: bool = True) -> pl.Expr:
+    return pl.format("{} ({} to {})", *(numbers(rows, name, signed=signed) for name in (column, "low", "high")))
+
+
 def rounded_up(text: str, size: float) -> str:
     """A margin that is too small to show is rounded up, since 0 would claim certainty."""
     return text if text.strip("0.") or size == 0 else f"{text[:-1]}1"

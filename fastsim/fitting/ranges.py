@@ -9,7 +9,7 @@ import scipy
 from fastsim.design.checks import check_chances, check_students
 from fastsim.design.design import Design
 from fastsim.design.mixes import PREFIX, is_switch_day, weights_that_compete
-from fastsim.design.parameter_values import by_name, checked_range
+from fastsim.design.parameter_values import by_name, checked_range, in_range
 from fastsim.errors import InputError
 from fastsim.model.arrays import Array
 
@@ -50,8 +50,7 @@ class Ranges:
         for (name, (low, high)), u in zip(self.ends.items(), points.T, strict=True):
             if name in self._may_vanish:
                 u = np.maximum(0, (u - _AT_ZERO) / (1 - _AT_ZERO))
-            value = np.floor(low + u * (high - low + 1)).astype(int) if isinstance(low, int) else low + u * (high - low)
-            values[name] = np.clip(value, low, high)
+            values[name] = in_range(u, low, high)
         for group in self._shares:
             weights = np.array([values[name] for name in group])
             weights[:, ~weights.any(axis=0)] = 1

@@ -15,7 +15,7 @@ from fastsim.design.rule import Rules
 from fastsim.design.sweep_file import SweepSource
 from fastsim.errors import StoppedError
 from fastsim.findings.blocks import Block, Blocks, Bullets, Chart, Table, Text
-from fastsim.findings.formatting import OUTCOME_LABEL, listed, noun, numbers
+from fastsim.findings.formatting import OUTCOME_LABEL, listed, noun, numbers, with_interval
 from fastsim.fitting.candidates import OUT_OF_LIMITS, Candidates, Goal, read_goal
 from fastsim.fitting.final_check import FinalCheck, held_out
 from fastsim.fitting.pages import CLOUD, Found, mark, significant
@@ -94,12 +94,12 @@ class Search(Found):
         values = pl.DataFrame({"parameter": list(self.best), "value": list(map(float, self.best.values()))})
         shown = values.with_columns(pl.col("value").map_elements(significant, pl.String))
         yield Table("parameters", values, f"The parameters of {policy}.", shown)
-        means = _with_interval(self.outcomes, "mean", signed=False).alias("mean")
+        means = with_interval(self.outcomes, "mean", signed=False).alias("mean")
         shown = self.outcomes.select(OUTCOME_LABEL, means, numbers(self.outcomes, "in_search", signed=False))
         caption = f"The means of {policy} in {len(self._seeds.check):,} fresh classrooms, and those that got it chosen."
         yield Table("outcomes", self.outcomes, f"{caption} {covered}", shown)
         gaps = self.differences.filter(pl.col("outcome").is_in([goal.outcome, goal.against]))
-        shown = gaps.with_columns(difference=_with_interval(gaps, "difference"))
+        shown = gaps.with_columns(difference=with_interval(gaps, "difference"))
         shown = shown.pivot("outcome", index=["rival", "within_limits"], values="difference")
         caption = (
             f"The differences of {policy} from each rival, with 95% intervals. A rival is within the limits unless it "
@@ -109,12 +109,8 @@ class Search(Found):
         if goal.limits:
             limits = self.limits.with_columns(outcome=pl.Series([limit.outcome for limit in goal.limits]))
             caption = f"How far {policy} lies beyond each limit, with 95% intervals. Below 0 is within the limit."
-            shown = limits.select("limit", excess=_with_interval(limits, "excess"), verdict="verdict")
+            shown = limits.select("limit", excess=with_interval(limits, "excess"), verdict="verdict")
             yield Table("limits", self.limits, caption, shown)
-
-
-def _with_interval(rows: pl.DataFrame, column: str, *, signed: bool = True) -> pl.Expr:
-    return pl.format("{} ({} to {})", *(numbers(rows, name, signed=signed) for name in (column, "low", "high")))
 
 
 @redrawable
