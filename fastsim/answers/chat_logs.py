@@ -18,7 +18,7 @@ from fastsim.answers.prompts import Turns
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.csv_tables import LINE_LIMIT, LONGEST_JSON_LINE, SIZE_LIMIT, read_sheet
 from fastsim.files.rows import Row, column_key
-from fastsim.files.text import loose_name, read_bytes
+from fastsim.files.text import loose_name, read_bytes, whole_characters
 from fastsim.files.validation import choose
 from fastsim.files.workbooks import table_text
 from fastsim.model.schema import MESSAGE_TYPES, SCORED
@@ -239,19 +239,14 @@ def _line(line: str, path: Path) -> Any:
     return _promptfoo_result(entry, path)
 
 
-def _clean(text: str) -> str:
-    """Half of a surrogate pair is valid in JSON, but could not be stored or sent as UTF-8."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def _cells(entry: Mapping[str, Any], depth: int = 0) -> Iterator[tuple[str, str]]:
     """Nested objects get dotted names, and lists stay JSON."""
     for name, value in entry.items():
         if isinstance(value, dict) and depth < _DEEPEST:
-            yield from ((f"{_clean(name)}.{inner}", cell) for inner, cell in _cells(value, depth + 1))
+            yield from ((f"{whole_characters(name)}.{inner}", cell) for inner, cell in _cells(value, depth + 1))
         else:
             text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
-            yield _clean(name), _clean(text)
+            yield whole_characters(name), whole_characters(text)
 
 
 def _json_rows(log: ChatLog, entries: _Entries) -> Iterator[_PlacedRow]:
@@ -286,7 +281,7 @@ def _text(content: Any, role: str, skipped: list[Skipped]) -> str:
                 skipped.append(Skipped(_PARTS[sign] if sign else "part that is not text", may_be_words))
         elif part is not None:
             texts.append(part if isinstance(part, str) else json.dumps(part))
-    return _clean("\n".join(texts))
+    return whole_characters("\n".join(texts))
 
 
 def _role_of(message: Mapping[str, Any]) -> str:

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import check_suffix, writing
 from fastsim.files.rows import Columns, Row, column_key, find_decimal_mark
+from fastsim.files.text import whole_characters
 from fastsim.files.workbooks import HEADER_SEARCH_LINES, QUALTRICS_ROW, table_text
 
 SIZE_LIMIT = 64_000_000
@@ -267,6 +268,5 @@ def _json_cell(value: object, column: str, where: str) -> str:
     if isinstance(value, list):
         raise InputError(f'{where}: "{column}" is a list or an object. Write text or a number.')
     if isinstance(value, str):
-        # Half of a surrogate pair is valid in JSON, but could not be stored or sent as UTF-8.
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return whole_characters(value)
     return "" if value is None else json.dumps(value)

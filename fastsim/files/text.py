@@ -52,6 +52,11 @@ def read_text(path: Path, *, limit: int) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def whole_characters(text: str) -> str:
+    """Half of a surrogate pair is valid in JSON or a workbook, but could not be stored or sent as UTF-8."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def unfenced(text: str) -> str:
     """Data without the Markdown code fence that it was copied with. Line numbers stay as they were."""
     opening = re.match(r"(\s*+)```\w*+ *+(?=\n)", text)

@@ -11,7 +11,7 @@ from typing import Any
 
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.rows import column_key, notify
-from fastsim.files.text import read_bytes, read_text, unfenced
+from fastsim.files.text import read_bytes, read_text, unfenced, whole_characters
 
 HEADER_SEARCH_LINES = 50
 QUALTRICS_ROW = '{"ImportId"'
@@ -42,7 +42,7 @@ def table_text(path: Path, *, limit: int, columns: Sequence[str] = ()) -> str:
         raise too_large
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
-    return text.getvalue().replace("\0", "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return whole_characters(text.getvalue().replace("\0", ""))
 
 
 def _rows(data: bytes, path: Path, columns: Sequence[str]) -> Iterator[list[str]]:
