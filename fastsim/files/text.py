@@ -16,6 +16,8 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 _REGIONAL = ("cp1250", "cp1251", "cp1252", "cp1254", "cp932", "iso2022_jp_2", "cp949", "gb18030")
 # Even a single name gets more than this in its own encoding. Greek that is taken for Russian gets less.
 _LEAST_CONFIDENCE = 0.005
+# These differ in a few letters. Where one is a wrong guess, a rival mostly has over this share of its confidence.
+_CLOSE_RIVAL = {"cp1250": 0.55, "cp1252": 0.8, "cp1254": 0.8}
 
 
 def loose_name(name: str) -> str:
@@ -26,8 +28,9 @@ def loose_name(name: str) -> str:
 def read_text(path: Path, *, limit: int) -> str:
     """The text of a file of at most `limit` bytes, with every line ending as a newline."""
     data = read_bytes(path, limit).removesuffix(b"\x1a")  # DOS programs end a file with Ctrl-Z
-    found = chardet.detect(
+    found, *others = chardet.detect_all(
         data,
+        ignore_threshold=True,
         max_bytes=len(data) + 1,
         include_encodings=_UNICODE + _REGIONAL,
         no_match_encoding="cp932",  # which chardet rules out for text that is nearly all hiragana
@@ -47,6 +50,10 @@ def read_text(path: Path, *, limit: int) -> str:
         )
     if found["confidence"] < _LEAST_CONFIDENCE:
         raise unreadable
+    least = _CLOSE_RIVAL.get(str(found["encoding"]), 1) * found["confidence"]
+    rivals = {str(each["encoding"]) for each in others if each["confidence"] > least}
+    if any(data.decode(encoding, "replace") != text for encoding in rivals & _CLOSE_RIVAL.keys()):
+        raise InputError(f"{location(path)}: this text fits several encodings, with other letters. {_SAVE_AS_UTF8}")
     if text.startswith("{\\rtf"):  # what TextEdit saves, unless told otherwise
         raise InputError(f"{location(path)}: this is a rich text (RTF) file, not plain text. {_SAVE_AS_UTF8}")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

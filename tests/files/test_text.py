@@ -63,6 +63,14 @@ def test_regional_encodings_are_told_apart(read, caplog, text, encoding):
 
 
 @pytest.mark.parametrize(
+    ("names", "encoding"), [("Barış Oğuz Yiğit Gül Can Elif Emre", "cp1254"), ("Martín Sofía Andrés Núñez", "cp1252")]
+)
+def test_names_that_fit_two_encodings_are_refused(read, names, encoding):
+    with pytest.raises(InputError, match="fits several encodings"):
+        read(roster(names).encode(encoding))
+
+
+@pytest.mark.parametrize(
     ("names", "encoding"),
     [
         ("Γιώργος Μαρία Νίκος", "cp1253"),
