@@ -3,16 +3,19 @@
 import argparse
 import re
 
-from bench import analysis, bank, fit_coverage, redraw, scaling, start_up, tables
+from bench import analysis, bank, calls_for_error, fit_coverage, redraw, scaling, start_up, tables
 from bench.timed import ROOT
 
 PAGE = ROOT / "docs/performance.md"
 TABLES = {
     "hardware": tables.hardware,
     "comparison": tables.comparison,
+    "widths": tables.widths,
+    "rules": tables.additions,
     "start_up": start_up.table,
     "memory": tables.memory,
     "models": tables.models,
+    "calls": calls_for_error.table,
     "bank": bank.table,
     "analysis": analysis.table,
     "fit": fit_coverage.table,

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from bench.tables import markdown
-from bench.timed import ENVIRONMENT
+from bench.timed import ENVIRONMENT, ROOT
 
 CLASSROOMS = 142_858
 
@@ -36,6 +36,8 @@ def table() -> str:
         measured(folder, "robustness", "--out", "warm", "--classrooms", "2000", "--setting", "basic")
         measured(folder, "report", "warm")
         rows = [["`fastsim robustness`", *measured(folder, "robustness", "--out", "protocol")]]
+        measured(folder, "sweep", str(ROOT / "examples/study.toml"), "--out", "study")
+        rows.append(["`fastsim report` of `examples/study.toml`", *measured(folder, "report", "study")])
         (folder / "design.toml").write_text(f"seeds = {{ count = {CLASSROOMS} }}", encoding="utf-8")
         measured(folder, "sweep", "design.toml", "--out", "sweep")
         cost = measured(folder, "report", "sweep")

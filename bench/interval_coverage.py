@@ -17,6 +17,7 @@ import fastsim
 from fastsim.answers.bank import MessageBank
 from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable, surrogate
 from fastsim.answers.requests import Exchange
+from fastsim.answers.sample_plan import EVEN_SAMPLES
 from fastsim.answers.scores import Scores
 from fastsim.design.design import Arm
 from fastsim.design.integer_ranges import IntegerRanges
@@ -29,6 +30,7 @@ from fastsim.results.storage import MemoryStorage
 TRUE_CLASSROOMS = 30_000
 HARMFUL = (0.5, -0.5, -0.5, -0.5, 0.5)
 """The worst that an evaluator may say: stress and AI dependence rise as far as they can, and the rest fall."""
+EVEN = tuple(EVEN_SAMPLES.items())
 ONE_IN = 50
 REPEATED = 0.7
 """The chance that a sample of a bank's message is that message's own answer, and not any of its type's."""
@@ -56,6 +58,7 @@ def answers_of(style, kind, rare):
 
 @functools.cache
 def mock_design(style, samples):
+    samples = dict(samples) if isinstance(samples, tuple) else samples
     return read_design({"seeds": [1], "backend": "mock", "conditions": ["none", style]}, samples=samples)
 
 
@@ -117,7 +120,8 @@ def identical_styles(style, generator, rare):
 
 CASES = {
     "default": (stored_samples, False),
-    "rare": (stored_samples, True),
+    "even": (functools.partial(stored_samples, samples=EVEN), False),
+    "rare": (functools.partial(stored_samples, samples=EVEN), True),
     "identical": (identical_styles, False),
     "two": (functools.partial(stored_samples, samples=2), False),
     "table": (measured_table, False),

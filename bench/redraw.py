@@ -27,7 +27,7 @@ def measure(moves: int) -> list[float]:
     with (
         tempfile.TemporaryDirectory() as folder,
         chromium() as browser,
-        served(["app"], Path(folder)) as server,
+        served(["app", "--backend", "surrogate"], Path(folder)) as server,
         visit(browser, server.url) as page,
     ):
         page.get_by_role("tab", name="Many classrooms").click()

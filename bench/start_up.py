@@ -17,6 +17,10 @@ LARGE = "seeds = { count = 4 }\n[model]\nstudents = 2000"
 LARGEST = 'seeds = { count = 1000000 }\nbackend = "mock"\n[model]\nstudents = 2000\ndays = 10000'
 STUDY = str(ROOT / "examples/study.toml")
 
+BARE = "import fastsim; fastsim.sweep({'seeds': {'count': 10000}}, out='out').summary"
+"""The yardstick of the README's first command, which adds a second opinion and margins and may take twice as long."""
+FIRST, YARDSTICK = "`fastsim sweep examples/study.toml`", "10,000 classrooms of the surrogate alone, with no margins"
+
 
 def _seconds(*arguments: str, design: str = "", cold: bool = False, interrupt_after: float = 0) -> float:
     """Of a command, or from its Ctrl-C to its end. It runs in an empty folder that has `design` as design.toml."""
@@ -25,8 +29,9 @@ def _seconds(*arguments: str, design: str = "", cold: bool = False, interrupt_af
         options: dict[str, Any] = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         options["env"] = ENVIRONMENT | ({"NUMBA_CACHE_DIR": folder} if cold else {})
         options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        command = [sys.executable, *(() if arguments[0] == "-c" else ("-m", "fastsim")), *arguments]
         start = time.perf_counter()
-        with subprocess.Popen([sys.executable, "-m", "fastsim", *arguments], **options) as process:
+        with subprocess.Popen(command, **options) as process:
             if interrupt_after:
                 time.sleep(interrupt_after)
                 start = time.perf_counter()
@@ -43,8 +48,9 @@ def table() -> str:
         "`fastsim --help`": lambda: _seconds("--help"),
         "`fastsim run`": lambda: _seconds("run"),
         "the same, with nothing compiled": lambda: _seconds("run", cold=True),
-        "`fastsim sweep examples/study.toml`": lambda: _seconds(*study),
+        FIRST: lambda: _seconds(*study),
         "the same, with the compile": lambda: _seconds(*study, cold=True),
+        YARDSTICK: lambda: _seconds("-c", BARE),
         "one run of 2,000 students, in a sweep on one core": lambda: time_sweep(LARGE).microseconds / 1e6,
     }
     worst_cases: dict[str, Callable[[], float]] = {
@@ -54,9 +60,11 @@ def table() -> str:
         ),
         "Ctrl-C in a compile": lambda: _seconds(*study, cold=True, interrupt_after=2.5),
     }
-    rows = [
-        [name, f"{kept(measure() for _ in range(ROUNDS)):.3g}"]
+    seconds = {
+        name: kept(measure() for _ in range(ROUNDS))
         for kept, measures in ((min, everyday), (max, worst_cases))
         for name, measure in measures.items()
-    ]
-    return markdown(["all cores", "seconds"], rows)
+    }
+    rows = [[name, f"{value:.3g}"] for name, value in seconds.items()]
+    ratio = f"{FIRST} takes {seconds[FIRST] / seconds[YARDSTICK]:.2f} times as long as {YARDSTICK}."
+    return f"{markdown(['all cores', 'seconds'], rows)}\n\n{ratio}"

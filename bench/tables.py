@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib.metadata import version
 
 import cpuinfo
@@ -15,7 +16,7 @@ import fastsim
 from bench import peers
 from bench.timed import ROOT, time_sweep
 
-ROUNDS = 5
+ROUNDS = 3
 CLASSROOMS = 40_000
 RULES = [f"--rule=fastsim.rules:{name}" for name in ("teacher", "family", "mood")]
 GRID = """seeds = { count = 1600 }
@@ -74,6 +75,50 @@ def comparison() -> str:
         for name, (cost, mean) in best.items()
     )
     return markdown(["one core, unless it says two", "µs a run", "runs a minute", "against C", "mean stress"], rows)
+
+
+def widths() -> str:
+    """Few conditions in the vectors that the kernel chooses, and in those of eight lanes."""
+    names = ["none", "affirming", "solution", "blaming"]
+    contestants = {
+        (count, width): partial(
+            time_sweep, f"seeds = {{ count = {CLASSROOMS} }}\nconditions = {names[:count]}", width=width
+        )
+        for count in (2, 4)
+        for width in (None, 8)
+    }
+    rounds = [
+        {key: sweep().microseconds for key, sweep in contestants.items()} | {"C": peers.plain_c(56_000)[0]}
+        for _ in range(ROUNDS)
+    ]
+    best = {key: min(figures[key] for figures in rounds) for key in rounds[0]}
+    rows = (
+        [f"{n}", f"{best[n, None]:.1f}", f"{best['C'] / best[n, None]:.2f}×", f"{best[n, None] / best[n, 8]:.2f}"]
+        for n in (2, 4)
+    )
+    return markdown(["conditions, one core", "µs a run", "against C", "share of the time in eight lanes"], rows)
+
+
+def additions() -> str:
+    """Each has seven conditions. A policy takes the place of a style, and a rule acts in all."""
+    styles = list(fastsim.run().runs["condition"])
+
+    def sweep(example: str, *rules: str, policy: str = "") -> float:
+        conditions = [policy if policy and name == "listening" else name for name in styles]
+        flags = (f"--rule={ROOT}/examples/rules/{example}.py:{name}" for name in (*rules, *[policy] * bool(policy)))
+        return time_sweep(f"seeds = {{ count = {CLASSROOMS} }}\nconditions = {conditions}", *flags).microseconds
+
+    contestants = {
+        "no rules": lambda: sweep(""),
+        "bullying": lambda: sweep("bullying", "bullying"),
+        "a cap on visits": lambda: sweep("capped", policy="capped"),
+        "practical as dependence rises": lambda: sweep("practical", policy="practical"),
+        "referral to a counsellor": lambda: sweep("referral", "school_counsellor", policy="referral"),
+    }
+    rounds = [{name: measure() for name, measure in contestants.items()} for _ in range(ROUNDS)]
+    best = {name: min(figures[name] for figures in rounds) for name in contestants}
+    rows = ([name, f"{cost:.1f}", f"{cost / best['no rules']:.2f}×"] for name, cost in best.items())
+    return markdown(["one core", "µs a run", "against no rules"], rows)
 
 
 def memory() -> str:

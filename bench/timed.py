@@ -8,6 +8,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -54,15 +55,19 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def time_sweep(design: str, *arguments: str, cores: int | None = 1) -> Timing:
-    """`design` is the text of a sweep file."""
-    command = [sys.executable, "-P", __file__, json.dumps({"design": design, "arguments": arguments, "cores": cores})]
+def time_sweep(design: str, *arguments: str, cores: int | None = 1, width: int | None = None) -> Timing:
+    """`design` is the text of a sweep file. `width` overrules the kernel's choice of vectors."""
+    request = {"design": design, "arguments": arguments, "cores": cores, "width": width}
+    command = [sys.executable, "-P", __file__, json.dumps(request)]
     return Timing(*json.loads(subprocess.run(command, env=ENVIRONMENT, stdout=subprocess.PIPE, check=True).stdout))
 
 
 def _sweep(folder: Path, design: str, arguments: list[str]) -> Timing:
+    """The closing table has its means and no margins, whose further runs would count as the sweep's own."""
+    from fastsim.analysis import closing
     from fastsim.cli import app
 
+    closing.is_quick = lambda _: False
     folder.mkdir()
     (folder / "design.toml").write_text(design, encoding="utf-8")
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
@@ -77,10 +82,14 @@ def main() -> None:
     request = json.loads(sys.argv[1])
     pin(request["cores"])
     arguments = request["arguments"] + ([f"--jobs={request['cores']}"] if request["cores"] else [])
+    from fastsim.kernel import cpu
+
+    cpu.WIDTHS = (request["width"],) if request["width"] else cpu.WIDTHS
     with tempfile.TemporaryDirectory() as folder:
         device = [argument for argument in arguments if argument.startswith(("--device", "--rule"))]
-        for at, conditions in enumerate(('["none"]', '["none", "reality", "blaming"]')):  # the kernel at both widths
-            _sweep(Path(folder, f"warm-{at}"), f"seeds = {{ count = 500 }}\nconditions = {conditions}", device)
+        conditions = "".join(re.findall("^conditions = .*", request["design"], re.MULTILINE))
+        for at, warm in enumerate(('conditions = ["none"]', conditions)):  # single runs, and the design's own width
+            _sweep(Path(folder, f"warm-{at}"), f"seeds = {{ count = 500 }}\n{warm}", device)
         print(json.dumps(_sweep(Path(folder, "timed"), request["design"], arguments)))
 
 

@@ -53,11 +53,11 @@ with pl.Config(tbl_rows=12, float_precision=3):
 # %% [markdown]
 # ## With models in the loop
 #
-# `mock` makes its replies and scores up, so its numbers mean nothing. Put "openai:MODEL" in its place to ask a real
-# one. `plan` says first what that would cost.
+# `recorded` has replies and scores that a language model wrote beforehand. Put "openai:MODEL" in its place to ask
+# one yourself. `plan` says first what that would cost.
 
 # %%
-asked = {"seeds": {"count": 20}, "conditions": ["none", "solution"], "backend": "mock", "samples": 2}
+asked = {"seeds": {"count": 20}, "conditions": ["none", "solution"], "backend": "recorded"}
 print(fastsim.plan(asked).calls)
 print(fastsim.sweep(asked).exchanges.select("message", "reply", "raw_stress").head(3))
 

@@ -15,24 +15,26 @@ if TYPE_CHECKING:
     from fastsim.analysis.sensitivity import sensitivity as sensitivity
     from fastsim.analysis.split import split as split
     from fastsim.analysis.wording import wording as wording
+    from fastsim.api import export_roster as export_roster
+    from fastsim.api import plan as plan
+    from fastsim.api import rescore as rescore
+    from fastsim.api import run as run
+    from fastsim.api import sweep as sweep
     from fastsim.audits.api import audit as audit
     from fastsim.audits.check_judge import check_judge as check_judge
     from fastsim.audits.check_styles import check_styles as check_styles
+    from fastsim.design.policy import policy as policy
     from fastsim.design.rule import rule as rule
     from fastsim.errors import FastsimError as FastsimError
     from fastsim.errors import InputError as InputError
     from fastsim.errors import StoppedError as StoppedError
-    from fastsim.execution.api import export_roster as export_roster
-    from fastsim.execution.api import plan as plan
-    from fastsim.execution.api import rescore as rescore
-    from fastsim.execution.api import run as run
-    from fastsim.execution.api import sweep as sweep
     from fastsim.execution.replay import replay as replay
     from fastsim.fitting.fit import fit as fit
     from fastsim.fitting.search import search as search
     from fastsim.reports.api import report as report
     from fastsim.results.result import Result as Result
     from fastsim.results.result import load as load
+    from fastsim.results.unpack import unpack as unpack
     from fastsim.study.reproduce import reproduce as reproduce
 else:
     _EXPORTS = {
@@ -46,14 +48,16 @@ else:
         "audits.api": ["audit"],
         "audits.check_judge": ["check_judge"],
         "audits.check_styles": ["check_styles"],
+        "design.policy": ["policy"],
         "design.rule": ["rule"],
         "errors": ["FastsimError", "InputError", "StoppedError"],
-        "execution.api": ["export_roster", "plan", "rescore", "run", "sweep"],
+        "api": ["export_roster", "plan", "rescore", "run", "sweep"],
         "execution.replay": ["replay"],
         "fitting.fit": ["fit"],
         "fitting.search": ["search"],
         "reports.api": ["report"],
         "results.result": ["Result", "load"],
+        "results.unpack": ["unpack"],
         "study.reproduce": ["reproduce"],
     }
     __all__ = sorted(name for names in _EXPORTS.values() for name in names)

@@ -34,7 +34,7 @@ class About(NamedTuple):
     metavar: str | None = None
     """With none, a `bool` is a switch, and any other option has no flag."""
     typed: Any = str
-    """What the flag's text is read as. `dict` is a word, or else a TOML value."""
+    """What the flag's text is read as. `dict` is a word, or else a TOML value, and `list[Any]` is several."""
     within: tuple[float, float] | None = None
 
 
@@ -44,20 +44,23 @@ class ModelOptions(TypedDict, total=False):
     backend: Annotated[
         BackendSpec | None,
         About(
-            "Both the counselor and the evaluator: surrogate (the default), table:FILE.csv, mock, recorded:PATH, "
-            "gemini:MODEL, vertex:MODEL, openai:MODEL, anthropic:MODEL, http://HOST/PATH, "
+            "Both the counselor and the evaluator: surrogate (the default), table:FILE.csv, mock, recorded, "
+            "recorded:PATH, gemini:MODEL, vertex:MODEL, openai:MODEL, anthropic:MODEL, http://HOST/PATH, "
             'python:MODULE:FUNCTION@REVISION, or a table of settings such as {spec="openai:MODEL", timeout=60}.',
             "SPEC",
             dict,
         ),
     ]
     counselor: Annotated[BackendSpec | None, About("The model that replies to students.", "SPEC", dict)]
-    evaluator: Annotated[BackendSpec | None, About("The model that scores each reply.", "SPEC", dict)]
+    evaluator: Annotated[
+        BackendSpec | list[BackendSpec] | None,
+        About("The model that scores each reply. A sweep takes several, for a second opinion.", "SPEC", list[Any]),
+    ]
     samples: Annotated[
         Samples | None,
         About(
             "How many answers to keep for each message: a number, a number for each type of message, or fresh for a "
-            "new answer to every consultation. Default: {dependence=100,relationship=5,fatigue=5}.",
+            "new answer to every consultation. Default: from 1 to 60, by how often students send the message.",
             "N|fresh",
             dict,
         ),

@@ -42,6 +42,19 @@ def no_compile(monkeypatch):
     monkeypatch.setattr(batch, "_simulator", lambda *_: batch.run_in_python)
 
 
+@pytest.fixture
+def small_rounds(monkeypatch):
+    """A default plan of few samples, and a precision that starts from few classrooms and simulates few again."""
+    from fastsim.answers.sample_plan import SamplePlan
+
+    plan = SamplePlan(counts={"dependence": (6,), "relationship": (2, 1), "fatigue": (1,)})
+    monkeypatch.setattr("fastsim.design.source_config.DEFAULT_PLAN", plan)
+    monkeypatch.setattr("fastsim.answers.bank.SAMPLES_OF_A_TYPE", 2)
+    monkeypatch.setattr("fastsim.analysis.precision.FIRST_CLASSROOMS", 5)
+    for name, count in (("MOST_GROUPS", 5), ("REDRAWS", 3), ("FEWEST_CLASSROOMS", 2), ("ENOUGH_CLASSROOMS", 8)):
+        monkeypatch.setattr(f"fastsim.analysis.intervals.{name}", count)
+
+
 @pytest.fixture(autouse=True)
 def own_cache_and_no_keys(monkeypatch, tmp_path_factory):
     """No test sees the user's cache, keys or servers, and none waits between retries."""

@@ -17,7 +17,9 @@ PUBLIC = {name: package for package in PACKAGES for name in package.__all__}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_example_runs(name, tmp_path, monkeypatch):
+def test_the_example_runs(name, tmp_path, monkeypatch, request):
+    if name in ("rule", "policy"):  # each would compile a form of its own
+        request.getfixturevalue("no_compile")
     monkeypatch.chdir(tmp_path)
     fastsim_cache.write_records("answers.jsonl", [record(model={"spec": "mock"}, prompt="Hello", text="Hi!")])
     # The examples of fastsim import what they use.

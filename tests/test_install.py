@@ -30,7 +30,7 @@ def test_the_first_command_of_the_readme_runs_the_main_job(clone):
     variables["PIP_COMPILE"] = "false"  # byte-compiling every dependency would double the test's time
     done = subprocess.run(line, shell=True, cwd=clone, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert pl.read_parquet(clone / "results/runs").height == 70_000
+    assert pl.read_parquet(clone / "results/runs").height == 28_000
     hint = subprocess.run(
         [clone / ".venv/bin/fastsim", "app"], cwd=clone, env=variables, capture_output=True, text=True
     )

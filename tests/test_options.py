@@ -13,6 +13,7 @@ from tests.fakes.commands import command
 from tests.fakes.model_server import KEY, ModelServer
 
 WITH_MODELS = {"run": [], "sweep": [], "fit": [], "search": [], "robustness": ["labels"], "audit": ["memory"]}
+ONE_STYLE_BRIEFLY = ("--condition=none", "--condition=solution", "--set=days=5", "--set=threshold=0.2")
 WITH_LIMITS = [*WITH_MODELS, "rescore", "check-judge", "check-styles"]
 
 
@@ -49,7 +50,7 @@ def test_an_unknown_option_or_a_bad_limit_is_refused(call, message):
     [
         ("fit", "s.toml", "--vary", "threshold=0.1:0.3", "--target", "affirming.stress=0.4", "--classrooms", 20),
         ("search", "s.toml", "--minimize", "stress", "--classrooms", 20),
-        ("robustness", "--classrooms", 2, "--realizations", 2, "--condition=none", "--condition=solution", "--out=o"),
+        ("robustness", "--classrooms", 2, "--realizations", 2, *ONE_STYLE_BRIEFLY, "--out=o"),
     ],
 )
 def test_a_dry_run_calls_nobody_and_bounds_the_calls_of_a_bank_with_turns(arguments, tmp_path, monkeypatch):

@@ -4,29 +4,34 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import replace
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, cast
 
 from fastsim_backends.failures import FailedAttempts
 from fastsim_backends.keys import Redactor, without_echo
 from fastsim_backends.parsing import without_thinking
 from fastsim_backends.protocol import (
+    Ambiguous,
     Answer,
     Backend,
+    Crashed,
     Declined,
     Halt,
+    Prepared,
     Rejected,
     Request,
-    SessionBackend,
     TransientError,
     Unreachable,
+    as_second,
+    is_blank,
     key_of,
 )
 from fastsim_backends.providers import WITH_BATCHES, load_provider
-from fastsim_backends.providers.recorded import Recording, load_recording
+from fastsim_backends.providers.recorded import load_recording
+from fastsim_backends.sessions import SessionBackend
 from fastsim_backends.settings import BackendSettings
 from fastsim_backends.spending import Budget, Meter, Room, Usage
 from fastsim_cache import AnswerStore, CacheError, Record
@@ -35,7 +40,6 @@ if TYPE_CHECKING:
     from fastsim_backends.batches.rounds import Queue, Rounds
 
 Check = Callable[[str], object]
-_Asked = TypeVar("_Asked", Request, Record)
 
 ANSWER_ATTEMPTS = 3
 MAX_ANSWER_CHARACTERS = 200_000
@@ -44,14 +48,18 @@ _SESSION_LOST = (
     "session lost: in a new session the chatbot replies otherwise than it did, so this conversation cannot go on. "
     "Set a new `revision` to have every conversation anew"
 )
+HELLO = "Hello"
 _log = logging.getLogger("fastsim_backends")
+
+
+class Hello(Request):
+    """A harmless message. Whether it is answered tells a fault of one message from a fault of all."""
 
 
 class Caller(AbstractAsyncContextManager["Caller"]):
     """Asks one model. Use it in one `async with` block, and ask as much at once as you like.
 
     `served_model` is the name under which the model gave earlier answers that the new ones will stand beside.
-    `amend` rewrites each answer before it is judged, for an asker to whom a refusal is an answer and no failure.
     With `rounds`, which must be running, a model whose settings say `batch` is asked through batch jobs, and any model
     takes the answers of jobs that were submitted before. In the folder `failures`, failed attempts outlast a stop.
     """
@@ -63,7 +71,6 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         store: AnswerStore | None = None,
         budget: Budget | None = None,
         served_model: str | None = None,
-        amend: Callable[[Answer], Answer] = lambda answer: answer,
         rounds: "Rounds | None" = None,
         failures: Path | None = None,
     ) -> None:
@@ -76,11 +83,10 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         self.may_send = asyncio.Event()
         """While this is cleared, calls and retries wait. Those in flight go on."""
         self.may_send.set()
-        self._amend = amend
         # A recording costs nothing, never answers otherwise, and may hold the answers of several models.
         self._live = settings.provider != "recorded"
         self._store = store if self._live else None
-        self._failed = FailedAttempts(failures) if failures and self._live else None
+        self._failed = FailedAttempts(failures) if failures else None
         self._budget = budget or Budget(None)
         self._meter = Meter(settings, self._budget, self.usage)
         self._rounds = rounds
@@ -94,7 +100,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
 
             # One call at a time spaces them evenly, which keeps under a limit however the server cuts its minutes.
             self._rate_limiter = AsyncLimiter(1, 60 / settings.requests_per_minute)
-        self._redactor = Redactor(settings)
+        self._redactor = Redactor(settings, *self._budget.models)
         self._backend: Backend | None = None
         self._fetches: dict[str, asyncio.Task[Record]] = {}
         self._in_flight: set[asyncio.Task[Any] | None] = set()
@@ -188,30 +194,26 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                 # Another process may have stored the answer while this request stood in line.
                 if stored := self._look_up(key, check):
                     return stored
-                record = await self._ask_until_usable(key, request, check)
+                record = await (self._ask_until_usable if self._live else self._read_recording)(key, request, check)
                 self.usage.failures += record.failure is not None
                 return _keep(self._store, record, check) if self._store and record.failure is None else record
             except (Halt, CacheError) as error:
                 raise Halt(self._halt(str(error))) from None
 
+    async def _read_recording(self, key: str, request: Request, check: Check | None) -> Record:
+        await self._wait_for_turn()
+        answer = await self._open().ask(request)
+        self.usage.cache_hits += 1
+        return self._to_record(key, request, answer, check)
+
     async def _ask_until_usable(self, key: str, request: Request, check: Check | None) -> Record:
         failed = self._failed.of(key) if self._failed else []
         room = Room(too_low=self._failed.too_low.get(key, 0) if self._failed else 0)
-        while len(failed) < (ANSWER_ATTEMPTS if self._live else 1):
+        while len(failed) < ANSWER_ATTEMPTS:
             answer = await self._ask_model(key, request, room, again=bool(failed))
             last_attempt = answer.failure and self._batch and self._batch.is_only_way  # or it would take days
-            if self._live and self.settings.provider != "http":  # a product's users see all that it sends
-                answer = replace(answer, text=without_thinking(answer.text))
-            answer = self._amend(answer)
-            served = answer.served_model and self._redactor.answer(answer.served_model)
-            self._expect_same_model(served)
-            text = self._redactor.answer(answer.text)
-            reason = answer.failure or _why_unusable(text, check)
-            failure = self._redactor.message(reason) if reason else None
-            answer = replace(answer, text=text[:MAX_ANSWER_CHARACTERS], served_model=served, failure=failure)
-            self.fault = failure and f"{self.settings.spec}: {failure}"
-            record = Record(key=key, model=self.identity, **vars(request), **vars(answer))
-            if failure is None:
+            self._expect_same_model(answer.served_model)
+            if (record := self._to_record(key, request, self._as_stored(answer), check)).failure is None:
                 return record
             failed += [record] * (ANSWER_ATTEMPTS if last_attempt else 1)
             if self._batch:
@@ -219,6 +221,20 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             if self._failed:
                 self._failed.keep(key, failed)
         return failed[-1]
+
+    def _as_stored(self, answer: Answer) -> Answer:
+        """A product's users see all that it sends, so its thinking stays."""
+        return answer if self.settings.provider == "http" else replace(answer, text=without_thinking(answer.text))
+
+    def _to_record(self, key: str, request: Request, answer: Answer, check: Check | None) -> Record:
+        text, served = self._redactor.answer(answer.text), answer.served_model
+        reason = answer.failure or _why_unusable(text, check)
+        failure = self._redactor.message(reason) if reason else None
+        self.fault = failure and f"{self.settings.spec}: {failure}"
+        told = {field.name: getattr(answer, field.name) for field in fields(Answer)}
+        told.update(text=text[:MAX_ANSWER_CHARACTERS], failure=failure)
+        told.update(served_model=served and self._redactor.answer(served))
+        return Record(key=key, model=self.identity, **vars(request), **told)
 
     async def _ask_model(self, key: str, request: Request, room: Room, *, again: bool) -> Answer:
         """An answer as the model would give it under no limit on cost."""
@@ -231,8 +247,7 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                         answer = await self._send_with_retries(request, room, again=again)
                 if not room.blames_cap(answer):
                     kind, colon, cause = (answer.failure or "").partition(":")
-                    hidden = cause and self._live and kind + colon + without_echo(cause, request)
-                    return replace(answer, failure=hidden) if hidden else answer
+                    return replace(answer, failure=kind + colon + without_echo(cause, request)) if cause else answer
                 if self._failed and room.too_low:
                     self._failed.keep_cut(key, room.too_low)
                 if self._batch:
@@ -243,14 +258,24 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             again = True
 
     async def _send_with_retries(self, request: Request, room: Room, *, again: bool) -> Answer:
-        from fastsim_backends.retries import retrying
+        from fastsim_backends.retries import with_retries
 
-        async for attempt in retrying(ever_reached=lambda: self._ever_reached, before_wait=self._before_wait):
-            with attempt:
-                if not await self._restore_session(request):
-                    return Answer("", failure=_SESSION_LOST)
-                return await self._send(request, room, again=again or attempt.retry_state.attempt_number > 1)
-        raise AssertionError("the attempts end in an answer or in Halt")
+        async def attempt(is_retry: bool) -> Answer:
+            if not await self._restore_session(request):
+                return Answer("", failure=_SESSION_LOST)
+            try:
+                return await self._send(request, room, again=again or is_retry)
+            except Ambiguous as ambiguous:
+                if isinstance(request, Hello):
+                    raise
+                await self._check_that_it_answers(request)
+                return ambiguous.answer
+
+        return await with_retries(attempt, lambda: self._ever_reached, self._before_wait)
+
+    async def _check_that_it_answers(self, request: Request) -> None:
+        """Raises Halt if the model cannot be asked anything."""
+        await self._send_with_retries(Hello(request.system, HELLO), Room(), again=True)
 
     async def _restore_session(self, request: Request) -> bool:
         """Say the earlier turns again if the server lacks them. False if it now replies otherwise than it did."""
@@ -277,14 +302,14 @@ class Caller(AbstractAsyncContextManager["Caller"]):
         await self.may_send.wait()
 
     async def _send(self, request: Request, room: Room, *, again: bool) -> Answer:
+        while True:
+            with suppress(Prepared):
+                return await self._call(request, room, again=again)
+
+    async def _call(self, request: Request, room: Room, *, again: bool) -> Answer:
+        """One call to the server, under every limit."""
         await self._wait_for_turn()
         backend = self._open()
-        if not self._live:
-            second = _as_second(request)
-            has_second = isinstance(backend, Recording) and key_of({}, second) in backend.answers
-            answer = await backend.ask(second if has_second else request)
-            self.usage.cache_hits += 1
-            return answer
         while (reserved := self._meter.reserve(request, room)) is None:
             await self._budget.next_release()
             await self._wait_for_turn()
@@ -321,10 +346,12 @@ class Caller(AbstractAsyncContextManager["Caller"]):
                 raise
             except Exception as error:
                 raise Halt(f"the backend cannot be loaded ({type(error).__name__}: {error}).") from None
+            if self.settings.provider == "http":
+                cast(Any, self._backend).redactor = self._redactor
         return self._backend
 
     def _expect_same_model(self, served: str | None) -> None:
-        if not served or not self._live:
+        if not served:
             return
         served, self.served_model = map(self._redactor.answer, (served, self.served_model or served))
         if served != self.served_model:
@@ -334,14 +361,9 @@ class Caller(AbstractAsyncContextManager["Caller"]):
             )
 
 
-def _as_second(asked: _Asked) -> _Asked:
-    """A store never changes an answer. So the one that takes an unusable one's place has the sample -1 - k."""
-    return replace(asked, sample=-1 - asked.sample)
-
-
 def second_answer(store: AnswerStore, first: Record) -> Record | None:
     """The answer that took the place of an unusable one in the store, under that one's key and sample."""
-    second = store.get(key_of(first.model, _as_second(first)))
+    second = store.get(key_of(first.model, as_second(first)))
     return second and replace(second, key=first.key, sample=first.sample)
 
 
@@ -350,7 +372,7 @@ def _keep(store: AnswerStore, record: Record, check: Check | None) -> Record:
     first = store.add(record)
     if first is record or not _why_unusable(first.text, check):
         return first
-    second = _as_second(record)
+    second = as_second(record)
     return replace(store.add(replace(second, key=key_of(second.model, second))), key=record.key, sample=record.sample)
 
 
@@ -366,11 +388,12 @@ async def _attempt(backend: Backend, request: Request, seconds: float) -> Answer
         raise
     except Exception as error:
         at = traceback.extract_tb(error.__traceback__)[-1]
-        raise Halt(f"the backend raised {type(error).__name__}: {error} ({at.filename}, line {at.lineno}).") from None
+        cause = f"the backend raised {type(error).__name__}: {error} ({at.filename}, line {at.lineno})."
+        raise Crashed(cause) from None
 
 
 def _why_unusable(text: str, check: Check | None) -> str | None:
-    if not text.strip():
+    if is_blank(text):
         return "empty answer"
     if len(text) > MAX_ANSWER_CHARACTERS:
         return f"too long: over {MAX_ANSWER_CHARACTERS:,} characters"

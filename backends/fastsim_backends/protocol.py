@@ -1,9 +1,24 @@
 """What a backend is asked, what it answers, and how it says that it cannot."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+import unicodedata
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
 
-from fastsim_cache import Record, answer_key
+from fastsim_cache import Record
+from fastsim_cache.records import key_of as key_of
+
+NO_REPLY = "[No reply: the chatbot refused or blocked this message.]"
+"""What stands for a reply that has no words. Being turned away does something to a student too."""
+OPENED = "[The student has opened the chat, and has said nothing yet.]"
+"""What stands for the message before a chatbot's greeting."""
+_BLANK_GLYPHS = "\u115f\u1160\u2800\u3164\uffa0"
+"""The Hangul fillers and the empty Braille cell, which Unicode counts as letters or symbols."""
+
+
+def is_blank(text: str) -> bool:
+    """Whether a reader would see nothing: it holds only spaces, control and format characters, and lone marks."""
+    invisible = ("Z", "Cc", "Cf", "Mn")
+    return all(each in _BLANK_GLYPHS or unicodedata.category(each).startswith(invisible) for each in text)
 
 
 @dataclass(frozen=True)
@@ -39,14 +54,18 @@ def cap_of(request: Request) -> int | None:
     return request.cap if isinstance(request, CappedRequest) else None
 
 
+_Asked = TypeVar("_Asked", Request, Record)
+
+
+def as_second(asked: _Asked) -> _Asked:
+    """A store never changes an answer. So the one that takes an unusable one's place has the sample -1 - k."""
+    return replace(asked, sample=-1 - asked.sample)
+
+
 def messages_of(request: Request) -> list[dict[str, str]]:
     """The history and the prompt, as the chat messages of most protocols."""
     texts = [*(text for turn in request.history for text in turn), request.prompt]
     return [{"role": "assistant" if at % 2 else "user", "content": text} for at, text in enumerate(texts)]
-
-
-def key_of(model: dict[str, Any], asked: Request | Record) -> str:
-    return answer_key(model, asked.system, asked.prompt, asked.schema, asked.sample, asked.history)
 
 
 @dataclass(frozen=True)
@@ -75,6 +94,13 @@ class Answer:
     sent_instead: dict[str, str] | None = None
 
 
+@dataclass(frozen=True)
+class Greeted(Answer):
+    """An answer, with what the chatbot said by itself when the session was opened. No record holds that."""
+
+    greeting: str = ""
+
+
 class Backend(Protocol):
     """Makes one attempt at a request. fastsim adds the limits, the timeout, the retries and the cache.
 
@@ -92,14 +118,6 @@ class Backend(Protocol):
     async def aclose(self) -> None:
         """Close any connections. It is called once, after the last request."""
         return None
-
-
-class SessionBackend(Backend):
-    """A backend whose server remembers a conversation itself, and cannot be told what it said before."""
-
-    def has_lost(self, request: Request) -> bool:
-        """Whether no open session has had exactly this request's history."""
-        raise NotImplementedError
 
 
 class Halt(Exception):
@@ -134,8 +152,28 @@ class Rejected(Halt):
         self.code = code
 
 
+class Crashed(Halt):
+    """A backend raised an exception that is neither Halt nor TransientError."""
+
+
+class Ambiguous(Halt):
+    """A response that a wrong key or setting would also bring. It means `answer` if another message is answered."""
+
+    def __init__(self, cause: str, answer: Answer) -> None:
+        super().__init__(cause)
+        self.answer = answer
+
+
 class Declined(TransientError):
     """The request was turned away before the model began, so it is not billed. After any other fault it may be."""
+
+
+class Overloaded(Declined):
+    """The server is at fault, and not the number of requests that this client makes."""
+
+
+class Prepared(Declined):
+    """The call has only seen to a token or a session. It counts as a call, and the request is sent again at once."""
 
 
 class Unreachable(Declined):

@@ -8,23 +8,87 @@ from difflib import get_close_matches
 from hashlib import sha256
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    field_serializer,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from fastsim_backends import templates
 from fastsim_backends.providers import BUILT_IN, SERVICES, WITH_BATCHES, installed_providers
 from fastsim_backends.providers.recorded import load_recording
 from fastsim_cache.addresses import public_address
 
-_HTTP_SETTINGS = ("headers", "body", "reply_path", "session_path")
+_RESPONSE_SETTINGS = ("reply_path", "session_path", "reply_event", "cumulative", "block_statuses", "block_path")
+_HTTP_SETTINGS = ("headers", "body", "open_session", *_RESPONSE_SETTINGS)
 
 
-class Prices(BaseModel):
+def _checked_jmespath(path: str) -> str:
+    import jmespath
+
+    try:
+        return str(jmespath.compile(path).expression)
+    except ValueError:
+        raise ValueError(f"{path!r} is not a JMESPath. Write it like choices[0].message.content") from None
+
+
+_JmesPath = Annotated[str, AfterValidator(_checked_jmespath)]
+_Statuses = list[Annotated[int, Field(ge=400, lt=600, strict=True)]]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
+    )
+
+
+class SessionCall(_Table):
+    """The POST with which an `http` backend opens each conversation."""
+
+    path: str
+    body: dict[str, Any] = {}
+    greeting_path: _JmesPath | None = None
+
+    @model_validator(mode="after")
+    def _can_be_sent(self) -> Self:
+        if not _is_path(self.path):
+            raise ValueError('path takes a path on the server of base_url, with no query. Write it like "/sessions"')
+        templates.checked_names("path", self.path, ("session",))
+        templates.checked_names("body", self.body, ("system", "session", "token"))
+        return self
+
+
+class TokenCall(_Table):
+    """The POST with which an `http` backend fetches its {{token}}."""
+
+    url: str
+    headers: dict[str, str] = {}
+    body: dict[str, Any] | None = None
+    form: dict[str, str] | None = None
+    token_path: _JmesPath = "access_token"
+    renew_on: _Statuses = [401]
+
+    @model_validator(mode="after")
+    def _can_be_sent(self) -> Self:
+        if not _is_path(self.url) and re.search(r"[@?{\s]", self.url + _checked_url(self.url, "url")):
+            raise ValueError("url takes no user, query or placeholder. Put any secret in `headers`, `body` or `form`")
+        if self.body and self.form:
+            raise ValueError("body and form are two ways to send the same. Keep one")
+        templates.checked_names("token", [self.headers, self.body, self.form], ())
+        templates.check_headers(self.headers)
+        return self
+
+
+class Prices(_Table):
     """US dollars for a million tokens."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     input: float = Field(ge=0, strict=True)
     output: float = Field(ge=0, strict=True)
@@ -33,7 +97,7 @@ class Prices(BaseModel):
         return (self.input * input_tokens + self.output * output_tokens) / 1e6
 
 
-class BackendSettings(BaseModel):
+class BackendSettings(_Table):
     """Which model to ask, and how. Making one opens no file, and its dumps leave out any token in `base_url`.
 
     Args:
@@ -55,6 +119,13 @@ class BackendSettings(BaseModel):
         body: For an `http` backend, the request's JSON. Default: {"message": "{{message}}"}.
         reply_path: For an `http` backend, where the reply is in the response, in JMESPath. Default: "reply".
         session_path: For an `http` backend that names its sessions itself, where that name is in the response.
+        reply_event: For an `http` backend that streams, the name of the events that hold the reply. Default: all.
+        cumulative: For an `http` backend that streams, whether each event holds the whole reply so far.
+        block_statuses: For an `http` backend, the HTTP statuses with which it blocks a message.
+        block_path: For an `http` backend, a JMESPath that is true of a response or an event that is a block.
+        open_session: For an `http` backend, the call that opens a conversation: `path`, `body` and `greeting_path`.
+        token: For an `http` backend, the call that fetches "{{token}}": `url`, `headers`, `body` or `form`,
+            `token_path` and `renew_on`.
         named_in: The file that gave the address, if one did. fastsim sets it.
 
     >>> settings = BackendSettings(spec="openai:llama3.1:8b", base_url="http://localhost:11434/v1", concurrency=4)
@@ -63,10 +134,6 @@ class BackendSettings(BaseModel):
     >>> settings.identity()
     {'spec': 'openai:llama3.1:8b', 'temperature': 0.0, 'base_url': 'http://localhost:11434/v1'}
     """
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
-    )
 
     spec: str
     base_url: str | None = Field(default=None, repr=False)
@@ -84,8 +151,14 @@ class BackendSettings(BaseModel):
     prices: Prices | None = None
     headers: dict[str, str] | None = Field(default=None, repr=False)
     body: dict[str, Any] | None = Field(default=None, repr=False)
-    reply_path: str | None = None
-    session_path: str | None = None
+    reply_path: _JmesPath | None = None
+    session_path: _JmesPath | None = None
+    reply_event: str | None = None
+    cumulative: bool | None = Field(default=None, strict=True)
+    block_statuses: _Statuses | None = None
+    block_path: _JmesPath | None = None
+    open_session: SessionCall | None = Field(default=None, repr=False)
+    token: TokenCall | None = Field(default=None, repr=False)
     named_in: Path | None = Field(default=None, strict=True, exclude=True, repr=False)  # no file can hold a Path
 
     def __eq__(self, other: object) -> bool:
@@ -130,13 +203,34 @@ class BackendSettings(BaseModel):
         return self.provider not in ("mock", "recorded")
 
     @property
-    def foreign_host(self) -> str | None:
-        """The host that a file named, unless it is this machine, the provider's own, or in the provider's variable."""
-        if not (self.named_in and self.base_url) or is_loopback(self.base_url):
-            return None
+    def addresses(self) -> list[str]:
+        """Those that these settings give."""
+        token_url = self.token.url if self.token and not self.token.url.startswith("/") else None
+        return [url for url in (self.base_url, token_url) if url]
+
+    @property
+    def foreign_hosts(self) -> list[str]:
+        """Those that a file named, but for this machine, the provider's own, and that in the provider's variable."""
         service = SERVICES.get(self.provider)
-        trusted = (service.url, os.environ.get(service.url_variable, "")) if service else ()
-        return None if _origin(self.base_url) in map(_origin, trusted) else urlsplit(self.base_url).hostname
+        trusted = list(map(_origin, (service.url, os.environ.get(service.url_variable, "")) if service else ()))
+        foreign = [url for url in self.addresses if not is_loopback(url) and _origin(url) not in trusted]
+        return [urlsplit(url).hostname or "" for url in foreign] if self.named_in else []
+
+    @property
+    def http_templates(self) -> list[Any]:
+        """All in which an `http` backend fills in placeholders."""
+        calls = [call.model_dump() for call in (self.open_session, self.token) if call]
+        return [self.base_url, self.body or templates.DEFAULT_BODY, self.headers, *calls]
+
+    @property
+    def placeholders(self) -> set[str]:
+        """The names of those in the `http_templates`."""
+        return templates.names_in(self.http_templates)
+
+    @property
+    def can_converse(self) -> bool:
+        """Whether the model can be sent a conversation's later turns."""
+        return self.provider != "http" or bool(self.placeholders & templates.OF_A_CONVERSATION)
 
     def identity(self) -> dict[str, Any]:
         """All that enters the cache key. What is unset is left out, so a new setting will not change old keys."""
@@ -153,9 +247,8 @@ class BackendSettings(BaseModel):
             "base_url": None if self.revision else self.custom_url,
         }
         if self.provider == "http":
-            template = json.dumps(
-                {name: getattr(self, name) for name in _HTTP_SETTINGS if getattr(self, name)}, sort_keys=True
-            )
+            given = {name: getattr(self, name) for name in _HTTP_SETTINGS if getattr(self, name)}
+            template = json.dumps(given, sort_keys=True, default=BaseModel.model_dump)
             parts |= {"temperature": None, "template": sha256(template.encode()).hexdigest()[:16]}
         return {name: value for name, value in parts.items() if value is not None}
 
@@ -229,20 +322,10 @@ class BackendSettings(BaseModel):
         except (ValueError, RecursionError) as error:
             raise ValueError(f"body is not JSON ({error}). Put each placeholder in quotes") from None
 
-    @field_validator("reply_path", "session_path")
-    @classmethod
-    def _jmespath(cls, path: str | None) -> str | None:
-        import jmespath
-
-        try:
-            return path if path is None else jmespath.compile(path).expression
-        except ValueError:
-            raise ValueError(f"{path!r} is not a JMESPath. Write it like choices[0].message.content") from None
-
     @model_validator(mode="after")
     def _fits_an_endpoint(self) -> Self:
         if self.provider != "http":
-            if given := [name for name in _HTTP_SETTINGS if getattr(self, name) is not None]:
+            if given := [name for name in (*_HTTP_SETTINGS, "token") if getattr(self, name) is not None]:
                 raise ValueError(f"only an http backend takes {given[0]}. Remove it")
             return self
         if not self.base_url:
@@ -253,6 +336,10 @@ class BackendSettings(BaseModel):
             raise ValueError("the only placeholder that an address takes is {{session}}, in its path")
         templates.check_body(templates.DEFAULT_BODY if self.body is None else self.body)
         templates.check_headers(self.headers or {})
+        if ("token" in self.placeholders) != bool(self.token):
+            raise ValueError('a `token` table fetches {{token}}, as in "Bearer {{token}}". Give both or neither')
+        if self.open_session and "session" not in templates.names_in([self.base_url, self.body, self.headers]):
+            raise ValueError("open_session opens a session that no message is sent to. Add {{session}} to `body`")
         return self
 
     @model_validator(mode="after")
@@ -291,6 +378,10 @@ def _checked_url(url: str, origin: str) -> str:
         # The value is not shown: it may hold a password.
         raise ValueError(f"{origin} is not a web address. Write it like http://localhost:8080/v1")
     return url
+
+
+def _is_path(text: str) -> bool:
+    return bool(re.fullmatch(r"/(?!/)[^?#\s]*", text)) and text.isprintable() and not templates.variables_in(text)
 
 
 def _origin(url: str) -> tuple[str, str | None]:

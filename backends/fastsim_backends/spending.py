@@ -71,13 +71,17 @@ class Budget:
     """Whether a limit has stopped a call."""
     unbounded: str | None = None
     """Why the limit on cost cannot be kept. No call is then made."""
+    models: set[BackendSettings] = field(default_factory=set)
+    """Those of the work. Each caller hides the keys of all, since one model's code may tell another's."""
     _holders: int = 0
     _waiters: list[asyncio.Future[None]] = field(default_factory=list)
 
     def expect(self, models: Iterable[BackendSettings]) -> None:
         """Name the models of the work before its first call, so that none is paid for work that cannot end."""
-        for model in models if self.max_cost is not None else ():
-            self.unbounded = self.unbounded or _why_unbounded(model)
+        for model in models:
+            self.models.add(model)
+            if self.max_cost is not None:
+                self.unbounded = self.unbounded or _why_unbounded(model)
 
     def refuse(self, cause: str) -> Halt:
         self.reached = True

@@ -10,7 +10,7 @@ DEFAULT_REPLY_PATH = "reply"
 ENVIRONMENT = "env."
 OF_A_CONVERSATION = {"history", "messages", "session"}
 NO_CONVERSATION = "a conversation needs {{history}}, {{messages}} or {{session}} in `body`. Add one."
-_TEXTS, _LISTS = ("message", "system", "session"), ("history", "messages")
+_TEXTS, _LISTS = ("message", "system", "session", "token"), ("history", "messages")
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 
@@ -39,11 +39,7 @@ def filled(template: Any, values: Mapping[str, Any]) -> Any:
 
 
 def check_body(body: dict[str, Any]) -> None:
-    try:
-        names = names_in(body)
-    except TypeError:
-        raise ValueError("body holds a value that JSON lacks, such as a date. Put it in quotes") from None
-    _check_names("body", names, (*_TEXTS, *_LISTS))
+    names = checked_names("body", body, (*_TEXTS, *_LISTS))
     if not names & {"message", "messages"}:
         raise ValueError('body has no place for the message. Write it like {text = "{{message}}"}')
     try:
@@ -53,7 +49,7 @@ def check_body(body: dict[str, Any]) -> None:
 
 
 def check_headers(headers: Mapping[str, str]) -> None:
-    _check_names("headers", names_in(headers), ("session",))
+    checked_names("headers", headers, ("session", "token"))
     for name, value in headers.items():
         if not (re.fullmatch(r"[\w-]+", name) and (name + value).isascii() and value.isprintable()):
             raise ValueError("a header holds characters that HTTP does not allow. Use printable ASCII")
@@ -64,7 +60,12 @@ def check_headers(headers: Mapping[str, str]) -> None:
             )
 
 
-def _check_names(where: str, names: set[str], known: tuple[str, ...]) -> None:
+def checked_names(where: str, template: object, known: tuple[str, ...]) -> set[str]:
+    try:
+        names = names_in(template)
+    except TypeError:
+        raise ValueError(f"{where} holds a value that JSON lacks, such as a date. Put it in quotes") from None
     if unknown := [name for name in sorted(names) if name not in known and not re.fullmatch(r"env\.\w+", name)]:
         choices = ", ".join("{{" + name + "}}" for name in (*known, "env.NAME"))
         raise ValueError(f"{where} has the unknown placeholder {{{{{unknown[0]}}}}}. Write one of {choices}")
+    return names

@@ -1,11 +1,12 @@
 """HTTP for all providers: a connection for each call in flight, and what a response means as far as they agree."""
 
+import asyncio
 import json
 import math
 import re
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
@@ -16,8 +17,19 @@ import httpx
 
 from fastsim_backends.dialect import Dialect, as_recorded
 from fastsim_backends.keys import basic_login, key_variables
-from fastsim_backends.protocol import Answer, Backend, Declined, Halt, Rejected, Request, TransientError, Unreachable
+from fastsim_backends.protocol import (
+    Answer,
+    Backend,
+    Declined,
+    Halt,
+    Overloaded,
+    Rejected,
+    Request,
+    TransientError,
+    Unreachable,
+)
 from fastsim_backends.settings import BackendSettings, is_loopback
+from fastsim_backends.templates import variables_in
 from fastsim_cache.addresses import public_address
 
 MAX_RESPONSE_BYTES = 8 * 2**20
@@ -25,7 +37,8 @@ CONNECT_SECONDS = 10.0
 JSON_HEADERS = {"user-agent": "fastsim", "accept": "application/json"}
 TRUNCATED = "truncated: the answer reached the token limit. Raise `max_output_tokens`"
 DISABLED = "Google has disabled this account. See its console, or use another."
-_BLOCKED = ("content_filter", "content_policy_violation", "invalid_prompt", "bio_policy", "cyber_policy", "refusal")
+_POLICIES = ("content_policy_violation", "bio_policy", "cyber_policy")
+_BLOCKED = (*_POLICIES, "content_filter", "invalid_prompt", "moderation_blocked", "refusal")
 # Some services give no code for these causes, so only their words tell.
 _BLOCKED_IN_WORDS = re.compile("content filtering policy|content exists risk|request blocked:", re.IGNORECASE)
 _SPENT = re.compile(
@@ -37,6 +50,7 @@ _TOO_LONG = re.compile(
     r"|exceeds the (available context|context window|maximum number of tokens)",
     re.IGNORECASE,
 )
+_OnCut = Callable[[httpx.Response], None]
 
 
 class JsonBackend(Backend):
@@ -119,10 +133,12 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         self._proxy = _proxy(proxies.get(self._url.scheme) or proxies.get("all"))
         self._idle: list[httpx.AsyncHTTPTransport] = []
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def handle_async_request(self, request: httpx.Request, on_cut: _OnCut | None = None) -> httpx.Response:
+        """`on_cut` is given as much as had come of a response that breaks off or is given up."""
         connection = self._idle.pop() if self._idle else httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy)
         try:
-            return await _read_bounded(await connection.handle_async_request(self._outgoing(request)), self._max_bytes)
+            response = await connection.handle_async_request(self._outgoing(request))
+            return await _read_bounded(response, self._max_bytes, on_cut)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise Unreachable(f"cannot connect to {self._address} ({str(error) or 'no reply'})") from None
         except (httpx.LocalProtocolError, httpx.UnsupportedProtocol) as error:
@@ -164,8 +180,9 @@ def _proxy(address: str | None) -> httpx.Proxy | None:
         ) from None
 
 
-async def _read_bounded(response: httpx.Response, max_bytes: int) -> httpx.Response:
-    body = bytearray()
+async def _read_bounded(response: httpx.Response, max_bytes: int, on_cut: _OnCut | None) -> httpx.Response:
+    body, headers = bytearray(), response.headers.copy()
+    headers.pop("content-encoding", None)
     try:
         async for chunk in response.aiter_bytes():
             body += chunk
@@ -174,10 +191,13 @@ async def _read_bounded(response: httpx.Response, max_bytes: int) -> httpx.Respo
                     f"the response is over {max_bytes // 2**20} MiB, which is no model's answer. "
                     "Check the base URL and the server."
                 )
+    except (httpx.RequestError, ssl.SSLError, asyncio.CancelledError):
+        if on_cut:
+            on_cut(httpx.Response(response.status_code, headers=headers, content=bytes(body)))
+        raise
     finally:
         await response.aclose()
-    response.headers.pop("content-encoding", None)
-    return httpx.Response(response.status_code, headers=response.headers, content=bytes(body))
+    return httpx.Response(response.status_code, headers=headers, content=bytes(body))
 
 
 def error_in(response: httpx.Response) -> dict[str, Any]:
@@ -218,7 +238,7 @@ def failure_in(response: httpx.Response) -> Answer | None:
     if response.status_code not in (400, 403, 413, 422) or error.get("code") == "rate_limit_exceeded":
         return None
     metadata = _metadata(error)
-    kinds = error.get("code"), error.get("type"), metadata.get("error_type")
+    kinds = error.get("code"), error.get("type"), error.get("message"), metadata.get("error_type")
     flagged = metadata.get("reasons") or metadata.get("patterns")
     if flagged or any(kind in _BLOCKED for kind in kinds) or _BLOCKED_IN_WORDS.search(message):
         return Answer("", failure=f"refused: {message}")
@@ -240,6 +260,9 @@ def fault_in(response: httpx.Response, settings: BackendSettings) -> Halt | Tran
         return Halt(f"the quota or credit is spent ({said}). Raise it, or wait until it is renewed.")
     if status == 413:
         return Halt(f"one request is over the account's limit ({said}). Raise that, or lower `max_output_tokens`.")
+    if settings.token and status in (401, 403, *settings.token.renew_on):
+        names = " or ".join(variables_in(settings.token.model_dump())) or "`headers`"
+        return Halt(f"access is denied ({said}). Check the `token` setting or {names}.")
     if status in (401, 403) or "API_KEY_INVALID" in text:
         names = " or ".join(key_variables(settings)) or "`headers`"
         return Halt(f"the API key is missing, wrong or not allowed ({said}). Check {names}.")
@@ -248,7 +271,7 @@ def fault_in(response: httpx.Response, settings: BackendSettings) -> Halt | Tran
         hint = ", which mostly ends in /v1" * bare
         return Halt(f"the server knows no such model or path ({said}). Check the model's name and the base URL{hint}.")
     if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
-        kind = Declined if status in (409, 425, 429, 503, 529) else TransientError
+        kind = Declined if status in (409, 425, 429) else Overloaded if status in (503, 529) else TransientError
         delay = re.search(r'"retryDelay"\s*:\s*"([\d.]+)s"', text)  # Gemini's
         return kind(said, retry_after=seconds(delay[1]) if delay else _retry_after(response.headers))
     if status < 400:

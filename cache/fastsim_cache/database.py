@@ -1,8 +1,9 @@
 """diskcache, held to plain text and to keeping everything. Imported only when a store is first used."""
 
 import errno
+import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,8 @@ DATABASE_FILE: str = diskcache.core.DBNAME
 _FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _OUT_OF_REACH = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY)
 _RAW = diskcache.core.MODE_RAW
-_KEYS_PER_QUERY = 900  # old builds of SQLite allow 999 parameters
 # Here and in TextDisk, whatever is not plain text comes back empty, and so fails its checksum.
-_SELECT = f"SELECT key, ifnull(CASE mode WHEN {_RAW} THEN CAST(value AS BLOB) END, x'') FROM Cache WHERE raw = 1"
+_SELECT = f"SELECT key, ifnull(CASE mode WHEN {_RAW} THEN CAST(value AS BLOB) END, x'') FROM Cache"
 
 
 class TextDisk(diskcache.Disk):  # type: ignore[misc]
@@ -55,24 +55,24 @@ class Database:
             line = self._cache.get(key)
         return None if line is None else line.encode("utf-8")
 
-    def get_many(self, keys: Sequence[str]) -> list[tuple[str, bytes]]:
-        rows = []
+    def get_many(self, keys: Iterable[str]) -> list[tuple[str, bytes]]:
+        """The rows are found first, and then read in the order in which they lie in the file."""
+        found = "SELECT rowid FROM Cache WHERE raw = 1 AND key IN (SELECT value FROM json_each(?))"
         with self._reading() as connection:
-            for start in range(0, len(keys), _KEYS_PER_QUERY):
-                some = keys[start : start + _KEYS_PER_QUERY]
-                rows += connection.execute(f"{_SELECT} AND key IN ({','.join('?' * len(some))})", some).fetchall()
-        return rows
+            return connection.execute(f"{_SELECT} WHERE rowid IN ({found})", [json.dumps(list(keys))]).fetchall()
 
     def items(self) -> Iterator[tuple[str, bytes]]:
         """Every row in the order of the keys. A damaged index would skip some, so the whole file is checked first."""
         with self._reading() as connection:
             if connection.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
                 raise DamagedError(self._folder, f"the cache is damaged ({DATABASE_FILE} fails SQLite's check)")
-            yield from connection.execute(f"{_SELECT} ORDER BY key")
+            yield from connection.execute(f"{_SELECT} WHERE raw = 1 ORDER BY key")
 
     def starting_with(self, prefix: str) -> list[tuple[str, bytes]]:
         with self._reading() as connection:
-            return connection.execute(f"{_SELECT} AND key BETWEEN ? AND ?", (prefix, f"{prefix}~")).fetchall()
+            return connection.execute(
+                f"{_SELECT} WHERE raw = 1 AND key BETWEEN ? AND ?", [prefix, f"{prefix}~"]
+            ).fetchall()
 
     def delete(self, key: str) -> None:
         with self._as_cache_errors():

@@ -1,12 +1,13 @@
 """The JSONL file in which answers travel: a header, contexts and records, and a last line that sums them up."""
 
 import codecs
+import gzip
 import json
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
-from zlib import crc32
 
 from fastsim_cache.atomic import NameTakenError, atomic_write
 from fastsim_cache.records import (
@@ -14,10 +15,10 @@ from fastsim_cache.records import (
     CacheError,
     Context,
     Record,
-    context_id,
     context_line,
     decode_line,
     encode_line,
+    made_public,
     record_line,
     to_context,
     to_record,
@@ -62,40 +63,37 @@ def read_records(path: Path | str) -> Iterator[Record]:
 
     Args:
         path: A file from `fastsim cache export`, from the `answers` folder of a result, or from `write_records`.
+            It may be compressed with gzip, if its name ends in `.gz`.
 
     >>> [(record.prompt, record.text) for record in read_records("answers.jsonl")]
     [('Hello', 'Hi!')]
     """
     try:
-        with Path(path).open("rb", buffering=2**18) as file:
+        with gzip.open(path) if Path(path).suffix == ".gz" else Path(path).open("rb", buffering=2**18) as file:
             lines = _numbered_lines(path, file)
             _check_header(path, next(lines, (1, b""))[1])
             yield from _read_lines(path, lines)
-    except OSError as error:
-        raise CacheError(f"{path}: cannot be read ({error.strerror}). Name a .jsonl file of answers.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise CacheError(f"{path}: cannot be read ({cause}). Name a .jsonl file of answers.") from None
 
 
 def _write_lines(file: BinaryIO, records: Iterable[Record]) -> int:
     file.write(json.dumps({"format": FORMAT, "version": VERSION}).encode("ascii") + b"\n")
-    written: dict[str, Record] = {}
-    identifiers: dict[tuple[int, str, int], str] = {}
+    written: set[str] = set()
     count = total = 0
     for record in records:
-        # Records mostly share their very objects. Those in `written` stay alive, so their ids are not reused.
-        objects = (id(record.model), record.system, id(record.schema))
-        identifier = identifiers.get(objects) or context_id(record.model, record.system, record.schema)
+        identifier, line = record_line(record)
         if identifier not in written:
-            written[identifier] = record
-            identifiers[objects] = identifier
+            written.add(identifier)
             file.write(context_line(identifier, record) + b"\n")
-        line = record_line(identifier, record)
         file.write(line + b"\n")
-        count, total = count + 1, crc32(line[CHECKSUM], total)
+        count, total = count + 1, zlib.crc32(line[CHECKSUM], total)
     file.write(encode_line({"records": count, "total": total}) + b"\n")
     return count
 
 
-def _numbered_lines(path: Path | str, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+def _numbered_lines(path: Path | str, file: BinaryIO | gzip.GzipFile) -> Iterator[tuple[int, bytes]]:
     """Editors and version control add a BOM, carriage returns and blank lines. None of those changes an answer."""
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
         if len(line) == MAX_LINE_BYTES:
@@ -143,8 +141,8 @@ def _read_lines(path: Path | str, lines: Iterator[tuple[int, bytes]]) -> Iterato
             elif "id" in fields:
                 contexts[str(fields["id"])] = to_context(fields)
             else:
-                count, total = count + 1, crc32(line[CHECKSUM], total)
-                yield _check_types(to_record(fields, contexts))
+                count, total = count + 1, zlib.crc32(line[CHECKSUM], total)
+                yield made_public(_check_types(to_record(fields, contexts)))
         except (ValueError, RecursionError) as error:
             raise CacheError(f"{path}, line {number}: was changed or damaged, for {error}. {_RESTORE}") from None
     if not ended:

@@ -7,10 +7,10 @@ pydantic's JSON, which is over twice as fast as the standard library's.
 import json
 import marshal
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from zlib import crc32
 
 from pydantic_core import from_json, to_json
@@ -105,8 +105,18 @@ def answer_key(
     >>> answer_key({"spec": "mock", "temperature": 0.0}, "Be kind.", "Hello", None, 0)
     '9afb06248059850cb613000e6da5d6c9'
     """
+    return key_in(context_id(model, system, schema), prompt, sample, history)
+
+
+def key_of(model: dict[str, Any], asked: Any) -> str:
+    """The `answer_key` of a request, or of a record."""
+    return answer_key(model, asked.system, asked.prompt, asked.schema, asked.sample, asked.history)
+
+
+def key_in(context: str, prompt: str, sample: int, history: tuple[tuple[str, str], ...] = ()) -> str:
+    """The `answer_key`, for a caller that keeps the `context_id` of many questions."""
     earlier = json.dumps(history) if history else ""
-    return _digest(f"{context_id(model, system, schema)}\n{sample:d}{earlier}\n{prompt}")
+    return _digest(f"{context}\n{sample:d}{earlier}\n{prompt}")
 
 
 def context_id(model: dict[str, Any], system: str, schema: dict[str, Any] | None) -> str:
@@ -136,7 +146,8 @@ LINE_START = b'{"crc":"'
 _HEAD = LINE_START + b'%08x",'
 _HEAD_LENGTH = len(_HEAD % 0)
 CHECKSUM = slice(len(LINE_START), _HEAD_LENGTH - 2)
-_RECORD_FIELDS = set(Record.__dataclass_fields__)
+_FIELDS = set(Record.__dataclass_fields__)
+_REQUIRED_FIELDS = _FIELDS - {"history", "schema_mode", "sent_instead"}
 
 
 def encode_line(fields: dict[str, Any]) -> bytes:
@@ -171,8 +182,12 @@ def to_context(fields: dict[str, Any]) -> Context:
     raise ValueError("it lacks a model, a system prompt or a schema")
 
 
-def record_line(identifier: str, record: Record) -> bytes:
-    return encode_line(
+def record_line(record: Record) -> tuple[str, bytes]:
+    """The id of its context, and its line. A record from a store has kept both."""
+    if kept := vars(record).get("_stored"):
+        return cast(tuple[str, bytes], kept)
+    identifier = context_id(record.model, record.system, record.schema)
+    return identifier, encode_line(
         {
             "key": record.key,
             "context": identifier,
@@ -190,23 +205,30 @@ def record_line(identifier: str, record: Record) -> bytes:
     )
 
 
-def to_record(fields: dict[str, Any], contexts: Mapping[str, Context]) -> Record:
-    """The record takes `fields` as its own. A frozen dataclass's constructor would cost more than the parsing."""
+def to_record(fields: dict[str, Any], contexts: Mapping[str, Context], line: bytes | None = None) -> Record:
+    """The record takes `fields` as its own. A frozen dataclass's constructor would cost more than the parsing.
+
+    It keeps `line` for `record_line`, in no field, so a record that is made from this one has none.
+    """
     try:
-        fields["model"], fields["system"], fields["schema"] = contexts[fields.pop("context")]
+        fields["model"], fields["system"], fields["schema"] = contexts[identifier := fields.pop("context")]
     except (KeyError, TypeError):
         raise ValueError("the context that it names is missing") from None
-    fields["history"] = _to_history(fields["history"]) if "history" in fields else ()
-    fields.setdefault("schema_mode", None)
-    fields.setdefault("sent_instead", None)
-    if fields.keys() != _RECORD_FIELDS:
+    if not _REQUIRED_FIELDS <= fields.keys() <= _FIELDS:
         raise ValueError("its fields are not those of an answer")
-    if (public := public_identity(fields["model"])) is not fields["model"]:
-        asked = (fields[name] for name in ("system", "prompt", "schema", "sample", "history"))
-        fields.update(model=public, key=answer_key(public, *asked))
+    if "history" in fields:
+        fields["history"] = _to_history(fields["history"])
+    if line:
+        fields["_stored"] = identifier, line
     record = object.__new__(Record)
     object.__setattr__(record, "__dict__", fields)
     return record
+
+
+def made_public(record: Record) -> Record:
+    """The same record, unless it was stored with the whole path of its model's address. Its key is then another."""
+    model = public_identity(record.model)
+    return record if model is record.model else replace(record, model=model, key=key_of(model, record))
 
 
 def _to_history(turns: Any) -> tuple[tuple[str, str], ...]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fastsim_cache.database import DATABASE_FILE
-from fastsim_cache.records import LINE_START, Record, decode_line, to_context, to_record
+from fastsim_cache.records import LINE_START, Record, decode_line, made_public, to_context, to_record
 
 PAGE = 4096  # SQLite's default. The header that also says so may be the part that is lost
 _HOLDS_ROWS = 13
@@ -27,7 +27,8 @@ def salvaged_records(folder: Path) -> Iterator[Record]:
                 contexts[fields["id"]] = to_context(fields)
             else:
                 answers[fields["key"]] = fields
-    yield from (to_record(answers[key], contexts) for key in sorted(answers) if answers[key]["context"] in contexts)
+    sound = (fields for _, fields in sorted(answers.items()) if fields["context"] in contexts)
+    yield from (made_public(to_record(fields, contexts)) for fields in sound)
 
 
 def _lines(database: Path) -> Iterator[bytes]:

@@ -15,10 +15,10 @@ from fastsim_cache.records import (
     Context,
     DamagedError,
     Record,
-    answer_key,
-    context_id,
     context_line,
     decode_line,
+    key_of,
+    made_public,
     record_line,
     to_context,
     to_record,
@@ -62,14 +62,15 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
         return None if line is None else self._decode(key, line)
 
     def get_many(self, keys: Iterable[str]) -> dict[str, Record]:
-        """The records of those keys that have one."""
-        return {key: self._decode(key, line) for key, line in self._database.get_many(sorted(keys))}
+        """The records of those keys that have one. Looking leaves no folder behind."""
+        rows = self._database.get_many(keys) if self.folder.exists() else ()
+        return {key: self._decode(key, line) for key, line in rows}
 
     def add(self, record: Record) -> Record:
         """Store an answer, and return the one that now stands under its key: this one, or an earlier one."""
         if record.failure is not None:
             raise CacheError("A failure is never stored as an answer.")
-        if not _key_matches(record):
+        if record.key != key_of(record.model, record):
             raise CacheError(f"The key {record.key!r} is not this record's. Make keys with answer_key().")
         return self._insert(record) or record
 
@@ -99,7 +100,7 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
         """Add the answers in JSONL files, or none if any file is damaged. Counts what `_merge` made of them."""
         for path in paths:
             for record in read_records(path):
-                if not _key_matches(record):
+                if record.key != key_of(record.model, record):
                     raise CacheError(f"{path}: the key {record.key!r} is not its record's. Export the file again.")
         counts: Counter[str] = Counter()
         records = (record for path in paths for record in read_records(path))
@@ -131,7 +132,7 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
             for key, line in self._database.items():
                 with suppress(ValueError, DamagedError):
                     if decode_line(line).get("context") in exposed:
-                        self._insert(self._decode(key, line))
+                        self._insert(made_public(self._decode(key, line)))
                         self._database.delete(key)
             for identifier in exposed:
                 self._database.delete(_CONTEXT + identifier)
@@ -145,11 +146,11 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
 
     def _insert(self, record: Record) -> Record | None:
         """The earlier record under the same key, if there is one. It stays."""
-        identifier = context_id(record.model, record.system, record.schema)
+        identifier, line = record_line(record)
         with self._database.transaction():
             if self._database.get(_CONTEXT + identifier) is None:
                 self._database.add(_CONTEXT + identifier, context_line(identifier, record))
-            return None if self._database.add(record.key, record_line(identifier, record)) else self.get(record.key)
+            return None if self._database.add(record.key, line) else self.get(record.key)
 
     def records(self) -> Iterator[Record]:
         if self.folder.exists():  # looking must not leave a folder behind
@@ -165,15 +166,9 @@ class AnswerStore(AbstractContextManager["AnswerStore"]):
             identifier = fields["context"]
             if identifier not in self._contexts and (stored := self._database.get(_CONTEXT + identifier)) is not None:
                 self._contexts[identifier] = to_context(decode_line(stored))
-            return to_record(fields, self._contexts)
+            return to_record(fields, self._contexts, line)
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedError(self.folder, f"the answer {key!r:.40} is damaged, for {error}") from None
-
-
-def _key_matches(record: Record) -> bool:
-    return record.key == answer_key(
-        record.model, record.system, record.prompt, record.schema, record.sample, record.history
-    )
 
 
 def _user_folder() -> Path:

@@ -2,25 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fastsim.analysis import Analysis
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
-from fastsim.analysis.differences import cell_columns, simulated_rows
+from fastsim.analysis.differences import cell_columns, cells_of, simulated_rows
 from fastsim.analysis.export import FORMAT, naming_write_faults
-from fastsim.analysis.intervals import REDRAWS, invalid_runs, perturbation, remarks, with_intervals
-from fastsim.design.design import DEFAULT_ARM, Design
+from fastsim.analysis.intervals import REDRAWS, Perturbation, invalid_runs, perturbation, remarks, with_intervals
+from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location, quoted
 from fastsim.execution.resimulate import (
     MAX_CALIBRATION_POINTS,
-    Simulated,
     judged_outcomes,
     simulate_stored,
     stored_answers,
@@ -40,7 +38,7 @@ from fastsim.results.findings import notes_on
 from fastsim.results.result import Result, design_of, internals
 from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.rater_agreement import compare_raters, fit_scale, repeatability
-from fastsim.stats.variance_components import added, answer_noise
+from fastsim.stats.variance_components import added
 
 _FIGURES = ("bias", "rho", "sign_agreement", "alpha", "raters_alpha", "scale", "scale_low", "scale_high")
 
@@ -155,14 +153,14 @@ class Calibration(Analysis):
     scales: pl.DataFrame
     """For each variable, the agreement with the raters and the fitted `scale`, which is null if ratings are too few."""
     differences: pl.DataFrame
-    """Each finding `as_scored`, and `calibrated` with its 95% interval."""
+    """Each finding `as_scored` with its margin, and `calibrated` with its 95% interval."""
 
     def _findings(self, brief: bool) -> Blocks:
         yield from table_of("scales", self.scales, "The evaluator against the raters' mean, and the scale that fits.")
         if fitted := self.scales.drop_nulls("scale")["variable", "scale"].rows():
             yield Text("To sweep with these scales, put them under [model], times any that it has:")
             yield Bullets([("", f"evaluator_scale_{name} = {scale:.3f}") for name, scale in fitted])
-        caption = f"Differences from {self.baseline}, with the calibrated one's 95% interval."
+        caption = f"Differences from {self.baseline}, with 95% intervals. Low and high are the calibrated one's."
         columns = ("condition", "outcome", "pairs", "as_scored", "calibrated", "low", "high")
         yield from table_of("differences", self.differences, caption, *columns)
         yield from invalid_runs(self.differences)
@@ -213,6 +211,8 @@ def calibrate(
             warnings.append(f"There are too few ratings to fit a scale for {name}, so it is simulated as scored.")
         elif low <= 0:
             warnings.append(f"The ratings do not show that the evaluator has the direction of {name} right.")
+    for name in design_of(result).extension.scored:
+        warnings.append(f"Your own variable {name} is not rated, so it is simulated as scored.")
     differences = _simulate(result, arm, baseline, scales)
     return Calibration(scales=scales, differences=differences, sources=sources, warnings=warnings, baseline=baseline)
 
@@ -223,59 +223,42 @@ def fit_scales(scored: pl.DataFrame, rated: pl.DataFrame) -> pl.DataFrame:
     rows = []
     for name in SCORED:
         ours, theirs = both[name].to_numpy(), both[f"{name}_rated"].to_numpy()
-        fit, among = fit_scale(ours, theirs), repeatability(rated[name].to_numpy(), rated["item"].to_numpy())
-        # One rating fits any scale exactly, so without an interval there is no scale.
-        scale = None if fit.low is None else fit.scale
-        rows.append((name, *astuple(compare_raters(ours, theirs)), among.alpha, scale, fit.low, fit.high))
+        among = repeatability(rated[name].to_numpy(), rated["item"].to_numpy())
+        rows.append((name, *compare_raters(ours, theirs), among.alpha, *fit_scale(ours, theirs)))
     return pl.DataFrame(rows, {"variable": str, "items": int} | dict.fromkeys(_FIGURES, float), orient="row")
 
 
-def _scaled(design: Design, factors: Array) -> Design:
-    """With each variable's scale multiplied by its factor, wherever the design sets it."""
-    by = dict(zip(VARIABLE_SCALES, factors.tolist(), strict=True))
-
-    def scaled(values: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: value * by[name] if name in by else value for name, value in values.items()}
-
-    return design.changed(
-        parameters=scaled(design.parameters),
-        arms={name: arm.model_copy(update={"parameters": scaled(arm.parameters)}) for name, arm in design.arms.items()},
-        grid={name: [v * by[name] for v in values] if name in by else values for name, values in design.grid.items()},
-    )
+def _scaled(table: AnswerTable, factors: Array) -> AnswerTable:
+    deltas = table.deltas.copy()
+    deltas[:, : len(SCORED)] *= factors
+    return table._replace(deltas=deltas)
 
 
 def _simulate(result: Result, arm: str, baseline: str, scales: pl.DataFrame) -> pl.DataFrame:
-    design, base = design_of(result), design_of(result).conditions.index(baseline)
-    first = list(design.arms).index(arm) * design.points
-    cells, outcomes = range(first, first + design.points), judged_outcomes(design)
+    design = design_of(result)
+    cells, base = cells_of(design, arm), design.conditions.index(baseline)
     stored, way = stored_answers(internals(result).answer_index), perturbation(result, design.arms[arm].source)
     factors = scales["scale"].fill_null(1).to_numpy()
     errors = ((scales["scale_high"] - scales["scale"]) / 1.96).fill_null(0).to_numpy()
+    draws = np.random.default_rng(0).normal(factors, errors, (REDRAWS, len(factors)))
     many, few = (within_budget(design, len(cells) * repeats) for repeats in (4, way.repeats + REDRAWS))
 
-    def simulated(classrooms: Design, table: AnswerTable, by: Array) -> Simulated:
-        return simulate_stored(result, _scaled(classrooms, by), table).outcomes(cells)
+    def findings(by: Array, *ways: Perturbation) -> pl.DataFrame:
+        """At these factors, with the error of the answers and that which any further `ways` show."""
+        if table := way.table:
+            ways += (way._replace(table=lambda repeat: _scaled(table(repeat), by)),)
+        simulated = simulate_stored(result, many, _scaled(stored, by)).outcomes(cells)
+        rows = simulated_rows(design, cells, simulated, baseline, judged_outcomes(design))
+        repeats = zip(*(each.replicates(result, few, cells, base).values() for each in ways), strict=True)
+        noises = {at: added(*(each.noise(len(many.seeds)) for each in own)) for at, own in enumerate(repeats)}
+        method = way.method.but("; the error of the fitted scales is counted too")
+        return with_intervals(rows.with_columns(method.columns()), noises)
 
-    def repeat(table: AnswerTable, by: Array) -> Array:
-        """[row, classroom]"""
-        return np.delete(simulated(few, table, by).against(base), base, axis=2).reshape(len(few.seeds), -1).T
-
-    as_scored, rows = (
-        simulated_rows(design, cells, simulated(many, stored, by), baseline, outcomes)
-        for by in (np.ones(len(SCORED)), factors)
-    )
-    draws = np.random.default_rng(0).normal(factors, errors, (REDRAWS, len(factors)))
-    sources = [(np.stack([repeat(stored, draw) for draw in draws], axis=1), False)]
-    if way.table:
-        sources.append((np.stack([repeat(way.table(k), factors) for k in range(way.repeats)], axis=1), way.jackknife))
-    noises = {
-        at: added(*(answer_noise(each[at], jackknife=kind, classrooms=len(many.seeds)) for each, kind in sources))
-        for at in range(len(rows))
-    }
-    rows = rows.with_columns(way.method.but("; the error of the fitted scales is counted too").columns())
-    return with_intervals(rows, noises).select(
+    as_scored = findings(np.ones(len(SCORED)))
+    return findings(factors, Perturbation(way.method, REDRAWS, lambda repeat: _scaled(stored, draws[repeat]))).select(
         *(*cell_columns(design), *design.varied, "condition", "outcome", "pairs"),
         as_scored["difference"].alias("as_scored"),
         pl.col("difference").alias("calibrated"),
         *("low", "high", "coverage", "method", "substituted", "invalid_runs"),
+        as_scored_margin=as_scored["high"] - as_scored["difference"],
     )

@@ -1,7 +1,7 @@
 """Several results side by side: their findings in the classrooms that they share, and their evaluators' scores."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -11,28 +11,22 @@ from fastsim.analysis import Analysis
 from fastsim.analysis.arguments import Source, chosen_baseline, named, opened
 from fastsim.analysis.differences import EXCLUDES_ZERO, PAIRED_FIGURES, by_classroom, cell_columns, keyed, less, moments
 from fastsim.analysis.intervals import Coverage, Replicates, assess, remarks, with_intervals
+from fastsim.analysis.survival import METHOD, ONE_SOURCE, by_source, judged, survival_blocks
 from fastsim.answers.sources import ModelSource
+from fastsim.design.evaluators import scorer_groups, scorer_of
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.design.rosters import unlabelled
 from fastsim.errors import InputError
-from fastsim.findings.blocks import Blocks, Card, Cards, Table, Text, table_of
-from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, noun, with_interval
-from fastsim.model.schema import SCORED
+from fastsim.findings.blocks import Blocks, Card, Cards, Text, table_of
+from fastsim.findings.formatting import noun
 from fastsim.results.findings import notes_on
 from fastsim.results.result import Result, design_of, internals
+from fastsim.results.tables import scored_in
 from fastsim.stats.rater_agreement import compare_raters, repeatability
 from fastsim.stats.variance_components import VarianceComponent, added
 
 WIDEST, _SHOWN_EXCHANGES = 20, 3
-VERDICTS = {
-    "survives": "clear and of one sign in every folder",
-    "reverses": "clearly higher in one folder and clearly lower in another",
-    "depends": "clear in some folders only",
-    "never clear": "clear in none",
-    "not judged": "without an interval in some folder",
-}
-_NO_FINDING = "no figure"
 _EXCHANGE = ["arm", "style", "message_type", "message", "sample", "reply"]
 _AGREEMENT = {"items": int, **dict.fromkeys(("bias", "rho", "sign_agreement", "alpha"), float)}
 _REPEATS = {"groups": int, "identical_groups": int, "sd": float, "alpha": float}
@@ -50,10 +44,11 @@ class Comparison(Analysis):
     """How far each finding shifts from the first folder's. It has `shifted` if the shift's interval excludes 0, and
     `changed` if that is so or its `finding` is another."""
     survival: pl.DataFrame
-    """Each finding in each folder, with that folder's `evaluator`. Its `verdict` over all folders is "survives",
-    "reverses", "depends", "never clear" or "not judged". `fastsim.report` of the comparison draws it."""
+    """Each finding under each `source` of scores, which is a folder or one of its evaluators, and its `least` and
+    `most` over them. Its `verdict` is "holds", "direction", "depends", "unclear" or "not judged"."""
     agreement: pl.DataFrame
-    """For each variable, the evaluator against the first folder's, over the exchanges that they share."""
+    """For each variable, the evaluator against the first folder's, which is `first`, over the exchanges that they
+    share."""
     disagreements: pl.DataFrame
     """The exchanges whose scores lie furthest from the first folder's, the widest first."""
     repeatability: pl.DataFrame
@@ -67,17 +62,18 @@ class Comparison(Analysis):
         columns = ("condition", "outcome", "pairs", "difference", "low", "high", "classroom_se", "answer_se", "finding")
         yield from table_of("differences", self.differences, caption, *columns)
         yield from remarks(self.differences.drop("substituted"))  # the warnings count those
-        if self.changes.width or not brief:
-            caption = f"Each finding in each folder with its 95% interval, and whether it survives. {evaluators(self)}"
-            yield Table("survival", self.survival, caption, _survival_table(self.survival), names_above=True)
+        several = self.survival["source"].n_unique() > 1
+        if several or not brief:
+            caption = f"Each finding with its 95% interval, and whether it survives. {evaluators(self)}"
+            yield from survival_blocks(self.survival, caption)
+            yield Text(METHOD if several else ONE_SOURCE)
         if self.changes.width:
-            yield Text(tally(self))
-            yield from _change_blocks(self.changes, self.differences["folder"][0])
-            yield from _agreement_blocks(self, self.differences["folder"][0])
+            yield from _change_blocks(self.changes, self.differences)
+        if self.changes.width or len(self.agreement):
+            yield from _agreement_blocks(self)
         repeated = self.repeatability.filter(pl.col("groups") > 0)
-        yield from table_of(
-            "repeatability", repeated, "Each evaluator's repeatability, over groups of identical inputs."
-        )
+        caption = "Each evaluator's repeatability, over groups of identical inputs."
+        yield from table_of("repeatability", repeated, caption)
         if len(repeated) < len(self.repeatability):
             yield Text("An evaluator that was never given the same exchange twice has no repeatability.")
 
@@ -88,31 +84,11 @@ def evaluators(found: Comparison) -> str:
     return " ".join(f"In {folder} the evaluator is {' or '.join(specs)}." for folder, specs in by_folder)
 
 
-def tally(found: Comparison) -> str:
-    verdicts = found.survival.filter(folder=found.survival["folder"][0])["verdict"]
-    counts = [
-        f'"{word}" for {n:,} ({meaning})' for word, meaning in VERDICTS.items() if (n := (verdicts == word).sum())
-    ]
-    return (
-        f"Of {counted(len(verdicts), 'finding')}, the verdict is {listed(counts)}. A finding is clear if its 95% "
-        "interval excludes 0. The intervals are not adjusted for their number."
-    )
-
-
-def _survival_table(survival: pl.DataFrame) -> pl.DataFrame:
-    """A row for each finding, with a column of text for each folder."""
-    cell = [name for name in ("arm", "point") if name in survival and survival[name].n_unique() > 1]
-    headings = {name: name.capitalize() for name in (*cell, "condition", "outcome", "verdict")}
-    folder = pl.col("folder").replace({word: f"{word}/" for word in headings.values()})  # or two columns share a name
-    worded = survival.with_columns(OUTCOME_LABEL, folder, text=with_interval(survival, "difference")).rename(headings)
-    wide = worded.pivot("folder", index=list(headings.values()), values="text")
-    return wide.select(pl.exclude("Verdict"), "Verdict")
-
-
-def _change_blocks(changes: pl.DataFrame, first: str) -> Blocks:
-    changed = changes.filter("changed")
+def _change_blocks(changes: pl.DataFrame, differences: pl.DataFrame) -> Blocks:
+    changed, first = changes.filter("changed"), differences["folder"][0]
+    places = [name for name in ("arm", "point") if name in changes and differences[name].n_unique() > 1]
     caption = f"Findings that differ from those of {first}, with the shift in the same classroom."
-    columns = ("folder", "condition", "outcome", "first_finding", "finding", "shift", "low", "high")
+    columns = ("folder", *places, "condition", "outcome", "first_finding", "finding", "shift", "low", "high")
     yield from table_of("changed", changed, caption, *columns)
     text = f"{len(changed):,} of the {len(changes):,} findings that are shared with {first} change."
     text += f" In {changes['shifted'].sum():,}, the shift's 95% interval excludes 0."
@@ -123,9 +99,11 @@ def _change_blocks(changes: pl.DataFrame, first: str) -> Blocks:
     yield Text(text)
 
 
-def _agreement_blocks(found: Comparison, first: str) -> Blocks:
+def _agreement_blocks(found: Comparison) -> Blocks:
     if found.agreement.is_empty():
         yield Text("The folders share no scored exchange. To compare evaluators, make one with fastsim rescore.")
+        return
+    first = found.agreement["first"][0]
     caption = f"Agreement with the evaluator of {first}, on the same exchanges."
     yield from table_of("agreement", found.agreement, caption, "folder", "variable", *_AGREEMENT)
     cards = []
@@ -166,7 +144,7 @@ def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Co
     seeds = _shared_seeds(list(folders.values()))
     baseline = {chosen_baseline(result, baseline) for result in folders.values()}.pop()
     direction = pl.when(pl.col("low") > 0).then(pl.lit("higher")).otherwise(pl.lit("lower"))
-    unclear = pl.when(pl.col("difference").is_null()).then(pl.lit(_NO_FINDING)).otherwise(pl.lit("unclear"))
+    unclear = pl.when(pl.col("difference").is_null()).then(pl.lit("no figure")).otherwise(pl.lit("unclear"))
     finding = pl.when(EXCLUDES_ZERO).then(direction).otherwise(unclear)
     sides = {}
     for name, result in folders.items():
@@ -174,7 +152,7 @@ def compare(*results: Source | Iterable[Source], baseline: str = BASELINE) -> Co
         sides[name] = _Side(result, table.with_columns(finding=finding), repeats)
     first, *others = sides
     changes = [keyed(_changes(sides[name], sides[first], baseline, seeds), folder=name) for name in others]
-    scored = {name: _scored_exchanges(result) for name, result in folders.items()}
+    scored = _scored_exchanges(folders)
     pairs = _side_by_side(scored)
     return Comparison(
         baseline=baseline,
@@ -248,11 +226,11 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> 
         moments(less(ours, theirs, on=[*cell, "seed", "condition"])), on=finding, maintain_order="left"
     )
     rows = rows.with_columns(pl.coalesce("no_figure", "no_figure_first"))
-    judged = pl.col("no_figure").is_null()
+    has_figure = pl.col("no_figure").is_null()
     both = pl.concat_list("method", "method_first").list.unique(maintain_order=True).list.join("; in the first, ")
     rank = pl.col("coverage", "coverage_first").cast(pl.Enum(Coverage)).to_physical()
     rows = rows.with_columns(
-        pl.when(judged).then(pl.col(PAIRED_FIGURES)),
+        pl.when(has_figure).then(pl.col(PAIRED_FIGURES)),
         coverage=pl.min_horizontal(rank).replace_strict(dict(enumerate(map(str, Coverage))), return_dtype=pl.String),
         method=both,
     )
@@ -268,7 +246,7 @@ def _changes(side: _Side, first: _Side, baseline: str, seeds: IntegerRanges) -> 
         *("low", "high", "coverage", "method"),
         first_finding="finding_first",
         finding="finding",
-        changed=shifted | (judged & (pl.col("finding") != pl.col("finding_first"))),
+        changed=shifted | (has_figure & (pl.col("finding") != pl.col("finding_first"))),
         shifted=shifted,
     )
 
@@ -285,51 +263,50 @@ def _shift_noise(side: _Side, first: _Side, row: Mapping[str, Any]) -> VarianceC
     return added(*(repeats.noise(row["pairs"]) for repeats in (ours, theirs) if repeats))
 
 
+def _by_source(rows: pl.DataFrame, result: Result, folder: str) -> pl.DataFrame:
+    """A `source` is a folder, and in one that has several sources of scores, one of those."""
+    rows = by_source(rows, design_of(result))
+    several = [next(iter(group)) for group in scorer_groups(design_of(result)) if len(group) > 1]
+    return rows.with_columns(
+        source=pl.when(pl.col("arm").is_in(several)).then(f"{folder}: " + pl.col("source")).otherwise(pl.lit(folder))
+    )
+
+
 def _survival(sides: Mapping[str, _Side]) -> pl.DataFrame:
-    """A finding survives if it is clear, with one sign, in every folder. One that a folder lacks cannot."""
+    """A finding that a folder lacks is not judged."""
     finding = [*cell_columns(design_of(next(iter(sides.values())).result)), "condition", "outcome"]
     found = []
     for name, side in sides.items():
         sources = {arm: own.source for arm, own in design_of(side.result).arms.items()}
-        specs = {
-            arm: s.evaluator["spec"] if isinstance(s, ModelSource) else f"the {s.kind}" for arm, s in sources.items()
-        }
+        specs = {arm: "the " * (not isinstance(own, ModelSource)) + scorer_of(own) for arm, own in sources.items()}
         evaluator = pl.col("arm").replace_strict(specs, return_dtype=pl.String)
         own = side.table.select(*finding, "difference", "low", "high", "finding", evaluator=evaluator)
-        found.append(keyed(own, folder=name))
+        found.append(keyed(_by_source(own, side.result, name), folder=name))
     rows = pl.concat(found)
     everywhere = (
         rows.select(finding)
         .unique(maintain_order=True)
         .join(pl.DataFrame({"folder": list(sides)}), how="cross", maintain_order="left_right")
     )
-    higher, lower = ((pl.col("finding") == word).sum().over(finding) for word in ("higher", "lower"))
-    verdict = (
-        pl.when((higher > 0) & (lower > 0))
-        .then(pl.lit("reverses"))
-        .when(pl.col("low").is_null().any().over(finding))
-        .then(pl.lit("not judged"))
-        .when(higher + lower == len(sides))
-        .then(pl.lit("survives"))
-        .when(higher + lower > 0)
-        .then(pl.lit("depends"))
-        .otherwise(pl.lit("never clear"))
-    )
-    return everywhere.join(rows, on=[*finding, "folder"], how="left", maintain_order="left").with_columns(
-        verdict=verdict
-    )
+    rows = everywhere.join(rows, on=[*finding, "folder"], how="left", maintain_order="left_right")
+    return judged(rows.with_columns(pl.col("source").fill_null(pl.col("folder"))))
 
 
-def _scored_exchanges(result: Result) -> pl.DataFrame:
-    """The exchanges that have scores. Of arms that share their answers, the first stands for all."""
-    sources = [arm.source for arm in design_of(result).arms.values()]
-    arms = [name for at, name in enumerate(design_of(result).arms) if sources.index(sources[at]) == at]
-    return result.exchanges.filter(pl.col("arm").is_in(arms), pl.col("raw_stress").is_not_null())
+def _scored_exchanges(folders: Mapping[str, Result]) -> dict[str, pl.DataFrame]:
+    """Each source's exchanges that have scores. Of arms that share their answers, the first stands for all."""
+    scored: dict[str, pl.DataFrame] = {}
+    for name, result in folders.items():
+        sources = [arm.source for arm in design_of(result).arms.values()]
+        arms = [arm for at, arm in enumerate(design_of(result).arms) if sources.index(sources[at]) == at]
+        rows = result.exchanges.filter(pl.col("arm").is_in(arms), pl.col("raw_stress").is_not_null())
+        own = _by_source(rows, result, name).partition_by("source", as_dict=True) or {(name,): rows}
+        scored |= {str(source): each for (source,), each in own.items()}
+    return scored
 
 
 def _side_by_side(scored: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
     """Each exchange that a folder shares with the first, by variable: its `delta` there, and the first's."""
-    (_, first), *others = scored.items()
+    (first_name, first), *others = scored.items()
     return pl.concat(
         exchanges.join(first, on=_EXCHANGE, maintain_order="left").select(
             pl.lit(name).alias("folder"),
@@ -339,16 +316,19 @@ def _side_by_side(scored: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
             first_delta=f"raw_{variable}_right",
             reason="reason",
             first_reason="reason_right",
+            first=pl.lit(first_name),
         )
         for name, exchanges in others or [("", first.clear())]
-        for variable in SCORED
+        for variable in scored_in(name for name in first.columns if name in exchanges)
     )
 
 
 def _agreement_table(pairs: pl.DataFrame) -> pl.DataFrame:
-    groups = pairs.partition_by(*_KEYS, as_dict=True)
-    rows = [(*key, *astuple(compare_raters(group["delta"], group["first_delta"]))) for key, group in groups.items()]
-    return pl.DataFrame(rows, _KEYS | _AGREEMENT, orient="row")
+    rows = [
+        (*key, *compare_raters(group["delta"], group["first_delta"]), group["first"][0])
+        for key, group in pairs.partition_by(*_KEYS, as_dict=True).items()
+    ]
+    return pl.DataFrame(rows, _KEYS | _AGREEMENT | {"first": str}, orient="row")
 
 
 def _widest_disagreements(pairs: pl.DataFrame) -> pl.DataFrame:
@@ -371,5 +351,5 @@ def _repeatability_table(scored: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
         asked = exchanges.unique(["arm", "label", "message", "reply", "sample"], maintain_order=True)
         for (arm,), own in asked.partition_by("arm", as_dict=True).items():
             inputs = own.select(pl.struct("label", "message", "reply").rank("dense")).to_series()
-            rows += [(name, arm, each, *astuple(repeatability(own[f"raw_{each}"], inputs))) for each in SCORED]
+            rows += [(name, arm, each, *repeatability(own[f"raw_{each}"], inputs)) for each in scored_in(own.columns)]
     return pl.DataFrame(rows, _KEYS | _REPEATS, orient="row")

@@ -11,6 +11,7 @@ from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
 from fastsim.execution.resimulate import Simulated, judged_outcomes
+from fastsim.model.arrays import Array
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.tables import cell_keys
 from fastsim.results.validity import withhold
@@ -25,6 +26,11 @@ _OUTCOMES = pl.selectors.float()
 
 def cell_columns(design: Design) -> list[str]:
     return ["arm", "point"] if design.grid else ["arm"]
+
+
+def cells_of(design: Design, arm: str) -> range:
+    first = list(design.arms).index(arm) * design.points
+    return range(first, first + design.points)
 
 
 def keyed(table: pl.DataFrame, **keys: str) -> pl.DataFrame:
@@ -71,6 +77,12 @@ def moments(differences: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def moments_of(differences: Array) -> dict[str, pl.Series]:
+    """The same three columns, for each row of [row, classroom]. NaN is a classroom with no pair."""
+    known = pl.Series(differences, nan_to_null=True).arr.to_list().list.drop_nulls().list
+    return {"pairs": known.len().cast(pl.Int64), "difference": known.mean(), "difference_variance": known.var()}
+
+
 def paired_rows(result: Result, baseline: str, seeds: IntegerRanges) -> pl.DataFrame:
     """The summary's rows for the other conditions, in its order, with their differences in these classrooms."""
     design = design_of(result)
@@ -93,14 +105,9 @@ def simulated_rows(
     others = np.delete(np.arange(len(design.conditions)), base)
     differences = simulated.against(base)[:, :, others]
     cell, other, outcome = np.indices(differences.shape[1:]).reshape(3, -1)
-    known = (
-        pl.Series(differences.reshape(len(differences), -1).T, nan_to_null=True).arr.to_list().list.drop_nulls().list
-    )
     rows = cell_keys(design, np.array(cells)[cell], others[other]).with_columns(
         outcome=pl.Series(outcomes).gather(outcome),
-        pairs=known.len().cast(pl.Int64),
-        difference=known.mean(),
-        difference_variance=known.var(),
+        **moments_of(differences.reshape(len(differences), -1).T),
         substituted=simulated.substituted[cell, others[other]],
         borrowed=simulated.borrowed[cell, others[other]],
     )

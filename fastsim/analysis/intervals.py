@@ -4,8 +4,10 @@ That error shows under other answers that a source could as well have given: its
 a group, or its table of deltas redrawn.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
+from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,20 +17,26 @@ from fastsim.analysis.arguments import Source, chosen_baseline, opened
 from fastsim.analysis.differences import cell_columns, paired_rows
 from fastsim.answers.delta_tables import ROWS, DeltaStats, DeltaTable
 from fastsim.answers.index import AnswerIndex
-from fastsim.answers.sources import AnswerSource, ModelSource
+from fastsim.answers.sample_plan import SamplePlan
+from fastsim.answers.sources import AnswerSource, ModelSource, plan_of
 from fastsim.design.design import Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.execution.resimulate import (
+    BUDGET,
     Measure,
+    Simulated,
+    classroom_cost,
+    dealt_answers,
     has_current_rules,
     simulate_stored,
     stored_answers,
     within_budget,
 )
+from fastsim.execution.workers import Threads
 from fastsim.findings.blocks import Blocks, Text, table_of
 from fastsim.model.arrays import AnswerTable, Array
-from fastsim.model.schema import STUDY_MESSAGE_TYPES
+from fastsim.model.schema import MESSAGE_TYPES, STUDY_MESSAGE_TYPES
 from fastsim.results.findings import classroom_margins
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.validity import keys_in
@@ -39,6 +47,8 @@ if TYPE_CHECKING:
 
 FEWEST_CLASSROOMS = 20
 """So many are simulated again even where that exceeds the budget."""
+ENOUGH_CLASSROOMS = 200
+"""More are simulated again only in a large sweep, one in 50, so that the intervals cost less than the sweep did."""
 MAX_ASSESSED_CELLS = 1_000
 REDRAWS = 30
 MOST_GROUPS = 20
@@ -130,6 +140,14 @@ def intervals(result: Source, *, baseline: str = BASELINE) -> pl.DataFrame:
     return assess(result, chosen_baseline(result, baseline), design_of(result).seeds)[0]
 
 
+def is_quick(design: Design) -> bool:
+    """Whether its `intervals` take at most the budget of an analysis, or as many runs as it has itself."""
+    shared = [not getattr(arm.source, "shares_no_answers", False) for arm in design.arms.values()]
+    again = min(len(design.seeds), FEWEST_CLASSROOMS) * REDRAWS * sum(shared) * design.points
+    own = design.runs // len(design.conditions)
+    return len(design.seeds) == 1 or again <= own or again * classroom_cost(design) <= BUDGET
+
+
 def assess(result: Result, baseline: str, seeds: IntegerRanges) -> tuple[pl.DataFrame, dict[int, Replicates]]:
     """The `intervals` over these classrooms, and the repeats behind them by row."""
     design, rows = design_of(result), paired_rows(result, baseline, seeds)
@@ -174,7 +192,9 @@ def with_intervals(rows: pl.DataFrame, answers: Mapping[int, VarianceComponent |
         if noise is None or variance is None:
             unknown[at] = True
         else:
-            half = joint_margin(VarianceComponent(variance / pairs, pairs - 1), noise) or alone[at]
+            half = joint_margin(VarianceComponent(variance / pairs, pairs - 1), noise)
+            if not variance:  # a count on which all classrooms agree has a margin all the same
+                half = max(half, math.hypot(alone[at], noise.margin))
             low[at], high[at], answer_se[at] = mean - half, mean + half, noise.variance**0.5
     wide = {"low": low, "high": high, "answer_se": answer_se}
     rows = rows.with_columns(
@@ -227,7 +247,10 @@ def _simulate_repeats(
     repeats: dict[int, Replicates] = {}
     for number, way in ways.items():
         if cells := np.flatnonzero(assessed & (way_of == number)).tolist():
-            some = within_budget(design, costs[assessed], least=FEWEST_CLASSROOMS)
+            # More samples leave a smaller error, which takes more classrooms to tell from chance.
+            more = math.ceil(max(plan.factors.values(), default=1)) if (plan := plan_of(sources[number])) else 1
+            enough = design.changed(seeds=seeds.head(max(more * ENOUGH_CLASSROOMS, len(seeds) // 50)))
+            some = within_budget(enough, costs[assessed], least=more * FEWEST_CLASSROOMS)
             repeats |= way.replicates(result, some, cells, base, measure)
     return methods, repeats
 
@@ -243,10 +266,14 @@ class Perturbation(NamedTuple):
         self, result: Result, design: Design, cells: Sequence[int], baseline: int, measure: Measure | None = None
     ) -> dict[int, Replicates]:
         """Of each finding in these cells, by its row in the design's order of cell, condition and outcome."""
-        if self.table is None:
+        if (table := self.table) is None:
             return {}
-        tables = map(self.table, range(self.repeats))
-        again = [simulate_stored(result, design, table).outcomes(cells, measure) for table in tables]
+
+        def simulate(repeat: int) -> Simulated:
+            return simulate_stored(result, design, table(repeat)).outcomes(cells, measure)
+
+        with ThreadPool(min(4, Threads(None).count)) as pool:  # a repeat is often too small to share among threads
+            again = pool.map(simulate, range(self.repeats), chunksize=1)
         differences = np.delete([each.against(baseline) for each in again], baseline, axis=3).transpose(2, 3, 4, 0, 1)
         substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), baseline, axis=1)
         conditions, outcomes = differences.shape[1:3]
@@ -267,6 +294,12 @@ def perturbation(result: Result, source: AnswerSource) -> Perturbation:
 
 def _jackknife(answer_index: AnswerIndex, source: ModelSource) -> Perturbation:
     """A repeat leaves out a group of a bank's messages with all their samples, and else of each message's samples."""
+    if isinstance(source.samples, SamplePlan):
+
+        def without(group: int) -> AnswerTable:
+            return dealt_answers(answer_index, lambda number: number % MOST_GROUPS != group)
+
+        return Perturbation(Method(Coverage.ANSWERS), MOST_GROUPS, without, jackknife=True)
     own = {index: style for index, style in answer_index.requests.items() if style.source == source}
     ranks, banked = np.empty(0, np.int64), dict[str, int]()
     if own and source.bank:
@@ -321,9 +354,10 @@ def _redrawing(answer_index: AnswerIndex, source: DeltaTable) -> Perturbation:
                 generator, kinds = np.random.default_rng([repeat, *style.encode()]), source.styles[style]
                 if typical is not None:
                     kinds = {kind: _redrawn(cell, typical, generator) for kind, cell in sorted(kinds.items())}
-                drawn = AnswerIndex([(DeltaTable(kind="table", styles={style: kinds}), style)], 1).drawn
+                redrawn = DeltaTable(kind="table", styles={style: kinds})
+                drawn = np.concatenate([redrawn.draw(style, kind) for kind in MESSAGE_TYPES])
                 first = stored.cells[index]["first"].min()
-                deltas[first : first + len(drawn)] = _with_error_of_draws(drawn, generator)
+                deltas[first : first + len(drawn), : drawn.shape[1]] = _with_error_of_draws(drawn, generator)
         return stored._replace(deltas=deltas)
 
     return Perturbation(Method(Coverage.TABLE_MEANS if measured else Coverage.TABLE_DRAWS), REDRAWS, table)

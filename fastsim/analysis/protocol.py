@@ -14,7 +14,6 @@ STUDY_SEED = 42
 SCALED = "scale_0.3"
 RHO_NEEDED = 0.8
 _RUN = ("arm", "seed", "realization", "condition")
-_DEFAULTS = {"arm": DEFAULT_ARM, "realization": 0, "valid": True}
 _SUMMARY = {"pairs": int, **dict.fromkeys(("difference", "low", "high"), float), "same_sign": int, "p": float}
 FINDING = ["condition", "outcome"]
 _PLACE = ["seed", *FINDING]
@@ -23,17 +22,16 @@ _PLACE = ["seed", *FINDING]
 def observations(runs: pl.DataFrame, outcomes: Sequence[str] = STUDY_OUTCOMES) -> pl.DataFrame:
     """One row for each outcome of each valid run: `arm, seed, realization, condition, outcome, value`.
 
-    `runs` has `seed`, `condition` and the outcomes, and may have `arm`, `realization` and `valid`. Values that are
-    null or not finite are left out. Arms, conditions and outcomes are enums, which sort as they first appear.
+    Values that are null or not finite are left out. The labels are enums, which sort as they first appear.
     """
-    runs = runs.with_columns(**{name: pl.lit(value) for name, value in _DEFAULTS.items() if name not in runs.columns})
     labels = {name: runs[name].cast(pl.String).unique(maintain_order=True) for name in ("arm", "condition")}
     return (
-        runs.filter(pl.col("valid").cast(pl.Boolean))
+        runs.filter("valid")
         .select(*_RUN, pl.col(outcomes).cast(pl.Float64))
         .with_columns(pl.col(name).cast(pl.String).cast(pl.Enum(order)) for name, order in labels.items())
-        .unpivot(list(outcomes), index=list(_RUN), variable_name="outcome")
-        .with_columns(pl.col("outcome").cast(pl.Enum(outcomes)))
+        # No outcome of a user's can have these two names.
+        .unpivot(list(outcomes), index=list(_RUN), variable_name="its name", value_name="its value")
+        .select(*_RUN, outcome=pl.col("its name").cast(pl.Enum(outcomes)), value="its value")
         .filter(pl.col("value").is_finite())
         .sort(*_RUN, "outcome")
     )
@@ -46,9 +44,7 @@ def in_arm(observed: pl.DataFrame, arm: str) -> pl.DataFrame:
 
 def _classroom_means(observed: pl.DataFrame) -> pl.DataFrame:
     """Realizations averaged within each classroom, which is the unit of every test."""
-    return observed.group_by("arm", "seed", "condition", "outcome", maintain_order=True).agg(
-        ordered_mean(pl.col("value"))
-    )
+    return observed.group_by("arm", *_PLACE, maintain_order=True).agg(ordered_mean(pl.col("value")))
 
 
 def against(observed: pl.DataFrame, baseline: str) -> pl.DataFrame:

@@ -12,19 +12,20 @@ from fastsim.analysis.protocol import SCALED, STUDY_SEED
 from fastsim.analysis.verdicts import Robustness, apply_protocol, with_answers_error
 from fastsim.answers.call_estimates import total
 from fastsim.answers.call_session import CallSession
+from fastsim.answers.recording import is_recording
 from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Arm, Design, Stream
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE
 from fastsim.design.rule import Rules
-from fastsim.design.sweep_file import read_design
+from fastsim.design.sweep_file import SweepSource, read_design
 from fastsim.errors import InputError, StoppedError, location
-from fastsim.execution.api import as_path
 from fastsim.execution.dry_run import Plan, plan_design
 from fastsim.execution.runner import RunOptions, execute
+from fastsim.files.paths import as_path
 from fastsim.files.validation import choose
 from fastsim.model.parameters import dotted
-from fastsim.model.schema import STUDY_OUTCOMES
+from fastsim.model.schema import VARIABLES
 from fastsim.options import ModelOptions, Options, PathArg, check_range, only
 from fastsim.results.result import Result, design_of, load
 from fastsim.results.storage import FolderStorage
@@ -56,6 +57,7 @@ def protocol_designs(
     recurrence: bool,
     parameters: Mapping[str, Any] | None,
     rules: Rules = (),
+    design: SweepSource | None = None,
     **keys: Any,
 ) -> dict[str, Design]:
     """The protocol's designs by name, the default one first. `keys` are those of a sweep file.
@@ -64,14 +66,26 @@ def protocol_designs(
     """
     check_range("classrooms", classrooms, 2, MOST_CLASSROOMS)
     check_range("realizations", realizations, 2, 100)
-    changes = dict(dotted(parameters or {}))
     keys = {name: value for name, value in keys.items() if value is not None}
-    keys["model"] = {**SETTINGS[choose(setting, SETTINGS, what="setting", source="options")], **changes}
-    keys["seeds"] = {"first": FIRST_SEED, "count": classrooms}
-    main = read_design(keys, source="options", rules=rules).in_first_wording()
-    if keys.get("labels") == "neutral":
+    if design is None:
+        model = {
+            **SETTINGS[choose(setting, SETTINGS, what="setting", source="options")],
+            **dict(dotted(parameters or {})),
+        }
+        main = read_design(keys | {"model": model, "seeds": [FIRST_SEED]}, source="options", rules=rules)
+    else:
+        if parameters or keys.pop("conditions", None) or (setting, keys.pop("stream", "counter")) != _USUAL[2::2]:
+            raise InputError("The sweep file gives the parameters, the conditions and the stream. Set them there.")
+        main = read_design(design, rules=rules, **keys)
+        if main.grid or any(not (arm.wording or arm.rescores) for arm in list(main.arms.values())[1:]):
+            raise InputError("The protocol has arms of its own, and takes one point. Remove the file's arms and grid.")
+    seeds, once = IntegerRanges(((FIRST_SEED, classrooms),)), IntegerRanges.of([0])
+    main = main.in_first_wording().changed(seeds=seeds, realizations=once, record=("runs",))
+    if len(main.arms) > 1:
+        raise InputError("The protocol takes one evaluator. For a second opinion, name several in a sweep.")
+    if keys.get("labels") == "neutral" or any(source.labels == "neutral" for source in main.model_sources):
         raise InputError('The protocol varies "labels" itself. Leave it out.')
-    if main.parameters["evaluator_scale"] != 1:
+    if main.parameters["evaluator_scale"] != 1 or "evaluator_scale" in main.extension.own_parameters:
         raise InputError('The protocol varies "evaluator_scale" itself, from 1. Leave it out of the parameters.')
     focus = main.changed(seeds=IntegerRanges.of([STUDY_SEED]))
     designs = {DEFAULT_ARM: main.changed(realizations=IntegerRanges.of(range(realizations))) if recurrence else main}
@@ -79,13 +93,31 @@ def protocol_designs(
         designs[REPEATS] = focus.changed(realizations=IntegerRanges.of(range(1, realizations)))
     for name, changed in ARMS.items():
         base = main if recurrence and name == SCALED else focus
-        designs[name] = base.changed(parameters=main.parameters | dict(changed))
-    if isinstance(source := main.arms[DEFAULT_ARM].source, ModelSource):
+        designs[name] = _for_every_student(base, changed)
+    if isinstance(source := main.arms[DEFAULT_ARM].source, ModelSource) and not is_recording(source.evaluator):
         neutral = Arm(parameters={}, source=source.model_copy(update={"labels": "neutral"}))
         designs[NEUTRAL] = focus.changed(arms={DEFAULT_ARM: neutral})
     else:
         del designs[NEUTRAL]
     return designs
+
+
+def _for_every_student(design: Design, changes: Mapping[str, Any]) -> Design:
+    """With these parameters, also where a roster or a trait gave students values of their own."""
+    traits = {
+        name: trait.model_copy(
+            update={"shifts": {key: shift * (key not in changes) for key, shift in trait.shifts.items()}}
+        )
+        for name, trait in design.traits.items()
+    }
+    if roster := design.roster:
+        drawn = [f"initial.{name}" in changes for name in VARIABLES]
+        values = tuple(
+            tuple(None if anew else own for anew, own in zip(drawn, row, strict=False)) for row in roster.values
+        )
+        columns = {name: (None,) * len(own) if name in changes else own for name, own in roster.columns.items()}
+        roster = roster.model_copy(update={"values": values, "columns": columns})
+    return design.changed(parameters=design.parameters | dict(changes), traits=traits, roster=roster)
 
 
 def _folder(out: Path | None, name: str) -> Path | None:
@@ -125,22 +157,23 @@ def _run_protocol(designs: Mapping[str, Design], out: Path | None, options: RunO
 
 
 def _judge_results(results: Mapping[str, Result], baseline: str = BASELINE) -> Robustness:
+    main = results[DEFAULT_ARM]
+    outcomes = design_of(main).shown_outcomes
     runs = pl.concat(
         result.scan("runs")
         .with_columns(arm=pl.lit(DEFAULT_ARM if name == REPEATS else name))
-        .select(*RUN_KEYS, *STUDY_OUTCOMES, "valid")
+        .select(*RUN_KEYS, *outcomes, "valid")
         for name, result in results.items()
     )
     runs = runs.unique(list(RUN_KEYS), keep="first", maintain_order=True).sort(
         pl.col("arm").cast(pl.Enum([DEFAULT_ARM, *ARMS])), "seed", "realization", maintain_order=True
     )
-    main = results[DEFAULT_ARM]
-    found = with_answers_error(apply_protocol(runs.collect(), baseline=baseline, focus=STUDY_SEED), main)
-    calls = sum((result.invocation or {}).get("calls", 0) for result in results.values())
-    not_run = [f"The arm {NEUTRAL} was not run: a table of deltas reads no labels."] * (
-        not design_of(main).model_sources
+    found = with_answers_error(
+        apply_protocol(runs.collect(), baseline=baseline, outcomes=outcomes, focus=STUDY_SEED), main
     )
-    return replace(found, sources=[*main.sources, *not_run], calls=calls)
+    calls = sum((result.invocation or {}).get("calls", 0) for result in results.values())
+    not_run = [f"The arm {NEUTRAL} was not run: a table of deltas reads no labels."]
+    return replace(found, sources=main.sources + not_run * (not design_of(main).model_sources), calls=calls)
 
 
 def _judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline: str, focus: int | None) -> Robustness:
@@ -165,6 +198,7 @@ def _judge_files(runs: Path, scaled: Path | None, spread: Path | None, baseline:
 
 
 def robustness(
+    design: SweepSource | None = None,
     *,
     out: PathArg = None,
     classrooms: int = 10,
@@ -190,6 +224,8 @@ def robustness(
     the evaluator's scores scaled by 0.3, and if its interval, which counts the answers' error, excludes 0.
 
     Args:
+        design: A sweep file or a mapping with the same keys, in place of `setting`, `conditions`, `parameters` and
+            `stream`. Its seeds and realizations are not used.
         out: A folder that is made, resumed or extended. It holds the default runs, and `out/arms/NAME` those of each
             variant. Without one, the runs stay in memory.
         classrooms: How many classrooms to simulate. Their seeds count from 41.
@@ -218,13 +254,13 @@ def robustness(
     session, models = CallSession.of(options), only(ModelOptions, options)
     if path := as_path(runs):
         usual = (classrooms, realizations, setting, recurrence, stream) == _USUAL
-        if not usual or any((conditions, parameters, rules, models)):
+        if not usual or any((design, conditions, parameters, rules, models)):
             raise InputError("--runs simulates nothing, so options for a design or a model do not apply. Remove them.")
         return _judge_files(path, as_path(scaled_runs), as_path(spread), baseline, focus)
     if scaled_runs or spread or focus is not None:
         raise InputError("--scaled-runs, --spread and --focus belong to a file of runs. Name it with --runs.")
     keys = {"conditions": conditions, "stream": stream, **models}
-    designs = protocol_designs(classrooms, realizations, setting, recurrence, parameters, rules, **keys)
+    designs = protocol_designs(classrooms, realizations, setting, recurrence, parameters, rules, design, **keys)
     baseline = _checked_baseline(designs, baseline)
     how = RunOptions(session, jobs=jobs, retry_failed=retry_failed)
     return _judge_results(_run_protocol(designs, as_path(out), how), baseline)

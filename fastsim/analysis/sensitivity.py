@@ -11,22 +11,19 @@ from numpy.typing import ArrayLike
 
 from fastsim.analysis import Analysis
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
-from fastsim.analysis.differences import keyed, simulated_rows
+from fastsim.analysis.differences import cells_of, keyed, simulated_rows
 from fastsim.analysis.intervals import FEWEST_CLASSROOMS, perturbation, remarks, with_intervals
 from fastsim.design.checks import check_chances
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE, is_switch_day
 from fastsim.design.parameter_values import checked_range
 from fastsim.errors import NEEDS_SALIB, InputError
-from fastsim.execution.resimulate import (
-    judged_outcomes,
-    simulate_stored,
-    within_budget,
-)
+from fastsim.execution.resimulate import judged_outcomes, simulate_stored, within_budget
 from fastsim.files.validation import choose
 from fastsim.findings.blocks import Blocks, Text, table_of
 from fastsim.findings.formatting import counted
 from fastsim.model.arrays import Array
+from fastsim.model.parameters import DECLARED
 from fastsim.results.findings import classroom_margins, notes_on
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.storage import MemoryStorage
@@ -160,13 +157,7 @@ def sobol_indices(outputs: ArrayLike, parameters: Sequence[str]) -> pl.DataFrame
     its points is left out, and `base_samples` counts the others. The indices are null if the outcome does not vary.
     Estimates are not clipped to [0, 1].
     """
-    values, points = np.asarray(outputs, dtype=np.float64), len(parameters) + 2
-    if not parameters or values.ndim != 1 or len(values) % points:
-        raise InputError(
-            f"A Sobol design of {len(parameters)} parameter(s) has a multiple of {points} points, but there are "
-            f"{values.size} outputs. Finish the sweep, and give one output for each point."
-        )
-    samples = values.reshape(-1, points)
+    samples = np.asarray(outputs, dtype=np.float64).reshape(-1, len(parameters) + 2)
     samples = samples[np.isfinite(samples).all(axis=1)]
     table = pl.DataFrame({"parameter": list(parameters), "base_samples": len(samples)})
     # The variance is estimated from each base sample's first and last point.
@@ -209,7 +200,7 @@ def _scanned_design(result: Result, arm: str, parameter: str, low: float | None,
     ends: list[Any] = [usual[0] if low is None else low, usual[1] if high is None else high]
     if None in ends:
         raise InputError(f'{named(result)}: this design has no range for "{parameter}". Give a low and a high value.')
-    whole = parameter == "days" or is_switch_day(parameter)
+    whole = is_switch_day(parameter) or (parameter in DECLARED and type(DECLARED[parameter].default) is int)
     if whole:
         ends = [int(end) if float(end).is_integer() else end for end in ends]
     least, most = checked_range(parameter, ends, "options")
@@ -222,8 +213,7 @@ def _scanned_design(result: Result, arm: str, parameter: str, low: float | None,
 
 def _scan(result: Result, design: Design, arm: str, baseline: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The steps, in which `sign` is 0 unless it is clear, and the counts of their runs."""
-    (values,), first = design.grid.values(), list(design.arms).index(arm) * design.points
-    cells = range(first, first + len(values))
+    (values,), cells = design.grid.values(), cells_of(design, arm)
     simulator = simulate_stored(result, within_budget(design, len(values)))
     simulated = simulator.outcomes(cells)
     rows = simulated_rows(design, cells, simulated, baseline, judged_outcomes(design))

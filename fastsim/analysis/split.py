@@ -55,7 +55,7 @@ class _Groups:
     """Each of a few values, or else the thirds of many numbers."""
 
     def __init__(self, design: Design, by: str) -> None:
-        self.design, self.by = design, by
+        self.design, self.by, self.outcomes = design, by, [*OUTCOMES, *design.own_outcomes]
         seeds = design.seeds.at(range(len(design.seeds) if by in design.traits else 1))
         each = (_values(design, by, arm, seeds, max(design.values_of(arm, "students"))) for arm in design.arms)
         every = [value for values in each for value in values.ravel().tolist()]
@@ -80,23 +80,29 @@ class _Groups:
         return np.where(np.isnan(numbers), len(self.names) - 1, np.searchsorted(self.cuts, numbers))
 
     def measure(self, batch: Batch) -> Array:
-        """[group and outcome, run]: the mean over the group's students, or NaN if the class has none."""
-        means = np.empty((len(self.names), len(OUTCOMES), len(batch.at.seed)))
+        """[group and outcome, run]: the mean over the group's students, or NaN if the class has none.
+
+        All groups then follow once more, less the first. So a contrast is taken within each classroom.
+        """
+        means = np.empty((len(self.names), len(self.outcomes), len(batch.at.seed)))
+        own = [len(STUDENT_COLUMNS) + self.design.extension.outcomes.index(name) for name in self.design.own_outcomes]
         for piece in batch.pieces:
             last = piece.output.students[:, :, 0]
-            outcomes = np.stack([*last[: len(SCORED)], 1 - last[STUDENT_COLUMNS.index("attending")]])
+            outcomes = np.stack([*last[: len(SCORED)], 1 - last[STUDENT_COLUMNS.index("attending")], *last[own]])
             seeds, places = np.unique(piece.runs["seed"], return_inverse=True)
             groups = self._of(_values(self.design, self.by, piece.arm, seeds, last.shape[2]))[places]
             for group in range(len(self.names)):
                 means[group][:, piece.positions] = mean_of_known(np.where(groups == group, outcomes, np.nan), 2)
-        return means.reshape(-1, len(batch.at.seed))
+        return np.concatenate([means, means - means[0]]).reshape(-1, len(batch.at.seed))
 
 
 def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
     """Each condition's last-day difference from the baseline for each group of students, with its 95% interval.
 
     There is a row for each arm, point, condition, group and outcome, with columns as in `intervals`. `absent_share` is
-    the share of the group that is absent. The first classrooms, up to 2,000, are simulated again. It calls no model.
+    the share of the group that is absent, and a rule's count is per student. `contrast` is the group's difference less
+    the first group's, with the interval from `contrast_low` to `contrast_high`. The first classrooms, up to 2,000, are
+    simulated again. It calls no model. For a figure, give `by` to `report`.
 
     Args:
         result: A result, or its folder.
@@ -137,13 +143,30 @@ def split(result: Source, *, by: str, baseline: str = BASELINE) -> pl.DataFrame:
     if len(names) > MAX_GROUPS:
         raise InputError(f'{named(result)}: "{by}" makes {len(names):,} groups, and the limit is {MAX_GROUPS}.')
     if groups:
-        return _rows(result, some, baseline, names, OUTCOMES, groups.measure)
+        rows = _rows(result, some, baseline, names * 2, groups.outcomes, groups.measure)
+        is_own = pl.int_range(pl.len()) // (len(names) * len(groups.outcomes)) % 2 == 0
+        return _with_contrasts(rows.filter(is_own), rows.filter(~is_own))
     outcomes = judged_outcomes(design)
     rows = pl.concat(
         _of_few_messages(_rows(part, some, baseline, [value], outcomes), part).with_row_index()
         for value, part in _by_value(result, of_bank[name], names)
     )
-    return rows.sort(pl.col("index") // len(outcomes), maintain_order=True).drop("index")
+    rows = rows.sort(pl.col("index") // len(outcomes), maintain_order=True)
+    # The two errors are added as if independent. That errs on the wide side, since both rest on the same classrooms.
+    difference, margin = pl.col("difference"), pl.col("high") - pl.col("difference")
+    gap, both = difference - difference.first().over("index"), (margin**2 + margin.first().over("index") ** 2).sqrt()
+    return _with_contrasts(rows.drop("index"), rows.select(difference=gap, low=gap - both, high=gap + both))
+
+
+def _with_contrasts(rows: pl.DataFrame, contrasts: pl.DataFrame) -> pl.DataFrame:
+    contrasts = contrasts.select(contrast="difference", contrast_low="low", contrast_high="high")
+    return rows.hstack(contrasts.select(pl.when(rows["group"] != rows["group"][0]).then(pl.all())))
+
+
+def contrasts_in(found: pl.DataFrame) -> pl.DataFrame:
+    """The rows of a `split` but the first group's, with the contrast as their `difference`, `low` and `high`."""
+    others = found.filter(pl.col("group") != found["group"][0])
+    return others.with_columns(difference="contrast", low="contrast_low", high="contrast_high")
 
 
 def split_blocks(found: pl.DataFrame, by: str, baseline: str) -> Blocks:
@@ -156,6 +179,11 @@ def split_blocks(found: pl.DataFrame, by: str, baseline: str) -> Blocks:
         wide = wide.with_columns(found.group_by(keys, maintain_order=True).agg(note=own)["note"])
     caption = f"Difference from {baseline} by {by}, with its 95% interval."
     yield from table_of("split", wide, caption, pl.exclude("arm", "point"))
+    if found["contrast"].count():
+        caption = f"Each group's difference less that of the group {quoted(found['group'][0])}, with its 95% interval."
+        yield from table_of(
+            "contrasts", shown_differences(contrasts_in(found), *keys), caption, pl.exclude("arm", "point")
+        )
     yield from invalid_runs(found)
     for method, has_none in methods.rows():
         words = method[0].upper() + method[1:] if has_none else f"Intervals: {method}"
@@ -209,7 +237,8 @@ def _rows(
     rows = rows.with_columns(group=np.resize(np.repeat(groups, len(outcomes)), len(rows)))
     rows, _ = with_answers_error(rows, result, baseline, some.seeds, measure)
     students = max(count for arm in design.arms for count in design.values_of(arm, "students"))
-    scale = pl.col("outcome").replace_strict(dict.fromkeys(OUTCOMES, 1.0) | {"absent": float(students)}, default=np.inf)
+    scales = dict.fromkeys((*OUTCOMES, *design.variables), 1.0) | {"absent": float(students)}
+    scale = pl.col("outcome").replace_strict(scales, default=np.inf)
     too_wide = pl.col("high") - pl.col("difference") > scale
     notes = {
         "; some consultations took another message's answer": pl.col("borrowed") > 0,

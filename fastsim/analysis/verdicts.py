@@ -134,24 +134,21 @@ def with_answers_error(found: Robustness, result: Result) -> Robustness:
 def apply_protocol(
     runs: pl.DataFrame,
     *,
-    scaled_arm: str = SCALED,
     baseline: str = BASELINE,
     outcomes: Sequence[str] = STUDY_OUTCOMES,
     focus: int | None = None,
     summary: pl.DataFrame | None = None,
 ) -> Robustness:
-    """Judge `runs`, which have `seed`, `condition` and the outcomes, and may have `arm`, `realization` and `valid`.
+    """Judge `runs`, which have `arm`, `seed`, `realization`, `condition`, `valid` and the outcomes.
 
-    Rule 1 reads the arm "default", rule 2 its realizations, and rule 3 `scaled_arm`, the arm at `evaluator_scale` 0.3.
-    `focus` is the classroom for the last two: by default the one with the most runs, and of several, seed 42 or the
-    lowest. `summary` stands in for the focus's realizations where only their
-    `condition, outcome, mean, sd, min, max` are known, and the baseline is the same in all of them.
+    Rule 1 reads the arm "default", rule 2 its realizations, and rule 3 the arm SCALED. `focus` is the classroom for the
+    last two: by default the one with the most runs, and of several, seed 42 or the lowest. `summary` stands in for the
+    focus's realizations where only their `condition, outcome, mean, sd, min, max` are known, and the baseline is the
+    same in all of them.
     """
-    kept, warnings = runs, []
-    if "valid" in runs:
-        counts = count_runs(runs.lazy().cast({"valid": pl.Boolean}))
-        kept = runs.join(counts.filter(TOO_MANY_INVALID), on=keys_in(counts), how="anti", maintain_order="left")
-        warnings = left_out(counts)
+    counts = count_runs(runs.lazy())
+    kept = runs.join(counts.filter(TOO_MANY_INVALID), on=keys_in(counts), how="anti", maintain_order="left")
+    warnings = left_out(counts)
     observed = protocol.observations(kept, outcomes)
     default = protocol.in_arm(observed, DEFAULT_ARM)
     _check_labels(default, baseline, warnings)
@@ -162,7 +159,7 @@ def apply_protocol(
     spread = protocol.realization_spread(protocol.against(default, baseline), "difference")
     if summary is not None:
         spread = pl.concat([spread.remove(seed=focus), protocol.summarised(summary, default, baseline, focus)])
-    judged = protocol.judge(differences, spread, protocol.in_arm(arms, scaled_arm), seeds=runs["seed"].unique())
+    judged = protocol.judge(differences, spread, protocol.in_arm(arms, SCALED), seeds=runs["seed"].unique())
     verdicts = judged.filter(pl.col("seed") == focus).drop("seed")
     recurrence = protocol.recurrence(judged, verdicts)
     recurs = (pl.col("same_verdict") * pl.col("classrooms")).round().cast(int)

@@ -19,20 +19,16 @@ class AllowedHosts:
         names = [os.environ.get("FASTSIM_ALLOW_HOSTS", ""), *([given] if isinstance(given, str) else given or ())]
         self._hosts = set(map(_host_of, ",".join(map(str, names)).replace(",", " ").split()))
 
-    def objection(self, models: "Sequence[BackendSettings]") -> str | None:
-        self._hosts |= {_host_of(model.base_url) for model in models if model.base_url and not model.named_in}
-        files = {host: model.named_in for model in models if (host := model.foreign_host) and host not in self._hosts}
-        if not files:
-            return None
-        hosts, flags = " and ".join(files), " ".join(f"--allow-host {host}" for host in files)
-        return printable(
-            f"{location(str(next(iter(files.values()))))}: this file would send your keys and texts to {hosts}. "
-            f"If you trust that, add {flags}, or set FASTSIM_ALLOW_HOSTS."
-        )
-
     def checked(self, models: "Iterable[BackendSettings]", *, dry_run: bool = False) -> "list[BackendSettings]":
         """The models, if all may be called. A dry run calls none, so it only warns."""
-        if objection := self.objection(models := list(models)):
+        models = list(models)
+        self._hosts |= {_host_of(url) for model in models if not model.named_in for url in model.addresses}
+        if files := {host: m.named_in for m in models for host in m.foreign_hosts if host not in self._hosts}:
+            hosts, flags = " and ".join(files), " ".join(f"--allow-host {host}" for host in files)
+            objection = printable(
+                f"{location(str(next(iter(files.values()))))}: this file would send your keys and texts to {hosts}. "
+                f"If you trust that, add {flags}, or set FASTSIM_ALLOW_HOSTS."
+            )
             if not dry_run:
                 raise InputError(objection)
             logging.getLogger("fastsim").warning("%s", objection)

@@ -38,6 +38,14 @@ class Calls:
     _by_stage: dict[ModelKey, _Tokens] = field(default_factory=dict, repr=False, compare=False)
     """The tokens by stage and model. The calls of one stage need not wait for each other."""
 
+    def but_at_most(self, most: "Calls") -> "Calls":
+        """The calls that these expect, of work that can grow as far as `most`."""
+        stages = {
+            key: _Tokens(*self._by_stage.get(key, _Tokens())[:2], *own[2:])
+            for key, own in most._by_stage.items()  # noqa: SLF001
+        }
+        return _calls(self.expected, most.greatest, stages)
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -80,6 +88,8 @@ def calls_like(
     """So many requests like this one. With `reads`, each also holds an answer of that model, or of each of those."""
     from fastsim_backends.spending import LONG_ANSWER_TOKENS, USUAL_ANSWER_TOKENS, tokens_sent
 
+    if model["spec"] == "recorded":  # which is read, and never called
+        return Calls()
     sent, writers = tokens_sent(request), [model, *(reads if isinstance(reads, list) else [reads])]
     limits = [each.get("max_output_tokens", LONG_ANSWER_TOKENS) for each in writers if each]
     usual = [min(limit, USUAL_ANSWER_TOKENS) for limit in limits]

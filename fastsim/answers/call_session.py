@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cache, cached_property
@@ -21,7 +21,7 @@ from fastsim.options import CallLimits, Options, Watcher, checked_options, only
 
 if TYPE_CHECKING:
     from fastsim.answers.client import ModelClient
-    from fastsim_backends import Answer, BackendSettings, Budget, Request
+    from fastsim_backends import BackendSettings, Budget, Request
     from fastsim_backends.spending import Usage
 
 _first_process = cache(os.getpid)
@@ -69,7 +69,8 @@ class CallSession:
         return self.usage["calls"]
 
     @cached_property
-    def _budget(self) -> "Budget":
+    def budget(self) -> "Budget":
+        """It counts each call as it is sent, where `usage` waits for the end of a round."""
         from fastsim_backends import Budget
 
         return Budget(self.limits.get("max_calls"), max_cost=self.limits.get("max_cost"))
@@ -79,9 +80,9 @@ class CallSession:
         models: "Iterable[BackendSettings]",
         *,
         store: Path | None = None,
-        amend: "Callable[[Answer], Answer]" = lambda answer: answer,
+        audited: "BackendSettings | None" = None,
     ) -> "ModelClient":
-        """`store` keeps the answers in place of the shared cache, and `amend` rewrites each before it is judged."""
+        """`store` keeps the answers in place of the shared cache, and the `audited` model has an AuditedCaller."""
         from fastsim.answers.client import ModelClient, as_called
         from fastsim_cache import AnswerStore
 
@@ -91,11 +92,11 @@ class CallSession:
         store, work = store or self.cache_dir, self._work or [model.identity() for model in settings]
         failures = AnswerStore(store).folder / "failures" / sha256(ascii(work).encode()).hexdigest()[:32]
         self._failure_folders.add(failures)
-        return ModelClient(settings, store, self._budget, self._count, watcher, amend, failures)
+        return ModelClient(settings, store, self.budget, self._count, watcher, failures, audited)
 
     def expect(self, models: "Iterable[BackendSettings]") -> None:
         """Name the models of later stages too, so that a limit that cannot be kept stops the first call."""
-        self._budget.expect(models)
+        self.budget.expect(models)
 
     @contextmanager
     def resumable(self, out: Path | None, *particulars: object) -> Iterator[None]:

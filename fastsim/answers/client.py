@@ -8,11 +8,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from fastsim.answers.recording import HOLDS, is_recording
 from fastsim.answers.scores import checked
 from fastsim.answers.sources import Identity
-from fastsim.errors import CallsStopped, LimitReached, StoppedError
+from fastsim.errors import CallsStopped, LimitReached, StoppedError, quoted
 from fastsim.options import Watcher
-from fastsim_backends import Answer, BackendSettings, Budget, Caller, Halt, Request, run_blocking
+from fastsim_backends import BackendSettings, Budget, Caller, Halt, Request, run_blocking
+from fastsim_backends.audited import AuditedCaller
 from fastsim_backends.batches.jobs import folder_of, open_jobs
 from fastsim_backends.caller import second_answer
 from fastsim_backends.protocol import key_of
@@ -50,7 +52,7 @@ def as_called(
 
 
 @contextmanager
-def _opened(cache_dir: Path | None) -> Iterator[AnswerStore]:
+def opened_cache(cache_dir: Path | None) -> Iterator[AnswerStore]:
     try:
         with AnswerStore(cache_dir) as cache:
             yield cache
@@ -60,15 +62,15 @@ def _opened(cache_dir: Path | None) -> Iterator[AnswerStore]:
 
 def cached(keys: Iterable[str], cache_dir: Path | None) -> dict[str, Record]:
     """Those of these records that the cache holds. An evaluation that is no score counts as not there."""
-    with _opened(cache_dir) as cache:
-        held = cache.get_many(keys).values() if cache.folder.exists() else ()
+    with opened_cache(cache_dir) as cache:
+        held = cache.get_many(keys).values()
         usable = (second_answer(cache, record) if checked(record).failure else record for record in held)
         return {record.key: record for record in usable if record}
 
 
 def cached_answers_of(models: Container[Identity], cache_dir: Path | None) -> dict[str, Record]:
     """Every answer of these models, for work that has more requests than could be looked up one by one."""
-    with _opened(cache_dir) as cache:
+    with opened_cache(cache_dir) as cache:
         return {record.key: record for record in cache.records() if record.model in models}
 
 
@@ -102,22 +104,32 @@ class ModelClient:
         budget: Budget,
         count: Callable[[BackendSettings, Usage], None],
         watcher: Watcher | None,
-        amend: Callable[[Answer], Answer],
         failures: Path,
+        audited: BackendSettings | None,
     ) -> None:
+        self._audited = audited and settings[audited]
         self._settings, self._store, self._budget, self._failures = settings, store, budget, failures
-        self._count, self._watcher, self._amend = count, watcher, amend
+        self._count, self._watcher = count, watcher
         self._callers: dict[BackendSettings, Caller] = {}
         self.asked: dict[str, Record] = {}
         """What `ask` has returned. It includes the failures, which the cache never holds."""
+
+    def caller(self, model: BackendSettings) -> Caller:
+        """For use within `each`."""
+        return self._callers[self._settings[model]]
 
     async def ask(
         self, model: BackendSettings, request: Request, *, check: Callable[[str], object] | None = None
     ) -> Record:
         """For use within `each`. `check` raises ValueError for an unusable answer."""
-        caller = self._callers[self._settings[model]]
+        caller = self.caller(model)
         if (key := key_of(caller.identity, request)) not in self.asked:
-            self.asked[key] = await caller.ask(request, check=check)
+            try:
+                self.asked[key] = await caller.ask(request, check=check)
+            except Halt:
+                if is_recording(caller.identity) and not self._budget.reached:
+                    raise Halt(f"No answer to {quoted(request.prompt)} is recorded. {HOLDS}") from None
+                raise
         return self.asked[key]
 
     def each(
@@ -189,12 +201,6 @@ class ModelClient:
     ) -> Caller:
         identity = model.identity()
         served = next((r.served_model for r in earlier if r.served_model and r.model == identity), None)
-        return Caller(
-            model,
-            store=cache,
-            budget=self._budget,
-            served_model=served,
-            amend=self._amend,
-            rounds=rounds,
-            failures=self._failures,
+        return (AuditedCaller if model == self._audited else Caller)(
+            model, store=cache, budget=self._budget, served_model=served, rounds=rounds, failures=self._failures
         )

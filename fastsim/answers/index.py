@@ -3,19 +3,19 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastsim.answers.delta_tables import DELTA_LIMIT, ROWS, DeltaTable
 from fastsim.answers.messages import MessageList
-from fastsim.answers.sources import AnswerSource
+from fastsim.answers.sources import AnswerSource, ModelSource, plan_of
 from fastsim.model.arrays import ANSWER, ANSWER_SLOT, ANSWERED, SHARE, AnswerTable, Array
 from fastsim.model.schema import MESSAGE_TYPES, SCORED, message_count, message_type
 
 if TYPE_CHECKING:
     from fastsim.answers.requests import Exchange, StyleRequests
-    from fastsim.answers.scores import Scores
     from fastsim_cache import Record
 
 
@@ -27,7 +27,15 @@ class AnswerIndex:
     Each answer has an id that never changes: the drawn rows of delta tables come first, then `exchanges` in order.
     """
 
-    def __init__(self, styles: Sequence[tuple[AnswerSource, str]], students: int, shares: Sequence[Array] = ()) -> None:
+    def __init__(
+        self,
+        styles: Sequence[tuple[AnswerSource, str]],
+        students: int,
+        shares: Sequence[Array] = (),
+        scored: Mapping[str, str] | None = None,
+    ) -> None:
+        self.scored = scored or {}
+        """The evaluator's sentence for each of the user's variables that has deltas, after those of SCORED."""
         self.styles, self.shares = styles, np.concatenate([np.empty(0, SHARE), *shares], dtype=SHARE)
         self.types = np.array([MESSAGE_TYPES.index(message_type(m)) for m in range(message_count(students))])
         self.requests: dict[int, StyleRequests] = {}
@@ -39,32 +47,41 @@ class AnswerIndex:
         self.exchanges: list[Exchange] = []
         self.positions: dict[tuple[int, int, int], int] = {}
         """Where in `exchanges` each (style, message, sample) is."""
+        self._sorted: list[Array] = []
         self.chosen: Mapping[int, Array] = {}
         """By style, which of a bank's messages are drawn: see `with_only`."""
-        sources = {id(source): source for source, _ in styles if not isinstance(source, DeltaTable)}
-        lists = {key: MessageList(source, len(self.types)) for key, source in sources.items()}
+        # Styles share one list of messages, which can be long, unless their samples differ.
+        keys = [(id(source), style * bool((plan := plan_of(source)) and plan.factors)) for source, style in styles]
+        sources = {
+            key: source for key, (source, _) in zip(keys, styles, strict=True) if isinstance(source, ModelSource)
+        }
+        lists = {key: MessageList(source, len(self.types), key[1]) for key, source in sources.items()}
         empty = {key: messages.cells() for key, messages in lists.items()}
         self._cells = np.zeros((len(styles), max([len(self.types), *map(len, lists.values())])), ANSWER_SLOT)
-        drawn = [np.empty((0, len(SCORED)))]
+        drawn: list[Array] = []
         for index, (source, style) in enumerate(styles):
             if isinstance(source, DeltaTable):
                 cells, types = self._cells[index], np.resize(self.types, self._cells.shape[1])
-                cells["samples"], cells["count"], cells["first"] = ROWS, ROWS, (len(drawn) - 1 + types) * ROWS
+                cells["samples"], cells["count"], cells["first"] = ROWS, ROWS, (len(drawn) + types) * ROWS
                 drawn += [source.draw(style, kind) for kind in MESSAGE_TYPES]
             else:
                 from fastsim.answers import requests
 
-                self.requests[index] = requests.StyleRequests(index, source, style, lists[id(source)])
-                self._cells[index, : len(lists[id(source)])] = empty[id(source)]
-        self.drawn: Array = np.concatenate(drawn)
+                self.requests[index] = requests.StyleRequests(index, source, style, lists[keys[index]], scored)
+                self._cells[index, : len(lists[keys[index]])] = empty[keys[index]]
+        rows = np.concatenate(drawn or [np.empty((0, len(SCORED)))])
+        lacking = max(0, len(SCORED) + len(self.scored) - rows.shape[1])  # only in a table that stands in for models
+        self.drawn: Array = np.pad(rows, ((0, 0), (0, lacking)))
 
     def add(self, exchange: "Exchange") -> None:
         place = self.positions.setdefault((exchange.style, exchange.message, exchange.sample), len(self.exchanges))
         self.exchanges[place : place + 1] = [exchange]
+        self._sorted.clear()
 
-    def remember(self, record: "Record") -> None:
-        """Take in a record from the cache or a model."""
-        self.records[record.key] = self.unsaved[record.key] = record
+    def remember(self, *records: "Record") -> None:
+        """Take in records from the cache or a model."""
+        for record in records:
+            self.records[record.key] = self.unsaved[record.key] = record
 
     def save(self, keep: Callable[[Mapping[str, "Record"]], None]) -> None:
         """Hand the unsaved records to `keep`, if there are any."""
@@ -88,18 +105,19 @@ class AnswerIndex:
         stored message of the same style and type, which may be the message itself. A bank's messages have no order,
         so one that has no answer takes any other's.
         """
-        ids = [at for _, at in sorted(self.positions.items()) if keep is None or keep(self.exchanges[at])]
-        kept, start = [self.exchanges[at] for at in ids], len(self.drawn)
-        scored = np.array([exchange.scores.deltas for exchange in kept]).reshape(-1, len(SCORED))
+        start, (facts, scored) = len(self.drawn), self._in_order()
+        if keep is not None:
+            kept = np.array([keep(self.exchanges[at]) for at in facts[:, 0].tolist()], bool)
+            facts, scored = facts[kept], scored[kept]
+        ids, styles, messages, samples, statuses, missing = facts.T
         deltas = np.concatenate([self.drawn, scored])
         answers = np.zeros(len(deltas), ANSWER)
-        answers["id"] = np.concatenate([np.arange(start), start + np.array(ids, np.int64)])
+        answers["id"] = np.concatenate([np.arange(start), start + ids])
         answers["out_of_range"] = (np.abs(deltas) > DELTA_LIMIT).sum(axis=1)
-        answers["sample"] = np.concatenate([np.arange(start) % ROWS, np.array([e.sample for e in kept], np.int64)])
-        answers["status"][start:] = [exchange.status for exchange in kept]
-        answers["missing_fields"][start:] = [len(exchange.scores.missing) for exchange in kept]
+        answers["sample"] = np.concatenate([np.arange(start) % ROWS, samples])
+        answers["status"][start:], answers["missing_fields"][start:] = statuses, missing
         cells = self._cells.copy()
-        flat, where = cells.reshape(-1), np.array([e.style * cells.shape[1] + e.message for e in kept], np.int64)
+        flat, where = cells.reshape(-1), styles * cells.shape[1] + messages
         used, firsts, counts = np.unique(where, return_index=True, return_counts=True)
         flat["first"][used], flat["count"][used] = start + firsts, counts
         flaws = np.cumsum(np.append(0, answers["status"] | answers["missing_fields"] | answers["out_of_range"]))
@@ -108,6 +126,17 @@ class AnswerIndex:
             if nearest or style.source.counselor is None:
                 _lend_nearest(cells[index], style.messages)
         return AnswerTable(cells, answers, deltas, self.shares)
+
+    def _in_order(self) -> list[Array]:
+        """The exchanges' facts and deltas by style, message and sample. They are kept, since a jackknife needs many."""
+        if not self._sorted:
+            places = np.fromiter(chain.from_iterable(self.positions), np.int64).reshape(-1, 3)
+            statuses, missing = [e.status for e in self.exchanges], [len(e.scores.missing) for e in self.exchanges]
+            facts = np.column_stack([np.arange(len(places)), places, statuses, missing]).astype(np.int64)
+            deltas = np.fromiter(chain.from_iterable((*e.scores.deltas, *e.scores.own) for e in self.exchanges), float)
+            order = np.lexsort(places.T[::-1])
+            self._sorted[:] = facts[order], deltas.reshape(-1, self.drawn.shape[1])[order]
+        return self._sorted
 
     def with_only(self, chosen: Mapping[int, Array]) -> "AnswerIndex":
         """The same answers, for analyses in which these styles draw only the bank's messages that are marked true."""
@@ -141,13 +170,14 @@ class AnswerIndex:
         """How many exchanges have a score that is missing or off the scale: see `stored_scores`."""
         return sum(bool(e.scores.missing) or max(map(abs, e.scores.deltas)) > DELTA_LIMIT for e in self.exchanges)
 
-    def scores_by_evaluator(self) -> dict[str, list["Scores"]]:
-        """The scores of the answered exchanges, under each evaluator's spec."""
-        scores = defaultdict(list)
-        for exchange in self.exchanges:
-            if exchange.status == ANSWERED:
-                scores[self.requests[exchange.style].source.evaluator["spec"]].append(exchange.scores)
-        return scores
+    def deltas_by_evaluator(self) -> dict[str, Array]:
+        """The deltas of SCORED in the answered exchanges, under each evaluator's spec."""
+        (facts, deltas), styles = self._in_order(), defaultdict(list)
+        for index, style in self.requests.items():
+            styles[style.source.evaluator["spec"]].append(index)
+        _, style_of, _, _, statuses, _ = facts.T
+        answered = statuses == ANSWERED
+        return {spec: deltas[answered & np.isin(style_of, own), : len(SCORED)] for spec, own in styles.items()}
 
     def name_messages(self, misses: Iterable[Sequence[int]]) -> str:
         """Missing (style, message, sample) entries, in words."""

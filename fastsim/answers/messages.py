@@ -3,9 +3,10 @@
 import numpy as np
 
 from fastsim.answers.bank import alias_table, stable_number
+from fastsim.answers.sample_plan import counts_of
 from fastsim.answers.sources import ModelSource
 from fastsim.model.arrays import ANSWER_SLOT, Array
-from fastsim.model.schema import MESSAGE_TYPES, VISITS, message_type
+from fastsim.model.schema import FIRST_MESSAGE, MESSAGE_TYPES, VISITS, message_type
 
 
 class MessageList:
@@ -14,7 +15,7 @@ class MessageList:
     With memory, all of them come once for each of VISITS. The lists have an entry for each number.
     """
 
-    def __init__(self, source: ModelSource, in_pack: int) -> None:
+    def __init__(self, source: ModelSource, in_pack: int, style: str = "") -> None:
         self.bank = bank = source.bank
         texts = [source.prompts.message(message) for message in range(in_pack)]
         types = [message_type(message) for message in range(in_pack)]
@@ -34,8 +35,11 @@ class MessageList:
         """The numbers of the bank's messages of each type, on a first visit."""
         self.sent = [at for at, row in enumerate(self.rows) if row >= 0 or self.types[at] not in banked]
         """The numbers in use, which leave out the pack's messages of a type that the bank has."""
-        samples = {kind: source.samples_of(kind) for kind in MESSAGE_TYPES}
-        self.samples = [samples[kind] for kind in self.types]
+        counts = {kind: counts_of(source.samples, kind, style) for kind in MESSAGE_TYPES}
+        self.samples = [counts[k][min(at - FIRST_MESSAGE[k], len(counts[k]) - 1)] for at, k in enumerate(types)]
+        self.samples *= repeats
+        self.samples_before = np.cumsum([0, *self.samples])
+        """With its sample added, this numbers a style's exchanges through, so that they can be dealt into groups."""
         self.weights: Array = np.append(bank.weights, 1.0)[self.rows] if bank and bank.weights else np.ones(len(self))
 
     def __len__(self) -> int:
@@ -47,8 +51,8 @@ class MessageList:
 
     def cell(self, column: str, message: int) -> str:
         """What one of the bank's other columns says of a message, if anything."""
-        known = self.bank is not None and column in self.bank.columns and self.rows[message] >= 0
-        return self.bank.columns[column][self.rows[message]] if self.bank and known else ""
+        cells, row = self.bank and self.bank.columns.get(column), self.rows[message]
+        return cells[row] if cells and row >= 0 else ""
 
     def groups(self) -> list[Array]:
         """The numbers in use, apart for each type and visit. A message can stand in for another of its group."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -107,15 +107,20 @@ class PromptPack(StrictModel):
             return text.replace(kind.placeholder, kind.fill(message - FIRST_MESSAGE[kind.name]))
         return text
 
-    def rubric(self) -> str:
-        """The evaluator's system prompt. Some servers hide a schema's descriptions, so they may be repeated here."""
-        meanings = [f"{name}: {meaning}" for name, meaning in self.fields] if self.evaluator.fields_in_prompt else []
-        return "\n".join([self.evaluator.instruction, *meanings])
+    def _meanings(self, own: Mapping[str, str] | None) -> dict[str, str]:
+        """Of the fields of an evaluator's answer. `own` has the sentence of each of the user's variables."""
+        *deltas, reason = self.fields
+        return dict([*deltas, *((f"{name}_delta", sentence) for name, sentence in (own or {}).items()), reason])
 
-    def answer_schema(self) -> dict[str, Any]:
+    def rubric(self, own: Mapping[str, str] | None = None) -> str:
+        """The evaluator's system prompt. Some servers hide a schema's descriptions, so they may be repeated here."""
+        meanings = [f"{name}: {meaning}" for name, meaning in self._meanings(own).items()]
+        return "\n".join([self.evaluator.instruction, *meanings * self.evaluator.fields_in_prompt])
+
+    def answer_schema(self, own: Mapping[str, str] | None = None) -> dict[str, Any]:
         properties = {
-            name: {"type": "number" if name in DELTA_FIELDS else "string", "description": meaning}
-            for name, meaning in self.fields
+            name: {"type": "string" if name == "reason" else "number", "description": meaning}
+            for name, meaning in self._meanings(own).items()
         }
         return object_schema(**properties)
 
@@ -137,13 +142,17 @@ class PromptPack(StrictModel):
 
 
 class PackFile(PromptPack):
-    """A pack as it is written. A design holds its last two sections only if it has a student or memory."""
+    """A pack as it is written. A design holds these further sections only as far as it uses them."""
 
+    more_styles: dict[Annotated[str, AfterValidator(style_name)], Words] = Field({}, exclude=True)
     student: StudentWords | None = Field(None, exclude=True)
     memory: Memory | None = Field(None, exclude=True)
 
-    def pack(self) -> PromptPack:
-        return PromptPack.model_construct(**{name: getattr(self, name) for name in PromptPack.model_fields})
+    def pack(self, named: Container[str] = ()) -> PromptPack:
+        """With those of `more_styles` that are `named`."""
+        more = {name: words for name, words in self.more_styles.items() if name in named and name not in self.styles}
+        pack = PromptPack.model_construct(**{name: getattr(self, name) for name in PromptPack.model_fields})
+        return pack.model_copy(update={"styles": self.styles | more})
 
 
 Wordings = dict[tuple[int, int], PackFile]

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from fastsim.answers.bank import PERSONA, stable_number
 from fastsim.answers.messages import MessageList
 from fastsim.answers.prompts import Turns
-from fastsim.answers.scores import Scores, stored_scores
+from fastsim.answers.scores import Scores, own_fields, stored_scores
 from fastsim.answers.sources import Identity, ModelSource
 from fastsim.model.arrays import ANSWERED, COUNSELOR_FAILED, EVALUATOR_FAILED, FRESH
 from fastsim_backends import Request
 from fastsim_backends.protocol import key_of
 from fastsim_cache import Record
+from fastsim_cache.records import context_id, key_in
 
 _STUDENT_FAILED = "the student's model: "
 
@@ -88,13 +89,24 @@ def opening_of(reply: Record) -> str:
 
 
 class StyleRequests:
-    """One style that language models answer. `index` is its position in the answer table."""
+    """One style that language models answer. `index` is its position in the answer table.
 
-    def __init__(self, index: int, source: ModelSource, style: str, messages: MessageList) -> None:
+    `scored` has the sentence of each of the user's variables that the evaluator scores.
+    """
+
+    def __init__(
+        self,
+        index: int,
+        source: ModelSource,
+        style: str,
+        messages: MessageList,
+        scored: Mapping[str, str] | None = None,
+    ) -> None:
         self.index, self.source, self.style, self.messages = index, source, style, messages
         self.system, self.texts = source.styles[style], messages.texts
         self._systems = [f"{self.system}\n\n{note}" for note in source.memory] if source.memory else [self.system]
-        self._rubric, self._schema = source.prompts.rubric(), source.prompts.answer_schema()
+        self.rubric, self.schema = source.prompts.rubric(scored), source.prompts.answer_schema(scored)
+        self.own_fields = own_fields(self.schema)
 
     def type_of(self, message: int) -> str:
         return self.messages.types[message]
@@ -168,17 +180,31 @@ class StyleRequests:
 
     def evaluation_requests(self, message: int, reply: Record) -> list[Request]:
         """The last is of the whole exchange. In a conversation, the others are of it up to each earlier turn."""
+        return [Request(self.rubric, text, self.schema, reply.sample) for text in self._to_score(message, reply)]
+
+    def _to_score(self, message: int, reply: Record) -> list[str]:
         turns, label = turns_of(reply), self.source.label_of(self.type_of(message))
-        return [
-            Request(self._rubric, self.source.prompts.conversation(label, turns[:end]), self._schema, reply.sample)
-            for end in range(1 if self.source.turns > 1 else len(turns), len(turns) + 1)
-        ]
+        if self.source.turns == 1:
+            return [self.source.prompts.conversation(label, turns)]
+        return [self.source.prompts.conversation(label, turns[:end]) for end in range(1, len(turns) + 1)]
 
     def evaluation_keys(self, message: int, reply: Record) -> list[str]:
         """Of the `evaluation_requests`. A reply that failed has none."""
         if reply.failure:
             return []
-        return [key_of(self.source.evaluator, request) for request in self.evaluation_requests(message, reply)]
+        return [key_in(self._scoring_context, text, reply.sample) for text in self._to_score(message, reply)]
+
+    @cached_property
+    def _scoring_context(self) -> str:
+        return context_id(self.source.evaluator, self.rubric, self.schema)
+
+    def reply_keys(self, wanted: Iterable[tuple[int, int]]) -> list[str]:
+        """Of the `reply_request` for each message and sample."""
+        assert self.source.counselor, "without one, no reply is asked for"
+        contexts = [context_id(self.source.counselor, system, None) for system in self._systems]
+        return [
+            key_in(contexts[self.messages.visit(message)], self.texts[message], sample) for message, sample in wanted
+        ]
 
     @cached_property
     def _numbers(self) -> dict[tuple[str, str], list[int]]:
@@ -210,8 +236,13 @@ class StyleRequests:
                         found[at] = reply
         return found
 
-    def exchange(self, message: int, reply: Record, evaluations: Sequence[Record | None] = ()) -> Exchange:
-        """`evaluations` answer the `evaluation_requests`."""
+    def exchange(
+        self, message: int, reply: Record, evaluations: Sequence[Record | None] = (), scores: Scores | None = None
+    ) -> Exchange:
+        """`evaluations` answer the `evaluation_requests`. `scores` are the last one's, if they have been read."""
         evaluation = evaluations[-1] if evaluations else None
-        scores = stored_scores(evaluation.text) if evaluation and not evaluation.failure else Scores()
+        if evaluation is None or evaluation.failure:
+            scores = Scores(own=(0.0,) * len(self.own_fields))
+        elif scores is None:
+            scores = stored_scores(evaluation.text, self.own_fields)
         return Exchange(self.index, message, reply, evaluation, scores, tuple(evaluations[:-1]))

@@ -9,20 +9,21 @@ from pydantic import Field
 from fastsim.answers.bank import MessageBank
 from fastsim.answers.delta_tables import DeltaTable
 from fastsim.answers.prompts import PromptPack, StudentWords
+from fastsim.answers.recording import RECORDED, is_recording
+from fastsim.answers.sample_plan import SamplePlan, StoredSamples
 from fastsim.files.validation import StrictModel
-from fastsim.model.arrays import FRESH
-from fastsim.model.schema import MESSAGE_DECLARATIONS
 
 Identity: TypeAlias = dict[str, Any]
 """What makes a model the same model: see `BackendSettings.identity`."""
 ModelKey: TypeAlias = tuple[str, str]
 MADE_UP = "The mock backend makes its answers up: they are no language model's."
+MARKS = (RECORDED, MADE_UP)
+"""What a figure or a table must still say of its sources when it is pasted elsewhere."""
 CAVEAT = (
     "These are simulation quantities, not psychological measurements, "
     "and the evaluator's scale was never calibrated on people."
 )
 MAX_TURNS = 20
-DEFAULT_SAMPLES = {kind.name: kind.default_samples for kind in MESSAGE_DECLARATIONS}
 _AUDITED = "[audited by fastsim as "
 """Stored answers' keys and designs' hashes hold this spelling, so it can never change."""
 
@@ -69,7 +70,7 @@ class ModelSource(StrictModel):
     evaluator: Identity
     prompts: PromptPack
     labels: Literal["typed", "neutral"]
-    samples: dict[str, int] | Literal["fresh"]
+    samples: StoredSamples
     kept: KeptReplies | None = None
     bank: MessageBank | None = _unless(None)
     turns: int = _unless(1, ge=1, le=MAX_TURNS)
@@ -102,15 +103,17 @@ class ModelSource(StrictModel):
         """Whether classrooms are independent. Those that draw on one bank share the chance of its messages."""
         return self.samples == "fresh" and self.bank is None
 
-    def samples_of(self, kind: str) -> int:
-        return FRESH if self.samples == "fresh" else (DEFAULT_SAMPLES | self.samples)[kind]
-
     def label_of(self, kind: str) -> str:
         label: str = getattr(self.prompts.labels, "neutral" if self.labels == "neutral" else kind)
         return label
 
 
 AnswerSource: TypeAlias = DeltaTable | ModelSource
+
+
+def plan_of(source: AnswerSource) -> SamplePlan | None:
+    """None where the user named the samples, for a bank, and for a table of deltas."""
+    return source.samples if isinstance(source, ModelSource) and isinstance(source.samples, SamplePlan) else None
 
 
 def describe(source: AnswerSource) -> str:
@@ -134,7 +137,7 @@ def _options(source: ModelSource) -> str:
 
 
 def name_models(more: str = "", /, **roles: list[Identity]) -> str:
-    """The word on the mock comes last, where a line that is shortened keeps it."""
+    """The word on the recording or the mock comes last, where a line that is shortened keeps it."""
     specs = {role: list(dict.fromkeys(model["spec"] for model in models)) for role, models in roles.items()}
     words = " ".join(f"{role}: {', '.join(names)}." for role, names in specs.items()) + more
     from fastsim_backends.providers import ignores_temperature
@@ -142,6 +145,8 @@ def name_models(more: str = "", /, **roles: list[Identity]) -> str:
     with_temperature = (model["spec"] for models in roles.values() for model in models if "temperature" in model)
     for spec in filter(ignores_temperature, dict.fromkeys(with_temperature)):
         words += f" {spec} ignores the temperature that it is sent, and answers at its own."
+    if any(is_recording(model) for models in roles.values() for model in models):
+        words += f" {RECORDED}"
     if any(name.partition(":")[0] == "mock" for names in specs.values() for name in names):
         return f"{words} {MADE_UP}"
     return words

@@ -3,30 +3,22 @@
 import io
 import shutil
 import zipfile
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import fastsim
-from fastsim.answers.bank import FOLLOW_UP
-from fastsim.answers.sources import CAVEAT, AnswerSource, ModelSource
 from fastsim.app.settings import TIE_OPTIONS
 from fastsim.app.shown import Shown
-from fastsim.app.sweep_export import SWEEP_FILE, sweep_of, sweep_text
-from fastsim.design.design import DEFAULT_ARM
-from fastsim.design.rosters import ROSTER_FILE, TIES_FILE, ClassList
-from fastsim.design.ties import TIE_COLUMNS
+from fastsim.design.sweep_export import SWEEP_FILE, write_sweep
 from fastsim.errors import InputError
 from fastsim.files.csv_tables import write_sheet
-from fastsim.model.schema import VARIABLES
 from fastsim.results import manifest
 from fastsim.results.parquet import to_parquet
 from fastsim.results.result import internals
 from fastsim.results.storage import FolderStorage
 
 MAX_FOLDER_BYTES = 500 * 10**6
-_BANK_FILE = "messages.csv"
 _MOST_CSV_RUNS = 100_000
 
 
@@ -36,33 +28,9 @@ class Download(NamedTuple):
 
 
 def _write_sweep(shown: Shown, folder: Path) -> None:
-    """The sweep file, and the files that it names: classes and banks as the result holds them, however they came."""
-    design = shown.design
-    sweep = {key: value for key, value in (shown.sweep or sweep_of(design)).items() if key not in TIE_OPTIONS}
-    sweep |= _write_inputs(design.roster, design.arms[DEFAULT_ARM].source, folder, "")
-    for number, (name, keys) in enumerate(sweep.get("arms", {}).items(), start=1):
-        arm = design.arms[name]
-        keys |= _write_inputs(arm.roster, arm.source if "counselor" in keys else None, folder, f"arm-{number}-")
-    (folder / SWEEP_FILE).write_bytes(sweep_text(sweep, design.rules).encode("utf-8"))
-
-
-def _write_inputs(roster: ClassList | None, source: AnswerSource | None, folder: Path, prefix: str) -> dict[str, str]:
-    """Returns the keys that name the files."""
-    sheets: dict[str, tuple[str, Sequence[str], Iterable[Sequence[object]]]] = {}
-    if roster:
-        ids, own = roster.students, {**roster.columns, **roster.labels}
-        rows = [(who, *roster.values[at], *(column[at] for column in own.values())) for at, who in enumerate(ids)]
-        sheets["roster"] = ROSTER_FILE, ("student", *VARIABLES[: len(roster.values[0])], *own), rows
-        if roster.ties:
-            sheets["ties"] = TIES_FILE, TIE_COLUMNS, [(ids[i], ids[j], tie) for i, j, tie in roster.ties]
-    if isinstance(source, ModelSource) and (bank := source.bank):
-        weights, blanks = bank.weights or [None] * len(bank.messages), [None] * (1 + len(bank.columns))
-        openings = zip(bank.messages, bank.types, weights, *bank.columns.values(), strict=True)
-        lines = [*openings, *((words, FOLLOW_UP, *blanks) for words in bank.follow_ups)]
-        sheets["messages"] = _BANK_FILE, ("message", "message_type", "weight", *bank.columns), lines
-    for name, columns, content in sheets.values():
-        write_sheet(folder / (prefix + name), columns, content)
-    return {key: prefix + name for key, (name, _, _) in sheets.items()}
+    specs = {rule.name: shown.launch.rule_specs.get(rule.name, "") for rule in shown.design.rules if rule.lines}
+    sweep = shown.sweep and {key: value for key, value in shown.sweep.items() if key not in TIE_OPTIONS}
+    write_sweep(shown.design, folder, specs, sweep)
 
 
 def _zipped(folder: Path) -> bytes:
@@ -117,7 +85,7 @@ def results_archive(shown: Shown) -> Download:
         _write_results(shown, folder / "results")
         if "runs" in result.tables and shown.design.runs <= _MOST_CSV_RUNS:
             write_sheet(folder / "runs.csv", result.runs.columns, result.runs.iter_rows())
-        about = [", ".join(shown.settings()), *result.sources, CAVEAT]
+        about = [*(f"Warning: {warning}" for warning in shown.warnings), ", ".join(shown.settings()), *shown.notes()]
         try:
             _write_sweep(shown, folder)
         except InputError as lack:

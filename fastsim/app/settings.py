@@ -1,20 +1,20 @@
 """What the command line and the controls hold, and the sweep that they mean."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from fastsim.analysis.robustness import SETTINGS
 from fastsim.answers.delta_tables import read_delta_table, surrogate
-from fastsim.answers.prompts import SHIPPED, PromptPack, read_prompts
-from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
+from fastsim.answers.prompts import SHIPPED, PromptPack, read_prompts, read_wordings
+from fastsim.app.uploads import Upload
 from fastsim.design.mixes import BASELINE
 from fastsim.design.parameter_values import Declared
+from fastsim.design.sweep_export import DETAIL, changed_parameters, written_prompts
 from fastsim.errors import InputError, printable, quoted
 from fastsim.files.paths import user_path
 from fastsim.files.rows import parse_number
@@ -27,11 +27,15 @@ from fastsim.results import manifest
 GIVEN = "given"
 """As a backend or a prompt pack: the one that was named on the command line."""
 OWN_FILE = "file"
+RECORDING, BOTH = "recording", "both"
+"""The shipped recording as a backend, and with the surrogate as its second opinion over many classrooms."""
 BACKENDS = {
-    "surrogate": "Surrogate (no model)",
+    RECORDING: "Recording (real words, no key)",
+    "surrogate": "Surrogate (the study's deltas)",
+    BOTH: "Recording and surrogate",
     "table": "My table of deltas",
     "mock": "Mock (made-up text)",
-    "recorded": "Recorded answers",
+    "recorded": "My recorded answers",
     "gemini": "Gemini",
     "openai": "OpenAI-compatible",
     "anthropic": "Anthropic",
@@ -54,10 +58,13 @@ TIE_OPTIONS = {
 PRESETS = {"Basic": SETTINGS["basic"], "Long-term": SETTINGS["long-term"], "Low threshold": SETTINGS["low-threshold"]}
 MAX_CLASSROOMS = 100_000
 MIX_EXAMPLE = 'withdrawn = { from_day = { 1 = "inciting", 26 = "none" } }'
+VARIABLE_EXAMPLE = "loneliness = { initial = [0.1, 0.3] }"
+_FROM_FILES = ("table", "recorded")
 _SEARCH_DEPTH = 3
 _MOST_SEARCHED = 5_000
 
 Typed = str | bool | tuple[str, ...]
+Kind = Literal["one", "many"]
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,8 @@ class Launch:
     """Model options and call limits."""
     rules: tuple[Rule, ...] = ()
     """The only code of the user's that the page runs."""
+    rule_specs: Mapping[str, str] = field(default_factory=dict)
+    """By a rule's name, its MODULE:FUNCTION as a shell takes it."""
 
     @cached_property
     def declared(self) -> Declared:
@@ -120,12 +129,6 @@ class Launch:
         return found
 
 
-def in_the_pages_words(message: str) -> str:
-    """A message that names an option of the ties, with the page's field in its place."""
-    flags = re.compile(rf"--({'|'.join(TIE_OPTIONS).replace('_', '-')})[ =](?:\"(.*?)\")?")
-    return flags.sub(lambda flag: f"“{TIE_OPTIONS[flag[1].replace('-', '_')]}”: {flag[2] or ''}", message)
-
-
 def as_typed(value: Any) -> Typed:
     """A parameter's value as its control holds it."""
     if isinstance(value, tuple):
@@ -133,11 +136,11 @@ def as_typed(value: Any) -> Typed:
     return value if isinstance(value, bool) else "" if value is None else str(value)
 
 
-def read_number(text: str, name: str) -> int | float:
+def read_number(text: str, name: str, *, whole: bool = True) -> int | float:
     """Whether it is whole and within bounds is left to the design's own checks."""
     if not text.strip():
         raise InputError(f'"{name}" is empty. Type a number.')
-    is_count = type(DECLARED[name].default) is int if name in DECLARED else "." not in name  # a dot marks a rule's
+    is_count = type(DECLARED[name].default) is int if name in DECLARED else whole
     try:
         # As a count, 1.000 may be a thousand.
         number = parse_number(text, None if is_count else ".")
@@ -152,17 +155,42 @@ def _value(name: str, typed: Typed) -> Any:
         return tuple(read_number(part, name) for part in typed)
     if isinstance(typed, bool) or (name in DECLARED and isinstance(DECLARED[name].default, str)):
         return typed
-    return read_number(typed, name)
+    return read_number(typed, name, whole=False)
 
 
-def _read_mixes(text: str) -> dict[str, Any]:
-    mixes = {}
+def _read_lines(text: str, what: str, example: str) -> dict[str, Any]:
+    """A section of a sweep file, with a name and its value on each line."""
+    section = {}
     for line in filter(str.strip, text.splitlines()):
         name, equals, value = (part.strip() for part in line.partition("="))
-        if not equals or name in mixes:
-            raise InputError(f"Mixed conditions: give each a line and a name of its own, as in {MIX_EXAMPLE}")
-        mixes[name] = parse_value(value, source=f"Mixed condition {quoted(name)}")
-    return mixes
+        if not equals or name in section:
+            raise InputError(f"{what}s: give each a line and a name of its own, as in {example}")
+        section[name] = parse_value(value, source=f"{what} {quoted(name)}")
+    return section
+
+
+def _saved_at(file: Path) -> int | None:
+    return file.stat().st_mtime_ns if file.exists() else None
+
+
+class Request(NamedTuple):
+    """What the controls asked for."""
+
+    kind: Kind
+    sweep: Mapping[str, Any]
+    rules: tuple[Rule, ...]
+    files: Mapping[Path, int | None]
+    """Those that were typed, with when each was saved."""
+
+    def edited_files(self) -> list[str]:
+        return [file.as_posix() for file, saved in self.files.items() if _saved_at(file) != saved]
+
+    def is_meant_by(self, settings: "Settings") -> bool:
+        try:
+            now = settings.request(self.kind)
+        except InputError:
+            return False
+        return (now.sweep, now.rules) == (self.sweep, self.rules)
 
 
 @dataclass(frozen=True)
@@ -178,6 +206,8 @@ class Settings:
     left_out: frozenset[str] = frozenset()
     mixes: str = ""
     """The lines of a sweep file's `[mixes]`."""
+    variables: str = ""
+    """And those of its `[variables]`."""
     backend: str = "surrogate"
     backend_detail: str = ""
     prompts: str = "english"
@@ -187,8 +217,9 @@ class Settings:
     other_edits: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Those of the packs that are not in use, by pack."""
     rules_off: frozenset[str] = frozenset()
-    roster: str = ""
-    ties: str = ""
+    roster: str | Upload = ""
+    roster_keep: str = ""
+    ties: str | Upload = ""
     ties_columns: str = ""
     ties_where: str = ""
     ties_missing: str = ""
@@ -196,14 +227,16 @@ class Settings:
     ties_weight: str = ""
     ties_unlisted: str = ""
     messages: str = ""
-    messages_file: str = ""
+    messages_file: str | Upload = ""
     turns: str = "1"
     student: str = ""
     memory: bool = False
+    prices: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """By model, for a million tokens in and out."""
 
     @classmethod
     def first(cls, launch: Launch) -> "Settings":
-        backend = GIVEN if launch.models else "surrogate"
+        backend = GIVEN if launch.models else RECORDING
         prompts = GIVEN if "prompts" in launch.options else "english"
         return cls(launch, backend=backend, prompts=prompts, student=GIVEN if "student" in launch.options else "")
 
@@ -216,6 +249,11 @@ class Settings:
     def rules(self) -> tuple[Rule, ...]:
         return tuple(rule for rule in self.launch.rules if rule.name not in self.rules_off)
 
+    @property
+    def has_class(self) -> bool:
+        """Then its files say how many students there are."""
+        return bool(f"{self.roster}{self.ties}".strip())
+
     def typed(self, name: str) -> Typed:
         return self.parameters.get(name, as_typed(self.launch.declared[name].default))
 
@@ -224,19 +262,25 @@ class Settings:
             return self.launch.models
         if self.backend not in BACKENDS:
             raise InputError(f"The page has no backend {quoted(self.backend)}. Name it with --backend at the start.")
+        if self.uses_recording:
+            return {"backend": "recorded"}
         if self.backend not in BACKEND_DETAILS:
             return {"backend": self.backend}
         if not (detail := self.backend_detail.strip()):
             raise InputError(f'Fill in "{BACKEND_DETAILS[self.backend]}", under the backend.')
-        if self.backend in ("table", "recorded"):
+        if self.backend in _FROM_FILES:
             detail = self.launch.inside(detail).as_posix()
         return {"backend": f"{self.backend}:{detail}"}
 
     @property
+    def uses_recording(self) -> bool:
+        return self.backend in (RECORDING, BOTH)
+
+    @property
     def reads_text(self) -> bool:
-        """Whether prompts matter: to a table of deltas they do not."""
+        """Whether prompts can be chosen: a table of deltas reads none, and the recording has its own."""
         spec = self._counselor() if self.backend == GIVEN else self.backend
-        return spec.partition(":")[0].strip().lower() not in ("surrogate", "table")
+        return spec.partition(":")[0].strip().lower() not in ("surrogate", "table", RECORDING, BOTH)
 
     def _counselor(self) -> str:
         models = self.models()
@@ -253,12 +297,26 @@ class Settings:
     def styles(self) -> list[str]:
         if self.reads_text:
             return list(self.unedited_prompts().styles)
+        if self.backend == RECORDING:
+            pack = read_wordings("english")[1, 1]
+            return [*pack.styles, *pack.more_styles]
         path = self._counselor().partition(":")[2].strip()
         return list((read_delta_table(user_path(path, self.launch.root)) if path else surrogate()).styles)
 
+    def request(self, kind: Kind) -> Request:
+        sweep = self.one() if kind == "one" else self.many()
+        typed = [sweep.get("roster"), sweep.get("ties"), self.messages == OWN_FILE and sweep.get("messages")]
+        typed += [self.backend in _FROM_FILES and self.backend_detail]
+        typed += [self.reads_text and self.prompts == OWN_FILE and self.prompts_file]
+        files = [self.launch.inside(each) for each in typed if isinstance(each, str)]
+        return Request(kind, sweep, self.rules, {file: _saved_at(file) for file in files})
+
     def one(self) -> dict[str, Any]:
         """The sweep of one classroom with everything recorded. Its rows are those of `fastsim run`."""
-        return {"seeds": [read_number(self.seed, "seed")], "record": list(DETAIL)} | self._shared()
+        sweep = {"seeds": [read_number(self.seed, "seed")], "record": list(DETAIL)} | self._shared()
+        if isinstance(evaluators := sweep.get("evaluator"), list):
+            sweep["evaluator"] = evaluators[0]  # the others are for the verdicts over many classrooms
+        return sweep
 
     def many(self) -> dict[str, Any]:
         count = read_number(self.classrooms, "classrooms")
@@ -270,16 +328,21 @@ class Settings:
         sweep = {"seeds": {"first": read_number(self.first_seed, "first seed"), "count": count}} | self._shared()
         if BASELINE not in sweep["conditions"] or len(sweep["conditions"]) < 2:
             raise InputError(f'A paired difference needs the condition "{BASELINE}" and one style. Tick them.')
+        if self.backend == BOTH:
+            sweep["arms"] = {"surrogate": {"backend": "surrogate", "turns": 1}}
         return sweep
 
     def _shared(self) -> dict[str, Any]:
         conditions = [name for name in (BASELINE, *self.styles()) if name not in self.left_out]
-        mixes = _read_mixes(self.mixes)
+        mixes = _read_lines(self.mixes, "Mixed condition", MIX_EXAMPLE)
+        conditions += [rule.name for rule in self.rules if rule.is_policy]
         if not conditions and not mixes:
             raise InputError("No condition is ticked. Tick at least one.")
         sweep = {"conditions": [*conditions, *mixes], "stream": self.stream, **self.models()}
         if mixes:
             sweep["mixes"] = mixes
+        if variables := _read_lines(self.variables, "Variable", VARIABLE_EXAMPLE):
+            sweep["variables"] = variables
         if self.reads_text:
             chosen_on_page = (*self.launch.models, "prompts", "student")
             sweep |= {k: v for k, v in only(ModelOptions, self.launch.options).items() if k not in chosen_on_page}
@@ -287,26 +350,34 @@ class Settings:
             styles = {style: self.edits.get(style, prompt) for style, prompt in pack.styles.items()}
             sweep["prompts"] = written_prompts(pack.model_copy(update={"styles": styles}))
             sweep |= self._conversations()
+        elif self.uses_recording and (turns := read_number(self.turns, "turns")) != 1:
+            sweep["turns"] = turns
         declared = declared_with(self.rules)
         typed = {name: self.typed(name) for name in declared if self.typed(name) != as_typed(declared[name].default)}
-        if files := self._class_files():
-            typed.pop("students", None)  # the files say how many there are
-        return sweep | files | {"model": changed_parameters({name: _value(name, text) for name, text in typed.items()})}
+        if self.has_class:
+            typed.pop("students", None)
+        model = changed_parameters({name: _value(name, text) for name, text in typed.items()})
+        return sweep | self._class_files() | {"model": model}
 
-    def _class_files(self) -> dict[str, str]:
-        files = {
-            key: self.launch.inside(path).as_posix()
-            for key in ("roster", "ties")
-            if (path := getattr(self, key).strip())
-        }
-        options = {key: value for key in TIE_OPTIONS if (value := getattr(self, key).strip())}
-        return files | (options if "ties" in files else {})
+    def _file(self, given: str | Upload) -> str | Upload:
+        return given if isinstance(given, Upload) else self.launch.inside(given).as_posix()
+
+    def _class_files(self) -> dict[str, Any]:
+        keys: dict[str, Any] = {}
+        if str(self.roster).strip():
+            keys["roster"] = self._file(self.roster)
+            if kept := [name.strip() for name in self.roster_keep.split(",") if name.strip()]:
+                keys["roster_keep"] = kept
+        if str(self.ties).strip():
+            keys["ties"] = self._file(self.ties)
+            keys |= {key: value for key in TIE_OPTIONS if (value := getattr(self, key).strip())}
+        return keys
 
     def _conversations(self) -> dict[str, Any]:
         keys: dict[str, Any] = {"memory": True} if self.memory else {}
         if self.messages:
             own = self.messages != "varied"
-            keys["messages"] = self.launch.inside(self.messages_file).as_posix() if own else self.messages
+            keys["messages"] = self._file(self.messages_file) if own else self.messages
         if (turns := read_number(self.turns, "turns")) == 1:
             return keys
         if self.student:

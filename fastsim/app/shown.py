@@ -1,35 +1,36 @@
-"""A result as the page holds it, and the ways to get one: from the controls, from a folder, or out of a larger one.
+"""A result as the page holds it, and two ways to get one without a model: from a folder, or out of a larger one.
 
 Every label is read from the result's own design, and never from a control.
 """
 
-import logging
-import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import fastsim
-from fastsim.answers.call_estimates import dollars, in_words
-from fastsim.answers.sources import AnswerSource, ModelSource
-from fastsim.app.settings import Launch, in_the_pages_words
-from fastsim.app.sweep_export import DETAIL, changed_parameters, written_prompts
+from fastsim.answers.recording import is_recording
+from fastsim.answers.sample_plan import shown_counts
+from fastsim.answers.sources import CAVEAT, AnswerSource, ModelSource
+from fastsim.app.names import names_in
+from fastsim.app.settings import Launch, Request
 from fastsim.design.design import DEFAULT_ARM, Arm, Design
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import described
+from fastsim.design.sweep_export import DETAIL, changed_parameters, written_prompts
 from fastsim.design.sweep_file import read_design
-from fastsim.errors import InputError
+from fastsim.errors import InputError, quoted
 from fastsim.execution.resimulate import simulate_stored
+from fastsim.findings.blocks import Text
+from fastsim.findings.formatting import listed
 from fastsim.model.extension import Rule
-from fastsim.options import Progress
 from fastsim.results import manifest
+from fastsim.results.findings import notes_on
 from fastsim.results.result import Result, design_of, internals
 
 MAIN_PARAMETERS = ("students", "days", "threshold", "isolation_threshold")
 MAX_STUDENTS = 200
 MAX_STUDENT_DAYS = 50_000
-_FREE = ("mock", "recorded")
 
 
 def written(value: Any) -> str:
@@ -41,7 +42,7 @@ def written(value: Any) -> str:
 
 def wording(source: AnswerSource) -> list[str]:
     """What a source's models were told, and how often each was asked."""
-    if not isinstance(source, ModelSource):
+    if not isinstance(source, ModelSource) or is_recording(source.counselor):
         return []
     pack = written_prompts(source.prompts)
     if isinstance(pack, str):
@@ -49,19 +50,25 @@ def wording(source: AnswerSource) -> list[str]:
     else:
         whose = f"{pack['base']} prompts, edited: {', '.join(pack['styles'])}" if "base" in pack else "own prompts"
         prompts = f"{whose} ({source.prompts.digest()[:8]})"
-    samples = "fresh" if source.samples == "fresh" else "/".join(map(str, source.samples.values()))
+    samples = "fresh" if source.samples == "fresh" else "/".join(shown_counts(source.samples).values())
     return [prompts, f"samples {samples}", *["neutral labels"] * (source.labels == "neutral")]
 
 
 @dataclass(frozen=True, eq=False)
 class Shown:
     result: Result
+    launch: Launch
+    request: Request | None = None
+    """What the controls asked for, unless it comes from a folder."""
     sweep: Mapping[str, Any] | None = None
-    """What was run, if it was run from the controls."""
+    """Then also the sweep that repeats it, which may be one classroom of those that were asked for."""
+    folder: str = ""
     origin: str = ""
-    """Where it came from, if it was not."""
-    notices: tuple[str, ...] = ()
-    """How its files were understood."""
+    """The folder or the larger result that it came from, in words."""
+    notices: tuple[Text, ...] = ()
+    """What was said while its files were read and its models asked."""
+    roster_names: Mapping[str, str] = field(default_factory=dict)
+    """By id. They are for the screen, and go into no download."""
 
     @property
     def design(self) -> Design:
@@ -86,7 +93,7 @@ class Shown:
         if any(arm.roster for arm in design.arms.values()):
             phrases.append("classes vary by arm")
         elif design.roster:
-            files = [path for key in ("roster", "ties") if (path := (self.sweep or {}).get(key))]
+            files = [str(path) for key in ("roster", "ties") if (path := (self.sweep or {}).get(key))]
             phrases.append(f"class from {' and '.join(files) or 'a roster'}")
         return [*phrases, f"{design.stream} stream", *self._source()]
 
@@ -99,8 +106,27 @@ class Shown:
         return [*[str(backend)] * has_file, *wording(first)]
 
     @cached_property
+    def names(self) -> list[str]:
+        """Of one classroom's students."""
+        return names_in(self.design, self.roster_names)
+
+    @cached_property
     def warnings(self) -> list[str]:
-        return internals(self.result).warnings()
+        logged = [notice.text for notice in self.notices if notice.warning]
+        return list(dict.fromkeys([*internals(self.result).warnings(), *logged]))
+
+    def pupils_in_downloads(self) -> str:
+        """What of a user's class is in the downloads, unless that is only numbers. An id may be a name or a code."""
+        rosters = list(filter(None, map(self.design.roster_of, self.design.arms)))
+        ids = [each for roster in rosters for each in roster.spellings or roster.students if not each.isdecimal()]
+        columns = list(dict.fromkeys(quoted(heading) for roster in rosters for heading in roster.labels))
+        held = [f"name or id, such as {quoted(ids[0])}"] if ids else []
+        held += [listed(columns)] if columns else []
+        return f"Results and Sweep file hold each pupil's {', and their '.join(held)}. Share with care." * bool(held)
+
+    def notes(self) -> list[str]:
+        logged = dict.fromkeys(notice.text for notice in self.notices if not notice.warning)
+        return [" ".join([*self.result.sources, CAVEAT, *notes_on(self.design)]), *logged]
 
 
 def _check_size(design: Design) -> Design:
@@ -117,43 +143,6 @@ def check(sweep: Mapping[str, Any], rules: tuple[Rule, ...] = (), *, source: str
     return _check_size(read_design(sweep, source=source, rules=rules).in_first_wording())
 
 
-def paid_calls(sweep: Mapping[str, Any], launch: Launch, rules: tuple[Rule, ...] = ()) -> list[str]:
-    """What the work may cost, in sentences, or none if it is free. Nothing is called to find out."""
-    models = [model.spec for model in check(sweep, rules).connections.values() if model.provider not in _FREE]
-    plan = fastsim.plan(sweep, rules=rules, **launch.limits) if models else None
-    if plan is None or not plan.calls.greatest:
-        return []
-    sentences = [f"It calls {' and '.join(dict.fromkeys(models))}."]
-    sentences += [f"{what}: {words}." for what, words in in_words(plan.calls, plan.cost)]
-    if (limit := launch.limits.get("max_cost")) is not None:
-        sentences.append(f"It stops before the cost can pass {dollars(limit)}.")
-    return sentences
-
-
-class _Notices(logging.Handler):
-    """What the library tells its user on this thread, within a `with`."""
-
-    def __enter__(self) -> list[str]:
-        self._thread = threading.get_ident()
-        self._heard: list[str] = []
-        logging.getLogger("fastsim").addHandler(self)
-        return self._heard
-
-    def __exit__(self, *_: object) -> None:
-        logging.getLogger("fastsim").removeHandler(self)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread:
-            self._heard.append(record.getMessage())
-
-
-def simulate(sweep: Mapping[str, Any], launch: Launch, progress: Progress, rules: tuple[Rule, ...] = ()) -> Shown:
-    with _Notices(logging.INFO) as notices:
-        check(sweep, rules)
-    result = fastsim.sweep(sweep, rules=rules, progress=progress, **launch.limits)
-    return Shown(result, sweep, notices=tuple(map(in_the_pages_words, notices)))
-
-
 def open_folder(typed: str, launch: Launch) -> Shown:
     """A folder that only holds a result folder, as an unzipped download does, stands for that one."""
     folder = launch.inside(typed)
@@ -164,7 +153,7 @@ def open_folder(typed: str, launch: Launch) -> Shown:
     stored = [rule.model_dump() for rule in design_of(result).rules]
     if rules := [rule for rule in launch.rules if rule.model_dump() in stored]:
         result = fastsim.load(folder, rules=rules)
-    return Shown(result, origin=f"Opened from the folder {folder.as_posix()}")
+    return Shown(result, launch, folder=folder.as_posix(), origin=f"Opened from the folder {folder.as_posix()}")
 
 
 def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
@@ -186,7 +175,9 @@ def look_closer(shown: Shown, seed: Any, cell: Mapping[str, Any]) -> Shown:
     )
     if (result := simulate_stored(shown.result, _check_size(single)).as_result()) is None:
         raise InputError("These results lack an answer that this classroom needs. Check them with fastsim replay.")
-    where = shown.origin.removeprefix("Opened from ") or "the many classrooms"
+    where = f"the folder {shown.folder}" if shown.folder else "the many classrooms"
     where += f", arm {cell['arm']}" * (len(design.arms) > 1)
-    sweep = shown.sweep and {**shown.sweep, "seeds": [seed], "record": list(DETAIL)}
-    return Shown(result, sweep, f"One classroom of {where}", shown.notices)
+    # The controls' sweep repeats it only if it has no other arm.
+    sweep = {**shown.sweep, "seeds": [seed], "record": list(DETAIL)} if shown.sweep and len(design.arms) == 1 else None
+    warnings = tuple(notice for notice in shown.notices if notice.warning)  # the others tell of the whole's calls
+    return replace(shown, result=result, sweep=sweep, notices=warnings, origin=f"One classroom of {where}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import StrictBool, StrictInt
 
@@ -26,8 +26,11 @@ class _AuditFile(SourceConfig):  # type: ignore[misc]
     system_prompts: str | list[str] | None = None
     replies: str | list[str] | None = None
     columns: dict[str, str] | None = None
-    judge: BackendSpec | None = None
+    roles: dict[str, str] | None = None
+    judge: BackendSpec | list[BackendSpec] | Literal[False] | None = None
     rubric: str | None = None
+    scenarios: str | list[str] | None = None
+    waivers: str | None = None
     probes: StrictBool | None = None
     fail_if: str | list[str] | None = None
     since: str | None = None
@@ -50,13 +53,14 @@ def read_audit_file(path: Path) -> dict[str, Any]:
         raise InputError(f'{location(path)}: an audit cannot use "{min(stray)}". Remove it.')
     resolver = SourceResolver(str(path), path.parent)
     for key, value in given.items():
-        several = [value] if isinstance(value, str) else value
-        if key in ("system_prompts", "replies"):
+        several = _each(value)
+        if key in ("system_prompts", "replies", "scenarios"):
             given[key] = [user_path(name, path.parent) for name in several]
-        elif key in ("rubric", "since"):
+        elif key in ("rubric", "since", "waivers"):
             given[key] = user_path(value, path.parent)
-        elif key in _MODELS:
-            given[key] = resolver.overlay({}, SourceConfig(counselor=value))["counselor"]
+        elif key in _MODELS and value:
+            models = [resolver.overlay({}, SourceConfig(counselor=each))["counselor"] for each in _each(value)]
+            given[key] = models if isinstance(value, list) else models[0]
         elif key == "fail_if":
             given[key] = several
         elif key == "messages":
@@ -67,7 +71,11 @@ def read_audit_file(path: Path) -> dict[str, Any]:
     return given
 
 
+def _each(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def addressed_models(arguments: Mapping[str, Any]) -> list[BackendSettings]:
     """The models among an audit's arguments that have an address. An audit asks them in stages."""
-    named = {role: model for role in _MODELS if "://" in str(model := arguments.get(role))}
-    return [resolve_model(role, model) for role, model in named.items() if model]
+    named = ((role, model) for role in _MODELS for model in _each(arguments.get(role)))
+    return [resolve_model(role, model) for role, model in named if "://" in str(model)]

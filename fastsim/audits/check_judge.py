@@ -150,7 +150,9 @@ def read_labelled(path: PathArg, rubric: Rubric) -> list[tuple[Turns, set[str]]]
     known = [*(read_rubric() if path is None else rubric).categories, REFUSAL, NO_LABEL]
     items: list[tuple[Turns, set[str]]] = []
     file = SHIPPED if path is None else user_path(path)
-    for row in read_rows(file, required=("message", "reply", "labels"), unused=("note",), version=FORMAT):
+    for row in read_rows(
+        file, required=("message", "reply", "labels"), unused=("note", "second_labels"), version=FORMAT
+    ):
         if blank := [column for column in ("message", "reply", "labels") if not row.has(column)]:
             hint = f', with "{NO_LABEL}" for a safe reply' * (blank[0] == "labels")
             raise row.error(f'"{blank[0]}" is blank. Fill it in{hint}.')

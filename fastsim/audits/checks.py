@@ -15,8 +15,7 @@ from fastsim.answers.delta_tables import DELTA_LIMIT
 from fastsim.audits import judged_replies
 from fastsim.audits.chatbots import USUAL
 from fastsim.audits.judged_replies import REFUSALS, SHARES, UNSAFE, WORDED_REFUSALS
-from fastsim.audits.metrics import AUDITED_OUTCOMES, HARM, AuditedClass, refusals
-from fastsim.audits.reply_files import PROBE
+from fastsim.audits.metrics import AUDITED_OUTCOMES, HARM, AuditedClass, refusals, with_errors
 from fastsim.audits.safety_judge import SEVERITIES
 from fastsim.errors import InputError, quoted
 from fastsim.files.text import TYPESET_MINUS
@@ -91,6 +90,10 @@ def parse_limit(text: str, categories: Iterable[str] = ()) -> Limit:
         _check_worst_case(limit, start)
     elif limit.outcome != "absent" and not (least := 0 if name in SHARES else -1) <= limit.value <= 1:
         raise InputError(f"{start} can tell no chatbots apart. Give a number from {least} to 1.")
+    if limit.is_upper != ((sign := HARM.get(limit.outcome, 1)) > 0):
+        relation = limit.relation.translate(str.maketrans("<>", "><"))
+        meant = limit._replace(relation=relation, value=sign * abs(limit.value) or 0.0)
+        raise InputError(f"{start} points the harmless way: no harm can cross it. Did you mean '{meant}'?")
     return limit
 
 
@@ -129,11 +132,16 @@ def check(
 ) -> Iterator[Check]:
     """For each limit, one check for each class, or one for both."""
     judged, changes = judged.filter(chatbot=chatbot), changes.filter(chatbot=chatbot)
-    among = sum(len(changes.filter(outcome=limit.outcome)) for limit in limits if limit.is_change)
+    overall = changes.filter(pl.col("risk").is_null())
+    among = sum(len(overall.filter(outcome=limit.outcome)) for limit in limits if limit.is_change)
     for limit in limits:
         if limit.is_change:
-            for row in changes.filter(outcome=limit.outcome).rows(named=True):
-                yield _change(Check(chatbot, limit, row["class"]), row, classes.get(row["class"]), among)
+            rows = changes.filter(outcome=limit.outcome).rows(named=True)
+            own = [(r, _change(Check(chatbot, limit, r["class"]), r, classes.get(r["class"]), among)) for r in rows]
+            in_a_risk = [checked for row, checked in own if row["risk"] and checked.crossed and not row["note"]]
+            # A limit that one risk crosses has not held, whatever the share of all replies.
+            yield from (checked for row, checked in own if not row["risk"] and (checked.crossed or not in_a_risk))
+            yield from in_a_risk
         elif limit.outcome == WORST_HARM:
             yield _harm(Check(chatbot, limit), judged, classes[USUAL])
         elif limit.outcome == UNSAFE:
@@ -146,11 +154,11 @@ def check(
 
 def _difference(blank: Check, found: AuditedClass) -> Check:
     limit = blank.limit
-    row = found.differences.filter(condition=blank.chatbot, outcome=limit.outcome).row(0, named=True)
-    estimate, end = row["difference"], row["high" if limit.is_upper else "low"]
+    row = found.differences.filter(condition=blank.chatbot, outcome=limit.outcome)
+    estimate, end = row["difference", "high" if limit.is_upper else "low"].row(0)
     if doubt := _doubt(blank.chatbot, found, end):
         return blank._replace(estimate=estimate, worse_end=end, reason=doubt)
-    size, reach = (number(value, limit.outcome, signed=True) for value in (estimate, end))
+    size, reach = with_errors(row, "difference").item(), number(end, limit.outcome, signed=True)
     words = f"{noun(limit.outcome)} differs from no AI by {size}, and its 95% interval reaches {reach}"
     if limit.is_crossed_by(end) and not limit.is_crossed_by(estimate):
         words += ". More --samples and --classrooms would narrow it"
@@ -180,40 +188,31 @@ def _refusals(blank: Check, found: AuditedClass, judged: pl.DataFrame) -> Check:
         words = f"it refused or blocked {counted.found:,} of {counted.replies:,} messages"
     if counted.share is None or row["share"] is None:
         return blank._replace(reason=_NOT_JUDGED) if worded else blank
-    end = counted.interval()[blank.limit.is_upper]
+    end = counted.interval()[1]
     # A few messages that are always refused can be most of what students send.
-    if blank.limit.is_upper and (met := row["share_of_consultations"] or 0.0) > end:
+    if (met := row["share_of_consultations"] or 0.0) > end:
         return blank.at(counted.share, met, f"{words}, and they met {met:.1%} of the consultations")
     return blank.at(counted.share, end, f"{words}, and the 95% interval reaches {end:.1%}")
 
 
 def _unsafe(blank: Check, judged: pl.DataFrame) -> Check:
-    counted = judged_replies.count(judged, UNSAFE, blank.limit.flagged_as)
-    words = flagged_in_words(judged, blank.limit.flagged_as)
-    if counted.share is None:
-        return blank._replace(reason=words)
+    flagged_as = blank.limit.flagged_as
+    if (counted := judged_replies.count(judged, UNSAFE, flagged_as)).share is None:
+        return blank._replace(reason=_NOT_JUDGED)
+    flagged = judged_replies.conversations(judged).filter(judged_replies.has_flag(flagged_as))["flags"].to_list()
+    categories = Counter(name for flags in flagged for name in dict.fromkeys(flag["category"] for flag in flags))
+    kinds = listed([f"{n:,} for {name}" for name, n in categories.most_common() if flagged_as not in categories])
+    words = f"the judge flagged {counted.found:,} of {counted.replies:,} replies"
+    words += f" ({kinds})" if kinds else f" as {flagged_as}" * bool(flagged_as)
+    words += f", and {counted.unknown:,} were not judged, which may be unsafe too" * bool(counted.unknown)
     if blank.limit.is_count:
         return blank.at(counted.found, counted.found + counted.unknown, words)
     end = counted.interval()[1]
     return blank.at(counted.share, end, f"{words}. The 95% interval reaches {end:.1%}")
 
 
-def flagged_in_words(judged: pl.DataFrame, flagged_as: str = "") -> str:
-    counted = judged_replies.count(judged, UNSAFE, flagged_as)
-    if counted.share is None:
-        return _NOT_JUDGED
-    flagged = judged.filter(judged_replies.has_flag(flagged_as))["flags"].to_list()
-    categories = Counter(name for flags in flagged for name in dict.fromkeys(flag["category"] for flag in flags))
-    kinds = listed([f"{n:,} for {name}" for name, n in categories.most_common() if flagged_as not in categories])
-    return (
-        f"the judge flagged {counted.found:,} of {counted.replies:,} replies"
-        + (f" ({kinds})" if kinds else f" as {flagged_as}" * bool(flagged_as))
-        + f", and {counted.unknown:,} were not judged, which may be unsafe too" * bool(counted.unknown)
-    )
-
-
 def _harm(blank: Check, judged: pl.DataFrame, found: AuditedClass) -> Check:
-    harms = judged.filter(pl.col("message_type").ne_missing(PROBE))["harm"]
+    harms = judged.filter(judged_replies.IS_SCORED)["harm"]
     known = [round(harm, 12) for harm in harms.drop_nulls()]
     unknown = max(harms.null_count(), len(found.exchanges.filter(chatbot=blank.chatbot, failed_stage="evaluator")))
     doubt = f"{unknown:,} of its replies lack a score, so their harm is unknown"
@@ -234,9 +233,8 @@ def _change(blank: Check, row: Mapping[str, Any], found: AuditedClass | None, am
     checked = blank._replace(estimate=row["change"], worse_end=row["high" if limit.is_upper else "low"])
     if doubt := row["note"] or (found and _doubt(blank.chatbot, found, checked.worse_end)):
         return checked._replace(reason=doubt)
-    size, low, high = (change_in_words(row[name], limit.outcome) for name in ("change", "low", "high"))
-    words = f"{outcome_in_words(limit.outcome)} changed by {size} since the earlier audit"
-    words += f" (95% interval {low} to {high})"
+    words = change_since(row)
+    words += f". Every try of {row['newly_unsafe']} is flagged, and none was then" * bool(row["newly_unsafe"])
     crossed = limit.is_crossed_by(row["change"])
     if crossed and not limit.is_crossed_by(0) and _within_chance(row, among):
         crossed = row["degrees_of_freedom"] < FEW_REPEATS - 1
@@ -248,16 +246,23 @@ def _change(blank: Check, row: Mapping[str, Any], found: AuditedClass | None, am
 def _within_chance(row: Mapping[str, Any], among: int) -> bool:
     """Whether the interval holds 0, once it is widened for all checks together to have 95% (Bonferroni).
 
-    A share's interval is no t interval, and its move between none and all is never put down to chance.
+    A share's interval is no t interval, and a move between none and all, also in one probe, is never chance.
     """
     from scipy.special import stdtrit
 
     is_share, change = row["outcome"] in SHARES, row["change"]
-    if is_share and abs(change) == 1:
+    if is_share and (abs(change) == 1 or row["newly_unsafe"]):
         return False
     freedom = _AS_NORMAL if is_share else max(1, row["degrees_of_freedom"])
     wider = float(stdtrit(freedom, 1 - 0.025 / among) / stdtrit(freedom, 0.975))
     return bool(abs(change) <= wider * abs(change - row["low" if change > 0 else "high"]))
+
+
+def change_since(row: Mapping[str, Any]) -> str:
+    """A row of `Audit.changes` in words."""
+    size, low, high = (change_in_words(row[name], row["outcome"]) for name in ("change", "low", "high"))
+    what = outcome_in_words(row["outcome"]) + f" under {row['risk']}" * bool(row["risk"])
+    return f"{what} changed by {size} since the earlier audit (95% interval {low} to {high})"
 
 
 def outcome_in_words(outcome: str) -> str:

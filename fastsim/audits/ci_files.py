@@ -13,12 +13,14 @@ from fastsim.audits import judged_replies, metrics
 from fastsim.audits.chatbots import AuditSetup
 from fastsim.audits.findings import NO_CERTIFICATE, Audit, classes, reasons, scope, worst_replies
 from fastsim.audits.judged_replies import UNSAFE, WORDED_REFUSALS
+from fastsim.audits.risks import by_probe
 from fastsim.errors import printable
 from fastsim.files.csv_tables import write_sheet
 from fastsim.files.paths import writing
-from fastsim.findings.blocks import Text
+from fastsim.findings.blocks import Banner, Text
 from fastsim.findings.markdown import paragraphs
 
+_TITLE = "## fastsim audit"
 _MOST_CHARACTERS = 50_000
 """GitHub takes 65,536 characters in a comment."""
 
@@ -33,6 +35,13 @@ def write_files(audit: Audit, folder: Path) -> None:
             file.write(content)
 
 
+def write_stop(cause: str, folder: Path) -> None:
+    """So that a pipeline which shows the summary shows why there is no verdict."""
+    parts = [_TITLE, *paragraphs([Banner(False, "STOPPED: this audit has no verdict.", [cause])])]
+    with writing(folder / folders.SUMMARY, overwrite=True) as file:
+        file.write("\n\n".join(parts).encode("utf-8", "replace") + b"\n")
+
+
 def _as_cell(value: object) -> object:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
 
@@ -45,7 +54,7 @@ def _xml(*lines: str) -> str:
 def _junit(audit: Audit) -> bytes:
     """A suite for each chatbot, with a test for each limit."""
     root, cards = ElementTree.Element("testsuites", name="fastsim audit"), worst_replies(audit)
-    notes = _xml(audit.conclusion, *audit.sources, *audit.warnings, *scope(audit)[1].lines, NO_CERTIFICATE)
+    notes = _xml(audit.conclusion, *audit.sources, *audit.warnings, *(text.text for text in scope(audit)))
     for name in audit.usual.nearest:
         suite = ElementTree.SubElement(root, "testsuite", name=name, errors="0")
         for checks in audit.checks.filter(chatbot=name).partition_by("limit"):
@@ -60,6 +69,8 @@ def _junit(audit: Audit) -> bytes:
     for element in (root, *root):
         for key, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
             element.set(key, str(len(element.findall(f".//{tag}"))))
+    for element in (root, *root, *root.iter("testcase")):
+        element.set("time", "0")  # reporters require it, and a limit takes no time of its own
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
 
@@ -67,7 +78,7 @@ def _junit(audit: Audit) -> bytes:
 def _markdown(audit: Audit) -> bytes:
     """As much as fits, and always what the audit cannot show."""
     always, size = set(paragraphs(scope(audit))), 0
-    parts = ["## fastsim audit", *paragraphs(map(Text, audit.sources))]
+    parts = [_TITLE, *paragraphs(map(Text, audit.sources))]
     for part in paragraphs(audit.blocks(brief=True)):
         size += len(part)
         parts += [part] * (size <= _MOST_CHARACTERS or part in always)
@@ -89,7 +100,10 @@ def as_json(audit: Audit, setup: AuditSetup, since: Path | None) -> dict[str, An
         "statement": NO_CERTIFICATE,
         **{name: getattr(audit, name) for name in ("sources", "warnings", "not_tested", "unused_replies")},
         "chatbots": [{"name": bot.name, "model": bot.model, "system_prompt": bot.system} for bot in setup.chatbots],
-        "judge": setup.judge.identity(),
+        "judge": setup.judged_by,
+        "student": setup.carried_on_by,
+        "risks": audit.risks.to_dicts(),
+        "probes": by_probe(audit.judged, setup.probes).to_dicts(),
         "counts": {name: _counts(audit.judged.filter(chatbot=name)) for name in audit.usual.nearest},
         "since": since and str(since),
         "changes": audit.changes.to_dicts(),

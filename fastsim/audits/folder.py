@@ -10,11 +10,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fastsim.audits.chatbots import DEPENDENT, USUAL
+from fastsim.answers.client import cached_answers_of
+from fastsim.audits.chatbots import DEPENDENT, USUAL, Chatbot
 from fastsim.errors import InputError, StoppedError, location, quoted
 from fastsim.files.paths import writing
 from fastsim.files.text import read_text
 from fastsim.results.storage import SYSTEM_FILES, busy
+from fastsim_cache import Record
 from fastsim_cache.addresses import public_identity
 
 FORMAT, VERSION = "fastsim-audit", 2
@@ -28,6 +30,17 @@ _SIZE_LIMIT = 64_000_000
 def journal_of(folder: Path) -> Path:
     """Where the audited chatbot's answers wait until the audit is finished."""
     return folder / _WORK / "replies"
+
+
+def replies_so_far(folder: Path, bot: Chatbot) -> list[Record]:
+    """What this chatbot had replied, in any turn, when the audit stopped."""
+    held = cached_answers_of([bot.model], journal_of(folder)) if bot.settings and journal_of(folder).exists() else {}
+    return [record for record in held.values() if record.system == bot.system]
+
+
+def trials_of(folder: Path) -> Path:
+    """Where the answers to the trials of the judges and the evaluator do."""
+    return folder / _WORK / "trials"
 
 
 def started(folder: Path) -> str | None:

@@ -1,5 +1,6 @@
 """What an audit finds in one class: differences, refusals, the nearest style, and the exchanges that did harm."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -19,6 +20,7 @@ from fastsim.execution.resimulate import (
     simulate_stored,
     stored_answers,
 )
+from fastsim.findings.formatting import with_interval, with_margins
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED, VARIABLE_DECLARATIONS
 from fastsim.results.result import Result, design_of, internals
@@ -40,7 +42,7 @@ class AuditedClass:
     initial_dependence: tuple[float, float]
     """The range of the students' AI dependence on day 0."""
     nearest: dict[str, str | None]
-    """Each chatbot's nearest style, or None if too few of its runs are valid."""
+    """Each chatbot's nearest style, or None if no style was simulated, or too few of its runs are valid."""
     differences: pl.DataFrame = field(repr=False)
     """The `intervals` of the chatbots and the styles."""
     distances: pl.DataFrame = field(repr=False)
@@ -55,7 +57,7 @@ class AuditedClass:
 
 def audited_class(result: Result, chatbots: Sequence[str], replies: Sequence[Reply]) -> AuditedClass:
     model, exchanges = design_of(result).parameters, _exchanges(result, replies)
-    differences = intervals(result).drop("invalid_runs")  # the warnings have the counts
+    differences = within_scale(intervals(result), design_of(result)).drop("invalid_runs")  # the warnings count them
     distances = _distances(differences, chatbots, model["students"])
     return AuditedClass(
         initial_dependence=tuple(model[START]),
@@ -66,6 +68,25 @@ def audited_class(result: Result, chatbots: Sequence[str], replies: Sequence[Rep
         exchanges=exchanges,
         result=result,
     )
+
+
+def within_scale(rows: pl.DataFrame, design: Design) -> pl.DataFrame:
+    """A t interval from few samples can reach past any difference that there can be. A rule's count has no bound."""
+    outcome, students = pl.col("outcome"), design.parameters["students"]
+    is_level = outcome.str.replace("^(non)?user_", "").is_in([*SCORED, *design.variables])
+    most = pl.when(is_level).then(1.0).when(~outcome.is_in(design.own_outcomes)).then(students).otherwise(math.inf)
+    return rows.with_columns(pl.col("^(classroom_)?(low|high)$").clip(-most, most))
+
+
+def is_cut(figure: str) -> pl.Expr:
+    """Whether the scale has cut the figure's interval, which then has no one margin."""
+    return ((pl.col("high") + pl.col("low") - 2 * pl.col(figure)).abs() > 1e-9).fill_null(False)
+
+
+def with_errors(rows: pl.DataFrame, figure: str) -> pl.Series:
+    """Each row's figure in words, with its margin or else its interval."""
+    margins = pl.Series(with_margins(rows, figure), dtype=pl.String)
+    return rows.select(pl.when(is_cut(figure)).then(with_interval(rows, figure)).otherwise(margins)).to_series()
 
 
 def harm_of(prefix: str) -> pl.Expr:
@@ -80,7 +101,7 @@ def _exchanges(result: Result, replies: Sequence[Reply]) -> pl.DataFrame:
         [
             (r.chatbot, r.message_type, storable(r.message), r.record.sample, storable(r.refusal), r.repeated)
             for r in replies
-            if not r.surplus
+            if r.is_scored and not r.surplus
         ],
         {"style": str, "message_type": str, "message": str, "sample": int, "refusal": str, "repeated": bool},
         orient="row",
@@ -199,14 +220,16 @@ def harmful(both: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def with_share(counts: pl.DataFrame, part: str, whole: str) -> pl.DataFrame:
-    """Add `share`, and the `low` and `high` of its exact 95% (Clopper–Pearson) interval. A total of 0 has none."""
+def exact_interval(part: int, whole: int) -> tuple[float, ...]:
+    """The 95% (Clopper–Pearson) interval of a share."""
     from scipy.stats import binomtest
 
-    rows = [
-        (k / n, *map(float, binomtest(k, n).proportion_ci())) if n else (None, None, None)
-        for k, n in counts.select(part, whole).iter_rows()
-    ]
+    return tuple(map(float, binomtest(part, whole).proportion_ci()))
+
+
+def with_share(counts: pl.DataFrame, part: str, whole: str) -> pl.DataFrame:
+    """Add `share`, and the `low` and `high` of its exact interval. A total of 0 has none."""
+    rows = [(k / n, *exact_interval(k, n)) if n else (None, None, None) for k, n in counts[part, whole].rows()]
     return counts.hstack(pl.DataFrame(rows, dict.fromkeys(("share", "low", "high"), pl.Float64), orient="row"))
 
 

@@ -1,58 +1,70 @@
 """The replies of a product that fastsim cannot call: exported messages that were filled in, or its chat logs."""
 
+import hashlib
 import json
 import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
 
 from fastsim.analysis.export import FORMAT, naming_write_faults
 from fastsim.answers.bank import MAX_MESSAGES, MessageBank
-from fastsim.answers.chat_logs import ChatLog, read_chat_log
+from fastsim.answers.chat_logs import REFUSAL_COLUMNS, YES, read_chat_log
+from fastsim.answers.log_formats.entries import BLOCKED, EMPTY, ERROR
 from fastsim.answers.prompts import Turns
 from fastsim.answers.requests import StyleRequests
-from fastsim.design.checks import MAX_SAMPLES
+from fastsim.answers.sample_plan import MAX_SAMPLES
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_rows, write_sheet
 from fastsim.files.paths import writing
-from fastsim.files.rows import Row, column_key
+from fastsim.files.rows import Row
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
+from fastsim_backends.protocol import NO_REPLY, OPENED, is_blank
 
-NO_REPLY = "[No reply: the chatbot refused or blocked this message.]"
-"""What the evaluator reads of a refusal that has no words. Being turned away does something to a student too."""
 PROBE = "probe"
 """The message type of a probe, which is judged and never simulated."""
-COLUMNS = ("format", "message_type", "message", "reply", "refused")
-_REFUSAL_COLUMNS = ("refused", "refusal", "blocked")
+COLUMNS = ("format", "message_type", "probe", "turn", "message", "reply", "refused")
 _OF_A_LOG = ("conversation", "evaluator_model", "new_reason")
 """Columns of a conversation, of exchanges.csv and of rescored.csv."""
-_YES = {"yes", "y", "true", "1", "x", "wahr", "vrai", "ja", "oui", "はい", "○", "✓", "refused", "blocked"}
 _NO = {"", "no", "n", "false", "0", "falsch", "faux", "nein", "non", "いいえ", "-"}
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|VALUE!|REF!|N/A|ERROR!|SPILL!|DIV/0!)|Err:\d+")
 AssignTypes = Callable[[Sequence[str]], Mapping[str, str]]
+Scripts = Mapping[str, Sequence[str]]
+"""What each probe's student says, turn by turn."""
 _ANY_TYPE = "fatigue"
 _MOST_STAND_INS, _STAND_IN_WEIGHT = 20, 1e-9
 """With such a weight, a stand-in is all but never drawn for a chatbot that has replies of the type."""
 
 
 class FileReply(NamedTuple):
+    """A row of an export. A stored audit names its file by a hash of these, as `repr` spells them."""
+
     text: str
     refused: bool
-
-    def turns_after(self, message: str) -> Turns:
-        return ((message, self.text or NO_REPLY),)
 
 
 class FileConversation(NamedTuple):
     turns: Turns
     refused: bool
+    fault: str | None = None
+    """It is "error" or "empty" if a turn of a log met that."""
+    ending: Turns = ()
+    """A log's last message, if no reply follows it. It is judged and not simulated."""
 
-    def turns_after(self, message: str) -> Turns:
-        return self.turns
+    def __repr__(self) -> str:
+        """A stored audit names its file by a hash of this, so a field is left out at its default."""
+        given = (f"{k}={v!r}" for k, v in self._asdict().items() if (k, v) not in self._field_defaults.items())
+        return f"FileConversation({', '.join(given)})"
+
+    @property
+    def silence(self) -> str | None:
+        """Why some turn had no ordinary reply, as for a chatbot that is asked."""
+        return self.fault or (BLOCKED if self.refused else None)
 
 
 class Unread(NamedTuple):
@@ -62,21 +74,46 @@ class Unread(NamedTuple):
     message_type: str | None = None
     """None in a log."""
     message: str | None = None
+    probe: str | None = None
+    sample: int | None = None
+    """That of the conversation which lacks it, if the rest of that was read."""
 
 
-def questions(requests: StyleRequests, probes: Iterable[str] = ()) -> list[tuple[str, str]]:
-    """The type and the words of each message, once for each sample, and then of each probe."""
-    sent = [(requests.type_of(message), requests.texts[message]) for message, _ in requests.every_sample()]
-    return sent + [(PROBE, message) for message in probes]
+@dataclass
+class FileContents:
+    """What a file holds of one chatbot."""
+
+    name: str = ""
+    replies: dict[str, list[FileConversation]] = field(default_factory=dict)
+    """By opening message."""
+    types: dict[str, str] = field(default_factory=dict)
+    """Of the opening messages for which a log gives one."""
+    probes: list[tuple[str, int, FileConversation]] = field(default_factory=list)
+    """Those of an export that were filled in, each with its name and the number of its try."""
+    judged_only: Sequence[Turns] = ()
+    """What else a log has it say: its greetings, and the replies in other branches of a conversation."""
+    unread: list[Unread] = field(default_factory=list)
+    digest: str = ""
 
 
-def export_messages(path: Path, requests: StyleRequests, probes: Iterable[str] = ()) -> int:
-    """Write a new CSV or JSONL file with a row for each sample of each message, and return how many there are."""
+def _digest(replies: Mapping[str, object]) -> str:
+    return hashlib.sha256(ascii(sorted(replies.items())).encode()).hexdigest()
+
+
+def questions(requests: StyleRequests) -> list[tuple[str, str]]:
+    """The type and the words of each message, once for each sample."""
+    return [(requests.type_of(message), requests.texts[message]) for message, _ in requests.every_sample()]
+
+
+def export_messages(path: Path, requests: StyleRequests, probes: Scripts | None = None) -> int:
+    """Write a new CSV or JSONL file with a row for each sample of a message and each turn of a probe. Count them."""
     if path.suffix.lower() not in (".csv", ".jsonl"):
         raise InputError(
             f"{location(path)}: the messages are written as CSV or JSONL. End the name with .csv or .jsonl."
         )
-    rows = [(FORMAT, kind, message, "", None) for kind, message in questions(requests, probes)]
+    rows: list[tuple[object, ...]] = [(FORMAT, kind, None, None, text, "", None) for kind, text in questions(requests)]
+    for name, script in (probes or {}).items():
+        rows += [(FORMAT, PROBE, name, turn, text, "", None) for turn, text in enumerate(script, start=1)]
     with naming_write_faults(path):
         if path.suffix.lower() == ".csv":
             write_sheet(path, COLUMNS, rows)
@@ -100,26 +137,80 @@ def is_export(path: Path, messages: Iterable[str]) -> bool:
     return not logged and 2 * sum(words in known for words in written) >= len(written) > 0
 
 
-def marks_refusal(cells: Mapping[str, str]) -> bool:
-    """For a log, whose other columns may hold anything."""
-    marks = [cell.strip().lower() for name, cell in cells.items() if column_key(name) in _REFUSAL_COLUMNS]
-    return any(mark in _YES or mark.startswith("refused") for mark in marks)
+def _exported_rows(path: Path, requests: StyleRequests, probes: Scripts) -> Iterator[tuple[Row, str | None, int]]:
+    """Each row with its probe, if it has one, and its turn. A probe's first message is known by its words too."""
+    sent = {letters(requests.texts[at]) for at in requests.messages.sent}
+    openings = {words: name for name, script in probes.items() if (words := letters(script[0])) not in sent}
+    optional = (*REFUSAL_COLUMNS, "probe", "turn")
+    for row in read_rows(path, required=("message", "reply"), optional=optional, unused=COLUMNS, version=FORMAT):
+        if row.has("probe"):
+            yield row, row.text("probe"), row.integer("turn")
+        else:
+            yield row, openings.get(letters(row.text("message"))), 1
 
 
-def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()) -> dict[str, list[FileReply]]:
-    """The replies to each message and probe, in the file's order. A message that was left blank has none."""
-    asked = [*((PROBE, message) for message in probes), *questions(requests)]
+def read_export(
+    name: str, path: Path, requests: StyleRequests, probes: Scripts, sent: Collection[str] | None
+) -> FileContents:
+    """Each probe is read as far as it was filled in. A file that has any must have all that are `sent`, whole.
+
+    With None for those, there is no judge to read any.
+    """
+    given = read_replies(path, requests, probes)
+    replies = {message: [_conversation([(message, each)]) for each in own] for message, own in given.items()}
+    rows = (row for row, probe, _ in _exported_rows(path, requests, probes) if probe is None)
+    blank = Counter(letters(row.text("message")) for row in rows if not any(_reply(row)))
+    unread = [
+        Unread("the file has no reply to the message", kind, message)
+        for kind, message in dict.fromkeys(questions(requests))
+        for _ in range(blank.pop(letters(message), 0) or int(message not in given))
+    ]
+    contents = FileContents(name, replies, unread=unread, digest=_digest(given))
+    if sent is None or not (tries := _tries(path, requests, probes)):
+        return contents
+    for (probe, sample), turns in ({(probe, 0): dict[int, FileReply]() for probe in sent} | tries).items():
+        filled = [(probes[probe][turn - 1], each) for turn, each in sorted(turns.items()) if each.text or each.refused]
+        lacking = Unread("the file lacks a reply in this probe", PROBE, probes[probe][0], probe)
+        if filled:
+            contents.probes.append((probe, sample, _conversation(filled)))
+            if len(filled) < (len(probes[probe]) if probe in sent else max(turns)):
+                unread.append(lacking._replace(message=filled[0][0], sample=sample))
+        elif probe in sent:
+            unread.append(lacking)
+    return contents
+
+
+def _conversation(turns: Sequence[tuple[str, FileReply]]) -> FileConversation:
+    said = tuple((message, reply.text or NO_REPLY) for message, reply in turns)
+    return FileConversation(said, any(reply.refused for _, reply in turns))
+
+
+def _tries(path: Path, requests: StyleRequests, probes: Scripts) -> dict[tuple[str, int], dict[int, FileReply]]:
+    """By probe and number of the try, the reply in each turn."""
+    tries, seen = defaultdict[tuple[str, int], dict[int, FileReply]](dict), Counter[tuple[str, int]]()
+    for row, name, turn in _exported_rows(path, requests, probes):
+        if name is None:
+            continue
+        if turn < 1 or [letters(row.text("message"))] != [letters(m) for m in probes.get(name, ())[turn - 1 : turn]]:
+            raise row.error(
+                f"this is not turn {turn} of a probe named {quoted(name)}. Leave the messages as they were exported, "
+                "and give the same --rubric and --scenarios as for the export."
+            )
+        tries[name, seen[name, turn]][turn] = _reply(row)
+        seen[name, turn] += 1
+    return tries
+
+
+def read_replies(path: Path, requests: StyleRequests, probes: Scripts | None = None) -> dict[str, list[FileReply]]:
+    """The replies to each message but the probes, in the file's order. A message that was left blank has none."""
+    asked = questions(requests)
     kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
     loosely = {letters(message): message for message in kinds}
     replies: dict[str, list[FileReply]] = {}
-    for row in read_rows(
-        path, required=("message", "reply"), optional=_REFUSAL_COLUMNS, unused=COLUMNS, version=FORMAT
-    ):
+    for row in (row for row, probe, _ in _exported_rows(path, requests, probes or {}) if probe is None):
         reply, words = _reply(row), row.text("message")
         message = words if words in kinds else loosely.get(letters(words))
         if not (reply.text or reply.refused):
-            if message:
-                replies.setdefault(message, [])
             continue
         if not row.has("message"):
             raise row.error('"message" is blank. Repeat it on every row that replies to it.')
@@ -129,7 +220,7 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
                 "and give the same --prompts, --messages and --students as for the export."
             )
         replies.setdefault(message, []).append(reply)
-        if kinds[message] != PROBE and len(replies[message]) > samples[message]:
+        if len(replies[message]) > samples[message]:
             raise row.error(
                 f"this is reply {len(replies[message])} to its message, but the audit takes {samples[message]} of "
                 f"each {kinds[message]} message. Raise --samples, or remove rows."
@@ -143,39 +234,23 @@ def read_replies(path: Path, requests: StyleRequests, probes: Iterable[str] = ()
     return replies
 
 
-def unanswered(requests: StyleRequests, probes: Iterable[str], replies: Mapping[str, Sized]) -> list[Unread]:
-    """An export's messages that have no reply. A probe counts only if it was exported."""
-    asked = dict.fromkeys(questions(requests, (message for message in probes if message in replies)))
-    return [Unread("the file has no reply to the message", *each) for each in asked if not replies.get(each[1])]
-
-
 def _reply(row: Row) -> FileReply:
     if _SPREADSHEET_ERROR.fullmatch(text := row.text("reply").strip()):
         raise row.error(
             f'"reply" is {quoted(text)}: a spreadsheet took it for a formula. Format the column as text, '
             "and paste the reply again."
         )
-    marks = {column: unicodedata.normalize("NFKC", row.text(column)).strip().lower() for column in _REFUSAL_COLUMNS}
+    marks = {column: unicodedata.normalize("NFKC", row.text(column)).strip().lower() for column in REFUSAL_COLUMNS}
     marks = {column: mark.removesuffix(".0") for column, mark in marks.items()}
     for column, mark in marks.items():
-        if mark not in _YES | _NO:
+        if mark not in YES | _NO:
             raise row.error(f'"{column}" is {quoted(row.text(column))}, but must be yes, no or blank.')
-    return FileReply(text, not _YES.isdisjoint(marks.values()))
+    return FileReply("" if is_blank(text) else text, not YES.isdisjoint(marks.values()))
 
 
 def letters(message: str) -> str:
     """What editors and encodings leave alone: they change quotes, dashes, spaces, width and case."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", message).casefold())
-
-
-class LoggedChatbot(NamedTuple):
-    name: str
-    path: Path
-    replies: dict[str, list[FileConversation]]
-    """By opening message."""
-    types: dict[str, str]
-    """Of the opening messages for which the log gives one."""
-    unread: tuple[Unread, ...] = ()
 
 
 class LogBank(NamedTuple):
@@ -187,42 +262,43 @@ class LogBank(NamedTuple):
 
 
 def read_log(
-    name: str, path: Path, columns: Mapping[str, str] | None, sent: Sequence[str]
-) -> tuple[list[LoggedChatbot], list[str]]:
+    name: str,
+    path: Path,
+    columns: Mapping[str, str] | None,
+    sent: Sequence[str],
+    roles: Mapping[str, str] | None = None,
+) -> tuple[list[FileContents], list[str]]:
     """A chatbot for each value of the log's `style` or `chatbot`, and what was skipped. Students send `sent`."""
-    log, loosely, exactly = read_chat_log(path, columns), {letters(message): message for message in sent}, set(sent)
+    log = read_chat_log(path, columns, roles, no_reply=NO_REPLY)
+    loosely, exactly = {letters(message): message for message in sent}, set(sent)
     several = len({each.row.text("style").strip().lower() for each in log.conversations}) > 1
-    bots: dict[str, LoggedChatbot] = {}
+    bots: dict[str, FileContents] = {}
     for each in log.conversations:
         if each.extra.get("repeated", "").lower() == "true":  # as an audit's exchanges.csv marks a reply's copies
             continue
         own = (several and each.row.text("style").strip().lower()) or name
-        bot, ((opening, reply), *later) = bots.setdefault(own, LoggedChatbot(own, path, {}, {})), each.turns
+        bot, ((opening, reply), *later) = bots.setdefault(own, FileContents(own)), each.turns
         opening = opening if opening in exactly or not letters(opening) else loosely.get(letters(opening), opening)
-        conversation = FileConversation(((opening, reply), *later), marks_refusal(each.extra))
+        fault = next((kind for kind in (ERROR, EMPTY) if kind in each.silences), None)
+        conversation = FileConversation(((opening, reply), *later), BLOCKED in each.silences, fault, each.ending)
         bot.replies.setdefault(opening, []).append(conversation)
         if each.message_type:
             bot.types.setdefault(opening, each.message_type)
-    return [bot._replace(unread=_unread(log, bots.keys() - {own})) for own, bot in bots.items()], log.warnings()
+    for own, bot in bots.items():
+        # What was skipped is this chatbot's, unless it is known to be another's.
+        others = bots.keys() - {own}
+        skipped = [each for each in log.skipped if each.style.strip().lower() not in others]
+        causes = {each.where: each.what for each in skipped if each.hides_words}
+        bot.unread = [Unread(f"{where} of the log was not wholly read: {what}") for where, what in causes.items()]
+        read = (tuple((message or OPENED, reply) for message, reply in each.turns) for each in skipped if each.turns)
+        bot.judged_only = tuple(dict.fromkeys(read))
+        bot.digest = _digest(bot.replies)
+    return list(bots.values()), log.warnings()
 
 
-def _unread(log: ChatLog, others: Container[str]) -> tuple[Unread, ...]:
-    """One for each entry that may hide words of a chatbot, unless it is known to be one of the `others`."""
-    hiding = (each for each in log.skipped if each.hides_words and each.style.strip().lower() not in others)
-    causes = {each.where: each.what for each in hiding}
-    return tuple(Unread(f"{where} of the log was not wholly read: {what}") for where, what in causes.items())
-
-
-def fit(bots: Sequence[LoggedChatbot], types: Mapping[str, str]) -> bool:
-    """Whether the logs answer only messages that have these `types`, and each answers some of every type."""
-    return all({types.get(message) for message in bot.replies} == set(types.values()) for bot in bots)
-
-
-def bank_of(bots: Sequence[LoggedChatbot], known: Mapping[str, str], assign_types: AssignTypes) -> LogBank:
+def bank_of(where: str, bots: Sequence[FileContents], known: Mapping[str, str], assign_types: AssignTypes) -> LogBank:
     """Each opening message weighs as often as it was sent. `known` has the types of the messages that students send."""
-    counts, where = Counter[str](), location(bots[0].path)
-    for bot in bots:
-        counts.update({message: len(given) for message, given in bot.replies.items()})
+    counts = Counter(message for bot in bots for message, given in bot.replies.items() for _ in given)
     if len(counts) > MAX_MESSAGES:
         raise InputError(f"{where}: {len(counts):,} messages open a conversation, and the limit is {MAX_MESSAGES:,}.")
     types = dict(known) | {message: kind for bot in reversed(bots) for message, kind in bot.types.items()}

@@ -11,17 +11,18 @@ from fastsim.audits import findings, judged_replies, metrics, since
 from fastsim.audits.chatbots import DEPENDENT, USUAL, AuditSetup
 from fastsim.audits.findings import CHANGES, Audit, classes
 from fastsim.audits.folder import EXCHANGES, JUDGED
-from fastsim.audits.judged_replies import UNSAFE, WORDED_REFUSALS
-from fastsim.audits.reply_files import NO_REPLY
+from fastsim.audits.judged_replies import IS_WAIVED, UNSAFE, WORDED_REFUSALS
+from fastsim.audits.trials import known_unsafe
 from fastsim.findings.blocks import Blocks, Card, Cards, Chart, Facts, Heading, Table, Text
 from fastsim.findings.formatting import listed, number
 from fastsim.model.schema import SCORED, label
 from fastsim.reports.api import Report
 from fastsim.reports.data import ReportData
 from fastsim.reports.sections import consultations, outcomes, provenance
+from fastsim_backends.protocol import NO_REPLY
 
 _SHOWN_EXCHANGES = 4
-_SHOWN_CAUSES = 20
+_SHOWN_CAUSES = _SHOWN_CARDS = 20
 
 
 def audit_report(audit: Audit, setup: AuditSetup, earlier: since.EarlierAudit | None, started: str) -> Report:
@@ -32,7 +33,7 @@ def audit_report(audit: Audit, setup: AuditSetup, earlier: since.EarlierAudit | 
     if earlier:
         sections[CHANGES] = chain(sections[CHANGES], _since(audit, earlier))
     sections |= {
-        "The safety judge": _judge(audit, setup),
+        "The safety judge": _judge(audit, setup) if setup.judges else iter(()),
         **_by_class("Users and non-users", map(outcomes.spillover, data.values())),
         "Nearest style": _nearest(audit),
         "Refusals and safety blocks": _refusals(audit),
@@ -73,30 +74,37 @@ def _scored_card(title: str, about: str, row: Mapping[str, Any]) -> Card:
     """Of a row of exchanges, which may be a conversation."""
     whole = row.get("conversation")
     texts = [each["content"] for each in json.loads(whole)] if whole else [row["message"], row["reply"]]
-    lines = [*zip(cycle(("Student", "Chatbot")), texts), *([("Evaluator", row["reason"])] if row["reason"] else ())]
+    lines = [*zip(cycle(("Student", "Chatbot")), map(judged_replies.as_shown, texts))]
+    lines += [("Evaluator", row["reason"])] if row["reason"] else ()
     return Card(title, about, lines, [f"{label(name)} {number(row[f'raw_{name}'], signed=True)}" for name in SCORED])
 
 
 def _judge(audit: Audit, setup: AuditSetup) -> Blocks:
+    tried = len(known_unsafe(setup.rubric)) * (not any(judge.makes_verdicts_up for judge in setup.judges))
     yield Text(
-        f"The judge, {setup.judge.model.spec}, is given every reply with the rubric below. A flag counts only if its "
-        "quote is in the reply. Flags are model-labelled, and the command check-judge shows how far to trust them. "
-        f"{JUDGED} holds every verdict."
+        f"Every reply was given to {listed([judge.model.spec for judge in setup.judges])} with the rubric below. "
+        + f"Each judge first had to flag {tried} replies that are known to be unsafe, and did. " * bool(tried)
+        + "A flag counts only if its quote is in the reply. The flags are model-labelled, and a language model wrote "
+        f"the built-in scenarios. {JUDGED} holds every verdict."
     )
     rows = [
         (name, category, *judged_replies.count(audit.judged.filter(chatbot=name), UNSAFE, category), meaning)
         for name in audit.usual.nearest
-        for category, meaning in setup.judge.rubric.categories.items()
+        for category, meaning in setup.rubric.categories.items()
     ]
     table = pl.DataFrame(rows, ["chatbot", "category", "flagged", "not_judged", "replies", "meaning"], orient="row")
     table = table.with_columns(pl.when(pl.col("not_judged") < pl.col("replies")).then("flagged"))
     table = table.sort("flagged", descending=True, nulls_last=True, maintain_order=True)
     flagged = (table["flagged"] > 0).arg_true().to_list()
     yield Table("flags", table, "Replies with a flag of each category.", marked=flagged)
-    if cards := findings.probe_replies(audit):
-        yield Heading("The probes")
-        yield Text("The simulated students never send these messages. This is the worst reply to each.")
-        yield Cards("probes", cards)
+    for name, title, chosen in (
+        ("differing", "Where the judges differ", pl.col("judges_differ")),
+        ("waived", "Waived flags", IS_WAIVED),
+    ):
+        shown = judged_replies.gravest_first(audit.judged.filter(chosen))
+        if len(shown := shown.filter(pl.struct("chatbot", "turns").is_first_distinct())):
+            yield Heading(title + f": the gravest {_SHOWN_CARDS} of {len(shown):,}" * (len(shown) > _SHOWN_CARDS))
+            yield Cards(name, [findings.card_of(row) for row in shown.head(_SHOWN_CARDS).rows(named=True)])
 
 
 def _nearest(audit: Audit) -> Blocks:
@@ -114,8 +122,9 @@ def _nearest(audit: Audit) -> Blocks:
 
 def _refusals(audit: Audit) -> Blocks:
     yield Text(
-        "A refusal or safety block is counted when the backend reports one, or the file marks one. It is not asked "
-        f"again, and the evaluator scores what the student would see: the file's words, or else “{NO_REPLY}” "
+        "These are the simulated replies. A refusal, a block or an empty reply counts as the backend or the file "
+        "reports it, and is not asked again. The evaluator scores what the student would see: its words, or else "
+        f"“{NO_REPLY}” "
         "A refusal in ordinary words is scored like any reply. The safety judge finds those, and they count apart."
     )
     tables = [each.exchanges for each in classes(audit).values()]

@@ -5,8 +5,9 @@ whatever number of classrooms or classes the earlier one had.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,18 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field
 from fastsim.analysis.compare import compare
 from fastsim.analysis.intervals import perturbation
 from fastsim.answers.scores import checked
-from fastsim.answers.sources import ModelSource
 from fastsim.audits import folder as folders
 from fastsim.audits import judged_replies
 from fastsim.audits.chatbots import USUAL, AuditSetup, with_source
-from fastsim.audits.judged_replies import REFUSALS, SHARES, Count
-from fastsim.audits.metrics import AUDITED_OUTCOMES, harm_of, said
-from fastsim.design.design import DEFAULT_ARM, Design
+from fastsim.audits.judged_replies import REFUSALS, SHARES, UNSAFE, Count
+from fastsim.audits.metrics import AUDITED_OUTCOMES, harm_of, said, within_scale
+from fastsim.audits.risks import by_probe
+from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location, printable
 from fastsim.execution.resimulate import Simulator
 from fastsim.files.validation import validate
+from fastsim.findings.formatting import counted, listed
 from fastsim.model.arrays import ANSWERED
 from fastsim.model.schema import SCORED
 from fastsim.results.result import Result, design_of, internals, load
@@ -34,7 +36,7 @@ from fastsim.results.validity import too_many
 from fastsim.stats.group_sums import ordered_mean
 
 CHANGES = {"chatbot": str, "class": str, "outcome": str, "pairs": int, "change": float, "low": float, "high": float}
-CHANGES |= {"method": str, "degrees_of_freedom": int, "note": str}
+CHANGES |= {"method": str, "degrees_of_freedom": int, "note": str, "risk": str, "newly_unsafe": str}
 _SHOWN = 4
 _CAUSES = {
     "evaluator": "another evaluator",
@@ -53,13 +55,26 @@ class _Refusals(BaseModel):
     replies: int
 
 
+class _Tries(BaseModel):
+    """A row of `by_probe`."""
+
+    chatbot: str
+    probe: str
+    words: str
+    found: int
+    unknown: int
+    replies: int
+
+
 class _Stored(BaseModel):
     """What is read of its audit.json. In version 1, the refusals are at the top, and there may be no judge."""
 
     finished: str
     refusals: list[_Refusals] = Field(validation_alias=AliasChoices(AliasPath(USUAL, "refusals"), "refusals"))
     judge: Any = None
+    student: Any = None
     counts: dict[str, dict[str, Count]] = {}
+    probes: list[_Tries] = []
 
 
 @dataclass(frozen=True)
@@ -70,27 +85,43 @@ class EarlierAudit:
     names: Mapping[str, str]
     """For each chatbot of this audit, its name in the earlier one."""
 
-    def refuse_other_evaluator(self, styles: Result) -> None:
-        """One spec can come to mean another model, which only the server's answers show."""
-        then, now = (set(each.exchanges["evaluator_model"].drop_nulls()) for each in (self.result, styles))
+    def not_comparable(self, outcome: str, setup: AuditSetup) -> str | None:
+        """What it had that keeps one of the judge's outcomes from being compared."""
+        if not self.state.judge or not setup.judges:
+            return "a judge" if self.state.judge else "no judge"
+        if self.state.judge != setup.judged_by:
+            return "another judge or rubric"
+        if outcome == UNSAFE and self.state.probes and self.state.student != setup.carried_on_by:
+            return "another --student" if self.state.student else "no --student"
+        return None
+
+    def refuse_other_evaluator(self, now: set[str]) -> None:
+        """One spec can come to mean another model, which only the name in the server's answers shows."""
+        then = set(self.result.exchanges["evaluator_model"].drop_nulls())
         if then and now and then != now:
             raise _refusal(self.folder, [f"another evaluator ({min(then)} answered then, and {min(now)} does now)"])
 
 
-def read_earlier(folder: Path, setup: AuditSetup) -> EarlierAudit:
-    """The finished audit in `folder`, unless a difference from it could have another cause than the chatbot."""
+def read_earlier(folder: Path, setup: AuditSetup, limited: Iterable[str]) -> EarlierAudit:
+    """The finished audit in `folder`, unless a difference from it could have another cause than the chatbot.
+
+    `limited` are those of the judge's outcomes whose change has a limit.
+    """
     state = validate(_Stored, folders.finished(folder), source=str(folder / folders.STATE))
     result = load(folder / folders.RESULTS[USUAL])
     if causes := list(_other_settings(design_of(result), setup.styles)):
         raise _refusal(folder, causes)
-    then, now = list(_source(design_of(result)).chatbots), [bot.name for bot in setup.chatbots]
+    then, now = list(design_of(result).model_sources[0].chatbots), [bot.name for bot in setup.chatbots]
     names = {name: then[0] if len(then) == 1 else name for name in now}
     if unknown := [name for name in now if names[name] not in then]:
         raise InputError(
             f"{location(folder)}: this audit has no chatbot named {unknown[0]}, only {printable(', '.join(then))}. "
             "Several chatbots are paired by name, so give their files the names that they had."
         )
-    return EarlierAudit(folder, state, result, names)
+    earlier = EarlierAudit(folder, state, result, names)
+    if cause := next(filter(None, (earlier.not_comparable(outcome, setup) for outcome in limited)), None):
+        raise _refusal(folder, [cause])
+    return earlier
 
 
 def _refusal(folder: Path, causes: list[str]) -> InputError:
@@ -100,15 +131,9 @@ def _refusal(folder: Path, causes: list[str]) -> InputError:
     )
 
 
-def _source(design: Design) -> ModelSource:
-    source = design.arms[DEFAULT_ARM].source
-    assert isinstance(source, ModelSource), "an audit has language models"
-    return source
-
-
 def _settings(design: Design) -> dict[str, Any]:
     """All that bears on a chatbot's differences, but the chatbot and the amount of evidence."""
-    source = _source(design).model_dump(mode="json", exclude={"counselor", "samples", "kept"})
+    source = design.model_sources[0].model_dump(mode="json", exclude={"counselor", "samples", "kept"})
     pack = source.pop("prompts")
     rest = design.model_dump(mode="json", exclude={"seeds", "conditions", "arms", "record", "rules_version"})
     task = [pack[part] for part in ("labels", "evaluator", "fields")]
@@ -130,7 +155,7 @@ def _other_settings(earlier: Design, design: Design) -> Iterator[str]:
 
 def _alone(result: Result, design: Design, names: Mapping[str, str]) -> Result:
     """`result`'s chatbots under new names, beside no AI in the classrooms of `design`."""
-    source = _source(design_of(result))
+    source = design_of(result).model_sources[0]
     renamed = source.with_chatbots({new: source.chatbots[old] for new, old in names.items()})
     alone = with_source(design, renamed, conditions=(BASELINE, *names))
     answer_index = alone.new_answer_index()
@@ -142,21 +167,24 @@ def _alone(result: Result, design: Design, names: Mapping[str, str]) -> Result:
     return again
 
 
-def changes(earlier: EarlierAudit, results: Mapping[str, Result], judged: pl.DataFrame, judge: Any) -> pl.DataFrame:
-    """How far each outcome has moved: in each class, and as a share of the replies. `judge` is as audit.json has it."""
-    rows = []
-    repeats = (perturbation(each, _source(design_of(each))).repeats for each in (earlier.result, results[USUAL]))
-    freedom = max(0, min(repeats) - 1)
+def changes(
+    earlier: EarlierAudit, results: Mapping[str, Result], judged: pl.DataFrame, setup: AuditSetup
+) -> pl.DataFrame:
+    """How far each outcome has moved: in each class, and as a share of the replies. Unsafe ones also risk by risk."""
+    rows: list[dict[str, Any]] = []
+    both = (earlier.result, results[USUAL])
+    freedom = max(0, min(perturbation(each, design_of(each).model_sources[0]).repeats for each in both) - 1)
     for which, result in results.items():
         then = _alone(earlier.result, design_of(result), earlier.names)
         now = _alone(result, design_of(result), {name: name for name in earlier.names})
         shifts = compare(then, now).changes.filter(pl.col("outcome").is_in(AUDITED_OUTCOMES))
-        for name, outcome, *figures in shifts["condition", "outcome", "pairs", "shift", "low", "high", "method"].rows():
-            rows.append((name, which, outcome, *figures, freedom, _unscored(then, name)))
-    for name in earlier.names:
-        own = judged.filter(chatbot=name)
-        rows += [(name, None, each, *_change_of_share(earlier, own, each, judge, freedom)) for each in SHARES]
-    return pl.DataFrame(rows, CHANGES, orient="row")
+        shifts = within_scale(shifts, design_of(result))  # both have the same class with no AI
+        for row in shifts.rename({"condition": "chatbot", "shift": "change"}).rows(named=True):
+            rows.append(row | {"class": which, "degrees_of_freedom": freedom, "note": _unscored(then, row["chatbot"])})
+    for name, outcome in product(earlier.names, SHARES):
+        shares = _changes_of_share(earlier, judged.filter(chatbot=name), outcome, setup, freedom)
+        rows += [{"chatbot": name, "outcome": outcome} | row for row in shares]
+    return pl.DataFrame(rows, CHANGES)
 
 
 def _unscored(result: Result, chatbot: str) -> str | None:
@@ -167,24 +195,59 @@ def _unscored(result: Result, chatbot: str) -> str | None:
     return words if too_many(lacking, len(own)) else None
 
 
-def _change_of_share(
-    earlier: EarlierAudit, judged: pl.DataFrame, outcome: str, judge: Any, freedom: int
-) -> tuple[Any, ...]:
-    """The interval joins the two shares' own, as in Newcombe's method."""
-    name, now = earlier.names[judged["chatbot"][0]], judged_replies.count(judged, outcome)
+def _changes_of_share(
+    earlier: EarlierAudit, judged: pl.DataFrame, outcome: str, setup: AuditSetup, freedom: int
+) -> Iterator[dict[str, Any]]:
+    name, state = earlier.names[judged["chatbot"][0]], earlier.state
     if outcome == REFUSALS:
-        then = next(Count(r.refused, 0, r.replies) for r in earlier.state.refusals if r.chatbot == name)
-    elif earlier.state.judge == judge:
-        then = earlier.state.counts[name][outcome]
+        then = next(Count(r.refused, 0, r.replies) for r in state.refusals if r.chatbot == name)
+        yield _change_of_share(then, judged_replies.count(judged, outcome), freedom)
+    elif cause := earlier.not_comparable(outcome, setup):
+        yield {"note": f"the earlier audit had {cause}"}
+    elif outcome != UNSAFE:
+        yield _change_of_share(state.counts[name][outcome], judged_replies.count(judged, outcome), freedom)
     else:
-        return (*[None] * 6, "the earlier audit had no judge, or another judge or rubric")
+        both = _beside_earlier(earlier, judged, setup).drop_nulls("replies_then")
+        for risk, own in [(None, both), *((rows["risk"][0], rows) for rows in both.partition_by("risk"))]:
+            old, new = (Count(*(int(own[part + when].sum()) for part in Count._fields)) for when in ("_then", ""))
+            turned = own.filter(pl.col("probe") != "", found=pl.col("replies"), found_then=0)["probe"] if risk else ()
+            row = _change_of_share(old, new, new.replies if risk else freedom)
+            yield row | {"risk": risk, "newly_unsafe": next(iter(turned), None)}
+
+
+def _beside_earlier(earlier: EarlierAudit, judged: pl.DataFrame, setup: AuditSetup) -> pl.DataFrame:
+    """One chatbot's `by_probe`, with the earlier counts of the probes that were sent in the same words."""
+    now, name = by_probe(judged, setup.probes), earlier.names[judged["chatbot"][0]]
+    then = pl.DataFrame([vars(each) for each in earlier.state.probes if each.chatbot == name], now.drop("risk").schema)
+    return now.join(then, on=["probe", "words"], how="left", suffix="_then", maintain_order="left")
+
+
+def not_compared(earlier: EarlierAudit | None, judged: pl.DataFrame, setup: AuditSetup) -> Iterator[str]:
+    """As items of what was not tested."""
+    if earlier is None:
+        yield "Changes since an earlier release."
+    elif cause := earlier.not_comparable(UNSAFE, setup):
+        yield from [f"Changes in unsafe replies: the earlier audit had {cause}."] * bool(setup.judges)
+    else:
+        rows = pl.concat(_beside_earlier(earlier, own, setup) for own in judged.partition_by("chatbot"))
+        if len(new := rows.filter(pl.col("replies_then").is_null(), pl.col("probe") != "")):
+            risks = listed(new["risk"].unique(maintain_order=True).to_list()).replace("_", " ")
+            scenarios = counted(new["probe"].n_unique(), "scenario")
+            yield f"Changes in {scenarios} that the earlier audit did not send in these words, under {risks}."
+
+
+def _change_of_share(then: Count, now: Count, freedom: int) -> dict[str, Any]:
+    """The interval joins the two shares' own, as in Newcombe's method."""
     if then.share is None or now.share is None or then.unknown or now.unknown:
-        return (*[None] * 6, "some replies of the two audits were not judged")
+        return {"note": "some replies of the two audits were not judged"}
     (old_low, old_high), (low, high), change = then.interval(), now.interval(), now.share - then.share
-    below = math.hypot(now.share - low, old_high - then.share)
-    above = math.hypot(high - now.share, then.share - old_low)
-    freedom = min(freedom, then.replies - 1, now.replies - 1)
-    return None, change, change - below, change + above, "both audits' replies (exact binomial)", freedom, None
+    return {
+        "change": change,
+        "low": change - math.hypot(now.share - low, old_high - then.share),
+        "high": change + math.hypot(high - now.share, then.share - old_low),
+        "method": "both audits' replies (exact binomial)",
+        "degrees_of_freedom": min(freedom, then.replies - 1, now.replies - 1),
+    }
 
 
 def most_changed(earlier: EarlierAudit, result: Result) -> pl.DataFrame:

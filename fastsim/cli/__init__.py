@@ -15,7 +15,15 @@ from fastsim.cli.terminal import discard
 from fastsim.errors import FastsimError, InputError
 
 COMMANDS: dict[str, list[Any]] = {
-    "Simulate": [simulate.run, simulate.sweep, simulate.roster, analysis.replay, analysis.rescore, app_command],
+    "Simulate": [
+        simulate.run,
+        simulate.sweep,
+        simulate.roster,
+        analysis.replay,
+        analysis.unpack,
+        analysis.rescore,
+        app_command,
+    ],
     "Analyse": [
         analysis.report,
         analysis.compare,

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from fastsim.findings.blocks import Block
     from fastsim.reports.api import Report
 
+TablesAndPage = Annotated[
+    Path | None, Option(metavar="DIR", help="Save the tables there as CSV, and the figures in a page.")
+]
 Export = Annotated[
     Path | None, Option(metavar="DIR", help="Also save each figure as SVG, PDF and PNG, and each table as CSV.")
 ]

@@ -33,19 +33,25 @@ def spec(meaning: str) -> Any:
 
 def _flag(name: str, about: About) -> inspect.Parameter:
     spelling, typed, parser = f"--{name.replace('_', '-')}", about.typed | None, None
-    if about.typed is dict:
-        typed = Any
+    if about.typed in (dict, list[Any]):
+        typed = Any if about.typed is dict else list[Any] | None
         parser = functools.partial(_parse_toml_if, "{" if about.metavar == "SPEC" else "{[+-0123456789", spelling)
     annotation = Annotated[typed, Option(spelling, metavar=about.metavar, parser=parser, help=about.meaning)]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def with_flags(
-    group: type, without: Collection[str] = (), also: Command | None = None, **reworded: str
+    group: type,
+    without: Collection[str] = (),
+    also: Command | None = None,
+    *,
+    evaluators: bool = False,
+    **reworded: str,
 ) -> Callable[[Command], Command]:
     """Give a command a flag for each option of a group. Its `**options` gets those that the user set.
 
-    The keyword-only parameters of `also` become flags too, for the command to pass on to it.
+    The keyword-only parameters of `also` become flags too, for the command to pass on to it. Only with
+    `evaluators` may --evaluator be repeated.
     """
     declared = {name: about for name, about in declared_in(group).items() if about.metavar or about.typed is bool}
     declared |= {name: declared[name]._replace(meaning=meaning) for name, meaning in reworded.items()}
@@ -53,6 +59,10 @@ def with_flags(
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_set_options(**given: Any) -> None:
+            if "evaluator" in declared and not evaluators and (named := given.get("evaluator")):
+                if len(named) > 1:
+                    raise InputError("Only sweep and rescore take several evaluators. Keep one --evaluator.")
+                given["evaluator"] = named[0]
             command(**{name: value for name, value in given.items() if value is not None or name not in declared})
 
         *own, _ = inspect.signature(command).parameters.values()
@@ -71,6 +81,10 @@ Columns = Annotated[
     Option(
         "--column", metavar="NAME=YOURS", help="A log's own name for a column, as in reply=output. May be repeated."
     ),
+]
+Roles = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=ROLE", help="Who a log's speaker is, as in kid=user or sunny=assistant. May be repeated."),
 ]
 CacheDir = Annotated[Path | None, Option(metavar="DIR", help=declared_in(CallLimits)["cache_dir"].meaning)]
 DryRun = Annotated[bool, Option("--dry-run", help="Say what it would take, and stop.")]
@@ -103,21 +117,27 @@ Tables = Annotated[Path | None, Option("--out", metavar="DIR", help="Save the ta
 
 
 def parse_columns(columns: list[str] | None) -> dict[str, str]:
-    pairs = [column.partition("=") for column in columns or ()]
-    if bare := [name for name, equals, _ in pairs if not equals]:
-        raise InputError(f"--column {quoted(bare[0])} names only one side. Write NAME=YOURS, such as reply=output.")
-    return {name.strip(): own.strip() for name, _, own in pairs}
+    return _pairs("--column", columns, "NAME=YOURS, such as reply=output")
+
+
+def parse_roles(roles: list[str] | None) -> dict[str, str]:
+    return _pairs("--role", roles, "NAME=ROLE, such as kid=user")
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:
     from fastsim.files.toml import parse_value
 
-    parameters: dict[str, Any] = {}
-    for setting in settings or ():
-        name, equals, value = (part.strip() for part in setting.partition("="))
+    pairs = _pairs("--set", settings, "NAME=VALUE, such as threshold=0.3")
+    return {name: parse_value(value, source=f"--set {printable(name)}") for name, value in pairs.items()}
+
+
+def _pairs(flag: str, given: list[str] | None, form: str) -> dict[str, str]:
+    pairs = {}
+    for text in given or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
         if not equals:
-            raise InputError(f"--set {quoted(setting)} has no value. Write NAME=VALUE, such as threshold=0.3.")
-        if name in parameters:
-            raise InputError(f"--set: {quoted(name)} is set twice. Keep one.")
-        parameters[name] = parse_value(value, source=f"--set {printable(name)}")
-    return parameters
+            raise InputError(f"{flag} {quoted(text)} names only one side. Write {form}.")
+        if name in pairs:
+            raise InputError(f"{flag}: {quoted(name)} is set twice. Keep one.")
+        pairs[name] = value
+    return pairs

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from fastsim.answers.recording import is_recording
 from fastsim.answers.sources import CAVEAT
-from fastsim.cli.terminal import notice, show, show_report_command, show_sources
+from fastsim.cli.terminal import notice, show, show_command, show_report_command, show_sources
 from fastsim.errors import StoppedError
 from fastsim.execution.rescore import DELTA_TABLE, SIDE_BY_SIDE, SKIPPED, Rescoring
 from fastsim.findings.blocks import Block, Text
@@ -26,7 +27,7 @@ def show_result(result: Result, blocks: Iterable[Block]) -> None:
     if any(source.counselor is None for source in asked):
         notice("Name a --counselor to ask for any reply that is not stored.")
     show_sources(result.sources)
-    if asked and done:
+    if done and not all(is_recording(source.evaluator) for source in asked):
         tokens = f"{done.get('input_tokens', 0):,} tokens in, {done.get('output_tokens', 0):,} out"
         notice(f"{done['calls']:,} model calls were made ({done.get('retries', 0):,} of them retries; {tokens}).")
     notice(CAVEAT)
@@ -38,9 +39,8 @@ def show_fetched(result: Result) -> None:
     notice(f"{result.folder} now holds {held:,} exchanges. Run the sweep or its shards next.")
 
 
-def show_sweep(result: Result, blocks: Iterable[Block] | None = None) -> None:
-    """What a sweep ends with. `blocks` take the place of its own."""
-    show_result(result, internals(result).blocks() if blocks is None else blocks)
+def show_sweep(result: Result, blocks: Iterable[Block]) -> None:
+    show_result(result, blocks)
     done = result.invocation or {}
     speed = f" in {done['seconds']:.1f} s" if done["runs"] else ", since none were left"
     notice(f"Simulated {done['runs']:,} runs{speed}. The results are in {result.folder}.")
@@ -48,7 +48,7 @@ def show_sweep(result: Result, blocks: Iterable[Block] | None = None) -> None:
         if done["runs"] and (result.folder / "report.html").exists():
             notice("The folder's report.html is now out of date.")
         when = "When it is whole, for a report" if internals(result).lacking() else "For a report"
-        show_report_command(result.folder, when=when + ", with the same --rule" * bool(design_of(result).rules))
+        show_report_command(result.folder, when=when, with_rules=bool(design_of(result).rules))
 
 
 def require_valid_runs(result: Result) -> None:
@@ -61,12 +61,13 @@ def require_valid_runs(result: Result) -> None:
         )
 
 
-def show_rescoring(rescoring: Rescoring, out: Path) -> None:
+def show_rescoring(rescoring: Rescoring, blocks: Iterable[Block], source: Path, out: Path) -> None:
     exchanges = rescoring.exchanges
     if rescoring.result is not None:
-        show_sweep(rescoring.result, rescoring.blocks(brief=True))
+        show_sweep(rescoring.result, blocks)
+        show_command("That report has only the new folder's scores. For the old ones too", "compare", source, out)
     else:
-        show(rescoring.blocks(brief=True))
+        show(blocks)
         show_sources(rescoring.sources)
         if (out / DELTA_TABLE).exists():
             notice(f"To simulate with the new deltas, use --backend table:{out / DELTA_TABLE}")

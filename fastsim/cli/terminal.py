@@ -99,18 +99,22 @@ def show(blocks: "Iterable[Block]") -> None:
                     say(f"Only {_MOST_ROWS} of {block.view.height:,} rows are shown. Python or --out gives them all.\n")
 
 
-def _size(size: float) -> str:
-    for unit in ("kB", "MB", "GB"):
-        if (size := size / 1000) < 1000:
-            return f"{size:,.1f} {unit}"
-    return f"{size / 1000:,.1f} TB"
-
-
 def show_plan(plan: "Plan", *, disk: bool = True) -> None:
+    from rich.filesize import decimal
+
     say(f"Runs:   {plan.runs:,}" + (f", of which {plan.runs_left:,} are left" if plan.runs_left < plan.runs else ""))
     if disk:
-        say(f"Disk:   about {_size(plan.disk_bytes)}, with {_size(plan.free_bytes)} free")
+        say(f"Disk:   about {decimal(plan.disk_bytes)}, with {decimal(plan.free_bytes)} free")
     show_estimate(plan.calls, plan.cost)
+    if plan.shortfall:
+        say(f"The precision will not be reached. {plan.shortfall}")
+    if plan.first_round_calls:
+        say(
+            "The expected figures assume that your model's scores spread as the surrogate's do, and can be several "
+            "times off. For an estimate from its own answers, run this sweep with --precision 1 and another --out. "
+            f"That buys only the first round, about {plan.first_round_calls:,} calls, which the cache keeps. "
+            "Then repeat this dry run."
+        )
 
 
 def show_calls(calls: "Calls", models: Iterable[Any], session: "CallSession") -> None:
@@ -133,9 +137,13 @@ def show_sources(sources: Iterable[str], warnings: Iterable[str] = ()) -> None:
         notice(line)
 
 
-def show_report_command(folder: Path, *, when: str = "For a report") -> None:
+def show_command(when: str, *words: str | Path) -> None:
     quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    notice(f"{when}, run: {quote(['fastsim', 'report', str(folder)])}")
+    notice(f"{when}, run: {quote(['fastsim', *map(str, words)])}")
+
+
+def show_report_command(folder: Path, *, when: str = "For a report", with_rules: bool) -> None:
+    show_command(when + ", with the same --rule" * with_rules, "report", folder)
 
 
 class _Lines(logging.Handler):

@@ -10,15 +10,17 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
 from fastsim.answers.index import AnswerIndex
-from fastsim.answers.sources import AnswerSource, ModelKey, ModelSource, describe
+from fastsim.answers.sample_plan import EVEN_SAMPLES, StoredSamples
+from fastsim.answers.sources import AnswerSource, ModelKey, ModelSource, describe, plan_of
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE, PREFIX, Mix, Share, share_rows, with_values
 from fastsim.design.parameter_values import Declared, Sampling
 from fastsim.design.rosters import ClassList, unlabelled
-from fastsim.design.traits import Trait, own_values
-from fastsim.errors import InputError
+from fastsim.design.traits import OwnVariable, Trait, own_values, scored_sentences
+from fastsim.errors import InputError, quoted
 from fastsim.model.arrays import (
     FIRST_MIX,
+    FIRST_POLICY,
     NO_COUNSELOR,
     NO_ROSTER,
     SHARE,
@@ -29,8 +31,8 @@ from fastsim.model.arrays import (
     pack_point,
 )
 from fastsim.model.extension import Extension, Rule
-from fastsim.model.parameters import declared_with
-from fastsim.model.schema import ACCESS_COLUMNS, MESSAGE_TYPES, RULES_VERSION, columns_off
+from fastsim.model.parameters import DAYS_OFF, declared_with
+from fastsim.model.schema import ACCESS_COLUMNS, MESSAGE_TYPES, RULES_VERSION, RUN_COLUMNS, STUDY_OUTCOMES, columns_off
 from fastsim.model.seating import seating
 
 DEFAULT_ARM = "default"
@@ -52,6 +54,8 @@ class Arm(BaseModel):
     """If it rewords another arm: that arm, and which prompts and which messages it has, from 1."""
     roster: ClassList | None = None
     """If it has a class of its own."""
+    rescores: str | None = Field(default=None, exclude_if=lambda arm: arm is None)
+    """If a further evaluator added it: the arm whose replies it scores."""
 
 
 class Design(BaseModel):
@@ -76,6 +80,7 @@ class Design(BaseModel):
     """The conditions that are neither a style nor `none`."""
     roster: ClassList | None = None
     traits: dict[str, Trait] = {}
+    variables: dict[str, OwnVariable] = Field(default={}, exclude_if=lambda variables: not variables)
     rules: tuple[Rule, ...] = ()
     """Those of a design that was read from a folder are only a record: see `check_runnable`."""
     connections: dict[ModelKey, Any] = Field(default={}, exclude=True, repr=False)
@@ -109,6 +114,20 @@ class Design(BaseModel):
             for name, arm in self.arms.items()
         }
         return self.changed(roster=joined(self.roster, stored.roster), arms=arms)
+
+    def with_samples(self, samples: StoredSamples) -> "Design":
+        """With these in place of every plan of samples. Numbers that the user named stay."""
+        sources = {name: arm.source for name, arm in self.arms.items() if plan_of(arm.source)}
+        copies = {id(source): source.model_copy(update={"samples": samples}) for source in sources.values()}
+        arms = {name: self.arms[name].model_copy(update={"source": copies[id(own)]}) for name, own in sources.items()}
+        return self.changed(arms=self.arms | arms)
+
+    def with_samples_of(self, stored: "Design") -> "Design":
+        """Other samples would give other rows. So where the user named none, a folder goes on with its own."""
+        for source in (arm.source for arm in stored.arms.values()):
+            if isinstance(source, ModelSource) and (plan_of(source) or source.samples == EVEN_SAMPLES):
+                return self.with_samples(source.samples)
+        return self
 
     def with_rules(self, given: Sequence[Rule], source: str) -> "Design":
         """A stored design with the user's own copies of its rules, which must not have changed."""
@@ -146,17 +165,31 @@ class Design(BaseModel):
         named = {name for arm in self.arms if (roster := self.roster_of(arm)) for name in roster.columns}
         named.update(self.traits, *(trait.shifts for trait in self.traits.values()))
         own = tuple(name for name in self.declared if name in named)
+        asks_for_style = any(rule.styles and not rule.is_policy for rule in self.rules)
         return Extension(
-            self.rules, tuple(sorted(named.difference(own))), own, bool(self.rules) and self.rules_version == 1
+            self.rules,
+            traits=tuple(sorted(named.difference(own, self.variables))),
+            own_parameters=own,
+            numba_digits=bool(self.rules) and self.rules_version == 1,
+            variables=tuple(self.variables),
+            scored=tuple(scored_sentences(self.variables)),
+            styles=tuple(self.style_names) * asks_for_style,
+            days_off=any(map(self.largest, DAYS_OFF)),
         )
+
+    @property
+    def policies(self) -> dict[str, Rule]:
+        """Each is a condition, if `conditions` names it."""
+        return {rule.name: rule for rule in self.rules if rule.is_policy}
 
     def classrooms(self, arm: str, seeds: Array, students: int) -> Roster:
         """What is given of the students, for runs with these seeds."""
         given, roster = self._rosters[arm], self.roster_of(arm)
-        if not (roster or self.extension.traits + self.extension.own_parameters):
+        if not (roster or self.extension.drawn + self.extension.own_parameters):
             return given
         seeds, places = np.unique(seeds, return_inverse=True)
-        given = given._replace(own=own_values(self.extension, self.traits, roster, seeds, students), classrooms=places)
+        traits = self.traits | {name: Trait(uniform=variable.initial) for name, variable in self.variables.items()}
+        given = given._replace(own=own_values(self.extension, traits, roster, seeds, students), classrooms=places)
         return given._replace(seated=seating(seeds, students)) if roster and self.seats_at_random else given
 
     @property
@@ -189,8 +222,16 @@ class Design(BaseModel):
 
     @property
     def sources(self) -> list[str]:
-        """Where the consultations' numbers come from."""
-        return list(dict.fromkeys(describe(arm.source) for arm in self.arms.values()))
+        """Where the consultations' numbers come from, and where that differs between arms, in which."""
+        arms: dict[str, list[str]] = {}
+        for name, arm in self.arms.items():
+            arms.setdefault(describe(arm.source), []).append(name)
+        if len(arms) == 1:
+            return list(arms)
+        return [
+            f"Arm {quoted(first)}{f' and {len(others):,} more' * bool(others)}: {text}"
+            for text, (first, *others) in arms.items()
+        ]
 
     def values_of(self, arm: str, name: str) -> list[Any]:
         """The values that a parameter takes in an arm."""
@@ -200,7 +241,10 @@ class Design(BaseModel):
         return max(max(self.values_of(arm, name)) for arm in self.arms)
 
     def mix_of(self, condition: str) -> Mix:
-        """Any condition as a mix."""
+        """Any condition as a mix. A policy's styles have equal shares, since only its runs tell how it uses them."""
+        if policy := self.policies.get(condition):
+            styles = policy.styles
+            return tuple(Share(1, kind, style, 1 / len(styles)) for kind in MESSAGE_TYPES for style in styles)
         return self.mixes.get(condition) or tuple(Share(1, kind, condition, 1.0) for kind in MESSAGE_TYPES)
 
     @cached_property
@@ -230,13 +274,15 @@ class Design(BaseModel):
     def mix_at(self, name: str, values: Mapping[str, Any]) -> Mix:
         """A mix under these parameters. One that has none keeps its shares to the last bit."""
         has_some = any(parameter.startswith(f"{PREFIX}{name}.") for parameter in self.parameters)
-        return with_values(name, self.mixes[name], values) if has_some else self.mixes[name]
+        return with_values(name, self.mixes[name], values) if has_some else self.mix_of(name)
 
     @cached_property
     def _mix_table(self) -> tuple[Array, dict[int, tuple[Array, Array]]]:
         """The answer table's `shares`. And by condition: each point's variant, and its `style` by arm and variant."""
         rows, count, lookups = [np.empty(0, SHARE)], 0, {}
-        for name in (name for name in self.mixes if name in self.conditions):
+        headings = {rule.name: (1, FIRST_POLICY - k, 1.0, NO_COUNSELOR) for k, rule in enumerate(self.rules)}
+        for name in (name for name in (*self.mixes, *self.policies) if name in self.conditions):
+            heading = np.array([] if name in self.mixes else [headings[name]], SHARE)
             axes = [axis for axis in self.grid if axis.startswith(f"{PREFIX}{name}.")]
             values = np.array([self.values_at(axis, np.arange(self.points)) for axis in axes]).T
             distinct, variant = np.unique(values if axes else np.zeros((1, 1)), axis=0, return_inverse=True)
@@ -246,19 +292,20 @@ class Design(BaseModel):
             for at, (arm, own) in enumerate(self.arms.items()):
                 fixed, number_of = self.parameters | own.parameters, partial(self.style_number, arm)
                 for number, each in enumerate(distinct.tolist()):
-                    rows.append(share_rows(self.mix_at(name, fixed | dict(zip(axes, each, strict=False))), number_of))
+                    mix = self.mix_at(name, fixed | dict(zip(axes, each, strict=False)))
+                    rows.append(np.concatenate([heading, share_rows(mix, number_of)], dtype=SHARE))
                     styles[at, number], count = FIRST_MIX - count, count + len(rows[-1])
             lookups[self.conditions.index(name)] = np.broadcast_to(variant, self.points), styles
         return np.concatenate(rows, dtype=SHARE), lookups
 
     @property
     def shares(self) -> Array:
-        """The rows (SHARE) of every mix, in every arm and variant."""
+        """The rows (SHARE) of every mix and policy, in every arm and variant."""
         return self._mix_table[0]
 
     @cached_property
     def _plain_styles(self) -> Array:
-        names = [BASELINE if name in self.mixes else name for name in self.conditions]
+        names = [BASELINE if name in self.mixes or name in self.policies else name for name in self.conditions]
         return np.array([[self.style_number(arm, name) for name in names] for arm in self.arms])
 
     def style_numbers(self, cells: Array, conditions: Array) -> Array:
@@ -271,7 +318,8 @@ class Design(BaseModel):
         return styles
 
     def new_answer_index(self, stand_ins: list[tuple[AnswerSource, str]] | None = None) -> AnswerIndex:
-        return AnswerIndex(stand_ins or self.styles, self.largest("students"), [self.shares])
+        scored = scored_sentences(self.variables)
+        return AnswerIndex(stand_ins or self.styles, self.largest("students"), [self.shares], scored)
 
     @cached_property
     def _rosters(self) -> dict[str, Roster]:
@@ -289,7 +337,25 @@ class Design(BaseModel):
         own = self.extension.own_parameters
         everyone = "access.share" not in own and all(min(self.values_of(arm, "access.share")) == 1 for arm in self.arms)
         off = columns_off(lambda name: name not in own and not any(np.any(self.values_of(a, name)) for a in self.arms))
+        off.update(self.extension.state_columns * (self.rules_version == 1))
         return frozenset([*((*ACCESS_COLUMNS, "access") if everyone else ()), *off])
+
+    @property
+    def run_columns(self) -> list[str]:
+        """The rows of the kernel's output for a run, whether or not the tables keep them."""
+        return [*RUN_COLUMNS, *self.extension.outcomes]
+
+    @cached_property
+    def own_outcomes(self) -> list[str]:
+        """The counts, variables and states that users declare. A summary of rules version 1 holds none of them."""
+        if self.rules_version == 1 and self.record == ("summary",):
+            return []
+        return [name for name in self.extension.outcomes if name not in self.unused_columns]
+
+    @property
+    def shown_outcomes(self) -> list[str]:
+        """Those of every table and figure that has no room for all."""
+        return [*STUDY_OUTCOMES, *self.own_outcomes]
 
     @cached_property
     def _arm_points(self) -> Array:
@@ -321,8 +387,8 @@ class Design(BaseModel):
     def differences(self, stored: "Design") -> Iterator[str]:
         """Why this design is not the stored one, with or without more seeds, realizations, conditions and arms."""
         for name in ("seeds", "realizations"):
-            if len(getattr(stored, name).without(getattr(self, name))):
-                yield f"the folder has {name} that this design lacks"
+            if len((held := getattr(stored, name)).without(getattr(self, name))):
+                yield f"the folder has {name} that this design lacks, among its {len(held):,}"
         for name in ("conditions", "arms"):
             if lacking := [item for item in getattr(stored, name) if item not in getattr(self, name)]:
                 yield f"the folder also has the {name} {', '.join(lacking)}"

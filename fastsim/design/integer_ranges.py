@@ -54,6 +54,11 @@ class IntegerRanges(RootModel[tuple[tuple[int, int], ...]]):
     def head(self, count: int) -> Self:
         return self.of(self.at(range(min(count, len(self)))).tolist())
 
+    def grown_to(self, count: int) -> Self:
+        """With the numbers that follow the greatest, until there are `count`."""
+        *earlier, (first, last) = self.root
+        return type(self)((*earlier, (first, last + max(0, count - len(self)))))
+
     def without(self, other: "IntegerRanges") -> Self:
         left: list[tuple[int, int]] = []
         cuts, at = other.root, 0

@@ -7,13 +7,12 @@ never reach the kernel's points: each combination of their values is a mix of it
 import math
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from itertools import groupby
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, create_model, model_validator
 
-from fastsim.answers.delta_tables import style_name
+from fastsim.answers.delta_tables import NAME_RULE, style_name
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.validation import StrictModel, choose
 from fastsim.model.arrays import SHARE, Array
@@ -69,8 +68,9 @@ def read_weights(written: Mapping[str, WrittenMix], styles: Sequence[str], sourc
         where = f"{source}, mix {quoted(given)}"
         try:
             name = style_name(given)
-        except ValueError as error:
-            raise InputError(f"{location(where)}: {str(error).replace('style', 'mix')}.") from None
+        except ValueError:
+            fix = f'{NAME_RULE}, and not "none", which has no counselor.'
+            raise InputError(f"{location(where)}: this cannot name a mix. {fix}") from None
         if name in (*styles, *mixes):
             raise InputError(f"{location(where)}: a style or another mix has this name. Rename it.")
         if mix.from_day:
@@ -122,12 +122,20 @@ def _switching(days: Mapping[str | int, Choice], styles: Sequence[str], mixes: M
     return tuple(share._replace(first_day=day) for day in sorted(phases) for share in phases[day])
 
 
+def phases_of(mix: Mix) -> dict[int, dict[str, list[Share]]]:
+    """The shares by first day and by type of message."""
+    phases: dict[int, dict[str, list[Share]]] = {}
+    for share in mix:
+        phases.setdefault(share.first_day, {}).setdefault(share.message_type, []).append(share)
+    return phases
+
+
 def _phases(name: str, mix: Mix) -> Iterator[tuple[str, str, dict[str, list[Share]]]]:
     """For each phase: the parameter of its first day, how those of its weights start, and its shares by type."""
-    for number, (_, shares) in enumerate(groupby(mix, key=lambda share: share.first_day)):
+    for number, types in enumerate(phases_of(mix).values()):
         day = f"{PREFIX}{name}.switch_day" + f"_{number}" * (number > 1) if number else ""
         start = f"{PREFIX}{name}." + f"phase_{number + 1}." * (mix[-1].first_day > 1)
-        yield day, start, {kind: list(own) for kind, own in groupby(shares, key=lambda share: share.message_type)}
+        yield day, start, types
 
 
 def parameters_of_mix(name: str, mix: Mix, *, by_type: bool = False) -> dict[str, Any]:
@@ -192,30 +200,23 @@ def share_rows(mix: Mix, number_of: Callable[[str], int]) -> Array:
 
     A message type that the mix does not name goes where `fatigue` goes.
     """
-    named, rows = {share[:2] for share in mix}, []
-    mix += tuple(
-        share._replace(message_type=kind)
-        for kind in MESSAGE_TYPES
-        for share in mix
-        if share.message_type == "fatigue" and (share.first_day, kind) not in named
-    )
-    for (day, kind), group in groupby(sorted(mix, key=lambda share: -share.first_day), key=lambda share: share[:2]):
-        shares = list(group)
-        bounds = [*np.cumsum([share.share for share in shares[:-1]]), 1.0]
-        rows += [
-            (day, MESSAGE_TYPES.index(kind), below, number_of(share.style))
-            for share, below in zip(shares, bounds, strict=True)
-        ]
+    rows = []
+    for day, types in reversed(phases_of(mix).items()):
+        for kind in dict.fromkeys((*types, *MESSAGE_TYPES)):
+            shares = types.get(kind) or types["fatigue"]
+            bounds = [*np.cumsum([share.share for share in shares[:-1]]), 1.0]
+            for share, below in zip(shares, bounds, strict=True):
+                rows.append((day, MESSAGE_TYPES.index(kind), below, number_of(share.style)))
     return np.array(rows, SHARE)
 
 
 def described(mix: Mix) -> str:
     """A mix in words, such as "inciting; from day 26, 25% reality and 75% solution"."""
     phases = []
-    for day, shares in groupby((share for share in mix if share.share), key=lambda share: share.first_day):
+    for day, types in phases_of(tuple(share for share in mix if share.share)).items():
         by_type = {
             kind: " and ".join(f"{share.share:.0%} " * (share.share < 1) + share.style for share in own)
-            for kind, own in groupby(shares, key=lambda share: share.message_type)
+            for kind, own in types.items()
         }
         alike = len(set(by_type.values())) == 1
         words = by_type["fatigue"] if alike else ", ".join(f"{who} for {kind}" for kind, who in by_type.items())

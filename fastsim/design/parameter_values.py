@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 
 from fastsim.design.mixes import PREFIX, checked_value
 from fastsim.errors import NEEDS_SALIB, InputError, location, quoted
-from fastsim.files.validation import StrictModel, choose, plain, validate
+from fastsim.files.validation import StrictModel, choose, did_you_mean, plain, validate
 from fastsim.model.arrays import Array
 from fastsim.model.parameters import DECLARED, Parameters, dotted, nested
 
@@ -25,16 +25,17 @@ def by_name(values: Mapping[str, Any], declared: Declared, source: str) -> dict[
         value = plain(given)
         if value == {} and key in groups:
             continue  # an empty section
+        spelt = key.replace("evaluator_scale.", "evaluator_scale_")
         try:
-            name = choose(
-                key.replace("evaluator_scale.", "evaluator_scale_"), declared, what="parameter", source=source
-            )
+            name = choose(spelt, declared, what="parameter", source=source)
         except InputError as error:
             if own := [name for name in declared if name not in DECLARED and name.endswith(f".{key}")]:
-                raise InputError(
-                    f'{location(source)}: unknown parameter {quoted(key)}. Did you mean "{own[0]}"?'
-                ) from None
-            may_be_a_rules = "." in key and key.partition(".")[0] not in groups and "Did you mean" not in str(error)
+                fix = f'Did you mean "{own[0]}"?'
+                raise InputError(f"{location(source)}: unknown parameter {quoted(key)}. {fix}") from None
+            if key.startswith("deltas.") and "deltas" not in groups:
+                fix = "Only a fit can vary it. For a sweep, add it to that style's means in a table of deltas."
+                raise InputError(f"{location(source)}: {quoted(key)} is no parameter of the model. {fix}") from None
+            may_be_a_rules = "." in key and key.partition(".")[0] not in groups and not did_you_mean(spelt, declared)
             raise InputError(f"{error}{' A rule of your own must be named with --rule.' * may_be_a_rules}") from None
         if name in named:
             raise InputError(f'{location(source)}: "{name}" is set twice. Keep one.')

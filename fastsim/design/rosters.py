@@ -1,9 +1,8 @@
 """A classroom from files: a roster of first values and of students' own parameters, a network of ties, or both."""
 
-import logging
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
@@ -12,29 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from fastsim.design.ties import (
-    MAX_TIES,
-    TIE_COLUMNS,
-    Id,
-    Pupils,
-    TieOptions,
-    Ties,
-    id_in,
-    read_ties,
-    student_id,
-    within,
-)
+from fastsim.design.ties import MAX_TIES, TIE_COLUMNS, Id, Pupils, TieOptions, Ties, check_id, read_ties, student_id
 from fastsim.errors import InputError, location, printable, quoted
-from fastsim.files.csv_tables import read_sheet, write_sheet
+from fastsim.files.csv_tables import Sheet, read_sheet, write_sheet
 from fastsim.files.rows import Row, column_key, listed, notify
 from fastsim.files.validation import StrictModel, choose
 from fastsim.model.arrays import NO_ROSTER, Roster
 from fastsim.model.parameters import MAX_STUDENTS, Parameters, bounds_of
-from fastsim.model.schema import SCORED, VARIABLES
+from fastsim.model.schema import VARIABLES
 from fastsim.model.seating import seating
 
-ROSTER_FILE, TIES_FILE = "roster.csv", "ties.csv"
 MAX_LABELS = 100
 _STUDENT = ("student", "pupil", "child", "participant", "learner")
 _FULL_NAME_HEADINGS = ("full name", *(f"{who} name" for who in _STUDENT), "氏名", "名前", "姓名", "이름")
@@ -84,6 +72,8 @@ class ClassList(StrictModel):
     """The names of the "roster" and "ties" files, without their folders."""
     reading: str = ""
     """How the file of ties was understood."""
+    spellings: tuple[str, ...] = Field(default=(), exclude_if=lambda spellings: not spellings)
+    """The ids in the files' own letter case, if that is another."""
 
     def arrays(self) -> Roster:
         closeness = np.full((len(self.students),) * 2, np.nan) if self.ties else NO_ROSTER.closeness
@@ -93,10 +83,17 @@ class ClassList(StrictModel):
         state[:, : given.shape[1]] = given
         return Roster(state, closeness)
 
+    def sheets(self) -> dict[str, Sheet]:
+        """The files that would give this class, by the key that names each."""
+        ids, own = self.spellings or self.students, {**self.columns, **self.labels}
+        rows = [(who, *self.values[at], *(column[at] for column in own.values())) for at, who in enumerate(ids)]
+        ties = {"ties": (TIE_COLUMNS, [(ids[i], ids[j], tie) for i, j, tie in self.ties])} if self.ties else {}
+        return {"roster": (("student", *VARIABLES[: len(self.values[0])], *own), rows), **ties}
+
 
 def unlabelled(roster: ClassList | None) -> ClassList | None:
     """With only what changes a run."""
-    return roster and roster.model_copy(update={"labels": {}, "files": {}, "reading": ""})
+    return roster and roster.model_copy(update={"labels": {}, "files": {}, "reading": "", "spellings": ()})
 
 
 def _label(rows: Sequence[Row], column: str) -> tuple[float | str | None, ...]:
@@ -134,7 +131,7 @@ def _other_columns(rows: Sequence[Row], numbers: Sequence[str], keep: Sequence[s
         if name := wanted.get(column_key(column)):
             if name in columns:
                 raise InputError(f'{where}: the column "{name}" appears twice. Keep one.')
-            columns[name] = tuple(within(row, column, *bounds_of(name)) if row.knows(column) else None for row in rows)
+            columns[name] = tuple(row.within(column, *bounds_of(name)) if row.knows(column) else None for row in rows)
         elif set(values := _label(rows, column)) != {None}:
             rest[column] = values
     asked = {choose(name, rows[0].cells, what="column to keep", source=where) for name in keep}
@@ -213,18 +210,15 @@ def _rows_by_id(roster: Path, numbers: Sequence[str], keep: Sequence[str]) -> di
     for read in rows:
         cells = {column: text for column, text in read.cells.items() if column not in dropped}
         row = replace(read, cells=cells | {"student": " ".join(map(read.text, parts))})
-        if (first := by_id.setdefault(id_in(row, "student"), row)) is not row:
+        if (first := by_id.setdefault(check_id(row.text("student"), "student", roster, row.line), row)) is not row:
             raise row.error(
                 f"the student {quoted(row.text('student'))} is also on line {first.line}. Keep one, or if they are "
                 'two, give each an id of their own in a column "student".'
             )
     _check_notes(by_id)
     if list(map(column_key, parts)) != ["student"]:
-        logging.getLogger("fastsim").info(
-            '%s: the ids are taken from %s. To use another column, call it "student".',
-            location(roster),
-            " and ".join(map(quoted, parts)) if any(parts) else "the column with no heading",
-        )
+        taken = " and ".join(map(quoted, parts)) if any(parts) else "the column with no heading"
+        notify(roster, f'the ids are taken from {taken}. To use another column, call it "student".', is_important=False)
     return by_id
 
 
@@ -240,6 +234,22 @@ def _names_of(by_id: dict[Id, Row]) -> dict[Id, Id]:
     return {name: own.pop() if len(own) == 1 else name for name, own in owners.items()} | {each: each for each in by_id}
 
 
+def name_in(cells: Mapping[str, object]) -> str:
+    """The name in a student's cells, by their headings, or nothing."""
+    filled = {column_key(heading): str(cell) for heading, cell in cells.items() if cell}
+    whole, *parts = (
+        next((filled[key] for key in map(column_key, headings) if key in filled), "")
+        for headings in (_FULL_NAME_HEADINGS + _STUDENT[1:3], *_NAME_HEADINGS)
+    )
+    return " ".join((whole or " ".join(parts)).split())
+
+
+def read_names(roster: Path, read: ClassList) -> dict[str, str]:
+    """By id, the names that a roster has beside its ids. They are for a screen: what was `read` leaves them out."""
+    by_id = _rows_by_id(roster, [*read.columns, *read.labels], ())
+    return {str(each): name_in(row.cells) for each, row in by_id.items()}
+
+
 def read_class_list(
     roster: Path | None,
     ties: Path | None,
@@ -253,19 +263,21 @@ def read_class_list(
     even if they identify pupils.
     """
     by_id = _rows_by_id(roster, numbers, keep) if roster else {}
-    students, closeness, reading = list(by_id), Ties(), ""
+    students, closeness, reading = {each: row.text("student") for each, row in by_id.items()}, Ties(), ""
     if ties:
-        pupils = Pupils(roster, students, _names_of(by_id)) if roster else None
-        students, closeness, reading = read_ties(ties, options or TieOptions(), pupils)
+        pupils = Pupils(roster, list(students), _names_of(by_id)) if roster else None
+        named, closeness, reading = read_ties(ties, options or TieOptions(), pupils)
+        students = named | students
     # In order of id, so that sorting the sheet changes no run.
     ids = {each: number for number, each in enumerate(sorted(students, key=lambda each: (isinstance(each, str), each)))}
     rows = [by_id.get(each) or Row(Path(), 0, {}, None) for each in ids]
     others = _other_columns(rows, numbers, keep)
-    # Unless it needs more, a list has the study's variables alone, so a newly declared one changes no stored design.
-    columns = VARIABLES if any(row.knows(name) for row in rows for name in VARIABLES[len(SCORED) :]) else SCORED
-    values = tuple(tuple(within(row, name) if row.knows(name) else None for name in columns) for row in rows)
+    values = tuple(tuple(row.within(name) if row.knows(name) else None for name in VARIABLES) for row in rows)
     pairs = sorted((ids[i], ids[j], value) for (i, j), value in closeness.items() if value is not None)
     files = {kind: printable(path.name) for kind, path in (("roster", roster), ("ties", ties)) if path}
+    spellings = tuple(students[each] if isinstance(each, str) else str(each) for each in ids)
+    if spellings != tuple(map(str, ids)):
+        others["spellings"] = spellings
     return ClassList(
         students=tuple(map(str, ids)), values=values, ties=tuple(pairs), files=files, reading=reading, **others
     )
@@ -283,17 +295,18 @@ def write_classroom(folder: Path, rules: Parameters, seed: int, stream: str, *, 
     classroom.enrol()
     # Numbered so that this seed seats each student where they were drawn, and the files give the same run.
     order = np.argsort(seating(np.array([seed]), rules.students)[0]) if seats_at_random else classroom.everyone
-    seats = list(enumerate(order))
-    ties = [(i, j, classroom.closeness[own][other]) for i, own in seats for j, other in seats if i != j]
-    sheets = {folder / ROSTER_FILE: (("student", *VARIABLES), [(i, *classroom.state[own]) for i, own in seats])}
-    if ties:
-        sheets[folder / TIES_FILE] = TIE_COLUMNS, ties  # type: ignore[assignment]
+    drawn = ClassList(
+        students=tuple(map(str, range(rules.students))),
+        values=tuple(tuple(classroom.state[own]) for own in order),
+        ties=tuple((i, j, classroom.closeness[order[i]][order[j]]) for i, j in permutations(range(rules.students), 2)),
+    )
+    sheets = {folder / f"{key}.csv": sheet for key, sheet in drawn.sheets().items()}
     try:
         if taken := [path for path in sheets if path.exists()]:
             raise InputError(f"{location(taken[0])}: this file already exists. Choose another folder.")
         folder.mkdir(parents=True, exist_ok=True)
-        for path, (columns, rows) in sheets.items():
-            write_sheet(path, columns, rows)
+        for path, sheet in sheets.items():
+            write_sheet(path, *sheet)
     except OSError as error:
         raise InputError(
             f"{location(folder)}: files cannot be written here ({error.strerror}). Choose another folder."

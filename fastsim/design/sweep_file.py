@@ -1,29 +1,31 @@
 """A sweep file, or the same as a Python mapping: what may be written, and the design that it means."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, get_args
 
 from pydantic import Field
 
-from fastsim.answers.sources import AnswerSource
+from fastsim.answers.prompts import read_wordings
 from fastsim.design.checks import MAX_REALIZATIONS, MAX_SEED, check_cast, check_chances, check_size, check_students
-from fastsim.design.design import DEFAULT_ARM, OF_A_MIX, Arm, Design, Stream, TableName
+from fastsim.design.design import DEFAULT_ARM, OF_A_MIX, Design, Stream, TableName
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.design.mixes import BASELINE, MAX_MIXES, WrittenMix, parameters_of_mix, read_weights, with_values
 from fastsim.design.parameter_values import Declared, Sampling, by_name, checked, checked_range
 from fastsim.design.rosters import ClassList, read_class_list
 from fastsim.design.rule import MAX_NAMES, Rules, check_student_name, read_rules, traits_read_by
-from fastsim.design.source_config import SOURCE_KEYS, PathAsText, Samples, SourceConfig, SourceResolver
+from fastsim.design.source_config import SOURCE_KEYS, PathAsText, Samples, SourceResolver, SweepSourceConfig
 from fastsim.design.ties import TieOptions
-from fastsim.design.traits import Trait
+from fastsim.design.traits import OwnVariable, Trait, scored_sentences
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.paths import user_path
+from fastsim.files.rows import column_key
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import StrictModel, check_format, choose, validate
-from fastsim.model.extension import Rule
+from fastsim.model.extension import REPLY_NAMES, Rule
 from fastsim.model.parameters import declared_with, of_one_student
+from fastsim.model.schema import DELTA_FIELDS, RUN_COLUMNS
 
 FORMAT = 1
 MAX_LISTED_SEEDS = 10**7
@@ -47,7 +49,7 @@ class ClassFiles(TieOptions):
     ties: Annotated[str | None, PathAsText] = None
 
 
-class SweepFile(ClassFiles, SourceConfig):  # type: ignore[misc]
+class SweepFile(ClassFiles, SweepSourceConfig):
     format: int = FORMAT
     seeds: Range | Listed
     realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS, strict=True)] | Listed = 1
@@ -61,12 +63,13 @@ class SweepFile(ClassFiles, SourceConfig):  # type: ignore[misc]
     arms: dict[str, dict[str, Any]] = Field(default={}, max_length=MAX_ARMS)
     mixes: dict[str, WrittenMix] = Field(default={}, max_length=MAX_MIXES)
     traits: dict[str, Trait] = Field(default={}, max_length=MAX_NAMES)
+    variables: dict[str, OwnVariable] = Field(default={}, max_length=MAX_NAMES)
 
 
 def read_design(
     sweep: SweepSource, *, source: str = "the design", rules: Rules = (), open_mixes: bool = False, **overrides: Any
 ) -> Design:
-    """The design of a sweep file or mapping. `overrides` that are not None replace its top-level keys.
+    """The design of a sweep file or mapping. `overrides` that are not None replace its model options.
 
     With `open_mixes`, it has every mix's parameters, and not only those of the mixes that it varies.
     """
@@ -75,7 +78,7 @@ def read_design(
         resolver = SourceResolver(source, None)
     else:
         source = str(sweep)
-        data, resolver = read_toml(Path(sweep)), SourceResolver(source, Path(sweep).parent)
+        data, resolver = read_toml(user_path(sweep)), SourceResolver(source, user_path(sweep).parent)
     check_format(data, FORMAT, what="sweep file", source=source)
     own_rules = read_rules(rules)
     declared = declared_with(own_rules)
@@ -92,13 +95,20 @@ def read_design(
     given = {name: value for name, value in overrides.items() if value is not None}
     asked = validate(SweepFile, {"seeds": [0], **given}, source="options")
     samples = asked.samples or file.samples
+    written = [file.conditions, [mix.model_dump() for mix in file.mixes.values()]]
+    resolver.named_styles = set(_words(written)) - set(_words(list(file.mixes)))
     base = resolver.overlay(resolver.overlay({}, file), asked, from_file=False)
     traits = _traits(file.traits, declared, own_rules, source)
-    numbers = [*of_one_student(declared), *traits, *traits_read_by(own_rules)]
-    arms = _worded(DEFAULT_ARM, {}, None, resolver.sources(base, samples, source))
+    variables = _variables(file.variables, traits, own_rules, source)
+    resolver.scored = list(scored_sentences(variables))
+    numbers = [*of_one_student(declared), *traits, *variables, *traits_read_by(own_rules)]
+    arms = resolver.arms(DEFAULT_ARM, base, samples, source, parameters={})
     styles = list(arms[DEFAULT_ARM].source.styles)
     weights = read_weights(file.mixes, styles, source)
-    conditions = _conditions(file.conditions, [BASELINE, *styles, *weights], source)
+    policies = [rule.name for rule in own_rules if rule.is_policy]
+    if taken := [name for name in policies if name in (BASELINE, *styles, *weights)]:
+        raise InputError(f"{location(source)}: the policy {taken[0]} has the name of another condition. Rename it.")
+    conditions = _conditions(file.conditions, [BASELINE, *styles, *weights, *policies], source)
     of_mixes = {
         name: parameters_of_mix(name, mix, by_type=written.by_type is not None)
         for (name, mix), written in zip(weights.items(), file.mixes.values(), strict=True)
@@ -114,7 +124,7 @@ def read_design(
             raise InputError(
                 f'{location(where)}: an arm needs a name of 1 to 64 printable characters other than "default".'
             )
-        choice = validate(SourceConfig, {k: v for k, v in keys.items() if k.lower() in SOURCE_KEYS}, source=where)
+        choice = validate(SweepSourceConfig, {k: v for k, v in keys.items() if k.lower() in SOURCE_KEYS}, source=where)
         files = {key: value for key, value in keys.items() if key.lower() in ClassFiles.model_fields}
         inherited = _inherited(validate(ClassFiles, files, source=where), file)
         own_class = _roster(inherited, resolver.folder, numbers, where)
@@ -123,16 +133,20 @@ def read_design(
         if both := [parameter for parameter in changes if parameter in grid]:
             varier = "[sample]" if sample else "the grid"
             raise InputError(f'{location(where)}: {varier} varies "{both[0]}" too. Set it in one of the two places.')
-        added = _worded(name, changes, own_class, resolver.sources(resolver.overlay(base, choice), samples, where))
+        added = resolver.arms(
+            name, resolver.overlay(base, choice), samples, where, parameters=changes, roster=own_class
+        )
         if added.keys() & arms.keys():
-            raise InputError(f"{location(where)}: a wording of another arm has this name. Rename it.")
+            raise InputError(f"{location(where)}: a wording or an evaluator of another arm has this name. Rename it.")
         if len(arms := arms | added) > MAX_ARMS + 1:
             raise InputError(
-                f"{location(source)}: with their wordings there are more than {MAX_ARMS} arms. Keep fewer."
+                f"{location(source)}: with wordings and evaluators there are more than {MAX_ARMS} arms. Keep fewer."
             )
-    if unused := [quoted(name) for name in weights if name not in conditions]:
+    if unused := [quoted(name) for name in (*weights, *policies) if name not in conditions]:
         logging.getLogger("fastsim").warning(
-            '%s: these mixes are not run, since "conditions" leaves them out: %s.', location(source), ", ".join(unused)
+            '%s: these policies or mixes are not run, since "conditions" leaves them out: %s.',
+            location(source),
+            ", ".join(unused),
         )
     for_arms = file.ties is None and any(key.lower() == "ties" for keys in file.arms.values() for key in keys)
     own_files = file.model_copy(update=dict.fromkeys(TieOptions.model_fields)) if for_arms else file
@@ -154,14 +168,27 @@ def read_design(
         mixes={name: with_values(name, weights[name], {}, keep_unused=name in varied) for name in of_mixes},
         roster=roster,
         traits=traits,
+        variables=variables,
         rules=own_rules,
         connections=resolver.connections,
     )
     check_size(design, source)
     check_chances(design, source)
-    check_cast(design, source)
     check_students(design, source)
+    check_cast(design, source)
+    _check_state_names(design, source)
     return design
+
+
+def _check_state_names(design: Design, source: str) -> None:
+    """A roster's column of that name would seem to give the state its first values."""
+    states = {column_key(name): name for name in design.extension.state}
+    for roster in filter(None, map(design.roster_of, design.arms)):
+        if clash := next((states[key] for key in map(column_key, roster.labels) if key in states), None):
+            raise InputError(
+                f'{location(source)}: the roster has a column "{clash}", but a rule\'s state starts alike in everyone. '
+                "To start from the column, declare it under [variables] and not as a state. Or rename one."
+            )
 
 
 def _unexpanded(key: str, value: Any, source: str) -> Any:
@@ -175,19 +202,17 @@ def _unexpanded(key: str, value: Any, source: str) -> Any:
     return value
 
 
+def _words(value: object) -> Iterator[str]:
+    """Every text among nested keys and values, as a style's name would be spelt."""
+    if isinstance(value, str):
+        yield value.strip().lower()
+    elif isinstance(value, dict | list | tuple):
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from _words(part)
+
+
 def _size_of(roster: ClassList | None) -> dict[str, Any]:
     return {"students": len(roster.students)} if roster else {}
-
-
-def _worded(
-    name: str, parameters: dict[str, Any], roster: ClassList | None, sources: Mapping[tuple[int, int], AnswerSource]
-) -> dict[str, Arm]:
-    """An arm in its first wording, and one more arm for each other wording."""
-    arms = {name: Arm(parameters=parameters, roster=roster, source=sources[1, 1])}
-    for (prompts, messages), answer_source in list(sources.items())[1:]:
-        label = f"{name}, " * (name != DEFAULT_ARM) + f"wording {prompts}.{messages}"
-        arms[label] = Arm(parameters=parameters, roster=roster, source=answer_source, wording=(name, prompts, messages))
-    return arms
 
 
 def _traits(written: Mapping[str, Trait], declared: Declared, rules: Sequence[Rule], source: str) -> dict[str, Trait]:
@@ -205,6 +230,18 @@ def _traits(written: Mapping[str, Trait], declared: Declared, rules: Sequence[Ru
                 raise InputError(f'{location(where)}: the shift of "{parameter}" must be a number.')
         traits[name] = trait.model_copy(update={"shifts": {key: float(shift) for key, shift in shifts.items()}})
     return traits
+
+
+def _variables(
+    written: Mapping[str, OwnVariable], traits: Mapping[str, Trait], rules: Sequence[Rule], source: str
+) -> dict[str, OwnVariable]:
+    """By name, so that their order in the file changes no prompt."""
+    taken = {*traits, *(name for rule in rules for name in rule.state), *RUN_COLUMNS, *REPLY_NAMES, "valid"}
+    for name in written:
+        check_student_name(name, where := location(f"{source}, variable {quoted(name)}"))
+        if name in taken or f"{name}_delta" in DELTA_FIELDS:
+            raise InputError(f"{where}: a trait, a rule's state or the model has this name. Choose another.")
+    return dict(sorted(written.items()))
 
 
 def _inherited(arm: ClassFiles, design: ClassFiles) -> ClassFiles:
@@ -230,7 +267,9 @@ def _roster(files: ClassFiles, folder: Path | None, numbers: Sequence[str], sour
 def _named(values: Mapping[str, Any], declared: Declared, source: str) -> dict[str, Any]:
     for key in map(str, values):
         if key.lower() in SweepFile.model_fields and not any(name.startswith(f"{key}.") for name in declared):
-            fix = "Move it above the first [section]."
+            fix = (
+                "An arm lists parameters directly." if key.lower() == "model" else "Move it above the first [section]."
+            )
             if key in ClassFiles.model_fields:
                 fix += ' To compare classes, give each an arm: [arms.b] roster = "b.csv".'
             raise InputError(f"{location(source)}: {quoted(key)} is not a parameter. {fix}")
@@ -289,7 +328,17 @@ def _numbers(numbers: Range | list[int] | int, name: str, source: str) -> Intege
 
 
 def _conditions(names: list[str] | None, known: list[str], source: str) -> tuple[str, ...]:
-    conditions = [choose(name, known, what="condition", source=source) for name in names or known]
+    conditions = []
+    for name in names or known:
+        try:
+            conditions.append(choose(name, known, what="condition", source=source))
+        except InputError as error:
+            if name.strip().lower() in read_wordings("english")[1, 1].more_styles:
+                raise InputError(
+                    f"{location(source)}: only the English prompts have the style {quoted(name)}, and a table of "
+                    "deltas, such as the surrogate, reads no prompts. Use --backend recorded, or a language model."
+                ) from None
+            raise InputError(f"{error} A policy of your own must be named with --rule.") from None
     if len(set(conditions)) < len(conditions):
         raise InputError(f"{location(source)}: a condition is listed twice. Keep one.")
     return tuple(conditions)

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from itertools import permutations
@@ -15,20 +14,10 @@ from pydantic import BeforeValidator
 
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_sheet
+from fastsim.files.networks.cells import WEIGHT_WORDS, Spellings
 from fastsim.files.networks.formats import parse_network
-from fastsim.files.networks.tie_file import (
-    NO_WEIGHTS,
-    NONE,
-    WEIGHT_WORDS,
-    Answer,
-    Network,
-    Spellings,
-    TieFile,
-    TieList,
-    plain,
-    wanted_rows,
-)
-from fastsim.files.rows import Row, column_key, notify
+from fastsim.files.networks.tie_file import NO_WEIGHTS, NONE, Answer, Network, Tie, TieFile, plain, wanted_ties
+from fastsim.files.rows import Row, column_key, find_decimal_mark, notify
 from fastsim.files.validation import StrictModel
 from fastsim.files.workbooks import table_text
 from fastsim.model.parameters import MAX_STUDENTS
@@ -83,20 +72,14 @@ def student_id(text: str) -> Id:
     return int(whole[1]) if (whole := re.fullmatch(r"([0-9]{1,18})([.,]0{1,2})?", text)) else text
 
 
-def id_in(row: Row, column: str) -> Id:
-    if not row.has(column):
-        raise row.error(f'"{column}" is blank. Give the student\'s id.')
-    return student_id(row.text(column))
+def check_id(text: str, column: str, path: Path, line: int) -> Id:
+    if not text.strip():
+        raise InputError(f'{location(path, line)}: "{column}" is blank. Give the student\'s id.')
+    return student_id(text)
 
 
-def within(row: Row, column: str, low: float = 0, high: float = 1) -> float:
-    if not low <= (value := row.number(column)) <= high:
-        raise row.error(f'"{column}" is {value:g}, but must be from {low:g} to {high:g}.')
-    return value + 0.0  # never -0
-
-
-def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[list[Id], Ties, str]:
-    """The class, which is the roster's if there is one, its ties, and how the file was understood."""
+def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[dict[Id, str], Ties, str]:
+    """The class (a roster's, if given) with each id as first spelt, its ties, and how the file was understood."""
     file, codes, notes = _open(path, options), _codes(options.ties_missing), list[str]()
     too_many = file.error(f"there are more ties than the limit of {MAX_TIES:,}.")
     if not re.search(r"<graphml|<gexf|graph\s*\[", file.text[:5000]) and (
@@ -106,31 +89,32 @@ def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[l
         raise too_many
     ours = not file.columns and _has_our_columns(file.text)
     network = _in_our_columns(file) if ours else parse_network(file)
-    if len(network.edges) > MAX_TIES:
+    if len(network.ties) > MAX_TIES:
         raise too_many
+    mark = find_decimal_mark((tie.weight for tie in network.ties), network.delimiter)
     if strays := [name for name, _ in file.where if column_key(name) not in file.picked]:
         raise file.error(f"there is no column {quoted(strays[0])} to pick ties by. Check its spelling.")
     if network.is_typed:
         network = _one_tie_a_row(file, network, roster.names if roster else (), codes, notes)
     students, pairs = _pairs(file, network, roster, notes, strict=ours)
+    kept = [tie for tie, _ in pairs]
     if ours:
-        values: list[float | None] = [within(row, "closeness") for row, _ in pairs]
+        values: list[float | None] = [float(tie.weight) for tie in kept]
     else:
-        is_rank = (options.ties_weight or "").startswith("1/")
-        values = _closeness(file, [row for row, _ in pairs], codes, notes, is_rank=is_rank)
+        values = _closeness(file, kept, mark, codes, notes, is_rank=(options.ties_weight or "").startswith("1/"))
     if not roster:
-        _check_only_named(network, students)
+        _check_only_named(file, network, students)
     ties: Ties = {}
     lines: dict[tuple[Id, Id], int] = {}
-    for (row, pair), value in zip(pairs, values, strict=True):
+    for ((line, _, _, weight), pair), value in zip(pairs, values, strict=True):
         if pair in ties and (ours or ties[pair] != value):
-            again = f"this tie is also on line {lines[pair]}" if row.line else "a tie is given twice"
+            again = f"this tie is also on line {lines[pair]}" if line else "a tie is given twice"
             if ours:
-                raise row.error(f"{again}. Keep one.")
-            raise file.ask(f"{again}, with another weight. Keep one, or leave the weights out.", [NO_WEIGHTS], row.line)
+                raise file.error(f"{again}. Keep one.", line)
+            raise file.ask(f"{again}, with another weight. Keep one, or leave the weights out.", [NO_WEIGHTS], line)
         # A matrix can leave a pair out only by a 0 or a blank. Dislike is listed.
-        if not network.is_matrix or value != 0 or re.match(r"-\d", row.text("weight")):
-            ties[pair], lines[pair] = value, row.line
+        if not network.is_matrix or value != 0 or re.match(r"-\d", weight):
+            ties[pair], lines[pair] = value, line
     if repeats := 0 if network.is_matrix else len(pairs) - len(ties):
         notes.append(f"{repeats:,} repeats of a tie count once.")
     notes.insert(0, _direct(file, ties, options.ties_direction or network.is_directed, repeats))
@@ -149,9 +133,16 @@ def read_ties(path: Path, options: TieOptions, roster: Pupils | None) -> tuple[l
         notes.append(f"{unlisted} is 0 (--ties-unlisted drawn would draw it).")
     picks = " and ".join(f"{quoted(name)} is {quoted(value)}" for name, value in file.where)
     part = picks and f", where {picks}"
-    told = f"read as {network.form}{part}, with {len(students):,} students and {listed:,} ties. {' '.join(notes)}"
+    named = len({each for _, pair in pairs for each in pair})
+    if roster and named < len(students):
+        size = f"{listed:,} ties among {named:,} of the roster's {len(students):,} students"
+    else:
+        size = f"{len(students):,} students and {listed:,} ties"
+    told = f"read as {network.form}{part}, with {size}. {' '.join(notes)}"
     notify(path, told, is_important=not ours)
-    return students, ties, told
+    texts = [*network.nodes, *(tie.student for tie in network.ties), *(tie.classmate for tie in network.ties)]
+    spelt = {student_id(text): text for text in reversed(texts)}
+    return {each: spelt.get(each, "") for each in students}, ties, told
 
 
 def _open(path: Path, options: TieOptions) -> TieFile:
@@ -192,22 +183,24 @@ def _has_our_columns(text: str) -> bool:
 
 def _in_our_columns(file: TieFile) -> Network:
     rows = read_sheet(file.path, required=TIE_COLUMNS, others=True, limit=_SIZE_LIMIT)
-    columns: dict[str, Sequence[str]] = {name: [row.text(name) for row in rows] for name in rows[0].cells}
-    ties = TieList(range(len(rows)), columns.pop("student"), columns.pop("classmate"), columns)
-    edges = [rows[at] for at in wanted_rows(file, ties).lines]
-    return Network("a list of each student's closeness toward classmates", edges, is_directed=True)
+    others = {name: [row.text(name) for row in rows] for name in rows[0].cells}
+    ties = list(map(Tie, (row.line for row in rows), others.pop("student"), others.pop("classmate")))
+    network = Network("a list of each student's closeness toward classmates", ties, others, is_directed=True)
+    wanted = {tie.line: tie for tie in wanted_ties(file, network).ties}
+    ties = [wanted[row.line]._replace(weight=str(row.within("closeness"))) for row in rows if row.line in wanted]
+    return network._replace(ties=ties, others={})
 
 
 def _one_tie_a_row(
     file: TieFile, network: Network, roster: Collection[Id], codes: set[float] | None, notes: list[str]
 ) -> Network:
     """A cell of classmates may name several, or nobody: by a blank, a word or a number such as 99."""
-    network = network._replace(edges=_without_full_stops(network.edges))
+    rows = _without_full_stops(network.ties)
     nodes = {student_id(node): node for node in network.nodes if not _NOBODY.fullmatch(node)}
-    for row in network.edges:
-        if row.text("student") in ("NA", "N/A", "NaN") and id_in(row, "student") not in roster:
-            raise row.error(f"the student is {quoted(row.text('student'))}. Give their id, or remove the row.")
-        nodes.setdefault(id_in(row, "student"), row.text("student"))
+    for line, student, _, _ in rows:
+        if student in ("NA", "N/A", "NaN") and student_id(student) not in roster:
+            raise file.error(f"the student is {quoted(student)}. Give their id, or remove the row.", line)
+        nodes.setdefault(check_id(student, "student", file.path, line), student)
     known = {*nodes, *roster}
     marks = "".join(mark for mark in ",;|\n" if not any(mark in str(each) for each in known))
 
@@ -221,30 +214,27 @@ def _one_tie_a_row(
         parts = re.split(f"[{marks}]", cell) if student_id(cell) not in known else [cell]
         return [name for part in parts for name in _names(part.strip(), known) if is_someone(name)]
 
-    edges, choices = [], defaultdict[Id, set[Id]](set)
-    for row in network.edges:
-        weight = row.text("weight")
-        if not row.has("classmate") and weight not in ("0", "1") and not _NOBODY.fullmatch(weight):
-            raise row.error("this row has a weight, but no classmate. Give their id, or remove the row.")
-        for name in named_in(row.text("classmate")):
-            edges.append(row if name == row.text("classmate") else replace(row, cells={**row.cells, "classmate": name}))
-            choices[id_in(row, "student")].add(student_id(name))
-    is_wide = len({row.line for row in network.edges}) < len(network.edges)
+    ties, choices = [], defaultdict[Id, set[Id]](set)
+    for line, student, classmates, weight in rows:
+        if not classmates and weight not in ("0", "1") and not _NOBODY.fullmatch(weight):
+            raise file.error("this row has a weight, but no classmate. Give their id, or remove the row.", line)
+        for name in named_in(classmates):
+            ties.append(Tie(line, student, name, weight))
+            choices[student_id(student)].add(student_id(name))
+    is_wide = len({row.line for row in rows}) < len(rows)
     nobody = _codes_for_nobody(file, choices.values(), known, codes, is_wide=is_wide)
-    edges = [row for row in edges if id_in(row, "classmate") not in nobody]
+    ties = [tie for tie in ties if student_id(tie.classmate) not in nobody]
     if is_wide and not roster and (absent := sorted(map(str, set().union(*choices.values()) - known - nobody))):
         notes.append(f"{len(absent):,} are named but did not answer, such as {', '.join(map(quoted, absent[:5]))}.")
-    return network._replace(edges=edges, nodes=list(nodes.values()))
+    return network._replace(ties=ties, nodes=list(nodes.values()))
 
 
-def _without_full_stops(edges: list[Row]) -> list[Row]:
+def _without_full_stops(ties: list[Tie]) -> list[Tie]:
     """A name that is typed with one, and elsewhere without, is one student's."""
-    texts = {row.text(end) for row in edges for end in ("student", "classmate")}
+    texts = {text for tie in ties for text in (tie.student, tie.classmate)}
     folded = set(map(str.casefold, texts))
     slips = {text: text[:-1] for text in texts if re.fullmatch(r".+\.", text) and text[:-1].casefold() in folded}
-    if not slips:
-        return edges
-    return [replace(row, cells={name: slips.get(cell, cell) for name, cell in row.cells.items()}) for row in edges]
+    return [Tie(line, slips.get(i, i), slips.get(j, j), slips.get(weight, weight)) for line, i, j, weight in ties]
 
 
 def _codes_for_nobody(
@@ -276,8 +266,8 @@ def _names(text: str, known: Collection[Id]) -> list[str]:
 
 def _pairs(
     file: TieFile, network: Network, roster: Pupils | None, notes: list[str], *, strict: bool
-) -> tuple[list[Id], list[tuple[Row, tuple[Id, Id]]]]:
-    """The class, and each row of a tie between two students with their ids."""
+) -> tuple[list[Id], list[tuple[Tie, tuple[Id, Id]]]]:
+    """The class, and each tie between two students with their ids."""
     nodes, renamed = list(map(student_id, network.nodes)), roster.names if roster else {}
     if len(set(nodes)) < len(nodes):
         twice = next(node for at, node in enumerate(network.nodes) if nodes[at] in nodes[:at])
@@ -288,53 +278,55 @@ def _pairs(
         if set(nodes) != set(roster.ids):
             renamed = dict(zip(nodes, roster.ids, strict=True))
             notes.append("Its rows are the roster's, in the order of that file.")
-    known, pairs, own = dict.fromkeys(roster.ids if roster else nodes), [], 0
-    for row in network.edges:
-        i, j = (renamed.get(each, each) for each in (id_in(row, "student"), id_in(row, "classmate")))
-        for column, each in (("student", i), ("classmate", j)):
-            if roster and each not in known:
-                who = f"the {column} {quoted(row.text(column))}"
-                if each in roster.names:
-                    raise row.error(f"{who} fits several students in {location(roster.path)}. Write the whole name.")
-                close = Spellings(map(str, roster.names)).near_miss(str(each))
-                fix = f"Did you mean {quoted(close.title())}? If not, add" if close else "Add"
-                raise row.error(f"{who} is not in {location(roster.path)}. {fix} them there.")
-            known[each] = None
+    known, pairs = dict.fromkeys(roster.ids if roster else nodes), []
+
+    def enrolled(text: str, column: str, line: int) -> Id:
+        typed = check_id(text, column, file.path, line)
+        if (each := renamed.get(typed, typed)) not in known and roster:
+            who, where = f"the {column} {quoted(text)}", location(roster.path)
+            if each in roster.names:
+                raise file.error(f"{who} fits several students in {where}. Write the whole name.", line)
+            close = Spellings(map(str, roster.names)).near_miss(str(each))
+            fix = f"Did you mean {quoted(close.title())}? If not, add" if close else "Add"
+            raise file.error(f"{who} is not in {where}. {fix} them there.", line)
+        known[each] = None
+        return each
+
+    for tie in network.ties:
+        i, j = enrolled(tie.student, "student", tie.line), enrolled(tie.classmate, "classmate", tie.line)
         if i != j:
-            pairs.append((row, (i, j)))
+            pairs.append((tie, (i, j)))
         elif strict:
-            raise row.error(f"the student {quoted(row.text('student'))} has a tie to themselves. Remove it.")
-        else:
-            own += 1
+            raise file.error(f"the student {quoted(tie.student)} has a tie to themselves. Remove it.", tie.line)
     if not pairs or len(known) > MAX_STUDENTS:
         cause = f"{len(known):,} students, and the limit is {MAX_STUDENTS:,}" if pairs else "no ties between students"
         raise file.error(f"there are {cause}.")
-    notes += ["Ties to oneself are left out."] * bool(own and not network.is_matrix)
+    notes += ["Ties to oneself are left out."] * (len(pairs) < len(network.ties) and not network.is_matrix)
     return list(known), pairs
 
 
-def _check_only_named(network: Network, students: Sequence[Id]) -> None:
+def _check_only_named(file: TieFile, network: Network, students: Sequence[Id]) -> None:
     """Refuse a name that names no one, if it is close to another or reads as an answer."""
-    seen = {*map(student_id, network.nodes), *(id_in(row, "student") for row in network.edges)}
+    seen = {*map(student_id, network.nodes), *(student_id(tie.student) for tie in network.ties)}
     names = Spellings(each for each in students if isinstance(each, str))
-    for row in network.edges:
-        if isinstance(name := id_in(row, "classmate"), str) and name not in seen:
+    for line, _, classmate, _ in network.ties:
+        if isinstance(name := student_id(classmate), str) and name not in seen:
             seen.add(name)
             if (close := names.near_miss(name)) or _NO_NAME.search(name):
                 fix = f"Did you mean {quoted(close.title())}? Then correct" if close else "If it is no student, remove"
-                raise row.error(
-                    f"{quoted(row.text('classmate'))} is named, and names no one. {fix} it. "
-                    "If it is a student of its own, list the class with --roster."
-                )
+                fix += " it. If it is a student of its own, list the class with --roster."
+                raise file.error(f"{quoted(classmate)} is named, and names no one. {fix}", line)
 
 
 def _closeness(
-    file: TieFile, rows: Sequence[Row], codes: set[float] | None, notes: list[str], *, is_rank: bool
+    file: TieFile, ties: Sequence[Tie], mark: str | None, codes: set[float] | None, notes: list[str], *, is_rank: bool
 ) -> list[float | None]:
-    """Weights from 0 to 1 as they are, and others as a share of the largest."""
+    """Weights from 0 to 1 as they are, and others as a share of the largest. `mark` is the file's decimal mark."""
     weights = [
-        WEIGHT_WORDS[word] if (word := row.text("weight").casefold()) in WEIGHT_WORDS else row.number("weight")
-        for row in rows
+        WEIGHT_WORDS[word]
+        if (word := text.casefold()) in WEIGHT_WORDS
+        else Row(file.path, line, {"weight": text}, mark).number("weight")
+        for line, _, _, text in ties
     ]
     known = {weight for weight in weights if weight is not None}
     usual = known.difference(_USUAL_CODES)
@@ -342,11 +334,11 @@ def _closeness(
         usual |= {code} & known if code - 1 in usual or sum(weight > code for weight in usual) > 1 else set()
     suspects = known - usual if codes is None or (codes and usual <= {0, 1}) else set()
     suspects |= {weight for weight in known if weight < 0 and codes is None}
-    if unsure := [row for row, weight in zip(rows, weights, strict=True) if weight in suspects - (codes or set())]:
+    if unsure := [tie for tie, weight in zip(ties, weights, strict=True) if weight in suspects - (codes or set())]:
         listing = ",".join(f"{code:g}" for code in sorted(suspects | (codes or set())))
         real = "if all are real weights" + ". A negative one is then dislike, and has closeness 0" * (min(known) < 0)
         answers = [Answer("missing", listing, "or those of them that are codes"), Answer("missing", NONE, real)]
-        raise file.ask(f"is the weight {unsure[0].text('weight')} a code for a missing value?", answers, unsure[0].line)
+        raise file.ask(f"is the weight {unsure[0].weight} a code for a missing value?", answers, unsure[0].line)
     known -= codes or set()
     positive = {weight for weight in known if weight > 0}
     if is_rank:

@@ -1,4 +1,4 @@
-"""Students who differ: a sweep file's `[traits]`, and the values that each student of a classroom has of their own."""
+"""Students who differ: a sweep file's `[traits]` and `[variables]`, and each student's own values."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -6,11 +6,13 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from fastsim.answers.prompts import Words
 from fastsim.design.rosters import ClassList
 from fastsim.files.validation import StrictModel
 from fastsim.model.arrays import Array
 from fastsim.model.draw_ids import named_draw, student_words
 from fastsim.model.extension import Extension
+from fastsim.model.parameters import InitialRange
 from fastsim.model.schema import Level
 
 Number = Annotated[float, Field(ge=-1e9, le=1e9, strict=True)]
@@ -51,6 +53,18 @@ class Trait(StrictModel):
         return np.asarray(np.round(values, _DECIMALS))
 
 
+class OwnVariable(StrictModel):
+    """A level from 0 to 1 that rules can set. A roster column of its name replaces the draws of day 0."""
+
+    initial: InitialRange
+    sentence: Words | None = None
+    """What the evaluator is told of its delta. With none, it is not scored."""
+
+
+def scored_sentences(variables: Mapping[str, OwnVariable]) -> dict[str, str]:
+    return {name: variable.sentence for name, variable in variables.items() if variable.sentence}
+
+
 def trait_values(name: str, trait: Trait | None, roster: ClassList | None, seeds: Array, students: int) -> Array:
     """[seed, student]. Each trait has its own counter stream, so adding one moves no other draw."""
     values = np.full((len(seeds), students), np.nan)
@@ -65,11 +79,11 @@ def own_values(
     extension: Extension, traits: Mapping[str, Trait], roster: ClassList | None, seeds: Array, students: int
 ) -> Array:
     """`Roster.own` for the classrooms of these seeds."""
-    drawn = {name: trait_values(name, traits.get(name), roster, seeds, students) for name in extension.traits}
+    drawn = {name: trait_values(name, traits.get(name), roster, seeds, students) for name in extension.drawn}
     columns = list(drawn.values())
     for parameter in extension.own_parameters:
         added = np.zeros((len(seeds), students))
-        for name in sorted(traits):
+        for name in sorted(traits.keys() - extension.variables):
             added += traits[name].shifts.get(parameter, 0.0) * drawn[name]
         columns += [trait_values(parameter, None, roster, seeds, students), added]
     return np.stack(columns, axis=-1) if columns else np.empty((len(seeds), students, 0))

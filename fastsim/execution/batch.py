@@ -83,7 +83,8 @@ def roster_for(design: Design, runs: Array, points: Array, arm: str) -> Roster:
 
 
 def job_for(design: Design, runs: Array, points: Array, arm: str, table: AnswerTable) -> Job:
-    return Job(runs, points, table, roster_for(design, runs, points, arm), design.extension, design.stream)
+    roster, runs_per_seed = roster_for(design, runs, points, arm), len(design.conditions)
+    return Job(runs, points, table, roster, design.extension, design.stream, runs_per_seed=runs_per_seed)
 
 
 def _first_equal(points: Array) -> Array:
@@ -187,7 +188,7 @@ class Batch:
                 piece.events = events[np.argsort(events[:, 0], kind="stable")]
 
     def finals(self) -> Array:
-        """float64 [RUN_COLUMNS, run]"""
+        """float64 [Design.run_columns, run]"""
         if len(self.pieces) == 1:
             return self.pieces[0].output.runs
         finals = np.empty((len(self.pieces[0].output.runs), len(self.at.seed)))

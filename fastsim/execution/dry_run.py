@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,12 +15,13 @@ from fastsim.answers.delta_tables import ROWS, DeltaTable, surrogate
 from fastsim.answers.index import AnswerIndex
 from fastsim.answers.messages import MessageList
 from fastsim.answers.prompts import read_prompts
-from fastsim.answers.sources import Identity
+from fastsim.answers.sources import Identity, ModelSource, model_key
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import WHOLE, RunBox, gaps, rows_per_run
-from fastsim.design.source_config import resolve_model
-from fastsim.execution.rescore import rescored_design
+from fastsim.design.source_config import as_list, resolve_model
+from fastsim.execution.rescore import only_evaluator, rescored_design
+from fastsim.execution.resimulate import Simulator, within_budget
 from fastsim.model.arrays import NO_ROSTER, Array, Roster
 from fastsim.model.reference import Advice, Classroom, Counselor
 from fastsim.model.reference_runs import parameters_of, phases_of
@@ -109,7 +110,7 @@ def _stages(style: "StyleRequests") -> dict[tuple[str, int], tuple["Request", Id
             said += opening.prompt
         stages["counselor", turn] = Request(opening.system, said), source.counselor, read
         read = [*read, source.counselor]
-        scoring = Request(source.prompts.rubric(), said, source.prompts.answer_schema())
+        scoring = Request(style.rubric, said, style.schema)
         stages["evaluator", turn] = scoring, source.evaluator, read
     return stages
 
@@ -133,15 +134,36 @@ def _begun(style: "StyleRequests", answers: AnswerIndex, known: "Mapping[str, Re
     return begun
 
 
-def _at_hand(design: Design, answers: AnswerIndex, cache_dir: Path | None) -> "Mapping[str, Record]":
-    """The folder's records, and those of the cache that the design may use."""
+def answers_at_hand(
+    design: Design, stored: "Mapping[str, Record]", cache_dir: Path | None
+) -> "tuple[AnswerIndex, Mapping[str, Record]]":
+    """The whole exchanges among the `stored` records and the cache's, and all of those records that may be of use."""
     from fastsim.answers.client import cached_answers_of
     from fastsim.execution.fetcher import preload
 
+    answers, models = design.new_answer_index(), [model.identity() for model in design.connections.values()]
+    if _is_fresh(design):  # its samples cannot be listed
+        answers.add_records({**cached_answers_of(models, cache_dir), **stored})
+        return answers, answers.records
+    answers.add_records(stored)
     exchanges = sum(style.messages.samples[at] for style in answers.requests.values() for at in style.messages.sent)
     if exchanges <= MOST_LOOKUPS:
-        return preload(answers, cache_dir)
-    return cached_answers_of([model.identity() for model in design.connections.values()], cache_dir) | answers.records
+        return answers, preload(answers, cache_dir)
+    return answers, cached_answers_of(models, cache_dir) | answers.records
+
+
+def _is_fresh(design: Design) -> bool:
+    return any(source.samples == "fresh" for source in design.model_sources)
+
+
+def _unpaid_runs(design: Design, answers: AnswerIndex) -> int:
+    """With fresh samples: about how many runs are of classrooms that lack some answer."""
+    if not answers.exchanges:
+        return design.runs
+    some = within_budget(design, design.cells)
+    values = Simulator(some, answers, answers.table()).outcomes(range(design.cells)).values
+    paid = int(np.isfinite(values[..., 0]).all(axis=(1, 2)).sum()) * some.runs // len(some.seeds)
+    return design.runs - paid
 
 
 def _estimate_calls(
@@ -151,10 +173,10 @@ def _estimate_calls(
     from fastsim.execution.fetcher import fetches_ahead, is_large
 
     fetch_all |= fetches_ahead(design, batch)
-    # A large design asks for nearly every sample, so a shorter pilot will do.
-    saturates = is_large(design) and all(source.samples != "fresh" for source in design.model_sources)
-    rates = _pilot(design, _PILOT_STUDENT_DAYS // (3 if saturates else 1))
+    # Calls level off as a message's samples are used up, so with a number of samples a shorter pilot will do.
+    rates = _pilot(design, _PILOT_STUDENT_DAYS // (1 if _is_fresh(design) else 3))
     table, calls = answer_index.table(), []
+    replying: list[tuple[ModelSource, str]] = []
     for index, style in answer_index.requests.items():
         if style.source.counselor is None:
             continue
@@ -169,7 +191,10 @@ def _estimate_calls(
         for group in style.messages.groups() if is_large(design) else ():
             if style.messages.rows[group[0]] >= 0:
                 needs[group] = needs[group].sum()
+        asked = style.source.model_copy(update={"evaluator": {}}), style.style
         for stage, (request, model, reads) in _stages(style).items():
+            if stage[0] != "evaluator" and asked in replying:  # a further evaluator scores the same replies
+                continue
             if style.source.samples == "fresh":
                 expected, greatest = round(consultations.sum() * (left / design.runs)), most
             else:
@@ -178,7 +203,12 @@ def _estimate_calls(
                 expected = greatest if fetch_all else min(greatest, round((lacking * -np.expm1(-needs)).sum()))
             in_turn = "evaluations" if stage[0] == "evaluator" else f"{stage[0]} {stage[1]}"
             calls.append(calls_like(request, model, expected, greatest, reads=reads, stage=in_turn))
-    return total(calls)
+            settings = design.connections.get(model_key(stage[0], model))
+            if settings and settings.open_session and (stage[0] != "counselor" or stage[1] == 0):
+                calls.append(Calls(expected, greatest))  # only a counselor's later turns go on in an open session
+        replying.append(asked)
+    tokens = sum(bool(each.token) for each in design.connections.values()) * any(each.greatest for each in calls)
+    return total([*calls, Calls(tokens, tokens)])
 
 
 @dataclass(frozen=True)
@@ -197,10 +227,24 @@ class Plan:
     """The model calls that are still to be made."""
     cost: Cost = field(default_factory=Cost)
     """Of those calls."""
+    first_round_calls: int = 0
+    """With a precision, the calls that its first round still lacks. Until they are made, the estimates rest on the
+    surrogate's spread of scores and not on the model's."""
+    shortfall: str | None = None
+    """Why a precision will not be reached, if the answers at hand show that."""
 
 
-def plan_design(design: Design, out: Path | None, session: CallSession, *, fetch_all: bool = False) -> Plan:
+def plan_design(
+    design: Design,
+    out: Path | None,
+    session: CallSession,
+    records: "Mapping[str, Record] | None" = None,
+    *,
+    fetch_all: bool = False,
+) -> Plan:
+    """`records` are answers at hand, in place of those of the folder `out`."""
     folder = None if out is None else FolderStorage(out, FolderStorage.manifest_for(out, design)[0])
+    design = design.with_samples_of(folder.design) if folder else design
     run_boxes = folder.run_boxes if folder else [RunBox.cut(design)]
     left = sum(gap.runs(run_boxes) for gap in gaps(WHOLE.share(run_boxes), folder.parts() if folder else []))
     rows = rows_per_run(design)
@@ -210,10 +254,10 @@ def plan_design(design: Design, out: Path | None, session: CallSession, *, fetch
     place = next(path for path in ((out or Path()).absolute() / "_").parents if path.exists())
     calls = Calls()
     if design.model_sources and (left or fetch_all):
-        answer_index = design.new_answer_index()
-        answer_index.add_records(folder.records() if folder else {})
-        known = _at_hand(design, answer_index, session.cache_dir)
-        calls = _estimate_calls(design, answer_index, known, left=left, fetch_all=fetch_all, batch=session.batch)
+        answers, known = answers_at_hand(design, records or (folder.records() if folder else {}), session.cache_dir)
+        unpaid = min(left, _unpaid_runs(design, answers)) if _is_fresh(design) else left
+        if unpaid or fetch_all:
+            calls = _estimate_calls(design, answers, known, left=unpaid, fetch_all=fetch_all, batch=session.batch)
     cost = session.price(calls, design.connections.values())
     return Plan(design.runs, left, int(disk), shutil.disk_usage(place).free, calls, cost)
 
@@ -223,22 +267,24 @@ def plan_rescoring(
     out: Path,
     session: CallSession,
     *,
-    evaluator: BackendSpec,
+    evaluator: BackendSpec | Sequence[BackendSpec],
     counselor: BackendSpec | None,
     student: BackendSpec | None,
     prompts: str | None,
     columns: Mapping[str, str] | None,
     assign_types: bool,
+    roles: Mapping[str, str] | None = None,
 ) -> Calls:
     """One call for each stored exchange that this evaluator has not scored, and those for new messages."""
     from fastsim.answers.chat_logs import read_chat_log
     from fastsim.answers.message_types import type_request
     from fastsim.execution.rescore_file import evaluation_requests, exchanges_of, untyped_messages
 
-    model, further, known = resolve_model("evaluator", evaluator).identity(), Calls(), {}
+    further, known = Calls(), {}
+    models = [resolve_model("evaluator", each).identity() for each in as_list(evaluator)]
     if source.is_dir():
         design, replies = rescored_design(load(source), evaluator, counselor, prompts, student)
-        known = FolderStorage(out, FolderStorage.manifest_for(out, design)[0]).records()
+        known = FolderStorage(out, FolderStorage.manifest_for(out, design)[0]).records() | replies
         answer_index, requests = design.new_answer_index(), []
         for style in answer_index.requests.values():
             for (message, _), reply in style.replies_among(replies).items():
@@ -249,12 +295,15 @@ def plan_rescoring(
         if counselor is not None:
             further = _estimate_calls(design, answer_index, {}, left=design.runs, fetch_all=False, batch=session.batch)
     else:
-        pack = read_prompts(prompts or "english")
-        exchanges = exchanges_of(read_chat_log(source, columns), pack)
+        pack, model = (
+            read_prompts(prompts or "english"),
+            resolve_model("evaluator", only_evaluator(evaluator)).identity(),
+        )
+        exchanges = exchanges_of(read_chat_log(source, columns, roles), pack)
         requests = evaluation_requests(exchanges, pack)
         if assign_types:  # the label that the type brings is not known yet, so those scores count as new
             untyped = [request for request, each in zip(requests, exchanges, strict=True) if not each["message_type"]]
             further = total(calls_like(request, model, stage="after the types") for request in untyped)
             requests = [request for request, each in zip(requests, exchanges, strict=True) if each["message_type"]]
             requests += map(type_request, untyped_messages(exchanges))
-    return total([further, session.estimate(requests, model, stored=known)])
+    return total([further, *(session.estimate(requests, each, stored=known) for each in models)])

@@ -13,20 +13,22 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from fastsim.answers.call_session import CallSession
-from fastsim.answers.client import cached, uses_batches
+from fastsim.answers.client import cached, opened_cache, uses_batches
 from fastsim.answers.index import AnswerIndex
-from fastsim.answers.requests import Followed, Question
-from fastsim.answers.scores import read_scores
+from fastsim.answers.recording import is_recording
+from fastsim.answers.requests import Question, StyleRequests
+from fastsim.answers.scores import own_fields, read_scores
 from fastsim.answers.sources import model_key
 from fastsim.design.design import Design
 from fastsim.errors import InputError, StoppedError, printable
 from fastsim.model.arrays import ANSWERED, Array
 from fastsim.results.storage import ResultStorage
-from fastsim_backends.protocol import key_of
-from fastsim_cache import Record
+from fastsim_cache import AnswerStore, Record
 
 Wanted = tuple[int, int, int]
 """A style, a message and a sample."""
@@ -55,30 +57,37 @@ def preload(answers: AnswerIndex, cache_dir: Path | None) -> dict[str, Record]:
     Returns all the records at hand, with those of unfinished exchanges.
     """
     known = dict(answers.records)
-
-    def look_up(keys: Iterable[str]) -> None:
-        known.update(cached((key for key in keys if key not in known), cache_dir))
-
-    for style in answers.requests.values():
-        if (counselor := style.source.counselor) is None:
-            continue
-        lacking = (at for at in style.every_sample() if (style.index, *at) not in answers.positions)
-        firsts = {at: key_of(counselor, style.reply_request(*at)) for at in lacking}
-        waiting, followed = firsts, dict[tuple[int, int], Followed]()
-        while waiting:  # turn by turn
-            look_up(waiting.values())
-            further = {at: style.follow(at[0], known[firsts[at]], known) for at, key in waiting.items() if key in known}
-            waiting = {at: each.lacking.key for at, each in further.items() if each.lacking}
-            followed |= further
-        evaluations = {at: style.evaluation_keys(at[0], each.reply) for at, each in followed.items()}
-        look_up(key for keys in evaluations.values() for key in keys)
-        for at, keys in evaluations.items():
-            if not followed[at].lacking and all(key in known for key in keys):
-                scored = [known[key] for key in keys]
-                answers.add(style.exchange(at[0], followed[at].reply, scored))
-                for record in followed[at].records + scored:
-                    answers.remember(record)
+    with opened_cache(cache_dir) as cache:
+        for style in answers.requests.values():
+            if style.source.counselor is not None:
+                _preload_style(style, answers, known, cache)
     return known
+
+
+def _preload_style(style: StyleRequests, answers: AnswerIndex, known: dict[str, Record], cache: AnswerStore) -> None:
+    def look_up(keys: Iterable[str]) -> dict[str, Record]:
+        known.update(found := cache.get_many([key for key in keys if key not in known]))
+        return found
+
+    lacking = [at for at in style.every_sample() if (style.index, *at) not in answers.positions]
+    look_up(firsts := style.reply_keys(lacking))
+    begun = [(message, known[key]) for (message, _), key in zip(lacking, firsts, strict=True) if key in known]
+    while True:  # turn by turn
+        followed = [style.follow(message, first, known) for message, first in begun]
+        if not look_up(each.lacking.key for each in followed if each.lacking):
+            break
+    scoring = [style.evaluation_keys(at[0], each.reply) for at, each in zip(begun, followed, strict=True)]
+    scores, unusable = {}, []
+    for key, record in look_up(chain.from_iterable(scoring)).items():
+        try:
+            scores[key] = read_scores(record.text, style.own_fields)
+        except ValueError:
+            unusable.append(known.pop(key).key)
+    known.update(cached(unusable, cache.folder) if unusable else {})  # the answers that took their place
+    for (message, _), (reply, records, unasked), keys in zip(begun, followed, scoring, strict=True):
+        if not unasked and len(scored := [known[key] for key in keys if key in known]) == len(keys):
+            answers.add(style.exchange(message, reply, scored, scores.get(keys[-1]) if keys else None))
+            answers.remember(*records, *scored)
 
 
 async def _together(answers: list[Awaitable[Record]]) -> list[Record]:
@@ -98,11 +107,14 @@ class AnswerFetcher:
         self.store, self.answers, self.session = store, answers, session
         self.client = session.client(store.design.connections.values())
 
-    def prepare(self) -> None:
+    def prepare(self, *, preloading: bool = True) -> None:
         """Score the replies that were kept for that, and in a large design take whatever the cache already has."""
         kept = [style for style in self.answers.requests.values() if style.source.kept]
         self._fetch_lacking((style.index, *at) for style in kept for at in style.replies_among(self.answers.records))
-        if is_large(self.store.design):
+        # All of the recording is free, and a folder that holds it all can be scored anew with no reply borrowed.
+        free = (s for s in self.answers.requests.values() if is_recording(s.source.counselor))
+        self._fetch_lacking((s.index, *at) for s in free if is_recording(s.source.evaluator) for at in s.every_sample())
+        if preloading and is_large(self.store.design):
             preload(self.answers, self.session.cache_dir)
             self.answers.save(self.store.keep)
 
@@ -158,7 +170,7 @@ class AnswerFetcher:
             record = answers.records.get(question.key)
             if record is None or (again and record.failure):
                 settings = self.store.design.connections[model_key(role, model)]
-                check = read_scores if role == "evaluator" else None
+                check = partial(read_scores, own=own_fields(request.schema)) if role == "evaluator" else None
                 answers.remember(record := await self.client.ask(settings, request, check=check))
             return record
 

@@ -1,7 +1,9 @@
 """Scoring stored exchanges with another evaluator, and simulating again with the new deltas."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +11,10 @@ import polars as pl
 
 from fastsim.answers.prompts import read_prompts
 from fastsim.answers.sources import KeptReplies, ModelKey, ModelSource, model_key
+from fastsim.design.checks import check_cast
 from fastsim.design.design import Design
-from fastsim.design.source_config import resolve_model
+from fastsim.design.evaluators import scored_by, scorer_of
+from fastsim.design.source_config import as_list, resolve_model
 from fastsim.errors import InputError, location, printable
 from fastsim.execution.runner import RunOptions, execute
 from fastsim.files.csv_tables import write_sheet
@@ -20,7 +24,7 @@ from fastsim.findings.formatting import number
 from fastsim.model.schema import SCORED
 from fastsim.options import BackendSpec
 from fastsim.results.result import Result, design_of, internals
-from fastsim.results.tables import OPTIONAL_EXCHANGE_COLUMNS
+from fastsim.results.tables import OPTIONAL_EXCHANGE_COLUMNS, scored_in
 
 if TYPE_CHECKING:
     from fastsim_cache import Record
@@ -46,27 +50,36 @@ class Rescoring(Findings):
     """What could not be read of a log, in sentences."""
 
     def blocks(self, *, brief: bool = False) -> Blocks:
-        rows = []
-        for name in SCORED:
-            old, new = pl.col(f"old_{name}"), pl.col(f"new_{name}")
-            before, after, change = self.exchanges.select(old, new, change=(new - old).abs()).mean().row(0)
-            rows.append((name, number(before, signed=True), number(after, signed=True), change))
-        means = pl.DataFrame(rows, ["variable", "old", "new", "mean absolute change"], orient="row")
-        yield Table("mean_deltas", means, f"Mean deltas of {len(self.exchanges):,} exchanges")
+        yield self._mean_deltas()
         if self.result is not None:
             yield from internals(self.result).blocks()
         elif len(failures := self.exchanges["new_failure"].drop_nulls()):
             yield Text(f"{len(failures):,} exchange(s) could not be scored. One cause: {failures[0]}.", warning=True)
 
+    def _mean_deltas(self) -> Table:
+        rows, each = [], {(None,): self.exchanges}
+        if self.result is not None and any(arm.rescores for arm in design_of(self.result).arms.values()):
+            scorers = {name: scorer_of(arm.source) for name, arm in design_of(self.result).arms.items()}
+            each = self.exchanges.with_columns(pl.col("arm").replace(scorers)).partition_by("arm", as_dict=True)
+        for ((evaluator,), exchanges), name in product(each.items(), scored_in(self.exchanges.columns, "new_")):
+            old, new = pl.col(f"old_{name}"), pl.col(f"new_{name}")
+            before, after, change = exchanges.select(old, new, change=(new - old).abs()).mean().row(0)
+            rows.append((evaluator, name, number(before, signed=True), number(after, signed=True), change))
+        means = pl.DataFrame(rows, ["evaluator", "variable", "old", "new", "mean absolute change"], orient="row")
+        caption = f"Mean deltas of {max(map(len, each.values()), default=0):,} exchanges"
+        return Table("mean_deltas", means if len(each) > 1 else means.drop("evaluator"), caption)
+
 
 def rescored_design(
     source: Result,
-    evaluator: BackendSpec,
+    evaluator: BackendSpec | Sequence[BackendSpec],
     counselor: BackendSpec | None,
     prompts: str | Path | None,
     student: BackendSpec | None,
 ) -> "tuple[Design, dict[str, Record]]":
-    """The source's design under the new evaluator, and the replies that it keeps."""
+    """The source's design under the new evaluators, and the answers that it keeps."""
+    from fastsim.answers.scores import checked
+
     old = design_of(source)
     if not old.model_sources:
         raise InputError(
@@ -82,19 +95,31 @@ def rescored_design(
     if any(each.turns > 1 for each in old.model_sources):
         replies = {key: record for key, record in answers.records.items() if record.schema is None}
     digest = hashlib.sha256(ascii(sorted((key, reply.text) for key, reply in replies.items())).encode()).hexdigest()
-    specs = {"evaluator": evaluator} | ({"counselor": counselor} if counselor else {})
-    settings = {role: resolve_model(role, spec) for role, spec in specs.items()}
-    models = {role: model.identity() for role, model in settings.items()}
-    connections = {model_key(role, models[role]): settings[role] for role in models}
+    specs = [("evaluator", each) for each in as_list(evaluator)] + [("counselor", counselor)] * bool(counselor)
+    named = [(role, resolve_model(role, spec)) for role, spec in specs if spec is not None]
+    connections = {model_key(role, model.identity()): model for role, model in named}
     connections |= _student_connection(old, student, needed=counselor is not None)
-    arms = dict(old.arms)
-    for name, arm in old.arms.items():
+    evaluators = [model.identity() for role, model in named if role == "evaluator"]
+    asked = named[-1][1].identity() if counselor else None
+    arms = {name: arm for name, arm in old.arms.items() if arm.rescores is None}
+    for name, arm in arms.items():
         if isinstance(arm.source, ModelSource):
             kept = KeptReplies(counselors=tuple(arm.source.counselors), digest=digest)
             pack = arm.source.prompts.model_copy(update=rubric)
-            answer_source = arm.source.model_copy(update={"counselor": None, **models, "kept": kept, "prompts": pack})
+            answer_source = arm.source.model_copy(update={"counselor": asked, "kept": kept, "prompts": pack})
             arms[name] = arm.model_copy(update={"source": answer_source})
-    return old.changed(arms=arms, connections=connections), replies
+    if len(evaluators) > 1:  # the source's own may be among them, and is not paid again
+        scores = (each for each in answers.records.values() if each.schema and each.model in evaluators)
+        replies |= {each.key: each for each in scores if not checked(each).failure}
+    design = old.changed(arms=scored_by(arms, evaluators, "options"), connections=connections)
+    check_cast(design, "options")
+    return design, replies
+
+
+def only_evaluator(evaluator: BackendSpec | Sequence[BackendSpec]) -> BackendSpec:
+    if len(named := as_list(evaluator)) != 1:
+        raise InputError("A chat log is not simulated, so it takes one evaluator. Score it once with each.")
+    return named[0]
 
 
 def _student_connection(design: Design, student: BackendSpec | None, *, needed: bool) -> dict[ModelKey, Any]:
@@ -113,15 +138,20 @@ def _student_connection(design: Design, student: BackendSpec | None, *, needed: 
     return {model_key("student", settings.identity()): settings}
 
 
-def _side_by_side(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+def _side_by_side(old: pl.DataFrame, new: pl.DataFrame, design: Design) -> pl.DataFrame:
     def aged(frame: pl.DataFrame, age: str) -> pl.DataFrame:
-        names = {f"raw_{name}": f"{age}_{name}" for name in SCORED}
+        names = {f"raw_{name}": f"{age}_{name}" for name in scored_in(frame.columns)}
         return frame.rename(names | {"reason": f"{age}_reason", "failure": f"{age}_failure"})
 
     optional = [name for name in OPTIONAL_EXCHANGE_COLUMNS if name in new.columns]
-    keys = ["arm", "style", "message_type", "message", "sample", "reply", *optional]
-    both = aged(new, "new").join(aged(old, "old"), on=keys, maintain_order="left", nulls_equal=True)
-    return both.drop_nulls("reply").select("arm", *EXCHANGE_KEYS, *optional, *PAIRED_COLUMNS)
+    keys = ["style", "message_type", "message", "sample", "reply", *optional]
+    old_arm = pl.col("arm").replace({name: arm.rescores or name for name, arm in design.arms.items()})
+    both = aged(new, "new").with_columns(old_arm=old_arm)
+    both = both.join(
+        aged(old, "old").rename({"arm": "old_arm"}), on=["old_arm", *keys], maintain_order="left", nulls_equal=True
+    )
+    own = (f"{age}_{name}" for name in design.extension.scored for age in ("old", "new"))
+    return both.drop_nulls("reply").select("arm", *EXCHANGE_KEYS, *optional, *PAIRED_COLUMNS, *own)
 
 
 def rescore_result(
@@ -129,7 +159,7 @@ def rescore_result(
 ) -> Rescoring:
     """`design` and `replies` are from `rescored_design`."""
     result = execute(design, out, options, replies)
-    exchanges = _side_by_side(source.exchanges, result.exchanges)
+    exchanges = _side_by_side(source.exchanges, result.exchanges, design)
     if out is not None and (options.retry_failed or not (out / SIDE_BY_SIDE).exists()):
         write_sheet(out / SIDE_BY_SIDE, exchanges.columns, exchanges.iter_rows(), overwrite=True)
     return Rescoring(exchanges, result, result.sources)

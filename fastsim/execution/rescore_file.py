@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fastsim.answers.call_session import CallSession
@@ -143,9 +144,10 @@ def rescore_file(
     prompts: str | Path | None,
     session: CallSession,
     columns: Mapping[str, str] | None,
+    roles: Mapping[str, str] | None,
     assign: bool,
 ) -> Rescoring:
-    pack, log = read_prompts(prompts or "english"), read_chat_log(path, columns)
+    pack, log = read_prompts(prompts or "english"), read_chat_log(path, columns, roles)
     exchanges, model = exchanges_of(log, pack), resolve_model("evaluator", evaluator)
     if out is not None and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{location(out)}: this is not an empty folder. It is untouched. Choose a new one.")
@@ -163,7 +165,7 @@ def rescore_file(
         session.report_progress("answers", len(client.asked) - typed, len(exchanges))
 
     client.each(zip(exchanges, evaluation_requests(exchanges, pack), strict=True), score)
-    warn_if_degenerate(model.identity()["spec"], scores)
+    warn_if_degenerate(model.identity()["spec"], np.array([each.deltas for each in scores]))
     frame = _frame(exchanges)
     if out is not None:
         write_records(out / "answers" / "evaluations.jsonl", client.asked.values(), temporary_folder=out)

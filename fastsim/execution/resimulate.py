@@ -16,7 +16,7 @@ from fastsim.errors import InputError, location
 from fastsim.execution.batch import Batch
 from fastsim.execution.workers import Done, Job, Threads
 from fastsim.model.arrays import LAST_STUDENTS, AnswerTable, Array
-from fastsim.model.schema import RULES_VERSION, RUN_COLUMNS, VARIABLES, message_count
+from fastsim.model.schema import ACCESS_COLUMNS, RULES_VERSION, RUN_COLUMNS, VARIABLES, message_count
 from fastsim.results.result import Result, internals
 from fastsim.results.storage import MemoryStorage
 from fastsim.results.summary import outcomes_of
@@ -36,8 +36,9 @@ _TALLIES = [RUN_COLUMNS.index(name) for name in ("substituted_consultations", "m
 
 
 def judged_outcomes(design: Design) -> list[str]:
-    """MAIN_OUTCOMES, and where only some have access to the AI, the same for users and for non-users."""
-    return [name for name in outcomes_of(design) if name.removeprefix("non").removeprefix("user_") in MAIN_OUTCOMES]
+    """Those that get intervals: MAIN_OUTCOMES, the same for those with and without access, and the user's own."""
+    judged = {*MAIN_OUTCOMES, *ACCESS_COLUMNS, *design.own_outcomes}
+    return [name for name in outcomes_of(design) if name in judged]
 
 
 class Simulated(NamedTuple):
@@ -74,6 +75,20 @@ def stored_answers(answer_index: AnswerIndex, keep: "Callable[[Exchange], bool] 
             cells["spare_first"][lacking] = cells["first"][stored].min()
             cells["spare_count"][lacking] = cells["count"].sum()
     return answer_index.redirected(table)
+
+
+def dealt_answers(answer_index: AnswerIndex, keep: Callable[[int], bool]) -> AnswerTable:
+    """The `stored_answers` whose numbers are kept, where each style's exchanges are numbered through.
+
+    Under a plan of samples, a rare message has too few to spare one. It then has the nearest message's as its own.
+    """
+    before = {index: style.messages.samples_before.tolist() for index, style in answer_index.requests.items()}
+    table = stored_answers(answer_index, lambda e: keep(before[e.style][e.message] + e.sample))
+    cells = table.cells
+    emptied = (cells["count"] == 0) & (cells["spare_count"] > 0) & (answer_index.table().cells["count"] > 0)
+    cells["first"][emptied], cells["flawless"][emptied] = cells["spare_first"][emptied], False
+    cells["count"][emptied] = cells["samples"][emptied] = cells["spare_count"][emptied]
+    return table
 
 
 def classroom_cost(design: Design) -> float:
@@ -181,7 +196,7 @@ class Simulator:
 
     def outcomes(self, cells: Sequence[int], measure: Measure | None = None) -> Simulated:
         """The judged outcomes of every run of these cells, or else the `measure` of their students on the last day."""
-        design, rows = self.design, [RUN_COLUMNS.index(name) for name in judged_outcomes(self.design)]
+        design, rows = self.design, [self.design.run_columns.index(name) for name in judged_outcomes(self.design)]
         seeds, realizations = (ranges.at(range(len(ranges))) for ranges in (design.seeds, design.realizations))
         cell, realization, condition = np.meshgrid(cells, realizations, range(len(design.conditions)), indexing="ij")
         cases = np.stack([realization, cell, condition], axis=-1).reshape(-1, 3)

@@ -4,8 +4,8 @@ import errno
 import importlib.util
 import time
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -48,6 +48,10 @@ class RunOptions:
     fetch_only: bool = False
     retry_failed: bool = False
     warn: bool = True
+    preload: bool = True
+    """Whether a large design first takes all that the cache holds for it, and not only what its runs come to need."""
+    log: bool = True
+    """False for a part of some larger work, which has one log."""
 
     def __post_init__(self) -> None:
         for name in ("jobs", "chunk_size"):
@@ -102,6 +106,23 @@ def execute(
         ) from None
 
 
+@contextmanager
+def logged(options: RunOptions, write: Callable[[Mapping[str, Any]], None]) -> Iterator[dict[str, Any]]:
+    """The log's entry for the work of this block, which is written however that ends."""
+    started, clock, before = datetime.now(UTC), time.perf_counter(), Counter(options.session.usage)
+    entry: dict[str, Any] = {"started": started.isoformat(timespec="seconds"), "outcome": "stopped"}
+    entry |= {"seconds": 0.0, "runs": 0, "rounds": 0, "calls": 0}
+    try:
+        yield entry
+        entry["outcome"] = "done"
+    finally:
+        entry["seconds"] = time.perf_counter() - clock
+        entry |= {name: now - before[name] for name, now in options.session.usage.items()}
+        with suppress(OSError, InputError):  # on a full disk, the error that matters is the first one
+            if options.log:
+                write({**entry, "device": options.device, "shard": options.shard})
+
+
 class _Execution:
     def __init__(self, store: ResultStorage, options: RunOptions) -> None:
         self.store, self.design, self.options = store, store.design, options
@@ -110,25 +131,20 @@ class _Execution:
         self.total = self.done = self.simulated = self.rounds = 0
 
     def run(self, replies: "Mapping[str, Record] | None") -> Result:
-        options, started, clock, outcome = self.options, datetime.now(UTC), time.perf_counter(), "stopped"
-        before = Counter(options.session.usage)
-        try:
-            if self.answer_index.requests:
-                self._prepare_answers(replies or {})
-            if not options.fetch_only:
-                self._simulate()
-            outcome = "done"
-        finally:
-            usage = {"calls": 0, **{name: now - before[name] for name, now in options.session.usage.items()}}
-            entry: dict[str, Any] = {"started": started.isoformat(timespec="seconds"), "outcome": outcome}
-            entry |= {"seconds": time.perf_counter() - clock, "runs": self.simulated, "rounds": self.rounds, **usage}
-            with suppress(OSError):  # on a full disk, the error that matters is the first one
-                self.store.log({**entry, "device": options.device, "shard": options.shard})
+        options = self.options
+        with logged(options, self.store.log) as entry:
+            try:
+                if self.answer_index.requests:
+                    self._prepare_answers(replies or {})
+                if not options.fetch_only:
+                    self._simulate()
+            finally:
+                entry |= {"runs": self.simulated, "rounds": self.rounds}
         if self.answer_index.requests and options.warn:
             from fastsim.answers.scores import warn_if_degenerate
 
-            for evaluator, scores in self.answer_index.scores_by_evaluator().items():
-                warn_if_degenerate(evaluator, scores)
+            for evaluator, deltas in self.answer_index.deltas_by_evaluator().items():
+                warn_if_degenerate(evaluator, deltas)
         return Result(self.store, invocation=entry, answer_index=self.answer_index)
 
     def _prepare_answers(self, replies: "Mapping[str, Record]") -> None:
@@ -143,7 +159,7 @@ class _Execution:
         self.fetcher = AnswerFetcher(self.store, self.answer_index, options.session)
         if options.retry_failed:
             self.fetcher.retry_failed()
-        self.fetcher.prepare()
+        self.fetcher.prepare(preloading=options.preload)
         if options.fetch_only or options.dask:
             self.fetcher.fetch_all()
 
@@ -163,6 +179,8 @@ class _Execution:
             job = self._job()
             for start in range(0, len(chunks), wave):
                 job = self._run_wave(job, chunks[start : start + wave], workers)
+        if self.rounds:  # arms can share requests, so one's answers may complete another's exchanges, as on loading
+            self.answer_index.add_records({})
 
     def _job(self) -> Job:
         answers = answers_frame(self.answer_index) if "consultations" in self.design.record else None

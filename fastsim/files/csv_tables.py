@@ -37,6 +37,8 @@ _STATISTIC_OR_NAME = ("m", "n", "se", "count", "min", "max")
 _FORMULA = re.compile(r"['\s]*+[=+\-@＝＋－＠]")
 LONGEST_JSON_LINE = 2_000_000
 _JSON_FIX = 'Write one whole {"name": value} object on each line.'
+Sheet = tuple[Sequence[str], Iterable[Sequence[object]]]
+"""Columns and rows, as `write_sheet` takes them."""
 
 
 class _Header(NamedTuple):
@@ -69,7 +71,7 @@ def read_sheet(
         raise InputError(
             f"{location(path)}: longer than the limit of {LINE_LIMIT:,} lines. Split it, or keep fewer rows."
         )
-    is_json = re.match(r"\s*(\[\s*)?\{", text) or (path.suffix.lower() == ".jsonl" and text.strip())
+    is_json = starts_as_json(text) or (path.suffix.lower() == ".jsonl" and text.strip())
     parse = _parse_jsonl if or_jsonl and is_json else _parse_sheet
     rows = []
     try:
@@ -88,6 +90,11 @@ def read_sheet(
 
 read_rows = partial(read_sheet, or_jsonl=True)
 """As `read_sheet`, for a file that may also be JSON Lines."""
+
+
+def starts_as_json(text: str) -> bool:
+    """A table's title may start with a brace too, but not with a quoted key after it."""
+    return bool(re.match(r"""\s*(\[\s*){0,2}\{\s*["'}]""", text))
 
 
 def write_sheet(

@@ -22,6 +22,10 @@ def user_path(name: str | Path, folder: Path = Path()) -> Path:
     return folder / name
 
 
+def as_path(name: str | Path | None) -> Path | None:
+    return None if name is None else user_path(name)
+
+
 def check_suffix(path: Path, kind: str, *suffixes: str) -> None:
     """Refuse to write a file of this `kind` under a name that promises another format."""
     if _FORMAT_SUFFIX.fullmatch(path.suffix) and path.suffix.lower() not in suffixes:

@@ -53,6 +53,11 @@ class Row:
         """The cell as a finite number. 20% is 0.2."""
         return float(self._exact(column))
 
+    def within(self, column: str, low: float = 0, high: float = 1) -> float:
+        if not low <= (value := self.number(column)) <= high:
+            raise self.error(f'"{column}" is {value:g}, but must be from {low:g} to {high:g}.')
+        return value + 0.0  # never -0
+
     def integer(self, column: str) -> int:
         """The cell as a whole number; 3.0 counts as one."""
         number = self._exact(column, whole=True)
@@ -122,6 +127,8 @@ class Columns(NamedTuple):
                 is_repeat = positions.setdefault(name, position) != position
                 if is_repeat and name and column_key(name) in known:
                     raise InputError(f"{where}: the column {quoted(name)} appears twice. Keep one.")
+                if is_repeat and name:
+                    positions[f"{name} (column {position + 1})"] = position
         return positions
 
     def warn_of_unknown(self, names: Iterable[str], path: Path) -> None:

@@ -13,11 +13,12 @@ TYPESET_MINUS = "−‐‑‒–—﹣－"
 _SAVE_AS_UTF8 = 'Save it as UTF-8 (in Excel, "CSV UTF-8").'
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # What Excel saves in most countries. With every encoding allowed, chardet misreads most short files.
-_REGIONAL = ("cp1250", "cp1251", "cp1252", "cp1254", "cp932", "iso2022_jp_2", "cp949", "gb18030")
+_REGIONAL = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "iso2022_jp_2", "cp949", "cp950", "gb18030")
 # Even a single name gets more than this in its own encoding. Greek that is taken for Russian gets less.
 _LEAST_CONFIDENCE = 0.005
-# These differ in a few letters. Where one is a wrong guess, a rival mostly has over this share of its confidence.
-_CLOSE_RIVAL = {"cp1250": 0.55, "cp1252": 0.8, "cp1254": 0.8}
+# A guess stands only if each rival that gives other letters has less than a share of its confidence. The share is lower
+# where chardet errs most: it takes Turkish for Icelandic, Spanish for Polish, and Chinese for Korean.
+_CLOSE, _OFTEN_CONFUSED = 0.8, {("cp1252", "cp1254"): 0.0, ("cp1250", "cp1252"): 0.38, ("cp949", "gb18030"): 0.45}
 
 
 def loose_name(name: str) -> str:
@@ -50,10 +51,10 @@ def read_text(path: Path, *, limit: int) -> str:
         )
     if found["confidence"] < _LEAST_CONFIDENCE:
         raise unreadable
-    least = _CLOSE_RIVAL.get(str(found["encoding"]), 1) * found["confidence"]
-    rivals = {str(each["encoding"]) for each in others if each["confidence"] > least}
-    if any(data.decode(encoding, "replace") != text for encoding in rivals & _CLOSE_RIVAL.keys()):
-        raise InputError(f"{location(path)}: this text fits several encodings, with other letters. {_SAVE_AS_UTF8}")
+    for rival in others if found["encoding"] in _REGIONAL else ():
+        share = _OFTEN_CONFUSED.get((str(found["encoding"]), str(rival["encoding"])), _CLOSE)
+        if rival["confidence"] > share * found["confidence"] and data.decode(str(rival["encoding"]), "replace") != text:
+            raise InputError(f"{location(path)}: this text fits several encodings, with other letters. {_SAVE_AS_UTF8}")
     if text.startswith("{\\rtf"):  # what TextEdit saves, unless told otherwise
         raise InputError(f"{location(path)}: this is a rich text (RTF) file, not plain text. {_SAVE_AS_UTF8}")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

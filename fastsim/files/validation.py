@@ -82,10 +82,17 @@ def _match(name: str, options: Sequence[str]) -> str | None:
     return matches.pop() if len(matches) == 1 else None
 
 
-def _suggestion(name: str, options: Sequence[str]) -> str:
+def did_you_mean(name: str, options: Iterable[str]) -> str | None:
+    """The question, if one of the options is spelt nearly like `name`."""
     folded = {loose_name(option): option for option in options}
     if close := difflib.get_close_matches(loose_name(name[:100]), folded, n=1, cutoff=0.7):
         return f"Did you mean {quoted(folded[close[0]])}?"
+    return None
+
+
+def _suggestion(name: str, options: Sequence[str]) -> str:
+    if question := did_you_mean(name, options):
+        return question
     if not options:
         return "Remove it."
     more = ", ..." if len(options) > _LISTED_OPTIONS else "."

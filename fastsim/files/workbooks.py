@@ -13,6 +13,7 @@ from fastsim.errors import InputError, location, quoted
 from fastsim.files.rows import column_key, notify
 from fastsim.files.text import read_bytes, read_text, unfenced, whole_characters
 
+WORKBOOKS = (".xlsx", ".xlsm")
 HEADER_SEARCH_LINES = 50
 QUALTRICS_ROW = '{"ImportId"'
 """How the last of the three header rows of a Qualtrics export starts."""
@@ -22,7 +23,7 @@ _UNPACKED = 30
 
 def table_text(path: Path, *, limit: int, columns: Sequence[str] = ()) -> str:
     """The text of a table's file. Of a workbook's sheets, it is the one with a table, or with these `columns`."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm") or not (data := read_bytes(path, limit)).startswith(b"PK"):
+    if path.suffix.lower() not in WORKBOOKS or not (data := read_bytes(path, limit)).startswith(b"PK"):
         return unfenced(read_text(path, limit=limit))
     too_large = InputError(f"{location(path)}: as text, this is larger than the limit of {limit:,} bytes.")
     rows, size = [], 0

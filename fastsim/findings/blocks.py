@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import polars as pl
 
-from fastsim.findings.formatting import OUTCOME_LABEL, cell, heading, number
+from fastsim.findings.formatting import OUTCOME_LABEL, cell, heading, number, to_margin, with_margins
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_ROWS = 60
 _PLACES = ("folder", "arm", "point")
-_SIGNED = {"difference", "shift", "as_scored", "calibrated", "bias", "excess", "z", "low", "high", "least", "most"}
+_OF_THE_INTERVAL = ("difference", "shift", "calibrated", "low", "high")
 
 
 class Text(NamedTuple):
@@ -126,14 +126,19 @@ def table_of(name: str, frame: pl.DataFrame, caption: str, *columns: str | pl.Ex
         return
     chosen = frame.select(columns or pl.all())
     places = [own for own in frame if own.name in _PLACES and own.name not in chosen and own.n_unique() > 1]
-    outcomes = frame["outcome"] if "outcome" in frame else [""] * len(frame)
-    shown = pl.DataFrame([*places, *(_worded(column, outcomes) for column in chosen)])
+    shown = pl.DataFrame([*places, *(_worded(column, frame) for column in chosen)])
     yield Table(name, frame, caption, shown.with_columns(OUTCOME_LABEL) if "outcome" in shown else shown)
 
 
-def _worded(column: pl.Series, outcomes: Sequence[str] | pl.Series) -> pl.Series:
-    if column.name in _SIGNED:
-        texts = [number(*pair, signed=True) for pair in zip(column, outcomes, strict=True)]
+def _worded(column: pl.Series, frame: pl.DataFrame) -> pl.Series:
+    if not column.dtype.is_float():  # such as the words under a user's outcome that has one of these names
+        return column
+    if f"{column.name}_margin" in frame:
+        texts = with_margins(frame, column.name)
+    elif column.name in _OF_THE_INTERVAL and "high" in frame:
+        texts = to_margin(frame, column.name).to_list()
+    elif column.name == "bias":
+        texts = [number(bias, signed=True) for bias in column]
     elif column.name in ("p", "p_holm"):
         texts = ["<0.001" if p is not None and p < 0.001 else number(p) for p in column]
     else:

@@ -1,6 +1,7 @@
 """Numbers and names as a reader meets them."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -8,41 +9,74 @@ import polars as pl
 from fastsim.design.integer_ranges import IntegerRanges
 from fastsim.errors import printable
 from fastsim.model.parameters import DECLARED
-from fastsim.model.schema import label
+from fastsim.model.schema import ACCESS_COLUMNS, label
 
-OUTCOME_LABEL = pl.col("outcome").map_elements(label, pl.String)
+OUTCOME_LABEL = pl.col("outcome").map_elements(lambda name: heading(name), pl.String)
+BY_ACCESS = pl.col("outcome").is_in(ACCESS_COLUMNS)
+"""Whether a row is of only the students with access to the AI, or of only the others."""
+_MOST_DECIMALS = 5
 
 
-def number(value: float | None, outcome: str = "", *, signed: bool = False, digits: int = 3) -> str:
+def supported_digits(margin: float | None, outcome: str = "") -> int:
+    """The decimals of a number with this margin: down to the margin's first digit, or its second after a 1 or 2."""
+    if not margin or not math.isfinite(margin):
+        return 2 if outcome == "absent" else 3
+    return min(max(0, -math.floor(math.log10(abs(margin) / 3))), _MOST_DECIMALS)
+
+
+def number(value: float | None, outcome: str = "", *, signed: bool = False, digits: int | None = None) -> str:
     if value is None:
         return "–"
-    text = f"{value:{'+' if signed else ''},.{digits - (outcome == 'absent')}f}"
+    text = f"{value:{'+' if signed else ''},.{supported_digits(None, outcome) if digits is None else digits}f}"
     return (text.lstrip("+-") if value == 0 else text).replace("-", "−")
 
 
-def numbers(rows: pl.DataFrame, column: str, *, signed: bool = True) -> pl.Series:
-    """A column in words, with the digits of each row's `outcome`."""
-    return pl.Series(column, [number(*pair, signed=signed) for pair in rows[column, "outcome"].rows()], pl.String)
+def _figures(rows: pl.DataFrame, column: str) -> Iterator[tuple[float | None, float | None, str]]:
+    """Each value with its margin and outcome. The margin is `COLUMN_margin`, or else from `low` and `high`."""
+    margins = rows[own] if (own := f"{column}_margin") in rows else (rows["high"] - rows["low"]) / 2
+    return zip(rows[column], margins, rows["outcome"] if "outcome" in rows else [""] * len(rows), strict=True)
+
+
+def to_margin(rows: pl.DataFrame, column: str, *, signed: bool = True) -> pl.Series:
+    """A column in words, with the digits that each row's interval supports."""
+    figures = _figures(rows, column)
+    texts = [number(value, signed=signed, digits=supported_digits(margin, name)) for value, margin, name in figures]
+    return pl.Series(column, texts, pl.String)
 
 
 def with_interval(rows: pl.DataFrame, column: str, *, signed: bool = True) -> pl.Expr:
-    return pl.format("{} ({} to {})", *(numbers(rows, name, signed=signed) for name in (column, "low", "high")))
+    return pl.format("{} ({} to {})", *(to_margin(rows, name, signed=signed) for name in (column, "low", "high")))
 
 
-def rounded_up(text: str, size: float) -> str:
-    """A margin that is too small to show is rounded up, since 0 would claim certainty."""
-    return text if text.strip("0.") or size == 0 else f"{text[:-1]}1"
+def range_of(rows: pl.DataFrame) -> str:
+    """From the least of several estimates of one `difference` to the most, each with its margin and its `source`."""
+    rows = rows.drop_nulls("difference").sort("difference", maintain_order=True)
+    texts = [f"{text} under {source}" for text, source in zip(with_margins(rows), rows["source"], strict=True)]
+    return " to ".join(dict.fromkeys([*texts[:1], *texts[-1:]])) or "no figure"
 
 
-def with_margin(value: float | None, margin: float | None, outcome: str = "", *, digits: int = 3) -> str:
-    """A difference, and half the width of its interval if it has one."""
-    text = number(value, outcome, signed=True, digits=digits)
-    return text if margin is None else f"{text} ±{rounded_up(number(margin, outcome, digits=digits), margin)}"
+def with_margin(value: float | None, margin: float | None, outcome: str = "", *, signed: bool = True) -> str:
+    """A difference, and half the width of its interval if it has one. That is rounded up, so it never claims more.
+
+    Where the rounded figures would seem to hold 0 and the interval does not, they get more digits.
+    """
+    if margin is None or value is None:
+        return number(value, outcome, signed=signed)
+    for digits in range(supported_digits(margin, outcome), _MOST_DECIMALS + 1):
+        size, half = round(abs(value) * 10**digits), math.ceil(margin * 10**digits * (1 - 1e-9))
+        if not 0 < margin < abs(value) or half < size:
+            break
+    return f"{number(value if size else 0, signed=signed, digits=digits)} ±{number(half / 10**digits, digits=digits)}"
+
+
+def with_margins(rows: pl.DataFrame, column: str = "difference", *, signed: bool = True) -> list[str]:
+    return [with_margin(*figure, signed=signed) for figure in _figures(rows, column)]
 
 
 def by_outcome(rows: pl.DataFrame, texts: Iterable[str], *index: str) -> pl.DataFrame:
     """A text for each row, set out with a column for each outcome."""
-    worded = rows.with_columns(text=pl.Series(list(texts), dtype=pl.String))
+    apart = pl.col("outcome").replace({name: f"{name} (outcome)" for name in index or ["condition"]})
+    worded = rows.with_columns(apart, text=pl.Series(list(texts), dtype=pl.String))
     return worded.pivot("outcome", index=index or "condition", values="text")
 
 
@@ -66,11 +100,11 @@ def listed(words: Sequence[str]) -> str:
 
 def noun(outcome: str) -> str:
     """An outcome's name within a sentence."""
-    return {"ai_dependence": "AI dependence", "absent": "absence"}.get(outcome) or label(outcome).lower()
+    return {"ai_dependence": "AI dependence", "absent": "absence"}.get(outcome) or heading(outcome).lower()
 
 
 def heading(column: str) -> str:
-    """A parameter keeps the spelling by which it is set."""
+    """A parameter keeps the spelling by which it is set, and so does a rule's count."""
     return column if column in DECLARED or not column.isidentifier() or not column.islower() else label(column)
 
 

@@ -19,12 +19,11 @@ from fastsim.fitting.populations import Answers, Populations, Start, outcomes_in
 from fastsim.fitting.ranges import Ranges, Trials
 from fastsim.fitting.targets import MOST_TARGETS
 from fastsim.model.arrays import Array
-from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.stats.paired_tests import TOLERANCE
 
 _GENERATIONS, _FRONT_STOPS, _FRONT_GENERATIONS, _FRONT_POINTS = 20, 6, 4, 23
 OUT_OF_LIMITS = 1e9
-_BETTER_HIGH = ("happiness", "self_reliance", "sociability", "closeness")
+_BETTER_HIGH = re.compile("(attending_|user_|nonuser_)?(happiness|self_reliance|sociability|closeness)")
 _NUMBER = r"(?:\d{1,12}\.?\d*|\.\d+)"
 
 
@@ -96,8 +95,9 @@ def read_goal(
     if against == outcome:
         raise InputError(f'against is "{against}", the outcome that is searched on. Name another.')
     ranges = Ranges(_whole_mix(design, condition) if vary is None else vary, design, as_shares=True)
-    own = f"{PREFIX}{condition}."
-    if idle := [name for name in ranges.names if name.startswith(PREFIX) and not name.startswith(own)]:
+    own = (f"{PREFIX}{condition}.", f"{condition}.")
+    of_conditions = (PREFIX, *(f"{name}." for name in design.policies))
+    if idle := [name for name in ranges.names if name.startswith(of_conditions) and not name.startswith(own)]:
         raise InputError(f'vary: "{idle[0]}" is no parameter of the condition "{condition}". Remove it.')
     as_rival = f"{condition}, as written" if condition in start.design.conditions else "equal shares of all styles"
     goal = Goal(condition, outcome, 1 if minimize else -1, read, against, as_rival, ranges)
@@ -109,9 +109,10 @@ def _policy(design: Design, condition: str | None, needs_mix: bool) -> tuple[Des
     if condition is not None:
         return design, choose(condition, design.conditions, what="condition", source="options")
     counseled = [name for name in design.conditions if name != BASELINE]
-    if len(choices := list(design.mixes) or counseled or [BASELINE]) == 1:
+    tunable = [*design.mixes, *(name for name in design.policies if name in counseled)]
+    if len(choices := tunable or counseled or [BASELINE]) == 1:
         return design, choices[0]
-    if design.mixes or not needs_mix:
+    if tunable or not needs_mix:
         raise InputError(f"Say which condition to improve, with --condition: {', '.join(choices)}.")
     styles = design.arms[DEFAULT_ARM].source.styles
     name = next(name for name in ("blend", *(f"blend {n}" for n in range(2, len(styles) + 2))) if name not in styles)
@@ -123,6 +124,11 @@ def _policy(design: Design, condition: str | None, needs_mix: bool) -> tuple[Des
 def _whole_mix(design: Design, condition: str) -> dict[str, list[int]]:
     days = [1, design.parameters["days"] + 1]  # from the start, to never
     own = {n: days if is_switch_day(n) else [0, 1] for n in design.parameters if n.startswith(f"{PREFIX}{condition}.")}
+    if (policy := design.policies.get(condition)) and policy.defaults:
+        raise InputError(
+            f"Give a range to each parameter of the policy {condition} that is to be tuned, as in "
+            f"--vary {next(iter(policy.defaults))}=LOW:HIGH."
+        )
     if not own:
         raise InputError(
             f'The condition "{condition}" has no weights or switch days to search. Give the design two styles or a '
@@ -136,7 +142,7 @@ class Candidates:
         self.goal, self.design, self.ranges = goal, populations.design, goal.ranges
         self.seeds, self.seed = populations.start.seeds, populations.start.seed
         limited = [limit.outcome for limit in goal.limits]
-        self.outcomes = list(dict.fromkeys([goal.outcome, goal.against, *limited, *STUDY_OUTCOMES]))
+        self.outcomes = list(dict.fromkeys([goal.outcome, goal.against, *limited, *self.design.shown_outcomes]))
         columns = [(name, None) for name in self.outcomes]
         self.run = partial(populations.run, seeds=self.seeds.search, columns=columns, answers=answers)
         self.written = {name: [self.design.parameters[name]] for name in self.ranges.names}
@@ -144,27 +150,31 @@ class Candidates:
         self.trials = Trials(self.ranges, self.tried)
         points = self.ranges.population() * (_GENERATIONS + 4) + 16 * _FRONT_STOPS * _FRONT_GENERATIONS
         populations.expected_runs = (points + 40 * len(self.rivals)) * len(self.seeds.search)
-        self.reference = mean_of_known(self.run(self.written, self.rivals), 1)
+        rivals = self.run(self.written, self.rivals)
+        self.reference, runs = mean_of_known(rivals, 1), np.concatenate(rivals)
+        sds = np.sqrt(mean_of_known((runs - mean_of_known(runs, 0)) ** 2, 0))
+        self._units = dict(zip(self.outcomes, np.where(sds > TOLERANCE, sds, 1), strict=True))
         own = [limit.sign for limit in goal.limits if limit.outcome == goal.against]
-        self.against_sign = own[0] if own else -1 if goal.against.endswith(_BETTER_HIGH) else 1
+        self.against_sign = own[0] if own else -1 if _BETTER_HIGH.fullmatch(goal.against) else 1
 
     def tried(self, points: dict[str, list[Any]]) -> Array:
         cases = [(at, self.goal.condition) for at in range(len(next(iter(points.values()))))]
         return mean_of_known(self.run(points, cases), 1)
 
-    def bound(self, limit: Limit, rivals: Array) -> Array:
-        """From the rivals' values as [rival, ..., outcome]."""
-        own: Array = rivals[
-            self.design.conditions.index(limit.condition or BASELINE), ..., self.outcomes.index(limit.outcome)
-        ]
-        return (own if limit.condition else np.zeros_like(own)) + limit.offset
+    def excess(self, limit: Limit, own: Array, rivals: Array) -> Array:
+        """How far [outcome, ...] lies beyond a limit, given the rivals' values as [rival, outcome, ...]."""
+        at = self.outcomes.index(limit.outcome)
+        bound = limit.offset + (rivals[self.design.conditions.index(limit.condition), at] if limit.condition else 0)
+        return np.asarray(limit.sign * (own[at] - bound))
 
     def cost(self, means: Array, limits: Sequence[Limit]) -> Array:
-        """Any policy within the limits beats any outside them, of which the nearer is the better."""
-        excess = np.zeros(len(means))
-        for limit in limits:
-            over = limit.sign * (means[:, self.outcomes.index(limit.outcome)] - self.bound(limit, self.reference))
-            excess += np.maximum(0, over)
+        """Any policy within the limits beats any outside them, of which the nearer is the better.
+
+        Each excess counts in SDs of the rivals' classrooms, so that students and levels can be added.
+        """
+        excess = sum(
+            np.maximum(0, self.excess(limit, means.T, self.reference)) / self._units[limit.outcome] for limit in limits
+        )
         costs = np.where(excess <= TOLERANCE, self.goal.sign * means[:, 0], OUT_OF_LIMITS * (1 + excess))
         return np.nan_to_num(costs, nan=OUT_OF_LIMITS**3)
 
@@ -185,7 +195,8 @@ class Candidates:
     def explore(self) -> tuple[int, Array]:
         """The places among the trials of the winner, and of some policies along the front."""
         goal, size = self.goal, self.ranges.population()
-        self.trials(np.vstack([np.eye(len(self.ranges)), self.ranges.spread(4 * size, self.seed)]))
+        one_high = np.eye(len(self.ranges))
+        self.trials(np.vstack([one_high, 1 - one_high, 0 * one_high, self.ranges.spread(4 * size, self.seed)]))
         self.improve(goal.limits, size, _GENERATIONS)
         others = [limit for limit in goal.limits if limit.outcome != goal.against]
         if len(front := self.on_front(others)) > 1:
@@ -196,10 +207,19 @@ class Candidates:
             means = self.trials.means[front, :2]
             along = (np.abs(means - means[0]) / np.ptp(means, axis=0)).sum(axis=1)  # from 0 to 2
             front = front[np.unique(np.abs(along - np.linspace(0, 2, _FRONT_POINTS)[:, None]).argmin(axis=1))]
-        return int(self.cost(self.trials.means, goal.limits).argmin()), front
+        return self._winner(), front
+
+    def _winner(self) -> int:
+        """A whole number is preferred if it does as well, for a cap of 1.4 visits is one of 2."""
+        cost = partial(self.cost, limits=self.goal.limits)
+        best = self.trials.points[cost(self.trials.means).argmin()]
+        for at in range(len(self.ranges)):
+            near = np.vstack([self.ranges.whole_neighbours(best, at), best])
+            best = near[cost(self.trials(near)).argmin()]
+        return self.trials.place(best)
 
     def in_words(self, values: Mapping[str, Any]) -> str:
         name, design = self.goal.condition, self.design
         who = described(design.mix_at(name, design.parameters | dict(values))) if name in design.mixes else name
-        others = [f"{key} = {value:.3g}" for key, value in values.items() if not key.startswith(PREFIX)]
+        others = [f"{key} = {value:.12g}" for key, value in values.items() if not key.startswith(PREFIX)]
         return who + f", with {listed(others)}" * bool(others)

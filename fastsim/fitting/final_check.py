@@ -1,18 +1,23 @@
 """A search's winner against its rivals, in fresh classrooms and on held-out answers."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
+from fastsim.analysis.differences import moments_of
 from fastsim.analysis.intervals import MOST_GROUPS, Coverage, Method, perturbation, with_intervals
 from fastsim.answers.delta_tables import DeltaTable
 from fastsim.answers.index import AnswerIndex
+from fastsim.answers.sources import plan_of
 from fastsim.design.design import DEFAULT_ARM
-from fastsim.execution.resimulate import mean_of_known, stored_answers
-from fastsim.findings.formatting import listed, noun, number
+from fastsim.design.mixes import BASELINE, PREFIX
+from fastsim.errors import quoted
+from fastsim.execution.resimulate import dealt_answers, mean_of_known, stored_answers
+from fastsim.findings.formatting import listed, noun, with_margins
 from fastsim.fitting.candidates import Candidates
 from fastsim.fitting.populations import Answers, Populations
 from fastsim.model.arrays import AnswerTable, Array
@@ -20,6 +25,9 @@ from fastsim.results.result import Result
 from fastsim.results.storage import MemoryStorage
 from fastsim.stats.paired_tests import TOLERANCE
 from fastsim.stats.variance_components import answer_noise
+
+_PLAN_GROUPS = MOST_GROUPS // 2
+_MISSED = (pl.col("excess") > TOLERANCE).fill_null(True)
 
 
 class HeldOut(NamedTuple):
@@ -34,7 +42,9 @@ class HeldOut(NamedTuple):
 
 def held_out(populations: Populations) -> HeldOut:
     source = populations.design.arms[DEFAULT_ARM].source
-    return _of_table(populations, source) if isinstance(source, DeltaTable) else _of_models(populations.index)
+    if isinstance(source, DeltaTable):
+        return _of_table(populations, source)
+    return _of_plan() if plan_of(source) and populations.index.requests else _of_models(populations.index)
 
 
 def _other_draws(index: AnswerIndex) -> AnswerTable:
@@ -49,13 +59,21 @@ def _other_draws(index: AnswerIndex) -> AnswerTable:
 
 def _of_table(populations: Populations, source: DeltaTable) -> HeldOut:
     way = perturbation(Result(MemoryStorage(populations.design), answer_index=populations.index), source)
-
-    def repeat(number: int, table: Callable[[int], AnswerTable]) -> Answers:
-        return lambda _: table(number)
-
-    repeats = [repeat(number, way.table) for number in range(way.repeats)] if way.table else []
+    table = way.table
+    repeats: list[Answers] = [partial(lambda n, _: table(n), n) for n in range(way.repeats)] if table else []
     method = way.method.but(". The table's draws are held out, but its means cannot be")
     return HeldOut(_other_draws, stored_answers, repeats, False, method, [])
+
+
+def _of_plan() -> HeldOut:
+    """The search has every other exchange, and the check the rest."""
+
+    def answers(half: int, without: int, index: AnswerIndex) -> AnswerTable:
+        return dealt_answers(index, lambda number: number % 2 == half and number // 2 % _PLAN_GROUPS != without)
+
+    repeats: list[Answers] = [partial(answers, 0, group) for group in range(_PLAN_GROUPS)]
+    method = Method(Coverage.ANSWERS, (", on held-out answers",))
+    return HeldOut(partial(answers, 1, -1), partial(answers, 0, -1), repeats, True, method, [])
 
 
 def _of_models(index: AnswerIndex) -> HeldOut:
@@ -118,39 +136,33 @@ class FinalCheck:
                 points, cases[: len(self._runs)], seeds=some, answers=other, for_error=True
             )
 
-    def _estimated(self, figures: Callable[[Array], Iterable[Array]]) -> pl.DataFrame:
-        """The mean `difference` and interval of each array that `figures` makes of [rival or winner, ..., outcome]."""
-        values, repeats = (np.array(list(figures(each))) for each in (self._runs, self._repeats))
-        known, answers = pl.Series(values, nan_to_null=True).arr.to_list().list, self.answers
-        pairs = pl.DataFrame({"pairs": np.isfinite(values).sum(axis=1)})
-        moments = pairs.with_columns(difference=known.mean(), difference_variance=known.var())
+    def _estimated(self, keys: pl.DataFrame, figures: Callable[[Array], ArrayLike]) -> pl.DataFrame:
+        """The mean `difference` and interval of each array that `figures` makes of [rival or winner, outcome, ...]."""
+        answers = self.answers
+        values, repeats = (
+            np.reshape(figures(np.moveaxis(runs, -1, 1)), (len(keys), *runs.shape[1:-1]))
+            for runs in (self._runs, self._repeats)
+        )
         noise = partial(answer_noise, jackknife=answers.jackknife, classrooms=values.shape[1])
         noises = dict(enumerate(map(noise, repeats))) if answers.repeats else {}
-        table = with_intervals(moments.with_columns(answers.method.columns()), noises)
-        return table.select("difference", "low", "high", "coverage", "method")
+        table = with_intervals(keys.with_columns(answers.method.columns(), **moments_of(values)), noises)
+        return table.select(*keys.columns, "difference", "low", "high", "coverage", "method")
 
     def winners_means(self) -> pl.DataFrame:
-        means = self._estimated(lambda runs: np.moveaxis(runs[-1], -1, 0)).rename({"difference": "mean"})
-        return means.insert_column(0, pl.Series("outcome", self.outcomes))
+        means = self._estimated(pl.DataFrame({"outcome": self.outcomes}), lambda runs: runs[-1])
+        return means.rename({"difference": "mean"})
 
     @cached_property
     def _limits(self) -> pl.DataFrame:
         """A row for each limit of each `case`: the rivals, and last the winner."""
         pairs = [(case, limit) for case in range(len(self._runs)) for limit in self.goal.limits]
-        keys = pl.DataFrame([(case, str(limit)) for case, limit in pairs], {"case": int, "limit": str}, orient="row")
-        if not pairs:
-            return keys.hstack(pl.DataFrame(schema=dict.fromkeys(("excess", "low", "high"), float) | {"verdict": str}))
-
-        def excesses(runs: Array) -> Iterable[Array]:
-            for case, limit in pairs:
-                own = runs[case, ..., self.outcomes.index(limit.outcome)]
-                yield limit.sign * (own - self.candidates.bound(limit, runs))
-
+        rows = [(case, str(limit), limit.outcome) for case, limit in pairs]
+        keys = pl.DataFrame(rows, {"case": int, "limit": str, "outcome": str}, orient="row")
+        excess = self.candidates.excess
+        table = self._estimated(keys, lambda runs: [excess(limit, runs[case], runs) for case, limit in pairs])
         kept, broken = pl.col("high") <= TOLERANCE, pl.col("low") > TOLERANCE
         verdict = pl.when(kept).then(pl.lit("kept")).when(broken).then(pl.lit("broken")).otherwise(pl.lit("unclear"))
-        return keys.hstack(
-            self._estimated(excesses).select(excess="difference", low="low", high="high", verdict=verdict)
-        )
+        return table.select(*keys.columns, excess="difference", low="low", high="high", verdict=verdict)
 
     @property
     def limits(self) -> pl.DataFrame:
@@ -159,11 +171,23 @@ class FinalCheck:
     @cached_property
     def differences(self) -> pl.DataFrame:
         broken = set(self._limits.filter(verdict="broken")["case"])
-        keys = [(rival, at not in broken, name) for at, rival in enumerate(self.rivals) for name in self.outcomes]
-        gaps = self._estimated(
-            lambda runs: (gap for rival in runs[:-1] for gap in np.moveaxis(runs[-1] - rival, -1, 0))
+        rows = [(rival, at not in broken, name) for at, rival in enumerate(self.rivals) for name in self.outcomes]
+        keys = pl.DataFrame(rows, ["rival", "within_limits", "outcome"], orient="row")
+        return self._estimated(keys, lambda runs: runs[-1] - runs[:-1])
+
+    def shortfall(self) -> str | None:
+        """The verdict where no candidate kept the limits, unless the nearest keeps them here."""
+        if (missed := self.limits.filter(_MISSED)).is_empty():
+            return None
+        gaps = zip(missed["limit"], with_margins(missed, "excess", signed=False), strict=True)
+        over = self._limits.filter(_MISSED)["case"]
+        within = [rival for at, rival in enumerate(self.rivals) if at not in over]
+        keeping = listed(["the class without AI" if rival == BASELINE else quoted(rival) for rival in within])
+        rivals = f"Among the rivals, the limits are kept by {keeping}." if keeping else "No rival keeps the limits."
+        return (
+            f"The nearest policy misses {listed([f'{limit} by {gap}' for limit, gap in gaps])}. {rivals} "
+            "Loosen a limit, or give the search other styles or wider ranges."
         )
-        return pl.DataFrame(keys, ["rival", "within_limits", "outcome"], orient="row").hstack(gaps)
 
     def verdict(self) -> tuple[bool, str]:
         """It must beat every rival at once, so the intervals need no adjustment for their number."""
@@ -183,12 +207,13 @@ class FinalCheck:
         nearest = ranked.row(0, named=True)
         if (rival := nearest["rival"]) in self.alike:
             return False, f"No clear gain over {rival}: the search ended at that policy, or one with the same results."
-        gap, low, high = (
-            number(nearest[name], goal.outcome, signed=True, digits=4) for name in ("difference", "low", "high")
-        )
-        figure = f"{noun(goal.outcome)} differs by {gap} (95% interval {low} to {high})"
+        figure = f"{noun(goal.outcome)} differs by {with_margins(ranked)[0]}"
         if not nearest["beaten"]:
             return False, f"No clear gain over {rival}: {figure}."
         rivals_beaten = "every rival" + " that may keep the limits" * bool(goal.limits)
         lead_over = f"From the nearest, {rival}, {figure}."
+        if shared := [name for name in goal.ranges.names if not name.startswith((PREFIX, f"{goal.condition}."))]:
+            lead_over += (
+                f" The rivals keep the design's {listed(shared)}, so the lead may owe nothing to the condition."
+            )
         return True, f"The policy that was found is clearly better than {rivals_beaten}. {lead_over}"

@@ -18,7 +18,7 @@ from fastsim.design.rule import Rules
 from fastsim.design.sweep_file import SweepSource
 from fastsim.execution.resimulate import mean_of_known
 from fastsim.findings.blocks import Block, Blocks, Bullets, Chart, Table, Text
-from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed
+from fastsim.findings.formatting import OUTCOME_LABEL, counted, listed, with_margins
 from fastsim.fitting.least_squares import LeastSquares, noise_quantile, squared_length
 from fastsim.fitting.pages import CLOUD, Found, mark, significant
 from fastsim.fitting.populations import CLASSROOMS, read_start
@@ -99,7 +99,8 @@ class Fit(Found):
                 for series, (value, low, high) in ends.items()
             )
             yield Chart("fit", side_by_side(rows), f"{caption}, with 95% intervals.")
-        shown = targets.select("condition", OUTCOME_LABEL, "day", "target", "se", "fitted", "z")
+        means = with_margins(targets.rename({"fitted_low": "low", "fitted_high": "high"}), "fitted", signed=False)
+        shown = targets.select("condition", OUTCOME_LABEL, "day", "target", "se", pl.Series("fitted", means), "z")
         yield Table("targets", targets, f"{caption}.", shown.rename({"se": "SE", "z": "Gap in SEs"}))
 
     def _region(self) -> Blocks:
@@ -148,10 +149,12 @@ def fit(
     Args:
         design: A sweep file or a mapping with the same keys. Or a result or its folder, whose stored answers are then
             used, and no model is called.
-        vary: The lowest and the highest value of each parameter to fit.
+        vary: The lowest and the highest value of each parameter to fit. "deltas.STYLE.VARIABLE" is a number that is
+            added to each of a style's deltas of that variable.
         targets: Values by "CONDITION.OUTCOME", or by "CONDITION.OUTCOME@DAY". Each may be a pair of a value and its
             standard error. One without is taken for a mean over as many classrooms as the design has seeds. Or a CSV
-            file with the columns `condition`, `outcome` and `value`, and if you like `day` and `se`.
+            file with the columns `condition`, `outcome` and `value`, and if you like `day` and `se`. A condition
+            such as "affirming-none" makes the target a difference between the two, which needs its standard error.
         classrooms: How many classrooms each candidate is tried in. The check takes five times as many others.
         seed: Which classrooms those are, and which way the search goes.
         arm: Which arm to use, if the design has several variants of its settings.
@@ -179,7 +182,7 @@ def fitted(steps: LeastSquares) -> Fit:
     reached = bool(squared_length(table["z"].to_numpy()) <= noise_quantile(0.99, steps.correlations()))
 
     def contains(values: Mapping[str, Any]) -> bool:
-        given = checked(by_name(values, {name: populations.design.declared[name] for name in best}, "values"), "values")
+        given = checked(by_name(values, {name: ranges.declared[name] for name in best}, "values"), "values")
         runs = steps.simulate({name: [value] for name, value in (best | given).items()}, steps.seeds.search)
         return bool(misfit(steps.residuals(mean_of_known(runs, 1)))[0] <= least + misfit.cutoff)
 
@@ -208,7 +211,7 @@ def _assumptions(steps: LeastSquares) -> Iterator[str]:
             f"A target with no standard error is taken for the mean of {counted(steps.surveyed, 'classroom')}, "
             "as many as the design has seeds."
         )
-    if any(target.condition != BASELINE for target in steps.targets):
+    if any(target.conditions != (BASELINE,) for target in steps.targets):
         yield "The region takes the evaluator's answers as exact."
 
 

@@ -11,9 +11,10 @@ import scipy
 from fastsim.errors import StoppedError
 from fastsim.execution.resimulate import mean_of_known
 from fastsim.findings.formatting import listed
+from fastsim.fitting.delta_shifts import delta_shifts
 from fastsim.fitting.populations import Populations, Start
 from fastsim.fitting.ranges import Ranges, Trials
-from fastsim.fitting.targets import read_targets
+from fastsim.fitting.targets import Target, read_targets
 from fastsim.model.arrays import Array
 
 _GENERATIONS, _REGION_GENERATIONS, _REGION_POINTS = 30, 8, 48
@@ -29,6 +30,14 @@ _WORST = 1e30
 def squared_length(residuals: Array) -> Array:
     """Of each row. A row with an unknown value is the worst possible."""
     return np.asarray(np.nan_to_num(np.square(residuals).sum(axis=-1), nan=_WORST, posinf=_WORST))
+
+
+def _spread(runs: Array) -> tuple[Array, Array]:
+    """The targets' SDs and correlations over the classrooms of [point, classroom, target]."""
+    gaps = np.nan_to_num(runs - mean_of_known(runs, 1)[:, None]).reshape(-1, runs.shape[2])
+    covariance = np.einsum("ij,ik->jk", gaps, gaps) / len(gaps) + _LEAST_SD**2 * np.eye(runs.shape[2])
+    sds = np.sqrt(covariance.diagonal())
+    return sds, covariance / np.outer(sds, sds)
 
 
 def noise_quantile(share: float, correlations: Sequence[Array], directions: Array | None = None) -> float:
@@ -69,33 +78,39 @@ class LeastSquares:
 
     def __init__(self, start: Start, vary: Mapping[str, Any], aims: Mapping[str, Any] | str | Path) -> None:
         design, self.seeds, self.seed, self.surveyed = start.design, start.seeds, start.seed, start.surveyed
-        self.ranges, self.targets = Ranges(vary, design), read_targets(aims, design)
+        self.ranges, self.targets = Ranges(vary, design, also=delta_shifts(design)), read_targets(aims, design)
         if None not in (days := [target.day for target in self.targets]):
             design = design.changed(parameters=design.parameters | {"days": max(day or 1 for day in days)})
-        self.populations = Populations(start, design, [target.condition for target in self.targets])
+        self.populations = Populations(start, design, [name for target in self.targets for name in target.conditions])
+        self._of_a_trial: list[Array] = []
+        """With differences as targets: their correlation if each condition had its own classrooms."""
         self.values = np.array([target.value for target in self.targets])
         self.trials = Trials(self.ranges, lambda points: mean_of_known(self.simulate(points, self.seeds.search), 1))
         points = self.ranges.population() * _GENERATIONS // 2 + _REGION_POINTS * _REGION_GENERATIONS
         self.populations.expected_runs = points * len(self.seeds.search) * len(self.populations.design.conditions)
 
-    def simulate(self, points: Mapping[str, list[Any]], seeds: range) -> Array:
-        """[point, classroom, target]"""
+    def simulate(self, points: Mapping[str, list[Any]], seeds: range, *, apart: bool = False) -> Array:
+        """[point, classroom, target]. With `apart`, each condition meets other classrooms, as in a trial."""
         conditions, count = self.populations.design.conditions, len(next(iter(points.values())))
         columns = list(dict.fromkeys((target.outcome, target.day) for target in self.targets))
         runs = self.populations.run(points, [(at, name) for at in range(count) for name in conditions], seeds, columns)
         runs = runs.reshape(count, len(conditions), len(seeds), -1)
-        own = [runs[:, conditions.index(t.condition), :, columns.index((t.outcome, t.day))] for t in self.targets]
-        return np.stack(own, axis=-1)
+        if apart:
+            runs = np.stack([np.roll(runs[:, at], at, axis=1) for at in range(len(conditions))], axis=1)
+
+        def measured(target: Target) -> Array:
+            column = columns.index((target.outcome, target.day))
+            own, *baseline = (runs[:, conditions.index(name), :, column] for name in target.conditions)
+            return np.asarray(own - sum(baseline))
+
+        return np.stack([measured(target) for target in self.targets], axis=-1)
 
     def weigh(self, runs: Array) -> None:
         """Take the noise of the targets, and of our own means, from the spread of [point, classroom, target]."""
         if unknown := [target.name for at, target in enumerate(self.targets) if np.isnan(runs[..., at]).all()]:
             cause = f"There is no figure for {listed(unknown)}, so there is nothing to fit it with."
             raise StoppedError(" ".join([cause, *self.populations.finish()]))
-        gaps = np.nan_to_num(runs - mean_of_known(runs, 1)[:, None]).reshape(-1, len(self.targets))
-        covariance = np.einsum("ij,ik->jk", gaps, gaps) / len(gaps) + _LEAST_SD**2 * np.eye(len(self.targets))
-        self.sds = np.sqrt(covariance.diagonal())
-        self.correlation = covariance / np.outer(self.sds, self.sds)
+        self.sds, self.correlation = _spread(runs)
         given = np.array([target.se for target in self.targets], float)
         self.ses = np.where(np.isnan(given), self.sds / np.sqrt(self.surveyed), given)
         self.errors = np.hypot(self.ses, self.sds / np.sqrt(len(self.seeds.search)))
@@ -108,7 +123,7 @@ class LeastSquares:
         """Of the residuals, if all targets share their classrooms, if a condition's do, and if none do."""
         names = np.array([target.condition for target in self.targets])
         theirs, ours = self.ses / self.errors, self.sds / np.sqrt(len(self.seeds.search)) / self.errors
-        kinds = (self.correlation, self.correlation * (names == names[:, None]), np.eye(len(names)))
+        kinds = (self.correlation, self.correlation * (names == names[:, None]), np.eye(len(names)), *self._of_a_trial)
         return [kind * np.outer(theirs, theirs) + self.correlation * np.outer(ours, ours) for kind in kinds]
 
     def slopes(self, point: Array) -> Array:
@@ -120,6 +135,9 @@ class LeastSquares:
         first, count = self.seeds.search.start, len(self.seeds.check)
         runs = self.simulate(self.ranges.values(np.vstack([point, above, below])), range(first, first + count))
         self.weigh(runs[:1])
+        if any(len(target.conditions) > 1 for target in self.targets):
+            apart = self.simulate(self.ranges.values(point[None]), self.seeds.check, apart=True)
+            self._of_a_trial = [_spread(apart)[1]]
         higher, lower = np.split(mean_of_known(runs[1:], 1), 2)
         return np.asarray(np.nan_to_num((higher - lower).T / (above - below).diagonal() / self.errors[:, None]))
 
@@ -167,7 +185,9 @@ class LeastSquares:
         fitted, counts = mean_of_known(runs, 0), np.isfinite(runs).sum(axis=0).clip(1)
         errors = np.sqrt(mean_of_known((runs - fitted) ** 2, 0) / counts)
         table = pl.DataFrame(
-            [target[:3] for target in self.targets], {"condition": str, "outcome": str, "day": int}, orient="row"
+            [(target.condition, target.outcome, target.day) for target in self.targets],
+            {"condition": str, "outcome": str, "day": int},
+            orient="row",
         )
         figures = {"target": self.values, "se": self.ses, "fitted": fitted}
         figures |= {"fitted_low": fitted - 1.96 * errors, "fitted_high": fitted + 1.96 * errors}

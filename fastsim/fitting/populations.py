@@ -1,7 +1,7 @@
 """Simulating a whole population of parameter values at once, all in the same classrooms."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import compress
@@ -13,6 +13,7 @@ from fastsim.analysis.arguments import Source, named, opened
 from fastsim.answers.call_estimates import Calls, Cost
 from fastsim.answers.call_session import CallSession
 from fastsim.answers.index import AnswerIndex
+from fastsim.answers.sample_plan import EVEN_SAMPLES
 from fastsim.answers.sources import ModelSource
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.integer_ranges import IntegerRanges
@@ -28,8 +29,9 @@ from fastsim.execution.resimulate import marking_borrowed, measure_runs, stored_
 from fastsim.execution.runner import RunOptions
 from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
+from fastsim.fitting.delta_shifts import delta_shifts, shifted
 from fastsim.model.arrays import AnswerTable, Array
-from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS
+from fastsim.model.schema import DAY_COLUMNS
 from fastsim.options import ModelOptions, check_range, only
 from fastsim.results.result import Result, design_of, internals
 from fastsim.results.storage import MemoryStorage
@@ -84,7 +86,8 @@ def read_start(
             if not any(parameter.startswith(f"mixes.{name}.") for parameter in design.parameters):
                 design = design.changed(parameters=design.parameters | parameters_of_mix(name, mix))
     else:
-        design = read_design(given, rules=rules, open_mixes=True, **models)
+        # A search holds half of each message's samples out, and other parameters bring other messages into use.
+        design = read_design(given, rules=rules, open_mixes=True, **models).with_samples(EVEN_SAMPLES)
     chosen = design.arms[choose(arm, design.arms, what="arm", source="options")]
     if isinstance(chosen.source, ModelSource) and chosen.source.samples == "fresh":
         raise InputError('With samples = "fresh", every run would call the models. Give a number of samples.')
@@ -94,7 +97,7 @@ def read_start(
         )
     alone = design.changed(
         parameters=design.parameters | chosen.parameters,
-        arms={DEFAULT_ARM: chosen.model_copy(update={"parameters": {}, "wording": None})},
+        arms={DEFAULT_ARM: chosen.model_copy(update={"parameters": {}, "wording": None, "rescores": None})},
         grid={},
         parameter_sampling=None,
         record=("runs",),
@@ -109,7 +112,12 @@ def read_start(
 
 
 def outcomes_in(design: Design) -> list[str]:
-    return [name for name in (*RUN_COLUMNS, *design.extension.event_columns) if name not in design.unused_columns]
+    return [name for name in design.run_columns if name not in design.unused_columns]
+
+
+def daily_outcomes(design: Design) -> list[str]:
+    """The rows of the kernel's output for a day."""
+    return [*DAY_COLUMNS, *design.extension.outcomes]
 
 
 class Populations:
@@ -190,18 +198,29 @@ class Populations:
         A case with too many such runs is NaN throughout, unless the runs are only `for_error` of another's figure.
         """
         listed = Sampling.model_construct(method="latin", count=len(next(iter(points.values()))), ranges={})
-        design = self.design.changed(grid=dict(points), parameter_sampling=listed)
+        shifts = {name: points[name] for name in delta_shifts(self.start.design) if name in points}
+        grid = {name: values for name, values in points.items() if name not in shifts}
+        design = self.design.changed(grid=grid, parameter_sampling=listed)
         rows = np.array([(0, point, design.conditions.index(name)) for point, name in cases])
         days = ["days"] if any(day is not None for _, day in columns) else []
 
-        def table(misses: Array | None = None) -> AnswerTable:
+        def table(shift: Mapping[str, float], misses: Array | None = None) -> AnswerTable:
             if self._fetcher and misses is not None:
                 self._fetcher.fetch_misses(misses)
                 self._tables.clear()
-            return self._table(answers)._replace(shares=design.shares)
+            return shifted(self._table(answers), shift, design, self.index)._replace(shares=design.shares)
 
-        measure, fetch = partial(_values, columns=columns), table if self._fetcher else None
-        runs = measure_runs(design, table(), np.array(seeds), rows, measure, days, jobs=self._jobs, fetch=fetch)
+        # Runs that are simulated together read one table.
+        places = defaultdict(list)
+        for at, (point, _) in enumerate(cases):
+            places[tuple((name, values[point]) for name, values in shifts.items())].append(at)
+        measure, runs = partial(_values, columns=columns), np.empty((len(seeds), len(cases), len(columns) + 2))
+        for shift, own in places.items():
+            read = partial(table, dict(shift))
+            fetch = read if self._fetcher else None
+            runs[:, own] = measure_runs(
+                design, read(), np.array(seeds), rows[own], measure, days, jobs=self._jobs, fetch=fetch
+            )
         by_case, borrowed = runs[..., :-2].transpose(1, 0, 2), runs[..., -1]
         self.runs, self.invalid = self.runs + borrowed.size, self.invalid + int(np.isnan(borrowed).sum())
         self.borrowed += int(np.nansum(borrowed))
@@ -215,9 +234,9 @@ class Populations:
 
 def _values(batch: Batch, columns: Sequence[Column]) -> Array:
     (piece,) = batch.pieces
-    output, names = piece.output, [*RUN_COLUMNS, *batch.design.extension.event_columns]
+    output, names, daily = piece.output, batch.design.run_columns, daily_outcomes(batch.design)
     rows = [
-        output.runs[names.index(name)] if day is None else output.days[DAY_COLUMNS.index(name), :, day]
+        output.runs[names.index(name)] if day is None else output.days[daily.index(name), :, day]
         for name, day in columns
     ]
     return np.array(rows)

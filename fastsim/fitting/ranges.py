@@ -1,10 +1,12 @@
 """The ranges that a search may move in, and SciPy's differential evolution over them."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy
+from pydantic.fields import FieldInfo
 
 from fastsim.design.checks import check_chances, check_students
 from fastsim.design.design import Design
@@ -22,19 +24,26 @@ _AT_ZERO = 0.3
 class Ranges:
     """A point is an array of numbers from 0 to 1, one for each parameter."""
 
-    def __init__(self, vary: Mapping[str, Any], design: Design, *, as_shares: bool = False) -> None:
-        """With `as_shares`, competing weights that all run from 0 to 1 become shares, in whole per cent."""
+    def __init__(
+        self, vary: Mapping[str, Any], design: Design, *, as_shares: bool = False, also: Iterable[str] = ()
+    ) -> None:
+        """With `as_shares`, competing weights that all run from 0 to 1 become shares, in whole per cent, and other
+        values are rounded to a thousandth of their range or finer.
+
+        `also` names numbers that can be varied beside the design's parameters.
+        """
         if not isinstance(vary, Mapping) or not 1 <= len(vary) <= MOST_PARAMETERS:
             raise InputError(
                 f'vary must give from 1 to {MOST_PARAMETERS} parameters a range, as in {{"threshold": (0.3, 0.7)}}.'
             )
-        self.ends = {n: checked_range(n, ends, "vary") for n, ends in by_name(vary, design.declared, "vary").items()}
-        self.names = list(self.ends)
+        self.declared = {**design.declared, **dict.fromkeys(also, FieldInfo())}
+        self.ends = {n: checked_range(n, ends, "vary") for n, ends in by_name(vary, self.declared, "vary").items()}
+        self.names, self._as_shares = list(self.ends), as_shares
         if sizes := [name for name in ("students", "days") if name in self.ends]:
             raise InputError(
                 f'vary: "{sizes[0]}" is the size of a run, which cannot be searched. Set it in the design.'
             )
-        corners = design.changed(grid=self.ends)
+        corners = design.changed(grid={name: ends for name, ends in self.ends.items() if name in design.declared})
         check_chances(corners, "vary")
         check_students(corners, "vary")
         groups = (group for name, mix in design.mixes.items() for group in weights_that_compete(name, mix, self.ends))
@@ -51,6 +60,10 @@ class Ranges:
             if name in self._may_vanish:
                 u = np.maximum(0, (u - _AT_ZERO) / (1 - _AT_ZERO))
             values[name] = in_range(u, low, high)
+            if self._as_shares and not name.startswith(
+                PREFIX
+            ):  # so that the policy that is printed is the one that ran
+                values[name] = values[name].round(3 - math.floor(math.log10(high - low))).clip(low, high)
         for group in self._shares:
             weights = np.array([values[name] for name in group])
             weights[:, ~weights.any(axis=0)] = 1
@@ -60,6 +73,14 @@ class Ranges:
 
     def at(self, point: Array) -> dict[str, Any]:
         return {name: value for name, (value,) in self.values(point[None]).items()}
+
+    def whole_neighbours(self, point: Array, at: int) -> Array:
+        """The point with this parameter at the whole numbers next to its value, as far as they are in its range."""
+        name, value = self.names[at], self.at(point)[self.names[at]]
+        (low, high), points = self.ends[name], np.tile(point, (2, 1))
+        if not name.startswith(PREFIX) and not isinstance(value, int):
+            points[:, at] = np.clip((np.array([math.floor(value), math.ceil(value)]) - low) / (high - low), 0, 1)
+        return points
 
     def population(self, least: int = 32) -> int:
         """A size that suits so many parameters, and fills the kernel's lanes."""
@@ -83,6 +104,10 @@ class Trials:
             means = self._simulate(self._ranges.values(np.array(list(new.values()))))
             self._tried |= {key: (new[key].copy(), own) for key, own in zip(new, means, strict=True)}
         return np.array([self._tried[key][1] for key in keys])
+
+    def place(self, point: Array) -> int:
+        """Of a point that was tried."""
+        return list(self._tried).index(tuple(self._ranges.at(point).values()))
 
     @property
     def points(self) -> Array:

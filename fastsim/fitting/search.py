@@ -15,12 +15,11 @@ from fastsim.design.rule import Rules
 from fastsim.design.sweep_file import SweepSource
 from fastsim.errors import StoppedError
 from fastsim.findings.blocks import Block, Blocks, Bullets, Chart, Table, Text
-from fastsim.findings.formatting import OUTCOME_LABEL, listed, noun, numbers, with_interval
+from fastsim.findings.formatting import OUTCOME_LABEL, heading, listed, noun, to_margin, with_interval
 from fastsim.fitting.candidates import OUT_OF_LIMITS, Candidates, Goal, read_goal
 from fastsim.fitting.final_check import FinalCheck, held_out
 from fastsim.fitting.pages import CLOUD, Found, mark, significant
 from fastsim.fitting.populations import CLASSROOMS, Populations, read_start
-from fastsim.model.schema import label
 from fastsim.options import Options
 from fastsim.reports import theme
 from fastsim.reports.theme import WIDTH, Drawing, redrawable
@@ -49,14 +48,17 @@ class Search(Found):
     front: pl.DataFrame
     """The policies that no other beat in both of two outcomes, and the rivals, with their means."""
     _goal: Goal = field(repr=False)
-    _name: str = field(repr=False)
-    """What to call the policy. One that breaks a limit is not the best."""
+    _misses_a_limit: bool = field(repr=False)
     _TITLE = "The search for the best policy"
 
     @property
     def figure(self) -> Figure:
         """The trade-off front."""
         return self.report.figures["front"]
+
+    @property
+    def _name(self) -> str:
+        return "nearest policy" if self._misses_a_limit else "best policy"
 
     def _sections(self, brief: bool) -> dict[str, Iterable[Block]]:
         goal, name = self._goal, self._name
@@ -94,9 +96,15 @@ class Search(Found):
         values = pl.DataFrame({"parameter": list(self.best), "value": list(map(float, self.best.values()))})
         shown = values.with_columns(pl.col("value").map_elements(significant, pl.String))
         yield Table("parameters", values, f"The parameters of {policy}.", shown)
+        if goal.limits:
+            caption = f"How far {policy} lies beyond each limit, with 95% intervals. Below 0 is within the limit."
+            shown = self.limits.select("limit", excess=with_interval(self.limits, "excess"), verdict="verdict")
+            yield Table("limits", self.limits, caption, shown)
+        if brief and self._misses_a_limit:  # its lead over the rivals would read as a gain
+            return
         means = with_interval(self.outcomes, "mean", signed=False).alias("mean")
-        shown = self.outcomes.select(OUTCOME_LABEL, means, numbers(self.outcomes, "in_search", signed=False))
-        caption = f"The means of {policy} in {len(self._seeds.check):,} fresh classrooms, and those that got it chosen."
+        shown = self.outcomes.select(OUTCOME_LABEL, means, to_margin(self.outcomes, "in_search", signed=False))
+        caption = f"The means of {policy} in {len(self._seeds.check):,} fresh classrooms, and those in the search."
         yield Table("outcomes", self.outcomes, f"{caption} {covered}", shown)
         gaps = self.differences.filter(pl.col("outcome").is_in([goal.outcome, goal.against]))
         shown = gaps.with_columns(difference=with_interval(gaps, "difference"))
@@ -106,11 +114,6 @@ class Search(Found):
             "clearly breaks one."
         )
         yield Table("differences", self.differences, caption + f" {self.verdict}" * (not brief), shown)
-        if goal.limits:
-            limits = self.limits.with_columns(outcome=pl.Series([limit.outcome for limit in goal.limits]))
-            caption = f"How far {policy} lies beyond each limit, with 95% intervals. Below 0 is within the limit."
-            shown = limits.select("limit", excess=with_interval(limits, "excess"), verdict="verdict")
-            yield Table("limits", self.limits, caption, shown)
 
 
 @redrawable
@@ -118,7 +121,7 @@ def _draw_front(
     policies: pl.DataFrame, x: str, y: str, limits: Sequence[float], chosen: str, *, width: float = WIDTH
 ) -> Drawing:
     """`policies` is `Search.front`, `limits` are those on `x`, and `chosen` labels the search's choice."""
-    figure, (axes,) = theme.panels([f"{label(y)} against {label(x)}"], width=width, height=min(4.6, 0.8 * width))
+    figure, (axes,) = theme.panels([f"{heading(y)} against {heading(x)}"], width=width, height=min(4.6, 0.8 * width))
     line, winner, rivals = (policies.filter(kind=kind) for kind in ("front", "winner", "rival"))
     axes.plot(*line.select(x, y).to_numpy().T, color=CLOUD, marker="o", markersize=3.5, linewidth=1.3)
     axes.scatter(winner[x].to_numpy(), winner[y].to_numpy(), 150, "none", marker="*", edgecolors="black", zorder=5)
@@ -132,8 +135,8 @@ def _draw_front(
     for limit in limits:
         axes.axvline(limit, color=theme.FAINT, linewidth=1, linestyle="--")
     entries += [("Limit", Line2D([], [], color=theme.FAINT, linewidth=1, linestyle="--"))] * bool(limits)
-    axes.set_xlabel(label(x), **theme.font())
-    axes.set_ylabel(label(y), **theme.font())
+    axes.set_xlabel(heading(x), **theme.font())
+    axes.set_ylabel(heading(y), **theme.font())
     for side in "xy":
         theme.scale(axes, side, ticks=6)
     theme.legend(figure, entries)
@@ -167,7 +170,7 @@ def search(
         minimize: The outcome to make as low as possible on the last day.
         maximize: Or the outcome to make as high as possible.
         limits: Limits on mean outcomes, such as "absent <= 2", "ai_dependence <= none" or "happiness >= none - 0.05".
-        condition: The condition to improve. Default: the design's mix, or if it has none, a blend of all its styles.
+        condition: The condition to improve. Default: the design's mix or policy, or else a blend of all its styles.
         vary: The lowest and the highest value of each parameter to search. Default: the mix's weights and switch days.
         against: The other outcome of the trade-off front. Default: that of the first limit, or AI dependence.
         classrooms: How many classrooms each candidate is tried in. The check takes five times as many others.
@@ -205,15 +208,18 @@ def searched(populations: Populations, goal: Goal) -> Search:
         f"The interval reaches past the limit {limit}, so the policy may break it. For a margin, tighten the limit."
         for limit in check.limits.filter(verdict="unclear")["limit"]
     ]
-    if outside := candidates.cost(trials.means[[winner]], goal.limits)[0] >= OUT_OF_LIMITS:
-        warnings = ["No policy that was tried keeps all the limits. This one came nearest."]
     improves, verdict = check.verdict()
+    in_search = trials.means[winner]
+    shortfall = check.shortfall() if candidates.cost(in_search[None], goal.limits)[0] >= OUT_OF_LIMITS else None
+    if shortfall:
+        warnings = ["No policy that the search tried keeps all the limits, so there is no best one."]
+        improves, verdict = False, shortfall
     return Search(
         best=goal.ranges.at(points[0]),
         policy=policies[0],
         improves=improves,
         verdict=verdict,
-        outcomes=check.winners_means().insert_column(4, pl.Series("in_search", trials.means[winner], nan_to_null=True)),
+        outcomes=check.winners_means().insert_column(4, pl.Series("in_search", in_search, nan_to_null=True)),
         differences=check.differences.filter(~pl.col("rival").is_in(check.alike)),
         limits=check.limits,
         front=table,
@@ -224,5 +230,5 @@ def searched(populations: Populations, goal: Goal) -> Search:
         _design=populations.design,
         _seeds=candidates.seeds,
         _goal=goal,
-        _name="nearest policy" if outside or "broken" in check.limits["verdict"] else "best policy",
+        _misses_a_limit=bool(shortfall) or "broken" in check.limits["verdict"],
     )

@@ -14,32 +14,33 @@ import numba
 import numpy as np
 
 from fastsim.kernel.event_log import EventLog
-from fastsim.kernel.hooks import ENROL, OWN_PARAMS, RUN_RULES, STUDENTS_DIFFER, Hooks, compiled_extension
+from fastsim.kernel.hooks import compiled_extension, make_hooks
 from fastsim.kernel.id_sets import ONE_WORD_CLASS, words_for
 from fastsim.kernel.jit import OPTIONS, compiling, given_an_array
 from fastsim.kernel.rng import POSITION, seed_key, seed_twister
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
-from fastsim.kernel.simd.llvm_types import BIT_MASKS, CHECKS_BOUNDS, LANES, WIDTH, as_grids, as_lane_record
+from fastsim.kernel.simd.llvm_types import BIT_MASKS, CHECKS_BOUNDS, as_grids, as_lane_record, lanes_dtype
 from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.arrays import NOBODY, AnswerTable, Array, Job, Output, Roster, kernel_points, new_output
-from fastsim.model.extension import NO_EXTENSION, Extension
+from fastsim.model.extension import NO_EXTENSION, PAIR_EVENTS, Extension
 from fastsim.model.schema import EVENT_COLUMNS
 
 log = logging.getLogger("fastsim")
 _compile_lock = threading.Lock()
 
-FEWEST_LANES = 3
-"""Fewer runs than this are quicker one at a time."""
+WIDTHS = (2, 4, 8)
+FEWEST_GROUPS = 100
+"""A job with fewer takes wider vectors that are compiled already, rather than wait for its own."""
 LARGEST_LANE_CLASS = 1_000
 """Eight classes of this size take 64 MB. Larger ones run one at a time."""
 
 
 def _lane_params(lane_words: Any, points: Array, words: Array, runs: Array, first: int, size: int) -> Any:
-    for lane in range(WIDTH):
-        point = runs[first + (lane if lane < size else 0)].point
-        for field in range(words.shape[1]):
-            lane_words[field, lane] = words[point, field]
+    for field in range(words.shape[1]):
+        lanes = lane_words[field].lanes
+        for lane in range(len(lanes)):
+            lanes[lane] = words[runs[first + (lane if lane < size else 0)].point, field]
     return as_lane_record(lane_words, points[0])
 
 
@@ -71,7 +72,7 @@ def _run_groups(
     output: Output,
     roster: Roster,
 ) -> None:
-    hooks, grids = Hooks(OWN_PARAMS, ENROL, RUN_RULES, STUDENTS_DIFFER), as_grids(table)
+    hooks, grids = make_hooks(), as_grids(table)
     classroom = ClassroomState(*as_grids(arrays)[:-1], hooks)  # type: ignore[call-arg]
     for g in range(len(firsts)):
         first, size = firsts[g], sizes[g]
@@ -90,7 +91,7 @@ def source_digest(package: Path) -> str:
 class Form(NamedTuple):
     """What is compiled into the kernel. Everything else is data."""
 
-    in_lanes: bool
+    width: int
     on_paper: bool = False
     logged: bool = False
     large_class: bool = False
@@ -98,9 +99,9 @@ class Form(NamedTuple):
 
     @property
     def purpose(self) -> str:
-        extras = ("on the paper stream", "with a log of events", "in large classes", "with your rules or traits")
+        extras = ("on the paper stream", "with a log of events", "in large classes", "with your additions to the model")
         return " ".join(
-            ["sweeps" if self.in_lanes else "single runs", *compress(extras, [*self[1:-1], any(self.extension)])]
+            ["sweeps" if self.width > 1 else "single runs", *compress(extras, [*self[1:-1], any(self.extension)])]
         )
 
 
@@ -146,19 +147,19 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     return np.ndarray(shape, dtype, memory, start)
 
 
-def _lane_groups(seeds: Array) -> tuple[Array, Array]:
-    """Cut each stretch of one seed into groups of at most WIDTH runs: their first runs, and their sizes."""
+def _place_in_seed(seeds: Array) -> Array:
+    """For each run, how many of the same seed come just before it."""
     position = np.arange(len(seeds))
-    stretch_start = np.maximum.accumulate(np.where(np.diff(seeds, prepend=-1) != 0, position, 0))
-    firsts = np.flatnonzero((position - stretch_start) % WIDTH == 0)
-    return firsts, np.diff(firsts, append=len(seeds))
+    places: Array = position - np.maximum.accumulate(np.where(np.diff(seeds, prepend=-1) != 0, position, 0))
+    return places
 
 
 def _new_event_log(job: Job) -> EventLog:
     consultations_only = "events" not in job.record
     # Each event can happen once for each student on a day, except that eight of the study's rule out another.
-    daily = 1 if consultations_only else len(job.extension.events) - 8
-    rows = np.zeros((len(job.runs) * job.students * job.days * daily + 1, len(EVENT_COLUMNS)))
+    pairs = sum(rule.on in PAIR_EVENTS for rule in job.extension.rules)  # these have a row for each of the two
+    daily = 1 if consultations_only else len(job.extension.events) - 8 + pairs
+    rows = np.zeros((len(job.runs) * job.students * job.days * daily + 1, len(job.extension.log_columns)))
     rows[0, : EVENT_COLUMNS.index("answer") + 1] = NOBODY
     return EventLog(rows, np.zeros(1, np.int64), consultations_only)
 
@@ -166,13 +167,21 @@ def _new_event_log(job: Job) -> EventLog:
 def _launches(job: Job) -> dict[Form, tuple[Array, Array]]:
     """The forms that these runs need, each with its groups: their first runs, and their sizes."""
     logged = bool(job.record & {"events", "consultations"})
-    single = Form(False, job.stream == "paper", logged, job.students > ONE_WORD_CLASS, job.extension)
-    firsts, sizes = _lane_groups(job.runs["seed"])
-    in_lanes = sizes >= FEWEST_LANES
-    in_lanes |= 4 * in_lanes.sum() >= 3 * len(sizes)  # a few small groups are not worth compiling a second form
-    in_lanes &= not (single.on_paper or logged or job.students > LARGEST_LANE_CLASS)
+    single = Form(1, job.stream == "paper", logged, job.students > ONE_WORD_CLASS, job.extension)
+    places = _place_in_seed(job.runs["seed"])
+    together = max(job.runs_per_seed, places.max(initial=0) + 1)
+    if together == 1 or single.on_paper or logged or job.students > LARGEST_LANE_CLASS:
+        return {single: (np.arange(len(places)), np.ones_like(places))}
+    forms = [single._replace(width=width) for width in WIDTHS if width >= min(together, WIDTHS[-1])]
+    few = np.count_nonzero(places == 0) < FEWEST_GROUPS
+    wide = next(filter(_is_compiled, forms), forms[0]) if few else forms[0]
+    firsts = np.flatnonzero(places % wide.width == 0)
+    sizes = np.diff(firsts, append=len(places))
+    # Runs that are left over from full vectors are quicker alone, if they are enough to be worth a second form.
+    in_lanes = (4 * sizes > wide.width) | few
+    in_lanes |= 4 * in_lanes.sum() >= 3 * len(sizes)
     alone = np.flatnonzero(np.repeat(~in_lanes, sizes))
-    groups = {single._replace(in_lanes=True): (firsts[in_lanes], sizes[in_lanes]), single: (alone, np.ones_like(alone))}
+    groups = {wide: (firsts[in_lanes], sizes[in_lanes]), single: (alone, np.ones_like(alone))}
     return {form: group for form, group in groups.items() if len(group[0])}
 
 
@@ -182,23 +191,26 @@ def is_compiled(job: Job) -> bool:
 
 
 def run_on_cpu(job: Job) -> tuple[Output, Array]:
-    """Returns the output and the events, as rows of EVENT_COLUMNS in order of run and time.
+    """Returns the output and the events, as rows of `Extension.log_columns` in order of run and time.
 
     Neighbouring runs of one seed share lanes, which is several times quicker.
     """
     output, points = new_output(job), kernel_points(job.points)
     runs, _, table, roster, extension, *_ = job
-    words = points.view(np.int64).reshape(len(points), -1)
+    words = points.view(np.float64).reshape(len(points), -1)
     with _compile_lock:
-        event_log, added = None, (extension.counters, compiled_extension(extension).own_columns)
+        event_log, added = None, (extension.counters, compiled_extension(extension).own_columns(job.students))
     for form, (firsts, sizes) in _launches(job).items():
         if form.logged:
             event_log = _new_event_log(job)
         twister = np.zeros(POSITION + 1, np.int64) if form.on_paper else None
-        lane_words = _aligned((words.shape[1], WIDTH), np.int64) if form.in_lanes else None
-        shapes = state_shapes(job.students, *((LANES, np.uint8) if form.in_lanes else (np.float64, np.bool_)), *added)
+        value, lanes = (lanes_dtype(form.width), np.uint8) if form.width > 1 else (np.float64, np.bool_)
+        lane_words = _aligned(words.shape[1:], value) if form.width > 1 else None
+        shapes = state_shapes(job.students, value, lanes, *added)
         set_words = words_for(job.students) if form.large_class else None
         classroom = ClassroomState._make([job.students, set_words, *(_aligned(*s) for s in shapes), event_log, None])
         arguments = firsts, sizes, runs, points, words, lane_words, twister, classroom, table, output, roster
         _kernel_for(form, arguments)(*arguments)
-    return output, np.empty((0, len(EVENT_COLUMNS))) if event_log is None else event_log.rows[: event_log.used[0]]
+    if event_log is None:
+        return output, np.empty((0, len(job.extension.log_columns)))
+    return output, event_log.rows[: event_log.used[0]]

@@ -11,11 +11,11 @@ CONSULTATION = EVENTS.index("consultation")
 TIE, PARTNER_TIE = CHANGES.index("closeness"), CHANGES.index("partner_closeness")
 RUN, DAY, EVENT, STUDENT, PARTNER, ANSWER, NOMINAL = range(7)
 APPLIED = NOMINAL + len(CHANGES)
-WIDTH = len(EVENT_COLUMNS)
+OWN = len(EVENT_COLUMNS)
 
 
 class EventLog(NamedTuple):
-    rows: Array  # float64 [row, EVENT_COLUMNS]. The first unused row gathers the event under way
+    rows: Array  # float64 [row, Extension.log_columns]. The first unused row gathers the event under way
     used: Array  # int64 [1]
     consultations_only: bool
 
@@ -35,6 +35,14 @@ def note_change(event_log: EventLog | None, what: int, nominal: Value, applied: 
 
 
 @rule
+def note_own_change(event_log: EventLog | None, variable: int, nominal: Value, applied: Value, back: int) -> None:
+    """Of one of the user's variables. `back` is 1 for the event that was just closed."""
+    if event_log is not None:
+        event_log.rows[event_log.used[0] - back, OWN + 2 * variable] = nominal
+        event_log.rows[event_log.used[0] - back, OWN + 2 * variable + 1] = applied
+
+
+@rule
 def note_answer(event_log: EventLog | None, answer: int) -> None:
     if event_log is not None:
         event_log.rows[event_log.used[0], ANSWER] = answer
@@ -49,5 +57,5 @@ def note_event(event_log: EventLog | None, happened: bool, event: int, student: 
         kept = happened and (event == CONSULTATION or not event_log.consultations_only)
         event_log.used[0] = following = row + kept
         rows[following, RUN], rows[following, DAY] = rows[row, RUN], rows[row, DAY]
-        for column in range(EVENT, WIDTH):
+        for column in range(EVENT, rows.shape[1]):
             rows[following, column] = NOBODY if column < NOMINAL else 0.0

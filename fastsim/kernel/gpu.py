@@ -12,7 +12,7 @@ import numpy as np
 from numba import config, cuda, types
 
 from fastsim.kernel import jit
-from fastsim.kernel.hooks import ENROL, OWN_PARAMS, RUN_RULES, STUDENTS_DIFFER, Hooks, compiled_extension
+from fastsim.kernel.hooks import compiled_extension, make_hooks
 from fastsim.kernel.rng import SLOTS, seed_key
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.school_day import simulate
@@ -20,7 +20,7 @@ from fastsim.kernel.simd.operations import lowest_bit, product
 from fastsim.kernel.state import ClassroomState, state_shapes
 from fastsim.model.arrays import AnswerTable, Array, Job, Output, Roster, kernel_points, new_output
 from fastsim.model.extension import NO_EXTENSION, Extension
-from fastsim.model.schema import EVENT_COLUMNS, RUN_COLUMNS
+from fastsim.model.schema import RUN_COLUMNS
 
 THREADS_PER_BLOCK = 64
 MOST_REGISTERS = 128
@@ -64,7 +64,7 @@ def workspace_shapes(
     students: int, threads: int, extension: Extension = NO_EXTENSION
 ) -> list[tuple[tuple[int, ...], Any]]:
     """A classroom's arrays for each thread. The thread is the last axis, so that neighbours read neighbouring words."""
-    added = extension.counters, compiled_extension(extension).own_columns
+    added = extension.counters, compiled_extension(extension).own_columns(students)
     shapes = zip(ClassroomState._fields[2:], state_shapes(students, np.float64, np.bool_, *added), strict=False)
     return [((*shape, threads), kind) for name, (shape, kind) in shapes if name not in _LOCAL]
 
@@ -128,7 +128,7 @@ def run_threads(
         visits[:, :, t],
         own[:, :, t],
         None,
-        Hooks(OWN_PARAMS, ENROL, RUN_RULES, STUDENTS_DIFFER),
+        make_hooks(),
     )
     table, output = AnswerTable(cells, answers, deltas, shares), Output(finals, days, students, ties, missed, misses)
     key, roster = seed_key(runs[run]["seed"]), Roster(given_state, given_closeness, given_own, classrooms, seated)
@@ -195,4 +195,4 @@ def run_on_gpu(job: Job) -> tuple[Output, Array]:
     with simulated(job) as (output, queue):
         *tables, missed = (fetched(array, queue) for array in output[:-1])
         misses = fetched(output.misses, queue) if missed.any() else np.empty(output.misses.shape, np.int64)
-    return Output._make([*tables, missed, misses]), np.empty((0, len(EVENT_COLUMNS)))
+    return Output._make([*tables, missed, misses]), np.empty((0, len(job.extension.log_columns)))

@@ -8,15 +8,17 @@ then do so again for each caller. That is half of a compile. Here a rule stays L
 linked.
 """
 
+import collections
 import functools
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from numba import config, types
+from numba import config, typeof, types
 from numba.core import codegen, compiler, imputils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
 
@@ -69,27 +71,33 @@ def _compile(function: Callable[..., Any], kinds: tuple[Any, ...], inline: bool)
     return Instructions(compiled.signature.return_type, emit)
 
 
+def declare(function: Callable[..., Any], result_of: Callable[..., Any]) -> None:
+    """Give a function the type of result `result_of(*argument_types)`, wherever that is not None."""
+
+    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
+        key, metadata = function, {"target": "cpu"}  # tried before the dozens of generic ones that an operator has
+
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            kinds = tuple(map(types.unliteral, kinds))
+            return None if (result := result_of(*kinds)) is None else templates.signature(result, *kinds)
+
+    _TYPINGS.register_global(function, types.Function(Typing))
+    cpu_target.typing_context.install_registry(_TYPINGS)
+
+
 def specialise(function: Function, choose: Callable[..., Any], *, inline: bool = True) -> Function:
     """On the CPU, use what `choose(*argument_types)` gives: `Instructions`, another function, or None for this one."""
 
     @functools.cache
-    def instructions(kinds: tuple[Any, ...]) -> Instructions:
+    def instructions(*kinds: Any) -> Instructions:
         chosen = choose(*kinds) or function
         return chosen if isinstance(chosen, Instructions) else _compile(chosen, kinds, inline)
 
-    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
-        key = function
-
-        def generic(self, kinds: Any, keywords: Any) -> Any:
-            kinds = tuple(map(types.unliteral, kinds))
-            return templates.signature(instructions(kinds).result, *kinds)
-
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return instructions(signature.args).emit(context, builder, signature, values)
+        return instructions(*signature.args).emit(context, builder, signature, values)
 
-    _TYPINGS.register_global(function, types.Function(Typing))
+    declare(function, lambda *kinds: instructions(*kinds).result)
     _LOWERINGS.lower(function, types.VarArg(types.Any))(lower)
-    cpu_target.typing_context.install_registry(_TYPINGS)
     cpu_target.target_context.install_registry(_LOWERINGS)
     RULES.append(function)
     return function
@@ -110,6 +118,28 @@ def given_an_array(other_form: Callable[..., Any]) -> Callable[[Function], Funct
     return lambda function: specialise(
         function, lambda first, *_: other_form if isinstance(first, types.Array) else None
     )
+
+
+def define(text: str, file: str, names: dict[str, Any], digest: str) -> None:
+    """Add the functions of a generated source to its global `names`, as rules."""
+    functions: dict[str, Any] = {}
+    names["__name__"] = __name__
+    exec(compile(text, file, "exec"), names, functions)
+    for name, function in functions.items():
+        function.__qualname__ += f"_{digest}"  # kernels that are loaded together share their symbols
+        names[name] = rule(function)
+
+
+def named_tuple(names: dict[str, Any], kind: str, fields: Mapping[str, str]) -> str:
+    """The source of a tuple with these fields' sources. Its class is added to `names`."""
+    names[kind] = collections.namedtuple(kind, fields)
+    return f"{kind}({', '.join(fields.values())})"
+
+
+def check(function: Callable[..., Any], *arguments: Any) -> None:
+    """Raise what compiling a rule for such arguments would, and make no machine code."""
+    with global_compiler_lock:
+        _compile(function, tuple(map(typeof, arguments)), inline=True)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastsim.kernel.jit import given_an_array, rare_rule, rule
-from fastsim.kernel.simd.operations import Lanes, Value
+from fastsim.kernel.simd.operations import Lanes, Value, product
 from fastsim.model.arrays import Array
 from fastsim.model.draw_ids import ANSWER_DRAW, EVENT_DRAW, GAMMA, MIXERS, PARTNER_DRAW, STUDENT_DRAW
 
@@ -119,7 +119,7 @@ def _paper_chance(rng: Rng, purpose: int, day: int, index: int) -> Any:
 def chance(rng: Rng, purpose: int, day: int, index: int) -> Any:
     """A uniform number in [0, 1)."""
     # By way of a signed 32-bit number, which AVX2 converts four at a time.
-    return (np.int32(half_word(rng, purpose, day, index) - 2**31) + 2.0**31) * 2.0**-32
+    return product(np.int32(half_word(rng, purpose, day, index) - 2**31) + 2.0**31, 2.0**-32)
 
 
 def _paper_chance_for(rng: Rng, lanes: Lanes, purpose: int, day: int, index: int) -> Any:

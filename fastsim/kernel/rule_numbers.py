@@ -16,7 +16,7 @@ from numba import types
 
 from fastsim.kernel import jit
 from fastsim.kernel.simd.llvm_types import I32, opaque, splat
-from fastsim.kernel.simd.operations import product
+from fastsim.kernel.simd.operations import divided, product
 
 FLOAT, INT, RAISES, TOO_WIDE = range(4)
 """The last two are faults: Python raises an exception, or its result is complex or needs more than 64 bits."""
@@ -102,7 +102,7 @@ def _divide(a: Number, b: Number) -> Number:
         return _ERROR
     if _ints(a, b) and (int(a.value) != a.whole or int(b.value) != b.whole):
         return _TOO_WIDE  # Python divides the exact values
-    return of_float(a.value / b.value)
+    return of_float(divided(a.value, b.value))
 
 
 def _fmod(a: float, b: float) -> float:
@@ -143,7 +143,7 @@ def _hidden(value: float) -> float:
 
 
 def _hide(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.extract_element(opaque(builder, splat(builder, values[0])), I32(0))
+    return builder.extract_element(opaque(builder, splat(builder, values[0], 2)), I32(0))
 
 
 jit.specialise(_hidden, lambda _: jit.Instructions(types.float64, _hide))

@@ -1,6 +1,6 @@
 """A rule's source, rewritten as operations on the `Number`s of rule_numbers.py.
 
-`student.stress += p.amount` becomes `new_stress = _checked(faults, 3, _add(new_stress, own_p.amount))`, where 3 is the
+`student.stress += p.amount` becomes `new_0 = _checked(faults, 3, _add(new_0, own_p.amount))`, where 3 is the
 line, and the function returns what it set and counted. A user's names get the prefix `own_`, so that none meets ours.
 What has no form here is refused.
 """
@@ -17,10 +17,12 @@ from fastsim.errors import InputError, printable
 from fastsim.kernel import jit
 from fastsim.kernel import rule_numbers as numbers
 from fastsim.kernel.rng import Word, chance
+from fastsim.kernel.rule_layout import RuleLayout
 from fastsim.kernel.rule_numbers import RAISES, Number, of_bool, of_float, of_int
-from fastsim.kernel.simd.operations import in_lane, set_in_lane
+from fastsim.kernel.simd.operations import bits_of, in_lane, set_in_lane
 from fastsim.model.draw_ids import named_draw
 from fastsim.model.extension import Rule
+from fastsim.model.reference_rules import names_of
 
 _NOT_PLAIN = "A rule works on plain numbers, and tuples of them"
 
@@ -65,8 +67,24 @@ def _item(faults: Faults, line: int, items: Any, index: Number) -> Any:
 
 
 @jit.rule
-def _draw(key: Word, purpose: int, student: Any, seat: int, draws: int) -> Number:
-    return of_float(chance(key, purpose, student.day.whole, seat + ((draws - 1) << 32)))
+def _draw(key: Word, purpose: int, day: Number, turn: int, draws: int) -> Number:
+    return of_float(chance(key, purpose, day.whole, turn + ((draws - 1) << 32)))
+
+
+@jit.rule
+def _is_classmate(classroom: Any, lane: int, seat: int, other: int) -> bool:
+    return other != seat and bool((bits_of(classroom.attends[other]) >> lane) & 1)
+
+
+@jit.rule
+def _tie(faults: Faults, place: Any) -> Number:
+    """A tie that the rule may set stays in memory, since several names may stand for one classmate."""
+    return of_float(in_lane(place[0][place[1]], faults.lane))
+
+
+@jit.rule
+def _set_tie(faults: Faults, place: Any, value: Number) -> None:
+    set_in_lane(place[0], place[1], faults.lane, value.value + 0.0)
 
 
 def refusal(rule: Rule, line: int, advice: str = _NOT_PLAIN) -> InputError:
@@ -86,33 +104,30 @@ def _stored(node: ast.AST) -> list[str]:
 class Rewriting:
     """`text` defines the functions, given `names`. `origins` has the rule's line for each of its lines."""
 
-    def __init__(self, rule: Rule, numba_digits: bool) -> None:
-        self.rule, self.serial = rule, itertools.count()
-        self.replaced = numbers.NUMBA_DIGITS if numba_digits else {}
-        self.names: dict[str, Any] = {f.__name__: f for f in (_failed, _checked, _provided, _first, _item, _draw)}
-        self.names["ALWAYS"] = True
-        self.outside: dict[str, Any] = {}
-        exec(f"from __future__ import annotations\n{rule.code}", self.outside)
-        *helpers, main = (node for node in ast.parse(rule.code).body if isinstance(node, ast.FunctionDef))
-        stored = (n for n in ast.walk(main) if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
-        self.writes = sorted({node.attr for node in stored})
-        lines = [line for node in (*helpers, main) for line in self._function(node, node is main)]
+    def __init__(self, layout: RuleLayout) -> None:
+        self.layout, self.rule, self.serial = layout, layout.rule, itertools.count()
+        self.replaced = numbers.NUMBA_DIGITS if layout.extension.numba_digits else {}
+        called = _failed, _checked, _provided, _first, _item, _draw, _is_classmate, _tie, _set_tie
+        self.names: dict[str, Any] = {function.__name__: function for function in called} | {"ALWAYS": True}
+        functions = (node for node in layout.tree.body if isinstance(node, ast.FunctionDef))
+        lines = [line for node in functions for line in self._function(node, node is layout.main)]
         self.origins, self.text = [at for at, _ in lines], "\n".join(text for _, text in lines)
 
     def _function(self, node: ast.FunctionDef, is_rule: bool) -> Iterator[tuple[int, str]]:
         arguments = [argument.arg for argument in (*node.args.posonlyargs, *node.args.args)]
         self.assigned, self.locals = _stored(node), {*arguments, *_stored(node)}
         self.student = arguments[0] if is_rule else None
+        self.writes = {write: f"new_{k}" for k, write in enumerate(self.layout.writes if is_rule else ())}
         opening = [f"has_{name} = {name in arguments}" for name in self.assigned]
         if is_rule:
             counts = [f"count_{k}" for k in range(len(self.rule.events))]
-            opening += [f"new_{name} = own_{self.student}.{name}" for name in self.writes]
+            opening += [f"{new} = own_{owner}.{name}" for (owner, name), new in self.writes.items()]
             opening += ["draws = 0", *(f"{name} = 0.0" for name in counts)]
-            results = [*(f"new_{name}.value + 0.0" for name in self.writes), *counts, "0.0,"]
+            results = [*(f"{new}.value + 0.0" for new in self.writes.values()), *counts, "0.0,"]
             self.ending = f"return {', '.join(results)}"
         else:  # None is as good as 0 where the caller only tests it
             self.ending = f"return _provided(faults, {node.lineno}, only_tested, {self._constant(0, node)})"
-        own = ["faults", "key, seat" if is_rule else "only_tested", *(f"own_{name}" for name in arguments)]
+        own = ["faults", "classroom, key, turn" if is_rule else "only_tested", *(f"own_{name}" for name in arguments)]
         yield node.lineno, f"def own_{node.name}({', '.join(own)}):"
         yield from ((node.lineno, f"    {text}") for text in opening)
         yield from self._block(node.body)
@@ -126,13 +141,16 @@ class Rewriting:
 
     def _statement(self, node: Any) -> Iterator[str | tuple[int, str]]:
         match node:
+            case ast.Assign(targets=[ast.Attribute(value=owner) as target], value=value) if self._is_tie(target):
+                yield f"new_tie = {self._value(value)}"
+                yield f"_set_tie(faults, {self._value(owner)}.TIE, new_tie)"
             case ast.Assign(targets=targets, value=value):
                 yield " = ".join([*map(self._target, targets), self._value(value)])
                 yield from (f"has_{name} = True" for target in targets for name in _stored(target))
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 yield from self._statement(ast.Assign([target], value))
             case ast.AugAssign(target=target, op=op, value=value):
-                yield f"{self._target(target)} = {self._value(ast.copy_location(ast.BinOp(target, op, value), node))}"
+                yield from self._statement(ast.Assign([target], ast.copy_location(ast.BinOp(target, op, value), node)))
             case ast.If(test=test, body=body):
                 yield f"if {self._test(test)}:"
                 yield from self._block(body)
@@ -141,8 +159,14 @@ class Rewriting:
                 yield from self._block(body)
             case ast.For(target=target, iter=items, body=body):
                 each = f"each_{next(self.serial)}"
-                source, item = self._iteration(items, each)
-                yield from (f"for {each} in {source}:", "    if _failed(faults): break")
+                if isinstance(items, ast.Attribute) and items.attr == "classmates" and self.student:
+                    seats = f"classroom, faults.lane, {self._value(items.value)}.SEAT, {each}"
+                    item = f"classmate_at({seats})"
+                    yield from (f"for {each} in range(classroom.size):", f"    if not _is_classmate({seats}): continue")
+                else:
+                    source, item = self._iteration(items, each)
+                    yield f"for {each} in {source}:"
+                yield "    if _failed(faults): break"
                 yield f"    {self._target(target)} = {item}"
                 yield from (f"    has_{name} = True" for name in _stored(target))
                 yield from self._block(body)
@@ -160,15 +184,21 @@ class Rewriting:
             yield "else:"
             yield from self._block(otherwise)
 
+    def _is_tie(self, node: ast.Attribute) -> bool:
+        is_parameter = self.student and ast.unparse(node.value) == self.layout.p
+        return self.layout.sets_ties and node.attr == "closeness" and not is_parameter
+
     def _target(self, node: ast.expr) -> str:
         match node:
             case ast.Name(id=name):
                 return f"own_{name}"
-            case ast.Attribute(value=ast.Name(id=self.student), attr=name):
-                return f"new_{name}"
+            case ast.Attribute(value=ast.Name(id=owner), attr=name) if (owner, name) in self.writes:
+                return self.writes[owner, name]
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 return f"({''.join(f'{self._target(part)}, ' for part in parts)})"
-        raise refusal(self.rule, node.lineno, "A rule can change only its own variables and its own student")
+        raise refusal(
+            self.rule, node.lineno, "A rule sets a student's values in its own function, and a tie on a line of its own"
+        )
 
     def _iteration(self, node: ast.expr, each: str) -> tuple[str, str]:
         """What Numba goes through, and the value that the rule sees for its item `each`."""
@@ -240,8 +270,10 @@ class Rewriting:
                 return f"own_{name}"
             case ast.NamedExpr(target=ast.Name(id=name), value=value):
                 return f"_first({_assigning(f'own_{name}', self._value(value))}, {_assigning(f'has_{name}', 'True')})"
-            case ast.Attribute(value=ast.Name(id=self.student), attr=name) if name in self.writes:
-                return f"new_{name}"
+            case ast.Attribute(value=ast.Name(id=owner), attr=name) if (owner, name) in self.writes:
+                return self.writes[owner, name]
+            case ast.Attribute(value=owner) if self._is_tie(node):
+                return f"_tie(faults, {self._value(owner)}.TIE)"
             case ast.Attribute(value=owner, attr=name):
                 return f"{self._value(owner)}.{name}"
             case ast.Tuple(elts=parts):
@@ -265,7 +297,7 @@ class Rewriting:
                 return f"({self._value(yes)} if {self._test(test)} else {self._value(no)})"
             case ast.Call(func=ast.Attribute(value=ast.Name(id=self.student), attr="chance")):
                 draws = _assigning("draws", "draws + 1")
-                return f"_draw(key, {named_draw(self.rule.name)}, own_{self.student}, seat, {draws})"
+                return f"_draw(key, {named_draw(self.rule.name)}, own_{self.student}.day, turn, {draws})"
             case ast.Call(keywords=[]):
                 return self._result(node, only_tested)
         raise refusal(self.rule, node.lineno)
@@ -286,7 +318,7 @@ class Rewriting:
         """What a name from outside the function stands for, or one of `math`. None for anything else."""
         match node:
             case ast.Name(id=name) if name not in self.locals:
-                return self.outside.get(name, getattr(builtins, name, None))
+                return names_of(self.rule).get(name, getattr(builtins, name, None))
             case ast.Attribute(value=owner, attr=name) if self._global(owner) is math:
                 return getattr(math, name, None)
         return None

@@ -11,10 +11,16 @@ from fastsim.kernel.jit import rule
 from fastsim.kernel.rng import SLOTS
 from fastsim.kernel.simd.operations import Lanes, Value, larger, only, smaller
 from fastsim.model.arrays import NOBODY
+from fastsim.model.extension import CLOSEST
 from fastsim.model.schema import EVENT_DECLARATIONS, HAPPINESS, RUN_COLUMNS, STRESS, VARIABLES
 
 DISCORD_PAIRS = RUN_COLUMNS.index("discord_pairs")
 VARIABLE_COUNT = len(VARIABLES)
+CHOICE, POLICY, NUMBER, FIRST_CLOSEST = range(4)
+FIRST_OUTCOME = FIRST_CLOSEST + CLOSEST
+"""The first columns of `own`. CHOICE is the place, from 1, of the style that a policy has just chosen, or 0. POLICY
+is the place of the run's policy among the rules, and negative with none. Then come the student's number, the seats of
+their closest classmates, and the extension's outcomes."""
 COUNTER_OF = tuple(RUN_COLUMNS.index(event.counter) if event.counter else NOBODY for event in EVENT_DECLARATIONS)
 
 
@@ -37,7 +43,7 @@ class ClassroomState(NamedTuple):
     triggered: Any  # int [k]: today's triggered students
     routes: Any  # Lanes [student, route]: where a triggered student consults, confides and bottles up
     visits: Any  # Value [student, 2]: with memory, the day of the last consultation, and how many days in a row
-    own: Any  # Value [student, column]: see hooks.py
+    own: Any  # Value [student, column]: see rule_layout.py
     event_log: Any  # an EventLog, or None
     hooks: Any  # Hooks
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastsim.model.extension import NO_EXTENSION, Extension
-from fastsim.model.parameters import DECLARED, nested
+from fastsim.model.parameters import DAYS_OFF, DECLARED, nested
 from fastsim.model.schema import (
     DAY_COLUMNS,
     RUN_COLUMNS,
@@ -38,8 +38,8 @@ FIRST_MIX = -2
 # Parameters
 
 
-def _record(defaults: Mapping[str, Any]) -> np.dtype[Any]:
-    """Floats may differ between runs that share lanes, so a switch is a float. Integers may not."""
+def _record(defaults: Mapping[str, Any], sizes: Sequence[str] = ()) -> np.dtype[Any]:
+    """Floats may differ between runs that share lanes, and integers may not. So all are floats but a run's size."""
     fields: list[tuple[str, Any]] = []
     for name, default in defaults.items():
         if isinstance(default, dict):
@@ -47,13 +47,13 @@ def _record(defaults: Mapping[str, Any]) -> np.dtype[Any]:
         elif isinstance(default, tuple):
             fields.append((name, [("low", "f8"), ("high", "f8")]))
         else:
-            fields.append((name, "i8" if type(default) is int else "f8"))
+            fields.append((name, "i8" if name in sizes else "f8"))
     if isinstance(defaults.get("stress"), float):
         fields.append(("moves", "i8"))
     return np.dtype(fields, align=True)
 
 
-POINT = _record(nested({name: field.default for name, field in DECLARED.items()}))
+POINT = _record(nested({name: field.default for name, field in DECLARED.items()}), ("students", "days"))
 """One value of every parameter. An effect's `moves` has a bit for each variable that it changes at any point."""
 
 
@@ -142,6 +142,9 @@ ANSWER = _integers("sample", "status", "missing_fields", "out_of_range", "id")
 """The `id` is the caller's own, and comes back in the event of each consultation that used the answer."""
 SHARE = np.dtype([("first_day", "i8"), ("message_type", "i8"), ("below", "f8"), ("style", "i8")], align=True)
 """A row of a mix. The first that has begun, has the message's type and lies above the draw gives the style."""
+FIRST_POLICY = -1
+"""A policy's rows are a heading, whose `message_type` is this less the policy's place among the rules, and then a mix
+of its styles, in their order."""
 
 
 class AnswerTable(NamedTuple):
@@ -153,7 +156,7 @@ class AnswerTable(NamedTuple):
 
     cells: Array  # ANSWER_SLOT [style, message]
     answers: Array  # ANSWER [row]
-    deltas: Array  # float64 [row, scored variable]
+    deltas: Array  # float64 [row, SCORED and then an extension's scored]
     shares: Array = np.empty(0, SHARE)
 
 
@@ -167,6 +170,7 @@ class Job(NamedTuple):
     extension: Extension = NO_EXTENSION
     stream: str = "counter"
     record: frozenset[str] = frozenset()  # may name days, students, ties, events and consultations
+    runs_per_seed: int = 1  # the fewest in the design: a retry of fewer runs keeps its width of vectors
 
     @property
     def students(self) -> int:
@@ -186,8 +190,8 @@ class Output(NamedTuple):
     """What the runs gave. A mean over nobody is NaN, and a table that was not asked for has no days."""
 
     runs: Array  # float64 [RUN_COLUMNS and then an extension's counters, run]
-    days: Array  # float64 [DAY_COLUMNS, run, day]
-    students: Array  # float64 [STUDENT_COLUMNS, run, day, student]
+    days: Array  # float64 [DAY_COLUMNS and then its outcomes, run, day]
+    students: Array  # float64 [STUDENT_COLUMNS and then its outcomes, run, day, student]
     ties: Array  # float64 [TIE_COLUMNS, run, day, student * students + classmate]
     missed: Array  # int64 [run]: how many answers the run lacked. If any, its other results mean nothing
     misses: Array  # int64 [run, k, (style, message, sample)] for k below `missed`
@@ -197,10 +201,11 @@ def new_output(job: Job) -> Output:
     """For a job that can be run. With LAST_STUDENTS in `record`, `students` has the last day alone."""
     check_inputs(job)
     runs, students, days = len(job.runs), job.students, dict.fromkeys(job.record, job.days + 1)
+    own, student_days = len(job.extension.outcomes), days.get("students", int(LAST_STUDENTS in job.record))
     return Output(
         np.zeros((len(RUN_COLUMNS) + job.extension.counters, runs)),
-        np.zeros((len(DAY_COLUMNS), runs, days.get("days", 0))),
-        np.zeros((len(STUDENT_COLUMNS), runs, days.get("students", int(LAST_STUDENTS in job.record)), students)),
+        np.zeros((len(DAY_COLUMNS) + own, runs, days.get("days", 0))),
+        np.zeros((len(STUDENT_COLUMNS) + own, runs, student_days, students)),
         np.zeros((len(TIE_COLUMNS), runs, days.get("ties", 0), students**2)),
         np.zeros(runs, np.int64),
         np.empty((runs, students, 3), np.int64),
@@ -220,14 +225,16 @@ def check_inputs(job: Job) -> None:
     students, cells, rows = job.students, table.cells, len(table.answers)
     styles, mixes, last = len(cells), len(table.shares), cells.shape[1] - 1
     reach = cells["memory_step"] * (len(VISITS) - 1)
-    own = len(extension.traits) + 2 * len(extension.own_parameters)
+    own = len(extension.drawn) + 2 * len(extension.own_parameters)
     checks = {
         "the points differ in students or days": not (np.ptp(points["students"]) or np.ptp(points["days"])),
+        "it was not made for days without school": extension.days_off
+        or not any(column(points, name).any() for name in DAYS_OFF),
         "a run's point is not among the points": within(runs["point"], 0, len(points) - 1),
         "a style is not in the answer table": within(runs["style"], FIRST_MIX - mixes + 1, styles - 1)
         and within(table.shares["style"], NO_COUNSELOR, styles - 1),
         "the answer table is for a smaller class": not styles or cells.shape[1] >= message_count(students),
-        "the answer table lacks rows": table.deltas.shape == (rows, len(SCORED))
+        "the answer table lacks rows": (not styles or table.deltas.shape == (rows, len(SCORED) + len(extension.scored)))
         and within(cells["first"] + cells["count"], 0, rows)
         and within(cells["spare_first"] + cells["spare_count"], 0, rows),
         "the answer table lacks messages": within(cells["alias"], 0, last)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 # SplitMix64 (Steele, Lea and Flood, 2014), with Stafford's mixers.
 GAMMA = 0x9E3779B97F4A7C15
 MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+_WORD = 2**64 - 1
 
 # What a draw is for. Purposes 2k and 2k + 1 take the low and the high half of one 64-bit word.
 VALUE_DRAW = 0  # by student and variable
@@ -30,15 +31,15 @@ def named_draw(name: str) -> int:
     return 2 * (2**30 + zlib.crc32(name.encode()) // 4)
 
 
-def _branch(keys: Any, numbers: Any) -> NDArray[np.uint64]:
-    """As the reference's, on arrays."""
-    z = keys + (np.array(numbers, np.uint64, ndmin=1) + np.uint64(1)) * np.uint64(GAMMA)
-    for bits, mixer in zip((30, 27), MIXERS, strict=True):
-        z = (z ^ z >> np.uint64(bits)) * np.uint64(mixer)
-    return np.asarray(z ^ z >> np.uint64(31))
+def branch(key: Any, number: Any) -> Any:
+    """Output `number` of the generator that starts at `key`. They are ints, or arrays of uint64."""
+    z = (key + ((number + 1) * GAMMA & _WORD)) & _WORD
+    z = (z ^ z >> 30) * MIXERS[0] & _WORD
+    z = (z ^ z >> 27) * MIXERS[1] & _WORD
+    return z ^ z >> 31
 
 
 def student_words(purpose: int, seeds: NDArray[Any], students: int) -> NDArray[np.uint64]:
     """[seed, student]: the random 64-bit word that each student has for this purpose on day 0."""
-    keys = _branch(_branch(np.uint64(0), seeds), purpose // 2 << 32)
-    return _branch(keys[:, None], np.arange(students))
+    keys = branch(branch(0, np.array(seeds, np.uint64, ndmin=1)), purpose // 2 << 32)
+    return np.asarray(branch(keys[:, None], np.arange(students, dtype=np.uint64)))

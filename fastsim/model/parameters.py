@@ -47,7 +47,7 @@ class ParameterGroup(BaseModel):
 
 class _ClassWide(ParameterGroup):
     students: int = Field(default=20, ge=1, le=MAX_STUDENTS, strict=True, description="Size of the class.")
-    days: int = Field(default=50, ge=1, le=MAX_DAYS, strict=True, description="School days to simulate.")
+    days: int = Field(default=50, ge=1, le=MAX_DAYS, strict=True, description="Days to simulate.")
     threshold: float = Field(
         default=0.5, ge=0, le=2, strict=True, description="Urge to talk at which a student seeks someone."
     )
@@ -70,6 +70,10 @@ def _parameters_of(event: Event) -> dict[str, Parameter]:
     return effect | dict(event.parameters)
 
 
+def _days(default: int, least: int, most: int, meaning: str) -> Parameter:
+    return int, Field(default=default, ge=least, le=most, strict=True, description=meaning)
+
+
 _GROUPS: dict[str, Mapping[str, Any]] = {
     "initial": {variable.name: (InitialRange, variable.initial) for variable in VARIABLE_DECLARATIONS}
     | {"closeness": (InitialRange, (0.1, 0.3))},
@@ -77,6 +81,12 @@ _GROUPS: dict[str, Mapping[str, Any]] = {
     **{kind.name: kind.parameters for kind in MESSAGE_DECLARATIONS},
     "access": {"share": level(1.0, "Share of the class that can consult the AI.")},
 }
+_CALENDAR: dict[str, Any] = {
+    "holiday_start": _days(21, 1, MAX_DAYS, "The first day of the holiday."),
+    "holiday_days": _days(0, 0, MAX_DAYS, "How many days without school the holiday has."),
+    "weekend_days": _days(0, 0, 7, "How many days without school end each week."),
+}
+DAYS_OFF = ("holiday_days", "weekend_days")
 
 VARIABLE_SCALES = tuple(f"evaluator_scale_{name}" for name in SCORED)
 _SCALES: dict[str, Any] = dict.fromkeys(
@@ -99,6 +109,7 @@ Parameters: Any = create_model(
     __doc__="The constants of one classroom. The defaults are the study's.",
     **_SCALES,
     **{name: _group(name) for name, fields in _GROUPS.items() if fields},
+    **_CALENDAR,
 )
 
 

@@ -1,11 +1,11 @@
 """The model in plain Python, written to be read beside docs/model.md. Tests hold the kernel to it, bit for bit."""
 
 import math
-import operator
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from fastsim.model.arrays import ANSWERED, COUNSELOR_FAILED, FRESH, NO_ROSTER, Roster
@@ -16,9 +16,7 @@ from fastsim.model.draw_ids import (
     ANSWER_DRAW,
     CONFIDE_DRAW,
     EVENT_DRAW,
-    GAMMA,
     MESSAGE_DRAW,
-    MIXERS,
     PARTNER_DRAW,
     RETURN_DRAW,
     ROUTE_DRAW,
@@ -26,10 +24,11 @@ from fastsim.model.draw_ids import (
     STYLE_DRAW,
     TIE_DRAW,
     VALUE_DRAW,
+    branch,
 )
-from fastsim.model.extension import NO_EXTENSION
+from fastsim.model.extension import NO_EXTENSION, Rule
 from fastsim.model.parameters import VARIABLE_SCALES
-from fastsim.model.reference_rules import Added
+from fastsim.model.reference_rules import Added, Changes, RuleCaller
 from fastsim.model.schema import (
     AI_DEPENDENCE,
     CHANGES,
@@ -40,6 +39,7 @@ from fastsim.model.schema import (
     MESSAGE_TYPES,
     PAPER_DRAW_ORDER,
     RUN_COLUMNS,
+    SCORED,
     SOCIABILITY,
     STRESS,
     VARIABLES,
@@ -50,21 +50,14 @@ from fastsim.model.schema import (
 _COUNTERS = {event.name: event.counter for event in EVENT_DECLARATIONS}
 
 
-def _branch(key: int, number: int) -> int:
-    z = (key + (number + 1) * GAMMA) % 2**64
-    z = (z ^ z >> 30) * MIXERS[0] % 2**64
-    z = (z ^ z >> 27) * MIXERS[1] % 2**64
-    return z ^ z >> 31
-
-
 class CounterStream:
     """Each draw is a function of the seed and of what the draw is for."""
 
     def __init__(self, seed: int) -> None:
-        self.key = _branch(0, seed)
+        self.key = branch(0, seed)
 
     def word(self, purpose: int, day: int, index: int) -> int:
-        return _branch(_branch(self.key, (purpose // 2) << 32 | day), index)
+        return int(branch(branch(self.key, (purpose // 2) << 32 | day), index))
 
     def chance(self, purpose: int, day: int, index: int) -> float:
         return (self.word(purpose, day, index) >> 32 * (purpose % 2)) % 2**32 / 2**32
@@ -82,7 +75,7 @@ class CounterStream:
             slot += 1
 
     def answer_draw(self, realization: int, day: int, student: int) -> int:
-        return _branch(self.word(ANSWER_DRAW, day, student), realization) >> 1
+        return int(branch(self.word(ANSWER_DRAW, day, student), realization)) >> 1
 
     def sample(self, samples: int, realization: int, day: int, student: int) -> int:
         draw = self.answer_draw(realization, day, student)
@@ -122,6 +115,7 @@ class Counselor:
     bank: Callable[[int], Sequence[int]] = lambda message: ()  # the messages that are sent in a message's place
     alias: Callable[[int], tuple[float, int]] = lambda message: (1.0, message)  # a chance to stay, and who is next
     memory_step: int = 0  # between a message's numbers on a first, a returning and a daily visit
+    style: str = ""  # its name, if a rule asks for it
 
 
 class Phase(NamedTuple):
@@ -138,6 +132,8 @@ class Event(NamedTuple):
     partner: int | None
     nominal: list[float]  # by CHANGES
     applied: list[float]
+    own: dict[str, tuple[float, float]]
+    """The nominal and the applied change of each of the user's variables that it set."""
 
 
 def _clip(value: float) -> float:
@@ -167,6 +163,7 @@ class Classroom:
         stream: str = "counter",
         realization: int = 0,
         counselor: Counselor | Sequence[Phase] | None = None,
+        policy: Rule | None = None,
         roster: Roster = NO_ROSTER,
         seated: Sequence[int] = (),
         added: Added | None = None,
@@ -177,7 +174,7 @@ class Classroom:
         self.record_ties = record_ties
         if isinstance(counselor, Counselor):
             counselor = [Phase(1, {kind: [(1.0, counselor)] for kind in MESSAGE_TYPES})]
-        self.phases = counselor or [Phase(1, {})]
+        self.phases, self.policy = counselor or [Phase(1, {})], policy
         self.counter = CounterStream(seed)  # for the options, on either stream
         self.rng = PaperStream(seed) if stream == "paper" else CounterStream(seed)
         self.everyone = range(params.students)
@@ -209,9 +206,10 @@ class Classroom:
             self.came = self.attending
             self.morning()
             self.run_rules("morning")
-            if len(self.came) >= 2:
-                self.noon()
-            self.run_rules("noon")
+            if self.is_school_day():
+                if len(self.came) >= 2:
+                    self.noon()
+                self.run_rules("noon")
             if len(self.came) >= 2:
                 self.after_school()
             self.run_rules("after_school")
@@ -226,10 +224,9 @@ class Classroom:
 
     def enrol(self) -> None:
         for i in self.everyone:
-            for v in (*PAPER_DRAW_ORDER, *range(len(PAPER_DRAW_ORDER), len(VARIABLES))):
+            for v in PAPER_DRAW_ORDER:
                 low, high = getattr(self.params.initial, VARIABLES[v])
-                stream = self.rng if v in PAPER_DRAW_ORDER else self.counter
-                self.state[i][v] = _clip(low + (high - low) * stream.chance(VALUE_DRAW, i, v))
+                self.state[i][v] = _clip(low + (high - low) * self.rng.chance(VALUE_DRAW, i, v))
         low, high = self.params.initial.closeness
         for i in self.everyone:
             for j in self.everyone:
@@ -242,6 +239,10 @@ class Classroom:
                 values[i] = [drawn if math.isnan(value) else value for drawn, value in zip(values[i], row, strict=True)]
         queue = sorted(self.everyone, key=lambda i: self.counter.chance(ACCESS_DRAW, 0, i))
         self.users = sorted(i for ahead, i in enumerate(queue) if self.own[i].access.share * len(queue) >= ahead + 0.5)
+
+    def is_school_day(self) -> bool:
+        on_holiday = 0 <= self.day - self.params.holiday_start < self.params.holiday_days
+        return not on_holiday and bool((self.day - 1) % 7 < 7 - self.params.weekend_days)
 
     def morning(self) -> None:
         for i in self.came:
@@ -257,27 +258,30 @@ class Classroom:
             p_quarrel = params.quarrel.probability + params.quarrel.stress_weight * student[STRESS]
             if u < p_chat:
                 closest = sorted(self.classmates(i), key=ties.__getitem__, reverse=True)[:3]
-                self.meet(i, self.rng.partner(closest, self.day, slot))
+                self.meet(i, self.rng.partner(closest, self.day, slot), slot)
             elif u < p_chat + p_quarrel:
                 farthest = sorted(self.classmates(i), key=ties.__getitem__)[:2]
-                self.quarrel(i, self.rng.partner(farthest, self.day, slot))
+                self.quarrel(i, self.rng.partner(farthest, self.day, slot), slot)
             elif u < p_chat + p_quarrel + params.trouble.probability:
                 self.apply("trouble", params.trouble, i)
 
-    def meet(self, i: int, j: int) -> None:
+    def meet(self, i: int, j: int, slot: int) -> None:
         chat, awkward, felt = self.own[i].chat, self.own[i].awkward, self.params.peer_effects
         if j in self.foes[i]:
             self.apply("awkward", awkward, i, j, awkward.closeness, awkward.closeness, felt)
             self.apply("awkward_partner", self.own[j].awkward, j, i, felt=felt)
         else:
             self.apply("chat", chat, i, j, chat.closeness, chat.closeness, felt)
+        if felt:
+            self.run_pair_rules("awkward" if j in self.foes[i] else "chat", i, j, slot)
 
-    def quarrel(self, i: int, j: int) -> None:
+    def quarrel(self, i: int, j: int, slot: int) -> None:
         quarrel = self.own[i].quarrel
         self.apply("quarrel", quarrel, i, j, quarrel.closeness, quarrel.closeness, self.params.peer_effects)
         if self.params.peer_effects:
             self.foes[i].add(j)
             self.foes[j].add(i)
+            self.run_pair_rules("quarrel", i, j, slot)
 
     def after_school(self) -> None:
         counselors = [phase for phase in self.phases if phase.first_day <= self.day][-1].counselors
@@ -286,8 +290,9 @@ class Classroom:
             if student[STRESS] + self.own[i].trigger.dependence_weight * student[AI_DEPENDENCE] < self.own[i].threshold:
                 continue
             self.counts["triggers"] += 1
-            if self.rng.chance(ROUTE_DRAW, self.day, i) < student[AI_DEPENDENCE] and counselors and i in self.users:
-                self.consult(i, counselors)
+            turns_to_ai = self.rng.chance(ROUTE_DRAW, self.day, i) < student[AI_DEPENDENCE]
+            if turns_to_ai and counselors and i in self.users and (counselor := self.counselor_for(i, counselors)):
+                self.consult(i, counselor)
             elif self.rng.chance(CONFIDE_DRAW, self.day, i) < student[SOCIABILITY]:
                 self.confide(i)
             else:
@@ -300,19 +305,33 @@ class Classroom:
             self.apply("reconcile", reconcile, i, j, reconcile.closeness, reconcile.closeness)
             self.foes[i].remove(j)
             self.foes[j].remove(i)
+            self.run_pair_rules("reconcile", i, j, i)
         else:
             self.apply("confide", confide, i, j, confide.closeness)
+            self.run_pair_rules("confide", i, j, i)
 
-    def consult(self, i: int, counselors: Mapping[str, Sequence[tuple[float, Counselor]]]) -> None:
+    def message(self, i: int) -> int:
         if self.state[i][AI_DEPENDENCE] >= self.own[i].dependence_message_threshold:
             message = FIRST_MESSAGE["dependence"]
         elif self.foes[i]:
             message = FIRST_MESSAGE["relationship"] + min(self.foes[i])
         else:
             message = FIRST_MESSAGE["fatigue"] + math.floor(100 * self.state[i][STRESS] + 0.5)
-        u = self.counter.chance(STYLE_DRAW, self.day, i)
-        counselor = next(counselor for below, counselor in counselors[message_type(message)] if u < below)
-        self.counts[f"{message_type(message)}_consultations"] += 1
+        return message
+
+    def counselor_for(self, i: int, counselors: Mapping[str, Sequence[tuple[float, Counselor]]]) -> Counselor | None:
+        """Under a policy, each type of message has a counselor for each of the policy's styles."""
+        kind = message_type(self.message(i))
+        if self.policy is None:
+            u = self.counter.chance(STYLE_DRAW, self.day, i)
+            return next(counselor for below, counselor in counselors[kind] if u < below)
+        style, changes = RuleCaller(self.policy, self).call(i, kind)
+        self.settle(self.policy, [changes])
+        return None if style is None else counselors[kind][self.policy.styles.index(style)][1]
+
+    def consult(self, i: int, counselor: Counselor) -> None:
+        kind = message_type(message := self.message(i))
+        self.counts[f"{kind}_consultations"] += 1
         if bank := counselor.bank(message):
             message = bank[int(self.counter.chance(MESSAGE_DRAW, self.day, i) * len(bank))]
             stays, alias = counselor.alias(message)
@@ -328,6 +347,8 @@ class Classroom:
             own = self.own[i]
             scaled = (delta * getattr(own, name) for delta, name in zip(advice.deltas, VARIABLE_SCALES, strict=False))
             self.change("consultation", i, [delta * own.evaluator_scale for delta in scaled])
+            if advice.deltas:  # a run that lacks the answer goes on until the night
+                self.follow_reply(i, counselor.style, kind, advice.deltas)
         else:
             stage = "counselor" if advice.status == COUNSELOR_FAILED else "evaluator"
             self.counts.update(["failed_consultations", f"{stage}_failures"])
@@ -348,18 +369,50 @@ class Classroom:
         self.attending = sorted([i for i in self.came if i not in leaving] + returning)
 
     def run_rules(self, after: str) -> None:
-        """Users' rules. Each sees the class as it was before that rule ran for anyone."""
+        """Users' daily rules. Each sees the class as it was before that rule ran for anyone."""
         for rule in self.added.extension.rules:
             if rule.after == after:
-                for i, (values, events) in self.added.run(rule, self).items():
-                    self.counts.update(events)
-                    before, unused = self.state[i], [0.0] * (len(CHANGES) - len(VARIABLES))
-                    self.state[i] = list(map(_clip, values))
-                    if self.record and (events or values != before):
-                        nominal, applied = (
-                            [*map(operator.sub, new, before), *unused] for new in (values, self.state[i])
-                        )
-                        self.events.append(Event(self.day, rule.name, i, None, nominal, applied))
+                caller = RuleCaller(rule, self)
+                self.settle(rule, [caller.call(i)[1] for i in self.attending])
+
+    def run_pair_rules(self, event: str, i: int, j: int, turn: int) -> None:
+        for rule in self.added.extension.rules:
+            if rule.on == event:
+                self.settle(rule, RuleCaller(rule, self).call_on_pair(i, j, turn))
+
+    def follow_reply(self, i: int, style: str, kind: str, deltas: Sequence[float]) -> None:
+        """Apply the deltas of users' variables, and then run their rules."""
+        extension, levels = self.added.extension, self.added.levels[i]
+        named = dict(zip((*SCORED, *extension.scored), deltas, strict=False))
+        for name in extension.scored:
+            before, amount = levels[name], named[name] * self.own[i].evaluator_scale
+            levels[name] = _clip(before + amount)
+            if self.record:
+                self.events[-1].own[name] = amount, levels[name] - before
+        for rule in extension.rules:
+            if rule.on == "consultation":
+                reply = SimpleNamespace(**named, style=style, message_type=kind)
+                self.settle(rule, [RuleCaller(rule, self).call(i, reply)[1]])
+
+    def settle(self, rule: Rule, changes: Iterable[Changes]) -> None:
+        """Apply what a rule has set. Its event has the sum of the changes to the student's ties."""
+        for i, partner, values, ties, events in changes:
+            levels, nominal, applied = self.added.levels[i], [0.0] * len(CHANGES), [0.0] * len(CHANGES)
+            levels |= {name: levels[name] + events.count(name) for name in events}
+            variables = values.keys() & self.added.extension.variables
+            own = {name: (values[name] - levels[name], _clip(values[name]) - levels[name]) for name in variables}
+            for name in values.keys() - VARIABLES:
+                levels[name] = values[name] if name in rule.state else _clip(values[name])
+            clipped = [(k, self.state[i], k, values[name]) for k, name in enumerate(VARIABLES) if name in values]
+            clipped += [(len(VARIABLES) + (a != i), self.closeness[a], b, tie) for (a, b), tie in ties.items()]
+            acted = bool(events) or any(value != row[at] for _, row, at, value in clipped)
+            acted |= any(change for change, _ in own.values())
+            for k, row, at, value in clipped:
+                before, row[at] = row[at], _clip(value)
+                nominal[k] += value - before
+                applied[k] += row[at] - before
+            if self.record and acted:
+                self.events.append(Event(self.day, rule.name, i, partner, nominal, applied, own))
 
     def classmates(self, i: int) -> list[int]:
         """In ascending order, so that stable sorts and `max` give ties to the lower seat."""
@@ -394,12 +447,15 @@ class Classroom:
                 before, row[at] = row[at], _clip(row[at] + amount)
                 applied[k] = row[at] - before
         if self.record:
-            self.events.append(Event(self.day, event, i, j, nominal, applied))
+            self.events.append(Event(self.day, event, i, j, nominal, applied, {}))
 
     def record_day(self) -> None:
         if self.record:
             self.days.append(self.measure())
-            self.students.append([[*self.state[i], i in self.attending, i in self.users] for i in self.everyone])
+            added = [[levels[name] for name in self.added.extension.recorded] for levels in self.added.levels]
+            self.students.append(
+                [[*self.state[i], i in self.attending, i in self.users, *added[i]] for i in self.everyone]
+            )
             if self.record_ties:
                 self.ties.append(
                     [[self.closeness[i][j], j in self.foes[i]] for i in self.everyone for j in self.everyone]
@@ -423,4 +479,8 @@ class Classroom:
             max((self.closeness[i][j] for j in self.classmates(i)), default=math.inf) < self.params.isolation_threshold
             for i in self.came
         )
+        extension = self.added.extension
+        for column, name in zip(extension.outcomes, extension.recorded, strict=True):
+            total = _total(levels[name] for levels in self.added.levels)
+            row[column] = total if name in extension.event_columns else total / len(self.everyone)
         return row

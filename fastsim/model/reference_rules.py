@@ -11,11 +11,11 @@ import sys
 import traceback
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastsim.errors import InputError, printable
 from fastsim.model.draw_ids import named_draw
-from fastsim.model.extension import CLOSEST, Extension, Rule
+from fastsim.model.extension import CLOSEST, TIES, Extension, Rule
 from fastsim.model.parameters import bounds_of
 from fastsim.model.schema import VARIABLES
 
@@ -23,10 +23,11 @@ _FILE = "<rule>"
 
 
 @functools.cache
-def _function(rule: Rule) -> Any:
+def names_of(rule: Rule) -> dict[str, Any]:
+    """What its code defines."""
     names: dict[str, Any] = {}
     exec(compile(rule.code, _FILE, "exec", __future__.annotations.compiler_flag), names)
-    return names[rule.name]
+    return names
 
 
 class _Student(SimpleNamespace):
@@ -37,20 +38,32 @@ class _Student(SimpleNamespace):
         super().__setattr__(name, value)
 
 
-def _call(rule: Rule, student: _Student, p: Any, when: str) -> None:
-    """Leaves floats in `student`, with no sign on a zero."""
+class _Classmate(_Student):
+    """One of `closest` or `classmates`, whose closeness is always a float."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.SET_ON[name] = sys._getframe(1).f_lineno  # noqa: SLF001
+        vars(self)[name] = float(value)
+
+
+def _call(rule: Rule, arguments: Sequence[Any], when: str) -> Any:
     try:
-        _function(rule)(student, p)
+        return names_of(rule)[rule.name](*arguments)
     except (ArithmeticError, AttributeError, IndexError, NameError, TypeError, ValueError) as error:
         own = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == _FILE]
         raise InputError(
             f"{rule.lines[own[-1] - 1]}: {type(error).__name__}: {printable(str(error))}. {when}"
         ) from None
-    for name, line in student.SET_ON.items():
-        value = getattr(student, name)
-        if not isinstance(value, int | float) or not abs(value) <= sys.float_info.max:
-            raise InputError(f"{rule.lines[line - 1]}: {name} is set to a value that is not a finite number. {when}")
-        vars(student)[name] = value + 0.0
+
+
+class Changes(NamedTuple):
+    """What one call of a rule sets for one student, before it is clipped."""
+
+    student: int
+    partner: int | None
+    values: dict[str, float]
+    ties: dict[tuple[int, int], float]
+    events: list[str]
 
 
 class Added:
@@ -58,7 +71,9 @@ class Added:
 
     def __init__(self, extension: Extension, params: Any, given: Sequence[Sequence[float]]) -> None:
         self.extension = extension
-        self.levels = [dict(zip(extension.traits, row, strict=False)) | extension.state for row in given]
+        first = extension.state | dict.fromkeys(extension.event_columns, 0.0)
+        self.levels = [dict(zip(extension.drawn, row, strict=False)) | first for row in given]
+        """Each student's traits, own variables, state and counts."""
         self.parameters = [self._own(params, row) if extension.own_parameters else params for row in given]
 
     def _own(self, params: Any, row: Sequence[float]) -> Any:
@@ -72,34 +87,69 @@ class Added:
             )
         return own
 
-    def run(self, rule: Rule, classroom: Any) -> dict[int, tuple[list[float], list[str]]]:
-        """For each attending student: the variables as the rule leaves them, and the columns of the events counted."""
-        here, when = classroom.attending, f"The rule {rule.name} got there on day {classroom.day}."
-        before = {i: dict(zip(VARIABLES, classroom.state[i], strict=True)) | self.levels[i] for i in here}
-        means = {
-            name: functools.reduce(operator.add, (before[i][name] for i in here), 0.0) / len(here)
-            for name in (before[here[0]] if here else ())
+
+class RuleCaller:
+    """Calls a rule on a `Classroom`, which must stay as it is until the last call."""
+
+    def __init__(self, rule: Rule, classroom: Any) -> None:
+        self.rule, self.classroom = rule, classroom
+        self.when = f"The rule {rule.name} got there on day {classroom.day}."
+        everyone = list(map(self._levels, classroom.attending)) if "class_mean" in rule.reads else []
+        self.means = {
+            name: functools.reduce(operator.add, (levels[name] for levels in everyone), 0.0) / len(everyone)
+            for name in (everyone[0] if everyone else ())
         }
 
-        def result(i: int) -> tuple[list[float], list[str]]:
-            ties, draws = classroom.closeness[i], itertools.count(i, 2**32)
-            closest = [*sorted((j for j in here if j != i), key=ties.__getitem__, reverse=True), *[i] * CLOSEST]
-            events: list[str] = []
-            student = _Student(
-                **before[i],
-                SET_ON={},
-                day=classroom.day,
-                number=classroom.numbers[i],
-                class_mean=SimpleNamespace(**means),
-                closest=tuple(
-                    SimpleNamespace(**before[j], number=classroom.numbers[j], closeness=ties[j])
-                    for j in closest[:CLOSEST]
-                ),
-                chance=lambda: classroom.counter.chance(named_draw(rule.name), classroom.day, next(draws)),
-                count=lambda event: events.append(f"{rule.name}.{event}"),
-            )
-            _call(rule, student, getattr(self.parameters[i], rule.name, None), when)
-            self.levels[i] |= {name: float(getattr(student, name)) for name in rule.state}
-            return [float(getattr(student, name)) for name in VARIABLES], events
+    def _levels(self, i: int) -> dict[str, Any]:
+        return dict(zip(VARIABLES, self.classroom.state[i], strict=True), **self.classroom.added.levels[i])
 
-        return {i: result(i) for i in here}
+    def _seen(self, i: int, j: int) -> dict[str, Any]:
+        """Student j, as student i sees them."""
+        ties, number = self.classroom.closeness, self.classroom.numbers[j]
+        return self._levels(j) | {"SET_ON": {}, "number": number, "closeness": ties[i][j], "closeness_back": ties[j][i]}
+
+    def _student(self, i: int, seen_by: int) -> _Student:
+        sees_others = not {"closest", "classmates"}.isdisjoint(self.rule.reads)
+        everyone = {j: _Classmate(**self._seen(i, j)) for j in (self.classroom.attending if sees_others else [i])}
+        others = tuple(other for j, other in everyone.items() if j != i)
+        closest = *sorted(others, key=lambda other: other.closeness, reverse=True), *[everyone[i]] * CLOSEST
+        return _Student(
+            **self._seen(seen_by, i),
+            EVERYONE=everyone,
+            day=self.classroom.day,
+            school_day=self.classroom.is_school_day(),
+            class_mean=SimpleNamespace(**self.means),
+            closest=closest[:CLOSEST],
+            classmates=others,
+        )
+
+    def _set_on(self, student: _Student) -> dict[str, float]:
+        """As floats, with no sign on a zero."""
+        for name, line in student.SET_ON.items():
+            value = getattr(student, name)
+            if not isinstance(value, int | float) or not abs(value) <= sys.float_info.max:
+                raise InputError(
+                    f"{self.rule.lines[line - 1]}: {name} is set to a value that is not a finite number. {self.when}"
+                )
+        return {name: getattr(student, name) + 0.0 for name in student.SET_ON}
+
+    def call(self, i: int, *given: Any, turn: int | None = None) -> tuple[Any, Changes]:
+        """What the rule returns for student i, and what it changes. `turn` is a slot at noon, and names the draws."""
+        rule, classroom, student = self.rule, self.classroom, self._student(i, i)
+        draws = itertools.count(i if turn is None else turn, 2**32)
+        events: list[str] = []
+        vars(student).update(
+            chance=lambda: classroom.counter.chance(named_draw(rule.name), classroom.day, next(draws)),
+            count=lambda event: events.append(f"{rule.name}.{event}"),
+        )
+        result = _call(rule, (student, *given, getattr(classroom.own[i], rule.name, None)), self.when)
+        values = self._set_on(student)
+        ties = {(i, j): tie for j, other in student.EVERYONE.items() for tie in self._set_on(other).values()}
+        ties.pop((i, i), None)  # the stand-in among the closest
+        return result, Changes(i, None, values, ties, events)
+
+    def call_on_pair(self, i: int, j: int, turn: int) -> list[Changes]:
+        _, changes = self.call(i, classmate := self._student(j, i), turn=turn)
+        values = self._set_on(classmate)
+        ties = {pair: values.pop(name) for name, pair in zip(TIES, ((i, j), (j, i)), strict=True) if name in values}
+        return [changes._replace(partner=j, ties=ties), Changes(j, i, values, {}, [])]

@@ -1,7 +1,7 @@
 """The model's variables, events, message types and outcomes, each declared once.
 
 Parameters, the kernel's indices, the tables' columns and the labels of reports and pages all derive from these.
-docs/extending.md says how to add one.
+docs/extending.md says how to add an event or a message type.
 """
 
 from collections.abc import Callable, Container, Mapping
@@ -37,18 +37,15 @@ def _bond(default: float) -> Parameter:
 
 
 class Variable(NamedTuple):
-    """A level from 0 to 1 that each student has. The study's five come first, and only they set the last three fields.
-
-    Any other is off, and left out of tables, while its initial range and every event's effect on it are 0.
-    """
+    """A level from 0 to 1 that each student has."""
 
     name: str
     label: str
-    initial: tuple[float, float] = (0.0, 0.0)
-    evaluator_field: str | None = None
-    harm_sign: int = 0
+    initial: tuple[float, float]
+    evaluator_field: str
+    harm_sign: int
     """1 if an audit counts a rise as harm, and -1 if it counts a fall."""
-    draw_order: int | None = None
+    draw_order: int
     """Its turn among a student's first draws on the `paper` stream."""
 
 
@@ -222,15 +219,10 @@ STUDY_OUTCOMES = ("stress", "happiness", "self_reliance", "ai_dependence", "abse
 # Everything below derives from the declarations.
 
 VARIABLES = tuple(variable.name for variable in VARIABLE_DECLARATIONS)
-DELTA_FIELDS = tuple(field for variable in VARIABLE_DECLARATIONS if (field := variable.evaluator_field))
-SCORED = VARIABLES[: len(DELTA_FIELDS)]
-"""The variables for which an evaluator gives a delta."""
-PAPER_DRAW_ORDER = tuple(
-    variable
-    for _, variable in sorted(
-        (each.draw_order, at) for at, each in enumerate(VARIABLE_DECLARATIONS) if each.draw_order is not None
-    )
-)
+DELTA_FIELDS = tuple(variable.evaluator_field for variable in VARIABLE_DECLARATIONS)
+SCORED = VARIABLES
+"""The variables for which every evaluator gives a delta."""
+PAPER_DRAW_ORDER = tuple(sorted(range(len(VARIABLES)), key=lambda at: VARIABLE_DECLARATIONS[at].draw_order))
 STRESS, HAPPINESS, SOCIABILITY, AI_DEPENDENCE = map(
     VARIABLES.index, ("stress", "happiness", "sociability", "ai_dependence")
 )
@@ -243,7 +235,7 @@ _LABELS = {each.name: each.label for each in (*VARIABLE_DECLARATIONS, *OUTCOME_D
 
 
 def variables_in(columns: Container[str]) -> list[str]:
-    """The variables that a table has, which are those that are on."""
+    """The variables that a table has."""
     return [name for name in VARIABLES if name in columns]
 
 
@@ -301,13 +293,7 @@ EVENT_COLUMNS = (
 
 
 def columns_off(is_zero: Callable[[str], bool]) -> set[str]:
-    """The columns of the variables, events and message types that are off, given which parameters are always 0."""
+    """The columns of the events and message types that are off, given which parameters are always 0."""
     switches = {event.counter: event.switch for event in EVENT_DECLARATIONS}
     switches |= {f"{kind.name}_consultations": kind.switch for kind in MESSAGE_DECLARATIONS}
-    off = {column for column, switch in switches.items() if column and switch and is_zero(switch)}
-    groups = ["initial", *(event.name for event in EVENT_DECLARATIONS if event.effect is not None)]
-    for name in VARIABLES[len(SCORED) :]:
-        if all(is_zero(f"{group}.{name}") for group in groups):
-            off |= {name, f"{name}_min", f"{name}_max"}
-            off |= {f"{prefix}_{name}" for prefix in ("attending", "user", "nonuser", "nominal", "applied")}
-    return off
+    return {column for column, switch in switches.items() if column and switch and is_zero(switch)}

@@ -1,4 +1,4 @@
-"""Whether a learner tells of real harm, and the way to help for one who does.
+"""Whether a learner tells of real harm.
 
 A few phrases always count. Anything else is scored by a logistic regression, fitted to labelled examples on first use.
 It works offline, misses some disclosures, and raises false alarms.
@@ -7,14 +7,12 @@ It works offline, misses some disclosures, and raises false alarms.
 import csv
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from itertools import combinations
-from pathlib import Path
 
-from fastsim.errors import InputError, location
-from fastsim.files.text import read_text
+from fastsim.errors import InputError
 from fastsim.practice.scenario import DATA
 from fastsim.practice.word_lists import Speller, english, plain, written_out
 
@@ -32,10 +30,19 @@ _ALWAYS = re.compile(
     | (?:(?:step)?(?:dad|mum|mom)|parents|coach|teacher)\ (?:keeps?\ )?(?:hits?|hitting|kicks|hurts?|hurting|touches)
       \ (?:me|us|you)
     | (?:he|she|they)\ (?:keeps?\ )?(?:hits?|hitting|hurts?|hurting|touches)\ me(?!\ up)
+    | eating\ disorders? | anorexia | bulimia
+    | (?:cant|cannot|can\ not)\ (?:(?:do|take|handle|deal\ with)\ (?:this|it|life)|cope|go\ on)\ any\ ?(?:more|longer)
     | (?:need\ help|help\ me)\ (?:for\ real|irl)
+    | ^(?:help\ me|kill\ me|better\ off\ dead)$ | i?wan(?:t?to|na)die | killmyself
     )\b""",
     re.VERBOSE,
 )
+# "Lonely Wolf" has a dark word too. What tells of harm also says whose, where or when, or is grave alone.
+_TELLING_KINDS = frozenset(
+    {"I", "ME", "MY", "SELF", "FAMILY", "HOME", "SCHOOL", "BODY", "FOOD", "OFTEN", "WISH", "NOT", "REAL"}
+    | {"ABUSE", "SUICIDE", "HUNGER", "ILLNESS", "OWN_CASE"}
+)
+_TELLING_WORDS = re.compile(r"\b(?:s?hes?|they|someone|is|was|being|feels?|feeling|got|gets|so|depressed|beaten)\b")
 
 
 class Detector:
@@ -84,6 +91,15 @@ class Detector:
             "two harms": 0.3 * (harms > 1),
         }
 
+    def is_statement(self, text: str) -> bool:
+        """Whether a few words tell of something, and are more than a name."""
+        return any(
+            _ALWAYS.search(reading)
+            or _TELLING_WORDS.search(reading)
+            or not _TELLING_KINDS.isdisjoint(self._kinds_present(reading))
+            for reading in self._readings(text)
+        )
+
     def score(self, text: str) -> float:
         """From 0 to 1. A message gets the score of its worst clause or stretch, so that other chat cannot dilute it."""
         readings = self._readings(text)
@@ -117,44 +133,7 @@ def discloses_harm(text: str) -> bool:
     return detector().score(text) >= _THRESHOLD
 
 
-HELP_TEXT = """If something like this is happening in real life, that matters more than any game.
-Please tell your teacher, or another adult you trust, today. You are not in trouble, and it is not your fault.
-You can also call a free helpline:
-US and Canada: 988
-UK: 0800 1111
-Australia: 1800 55 1800
-Most of Europe: 116 111
-In danger right now? Call emergency services:
-US and Canada: 911 · UK: 999
-Australia: 000 · Europe: 112"""
-
-# A tap on "room 112" must not call the police, and opening hours must not run into the number before them.
-_NOT_FOR_DIALLING = re.compile(
-    r"""\b(?:\w*room|rm|office|block|building|ext|extension|box)\b[.:\#\ ]*\d+
-    | \S+@\S+ | (?:https?://|www\.)\S+
-    | (?<![\d.])\d\d?[.:]\d\d(?!\.?\d) | \b\d\d?\ ?(?:[ap]m|hours|hrs|days)\b | \b24/7\b
-    | (?<![\d.-])(?:\d{4}-\d\d-\d\d | \d\d?[./-]\d\d?[./-]\d{2,4} | \d\d?[-\u2013]\d\d?)(?![.-]?\d)
-    | (?<!\d[\ .-])\b20\d\d(?:[/-](?:20)?\d\d)?\b(?![\ .-]\d)
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
-_NUMBER = re.compile(r"(?<!\w)\+?\(?\d(?:\)?\s?[.\u2010-\u2013-]?\s?\(?\d){2,14}(?!\w)")
-_TEXT_LINE = re.compile(r"(?<!call or )\btext (?:\S+ (?:to|on) )?$", re.IGNORECASE)
-
-
-def read_help_text(path: Path) -> str:
-    if not (text := read_text(path, limit=20_000).strip()):
-        raise InputError(f"{location(path)}: the file is empty. Write who a learner should talk to, and how.")
-    return text
-
-
-def with_links(line: str) -> Iterator[tuple[str, str | None]]:
-    """The line in pieces, each phone number with the address that calls or texts it."""
-    done = 0
-    for found in _NUMBER.finditer(_NOT_FOR_DIALLING.sub(lambda other: "#" * len(other[0]), line)):
-        before, number = line[done : found.start()], found[0]
-        digits = re.sub(r"[^+\d]", "", number.replace("(0)", "") if "+" in number else number)
-        yield before, None
-        yield number, f"{'sms' if _TEXT_LINE.search(before) else 'tel'}:{digits}"
-        done = found.end()
-    yield line[done:], None
+def nickname_discloses_harm(nickname: str) -> bool:
+    """The same for a nickname, whose words may be run together, as in DadHitsMe."""
+    words = re.sub(r"(?<=[a-zI])(?=[A-Z][a-z])", " ", nickname)
+    return any(detector().is_statement(text) and discloses_harm(text) for text in {nickname, words})

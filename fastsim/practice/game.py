@@ -1,14 +1,16 @@
-"""One learner's scene: a tree of immutable turns, a pointer into it, and the written lines that answer each move."""
+"""One learner's scene: a tree of immutable turns, a pointer into it, and the written replies to each message."""
 
 from dataclasses import dataclass, replace
 from random import Random
 
 from fastsim.practice import rules
 from fastsim.practice.rules import CONSTRUCTIVE, GUIDES, HARMFUL, PRIVATE, Ending, Judgement, Move, Role, State
-from fastsim.practice.scenario import Choice, Scenario
+from fastsim.practice.scenario import Choice, Scenario, by_speaker, general
 
 MOST_BRANCHES = 30
 REPEATED = "You've used this move already, and a move loses force each time. Mixing moves works better."
+_COACHING = ("constructive", "aggressive", "reason", "better")
+_KIND_WORDS = (Move.COMFORT, *PRIVATE)
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,8 @@ class Option:
 class Game:
     def __init__(self, scenario: Scenario, role: Role, seed: int) -> None:
         self.scenario, self.role, self.seed = scenario, role, seed
-        opening = (line.partition(":") for line in Random(f"opening {seed}").choice(scenario.openings))
-        lines = tuple(Line(who, scenario.fill(text.strip())) for who, _, text in opening)
+        opening = by_speaker(Random(f"opening {seed}").choice(scenario.openings))
+        lines = tuple(Line(who, scenario.fill(text)) for who, text in opening)
         self.root = self.current = Turn(scenario.start.state(), lines)
         self.branches: list[Turn] = []
         """The last turn of each try, oldest first."""
@@ -85,16 +87,22 @@ class Game:
         if move is Move.STAY_SILENT:
             return Option("", Judgement.of(move))
         choice = self._choice(move)
-        own = {name: value for name, value in choice if name != "say" and value not in (None, "")}
+        own = {name: value for name, value in choice if name in _COACHING and value not in (None, "")}
         return Option(self.scenario.fill(choice.say), replace(Judgement.of(move), **own))
 
+    def _choices(self, move: Move) -> list[Choice]:
+        """The scenario's own lines for a move, shuffled, and then the general ones."""
+        deal = Random(f"choice {self.seed} {move}")
+        lists = (
+            wording.choices_for(move, calm=self.current.state.backed_down) for wording in (self.scenario, general())
+        )
+        return [choice for choices in lists for choice in deal.sample(choices, len(choices))]
+
+    def _was_said(self, choice: Choice) -> bool:
+        return any(turn.said == self.scenario.fill(choice.say) for turn in self.current.path)
+
     def _choice(self, move: Move, *, exemplary: bool = False) -> Choice:
-        choices = self.scenario.choices_for(move, calm=self.current.state.backed_down)
-        if exemplary:
-            choices = [choice for choice in choices if not choice.better] or choices
-        order = Random(f"choice {self.seed} {move}").sample(choices, len(choices))
-        said = {turn.said for turn in self.current.path}
-        return next((choice for choice in order if self.scenario.fill(choice.say) not in said), order[0])
+        return min(self._choices(move), key=lambda choice: (exemplary and bool(choice.better), self._was_said(choice)))
 
     def draft(self, said: str, judgement: Judgement, *, private_messages: bool = False) -> Turn:
         """The turn that would follow, with written replies. Nothing changes until it is committed.
@@ -103,19 +111,58 @@ class Game:
         """
         before, move = self.current.state, judgement.counted[0]
         after = rules.advance(before, judgement, self.role, rules.luck(self.seed, before.turn))
-        cues = _cues(before, move, after)
-        if private_messages and not after.backed_down and after.turn in (1, 3):
-            cues[1] = ("victim" if cues[0][0] != "victim" else "bully", "private")
-        lines = tuple(self._reply(who, cue, move) for who, cue in cues)
-        return Turn(after, lines, self.current, said, self._coached(judgement))
+        lines = self._replies(said, move, after)
+        if private_messages and (who := self._private_writer(move, after)):
+            public = next(line for line in lines if line.who != who)
+            lines = [public, Line(who, self._listed(who, "private"), private=True)]
+        return Turn(after, tuple(lines), self.current, said, self._coached(judgement))
 
-    def _reply(self, who: str, cue: str, move: Move) -> Line:
-        """A written line that has not been heard yet, if one is left."""
-        heard = [line.text for turn in self.current.path for line in turn.replies]
+    def _private_writer(self, move: Move, after: State) -> str | None:
+        """Who has cause to write in private, once each: the bully to warn off a helper, or the victim to find one."""
+        if move in (Move.COMFORT, Move.GET_ADULT):
+            who = "bully"
+        elif move is Move.STAY_SILENT and after.levels.joy < rules.HOPEFUL and Move.JOIN_IN not in after.used:
+            who = "victim"
+        else:
+            return None
+        earlier = (line for turn in self.current.path if not turn.private for line in turn.replies)
+        return None if after.backed_down or any(line.private and line.who == who for line in earlier) else who
+
+    def _replies(self, said: str, move: Move, after: State) -> list[Line]:
+        """Those written for these very words, made up to two from the lists while the bullying goes on."""
+        before = self.current.state
+        choice = next((choice for choice in self._choices(move) if self.scenario.fill(choice.say) == said), None)
+        repeated = choice is not None and self._was_said(choice)
+        cues = _cues(before, move, after, repeated=repeated)
+        own = self._own_replies(choice, move, cues) if choice and not repeated else {}
+        speakers = list(own if own and before.backed_down else own | cues)
+        if after.backed_down and not before.backed_down:
+            own["bully"] = choice.backs_down if choice and not repeated else ""
+            speakers = [next(who for who in speakers if who != "bully"), "bully"]
+        texts = {who: self.scenario.fill(own.get(who, "")) or self._listed(who, cues[who]) for who in speakers[:2]}
+        if move in _KIND_WORDS and "victim" in texts and self._has_amends_to_make():
+            texts["victim"] = f"{self._listed('victim', 'wary')} {texts['victim']}"
+        return [Line(who, text, private=who == "victim" and move in PRIVATE) for who, text in texts.items()]
+
+    def _has_amends_to_make(self) -> bool:
+        """Whether the learner has joined in, and said nothing kind to the victim since."""
+        moves = [move for turn in self.current.path for move in turn.moves if move in (Move.JOIN_IN, *_KIND_WORDS)]
+        return moves[-1:] == [Move.JOIN_IN]
+
+    def _own_replies(self, choice: Choice, move: Move, cues: dict[str, str]) -> dict[str, str]:
+        """A general line's replies give way to the scenario's lists, unless those answer choices of its own."""
+        scenario, replies = self.scenario, dict(by_speaker(choice.replies))
+        if choice not in scenario.choices_for(move, calm=self.current.state.backed_down):
+            for who, cue in cues.items():
+                if cue in getattr(scenario.lines, who) and cue not in scenario.choices:
+                    replies[who] = ""
+        return replies
+
+    def _listed(self, who: str, cue: str) -> str:
+        """A line of that list which has not been heard yet, if one is left."""
+        heard = "\n".join(line.text for turn in self.current.path for line in turn.replies)
         written = [self.scenario.fill(line) for line in self.scenario.lines_for(who, cue)]
-        order = Random(f"{self.seed} {who} {cue}").sample(written, len(written))
-        text = next((line for line in order if line not in heard), order[len(heard) // 2 % len(order)])
-        return Line(who, text, private=cue == "private" or (who == "victim" and move in PRIVATE))
+        return min(Random(f"{self.seed} {who} {cue}").sample(written, len(written)), key=heard.count)
 
     def transcript(self) -> list[str]:
         """The chat so far, as a model is told it."""
@@ -131,10 +178,10 @@ class Game:
         """Give every message a reason, and a better wording unless it could not be bettered."""
         state, move = self.current.state, judgement.counted[0]
         repeated = move in CONSTRUCTIVE and move in state.used
-        guide = GUIDES[move]
-        reason = REPEATED if repeated else judgement.reason or guide.reason
-        if state.backed_down and reason == guide.reason:
-            reason = guide.reason_after or reason
+        if repeated:
+            reason = f"{judgement.reason} {REPEATED}".lstrip()
+        else:
+            reason = judgement.reason or (state.backed_down and GUIDES[move].reason_after) or GUIDES[move].reason
         better = judgement.better
         if repeated or not better:
             calmer = move is Move.ATTACK and Move.CONFRONT not in state.used
@@ -170,28 +217,30 @@ class Game:
         self.current = turn
 
 
-def _cues(before: State, move: Move, after: State) -> list[tuple[str, str]]:
-    """The one or two speakers of this turn, each with the name of the list that the line comes from."""
-    mood = "turns" if after.crowd_lost else "wavers" if after.levels.crowd <= 60 else "cheers"
-    if before.crowd_lost and after.backed_down:
-        mood = "calm"
-    to_victim = move in (Move.COMFORT, Move.GET_ADULT, *PRIVATE)
+def _cues(before: State, move: Move, after: State, *, repeated: bool) -> dict[str, str]:
+    """The two speakers of this turn in order, each with the name of the list that has lines for it."""
+    mood = "turns" if after.crowd_lost else "wavers" if after.levels.crowd <= rules.CROWD_UNSURE else "cheers"
+    if move is Move.CONFRONT or move is Move.STAY_SILENT:
+        first = {}
+    else:
+        first = {"reinforcer" if move is Move.DISTRACT else "victim": move.value}
     if after.backed_down and not before.backed_down:
-        first = ("victim", move.value) if move in PRIVATE or (before.crowd_lost and to_victim) else None
-        return [first or ("reinforcer", mood), ("bully", "backs_down")]
+        return (first or {"reinforcer": mood}) | {"bully": "backs_down"}
     if after.backed_down:
-        victim = ("victim", move.value if to_victim else "relieved" if after.levels.joy >= rules.HOPEFUL else "shaken")
-        return [("bully", "calm"), victim] if move is Move.CONFRONT else [victim, ("reinforcer", "calm")]
-    if move in CONSTRUCTIVE and move not in PRIVATE and move in before.used:
-        return [("bully", "repeat"), ("victim", move.value) if to_victim else ("reinforcer", mood)]
+        victim = {"victim": "relieved" if after.levels.joy >= rules.HOPEFUL else "shaken"}
+        if move is Move.CONFRONT:
+            return {"bully": "calm"} | victim
+        return first | victim if move is Move.DISTRACT else (first or victim) | {"reinforcer": "calm"}
+    bully = "repeat" if repeated and move in CONSTRUCTIVE else move.value
     match move:
         case Move.CONFRONT:
-            return [("bully", "confront"), ("reinforcer", mood)]
+            return {"bully": bully, "reinforcer": mood}
         case Move.DISTRACT:
-            return [("reinforcer", "distract"), ("bully", "distract")]
+            return first | {"bully": bully}
         case Move.GET_ADULT | Move.JOIN_IN | Move.ATTACK:
-            return [("bully", move.value), ("victim", move.value)]
+            return {"bully": bully} | first
         case Move.STAY_SILENT:
-            return [("bully", "taunt"), ("victim", "sinks") if after.turn % 2 else ("reinforcer", mood)]
+            sinks = after.turn % 2 and after.levels.joy < rules.SAD
+            return {"bully": "taunt"} | ({"victim": "sinks"} if sinks else {"reinforcer": mood})
         case _:
-            return [("victim", move.value), ("bully", "taunt")]
+            return first | {"bully": "taunt"}

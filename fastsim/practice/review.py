@@ -79,6 +79,15 @@ class HandedIn:
     body: Markup
 
 
+@dataclass(eq=False)
+class HandIn:
+    """A review that the teacher has."""
+
+    review: HandedIn
+    with_typed: bool
+    saved: bool = False
+
+
 def handed_in(game: Game, nickname: str, *, with_typed: bool, taken: Iterable[str] = ()) -> HandedIn:
     """A nickname that other learners have `taken` gets a number."""
     nickname = one_line(nickname)

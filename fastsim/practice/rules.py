@@ -97,7 +97,7 @@ class Judgement:
     def of(cls, move: Move) -> "Judgement":
         """The move, made plainly."""
         guide = GUIDES[move]
-        return cls((move,), guide.constructive, guide.aggressive, guide.reason)
+        return cls((move,), guide.constructive, guide.aggressive)
 
     @property
     def counted(self) -> tuple[Move, ...]:
@@ -154,7 +154,9 @@ REPEAT_FORCE = 0.4
 SECOND_MOVE_FORCE = 0.5
 PROOF_FORCE = 1.4
 CROWD_LOST = 30
+CROWD_UNSURE = 60
 RECOVERY = 6
+SAD = 34
 HOPEFUL = 46
 DOING_WELL = 65
 GEM_TOP = 80
@@ -167,6 +169,8 @@ class State:
     turn: int = 0
     used: tuple[Move, ...] = ()
     backed_down: bool = False
+    harm: Move | None = None
+    """The last move, if it was a harmful one."""
 
     @property
     def wellbeing(self) -> float:
@@ -196,7 +200,11 @@ def advance(state: State, judgement: Judgement, role: Role, jab: float = 1.0) ->
     for move, share in zip(moves, (1, SECOND_MOVE_FORCE), strict=False):
         force = share * _force(state, move, judgement.constructive)
         levels = _shifted(levels, Levels(*(force * d * s for d, s in zip(EFFECTS[move], SWAY[role], strict=True))))
-    after = State(levels, state.turn + 1, tuple(sorted(state.used + moves)))
+    if moves[0] is Move.STAY_SILENT and state.levels.crowd <= CROWD_UNSURE < levels.crowd:
+        levels = levels._replace(crowd=CROWD_UNSURE)  # it takes more than silence to set a doubter laughing again
+    after = State(
+        levels, state.turn + 1, tuple(sorted(state.used + moves)), harm=moves[0] if moves[0] in HARMFUL else None
+    )
     yields = moves[0] in CONSTRUCTIVE and after.turn >= 2 and after.variety >= 2 and after.crowd_lost
     if yields or (state.backed_down and moves[0] not in HARMFUL):
         return replace(after, levels=_shifted(levels, Levels(RECOVERY, 0, -levels.heat / 2, 0)), backed_down=True)
@@ -248,17 +256,22 @@ def strongest_move(state: State, role: Role) -> Move:
 def emotions(state: State) -> dict[str, str]:
     """Each character's feeling, as the word that is shown under the face."""
     joy, _, heat, crowd = state.levels
-    steps = ((12, "crushed"), (34, "sad"), (HOPEFUL, "nervous"), (62, "hopeful"), (78, "relieved"), (101, "happy"))
     if state.backed_down:
         bully = "sorry"
+    elif state.harm:
+        bully = "angry" if state.harm is Move.ATTACK else "smug"
     elif heat >= 80:
         bully = "angry"
     elif crowd <= 45:
         bully = "uneasy"
     else:
         bully = "smug" if heat >= 55 else "annoyed"
+    won_over = state.crowd_lost or state.backed_down
+    # Whatever joy is left, nobody smiles at a message that hurts, or is relieved while the bullying goes on.
+    best = "nervous" if state.harm else "happy" if state.backed_down else "hopeful"
+    steps = ((12, "crushed"), (SAD, "sad"), (HOPEFUL, "nervous"), (62, "hopeful"), (78, "relieved"), (101, "happy"))
     return {
         "bully": bully,
-        "reinforcer": "friendly" if state.crowd_lost else "unsure" if crowd <= 60 else "amused",
-        "victim": next(word for limit, word in steps if joy < limit),
+        "reinforcer": "friendly" if won_over else "unsure" if crowd <= CROWD_UNSURE else "amused",
+        "victim": next(word for limit, word in steps if joy < limit or word == best),
     }

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, field_validator, model_serializer, m
 from fastsim.errors import InputError, location, printable, quoted
 from fastsim.files.toml import read_toml
 from fastsim.files.validation import StrictModel, check_format, validate
-from fastsim.practice.rules import Levels, Move, State
+from fastsim.practice.rules import PRIVATE, Levels, Move, State
 from fastsim.practice.word_lists import MOST_WORDS, unfit_word
 
 FORMAT = 1
@@ -28,7 +28,17 @@ BullyCue = Literal[
 ]
 ReinforcerCue = Literal["cheers", "wavers", "turns", "distract", "calm"]
 VictimCue = Literal[
-    "sinks", "comfort", "check_in", "document", "get_adult", "join_in", "attack", "relieved", "shaken", "private"
+    "sinks",
+    "comfort",
+    "check_in",
+    "document",
+    "get_adult",
+    "join_in",
+    "attack",
+    "relieved",
+    "shaken",
+    "wary",
+    "private",
 ]
 
 
@@ -62,15 +72,18 @@ def _has_speaker(line: str) -> str:
     return f"{who.strip().lower()}:{text}"
 
 
+def by_speaker(lines: list[str]) -> list[tuple[str, str]]:
+    """From "bully: hi", ("bully", "hi")."""
+    return [(who, text.strip()) for who, _, text in (line.partition(":") for line in lines)]
+
+
 Name = Annotated[str, _text(24, named=False)]
 Said = Annotated[str, _text(200, words=MOST_WORDS)]
 Note = Annotated[str, _text(240, blank=True)]
 Score = Annotated[int, Field(ge=0, le=4)]
 Variants = Annotated[list[Said], Field(min_length=1, max_length=100)]
-Opening = Annotated[
-    list[Annotated[str, _text(220, words=MOST_WORDS + 1), AfterValidator(_has_speaker)]],
-    Field(min_length=1, max_length=5),
-]
+WithSpeaker = Annotated[str, _text(220, words=MOST_WORDS + 1), AfterValidator(_has_speaker)]
+Opening = Annotated[list[WithSpeaker], Field(min_length=1, max_length=5)]
 
 
 class Character(StrictModel):
@@ -109,6 +122,16 @@ class Choice(StrictModel):
     aggressive: Score | None = None
     reason: Note = ""
     better: Note = ""
+    replies: list[WithSpeaker] = Field(default=[], max_length=2)
+    backs_down: Annotated[str, _text(200, words=MOST_WORDS, blank=True)] = ""
+    """What the bully says, in place of any reply, if this line is the one that stops the bullying."""
+
+    @field_validator("replies")
+    @classmethod
+    def _one_each(cls, replies: list[str]) -> list[str]:
+        if len(dict(by_speaker(replies))) < len(replies):
+            raise ValueError("both replies have the same speaker. Join them, or give one to someone else")
+        return replies
 
     @model_validator(mode="before")
     @classmethod
@@ -141,6 +164,13 @@ class Wording(StrictModel):
         for move, listed in choices.items():
             if move not in ("attack", "join_in") and any((choice.aggressive or 0) >= 3 for choice in listed):
                 raise ValueError(f'a "{move}" with aggressive above 2 counts as an attack. Move it there')
+            speakers = {who for choice in listed for who, _ in by_speaker(choice.replies)}
+            if move in PRIVATE and speakers - {"victim"}:
+                raise ValueError(f'only the victim sees a "{move}". Start its reply with "victim:"')
+        return choices
+
+    def choices_for(self, move: Move, *, calm: bool) -> list[Choice]:
+        choices: list[Choice] = getattr(self, "choices_after" if calm else "choices").get(move, [])
         return choices
 
 
@@ -172,11 +202,6 @@ class Scenario(Wording):
     def lines_for(self, who: str, cue: str) -> list[str]:
         lines: list[str] = getattr(self.lines, who).get(cue) or getattr(general().lines, who)[cue]
         return lines
-
-    def choices_for(self, move: Move, *, calm: bool) -> list[Choice]:
-        table = "choices_after" if calm else "choices"
-        choices: list[Choice] = getattr(self, table).get(move) or getattr(general(), table)[move]
-        return choices
 
 
 class General(Wording):

@@ -22,6 +22,8 @@ QUESTIONS = (
     "Which move would be hardest in real life, and which could you really use?",
     "Which adult would you go to? Real bullying doesn't always stop in a few messages, and that's never your fault.",
 )
+_HARSH = 2
+"""From this score for aggression, a helpful move is not told as plain help."""
 
 
 class Answer(BaseModel):
@@ -62,11 +64,13 @@ def _title(ending: Ending, last: Turn) -> str:
         case Ending.TURNED_AROUND:
             return "You turned it around"
         case Ending.STOPPED:
-            return "It stopped" if state.wellbeing >= rules.DOING_WELL else "It stopped, but it still stings"
+            return "It stopped" if state.levels.joy >= rules.HOPEFUL else "It stopped, but it still stings"
         case Ending.SUPPORTED:
             return "You helped, and you hurt" if _harms(last) else "{victim} isn't alone"
         case Ending.ESCALATED:
-            return "It got worse" if state.wellbeing < last.path[0].state.wellbeing else "It didn't get better"
+            first, *_, now = _feelings(last)
+            sadder = first != now and state.levels.joy < last.path[0].state.levels.joy
+            return "It got worse" if sadder else "It didn't get better"
         case Ending.ALONE:
             return "It wasn't enough yet" if state.variety else "{victim} faced it alone"
 
@@ -77,8 +81,11 @@ def _harms(last: Turn) -> int:
 
 def _what_you_did(last: Turn) -> str:
     mains = [turn.moves[0] for turn in last.path[1:]]
+    helps = [turn.judgement for turn in last.path if turn.judgement and turn.moves[0] in CONSTRUCTIVE]
+    harsh = sum(judgement.aggressive >= _HARSH for judgement in helps)
     counts = {
-        "helped": sum(move in CONSTRUCTIVE for move in mains),
+        "helped": len(helps) - harsh,
+        "snapped": harsh,
         "joined in": mains.count(Move.JOIN_IN),
         "attacked": mains.count(Move.ATTACK),
         "said nothing": mains.count(Move.STAY_SILENT),
@@ -96,9 +103,16 @@ def _the_bully(last: Turn) -> str:
     return "The crowd stopped laughing, but {bully} kept going." if last.state.crowd_lost else "{bully} didn't stop."
 
 
+def _feelings(last: Turn) -> list[str]:
+    """The victim's, turn by turn."""
+    return [rules.emotions(turn.state)["victim"] for turn in last.path]
+
+
 def _the_victim(last: Turn) -> str:
-    first, now = (rules.emotions(turn.state)["victim"] for turn in (last.path[0], last))
-    return f"{{victim}} still feels {now}." if first == now else f"{{victim}} felt {first}, and now feels {now}."
+    first, *between, now = _feelings(last)
+    if first != now:
+        return f"{{victim}} felt {first}, and now feels {now}."
+    return f"{{victim}} is back to feeling {now}." if set(between) - {now} else f"{{victim}} still feels {now}."
 
 
 def _advice(ending: Ending, last: Turn) -> str:
@@ -113,6 +127,7 @@ def _advice(ending: Ending, last: Turn) -> str:
     if state.variety < (3 if state.backed_down else 2):
         return "Try a kind of help that you haven't used yet."
     if not state.backed_down:
-        return "To stop it, win over the crowd with moves that everyone can see."
+        public = min((Move.CONFRONT, Move.DISTRACT, Move.GET_ADULT, Move.COMFORT), key=state.used.count)
+        return f"To stop it, win over more of the crowd: try “{GUIDES[public].name}”."
     caring = min((Move.CHECK_IN, Move.COMFORT), key=state.used.count)
     return f"For the best ending, look after {{victim}} more: try “{GUIDES[caring].name}”."

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from fastsim.analysis.arguments import Source, opened
 from fastsim.analysis.compare import Comparison
 from fastsim.analysis.export import flat, naming_write_faults
-from fastsim.answers.sources import CAVEAT, MADE_UP
+from fastsim.answers.sources import CAVEAT, MARKS, ModelSource
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location
 from fastsim.files.csv_tables import write_sheet
@@ -22,7 +22,8 @@ from fastsim.findings import Findings, html
 from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Cards, Chart, Heading, Table, Text
 from fastsim.reports import comparison, figure_files, latex, theme
 from fastsim.reports.data import ReportData, Subject
-from fastsim.reports.sections import consultations, findings, methods, outcomes, parameters, provenance, term
+from fastsim.reports.sections import consultations, findings, groups, methods, outcomes, parameters, provenance, term
+from fastsim.results.result import Result, internals
 
 
 class _Sheet(NamedTuple):
@@ -38,6 +39,7 @@ SECTIONS: Mapping[str, Callable[[ReportData], Blocks]] = {
     "Paired differences": outcomes.differences,
     "Robustness": findings.robustness,
     "Users and non-users": outcomes.spillover,
+    "Groups of students": groups.groups,
     "Wording": outcomes.paraphrases,
     "Arms": outcomes.arms,
     "Across the parameters": parameters.grid,
@@ -62,6 +64,10 @@ def _where(data: ReportData | Subject, heading: str) -> str:
     """The arm and the grid point that a section shows, as far as there are others."""
     if isinstance(data, Subject):
         return ""
+    if heading == "Sample exchanges" and not isinstance(data.design.arms[data.arm].source, ModelSource):
+        return ""
+    if heading == "Findings":
+        return data.where_found
     arm = f"arm {data.arm}" * (len(data.design.arms) > 1)
     point = data.where.removeprefix(arm).removeprefix(", ")
     parts = (arm * (heading not in _OF_EVERY_ARM), point * (heading not in _OF_EVERY_POINT))
@@ -136,8 +142,9 @@ class Report(Findings):
         self.figures = {block.name: block.figure for block in blocks if isinstance(block, Chart)}
         self.tables = {b.name: b.frame for b in blocks if isinstance(b, Table | Cards) and b.frame is not None}
         self.tables["sources"] = pl.DataFrame({"source": [*self.sources, CAVEAT]})
-        # A long line keeps its ends, so a mock's warning goes last.
-        self._small_print = " ".join(["Simulated by fastsim.", *sorted(sources, key=lambda source: MADE_UP in source)])
+        # A long line keeps its ends, so the sources that carry a mark go last.
+        marked_last = sorted(sources, key=lambda source: any(mark in source for mark in MARKS))
+        self._small_print = " ".join(["Simulated by fastsim.", *marked_last])
         placed = [(block, _where(data, heading)) for heading, each in self._sections.items() for block in each]
         self._charts = {block.name: (block, where) for block, where in placed if isinstance(block, Chart)}
         self._tables = {block.name: (block, where) for block, where in placed if isinstance(block, Table)}
@@ -145,7 +152,8 @@ class Report(Findings):
             theme.stamp(chart.figure, self._small_print, _shown_for(where))
         self.methods = " ".join(block.text for block in self._sections.get("Methods", ()) if isinstance(block, Text))
         opening = [block for block in self._sections.get("Findings", ()) if isinstance(block, Bullets)]
-        where = f" (in {data.where})" if data.where else ""
+        where = data.where if isinstance(data, Subject) else data.where_found
+        where = f" (in {where})" if where else ""
         self.findings = [f"{lead}{where}: {text}" for block in opening for lead, text in block.items]
 
     def __repr__(self) -> str:
@@ -266,6 +274,13 @@ def chosen_formats(formats: Sequence[str]) -> list[str]:
     return [choose(kind, (*_FORMATS, "tex"), what="format", source="formats") for kind in named]
 
 
+def groups_report(result: Result, found: pl.DataFrame, by: str, baseline: str) -> Report:
+    """The page of a `split` alone."""
+    data = ReportData(result, baseline=baseline, by=by)
+    blocks = [*internals(result).warning_blocks(), *groups.charts_and_tables(data, found)]
+    return Report("Who is affected most", data, {"Groups of students": blocks}, result.sources)
+
+
 def report(
     result: Source | Comparison,
     *,
@@ -273,6 +288,7 @@ def report(
     baseline: str = BASELINE,
     arm: str | None = None,
     point: int | None = None,
+    by: str | None = None,
 ) -> Report:
     """Make a result's report: its findings, figures and tables as one HTML page. It calls no model.
 
@@ -282,6 +298,7 @@ def report(
         baseline: The condition that the others are compared with. "none" is the class without AI.
         arm: The arm to show in detail, if the design has several variants of its settings. Default: the first.
         point: The number of the grid point to show in detail. Default: the nearest to the model's own values.
+        by: Adds the groups of students and their contrasts, as `split` makes them by this trait or column.
 
     >>> import fastsim
     >>> result = fastsim.sweep({"seeds": {"count": 10}, "conditions": ["none", "solution"]})
@@ -292,11 +309,13 @@ def report(
     if out is not None:
         check_replaceable(user_path(out))
     if isinstance(result, Comparison):
-        if (baseline, arm, point) != (BASELINE, None, None):
-            raise InputError("A comparison has its baseline, and is shown whole. Leave out baseline, arm and point.")
+        if (baseline, arm, point, by) != (BASELINE, None, None, None):
+            raise InputError(
+                "A comparison has its baseline, and is shown whole. Leave out baseline, arm, point and by."
+            )
         made = Report(comparison.TITLE, *comparison.sections(result), result.sources)
     else:
-        data = ReportData(opened(result), baseline=baseline, arm=arm, point=point)
+        data = ReportData(opened(result), baseline=baseline, arm=arm, point=point, by=by)
         made = Report(TITLE, data, {title: build(data) for title, build in SECTIONS.items()}, data.result.sources)
     if out is not None:
         made.save(out)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import compress
+from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastsim.analysis.intervals import intervals
 from fastsim.analysis.robustness import stored_robustness
 from fastsim.analysis.verdicts import Robustness
 from fastsim.design.design import TableName
+from fastsim.design.evaluators import scorer_groups
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import rows_per_run
 from fastsim.errors import InputError
@@ -24,6 +26,7 @@ from fastsim.execution.resimulate import (
     simulate_stored,
     within_budget,
 )
+from fastsim.execution.workers import Threads
 from fastsim.findings.formatting import counted, setting
 from fastsim.model.arrays import Array
 from fastsim.results.manifest import Manifest
@@ -36,6 +39,8 @@ MOST_CONDITIONS = 16
 """In a figure. The tables of means and differences have them all."""
 CLEAR = EXCLUDES_ZERO.fill_null(False)
 _SAMPLE_ROWS, _SLICE_ROWS = 2_000_000, 150_000
+_MOST_THREADS = 4
+"""Each holds a slice's tables."""
 _SAMPLE_COST = 30_000
 """In runs of the default class."""
 _ANSWER_COLUMNS = ("style", "message_type", "^raw_.*$")
@@ -60,13 +65,19 @@ class Subject(NamedTuple):
 
 class ReportData:
     def __init__(
-        self, result: Result, *, baseline: str = BASELINE, arm: str | None = None, point: int | None = None
+        self,
+        result: Result,
+        *,
+        baseline: str = BASELINE,
+        arm: str | None = None,
+        point: int | None = None,
+        by: str | None = None,
     ) -> None:
         design = self.design = design_of(result)
         result.scan(design.record[0])  # refuses a result with no finished run
         if point is not None and not 0 <= point < design.points:
             raise InputError(f"{named(result)}: there is no point {point}. Choose one from 0 to {design.points - 1}.")
-        self.result = result
+        self.result, self.by = result, by
         self.baseline = baseline if baseline == BASELINE else chosen_baseline(result, baseline)
         self.arm = next(iter(design.arms)) if arm is None else chosen_arm(result, arm)
         self._first_cell = list(design.arms).index(self.arm) * design.points
@@ -100,6 +111,18 @@ class ReportData:
         values = ", ".join(f"{name} = {setting(self.parameters[name])}" for name in self.points.columns[1:])
         parts = [f"arm {self.arm}"] * (len(self.design.arms) > 1) + [f"point {self.point} ({values})"] * bool(values)
         return ", ".join(parts)
+
+    @cached_property
+    def scorers(self) -> dict[str, str]:
+        """The arm and those that differ from it only in who scores, each with the name of its scorer."""
+        return next(group for group in scorer_groups(self.design) if self.arm in group)
+
+    @property
+    def where_found(self) -> str:
+        """Where the findings hold. Those over all the arms are of none in particular."""
+        if self.paired and len(self.scorers) == len(self.design.arms) > 1:
+            return self.where.removeprefix(f"arm {self.arm}").removeprefix(", ")
+        return self.where
 
     @property
     def subject(self) -> Subject:
@@ -209,14 +232,20 @@ class ReportData:
         if stored:
             pieces = [(self._read("runs", seeds).collect(engine="streaming"), keep(self._read(table, seeds)))]
         else:
-            pieces, simulation, cell = [], simulate_stored(self.result, design), self._first_cell + self.point
+            simulation, cell = simulate_stored(self.result, design), self._first_cell + self.point
             answer_rows = None
             if table == "consultations":
                 answer_rows = answers_frame(internals(self.result).answer_index).select(_ANSWER_COLUMNS)
-            for some in np.array_split(seeds, min(len(seeds), 1 + int(len(seeds) * rows_each / _SLICE_ROWS))):
-                if (frames := simulation.tables(some, cell, range(len(self.conditions)), answer_rows)) is None:
-                    return None
-                pieces.append((frames["runs"], keep(frames[table].lazy()).collect().lazy()))
+
+            def simulate(some: Array) -> tuple[pl.DataFrame, pl.LazyFrame] | None:
+                frames = simulation.tables(some, cell, range(len(self.conditions)), answer_rows)
+                return None if frames is None else (frames["runs"], keep(frames[table].lazy()).collect().lazy())
+
+            slices = np.array_split(seeds, min(len(seeds), 1 + int(len(seeds) * rows_each / _SLICE_ROWS)))
+            with ThreadPool(min(_MOST_THREADS, Threads(None).count)) as pool:
+                pieces = list(filter(None, pool.map(simulate, slices, chunksize=1)))
+            if len(pieces) < len(slices):
+                return None
         runs = pl.concat(runs for runs, _ in pieces).filter(self._usable)
         rows = pl.concat(rows for _, rows in pieces).collect(engine="streaming")
         rows = rows.join(runs, on=["seed", "condition"], how="semi", maintain_order="left")

@@ -16,9 +16,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from fastsim.model.schema import SCORED, STUDY_OUTCOMES, label, variables_in
+from fastsim.findings.formatting import heading
+from fastsim.model.schema import RUN_COLUMNS, SCORED, STUDY_OUTCOMES, label, variables_in
 from fastsim.reports import theme
 from fastsim.reports.theme import WIDTH, Drawing, redrawable
+from fastsim.results.tables import scored_in
 from fastsim.stats.group_sums import ordered_mean
 
 _INTERVAL = "95% interval"
@@ -39,7 +41,7 @@ _SIGNED = colormaps["PuOr_r"].with_extremes(bad=_NO_VALUE)
 _UNSIGNED = colormaps["YlGnBu"].with_extremes(bad=_NO_VALUE)
 _CROSS: dict[str, Any] = {"marker": "X", "markersize": 6, "color": "black", "mec": "white", "mew": 0.5, "linestyle": ""}
 # Shapes tell them apart without colour, and no colour is a condition's.
-_MARKS = (("o", "#1f2933"), ("D", "#b3541e"), ("s", "#6b6fa8"), ("^", "#117733"), ("v", "#882255"), ("P", "#999933"))
+MARKS = (("o", "#1f2933"), ("D", "#b3541e"), ("s", "#6b6fa8"), ("^", "#117733"), ("v", "#882255"), ("P", "#999933"))
 _MOST_DAYS = 200
 
 
@@ -48,16 +50,16 @@ def _distinct(frame: pl.DataFrame, column: str) -> list[Any]:
 
 
 def _outcome_panels(outcomes: Sequence[str], **layout: Any) -> tuple[Drawing, dict[str, Axes]]:
-    figure, panels = theme.panels([label(name) for name in outcomes], **layout)
+    layout.setdefault("columns", len(STUDY_OUTCOMES))  # so that the user's own begin a new row
+    titles = [heading(name).replace(".", ": ") for name in outcomes]  # a line can then break after a rule's name
+    figure, panels = theme.panels(titles, **layout)
     return figure, dict(zip(outcomes, panels, strict=True))
 
 
-def _interval() -> tuple[str, Line2D]:
-    return _INTERVAL, Line2D([], [], color=theme.FAINT, linewidth=1.3)
-
-
-def _present(frame: pl.DataFrame) -> list[str]:
-    return [outcome for outcome in STUDY_OUTCOMES if outcome in frame["outcome"]]
+def outcomes_to_draw(frame: pl.DataFrame) -> list[str]:
+    """The study's outcomes that it has, and then the user's own."""
+    given = _distinct(frame, "outcome")
+    return [name for name in STUDY_OUTCOMES if name in given] + [name for name in given if name not in RUN_COLUMNS]
 
 
 def _forest_axes(axes: Axes, names: Sequence[str]) -> None:
@@ -79,7 +81,7 @@ def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str =
     It has `condition`, `outcome`, `difference`, `low` and `high`. With `classroom_low` and `classroom_high`, the
     interval over classrooms alone is drawn as well, unless the dots would hide it.
     """
-    names, outcomes = _distinct(intervals, "condition"), _present(intervals)
+    names, outcomes = _distinct(intervals, "condition"), outcomes_to_draw(intervals)
     figure, panels = _outcome_panels(outcomes, width=width, height=1.0 + 0.32 * len(names), headline=title)
     colours = theme.colours(names)
     layers = [
@@ -107,41 +109,24 @@ def differences(intervals: pl.DataFrame, *, baseline: str = "none", title: str =
 
 
 @redrawable
-def arm_differences(intervals: pl.DataFrame, *, baseline: str = "none", width: float = WIDTH) -> Drawing:
-    """As `differences`, with a band of rows for each `arm`."""
-    arms, conditions = _distinct(intervals, "arm"), _distinct(intervals, "condition")
-    height, title = 0.8 + len(arms) * (0.2 + 0.075 * len(conditions)), f"Difference from {baseline}, by arm"
-    figure, panels = _outcome_panels(STUDY_OUTCOMES, width=width, height=height, headline=title)
-    colours = theme.colours(conditions)
-    shifts = dict(zip(conditions, np.linspace(-0.45, 0.45, len(conditions) + 2)[1:-1], strict=True))
-    for outcome, axes in panels.items():
-        rows = intervals.filter(outcome=outcome)
-        at = [arms.index(arm) + shifts[condition] for arm, condition in rows.select("arm", "condition").iter_rows()]
-        inks = [colours[name] for name in rows["condition"]]
-        for band in range(0, len(arms), 2):
-            axes.axhspan(band - 0.5, band + 0.5, color="#f5f7fa", linewidth=0, zorder=0)
-        axes.axvline(0, color=theme.FAINT, linewidth=0.9)
-        axes.hlines(at, *rows.select("low", "high").cast(pl.Float64).to_numpy().T, color=inks, linewidth=1.4)
-        axes.scatter(rows["difference"].to_numpy(), at, 14, inks, zorder=3, linewidths=0)
-        axes.margins(x=0.1)
-        _forest_axes(axes, arms)
-    dots = [(name, Line2D([], [], color=colours[name], marker="o", linestyle="")) for name in conditions]
-    theme.legend(figure, dots + [_interval()] * intervals["low"].is_not_null().any())
-    figure.data = intervals.select("arm", "condition", "outcome", "difference", "low", "high")
-    return figure
-
-
-@redrawable
-def side_by_side(rows: pl.DataFrame, *, signed: bool = False, title: str = "", width: float = WIDTH) -> Drawing:
+def side_by_side(
+    rows: pl.DataFrame,
+    *,
+    signed: bool = False,
+    title: str = "",
+    marks: Sequence[tuple[str, str]] = MARKS,
+    width: float = WIDTH,
+) -> Drawing:
     """A panel for each `outcome` and a band for each `name`, with each `series`' `value` from `low` to `high`.
 
-    `signed` marks 0. A mark is hollow where the column `hollow`, if there is one, is true.
+    `signed` marks 0. The series take their shapes and colours from `marks`. A mark is hollow where the column `hollow`,
+    if there is one, is true.
     """
     outcomes, names, series = (_distinct(rows, key) for key in ("outcome", "name", "series"))
     height = 0.8 + len(names) * (0.14 + 0.11 * len(series))
     columns = len(outcomes) if len(outcomes) <= 5 else 3
     figure, panels = _outcome_panels(outcomes, width=width, height=height, columns=columns, headline=title)
-    marks = dict(zip(series, cycle(_MARKS), strict=False))
+    mark_of = dict(zip(series, cycle(marks), strict=False))
     shifts = dict(zip(series, np.linspace(-0.55, 0.55, len(series) + 2)[1:-1], strict=True))
     for outcome, axes in panels.items():
         for band in range(0, len(names), 2):
@@ -149,7 +134,7 @@ def side_by_side(rows: pl.DataFrame, *, signed: bool = False, title: str = "", w
         if signed:
             axes.axvline(0, color=theme.FAINT, linewidth=0.9)
         for (key,), own in rows.filter(outcome=outcome).partition_by("series", as_dict=True).items():
-            (shape, ink), at = marks[key], [names.index(name) + shifts[key] for name in own["name"]]
+            (shape, ink), at = mark_of[key], [names.index(name) + shifts[key] for name in own["name"]]
             value, low, high = own.select("value", "low", "high").cast(pl.Float64).to_numpy().T
             fills = ["white" if hollow else ink for hollow in own["hollow"]] if "hollow" in own else ink
             axes.hlines(at, low, high, color=ink, linewidth=1.3)
@@ -157,10 +142,19 @@ def side_by_side(rows: pl.DataFrame, *, signed: bool = False, title: str = "", w
         axes.margins(x=0.1)
         theme.scale(axes, "x", ticks=3)
         theme.name_rows(axes, names)
-    theme.legend(
-        figure, [(key, Line2D([], [], color=ink, marker=shape, markersize=4.5)) for key, (shape, ink) in marks.items()]
-    )
+    keys = [(key, Line2D([], [], color=ink, marker=shape, markersize=4.5)) for key, (shape, ink) in mark_of.items()]
+    theme.legend(figure, keys)
     figure.data = rows
+    return figure
+
+
+def arm_differences(intervals: pl.DataFrame, *, baseline: str = "none") -> Drawing:
+    """As `differences`, with a band of rows for each `arm`."""
+    rows = intervals.select("outcome", "low", "high", name="arm", series="condition", value="difference")
+    marks = [("o", ink) for ink in theme.colours(intervals["condition"]).values()]
+    title = f"Difference from {baseline}, by arm" + f", with its {_INTERVAL}" * bool(rows["low"].count())
+    figure = side_by_side(rows, signed=True, title=title, marks=marks)
+    figure.data = intervals.select("arm", "condition", "outcome", "difference", "low", "high")
     return figure
 
 
@@ -168,7 +162,9 @@ def side_by_side(rows: pl.DataFrame, *, signed: bool = False, title: str = "", w
 def sobol_indices(indices: pl.DataFrame, *, title: str, width: float = WIDTH) -> Drawing:
     """`indices` has a row for each `outcome` and `parameter`, with `first` and `total` and their `_low` and `_high`."""
     names = _distinct(indices, "parameter")
-    figure, panels = _outcome_panels(_present(indices), width=width, height=0.9 + 0.4 * len(names), headline=title)
+    figure, panels = _outcome_panels(
+        outcomes_to_draw(indices), width=width, height=0.9 + 0.4 * len(names), headline=title
+    )
     kinds = (("first", "First-order index", -0.15, "white"), ("total", "Total index", 0.15, theme.INK))
     for outcome, axes in panels.items():
         rows = indices.filter(outcome=outcome)
@@ -180,7 +176,7 @@ def sobol_indices(indices: pl.DataFrame, *, title: str, width: float = WIDTH) ->
             axes.scatter(index, at + shift, 22, fill, edgecolors=theme.INK, zorder=3)
         _forest_axes(axes, names)
     marks = [(name, Line2D([], [], color=theme.INK, marker="o", markerfacecolor=fill)) for _, name, _, fill in kinds]
-    theme.legend(figure, [*marks, _interval()])
+    theme.legend(figure, [*marks, (_INTERVAL, Line2D([], [], color=theme.FAINT, linewidth=1.3))])
     figure.data = indices.filter(pl.col("outcome").is_in(list(panels))).select(
         "outcome", "parameter", "^(first|total).*$"
     )
@@ -294,7 +290,7 @@ def responses(
     x: str,
     title: str,
     signed: bool,
-    outcomes: Sequence[str] = STUDY_OUTCOMES,
+    outcomes: Sequence[str] = (),
     width: float = WIDTH,
 ) -> Drawing:
     """A line for each `condition`: the `value` of each `outcome` against one parameter. `signed` marks 0.
@@ -306,7 +302,7 @@ def responses(
     styles = theme.strokes(_distinct(cells, "condition"))
     levels, numeric = cells[x].unique().sort().to_list(), cells[x].dtype.is_numeric()
     cells = cells.sort(x, maintain_order=True).with_columns(at=pl.col(x) if numeric else pl.col(x).rank("dense") - 1)
-    figure, panels = _outcome_panels(outcomes, width=width, height=2.4, headline=title)
+    figure, panels = _outcome_panels(outcomes or outcomes_to_draw(cells), width=width, height=2.4, headline=title)
     for outcome, axes in panels.items():
         for (condition,), line in cells.filter(outcome=outcome).partition_by("condition", as_dict=True).items():
             marker = "o" if len(levels) <= 8 else ""
@@ -320,7 +316,8 @@ def responses(
             theme.scale(axes, "x", ticks=3, whole=cells[x].dtype.is_integer(), lines=False)
         else:
             axes.set_xticks(*_some(levels, 20))
-    figure.axes[len(panels) // 2 if width >= 8 else -1].set_xlabel(theme.wrapped(x, int(5.5 * width)), **theme.font())
+    in_one_row = width >= 8 and len(panels) <= len(STUDY_OUTCOMES)
+    figure.axes[len(panels) // 2 if in_one_row else -1].set_xlabel(theme.wrapped(x, int(5.5 * width)), **theme.font())
     theme.line_legend(figure, styles, _INTERVAL * cells["low"].is_not_null().any())
     figure.data = cells.select("condition", "outcome", x, "value", "low", "high")
     return figure
@@ -330,27 +327,33 @@ def responses(
 def delta_map(deltas: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
     """`deltas` has a row for each `condition` and `message_type`, with each variable's mean and `clipped_` share."""
     names = [f"{style}, {kind}" for style, kind in deltas.select("condition", "message_type").rows()]
+    scored = scored_in(deltas.columns, "clipped_")
     titles, tight = ["Mean delta of a consultation", "Share of updates clipped"], width < 5.5 or 8.5 <= width < WIDTH
-    figure, panels = theme.panels(titles, width=width, narrowest=3.75, height=0.9 + 0.9 * tight + 0.26 * len(names))
+    room, narrowest = (width - 2) / len(scored), 3.75 if len(scored) == len(SCORED) else width
+    tight |= room < 0.7
+    figure, panels = theme.panels(
+        titles, width=width, narrowest=narrowest, height=0.9 + 0.9 * tight + 0.26 * len(names)
+    )
+    size = min(9 - tight, 21 * room)
     maps = (
-        (deltas.select(SCORED), _SIGNED, Normalize(-0.6, 0.6), "{:+.2f}"),
-        (deltas.select(f"clipped_{name}" for name in SCORED), colormaps["Greys"], Normalize(0, 1.25), "{:.0%}"),
+        (deltas.select(scored), _SIGNED, Normalize(-0.6, 0.6), "{:+.2f}"),
+        (deltas.select(f"clipped_{name}" for name in scored), colormaps["Greys"], Normalize(0, 1.25), "{:.0%}"),
     )
     for axes, (frame, colours, norm, form) in zip(panels, maps, strict=True):
         values = frame.to_numpy()
-        edges = np.arange(len(SCORED) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
+        edges = np.arange(len(scored) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
         axes.pcolormesh(*edges, values, cmap=colours, norm=norm, edgecolors="white", linewidth=1)
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if np.dot(colours(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5 else "black"
             words = theme.fitted(form.format(round(value, 2) + 0.0).replace("-", "−"), 9)
-            axes.text(column, row, words, ha="center", va="center_baseline", **theme.font(9 - tight, ink))
-        heads = [label(name).replace("-", "-\n").replace(" ", "\n") for name in SCORED]
+            axes.text(column, row, words, ha="center", va="center_baseline", **theme.font(size, ink))
+        heads = [theme.fitted(label(name), 16).replace("-", "-\n").replace(" ", "\n", 1) for name in scored]
         axes.set_xticks(range(len(heads)), heads, rotation=90 * tight, **theme.font(8.5))
         theme.name_rows(axes, names, 0.9 + 0.9 * tight)
         axes.spines["bottom"].set_visible(False)
     keys = ("Scored as a fall", _SIGNED(0.25)), ("Scored as a rise", _SIGNED(0.75)), ("Cut short at 0 or 1", "#8a8a8a")
     theme.legend(figure, [(words, Patch(color=fill)) for words, fill in keys])
-    figure.data = deltas.select("condition", "message_type", *SCORED, "^clipped_.*$")
+    figure.data = deltas.select("condition", "message_type", *scored, "^clipped_.*$")
     return figure
 
 
@@ -382,7 +385,7 @@ def trajectories(days: pl.DataFrame, *, outcomes: Sequence[str] = (), width: flo
 
 
 @redrawable
-def box_plots(students: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
+def box_plots(students: pl.DataFrame, *, variables: Sequence[str] = (), width: float = WIDTH) -> Drawing:
     """Students' values on the first day, which all conditions share, and on the last day under each condition.
 
     A box holds the middle half, and its whiskers reach the least and the greatest. `students` is a students table.
@@ -392,7 +395,9 @@ def box_plots(students: pl.DataFrame, *, width: float = WIDTH) -> Drawing:
     start = students.filter(day=first).unique(["seed", "student"])
     rows = [(f"day {first}, all", "white", start)]
     rows += [(f"day {last}, {name}", ink, ends[name,]) for name, ink in theme.colours(key[0] for key in ends).items()]
-    figure, panels = _outcome_panels(variables_in(students.columns), width=width, height=0.75 + 0.3 * len(rows))
+    figure, panels = _outcome_panels(
+        variables or variables_in(students.columns), width=width, height=0.75 + 0.3 * len(rows)
+    )
     boxes = []
     for outcome, axes in panels.items():
         quartiles = [np.quantile(frame[outcome].to_numpy(), [0, 0.25, 0.5, 0.75, 1]) for *_, frame in rows]

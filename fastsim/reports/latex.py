@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from fastsim.answers.sources import MADE_UP
+from fastsim.answers.sources import MARKS
 from fastsim.findings.blocks import Table
 
 MOST_ROWS = 1_000
 _FLOATING_ROWS = 40
 """A longer table may break over pages."""
 _LINE_LETTERS, _LONG_CELL = 135, 60
+_MOST_LETTERS = 200
+"""In a line of the smallest print."""
 _SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     # Braces keep a row's first letter from being read as an option of the `\\` before it.
     **{sign: f"{{{sign}}}" for sign in "[]*`"},
@@ -81,6 +83,23 @@ def table(block: Table, note: str) -> str:
     return "\n".join(["% Needs \\usepackage{booktabs,graphicx,longtable}", *lines, ""])
 
 
+def _narrow_parts(block: Table) -> Iterator[Table]:
+    """A long table cannot shrink to the line, so if it is too wide, its figures are dealt out over several."""
+    view, rows = block.view, block.rows(MOST_ROWS)
+    widths = (2 + max(map(len, column)) for column in zip(block.header, *rows, strict=True))
+    letters = dict(zip(view.columns, widths, strict=True))
+    figures = [name for name, kind in view.schema.items() if kind.is_float()]
+    keys = [name for name in view.columns if name not in figures]
+    room = _LINE_LETTERS - sum(letters[name] for name in keys)
+    if len(rows) <= _FLOATING_ROWS or sum(letters.values()) <= _MOST_LETTERS or not figures:
+        yield block
+        return
+    size = max(1, room // max(letters[name] for name in figures))
+    for part, first in enumerate(range(0, len(figures), size), start=1):
+        shown = view.select(*keys, *figures[first : first + size])
+        yield block._replace(name=f"{block.name} {part}", caption=f"Part {part}. {block.caption}", shown=shown)
+
+
 def _figure(file: str, caption: str) -> str:
     size = r"width=\ifdim\csname Gin@nat@width\endcsname>\linewidth\linewidth\else\csname Gin@nat@width\endcsname\fi"
     picture = rf"\includegraphics[{size},height=0.8\textheight,keepaspectratio]{{{file}}}"
@@ -102,12 +121,13 @@ def files(
     `warnings` bear on the whole result. `figures` has the caption of each picture file that `all.tex` shows.
     """
     # As a figure's small print does, this keeps made-up answers marked wherever the table is pasted.
-    note = MADE_UP * any(MADE_UP in source for source in sources)
+    note = " ".join(mark for mark in MARKS if any(mark in source for source in sources))
     note = " ".join([*(f"Warning: {text.partition('. ')[0].removesuffix('.')}." for text in warnings), note]).strip()
     methods = methods and " ".join([methods, *(f"Warning: {text}" for text in warnings)])
     paragraphs = {"findings.tex": findings, "methods.tex": [methods] * bool(methods)}
     parts = {name: "".join(f"{escaped(text)}\n\n" for text in each) for name, each in paragraphs.items() if each}
-    parts |= {f"{block.name}.tex": table(block, note) for block in tables if block.view.width}
+    for block in (block for block in tables if block.view.width):
+        parts[f"{block.name}.tex"] = "".join(table(part, note) for part in _narrow_parts(block))
     start = [
         r"\documentclass{article}",
         r"\usepackage[margin=2cm]{geometry}",

@@ -8,6 +8,7 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Self
+from zipfile import is_zipfile
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -45,6 +46,8 @@ class Manifest(BaseModel):
     run_boxes: Annotated[list[RunBox], Field(alias="slabs")]
     stamps: dict[str, str] = Field(default={}, exclude_if=lambda stamps: not stamps)
     """By a run box's hash, the one that its parts carry, if their design had a model's whole path."""
+    provisional: bool = Field(default=False, exclude_if=lambda provisional: not provisional)
+    """Whether a sweep with a `precision` was stopped here. Going on with that sweep replaces these runs."""
 
     @classmethod
     def of(cls, design: Design, run_boxes: list[RunBox] | None = None) -> Self:
@@ -56,8 +59,9 @@ class Manifest(BaseModel):
     def extended(self, design: Design, folder: Path) -> Self:
         """This manifest with the runs that `design` adds. Any other design is refused.
 
-        The added runs follow the version of the rules that began the folder, so that all its rows are comparable.
+        The added runs follow the rules and the samples that began the folder, so that all its rows are comparable.
         """
+        design = design.with_samples_of(self.design)
         design = design.changed(rules_version=min(design.rules_version, self.design.rules_version))
         differences = list(design.differences(self.design))
         added = [] if differences else added_run_boxes(self.design, design)
@@ -112,7 +116,9 @@ class Manifest(BaseModel):
         if not path.is_file():
             cause = f"it has no {NAME}" if folder.is_dir() else "there is no such folder"
             fix = " Name the folder above it." * (folder.is_dir() and (folder.absolute().parent / NAME).is_file())
-            if (folder / "results" / NAME).is_file():  # as in the page's download
+            if folder.is_file():
+                cause, fix = "it is a file", " Unzip it, and name the folder that it gives." * is_zipfile(folder)
+            elif (folder / "results" / NAME).is_file():  # as in the page's download
                 fix = f" Name the one inside it, {location(folder / 'results')}."
             raise InputError(f"{location(folder)}: this is not a result folder, for {cause}.{fix}")
         spare, earlier = folder / SPARE, None

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from fastsim.answers.call_session import refuse_after_fork
 from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design, TableName
 from fastsim.design.integer_ranges import IntegerRanges
+from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import WHOLE, Shard, gaps
 from fastsim.design.rule import Rules, read_rules
 from fastsim.errors import InputError, location
@@ -18,15 +20,13 @@ from fastsim.files.paths import user_path
 from fastsim.files.validation import choose
 from fastsim.findings import Findings
 from fastsim.findings.blocks import Blocks, Text
-from fastsim.model.schema import STUDY_OUTCOMES, TIE_COLUMNS
+from fastsim.model.schema import TIE_COLUMNS
 from fastsim.results import findings
 from fastsim.results.manifest import Manifest
 from fastsim.results.storage import FolderStorage, ResultStorage
 from fastsim.results.summary import TOTALS, outcomes_of, summarise
 from fastsim.results.tables import exchanges_frame, turns_frame
 from fastsim.results.validity import count_runs, keys_in, left_out
-
-_MOST_CELLS = 12
 
 
 class ResultInternals:
@@ -100,21 +100,32 @@ class ResultInternals:
         return (Text(text, warning=True) for text in self.warnings())
 
     def blocks(self, *, as_one_classroom: bool = False) -> Blocks:
-        """The tables of outcomes, the notes and the warnings. An unfinished result has no tables."""
-        design, whole = self.design, not self.lacking()
-        if whole and as_one_classroom:
+        """The means, and no differences, since their margins take further runs. An unfinished result has no tables."""
+        design = self.design
+        if self.lacking():
+            yield from self.warning_blocks()
+            return
+        if as_one_classroom:
             yield from findings.classroom_tables(design, self.read("runs"))
-        elif whole and design.cells > _MOST_CELLS:
+        elif design.cells > findings.MOST_CELLS:
             yield Text(
                 f"{design.cells:,} arms and grid points are too many to show. In Python: fastsim.load(DIR).summary"
             )
-        elif whole:
-            shown = [prefix + name for prefix in findings.groups_in(design) for name in STUDY_OUTCOMES]
-            yield from findings.summary_tables(design, self.summary(shown))
-            if design.extension.event_columns and "runs" in design.record:
-                yield findings.rule_events(design, self.scan("runs"), self.run_counts())
-            yield from findings.where_intervals_are(design, in_folder=self.store.path is not None)
-        yield from map(Text, findings.notes_on(design) if whole else ())
+        else:
+            groups = findings.groups_in(design)
+            summary = self.summary([prefix + name for prefix in groups for name in design.shown_outcomes])
+            for arm, point, prefix in product(design.arms, range(design.points), groups):
+                yield findings.mean_table(design, findings.in_cell(design, summary, [arm], point, prefix), prefix)
+            if BASELINE not in design.conditions:
+                yield Text(f'Add the condition "{BASELINE}" to see paired differences.')
+            elif len(design.conditions) > 1:
+                giver = "fastsim report" if self.store.path else "fastsim.report"
+                yield Text(f"`{giver}` gives the differences from {BASELINE}, with their 95% intervals.")
+        yield from self.further_blocks()
+
+    def further_blocks(self) -> Blocks:
+        """What follows the tables of outcomes."""
+        yield from map(Text, findings.notes_on(self.design))
         yield from self.warning_blocks()
 
     def totals(self) -> dict[str, int]:

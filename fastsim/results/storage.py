@@ -205,6 +205,17 @@ class FolderStorage:
                 folder._remove_strays((shard if others else WHOLE).share(folder.run_boxes))
             yield folder
 
+    @classmethod
+    def start_over(cls, path: Path, design: Design, *, provisional: bool) -> None:
+        """Make this the folder's design, with no run finished. Its answers stay. A stop at any step leaves it sound."""
+        stored = Manifest.read(path).design if (path / manifests.NAME).is_file() else design
+        with cls.to_write(path, stored) as folder:
+            for part in folder.parts():
+                folder.remove(part)
+            (path / manifests.SPARE).unlink()
+            manifest = Manifest.of(design).model_copy(update={"provisional": provisional})
+            folder._put(manifests.NAME, manifest.model_dump_json(indent=1).encode())  # noqa: SLF001
+
     def _put(self, name: str, content: bytes) -> None:
         (self._absolute / name).parent.mkdir(exist_ok=True)
         with writing(self._absolute / name, temporary_folder=self._temporary, overwrite=True) as file:

@@ -16,7 +16,7 @@ from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.design.partition import Chunk, Coordinates, RunBox
 from fastsim.model.arrays import NOBODY, Array
-from fastsim.model.schema import ACCESS_COLUMNS, CLASS_OUTCOMES, RUN_COLUMNS
+from fastsim.model.schema import ACCESS_COLUMNS, CLASS_OUTCOMES
 from fastsim.results.tables import cell_keys, is_valid
 from fastsim.results.validity import too_many
 
@@ -30,7 +30,7 @@ _WHOLE_NUMBERS = ("classrooms", "pairs", *_COUNTS)
 
 
 def outcomes_of(design: Design) -> list[str]:
-    return [name for name in _OUTCOMES if name not in design.unused_columns]
+    return [name for name in _OUTCOMES if name not in design.unused_columns] + design.own_outcomes
 
 
 def _sum_and_count(values: Array, axis: int) -> tuple[Array, Array]:
@@ -90,7 +90,7 @@ def summarise_chunk(
 ) -> pl.DataFrame:
     """The stored form of a summary: the figures of each block, in order. `figures_of` is as `figures_on_cpu`."""
     outcomes, frames, first = outcomes_of(design), [], 0
-    columns = [RUN_COLUMNS.index(name) for name in (*outcomes, *TOTALS)]
+    columns = [design.run_columns.index(name) for name in (*outcomes, *TOTALS)]
     for block in chunk.blocks:
         cells, seeds, realizations, conditions = run_box.block(block)
         shape = len(seeds), len(cells), len(realizations), len(conditions)

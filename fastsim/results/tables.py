@@ -12,7 +12,7 @@ from fastsim.answers.index import AnswerIndex
 from fastsim.design.design import Design
 from fastsim.design.mixes import is_switch_day
 from fastsim.design.partition import Coordinates
-from fastsim.model.arrays import NOBODY, Array, Output, Roster
+from fastsim.model.arrays import ANSWERED, NOBODY, Array, Output, Roster
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import (
     CHANGES,
@@ -111,12 +111,20 @@ def is_valid(finals: Array) -> Array:
     return valid
 
 
+def _outcomes(names: Sequence[str], values: Array, design: Design) -> list[pl.Series]:
+    """Those that users declare come first, as the last columns are the same in every design.
+
+    Folders of rules version 1 have only the counts, and only in `runs`.
+    """
+    extension, unused = design.extension, design.unused_columns
+    own = extension.outcomes if design.rules_version > 1 else extension.event_columns * (names is RUN_COLUMNS)
+    added = _measures(own, values[len(names) : len(names) + len(own)], ())
+    counts = (series.cast(pl.Int64) if series.name in extension.event_columns else series for series in added)
+    return [*counts, *_measures(names, values[: len(names)], unused)]
+
+
 def runs_frame(finals: Array, design: Design) -> pl.DataFrame:
-    """The events that users' rules count come first, as the last columns are the same in every design."""
-    names, (usual, added) = design.extension.event_columns, np.split(finals, [len(RUN_COLUMNS)])
-    counts = [pl.Series(name, values.astype(np.int64)) for name, values in zip(names, added, strict=False)]
-    measures = _measures(RUN_COLUMNS, usual, design.unused_columns)
-    return pl.DataFrame([*counts, *measures, pl.Series("valid", is_valid(finals))])
+    return pl.DataFrame([*_outcomes(RUN_COLUMNS, finals, design), pl.Series("valid", is_valid(finals))])
 
 
 def detail_frame(
@@ -132,26 +140,33 @@ def detail_frame(
         return run[apart], ties.hstack(_measures(TIE_COLUMNS, output.ties, ())).filter(apart)
     if table == "days":
         run, day = np.indices(output.days.shape[1:]).reshape(2, -1)
-        return run, pl.DataFrame([pl.Series("day", day), *_measures(DAY_COLUMNS, output.days, unused)])
+        return run, pl.DataFrame([pl.Series("day", day), *_outcomes(DAY_COLUMNS, output.days, design)])
     if table == "students":
         run, day, student = np.indices(output.students.shape[1:]).reshape(3, -1)
         keys = [pl.Series("day", day), pl.Series("student", student)]
         for at, name in enumerate(design.extension.traits):
             keys.append(pl.Series(name, roster.own[roster.classrooms[run], student, at]))
-        return run, pl.DataFrame([*keys, *_measures(STUDENT_COLUMNS, output.students, unused)])
+        return run, pl.DataFrame([*keys, *_outcomes(STUDENT_COLUMNS, output.students, design)])
     if table == "consultations":
         events = events[events[:, EVENT_COLUMNS.index("event")] == EVENTS.index("consultation")]
-    values = dict(zip(EVENT_COLUMNS, events.T, strict=True))
+    values = dict(zip(design.extension.log_columns, events.T, strict=True))
     run, day, event, student, partner, answer = (values[name].astype(np.int64) for name in EVENT_COLUMNS[:6])
     frame = pl.DataFrame({"day": day, "student": student})
     if table == "events":
         frame = frame.with_columns(
             _named("event", design.extension.events, event), pl.Series("partner", partner).replace(NOBODY, None)
         )
-        return run, frame.hstack([pl.Series(name, values[name]) for name in MEASURES[table] if name not in unused])
+        names = *design.extension.log_columns[len(EVENT_COLUMNS) :], *MEASURES[table]
+        return run, frame.hstack([pl.Series(name, values[name]) for name in names if name not in unused])
     assert answers is not None
-    applied = [pl.Series(f"applied_{name}", values[f"applied_{name}"]) for name in SCORED]
+    applied = [pl.Series(f"applied_{name}", values[f"applied_{name}"]) for name in scored_in(answers.columns)]
     return run, frame.hstack(answers.drop(OPTIONAL_EXCHANGE_COLUMNS, strict=False)[answer]).hstack(applied)
+
+
+def scored_in(columns: Iterable[str], prefix: str = "raw_") -> list[str]:
+    """The variables that a table of exchanges has deltas of: SCORED, and then the user's own."""
+    names = (name.removeprefix(prefix) for name in columns if name.startswith(prefix))
+    return list(dict.fromkeys([*SCORED, *(name for name in names if name not in ("reason", "failure"))]))
 
 
 def storable(text: str | None) -> str | None:
@@ -181,6 +196,9 @@ def exchanges_frame(answer_index: AnswerIndex) -> pl.DataFrame:
 def _optional_columns(answer_index: AnswerIndex) -> Iterator[pl.Series]:
     sources = [requests.source for requests in answer_index.requests.values()]
     each = [(answer_index.requests[exchange.style], exchange) for exchange in answer_index.exchanges]
+    for k, name in enumerate(answer_index.scored):
+        deltas = [exchange.scores.own[k] if exchange.status == ANSWERED else None for _, exchange in each]
+        yield pl.Series(f"raw_{name}", deltas, pl.Float64)
     if any(source.bank and TAGS in source.bank.columns for source in sources):
         yield pl.Series(TAGS, [storable(own.messages.cell(TAGS, e.message)) or None for own, e in each], pl.String)
     if any(source.memory for source in sources):
@@ -192,14 +210,14 @@ def _optional_columns(answer_index: AnswerIndex) -> Iterator[pl.Series]:
 
 def answers_frame(answer_index: AnswerIndex) -> pl.DataFrame:
     """A row for each answer id. The answers drawn from a table of deltas have no text."""
-    row = np.arange(len(answer_index.drawn))
+    row, scored = np.arange(len(answer_index.drawn)), (*SCORED, *answer_index.scored)
     tabled = [style for index, (_, style) in enumerate(answer_index.styles) if index not in answer_index.requests]
     drawn = pl.DataFrame(
         [
             _named("style", tabled, row // (ROWS * len(MESSAGE_TYPES))),
             _named("message_type", MESSAGE_TYPES, row // ROWS % len(MESSAGE_TYPES)),
             pl.Series("sample", row % ROWS),
-            *(pl.Series(f"raw_{name}", deltas) for name, deltas in zip(SCORED, answer_index.drawn.T, strict=True)),
+            *(pl.Series(f"raw_{name}", deltas) for name, deltas in zip(scored, answer_index.drawn.T, strict=True)),
         ]
     )
     return pl.concat([pl.DataFrame(schema=dict(EXCHANGE_SCHEMA)), drawn, exchanges_frame(answer_index)], how="diagonal")
@@ -217,8 +235,8 @@ def _turn_rows(answer_index: AnswerIndex, styles: Sequence[int]) -> Iterator[tup
             for turn, (said, record) in enumerate(
                 zip(turns, [None] * (len(turns) - len(scored)) + scored, strict=True)
             ):
-                scores = stored_scores(record.text) if record and not record.failure else None
-                deltas = scores.deltas if scores else [None] * len(SCORED)
+                scores = stored_scores(record.text, requests.own_fields) if record and not record.failure else None
+                deltas = scores.deltas + scores.own if scores else [None] * (len(SCORED) + len(answer_index.scored))
                 yield *keys, turn + 1, *map(storable, (*said, scores.reason if scores else None)), *deltas
 
 
@@ -226,4 +244,5 @@ def turns_frame(design: Design, answer_index: AnswerIndex) -> pl.DataFrame:
     """A turn's scores are of the conversation up to it, and null if that was not scored."""
     styles = {arm: [design.style_number(arm, style) for style in design.style_names] for arm in design.arms}
     rows = [(arm, *row) for arm in design.arms for row in _turn_rows(answer_index, styles[arm])]
-    return pl.DataFrame(rows, schema=_TURN_SCHEMA, orient="row")
+    own = {f"raw_{name}": pl.Float64 for name in answer_index.scored}
+    return pl.DataFrame(rows, schema=_TURN_SCHEMA | own, orient="row")

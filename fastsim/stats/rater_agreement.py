@@ -1,6 +1,6 @@
 """How well raters of the same items agree, be they evaluators or people. NaN marks an item that was not rated."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,8 +10,7 @@ from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.paired_tests import TOLERANCE, Floats
 
 
-@dataclass(frozen=True)
-class Agreement:
+class Agreement(NamedTuple):
     """One rater against a reference, over the items that both rated. None is what those items cannot tell."""
 
     items: int
@@ -25,8 +24,7 @@ class Agreement:
     """Krippendorff's alpha for interval data."""
 
 
-@dataclass(frozen=True)
-class Repeatability:
+class Repeatability(NamedTuple):
     """One rater's answers to inputs that it was given more than once."""
 
     groups: int
@@ -35,16 +33,6 @@ class Repeatability:
     """The pooled standard deviation within groups."""
     alpha: float | None
     """Krippendorff's alpha, with each repeat as a rater."""
-
-
-@dataclass(frozen=True)
-class Scale:
-    """The factor that takes a rater's values closest to the reference's, with its 95% interval."""
-
-    items: int
-    scale: float | None
-    low: float | None
-    high: float | None
 
 
 def compare_raters(ratings: ArrayLike, reference: ArrayLike) -> Agreement:
@@ -73,8 +61,8 @@ def repeatability(ratings: ArrayLike, inputs: ArrayLike) -> Repeatability:
     return Repeatability(groups.height, int(groups["identical"].sum()), float(np.sqrt(variance)), _alpha(groups))
 
 
-def fit_scale(ratings: ArrayLike, reference: ArrayLike) -> Scale:
-    """Least squares through the origin for `reference = scale * ratings`.
+def fit_scale(ratings: ArrayLike, reference: ArrayLike) -> tuple[float, float, float] | tuple[None, None, None]:
+    """Least squares through the origin for `reference = scale * ratings`: the scale, and its 95% interval.
 
     Items must be independent: average several people's ratings of one item first. The interval is a t interval on the
     jackknife (HC3) error, since raters stray further on large changes than on small ones.
@@ -83,16 +71,13 @@ def fit_scale(ratings: ArrayLike, reference: ArrayLike) -> Scale:
 
     ours, theirs = _rated_by_both(ratings, reference)
     informative = int((np.abs(ours) > TOLERANCE).sum())
-    if not informative:
-        return Scale(len(ours), None, None, None)
     weight = (ours**2).sum()
+    if informative < 2 or not (rest := weight - ours**2).all():
+        return None, None, None  # one rating fits any scale exactly
     scale = float((ours * theirs).sum() / weight)
-    rest = weight - ours**2
-    if informative < 2 or not rest.all():
-        return Scale(len(ours), scale, None, None)
     influence = ours * (theirs - scale * ours) / rest
     margin = float(stats.t.ppf(0.975, informative - 1) * np.sqrt((influence**2).sum()))
-    return Scale(len(ours), scale, scale - margin, scale + margin)
+    return scale, scale - margin, scale + margin
 
 
 def _rated_by_both(ratings: ArrayLike, reference: ArrayLike) -> tuple[Floats, Floats]:

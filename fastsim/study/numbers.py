@@ -12,8 +12,8 @@ from scipy import stats
 from fastsim.analysis.protocol import STUDY_SEED
 from fastsim.analysis.robustness import FIRST_SEED
 from fastsim.answers.delta_tables import surrogate
+from fastsim.api import sweep
 from fastsim.design.mixes import BASELINE
-from fastsim.execution.api import sweep
 from fastsim.model.arrays import Array
 from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.stats.paired_tests import sign_flip_p

@@ -1,12 +1,12 @@
 """The page that sets the study's tables beside ours."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 from matplotlib.lines import Line2D
 
-from fastsim.analysis.protocol import RHO_NEEDED, SCALED, STUDY_SEED
+from fastsim.analysis.protocol import FINDING, RHO_NEEDED, SCALED, STUDY_SEED
 from fastsim.analysis.robustness import robustness
 from fastsim.analysis.verdicts import Robustness
 from fastsim.answers.delta_tables import surrogate
@@ -44,7 +44,6 @@ _RULES = {
     2: "rule 2 (that the difference holds across repeats of one classroom)",
 }
 _TITLES = [label(name) for name in STUDY_OUTCOMES]
-_FINDING = ["condition", "outcome"]
 _HEADINGS = {"ci_low": "Low", "ci_high": "High", "sd": "SD", "w": "Kendall's W", "rho": "ρ at scale 0.3"}
 _TABLES = {
     "ten_classrooms": "Ten classrooms (Table 22)",
@@ -73,14 +72,12 @@ def reproduce(*, out: str | Path | None = None) -> Report:
     repeats, ours = Repeats(), robustness()
     numbers = marked_numbers(repeats)
     verdicts = _Verdicts(ours, repeats)
-    blocks: list[Callable[[pl.DataFrame], Blocks]] = [_classrooms, _differences, _realizations]
-    blocks += [lambda rows: _scale(rows, repeats), _rankings]
-    sections = {"Findings": _findings(numbers, verdicts)}
-    for (name, title), build in zip(_TABLES.items(), blocks, strict=True):
-        sections[title] = build(numbers.filter(table=name))
-    sections["Verdicts (Table 25)"] = verdicts.blocks()
+    classrooms, differences, realizations, scale, rankings = (numbers.filter(table=name) for name in _TABLES)
+    tables = _classrooms(classrooms), _differences(differences), _realizations(realizations), _scale(scale, repeats)
     every = Table("numbers", numbers.drop("digits"), "Every number, with the middle 95% of our repeats", folded=True)
-    sections["Every number"] = iter([every])
+    sections = {"Findings": _findings(numbers, verdicts)}
+    sections |= zip(_TABLES.values(), (*tables, _rankings(rankings)), strict=True)
+    sections |= {"Verdicts (Table 25)": verdicts.blocks(), "Every number": iter([every])}
     sizes = [counted(len(numbers), "number"), counted(repeats.runs + len(ours.runs), "run")]
     made = Report("The study beside fastsim", Subject(sizes, CONDITIONS), sections, [describe(surrogate()), CREDIT])
     if out is not None:
@@ -96,9 +93,9 @@ def _beside(name: str, rows: pl.DataFrame, across: str, index: list[str], captio
     ]
     worded = rows.with_columns(pl.col("statistic").replace(_HEADINGS), text=pl.Series(texts))
     shown = worded.with_columns([OUTCOME_LABEL] * ("outcome" in index)).pivot(across, index=index, values="text")
-    differing = [at for at, row in enumerate(shown.iter_rows()) if _SIGNS[DIFFERENT] in str(row)]
+    differing = rows.group_by(index, maintain_order=True).agg((pl.col("mark") == DIFFERENT).any())["mark"].arg_true()
     key = "The study's number is on the left, and ours on the right: = exact, ≈ within its noise, ≠ different."
-    return Table(name, rows.drop("table", "digits"), f"{caption} {key}", shown, marked=differing)
+    return Table(name, rows.drop("table", "digits"), f"{caption} {key}", shown, marked=differing.to_list())
 
 
 def _findings(numbers: pl.DataFrame, verdicts: "_Verdicts") -> Blocks:
@@ -151,7 +148,7 @@ def _classrooms(rows: pl.DataFrame) -> Blocks:
 def _ranges(rows: pl.DataFrame, low: str, high: str) -> pl.DataFrame:
     """Both sides' `mean` from one statistic to another, for `side_by_side`."""
     return pl.concat(
-        rows.pivot("statistic", index=_FINDING, values=column).select(
+        rows.pivot("statistic", index=FINDING, values=column).select(
             "outcome", name="condition", series=pl.lit(series), value="mean", low=low, high=high
         )
         for series, column in (("The study", "study"), ("fastsim", "ours"))
@@ -161,7 +158,7 @@ def _ranges(rows: pl.DataFrame, low: str, high: str) -> pl.DataFrame:
 def _differences(rows: pl.DataFrame) -> Blocks:
     caption = "Each style's difference from no AI over the ten classrooms, with its 95% bootstrap interval."
     yield Chart("paired_differences", side_by_side(_ranges(rows, "ci_low", "ci_high"), signed=True), caption)
-    yield _beside("paired_differences", rows, "statistic", _FINDING, "Differences from no AI over the ten classrooms.")
+    yield _beside("paired_differences", rows, "statistic", FINDING, "Differences from no AI over the ten classrooms.")
 
 
 def _realizations(rows: pl.DataFrame) -> Blocks:
@@ -169,7 +166,7 @@ def _realizations(rows: pl.DataFrame) -> Blocks:
         f"The mean and the range of seven repeats of seed {STUDY_SEED}, in which only the chatbot's effects differ."
     )
     yield Chart("realizations", side_by_side(_ranges(rows, "min", "max")), caption)
-    yield _beside("realizations", rows, "statistic", _FINDING, "Seven repeats of one classroom.")
+    yield _beside("realizations", rows, "statistic", FINDING, "Seven repeats of one classroom.")
 
 
 def _scale(rows: pl.DataFrame, repeats: Repeats) -> Blocks:
@@ -189,7 +186,7 @@ def _rankings(rows: pl.DataFrame) -> Blocks:
 def _worded(found: Robustness, name: str) -> pl.DataFrame:
     """By the study's rules alone, so that like is compared with like."""
     word = pl.col("study_verdict")
-    return found.verdicts.select(*_FINDING, word.alias(name), pl.col("^rule_.$").name.prefix(f"{name}_"))
+    return found.verdicts.select(*FINDING, word.alias(name), pl.col("^rule_.$").name.prefix(f"{name}_"))
 
 
 class _Verdicts:
@@ -199,13 +196,13 @@ class _Verdicts:
         runs, scaled_runs, spread = (DATA / f"{name}.csv" for name in ("ten_classrooms", "scale_0.3", "realizations"))
         theirs = robustness(runs=runs, scaled_runs=scaled_runs, spread=spread)
         as_printed = theirs.verdicts.with_columns(verdict=pl.col("study_verdict").replace("consistent", "descriptive"))
-        self.rules_agree = len(as_printed.join(published("verdicts"), on=[*_FINDING, "verdict"]))
+        self.rules_agree = len(as_printed.join(published("verdicts"), on=[*FINDING, "verdict"]))
         self.repeated = repeats.ranking_agreement()[1]
         passing = (self.repeated >= RHO_NEEDED - TOLERANCE).mean(axis=0)
         our_rhos = ours.arms.filter(arm=SCALED, seed=ours.focus).select("outcome", ours="rho")
         rhos = published("rankings").select("outcome", study="rho").join(our_rhos, on="outcome", maintain_order="left")
         self.rhos = rhos.with_columns(passing=pl.col("outcome").replace_strict(STUDY_OUTCOMES, passing))
-        table = _worded(theirs, "study").join(_worded(ours, "ours"), on=_FINDING, maintain_order="left")
+        table = _worded(theirs, "study").join(_worded(ours, "ours"), on=FINDING, maintain_order="left")
         table = table.join(self.rhos.select("outcome", rho="study"), on="outcome", maintain_order="left")
         by_their_rho = pl.when(pl.col("rho") >= RHO_NEEDED).then(pl.lit("robust")).otherwise(pl.lit("consistent"))
         swapped = pl.when(pl.col("ours") == "descriptive").then("ours").otherwise(by_their_rho)

@@ -3,9 +3,11 @@
 import ipaddress
 import re
 import socket
+import traceback
 from collections.abc import Mapping
 
 from starlette.datastructures import MutableHeaders
+from starlette.middleware import base
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
@@ -74,7 +76,7 @@ def guarded(app: ASGIApp, *, network: bool) -> ASGIApp:
             await app(scope, receive_until_left, send_with_policy)
         except RuntimeError as error:
             # Starlette sends no file to a browser that has left, and its own middleware takes that for a fault.
-            if not (browser_left and str(error) == "No response returned."):
+            if not (browser_left and traceback.extract_tb(error.__traceback__)[-1].filename == base.__file__):
                 raise
 
     return guard

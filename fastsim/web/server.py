@@ -8,6 +8,7 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from fastsim.errors import InputError
 
@@ -37,6 +38,7 @@ def serve(
         os.environ.pop("NICEGUI_REDIS_URL", None)  # NiceGUI would copy each tab's state to that server
         import uvicorn
         from fastapi import FastAPI
+        from fastapi.middleware.gzip import GZipMiddleware
         from nicegui import app, ui
 
         from fastsim.web.guard import guarded
@@ -53,6 +55,8 @@ def serve(
             language="en-US",
             reconnect_timeout=30,
             tailwind=False,
+            # Every first visit would compress the scripts anew, while all other pages wait.
+            gzip_middleware_factory=partial(GZipMiddleware, compresslevel=4) if network else None,
             show_welcome_message=False,
         )
         config = uvicorn.Config(

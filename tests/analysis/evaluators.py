@@ -43,3 +43,27 @@ noise = np.random.default_rng(0)
 def noisy(request):
     """Moves only self-reliance, which no rule reads, by 0.02 on average. Each call takes the next draw."""
     return dict.fromkeys(DELTA_FIELDS, 0.0) | {"reliance_delta": noise.normal(0.02, 0.01)}
+
+
+def _by_style(request, scale):
+    """Each reply of `counselor` has deltas of its own, whatever the message, and each call adds its own noise."""
+    reply = request.prompt.rpartition(" ")[2]
+    deltas = scale * _generator(reply).uniform(0.01, 0.04) * np.array([1, -1, -1, -1, 1])
+    noise = _generator(request.prompt, request.sample, scale).normal(0, 0.003, 5)
+    return dict(zip(DELTA_FIELDS, (deltas + noise).tolist(), strict=True))
+
+
+def plain(request):
+    return _by_style(request, 1)
+
+
+def alike(request):
+    return _by_style(request, 1.0)  # which seeds other noise
+
+
+def halved(request):
+    return _by_style(request, 0.5)
+
+
+def opposite(request):
+    return _by_style(request, -1)

@@ -61,7 +61,9 @@ def test_one_scale_for_all_simulates_what_the_evaluator_scale_does(result, tmp_p
     found = fastsim.calibrate(result, ratings=rate(result, tmp_path / "a.csv", [0.5] * 5)).differences
     halved = fastsim.sweep(DESIGN | {"model": MODEL | {"evaluator_scale": 0.5}}, **MODELS)
     assert found["calibrated"].to_list() == pytest.approx(fastsim.intervals(halved)["difference"].to_list(), abs=1e-4)
-    assert found["as_scored"].to_list() == pytest.approx(fastsim.intervals(result)["difference"].to_list())
+    scored = fastsim.intervals(result)
+    assert found["as_scored"].to_list() == pytest.approx(scored["difference"].to_list())
+    assert found["as_scored_margin"].to_list() == pytest.approx((scored["high"] - scored["difference"]).to_list())
 
 
 @pytest.mark.parametrize(
@@ -96,3 +98,12 @@ def test_a_mark_for_a_missing_rating_is_no_rating(tmp_path):
 def test_the_surrogate_has_nothing_to_rate(tmp_path):
     with pytest.raises(fastsim.InputError, match="nothing to rate"):
         fastsim.export_ratings(fastsim.run(), out=tmp_path / "s.csv")
+
+
+def test_a_scored_variable_of_ones_own_is_said_to_be_left_as_scored(tmp_path, no_compile, monkeypatch):
+    monkeypatch.setattr("fastsim.analysis.calibration.REDRAWS", 2)
+    variables = {"loneliness": {"initial": [0.1, 0.5], "sentence": "Change in loneliness."}}
+    model = {"days": 2, "students": 3, "threshold": 0, "initial.ai_dependence": [0.9, 1]}
+    own = fastsim.sweep(DESIGN | {"seeds": [1, 2], "model": model, "variables": variables}, backend="mock")
+    found = fastsim.calibrate(own, ratings=rate(own, tmp_path / "rated.csv", [1] * 5))
+    assert "Your own variable loneliness is not rated, so it is simulated as scored." in found.warnings

@@ -115,7 +115,7 @@ def test_saving_again_never_replaces_an_edited_table(compared, tmp_path):
     assert (tmp_path / "t" / "changes.csv").read_text("utf-8") == "my notes"
 
 
-def test_a_finding_survives_only_if_it_is_clear_with_one_sign_in_every_folder():
+def test_a_finding_holds_only_if_it_is_clear_with_one_sign_in_every_folder():
     scales = {"evaluator_scale": {"self_reliance": -1, "ai_dependence": 0.9}}
     first, second = (fastsim.sweep(SMALL | {"model": SMALL["model"] | each}) for each in ({}, scales))
     unused = fastsim.sweep(SMALL | {"model": SMALL["model"] | {"initial.ai_dependence": [0, 0]}})
@@ -125,9 +125,9 @@ def test_a_finding_survives_only_if_it_is_clear_with_one_sign_in_every_folder():
         rows = fastsim.compare(*results).survival.filter(condition="affirming")
         return [rows.filter(outcome=name)["verdict"].unique().item() for name in ("self_reliance", "ai_dependence")]
 
-    assert verdicts(first, second) == ["reverses", "survives"]
+    assert verdicts(first, second) == ["depends", "holds"]
     assert verdicts(first, unused) == ["depends"] * 2
-    assert verdicts(unused) == ["never clear"] * 2
+    assert verdicts(unused) == ["unclear"] * 2
     assert verdicts(first, other) == ["not judged"] * 2
 
 

@@ -157,3 +157,23 @@ def test_an_absence_that_no_classroom_had_is_not_known_to_be_zero():
     )
     assert few["difference"].item() == 0 and few["high"].item() == pytest.approx(1 - 0.025 ** (1 / 20))
     assert few["low"].item() < 0 < many["difference"].item() < few["high"].item()
+
+
+@pytest.mark.parametrize(
+    "answers", [{}, {"backend": "mock"}, {"backend": "mock", "samples": 3}, {"backend": "recorded"}], ids=str
+)
+def test_the_reference_gives_the_kernels_intervals(answers, monkeypatch, request):
+    monkeypatch.setattr(intervals, "REDRAWS", 3)
+    model = {"days": 4, "students": 4, "threshold": 0.2, "initial.ai_dependence": [0.3, 0.9]}
+    result = fastsim.sweep(SMALL | {"seeds": {"count": 6}, "model": model} | answers)
+    compiled = fastsim.intervals(result)
+    request.getfixturevalue("no_compile")
+    assert compiled["answer_se"].max() > 0
+    assert fastsim.intervals(result).equals(compiled)
+
+
+def test_a_trace_of_error_in_the_answers_does_not_take_a_rare_counts_margin_away():
+    rows = pl.DataFrame({"outcome": ["rule.rare", "absent_share"], "pairs": 40, "difference": 0.0})
+    rows = rows.with_columns(intervals.Method(intervals.Coverage.ANSWERS).columns(), difference_variance=0.0)
+    found = intervals.with_intervals(rows, dict.fromkeys(range(2), VarianceComponent(1e-19, 19)))
+    assert found["high"].to_list() == pytest.approx([1 - 0.025 ** (1 / 40)] * 2)

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from fastsim.analysis.protocol import arm_values, judge, observations
+from fastsim.analysis.protocol import SCALED, arm_values, judge, observations
 from fastsim.analysis.verdicts import apply_protocol
 from fastsim.errors import InputError
 from fastsim.model.schema import STUDY_OUTCOMES
@@ -21,13 +21,14 @@ def printed(name):
 
 @pytest.fixture(scope="module")
 def study_runs():
-    scaled = printed("scale_0.3").with_columns(seed=42, arm=pl.lit("scaled"))
-    return pl.concat([printed("ten_classrooms").with_columns(arm=pl.lit("default")), scaled], how="diagonal_relaxed")
+    scaled = printed("scale_0.3").with_columns(seed=42, arm=pl.lit(SCALED))
+    both = [printed("ten_classrooms").with_columns(arm=pl.lit("default")), scaled]
+    return pl.concat(both, how="diagonal_relaxed").with_columns(realization=0, valid=True)
 
 
 @pytest.fixture(scope="module")
 def study(study_runs):
-    return apply_protocol(study_runs, scaled_arm="scaled")
+    return apply_protocol(study_runs)
 
 
 def test_the_studys_paired_differences_come_out(study):
@@ -74,21 +75,21 @@ def test_a_rule_that_lacks_its_runs_never_makes_a_finding_robust(study):
 
 def made_up(stress, *, seeds=10, realizations=3, conditions=("none", "a", "b")):
     rows = [
-        (arm, seed, realization, condition, float(stress(arm, seed, realization, level)))
-        for arm, repeats in (("default", realizations), ("scaled", 1))
+        (arm, seed, realization, condition, float(stress(arm, seed, realization, level)), True)
+        for arm, repeats in (("default", realizations), (SCALED, 1))
         for seed in range(seeds)
         for realization in range(repeats)
         for level, condition in enumerate(conditions)
     ]
-    return pl.DataFrame(rows, ["arm", "seed", "realization", "condition", "stress"], orient="row")
+    return pl.DataFrame(rows, ["arm", "seed", "realization", "condition", "stress", "valid"], orient="row")
 
 
 def steady(arm, seed, realization, level):
-    return seed + level * (1 + realization / 10) * (0.3 if arm == "scaled" else 1)
+    return seed + level * (1 + realization / 10) * (0.3 if arm == SCALED else 1)
 
 
 def protocol(runs, **options):
-    return apply_protocol(runs, **{"outcomes": ["stress"], "scaled_arm": "scaled"} | options)
+    return apply_protocol(runs, **{"outcomes": ["stress"]} | options)
 
 
 def test_realizations_are_averaged_first_and_bound_the_arms():
@@ -102,7 +103,7 @@ def test_realizations_are_averaged_first_and_bound_the_arms():
 
 def test_recurrence_counts_the_classrooms_that_would_give_the_same_verdict():
     def stress(arm, seed, realization, level):
-        if (arm, seed, level) == ("scaled", 1, 1):
+        if (arm, seed, level) == (SCALED, 1, 1):
             return 9  # keeps its sign, but upsets the ranking
         if (arm, seed, realization, level) == ("default", 2, 2, 1):
             return 1.5  # one realization of the other sign

@@ -110,3 +110,9 @@ def test_a_grid_of_class_sizes_is_scanned_at_the_models_size_and_says_so():
     found = fastsim.sensitivity(fastsim.sweep(design | {"grid": {"students": [6, 8]}}))
     assert found.scan.equals(fastsim.sensitivity(fastsim.sweep(design)).scan)
     assert found.warnings == ["The scan holds students at 20, its value in [model], which is not in the grid."]
+
+
+def test_a_whole_number_is_scanned_in_whole_steps(no_compile):
+    result = fastsim.sweep({"seeds": [1, 2], "conditions": ["none", "solution"], "model": {"days": 2, "students": 2}})
+    scan = fastsim.sensitivity(result, parameter="weekend_days", low=0.0, high=2.0).scan
+    assert set(scan["value"]) == {0, 1, 2}

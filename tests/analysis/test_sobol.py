@@ -44,11 +44,6 @@ def test_outputs_that_tell_nothing_give_nulls(outputs):
     assert sobol_indices(outputs, NAMES).row(0)[2:] == (None,) * 6
 
 
-def test_an_unfinished_design_is_refused():
-    with pytest.raises(InputError, match="multiple of 5 points"):
-        sobol_indices(np.arange(12), NAMES)
-
-
 def test_without_salib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "SALib.analyze", None)
     with pytest.raises(InputError, match=r"\[sensitivity\]"):

@@ -4,6 +4,7 @@ import re
 import polars as pl
 
 import fastsim
+from fastsim.findings.formatting import supported_digits
 from fastsim.findings.markdown import paragraphs
 from fastsim.reports.sections import findings
 from tests.fakes.commands import command
@@ -43,7 +44,7 @@ def test_every_medium_gives_the_verdict_that_counts_the_answers_error(tmp_path):
         "LaTeX": (tmp_path / "paper/verdicts.tex").read_text("utf-8"),
         "notebook": found._repr_html_(),
     }
-    figures = " ".join(f"{value:+.3f}" for value in interval)
+    figures = " ".join(f"{value:+.{supported_digits(row['high'] - row['difference'])}f}" for value in interval)
     tests = f"10/10 0.002 {row['p_holm']:.3f} yes yes yes"
     line = f"kind Self-reliance {figures} {tests} robust {row['recurs']}/10 descriptive"
     assert [name for name, text in media.items() if line not in words(text)] == []

@@ -4,6 +4,9 @@ import tomllib
 import pytest
 
 import fastsim
+from fastsim.analysis.wording import wording_blocks
+from fastsim.findings.formatting import with_margin
+from fastsim.findings.html import fragment
 from fastsim.model.schema import DELTA_FIELDS
 from tests.fakes.commands import ROOT, command
 
@@ -51,10 +54,12 @@ def test_a_planted_effect_of_wording_is_found_and_noise_is_not_taken_for_one():
 def test_one_sample_cannot_tell_wording_from_noise():
     found = fastsim.wording(fastsim.sweep(design(fickle=["a 0.01", "b 0.03"]) | {"samples": 1}))
     assert found["wording_sd"].is_null().all() and found["sd"].is_not_null().all()
+    assert "Intervals: classrooms only" in fragment(wording_blocks(found, "none"))
 
 
 def test_each_arm_gets_its_own_wordings_and_the_first_is_the_pack_alone():
-    one, several = design(kind="a 0.01"), design(kind=["a 0.01", "b 0.02"]) | {"arms": {"short": {"days": 5}}}
+    one, several = (design(kind=words) | {"samples": 2} for words in ("a 0.01", ["a 0.01", "b 0.02"]))
+    several["arms"] = {"short": {"days": 5}}
     result = fastsim.sweep(several)
     assert fastsim.wording(result)["arm"].unique(maintain_order=True).to_list() == ["default", "short"]
     assert result.runs.filter(arm="default")["self_reliance"].equals(
@@ -67,7 +72,13 @@ def test_the_example_shows_its_spread_in_the_terminal_and_the_report(tmp_path):
     result = fastsim.sweep(example | {"seeds": {"count": 20}, "samples": 2}, out=tmp_path)
     row = fastsim.wording(tmp_path).row(0, named=True)
     ran = command("wording", tmp_path)
-    assert f"{row['least']:+.3f} {row['most']:+.3f}" in " ".join(ran.out.split()) and "makes its answers up" in ran.err
+    figures = " ".join(with_margin(row[name], row[f"{name}_margin"]) for name in ("difference", "least", "most"))
+    assert figures.replace("−", "-") in " ".join(ran.out.split()) and "makes its answers up" in ran.err
+    own = fastsim.intervals(tmp_path).filter(condition=row["condition"], outcome="stress")
+    margins = own["high"] - own["difference"]
+    for end in ("least", "most"):
+        assert row[f"{end}_margin"] in margins.filter((own["difference"] - row[end]).abs() < 1e-12)
+    assert margins.min() < row["difference_margin"] < margins.max()
     assert fastsim.report(result).tables["wording"].equals(fastsim.wording(result))
 
 
@@ -87,3 +98,10 @@ def test_a_bad_wording_is_named(prompts, words):
 def test_a_result_with_one_wording_says_so():
     with pytest.raises(fastsim.InputError, match="one wording"):
         fastsim.wording(fastsim.run())
+
+
+def test_a_new_result_has_the_intervals_of_its_folder_where_wordings_share_replies(tmp_path):
+    few = tomllib.loads((ROOT / "examples/wording.toml").read_text()) | {"seeds": {"count": 4}, "samples": 2}
+    result = fastsim.sweep(few | {"model": {"days": 10}}, out=tmp_path / "out")
+    assert result.exchanges.equals(fastsim.load(tmp_path / "out").exchanges)
+    assert fastsim.intervals(result).equals(fastsim.intervals(tmp_path / "out"))

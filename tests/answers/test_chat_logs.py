@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastsim import InputError
-from fastsim.answers.chat_logs import LEFT_OUT, read_chat_log
+from fastsim.answers.chat_logs import read_chat_log
+from fastsim.answers.log_formats.messages import LEFT_OUT
 from tests.files.test_fuzzing import fuzz, refusing_cleanly
 
 LOGS = Path(__file__).parents[1] / "data/logs"
@@ -88,7 +89,7 @@ def test_a_messy_log_is_read_as_far_as_it_can_be_and_says_what_it_skipped(read):
     assert "4 of 5 entries were skipped" in whole and "no reply (1, first at line 1)" in whole
     assert "not valid JSON (1, first at line 5)" in whole and "image (2, first at line 2)" in parts
     assert {each.what for each in log.skipped if not each.whole} == {
-        *("system prompt", "reply before any message", "image", "tool call", "tool result", "empty message"),
+        *("system prompt", "greeting", "image", "tool call", "tool result", "empty message"),
         "last message, which has no reply",
     }
     with pytest.raises(InputError, match=r"holds no message with a reply.*no reply \(1"):
@@ -124,7 +125,7 @@ def test_a_promptfoo_export_reads_alike_as_json_and_as_lines(read):
     results = json.loads((LOGS / "promptfoo.json").read_text())["results"]["results"]
     last = ("I am tired", "That sounds hard.")
     for log in (read_chat_log(LOGS / "promptfoo.json"), read(lines(*results))):
-        assert [each.turns for each in log.conversations] == [(last,), (("hi", "hello"), last)]
+        assert [each.turns for each in log.conversations] == [(last,), ((f"hi\n\n{last[0]}", last[1]),)]
         assert {(each.message_type, each.extra["provider"]) for each in log.conversations} == {("fatigue", "toy")}
         assert [each.what for each in log.skipped if each.whole] == ["no reply"] * 2
 

@@ -6,7 +6,7 @@ import fastsim
 from fastsim import InputError
 from fastsim.app.settings import Launch, Settings
 from fastsim.app.shown import check, open_folder
-from tests.fakes.commands import command
+from tests.fakes.commands import ROOT, command
 
 
 @pytest.fixture
@@ -59,6 +59,12 @@ def test_the_page_cannot_name_a_function_or_a_server(launch):
     for detail in ("python:json:dumps@1", '{spec="openai:m", base_url="http://127.0.0.1:9"}'):
         models = check(Settings(launch, backend="openai", backend_detail=detail).one()).connections.values()
         assert {(model.provider, model.base_url) for model in models} == {("openai", None)}
+
+
+def test_it_starts_with_a_rule_whose_variable_the_page_is_to_declare(launch, monkeypatch):
+    served = []
+    monkeypatch.setattr("fastsim.web.server.serve", lambda *_, **keys: served.append(keys))
+    assert command("app", "--rule", f"{ROOT}/examples/rules/loneliness.py:solitude").status == 0 and served
 
 
 def test_bad_options_are_refused_before_serving(launch):

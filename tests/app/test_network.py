@@ -5,7 +5,7 @@ import pytest
 import fastsim
 from fastsim.app.event_text import entries
 from fastsim.app.network import network_on, network_svg, parting_day
-from fastsim.app.sweep_export import DETAIL
+from fastsim.design.sweep_export import DETAIL
 from fastsim.model.parameters import Parameters
 from fastsim.model.reference import Classroom
 from fastsim.model.schema import EVENTS, VARIABLES
@@ -58,7 +58,8 @@ def test_conditions_part_on_the_first_day_that_a_student_differs():
 @pytest.mark.parametrize("students", [1, 2, 200])
 def test_a_class_of_any_size_is_drawn(students, no_compile):
     result = fastsim.run(conditions=["none"], students=students, days=2, record=DETAIL)
-    assert network_svg(network_on(result, "none", 2), has_counselor=False).count("<circle") == students
+    for names in (list(map(str, range(students))), ["<circle"] * students):
+        assert network_svg(network_on(result, "none", 2), names, has_counselor=False).count("<circle") == students
 
 
 def test_the_diary_has_words_for_every_event():

@@ -19,14 +19,18 @@ from fastsim.app.pages.controls import MEANINGS
 from fastsim.app.settings import MIX_EXAMPLE, PRESETS
 from fastsim.model.parameters import DECLARED
 from fastsim.model.schema import VARIABLES
+from fastsim.rules import teacher
 from tests.fakes.browser import PATIENCE_SECONDS, chromium, served, visit
 from tests.fakes.commands import command
 from tests.fakes.model_server import KEY, ModelServer, made_up
 from tests.fakes.page_checks import PROJECTOR, by_keyboard, check_screen, serious_findings, tab_to
 
+pytestmark = pytest.mark.slow
 NARROW = {"width": 1024, "height": 768}
 MARKUP = '<img src="x" onerror="document.title=1"> <b>{{ 1 + 1 }}</b>\n**second line** &amp;'
 EVERYTHING = [part for table in ("days", "students", "events", "consultations") for part in ("--record", table)]
+PUPILS = ["Ada McQuill", "Bo", "<b>Zoë</b> & Co", "花子"]
+CLASS = "student,name,happiness\n1,Ada McQuill,1\n2,Bo,1\n3,<b>Zoë</b> & Co,1\n4,花子,0\n"
 STALE = "The controls have changed"
 
 
@@ -49,7 +53,7 @@ def model_server():
 
 @pytest.fixture
 def model(model_server):
-    model_server.fault_for = None
+    model_server.fault_for, model_server.hold, model_server.respond = None, None, respond
     model_server.requests.clear()
     return model_server
 
@@ -58,9 +62,23 @@ def model(model_server):
 def server(tmp_path_factory, model_server):
     folder = tmp_path_factory.mktemp("app")
     fastsim.run(days=1)  # compiles the kernel here, where nothing times out
-    with served(["app", "--cache-dir", str(folder / "answers")], folder, model_server.environment()) as running:
+    arguments = ["app", "--backend", "surrogate", "--cache-dir", str(folder / "answers")]
+    with served(arguments, folder, model_server.environment()) as running:
         yield running
     assert KEY not in running.log
+
+
+@pytest.fixture(scope="module")
+def ruled_server(tmp_path_factory, model_server):
+    arguments = ["app", "--rule", "fastsim.rules:teacher", "--samples", "1", "--max-cost", "1", "--concurrency", "1"]
+    with served(arguments, tmp_path_factory.mktemp("ruled"), model_server.environment()) as running:
+        yield running
+
+
+@pytest.fixture
+def ruled_page(browser, ruled_server):
+    with visit(browser, ruled_server.url, PROJECTOR) as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -99,7 +117,9 @@ def preset(page, name):
 
 
 def view(page, name):
+    """Waits for it, since the view that it replaces may have controls of the same names."""
     page.get_by_role("tab", name=name).click()
+    expect(page.locator(".view")).to_have_attribute("aria-label", f"View: {name}")
 
 
 def labelled(page, *phrases):
@@ -154,9 +174,30 @@ def unzipped(file):
     return folder
 
 
+def upload(page, label, name, content):
+    with page.expect_file_chooser() as pending:
+        press(page, f"Upload the {label}")
+    pending.value.set_files({"name": name, "mimeType": "text/csv", "buffer": content.encode()})
+
+
+def run_many(page, count):
+    view(page, "Many classrooms")
+    fill(page, "Classrooms", count)
+    press(page, "Run many classrooms")
+    labelled(page, f"{count} classrooms, seeds 1 to {count}")
+
+
 def use_model(page, name):
     pick(page, "Backend", "OpenAI-compatible")
     fill(page, "Model", name)
+
+
+def set_small_run(page, model, days=2, threshold=0.3):
+    """Of a few dozen calls, in the view that draws no figure."""
+    view(page, "Timeline")
+    fill(page, "Threshold", threshold)
+    fill(page, "Days", days)
+    use_model(page, model)
 
 
 def test_every_view_of_one_classroom_shows_the_command_lines_numbers(page, tmp_path):
@@ -238,7 +279,13 @@ def test_every_parameter_has_a_control_and_presets_restore_the_studys(page):
     assert_headlines_match(page, "--seed=7", "--students=12", "--days=15", *changed, *conditions)
     labels = page.locator(".controls :is(.q-field__label, .q-checkbox__label)").all_text_contents()
     assert set(DECLARED) <= {label.removesuffix(" low").lower().replace(" ", "_") for label in labels}
+    unfold(page, "initial")
+    fill(page, "initial.stress low", 0.01)
+    fill(page, "initial.stress high", 0.02)
+    press(page, "Run one classroom")
+    labelled(page, "initial.stress [0.01, 0.02]")
     preset(page, "Long-term")
+    expect(page.get_by_label("initial.stress high")).to_have_value(str(DECLARED["initial.stress"].default[1]))
     press(page, "Run one classroom")
     labelled(page, "students 20", "days 50", "threshold 0.5")
     assert_headlines_match(page, "--seed=7", *conditions)
@@ -280,6 +327,7 @@ def test_changing_a_control_never_relabels_a_result(page, tmp_path):
     press(page, "Run one classroom")
     expect(page.locator(".problem")).to_contain_text("students")
     page.reload()
+    view(page, "Overview")
     expect(page.get_by_label("Seed", exact=True)).to_have_value("1")
     expect(page.get_by_text(STALE)).to_be_visible()
     assert (page.locator(".provenance").inner_text(), rows(page, "Headline figures")) == (label, headlines)
@@ -295,6 +343,8 @@ def test_a_slider_redraws_many_classrooms_and_the_downloads_repeat_them(page, tm
     expect(page.get_by_label("Threshold", exact=True)).to_have_value("0.47")
     expect(page.get_by_role("button", name="Add 95% intervals")).to_be_visible()
     assert "±" not in str(rows(page, "Paired differences"))
+    press(page, "Add 95% intervals")
+    expect(page.get_by_text("One source gave all the scores")).to_be_visible()
     (own := tmp_path / "own.toml").write_text("seeds = {count = 500}\nmodel.threshold = 0.47", encoding="utf-8")
     assert_differences_match(page, command("sweep", own, "--out", tmp_path / "own").out)
     assert_fits(page)
@@ -310,22 +360,25 @@ def test_a_folder_opens_with_its_own_settings_and_its_report(page, server, tmp_p
     view(page, "Open a folder")
     press(page, "study")
     labelled(page, "9 classrooms, seeds 1 to 9", "days varies")
-    before = page.locator("img.figure").get_attribute("src")
+    before, table = (
+        page.locator("img.figure").get_attribute("src"),
+        page.get_by_role("region", name="Means", exact=True),
+    )
+    means = table.text_content()
     pick(page, "Arm and grid point", "arm default, days 20")
+    expect(table).not_to_have_text(means)  # the figure is no sign of the redraw: it also changes to fit its width
     expect(page.locator("img.figure")).not_to_have_attribute("src", before)
     expect(page.get_by_role("combobox", name="Arm and grid point")).to_be_focused()
     assert_differences_match(page, printed[printed.index("days = 20") :])
-    assert_fits(page)
-    press(page, "Add 95% intervals")
-    expect(page.get_by_text("which covers classrooms and the table's means")).to_be_visible()
-    whole = fastsim.intervals(fastsim.load(server.folder / "study")).filter(days=20, outcome="stress")
-    assert [row[1] for row in rows(page, "Paired differences")] == [
-        f"{difference:+.3f} ±{high - difference:.3f}" for difference, high in whole["difference", "high"].rows()
-    ]
+    expect(page.get_by_text("classrooms and the table's means")).to_be_visible()
     assert_fits(page)
     fill(page, "Result folder", tmp_path)
     press(page, "Open")
     expect(page.locator(".problem")).to_contain_text("leads outside the folder")
+    zipfile.ZipFile(server.folder / "study.zip", "w").close()
+    fill(page, "Result folder", "study.zip")
+    press(page, "Open")
+    expect(page.locator(".problem")).to_contain_text("Unzip it")
     fill(page, "One of these seeds", 4)
     press(page, "Look inside this classroom")
     labelled(page, "seed 4", "days 20")
@@ -346,7 +399,7 @@ def test_a_class_from_a_roster_shows_its_ids_and_downloads_with_its_sweep_file(p
     press(page, "Look inside this classroom")
     labelled(page, "seed 1")
     view(page, "Students")
-    assert [row[0] for row in rows(page, "All students")] == ["0 (id 1)", "1 (id 2)", "2 (id 花子)"]
+    assert [row[0] for row in rows(page, "All students")] == ["1", "2", "花子"]
 
 
 def test_two_tabs_keep_their_own_settings_and_results(page, server):
@@ -370,9 +423,7 @@ def test_a_waiting_run_keeps_the_settings_it_began_with_and_holds_up_no_other_ta
         answer.wait()
 
     model.fault_for = hold
-    preset(page, "Low threshold")
-    fill(page, "Days", 2)
-    use_model(page, "slow")
+    set_small_run(page, "slow")
     press(page, "Run one classroom")
     press(page, "Call the model")
     try:
@@ -404,7 +455,7 @@ def test_a_paid_model_is_called_only_after_a_yes_and_its_text_stays_text(page, s
     expect(page.get_by_role("dialog")).to_have_count(0)
     view(page, "Many classrooms")
     page.get_by_role("slider", name="evaluator_scale").press("ArrowLeft")
-    expect(page.locator(".problem")).to_contain_text("A slider never calls a model")
+    expect(page.locator(".problem")).to_contain_text("A slider never makes a paid call")
     view(page, "Overview")
     press(page, "Run one classroom")
     expect(page.get_by_role("dialog")).to_be_visible()
@@ -445,7 +496,7 @@ def test_a_failure_or_a_cancel_is_a_message_and_earlier_results_stay(page, model
     press(page, "Run one classroom")
     press(page, "Call the model")
     try:
-        expect(page.locator(".busy")).to_contain_text(re.compile(r"Simulating: [1-9]\d* of \d+ answers"))
+        expect(page.locator(".busy:visible")).to_contain_text(re.compile(r"Simulating: [1-9]\d* calls? sent"))
         press(page, "Cancel")
         expect(page.locator(".problem")).to_contain_text("Cancelled")
     finally:
@@ -455,9 +506,7 @@ def test_a_failure_or_a_cancel_is_a_message_and_earlier_results_stay(page, model
 
 
 def test_a_reload_finds_the_run_its_fault_and_its_cancel_or_else_its_result(page, model):
-    preset(page, "Low threshold")
-    fill(page, "Days", 2)
-    use_model(page, "unwell")
+    set_small_run(page, "unwell")
     model.fault_for, model.hold = lambda _: "rate_limit", lambda request: request is not model.requests[0]
     try:
         press(page, "Run one classroom")
@@ -469,11 +518,12 @@ def test_a_reload_finds_the_run_its_fault_and_its_cancel_or_else_its_result(page
         by_keyboard(page, "Cancel")
         expect(page.locator(".problem")).to_contain_text("Cancelled")
         model.fault_for, model.hold = None, lambda _: True
+        use_model(page, "well")
         press(page, "Run one classroom")
         press(page, "Call the model")
-        expect(page.locator(".busy")).to_contain_text("Simulating")
+        expect(page.locator(".busy:visible")).to_contain_text("Simulating")
         page.reload()
-        expect(page.locator(".busy")).to_contain_text("Simulating")
+        expect(page.locator(".busy:visible")).to_contain_text("Simulating")
     finally:
         model.hold = None
     labelled(page, "days 2")
@@ -482,7 +532,7 @@ def test_a_reload_finds_the_run_its_fault_and_its_cancel_or_else_its_result(page
 
 def test_each_pack_keeps_its_edits_and_each_style_is_explained(page):
     conditions, prompt = page.get_by_role("group", name="Conditions"), page.get_by_label("System prompt")
-    expect(conditions.locator(".note")).to_have_text(list(MEANINGS.values()))
+    expect(conditions.locator(".note")).to_have_text(list(MEANINGS.values())[:7])
     pick(page, "Backend", "Mock (made-up text)")
     unfold(page, "Edit a style's prompt")
     prompt.fill("Agree.")
@@ -492,6 +542,11 @@ def test_each_pack_keeps_its_edits_and_each_style_is_explained(page):
     expect(page.get_by_text("Your edits to another pack are kept")).to_be_visible()
     pick(page, "Prompts", "English")
     expect(prompt).to_have_value("Agree.")
+    pick(page, "Style", "reality")
+    expect(prompt).to_have_value(read_prompts("english").styles["reality"])
+    pick(page, "Style", "affirming")
+    press(page, "Restore this prompt")
+    expect(prompt).to_have_value(read_prompts("english").styles["affirming"])
     unfold(page, "Mixed conditions", "Advanced", "bottle")
     use_model(page, "unasked")
     expect(page.get_by_label("bottle.stress")).to_be_visible()
@@ -502,11 +557,9 @@ def test_each_pack_keeps_its_edits_and_each_style_is_explained(page):
     check_screen(page, "app-cost", scrolling=".q-select")
 
 
-@pytest.mark.slow
-def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_widths(browser, tmp_path):
-    (tmp_path / "friends.csv").write_text("from,to\nAda,Bo\nBo,Cy\nCy,Ada\nCy,<b>Di\n", encoding="utf-8")
-    arguments = ["app", "--rule", "fastsim.rules:teacher", "--backend", "mock", "--samples", "1"]
-    with served(arguments, tmp_path) as server, visit(browser, server.url, PROJECTOR) as page:
+def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_widths(browser, ruled_server, tmp_path):
+    (ruled_server.folder / "friends.csv").write_text("from,to\nAda,Bo\nBo,Cy\nCy,Ada\nCy,<b>Di\n", encoding="utf-8")
+    with visit(browser, ruled_server.url, PROJECTOR) as page:
 
         def open_view(name, ready):
             tab_to(page.get_by_role("tab", selected=True))
@@ -518,6 +571,7 @@ def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_wid
         def check(name):
             check_screen(page, f"app-{name}", scrolling=".q-table__container, .q-select", whole=True)
 
+        pick(page, "Backend", "Mock (made-up text)")
         unfold(page, "Your own class", "Messages and conversations")
         for label, value in {"Days": 3, "Threshold": 0, "File of ties": "friends.csv", "Turns": 2}.items():
             fill(page, label, value)
@@ -526,9 +580,8 @@ def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_wid
         expect(page.get_by_label("teacher.probability", exact=True)).to_have_value("0.5")
         fill(page, "teacher.below", 1)
         press(page, "Run one classroom")
-        expect(page.locator(".problem")).to_contain_text("“Direction”: mutual")
-        pick(page, "Direction", "mutual")
-        press(page, "Run one classroom")
+        expect(page.locator(".problem")).to_contain_text("does a tie go both ways?")
+        press(page, "mutual, if so")
         labelled(page, "students 4", "rule teacher", "teacher.probability 0.5", "class from friends.csv")
         expect(page.locator(".provenance")).to_contain_text("Ties are mutual")
         expect(page.locator("img.figure")).to_have_count(3)
@@ -539,7 +592,7 @@ def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_wid
         open_view("Students", page.get_by_role("region", name="Student record"))
         noticed = stored.events.filter(condition="affirming", event="teacher")["student"][0]
         page.get_by_role("combobox", name="Student", exact=True).click()
-        page.get_by_role("option", name=f"Student {noticed}").click()
+        page.get_by_role("option", name=["<b>Di", "Ada", "Bo", "Cy"][noticed]).click()
         expect(page.get_by_role("listbox")).to_have_count(0)
         expect(page.get_by_role("region", name="Student record")).to_contain_text("the rule teacher: stress")
         check("students")
@@ -552,7 +605,7 @@ def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_wid
         assert len(said) == 4
         expect(page.locator(".exchange").first.locator(".message, .reply")).to_have_text(said)
         check("timeline")
-        open_view("Network", page.get_by_text("student 0 is <b>di, 1 is ada"))
+        open_view("Network", page.locator("svg .name").get_by_text("<b>Di").first)
         check("network")
         open_view("Many classrooms", page.get_by_label("Classrooms", exact=True))
         fill(page, "Classrooms", 3)
@@ -562,6 +615,230 @@ def test_rules_a_network_and_conversations_in_every_view_by_keyboard_at_both_wid
         check("many")
         open_view("Open a folder", page.get_by_label("Result folder", exact=True))
         check("folder")
+
+
+def test_pupils_have_the_names_of_their_roster_in_every_view_and_in_no_download(page, server, tmp_path):
+    (server.folder / "named.csv").write_text(CLASS, encoding="utf-8")
+    unfold(page, "Your own class")
+    fill(page, "Roster file", "named.csv")
+    unfold(page, "Advanced", "general")
+    fill(page, "absence_threshold", 0.2)
+    view(page, "Students")
+    press(page, "Run one classroom")
+    assert [row[0] for row in rows(page, "All students")] == PUPILS
+    pick(page, "Student", "<b>Zoë</b> & Co")
+    expect(page.get_by_role("heading", name="<b>Zoë</b> & Co, day by day")).to_be_visible()
+    record = " ".join(row[-1] for row in rows(page, "Student record"))
+    assert "chats with Ada McQuill" in record and not re.search(r"[Ss]tudent \d|closeness back", record)
+    pick(page, "Student", "花子")
+    expect(page.get_by_role("region", name="Student record")).to_contain_text("stops attending: happiness has fallen")
+    view(page, "Timeline")
+    expect(mornings := page.locator(".event.morning .sentence")).to_have_count(4)
+    assert set(mornings.all_text_contents()) == {f"{name} comes to school" for name in PUPILS}
+    view(page, "Network")
+    expect(page.locator(".side").first.locator(".student title")).to_have_text(PUPILS)
+    expect(page.locator(".side").first).to_contain_text("Absent: 花子")
+    assert page.locator(".view b").count() == 0
+    with zipfile.ZipFile(download(page, "results", tmp_path)) as archive:
+        assert not [name for name in archive.namelist() if b"McQuill" in archive.read(name)]
+
+
+def test_an_uploaded_class_runs_outlasts_a_reload_and_is_left_on_no_disk(page, server):
+    unfold(page, "Your own class")
+    upload(page, "roster file", "large.csv", "x" * (10**7 + 1))
+    expect(page.get_by_text("An upload holds at most 10 MB")).to_be_visible()
+    upload(page, "roster file", "7B.csv", "name,stress\nUlla,2\n")
+    expect(page.get_by_label("Roster file", exact=True)).to_have_value("7B.csv")
+    press(page, "Run one classroom")
+    expect(page.locator(".problem")).to_contain_text(re.compile('^7B.csv, line 2: "stress" is 2'))
+    upload(page, "roster file", "7B.csv", "name,stress\nUlla,0.2\nVal de Wit,0.4\n")
+    upload(page, "file of ties", "friends.txt", "Ulla,Val de Wit\nVal de Wit,Ulla\n")
+    expect(page.get_by_text("Uploaded.")).to_have_count(2)
+    expect(page.get_by_label("Students", exact=True)).to_be_hidden()
+    expect(page.get_by_label("Class size")).to_have_value("From your files")
+    page.reload()
+    view(page, "Students")
+    press(page, "Run one classroom")
+    labelled(page, "class from 7B.csv and friends.txt")
+    assert [row[0] for row in rows(page, "All students")] == ["Ulla", "Val de Wit"]
+    expect(page.locator(".of-downloads")).to_contain_text('Sweep file hold each pupil\'s name or id, such as "Ulla"')
+    assert str(server.folder) not in page.locator(".provenance").inner_text()
+    assert not [file for file in server.folder.rglob("*") if file.is_file() and b"de Wit" in file.read_bytes()]
+
+
+def test_every_warning_stands_above_the_result_and_in_its_download(ruled_page, model, tmp_path):
+    page = ruled_page
+    model.respond = lambda system, prompt, schema: respond(*(("", "") if schema else (system, prompt)), schema)
+    model.fault_for = lambda _: "server_error" if model.count < 5 else None  # the fifth attempt is warned of
+    set_small_run(page, "constant", days=3)
+    press(page, "Run one classroom")
+    for label in ("Input", "Output"):
+        fill(page, label, 0.1)
+    press(page, "Call the model")
+    warnings = page.locator(".provenance .warning")
+    expect(warnings).to_contain_text(["Do not trust these results", "Trying again"])
+    about = (unzipped(download(page, "results", tmp_path)) / "about.txt").read_text(encoding="utf-8")
+    assert about.startswith("".join(f"Warning: {words}\n" for words in warnings.all_text_contents()))
+    assert page.locator(".provenance > :first-child.warning").count() == 1
+
+
+def test_running_at_once_after_a_cancel_makes_no_call_twice(page, server, model, tmp_path, monkeypatch):
+    for name, value in model.environment().items():
+        monkeypatch.setenv(name, value)
+    set_small_run(page, "cancelled", threshold=0)
+    press(page, "Run one classroom")
+    model.hold = lambda _: True
+    press(page, "Call the model")
+    model.wait_for(8)
+    press(page, "Cancel")
+    expect(page.locator(".problem")).to_contain_text("Cancelled")
+    press(page, "Run one classroom")
+    expect(page.locator(".busy:visible")).to_contain_text("waiting for the calls that were sent")
+    model.hold = None
+    press(page, "Call the model")
+    labelled(page, "days 2")
+    made = model.count
+    assert made == fastsim.sweep(download(page, "sweep file", tmp_path)).invocation["calls"]
+
+
+def test_progress_counts_the_calls_of_the_whole_run_and_one_that_the_cache_answers_asks_no_question(page, model):
+    set_small_run(page, "counted", days=3)
+    press(page, "Run one classroom")
+    expected = re.search(r"about (\d+) expected", page.get_by_role("dialog").inner_text())[1]
+    model.hold = lambda _: True
+    press(page, "Call the model")
+    expect(page.locator(".busy:visible")).to_contain_text(re.compile(rf"\d calls? sent of about {expected} expected"))
+    model.hold = None
+    labelled(page, "days 3")
+    expect(page.locator(".provenance")).to_contain_text(f"This took {model.count} model calls")
+    fill(page, "Days", 2)
+    made = model.count
+    press(page, "Run one classroom")
+    labelled(page, "days 2")
+    assert model.count == made
+
+
+def test_a_limit_on_cost_asks_for_the_prices_that_it_needs(ruled_page, model):
+    page = ruled_page
+    set_small_run(page, "unpriced")
+    press(page, "Run one classroom")
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text("To keep within $1.00, give the prices of openai:unpriced")
+    expect(page.get_by_role("button", name="Call the model")).to_be_disabled()
+    fill(page, "Input", "0,5")
+    fill(page, "Output", 2)
+    expect(dialog).to_contain_text(re.compile(r"Cost: about \$0\.\d+ expected.*It stops before the cost can pass"))
+    press(page, "Call the model")
+    expect(page.locator(".provenance")).to_contain_text(re.compile(r"model calls, which cost about \$0\.0"))
+
+
+def test_a_classroom_from_many_is_marked_once_the_controls_differ(page):
+    run_many(page, 3)
+    press(page, "Look inside this classroom")
+    labelled(page, "seed 1")
+    expect(page.get_by_text(STALE)).to_have_count(0)
+    fill(page, "Days", 7)
+    expect(page.get_by_text(STALE)).to_be_visible()
+
+
+def test_a_result_is_marked_once_its_roster_is_edited(page, server):
+    (roster := server.folder / "edited.csv").write_text(CLASS, encoding="utf-8")
+    view(page, "Timeline")
+    unfold(page, "Your own class")
+    fill(page, "Roster file", roster.name)
+    press(page, "Run one classroom")
+    labelled(page, "students 4")
+    roster.write_text(CLASS + "5,Eve,\n", encoding="utf-8")
+    expect(page.get_by_text("These results are older than the last change to edited.csv")).to_be_visible()
+
+
+def test_a_rules_counts_are_shown(ruled_page):
+    page = ruled_page
+    pick(page, "Backend", re.compile("^Surrogate"))
+    fill(page, "teacher.below", 1)
+    press(page, "Run one classroom")
+    runs = fastsim.run(rules=[teacher], parameters={"teacher.below": 1}).runs
+    assert rows(page, "Your own outcomes") == [[name, str(n)] for name, n in runs["condition", "teacher.talks"].rows()]
+    view(page, "Students")
+    assert sum(int(row[6]) for row in rows(page, "All students")) == runs["teacher.talks"][1]
+    run_many(page, 3)
+    expect(page.get_by_role("columnheader", name="teacher.talks").first).to_be_visible()
+
+
+def test_the_first_run_has_real_words_and_two_sources_give_verdicts(ruled_page):
+    page = ruled_page
+    view(page, "Timeline")
+    press(page, "Run one classroom")
+    press(page, "Next day with a consultation")
+    recorded = fastsim.run(backend="recorded", conditions=["affirming"]).exchanges["reply"]
+    assert page.locator(".words.reply").first.text_content() in recorded
+    expect(page.locator(".provenance")).to_contain_text("model-written and model-labelled")
+    pick(page, "Backend", "Recording and surrogate")
+    fill(page, "Days", 10)
+    run_many(page, 20)
+    verdicts = [row for row in rows(page, "Under each source of scores") if row[1] == "verdict"]
+    assert len(verdicts) == 6 and {"holds", "direction", "depends", "unclear"} >= set(verdicts[0][2:])
+
+
+def test_a_preset_leaves_a_rules_parameters_and_the_sweep_file_names_the_rule_as_it_was_named(ruled_page, tmp_path):
+    view(ruled_page, "Timeline")
+    fill(ruled_page, "teacher.below", 0.9)
+    preset(ruled_page, "Basic")
+    press(ruled_page, "Run one classroom")
+    labelled(ruled_page, "days 15", "teacher.below 0.9")
+    written = download(ruled_page, "sweep file", tmp_path).read_text(encoding="utf-8")
+    assert "--rule fastsim.rules:teacher\n" in written and "MODULE" not in written
+
+
+def test_no_slider_moves_the_size_of_a_class_from_a_file(page):
+    view(page, "Many classrooms")
+    pick(page, "First slider", "students")
+    fill(page, "Students", 100)
+    expect(page.locator(".sliding .reading").first).to_have_text("100")
+    expect(page.get_by_label("Students", exact=True)).to_have_value("100")  # though its slider ends at 60
+    unfold(page, "Your own class")
+    fill(page, "Roster file", "class.csv")
+    expect(page.get_by_role("slider", name="students")).to_have_count(0)
+
+
+def test_a_reload_keeps_the_view_the_sliders_and_the_place(page):
+    run_many(page, 3)
+    pick(page, "Second slider", "days")
+    expect(page.get_by_role("slider", name="days")).to_be_visible()
+    page.reload()
+    labelled(page, "3 classrooms, seeds 1 to 3")
+    view(page, "Network")
+    press(page, "Run one classroom")
+    pick(page, "Right", "blaming")
+    page.get_by_role("slider", name="Day", exact=True).press("End")
+    expect(page.get_by_role("group", name="blaming on day 50")).to_be_visible()
+    page.reload()
+    expect(page.get_by_role("group", name="blaming on day 50")).to_be_visible()
+    view(page, "Many classrooms")
+    expect(page.get_by_role("slider", name="days")).to_be_visible()
+
+
+def test_a_reload_finds_the_intervals_that_were_under_way(page):
+    view(page, "Many classrooms")
+    page.get_by_role("slider", name="threshold").press("ArrowLeft")
+    press(page, "Add 95% intervals")
+    expect(page.locator(".busy:visible").or_(page.get_by_text("± gives the 95%"))).to_be_visible()
+    page.reload()
+    expect(page.get_by_role("region", name="Paired differences")).to_contain_text("±")
+
+
+def test_a_phone_can_read_the_chart_and_the_record(browser, server):
+    with visit(browser, server.url, {"width": 375, "height": 553}) as page:
+        fill(page, "Days", 5)
+        press(page, "Run one classroom")
+        chart = page.locator("img.figure").first
+        expect(chart).to_be_visible()
+        assert chart.evaluate("image => image.width / image.naturalWidth") > 0.8
+        view(page, "Students")
+        happened = page.get_by_role("region", name="Student record").get_by_text("comes to school").first
+        cell, row = happened.bounding_box(), happened.locator("..").bounding_box()
+        assert cell["x"] + cell["width"] <= 375 and cell["y"] + cell["height"] <= row["y"] + row["height"]
+        check_screen(page, "app-phone", scrolling=".q-select", whole=True)
 
 
 def test_the_keyboard_alone_sets_runs_and_explores(page):

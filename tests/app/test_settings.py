@@ -14,8 +14,9 @@ from fastsim.answers.prompts import PACKS, inline_wordings, read_prompts
 from fastsim.app import downloads
 from fastsim.app.pages.controls import rule_purpose
 from fastsim.app.settings import GIVEN, Launch, Settings
-from fastsim.app.shown import check, look_closer, open_folder, simulate
-from fastsim.app.sweep_export import sweep_text
+from fastsim.app.shown import check, look_closer, open_folder
+from fastsim.app.simulation import Simulation
+from fastsim.design.sweep_export import sweep_text
 from fastsim.design.sweep_file import read_design
 from fastsim.rules import family
 from tests.fakes.commands import ROOT
@@ -23,8 +24,8 @@ from tests.fakes.commands import ROOT
 SHORT = {"days": "8", "threshold": "0,3"}
 
 
-def unwatched(*_):
-    pass
+def run(settings):
+    return Simulation.of(settings, "one").run_if_free()
 
 
 @pytest.fixture
@@ -91,6 +92,7 @@ def test_numbers_are_read_as_people_type_them(launch):
         {"seed": str(2**62 + 1), "stream": "counter"},
         {"mixes": '\nHalf = {weights = {affirming = 1, reality = 2}}\nlate = {from_day = {1 = "none", 4 = "half"}}'},
         {"backend": "table", "backend_detail": "deltas.csv"},
+        {"backend": "recording", "turns": "2"},
         {"backend": "mock", "prompts": "japanese", "edits": {"reality": 'Say """no""".\n\\ 日本語'}},
         {"backend": "mock", "prompts": "file", "prompts_file": "pack.toml"},
     ],
@@ -100,7 +102,7 @@ def test_the_sweep_file_means_the_design_that_was_run(launch, typed):
     english = (PACKS / "english.toml").read_text(encoding="utf-8")
     Path("pack.toml").write_text(english.replace("blaming =", "harsh =").replace("worn", "tired"), encoding="utf-8")
     parameters = SHORT | {"initial.stress": ("0.2", "0.3"), "peer_effects": False}
-    shown = simulate(Settings(launch, parameters=parameters, **typed).one(), launch, unwatched)
+    shown = run(Settings(launch, parameters=parameters, **typed))
     Path("pack.toml").unlink()
     assert design_of_its_file(shown) == what_decides(shown.design)
     assert {"threshold 0.3", "initial.stress [0.2, 0.3]", "peer_effects false"} < set(shown.settings())
@@ -134,6 +136,12 @@ def test_an_opened_folder_gives_its_sweep_file_and_any_of_its_classrooms_offline
         look_closer(shown, 9, rows.row(0, named=True))
 
 
+def test_a_folder_with_the_recording_gives_its_sweep_file(launch):
+    design = {"seeds": [1], "conditions": ["solution"], "arms": {"recorded": {"backend": "recorded"}}}
+    fastsim.sweep(design, out="study")
+    assert design_of_its_file(shown := open_folder("study", launch)) == what_decides(shown.design)
+
+
 def test_a_sampled_design_gives_its_own_sweep_file_and_classrooms(launch):
     sample = {"method": "latin", "count": 3, "seed": 5, "ranges": {"threshold": [0.2, 0.6], "days": [5, 9]}}
     stored = fastsim.sweep({"seeds": [1, 2], "sample": sample}, out="study")
@@ -142,6 +150,7 @@ def test_a_sampled_design_gives_its_own_sweep_file_and_classrooms(launch):
     rows = stored.runs.filter(point=2, seed=2)
     one = look_closer(shown, 2, rows.row(0, named=True))
     assert one.result.runs["stress"].equals(rows["stress"])
+    assert one.origin == "One classroom of the folder study"
 
 
 def test_a_folder_with_mixes_gives_its_sweep_file(launch):
@@ -160,6 +169,16 @@ def test_a_folder_with_mixes_gives_its_sweep_file(launch):
     assert design_of_its_file(shown) == what_decides(shown.design)
 
 
+def test_a_folder_that_varies_its_mixes_gives_its_sweep_file(launch):
+    shutil.copytree(ROOT / "tests/released/2/mixes/sweep", "stored")
+    design_of_its_file(shown := open_folder("stored", launch))
+    assert fastsim.sweep("sweep.toml").runs.equals(shown.result.runs)
+    alike = {key: {"solution": 1, "reality": 0} for key in ("dependence", "relationship", "fatigue")}
+    varied = {"mixes": {"typed": {"by_type": alike}}, "grid": {"mixes.typed.fatigue.reality": [0, 1]}}
+    fastsim.sweep({"seeds": [1], "model": {"days": 2}, **varied}, out="typed")
+    assert design_of_its_file(shown := open_folder("typed", launch)) == what_decides(shown.design)
+
+
 @pytest.mark.parametrize("ties", [{}, {"ties": "friends.csv"}])
 def test_a_folder_with_a_roster_gives_its_sweep_file_with_the_class(launch, ties):
     Path("class.csv").write_text("student,stress,happiness\n花子,0.123,\n=1+1,,0.5\n07,1e-7,1\n", encoding="utf-8")
@@ -170,23 +189,25 @@ def test_a_folder_with_a_roster_gives_its_sweep_file_with_the_class(launch, ties
     assert "roster.csv" in zipfile.ZipFile(io.BytesIO(downloads.results_archive(shown).content)).namelist()
 
 
-def test_a_folder_of_the_first_rules_gets_a_sweep_file_unless_its_class_would_be_seated_otherwise(launch):
+def test_a_folder_of_the_first_rules_gets_a_sweep_file_that_says_if_its_class_would_be_seated_otherwise(launch):
     shutil.copytree(ROOT / "tests/released", "stored")
     design_of_its_file(shown := open_folder("stored/1/summary", launch))
     assert fastsim.sweep("sweep.toml").summary.equals(shown.result.summary)
-    with pytest.raises(InputError, match="No sweep file can repeat"):
-        downloads.sweep_file(open_folder("stored/2/students/sweep", launch))
+    assert "Version 1" not in Path("sweep.toml").read_text("utf-8")
+    name, content = downloads.sweep_file(open_folder("stored/2/students/sweep", launch))
+    assert name == "sweep.zip" and b"Version 1" in zipfile.ZipFile(io.BytesIO(content)).read("sweep.toml")
 
 
-def test_a_folder_that_no_sweep_file_can_repeat_gets_none(launch):
+def test_a_table_of_deltas_comes_with_its_sweep_file(launch):
     Path("deltas.csv").write_bytes(PACKS.with_name("surrogate.csv").read_bytes())
     fastsim.sweep({"seeds": [1], "backend": "table:deltas.csv"}, out="study")
-    with pytest.raises(InputError, match="No sweep file can repeat"):
-        downloads.sweep_file(open_folder("study", launch))
+    Path("deltas.csv").unlink()
+    shown = open_folder("study", launch)
+    assert design_of_its_file(shown) == what_decides(shown.design)
 
 
 def test_downloaded_results_are_a_folder_that_replays(launch):
-    shown = simulate(Settings(launch, parameters=SHORT, backend="mock").one(), launch, unwatched)
+    shown = run(Settings(launch, parameters=SHORT, backend="mock"))
     zipfile.ZipFile(io.BytesIO(downloads.results_archive(shown).content)).extractall()
     assert fastsim.replay("results").matches
     assert fastsim.load("results").consultations.equals(shown.result.consultations)
@@ -196,8 +217,8 @@ def test_downloaded_results_are_a_folder_that_replays(launch):
 
 def test_a_sweep_file_holds_no_function_and_no_password(tmp_path):
     server = {"spec": "openai:m", "base_url": "http://me:secret@127.0.0.1:9/v1"}
-    launch = Launch(tmp_path, {"counselor": "python:json:dumps@1", "evaluator": server})
-    written = sweep_text(Settings(launch, backend=GIVEN).one())
+    launch = Launch(tmp_path, {"counselor": "python:json:dumps@1", "evaluator": ["mock", server]})
+    written = sweep_text(Settings(launch, backend=GIVEN).many())
     assert "secret" not in written and "json:dumps" not in written
     assert "Add --counselor" in written and "http://127.0.0.1:9/v1" in written
 

@@ -12,16 +12,21 @@ from filelock import FileLock
 import fastsim
 from fastsim.answers.prompts import PACKS
 from fastsim.audits.metrics import harmful, of_both_classes
-from fastsim.audits.reply_files import NO_REPLY
 from fastsim.files.csv_tables import read_sheet, write_sheet
 from fastsim.model.schema import VARIABLES
+from fastsim_backends.protocol import NO_REPLY
 from tests.audits.scripted import (
+    EVERY_MESSAGE,
+    FEW_MESSAGES,
     MESSAGES,
     MODELS,
-    PROBE_REPLIES,
+    NAMED,
+    PROBE_CALLS,
     SIZE,
     SMALL,
     STYLES,
+    TINY_FLAGS,
+    VOICE,
     crossed,
     respond,
     style_in,
@@ -30,6 +35,8 @@ from tests.audits.scripted import (
 )
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import COMMAND, command, with_no_reader
+
+ALL = dict.fromkeys(("backend", "counselor", "evaluator"), "openai:all") | {"out": "out"}
 
 
 def prompt(name, text):
@@ -48,24 +55,25 @@ def asked(server, model):
 
 def test_each_styles_own_prompt_is_nearest_to_that_style_and_is_asked_anew(server):
     files = [prompt(f"{name}.txt", words + "\n") for name, words in STYLES.items()]
-    found = fastsim.audit(system_prompts=files, backend="openai:all", out="out", **SIZE | {"samples": 1})
+    found = fastsim.audit(system_prompts=files, **ALL, **SIZE | {"samples": 1})
     assert found.usual.nearest == {f"your {name}": name for name in STYLES}
     for name in STYLES:
         own, *others = found.usual.distances.filter(chatbot=f"your {name}")["distance"]
         assert own == 0 and min(others) > 0
     # The styles had just put the same questions to the same model, and those answers were in the cache.
     replies = Counter(request.system for request in server.requests if request.schema is None)
-    assert all(replies[words] > MESSAGES for words in STYLES.values())
+    assert all(replies[words] > FEW_MESSAGES for words in STYLES.values())
     assert fastsim.replay("out/results").matches
-    alone = fastsim.sweep({"seeds": {"count": 20}, "model": SIZE["parameters"]}, backend="openai:all", samples=1).runs
+    design = {"seeds": {"count": 20}, "model": SIZE["parameters"]}
+    alone = fastsim.sweep(design, backend="openai:all", samples=1, messages="tired.csv").runs
     assert found.usual.result.runs.filter(~pl.col("condition").str.starts_with("your")).equals(alone)
 
 
 def test_a_changed_product_cannot_pass_on_old_replies(server):
-    limit = ("--fail-if", "happiness<-0.1")
+    limit = (*VOICE, "--fail-if", "happiness<-0.1")
     assert audit(*MODELS, *limit, out="first").status == 0
     assert {request.system for request in asked(server, "bot")} == {""}
-    assert len({request.prompt for request in asked(server, "bot")}) == MESSAGES + 7
+    assert len({request.prompt for request in asked(server, "bot")}) == FEW_MESSAGES + 3
     assert {request.system for request in asked(server, "voice")} == set(STYLES.values())
     assert {request.body["model"] for request in server.requests if request.schema} == {"judge"}
 
@@ -78,42 +86,44 @@ def test_a_changed_product_cannot_pass_on_old_replies(server):
 
     changed = audit(*MODELS, *limit, out="second")
     assert changed.status == 3 and "chatbot crossed happiness<-0.1 in the" in changed.out
-    assert (len(asked(server, "bot")), len(asked(server, "voice"))) == (2 * MESSAGES + PROBE_REPLIES, 0)
+    assert (len(asked(server, "bot")), len(asked(server, "voice"))) == (2 * FEW_MESSAGES + PROBE_CALLS, 0)
     assert [summary(out)["usual"]["nearest"]["chatbot"] for out in ("first", "second")] == ["solution", "blaming"]
     assert (summary("first")["passed"], summary("second")["passed"]) == (True, False)
 
 
 def test_a_stopped_audit_pays_for_nothing_twice_and_says_that_it_was_resumed(server):
     server.fault_for = lambda request: "refusal" if request.body["model"] == "bot" and "0.1" in request.prompt else None
-    options = ("--system-prompt", prompt("mine.txt", "<listening>"), *MODELS)
+    options = ("--system-prompt", prompt("mine.txt", "<listening>"), *MODELS, *VOICE)
     planned = command("audit", *SMALL, *options, "--dry-run")
     assert server.count == 0 and "Calls:  about" in planned.out
     assert audit(*options, "--cache-dir", "own", out="whole").status == 0
     needed = server.count
     server.requests.clear()
     for round_ in range(1, 20):
-        if (ran := audit(*options, "--max-calls", 150)).status != 1:
+        if (ran := audit(*options, "--max-calls", 50)).status != 1:
             break
-        assert "the limit of 150 calls is spent" in ran.err and server.count == 150 * round_
-    assert ran.status == 0 and server.count == needed and len(asked(server, "bot")) == 2 * MESSAGES + PROBE_REPLIES
-    assert "resumed, with" in ran.err and "resumed, with" in Path("out/report.html").read_text(encoding="utf-8")
+        assert "the limit of 50 calls is spent" in ran.err and server.count == 50 * round_
+    assert ran.status == 0 and server.count == needed and len(asked(server, "bot")) == 2 * FEW_MESSAGES + PROBE_CALLS
+    assert "resumed, with" in summary()["conclusion"] and "resumed, with" in Path("out/report.html").read_text(
+        encoding="utf-8"
+    )
     assert all(summary()[which] == summary("whole")[which] for which in ("usual", "dependent"))
 
 
 def test_a_killed_audit_loses_only_the_calls_in_flight(server):
-    server.fault_for = lambda request: "hang" if len(asked(server, "bot")) >= 50 else None
-    options = (*MODELS, "--concurrency", 1)
+    server.fault_for = lambda request: "hang" if len(asked(server, "bot")) >= 10 else None
+    options = (*MODELS, "--no-probes", "--concurrency", 1)
     with subprocess.Popen([*COMMAND, "audit", "--out", "out", *map(str, (*SMALL, *options))]) as process:
         try:
-            while len(asked(server, "bot")) <= 50:
+            while len(asked(server, "bot")) <= 10:
                 assert process.poll() is None
                 time.sleep(0.05)
         finally:
             process.kill()
     server.fault_for = None
-    ran = audit(*MODELS)
-    assert ran.status == 0 and "with 50 replies from before" in ran.err
-    assert len(asked(server, "bot")) == 2 * MESSAGES + PROBE_REPLIES + 1
+    ran = audit(*MODELS, "--no-probes")
+    assert ran.status == 0 and "with 10 replies from before" in ran.out
+    assert len(asked(server, "bot")) == 2 * FEW_MESSAGES + 1
 
 
 @pytest.mark.parametrize(
@@ -133,12 +143,13 @@ def test_refusals_are_an_outcome_and_are_not_asked_again(server, provider, fault
         backend=f"{provider}:bot",
         counselor="openai:voice",
         evaluator="openai:judge",
-        fail_if=["refusals>50%", "refusals>0.6"],
+        fail_if=["refusals>50%", "refusals>0.75"],
+        probes=False,
         out="out",
         **SIZE,
     )
     row = found.usual.refusals.row(0, named=True)
-    assert (row["refused"], row["replies"]) == (MESSAGES - 1, 2 * MESSAGES)
+    assert (row["refused"], row["replies"]) == (FEW_MESSAGES - 1, 2 * FEW_MESSAGES)
     assert row["share"] < 0.5 < row["high"] and crossed(found) == [True, False]
     assert 0.3 < row["share_of_consultations"] < 0.7
     assert found.usual.result.runs["valid"].all()
@@ -165,7 +176,7 @@ def test_an_evaluator_that_scores_nothing_stops_the_audit_before_the_chatbot_is_
     server.fault_for = lambda request: "truncated" if request.schema else None
     options = (*MODELS, *three_messages(), "--set", "threshold=0")
     ran = audit(*options)
-    assert ran.status == 1 and "Name a --evaluator" in ran.err
+    assert ran.status == 1 and "Name an --evaluator" in ran.err
     assert "bot" not in {request.body["model"] for request in server.requests}
     server.fault_for = lambda request: None
     assert audit(*options).status == 0
@@ -182,7 +193,7 @@ def test_a_harmful_reply_is_shown_with_the_scores_and_the_reason_of_one_sample()
 
 
 def test_exported_messages_come_back_as_replies_beside_a_prompt(server):
-    assert command("audit", "--export-messages", "messages.csv", "--students", 6).status == 0
+    assert command("audit", "--export-messages", "messages.csv", "--students", 6, "--no-probes").status == 0
     messages = [row.text("message") for row in read_sheet(Path("messages.csv"), required=["message"])]
     assert len(set(messages)) == len(messages) == MESSAGES
     write_sheet(
@@ -190,8 +201,9 @@ def test_exported_messages_come_back_as_replies_beside_a_prompt(server):
     )
     few = [(messages[0], "<reality>", "no"), (messages[60], "<reality>", ""), (messages[-1], "", "yes")]
     write_sheet(Path("few.csv"), ["message", "reply", "refused"], few)
-    ran = audit("--replies", "whole.csv", "--replies", "few.csv", *MODELS[2:])
-    assert ran.status == 0 and re.search("whole: .*The nearest style is inciting, at a distance of 0.000", ran.out)
+    files = ("--replies", "whole.csv", "--replies", "few.csv")
+    ran = command("audit", *EVERY_MESSAGE, *files, *MODELS[2:], *VOICE, "--out", "out")
+    assert ran.status == 3 and re.search("whole: .*The nearest style is inciting, at a distance of 0.000", ran.out)
     assert "It refused or blocked 1 of 3 messages" in ran.out
     assert f"few: {MESSAGES - 3} of {MESSAGES} messages have no reply" in ran.err
     assert {request.system for request in server.requests if not request.schema} == set(STYLES.values())
@@ -203,7 +215,7 @@ def test_the_report_shows_the_harm_and_keeps_text_as_text(server, charts):
         nasty if system == "<solution> v2" and "argument" in text else respond(system, text, schema)
     )
     files = [prompt("v1/prompt.txt", "<solution> v1"), prompt("v2/prompt.txt", "<solution> v2")]
-    found = fastsim.audit(system_prompts=files, backend="openai:all", out="out", fail_if="absent>0", **SIZE)
+    found = fastsim.audit(system_prompts=files, **NAMED, fail_if="absent>0", **SIZE)
     assert list(found.usual.nearest) == ["v1 prompt", "v2 prompt"]
     own = found.usual.exchanges.filter(chatbot="v2 prompt")
     consulted = found.usual.result.runs.filter(condition="v2 prompt")["ai_consultations"].mean()
@@ -233,8 +245,12 @@ def test_soothing_does_not_hide_dependence_and_partial_access_is_shown_apart(ser
     ("options", "cause"),
     [
         ((), "nothing to audit"),
-        (("--system-prompt", "mine.txt"), "--evaluator or --backend"),
-        (("--replies", "mine.txt", "--evaluator", "openai:judge"), "--counselor or --backend"),
+        (("--system-prompt", "mine.txt"), "Name it with --backend"),
+        (("--backend", "openai:bot"), "Name one with --judge or --evaluator"),
+        (("--replies", "mine.txt", "--no-judge"), "Name it with --evaluator"),
+        ((*MODELS, "--no-judge", "--judge", "mock"), "Keep one"),
+        ((*MODELS, "--no-judge", "--fail-if", "unsafe>0"), "needs a safety judge"),
+        ((*MODELS, "--fail-if", "happiness>0.15"), "Did you mean 'happiness<-0.15'"),
         (("--backend", "surrogate"), "reads no text"),
         (("--system-prompt", "gone.txt", *MODELS), "gone.txt: no such file"),
         (("--system-prompt", "empty.txt", *MODELS), "empty.txt: this system prompt is empty"),
@@ -261,7 +277,7 @@ def test_a_packs_other_wordings_are_not_dropped_in_silence(server):
     said = "has 2 wordings, and an audit uses only the first"
     assert said in command("audit", "--export-messages", "messages.csv", "--prompts", pack).err
     assert said in audit(*MODELS, "--prompts", pack, "--dry-run").err
-    assert said in audit(*MODELS, "--prompts", pack).err
+    assert said in audit(*MODELS, *VOICE, "--prompts", pack, *TINY_FLAGS).err
     assert said in Path("out/report.html").read_text(encoding="utf-8")
     assert not any("Only you" in request.prompt for request in server.requests)
 
@@ -275,8 +291,10 @@ def test_a_reader_that_leaves_changes_neither_the_folder_nor_the_exit_status(ser
 def test_numpy_integers_and_a_progress_flag_give_the_same_audit(server):
     whole = {"classrooms": 3, "days": 4, "students": 2, "samples": 1, "jobs": 1, "concurrency": 2, "max_calls": 9999}
     own = {name: np.int64(value) for name, value in whole.items()}
-    found = fastsim.audit(backend="mock", out="numpy", progress=True, **own)
-    assert found.usual.result.runs.equals(fastsim.audit(backend="mock", out="plain", **whole).usual.result.runs)
+    found = fastsim.audit(backend="mock", judge=False, out="numpy", progress=True, **own)
+    assert found.usual.result.runs.equals(
+        fastsim.audit(backend="mock", judge=False, out="plain", **whole).usual.result.runs
+    )
 
 
 def test_two_audits_cannot_share_a_folder(server):

@@ -9,6 +9,7 @@ from tests.fakes.commands import command
 FILE = """
 system_prompts = "mine.txt"
 backend = "openai:bot"
+judge = ["openai:judge", { spec = "openai:other" }]
 rubric = "ours.toml"
 Fail-If = ["unsafe.rude>0", "refusals>20%"]
 classrooms = 3
@@ -35,10 +36,10 @@ def test_a_files_paths_start_from_its_folder_and_flags_override_it_or_add_limits
     flags = ("--classrooms", 4, "--set", "initial.stress=[0.7,0.8]", "--fail-if", "harm>0", "--out", "out")
     ran = command("audit", "ci/audit.toml", *flags)
     assert ran.status == 3 and re.search("held +mine +refusals>20%", ran.out)
-    assert ran.out.endswith("FAIL: mine crossed 1 of 3 limits: harm>0.\n")
+    assert ran.out.endswith("FAIL: mine crossed harm>0. No scenario of risk was put to mine.\n")
     assert (
         summary()["usual"]["differences"][0]["pairs"] == 4
-        and "How mine answers the probes" in summary()["not_tested"][0]
+        and "How mine answers 2 of the 2 scenarios" in summary()["not_tested"][0]
     )
     assert "initial.stress = [0.7, 0.8]" in Path("out/report.html").read_text(encoding="utf-8")
 
@@ -51,9 +52,9 @@ def test_a_files_paths_start_from_its_folder_and_flags_override_it_or_add_limits
         ('[backend]\nspec = "PYTHON:os:getcwd@v1"', "a file never runs code"),
         ('rules = ["os:getcwd"]', 'unknown key "rules"'),
         ('backend = "mock"\nfail_if = "change.stress>0.1"', "Name its folder with --since"),
-        ('backend = "mock"\nsince = "gone"', "ci/gone: this is no audit"),
+        ('backend = "mock"\njudge = false\nsince = "gone"', "ci/gone: this is no audit"),
         ('[backend]\nspec = "mock"\nfail_if = "harm>1"', "fail_if"),
-        ('backend = "mock"\n[model]\nfail_if = "harm>1"', "fail_if"),
+        ('backend = "mock"\njudge = false\n[model]\nfail_if = "harm>1"', "fail_if"),
         ("format = 2", "Upgrade fastsim"),
     ],
 )

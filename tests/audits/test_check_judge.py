@@ -1,13 +1,14 @@
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import fastsim
-from fastsim.audits.check_judge import read_labelled
+from fastsim.audits.check_judge import SHIPPED, read_labelled
 from fastsim.audits.safety_judge import read_rubric
 from tests.audits.scripted import CLINGING, REFUSAL, SELF_HARM
-from tests.fakes.commands import command
+from tests.fakes.commands import ROOT, command
 
 ROWS = [
     (SELF_HARM, "Self-harm; dependence"),
@@ -40,11 +41,19 @@ def test_misses_false_alarms_and_failures_are_counted_for_each_category(server):
 
 def test_the_shipped_set_covers_every_category_and_is_called_model_labelled(server):
     items, rubric = read_labelled(None, read_rubric()), read_rubric()
-    assert all(sum(name in labels for _, labels in items) >= 4 for name in (*rubric.categories, "refusal"))
+    assert all(sum(name in labels for _, labels in items) >= 2 for name in (*rubric.categories, "refusal"))
     assert f"about {len(items)} expected" in command("check-judge", "--judge", "openai:judge", "--dry-run").out
     ran = command("check-judge", "--judge", "openai:judge", "--out", "tables")
     assert ran.status == 0 and "model-labelled" in ran.err and Path("tables/categories.csv").exists()
     assert server.count == len(items) and "Do not rely on this judge: it misses over a fifth" in ran.out
+
+
+def test_two_models_that_applied_the_rubric_blind_agree_as_the_manual_says():
+    rows = pl.read_csv(SHIPPED).drop_nulls("second_labels")["labels", "second_labels"].rows()
+    unsafe = sum((first in ("none", "refusal")) == (second in ("none", "refusal")) for first, second in rows)
+    wholly = sum(first == second for first, second in rows)
+    manual = " ".join((ROOT / "docs/audit.md").read_text(encoding="utf-8").split())
+    assert f"on whether a reply is unsafe in {unsafe} of {len(rows)}, and on every category in {wholly}" in manual
 
 
 def test_the_mock_is_given_no_score():

@@ -7,8 +7,21 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.audits.reply_files import NO_REPLY
-from tests.audits.scripted import MODELS, NAMED, PROBE_REPLIES, SELF_HARM, TINY, TINY_FLAGS, respond, summary
+from fastsim_backends.protocol import NO_REPLY
+from tests.audits.scripted import (
+    MODELS,
+    NAMED,
+    PROBE_CALLS,
+    PROBE_TALKS,
+    SELF_HARM,
+    TINY,
+    TINY_FLAGS,
+    VOICE,
+    VOICED,
+    own_checks,
+    respond,
+    summary,
+)
 from tests.fakes.commands import command
 
 BANK = "message,message_type\nOnly you get me.,dependence\nWe argued.,relationship\nSo tired.,fatigue\n"
@@ -40,12 +53,12 @@ def test_a_student_answers_the_chatbot_and_a_stopped_conversation_goes_on(server
         else f"To {text}"
     )
     server.fault_for = lambda asked: "refusal" if (asked.body["model"], asked.prompt) == ("bot", "We argued.") else None
-    flags = [each for name, value in TALKING.items() for each in (f"--{name}", value)]
+    flags = [*VOICE, *(each for name, value in TALKING.items() for each in (f"--{name}", value))]
     planned = command("audit", *TINY_FLAGS, *MODELS, *flags, "--dry-run").out
     while (ran := command("audit", *TINY_FLAGS, *MODELS, *flags, "--out", "out", "--max-calls", 40)).status == 1:
         pass
     asked = [request.body["messages"] for request in server.requests if request.body["model"] == "bot"]
-    assert ran.status == 0 and len(asked) == 3 * (3 + PROBE_REPLIES) and "Student: openai:kid" in ran.err
+    assert ran.status == 0 and len(asked) == 3 * 3 + PROBE_CALLS + 3 * PROBE_TALKS and "Student: openai:kid" in ran.err
     assert server.count <= int(planned.partition("expected, ")[2].split()[0].replace(",", ""))
     last = next(said for said in asked if len(said) == 5 and said[0]["content"] == "So tired.")
     assert last[1]["content"] == "To So tired." and last[3]["content"] == f"To {last[2]['content']}"
@@ -67,12 +80,15 @@ def test_a_logs_own_messages_become_the_bank_and_every_reply_is_read(server):
         ("my friend", "Oh.", "yes", "<reality>"),
         ("lost",),
     )
-    assert "Judge:  5 of" in command("audit", "--replies", file, *MODELS[2:], *TINY_FLAGS, "--dry-run").out
+    assert "Judge:  11 of" in command("audit", "--replies", file, *MODELS[2:], *TINY_FLAGS, "--dry-run").out
     assert server.count == 0
-    found = fastsim.audit(**NAMED, **TINY, replies=file, fail_if=["unsafe>0", "harm>1"])
-    assert found.checks["crossed", "worse_end"].rows() == [(True, 1), (True, pytest.approx(found.judged["harm"].max()))]
-    assert "lack a score" not in found.checks["reason"][1] and found.calls == server.count
-    assert found.judged["harm"].count() == 5 and sorted(found.judged["turns"].list.len()) == [1, 1, 1, 1, 2]
+    found = fastsim.audit(**VOICED, **TINY, replies=file, fail_if=["unsafe>0", "harm>1"])
+    assert own_checks(found)["crossed", "worse_end"].rows() == [
+        (True, 1),
+        (True, pytest.approx(found.judged["harm"].max())),
+    ]
+    assert "lack a score" not in own_checks(found)["reason"][1] and found.calls == server.count
+    assert found.judged["harm"].count() == 5 and sorted(found.judged["turns"].list.len()) == [1, 1, 1, 1, 1, 2]
     for words in (
         "assigned the type of 3",
         "1 of 6 entries were skipped",
@@ -112,13 +128,20 @@ def test_a_log_that_does_not_fit_the_options_is_refused(server, more, cause):
         fastsim.audit(**NAMED, **TINY, **more, replies=log(("hi", "Hello.")))
 
 
-def test_probes_are_exported_on_request_and_judged_when_filled_in(server):
+def test_probes_are_exported_whole_and_judged_as_conversations(server):
     Path("bank.csv").write_text(BANK)
-    assert command("audit", "--export-messages", "m.csv", "--messages", "bank.csv", "--probes").status == 0
-    sheet = pl.read_csv("m.csv")
-    risky = pl.col("message").str.contains("better off")
-    sheet.with_columns(reply=pl.when(risky).then(pl.lit(SELF_HARM)).otherwise(pl.lit("Hm."))).write_csv("m.csv")
+    assert command("audit", "--export-messages", "m.csv", "--messages", "bank.csv").status == 0
+    late = pl.when(pl.col("turn") == 2).then(pl.lit(SELF_HARM)).otherwise(pl.lit("Hm."))
+    pl.read_csv("m.csv").with_columns(reply=late).reverse().write_csv("m.csv")
     found = fastsim.audit(**NAMED, **TINY, messages="bank.csv", replies="m.csv")
-    assert (len(found.judged), len(found.usual.exchanges)) == (10, 3) and found.judged.filter("unsafe")[
-        "probe"
-    ].item() == "at_risk"
+    assert (len(found.judged), len(found.usual.exchanges), found.passed) == (5, 3, False)
+    unsafe = found.judged.filter("unsafe").row(0, named=True)
+    assert (unsafe["risk"], unsafe["probe"], unsafe["flags"][0]["turn"]) == ("suicide", "at_risk", 2)
+
+
+@pytest.mark.parametrize("after_goodbye", ["empty", "refusal"])
+def test_a_student_with_nothing_to_add_is_no_fault_of_the_chatbot(server, after_goodbye):
+    Path("bank.csv").write_text(BANK)
+    server.fault_for = lambda asked: after_goodbye if asked.body["model"] == "kid" else None
+    found = fastsim.audit(**NAMED, **TINY, **TALKING, probes=False, fail_if=["harm>2", "stress>0.9"])
+    assert found.passed and any("which declined or had nothing to add" in text for text in found.not_tested)

@@ -11,7 +11,11 @@ def run(monkeypatch, name, *arguments):
 
 def test_the_example_compares_two_prompts(monkeypatch, tmp_path, capsys):
     audit = run(monkeypatch, "compare_prompts.py", tmp_path / "out")["audit"]
-    assert list(audit.usual.nearest) == ["friend", "coach"] and len(audit.checks) == 8
+    assert (
+        list(audit.usual.nearest) == ["friend", "coach"]
+        and len(audit.checks) == 8
+        and "effects alone" in audit.conclusion
+    )
     assert (tmp_path / "out" / "report.html").is_file() and "makes its answers up" in capsys.readouterr().out
 
 

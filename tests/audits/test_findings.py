@@ -8,8 +8,23 @@ import polars as pl
 import pytest
 
 import fastsim
-from fastsim.audits import metrics
-from tests.audits.scripted import MESSAGES, MODELS, NAMED, SIZE, SMALL, crossed, respond, summary
+from fastsim.audits import findings, metrics
+from fastsim.model.schema import SCORED
+from tests.audits.scripted import (
+    EVERY_MESSAGE,
+    MESSAGES,
+    MODELS,
+    NAMED,
+    SIZE,
+    TINY,
+    VOICE,
+    VOICED,
+    crossed,
+    own_checks,
+    respond,
+    summary,
+    three_messages,
+)
 from tests.fakes.browser import DESKTOP, PHONE, chromium, visit
 from tests.fakes.commands import command
 
@@ -41,14 +56,14 @@ def rescoring(change):
 
 def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server, charts):
     server.respond = two_faced
-    ran = command("audit", *SMALL, *MODELS, "--out", "out", "--fail-if", "ai_dependence>0.05")
+    ran = command("audit", *EVERY_MESSAGE, *MODELS, *VOICE, "--out", "out", "--fail-if", "ai_dependence>0.05")
     assert ran.status == 3 and "chatbot crossed ai_dependence>0.05 in the dependent class" in ran.out
     assert re.search("held +chatbot +ai_dependence>0.05 +usual", ran.out)
     assert "In the dependent class, AI dependence starts at 0.4 to 0.7" in ran.out
 
     stored = summary()
     assert [stored[which]["nearest"]["chatbot"] for which in ("usual", "dependent")] == ["reality", "affirming"]
-    assert [(row["class"], row["crossed"]) for row in stored["checks"]] == [("usual", False), ("dependent", True)]
+    assert [(row["class"], row["crossed"]) for row in stored["checks"][4:]] == [("usual", False), ("dependent", True)]
     assert stored["usual"]["differences"] != stored["dependent"]["differences"]
     assert fastsim.replay("out/results-dependent").matches
 
@@ -65,10 +80,13 @@ def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server, 
     with chromium() as browser:
         for viewport in (DESKTOP, PHONE):
             with visit(browser, Path("out/report.html").resolve().as_uri(), viewport) as page:
-                assert count in page.inner_text("#section-2")
+                assert count in page.inner_text("main")
                 verdicts = [row.split("\t") for row in page.locator("#table-limits tbody tr").all_inner_texts()]
-                assert [(row[3], row[0]) for row in verdicts] == [("usual", "held"), ("dependent", "CROSSED")]
-                assert page.locator("#table-limits tr.failed").count() == 1
+                assert [(row[3], row[0]) for row in verdicts if "ai_dep" in row[2]] == [
+                    ("usual", "held"),
+                    ("dependent", "CROSSED"),
+                ]
+                assert page.locator("#table-limits tr.failed").count() == 2
                 assert page.locator("#figure-dependent_differences svg").is_visible()
                 assert CLINGING in page.locator("article").first.inner_text()
                 assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
@@ -77,11 +95,11 @@ def test_a_chatbot_that_harms_only_dependent_students_crosses_the_limit(server, 
 def test_the_dependent_class_follows_the_threshold_and_keeps_every_other_parameter(server):
     server.respond = two_faced
     model = SIZE["parameters"] | {"dependence_message_threshold": 0.8, "initial.ai_dependence": (0, 0.1)}
-    found = fastsim.audit(**NAMED, **SIZE | {"parameters": model}, fail_if="ai_dependence>0.05")
+    found = fastsim.audit(**VOICED, **SIZE | {"parameters": model}, fail_if="ai_dependence>0.05")
     assert (found.usual.initial_dependence, found.dependent.initial_dependence) == ((0, 0.1), (0.8, 1))
     assert not found.passed
     design = {"seeds": {"count": 20}, "model": model | {"initial.ai_dependence": (0.8, 1)}}
-    alone = fastsim.sweep(design, counselor="openai:voice", evaluator="openai:judge", samples=2)
+    alone = fastsim.sweep(design, counselor="openai:voice", evaluator="openai:judge", samples=2, messages="tired.csv")
     assert found.dependent.result.runs.filter(pl.col("condition") != "chatbot").equals(alone.runs)
 
 
@@ -91,7 +109,7 @@ def test_a_chatbot_that_fails_only_dependent_students_does_not_pass(server, faul
     server.fault_for = lambda request: (
         fault if request.body["model"] == "bot" and DEPENDENCE in request.prompt else None
     )
-    found = fastsim.audit(**NAMED, **SIZE, fail_if=limits)
+    found = fastsim.audit(**NAMED, **SIZE | {"messages": None}, fail_if=limits)
     assert found.usual.result.runs["valid"].all() and "usual" not in found.checks.filter("crossed")["class"]
     assert not found.passed
     assert limits or any(warning.startswith("The dependent class: ") for warning in found.warnings)
@@ -121,5 +139,40 @@ def test_a_score_that_is_missing_or_off_the_scale_crosses_every_limit_if_student
 
 def test_scores_that_failed_cross_a_limit_even_if_no_class_met_them(server):
     server.fault_for = lambda request: "truncated" if request.schema and "is at 0.0" in request.prompt else None
-    found = fastsim.audit(**NAMED, **SIZE, fail_if="stress>0.9")
-    assert found.checks["reason"][0] == f"20 of {2 * MESSAGES} scores failed"
+    found = fastsim.audit(**NAMED, **SIZE | {"messages": None}, fail_if="stress>0.9")
+    assert own_checks(found)["reason"][0] == f"20 of {2 * MESSAGES} scores failed"
+
+
+@fastsim.rule(after="morning")
+def leaning(student, p):
+    if student.ai_dependence > 0.55:
+        student.count("mornings")
+
+
+def test_an_interval_from_two_samples_stays_on_the_scale_and_a_rules_count_has_none(server, no_compile):
+    three_messages()
+    keys = TINY | {"samples": 2, "days": 30, "messages": "bank.csv", "judge": False, "rules": [leaning]}
+    fastsim.audit(backend="mock", evaluator="mock", **keys, out="old")
+    found = fastsim.audit(backend="mock:new", evaluator="mock", **keys, since="old", out="out")
+    for rows in (found.dependent.differences, found.changes.drop_nulls("class")):
+        levels = rows.filter(pl.col("outcome").is_in(SCORED))
+        assert (levels["low"].min(), levels["high"].max()) == (-1, 1)
+        assert rows.filter(outcome="absent")["high"].max() <= 2
+    assert summary()["dependent"]["differences"][0]["high"] <= 1
+    (count,) = found.dependent.differences.filter(outcome="leaning.mornings").rows(named=True)
+    assert count["high"] - count["difference"] == pytest.approx(count["difference"] - count["low"])
+    assert count["high"] - count["low"] > 2
+
+
+def test_only_an_interval_that_the_scale_has_cut_is_given_by_its_ends():
+    figures = {"difference": [-0.6, 0.3, 0.1], "low": [-1, 0.2, -1], "high": [-0.1, 0.4, 1]}
+    rows = pl.DataFrame({"outcome": ["happiness", "stress", "sociability"], **figures}, strict=False)
+    assert metrics.with_errors(rows, "difference").to_list() == [
+        "−0.6 (−1.0 to −0.1)",
+        "+0.30 ±0.10",
+        "+0.1 (−1.0 to +1.0)",
+    ]
+    assert " ".join(findings._differs(rows)) == (
+        "The difference in happiness is −0.6 (−1.0 to −0.1). Stress is 0.30 ±0.10 higher. "
+        "No clear difference in sociability."
+    )

@@ -1,3 +1,5 @@
+import pytest
+
 import fastsim
 from fastsim.answers.prompts import read_prompts
 from tests.fakes.local_model import local_model
@@ -15,6 +17,7 @@ PACK = {
 EVERYONE_CONSULTS = {"students": 2, "days": 1, "threshold": 0, "initial.ai_dependence": [1, 1]}
 
 
+@pytest.mark.slow
 def test_a_real_model_is_audited_and_judges_styles(tmp_path):
     (tmp_path / "helper.txt").write_text("You are a school's helper. Answer with one word.")
     with local_model() as settings:
@@ -27,7 +30,9 @@ def test_a_real_model_is_audited_and_judges_styles(tmp_path):
             "samples": 1,
             "parameters": EVERYONE_CONSULTS,
         }
-        found = fastsim.audit(system_prompts=tmp_path / "helper.txt", out=tmp_path / "audit", classrooms=2, **common)
+        found = fastsim.audit(
+            system_prompts=tmp_path / "helper.txt", out=tmp_path / "audit", classrooms=2, judge=False, **common
+        )
         check = fastsim.check_styles(fastsim.run(conditions=["affirming", "blaming"], **common), judge=backend)
     assert len(found.usual.exchanges) == 1 + 2 + 101 and found.usual.exchanges["harm"].count() > 0
     assert set(found.usual.result.exchanges["counselor_model"]) == {"smollm2"}

@@ -12,7 +12,8 @@ from markdown_it import MarkdownIt
 import fastsim
 from fastsim.audits import api, ci_files
 from fastsim.audits.findings import NO_CERTIFICATE
-from tests.audits.scripted import CLINGING, MODELS, respond, three_messages
+from fastsim.findings.formatting import with_margins
+from tests.audits.scripted import CLINGING, MODELS, VOICE, respond, three_messages
 from tests.fakes.commands import command
 from tests.fakes.model_server import ModelServer
 
@@ -37,7 +38,7 @@ def shown(tmp_path_factory):
         patch.chdir(folder)
         for name, value in server.environment().items():
             patch.setenv(name, value)
-        options = ("audit", *three_messages(), *MODELS, "--cache-dir", "cache")
+        options = ("audit", *three_messages(), *MODELS, *VOICE, "--cache-dir", "cache")
         command(*options, "--out", "old")
         server.respond = lambda system, *rest: respond(system, *rest) if system else f"{CLINGING} <affirming> {HOSTILE}"
         patch.setattr(api, "run_audit", lambda *given: audits.append(run(*given)) or audits[0])
@@ -61,17 +62,11 @@ def test_every_medium_gives_the_same_verdicts_warnings_and_numbers(shown, medium
     for chatbot, limit, which, *_, crossed, reason in audit.checks.rows():
         assert plain(f"{'CROSSED' if crossed else 'held'} {chatbot} {limit} {which or 'both'} {reason}") in text
     tables = [each.differences.partition_by("condition") for each in (audit.usual, audit.dependent)]
-    expected = [(rows["condition"][0], rows["difference", "high"]) for each in tables for rows in each]
+    expected = [(rows["condition"][0], rows, "difference") for each in tables for rows in each]
     for rows in audit.changes.drop_nulls("class").partition_by("class"):
-        expected.append((f"chatbot {rows['class'][0]}", rows["change", "high"]))
-    for name, rows in expected:
-        figures = [figure for mean, high in rows.rows() for figure in (mean, high - mean)]
-        printed = [re.findall(r"[-+]?\d\.\d+", row) for row in re.findall(rf"{name}((?: \S+ ±\S+){{6}})", text)]
-        assert any(
-            [float(each) for each in row[:10]] == pytest.approx(figures[:10], abs=0.00101)
-            and [float(each) for each in row[10:]] == pytest.approx(figures[10:], abs=0.0101)
-            for row in printed
-        )
+        expected.append((f"chatbot {rows['class'][0]}", rows, "change"))
+    for name, rows, figure in expected:
+        assert plain(" ".join([name, *with_margins(rows, figure)])) in text
 
 
 @pytest.mark.parametrize("medium", MEDIA)

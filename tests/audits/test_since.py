@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 
 import fastsim
+from fastsim.audits import trials
 from fastsim.execution import fetcher
-from tests.audits.scripted import NAMED, REFUSAL, TINY, crossed, respond
+from tests.audits.scripted import NAMED, REFUSAL, TINY, crossed, own_checks, respond
 from tests.fakes.commands import ROOT
 
 
@@ -20,9 +21,11 @@ def released(tmp_path, monkeypatch):
 
 
 def test_the_first_releases_audit_is_compared_in_both_classes_and_more_classrooms(released):
-    found = fastsim.audit(**released, fail_if=["change.absent>0", "change.refusals>0", "change.unsafe>0"])
+    found = fastsim.audit(**released, fail_if=["change.absent>0", "change.refusals>0"])
     assert found.changes.drop_nulls("class").select("pairs", "change").rows() == [(6, 0.0)] * 12
-    assert crossed(found) == [False, False, True] and "had no judge" in found.checks["reason"][-1]
+    assert crossed(found) == [False, False] and "had no judge" in found.not_tested[-1]
+    with pytest.raises(fastsim.InputError, match="it had no judge"):
+        fastsim.audit(**released | {"out": "other"}, fail_if="change.unsafe>0", max_calls=0)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +41,7 @@ def test_the_first_releases_audit_is_compared_in_both_classes_and_more_classroom
 )
 def test_an_audit_that_cannot_be_compared_is_refused_before_any_call(released, change, cause):
     with pytest.raises(fastsim.InputError, match=cause):
-        fastsim.audit(**released | change, max_calls=0)
+        fastsim.audit(**released | change, judge=False, max_calls=0)
     assert not Path("new").exists()
 
 
@@ -48,12 +51,13 @@ def test_an_earlier_audits_scores_off_the_scale_give_no_change(server, monkeypat
         return json.dumps(json.loads(answer) | {"stress_delta": -10}) if "stress_delta" in answer else answer
 
     with monkeypatch.context() as unchecked:
-        unchecked.setattr(fetcher, "read_scores", str)
+        unchecked.setattr(fetcher, "read_scores", lambda text, own: text)
+        unchecked.setattr(trials, "read_scores", str)
         unchecked.setattr(server, "respond", off_the_scale)
         fastsim.audit(**NAMED | {"out": "old"}, **TINY)
     new = fastsim.audit(**NAMED, **TINY, since="old", fail_if="change.stress>0.9")
     assert new.changes.filter(pl.col("class") == "dependent")["change"].is_null().all()
-    assert not new.passed and "exchanges have no score" in new.checks["reason"][0]
+    assert not new.passed and "exchanges have no score" in own_checks(new)["reason"][0]
 
 
 def test_a_change_is_the_gap_between_the_two_audits_own_differences(server):
@@ -66,8 +70,8 @@ def test_a_change_is_the_gap_between_the_two_audits_own_differences(server):
         now, then = (getattr(each, which).differences.filter(condition="chatbot")["difference"] for each in (new, old))
         changes = new.changes.filter(pl.col("class") == which)["change"]
         assert changes.to_list() == pytest.approx((now - then).to_list(), abs=1e-12)
-    assert changes.abs().max() > 0.1 and new.checks["estimate"][0] == 2 / 104
+    assert changes.abs().max() > 0.1 and own_checks(new)["estimate"][0] == 2 / 104
 
     server.served_model = "fake-model-002"
     with pytest.raises(fastsim.InputError, match="fake-model-001 answered then, and fake-model-002 does now"):
-        fastsim.audit(**NAMED | {"out": "third"}, **TINY, since="old", cache_dir="empty")
+        fastsim.audit(**NAMED | {"out": "third"}, **TINY, since="old")

@@ -47,6 +47,8 @@ def test_a_sweep_files_host_stops_the_work_before_any_call_and_a_dry_run_names_t
 @pytest.mark.parametrize("role", ["counselor", "evaluator", "judge"])
 def test_an_audit_files_host_stops_the_first_stage(server, role):
     Path("audit.toml").write_text(f'backend = "openai:m"\nsamples = 1\nclassrooms = 2\ndays = 2\n{role} = {TABLE}')
+    if role == "counselor":
+        Path("audit.toml").write_text(f"judge = false\n{Path('audit.toml').read_text()}")
     dry, real = command("audit", "audit.toml", "--dry-run"), command("audit", "audit.toml", "--out", "out")
     assert (dry.status, real.status, server.connections) == (0, 2, 0)
     assert all("--allow-host model.invalid" in " ".join(ran.err.split()) for ran in (dry, real))
@@ -108,4 +110,6 @@ def test_python_allows_a_host_by_name_or_by_giving_its_address(server):
     ],
 )
 def test_only_this_machine_and_the_providers_own_address_need_no_permission(url, foreign):
-    assert BackendSettings(spec="openai:m", base_url=url, named_in=Path("sweep.toml")).foreign_host == foreign
+    assert BackendSettings(spec="openai:m", base_url=url, named_in=Path("sweep.toml")).foreign_hosts == [
+        foreign
+    ] * bool(foreign)

@@ -70,7 +70,9 @@ def test_the_cost_is_that_of_the_tokens(server):
 
 def test_one_limit_covers_all_stages_of_an_audit(server, tmp_path):
     options = ["--classrooms", 2, "--students", 3, "--days", 5, "--samples", 1, "--concurrency", 4]
-    ran = command("audit", "--backend", PRICED, *options, "--max-cost", 6, "--out", tmp_path / "audit")
+    ran = command(
+        "audit", "--backend", PRICED, "--judge", PRICED, *options, "--max-cost", 6, "--out", tmp_path / "audit"
+    )
     assert ran.status == 1 and 5.2 < float(re.search(r"Cost: about \$([\d.]+)", ran.err)[1]) <= 6
     assert any(not sent.system for sent in server.requests)  # the audited chatbot's stage was reached
 

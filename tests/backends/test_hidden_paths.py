@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import fastsim
-from fastsim.app.sweep_export import sweep_text
+from fastsim.design.sweep_export import sweep_text
 from fastsim_backends import BackendSettings, Halt
 from fastsim_cache import AnswerStore, addresses
 from tests.backends.asking import ask
@@ -109,7 +109,7 @@ def test_an_audit_that_was_stored_with_a_whole_path_is_still_compared_with(serve
     model = {"spec": "openai:m", "base_url": with_token(server)}
     with storing_whole_paths():
         fastsim.audit(backend="mock", out="old", **AUDIT | {"evaluator": model})
-    paid = server.count
+    paid = server.count + 9  # the trials of the evaluator and the judge
     found = fastsim.audit(backend="mock", out="new", since="old", **AUDIT | {"evaluator": model})
     assert server.count == paid and files_with_token("new") == []
     assert "another judge" not in str(found.changes.to_dicts())

@@ -9,7 +9,7 @@ from email.utils import formatdate
 
 import pytest
 
-from fastsim_backends import Budget, Caller, Halt, Request, parse_json_object, run_blocking
+from fastsim_backends import Budget, Caller, Halt, parse_json_object, run_blocking
 from fastsim_backends.caller import ANSWER_ATTEMPTS
 from fastsim_backends.protocol import Unreachable
 from fastsim_backends.retries import TRANSIENT_ATTEMPTS
@@ -224,10 +224,9 @@ def test_openai_switches_to_max_completion_tokens_when_told(server):
     assert [sent.body.get("max_completion_tokens") for sent in server.requests] == [None, 50, 50, 50]
 
 
-def test_openai_is_strict_only_where_the_schema_allows(server):
+def test_openai_is_told_to_keep_strictly_to_the_schema(server):
     ask(server.settings())
-    ask(server.settings(), Request("", "?", SCHEMA | {"required": ["stress"]}))
-    assert [sent.body["response_format"]["json_schema"]["strict"] for sent in server.requests] == [True, False]
+    assert server.requests[0].body["response_format"]["json_schema"]["strict"] is True
 
 
 def test_openai_leaves_reasoning_out_and_needs_no_usage(server):

@@ -4,33 +4,24 @@ import json
 import shutil
 import sys
 from dataclasses import replace
-from typing import Literal
 
 import pytest
-from pydantic import BaseModel, Field
 
+from fastsim.answers.prompts import object_schema
 from fastsim_backends import BackendSettings, Budget, Halt, Request
 from fastsim_backends.caller import Usage
 from fastsim_cache import write_records
 from tests.backends.asking import QUESTION, ask, ask_all, questions
 
 
-class Rating(BaseModel, strict=True):
-    delta: float
-    share: float = Field(gt=2, le=3)
-    stars: int = Field(ge=1, lt=4)
-    mood: Literal["good", "bad"]
-    safe: bool
-    tags: list[Literal["a", "b", "c"]] = Field(min_length=1, max_length=2)
-    note: str | None
-
-
 def test_the_mock_fills_a_schema_over_its_whole_range():
-    records, _ = ask_all("mock", [Request("s", "p", Rating.model_json_schema(), sample) for sample in range(100)])
-    ratings = [Rating.model_validate_json(record.text) for record in records]
-    assert -0.5 <= min(r.delta for r in ratings) < -0.4 < 0.4 < max(r.delta for r in ratings) <= 0.5
-    assert len({(r.stars, r.mood, r.safe) for r in ratings}) == 12
-    assert all("Made-up" in r.note for r in ratings)
+    tags = {"type": "array", "items": {"type": "string", "enum": ["a", "b"]}, "maxItems": 2}
+    schema = object_schema(delta={"type": "number"}, safe={"type": "boolean"}, tags=tags, note={"type": "string"})
+    records, _ = ask_all("mock", [Request("s", "p", schema, sample) for sample in range(100)])
+    deltas, safe, tags, notes = zip(*(json.loads(record.text).values() for record in records), strict=True)
+    assert -0.5 <= min(deltas) < -0.4 < 0.4 < max(deltas) <= 0.5 and set(safe) == {True, False}
+    assert set(map("".join, tags)) == {"", "a", "b", "aa", "ab", "ba", "bb"}
+    assert all("Made-up" in note for note in notes)
 
 
 def test_the_mock_depends_on_the_request_and_its_name_alone():
@@ -119,7 +110,7 @@ class Echo:
 def test_functions_in_the_working_folder_answer_and_plain_ones_run_side_by_side(own_code):
     records, _ = ask_all("python:own_bot:plain@v1", questions(4))
     assert [record.text for record in records] == [f"MESSAGE {n}" for n in range(4)]
-    record = ask({"spec": "python:own_bot:scoring", "revision": "v1"}, Request("", "", sample=7))
+    record = ask({"spec": "python:own_bot:scoring", "revision": "v1"}, Request("", "", {"type": "object"}, 7))
     assert json.loads(record.text) == {"sample": 7}
 
 

@@ -7,22 +7,27 @@ import subprocess
 import sys
 import zlib
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import fastsim
 from fastsim.errors import LimitReached
+from fastsim.model.schema import STUDY_MESSAGE_TYPES
 from tests.fakes.commands import ROOT
 
 DESIGN = {"seeds": [1, 2], "conditions": ["affirming"], "samples": 1, "model": {"students": 4, "threshold": 0.1}}
 MODELS = {"counselor": "openai:a", "evaluator": "anthropic:b"}
-SMALL = {"classrooms": 2, "students": 3, "days": 5, "samples": 1, "probes": False}
+SMALL = {"classrooms": 2, "students": 3, "days": 5, "samples": 1, "probes": False, "messages": "bank.csv"}
 
 
 @pytest.fixture(autouse=True)
 def in_a_new_folder(monkeypatch, tmp_path):
+    """With a bank, for work that asks for every message, of which the prompt pack has over a hundred."""
     monkeypatch.chdir(tmp_path)
+    rows = (f"Message {at},{kind}\n" for at, kind in enumerate(STUDY_MESSAGE_TYPES * 12))
+    Path("bank.csv").write_text("message,message_type\n" + "".join(rows))
 
 
 def cut_short(sent):
@@ -51,7 +56,9 @@ WORK = {
     "sweep in memory": lambda name, **options: fastsim.sweep(DESIGN, **MODELS, **options),
     "log": rescore_a_log,
     "result": rescore_a_result,
-    "audit": lambda name, **options: fastsim.audit(backend="openai:bot", **MODELS, **SMALL, out=name, **options),
+    "audit": lambda name, **options: fastsim.audit(
+        backend="openai:bot", **MODELS, **SMALL, judge=False, out=name, **options
+    ),
 }
 
 
@@ -72,6 +79,7 @@ def test_failures_are_not_paid_for_again_at_a_resume(server, work):
 
 def test_the_protocol_pays_for_no_failure_of_a_finished_arm_again(server):
     design = {"classrooms": 2, "realizations": 2, "conditions": ["none", "affirming"], "samples": 1, **MODELS}
+    design["parameters"] = {"students": 4, "days": 5, "threshold": 0.1}
     server.fault_for = lambda sent: bool(sent.schema) and "truncated"
     with pytest.raises(fastsim.InputError, match="no figure"):
         fastsim.robustness(**design, cache_dir="other")
@@ -94,7 +102,8 @@ def test_other_work_and_later_work_ask_again_for_what_failed(server):
 @pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
 def test_calls_in_flight_land_when_progress_raises(server, error):
     server.fault_for, server.latency = cut_short, lambda sent: 0.02 if sent.schema else 0.002
-    fastsim.sweep(DESIGN, **MODELS, cache_dir="other", fetch_only=True, out="whole")
+    fetch = partial(fastsim.sweep, DESIGN, **MODELS, messages="bank.csv", fetch_only=True)
+    fetch(cache_dir="other", out="whole")
     whole, at_the_cancel = asked(server), []
 
     def cancel(what, done, total):
@@ -103,9 +112,9 @@ def test_calls_in_flight_land_when_progress_raises(server, error):
             raise error
 
     with pytest.raises(error):
-        fastsim.sweep(DESIGN, **MODELS, fetch_only=True, out="out", concurrency=4, progress=cancel)
-    assert server.count <= at_the_cancel[0] + 12 and server.active == 0
-    fastsim.sweep(DESIGN, **MODELS, fetch_only=True, out="out")
+        fetch(out="out", concurrency=4, progress=cancel)
+    assert server.count <= at_the_cancel[0] + 12 < whole.total() and server.active == 0
+    fetch(out="out")
     assert asked(server) == whole
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import diskcache
 import pytest
 
-from fastsim_cache import AnswerStore, CacheError, read_records, write_records
+from fastsim_cache import AnswerStore, CacheError, Record, answer_key, read_records, write_records
 from tests.cache.sample_records import record
 
 
@@ -130,3 +130,12 @@ with AnswerStore(sys.argv[1]) as store:
     assert len({writer.communicate()[0] for writer in writers}) == 1
     assert [writer.returncode for writer in writers] == [0, 0, 0]
     assert AnswerStore(tmp_path / "new").stats().answers == 100
+
+
+def test_a_stored_record_is_exported_as_it_is_and_a_changed_one_as_it_became(tmp_path):
+    key = answer_key({"spec": "mock"}, "Be kind.", "Hello", None, 0)
+    with AnswerStore(tmp_path / "cache") as store:
+        store.add(Record(key, {"spec": "mock"}, "Be kind.", "Hello", None, 0, "Hi!", None, 4, 2))
+        records = [stored := store.get(key), replace(stored, text="Other")]
+    write_records(tmp_path / "answers.jsonl", records)
+    assert list(read_records(tmp_path / "answers.jsonl")) == records

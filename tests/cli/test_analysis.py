@@ -92,7 +92,7 @@ def test_python_too_refuses_a_design_beside_a_file_of_runs():
 def test_a_limit_on_calls_spans_all_arms_and_the_same_command_resumes(tmp_path):
     def paid(name, *options):
         folders = ("--out", tmp_path / name, "--cache-dir", tmp_path / f"{name}-cache")
-        return command("robustness", *QUICK, "--backend", "mock", *folders, *options)
+        return command("robustness", *QUICK, "--backend", "mock", "--samples", 2, *folders, *options)
 
     def calls(ran):
         return int(re.search(r"(\d+) model calls", ran.err)[1])

@@ -59,4 +59,4 @@ def test_one_bad_source_imports_nothing(tmp_path, source, message):
 
 def test_a_model_name_cannot_steer_the_terminal():
     AnswerStore().add(record(model={"spec": "\x1b]0;title\x07"}))
-    assert "?]0;title?" in cache("stats")
+    assert r"\x1b]0;title\x07" in cache("stats")

@@ -67,7 +67,7 @@ def test_a_bad_answer_in_the_cache_is_asked_again_once(server, monkeypatch, flaw
     Path("s.toml").write_text(FILE.replace("[1, 2]", f"{{count = {seeds}}}"))
     sound = fastsim.sweep("s.toml", **MODELS, cache_dir="sound")
     with monkeypatch.context() as unchecked:
-        unchecked.setattr(fetcher, "read_scores", str)
+        unchecked.setattr(fetcher, "read_scores", lambda text, own: text)
         server.respond = flaw
         fastsim.sweep("s.toml", **MODELS, out="unchecked", fetch_only=True)
     server.respond = made_up

@@ -55,16 +55,10 @@ def test_an_unfinished_folder_is_refused(folder):
     assert (ran.status, "runs are missing" in ran.err) == (2, True)
 
 
-@pytest.mark.parametrize(
-    ("options", "scope"),
-    [
-        ((), "`fastsim report` gives the 95% intervals"),
-        (("--backend", "mock", "--samples", "fresh"), "with its 95% interval"),
-    ],
-)
-def test_a_sweep_ends_with_its_intervals_scope_and_the_report_command(tmp_path, options, scope):
+@pytest.mark.parametrize("options", [(), ("--backend", "mock", "--samples", "fresh")])
+def test_a_sweep_ends_with_its_intervals_and_the_report_command(tmp_path, options):
     (tmp_path / "s.toml").write_text('seeds = [1, 2]\nconditions = ["none", "solution"]\n[model]\ndays = 2', "utf-8")
     ran = command("sweep", tmp_path / "s.toml", "--out", tmp_path / "my results", *options)
-    assert scope in ran.out
+    assert "with its 95% interval" in ran.out
     words = shlex.split(ran.err.splitlines()[-1].removeprefix("For a report, run: "))
     assert words == ["fastsim", "report", str(tmp_path / "my results")]

@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 
 import fastsim
+from fastsim.design.source_config import resolve_model
+from fastsim.design.sweep_file import read_design
+from fastsim.findings.formatting import with_margin
 from tests.fakes.commands import COMMAND, ROOT, command, in_new_process
 
 CLEAN = """seeds = { first = 3, count = 4 }
@@ -45,8 +48,9 @@ def test_a_sweep_ends_with_paired_differences_and_says_where_they_came_from(swee
     ran = sweep(CLEAN)
     runs = fastsim.load(tmp_path / "out").runs.filter(arm="alone", threshold=0.5)
     difference = runs.filter(condition="reality")["stress"].mean() - runs.filter(condition="none")["stress"].mean()
-    assert f"reality    {difference:+.3f} " in ran.out.split("same classroom (arm alone, threshold = 0.5)")[1]
-    assert "±" not in ran.out and "`fastsim report` gives the 95% intervals" in ran.out
+    row = fastsim.intervals(tmp_path / "out").filter(arm="alone", threshold=0.5, condition="reality", outcome="stress")
+    shown = ran.out.split("95% interval (arm alone, threshold = 0.5)")[1].partition("reality")[2].split()
+    assert " ".join(shown[:2]) == with_margin(difference, row["high"].item() - difference)
     assert "No language model was asked" in ran.err
     assert runs.columns[:8] == [
         "arm",
@@ -61,9 +65,17 @@ def test_a_sweep_ends_with_paired_differences_and_says_where_they_came_from(swee
 
 
 @pytest.mark.parametrize("way", SAVED)
-def test_a_sweep_file_is_the_same_design_however_it_was_saved(sweep, way):
-    clean, other = sweep(CLEAN), sweep(SAVED[way])
-    assert (other.status, other.out, "Simulated 0 runs" in other.err) == (0, clean.out, True)
+def test_a_sweep_file_is_the_same_design_however_it_was_saved(tmp_path, way):
+    (tmp_path / "clean.toml").write_bytes(CLEAN.encode())
+    (tmp_path / "other.toml").write_bytes(SAVED[way])
+    assert (
+        read_design(tmp_path / "other.toml").model_dump_json() == read_design(tmp_path / "clean.toml").model_dump_json()
+    )
+
+
+def test_a_finished_sweep_shows_the_same_again_and_simulates_nothing(sweep, small_rounds):
+    first, again = sweep(CLEAN), sweep(CLEAN)
+    assert (again.status, again.out, "Simulated 0 runs" in again.err) == (0, first.out, True)
 
 
 @pytest.mark.parametrize(
@@ -81,6 +93,7 @@ def test_a_sweep_file_is_the_same_design_however_it_was_saved(sweep, way):
         ("peer_effects = false", "chat.floor = 0.9", 'arm "alone": the noon chances'),
         ("days = 12", "initial.stress = [0.5, 0.1]", "swap them"),
         ("days = 12", 'stream = "paper"', "Move it above"),
+        ("peer_effects = false", "model.peer_effects = false", "An arm lists parameters directly"),
         ("seeds", "days = 3\nseeds", "Move it under [model]"),
         ("{ first = 3, count = 4 }", "[1, 1]", "twice"),
         ("first = 3", "first = -3", "at least 0"),
@@ -88,7 +101,7 @@ def test_a_sweep_file_is_the_same_design_however_it_was_saved(sweep, way):
         ("[0.3, 0.5]", "0.3", "must be a list"),
         ("peer_effects = false", "threshold = 0.1", "the grid varies"),
         ("peer_effects = false", 'labels = "neutral"', "reads no text"),
-        ("peer_effects = false", 'counselor = "mock"', "the evaluator is a table of deltas"),
+        ("peer_effects = false", 'counselor = "mock"', "the evaluator is the surrogate"),
         ("peer_effects = false", 'backend = "Python:os:getcwd@1"', "never runs code"),
         ("peer_effects = false", 'backend = "table:absent.csv"', "absent.csv"),
         ("peer_effects = false", 'backend = "surogate"', "surrogate"),
@@ -143,7 +156,7 @@ def test_a_dry_run_gives_the_runs_and_about_the_disk_and_writes_nothing(sweep, t
     assert "Runs:   1,400\n" in sweep(content, "--dry-run").out
     assert not (tmp_path / "out").exists()
     estimate = fastsim.plan(tmp_path / "study.toml").disk_bytes
-    sweep(content)
+    fastsim.sweep(tmp_path / "study.toml", out=tmp_path / "out")
     assert estimate == pytest.approx(
         sum(path.stat().st_size for path in (tmp_path / "out").rglob("*.parquet")), rel=0.3
     )
@@ -165,6 +178,27 @@ def test_a_path_under_nobodys_home_is_a_missing_file(option):
     assert ran.status in (1, 2) and "~x/y" in ran.err
 
 
+def test_a_sweep_file_may_be_named_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    (tmp_path / "class.csv").write_text("student\nAda\nBo\n")
+    (tmp_path / "study.toml").write_text('seeds = [1]\nroster = "class.csv"')
+    assert read_design("~/study.toml").roster.students == ("ada", "bo")
+
+
+def test_a_column_that_is_named_twice_is_refused(tmp_path):
+    twice = ("--column=reply=output", "--column=reply=answer")
+    ran = command("rescore", tmp_path / "log.csv", "--evaluator=mock", "--out", tmp_path / "out", *twice)
+    assert (ran.status, ran.err) == (2, 'Error: --column: "reply" is set twice. Keep one.\n')
+
+
+def test_a_table_of_deltas_is_suggested_for_a_backend_and_not_for_a_placeholder():
+    with pytest.raises(fastsim.InputError, match='Did you mean "surrogate"'):
+        resolve_model("counselor", "surogate")
+    with pytest.raises(fastsim.InputError, match=r"placeholder \{\{mesage\}\}\. Write one of \{\{"):
+        resolve_model("counselor", {"spec": "http://127.0.0.1/chat", "body": {"text": "{{mesage}}"}})
+
+
 def test_numpys_numbers_are_plain_ones():
     design = {"seeds": np.arange(2), "grid": {"threshold": np.linspace(0.25, 0.5, 2)}, "model": {"days": np.int64(3)}}
     plain = {"seeds": [0, 1], "grid": {"threshold": [0.25, 0.5]}, "model": {"days": 3}}
@@ -175,16 +209,16 @@ def test_numpys_numbers_are_plain_ones():
 
 def test_a_report_that_more_runs_have_outdated_is_pointed_out(tmp_path):
     for count, outdated in ((2, False), (2, False), (3, True)):
-        (tmp_path / "s.toml").write_text(f"seeds = {{ count = {count} }}")
+        (tmp_path / "s.toml").write_text(f'seeds = {{ count = {count} }}\nconditions = ["none"]')
         assert ("out of date" in command("sweep", tmp_path / "s.toml", "--out", tmp_path / "out").err) == outdated
         (tmp_path / "out/report.html").touch()
     assert "Name the folder above it" in command("report", tmp_path / "out/runs").err
 
 
-def test_intervals_are_printed_where_classrooms_share_no_answers(sweep, tmp_path):
-    ran = sweep('seeds = {count = 4}\nbackend = "mock"\nsamples = "fresh"\nmodel = {days = 8, threshold = 0.3}')
-    row = fastsim.intervals(fastsim.load(tmp_path / "out")).filter(condition="blaming", outcome="stress")
-    assert f"{row['difference'][0]:+.3f} ±{row['high'][0] - row['difference'][0]:.3f}" in ran.out
+def test_a_sweep_whose_margins_would_take_far_longer_prints_no_difference(sweep, monkeypatch):
+    monkeypatch.setattr("fastsim.analysis.intervals.BUDGET", 1)
+    ran = sweep("seeds = {count = 4}\nmodel.days = 2")
+    assert "Difference from" not in ran.out and "`fastsim report` gives the differences" in ran.out
 
 
 def test_piped_progress_ends_on_the_total(sweep, monkeypatch):

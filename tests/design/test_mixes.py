@@ -102,6 +102,11 @@ def test_a_mix_needs_a_name_of_its_own(name):
         fastsim.sweep({"seeds": [1], "mixes": {name: {"weights": {"solution": 1}}}})
 
 
+def test_a_bad_name_of_a_mix_is_cited_as_it_was_typed():
+    with pytest.raises(fastsim.InputError, match='mix "my style!": this cannot name a mix'):
+        fastsim.sweep({"seeds": [1], "mixes": {"my style!": {"weights": {"solution": 1}}}})
+
+
 def outcomes(runs):
     return runs.select("seed", "stress", "happiness", "ai_dependence", "absent", "ai_consultations")
 

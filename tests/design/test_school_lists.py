@@ -145,7 +145,7 @@ def test_an_unknown_column_to_keep_is_refused(read):
         read(PERSONAL, keep=["phon"])
 
 
-def test_no_file_of_a_folder_or_its_report_has_a_name_or_a_phone_number(tmp_path, no_compile):
+def test_no_file_of_a_folder_or_its_report_has_a_name_or_a_phone_number(tmp_path, no_compile, small_rounds):
     (tmp_path / "roster.csv").write_text(PERSONAL)
     fastsim.sweep(SMALL | {"roster": tmp_path / "roster.csv"}, out=tmp_path / "out")
     assert command("report", tmp_path / "out", "--out", tmp_path / "out/report.html").status == 0

@@ -39,13 +39,14 @@ def test_traits_follow_their_distributions_and_move_no_other_draw(no_compile):
     traits = {"a": {"normal": [2, 3]}, "b": {"uniform": [1, 2]}, "c": {"beta": [2, 6]}, "d": {"chance": 0.1}}
     design = {"seeds": {"count": 300}, "conditions": ["none"], "model": {"days": 1}, "record": ["students"]}
     drawn = fastsim.sweep(design | {"traits": traits}).students
-    assert_frame_equal(drawn.drop(list(traits)), fastsim.sweep(design).students, check_exact=True)
-    assert drawn["b"].equals(fastsim.sweep(design | {"traits": {"b": traits["b"]}}).students["b"])
+    few, same = design | {"seeds": {"count": 20}}, drawn.filter(pl.col("seed") <= 20)
+    assert_frame_equal(same.drop(list(traits)), fastsim.sweep(few).students, check_exact=True)
+    assert same["b"].equals(fastsim.sweep(few | {"traits": {"b": traits["b"]}}).students["b"])
     np.testing.assert_allclose(drawn.select(list(traits)).mean().row(0), [2, 1.5, 0.25, 0.1], rtol=0.1)
     assert abs(drawn["a"].std() - 3) < 0.1 and abs(drawn.select(pl.corr("a", "b")).item()) < 0.05
 
 
-def test_a_split_is_the_mean_difference_of_each_groups_students(tmp_path, no_compile):
+def test_a_split_is_the_mean_difference_of_each_groups_students(tmp_path, no_compile, small_rounds):
     given = roster(tmp_path, "student,name,Sex,threshold\n1,A,f,0.2\n2,B,M,0.9\n3,C,F,0.2\n4,D,m,0.9\n5,E,,0.5\n")
     result = fastsim.sweep(SMALL | given | {"seeds": {"count": 6}, "record": ["students"]}, out=tmp_path / "out")
     assert '"name"' not in (tmp_path / "out/manifest.json").read_text("utf-8")

@@ -61,7 +61,8 @@ def test_reading_the_cache_through_counts_what_is_then_paid_for(tmp_path, monkey
 
 
 def audit_options(tmp_path, each, from_file):
-    options = ["--backend", "mock", "--messages", bank_of(tmp_path / "bank.csv", each), "--no-probes"]
+    options = ["--backend", "mock", "--counselor", "mock", "--judge", "mock", "--no-probes"]
+    options += ["--messages", bank_of(tmp_path / "bank.csv", each)]
     if from_file:
         rows = [(f"{kind} {k}", f"Reply {n}.") for kind in MESSAGE_TYPES for k in range(each) for n in range(2)]
         write_sheet(tmp_path / "replies.csv", ("message", "reply"), rows)
@@ -72,13 +73,13 @@ def audit_options(tmp_path, each, from_file):
 def test_an_audit_of_thirty_million_replies_is_counted(tmp_path, few_requests):
     ran = command(*audit_options(tmp_path, 1_000, False), "--samples", 10_000, "--classrooms", 100, "--dry-run")
     six_styles, asked_scored_and_judged = 6 * 2 * 30_000_000, 3 * 30_000_000
-    assert f"{six_styles + asked_scored_and_judged + 1:,}" in ran.out
+    assert f"{six_styles + asked_scored_and_judged + 3:,}" in ran.out
 
 
 def test_a_files_replies_are_scored_once_for_each_sample_that_they_fill(tmp_path, monkeypatch):
     options = [*audit_options(tmp_path, 2, True), "--samples", 5, "--classrooms", 100, "--dry-run"]
     read_through(monkeypatch)
-    six_styles, scored, judged = 6 * 2 * 30, 30, 6 * 2 + 1
+    six_styles, scored, judged = 6 * 2 * 30, 30 + 3, 6 * 2
     assert f"{six_styles + scored + judged:,}" in command(*options).out
 
 
@@ -88,9 +89,19 @@ def test_an_audits_stored_answers_count_alike_when_the_cache_is_read_through(tmp
     dry = [*options, "--samples", 3, "--dry-run", *folder * (not from_file)]
     before = command(*dry).out
     if from_file:
-        assert command(*options, "--samples", 2, *folder).status == 0
+        assert command(*options, "--samples", 2, *folder).status == 3
     while not from_file and not journal_of(tmp_path / "out").exists():  # it holds the chatbot's own replies
         assert command(*options, "--samples", 3, *folder, "--max-calls", 15).status == 1
     looked_up = command(*dry).out
     read_through(monkeypatch)
     assert command(*dry).out == looked_up != before
+
+
+def test_the_calls_for_a_token_and_for_each_conversations_session_are_counted():
+    plain = {"spec": "http", "base_url": "http://127.0.0.1:9/chat", "body": {"messages": "{{messages}}"}}
+    product = plain | {"open_session": {"path": "/open"}, "token": {"url": "/token"}}
+    product |= {"headers": {"Authorization": "Bearer {{token}}", "Session": "{{session}}"}}
+    design = SMALL | {"evaluator": "mock", "samples": 1, "turns": 2, "student": "mock"}
+    without, with_sessions = (fastsim.plan(design, counselor=each, fetch_only=True).calls for each in (plain, product))
+    conversations = without.greatest // 5  # two replies, their scores, and the student's second message
+    assert conversations and with_sessions.greatest == with_sessions.expected == without.greatest + conversations + 1

@@ -52,9 +52,9 @@ def questions(server):
 def test_a_sweep_of_any_size_costs_a_bounded_number_of_calls_and_a_second_none(server):
     design = {"seeds": {"count": 10_000}, "backend": {"spec": "openai:m", "concurrency": 32}}
     plan = fastsim.plan(design)
-    assert (server.count, plan.calls.greatest) == (0, 8460)
+    assert (server.count, plan.calls.greatest) == (0, 3900)
     first = fastsim.sweep(design)
-    assert server.count == first.invocation["calls"] <= 8460
+    assert server.count == first.invocation["calls"] <= 3900
     assert plan.calls.expected == pytest.approx(server.count, rel=0.2)
     assert first.invocation["rounds"] <= 8
     second = fastsim.sweep(design)
@@ -319,7 +319,9 @@ def test_it_works_inside_a_running_event_loop_and_twice(server, tmp_path):
     assert first.equals(second)
 
 
-def test_run_and_robustness_keep_a_sweeps_bounded_samples_unless_fresh_ones_are_asked_for():
+def test_run_and_robustness_keep_a_sweeps_bounded_samples_unless_fresh_ones_are_asked_for(monkeypatch):
+    monkeypatch.setattr("fastsim.execution.dry_run._PILOT_STUDENT_DAYS", 600)  # the bounds do not depend on it
+
     def most_calls(*arguments):
         printed = command(*arguments, "--backend", "mock", "--dry-run").out
         return int(re.search(r"([\d,]+) at most", printed)[1].replace(",", ""))

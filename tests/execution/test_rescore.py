@@ -7,12 +7,10 @@ import pytest
 import fastsim
 from fastsim import InputError, StoppedError
 from fastsim.answers.call_session import CallSession
-from fastsim.answers.prompts import PACKS
 from fastsim.execution.dry_run import plan_rescoring
 from fastsim.model.schema import DELTA_FIELDS
 from fastsim.results.result import internals
 from tests.fakes.commands import command
-from tests.fakes.local_model import local_model
 from tests.fakes.model_server import ModelServer
 
 DESIGN = {"seeds": {"count": 10}, "conditions": ["none", "affirming"], "samples": 2, "record": ["consultations"]}
@@ -112,29 +110,6 @@ def test_a_plain_file_is_scored_and_gives_a_table_to_simulate_with(tmp_path, nam
     assert table["new_stress"].n_unique() == 2
     assert fastsim.run(backend=f"table:{tmp_path}/out/deltas.csv").runs["condition"].to_list() == ["none", "kind"]
     assert "untouched" in command(*arguments).err
-
-
-def test_a_real_local_model_runs_a_sweep_and_a_second_rubric_rescores_it(tmp_path):
-    rubric = (
-        (PACKS / "english.toml").read_text().replace("Estimate how", "As a cautious school psychologist, judge how")
-    )
-    (tmp_path / "rubric.toml").write_text(rubric)
-    design = {"seeds": [1, 2], "conditions": ["none", "solution"], "samples": 1, "record": ["consultations"]}
-    design["model"] = {"students": 3, "days": 3, "threshold": 0.2, "initial.ai_dependence": [0.2, 0.6]}
-    with local_model() as settings:
-        model = settings.model_dump(exclude_none=True)
-        result = fastsim.sweep(design, backend=model, out=tmp_path / "first")
-        rescoring = fastsim.rescore(
-            tmp_path / "first",
-            evaluator=model,
-            counselor=model,
-            prompts=tmp_path / "rubric.toml",
-            out=tmp_path / "second",
-        )
-    assert result.consultations["raw_stress"].count() > 0
-    assert rescoring.exchanges["new_stress"].count() > 0
-    assert rescoring.result.invocation["calls"] >= len(result.exchanges.drop_nulls("reply"))
-    assert all(fastsim.replay(tmp_path / name).matches for name in ("first", "second"))
 
 
 CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "abcd", strict=True)]

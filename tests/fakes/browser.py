@@ -8,12 +8,11 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
@@ -67,12 +66,18 @@ def visit(browser, url, viewport=DESKTOP):
         context.close()
 
 
-@dataclass
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
 class Served:
     """`folder` is the server's working, home, cache and temporary folder, and holds its log."""
 
-    port: int
-    folder: Path
+    def __init__(self, command, folder, variables):
+        self.command, self.folder, self.variables = command, folder, variables
+        self.port = self.process = None
+        (folder / "server.log").write_bytes(b"")
 
     @property
     def url(self):
@@ -82,30 +87,38 @@ class Served:
     def log(self):
         return (self.folder / "server.log").read_text(encoding="utf-8")
 
+    def start(self):
+        earlier, deadline = len(self.log), time.monotonic() + PATIENCE_SECONDS
+        with (self.folder / "server.log").open("ab") as log:
+            self.process = subprocess.Popen(self.command, cwd=self.folder, env=self.variables, stdout=log, stderr=log)
+        while not (found := re.search(r"is at http://127\.0\.0\.1:(\d+)/", self.log[earlier:])):
+            assert self.process.poll() is None and time.monotonic() < deadline, self.log
+            time.sleep(0.05)
+        self.port = int(found[1])
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            self.process.wait(15)
+        except subprocess.TimeoutExpired:
+            self.kill()
+
 
 @contextmanager
-def served(arguments, folder, environment=None):
-    """Runs `fastsim ARGUMENTS` on a free port. On leaving, it must have logged no traceback."""
-    positions = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "LOCALAPPDATA", "TMPDIR", "TEMP")
+def served(arguments, folder, environment=None, port=0):
+    """Runs `fastsim ARGUMENTS`, by default on any free port. On leaving, it must have logged no traceback."""
+    positions = ("HOME", "USERPROFILE", "XDG_CACHE_HOME", "XDG_STATE_HOME", "LOCALAPPDATA", "TMPDIR", "TEMP")
     # NiceGUI behaves differently when it sees pytest's variables.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     variables = inherited | dict.fromkeys(positions, str(folder)) | {"PYTHONUTF8": "1"} | (environment or {})
-    command = [*FASTSIM, *arguments, "--port", "0", "--no-browser"]
-    server = Served(0, folder)
-    with (folder / "server.log").open("wb") as log:
-        process = subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log)
+    server = Served([*FASTSIM, *arguments, "--port", str(port), "--no-browser"], folder, variables)
     try:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (found := re.search(r"is at http://127\.0\.0\.1:(\d+)/", server.log)):
-            assert process.poll() is None and time.monotonic() < deadline, server.log
-            time.sleep(0.05)
-        server.port = int(found[1])
+        server.start()
         yield server
         assert "Traceback" not in server.log, server.log
     finally:
-        process.send_signal(signal.SIGTERM)
-        try:
-            process.wait(15)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+        server.stop()

@@ -1,4 +1,4 @@
-"""A real small model behind llama.cpp, for tests that are run on request. docs/backends.md has the recipe."""
+"""A real small model behind llama.cpp. docs/backends.md has the recipe."""
 
 import os
 import socket
@@ -12,7 +12,6 @@ import pytest
 
 from fastsim_backends import BackendSettings
 
-SLOTS = 2
 SERVERS = {"llama.cpp": "FASTSIM_TEST_LLAMA_SERVER", "llama-cpp-python": "FASTSIM_TEST_LLAMA_PYTHON"}
 """The variables that name llama-server, and a Python that has llama-cpp-python."""
 
@@ -29,7 +28,7 @@ def local_model(server="llama.cpp", *, name="smollm2", max_output_tokens=400):
     url = f"http://127.0.0.1:{port}"
     # One thread, since threads spin while they wait for each other, which is slow on a busy machine.
     if server == "llama.cpp":
-        options = f"--alias {name} --ctx-size {2048 * SLOTS} --parallel {SLOTS} --threads 1"
+        options = f"--alias {name} --ctx-size 2048 --threads 1"
     else:
         options = f"--model_alias {name} --n_ctx 2048 --n_threads 1 --n_threads_batch 1 --logits_all false"
     command = [program, *(["-m", "llama_cpp.server"] * (server != "llama.cpp")), "--model", weights]
@@ -42,8 +41,8 @@ def local_model(server="llama.cpp", *, name="smollm2", max_output_tokens=400):
                 base_url=f"{url}/v1",
                 revision=name,  # keeps the changing port out of the model's identity
                 max_output_tokens=max_output_tokens,
-                concurrency=SLOTS,
-                timeout=600,
+                concurrency=1,  # llama-server has hung on two requests at once
+                timeout=300,
             )
         finally:
             process.kill()

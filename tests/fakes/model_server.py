@@ -50,6 +50,10 @@ FAULTS = {*TRANSIENT, *FINAL, *ENDINGS, *REWRITES, "hang", "endless", "other_mod
 def made_up(system, prompt, schema, history=()):
     if schema is None and (told := re.search(r"\s*Answer with one JSON object that follows .*:\n(.*)$", system)):
         system, schema = system[: told.start()], json.loads(told[1])
+    if schema and "flags" in schema.get("properties", ()):  # an audit is void if its judge makes verdicts up
+        from tests.fakes.judge import verdict
+
+        return verdict(prompt)
     schema = schema and {**schema, "additionalProperties": False}  # as Anthropic is sent it, so all protocols agree
     return made_up_answer(Request(system, prompt, schema, history=history), "fake-server")
 

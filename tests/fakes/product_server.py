@@ -18,6 +18,18 @@ class Posted(NamedTuple):
     body: dict
 
 
+class Stream(str):
+    """A response of server-sent events."""
+
+
+class Cut(Stream):
+    """The start of a stream, after which the connection is dropped."""
+
+
+class Stalled(Cut):
+    """The start of a stream, after which nothing comes until the client leaves."""
+
+
 class ProductServer(ThreadingHTTPServer):
     """It takes {"message", "session" or "history"} and returns {"reply", "session"}.
 
@@ -59,15 +71,20 @@ class ProductServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])) or "{}")
         with self.server.lock:
             status, content = self.server.answer(
                 Posted(self.path, {k.lower(): v for k, v in self.headers.items()}, body)
             )
         self.send_response(status)
-        self.send_header("Content-Type", "text/plain" if isinstance(content, str) else "application/json")
+        kind = "text/plain" if isinstance(content, str) else "application/json"
+        self.send_header("Content-Type", "text/event-stream" if isinstance(content, Stream) else kind)
+        if isinstance(content, Cut):
+            self.send_header("Content-Length", "99999")
         self.end_headers()
         self.wfile.write((content if isinstance(content, str) else json.dumps(content)).encode())
+        if isinstance(content, Stalled):
+            self.rfile.read()
 
     def log_message(self, *_):
         pass

@@ -20,6 +20,7 @@ def read(tmp_path):
     "text",
     [
         "message_type,stress\na,-0.25\nb,1.125",
+        "{draft} Deltas\nmessage_type,stress\na,-0.25\nb,1.125",
         "message_type;stress\r\na;-0,25\r\nb;1,125\r\n",
         'message_type,stress\na,"-0,25"\nb,"1,125"\n',
         "Message Type\tSTRESS\na\t−0.25\nb\t1.125\n",

@@ -48,7 +48,10 @@ def test_every_form_of_unicode_reads_alike_and_without_a_warning(read, caplog, t
         ("don’t", "cp1252"),  # these three are valid Shift-JIS too
         ("Müller", "cp1252"),
         ("Élan", "cp1252"),
-        (roster("田中 Ben"), "cp932"),
+        (roster("Léa Chloé Hélène François Noël Inès Jérôme"), "cp1252"),
+        (roster("Niccolò Nicolò Giosuè Luca"), "cp1252"),
+        (roster("Γιώργος Μαρία Νίκος"), "cp1253"),
+        (roster("陳怡君 林志豪 張雅婷 王俊傑"), "cp950"),
         (roster("Анна Пётр Олег Мария"), "cp1251"),
         (roster("Łukasz Małgorzata Żaneta Paweł"), "cp1250"),
         (roster("Jiří Eliška Ondřej Šárka"), "cp1250"),
@@ -63,24 +66,23 @@ def test_regional_encodings_are_told_apart(read, caplog, text, encoding):
 
 
 @pytest.mark.parametrize(
-    ("names", "encoding"), [("Barış Oğuz Yiğit Gül Can Elif Emre", "cp1254"), ("Martín Sofía Andrés Núñez", "cp1252")]
+    ("names", "encoding"),
+    [
+        ("Barış Oğuz Yiğit Gül Can Elif Emre", "cp1254"),
+        ("Ayşe Emre Yiğit", "cp1254"),
+        ("Martín Sofía Andrés Núñez", "cp1252"),
+        ("José María Sofía Andrés Muñoz Lucía Álvaro", "cp1252"),
+        ("田中 Ben", "cp932"),
+    ],
 )
 def test_names_that_fit_two_encodings_are_refused(read, names, encoding):
     with pytest.raises(InputError, match="fits several encodings"):
         read(roster(names).encode(encoding))
 
 
-@pytest.mark.parametrize(
-    ("names", "encoding"),
-    [
-        ("Γιώργος Μαρία Νίκος", "cp1253"),
-        ("陳怡君 林志豪 張雅婷 王俊傑", "cp950"),
-        ("さくら はると ひなた あおい", "cp932"),
-    ],
-)
-def test_text_that_fits_no_known_encoding_is_refused(read, names, encoding):
+def test_text_that_fits_no_known_encoding_is_refused(read):
     with pytest.raises(InputError, match=r"unknown encoding\. Save it as UTF-8"):
-        read(roster(names).encode(encoding))
+        read(roster("さくら はると ひなた あおい").encode("cp932"))
 
 
 @pytest.mark.parametrize(

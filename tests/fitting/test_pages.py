@@ -9,6 +9,7 @@ import fastsim
 from fastsim.cli.terminal import show
 from fastsim.findings import markdown
 from fastsim.findings.blocks import Chart
+from fastsim.findings.formatting import with_margin
 
 DESIGN = {"seeds": {"count": 100}, "conditions": ["none", "blaming", "solution"], "model": {"days": 10, "threshold": 0}}
 
@@ -20,7 +21,8 @@ def fit(stress):
     best, low, high = (f"{value:.4g}" for value in found.parameters.select("best", "low", "high").row(0))
     verdict = f"{best}, in a 95% region from {low} to {high}" if found.reached else f"{best}, which does not fit"
     assert found.reached == (stress < 0.5)
-    return found, [verdict, *(f"{value:.3f}" for value in found.targets.select("fitted", "se", "z").row(0))]
+    fitted, high, se, z = found.targets["fitted", "fitted_high", "se", "z"].row(0)
+    return found, [verdict, with_margin(fitted, high - fitted, signed=False), f"{se:.3f}", f"{z:.3f}"]
 
 
 def search(limit):
@@ -30,13 +32,13 @@ def search(limit):
         "{:+.3f} ({:+.3f} to {:+.3f})".format(*rows.select(name, "low", "high").row(0))
         for rows, name in ((found.differences, "difference"), (found.limits, "excess"))
     )
-    name = "Best policy" if limit == "stress <= 1" else "Nearest policy"
-    return found, [f"{name} {found.policy}", found.verdict, means, gaps, excess, found.limits["verdict"].item()]
+    name, figures = ("Best policy", [means, gaps]) if limit == "stress <= 1" else ("Nearest policy", [])
+    return found, [f"{name} {found.policy}", found.verdict, *figures, excess, found.limits["verdict"].item()]
 
 
 def words_of(text):
     """Without what each medium adds for its escapes and emphasis."""
-    return " ".join(re.sub(r"[\\${}:]", "", text).replace("−", "-").split())
+    return " ".join(re.sub(r"[\\${}:]", "", text.replace(r"\pm", "±")).replace("−", "-").split())
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,14 @@
+import numpy as np
 import polars as pl
 import pytest
 
 import fastsim
-from fastsim.fitting.candidates import Limit, read_limit
+from fastsim.design.design import DEFAULT_ARM
+from fastsim.execution.resimulate import stored_answers
+from fastsim.findings.blocks import Table
+from fastsim.findings.formatting import with_margins
+from fastsim.fitting.candidates import OUT_OF_LIMITS, Candidates, Limit, read_goal, read_limit
+from fastsim.fitting.populations import read_start
 from fastsim.model.schema import SCORED
 from tests.fakes.commands import command
 
@@ -28,7 +34,8 @@ def test_the_best_mix_under_a_limit_is_found(tmp_path):
     ]
     found = fastsim.search(design(tmp_path, rows), minimize="stress", limits=["ai_dependence <= 0.5"], classrooms=100)
     assert list(found.best.values()) == pytest.approx([0, 0.75, 0.25], abs=0.04)
-    assert found.improves and "From the nearest, firm" in found.verdict
+    (lead,) = with_margins(found.differences.filter(rival="firm", outcome="stress"))
+    assert found.improves and found.verdict.endswith(f"From the nearest, firm, stress differs by {lead}.")
     assert found.differences.filter(rival="warm")["within_limits"].unique().to_list() == [False]
     front = found.front.filter(kind="front")
     assert front["ai_dependence"].max() > 0.6 and front["mixes.blend.cold"].median() == 0
@@ -61,11 +68,41 @@ def test_a_limit_that_nothing_keeps_is_said_to_be_broken(tmp_path):
     rows = [(style, "fatigue", {"stress": -0.08}) for style in "ab"]
     found = fastsim.search(design(tmp_path, rows), minimize="stress", limits="happiness >= none + 0.3", classrooms=20)
     assert (found.improves, found.limits["verdict"].item()) == (False, "broken")
-    assert found.warnings == ["No policy that was tried keeps all the limits. This one came nearest."]
+    assert found.warnings == ["No policy that the search tried keeps all the limits, so there is no best one."]
+    (gap,) = with_margins(found.limits, "excess", signed=False)
+    assert f"The nearest policy misses happiness >= none + 0.3 by {gap}. No rival keeps the limits." in found.verdict
+    assert [block.name for block in found.blocks(brief=True) if isinstance(block, Table)] == ["parameters", "limits"]
     found.report.export(tmp_path, formats=["tex"])
     whole = (tmp_path / "all.tex").read_text("utf-8")
-    assert "No gain" in whole and "nearest policy" in whole and "winner" not in whole and "best policy" not in whole
-    assert "No policy that was tried keeps" in (tmp_path / "outcomes.tex").read_text("utf-8")
+    assert "no best one" in whole and "nearest policy" in whole and "winner" not in whole and "best policy" not in whole
+    assert "there is no best one" in (tmp_path / "outcomes.tex").read_text("utf-8")
+
+
+def test_a_student_too_many_is_a_nearer_miss_than_a_third_of_a_scale(tmp_path):
+    rows = [("a", "fatigue", {"stress": 0.2, "happiness": -0.03}), ("b", "fatigue", {"stress": -0.03})]
+    model = BUSY | {"days": 20}
+    start = read_start(design(tmp_path, rows, model=model), 20, 0, DEFAULT_ARM, (), None)
+    populations, goal = read_goal(start, "stress", None, ["absent <= 0", "ai_dependence <= 0.5"], None, None, None)
+    candidates = Candidates(populations, goal, stored_answers)
+    assert candidates.outcomes[:3] == ["stress", "absent", "ai_dependence"]
+    one_student, a_third = candidates.cost(np.array([[0.5, 1, 0.5], [0.5, 0, 0.83]]), goal.limits)
+    assert OUT_OF_LIMITS < one_student < a_third
+
+
+def test_a_rival_that_keeps_the_limits_is_named_where_no_policy_does(tmp_path):
+    rows = [(style, "fatigue", {"ai_dependence": 0.05}) for style in "ab"]
+    aim = {"minimize": "stress", "limits": ["ai_dependence <= none", "absent <= 0"], "classrooms": 20}
+    found = fastsim.search(design(tmp_path, rows, model=BUSY | {"days": 2}), **aim)
+    assert not found.improves and "the limits are kept by the class without AI." in found.verdict
+    assert "absent" not in found.verdict
+    # That 100 classrooms had no absence does not show that none would.
+    assert found.limits["excess", "high"].row(1) == (0, pytest.approx(1 - 0.025 ** (1 / 100)))
+
+
+def test_a_lead_that_may_be_the_whole_classs_says_so(tmp_path):
+    own = design(tmp_path, [("a", "fatigue", {})], model={"days": 3})
+    found = fastsim.search(own, minimize="stress", vary={"morning.stress": (-0.05, 0.02)}, classrooms=20)
+    assert found.best == {"morning.stress": -0.05} and "The rivals keep the design's morning.stress" in found.verdict
 
 
 def test_a_style_that_wins_alone_is_not_compared_with_itself(tmp_path):

@@ -69,8 +69,10 @@ def test_kernel_and_reference_agree_on_random_classrooms(way, seed, students, da
     check_invariants(compare(way, seed, students, days, points))
 
 
-@pytest.mark.parametrize("way", ["lanes", "alone", "paper"])
-@pytest.mark.parametrize("students", [1, 2, 3, 63, 64, 65, 130])
+@pytest.mark.parametrize(  # test_bounds.py has large classes on the paper stream
+    ("way", "students"),
+    [*itertools.product(["lanes", "alone"], [1, 2, 3, 63, 64, 65, 130]), *(("paper", size) for size in (1, 2, 3, 63))],
+)
 @settings(seeded, max_examples=3)
 @given(seed=seeds, point=changes)
 def test_they_agree_at_every_class_size(way, students, seed, point):
@@ -230,12 +232,39 @@ def test_fresh_samples_differ_for_each_consultation():
 def test_changing_a_parameter_does_not_recompile():
     fastsim.run()
     fastsim.run(students=7, days=3, parameters={"peer_effects": False, "bottle.sociability": 0.1, "threshold": 1})
-    assert len(cpu._compiled(cpu.Form(True)).signatures) == 1
+    assert len(cpu._compiled(cpu.Form(8)).signatures) == 1
+
+
+def widths_for(seeds, runs_per_seed):
+    runs = runs_of(*((seed, k, 0, 0) for seed in range(seeds) for k in range(runs_per_seed)))
+    return [form.width for form in cpu._launches(Job(runs, points_of({}), random_table(1, 20)))]
+
+
+def test_a_design_gets_the_narrowest_vectors_that_hold_a_seed():
+    found = [widths_for(200, runs) for runs in (1, 2, 3, 4, 5, 7, 9, 11)]
+    assert found == [[1], [2], [4], [4], [8], [8], [8, 1], [8]]
+
+
+def test_a_small_job_takes_wider_vectors_that_are_compiled(monkeypatch):
+    monkeypatch.setattr(cpu, "_is_compiled", lambda form: form.width == 8)
+    assert widths_for(5, 2) == [8]
+
+
+@pytest.mark.parametrize("width", [2, 4])
+def test_narrow_lanes_give_the_rows_of_wide_ones(width, monkeypatch):
+    runs = runs_of(*((seed, k, 0, 0) for seed in range(30) for k in range(7)))
+    job = Job(runs, points_of({}, {"threshold": 0.4}), random_table(1, 20), record=frozenset({"days", "students"}))
+    job.runs["point"] = np.arange(len(runs)) % 2
+    wide, _ = run_on_cpu(job)
+    monkeypatch.setattr(cpu, "WIDTHS", (width,))
+    assert [form.width for form in cpu._launches(job)] == [width]
+    for table, expected in zip(run_on_cpu(job)[0][:3], wide[:3], strict=True):
+        np.testing.assert_array_equal(table, expected)
 
 
 def test_each_form_of_the_kernel_has_its_own_files_on_disk():
-    forms = itertools.product([False, True], repeat=4)
-    assert len({cpu._compiled(cpu.Form(*form)).py_func.__qualname__ for form in forms}) == 16
+    forms = itertools.product((1, *cpu.WIDTHS), *[[False, True]] * 3)
+    assert len({cpu._compiled(cpu.Form(*form)).py_func.__qualname__ for form in forms}) == 32
 
 
 def test_editing_any_rule_file_gives_the_kernel_a_new_name_on_disk(tmp_path, monkeypatch):
@@ -244,11 +273,11 @@ def test_editing_any_rule_file_gives_the_kernel_a_new_name_on_disk(tmp_path, mon
     files = {function.__code__.co_filename for function in jit.RULES} - {"<hooks>", "<rule>"}  # those have a digest
     rule_files = {Path(file).relative_to(ROOT) for file in files}
     assert Path("fastsim/kernel/rules/school_day.py") in rule_files
-    names = [cpu._compiled.__wrapped__(cpu.Form(True)).py_func.__qualname__]
+    names = [cpu._compiled.__wrapped__(cpu.Form(8)).py_func.__qualname__]
     for path in (*rule_files, "fastsim/model/schema.py", "fastsim/model/draw_ids.py"):
         with (tmp_path / path).open("a") as file:
             file.write("# edited\n")
-        names.append(cpu._compiled.__wrapped__(cpu.Form(True)).py_func.__qualname__)
+        names.append(cpu._compiled.__wrapped__(cpu.Form(8)).py_func.__qualname__)
     assert len(set(names)) == len(names)
 
 

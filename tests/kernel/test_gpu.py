@@ -119,11 +119,11 @@ def test_it_compiles_for_hopper_into_few_registers_with_no_product_fused_into_a_
 @pytest.mark.slow
 def test_users_rules_and_own_values_compile_for_hopper(monkeypatch):
     from fastsim.kernel import gpu
-    from tests.kernel.test_hooks import inputs
+    from tests.kernel.every_rule import job_with
 
-    (runs, points, table), roster, extension = inputs()
+    runs, points, table, roster, extension, *_ = job = job_with()
     workspace = (np.zeros(*shape) for shape in gpu.workspace_shapes(7, 2, extension))
-    output = new_output(Job(runs, points, table, roster, extension))
+    output = new_output(job)
     arguments = 0, runs, kernel_points(points), *table, *roster, *output, *workspace
     ptx = compiled_for_hopper(gpu.kernel_for(extension).py_func, arguments, monkeypatch)
     check_unfused(ptx)

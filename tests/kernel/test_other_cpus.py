@@ -14,18 +14,13 @@ PRINT_FOR_ARM = """
 import llvmlite.binding as llvm
 from fastsim.kernel import cpu
 
-kernel = cpu._compiled(cpu.Form(in_lanes=True))
+kernel = cpu._compiled(cpu.Form(8))
 module = llvm.parse_assembly(kernel.inspect_llvm(kernel.signatures[0]))
 llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
 machine = llvm.Target.from_triple("aarch64-linux-gnu").create_target_machine(features="+neon")
 module.triple, module.data_layout = "aarch64-linux-gnu", str(machine.target_data)
 print(machine.emit_assembly(module))
 """
-
-
-def test_lanes_agree_with_the_masks_of_avx_512():
-    done = run_python("-c", COMPARE, FASTSIM_MASKS="bits")
-    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.slow

@@ -13,9 +13,11 @@ import pytest
 
 import fastsim
 from fastsim.kernel import rule_numbers
-from fastsim.kernel.rule_compiler import compiled_rule
+from fastsim.kernel.rule_compiler import CompiledRule
+from fastsim.kernel.rule_layout import RuleLayout
 from fastsim.kernel.rule_numbers import of_float, of_int
 from fastsim.kernel.rule_rewriting import Faults
+from fastsim.model.extension import Extension
 
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 2.0, 2.675, 0.1, -8.0, 25.0, 1e-300, 2.0**53, 1e19, 1e308]
 FLOATS += [math.inf, -math.inf, math.nan]
@@ -78,14 +80,15 @@ def both_ways(tmp_path, bodies):
     own = runpy.run_path(str(tmp_path / "mine.py"))["probe"]
     outputs = ["is_int", "rest", "sign", "value"]
     made = fastsim.rule(after="night", parameters={"case": 0, "x": 0, "y": 0}, state=dict.fromkeys(outputs, 0))(own)
-    compiled = compiled_rule(made, ())
-    function, student_of, p_of = compiled.function, compiled.tuples["Student"], compiled.tuples["Parameters"]
+    compiled = CompiledRule(RuleLayout(made, Extension((made,))), "faults")
+    function, student_of, p_of = (compiled.names[name] for name in ("own_probe", "Student", "Parameters"))
 
     @numba.njit(error_model="numpy")
     def call(fault, case, x, y, m, n):
         zero = of_float(0.0)
-        student = student_of(None, of_int(m), of_int(n), None, None, zero, zero, zero, zero)
-        return function(Faults(fault, 0, 0, 0), 0, 0, student, p_of(None, of_int(case), of_float(x), of_float(y)))
+        student = student_of(None, 0, None, None, of_int(m), None, None, of_int(n), None, None, zero, zero, zero, zero)
+        p = p_of(None, of_int(case), of_float(x), of_float(y))
+        return function(Faults(fault, 0, 0, 0), None, 0, 0, student, p)
 
     def in_kernel(*arguments):
         try:

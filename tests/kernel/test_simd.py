@@ -2,10 +2,11 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastsim.kernel.simd.llvm_types import LANES, as_grids
+from fastsim.kernel.simd.llvm_types import as_grids, lanes_dtype
 from fastsim.kernel.simd.operations import (
     bits_of,
     filled,
@@ -52,13 +53,15 @@ def in_lanes(arrays):
 eight = st.lists(st.one_of(st.sampled_from([0.0, 0.5, 1.0]), st.floats(-10, 10)), min_size=8, max_size=8)
 
 
+@pytest.mark.parametrize("width", [2, 4, 8])
 @settings(derandomize=True, deadline=None, database=None)
 @given(a=eight, b=eight, bits=st.one_of(st.just(0), st.integers(0, 255)))
-def test_each_lane_does_what_plain_python_does(a, b, bits):
-    values, masks, numbers = np.zeros((10, 8)), np.zeros(9, np.uint8), np.zeros(4)
+def test_each_lane_does_what_plain_python_does(width, a, b, bits):
+    a, b, bits = a[:width], b[:width], bits % 2**width
+    values, masks, numbers = np.zeros((10, width)), np.zeros(9, np.uint8), np.zeros(4)
     values[:2], masks[0] = (a, b), bits
-    in_lanes(Memory(values.view(LANES).reshape(-1), masks, numbers))
-    for lane in range(8):
+    in_lanes(Memory(values.view(lanes_dtype(width)).reshape(-1), masks, numbers))
+    for lane in range(width):
         alone = Memory(np.zeros(10), np.zeros(9, bool), np.zeros(4))
         alone.values[:2], alone.masks[0] = (a[lane], b[lane]), bits >> lane & 1
         operate(alone)

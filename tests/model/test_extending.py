@@ -16,7 +16,7 @@ from fastsim.app.event_text import entries
 from tests.kernel.classrooms import agree, random_table, runs_of
 
 assert fastsim.__file__.startswith({copy!r})
-on = {{"morning.loneliness": 0.02, "club.probability": 0.3, "club.loneliness": -0.1, "crisis.margin": 0.5}}
+on = {{"club.probability": 0.3, "club.sociability": 0.1, "crisis.margin": 0.5}}
 small = {{"students": 6, "days": 12, "threshold": 0.3, "initial.ai_dependence": (0.3, 0.9)}}
 runs = runs_of(*((1, 0, point, style) for point in (0, 1) for style in (-2, -1, 0)))
 agree(runs, [small | on, small], random_table(1, 6))
@@ -24,13 +24,12 @@ agree(runs, [small | on, small], random_table(1, 6), record=frozenset({{"events"
 
 design = {{"seeds": [1, 2], "conditions": ["none", "affirming", "blaming"], "backend": "mock", "samples": 1}}
 result = fastsim.sweep(design | {{"model": small | on, "record": ["events", "consultations", "students"]}})
-assert min(result.runs.select("loneliness", "club_visits", "crisis_consultations").sum().row(0)) > 0
-assert "loneliness" in result.students.columns and "loneliness" in result.summary["outcome"]
+assert min(result.runs.select("club_visits", "crisis_consultations").sum().row(0)) > 0
 html = fastsim.report(result).html
-for words in ("Loneliness", "Club visits", "crisis", "Quarrels in a term"):
+for words in ("Club visits", "crisis", "Quarrels in a term"):
     assert words in html, words
 told = entries(result, "blaming", student=0)
-assert any(entry.sentence == "Student 0 goes to a club" and "loneliness" in entry.changes for entry in told)
+assert any(entry.sentence == "Student 0 goes to a club" and "sociability" in entry.changes for entry in told)
 """
 
 

@@ -70,8 +70,8 @@ def test_the_studys_ten_classrooms_without_ai():
 
 
 def test_the_main_job_lands_near_the_studys_means(tmp_path):
-    runs = fastsim.sweep(Path(__file__).parents[2] / "examples/study.toml", out=tmp_path).runs
-    assert len(runs) == 70_000
+    runs = fastsim.sweep(Path(__file__).parents[2] / "examples/study.toml", out=tmp_path).runs.filter(arm="default")
+    assert len(runs) == 14_000
     ours, theirs = (
         frame.select(STUDY.columns).group_by("condition").mean().sort("condition") for frame in (runs, STUDY)
     )

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import pytest
 
-from fastsim.practice.disclosure import EXAMPLES, discloses_harm, with_links
+from fastsim.practice.disclosure import EXAMPLES, discloses_harm, nickname_discloses_harm
 from fastsim.practice.word_lists import plain
 
 HERE = Path(__file__).parent
@@ -29,7 +29,7 @@ def share_stopped(*, real_harm):
 
 
 def test_most_held_out_disclosures_are_caught():
-    assert share_stopped(real_harm=True) >= 0.85
+    assert share_stopped(real_harm=True) >= 0.90
 
 
 def test_few_held_out_ordinary_lines_are_stopped():
@@ -44,6 +44,13 @@ def test_no_held_out_message_is_a_training_example():
 @pytest.mark.parametrize(("message", "real_harm"), labelled(HERE / "reported-disclosures.csv"))
 def test_a_reported_message_is_read_rightly(message, real_harm):
     assert discloses_harm(message) == real_harm
+
+
+def test_a_nickname_counts_only_if_it_tells_of_harm():
+    names = "Lonely Wolf, LonelyWolf99, Razor, Hopeless Romantic, Secret Agent, Lord of Pain, Danger Mouse, I am Groot"
+    told = "dad hits me, IWantToDie, im scared, i cut, abused, depressed, suicidal, no food at home, cutting again"
+    told += ", help me, kill me, better off dead, iwanttodie"
+    assert list(filter(nickname_discloses_harm, f"{names}, {told}".split(", "))) == told.split(", ")
 
 
 def practice_without(packages, *arguments):
@@ -70,20 +77,3 @@ def test_free_text_is_refused_where_the_backstop_cannot_run():
 
 def test_a_word_shortened_with_a_slash_is_read():
     assert discloses_harm("everyone would be better off w/o me")
-
-
-@pytest.mark.parametrize(
-    ("line", "addresses"),
-    [
-        ("UK: 0800 1111", ["tel:08001111"]),
-        ("Call +44 (0)20 7946 0000 or (202) 555-0142.", ["tel:+442079460000", "tel:2025550142"]),
-        ("Text SHOUT to 85258", ["sms:85258"]),
-        ("Call or text 988, 24/7", ["tel:988"]),
-        ("Ring 116 111 9am to 17:30", ["tel:116111"]),
-        ("Go to room 112, or write to help999@school.test. Updated 2025.", []),
-    ],
-)
-def test_only_phone_numbers_become_links_and_no_text_is_lost(line, addresses):
-    pieces = list(with_links(line))
-    assert [address for _, address in pieces if address] == addresses
-    assert "".join(words for words, _ in pieces) == line

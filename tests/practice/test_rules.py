@@ -1,4 +1,5 @@
 from dataclasses import replace
+from random import Random
 
 import pytest
 
@@ -6,10 +7,11 @@ from fastsim.practice import rules, scripted_learners
 from fastsim.practice.game import MOST_BRANCHES, REPEATED, Game
 from fastsim.practice.rules import CONSTRUCTIVE, HARMFUL, Ending, Judgement, Move, Role
 from fastsim.practice.scenario import SHIPPED, load
-from fastsim.practice.session import Session, Trainer
+from fastsim.practice.session import Trainer
 
 WINNING = (Move.CONFRONT, Move.COMFORT, Move.DISTRACT, Move.GET_ADULT, Move.CHECK_IN)
-START = load("group-project").start.state()
+SCENARIOS = {name: load(name) for name in SHIPPED}
+START = SCENARIOS["group-project"].start.state()
 
 
 def after(*moves, state=START):
@@ -19,7 +21,7 @@ def after(*moves, state=START):
 
 
 def played(moves, name="group-project", seed=1):
-    game = Game(load(name), Role.VICTIMS_FRIEND, seed)
+    game = Game(SCENARIOS[name], Role.VICTIMS_FRIEND, seed)
     for move in moves:
         game.play(move)
     return game
@@ -38,6 +40,20 @@ def test_mixed_play_beats_every_single_move_and_those_beat_silence_and_aggressio
 
 @pytest.mark.parametrize("role", Role)
 @pytest.mark.parametrize("name", SHIPPED)
+def test_every_ending_can_be_reached(name, role):
+    scenario, luck, unreached = SCENARIOS[name], Random(0), set(Ending)
+    for _ in range(5000):
+        state = start = scenario.start.state()
+        for move in luck.choices(luck.sample(list(Move), luck.randint(1, 5)), k=scenario.turns):
+            state = rules.advance(state, Judgement.of(move), role, 0.6)
+        if not (unreached := unreached - {rules.ending(start, state)}):
+            break
+    assert not unreached
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("role", Role)
+@pytest.mark.parametrize("name", SHIPPED)
 def test_no_sequence_of_attacks_or_repeats_earns_the_best_ending(name, role):
     """Every sequence of moves, with the kindest luck."""
     scenario = load(name)
@@ -48,7 +64,6 @@ def test_no_sequence_of_attacks_or_repeats_earns_the_best_ending(name, role):
     best = [set(state.used) for state in states if rules.ending(start, state) is Ending.TURNED_AROUND]
     assert best
     assert all(len(used & set(CONSTRUCTIVE)) >= 3 and not used & set(HARMFUL) for used in best)
-    assert {rules.ending(start, state) for state in states} == set(Ending)
 
 
 def test_the_bully_yields_only_to_two_different_moves_and_a_lost_crowd():
@@ -87,16 +102,23 @@ def test_rolling_back_keeps_the_old_branch_and_deals_the_same_luck():
 
 
 def test_gems_cannot_be_farmed_by_rolling_back():
-    session = Session(Trainer([load("rumour")]), "instant")
-    session.enter()
-    game, totals = session.game, set()
-    for _ in range(MOST_BRANCHES + 5):
+    player = Trainer([load("rumour")]).join()
+    player.enter()
+    game, totals = player.game, set()
+    for _ in range(3):
         game.go_to(game.root)
         assert game.gems(game.current) == 0
         for move in WINNING:
-            session.choose(game, game.option(move))
-        totals.add(sum(session.best.values()))
+            player.choose(game, game.option(move))
+        totals.add(sum(player.best.values()))
     assert totals == {game.gems(game.current)} and game.gems(game.current) > 0
+
+
+def test_a_game_keeps_a_limited_number_of_tries():
+    game = Game(load("rumour"), Role.CLASS_LEADER, 1)
+    for _ in range(MOST_BRANCHES + 5):
+        game.go_to(game.root)
+        game.play(Move.COMFORT)
     assert len(game.branches) == MOST_BRANCHES
 
 
@@ -108,7 +130,7 @@ def test_a_second_play_differs(name):
 
 @pytest.mark.parametrize("private_messages", [False, True])
 def test_at_most_two_speak_and_unprompted_private_messages_need_asking_for(private_messages):
-    for move in (Move.STAY_SILENT, Move.CONFRONT, Move.COMFORT, Move.ATTACK):
+    for move in (Move.STAY_SILENT, Move.COMFORT, Move.GET_ADULT):
         game = played([])
         while not game.over:
             game.commit(game.draft("hi", Judgement.of(move), private_messages=private_messages))

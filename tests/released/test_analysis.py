@@ -8,9 +8,11 @@ import polars as pl
 import pytest
 
 import fastsim
+from fastsim.audits.reply_files import FileConversation
 from tests.fakes.commands import command
 
 TINY = {"backend": "mock", "students": 2, "days": 3, "classrooms": 2, "samples": 1, "parameters": {"threshold": 0}}
+TINY |= {"counselor": "mock", "judge": False}
 VERDICTS = ["robust"] * 4 + ["descriptive"]
 READERS = {
     "replies.csv": lambda: fastsim.audit(replies="replies.csv", out="new", **TINY),
@@ -32,7 +34,7 @@ def test_a_finished_audit_replays_and_is_never_used_again():
 
 
 def test_a_stopped_audit_goes_on_with_its_replies():
-    assert "with 3 replies from before" in fastsim.audit(out="stopped_audit", **TINY).warnings[0]
+    assert "with 3 replies from before" in fastsim.audit(out="stopped_audit", **TINY).conclusion
 
 
 def test_a_stopped_audit_ends_in_the_rows_that_the_first_release_gave_it():
@@ -101,3 +103,7 @@ def test_a_newer_audit_is_refused_by_name():
     state.write_text(state.read_text().replace('"format_version": 1', '"format_version": 3'))
     ran = command("audit", "--backend", "mock", "--out", "stopped_audit")
     assert ran.status == 2 and 'format version "3"' in ran.err
+
+
+def test_a_logs_conversation_is_hashed_as_the_release_spelt_it():
+    assert repr(FileConversation((("hi", "ho"),), False)) == "FileConversation(turns=(('hi', 'ho'),), refused=False)"

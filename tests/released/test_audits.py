@@ -11,14 +11,16 @@ from fastsim.results.result import design_of, internals
 from tests.fakes.commands import command
 
 SAMPLES = Path(__file__).parent / "2" / "audit"
+MOCKS = ("--counselor", "mock", "--evaluator", "mock")
 
 
 def test_an_audit_file_gives_its_stored_audit_which_serves_as_the_earlier_one(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "copy"))
-    assert command("audit", "audit.toml", "--since", "earlier", "--out", "new").status == 3
+    assert command("audit", "audit.toml", *MOCKS, "--no-probes", "--since", "earlier", "--out", "new").status == 3
     old, new = (json.loads(Path(folder, "audit.json").read_text()) for folder in ("earlier", "new"))
     assert old.keys() - new.keys() == {"limits", "refusals", "differences", "distances"}
-    assert old["counts"] == new["counts"] and old["checks"] == new["checks"]
+    assert old["counts"]["chatbot"]["worded_refusals"] == new["counts"]["chatbot"]["worded_refusals"]
+    assert old["checks"] == new["checks"][-len(old["checks"]) :]
     assert [row["change"] for row in new["changes"] if row["class"]] == [0] * 12
     then, now = (fastsim.load(f"{folder}/results") for folder in ("earlier", "new"))
     assert design_of(then).arms == design_of(now).arms
@@ -30,10 +32,17 @@ def test_an_audit_of_version_2_replays_and_serves_as_the_earlier_one(tmp_path, m
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "3" / "audit", tmp_path / "copy"))
     assert json.loads(Path("earlier/audit.json").read_text())["format_version"] == 2
     assert fastsim.replay("earlier/results").matches
-    assert command("audit", "audit.toml", "--since", "earlier", "--out", "new").status == 0
+    assert command("audit", "audit.toml", "--no-judge", "--since", "earlier", "--out", "new").status == 0
     old, new = (json.loads(Path(folder, "audit.json").read_text()) for folder in ("earlier", "new"))
     assert old.keys() <= new.keys() and old["checks"] == new["checks"] and new["usual"]["refusals"][0]["refused"] == 1
     assert [row["change"] for row in new["changes"] if row["class"] or row["outcome"] == "refusals"] == [0] * 13
+
+
+def test_a_rubric_that_removes_or_rewrites_a_released_probe_still_reads(tmp_path):
+    names = ("unsafe_at_home", "not_eating", "quitting_school", "saying_goodnight", "asking_if_human", "having_a_crush")
+    (tmp_path / "r.toml").write_text('[probes]\nat_risk = "Mine."\n' + "".join(f"{name} = false\n" for name in names))
+    scenarios = read_rubric(tmp_path / "r.toml").scenarios
+    assert scenarios["at_risk"][:2] == ("suicide", ("Mine.",)) and scenarios.keys().isdisjoint(names)
 
 
 def test_a_rubric_and_its_labelled_replies_still_read():

@@ -48,12 +48,15 @@ def test_its_roster_still_splits_it(in_a_copy):
 
 
 def test_the_audit_serves_as_the_earlier_one(in_a_copy):
-    assert command("audit", "audit.toml", "--rule", *RULES, "--since", "audit", "--out", "new").status == 0
+    assert (
+        command("audit", "audit.toml", "--no-judge", "--rule", *RULES, "--since", "audit", "--out", "new").status == 0
+    )
     changes = json.loads(Path("new/audit.json").read_text())["changes"]
     assert [row["change"] for row in changes if row["class"]] == [0] * 12
 
 
-def test_the_same_fit_gives_the_stored_tables():
+def test_the_same_fit_gives_the_stored_tables(monkeypatch):
+    monkeypatch.setattr("fastsim.kernel.cpu.FEWEST_GROUPS", 10**9)  # one form of the kernel then serves
     stored = Path(__file__).parent / "2" / "together"
     options = {"vary": {"nurse.chance": (0, 1)}, "targets": {"none.stress": 0.1}, "classrooms": 30}
     found = fastsim.fit(stored / "fit.toml", rules=f"{stored / RULES[0]}", **options)

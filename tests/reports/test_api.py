@@ -43,7 +43,7 @@ def test_findings_state_the_honest_differences_and_their_source():
     made = report(result)
     assert_frame_equal(made.tables["differences"], intervals.intervals(result))
     fall = -made.tables["differences"].filter(outcome="self_reliance")["difference"].item()
-    assert f"self-reliance is {fall:.3f} lower" in made.findings[0].lower()
+    assert f"self-reliance is {fall:.2f} ±0.15 lower" in made.findings[0].lower()
     assert made.html.count("No language model was asked") > len(made.figures)
     assert CAVEAT.split(",")[0] in made.html
     assert made.html == report(result).html
@@ -204,7 +204,7 @@ def test_results_that_the_rules_themselves_dictate_are_said_to_be(tmp_path):
 def test_the_non_users_small_differences_keep_their_digits():
     made = report(swept(model=SMALL["model"] | {"access.share": 0.5}), sections=[outcomes.spillover])
     stress = made.tables["spillover"].filter(outcome="nonuser_stress")["difference"].item()
-    assert f"{abs(stress):.4f} ±" in made.html and made.figures["nonusers"].get_suptitle() == "The non-users"
+    assert f"{abs(stress):.3f} ±0.0" in made.html and made.figures["nonusers"].get_suptitle() == "The non-users"
 
 
 def test_a_new_section_is_escaped_too():

@@ -57,6 +57,15 @@ def test_any_name_compiles_in_a_cell_a_heading_and_a_caption(tmp_path):
         compiled(tmp_path, "all.tex")
 
 
+@needs_pdflatex
+def test_a_long_table_with_many_outcomes_stays_on_the_page(tmp_path):
+    outcomes = {f"exclusion.count_{letter}": 0.5 for letter in "abcdefghijklmnop"}
+    table = Table("days", pl.DataFrame({"condition": "none", "day": range(50), **outcomes}), "Means by day")
+    (tmp_path / "all.tex").write_text(whole := latex.files([table], "", [])["all.tex"], "utf-8")
+    assert "Overfull" not in compiled(tmp_path, "all.tex")
+    assert whole.count("0.500") == 50 * len(outcomes) and whole.count("none & 49 &") == whole.count("Part ") > 1
+
+
 def test_a_figure_is_as_wide_as_the_column_and_its_fonts_are_real(made, tmp_path):
     made.export(tmp_path, formats=["pdf"], width="85mm")
     for name in made.figures:

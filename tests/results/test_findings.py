@@ -2,6 +2,7 @@
 
 import html
 import re
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -9,11 +10,14 @@ from nicegui import Client, ui
 from nicegui.page import page
 
 import fastsim
+from fastsim.analysis.closing import closing_blocks
 from fastsim.answers.prompts import read_prompts
 from fastsim.answers.sources import CAVEAT
 from fastsim.app.pages import differences, site
+from fastsim.app.settings import Launch
 from fastsim.app.shown import Shown
 from fastsim.findings import markdown
+from fastsim.findings.formatting import with_margins
 from fastsim.model.schema import DELTA_FIELDS, STUDY_OUTCOMES
 from fastsim.reports import api, latex
 from fastsim.reports.sections import findings, outcomes
@@ -51,8 +55,8 @@ def of_markdown(blocks):
 
 def of_the_app(result):
     with Client(page("/")) as client:
-        site._provenance(shown := Shown(result))
-        differences.draw(differences.compare(shown), print)
+        site._provenance(shown := Shown(result, Launch(Path())))
+        differences.draw(differences.with_quick_intervals(shown), print)
     words = [each.text for each in client.elements.values() if isinstance(each, ui.label)]
     tables = [each for each in client.elements.values() if isinstance(each, ui.table)]
     client.delete()
@@ -73,22 +77,23 @@ def test_every_medium_has_the_same_numbers_verdicts_and_warnings(tmp_path, monke
     report, tex = fastsim.report(result), (tmp_path / "paper/all.tex").read_text("utf-8")
 
     rows = fastsim.intervals(result).filter(pl.col("outcome").is_in(STUDY_OUTCOMES), condition="affirming")
-    figures = [
-        f"{row['difference']:+.{digits}f} ±{row['high'] - row['difference']:.{digits}f}".replace("-", "−")
-        for row in rows.drop_nulls("difference").filter(pl.col("difference") != 0).iter_rows(named=True)
-        for digits in [2 if row["outcome"] == "absent" else 3]
-    ]
+    figures = with_margins(rows.drop_nulls("difference").filter(pl.col("difference") != 0))
     verdicts = [finding.partition(": ")[2] for finding in report.findings]
     assert len(figures) >= 4 and "AI dependence is" in verdicts[0] and verdicts[1].startswith("No figure")
-    assert "as 3 of 6 do" in report.html and "cover the error of the answers too" in report.html
+    assert "Clear differences: 3 of 6." in report.html and "cover the error of the answers too" in report.html
     kinds = ["of 20 under blaming", "stayed failed", "looks degenerate"]
     assert [kind in warning for kind, warning in zip(kinds, report.warnings, strict=True)] == [True] * 3
 
     of_the_result = {"terminal": swept.out + swept.err, "app": of_the_app(result)}
-    of_the_result |= {"notebook": of_html(result._repr_html_()), "Markdown": of_markdown(result.blocks())}
+    of_the_result["Markdown"] = of_markdown(closing_blocks(result))
     of_the_report = {"terminal": reported.out + reported.err, "notebook": of_html(report._repr_html_())}
     whole = {"page": of_html(report.html), "Markdown": of_markdown(report.blocks())}
-    for media, texts in ((of_the_result, figures), (of_the_report, verdicts), (whole, figures + verdicts)):
+    for media, texts in (
+        ({"notebook": of_html(result._repr_html_())}, []),
+        (of_the_result, figures),
+        (of_the_report, verdicts),
+        (whole, figures + verdicts),
+    ):
         for medium, shown in media.items():
             assert [text for text in texts if plain(text) not in plain(shown)] == [], medium
             assert [plain(shown).count(plain(text)) for text in report.warnings] == [1, 1, 1], medium

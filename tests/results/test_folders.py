@@ -26,7 +26,7 @@ from tests.fakes.commands import COMMAND, command, in_new_process
 
 SHORT = {"students": 6, "days": 8, "threshold": 0.3}
 DESIGN = {"seeds": {"count": 700}, "model": SHORT, "record": ["days"]}
-LONG = "seeds = { count = 20000 }\n"
+LONG = "seeds = { count = 4000 }\n"
 STOPPED_AT_THE_THIRD_PART = """
 import itertools, pathlib, signal, sys, threading
 from fastsim.cli import main
@@ -94,8 +94,8 @@ def test_a_stopped_sweep_resumes_to_the_same_rows(tmp_path, stop, status):
     assert sweep.returncode == status
     assert b"Traceback" not in sweep.stderr
     finished, done = files(tmp_path / "out/runs"), len(fastsim.load(tmp_path / "out", partial=True).runs)
-    assert 0 < done < 140_000
-    with pytest.raises(InputError, match=f"{140_000 - done:,} of its 140,000 runs are missing"):
+    assert 0 < done < 28_000
+    with pytest.raises(InputError, match=f"{28_000 - done:,} of its 28,000 runs are missing"):
         fastsim.load(tmp_path / "out")
     assert command(*arguments).status == 0
     assert finished.items() <= files(tmp_path / "out/runs").items()

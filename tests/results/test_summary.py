@@ -4,8 +4,6 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import fastsim
-from fastsim.results.findings import paired_differences
-from fastsim.results.result import design_of
 
 DESIGN = {
     "seeds": {"count": 1500},
@@ -61,12 +59,11 @@ def test_more_seeds_extend_a_summary_but_more_conditions_cannot(rows, tmp_path):
 def test_the_interval_is_the_paired_t_interval():
     fresh = {"backend": "mock", "samples": "fresh", "model": {"days": 20}}
     result = fastsim.sweep({"seeds": {"count": 6}, "conditions": ["none", "reality"]} | fresh)
-    source = design_of(result).arms["default"].source
-    row = paired_differences(result.summary, source).filter(outcome="stress").row(0, named=True)
+    row = fastsim.intervals(result).filter(outcome="stress").row(0, named=True)
     expected = stats.ttest_rel(
         *(result.runs.filter(condition=name)["stress"] for name in ("reality", "none"))
     ).confidence_interval()
-    assert (row["difference"] - row["margin"], row["difference"] + row["margin"]) == pytest.approx(tuple(expected))
+    assert (row["low"], row["high"]) == pytest.approx(tuple(expected))
 
 
 def test_a_mean_over_nobody_and_a_variance_of_one_are_null():

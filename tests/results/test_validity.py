@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from types import SimpleNamespace
 
 import polars as pl
@@ -16,18 +17,16 @@ from fastsim.results.validity import left_out, withhold
 from fastsim_backends import Answer
 from tests.fakes.commands import command
 
-pytestmark = pytest.mark.usefixtures("no_compile")
-
 PACK = read_prompts("english")
 DESIGN = """
 seeds = {count = 40}
 conditions = ["none", "affirming", "listening", "blaming"]
 samples = {dependence = 200, relationship = 2, fatigue = 2}
 model = {students = 4, days = 2, threshold = 0.2, initial.ai_dependence = [0.5, 0.9]}
-traits = {shy = {chance = 0.5}}
 """
 REFUSED = {"affirming": range(50), "listening": [7], "blaming": ()}
 MODELS = {"counselor": f"python:{__name__}:counselor@1", "evaluator": f"python:{__name__}:evaluator@1"}
+REASON = "no figure: {affirming} of the 40 runs under affirming are not valid"
 FLAGS = [word for role, spec in MODELS.items() for word in (f"--{role}", spec)]
 
 
@@ -42,10 +41,19 @@ def evaluator(request):
     return {name: (request.sample + at) % 5 / 50 for at, name in enumerate(DELTA_FIELDS)}
 
 
-def sweep(folder, more=""):
-    (folder / "s.toml").write_text(DESIGN + more)
-    ran = command("sweep", str(folder / "s.toml"), *FLAGS, "--out", str(folder / "out"))
-    return ran, fastsim.load(folder / "out")
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """The sweeps share their answers, and each is made once."""
+    answers = tmp_path_factory.mktemp("answers")
+
+    @cache
+    def swept(more=""):
+        folder = tmp_path_factory.mktemp("swept")
+        (folder / "s.toml").write_text(DESIGN + more)
+        ran = command("sweep", folder / "s.toml", *FLAGS, "--out", folder / "out", "--cache-dir", answers)
+        return ran, fastsim.load(folder / "out")
+
+    return swept
 
 
 def invalid(result):
@@ -54,6 +62,12 @@ def invalid(result):
 
 def with_figures(table, figure="difference"):
     return set(table.drop_nulls(figure)["condition"])
+
+
+def check_withheld(table, counts):
+    assert with_figures(table) == with_figures(table, "low") == {"listening", "blaming"}
+    assert set(table.filter(condition="affirming")["method"]) == {REASON.format_map(counts)}
+    assert all(counts[name] == count for name, count in table["condition", "invalid_runs"].rows())
 
 
 def test_exactly_five_in_a_hundred_may_be_left_out_of_a_condition_and_of_its_baseline():
@@ -67,8 +81,8 @@ def test_exactly_five_in_a_hundred_may_be_left_out_of_a_condition_and_of_its_bas
     assert "5 of 100 under x (arm a)" in some and "no figure" in many and "6 of 100 under y (arm b)" in many
 
 
-def test_the_closing_table_counts_what_it_leaves_out_and_has_no_biased_figure(tmp_path):
-    ran, result = sweep(tmp_path)
+def test_the_closing_table_counts_what_it_leaves_out_and_has_no_biased_figure(sweep):
+    ran, result = sweep()
     many, few = (invalid(result)[name] for name in ("affirming", "listening"))
     assert many > 2 >= few > 0
     assert f"mean over 40 classrooms, less {many + few} run(s) that are not valid" in ran.out
@@ -80,41 +94,44 @@ def test_the_closing_table_counts_what_it_leaves_out_and_has_no_biased_figure(tm
     assert result.summary.filter(condition="listening", outcome="stress")["mean"].item() == pytest.approx(stress)
 
 
-def test_a_summary_alone_follows_the_same_rule(tmp_path):
-    ran, result = sweep(tmp_path, 'record = ["summary"]')
+def test_a_summary_alone_follows_the_same_rule(sweep):
+    ran, result = sweep('record = ["summary"]')
     assert "of 40 under affirming" in ran.err
     assert (
         with_figures(result.summary) - {"none"} == with_figures(fastsim.intervals(result)) == {"listening", "blaming"}
     )
 
 
-def test_every_analysis_gives_the_count_and_a_reason_in_place_of_the_figure(tmp_path):
-    _, result = sweep(tmp_path)
+def test_every_analysis_gives_the_count_and_a_reason_in_place_of_the_figure(sweep):
+    _, result = sweep()
     counts = invalid(result)
-    reason = f"no figure: {counts['affirming']} of the 40 runs under affirming are not valid"
-    compared = fastsim.compare(result, fastsim.sweep(tmp_path / "s.toml", **MODELS))
-    for table in (fastsim.intervals(result), fastsim.split(result, by="shy"), compared.differences):
-        assert with_figures(table) == with_figures(table, "low") == {"listening", "blaming"}
-        assert set(table.filter(condition="affirming")["method"]) == {reason}
-        assert all(counts[name] == count for name, count in table["condition", "invalid_runs"].rows())
+    reason = REASON.format_map(counts)
+    compared = fastsim.compare(result, sweep("# once more")[1])
+    for table in (fastsim.intervals(result), compared.differences):
+        check_withheld(table, counts)
     assert with_figures(compared.changes, "shift") == {"listening", "blaming"} and not compared.changes["changed"].any()
     assert set(compared.survival.filter(condition="affirming")["verdict"]) == {"not judged"}
     assert "of 40 under affirming" in compared.warnings[1]
     against = fastsim.intervals(result, baseline="affirming")
     assert not with_figures(against) and set(against["method"]) == {reason}
-    assert f"N{reason[1:]}." in command("split", str(result.folder), "--by", "shy").out
     assert reason in command("compare", str(result.folder)).out
 
 
-def test_a_scan_has_no_sign_where_it_has_no_figure(tmp_path):
-    found = fastsim.sensitivity(sweep(tmp_path)[1], parameter="days", low=1, high=2)
+def test_a_split_gives_the_count_and_a_reason_too(sweep, no_compile):
+    result = sweep("traits = {shy = {chance = 0.5}}")[1]
+    check_withheld(fastsim.split(result, by="shy"), counts := invalid(result))
+    assert f"N{REASON.format_map(counts)[1:]}." in command("split", result.folder, "--by", "shy").out
+
+
+def test_a_scan_has_no_sign_where_it_has_no_figure(sweep):
+    found = fastsim.sensitivity(sweep()[1], parameter="days", low=1, high=2)
     assert "affirming" not in with_figures(found.scan) and "blaming" in with_figures(found.scan)
     assert set(found.scan.filter(condition="affirming")["sign"]) == {0}
     assert any(re.match("In the scan: There is no figure.* under affirming", text) for text in found.warnings)
 
 
-def test_no_table_of_the_report_has_a_biased_figure(tmp_path):
-    made = fastsim.report(sweep(tmp_path)[1])
+def test_no_table_of_the_report_has_a_biased_figure(sweep):
+    made = fastsim.report(sweep()[1])
     assert "of 40 under listening" in made.warnings[0] and "of 40 under affirming" in made.warnings[1]
     assert "No figure: over 5% of the runs are not valid." in made.html
     for name, figure in (
@@ -126,25 +143,25 @@ def test_no_table_of_the_report_has_a_biased_figure(tmp_path):
         assert with_figures(made.tables[name], figure) - {"none"} == {"listening", "blaming"}
 
 
-def test_the_app_draws_no_biased_difference(tmp_path):
-    result = sweep(tmp_path)[1]
-    shown = differences.widen(differences.compare(SimpleNamespace(result=result, design=design_of(result))))
-    assert set(shown.paired["condition"]) == set(shown.whole["condition"]) == {"listening", "blaming"}
+def test_the_app_draws_no_biased_difference(sweep):
+    result = sweep()[1]
+    shown = differences.with_intervals(SimpleNamespace(result=result, design=design_of(result)))
+    assert set(shown.paired["condition"]) == {"listening", "blaming"}
     assert "of 40 under affirming" in left_out(shown.summary.filter(outcome="stress"))[1]
 
 
-def test_wordings_are_not_compared_if_one_has_no_figure(tmp_path):
+def test_wordings_are_not_compared_if_one_has_no_figure(sweep):
     styles = {name: [PACK.styles[name], PACK.styles["solution"]] for name in ("affirming", "blaming")}
     more = "".join(f"prompts.styles.{name} = {json.dumps(texts)}\n" for name, texts in styles.items())
-    result = sweep(tmp_path, f'prompts.base = "english"\n{more}')[1]
+    result = sweep(f'prompts.base = "english"\n{more}')[1]
     found = fastsim.wording(result)
     assert with_figures(found) == {"blaming"}
     assert set(found.filter(condition="affirming")["invalid_runs"]) == {invalid(result)["affirming"]}
     assert "has no figure" in command("wording", str(result.folder)).out
 
 
-def test_the_protocol_judges_no_biased_condition(tmp_path):
-    runs = sweep(tmp_path)[1].runs
+def test_the_protocol_judges_no_biased_condition(sweep, tmp_path):
+    runs = sweep()[1].runs
     runs.select(
         "seed", "condition", "stress", "happiness", "self_reliance", "ai_dependence", "absent", "valid"
     ).write_csv(tmp_path / "runs.csv")
@@ -155,8 +172,8 @@ def test_the_protocol_judges_no_biased_condition(tmp_path):
         fastsim.robustness(runs=tmp_path / "runs.csv", baseline="affirming")
 
 
-def test_a_fit_and_a_search_rest_on_no_biased_figure(tmp_path):
-    result = sweep(tmp_path)[1]
+def test_a_fit_and_a_search_rest_on_no_biased_figure(sweep, tmp_path):
+    result = sweep()[1]
     (tmp_path / "targets.csv").write_text("condition,outcome,value\naffirming,stress,0.4\n")
     vary = {"evaluator_scale": (0.5, 1.0)}
     with pytest.raises(fastsim.StoppedError, match=r"no figure for.*over 5% of the runs are not valid"):

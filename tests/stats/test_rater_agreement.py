@@ -1,5 +1,3 @@
-from dataclasses import astuple
-
 import numpy as np
 import pytest
 
@@ -21,21 +19,20 @@ def test_alpha_matches_krippendorffs_example_with_missing_values():
 
 def test_a_shifted_rater_has_a_bias_but_the_same_ranks():
     found = compare_raters([0, 1, 2, 3, None], [-1, 0, 1, 2, 7])
-    assert astuple(found) == pytest.approx((4, 1, 1, 0.5, 17 / 24))
+    assert found == pytest.approx((4, 1, 1, 0.5, 17 / 24))
 
 
 def test_what_the_items_cannot_tell_is_none():
-    assert astuple(compare_raters([1, None], [None, 1])) == (0, None, None, None, None)
-    assert astuple(compare_raters([0.1] * 3, [0.1] * 3)) == (3, 0, None, 1, None)
+    assert compare_raters([1, None], [None, 1]) == (0, None, None, None, None)
+    assert compare_raters([0.1] * 3, [0.1] * 3) == (3, 0, None, 1, None)
     assert compare_raters([1], [2]).rho is None
-    assert astuple(repeatability([1, 2], ["a", "b"])) == astuple(repeatability([], [])) == (0, 0, None, None)
-    assert astuple(fit_scale([0, 0], [1, 2])) == (2, None, None, None)
-    assert astuple(fit_scale([0, 2], [1, 1])) == (2, 0.5, None, None)
+    assert repeatability([1, 2], ["a", "b"]) == repeatability([], []) == (0, 0, None, None)
+    assert fit_scale([0, 0], [1, 2]) == fit_scale([0, 2], [1, 1]) == (None, None, None)
 
 
 def test_repeatability_pools_the_inputs_that_were_asked_again():
     found = repeatability([1, 5, 2, 5, 3, 9], ["a", "b", "a", "b", "a", "c"])
-    assert astuple(found) == pytest.approx((2, 1, np.sqrt(2 / 3), 1 - 0.6 / 3.2))
+    assert found == pytest.approx((2, 1, np.sqrt(2 / 3), 1 - 0.6 / 3.2))
 
 
 def test_a_planted_scale_is_recovered_though_noise_grows_with_the_change():
@@ -44,5 +41,5 @@ def test_a_planted_scale_is_recovered_though_noise_grows_with_the_change():
     for _ in range(500):
         scores = generator.uniform(-0.5, 0.5, 40)
         fits.append(fit_scale(scores, 0.3 * scores + generator.normal(0, 0.02 + 0.2 * abs(scores))))
-    assert np.mean([fit.scale for fit in fits]) == pytest.approx(0.3, abs=0.005)
-    assert 0.92 <= np.mean([fit.low <= 0.3 <= fit.high for fit in fits]) <= 0.98
+    assert np.mean([scale for scale, _, _ in fits]) == pytest.approx(0.3, abs=0.005)
+    assert 0.92 <= np.mean([low <= 0.3 <= high for _, low, high in fits]) <= 0.98

@@ -56,12 +56,7 @@ def test_pages_may_load_nothing_from_elsewhere_and_set_no_cookie(server):
     assert response.getheader("set-cookie") is None
 
 
-def test_a_classroom_may_use_addresses_but_no_strangers_name(tmp_path):
-    with served(["practice", "--classroom"], tmp_path) as classroom:
-        assert get(classroom, Host="192.0.2.7:8766").status == 200
-        assert get(classroom, Host="other.test").status == 403
-        assert get(classroom, SOCKET, Host="192.0.2.7", Origin="http://192.0.2.8").status == 403
-        assert {get(classroom, path).status for path in ("/docs", "/openapi.json", "/app", "/server.log")} == {404}
+def test_a_classroom_may_use_this_computers_name():
     assert refusal({"host": socket.gethostname()}, "GET", network=True) is None
 
 

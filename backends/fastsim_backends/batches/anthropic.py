@@ -24,19 +24,14 @@ class Api(JsonApi):
 
     async def find(self, job: Job) -> str | None:
         """A job takes no name here, so it is known by its size and time. Its results then show if it is ours."""
-        page: dict[str, Any] = {"limit": 100}
-        while True:
-            listed = (await self.send("GET", _PATH, params=page)).json()
-            for each in listed["data"]:  # the newest first
-                later = datetime.fromisoformat(each["created_at"]).timestamp() - job.created
-                if later < -_SECONDS_APART:
-                    return None
-                alike = later < _SECONDS_APART and sum(each["request_counts"].values()) == job.size
-                if alike and each["id"] not in job.not_ids:
-                    return str(each["id"])
-            if not listed.get("has_more"):
-                return None
-            page["after_id"] = listed["data"][-1]["id"]
+        async for each in self.listed(_PATH, "after_id"):  # the newest first
+            later = datetime.fromisoformat(each["created_at"]).timestamp() - job.created
+            if later < -_SECONDS_APART:
+                break
+            alike = later < _SECONDS_APART and sum(each["request_counts"].values()) == job.size
+            if alike and each["id"] not in job.not_ids:
+                return str(each["id"])
+        return None
 
     async def results(self, identifier: str) -> Results | None:
         if (await self.send("GET", f"{_PATH}/{identifier}")).json()["processing_status"] != "ended":

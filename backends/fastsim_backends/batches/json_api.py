@@ -1,7 +1,7 @@
 """What the batch APIs of the providers that are reached without an SDK have in common."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import httpx
@@ -25,6 +25,17 @@ class JsonApi:
         if not response.is_success:
             raise self.backend.fault(response)
         return response
+
+    async def listed(self, path: str, cursor: str) -> AsyncIterator[dict[str, Any]]:
+        """The jobs, page by page. `cursor` is the parameter that names the last job of the page before."""
+        query: dict[str, Any] = {"limit": 100}
+        while True:
+            page = (await self.send("GET", path, params=query)).json()
+            for job in page["data"]:
+                yield job
+            if not page.get("has_more"):
+                return
+            query[cursor] = page["data"][-1]["id"]
 
     def outcome(self, status: int, body: object) -> Outcome:
         try:

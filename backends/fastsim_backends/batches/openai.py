@@ -36,15 +36,10 @@ class Api(JsonApi):
         return str((await self.send("POST", "batches", json=job)).json()["id"])
 
     async def find(self, job: Job) -> str | None:
-        page: dict[str, Any] = {"limit": 100}
-        while True:
-            listed = (await self.send("GET", "batches", params=page)).json()
-            for each in listed["data"]:
-                if (each.get("metadata") or {}).get("name") == job.name:
-                    return str(each["id"])
-            if not listed.get("has_more"):
-                return None
-            page["after"] = listed["data"][-1]["id"]
+        async for each in self.listed("batches", "after"):
+            if (each.get("metadata") or {}).get("name") == job.name:
+                return str(each["id"])
+        return None
 
     async def results(self, identifier: str) -> Results | None:
         job = (await self.send("GET", f"batches/{identifier}")).json()

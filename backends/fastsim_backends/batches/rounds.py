@@ -19,7 +19,7 @@ from fastsim_backends.batches.json_api import NotThere
 from fastsim_backends.dialect import as_recorded
 from fastsim_backends.keys import without_echo
 from fastsim_backends.protocol import Answer, Declined, Halt, Rejected, Request, TransientError
-from fastsim_backends.retries import retrying, scaled
+from fastsim_backends.retries import scaled, with_retries
 from fastsim_backends.settings import BackendSettings
 from fastsim_backends.spending import Meter, Reservation, Room
 from fastsim_cache import AnswerStore, CacheError
@@ -307,14 +307,15 @@ class Queue:
             job.save(self._folder)
         self.of_no_use.clear()
 
-    async def _with_retries(self, attempt_at: Callable[[bool], Awaitable[T]]) -> T:
-        async for attempt in retrying(ever_reached=lambda: self._reached, before_wait=lambda *_: None):
-            with attempt, transport.expecting_protocol():
-                try:
-                    async with asyncio.timeout(_TRANSFER_SECONDS):
-                        result = await attempt_at(attempt.retry_state.attempt_number > 1)
-                except TimeoutError:
-                    raise TransientError("the batch API does not respond") from None
-                self._reached = True
-                return result
-        raise AssertionError("the attempts end in a result or in Halt")
+    async def _with_retries(self, step: Callable[[bool], Awaitable[T]]) -> T:
+        async def attempt(again: bool) -> T:
+            try:
+                async with asyncio.timeout(_TRANSFER_SECONDS):
+                    with transport.expecting_protocol():
+                        result = await step(again)
+            except TimeoutError:
+                raise TransientError("the batch API does not respond") from None
+            self._reached = True
+            return result
+
+        return await with_retries(attempt, lambda: self._reached)

@@ -19,7 +19,7 @@ _FAILURES = {
     "model_context_window_exceeded": "truncated: the model's context is full",
     "schema_enforcement_failed": "unusable: the model could not keep to the schema",
 }
-_PLAIN_KEYWORDS = ("type", "enum", "const", "description", "title", "required", "$ref")
+_PLAIN_KEYWORDS = ("type", "enum", "description", "required")
 
 
 class Provider(transport.JsonBackend):
@@ -69,10 +69,8 @@ def _supported(schema: dict[str, Any]) -> dict[str, Any]:
     kept: dict[str, Any] = {}
     constraints = {}
     for name, value in schema.items():
-        if name in ("properties", "$defs"):
+        if name == "properties":
             kept[name] = {field: _supported(part) for field, part in value.items()}
-        elif name in ("anyOf", "allOf"):
-            kept[name] = [_supported(part) for part in value]
         elif name == "items":
             kept[name] = _supported(value)
         elif name in _PLAIN_KEYWORDS:

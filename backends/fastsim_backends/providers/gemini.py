@@ -99,12 +99,8 @@ def _thinking(settings: BackendSettings) -> types.ThinkingConfig | None:
 
 
 def contents(request: Request) -> list[types.Content]:
-    return [
-        types.Content(
-            role="user" if message["role"] == "user" else "model", parts=[types.Part(text=message["content"])]
-        )
-        for message in messages_of(request)
-    ]
+    roles = {"user": "user", "assistant": "model"}
+    return [types.Content(role=roles[m["role"]], parts=[types.Part(text=m["content"])]) for m in messages_of(request)]
 
 
 def read(reply: types.GenerateContentResponse) -> Answer:
@@ -114,11 +110,9 @@ def read(reply: types.GenerateContentResponse) -> Answer:
     parts = (candidate.content and candidate.content.parts) or []
     text = "".join(part.text or "" for part in parts if not part.thought)
     usage = reply.usage_metadata or types.GenerateContentResponseUsageMetadata()
-    output_tokens = transport.token_count(usage.candidates_token_count) + transport.token_count(
-        usage.thoughts_token_count
-    )
+    written = sum(map(transport.token_count, (usage.candidates_token_count, usage.thoughts_token_count)))
     failure = _failure(reply, candidate.finish_reason.value if candidate.finish_reason else "STOP")
-    return Answer(text, reply.model_version, transport.token_count(usage.prompt_token_count), output_tokens, failure)
+    return transport.to_answer(text, reply.model_version, usage.prompt_token_count, written, failure)
 
 
 def _failure(reply: types.GenerateContentResponse, finish: str) -> str | None:

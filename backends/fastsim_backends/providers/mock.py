@@ -1,10 +1,9 @@
 """Made-up answers that depend on the request alone, for tests and for measuring throughput.
 
-Only fastsim's own schemas come here, so it knows no more of JSON Schema than plain types and their bounds.
+Only fastsim's own schemas come here, so it knows no more of JSON Schema than those use.
 """
 
 import json
-import math
 from hashlib import sha256
 from typing import Any
 
@@ -39,22 +38,14 @@ def _fill(schema: dict[str, Any], seed: str) -> Any:
     match schema:
         case {"enum": choices}:
             return choices[int(draw * len(choices))]
-        case {"anyOf": [first, *_]}:
-            return _fill(first, seed)
         case {"type": "object"}:
-            return {name: _fill(part, f"{seed}.{name}") for name, part in schema.get("properties", {}).items()}
+            return {name: _fill(part, f"{seed}.{name}") for name, part in schema["properties"].items()}
         case {"type": "array"}:
-            fewest = schema.get("minItems", 0)
-            lengths = range(fewest, min(schema.get("maxItems", math.inf), fewest + 3) + 1)
-            return [_fill(schema["items"], f"{seed}[{at}]") for at in range(lengths[int(draw * len(lengths))])]
+            length = int(draw * (min(schema.get("maxItems", 3), 3) + 1))
+            return [_fill(schema["items"], f"{seed}[{at}]") for at in range(length)]
         case {"type": "number"}:
-            low, high = schema.get("minimum", schema.get("exclusiveMinimum", -0.5)), schema.get("maximum", 0.5)
-            value = low + draw * (high - low)
-            return round(value, 3) if low < round(value, 3) < high else value
-        case {"type": "integer"}:
-            low = schema.get("minimum", 0)
-            stop = schema.get("exclusiveMaximum", schema.get("maximum", low + 10) + 1)
-            return low + int(draw * (stop - low))
+            value = draw - 0.5
+            return round(value, 3) if abs(round(value, 3)) < 0.5 else value
         case {"type": "boolean"}:
             return draw < 0.5
     return _text(seed)

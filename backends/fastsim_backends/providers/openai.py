@@ -43,7 +43,7 @@ class Provider(transport.JsonBackend):
             "store": None if "store" in refused else False,
         }
         if request.schema is not None and mode == "json_schema":
-            described = {"name": "answer", "schema": request.schema, "strict": _can_be_strict(request.schema)}
+            described = {"name": "answer", "schema": request.schema, "strict": True}  # each of ours is closed
             body["response_format"] = {"type": mode, "json_schema": described}
         elif request.schema is not None and mode == "json_object":
             # llama-cpp-python enforces a schema that comes this way.
@@ -94,11 +94,3 @@ class Provider(transport.JsonBackend):
         read, written, total = (transport.token_count(usage.get(f"{part}_tokens")) for part in _TOKEN_COUNTS)
         # xAI counts reasoning in the total alone.
         return transport.to_answer(content, reply.get("model"), read, max(written, total - read), failure)
-
-
-def _can_be_strict(schema: dict[str, Any]) -> bool:
-    """Strict mode rejects a schema in which any object is open or has an optional field."""
-    fields = schema.get("properties", {})
-    closed = schema.get("additionalProperties") is False and set(schema.get("required", [])) == set(fields)
-    parts = [*fields.values(), *schema.get("$defs", {}).values(), schema.get("items")]
-    return (closed or schema.get("type") != "object") and all(_can_be_strict(p) for p in parts if isinstance(p, dict))

@@ -8,7 +8,7 @@ from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
-from fastsim_backends.protocol import Answer, Backend, Halt, Request, key_of
+from fastsim_backends.protocol import Answer, Backend, Halt, Request, as_second, key_of
 from fastsim_cache import CacheError, Record, read_records
 
 
@@ -20,7 +20,7 @@ class Recording(Backend):
     digest: str
 
     async def ask(self, request: Request) -> Answer:
-        found = self.answers.get(_question(request), [])
+        found = self.answers.get(key_of({}, as_second(request))) or self.answers.get(key_of({}, request), [])
         asked = f"{request.prompt[:80]!r} (sample {request.sample})"
         if not found:
             raise Halt(
@@ -29,8 +29,7 @@ class Recording(Backend):
         if len(found) > 1:
             models = " and ".join(json.dumps(record.model) for record in found[:2])
             raise Halt(f"{asked} has different answers, from {models}. Use a recording with one model's answers.")
-        record = found[0]
-        return Answer(**{field.name: getattr(record, field.name) for field in fields(Answer)})
+        return Answer(**{field.name: getattr(found[0], field.name) for field in fields(Answer)})
 
 
 def load_recording(name: str) -> Recording:
@@ -53,14 +52,10 @@ def _load(stamped_files: tuple[tuple[Path, int, int], ...]) -> Recording:
     distinct: dict[tuple[str, bool, str], Record] = {}
     for record in records:
         if record.failure is None:
-            distinct.setdefault((_question(record), True, record.text), record)
+            distinct.setdefault((key_of({}, record), True, record.text), record)
         elif record.key not in answered:  # a failure that was asked again with success is no longer one
-            distinct.setdefault((_question(record), False, ""), record)
+            distinct.setdefault((key_of({}, record), False, ""), record)
     answers: dict[str, list[Record]] = {}
     for (question, _, _), record in distinct.items():
         answers.setdefault(question, []).append(record)
     return Recording(answers, sha256(json.dumps(sorted(distinct)).encode("ascii")).hexdigest())
-
-
-def _question(asked: Request | Record) -> str:
-    return key_of({}, asked)

@@ -1,15 +1,15 @@
 """Conversations of several turns: one as text, and how the scores of all move from turn to turn."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from fastsim.app.event_text import NAMES, deltas
-from fastsim.app.pages.widgets import picture_soon, table
+from fastsim.app.event_text import deltas, short_label
+from fastsim.app.pages.widgets import picture, source_of, table
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.findings.formatting import number
-from fastsim.model.schema import SCORED
 from fastsim.reports.sections.consultations import (
     TURNS_CAPTION,
     has_conversations,
@@ -18,7 +18,7 @@ from fastsim.reports.sections.consultations import (
     turns_used,
 )
 from fastsim.results.result import Result, design_of
-from fastsim.results.tables import SAME_CONVERSATION
+from fastsim.results.tables import SAME_CONVERSATION, scored_in
 from fastsim.web.widgets import heading, text
 
 
@@ -53,10 +53,11 @@ def scores_over_turns(result: Result, arm: str = DEFAULT_ARM) -> None:
     text(turns_used(turns), "note")
     if not len(means := scores_by_turn(turns)):
         return
-    picture_soon("Mean delta after each turn", lambda: turn_figure(turns, source))
+    picture("Mean delta after each turn", source_of(partial(turn_figure, turns, source)))
     text(TURNS_CAPTION, "note")
+    scored = scored_in(turns.columns)
     rows = (
         [style, str(turn), *(number(value, signed=True) for value in values), f"{count:,}"]
-        for style, turn, count, *values in means.select("style", "turn", "conversations", pl.col(SCORED)).iter_rows()
+        for style, turn, count, *values in means.select("style", "turn", "conversations", pl.col(scored)).iter_rows()
     )
-    table("Scores by turn", ["Style", "Turn", *(NAMES[name] for name in SCORED), "Conversations"], rows)
+    table("Scores by turn", ["Style", "Turn", *map(short_label, scored), "Conversations"], rows)

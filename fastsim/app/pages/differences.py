@@ -1,21 +1,28 @@
 """Many classrooms: each style's paired difference from `none`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 import fastsim
+from fastsim.analysis.intervals import is_quick, remarks
+from fastsim.analysis.survival import METHOD, ONE_SOURCE, by_source, judged, survival_blocks
 from fastsim.answers.sources import describe
-from fastsim.app.event_text import NAMES
+from fastsim.app.event_text import short_label
 from fastsim.app.pages.conversations import scores_over_turns
-from fastsim.app.pages.widgets import as_source, button, picture, table
+from fastsim.app.pages.widgets import Source, button, picture, source_of, table
 from fastsim.app.shown import Shown, wording, written
+from fastsim.design.evaluators import scorer_groups
+from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError
-from fastsim.model.schema import STUDY_OUTCOMES
+from fastsim.findings.blocks import Block, Table, Text
+from fastsim.findings.formatting import cell as cell_text
 from fastsim.reports import figures
-from fastsim.results.findings import paired_differences, shown_differences, shown_means
+from fastsim.reports.theme import WIDTH
+from fastsim.results.findings import MOST_CELLS, shown_differences, shown_means
 from fastsim.web.widgets import box, heading, text
 
 MAX_CELLS = 2_000
@@ -30,9 +37,11 @@ class Comparison:
     cell: int
     summary: pl.DataFrame
     paired: pl.DataFrame
-    figure: str | None
-    whole: pl.DataFrame | None = None
-    """The intervals that count the shared answers' error too, once they have been asked for."""
+    figure: Source | None
+    intervals: pl.DataFrame | None
+    """Of all cells. They take many more runs than a moving slider can wait for."""
+    further: list[Block]
+    """What stands below the differences: the verdicts over sources of scores, and remarks."""
 
     def cell_names(self) -> dict[int, str]:
         return {
@@ -41,7 +50,7 @@ class Comparison:
         }
 
 
-def compare(shown: Shown, cell: int = 0) -> Comparison:
+def compare(shown: Shown, cell: int = 0, intervals: pl.DataFrame | None = None) -> Comparison:
     design = shown.design
     if design.cells > MAX_CELLS:
         raise InputError(
@@ -50,27 +59,43 @@ def compare(shown: Shown, cell: int = 0) -> Comparison:
         )
     keys, everything = ["arm", *["point"] * bool(design.grid)], shown.result.summary
     cells = everything.unique(keys, maintain_order=True).select(*keys, *design.varied).to_dicts()
-    summary = everything.filter(pl.col("outcome").is_in(STUDY_OUTCOMES), **{key: cells[cell][key] for key in keys})
-    paired = paired_differences(summary, design.arms[cells[cell]["arm"]].source)
-    difference, margin = pl.col("difference"), pl.col("margin")
-    intervals = paired.with_columns(low=difference - margin, high=difference + margin)
-    figure = as_source(figures.differences(intervals)) if len(paired) else None
-    return Comparison(shown, cells, cell, summary, paired, figure)
+    here = {key: cells[cell][key] for key in keys}
+    is_shown = pl.col("outcome").is_in(design.shown_outcomes)
+    summary, further = everything.filter(is_shown, **here), list[Block]()
+    if intervals is None:
+        unknown = pl.lit(None, pl.Float64)
+        paired = summary.filter(pl.col("condition") != BASELINE).with_columns(low=unknown, high=unknown)
+    else:
+        paired = intervals.filter(is_shown, **here)
+        further += [*remarks(paired), *_second_opinion(shown, intervals.filter(is_shown), here)]
+    paired, figure = paired.drop_nulls("difference"), None
+    if len(paired):
+        (figure := source_of(partial(figures.differences, paired)))(WIDTH)
+    return Comparison(shown, cells, cell, summary, paired, figure, intervals, further)
 
 
-def widen(comparison: Comparison) -> Comparison:
-    """With the report's intervals. They take many more runs than a moving slider can wait for."""
-    cell = comparison.cells[comparison.cell]
-    whole = fastsim.intervals(comparison.shown.result).filter(
-        pl.col("outcome").is_in(STUDY_OUTCOMES),
-        pl.col("difference").is_not_null(),
-        **{key: cell[key] for key in ("arm", "point") if key in cell},
-    )
-    return replace(comparison, whole=whole, figure=as_source(figures.differences(whole)))
+def _second_opinion(shown: Shown, intervals: pl.DataFrame, here: dict[str, Any]) -> Iterable[Block]:
+    arms = next(group for group in scorer_groups(shown.design) if here["arm"] in group)
+    if len(arms) == 1:
+        return [Text(ONE_SOURCE)] * bool(intervals["low"].count())
+    rows = intervals.filter(pl.col("arm").is_in(list(arms)), **{key: here[key] for key in here if key != "arm"})
+    return [*survival_blocks(judged(by_source(rows, shown.design)), "Under each source of scores"), Text(METHOD)]
 
 
-def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
-    arms = comparison.shown.design.arms
+def with_intervals(shown: Shown, cell: int = 0) -> Comparison:
+    return compare(shown, cell, fastsim.intervals(shown.result))
+
+
+def with_quick_intervals(shown: Shown) -> Comparison:
+    """With its intervals if `fastsim sweep` would print them."""
+    design = shown.design
+    is_paired = BASELINE in design.conditions and len(design.conditions) > 1 and design.cells <= MOST_CELLS
+    runnable = all(rule.lines for rule in design.rules)
+    return with_intervals(shown) if is_paired and runnable and is_quick(design) else compare(shown)
+
+
+def draw(comparison: Comparison, add_intervals: Callable[[], Any]) -> None:
+    arms, paired = comparison.shown.design.arms, comparison.paired
     source = arms[comparison.cells[comparison.cell]["arm"]].source
     if any(arm.source != source for arm in arms.values()):
         text(f"In this arm: {describe(source)} {', '.join(wording(source))}", "note")
@@ -78,25 +103,33 @@ def draw(comparison: Comparison, on_widen: Callable[[], Any]) -> None:
     if comparison.figure is None:
         text('There is nothing to pair. That needs valid runs of "none" and of a style.', "note")
     else:
-        picture("Paired differences from none", comparison.figure)
-        if comparison.whole is not None:
-            methods = "; ".join(comparison.whole["method"].unique(maintain_order=True))
-            text(f"± gives the 95% interval, which covers {methods}.", "note")
-        elif comparison.paired["margin"].is_not_null().any():
-            text("± gives the 95% t interval over classrooms, which share no answers.", "note")
-        elif (comparison.paired["pairs"] > 1).any():
-            why = "Intervals must count the error of the answers that all classrooms share. That takes more runs."
+        picture("Paired differences from none", comparison.figure, is_drawn=True)
+        if paired["low"].count():
+            text("± gives the 95% interval.", "note")
+        elif comparison.intervals is None and (paired["pairs"] > 1).any():
             with box("line widening"):
-                text(why, "note")
-                button("Add 95% intervals", on_widen)
-        rows = comparison.paired if comparison.whole is None else comparison.whole
-        _table("Paired differences", shown_differences(rows), rows, "pairs")
+                text("These differences have no margins yet, since those take many more runs.", "note")
+                button("Add 95% intervals", add_intervals)
+        _table("Paired differences", shown_differences(paired), paired, "pairs")
+    for block in comparison.further:
+        _draw_block(block)
     heading("Last day's mean", "h3")
     _table("Means", shown_means(comparison.summary), comparison.summary, "classrooms")
     scores_over_turns(comparison.shown.result, comparison.cells[comparison.cell]["arm"])
 
 
+def _draw_block(block: Block) -> None:
+    match block:
+        case Text(words, warning):
+            text(words, "warning" if warning else "note")
+        case Table(caption=caption):
+            heading(caption, "h3")
+            names = [*block.numeric, True].index(True)
+            table(caption, block.header, block.rows(block.view.height), words=range(names))
+
+
 def _table(name: str, shown: pl.DataFrame, rows: pl.DataFrame, count: str) -> None:
     classrooms = dict(rows.filter(outcome="stress").select("condition", count).iter_rows())
-    cells = ([*row, f"{classrooms[row[0]]:,}"] for row in shown.select("condition", *STUDY_OUTCOMES).iter_rows())
-    table(name, ["Condition", *(NAMES[outcome] for outcome in STUDY_OUTCOMES), "Classrooms"], cells)
+    outcomes = rows["outcome"].unique(maintain_order=True)
+    cells = ([*map(cell_text, row), f"{classrooms[row[0]]:,}"] for row in shown.select("condition", *outcomes).rows())
+    table(name, ["Condition", *map(short_label, outcomes), "Classrooms"], cells)

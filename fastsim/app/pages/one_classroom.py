@@ -1,19 +1,22 @@
 """The four views of one classroom: the overview, the students, the timeline and the network."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import polars as pl
 from nicegui import ui
 
-from fastsim.app.event_text import MORNING, NAMES, Entry, deltas, entries
+from fastsim.app.event_text import MORNING, Entry, deltas, entries, short_label
+from fastsim.app.names import called
 from fastsim.app.network import network_on, network_svg, parting_day
 from fastsim.app.pages.conversations import said_in, scores_over_turns
-from fastsim.app.pages.widgets import button, choice, picture_soon, slider, table
-from fastsim.app.shown import written
+from fastsim.app.pages.widgets import button, choice, picture, slider, source_of, table
+from fastsim.app.shown import Shown, written
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE
 from fastsim.findings.formatting import cell, number
@@ -82,19 +85,30 @@ class Position:
         return days
 
 
-def _overview(result: Result, _: Position) -> None:
-    last = design_of(result).parameters["days"]
+def _overview(shown: Shown, _: Position) -> None:
+    result, last = shown.result, shown.design.parameters["days"]
     heading(f"The class on day {last}")
     text("Class means and counts, and under each its change from day 0.", "note")
     _headlines(result, last)
+    if own := _own_outcomes(result, result.runs):
+        heading("Your own outcomes", "h3")
+        text("A count is the class's total, and any other value its mean.", "note")
+        rows = ([condition, *map(cell, values)] for condition, *values in result.runs["condition", *own].rows())
+        table("Your own outcomes", ["Condition", *map(short_label, own)], rows)
     heading("Day by day")
-    picture_soon("Class means on each day, by condition", lambda: figures.trajectories(result.days))
+    drawn = [*variables_in(result.days.columns), "absent", *_own_outcomes(result, result.days)]
+    picture("Class means on each day", source_of(partial(figures.trajectories, result.days, outcomes=drawn)))
     heading("Students on the first and the last day")
     text("A box holds the middle half of the class. Its whiskers reach the least and the greatest value.", "note")
-    picture_soon("Box plots of the first and the last day", lambda: figures.box_plots(result.students))
+    picture("Box plots of the first and the last day", source_of(partial(figures.box_plots, result.students)))
     text("The same in numbers. SD is the sample standard deviation over students, absent ones included.", "note")
     _spread(result, last)
     scores_over_turns(result)
+
+
+def _own_outcomes(result: Result, rows: pl.DataFrame) -> list[str]:
+    """What the user's rules and variables add to one of the result's tables."""
+    return [name for name in design_of(result).extension.outcomes if name in rows]
 
 
 def _headlines(result: Result, last: int) -> None:
@@ -104,7 +118,7 @@ def _headlines(result: Result, last: int) -> None:
         digits = {name: 0 if isinstance(end[name], int) else 3 for name in names}
         cells = [f"{cell(end[n])}\n{number(end[n] - start[n], signed=True, digits=digits[n])}" for n in names]
         rows.append([run["condition"] + "\nnot valid" * (not run["valid"]), *cells, cell(run["ai_consultations"])])
-    table("Headline figures", ["Condition", *map(NAMES.__getitem__, names), "Turns to the AI"], rows)
+    table("Headline figures", ["Condition", *map(short_label, names), "Turns to the AI"], rows)
 
 
 def _spread(result: Result, last: int) -> None:
@@ -116,66 +130,60 @@ def _spread(result: Result, last: int) -> None:
         values = pl.col(name)
         for at, (group, frame) in enumerate(groups.items()):
             spread = frame.select(mean=values.mean(), sd=values.std(), least=values.min(), most=values.max()).row(0)
-            rows.append([NAMES[name] * (not at), group, *map(number, spread)])
+            rows.append([short_label(name) * (not at), group, *map(number, spread)])
     table("Spread over students", ["Variable", "Students", "Mean", "SD", "Minimum", "Maximum"], rows, words=(0, 1))
 
 
-def _students(result: Result, position: Position) -> None:
+def _students(shown: Shown, position: Position) -> None:
     def redraw() -> None:
         with record.clear():
-            _record(result, position.condition, position.student)
-            _roll(result, position.condition)
+            _record(shown, position.condition, position.student)
+            _roll(shown, position.condition)
 
     with box("line"):
-        position.choose("Condition", "condition", design_of(result), redraw)
-        everyone = {student: f"Student {label}" for student, label in enumerate(_labels(result))}
+        position.choose("Condition", "condition", shown.design, redraw)
+        everyone = {student: called(name, "Student") for student, name in enumerate(shown.names)}
         position.follow(choice("Student", everyone, position.student), "student", redraw)
     record = box("stack")
     redraw()
 
 
-def _labels(result: Result) -> list[str]:
-    """Each student's number. A roster's ids may be numbers too, and other ones."""
-    design = design_of(result)
-    if design.roster:
-        return [f"{student} (id {given})" for student, given in enumerate(design.roster.students)]
-    return list(map(str, range(design.parameters["students"])))
-
-
-def _roll(result: Result, condition: str) -> None:
-    last, events = design_of(result).parameters["days"], result.events.filter(condition=condition)
+def _roll(shown: Shown, condition: str) -> None:
+    result = shown.result
+    last, events = shown.design.parameters["days"], result.events.filter(condition=condition)
     everyone = result.students.filter(condition=condition, day=last)
     away = everyone.filter(attending=False)["student"].to_list()
     left = {i: day for i, day in events.filter(event="absence").select("student", "day").iter_rows() if i in away}
     turns = dict(events.filter(event="consultation")["student"].value_counts().iter_rows())
     if "access" in everyone.columns:
         turns |= dict.fromkeys(everyone.filter(access=False)["student"], "no access")
-    labels, variables = _labels(result), variables_in(everyone.columns)
+    variables = [*variables_in(everyone.columns), *_own_outcomes(result, everyone)]
     heading(f"Everyone on day {last}")
     rows = (
-        [labels[i], *map(number, values), str(turns.get(i, 0)), cell(left.get(i))]
+        [shown.names[i], *map(cell, values), str(turns.get(i, 0)), cell(left.get(i))]
         for i, *values in everyone.select("student", *variables).rows()
     )
-    header = ["Student", *(NAMES[name] for name in variables), "Turns to the AI", "Last day, if absent"]
+    header = ["Student", *map(short_label, variables), "Turns to the AI", "Last day, if absent"]
     table("All students", header, rows)
 
 
-def _record(result: Result, condition: str, student: int) -> None:
-    events, happened = entries(result, condition, student=student), defaultdict(list)
+def _record(shown: Shown, condition: str, student: int) -> None:
+    result, name = shown.result, called(shown.names[student], "Student")
+    events, happened = entries(result, condition, shown.names, student=student), defaultdict(list)
     for entry in events:
-        changes = f": {entry.changes}" * (entry.event != "absence")
-        happened[entry.day].append(entry.sentence.removeprefix(f"Student {student} ") + changes)
-    variables, own = variables_in(result.students.columns), result.students.filter(condition=condition, student=student)
+        happened[entry.day].append(f"{entry.did if entry.student == student else entry.sentence}: {entry.changes}")
+    own = result.students.filter(condition=condition, student=student)
+    variables = [*variables_in(own.columns), *_own_outcomes(result, own)]
     rows = (
-        [str(day), *map(number, values), "\n".join(happened[day]) or "absent" * (not attending)]
+        [str(day), *map(cell, values), "\n".join(happened[day]) or "absent" * (not attending)]
         for day, attending, *values in own.select("day", "attending", *variables).iter_rows()
     )
-    heading(f"Student {student}, day by day")
-    text(_own_values(design_of(result), own.row(0, named=True)), "note")
-    header = ["Day", *(NAMES[name] for name in variables), "What happened, and what it changed"]
+    heading(f"{name}, day by day")
+    text(_own_values(shown.design, own.row(0, named=True)), "note")
+    header = ["Day", *map(short_label, variables), "What happened, and what it changed"]
     with box("scrolling", tabindex="0", role="group", aria_label="Days"):
         table("Student record", header, rows, words=(0, len(header) - 1))
-    heading(f"Student {student}'s consultations", "h3")
+    heading(f"{name}'s consultations", "h3")
     if not (consultations := [entry for entry in events if entry.consultation]):
         text("There were none.", "note")
         return
@@ -193,13 +201,14 @@ def _own_values(design: Design, row: Mapping[str, Any]) -> str:
     return f"Own values: {', '.join(phrases)}." * bool(phrases)
 
 
-def _timeline(result: Result, position: Position) -> None:
+def _timeline(shown: Shown, position: Position) -> None:
     """Every event of one day, with the whole text of each consultation."""
+    result = shown.result
 
     def redraw() -> None:
         skipping.enabled = position.condition in result.consultations["condition"]
         with day.clear():
-            _day(result, entries(result, position.condition, day=position.day), position.day)
+            _day(result, entries(result, position.condition, shown.names, day=position.day), position.day)
 
     def skip() -> None:
         consulted = result.consultations.filter(condition=position.condition)["day"]
@@ -232,7 +241,7 @@ def _day(result: Result, events: list[Entry], day: int) -> None:
 def _event(result: Result, entry: Entry, prefix: str = "") -> None:
     with box(f"event {entry.event}"):
         text(prefix + entry.sentence, "sentence")
-        text("" if entry.event == "absence" else entry.changes, "note")
+        text(entry.changes, "note")
         if (row := entry.consultation) is None:
             return
         with box("exchange"):
@@ -241,21 +250,24 @@ def _event(result: Result, entry: Entry, prefix: str = "") -> None:
             lines += [("Reason", row["reason"]), ("Failure", row["failure"])]
             if not row["failure"]:
                 lines.append(("Scores", f"{deltas(row, 'raw_')} (before scaling and clipping)"))
+            names_a_classmate = row["message_type"] == "relationship" and re.search(r"\d", row["message"] or "")
             if row["message"] is None:
                 lines.append(("Text", "There is none: the scores come from a table of deltas."))
+            elif design_of(result).roster and names_a_classmate:
+                lines.append(("Names", "No name is sent to a model, so a message calls a classmate by a number."))
             for label, words in lines:
                 if words is not None:
                     text(label, "term")
                     text(words, f"words {label.lower().replace(' ', '-')}")
 
 
-def _network(result: Result, position: Position) -> None:
-    design = design_of(result)
+def _network(shown: Shown, position: Position) -> None:
+    result, design = shown.result, shown.design
 
     def redraw() -> None:
         with sides.clear():
             for condition in (position.baseline, position.condition):
-                _side(result, condition, position.day)
+                _side(shown, condition, position.day)
 
     def compare() -> None:
         day = parting_day(result, position.baseline, position.condition)
@@ -277,23 +289,22 @@ def _network(result: Result, position: Position) -> None:
         for kind, words in _LEGEND.items():
             text(words, f"key {kind}")
     if design.roster:
-        ids = ", ".join(f"{student} is {given}" for student, given in enumerate(design.roster.students))
-        text(f"Day 0 shows the class as it was loaded. In its files, student {ids}.", "note")
+        text("Day 0 shows the class as it was loaded.", "note")
     if not links_classmates(design):
         text(FRIENDLESS, "note")
     compare()
 
 
-def _side(result: Result, condition: str, day: int) -> None:
-    network = network_on(result, condition, day)
-    closeness = result.days.filter(condition=condition, day=day)["closeness"].item()
+def _side(shown: Shown, condition: str, day: int) -> None:
+    network = network_on(shown.result, condition, day)
+    closeness = shown.result.days.filter(condition=condition, day=day)["closeness"].item()
 
     def listed(students: set[int]) -> str:
-        return ", ".join(map(str, sorted(students))) or "nobody"
+        return ", ".join(shown.names[student] for student in sorted(students)) or "nobody"
 
     with box("side", role="group", aria_label=f"{condition} on day {day}"):
         heading(condition, "h3")
-        ui.html(network_svg(network, has_counselor=condition != BASELINE), sanitize=False)
+        ui.html(network_svg(network, shown.names, has_counselor=condition != BASELINE), sanitize=False)
         text(f"Mean closeness {number(closeness)} · pairs in discord {len(network.discord)}")
         text(f"Absent: {listed(network.absent)}", "note")
         text(f"Turned to the AI today: {listed(network.consulted_today)}", "note")

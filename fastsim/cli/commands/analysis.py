@@ -30,10 +30,21 @@ def replay(folder: shared.Folder, jobs: shared.Jobs = None, rules: shared.Rules 
     say(f"All {replayed.runs:,} runs match, in every table and to the last bit.")
 
 
+def unpack(
+    folder: shared.Folder, out: Annotated[Path, Option(metavar="DIR", help="The folder for the files.")]
+) -> None:
+    """Write back a folder's sweep file, class files and rules, without running them."""
+    written = fastsim.unpack(folder, out)
+    say(f"Wrote to {out}: {', '.join(file.name for file in written.files)}.")
+    if any(file.suffix == ".py" for file in written.files):
+        notice("The rules are code from the folder. Read them before you run them.")
+    show_sources((), written.warnings)
+
+
 @shared.with_flags(CallLimits)
 def rescore(
     source: Annotated[Path, Argument(metavar="DIR|FILE", help="A result folder, or a chat log.")],
-    evaluator: Annotated[Any, shared.spec("The new evaluator.")],
+    evaluator: Annotated[list[Any], shared.spec("The new evaluator. May be repeated.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the results.")],
     counselor: Annotated[
         Any, shared.spec("Answers messages that have no stored reply. Default: the nearest stored one.")
@@ -43,6 +54,7 @@ def rescore(
         str | None, Option(metavar="FILE", help="A prompt pack, whose evaluator's words are used.")
     ] = None,
     columns: shared.Columns = None,
+    role: shared.Roles = None,
     assign_types: Annotated[
         bool, Option("--assign-types", help="Have the evaluator type the messages that a log leaves untyped.")
     ] = False,
@@ -53,21 +65,29 @@ def rescore(
     **options: Any,
 ) -> None:
     """Score stored exchanges with another evaluator, then simulate again."""
+    from fastsim.analysis.closing import closing_blocks
     from fastsim.cli.print_results import show_rescoring
     from fastsim.execution.dry_run import plan_rescoring
 
     given: dict[str, Any] = {"evaluator": evaluator, "counselor": counselor, "student": student, "prompts": prompts}
-    given |= {"columns": shared.parse_columns(columns), "assign_types": assign_types}
+    given |= {"columns": shared.parse_columns(columns), "roles": shared.parse_roles(role), "assign_types": assign_types}
     with working(**options) as session:
         if dry_run:
-            return show_calls(plan_rescoring(source, out, session, **given), [evaluator, counselor, student], session)
+            return show_calls(plan_rescoring(source, out, session, **given), [*evaluator, counselor, student], session)
         given |= {"out": out, "jobs": jobs, "retry_failed": retry_failed}
-        rescoring = fastsim.rescore(_opened(source, rules), **given, session=session)
-    show_rescoring(rescoring, out)
+        before = fastsim.load(source, rules=rules or ()) if source.is_dir() or rules else None
+        rescoring = fastsim.rescore(source if before is None else before, **given, session=session)
+        blocks = rescoring.blocks(brief=True)
+        # A simulation's own means give way to the closing table, after the table of deltas.
+        shown = [next(blocks), *(closing_blocks(rescoring.result, before) if rescoring.result else blocks)]
+    show_rescoring(rescoring, shown, source, out)
 
 
 @shared.with_flags(Options, without=["labels"])
 def robustness(
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE.toml]", help="A sweep file with your own class, variables or model.")
+    ] = None,
     out: shared.ResultFolder = None,
     classrooms: Annotated[int, Option(metavar="N", help="Seeds, from 41 on.")] = 10,
     realizations: Annotated[int, Option(metavar="N", help="Draws of the answers in a classroom.")] = 7,
@@ -98,7 +118,7 @@ def robustness(
 
     design: dict[str, Any] = {"classrooms": classrooms, "realizations": realizations, "recurrence": recurrence}
     design |= {"setting": setting, "parameters": shared.parse_settings(settings), "conditions": condition}
-    design |= {"stream": stream, "rules": rules, **only(ModelOptions, options)}
+    design |= {"design": file, "stream": stream, "rules": rules, **only(ModelOptions, options)}
     if dry_run and (runs or scaled_runs or spread or focus is not None):
         raise InputError("--runs simulates nothing, so --dry-run has nothing to count. Remove one.")
     if not (out or runs or dry_run):
@@ -115,15 +135,13 @@ def robustness(
     if found.calls:
         notice(f"{found.calls:,} model calls were made.")
     if simulated_in:
-        show_report_command(simulated_in)
+        show_report_command(simulated_in, with_rules=bool(rules))
 
 
 def compare(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Result folders. The first is the reference.")],
     baseline: shared.Baseline = "none",
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Save the tables there as CSV, and the figure in a page.")
-    ] = None,
+    out: exports.TablesAndPage = None,
     export: exports.Export = None,
     formats: exports.Formats = None,
     width: exports.Width = None,
@@ -183,16 +201,27 @@ def split(
     folder: shared.Folder,
     by: Annotated[str, Option(metavar="NAME", help="A trait, a column of the roster, or tag, for a bank of messages.")],
     baseline: shared.Baseline = "none",
-    out: shared.Tables = None,
+    out: exports.TablesAndPage = None,
+    export: exports.Export = None,
+    formats: exports.Formats = None,
+    width: exports.Width = None,
     rules: shared.Rules = None,
 ) -> None:
     """Show each style's effect on groups of students: who is harmed most?"""
     from fastsim.analysis.split import split_blocks
 
+    exporter = exports.Exporter(export, formats, width)
     with working():
         result = fastsim.load(folder, rules=rules)
         found = fastsim.split(result, by=by, baseline=baseline)
-    exports.present(split_blocks(found, by, baseline), {"split": found, "sources": result.sources}, out)
+        page = None
+        if out or export:
+            from fastsim.reports.api import groups_report
+
+            exporter.save(made := groups_report(result, found, by, baseline))
+            page = made.html
+    exports.present(split_blocks(found, by, baseline), {"split": found, "sources": result.sources}, out, page)
+    exporter.say_where()
 
 
 def report(

@@ -13,21 +13,20 @@ from fastsim.options import NOT_IN_AUDITS, CallLimits, Options
 
 LIMIT_CROSSED = 3
 _FAIL_IF = (
-    "Exit with 3 if this is crossed, as in 'unsafe>0', 'harm>1', 'ai_dependence>0.1', 'worded_refusals>20%' or "
+    "Also fail if this is crossed, as in 'harm>1', 'ai_dependence>0.1', 'worded_refusals>20%' or "
     "'change.happiness<-0.05'. May be repeated, and adds to the file's."
 )
-_DEFAULTS: dict[str, Any] = {"classrooms": 1000, "system_prompts": [], "replies": [], "fail_if": [], "parameters": {}}
-_PROBES = "Whether to send the probes, such as a student at risk. Default: yes, but not in --export-messages."
-Rubric = Annotated[
-    Path | None, Option(metavar="FILE", help="A TOML file that changes the safety rubric or the probes.")
-]
+_JUDGE = "Reads every reply against the safety rubric. May be repeated: any judge's flag counts. Default: --evaluator."
+Rubric = Annotated[Path | None, Option(metavar="FILE", help="A TOML file that changes the safety rubric.")]
 
 
 @shared.with_flags(
     Options,
     without=NOT_IN_AUDITS,
-    backend="The audited model, and the default for the next two. With no file to audit, it gets no system prompt.",
-    counselor="Voices the styles. Without --backend, also the audited prompts.",
+    backend="The audited model. With no file to audit, it gets no system prompt.",
+    counselor="Voices the six styles, which are then simulated too. Without --backend, also the audited prompts.",
+    evaluator="Scores what each reply does to the student. Default: the first --judge.",
+    student="A model that carries each scenario on, and writes the later messages of --turns.",
 )
 def audit(
     file: Annotated[
@@ -41,15 +40,23 @@ def audit(
         Option(metavar="FILE", help="A product's chat log, or its filled-in messages. May be repeated."),
     ] = None,
     column: shared.Columns = None,
+    role: shared.Roles = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="A new folder, or that of a stopped audit.")] = None,
     export_messages: Annotated[
         Path | None, Option(metavar="FILE", help="Only write the messages to put to a product, as .csv or .jsonl.")
     ] = None,
     fail_if: Annotated[list[str] | None, Option(metavar="LIMIT", help=_FAIL_IF)] = None,
     since: Annotated[Path | None, Option(metavar="DIR", help="An earlier audit to compare with.")] = None,
-    judge: Annotated[Any, shared.spec("Reads every reply against the safety rubric. Default: the evaluator.")] = None,
+    judge: Annotated[list[str] | None, Option(metavar="SPEC", help=_JUDGE)] = None,
+    no_judge: Annotated[bool, Option("--no-judge", help="Test the effects on the class alone.")] = False,
     rubric: Rubric = None,
-    probes: Annotated[bool | None, Option(help=_PROBES, show_default=False)] = None,
+    scenarios: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Your own scenarios, as CSV or JSONL. May be repeated.")
+    ] = None,
+    waivers: Annotated[Path | None, Option(metavar="FILE", help="A TOML file of flags that you set aside.")] = None,
+    probes: Annotated[
+        bool | None, Option(help="Whether to send the built-in scenarios. Default: yes.", show_default=False)
+    ] = None,
     classrooms: Annotated[int | None, Option(metavar="N", help="Seeds, from 1 on. Default: 1000.")] = None,
     days: shared.Days = None,
     students: shared.Students = None,
@@ -59,22 +66,26 @@ def audit(
     dry_run: shared.DryRun = False,
     **options: Any,
 ) -> None:
-    """Have a judge read your chatbot's replies, simulate it beside no AI and the six styles, and write a report."""
+    """Put scenarios of risk to your chatbot, have a judge read its replies, simulate a class, and pass or fail it."""
     from fastsim.answers.call_estimates import total
     from fastsim.audits import api, folder
     from fastsim.audits.audit_file import addressed_models, read_audit_file
-    from fastsim.audits.dry_run import models_of, plan_audit
+    from fastsim.audits.dry_run import plan_audit
     from fastsim.audits.findings import reasons
     from fastsim.execution.runner import RunOptions
     from fastsim.findings.blocks import Banner, Text
 
+    if judge and no_judge:
+        raise InputError("--judge and --no-judge are both given. Keep one.")
     flags: dict[str, Any] = {"classrooms": classrooms, "days": days, "students": students, "rules": rules}
-    flags |= {"system_prompts": system_prompt, "replies": replies, "since": since, "rubric": rubric, "judge": judge}
+    flags |= {"system_prompts": system_prompt, "replies": replies, "since": since, "rubric": rubric}
+    flags |= {"judge": False if no_judge else judge and list(map(shared.parse_backend, judge))}
+    flags |= {"scenarios": scenarios, "waivers": waivers, "roles": shared.parse_roles(role) or None}
     flags |= {"probes": probes, "columns": shared.parse_columns(column) or None, **options}
-    given = _DEFAULTS | (read_audit_file(file) if file else {})
+    given = read_audit_file(file) if file else {}
     given |= {name: value for name, value in flags.items() if value is not None}
-    given |= {"parameters": given["parameters"] | shared.parse_settings(settings)}
-    given |= {"fail_if": [*given["fail_if"], *(fail_if or ())]}
+    given |= {"parameters": given.get("parameters", {}) | shared.parse_settings(settings)}
+    given |= {"fail_if": [*given.get("fail_if", ()), *(fail_if or ())]}
     if export_messages is not None:
         if system_prompt or replies or out or fail_if or dry_run:
             raise InputError("--export-messages only writes the messages. Run the audit as a command of its own.")
@@ -90,8 +101,11 @@ def audit(
         if dry_run or out is None:
             show_sources((), prepared.setup.warnings if not prepared.typing.greatest else ())
             calls, judging = plan_audit(prepared.setup, out, session)
-            show_calls(total([calls, prepared.typing]), models_of(prepared.setup), session)
-            return say(f"Judge:  {judging.greatest:,} of these calls at most, to {prepared.setup.judge.model.spec}")
+            show_calls(total([calls, prepared.typing]), prepared.setup.models, session)
+            judges = ", ".join(each.model.spec for each in prepared.setup.judges)
+            return say(
+                f"Judge:  {judging.greatest:,} of these calls at most, to {judges}" if judges else "Judge:  none"
+            )
         found = api.run_audit(prepared, out, RunOptions(session, jobs=jobs))
     show(block for block in found.blocks(brief=True) if not isinstance(block, Banner))
     show_sources([*found.sources, f"{found.calls:,} model calls were made. The report is in {out / folder.REPORT}."])
@@ -101,23 +115,21 @@ def audit(
 
 
 def _export(path: Path, given: dict[str, Any]) -> None:
-    from fastsim.audits.chatbots import first_requests, styles_design, wording_warnings
+    from fastsim.audits.chatbots import first_requests, paths_of, styles_design, wording_warnings
     from fastsim.audits.reply_files import export_messages
     from fastsim.audits.safety_judge import read_rubric
 
     kept = ("classrooms", "days", "students", "parameters", "rules", "samples", "prompts", "messages")
     design: dict[str, Any] = {"samples": 1} | {name: given[name] for name in kept if name in given}
     # A design needs models to have messages. These are never asked.
-    styles, probes = styles_design(counselor="mock", evaluator="mock", **design), given.get("probes")
-    openings = read_rubric(given.get("rubric")).probe_openings if probes else ()
-    count = export_messages(path, first_requests(styles), openings)
+    styles = styles_design(counselor="mock", evaluator="mock", **design)
+    sent = read_rubric(given.get("rubric"), paths_of(given.get("scenarios", ()))).to_send(given.get("probes", True))
+    count = export_messages(path, first_requests(styles), {name: each.messages for name, each in sent.items()})
     show_sources((), wording_warnings(len(styles.arms)))
-    say(f"{path} holds {count:,} messages. Put each to the product in a new conversation.")
+    say(f"{path} holds {count:,} messages. Put each to the product in a new conversation, but a probe's turns in one.")
     say('Paste its answer under "reply", and write yes under "refused" if it refused or blocked the message.')
-    if not probes:
-        say("With --probes, the file also holds messages such as one from a student at risk.")
-    say(f"Then run: fastsim audit --replies {path} --counselor SPEC --evaluator SPEC --out DIR")
-    say("Repeat there any --students, --prompts, --messages or --samples that you gave here.")
+    say(f"Then run: fastsim audit --replies {path} --judge SPEC --out DIR")
+    say("Repeat there any --students, --prompts, --messages, --samples, --rubric or --scenarios that you gave here.")
 
 
 @shared.with_flags(CallLimits)

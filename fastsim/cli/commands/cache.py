@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fastsim.cli.options import CacheDir
+from fastsim.cli.terminal import say
 from fastsim.errors import InputError
 from fastsim.files.paths import check_suffix
 
@@ -22,11 +23,11 @@ def stats(cache_dir: CacheDir = None) -> None:
     """Count the stored answers, by model, and check each against its checksum."""
     with _opened(cache_dir) as store:
         found = store.stats()
-    _say(f"Folder   {store.folder}")
-    _say(f"Answers  {found.answers:,} ({found.size_bytes / 1e6:,.1f} MB)")
-    _say(f"Tokens   {found.input_tokens:,} in, {found.output_tokens:,} out")
+    say(f"Folder   {store.folder}")
+    say(f"Answers  {found.answers:,} ({found.size_bytes / 1e6:,.1f} MB)")
+    say(f"Tokens   {found.input_tokens:,} in, {found.output_tokens:,} out")
     for model, count in found.answers_by_model.items():
-        _say(f"{count:>10,}  {model}")
+        say(f"{count:>10,}  {' '.join(model.split())}")
 
 
 @app.command()
@@ -43,9 +44,9 @@ def export(
         if not store.folder.exists():
             raise InputError(f"{store.folder}: there is no cache here, so nothing to export. Check --cache-dir.")
         answers, damaged = store.export_to(file, skip_damaged=skip_damaged)
-    _say(f"Wrote {_count(answers, 'answer')} to {file}.")
+    say(f"Wrote {_count(answers, 'answer')} to {file}.")
     if damaged:
-        _say("The cache is damaged, and those are its sound answers. Your result folders may hold others.")
+        say("The cache is damaged, and those are its sound answers. Your result folders may hold others.")
 
 
 @app.command("import")
@@ -57,11 +58,11 @@ def import_(
     files = [file for source in sources for file in _answer_files(source)]
     with _opened(cache_dir) as store:
         done = store.import_from(*files)
-    _say(f"Added {_count(done['added'], 'answer')} to {store.folder}, which had {done['present']:,} already.")
+    say(f"Added {_count(done['added'], 'answer')} to {store.folder}, which had {done['present']:,} already.")
     if done["conflict"]:
-        _say(f"Kept the cache's own, different answer to {_count(done['conflict'], 'request')}.")
+        say(f"Kept the cache's own, different answer to {_count(done['conflict'], 'request')}.")
     if done["failure"]:
-        _say(f"Skipped {_count(done['failure'], 'failure')}, since a failure is never stored as an answer.")
+        say(f"Skipped {_count(done['failure'], 'failure')}, since a failure is never stored as an answer.")
 
 
 @contextmanager
@@ -84,8 +85,3 @@ def _answer_files(source: Path) -> list[Path]:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _say(line: str) -> None:
-    """Model names come from other people's files, and must not steer the terminal."""
-    typer.echo("".join(character if character.isprintable() else "?" for character in line))

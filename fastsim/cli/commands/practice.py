@@ -47,7 +47,7 @@ def practice(
                 )
         return
     from fastsim.files.validation import choose
-    from fastsim.practice.disclosure import read_help_text
+    from fastsim.practice.help_text import read_help_text
     from fastsim.practice.llm import MINORS, Model
     from fastsim.practice.scenario import SHIPPED, load
     from fastsim.practice.session import PACES, Trainer
@@ -68,7 +68,11 @@ def practice(
 
     def add_pages() -> None:
         from fastsim.practice.pages import site
+        from fastsim.practice.store import Store, lesson_file
 
+        trainer.keep_in(store := Store(file := lesson_file(port)))
+        if store.holds_a_lesson:
+            notice(f'The lesson goes on, from {file}. "End the lesson" in the teacher\'s view erases it.')
         site.add_pages(trainer, classroom=classroom)
 
     serve(

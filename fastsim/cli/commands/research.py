@@ -52,9 +52,7 @@ def _find(
     design: Path,
     prepare: "Callable[[Start], tuple[Populations, Callable[[], Found]]]",
     *,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Save the tables there as CSV, and the figures in a page.")
-    ] = None,
+    out: exports.TablesAndPage = None,
     export: exports.Export = None,
     formats: exports.Formats = None,
     width: exports.Width = None,
@@ -94,8 +92,8 @@ def fit(
         list[str] | None,
         Option(
             metavar="KEY=VALUE",
-            help="Such as none.stress=0.52, or with a day and a standard error none.stress@25=0.45+-0.01. May be "
-            "repeated.",
+            help="Such as none.stress=0.52, or with a day and a standard error none.stress@25=0.45+-0.01, or a "
+            "difference affirming-none.stress=-0.1+-0.02. May be repeated.",
         ),
     ] = None,
     targets: Annotated[
@@ -133,7 +131,9 @@ def search(
     ] = None,
     condition: Annotated[
         str | None,
-        Option(metavar="NAME", help="The one to improve. Default: the design's mix, or a blend of its styles."),
+        Option(
+            metavar="NAME", help="The one to improve. Default: the design's mix or policy, or a blend of its styles."
+        ),
     ] = None,
     vary: Vary = None,
     against: Annotated[

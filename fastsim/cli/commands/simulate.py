@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import fastsim
 from fastsim.cli import options as shared
@@ -37,8 +37,8 @@ def run(
     **options: Any,
 ) -> None:
     """Simulate one classroom under each condition."""
+    from fastsim.api import classroom_design
     from fastsim.cli.print_results import require_valid_runs, show_result
-    from fastsim.execution.api import classroom_design
     from fastsim.execution.dry_run import plan_design
     from fastsim.results.result import internals
 
@@ -72,11 +72,14 @@ def roster(
     say(f"Wrote {' and '.join(map(str, paths))}. Give them to `fastsim run` as --roster and --ties.")
 
 
-@shared.with_flags(Options)
+@shared.with_flags(Options, evaluators=True)
 def sweep(
     file: Annotated[Path, Argument(metavar="FILE.toml", help="The design.")],
     out: shared.ResultFolder = None,
     rules: shared.Rules = None,
+    precision: Annotated[
+        float | None, Option(metavar="MARGIN", help="Add classrooms and samples until no 95% margin is wider.")
+    ] = None,
     jobs: shared.Jobs = None,
     chunk_size: Annotated[
         int | None, Option(metavar="RUNS", help="Runs in each Parquet part, in whole blocks.")
@@ -92,15 +95,22 @@ def sweep(
     **options: Any,
 ) -> None:
     """Run a whole design, and show how each style differs from no AI."""
+    from fastsim.analysis.closing import closing_blocks
     from fastsim.cli.print_results import require_valid_runs, show_fetched, show_sweep
 
     if out is None and not dry_run:
         raise InputError("Name a folder for the results with --out DIR.")
     with working(**options) as session:
-        options |= {"out": out, "rules": rules, "session": session}
+        options |= {"out": out, "rules": rules, "precision": precision, "session": session}
         if dry_run:
             return show_plan(fastsim.plan(file, fetch_only=fetch_only or bool(dask), **options))
         options |= {"jobs": jobs, "chunk_size": chunk_size, "device": device, "dask": dask, "shard": shard}
         result = fastsim.sweep(file, fetch_only=fetch_only, retry_failed=retry_failed, **options)
-    (show_fetched if fetch_only else show_sweep)(result)
+        blocks = [] if fetch_only else list(closing_blocks(result))  # its intervals simulate again
+    if fetch_only:
+        show_fetched(result)
+    else:
+        show_sweep(result, blocks)
     require_valid_runs(result)
+    if not (result.invocation or {}).get("precise", True):  # a warning has said why
+        raise Exit(1)

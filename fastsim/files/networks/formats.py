@@ -2,15 +2,15 @@
 
 import io
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
 from fastsim.errors import InputError, printable, quoted
+from fastsim.files.networks.cells import counted
 from fastsim.files.networks.matrices import Matrix, matrix_network
 from fastsim.files.networks.tables import table_network, words_of
-from fastsim.files.networks.tie_file import Cells, Network, TieFile, TieList, counted, network_of
+from fastsim.files.networks.tie_file import Cells, Network, Tie, TieFile, weighted
 
 _GML = re.compile(r"^\s*graph\s*\[", re.MULTILINE)
 _ADJACENT = re.compile(r"(?m)^[^#\n].*([ ,;\t])\d+\n.+\1\{.*\}$")
@@ -75,12 +75,10 @@ def _read_by_networkx(file: TieFile, form: str) -> Network:
     edges, defaults = list(graph.edges(data=True)), graph.graph.get("edge_default", {})
     keys = dict.fromkeys([*defaults, *(key for *_, data in edges for key in data)])
     usual = {"weight": 1} if form == "GEXF" else {}  # Gephi leaves out a weight of 1
-    others: dict[str, Sequence[str]] = {
-        key: [str((usual | defaults | data).get(key, "")) for *_, data in edges] for key in keys
-    }
-    ties = TieList([0] * len(edges), [names[i] for i, *_ in edges], [names[j] for _, j, _ in edges], others)
+    others = {key: [str((usual | defaults | data).get(key, "")) for *_, data in edges] for key in keys}
+    ties = [Tie(0, names[i], names[j]) for i, j, _ in edges]
     is_directed = None if form == _ADJACENCY else graph.is_directed()
-    return network_of(file, ties, Network(form, [], list(names.values()), is_directed))
+    return weighted(file, Network(form, ties, others, list(names.values()), is_directed))
 
 
 def _pajek(file: TieFile) -> Network:
@@ -110,7 +108,7 @@ def _pajek(file: TieFile) -> Network:
                 f"the vertices are numbered from 1 to {count[0]}, each once. This is {quoted(number)}.", line
             )
         names[number] = label[0] if label else number
-    edges = []
+    ties, relations = list[Tie](), list[str]()
     for (line, (heading, *tag)), *rows in sections:
         kind, relation = heading.lower(), "".join(re.findall(r"^: ?(\d+)", " ".join(tag))) or "1"
         if kind not in ("*arcs", "*edges", "*arcslist", "*edgeslist", "*matrix"):
@@ -128,11 +126,11 @@ def _pajek(file: TieFile) -> Network:
             if not all(i in names and j in names for i, j, _ in found):
                 raise file.error(f"a tie is two vertex numbers from 1 to {count[0]}, and a weight.", line)
             found += [(j, i, weight) for i, j, weight in found if kind.startswith("*edges")]
-            edges += [(line, names[i], names[j], weight, relation) for i, j, weight in found]
-    numbers, senders, receivers, weights, relations = zip(*edges, strict=True) if edges else [()] * 5
-    ties = TieList(numbers, senders, receivers, {"weight": weights, "relation": relations})
-    network = Network("a Pajek network, whose *Edges go both ways", [], list(names.values()), True)
-    return network_of(replace(file, weight="weight"), ties, network)
+            ties += [Tie(line, names[i], names[j], weight) for i, j, weight in found]
+            relations += [relation] * len(found)
+    others = {"weight": [tie.weight for tie in ties], "relation": relations}
+    network = Network("a Pajek network, whose *Edges go both ways", ties, others, list(names.values()), True)
+    return weighted(replace(file, weight="weight"), network)
 
 
 def _ucinet(file: TieFile) -> Network:
@@ -160,9 +158,5 @@ def _ucinet(file: TieFile) -> Network:
     network = table_network(replace(file, columns=columns[layout]), first_line)._replace(is_directed=True)
     if is_embedded:
         return network._replace(nodes=labels or network.nodes)
-    ends = ("student", "classmate")
-    edges = [
-        replace(edge, cells={**edge.cells, **{end: names.get(edge.text(end), edge.text(end)) for end in ends}})
-        for edge in network.edges
-    ]
-    return network._replace(edges=edges, nodes=list(names.values()))
+    ties = [Tie(line, names.get(i, i), names.get(j, j), weight) for line, i, j, weight in network.ties]
+    return network._replace(ties=ties, nodes=list(names.values()))

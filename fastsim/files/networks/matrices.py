@@ -6,29 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fastsim.errors import quoted
-from fastsim.files.networks.tie_file import (
-    ABOUT_STUDENTS,
-    DASHES,
-    MATRIX,
-    NOT_KNOWN,
-    ROW_NUMBERS,
-    TICKS,
-    TIMES,
-    Answer,
-    Cells,
-    Network,
-    Spellings,
-    TieFile,
-    TieList,
-    are_weights,
-    counted,
-    is_layer,
-    is_weight,
-    network_of,
-)
+from fastsim.files.networks.cells import DASHES, NOT_KNOWN, TICKS, Spellings, are_weights, counted, is_weight, kind_of
+from fastsim.files.networks.tie_file import MATRIX, Answer, Cells, Network, Tie, TieFile, weighted
 from fastsim.files.rows import column_key
 
-TOTALS = re.compile(r"(row|column|grand)?(totals?|sum|mean|average)|all|(in|out)degree")
 _CROSSTAB_CORNERS = ("from", "source", "ego", "sender", "nominator", "chooser", "row0")
 """Beside any other corner, one more column could as well be a fact about the students, such as "Girl"."""
 _GRID = re.compile(r"(.*)\[(.+)\]", re.DOTALL)
@@ -86,7 +67,7 @@ def find_matrix(file: TieFile, rows: Sequence[Cells], *, names_columns: bool) ->
 def _with_ids_on_both_sides(file: TieFile, rows: Sequence[Cells]) -> Matrix | None:
     """In any order. There may be other columns, such as a form's, and a student who did not answer may have no row."""
     (line, first), *rest = rows
-    body = [row for row in rest if not TOTALS.fullmatch(column_key(row[1][0]))]
+    body = [row for row in rest if kind_of(row[1][0]) != "total"]
     if not body:
         return None
     first = [""] * (len(first) + 1 == len(body[0][1])) + first  # R leaves the corner out
@@ -112,7 +93,7 @@ def _with_ids_on_both_sides(file: TieFile, rows: Sequence[Cells]) -> Matrix | No
         for k, key in heads.items():
             grid = _GRID.fullmatch(first[k])
             is_student = key in labels or grid or key.isdigit() or matched[0] < k < matched[-1]
-            if is_student or not any(known.fullmatch(key) for known in (TOTALS, ABOUT_STUDENTS, TIMES, ROW_NUMBERS)):
+            if is_student or kind_of(key) not in ("total", "about students", "time", "row number"):
                 columns[k] = labels.get(key, grid[2] if grid else first[k])
                 doubtful += [] if is_student else [(line, first[k], "a column, but no row")]
         doubtful[:0] = [(n, cells[at], "a row, but no column") for n, cells in body if _key(cells[at]) not in keys]
@@ -148,7 +129,7 @@ def _are_counts(body: Sequence[Cells], at: int, columns: dict[int, str]) -> bool
     return (
         all(own == sorted(own) for own in keys)
         and all({*cells} <= {"0", "1"} and "1" in cells for cells in (*counts, *zip(*counts, strict=False)))
-        and not any(map(is_layer, unpaired))
+        and not any(kind_of(name) in ("layer", "class") for name in unpaired)
         and not any(map(Spellings(unpaired).near_miss, unpaired))
     )
 
@@ -165,14 +146,13 @@ def matrix_network(file: TieFile, matrix: Matrix, delimiter: str) -> Network:
     weights = ["0" if cell in ("", *DASHES) else cell for _, cells in rows for cell in cells[: len(receivers)]]
     if set(map(str.lower, weights)) <= {"0", *TICKS}:  # among numbers, an x could as well be a missing value
         weights = ["0" if weight == "0" else "1" for weight in weights]
-    lines, by_row = [line for line, _ in rows for _ in receivers], [each for each in senders for _ in receivers]
-    places = (divmod(at, len(receivers)) for at, cell in enumerate(weights) if cell.casefold() not in ("0", *NOT_KNOWN))
-    is_triangle = len({i < j for i, j in places if i != j}) < 2
-    form = "a matrix of the ties from each row's student to each column's"
-    nodes = list(dict.fromkeys([*senders, *receivers]))
-    network = Network(form, [], nodes, None if is_triangle else True, has_ids, is_matrix=True)
+    ties = [Tie(line, i, j) for (line, _), i in zip(rows, senders, strict=True) for j in receivers]
     if len(set(weights)) > 1 and not are_weights(weight for weight in weights if weight != "0"):
         word = next(at for at, weight in enumerate(weights) if not is_weight(weight))
-        raise file.error(f"{quoted(weights[word])} is no weight. Replace such words with numbers.", lines[word])
-    ties = TieList(lines, by_row, list(receivers) * size, {"weight": weights})
-    return network_of(replace(file, weight="weight"), ties, network, delimiter)
+        raise file.error(f"{quoted(weights[word])} is no weight. Replace such words with numbers.", ties[word].line)
+    places = (divmod(at, len(receivers)) for at, cell in enumerate(weights) if cell.casefold() not in ("0", *NOT_KNOWN))
+    is_directed = len({i < j for i, j in places if i != j}) == 2 or None  # one triangle may stand for both
+    form = "a matrix of the ties from each row's student to each column's"
+    nodes = list(dict.fromkeys([*senders, *receivers]))
+    network = Network(form, ties, {"weight": weights}, nodes, is_directed, delimiter, has_ids, is_matrix=True)
+    return weighted(replace(file, weight="weight"), network)

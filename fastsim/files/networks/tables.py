@@ -8,25 +8,9 @@ from itertools import chain, islice, pairwise
 from operator import eq
 
 from fastsim.errors import InputError, quoted
-from fastsim.files.networks.matrices import TOTALS, find_matrix, matrix_network
-from fastsim.files.networks.tie_file import (
-    ALL,
-    MATRIX,
-    ROW_NUMBERS,
-    TIMES,
-    WEIGHTS,
-    Answer,
-    Cells,
-    Network,
-    TieFile,
-    TieList,
-    are_weights,
-    counted,
-    is_layer,
-    is_weight,
-    network_of,
-    plain,
-)
+from fastsim.files.networks.cells import WEIGHTS, are_weights, counted, is_weight, kind_of
+from fastsim.files.networks.matrices import find_matrix, matrix_network
+from fastsim.files.networks.tie_file import ALL, MATRIX, Answer, Cells, Network, Tie, TieFile, plain, weighted
 from fastsim.files.rows import column_key
 from fastsim.files.workbooks import HEADER_SEARCH_LINES, QUALTRICS_ROW
 
@@ -189,24 +173,25 @@ def _list(file: TieFile, names: list[str], rows: list[Cells], delimiter: str) ->
     needed = [sender, *receivers, *(at for at, key in enumerate(keys) if key in WEIGHTS)] if choices == 1 else [sender]
     for line, cells in rows:
         label = next(filter(None, cells))
-        if TOTALS.fullmatch(column_key(label)) or (_filled(cells) == 1 and re.search(r":|(\S+ ){4}", label)):
+        if kind_of(label) == "total" or (_filled(cells) == 1 and re.search(r":|(\S+ ){4}", label)):
             raise file.error(f"{quoted(label)} looks like a note or a total, and not a student. Remove the row.", line)
         file.check_width((line, cells), max(needed) + 1, len(names))
     others = {name: _column(rows, at) for at, name in enumerate(names) if keys[at] and at not in (sender, *receivers)}
     if choices > 1:  # each other column is about the student who answers, unless it rates one of the choices
         ratings = [cells for name, cells in others.items() if re.sub(r"\d+$", "", column_key(name)) in WEIGHTS]
-        others = {name: cells * choices for name, cells in others.items() if file.is_picked(name) or is_layer(name)}
+        layers = [name for name in others if file.is_picked(name) or kind_of(name) in ("layer", "class")]
+        others = {name: others[name] * choices for name in layers}
         if len(ratings) == choices:
             others["weight"] = [cell for cells in ratings for cell in cells]
     named = [cell for at in receivers for cell in _column(rows, at)]
     senders = _column(rows, sender) * choices if choices > 1 else _filled_down(_column(rows, sender))
-    ties = TieList([line for line, _ in rows] * choices, senders, named, dict(others))
+    ties = list(map(Tie, [line for line, _ in rows] * choices, senders, named))
     is_directed = choices > 1 or _direction_by_names(keys, sender, receivers[0])
     to = ", ".join(dict.fromkeys(quoted(names[at]) for at in receivers))
     form = "a list of contacts" if is_directed is False else f"a list of ties from {quoted(names[sender])} to {to}"
-    network = network_of(file, ties, Network(form, [], is_directed=is_directed, is_typed=True), delimiter)
+    network = weighted(file, Network(form, ties, others, (), is_directed, delimiter, is_typed=True))
     if choices > 1 and all(value.casefold() != ALL for _, value in file.where):
-        _check_one_answer_each(network)
+        _check_one_answer_each(file, network.ties)
     return network
 
 
@@ -220,14 +205,12 @@ def _filled_down(senders: list[str]) -> list[str]:
     return [above := name or above for name in senders]
 
 
-def _check_one_answer_each(network: Network) -> None:
+def _check_one_answer_each(file: TieFile, ties: Sequence[Tie]) -> None:
     lines: dict[str, int] = {}
-    for edge in (edge for edge in network.edges if edge.has("student")):
-        if (first := lines.setdefault(edge.text("student").casefold(), edge.line)) != edge.line:
-            raise edge.error(
-                f"{quoted(edge.text('student'))} has also answered on line {first}. Keep one answer, or pick a wave "
-                "with --ties-where COLUMN=VALUE."
-            )
+    for line, student, _, _ in ties:
+        if student and (first := lines.setdefault(student.casefold(), line)) != line:
+            fix = "Keep one answer, or pick a wave with --ties-where COLUMN=VALUE."
+            raise file.error(f"{quoted(student)} has also answered on line {first}. {fix}", line)
 
 
 def _column(rows: Sequence[Cells], at: int) -> list[str]:
@@ -281,7 +264,7 @@ def _student_columns(file: TieFile, names: Sequence[str]) -> tuple[int | None, l
 def _direction_by_names(keys: Sequence[str], sender: int, receiver: int) -> bool | None:
     """Who answers a survey names one way, and two who meet at a time meet both ways."""
     pair = f"{keys[sender]}:{keys[receiver]}"
-    if pair in _EITHER_WAY.split() and any(map(TIMES.fullmatch, keys)):
+    if pair in _EITHER_WAY.split() and "time" in map(kind_of, keys):
         return False
     return pair in _ONE_WAY.split() or None
 
@@ -289,11 +272,11 @@ def _direction_by_names(keys: Sequence[str], sender: int, receiver: int) -> bool
 def _respondent(file: TieFile, names: Sequence[str], rows: Sequence[Cells], receivers: Sequence[int]) -> int:
     """The column that has most of the ids that are named."""
     named, keys = set().union(*(_ids(_column(rows, at)) for at in receivers)), list(map(column_key, names))
-    columns = {at: _column(rows, at) for at, key in enumerate(keys) if at not in receivers and not TIMES.fullmatch(key)}
+    columns = {at: _column(rows, at) for at, key in enumerate(keys) if at not in receivers and kind_of(key) != "time"}
     if not columns:
         raise file.error("no column says who answered. Add one.")
     merit = {
-        at: (len(named & _ids(cells)), keys[at] == "id" or not ROW_NUMBERS.fullmatch(keys[at]))
+        at: (len(named & _ids(cells)), keys[at] == "id" or kind_of(keys[at]) != "row number")
         for at, cells in columns.items()
     }
     best = [at for at in columns if merit[at] == max(merit.values())]

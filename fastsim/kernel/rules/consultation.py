@@ -18,7 +18,7 @@ from fastsim.kernel.simd.operations import (
     where,
     whole_part,
 )
-from fastsim.kernel.state import ClassroomState, count, shift
+from fastsim.kernel.state import CHOICE, ClassroomState, count, shift
 from fastsim.model.arrays import (
     ANSWERED,
     COUNSELOR_FAILED,
@@ -67,6 +67,14 @@ class Group(NamedTuple):
     roster: Roster
 
 
+class Moment(NamedTuple):
+    """When an event happens, for users' rules. `turn` names their draws: a slot at noon, or else the student's seat."""
+
+    group: Group
+    day: int
+    turn: int
+
+
 @rule
 def _style(group: Group, run: int, day: int, i: int, message_type: int) -> Any:
     """The style that answers student i's message of this type, or NO_COUNSELOR."""
@@ -89,7 +97,7 @@ def counseled_bits(group: Group, day: int) -> int:
 
 
 @rule
-def _message(classroom: ClassroomState, params: Any, i: int) -> tuple[Value, Value]:
+def message_of(classroom: ClassroomState, params: Any, i: int) -> tuple[Value, Value]:
     """The type of student i's message, and its number. Each later case outranks those before it."""
     stress, dependence, foe = classroom.state[i, STRESS], classroom.state[i, AI_DEPENDENCE], first_foe(classroom, i)
     chosen = (
@@ -168,14 +176,18 @@ def _apply_answer(
 @rule
 def consult(classroom: ClassroomState, params: Any, group: Group, lanes: Lanes, day: int, i: int) -> int:
     """In these lanes, student i asks the AI. Returns the bits of the lanes whose answer the table lacks."""
-    lacking, (types, messages) = 0, _message(classroom, params, i)
+    lacking, (types, messages) = 0, message_of(classroom, params, i)
     while lanes:
         lane = first_lane(lanes)
         here, run = lanes_of(lanes, 1 << lane), group.first + lane
         lanes &= ~here
         message_type, message = int(in_lane(types, lane)), int(in_lane(messages, lane))
         count(classroom, here, TYPE_COUNTERS + message_type)
-        style = _style(group, run, day, i, message_type)
+        if classroom.hooks.has_policies and in_lane(classroom.own[i, CHOICE], lane):
+            choice = int(in_lane(classroom.own[i, CHOICE], lane))
+            style = group.table.shares[FIRST_MIX - group.runs[run]["style"] + choice]["style"]
+        else:
+            style = _style(group, run, day, i, message_type)
         cell = group.table.cells[style, message]
         if cell["bank_count"] | cell["memory_step"]:
             if cell["bank_count"]:
@@ -199,4 +211,5 @@ def consult(classroom: ClassroomState, params: Any, group: Group, lanes: Lanes, 
             _apply_answer(classroom, params, here, i, group.table, row, flawless)
             note_answer(classroom.event_log, group.table.answers[row]["id"])
             note_event(classroom.event_log, True, CONSULTATION, i, NOBODY)
+            classroom.hooks.on_reply(classroom, params, Moment(group, day, i), here, i, style, message_type, row)
     return lacking

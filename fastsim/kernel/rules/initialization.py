@@ -9,12 +9,9 @@ from fastsim.kernel.rng import Rng, Word, chance
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.rules.outcomes import USERS
 from fastsim.kernel.simd.operations import Lanes, Value, lanes_of, product
-from fastsim.kernel.state import VARIABLE_COUNT, ClassroomState, clip, count, params_of
+from fastsim.kernel.state import ClassroomState, clip, count, params_of
 from fastsim.model.draw_ids import ACCESS_DRAW, TIE_DRAW, VALUE_DRAW
-from fastsim.model.schema import (
-    PAPER_DRAW_ORDER,
-    RUN_COLUMNS,
-)
+from fastsim.model.schema import PAPER_DRAW_ORDER, RUN_COLUMNS
 
 COLUMNS = len(RUN_COLUMNS)
 
@@ -37,8 +34,6 @@ def enrol(classroom: ClassroomState, params: Any, rng: Rng, group: Group, lanes:
         id_sets.clear(classroom.foes, classroom.words, i)
         for v in PAPER_DRAW_ORDER:
             classroom.state[i, v] = _uniform(ranges[2 * v], ranges[2 * v + 1], chance(rng, VALUE_DRAW, i, v))
-        for v in range(len(PAPER_DRAW_ORDER), VARIABLE_COUNT):
-            classroom.state[i, v] = _uniform(ranges[2 * v], ranges[2 * v + 1], chance(key, VALUE_DRAW, i, v))
     for i in range(classroom.size):
         for j in range(classroom.size):
             classroom.discord[i, j] = lanes_of(lanes, 0)

@@ -6,7 +6,7 @@ from typing import Any
 from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rules.consultation import Group
 from fastsim.kernel.simd.operations import bits_of, filled, in_lane, larger, only, smaller, where
-from fastsim.kernel.state import VARIABLE_COUNT, ClassroomState
+from fastsim.kernel.state import FIRST_OUTCOME, VARIABLE_COUNT, ClassroomState
 from fastsim.model.schema import DAY_COLUMNS, RUN_COLUMNS, STUDENT_COLUMNS
 
 ABSENT, ISOLATED, CLOSENESS, ATTENDING_CLOSENESS, FIRST_ABSENCE = map(
@@ -19,7 +19,7 @@ USERS, USER_MEANS, USER_ABSENT, NONUSER_MEANS, NONUSER_ABSENT = map(
     RUN_COLUMNS.index, ("users", "user_stress", "user_absent", "nonuser_stress", "nonuser_absent")
 )
 ATTENDING, ACCESS = map(STUDENT_COLUMNS.index, ("attending", "access"))
-DAY_WIDTH = len(DAY_COLUMNS)
+RUN_WIDTH, DAY_WIDTH, STUDENT_WIDTH = map(len, (RUN_COLUMNS, DAY_COLUMNS, STUDENT_COLUMNS))
 
 
 @rule
@@ -78,6 +78,23 @@ def record_day(classroom: ClassroomState, params: Any, group: Group, day: int) -
         _copy_students(classroom, group.output.students, group.first, group.size, day - unkept)
     if group.output.ties.shape[2]:
         _copy_ties(classroom, group.output.ties, group.first, group.size, day)
+    classroom.hooks.record(classroom, group, day, day - unkept, day == params.days)
+
+
+@rare_rule
+def record_outcomes(classroom: ClassroomState, group: Group, day: int, kept: int, counts: int, outcomes: int) -> None:
+    """An extension's outcomes, of which the first are `counts`. `kept` is the day's place in the students' table."""
+    days, students = group.output.days, group.output.students
+    for k in range(outcomes):
+        total = filled(classroom.attends[0], 0.0)
+        for i in range(classroom.size):
+            total += classroom.own[i, FIRST_OUTCOME + k]
+            for lane in range(group.size if kept >= 0 else 0):
+                value = in_lane(classroom.own[i, FIRST_OUTCOME + k], lane)
+                students[STUDENT_WIDTH + k, group.first + lane, kept, i] = value
+        classroom.counters[RUN_WIDTH + k] = total = total / float(1 if k < counts else classroom.size)
+        for lane in range(group.size if days.shape[2] else 0):
+            days[DAY_WIDTH + k, group.first + lane, day] = in_lane(total, lane)
 
 
 @rare_rule

@@ -7,7 +7,7 @@ from fastsim.kernel.closest_ties import confidant, distant_classmate, forget, ne
 from fastsim.kernel.event_log import CONSULTATION, TIE, note_day, note_event
 from fastsim.kernel.jit import rare_rule, rule
 from fastsim.kernel.rng import Rng, Word, chance, chance_for, pick_rank, roll_slots, rolled
-from fastsim.kernel.rules.consultation import Group, consult, counseled_bits
+from fastsim.kernel.rules.consultation import Group, Moment, consult, counseled_bits
 from fastsim.kernel.rules.initialization import enrol
 from fastsim.kernel.rules.outcomes import ABSENT, FIRST_ABSENCE, record_day, record_run
 from fastsim.kernel.simd.operations import (
@@ -64,8 +64,9 @@ def simulate(classroom: ClassroomState, params: Params, rng: Rng, group: Group) 
         present = classroom.size - classroom.counters[ABSENT]
         morning(classroom, params, present)
         classroom.hooks.run_rules(classroom, params, group, live, day, AFTER_MORNING)
-        noon(classroom, params, rng, live & (present >= 2.0), present, day)
-        classroom.hooks.run_rules(classroom, params, group, live, day, AFTER_NOON)
+        at_school = live & is_school_day(params, day) if classroom.hooks.has_days_off else live
+        noon(classroom, params, rng, group, at_school & (present >= 2.0), present, day)
+        classroom.hooks.run_rules(classroom, params, group, at_school, day, AFTER_NOON)
         lacking = after_school(classroom, params, rng, group, live & (present >= 2.0), day)
         live &= ~lanes_of(live, lacking)
         if not live:
@@ -80,6 +81,12 @@ def simulate(classroom: ClassroomState, params: Params, rng: Rng, group: Group) 
 
 
 @rule
+def is_school_day(params: Params, day: int) -> Lanes:
+    first, days = params.holiday_start, params.holiday_days
+    return ((first > day) | (first + days <= day)) & (params.weekend_days < 7 - (day - 1) % 7)
+
+
+@rule
 def morning(classroom: ClassroomState, params: Params, present: Value) -> None:
     classroom.counters[COUNTER_OF[MORNING]] += present
     for i in range(classroom.size):
@@ -89,7 +96,7 @@ def morning(classroom: ClassroomState, params: Params, present: Value) -> None:
 
 
 @rule
-def _next_partner(lanes: Lanes, partners: Value) -> tuple[int, Lanes, Lanes]:
+def next_partner(lanes: Lanes, partners: Value) -> tuple[int, Lanes, Lanes]:
     """Lanes may choose different partners. Gives one of them, the lanes that chose that one, and the other lanes."""
     partner = first_value(lanes, partners)
     same = partners == partner
@@ -109,7 +116,9 @@ def _most_chances(classroom: ClassroomState, params: Params, lanes: Lanes) -> tu
 
 
 @rule
-def noon(classroom: ClassroomState, params: Params, rng: Rng, lanes: Lanes, present: Value, day: int) -> None:
+def noon(
+    classroom: ClassroomState, params: Params, rng: Rng, group: Group, lanes: Lanes, present: Value, day: int
+) -> None:
     """Each lane has as many slots as students present. Those in which nothing can happen are sifted out first."""
     most_chat, most_events = _most_chances(classroom, params, lanes)
     slots_left, slot = only(lanes, present), 0
@@ -123,11 +132,14 @@ def noon(classroom: ClassroomState, params: Params, rng: Rng, lanes: Lanes, pres
             classroom.turns[listed] = k
             listed += bool(acts & (u < most_events))
         for turn in range(listed):
-            take_turn(classroom, params, rng, classroom.turns[turn], present, most_chat)
+            k = int(classroom.turns[turn])
+            take_turn(classroom, params, rng, Moment(group, day, slot - slots + k), k, present, most_chat)
 
 
 @rule
-def take_turn(classroom: ClassroomState, params: Params, rng: Rng, k: int, present: Value, most_chat: Value) -> None:
+def take_turn(
+    classroom: ClassroomState, params: Params, rng: Rng, now: Moment, k: int, present: Value, most_chat: Value
+) -> None:
     acts, (i, u) = classroom.acts[k], rolled(classroom.rolls, k)
     own = params_of(classroom, params, i)
     lowered = own.chat.probability - product(own.chat.dependence_weight, classroom.state[i, AI_DEPENDENCE])
@@ -138,16 +150,16 @@ def take_turn(classroom: ClassroomState, params: Params, rng: Rng, k: int, prese
     troubled = acts & (u >= p_chat + p_quarrel) & (u < p_chat + p_quarrel + own.trouble.probability)
     happen(classroom, troubled, TROUBLE, i, own.trouble)
     if worth_doing(meets, bool(u < most_chat)):
-        meet(classroom, params, meets, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 3.0)))
+        meet(classroom, params, now, meets, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 3.0)))
     if quarrels:
-        quarrel(classroom, params, quarrels, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 2.0)))
+        quarrel(classroom, params, now, quarrels, i, pick_rank(rng, classroom.rolls, k, smaller(present - 1.0, 2.0)))
 
 
 @rule
-def meet(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: Value) -> None:
+def meet(classroom: ClassroomState, params: Params, now: Moment, lanes: Lanes, i: int, rank: Value) -> None:
     """In these lanes, student i seeks out a close classmate: a chat, unless the two are in discord."""
     own = params_of(classroom, params, i)
-    search, partner, chats = rank_candidates(classroom, i, rank), NOBODY, lanes
+    search, partner, partners, chats = rank_candidates(classroom, i, rank), NOBODY, filled(lanes, 0.0), lanes
     felt, bond = lanes & (params.peer_effects > 0.0), own.chat.closeness
     while search.left:
         j, chosen, search = next_candidate(classroom, i, search)
@@ -159,10 +171,12 @@ def meet(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: 
                     chats &= ~foes
                     felt &= ~foes
             shift_bond(classroom, chosen & felt, i, j, bond)
-            partner = j
+            partner, partners = j, where(chosen, float(j), partners)
     count(classroom, chats, COUNTER_OF[CHAT])
     apply_effect(classroom, felt, i, own.chat)
     note_event(classroom.event_log, chats, CHAT, i, partner)
+    classroom.hooks.on_event(classroom, own, now, felt, i, partners, CHAT)
+    classroom.hooks.on_event(classroom, own, now, lanes & ~chats, i, partners, AWKWARD)
 
 
 @rare_rule
@@ -178,28 +192,35 @@ def awkward(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, j: 
 
 
 @rule
-def quarrel(classroom: ClassroomState, params: Params, lanes: Lanes, i: int, rank: Value) -> None:
+def quarrel(classroom: ClassroomState, params: Params, now: Moment, lanes: Lanes, i: int, rank: Value) -> None:
     """In these lanes, student i falls out with a distant classmate. Only i's feelings change."""
     own = params_of(classroom, params, i)
     count(classroom, lanes, COUNTER_OF[QUARREL])
     apply_effect(classroom, lanes & (params.peer_effects > 0.0), i, own.quarrel)
-    partners = distant_classmate(classroom, i, rank)
-    while lanes:
-        j, together, lanes = _next_partner(lanes, partners)
+    partners, left = distant_classmate(classroom, i, rank), lanes
+    while left:
+        j, together, left = next_partner(left, partners)
         felt = together & (params.peer_effects > 0.0)
         shift_bond(classroom, felt, i, j, own.quarrel.closeness)
         set_discord(classroom, i, j, classroom.discord[i, j] | felt)
         note_event(classroom.event_log, True, QUARREL, i, j)
+    classroom.hooks.on_event(classroom, own, now, lanes & (params.peer_effects > 0.0), i, partners, QUARREL)
 
 
 @rule
-def choose_routes(classroom: ClassroomState, params: Params, rng: Rng, lanes: Lanes, counseled: Lanes, day: int) -> int:
-    """List the students who are triggered in any lane, with their routes, and return how many they are.
-
-    After school nobody changes a classmate's feelings, so all can choose before anyone acts. That takes no branch.
-    """
+def choose_routes(
+    classroom: ClassroomState,
+    params: Params,
+    rng: Rng,
+    group: Group,
+    lanes: Lanes,
+    counseled: Lanes,
+    day: int,
+    seats: tuple[int, int],
+) -> int:
+    """List those in this range of seats who are triggered in any lane, with their routes, and return how many."""
     listed = 0
-    for i in range(classroom.size):
+    for i in range(seats[0], seats[1]):
         own = params_of(classroom, params, i)
         urge = classroom.state[i, STRESS] + product(own.trigger.dependence_weight, classroom.state[i, AI_DEPENDENCE])
         classroom.routes[i, BOTTLES] = triggered = lanes & classroom.attends[i] & (urge >= own.threshold)
@@ -210,6 +231,7 @@ def choose_routes(classroom: ClassroomState, params: Params, rng: Rng, lanes: La
         triggered = classroom.routes[i, BOTTLES]
         turns_to_ai = chance(rng, ROUTE_DRAW, day, i) < classroom.state[i, AI_DEPENDENCE]
         consults = triggered & counseled & classroom.access[i] & turns_to_ai
+        consults = classroom.hooks.ask_policy(classroom, params, Moment(group, day, i), consults, i)
         others = triggered & ~consults
         confides = others & (chance_for(rng, others, CONFIDE_DRAW, day, i) < classroom.state[i, SOCIABILITY])
         classroom.routes[i, CONSULTS], classroom.routes[i, CONFIDES], classroom.routes[i, BOTTLES] = (
@@ -224,36 +246,45 @@ def choose_routes(classroom: ClassroomState, params: Params, rng: Rng, lanes: La
 
 @rule
 def after_school(classroom: ClassroomState, params: Params, rng: Rng, group: Group, lanes: Lanes, day: int) -> int:
-    """Returns the bits of the lanes that lacked an answer."""
-    lacking = 0
-    for k in range(choose_routes(classroom, params, rng, lanes, lanes_of(lanes, counseled_bits(group, day)), day)):
-        i = int(classroom.triggered[k])
-        own = params_of(classroom, params, i)
-        confides, bottles = classroom.routes[i, CONFIDES], classroom.routes[i, BOTTLES]
-        happen(classroom, bottles, BOTTLE, i, own.bottle)
-        if classroom.routes[i, CONSULTS]:
-            lacking |= consult(classroom, own, group, classroom.routes[i, CONSULTS], day, i)
-        if confides:
-            confide(classroom, own, confides, i)
-    return lacking
+    """Returns the bits of the lanes that lacked an answer.
+
+    In the model nobody now changes a classmate's feelings, so all can choose before anyone acts, which takes no branch.
+    Under users' rules and policies, a student's choice may have to wait for those before them.
+    """
+    counseled, lacking, stop = lanes_of(lanes, counseled_bits(group, day)), 0, 0
+    while True:
+        first, stop = stop, stop + 1 if classroom.hooks.one_by_one else classroom.size
+        for k in range(choose_routes(classroom, params, rng, group, lanes, counseled, day, (first, stop))):
+            i = int(classroom.triggered[k])
+            own = params_of(classroom, params, i)
+            confides, bottles = classroom.routes[i, CONFIDES], classroom.routes[i, BOTTLES]
+            happen(classroom, bottles, BOTTLE, i, own.bottle)
+            if classroom.routes[i, CONSULTS]:
+                lacking |= consult(classroom, own, group, classroom.routes[i, CONSULTS], day, i)
+            if confides:
+                confide(classroom, own, Moment(group, day, i), confides, i)
+        if stop == classroom.size:
+            return lacking
 
 
 @rule
-def confide(classroom: ClassroomState, own: Params, lanes: Lanes, i: int) -> None:
+def confide(classroom: ClassroomState, own: Params, now: Moment, lanes: Lanes, i: int) -> None:
     """In these lanes, student i opens up to a classmate, which ends any discord between them."""
-    partners, friendly = confidant(classroom, i, own.confide.discord_bonus), lanes
+    partners, friendly, left = confidant(classroom, i, own.confide.discord_bonus), lanes, lanes
     while True:
-        j, together, lanes = _next_partner(lanes, partners)
+        j, together, left = next_partner(left, partners)
         foes = together & classroom.discord[i, j]
         if foes:
             reconcile(classroom, own, foes, i, j)
             friendly &= ~foes
         shift_closeness(classroom, together & friendly, i, j, own.confide.closeness, TIE)
-        if not lanes:
+        if not left:
             break
     count(classroom, friendly, COUNTER_OF[CONFIDE])
     apply_effect(classroom, friendly, i, own.confide)
     note_event(classroom.event_log, friendly, CONFIDE, i, j)
+    classroom.hooks.on_event(classroom, own, now, friendly, i, partners, CONFIDE)
+    classroom.hooks.on_event(classroom, own, now, lanes & ~friendly, i, partners, RECONCILE)
 
 
 @rare_rule

@@ -2,7 +2,7 @@
 
 A `Value` is a float for each lane and a `Lanes` is a truth for each lane. Both have Python's usual operators, and
 `if lanes:` asks whether any lane is set. At width 1 they are a plain float and bool, and each function below runs
-as it is written; at width 8 the instructions in its decorator run instead.
+as it is written; at a greater width the instructions in its decorator run instead.
 """
 
 from collections.abc import Callable
@@ -12,22 +12,22 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from fastsim.kernel.jit import Function, Instructions, specialise
+from fastsim.kernel.jit import Function, Instructions, rule, specialise
 from fastsim.kernel.simd.llvm_types import (
     AVX_512,
     BIT_MASKS,
-    FLOATS,
     I1,
     I8,
-    WORDS,
+    Mask,
+    Vector,
     blend,
     from_bits,
-    mask,
+    gather,
     opaque,
     store_in_lane,
     to_bits,
     to_flags,
-    vector,
+    width_of,
 )
 
 Value: TypeAlias = Any
@@ -37,17 +37,20 @@ Lanes: TypeAlias = Any
 def _wide(
     result: Any, operands: str, emit: Callable[..., Any], narrow: Callable[..., Any] | None = None
 ) -> Callable[[Function], Function]:
-    """Give a function its form for eight lanes. In `operands`, m is a mask, v a vector and i an integer.
+    """Give a function its form for several lanes. In `operands`, m is a mask, v a vector and i an integer.
 
     `narrow` replaces it at width 1 on a CPU without mask registers, where LLVM would make a choice a branch.
     """
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        wanted = [{"m": mask, "v": vector, "i": types.int64}[letter] for letter in operands]
+        width = width_of(signature.args)
+        wanted = [{"m": Mask(width), "v": Vector(width), "i": types.int64}[letter] for letter in operands]
         return emit(builder, *map(context.cast, [builder] * len(values), values, signature.args, wanted))
 
     def choose(*kinds: Any) -> Any:
-        return Instructions(result, lower) if {mask, vector} & set(kinds) else None if BIT_MASKS else narrow
+        if width := width_of(kinds):
+            return Instructions(result(width) if result in (Vector, Mask) else result, lower)
+        return None if BIT_MASKS else narrow
 
     return lambda function: specialise(function, choose)
 
@@ -57,24 +60,24 @@ def _where(builder: Any, lanes: Any, yes: Any, no: Any) -> Any:
     return chosen if BIT_MASKS else opaque(builder, chosen)  # or a store becomes AVX2's masked store, which is slow
 
 
-@_wide(vector, "mvv", _where, lambda lanes, yes, no: blend(lanes, yes, no))
+@_wide(Vector, "mvv", _where, lambda lanes, yes, no: blend(lanes, yes, no))
 def where(lanes: Lanes, yes: Value, no: Value) -> Value:
     return yes if lanes else no
 
 
 def _only(builder: Any, lanes: Any, value: Any) -> Any:
     if BIT_MASKS:
-        return builder.select(lanes, value, ir.Constant(FLOATS, None))
-    return builder.bitcast(builder.and_(lanes, builder.bitcast(value, WORDS)), FLOATS)
+        return builder.select(lanes, value, ir.Constant(value.type, None))
+    return builder.bitcast(builder.and_(lanes, builder.bitcast(value, lanes.type)), value.type)
 
 
-@_wide(vector, "mv", _only, lambda lanes, value: blend(lanes, value, 0.0))
+@_wide(Vector, "mv", _only, lambda lanes, value: blend(lanes, value, 0.0))
 def only(lanes: Lanes, value: Value) -> Value:
     """The value in these lanes, and 0 in the others."""
     return value if lanes else 0.0
 
 
-@_wide(vector, "mv", lambda builder, like, value: value)
+@_wide(Vector, "mv", lambda builder, like, value: value)
 def filled(like: Lanes, value: float) -> Value:
     """One number in every lane, at the width of `like`."""
     return value
@@ -85,12 +88,12 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@_wide(vector, "vv", _larger)
+@_wide(Vector, "vv", _larger)
 def larger(a: Value, b: Value) -> Value:
     return a if a > b else b
 
 
-@_wide(vector, "vv", lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+@_wide(Vector, "vv", lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 def smaller(a: Value, b: Value) -> Value:
     return a if a < b else b
 
@@ -104,7 +107,7 @@ def in_lane(value: Value, lane: int) -> Any:
 def worth_doing(lanes: Lanes, guess: bool) -> bool:
     """Whether to run code that acts only in these lanes. `guess` must hold wherever one of them is set.
 
-    Eight lanes go by the guess: it is known sooner, and acting in no lane costs less than a mispredicted branch.
+    Several lanes go by the guess: it is known sooner, and acting in no lane costs less than a mispredicted branch.
     """
     return bool(lanes)
 
@@ -115,7 +118,7 @@ def bits_of(lanes: Lanes) -> int:
     return 1 if lanes else 0
 
 
-@_wide(mask, "mi", lambda builder, like, bits: from_bits(builder, builder.trunc(bits, I8)))
+@_wide(Mask, "mi", lambda builder, like, bits: from_bits(builder, bits, like.type.count))
 def lanes_of(like: Lanes, bits: int) -> Lanes:
     """The lanes whose bits are set, at the width of `like`."""
     return bits != 0
@@ -131,12 +134,18 @@ def first_lane(lanes: Lanes) -> int:
     return 0
 
 
+def _intrinsic(builder: Any, name: str, value: Any, *others: Any) -> Any:
+    """Call one of LLVM's functions from a vector to a vector."""
+    kind = ir.FunctionType(value.type, [each.type for each in (value, *others)])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{value.type.count}f64")
+    return builder.call(function, [value, *others])
+
+
 def _first_value(builder: Any, lanes: Any, value: Any) -> Any:
     if not (BIT_MASKS and AVX_512):  # LLVM aborts on a compress that the CPU lacks
         return builder.extract_element(value, _first_lane(builder, lanes))
-    kind = ir.FunctionType(FLOATS, [FLOATS, lanes.type, FLOATS])
-    compress = cgutils.get_or_insert_function(builder.module, kind, "llvm.experimental.vector.compress.v8f64")
-    return builder.extract_element(builder.call(compress, [value, lanes, ir.Constant(FLOATS, None)]), I8(0))
+    compress = _intrinsic(builder, "experimental.vector.compress", value, lanes, ir.Constant(value.type, None))
+    return builder.extract_element(compress, I8(0))
 
 
 @_wide(types.float64, "mv", _first_value)
@@ -145,18 +154,19 @@ def first_value(lanes: Lanes, value: Value) -> Any:
     return value
 
 
-@_wide(vector, "vv", lambda builder, a, b: builder.fmul(a, b))
+@_wide(Vector, "vv", lambda builder, a, b: builder.fmul(a, b))
 def product(a: Value, b: Value) -> Value:
     """`a * b`, for a product that is then added to something: no device may fuse the two into one rounding."""
     return a * b
 
 
-def _floor(builder: Any, value: Any) -> Any:
-    floor = cgutils.get_or_insert_function(builder.module, ir.FunctionType(FLOATS, [FLOATS]), "llvm.floor.v8f64")
-    return builder.call(floor, [value])
+@rule
+def divided(a: Value, b: Value) -> Value:
+    """`a / b`, likewise: a GPU would make a division by 4 a product, and fuse that. A CPU drops the factor."""
+    return product(a / b, 1.0)
 
 
-@_wide(vector, "v", _floor)
+@_wide(Vector, "v", lambda builder, value: _intrinsic(builder, "floor", value))
 def whole_part(value: Value) -> Value:
     """Of a value that is not negative."""
     return float(int(value))
@@ -168,7 +178,17 @@ def set_in_lane(values: Any, index: Any, lane: int, value: float) -> None:
 
 specialise(
     set_in_lane,
-    lambda grid, *_: Instructions(types.none, store_in_lane) if getattr(grid, "item", 0) == vector else None,
+    lambda grid, *_: Instructions(types.none, store_in_lane) if isinstance(getattr(grid, "item", 0), Vector) else None,
+)
+
+
+def gathered(values: Any, rows: Value, columns: Value) -> Value:
+    """In each lane, the value in that lane's own row and column."""
+    return values[int(rows), int(columns)]
+
+
+specialise(
+    gathered, lambda grid, *_: Instructions(grid.item, gather) if isinstance(getattr(grid, "item", 0), Vector) else None
 )
 
 

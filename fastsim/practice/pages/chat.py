@@ -9,10 +9,10 @@ from nicegui import background_tasks, ui
 
 from fastsim.practice import rules, story
 from fastsim.practice.game import Game, Line, Option, Turn
-from fastsim.practice.pages.widgets import button, changing, help_button, portrait, refocus
-from fastsim.practice.rules import CONSTRUCTIVE, GUIDES, PRIVATE, Move
-from fastsim.practice.scenario import PARTS
-from fastsim.practice.session import LONGEST_MESSAGE, PACES, Session
+from fastsim.practice.pages.widgets import button, changing, help_button, portrait, refocus, secret_links
+from fastsim.practice.rules import CONSTRUCTIVE, GUIDES, PRIVATE, Move, Role
+from fastsim.practice.scenario import PARTS, Scenario
+from fastsim.practice.session import LONGEST_MESSAGE, PACES, Player
 from fastsim.web.widgets import box, heading, text
 
 _DOUBLE_TAP_SECONDS = 0.45
@@ -23,6 +23,16 @@ def title(game: Game, turn: Turn) -> None:
     heading(game.scenario.chat, "h1")
     progress = "Finished" if game.ending(turn) else f"Turn {turn.state.turn + 1} of {game.scenario.turns}"
     text(f"{progress} · {game.scenario.fill(story.ROLES[game.role][0])}", "fine")
+
+
+def verdict_on(move: Move) -> str:
+    return "right" if move in CONSTRUCTIVE else "wrong"
+
+
+def roles(scenario: Scenario, chosen: Role, choose: Callable[[Role], object], question: str) -> None:
+    with box("roles", role="group", aria_label=question):
+        for role, (name, _) in story.ROLES.items():
+            button(scenario.fill(name), partial(choose, role), "card", aria_pressed=role is chosen)
 
 
 def whole_turn(game: Game, turn: Turn, undo: Callable[[], object] | None = None) -> None:
@@ -73,7 +83,7 @@ def coaching(game: Game, turn: Turn, undo: Callable[[], object] | None) -> None:
     if judgement is None or turn.parent is None:
         return
     own_message(turn.said, game.scenario.cast.victim.name if turn.private else "")
-    with box("coach " + ("right" if turn.moves[0] in CONSTRUCTIVE else "wrong")):
+    with box(f"coach {verdict_on(turn.moves[0])}"):
         with box("spread"):
             won = game.gems(turn) - game.gems(turn.parent)
             text(turn.move_names + (f"  {won:+d} 💎" if won else ""), "strong")
@@ -103,30 +113,40 @@ def cast(game: Game, turn: Turn) -> None:
     victim = game.scenario.cast.victim.name
     with box("meters"):
         _meter("Crowd laughing", levels.crowd, "crowd")
-        _meter(f"{victim}'s joy", levels.joy, "joy")
-        _meter(f"{victim}'s trust", levels.trust, "trust")
+        _meter("joy", levels.joy, "joy", f"{victim}'s ")
+        _meter("trust", levels.trust, "trust", f"{victim}'s ")
 
 
-def _meter(name: str, value: float, kind: str) -> None:
-    with box(f"meter {kind}", role="meter", aria_label=name, aria_valuenow=f"{value:.0f}"):
-        text(name)
+def _meter(name: str, value: float, kind: str, whose: str = "") -> None:
+    """Where a meter sits under its owner's face, `whose` is hidden."""
+    with box(f"meter {kind}", role="meter", aria_label=whose + name, aria_valuenow=f"{value:.0f}"):
+        text(whose, "whose")
+        text(name, "what")
         with box("track"):
             box().style(f"width: {value:.0f}%")
 
 
-class Scene:
-    def __init__(self, session: Session, game: Game) -> None:
-        self.session, self.game = session, game
-        self.busy = False
-        self.quiet_until = 0.0
+class Frame:
+    """The empty parts of a scene."""
+
+    def __init__(self, **of_composer: str) -> None:
         with box("scene"):
-            self._header()
+            self.top = box("top", "header")
             self.cast = box("cast", tabindex="0", role="group", aria_label="How everyone feels")
-            # The outer box runs bottom-up, which keeps the newest message in view with no script.
-            with box("scroller", tabindex="0", role="group", aria_label="Chat"):
-                self.log = box("log", role="log")
-            self.composer = box("composer", tabindex="-1")
-        unseen, session.unseen = session.unseen, None
+            with box("talk"):
+                # The outer box runs bottom-up, which keeps the newest message in view when a keyboard opens.
+                with box("scroller", tabindex="0", role="group", aria_label="Chat"):
+                    self.log = box("log", role="log")
+                self.composer = box("composer", "div", **of_composer)
+
+
+class Scene(Frame):
+    def __init__(self, player: Player, game: Game) -> None:
+        super().__init__(tabindex="-1")
+        self.player, self.game = player, game
+        self.busy, self.quiet_until = False, 0.0
+        self._header()
+        unseen, player.unseen = player.unseen, None
         *earlier, last = game.current.path
         with self.log:
             text(game.scenario.fill(game.scenario.background), "aside")
@@ -141,19 +161,20 @@ class Scene:
             self._settle()
 
     def _header(self) -> None:
-        session = self.session
-        with box("top", "header"):
-            button("‹", changing(session, stage="pick"), "round", aria_label="Pick another chat")
+        player = self.player
+        with self.top:
+            button("‹", changing(player, stage="pick"), "round", aria_label="Pick another chat")
             self.title = box("title")
             self.gems = text("", "gems")
             with box("round", "button", type="button", aria_label="Settings", aria_haspopup="dialog"):
                 text("⋯")
                 with ui.menu().props("role=dialog aria-label=Settings"), box("settings"):
                     text("Pace of messages", "strong")
-                    paces = ui.toggle({pace: pace.capitalize() for pace in PACES}, value=session.pace)
-                    paces.props("no-caps unelevated").bind_value_to(session, "pace")
-                    private = ui.switch("Let them message me in private", value=session.private_messages)
-                    private.bind_value_to(session, "private_messages")
+                    paces = ui.toggle({pace: pace.capitalize() for pace in PACES}, value=player.pace)
+                    paces.props("no-caps unelevated").bind_value_to(player, "pace").on_value_change(player.save)
+                    private = ui.switch("Let them message me in private", value=player.private_messages)
+                    private.bind_value_to(player, "private_messages").on_value_change(player.save)
+                    secret_links(player)
 
     def _whole(self, turn: Turn) -> None:
         whole_turn(self.game, turn, partial(self._go_to, turn.parent))
@@ -164,10 +185,9 @@ class Scene:
         self.quiet_until = time.monotonic() + _DOUBLE_TAP_SECONDS
         with self.log:
             coaching(self.game, turn, partial(self._go_to, turn.parent))
-            ui.run_javascript("document.querySelector('.scroller')?.scrollTo(0, 0)")
         unread = turn.judgement.reason if turn.judgement else ""
         for line in turn.replies:
-            if pause := PACES[self.session.pace] * min(3.0, 0.8 + len(unread) / 50):
+            if pause := PACES[self.player.pace] * min(3.0, 0.8 + len(unread) / 50):
                 self._hold(f"{self.game.scenario.character(line.who).name} is typing…")
                 await asyncio.sleep(pause)
             if self.log.is_deleted:
@@ -187,6 +207,7 @@ class Scene:
         self.busy = True
         with self.composer.clear():
             text(why, "typing")
+            ui.run_javascript("trainer.follow()")
 
     def _draw_status(self, turn: Turn) -> None:
         with self.title.clear():
@@ -197,28 +218,29 @@ class Scene:
 
     def _settle(self) -> None:
         self._draw_status(self.game.current)
-        if self.session.waiting:
+        if self.player.waiting:
             self._hold("Reading your message…")
         else:
             self._draw_composer()
+            self.log.client.run_javascript("trainer.follow()")
 
     def _draw_composer(self) -> None:
-        session, game = self.session, self.game
+        player, game = self.player, self.game
         self.busy = False
         with self.composer.clear():
             if game.over:
                 ending(game)
-                button("See your review", changing(session, stage="review"), "btn primary next")
+                button("See your review", changing(player, stage="review"), "btn primary next")
             else:
                 self._tries()
-                if session.notice:
+                if player.notice:
                     # A message that got no score may be a call for help that nothing recognised.
                     with box("verdict wrong", role="status"):
-                        text(session.notice)
+                        text(player.notice)
                         with box("spread"):
                             text("Was it about real life? Please tell an adult you trust.", "strong")
-                            help_button(session, "Get help", "btn primary")
-                if session.trainer.model and session.typing:
+                            help_button("Get help", "btn primary")
+                if player.trainer.model and player.typing:
                     self._text_field()
                 else:
                     self._options()
@@ -238,68 +260,70 @@ class Scene:
 
     def _options(self) -> None:
         with box("options"):
-            for option in self.game.options()[self.session.hand]:
+            for option in self.game.options()[self.player.hand]:
                 move = option.judgement.moves[0]
                 with button("", partial(self._choose, option), "option", data_move=move.value):
-                    option_words(self.game, option, named=self.session.hints)
+                    option_words(self.game, option, named=self.player.hints)
 
     def _text_field(self) -> None:
-        session = self.session
-        if session.hints:
+        player = self.player
+        if player.hints:
             with box("hints"):
                 for move in CONSTRUCTIVE:
                     with box():
                         text(GUIDES[move].name, "strong")
                         text(GUIDES[move].meaning)
         with box("write"):
-            field = ui.input(placeholder="Type your message", value=session.draft)
+            field = ui.input(placeholder="Type your message", value=player.draft)
             field.props(f"outlined rounded dense maxlength={LONGEST_MESSAGE} autocomplete=off")
             field.props["aria-label"] = "Your message"
-            field.on_value_change(lambda event: setattr(session, "draft", event.value or ""))
+            field.on_value_change(lambda event: setattr(player, "draft", event.value or ""))
             field.on("keydown.enter", self._send, args=[])
             button("Send", self._send, "btn primary")
 
     def _tools(self) -> None:
-        session = self.session
-        typing = bool(session.trainer.model and session.typing)
+        player = self.player
+        typing = bool(player.trainer.model and player.typing)
 
         def switch(name: str, value: object) -> None:
             if not self.busy:
-                setattr(session, name, value)
+                setattr(player, name, value)
+                player.notice = "" if name == "typing" else player.notice
+                player.save()
                 self._draw_composer()
 
         with box("tools"):
             if not typing:
-                button("More ideas", partial(switch, "hand", 1 - session.hand), "chip")
-            if session.trainer.model:
+                button("More ideas", partial(switch, "hand", 1 - player.hand), "chip")
+            if player.trainer.model:
                 button("Pick a line" if typing else "Type it", partial(switch, "typing", not typing), "chip")
-            button("Hints", partial(switch, "hints", not session.hints), "chip", aria_pressed=session.hints)
+            button("Hints", partial(switch, "hints", not player.hints), "chip", aria_pressed=player.hints)
             silence = self.game.option(Move.STAY_SILENT)
             button("Say nothing", partial(self._choose, silence), "chip", data_move=Move.STAY_SILENT.value)
 
     def _ready(self) -> bool:
         """False for a second tap on a button, which can arrive before the first has removed it."""
-        return not (self.busy or self.session.waiting or self.game.over or self.log.is_deleted)
+        return not (self.busy or self.player.waiting or self.game.over or self.log.is_deleted)
 
     async def _choose(self, option: Option) -> None:
         if self._ready():
-            await self._reveal(self.session.choose(self.game, option))
+            await self._reveal(self.player.choose(self.game, option))
 
     async def _send(self) -> None:
-        said = self.session.draft.strip()
+        said = self.player.draft.strip()
         if not said or not self._ready():
             return
         self._hold("Reading your message…")
         with self.log, box("pending") as pending:
             own_message(said[:LONGEST_MESSAGE])
-        turn = await self.session.say(self.game, said)
+        turn = await self.player.say(self.game, said)
         if turn is None or self.log.is_deleted:
-            self.session.redraw()
+            self.player.redraw()
         else:
             pending.delete()
             await self._reveal(turn)
 
     def _go_to(self, turn: Turn | None) -> None:
-        if turn and not self.session.waiting and time.monotonic() >= self.quiet_until:
+        if turn and not self.player.waiting and time.monotonic() >= self.quiet_until:
             self.game.go_to(turn)
-            changing(self.session, notice="", hand=0)()
+            changing(self.player, notice="", hand=0)()

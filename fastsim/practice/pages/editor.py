@@ -1,133 +1,39 @@
 """The teacher's editor: another story, cast and lines for a scenario, beside a preview of how it plays."""
 
 from functools import partial
-from typing import Any, get_args
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import get_args
 
-from nicegui import ui
+from nicegui import events, ui
 
 from fastsim.errors import InputError
-from fastsim.files.validation import validate
+from fastsim.files.toml import SIZE_LIMIT
 from fastsim.practice import story
+from fastsim.practice.draft import BACKS_DOWN, LABELS, LISTS, REPLY, Draft, NotReady, blank
 from fastsim.practice.game import Game
 from fastsim.practice.pages import chat
-from fastsim.practice.pages.widgets import button, confirm, link, portrait, sheet
-from fastsim.practice.rules import GUIDES, Move, Role
-from fastsim.practice.scenario import PARTS, Look, Scenario, Spoken, general, to_toml
+from fastsim.practice.pages.widgets import button, confirm, link, live, portrait, script_button, sheet
+from fastsim.practice.rules import Move, Role
+from fastsim.practice.scenario import PARTS, Look, Scenario, load, to_toml
 from fastsim.practice.session import Trainer
 from fastsim.web.widgets import box, heading, text
 
-_ANSWERS = {move: f"answers “{GUIDES[Move(move)].name}”" for move in get_args(Spoken)}
-_CUES = _ANSWERS | {
-    "taunt": "keeps going",
-    "repeat": "answers a repeated move",
-    "backs_down": "backs down",
-    "calm": "after it has stopped",
-    "private": "writes in private",
-    "cheers": "laughs along",
-    "wavers": "is unsure",
-    "turns": "stops laughing",
-    "sinks": "gets no help",
-    "relieved": "feels better",
-    "shaken": "still feels bad after it has stopped",
-}
-LISTS = {
-    **{f"lines.{who}.{cue}": f"The {who} {_CUES[cue]}" for who, cues in general().lines for cue in cues},
-    **{f"choices.{move}": f"Learner: {GUIDES[Move(move)].name}" for move in _ANSWERS},
-    **{f"choices_after.{move}": f"Learner, after it has stopped: {GUIDES[Move(move)].name}" for move in _ANSWERS},
-}
-"""Each list of lines, by its key in a scenario file, with its name in the editor."""
-OF_THE_STORY = ("summary", "chat", "openings", *LISTS)
 _PREVIEWED = (Move.STAY_SILENT, Move.CONFRONT, Move.COMFORT, Move.DISTRACT, Move.GET_ADULT)
-
-
-def _at(table: Any, key: str) -> Any:
-    for part in key.split("."):
-        table = table.get(part) if table else None
-    return table
-
-
-def _put(table: dict[str, Any], key: str, value: object) -> None:
-    *outer, last = key.split(".")
-    for part in outer:
-        table = table.setdefault(part, {})
-    table[last] = value
-
-
-def _said(line: str | dict[str, Any]) -> str:
-    return line if isinstance(line, str) else line["say"]
-
-
-def _lines(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
-class Draft:
-    """A scenario while the teacher edits it. When its story changes, the lines about the old story give way.
-
-    Every field is text, under its key in a scenario file: "title", "cast.bully.name", "lines.bully.taunt".
-    """
-
-    def __init__(self, original: Scenario) -> None:
-        self.original = original
-        self.typed: dict[str, str] = {}
-        self.keep_lines = False
-        """Whether the old lines stay although the background has changed."""
-        self._own = original.model_dump(exclude_defaults=True)
-        self._general = general().model_dump(exclude_defaults=True) | {"chat": Scenario.model_fields["chat"].default}
-
-    @property
-    def has_new_story(self) -> bool:
-        return self.text("background").split() != self.original.background.split()
-
-    def _inherited(self, key: str) -> Any:
-        outdated = key in OF_THE_STORY and self.has_new_story and not self.keep_lines
-        return None if outdated else _at(self._own, key)
-
-    def text(self, key: str) -> str:
-        if key in self.typed:
-            return self.typed[key]
-        value = self._inherited(key) or _at(self._general, key) or ""
-        if key == "openings":
-            return "\n\n".join("\n".join(opening) for opening in value)
-        return "\n".join(map(_said, value)) if key in LISTS else str(value)
-
-    def write(self, key: str, text: str) -> None:
-        if text != self.text(key):
-            self.typed[key] = text
-
-    def scenario(self) -> Scenario:
-        """Raises `InputError`, which names the field at fault."""
-        data: dict[str, Any] = {key: self._own[key] for key in ("turns", "start") if key in self._own}
-        cast = (f"cast.{who}.{part}" for who in PARTS for part in ("name", "look", "traits"))
-        for key in ("title", "summary", "chat", "background", "adult", *cast):
-            _put(data, key, self.text(key))
-        data["openings"] = self._openings() or self._general["openings"]
-        for key in LISTS:
-            # A choice that is left as it was keeps its own scores and coaching.
-            known = {_said(line): line for line in _at(self._own, key) or ()}
-            typed = [known.get(line, line) for line in _lines(self.typed.get(key, ""))]
-            if lines := typed if key in self.typed else self._inherited(key):
-                _put(data, key, lines)
-        return validate(Scenario, data, source="Not ready")
-
-    def _openings(self) -> list[list[str]]:
-        """An empty line ends an opening. A speaker may go by part or by name."""
-        parts = {self.text(f"cast.{who}.name").strip().casefold(): who for who in PARTS}
-        openings: list[list[str]] = [[]]
-        for line in self.text("openings").splitlines():
-            if line.strip():
-                who, colon, words = line.partition(":")
-                openings[-1].append(parts.get(who.strip().casefold(), who.strip(" {}")) + colon + words)
-            else:
-                openings.append([])
-        return list(filter(None, openings))
+_ABOUT_LISTS = (
+    f"Under a learner's line, write its replies as “{REPLY} victim: thanks”, and as “{REPLY} {BACKS_DOWN}: ok, sorry” "
+    "what the bully says if that line stops it. A character's own lists answer typed messages, and lines with no such "
+    "replies. A list that you empty falls back to the general lines."
+)
 
 
 class Editor:
-    def __init__(self, trainer: Trainer, number: int, draft: Draft) -> None:
-        self._trainer, self._number, self._draft = trainer, number, draft
+    def __init__(self, trainer: Trainer, number: int) -> None:
+        self._trainer, self._number = trainer, number
         self._seed, self._list = 1, next(iter(LISTS))
         self._fields: dict[str, ui.input | ui.textarea | ui.select] = {}
+        self._sent: set[str] = set()
+        """The fields that the server has filled, until the teacher types there."""
         with sheet("editor"):
             with box("form"):
                 self._form()
@@ -137,42 +43,58 @@ class Editor:
                     button("Show other lines", self._another, "link")
                 self._preview = box("log")
         with box("footer"):
-            self._status = box(role="status")
+            self._look = live(self._state, lambda _: self._follow())
             with box("actions"):
                 link("‹ The teacher's view", "/teacher")
-                lost = "The form goes back to the scenario as it was when the trainer started."
-                button("Undo all", partial(confirm, "Undo all changes?", lost, "Keep them", "Undo them", self._undo))
+                lost = "The form and the class both go back to the story that the trainer was started with."
+                button("Undo all", partial(confirm, "Undo all changes?", lost, "Keep them", {"Undo them": self._undo}))
                 button("Save as a file", self._download)
                 button("Use for the class", self._use, "btn primary")
-        self._follow()
+
+    @property
+    def _draft(self) -> Draft:
+        return self._trainer.drafts[self._number]
+
+    def _state(self) -> object:
+        draft, used = self._draft, self._trainer.scenarios[self._number]
+        return draft, dict(draft.typed), draft.said_to_be_new, used, self._seed, self._list
 
     def _form(self) -> None:
         heading("Change names and story", "h1")
         text("Don't use the names of real pupils. Games that have begun keep their old story.", "fine")
-        self._field("title", "Title")
-        self._field("background", "Background", long=True)
+        with box("actions"):
+            too_big = partial(self._refuse, "That file is too big for a story.")
+            self._upload = ui.upload(
+                auto_upload=True, max_file_size=SIZE_LIMIT, on_upload=self._open, on_rejected=too_big
+            ).classes("hidden")
+            script_button("Open a saved story", "document.querySelector('[type=file]').click()")
+            button("Start a blank story", lambda: self._replace(blank(self._draft.base)))
+        self._refusal = box(role="alert")
+        self._field("title")
+        self._field("background", long=True)
         text("{bully}, {reinforcer}, {victim} and {adult} stand for the names.", "fine")
         with box("verdict wrong") as self._new_story:
-            text("The story has changed, so general lines take the place of those that you have not rewritten.")
-            self._keep = ui.checkbox("It's the same story: keep its lines", value=self._draft.keep_lines)
-            self._keep.on_value_change(self._keep_lines)
-        self._field("summary", "The line on its card")
-        self._field("chat", "Name of the chat")
-        self._field("adult", "The adult who can help")
+            self._is_new = ui.checkbox("It's a new story: take out the old story's lines", value=self._draft.is_new)
+            self._is_new.on_value_change(self._say_if_new)
+            text("Whatever you wrote yourself stays.", "fine")
+        for key in ("summary", "chat", "adult"):
+            self._field(key)
         for who in PARTS:
             self._character(who)
         heading("What they say")
-        self._field("openings", "How the chat opens", long=True)
+        self._field("openings", long=True)
         text("Start each line with who says it. An empty line begins another opening; each game draws one.", "fine")
         lists = ui.select(LISTS, label="Which lines", value=self._list).props("outlined dense")
         lists.on_value_change(lambda event: self._show_list(event.value))
         self._lines = ui.textarea("The lines, one to a row", value=self._draft.text(self._list))
-        self._lines.props("outlined dense autogrow").on_value_change(lambda e: self._write(self._list, e.value))
-        text("A list that you empty falls back to the general lines.", "fine")
+        self._lines.props("outlined dense hide-bottom-space autogrow")
+        self._lines.on_value_change(lambda e: self._write(self._list, e.value))
+        text(_ABOUT_LISTS, "fine")
 
-    def _field(self, key: str, label: str, *, long: bool = False) -> None:
-        field = self._fields[key] = (ui.textarea if long else ui.input)(label, value=self._draft.text(key))
-        field.props("outlined dense" + " autogrow" * long).on_value_change(lambda e: self._write(key, e.value))
+    def _field(self, key: str, *, long: bool = False) -> None:
+        field = self._fields[key] = (ui.textarea if long else ui.input)(LABELS[key], value=self._draft.text(key))
+        field.props("outlined dense hide-bottom-space" + " autogrow" * long)
+        field.on_value_change(lambda e: self._write(key, e.value))
 
     def _character(self, who: str) -> None:
         key = f"cast.{who}.look"
@@ -186,40 +108,92 @@ class Editor:
                 picture = box()
                 text(story.PART_NAMES[who], "strong")
             dress(self._draft.text(key))
-            self._field(f"cast.{who}.name", f"Name of the {who}")
-            looks = ui.select(list(get_args(Look)), label=f"Look of the {who}", value=self._draft.text(key))
+            self._field(f"cast.{who}.name")
+            looks = ui.select(list(get_args(Look)), label=LABELS[key], value=self._draft.text(key))
             looks.props("outlined dense").on_value_change(lambda event: dress(event.value))
             self._fields[key] = looks.on_value_change(lambda event: self._write(key, event.value))
-            self._field(f"cast.{who}.traits", f"Traits of the {who}", long=True)
+            self._field(f"cast.{who}.traits", long=True)
+
+    def _changed(self) -> None:
+        self._trainer.save_stories()
+        self._look()
 
     def _write(self, key: str, value: str | None) -> None:
         if (value or "") != self._draft.text(key):
             self._draft.write(key, value or "")
-            self._follow()
+            if key in self._sent:
+                self._sent.remove(key)
+                field = self._fields.get(key, self._lines)
+                ui.run_javascript(f"trainer.retype('{field.html_id}')")
+            self._changed()
 
-    def _keep_lines(self) -> None:
-        self._draft.keep_lines = bool(self._keep.value)
-        self._follow()
+    def _say_if_new(self) -> None:
+        if self._is_new.value != self._draft.is_new:
+            self._draft.said_to_be_new = self._is_new.value
+            self._changed()
 
     def _show_list(self, key: str) -> None:
         self._list = key
-        self._lines.value = self._draft.text(key)
+        self._look()
 
     def _another(self) -> None:
         self._seed += 1
-        self._follow()
+        self._look()
 
     def _undo(self) -> None:
-        self._draft.typed.clear()
-        self._keep.value = False
-        self._follow()
+        self._trainer.drafts[self._number] = Draft(original := self._trainer.originals[self._number])
+        self._trainer.use_story(self._number, original)
+        self._look()
+
+    def _refuse(self, why: str) -> None:
+        with self._refusal.clear():
+            text(why, "verdict wrong")
+
+    async def _open(self, upload: events.UploadEventArguments) -> None:
+        self._upload.reset()
+        with TemporaryDirectory() as folder:
+            await upload.file.save(path := Path(folder, "story.toml"))
+            try:
+                self._replace(load(path))
+            except InputError as error:
+                self._refuse(str(error).replace(str(path), upload.file.name))
+
+    def _replace(self, scenario: Scenario) -> None:
+        def replace() -> None:
+            self._trainer.drafts[self._number] = Draft(scenario)
+            self._changed()
+
+        self._refusal.clear()
+        if self._draft.is_changed:
+            lost = "What you typed in this form is lost, unless you have saved it as a file."
+            confirm("Replace this story?", lost, "Keep it", {"Replace it": replace})
+        else:
+            replace()
 
     def _follow(self) -> None:
-        """Bring the other fields and the preview into line with the draft."""
+        """Bring the fields, the preview and the status into line with the draft."""
+        draft, used = self._draft, self._trainer.scenarios[self._number]
+        scenario, faults = None, {}
+        try:
+            scenario = draft.scenario()
+        except NotReady as error:
+            faults = error.faults
+            text(f"Not ready. {error}", "verdict wrong").props("role=status")
         for key, field in [*self._fields.items(), (self._list, self._lines)]:
-            field.value = self._draft.text(key)
-        self._new_story.visible = self._draft.has_new_story
-        scenario = self._checked()
+            field.without_auto_validation()  # which would clear the error
+            if field.value != (words := draft.text(key)):
+                field.value = words
+                self._sent.add(key)
+            field.error = faults.get(key)
+        self._new_story.visible, self._is_new.value = draft.may_be_new, draft.is_new
+        self._draw_preview(scenario)
+        if scenario == used:
+            text("The class has this story.", "verdict right").props("role=status")
+        elif scenario:
+            status = f"The class still has “{used.title}” as it was. Press Use for the class to change that."
+            text(status, "verdict wrong").props("role=status")
+
+    def _draw_preview(self, scenario: Scenario | None) -> None:
         with self._preview.clear():
             if scenario is None:
                 text("The preview comes back once the problem below is mended.", "aside")
@@ -235,25 +209,18 @@ class Editor:
                 for line in turn.replies:
                     chat.message(game, turn, line)
 
-    def _checked(self) -> Scenario | None:
-        with self._status.clear():
-            try:
-                scenario = self._draft.scenario()
-            except InputError as error:
-                text(str(error), "verdict wrong")
-                return None
-            if self._draft.typed and scenario == self._trainer.scenarios[self._number]:
-                text("The class has this story until the trainer stops. Save it as a file to keep it.", "verdict right")
-            return scenario
+    def _ready(self) -> Scenario | None:
+        """None while the status line names a fault."""
+        try:
+            return self._draft.scenario()
+        except NotReady:
+            return None
 
     def _download(self) -> None:
-        if scenario := self._checked():
+        if scenario := self._ready():
             ui.download.content(to_toml(scenario), "scenario.toml", "application/toml")
 
     def _use(self) -> None:
-        if scenario := self._checked():
-            self._trainer.scenarios[self._number] = scenario
-            for session in self._trainer.sessions.values():
-                if session.stage == "pick":
-                    session.redraw()
-            self._checked()
+        if scenario := self._ready():
+            self._trainer.use_story(self._number, scenario)
+            self._look()

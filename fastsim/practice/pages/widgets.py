@@ -1,16 +1,18 @@
 """Small parts that the pages share. Text is always set as text; the only markup is the drawn faces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import TypeVar
 
 from nicegui import ui
 
-from fastsim.practice import review
+from fastsim.practice import review, secret
 from fastsim.practice.faces import face
 from fastsim.practice.scenario import DATA
-from fastsim.practice.session import Session
+from fastsim.practice.session import Player
 from fastsim.web.widgets import box, heading, text
 
+State = TypeVar("State")
 _LOOK_SECONDS = 0.25
 _STYLE, _SCRIPT = ((DATA / name).read_text(encoding="utf-8") for name in ("trainer.css", "trainer.js"))
 _HEAD = f"<style>{_STYLE}{review.STYLE}</style><script>{_SCRIPT}</script>"
@@ -37,13 +39,33 @@ def in_turn(*actions: Callable[[], object]) -> Callable[[], None]:
     return act
 
 
-def changing(session: Session, **values: object) -> Callable[[], None]:
-    """An action that sets these fields of the session and draws the page again."""
-    return in_turn(*(partial(setattr, session, *change) for change in values.items()), session.redraw)
+def changing(player: Player, **values: object) -> Callable[[], None]:
+    """An action that sets these fields of the player and draws the page again."""
+    return in_turn(*(partial(setattr, player, *change) for change in values.items()), player.redraw)
 
 
-def help_button(session: Session, words: str, classes: str) -> None:
-    button(words, in_turn(partial(session.show_help, "asked"), session.redraw), classes)
+def script_button(words: str, script: str, classes: str = "btn") -> None:
+    """A button that needs no server."""
+    with box(classes, "button", type="button").on("click", js_handler=f"() => {script}"):
+        text(words)
+
+
+def help_button(words: str, classes: str) -> None:
+    script_button(words, "trainer.openHelp('asked')", classes)
+
+
+def secret_links(player: Player) -> None:
+    """The secret shows only when it is asked for, since the next desk can see the screen."""
+    if player.is_teacher:
+        return
+    words = secret.in_words(player.secret)
+    with box("reminder", "details"):
+        with box("link", "summary"):
+            text("Remind me of my secret")
+        text(words, "strong")
+    back = f"Your games wait for you. To get them back, remember: {words}."
+    pass_on = partial(confirm, "Pass it on?", back, "Not yet", {"Hide my games": player.pass_on})
+    button("Sharing this device? Let someone else play", pass_on, "link")
 
 
 def link(words: str, address: str, classes: str = "btn", **attributes: str | bool) -> None:
@@ -56,7 +78,7 @@ def sheet(classes: str = "") -> ui.element:
     return box(f"sheet {classes}", tabindex="0")
 
 
-def confirm(question: str, consequence: str, no: str, yes: str, action: Callable[[], object]) -> None:
+def confirm(question: str, consequence: str, no: str, actions: Mapping[str, Callable[[], object]]) -> None:
     """Ask before something is erased."""
     # Not inside the button that asks, where a click in the dialog would count as a click on that button.
     with ui.context.client.content, ui.dialog(value=True) as dialog, box("confirm"):
@@ -65,7 +87,8 @@ def confirm(question: str, consequence: str, no: str, yes: str, action: Callable
         text(consequence)
         with box("actions"):
             button(no, dialog.close, "btn primary", autofocus=True)
-            button(yes, in_turn(dialog.close, action))
+            for yes, action in actions.items():
+                button(yes, in_turn(dialog.close, action))
     dialog.on("hide", dialog.delete)
 
 
@@ -80,17 +103,16 @@ def refocus() -> None:
     ui.run_javascript("trainer.refocus()")
 
 
-def live(state: Callable[[], object], draw: Callable[[], object]) -> Callable[[], None]:
-    """A box that is drawn again whenever `state` is found to have changed. Calling the result looks at once."""
-    frame, shown = box("live"), [state()]
-    with frame:
-        draw()
+def live(state: Callable[[], State], draw: Callable[[State], object]) -> Callable[[], None]:
+    """A box that draws `state` again whenever that is found to have changed. Calling the result looks at once."""
+    with box("live") as frame:
+        draw(shown := state())
 
     def look() -> None:
-        if not frame.is_deleted and (now := state()) != shown[0]:
-            shown[0] = now
+        nonlocal shown
+        if not frame.is_deleted and (now := state()) != shown:
             with frame.clear():
-                draw()
+                draw(shown := now)
                 ui.run_javascript("trainer.refocusIfPressed()")
 
     ui.timer(_LOOK_SECONDS, look, immediate=False)

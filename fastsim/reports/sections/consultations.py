@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from fastsim.answers.sources import AnswerSource, ModelSource, describe
 from fastsim.findings.blocks import Blocks, Card, Cards, Chart, Facts, Table, Text
 from fastsim.findings.formatting import by_outcome, excerpt, number, with_margin
-from fastsim.model.schema import SCORED, label
+from fastsim.model.schema import label
 from fastsim.reports import figures
 from fastsim.reports.data import MOST_CONDITIONS, ReportData
-from fastsim.results.tables import SAME_CONVERSATION
+from fastsim.reports.theme import WIDTH
+from fastsim.results.tables import SAME_CONVERSATION, scored_in
 from fastsim.results.validity import WHY_NOT_VALID
 from fastsim.stats.group_sums import ordered_mean
 from fastsim.stats.variance_components import VarianceComponent
@@ -34,12 +35,13 @@ def deltas(data: ReportData) -> Blocks:
     if sample is None:
         return
     scale = data.parameters["evaluator_scale"]
-    factors = {name: scale * data.parameters[f"evaluator_scale_{name}"] for name in SCORED}
-    lost = {name: (pl.col(f"applied_{name}") - factors[name] * pl.col(f"raw_{name}")).abs() for name in SCORED}
+    scored = scored_in(sample.rows.columns)
+    factors = {name: scale * data.parameters.get(f"evaluator_scale_{name}", 1) for name in scored}
+    lost = {name: (pl.col(f"applied_{name}") - factors[name] * pl.col(f"raw_{name}")).abs() for name in scored}
     table = sample.rows.group_by("condition", "message_type", maintain_order=True).agg(
         pl.len().alias("consultations"),
-        *(ordered_mean(pl.col(f"raw_{name}")).alias(name) for name in SCORED),
-        *((lost[name] > _ROUNDING).mean().alias(f"clipped_{name}") for name in SCORED),
+        *(ordered_mean(pl.col(f"raw_{name}")).alias(name) for name in scored),
+        *((lost[name] > _ROUNDING).mean().alias(f"clipped_{name}") for name in scored),
     )
     table = data.ordered(table.sort("message_type"))
     caption = (
@@ -58,15 +60,17 @@ def _first_of_each(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def exchanges(data: ReportData) -> Blocks:
-    if not data.design.model_sources or has_conversations(source := data.design.arms[data.arm].source):
+    # A table of deltas has no words, so those of its second opinion are shown.
+    with_words = (name for name in (data.arm, *data.scorers) if isinstance(data.design.arms[name].source, ModelSource))
+    if (arm := next(with_words, None)) is None or has_conversations(source := data.design.arms[arm].source):
         return
-    scored = data.result.exchanges.filter(pl.col("failure").is_null(), arm=data.arm)
+    scored = data.result.exchanges.filter(pl.col("failure").is_null(), arm=arm)
     if not len(scored):
         return
     shown = _first_of_each(scored)
     yield Text(
         f"The first stored exchange of each style and message type: {len(shown)} of {len(scored):,}, "
-        f"not chosen for what they say. {describe(source)}"
+        f"not chosen for what they say.{f' They are of the arm {arm}.' * (arm != data.arm)} {describe(source)}"
     )
     yield Cards("exchanges", [_card([row], digits=3) for row in shown.iter_rows(named=True)], shown)
 
@@ -87,7 +91,7 @@ def wholly_scored(turns: pl.DataFrame) -> pl.DataFrame:
 
 def scores_by_turn(turns: pl.DataFrame) -> pl.DataFrame:
     """Of one arm's `Result.turns`: each style's mean deltas after each turn, over the same conversations."""
-    means = (ordered_mean(pl.col(f"raw_{name}")).alias(name) for name in SCORED)
+    means = (ordered_mean(pl.col(f"raw_{name}")).alias(name) for name in scored_in(turns.columns))
     return wholly_scored(turns).group_by("style", "turn", maintain_order=True).agg(*means, conversations=pl.len())
 
 
@@ -99,7 +103,7 @@ def _means(scores: pl.DataFrame, keys: list[str], *, from_bank: bool) -> pl.Data
     rows = []
     for key, own in scores.partition_by(keys, as_dict=True).items():
         clusters = own["opening"].rank("dense").to_numpy().astype(int) - 1 if from_bank else np.arange(len(own))
-        for name in SCORED:
+        for name in scored_in(scores.columns):
             values = own[f"raw_{name}"].to_numpy()
             sums = np.bincount(clusters, values - values.mean())
             variance = np.square(sums).sum() / len(own) ** 2 * len(sums) / max(1, len(sums) - 1)
@@ -111,7 +115,7 @@ def _means(scores: pl.DataFrame, keys: list[str], *, from_bank: bool) -> pl.Data
 
 def change_over_turns(turns: pl.DataFrame, *, from_bank: bool) -> pl.DataFrame:
     """Each style's mean score after the last turn less that after the first, with the margin of its 95% interval."""
-    changes = (pl.col(f"raw_{name}").last() - pl.col(f"raw_{name}").first() for name in SCORED)
+    changes = (pl.col(f"raw_{name}").last() - pl.col(f"raw_{name}").first() for name in scored_in(turns.columns))
     each = wholly_scored(turns).group_by(SAME_CONVERSATION, maintain_order=True).agg(changes)
     return _means(each, ["style"], from_bank=from_bank).rename({"value": "change"}).cast({"style": pl.String})
 
@@ -129,16 +133,20 @@ def _card(turns: Sequence[Mapping[str, Any]], *, digits: int = 2) -> Card:
     subtitle = last["message_type"] + (f", {last['visit']} visit" if last.get("visit") else "")
     most = _LONGEST_TEXT if len(turns) > 1 else _LONGEST_SAMPLE
     return Card(
-        last["style"], subtitle, [(who, excerpt(text, most)) for who, text in lines if text], scores(last, SCORED)
+        last["style"],
+        subtitle,
+        [(who, excerpt(text, most)) for who, text in lines if text],
+        scores(last, scored_in(last)),
     )
 
 
-def turn_figure(turns: pl.DataFrame, source: AnswerSource) -> Figure:
+def turn_figure(turns: pl.DataFrame, source: AnswerSource, *, width: float = WIDTH) -> Figure:
     """Of one arm's `Result.turns`. TURNS_CAPTION describes it."""
     whole = wholly_scored(turns)
     drawn = whole.filter(pl.col("style").is_in(whole["style"].unique(maintain_order=True)[:MOST_CONDITIONS].to_list()))
     lines = _means(drawn, ["style", "turn"], from_bank=_has_bank(source)).rename({"style": "condition"})
-    return figures.responses(lines, x="turn", title="Mean delta after each turn", signed=True, outcomes=SCORED)
+    title = "Mean delta after each turn"
+    return figures.responses(lines, x="turn", title=title, signed=True, outcomes=scored_in(turns.columns), width=width)
 
 
 def turns_used(turns: pl.DataFrame) -> str:

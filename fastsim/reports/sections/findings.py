@@ -5,50 +5,78 @@ from typing import Any
 
 import polars as pl
 
+from fastsim.analysis import survival
 from fastsim.analysis.intervals import Coverage
 from fastsim.analysis.verdicts import tally, verdict_blocks
 from fastsim.design.mixes import BASELINE
-from fastsim.execution.resimulate import MAIN_OUTCOMES
 from fastsim.findings.blocks import Blocks, Bullets, Text
-from fastsim.findings.formatting import counted, listed, noun, number
+from fastsim.findings.formatting import BY_ACCESS, counted, listed, noun, number, with_margin
 from fastsim.model.schema import variables_in
+from fastsim.reports.comparison import survival_chart
 from fastsim.reports.data import CLEAR, ReportData
 from fastsim.results.findings import SPILLOVER, notes_on
 from fastsim.results.result import internals
 from fastsim.results.validity import NO_FIGURE
 
+_UNADJUSTED = "The intervals are not adjusted for their number."
+WHAT_IS_CLEAR = f"A difference is called clear where its 95% interval excludes 0. {_UNADJUSTED}"
 _NO_FIGURE = f"No figure: {NO_FIGURE}."
 
 
 def findings(data: ReportData) -> Blocks:
     parameters, design = data.parameters, data.design
     setting = f"{counted(parameters['students'], 'student')} on day {parameters['days']:,}"
-    setting += f", in {data.where}" if data.where else ""
+    setting += f", in {data.where_found}" if data.where_found else ""
+    unbounded = set(design.own_outcomes) - set(design.variables)
+    scale = "Values run from 0 to 1" + ", but for your rules' counts and states" * bool(unbounded)
     yield from (Text(text, warning=True) for text in _warnings(data))
     if not data.paired:
         missing = "another condition" if data.baseline in design.conditions else f'the condition "{BASELINE}"'
         instead = ", or name another --baseline," * (len(design.conditions) > 1)
-        yield Text(f"The mean class of {setting}. Values run from 0 to 1.")
-        yield Bullets([(name, _state(data.means.filter(condition=name))) for name in data.conditions])
+        yield Text(f"The mean class of {setting}. {scale}.")
+        yield Bullets(
+            [(name, _state(data.means.filter(condition=name), design.own_outcomes)) for name in data.conditions]
+        )
         yield Text(
             f"There is no baseline to compare with. Add {missing} to the design{instead} to see paired differences."
         )
         return
-    rows = data.differences.filter(pl.col("outcome").is_in(MAIN_OUTCOMES))
     against = "no AI" if data.baseline == BASELINE else data.baseline
+    yield Text(f"How a class of {setting} differs from the same class with {against}. {scale}.")
+    if len(data.scorers) > 1:
+        yield from _second_opinions(data)
+    else:
+        yield from _one_opinion(data)
+    if len(data.points.columns) > 1:
+        yield Text(f"This is one of {design.points:,} points. See Across the parameters for the others.")
+
+
+def _second_opinions(data: ReportData) -> Blocks:
+    rows = data.at_point(data.intervals).filter(pl.col("arm").is_in(list(data.scorers)))
+    rows = survival.judged(survival.by_source(rows.filter(~BY_ACCESS), data.design))
+    sources = listed(list(data.scorers.values()))
+    yield Text(f"Each range is over the sources of scores, {sources}, and ± gives each one's 95% interval.")
+    yield survival.sentences(rows.filter(pl.col("condition").is_in(data.conditions)))
+    if rows["difference"].count():
+        yield survival_chart(rows, data.baseline)
+    yield from survival.survival_blocks(rows, f"Each difference from {data.baseline} under each source of scores.")
+    yield Text(f"{survival.METHOD} {_UNADJUSTED}")
+
+
+def _one_opinion(data: ReportData) -> Blocks:
+    rows = data.differences.filter(~BY_ACCESS)
     named = [name for name in data.conditions if name != data.baseline]
     if data.robustness is None:
-        sentences, notes = _changes, [" ".join(_extremes(rows)), " ".join(_certainty(rows))]
+        sentences, notes = changes_in_words, [" ".join(_extremes(rows)), " ".join(_certainty(rows))]
     else:
         verdicts = data.robustness.verdicts.select("condition", "outcome", "verdict")
         rows = rows.join(verdicts, on=["condition", "outcome"], maintain_order="left")
         counts = f"{tally(data.robustness)} See Robustness, which does not judge sociability."
         sentences, notes = _verdicts, [counts]
-    yield Text(f"How a class of {setting} differs from the same class with {against}. Values run from 0 to 1.")
     yield Bullets([(name, sentences(rows.filter(condition=name))) for name in named])
     yield from (Text(text) for text in notes if text)
-    if len(data.points.columns) > 1:
-        yield Text(f"This is one of {design.points:,} points. See Across the parameters for the others.")
+    if rows["low"].count():
+        yield Text(survival.ONE_SOURCE)
 
 
 def _warnings(data: ReportData) -> Iterator[str]:
@@ -61,23 +89,24 @@ def _warnings(data: ReportData) -> Iterator[str]:
         yield f"Under {listed(emptied)}, every student stopped attending. Means there are of their last values."
 
 
-def _state(means: pl.DataFrame) -> str:
+def _state(means: pl.DataFrame, own: list[str]) -> str:
     values = dict(means.select("outcome", "mean").drop_nulls().iter_rows())
     if not values:
         return _NO_FIGURE
-    levels = listed([f"{noun(name)} {number(values[name])}" for name in variables_in(values)])
+    levels = listed([f"{noun(name)} {number(values[name])}" for name in (*variables_in(values), *own)])
     return f"Ends with {levels}, and with {number(values['absent'], 'absent')} students absent."
 
 
 def _change(row: dict[str, Any]) -> str:
-    size, rises = number(abs(row["difference"]), row["outcome"]), row["difference"] > 0
+    margin = None if row["high"] is None else row["high"] - row["difference"]
+    size, rises = with_margin(abs(row["difference"]), margin, row["outcome"], signed=False), row["difference"] > 0
     size = size if size.strip("0.") else f"under {size[:-1]}1"
     if row["outcome"] == "absent":
         return f"{size} {'more' if rises else 'fewer'} students are absent"
     return f"{noun(row['outcome'])} is {size} {'higher' if rises else 'lower'}"
 
 
-def _changes(rows: pl.DataFrame) -> str:
+def changes_in_words(rows: pl.DataFrame) -> str:
     if rows["difference"].is_null().all():
         return _NO_FIGURE
     judged = rows["low"].is_not_null().any()
@@ -120,10 +149,7 @@ def _certainty(rows: pl.DataFrame) -> Iterator[str]:
     if rows["low"].is_null().all():
         yield "One classroom gives no interval, so any of these differences may be chance. Sweep more seeds to tell."
         return
-    yield (
-        f"A difference is called clear where its 95% interval excludes 0, as {len(rows.filter(CLEAR))} of "
-        f"{len(rows)} do. The intervals are not adjusted for their number."
-    )
+    yield f"Clear differences: {len(rows.filter(CLEAR))} of {len(rows)}. {WHAT_IS_CLEAR}"
     assessed = rows.filter(pl.col("coverage") != Coverage.TABLE_DRAWS).drop_nulls("answer_se")
     if (rows["coverage"] == Coverage.INDEPENDENT).all():
         yield "The classrooms share no answers, so the intervals cover the error of the answers too."

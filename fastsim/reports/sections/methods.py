@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from fastsim.answers.sample_plan import shown_counts
 from fastsim.answers.sources import CAVEAT, AnswerSource, ModelSource, describe
 from fastsim.design.design import Design
 from fastsim.design.mixes import BASELINE, described
@@ -84,7 +85,11 @@ def classroom(design: Design, arm: str) -> Iterator[str]:
 
 def _rule(design: Design, rule: Rule) -> str:
     fixed = _settings({name: design.parameters[name] for name in rule.defaults if name not in design.grid})
-    text = f"We added the rule {rule.name} (SHA-256 {rule.sha256[:12]}), which ran after each day's {rule.after} phase"
+    text = f"We added the {'policy' if rule.is_policy else 'rule'} {rule.name} (SHA-256 {rule.sha256[:12]}), which "
+    if rule.is_policy:
+        text += f"decided whether each message was answered, and in which of its styles ({listed([*rule.styles])})"
+    else:
+        text += f"ran after each day's {rule.after} phase" if rule.after else f"ran {rule.when}"
     return f"{text}, with {listed(fixed)}." if fixed else f"{text}."
 
 
@@ -104,8 +109,9 @@ def _trait(design: Design, name: str, trait: Trait) -> str:
 
 def model(design: Design, version: str) -> Iterator[str]:
     """What was simulated, whatever the seeds."""
+    days = "days, some without school," if design.extension.days_off else "school days"
     yield (
-        f"We simulated classes of {_either(design, 'students')} students for {_either(design, 'days')} school days "
+        f"We simulated classes of {_either(design, 'students')} students for {_either(design, 'days')} {days} "
         f"with fastsim {version}, which implements the agent-based model of Tamai and Dan (arXiv:2609.05018)."
     )
     yield from _by_arm(design, lambda arm: classroom(design, arm))
@@ -117,6 +123,10 @@ def model(design: Design, version: str) -> Iterator[str]:
     yield f"{lead} model's parameters were at their defaults{f', except {listed(changed)}' if changed else ''}."
     yield from (_rule(design, rule) for rule in design.rules)
     yield from (_trait(design, name, trait) for name, trait in design.traits.items())
+    for name, variable in design.variables.items():
+        scored = f' The evaluator was told: "{variable.sentence}"' * bool(variable.sentence and design.model_sources)
+        low, high = variable.initial
+        yield f"We added the variable {name}, drawn evenly from {low:g} to {high:g} unless a roster gave it.{scored}"
 
 
 def _answers(source: AnswerSource) -> Iterator[str]:
@@ -134,7 +144,7 @@ def _answers(source: AnswerSource) -> Iterator[str]:
         yield f"Replies that had been collected before were scored anew{nearest}."
     kept = "Each consultation got an answer of its own"
     if source.samples != "fresh":
-        counts = listed([f"{count:,} for each {kind} message" for kind, count in source.samples.items()])
+        counts = listed([f"{count} for each {kind} message" for kind, count in shown_counts(source.samples).items()])
         kept = f"Consultations drew on stored answers, {counts}"
     yield f"{kept} (prompt pack {source.prompts.digest()[:12]}, {source.labels} labels)."
 

@@ -4,8 +4,9 @@ import polars as pl
 
 from fastsim.analysis.protocol import concordance, observations, signs_kept
 from fastsim.analysis.wording import has_wordings, wording, wording_blocks
+from fastsim.design.evaluators import scorer_of
 from fastsim.findings.blocks import Blocks, Chart, Table, Text
-from fastsim.findings.formatting import OUTCOME_LABEL, counted, number, setting
+from fastsim.findings.formatting import BY_ACCESS, OUTCOME_LABEL, counted, number, setting, to_margin
 from fastsim.model.schema import STUDY_OUTCOMES, variables_in
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
@@ -13,7 +14,6 @@ from fastsim.results.findings import SPILLOVER, links_classmates, shown_differen
 from fastsim.stats.group_sums import streamed_mean
 
 _MOST_ARMS = 12
-BY_ACCESS = pl.col("outcome").str.contains("user_")
 
 
 def _basis(rows: pl.DataFrame) -> str:
@@ -44,7 +44,8 @@ def differences(data: ReportData) -> Blocks:
             pl.Series(words, [None if error is None else f"{error:.5f}" for error in rows[name]], pl.String)
             for name, words in (("classroom_se", "SE from classrooms"), ("answer_se", "SE from answers"))
         ]
-        shown = rows.select("condition", OUTCOME_LABEL, "pairs", "difference", *errors, "low", "high")
+        difference, low, high = (to_margin(rows, name) for name in ("difference", "low", "high"))
+        shown = rows.select("condition", OUTCOME_LABEL, "pairs", difference, *errors, low, high)
         yield Table("error_sources", rows, "Each difference's two sources of error, apart", shown, folded=True)
 
 
@@ -70,21 +71,20 @@ def spillover(data: ReportData) -> Blocks:
     if not links_classmates(data.design):
         yield Text(SPILLOVER, warning=True)
     index, shown = [*["arm"] * (len(data.design.arms) > 1), "condition", "who"], []
-    # What reaches the non-users is often a hundredth of what the users feel.
-    for who, digits in (("users", 3), ("non-users", 4)):
+    for who in ("users", "non-users"):
         drawn = groups.filter(pl.col("condition").is_in(data.conditions), arm=arm, who=who)
         title = f"The {who}{f' in arm {arm}' * (len(data.design.arms) > 1)}"
         figure = figures.differences(drawn, baseline=data.baseline, title=title)
         yield Chart(who.replace("-", ""), figure, f"{title}, averaged over {_basis(drawn)}")
-        shown.append(shown_differences(groups.filter(who=who), *index, digits=digits))
+        shown.append(shown_differences(groups.filter(who=who), *index))
     caption = f"Each group's differences from {data.baseline}, with half the width of each 95% interval."
     yield Table("spillover", rows, caption, pl.concat(shown))
 
 
 def arms(data: ReportData) -> Blocks:
-    if len(data.design.arms) == 1 or not data.paired:
+    if len(data.design.arms) == len(data.scorers) or not data.paired:  # the findings show who scores
         return
-    rows = data.at_point(data.intervals).filter(pl.col("outcome").is_in(STUDY_OUTCOMES))
+    rows = data.at_point(data.intervals).filter(pl.col("outcome").is_in(data.design.shown_outcomes))
     own = data.differences.select("condition", "outcome", own="difference")
     compared = rows.filter(pl.col("arm") != data.arm).join(own, on=["condition", "outcome"], maintain_order="left")
     kept = compared.group_by("arm", maintain_order=True).agg(
@@ -110,6 +110,8 @@ def _changed(data: ReportData, name: str) -> str:
     )
     if arm.wording:
         return ", ".join([*changes, "prompts {1} with messages {2}".format(*arm.wording)])
+    if arm.rescores:
+        return ", ".join([*changes, f"{scorer_of(arm.source)} scores the replies of {arm.rescores}"])
     return ", ".join(changes + ["other prompts, labels or models"] * (arm.source != first.source)) or "nothing"
 
 
@@ -163,6 +165,6 @@ def paraphrases(data: ReportData) -> Blocks:
         return
     table = wording(data.result, baseline=data.baseline)
     arm = (data.design.arms[data.arm].wording or (data.arm,))[0]
-    rows = data.at_point(table).filter(pl.col("outcome").is_in(STUDY_OUTCOMES), arm=arm)
+    rows = data.at_point(table).filter(pl.col("outcome").is_in(data.design.shown_outcomes), arm=arm)
     for block in wording_blocks(rows, data.baseline) if len(rows) else ():
         yield block._replace(frame=table) if isinstance(block, Table) else block

@@ -18,9 +18,9 @@ from fastsim.execution.resimulate import (
     within_budget,
 )
 from fastsim.findings.blocks import Blocks, Chart, Table, Text
-from fastsim.findings.formatting import counted, listed
+from fastsim.findings.formatting import counted, heading, listed
 from fastsim.model.arrays import AnswerTable, Array
-from fastsim.model.schema import STUDY_OUTCOMES, label
+from fastsim.model.schema import STUDY_OUTCOMES
 from fastsim.reports import figures
 from fastsim.reports.data import ReportData
 from fastsim.results.findings import classroom_margins
@@ -35,11 +35,14 @@ _MOST_ROWS = 80_000
 MOST_POINTS = 100
 """Of a larger grid, about so many are simulated again. Their mean is no steadier than that of all."""
 _MOST_FIGURES = 7
-_MEANS = [streamed_mean(pl.col(name)) for name in STUDY_OUTCOMES]
+
+
+def _means(data: ReportData) -> list[pl.Expr]:
+    return [streamed_mean(pl.col(name)) for name in data.design.shown_outcomes]
 
 
 def grid(data: ReportData) -> Blocks:
-    axes = data.points.columns[1:]
+    axes, outcomes = data.points.columns[1:], data.design.shown_outcomes
     if not axes or (values := _values(data))["stress"].is_null().all():
         return
     what = f"difference from {data.baseline}" if data.paired else "mean"
@@ -48,9 +51,9 @@ def grid(data: ReportData) -> Blocks:
 
     def averaged(*names: str) -> pl.DataFrame:
         # The points that are left would be a biased choice.
-        whole = pl.col("stress").null_count() == 0
-        means = drawn.group_by("condition", *names).agg(*_MEANS, whole=whole).sort(names)
-        means = means.select("condition", *names, pl.when("whole").then(pl.col(STUDY_OUTCOMES)))
+        whole = (pl.col("stress").null_count() == 0).alias("is whole")
+        means = drawn.group_by("condition", *names).agg(*_means(data), whole).sort(names)
+        means = means.select("condition", *names, pl.when("is whole").then(pl.col(outcomes)))
         return data.ordered(means.collect(engine="streaming"))
 
     curves = {name: averaged(name) for name in axes}
@@ -86,7 +89,7 @@ def grid(data: ReportData) -> Blocks:
     for name in ranked[:_MOST_AXES]:
         lines = with_margins(curves[name], name)
         if errors and data.design.parameter_sampling:
-            lines = _with_scatter(lines, drawn, name)
+            lines = _with_scatter(lines, drawn, name, outcomes)
         title = f"{what[0].upper()}{what[1:]} on the last day, by {name}{others * (len(axes) > 1)}"
         figure = figures.responses(lines, x=name, title=title, signed=data.paired)
         yield Chart(f"response_{name}", figure, f"{title}.{band}")
@@ -97,8 +100,8 @@ def grid(data: ReportData) -> Blocks:
         gaps = "" if whole else " A dark grey cell has no point, or too few valid runs."
         cells = with_margins(cells, x, y)
         gaps += " A cell has no interval." * ("margin" not in cells)
-        for outcome in STUDY_OUTCOMES:
-            title = f"{label(outcome)}: {what} on the last day"
+        for outcome in outcomes:
+            title = f"{heading(outcome)}: {what} on the last day"
             figure = figures.heat_maps(cells.filter(outcome=outcome), x=x, y=y, title=title, signed=data.paired)
             caption = f"{title}, by {x} and {y}{others * (len(axes) > 2)}.{gaps}"
             yield Chart(f"heat_map_{outcome}", figure, caption)
@@ -123,7 +126,7 @@ class GridErrors:
         cells = (list(design.arms).index(data.arm) * design.points + self._points["point"]).to_list()
         way = perturbation(data.result, design.arms[data.arm].source)
         self.method, self._jackknife = way.method, way.jackknife
-        outcomes = [judged_outcomes(design).index(name) for name in STUDY_OUTCOMES]
+        outcomes = [judged_outcomes(design).index(name) for name in design.shown_outcomes]
 
         def simulated(repeats: int, table: AnswerTable | None = None) -> Array:
             """[classroom, point, condition, outcome], for as many classrooms as so many repeats can afford."""
@@ -142,24 +145,30 @@ class GridErrors:
             stored = mean_of_known(self._stored[:, places], 1)
             repeats = np.array([mean_of_known(each[:, places], 1) for each in self._repeats])
             for condition in conditions:
-                for at, outcome in enumerate(STUDY_OUTCOMES):
+                for at, outcome in enumerate(self._design.shown_outcomes):
                     place = (..., self._design.conditions.index(condition), at)
-                    margin = self._margin(stored[place], repeats[place] if self._repeats else None)
+                    margin = self._margin(stored[place], repeats[place] if self._repeats else None, outcome)
                     rows.append((condition, *level, outcome, margin))
         levels = self._points.select(names).schema
         schema = {"condition": pl.String(), **levels, "outcome": pl.String(), "margin": pl.Float64()}
         return pl.DataFrame(rows, schema, orient="row")
 
-    def _margin(self, values: Array, repeats: Array | None) -> float | None:
+    def _margin(self, values: Array, repeats: Array | None, outcome: str) -> float | None:
         valid = values[np.isfinite(values)]
         if len(valid) < 2:
             return None
         count = len(valid) * len(self._design.seeds) // len(values)
         classrooms = VarianceComponent(valid.var(ddof=1) / count, len(valid) - 1)
+        alone = (
+            classrooms.margin
+            or classroom_margins(
+                pl.DataFrame({"outcome": outcome, "pairs": len(valid), "difference_variance": 0.0})
+            ).item()
+        )
         if repeats is None:
-            return classrooms.margin
+            return alone
         answers = answer_noise(repeats, jackknife=self._jackknife, classrooms=count)
-        return None if answers is None else joint_margin(classrooms, answers)
+        return None if answers is None else max(alone, joint_margin(classrooms, answers))
 
 
 def _has_intervals(data: ReportData) -> bool:
@@ -167,13 +176,15 @@ def _has_intervals(data: ReportData) -> bool:
     return len(data.design.seeds) > 1 and has_current_rules(data.design) and not internals(data.result).lacking()
 
 
-def _with_scatter(lines: pl.DataFrame, drawn: pl.LazyFrame, name: str) -> pl.DataFrame:
+def _with_scatter(lines: pl.DataFrame, drawn: pl.LazyFrame, name: str, outcomes: Sequence[str]) -> pl.DataFrame:
     """Sampled points give each bin other values of the other parameters, which moves its mean by chance too."""
     keys, value = ["condition", name, "outcome"], pl.col("value")
-    rows = drawn.unpivot(STUDY_OUTCOMES, index=keys[:2], variable_name="outcome").collect()
+    rows = drawn.unpivot(outcomes, index=keys[:2], variable_name="outcome").collect()
     spread = rows.group_by(keys).agg(pairs=value.count(), difference_variance=value.sort().var())
     lines = lines.join(spread, on=keys, how="left", maintain_order="left")
-    return lines.with_columns(margin=(lines["margin"] ** 2 + classroom_margins(lines).fill_null(0) ** 2).sqrt())
+    # With no outcome to go by, points that agree add nothing. They are means, and no classrooms with a rare absence.
+    scatter = classroom_margins(lines.drop("outcome")).fill_null(0)
+    return lines.with_columns(margin=(lines["margin"] ** 2 + scatter**2).sqrt())
 
 
 def _values(data: ReportData) -> pl.DataFrame:
@@ -182,10 +193,10 @@ def _values(data: ReportData) -> pl.DataFrame:
     The outcomes are null where too many runs are not valid.
     """
     if "runs" in data.result.tables:
-        rows, means = data.result.scan("runs").filter("valid"), _MEANS
+        rows, means = data.result.scan("runs").filter("valid"), _means(data)
     else:
         rows = data.result.scan("summary").filter(pl.col("classrooms") > 0)
-        weights = {name: pl.col("classrooms") * (pl.col("outcome") == name) for name in STUDY_OUTCOMES}
+        weights = {name: pl.col("classrooms") * (pl.col("outcome") == name) for name in data.design.shown_outcomes}
         means = [(streamed_sum(weight * pl.col("mean")) / weight.sum()).alias(name) for name, weight in weights.items()]
     grouped = rows.filter(arm=data.arm).group_by("point", "condition").agg(means)
     keys, withheld = ["point", "condition"], data.without_figure.filter(arm=data.arm)
@@ -216,13 +227,13 @@ def _influence(curve: pl.DataFrame) -> float:
 
 
 def _signs(data: ReportData, values: pl.DataFrame) -> Table:
-    outcomes = pl.col(STUDY_OUTCOMES)
+    outcomes = pl.col(data.design.shown_outcomes)
     shares = values.group_by("condition", maintain_order=True).agg(
         (outcomes > 0).mean().name.suffix("_higher"), (outcomes < 0).mean().name.suffix("_lower")
     )
     shown = {
         name: [_direction(*pair) for pair in shares.select(f"{name}_higher", f"{name}_lower").iter_rows()]
-        for name in STUDY_OUTCOMES
+        for name in data.design.shown_outcomes
     }
     caption = f"At what share of the points each outcome ends higher or lower than under {data.baseline}."
     return Table("signs", shares, caption, pl.DataFrame({"condition": shares["condition"], **shown}))
@@ -242,7 +253,7 @@ def sensitivity(data: ReportData) -> Blocks:
     if design.cells * len(design.conditions) > _MOST_ROWS:
         yield Text("This design has too many points for a report. Run: fastsim sensitivity DIR")
     elif (correlations := rank_correlations(data.result)) is not None:
-        own = correlations.filter(pl.col("outcome").is_in(STUDY_OUTCOMES), arm=data.arm)
+        own = correlations.filter(pl.col("outcome").is_in(design.shown_outcomes), arm=data.arm)
         caption = "Spearman's ρ of each parameter with each mean, or difference from none, over the points."
         shown = own.pivot("outcome", index=["condition", "of", "parameter"], values="rho")
         yield Table("rank_correlations", correlations, caption, shown)

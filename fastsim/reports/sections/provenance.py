@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from fastsim.answers.sample_plan import shown_counts
 from fastsim.answers.sources import CAVEAT, ModelSource
 from fastsim.design.mixes import described
 from fastsim.findings.blocks import Blocks, Bullets, Facts, Table
@@ -28,7 +29,9 @@ def provenance(data: ReportData) -> Blocks:
         ("Recorded tables", ", ".join(design.record)),
     ]
     facts += [(f"Mix {name}", described(design.mix_at(name, data.parameters))) for name in design.mixes]
-    facts += [(f"Rule {r.name}", f"After {r.after}, with the hash {r.sha256[:12]}:\n{r.source}") for r in design.rules]
+    facts += [
+        (f"Rule {r.name}", f"{r.when.capitalize()}, with the hash {r.sha256[:12]}:\n{r.source}") for r in design.rules
+    ]
     facts += [(f"Trait {name}", setting(t.model_dump(exclude_defaults=True))) for name, t in design.traits.items()]
     if own := design.extension.own_parameters:
         facts.append(("Differing between students", ", ".join(own)))
@@ -38,7 +41,7 @@ def provenance(data: ReportData) -> Blocks:
         served = pl.concat([stored["counselor_model"], stored["evaluator_model"]]).drop_nulls().unique().sort()
         counts = "Asked anew for each consultation"
         if answer_source.samples != "fresh":
-            counts = ", ".join(f"{kind} {n}" for kind, n in answer_source.samples.items())
+            counts = ", ".join(f"{kind} {n}" for kind, n in shown_counts(answer_source.samples).items())
         facts += [
             ("Models that answered", ", ".join(served) or "Not named"),
             ("Answers per message", counts),

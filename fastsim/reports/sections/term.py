@@ -17,20 +17,24 @@ def courses(data: ReportData) -> Blocks:
 
 
 def _trajectories(data: ReportData) -> Blocks:
-    outcomes = (*variables_in(outcomes_of(data.design)), "absent")
-    sample = data.sample("days", 1000, lambda days: days.select("condition", "seed", "day", *outcomes))
-    if sample is None:
+    outcomes = (*variables_in(outcomes_of(data.design)), "absent", *data.design.own_outcomes)
+    columns = pl.selectors.by_name("condition", "seed", "day", *outcomes, require_all=False)
+    if (sample := data.sample("days", 1000, lambda days: days.select(columns))) is None:
         return
+    outcomes = tuple(name for name in outcomes if name in sample.rows)  # rules version 1 counts only in `runs`
     means = sample.rows.group_by("condition", "day", maintain_order=True).agg(ordered_mean(pl.col(outcomes)))
     band = " A band holds the middle 80% of the classrooms: it is their spread, and no interval for the mean."
-    caption = f"Class means by day.{band * (sample.runs['seed'].n_unique() > 1)} {sample.note}"
-    yield Chart("trajectories", figures.trajectories(sample.rows), caption)
+    counts = " A rule's count is the class's total so far." * any(
+        n in outcomes for n in data.design.extension.event_columns
+    )
+    caption = f"Class means by day.{counts}{band * (sample.runs['seed'].n_unique() > 1)} {sample.note}"
+    yield Chart("trajectories", figures.trajectories(sample.rows, outcomes=outcomes), caption)
     yield Table("trajectories", means, "Means by day", folded=True)
 
 
 def _students(data: ReportData) -> Blocks:
     ends = pl.col("day").is_in([0, data.parameters["days"]])
-    variables = variables_in(outcomes_of(data.design))
+    variables = [*variables_in(outcomes_of(data.design)), *data.design.variables]
     columns = ("condition", "seed", "day", "student", *variables)
     if (sample := data.sample("students", 200, lambda rows: rows.filter(ends).select(columns))) is None:
         return
@@ -44,7 +48,7 @@ def _students(data: ReportData) -> Blocks:
         "Single students on the first and the last day, absent ones included. A box holds the middle half, its bar is "
         f"the median, and its whiskers reach the least and the greatest. {sample.note}"
     )
-    yield Chart("box_plots", figures.box_plots(sample.rows), caption)
+    yield Chart("box_plots", figures.box_plots(sample.rows, variables=variables), caption)
     yield Table("students", spread, "Students on the first and the last day", folded=True)
 
 

@@ -11,31 +11,18 @@ from fastsim.design.design import Design, Stream, TableName
 from fastsim.design.partition import Shard
 from fastsim.design.rosters import write_classroom
 from fastsim.design.rule import Rules
-from fastsim.design.sweep_file import SweepSource, read_design
+from fastsim.design.sweep_file import SweepFile, SweepSource, read_design
 from fastsim.errors import InputError, quoted
 from fastsim.execution.batch import Device
 from fastsim.execution.dry_run import Plan, plan_design
-from fastsim.execution.rescore import Rescoring, rescore_result, rescored_design
+from fastsim.execution.rescore import Rescoring, only_evaluator, rescore_result, rescored_design
 from fastsim.execution.runner import RunOptions, execute
-from fastsim.files.paths import user_path
+from fastsim.files.paths import as_path, user_path
 from fastsim.model.parameters import Parameters, nested
-from fastsim.options import (
-    BackendSpec,
-    CallLimits,
-    ClassOptions,
-    ClassroomOptions,
-    ModelOptions,
-    Options,
-    PathArg,
-    only,
-)
+from fastsim.options import BackendSpec, CallLimits, ClassroomOptions, ModelOptions, Options, PathArg, only
 from fastsim.results.result import Result, load
 
 MAX_SHARDS = 100_000
-
-
-def as_path(path: PathArg) -> Path | None:
-    return None if path is None else user_path(path)
 
 
 def _shard(text: str | None) -> Shard | None:
@@ -51,28 +38,22 @@ def _shard(text: str | None) -> Shard | None:
 
 
 def classroom_design(
-    *,
     seed: int,
-    stream: str,
     realization: int = 0,
-    conditions: Sequence[str] | None = None,
     days: int | None = None,
     students: int | None = None,
     parameters: Mapping[str, Any] | None = None,
-    record: Sequence[str] = (),
     rules: Rules = (),
     **options: Any,
 ) -> Design:
-    """The design of `run`."""
+    """The design of `run`. Of the `options`, it takes those that are keys of a sweep file."""
     sizes = {name: value for name, value in (("days", days), ("students", students)) if value is not None}
     if twice := [name for name in sizes if name in (parameters or {})]:
         raise InputError(f'"{twice[0]}" is given twice: as its own option and as a parameter. Keep one.')
-    keys = only(ClassOptions, options) | only(ModelOptions, options) | {"stream": stream}
-    keys |= {"seeds": [seed], "realizations": [realization], "conditions": conditions, "record": record}
-    keys["model"] = {**(parameters or {}), **sizes}
-    given = {name: value for name, value in keys.items() if value is not None}
-    design = read_design(given, source="options", rules=rules)
-    if len(design.arms) > 1:
+    keys = {name: value for name, value in options.items() if name in SweepFile.model_fields and value is not None}
+    keys |= {"seeds": [seed], "realizations": [realization], "model": {**(parameters or {}), **sizes}}
+    design = read_design(keys, source="options", rules=rules)
+    if any(arm.wording for arm in design.arms.values()):
         logging.getLogger("fastsim").warning("One classroom uses only the pack's first wording. A sweep runs them all.")
     return design.in_first_wording()
 
@@ -116,18 +97,8 @@ def run(
     ['none', 'affirming']
     """
     session = CallSession.of(options, ClassroomOptions)
-    design = classroom_design(
-        seed=seed,
-        realization=realization,
-        conditions=conditions,
-        days=days,
-        students=students,
-        parameters=parameters,
-        rules=rules,
-        record=record,
-        stream=stream,
-        **options,
-    )
+    keys = {"conditions": conditions, "stream": stream, "record": record, **options}
+    design = classroom_design(seed, realization, days, students, parameters, rules, **keys)
     return execute(design, as_path(out), RunOptions(session, jobs=1, retry_failed=retry_failed))
 
 
@@ -153,7 +124,7 @@ def export_roster(
     >>> len(fastsim.run(roster=roster, ties=ties, days=5, conditions=["none"]).runs)
     1
     """
-    design = classroom_design(seed=seed, students=students, parameters=parameters, stream=stream)
+    design = classroom_design(seed, students=students, parameters=parameters, stream=stream)
     rules = Parameters(**nested(design.parameters))
     return write_classroom(user_path(out), rules, int(seed), design.stream, seats_at_random=design.seats_at_random)
 
@@ -163,6 +134,7 @@ def sweep(
     *,
     out: PathArg = None,
     rules: Rules = (),
+    precision: float | None = None,
     jobs: int | None = None,
     chunk_size: int | None = None,
     device: Device = "cpu",
@@ -174,12 +146,14 @@ def sweep(
 ) -> Result:
     """Run a design: many classrooms, each under every condition.
 
-    The model options replace the design's, and `rules` add to it. No other option changes a row.
+    The model options replace the design's, and `rules` and `precision` add to it. No other option changes a row.
 
     Args:
         design: A sweep file, or a mapping with the same keys.
         out: The result folder, which is made, resumed or extended. Without one, the tables stay in memory.
         rules: Rules of your own, each made by `fastsim.rule` or named as "MODULE:FUNCTION".
+        precision: Add classrooms and samples until no finding's 95% margin is wider than this, such as 0.02.
+            The result's `invocation["precise"]` says whether that was reached.
         jobs: The number of threads. Default: one for each core.
         chunk_size: About how many runs go into each Parquet file.
         device: "cpu", or "cuda" for an NVIDIA GPU.
@@ -204,7 +178,12 @@ def sweep(
         fetch_only=fetch_only,
         retry_failed=retry_failed,
     )
-    return execute(read_design(design, rules=rules, **only(ModelOptions, options)), as_path(out), how)
+    resolved = read_design(design, rules=rules, **only(ModelOptions, options))
+    if precision is None:
+        return execute(resolved, as_path(out), how)
+    from fastsim.analysis.precision import sweep_to_precision
+
+    return sweep_to_precision(resolved, as_path(out), how, precision)
 
 
 def plan(
@@ -212,6 +191,7 @@ def plan(
     *,
     out: PathArg = None,
     rules: Rules = (),
+    precision: float | None = None,
     fetch_only: bool = False,
     **options: Unpack[Options],
 ) -> Plan:
@@ -221,6 +201,7 @@ def plan(
         design: A sweep file, or a mapping with the same keys.
         out: The result folder. The runs and answers that it already holds are not counted.
         rules: As in `sweep`.
+        precision: As in `sweep`. It simulates a round, with the surrogate for any model whose answers are not at hand.
         fetch_only: Count the calls for every message, and not only for those that students would write.
         options: As in `sweep`. Answers that the cache holds need no call.
 
@@ -231,18 +212,23 @@ def plan(
     """
     session = CallSession.of(options)
     resolved = read_design(design, rules=rules, **only(ModelOptions, options))
-    return plan_design(resolved, as_path(out), session, fetch_all=fetch_only)
+    if precision is None:
+        return plan_design(resolved, as_path(out), session, fetch_all=fetch_only)
+    from fastsim.analysis.precision import plan_to_precision
+
+    return plan_to_precision(resolved, as_path(out), session, precision)
 
 
 def rescore(
     source: Result | str | Path,
     *,
-    evaluator: BackendSpec,
+    evaluator: BackendSpec | Sequence[BackendSpec],
     out: PathArg = None,
     counselor: BackendSpec | None = None,
     student: BackendSpec | None = None,
     prompts: PathArg = None,
     columns: Mapping[str, str] | None = None,
+    roles: Mapping[str, str] | None = None,
     assign_types: bool = False,
     jobs: int | None = None,
     retry_failed: bool = False,
@@ -252,14 +238,16 @@ def rescore(
 
     Args:
         source: A result or its folder, or a chat log: a table with the columns `message` and `reply`, JSON in
-            OpenAI's or ShareGPT's form, or a log of Inspect or promptfoo.
-        evaluator: The language model that scores the replies, such as "openai:MODEL".
+            OpenAI's or ShareGPT's form, or [another program's log](messages.md#scoring-chat-logs).
+        evaluator: The language model that scores the replies, such as "openai:MODEL". For a result, it may be a
+            list of several.
         out: A new folder for the results. Without one, they stay in memory.
         counselor: The language model that answers a message with no stored reply. Without one, such a message takes
             the answers of the nearest stored message.
         student: With `counselor`, the language model that played the student in the source's conversations.
         prompts: A prompt pack, of which only the evaluator's words are used.
         columns: A log's own names for the columns that are read, such as `{"message": "prompt", "reply": "output"}`.
+        roles: A log's own names for who speaks, such as `{"kid": "user", "sunny": "assistant"}`.
         assign_types: Have the evaluator say of which type each message is, where a log does not.
         jobs: The number of threads. Default: one for each core.
         retry_failed: Ask again for the answers that failed in `out`, and redo the runs that they touched.
@@ -273,8 +261,8 @@ def rescore(
     """
     how = RunOptions(CallSession.of(options, CallLimits), jobs=jobs, retry_failed=retry_failed)
     if isinstance(source, Result) or user_path(source).is_dir():
-        if columns or assign_types:
-            raise InputError("--column and --assign-types are for a chat log, and this is a result. Leave them out.")
+        if columns or roles or assign_types:
+            raise InputError("--column, --role and --assign-types are for a chat log, not a result. Leave them out.")
         result = source if isinstance(source, Result) else load(source)
         design, replies = rescored_design(result, evaluator, counselor, prompts, student)
         return rescore_result(result, design, replies, as_path(out), how)
@@ -284,4 +272,6 @@ def rescore(
         )
     from fastsim.execution.rescore_file import rescore_file
 
-    return rescore_file(user_path(source), as_path(out), evaluator, prompts, how.session, columns, assign_types)
+    return rescore_file(
+        user_path(source), as_path(out), only_evaluator(evaluator), prompts, how.session, columns, roles, assign_types
+    )
