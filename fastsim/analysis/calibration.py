@@ -12,7 +12,7 @@ import polars as pl
 from fastsim.analysis import Analysis
 from fastsim.analysis.arguments import Source, chosen_arm, chosen_baseline, named, opened
 from fastsim.analysis.differences import cell_columns, cells_of, simulated_rows
-from fastsim.analysis.export import FORMAT, naming_write_faults
+from fastsim.analysis.export import FORMAT
 from fastsim.analysis.intervals import REDRAWS, Perturbation, invalid_runs, perturbation, remarks, with_intervals
 from fastsim.design.design import DEFAULT_ARM
 from fastsim.design.mixes import BASELINE
@@ -25,7 +25,7 @@ from fastsim.execution.resimulate import (
     within_budget,
 )
 from fastsim.files.csv_tables import read_sheet, write_sheet
-from fastsim.files.paths import user_path
+from fastsim.files.paths import naming_write_faults, user_path
 from fastsim.files.rows import Row
 from fastsim.files.text import loose_name
 from fastsim.files.validation import plain

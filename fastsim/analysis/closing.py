@@ -23,8 +23,7 @@ def closing_blocks(result: Result, rescored: Result | None = None) -> Blocks:
     `rescored` is the result whose replies these are. Its own scores of them lead each table.
     """
     stored, design, groups = internals(result), design_of(result), list(scorer_groups(design_of(result)))
-    paired = BASELINE in design.conditions and len(design.conditions) > 1
-    if stored.lacking() or len(groups) * design.points > MOST_CELLS or not (paired and is_quick(design)):
+    if stored.lacking() or len(groups) * design.points > MOST_CELLS or not (design.is_paired and is_quick(design)):
         yield from stored.blocks()
         return
     found, before, alone = intervals(result), None, False

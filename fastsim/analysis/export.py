@@ -3,27 +3,16 @@
 import filecmp
 import itertools
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from fastsim.errors import InputError, location
 from fastsim.files.csv_tables import write_sheet
+from fastsim.files.paths import naming_write_faults
 
 FORMAT = 1
-
-
-@contextmanager
-def naming_write_faults(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"{location(path)}: this cannot be written ({error.strerror}). Choose another place."
-        ) from None
 
 
 def save_tables(found: Mapping[str, Any], folder: Path, page: str | None = None) -> Path:

@@ -7,7 +7,6 @@ a group, or its table of deltas redrawn.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
-from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -33,7 +32,7 @@ from fastsim.execution.resimulate import (
     stored_answers,
     within_budget,
 )
-from fastsim.execution.workers import Threads
+from fastsim.execution.workers import on_few_threads
 from fastsim.findings.blocks import Blocks, Text, table_of
 from fastsim.model.arrays import AnswerTable, Array
 from fastsim.model.schema import MESSAGE_TYPES, STUDY_MESSAGE_TYPES
@@ -272,8 +271,7 @@ class Perturbation(NamedTuple):
         def simulate(repeat: int) -> Simulated:
             return simulate_stored(result, design, table(repeat)).outcomes(cells, measure)
 
-        with ThreadPool(min(4, Threads(None).count)) as pool:  # a repeat is often too small to share among threads
-            again = pool.map(simulate, range(self.repeats), chunksize=1)
+        again = on_few_threads(simulate, range(self.repeats))
         differences = np.delete([each.against(baseline) for each in again], baseline, axis=3).transpose(2, 3, 4, 0, 1)
         substituted = np.delete(np.sum([each.borrowed for each in again], axis=0), baseline, axis=1)
         conditions, outcomes = differences.shape[1:3]

@@ -154,12 +154,12 @@ def _start(design: Design, out: Path | None, precision: float) -> "tuple[Design,
     A folder goes on from the round that it holds.
     """
     check_range("precision", precision, 0.001, 1)
-    if BASELINE not in design.conditions or len(design.conditions) < 2:
+    if not design.is_paired:
         raise InputError(f'A precision is of differences from "{BASELINE}". List that and another in "conditions".')
     if any(not s.bank and isinstance(s.samples, dict) and set(s.samples.values()) == {1} for s in design.model_sources):
         raise InputError("One sample of each message cannot show the answers' error. For a precision, name no samples.")
-    each_costs_calls = any(source.samples == "fresh" for source in design.model_sources)
-    design = design.changed(seeds=design.seeds.grown_to(FIRST_CLASSROOMS // (5 if each_costs_calls else 1)))
+    first = FIRST_CLASSROOMS // (5 if design.has_fresh_samples else 1)  # each classroom then costs calls
+    design = design.changed(seeds=design.seeds.grown_to(first))
     if out is None or not (out / NAME).is_file():
         if out is not None:
             FolderStorage.manifest_for(out, design)  # refuses a folder of other files before any call is paid for

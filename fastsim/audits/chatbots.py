@@ -16,7 +16,7 @@ from fastsim.audits.safety_judge import Rubric, SafetyJudge
 from fastsim.audits.scenarios import Scenario
 from fastsim.design.design import DEFAULT_ARM, Design
 from fastsim.design.mixes import BASELINE
-from fastsim.design.source_config import resolve_model
+from fastsim.design.source_config import as_list, resolve_model
 from fastsim.design.sweep_file import read_design
 from fastsim.errors import InputError, location
 from fastsim.files.paths import user_path
@@ -217,7 +217,7 @@ def _judges(judge: Judges, evaluator: BackendSpec | None) -> list[BackendSpec]:
             "An audit needs a safety judge other than the chatbot itself. Name one with --judge or --evaluator, "
             "or give --no-judge for the effects on the class alone."
         )
-    return [named] if isinstance(named, str | dict) else list(named)
+    return as_list(named)
 
 
 def _check_count(chatbots: int) -> None:

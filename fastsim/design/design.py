@@ -221,6 +221,15 @@ class Design(BaseModel):
         return [source for source, _ in self.styles if isinstance(source, ModelSource)]
 
     @property
+    def has_fresh_samples(self) -> bool:
+        return any(source.samples == "fresh" for source in self.model_sources)
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether it has the class with no AI, and another condition to compare with that."""
+        return BASELINE in self.conditions and len(self.conditions) > 1
+
+    @property
     def sources(self) -> list[str]:
         """Where the consultations' numbers come from, and where that differs between arms, in which."""
         arms: dict[str, list[str]] = {}

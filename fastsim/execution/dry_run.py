@@ -142,7 +142,7 @@ def answers_at_hand(
     from fastsim.execution.fetcher import preload
 
     answers, models = design.new_answer_index(), [model.identity() for model in design.connections.values()]
-    if _is_fresh(design):  # its samples cannot be listed
+    if design.has_fresh_samples:  # its samples cannot be listed
         answers.add_records({**cached_answers_of(models, cache_dir), **stored})
         return answers, answers.records
     answers.add_records(stored)
@@ -150,10 +150,6 @@ def answers_at_hand(
     if exchanges <= MOST_LOOKUPS:
         return answers, preload(answers, cache_dir)
     return answers, cached_answers_of(models, cache_dir) | answers.records
-
-
-def _is_fresh(design: Design) -> bool:
-    return any(source.samples == "fresh" for source in design.model_sources)
 
 
 def _unpaid_runs(design: Design, answers: AnswerIndex) -> int:
@@ -174,7 +170,7 @@ def _estimate_calls(
 
     fetch_all |= fetches_ahead(design, batch)
     # Calls level off as a message's samples are used up, so with a number of samples a shorter pilot will do.
-    rates = _pilot(design, _PILOT_STUDENT_DAYS // (1 if _is_fresh(design) else 3))
+    rates = _pilot(design, _PILOT_STUDENT_DAYS // (1 if design.has_fresh_samples else 3))
     table, calls = answer_index.table(), []
     replying: list[tuple[ModelSource, str]] = []
     for index, style in answer_index.requests.items():
@@ -255,7 +251,7 @@ def plan_design(
     calls = Calls()
     if design.model_sources and (left or fetch_all):
         answers, known = answers_at_hand(design, records or (folder.records() if folder else {}), session.cache_dir)
-        unpaid = min(left, _unpaid_runs(design, answers)) if _is_fresh(design) else left
+        unpaid = min(left, _unpaid_runs(design, answers)) if design.has_fresh_samples else left
         if unpaid or fetch_all:
             calls = _estimate_calls(design, answers, known, left=unpaid, fetch_all=fetch_all, batch=session.batch)
     cost = session.price(calls, design.connections.values())

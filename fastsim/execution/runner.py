@@ -67,7 +67,7 @@ class RunOptions:
             raise InputError("A shard and fetch_only need a folder. Name one as `out`.")
         if self.shard and (self.fetch_only or self.retry_failed):
             raise InputError("A shard never calls a model. Run --fetch-only or --retry-failed once, without --shard.")
-        if (self.shard or self.dask or self.fetch_only) and any(s.samples == "fresh" for s in design.model_sources):
+        if (self.shard or self.dask or self.fetch_only) and design.has_fresh_samples:
             raise InputError(
                 'With samples = "fresh", the answers cannot be fetched ahead, and workers never call a model. '
                 "Give a number of samples."

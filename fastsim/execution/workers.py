@@ -1,12 +1,12 @@
 """The work on one chunk, and the threads that do it. A worker calls no model and writes no file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 import polars as pl
@@ -18,6 +18,10 @@ from fastsim.model.arrays import AnswerTable
 from fastsim.results.parquet import to_parquet
 from fastsim.results.summary import figures_on_cpu, summarise_chunk
 
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+_FEW_THREADS = 4
+"""Each holds the tables of its own simulation."""
 TASKS_FOR_EACH_WORKER = 2
 """Under way at a time: enough that none waits, and few enough that results cannot pile up in memory."""
 ChunkTables = dict[str, Any]
@@ -91,3 +95,9 @@ class Threads:
                     pool.apply_async(work, (job, *tasks[at]), callback=finished.put, error_callback=finished.put)
                 if result is not None:
                     yield result
+
+
+def on_few_threads(simulate: Callable[[Item], Made], items: Iterable[Item]) -> list[Made]:
+    """In order. This is for simulations that are often too small to share among threads."""
+    with ThreadPool(min(_FEW_THREADS, Threads().count)) as pool:
+        return pool.map(simulate, items, chunksize=1)

@@ -48,3 +48,13 @@ def writing(path: Path, *, temporary_folder: Path | None = None, overwrite: bool
         raise InputError(
             f"{location(path)}: this file already exists. Choose another name, or move it away first."
         ) from None
+
+
+@contextmanager
+def naming_write_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{location(path)}: this cannot be written ({error.strerror}). Choose another place."
+        ) from None

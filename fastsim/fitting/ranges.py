@@ -60,9 +60,7 @@ class Ranges:
             if name in self._may_vanish:
                 u = np.maximum(0, (u - _AT_ZERO) / (1 - _AT_ZERO))
             values[name] = in_range(u, low, high)
-            if self._as_shares and not name.startswith(
-                PREFIX
-            ):  # so that the policy that is printed is the one that ran
+            if self._as_shares and not name.startswith(PREFIX):  # the policy that is printed must be the one that ran
                 values[name] = values[name].round(3 - math.floor(math.log10(high - low))).clip(low, high)
         for group in self._shares:
             weights = np.array([values[name] for name in group])

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 
 from fastsim.analysis.arguments import Source, opened
 from fastsim.analysis.compare import Comparison
-from fastsim.analysis.export import flat, naming_write_faults
+from fastsim.analysis.export import flat
 from fastsim.answers.sources import CAVEAT, MARKS, ModelSource
 from fastsim.design.mixes import BASELINE
 from fastsim.errors import InputError, location
 from fastsim.files.csv_tables import write_sheet
-from fastsim.files.paths import check_suffix, user_path, writing
+from fastsim.files.paths import check_suffix, naming_write_faults, user_path, writing
 from fastsim.files.validation import choose
 from fastsim.findings import Findings, html
 from fastsim.findings.blocks import Banner, Block, Blocks, Bullets, Cards, Chart, Heading, Table, Text

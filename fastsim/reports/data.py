@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import compress
-from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -26,7 +25,7 @@ from fastsim.execution.resimulate import (
     simulate_stored,
     within_budget,
 )
-from fastsim.execution.workers import Threads
+from fastsim.execution.workers import on_few_threads
 from fastsim.findings.formatting import counted, setting
 from fastsim.model.arrays import Array
 from fastsim.results.manifest import Manifest
@@ -39,8 +38,6 @@ MOST_CONDITIONS = 16
 """In a figure. The tables of means and differences have them all."""
 CLEAR = EXCLUDES_ZERO.fill_null(False)
 _SAMPLE_ROWS, _SLICE_ROWS = 2_000_000, 150_000
-_MOST_THREADS = 4
-"""Each holds a slice's tables."""
 _SAMPLE_COST = 30_000
 """In runs of the default class."""
 _ANSWER_COLUMNS = ("style", "message_type", "^raw_.*$")
@@ -242,8 +239,7 @@ class ReportData:
                 return None if frames is None else (frames["runs"], keep(frames[table].lazy()).collect().lazy())
 
             slices = np.array_split(seeds, min(len(seeds), 1 + int(len(seeds) * rows_each / _SLICE_ROWS)))
-            with ThreadPool(min(_MOST_THREADS, Threads(None).count)) as pool:
-                pieces = list(filter(None, pool.map(simulate, slices, chunksize=1)))
+            pieces = list(filter(None, on_few_threads(simulate, slices)))
             if len(pieces) < len(slices):
                 return None
         runs = pl.concat(runs for runs, _ in pieces).filter(self._usable)

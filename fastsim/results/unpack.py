@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from fastsim.answers.recording import is_recording
 from fastsim.design.sweep_export import write_sweep
 from fastsim.errors import InputError, location, quoted
-from fastsim.files.paths import user_path, writing
+from fastsim.files.paths import naming_write_faults, user_path, writing
 from fastsim.model.extension import Rule
 from fastsim.results.result import Result, design_of, load
 
@@ -84,11 +84,9 @@ def unpack(result: Result | str | Path, out: str | Path) -> Unpacked:
         raise InputError(
             f"{location(out / taken[0])}: this file already exists. Nothing was written. Name another folder."
         )
-    try:
+    with naming_write_faults(out):
         out.mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
             with writing(out / name, overwrite=False) as file:
                 file.write(content)
-    except OSError as error:
-        raise InputError(f"{location(out)}: this cannot be written ({error.strerror}). Choose another place.") from None
     return Unpacked([out / name for name in sorted(contents)], warnings)

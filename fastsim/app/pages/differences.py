@@ -89,9 +89,9 @@ def with_intervals(shown: Shown, cell: int = 0) -> Comparison:
 def with_quick_intervals(shown: Shown) -> Comparison:
     """With its intervals if `fastsim sweep` would print them."""
     design = shown.design
-    is_paired = BASELINE in design.conditions and len(design.conditions) > 1 and design.cells <= MOST_CELLS
+    has_tables = design.is_paired and design.cells <= MOST_CELLS
     runnable = all(rule.lines for rule in design.rules)
-    return with_intervals(shown) if is_paired and runnable and is_quick(design) else compare(shown)
+    return with_intervals(shown) if has_tables and runnable and is_quick(design) else compare(shown)
 
 
 def draw(comparison: Comparison, add_intervals: Callable[[], Any]) -> None:
