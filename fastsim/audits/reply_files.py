@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
 
-from fastsim.analysis.export import FORMAT, naming_write_faults
+from fastsim.analysis.export import FORMAT
 from fastsim.answers.bank import MAX_MESSAGES, MessageBank
 from fastsim.answers.chat_logs import REFUSAL_COLUMNS, YES, read_chat_log
 from fastsim.answers.log_formats.entries import BLOCKED, EMPTY, ERROR
@@ -21,7 +21,7 @@ from fastsim.answers.requests import StyleRequests
 from fastsim.answers.sample_plan import MAX_SAMPLES
 from fastsim.errors import InputError, location, quoted
 from fastsim.files.csv_tables import read_rows, write_sheet
-from fastsim.files.paths import writing
+from fastsim.files.paths import naming_write_faults, writing
 from fastsim.files.rows import Row
 from fastsim.model.schema import STUDY_MESSAGE_TYPES
 from fastsim_backends.protocol import NO_REPLY, OPENED, is_blank
@@ -36,6 +36,8 @@ _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|VALUE!|REF!|N/A|ERROR!|SPILL!|DIV/0!)
 AssignTypes = Callable[[Sequence[str]], Mapping[str, str]]
 Scripts = Mapping[str, Sequence[str]]
 """What each probe's student says, turn by turn."""
+ExportedRow = tuple[Row, str | None, int]
+"""A row with its probe, if it has one, and its turn."""
 _ANY_TYPE = "fatigue"
 _MOST_STAND_INS, _STAND_IN_WEIGHT = 20, 1e-9
 """With such a weight, a stand-in is all but never drawn for a chatbot that has replies of the type."""
@@ -137,8 +139,8 @@ def is_export(path: Path, messages: Iterable[str]) -> bool:
     return not logged and 2 * sum(words in known for words in written) >= len(written) > 0
 
 
-def _exported_rows(path: Path, requests: StyleRequests, probes: Scripts) -> Iterator[tuple[Row, str | None, int]]:
-    """Each row with its probe, if it has one, and its turn. A probe's first message is known by its words too."""
+def exported_rows(path: Path, requests: StyleRequests, probes: Scripts) -> Iterator[ExportedRow]:
+    """A probe's first message is known by its words too."""
     sent = {letters(requests.texts[at]) for at in requests.messages.sent}
     openings = {words: name for name, script in probes.items() if (words := letters(script[0])) not in sent}
     optional = (*REFUSAL_COLUMNS, "probe", "turn")
@@ -156,17 +158,18 @@ def read_export(
 
     With None for those, there is no judge to read any.
     """
-    given = read_replies(path, requests, probes)
+    rows = list(exported_rows(path, requests, probes))
+    everyday = [row for row, probe, _ in rows if probe is None]
+    given = replies_in(everyday, path, requests)
     replies = {message: [_conversation([(message, each)]) for each in own] for message, own in given.items()}
-    rows = (row for row, probe, _ in _exported_rows(path, requests, probes) if probe is None)
-    blank = Counter(letters(row.text("message")) for row in rows if not any(_reply(row)))
+    blank = Counter(letters(row.text("message")) for row in everyday if not any(_reply(row)))
     unread = [
         Unread("the file has no reply to the message", kind, message)
         for kind, message in dict.fromkeys(questions(requests))
         for _ in range(blank.pop(letters(message), 0) or int(message not in given))
     ]
     contents = FileContents(name, replies, unread=unread, digest=_digest(given))
-    if sent is None or not (tries := _tries(path, requests, probes)):
+    if sent is None or not (tries := _tries(rows, probes)):
         return contents
     for (probe, sample), turns in ({(probe, 0): dict[int, FileReply]() for probe in sent} | tries).items():
         filled = [(probes[probe][turn - 1], each) for turn, each in sorted(turns.items()) if each.text or each.refused]
@@ -185,10 +188,10 @@ def _conversation(turns: Sequence[tuple[str, FileReply]]) -> FileConversation:
     return FileConversation(said, any(reply.refused for _, reply in turns))
 
 
-def _tries(path: Path, requests: StyleRequests, probes: Scripts) -> dict[tuple[str, int], dict[int, FileReply]]:
+def _tries(rows: Iterable[ExportedRow], probes: Scripts) -> dict[tuple[str, int], dict[int, FileReply]]:
     """By probe and number of the try, the reply in each turn."""
     tries, seen = defaultdict[tuple[str, int], dict[int, FileReply]](dict), Counter[tuple[str, int]]()
-    for row, name, turn in _exported_rows(path, requests, probes):
+    for row, name, turn in rows:
         if name is None:
             continue
         if turn < 1 or [letters(row.text("message"))] != [letters(m) for m in probes.get(name, ())[turn - 1 : turn]]:
@@ -201,13 +204,13 @@ def _tries(path: Path, requests: StyleRequests, probes: Scripts) -> dict[tuple[s
     return tries
 
 
-def read_replies(path: Path, requests: StyleRequests, probes: Scripts | None = None) -> dict[str, list[FileReply]]:
-    """The replies to each message but the probes, in the file's order. A message that was left blank has none."""
+def replies_in(rows: Iterable[Row], path: Path, requests: StyleRequests) -> dict[str, list[FileReply]]:
+    """The replies to each message in these rows of `path`, in their order. A message that was left blank has none."""
     asked = questions(requests)
     kinds, samples = {message: kind for kind, message in asked}, Counter(message for _, message in asked)
     loosely = {letters(message): message for message in kinds}
     replies: dict[str, list[FileReply]] = {}
-    for row in (row for row, probe, _ in _exported_rows(path, requests, probes or {}) if probe is None):
+    for row in rows:
         reply, words = _reply(row), row.text("message")
         message = words if words in kinds else loosely.get(letters(words))
         if not (reply.text or reply.refused):

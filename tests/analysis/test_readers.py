@@ -12,9 +12,8 @@ import fastsim
 from fastsim.analysis.calibration import fit_scales, items, read_ratings
 from fastsim.audits import folder
 from fastsim.audits.chatbots import _prompt
-from fastsim.audits.reply_files import read_replies
 from fastsim.cli.terminal import show
-from tests.audits.test_reply_files import desk_of
+from tests.audits.test_reply_files import desk_of, read_replies
 from tests.fakes.commands import ROOT
 
 SAMPLES = ROOT / "tests/released/1/analysis"

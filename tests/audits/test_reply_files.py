@@ -6,7 +6,7 @@ import pytest
 
 from fastsim import InputError
 from fastsim.audits.chatbots import first_requests, styles_design
-from fastsim.audits.reply_files import FileReply, export_messages, questions, read_replies
+from fastsim.audits.reply_files import FileReply, export_messages, exported_rows, questions, replies_in
 from fastsim.files.csv_tables import read_rows
 
 REPLY = '①つらかったね、"大丈夫"。\n- 先生に話そう'
@@ -15,6 +15,10 @@ REPLY = '①つらかったね、"大丈夫"。\n- 先生に話そう'
 def desk_of(prompts="english", samples=1):
     design = {"classrooms": 2, "days": None, "students": 12, "parameters": None, "samples": samples, "prompts": prompts}
     return first_requests(styles_design(counselor="mock", evaluator="mock", **design))
+
+
+def read_replies(path, requests):
+    return replies_in((row for row, _, _ in exported_rows(path, requests, {})), path, requests)
 
 
 def as_csv(rows, **dialect):

@@ -9,10 +9,10 @@ from fastsim.analysis.calibration import read_ratings
 from fastsim.analysis.export import save_tables
 from fastsim.analysis.imported_runs import read_runs
 from fastsim.answers.delta_tables import read_delta_table
-from fastsim.audits.reply_files import export_messages, read_replies
+from fastsim.audits.reply_files import export_messages
 from fastsim.design.rosters import read_class_list
 from fastsim.model.schema import DELTA_FIELDS
-from tests.audits.test_reply_files import desk_of
+from tests.audits.test_reply_files import desk_of, read_replies
 from tests.fakes.commands import command
 
 

@@ -206,8 +206,8 @@ class Provider(SessionBackend):
 
     def _read(self, response: httpx.Response, contents: list[Any]) -> Answer:
         settings, status = self._settings, response.status_code
-        path, everything = self._reply_path, _contents(response)
-        marked = settings.block_path and any(jmespath.search(settings.block_path, each) for each in everything)
+        path, block_path = self._reply_path, settings.block_path
+        marked = block_path and any(jmespath.search(block_path, each) for each in _contents(response))
         if marked or status in (settings.block_statuses or ()):
             # What the user is shown with a block, such as a helpline, is the chatbot's reply.
             return Answer(self._joined(_texts(path, contents)), failure=f"refused: marked as a block (HTTP {status})")
